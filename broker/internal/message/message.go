@@ -1,0 +1,39 @@
+// Package message holds the one form that a message has inside the broker, whatever protocol
+// brought it, and the field tables that its headers and all arguments are written in.
+package message
+
+import "slices"
+
+// Message is immutable once published. Its slices may point into a connection's read buffer, so
+// whoever keeps one past the call that handed it over keeps a Clone.
+type Message struct {
+	Exchange   string
+	RoutingKey []byte
+	// Properties is the encoded AMQP 0-9-1 property list, flags first. See ParseProperties.
+	Properties []byte
+	// Notes are what the broker knows about the message and does not show to consumers.
+	Notes Table
+	Body  []byte
+}
+
+// Clone copies the message into memory of its own.
+func (m *Message) Clone() *Message {
+	data := slices.Grow([]byte(nil), len(m.RoutingKey)+len(m.Properties)+len(m.Notes)+len(m.Body))
+	keep := func(part []byte) []byte {
+		start := len(data)
+		data = append(data, part...)
+		return data[start:len(data):len(data)]
+	}
+	return &Message{
+		Exchange:   m.Exchange,
+		RoutingKey: keep(m.RoutingKey),
+		Properties: keep(m.Properties),
+		Notes:      keep(m.Notes),
+		Body:       keep(m.Body),
+	}
+}
+
+// Size is the number of bytes in all of the message's parts.
+func (m *Message) Size() int {
+	return len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Notes) + len(m.Body)
+}
