@@ -1,0 +1,56 @@
+// Package arguments knows the names, types and ranges of queue, exchange, binding and consumer
+// arguments and of policy definitions, so that each rule lives once for the broker, the operator
+// and the command line. The rules are RabbitMQ's.
+//
+// Values are nil, bool, int64, float64, string, []byte, time.Time, []any or map[string]any.
+package arguments
+
+// The arguments of a queue.
+const (
+	QueueType            = "x-queue-type"
+	MessageTTL           = "x-message-ttl"
+	Expires              = "x-expires"
+	MaxLength            = "x-max-length"
+	MaxLengthBytes       = "x-max-length-bytes"
+	Overflow             = "x-overflow"
+	DeadLetterExchange   = "x-dead-letter-exchange"
+	DeadLetterRoutingKey = "x-dead-letter-routing-key"
+	DeadLetterStrategy   = "x-dead-letter-strategy"
+	DeliveryLimit        = "x-delivery-limit"
+	MaxPriority          = "x-max-priority"
+	SingleActiveConsumer = "x-single-active-consumer"
+)
+
+// Queue arguments that only tune how RabbitMQ stores and places a queue. They are checked and
+// kept, and change nothing that a client can see.
+const (
+	QueueMode              = "x-queue-mode"
+	QueueVersion           = "x-queue-version"
+	QueueLeaderLocator     = "x-queue-leader-locator"
+	QueueMasterLocator     = "x-queue-master-locator"
+	QuorumInitialGroupSize = "x-quorum-initial-group-size"
+	MaxInMemoryLength      = "x-max-in-memory-length"
+	MaxInMemoryBytes       = "x-max-in-memory-bytes"
+)
+
+// The arguments of an exchange.
+const (
+	AlternateExchange = "alternate-exchange"
+	HashHeader        = "hash-header"
+	HashProperty      = "hash-property"
+)
+
+// Match is the argument of a binding that says how a headers exchange combines its conditions.
+const Match = "x-match"
+
+// Priority is the argument that ranks a consumer.
+const Priority = "x-priority"
+
+// Editable reports whether a queue's or an exchange's argument can be changed in place.
+// Keys that mean nothing to the broker can.
+func Editable(key string) bool {
+	if rule, known := queueRules[key]; known {
+		return rule.editable
+	}
+	return key != HashHeader && key != HashProperty
+}

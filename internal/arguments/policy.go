@@ -1,0 +1,75 @@
+package arguments
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// What a policy can apply to.
+const (
+	ApplyToAll           = "all"
+	ApplyToExchanges     = "exchanges"
+	ApplyToQueues        = "queues"
+	ApplyToClassicQueues = "classic_queues"
+	ApplyToQuorumQueues  = "quorum_queues"
+)
+
+var policyTarget = oneOf(ApplyToAll, ApplyToExchanges, ApplyToQueues, ApplyToClassicQueues, ApplyToQuorumQueues)
+
+// policyRules has every key of a policy definition that Warren takes.
+var policyRules = func() map[string]check {
+	rules := map[string]check{AlternateExchange: name, "target-group-size": positive}
+	for _, key := range []string{
+		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow,
+		DeadLetterExchange, DeadLetterRoutingKey, DeadLetterStrategy, DeliveryLimit,
+		QueueMode, QueueVersion, QueueLeaderLocator, QueueMasterLocator, MaxInMemoryLength, MaxInMemoryBytes,
+	} {
+		rules[policyKey(key)] = queueRules[key].check
+	}
+	return rules
+}()
+
+// ValidatePolicy checks what a policy applies to, and its definition. Unlike an argument,
+// a key that is not known is refused.
+func ValidatePolicy(applyTo string, definition map[string]any) error {
+	if applyTo == "streams" {
+		return errors.New("apply-to is streams, and Warren has no streams")
+	}
+	if err := policyTarget(applyTo); err != nil {
+		return fmt.Errorf("apply-to %w", err)
+	}
+	if len(definition) == 0 {
+		return errors.New("the definition is empty: set at least one key, such as max-length")
+	}
+	for _, key := range sortedKeys(definition) {
+		rule, known := policyRules[key]
+		if !known {
+			return refusePolicyKey(key, definition)
+		}
+		if err := rule.apply(key, definition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refusePolicyKey(key string, definition map[string]any) error {
+	switch {
+	case key == "federation-upstream", key == "federation-upstream-set":
+		return unsupported("federation").apply(key, definition)
+	case strings.HasPrefix(key, "ha-") && len(key) <= maxQuoted:
+		return unsupported("mirrored queues").apply(key, definition)
+	case key == "consumer-timeout":
+		return consumerTimeout.apply(key, definition)
+	case key == "max-age", key == "initial-cluster-size", key == "stream-max-segment-size-bytes", key == "stream-filter-size-bytes":
+		return streams.apply(key, definition)
+	}
+	if likely, ok := nearest(key, sortedKeys(policyRules)); ok {
+		return fmt.Errorf("%.*q is not a policy key: did you mean %s?", maxQuoted, key, likely)
+	}
+	if _, ok := queueRules["x-"+policyKey(key)]; ok {
+		return fmt.Errorf("%s cannot be set by a policy: give it to the queue as the argument x-%s", key, policyKey(key))
+	}
+	return fmt.Errorf("%.*q is not a policy key", maxQuoted, key)
+}

@@ -1,0 +1,192 @@
+package arguments
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// The queue types.
+const (
+	Classic = "classic"
+	Quorum  = "quorum"
+)
+
+// What a full queue does with another message.
+const (
+	DropHead         = "drop-head"
+	RejectPublish    = "reject-publish"
+	RejectPublishDLX = "reject-publish-dlx"
+)
+
+const (
+	// Unset stands for a limit that a queue does not have.
+	Unset = -1
+	// DefaultDeliveryLimit is a quorum queue's delivery limit when nothing sets one.
+	DefaultDeliveryLimit = 20
+	// MaxMilliseconds is the longest TTL or expiry: ten years.
+	MaxMilliseconds = 10 * 365 * 24 * 60 * 60 * 1000
+)
+
+// Queue is how a queue behaves.
+type Queue struct {
+	Type string
+	// Each of these may be Unset. Times are in milliseconds.
+	MessageTTL, Expires, MaxLength, MaxLengthBytes, DeliveryLimit int64
+	// Overflow is never empty.
+	Overflow string
+	// These are nil when absent, since the empty name and the empty key are both valid.
+	DeadLetterExchange, DeadLetterRoutingKey *string
+	MaxPriority                              uint8
+	SingleActiveConsumer                     bool
+}
+
+type queueRule struct {
+	check check
+	// only is the one queue type that takes the argument, or empty if both do.
+	only     string
+	editable bool
+}
+
+var (
+	streams         = unsupported("streams")
+	consumerTimeout = unsupported("consumer timeouts")
+)
+
+var queueRules = map[string]queueRule{
+	QueueType:            {check: queueType},
+	MessageTTL:           {check: milliseconds(0), editable: true},
+	Expires:              {check: milliseconds(1), editable: true},
+	MaxLength:            {check: nonNegative, editable: true},
+	MaxLengthBytes:       {check: nonNegative, editable: true},
+	Overflow:             {check: oneOf(DropHead, RejectPublish, RejectPublishDLX), editable: true},
+	DeadLetterExchange:   {check: name, editable: true},
+	DeadLetterRoutingKey: {check: name, editable: true},
+	DeadLetterStrategy:   {check: oneOf("at-most-once", "at-least-once"), only: Quorum, editable: true},
+	DeliveryLimit:        {check: anyInteger, only: Quorum, editable: true},
+	MaxPriority:          {check: between(0, math.MaxUint8), only: Classic},
+	SingleActiveConsumer: {check: boolean},
+
+	QueueMode:              {check: oneOf("default", "lazy"), only: Classic},
+	QueueVersion:           {check: between(1, 2), only: Classic},
+	QueueLeaderLocator:     {check: oneOf("client-local", "balanced", "random", "least-leaders")},
+	QueueMasterLocator:     {check: name, only: Classic},
+	QuorumInitialGroupSize: {check: positive, only: Quorum},
+	MaxInMemoryLength:      {check: nonNegative, only: Quorum},
+	MaxInMemoryBytes:       {check: nonNegative, only: Quorum},
+
+	"x-max-age":                       {check: streams},
+	"x-stream-max-segment-size-bytes": {check: streams},
+	"x-initial-cluster-size":          {check: streams},
+}
+
+func queueType(value any) error {
+	if value == "stream" {
+		return errors.New("is stream, and Warren has no streams: use classic or quorum")
+	}
+	return oneOf(Classic, Quorum)(value)
+}
+
+// ParseQueue checks a queue's arguments, and passes over keys that it does not know. The queue is
+// of defaultType, or classic if that is empty, unless the arguments name a type.
+func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
+	given, named := args[QueueType]
+	if !named {
+		given = cmp.Or(defaultType, Classic)
+	}
+	if err := queueType(given); err != nil {
+		return Queue{}, fmt.Errorf("%s %w", QueueType, err)
+	}
+	kind, _ := given.(string)
+	for _, key := range sortedKeys(args) {
+		rule, known := queueRules[key]
+		if !known {
+			continue
+		}
+		if rule.only != "" && rule.only != kind {
+			return Queue{}, fmt.Errorf("%s is only for %s queues, and this is a %s queue: remove it or change the type", key, rule.only, kind)
+		}
+		if err := rule.check.apply(key, args); err != nil {
+			return Queue{}, err
+		}
+	}
+	if args[DeadLetterRoutingKey] != nil && args[DeadLetterExchange] == nil {
+		return Queue{}, fmt.Errorf(`%s needs %s: add it ("" is the default exchange)`, DeadLetterRoutingKey, DeadLetterExchange)
+	}
+	return EffectiveQueue(args, nil, kind), nil
+}
+
+// EffectiveQueue combines valid arguments with a valid policy definition. Of two limits the lower
+// holds. Otherwise the argument wins, but for a quorum queue's overflow, where the policy does.
+func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
+	both := func(key string) (argument, fromPolicy any) { return args[key], policy[policyKey(key)] }
+	q := Queue{
+		Type:                 queueType,
+		MessageTTL:           lowerLimit(both(MessageTTL)),
+		Expires:              lowerLimit(both(Expires)),
+		MaxLength:            lowerLimit(both(MaxLength)),
+		MaxLengthBytes:       lowerLimit(both(MaxLengthBytes)),
+		DeliveryLimit:        Unset,
+		DeadLetterExchange:   firstText(both(DeadLetterExchange)),
+		DeadLetterRoutingKey: firstText(both(DeadLetterRoutingKey)),
+		SingleActiveConsumer: args[SingleActiveConsumer] == true,
+	}
+	overflow, otherOverflow := both(Overflow)
+	if queueType == Quorum {
+		overflow, otherOverflow = otherOverflow, overflow
+		q.DeliveryLimit = deliveryLimit(both(DeliveryLimit))
+	}
+	q.Overflow = *firstText(overflow, otherOverflow, DropHead)
+	if n, ok := args[MaxPriority].(int64); ok {
+		q.MaxPriority = uint8(n)
+	}
+	return q
+}
+
+// policyKey is the name that a queue argument has in a policy.
+func policyKey(argument string) string { return strings.TrimPrefix(argument, "x-") }
+
+// lowerLimit takes an absent or negative value as no limit.
+func lowerLimit(a, b any) int64 {
+	limit := int64(Unset)
+	for _, value := range []any{a, b} {
+		if n, ok := value.(int64); ok && n >= 0 && (limit == Unset || n < limit) {
+			limit = n
+		}
+	}
+	return limit
+}
+
+func deliveryLimit(argument, fromPolicy any) int64 {
+	if argument == nil && fromPolicy == nil {
+		return DefaultDeliveryLimit
+	}
+	return lowerLimit(argument, fromPolicy)
+}
+
+// QueueDifferences gives, sorted, the keys that a redeclare compares and that differ.
+// The queue type is compared as given, so callers fill it in on both sides.
+func QueueDifferences(current, wanted map[string]any) []string {
+	var keys []string
+	for key := range queueRules {
+		if differs(key, current, wanted) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// ConsumerPriority checks a consumer's arguments and gives its priority, which is 0 by default.
+func ConsumerPriority(args map[string]any) (int64, error) {
+	for _, key := range []string{"x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"} {
+		if err := streams.apply(key, args); err != nil {
+			return 0, err
+		}
+	}
+	priority, _ := args[Priority].(int64)
+	return priority, anyInteger.apply(Priority, args)
+}
