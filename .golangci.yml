@@ -114,6 +114,7 @@ linters:
           files: ["${config-path}/broker/internal/routing/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
         store:
           list-mode: lax

@@ -73,3 +73,21 @@ func refusePolicyKey(key string, definition map[string]any) error {
 	}
 	return fmt.Errorf("%.*q is not a policy key", maxQuoted, key)
 }
+
+// keysOfOneType are the policy keys that only one type of queue takes.
+var keysOfOneType = map[string]string{
+	"queue-mode": Classic, "queue-master-locator": Classic,
+	"delivery-limit": Quorum, "dead-letter-strategy": Quorum, "target-group-size": Quorum,
+	"max-in-memory-length": Quorum, "max-in-memory-bytes": Quorum,
+}
+
+// PolicyFitsQueue reports whether a policy can apply to a queue of this type. As in RabbitMQ, one
+// key for the other type rules the whole policy out, and leaves the queue to the next by priority.
+func PolicyFitsQueue(applyTo string, definition map[string]any, queueType string) bool {
+	for key := range definition {
+		if only := keysOfOneType[key]; only != "" && only != queueType {
+			return false
+		}
+	}
+	return applyTo == ApplyToAll || applyTo == ApplyToQueues || applyTo == queueType+"_queues"
+}

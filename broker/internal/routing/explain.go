@@ -1,0 +1,188 @@
+package routing
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Explanation says where a message goes, and why not elsewhere. It shares nothing with the router.
+type Explanation struct {
+	// Hops has each exchange that sees the message once, starting with the one it was published to.
+	Hops []Hop `json:"hops"`
+	// Queues are those that Route gives, in its order.
+	Queues []string `json:"queues"`
+}
+
+// Hop is what one exchange does with the message.
+type Hop struct {
+	Exchange string  `json:"exchange"`
+	Type     string  `json:"type"`
+	Matched  []Match `json:"matched"`
+	// Alternate names the exchange that got the message because no binding matched.
+	Alternate *string `json:"alternate,omitempty"`
+	// Misses are the nearest of the bindings that did not match, nearest first.
+	Misses []Miss `json:"misses"`
+	// Unmatched counts all the bindings that did not match.
+	Unmatched int `json:"unmatched"`
+	// Notes are sentences on what the bindings alone do not show.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Match describes a binding from a hop's exchange.
+type Match struct {
+	Destination string `json:"destination"`
+	// DestinationType is "queue" or "exchange".
+	DestinationType string         `json:"destination_type"`
+	Key             string         `json:"routing_key"`
+	Arguments       map[string]any `json:"arguments,omitempty"`
+}
+
+// Miss is a binding that did not match.
+type Miss struct {
+	Match
+	Reason string `json:"reason"`
+}
+
+// explainer turns the steps of a real route into an Explanation.
+type explainer[X, Q any] struct {
+	Explanation
+	key     string
+	headers map[string]message.Value
+	// named has the queues that the default exchange reached.
+	named  []*Queue[X, Q]
+	listed map[string]bool
+	// effort is what is left for comparing the message with bindings that it missed.
+	effort int
+}
+
+// Explain routes a message as Route does, and tells of each step.
+func (r *Router[X, Q]) Explain(from *Exchange[X, Q], in *Input) Explanation {
+	x := &explainer[X, Q]{
+		Explanation: Explanation{Queues: []string{}},
+		key:         string(in.routingKey()),
+		headers:     map[string]message.Value{},
+		listed:      map[string]bool{},
+		effort:      maxEffort,
+	}
+	for name, value := range in.headers().All() {
+		if x.headers[string(name)] == nil {
+			x.headers[string(name)] = value.AppendCanonical(nil)
+		}
+	}
+	r.walk(from, in, nil, x)
+	if from.Name == "" {
+		x.visitedDefault(r, from)
+	}
+	return x.Explanation
+}
+
+func newHop[X, Q any](e *Exchange[X, Q]) Hop {
+	return Hop{Exchange: e.Name, Type: e.Type, Matched: []Match{}, Misses: []Miss{}}
+}
+
+func describe[X, Q any](b *Binding[X, Q]) Match {
+	match := Match{Key: b.Key}
+	match.DestinationType, match.Destination = b.destination()
+	if len(b.Arguments) > 0 {
+		match.Arguments = b.Arguments.JSONMap()
+	}
+	return match
+}
+
+func (x *explainer[X, Q]) addMatch(hop *Hop, b *Binding[X, Q]) {
+	hop.Matched = append(hop.Matched, describe(b))
+	if b.Queue != nil && !x.listed[b.Queue.Name] {
+		x.listed[b.Queue.Name] = true
+		x.Queues = append(x.Queues, b.Queue.Name)
+	}
+}
+
+func (x *explainer[X, Q]) visited(e *Exchange[X, Q], found []list[*Binding[X, Q]], alternate *Exchange[X, Q]) {
+	hop := newHop(e)
+	matched := map[*Binding[X, Q]]bool{}
+	for _, bindings := range found {
+		for b := range bindings.all() {
+			if !matched[b] {
+				matched[b] = true
+				x.addMatch(&hop, b)
+			}
+		}
+	}
+	var closest nearest[X, Q]
+	for b := range e.Outgoing() {
+		if !matched[b] {
+			x.addMiss(&hop, &closest, b)
+		}
+	}
+	if alternate != nil {
+		hop.Alternate = new(alternate.Name)
+	}
+	hop.Notes = x.notes(e, &hop)
+	x.finish(hop, &closest)
+}
+
+// visitedDefault shows the default exchange as a binding to each queue by its name.
+func (x *explainer[X, Q]) visitedDefault(r *Router[X, Q], e *Exchange[X, Q]) {
+	hop := newHop(e)
+	for _, q := range x.named {
+		x.addMatch(&hop, &Binding[X, Q]{Source: e, Queue: q, Key: q.Name})
+	}
+	var closest nearest[X, Q]
+	if r.queues[x.key] == nil {
+		hop.Notes = []string{fmt.Sprintf("The default exchange routes by queue name, and no queue is named %q.", x.key)}
+		for name, q := range r.queues {
+			if !x.listed[name] && x.effort > 0 {
+				x.addMiss(&hop, &closest, &Binding[X, Q]{Source: e, Queue: q, Key: name})
+			}
+		}
+	}
+	hop.Unmatched = len(r.queues) - len(x.named)
+	x.finish(hop, &closest)
+}
+
+func (x *explainer[X, Q]) finish(hop Hop, closest *nearest[X, Q]) {
+	for _, c := range *closest {
+		hop.Misses = append(hop.Misses, Miss{describe(c.binding), c.reason()})
+	}
+	if x.effort <= 0 && hop.Unmatched > len(hop.Misses) {
+		hop.Notes = append(hop.Notes, "There are too many bindings to compare with them all, so a nearer miss may exist.")
+	}
+	x.Hops = append(x.Hops, hop)
+}
+
+func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
+	switch {
+	case e.Name == "":
+		notes = append(notes, "The default exchange routes nothing as an alternate exchange.")
+	case !e.HasOutgoing():
+		notes = append(notes, "Nothing is bound to this exchange.")
+	case e.Type == arguments.ConsistentHash:
+		notes = append(notes, x.hashNote(e.hash.header, e.hash.property))
+	}
+	toExchange := func(m Match) bool { return m.DestinationType == "exchange" }
+	switch {
+	case e.alternate == nil || hop.Alternate != nil:
+	case len(hop.Matched) == 0:
+		notes = append(notes, fmt.Sprintf("The alternate exchange %q does not exist.", *e.alternate))
+	case slices.ContainsFunc(hop.Matched, toExchange):
+		notes = append(notes, fmt.Sprintf(
+			"The alternate exchange %q is skipped: a binding to an exchange is a match even if it leads to no queue.", *e.alternate))
+	}
+	return notes
+}
+
+func (x *explainer[X, Q]) hashNote(header, property string) string {
+	switch {
+	case header != "" && x.headers[header] == nil:
+		return fmt.Sprintf("The header %q is missing, and all messages without it go to the same destination.", header)
+	case header != "":
+		return fmt.Sprintf("The hash of the header %q picks one destination.", header)
+	case property != "":
+		return fmt.Sprintf("The hash of the property %s picks one destination.", property)
+	default:
+		return "The hash of the routing key picks one destination."
+	}
+}

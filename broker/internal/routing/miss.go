@@ -1,0 +1,128 @@
+package routing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxMisses is how many misses a hop lists, and maxFaults how many faults a miss names.
+	maxMisses = 5
+	maxFaults = 3
+	// maxEffort bounds the time that Explain spends on misses, since publishers wait meanwhile.
+	// Comparing with a binding takes baseEffort, and more for long keys and tables.
+	maxEffort  = 4_000_000
+	baseEffort = 100
+)
+
+// How far a fault puts a binding from the message. A fault in a word or a value adds up to
+// wrongPart, by how unlike the two are.
+const (
+	slip        = 1
+	wrongPart   = 100
+	missingPart = 2*wrongPart + 1
+)
+
+// diagnosis says why a binding missed. It decides nothing: the index has already passed it over.
+type diagnosis struct {
+	distance int
+	// reason is called only for the few that are shown.
+	reason func() string
+}
+
+func because(distance int, format string, args ...any) diagnosis {
+	return diagnosis{distance, func() string { return fmt.Sprintf(format, args...) }}
+}
+
+type candidate[X, Q any] struct {
+	diagnosis
+	binding *Binding[X, Q]
+}
+
+// nearest keeps the maxMisses nearest candidates, in order.
+type nearest[X, Q any] []candidate[X, Q]
+
+func (n *nearest[X, Q]) offer(c candidate[X, Q]) {
+	at := len(*n)
+	for at > 0 && cmp.Or(cmp.Compare(c.distance, (*n)[at-1].distance), cmp.Compare(c.binding.Key, (*n)[at-1].binding.Key)) < 0 {
+		at--
+	}
+	if at < maxMisses {
+		*n = slices.Insert((*n)[:min(len(*n), maxMisses-1)], at, c)
+	}
+}
+
+func (x *explainer[X, Q]) addMiss(hop *Hop, closest *nearest[X, Q], b *Binding[X, Q]) {
+	hop.Unmatched++
+	if x.effort <= 0 {
+		return
+	}
+	x.effort -= baseEffort + 4*len(b.Arguments) + (strings.Count(x.key, ".")+1)*len(b.Key)
+	var d diagnosis
+	switch e := b.Source; {
+	case e.topic != nil:
+		d = diagnoseTopic(b.Key, x.key)
+	case e.headers != nil:
+		d = diagnoseHeaders(b.Arguments, x.headers)
+	case e.hash != nil:
+		d = because(0, "the hash picked another destination")
+	case e.Name == "":
+		d = diagnoseText("the key", x.key, "the queue's name is", b.Key)
+	default:
+		d = diagnoseDirect(b.Key, x.key)
+	}
+	closest.offer(candidate[X, Q]{d, b})
+}
+
+func diagnoseDirect(bound, key string) diagnosis {
+	if strings.ContainsAny(bound, oneWord+anyWords) && MatchTopic(bound, []byte(key)) {
+		return because(slip, "a direct exchange has no wildcards and compares whole keys; a topic exchange would match %q", bound)
+	}
+	return diagnoseText("the key", key, "the binding has", bound)
+}
+
+func diagnoseText(subject, got, wantedBy, wanted string) diagnosis {
+	return diagnosis{unlikeness(got, wanted), func() string {
+		return fmt.Sprintf("%s is %q where %s %q%s", subject, got, wantedBy, wanted, slipIn(got, wanted))
+	}}
+}
+
+// slipIn points out a difference that is easy to overlook.
+func slipIn(a, b string) string {
+	switch {
+	case strings.EqualFold(a, b):
+		return " (only the case differs)"
+	case strings.TrimSpace(a) == strings.TrimSpace(b):
+		return " (only the white space around it differs)"
+	default:
+		return ""
+	}
+}
+
+// unlikeness grows with the share of two texts that lies between their common start and end.
+func unlikeness(a, b string) int {
+	if a == b {
+		return 0
+	}
+	if slipIn(a, b) != "" {
+		return slip
+	}
+	shorter, longer := min(len(a), len(b)), max(len(a), len(b))
+	start, end := 0, 0
+	for start < shorter && a[start] == b[start] {
+		start++
+	}
+	for start+end < shorter && a[len(a)-1-end] == b[len(b)-1-end] {
+		end++
+	}
+	return wrongPart + wrongPart*(longer-start-end)/longer
+}
+
+func joinFaults(faults []string) string {
+	if extra := len(faults) - maxFaults; extra > 0 {
+		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more", extra))
+	}
+	return strings.Join(faults, "; ")
+}

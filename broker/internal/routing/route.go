@@ -1,0 +1,122 @@
+package routing
+
+import "github.com/warrenmq/warren/broker/internal/message"
+
+// Input is what routing sees of a message.
+type Input struct {
+	// Keys has the routing key, then any CC and BCC keys.
+	Keys [][]byte
+	// Properties may be nil if the message has none.
+	Properties *message.Properties
+}
+
+func (in *Input) routingKey() []byte {
+	if len(in.Keys) == 0 {
+		return nil
+	}
+	return in.Keys[0]
+}
+
+func (in *Input) headers() message.Table {
+	if in.Properties == nil || !in.Properties.Has(message.Headers) {
+		return nil
+	}
+	return in.Properties.Headers
+}
+
+// mark is the number of the last search to visit something. Counting up forgets all visits at once.
+type mark uint64
+
+// visit reports whether this is the first visit of the search now.
+func (m *mark) visit(now mark) bool {
+	if *m == now {
+		return false
+	}
+	*m = now
+	return true
+}
+
+// search is the state of routing one message. T is a binding, which the indexes never look into.
+type search[T any] struct {
+	now mark
+	// found has what matched at one exchange. A binding may be in more than one of the lists.
+	found []list[T]
+
+	// The indexes work in these.
+	topicNodes, nextTopicNodes []*topicNode[T]
+	satisfied                  []*condition[T]
+	headersNodes               []*headersNode[T]
+	canonical                  []byte
+}
+
+// add takes each list once, however many of the message's keys lead to it.
+func (s *search[T]) add(bindings list[T]) {
+	if !bindings.empty() && bindings.first.seen.visit(s.now) {
+		s.found = append(s.found, bindings)
+	}
+}
+
+// Route appends to into the queues that a message published to from reaches, each once.
+// Those bound nearer to from come first, and those on one key, or one fanout, in bind order.
+func (r *Router[X, Q]) Route(from *Exchange[X, Q], in *Input, into []Q) []Q {
+	return r.walk(from, in, into, nil)
+}
+
+// walk goes breadth first, without recursion, and tells the explainer, if any, of each step.
+func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer *explainer[X, Q]) []Q {
+	r.search.now++
+	if from.Name == "" {
+		return r.routeByName(in, into, explainer)
+	}
+	r.reached = r.reached[:0]
+	r.reach(from)
+	for i := 0; i < len(r.reached); i++ {
+		e := r.reached[i]
+		e.match(in, &r.search)
+		for _, bindings := range r.search.found {
+			into = r.follow(bindings, into)
+		}
+		var alternate *Exchange[X, Q]
+		if len(r.search.found) == 0 && e.alternate != nil {
+			if alternate = r.exchanges[*e.alternate]; alternate != nil {
+				r.reach(alternate)
+			}
+		}
+		if explainer != nil {
+			explainer.visited(e, r.search.found, alternate)
+		}
+	}
+	return into
+}
+
+func (r *Router[X, Q]) follow(bindings list[*Binding[X, Q]], into []Q) []Q {
+	now := r.search.now
+	for at := bindings.first; at != nil; at = at.next {
+		if q := at.item.Queue; q == nil {
+			r.reach(at.item.Exchange)
+		} else if q.seen.visit(now) {
+			into = append(into, q.Value)
+		}
+	}
+	return into
+}
+
+func (r *Router[X, Q]) reach(e *Exchange[X, Q]) {
+	if e.seen.visit(r.search.now) {
+		r.reached = append(r.reached, e)
+	}
+}
+
+// routeByName is the default exchange. As in RabbitMQ it serves only what is published straight
+// to it, and routes nothing as another exchange's alternate.
+func (r *Router[X, Q]) routeByName(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
+	for _, key := range in.Keys {
+		if q := r.queues[string(key)]; q != nil && q.seen.visit(r.search.now) {
+			into = append(into, q.Value)
+			if explainer != nil {
+				explainer.named = append(explainer.named, q)
+			}
+		}
+	}
+	return into
+}
