@@ -1,0 +1,189 @@
+package v1beta1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// BrokerSpec describes a broker that the operator runs or, with external, one that runs elsewhere.
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external and allowedNamespaces"
+// +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",message="external cannot be added or removed; create another Broker"
+// +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '-') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '-')",message="storage.storageClassName cannot change, because a volume keeps its class; create another Broker"
+type BrokerSpec struct {
+	// External points at a Warren or RabbitMQ broker that runs elsewhere. The operator then runs no pods.
+	// +optional
+	External *ExternalBroker `json:"external,omitempty"`
+
+	// AllowedNamespaces selects the namespaces, besides its own, whose resources may use this Broker.
+	// Absent admits no other, and {} admits all.
+	// +optional
+	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+
+	// Replicas is the number of broker pods.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XValidation:rule="self == 1",message="replicas must be 1: this version does not replicate"
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// Image is the broker's container image. It defaults to the operator's --broker-image. A change rolls out.
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// ImagePullPolicy says when the image is pulled. It defaults to IfNotPresent.
+	// +kubebuilder:validation:Enum=Always;IfNotPresent;Never
+	// +optional
+	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+
+	// ImagePullSecrets name the Secrets with which the image is pulled.
+	// +optional
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// Storage describes each pod's volume. The operator never deletes a volume.
+	// +optional
+	Storage *BrokerStorage `json:"storage,omitempty"`
+
+	// Resources are the broker container's requests and limits. Without them it requests 100m of CPU and 128Mi of memory. A change rolls out.
+	// +optional
+	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+
+	// Service describes the Service that clients connect to, which has the Broker's name.
+	// +optional
+	Service *BrokerService `json:"service,omitempty"`
+
+	// TLS adds listeners with TLS: AMQP on 5671 and HTTPS on 15671.
+	// +optional
+	TLS *BrokerTLS `json:"tls,omitempty"`
+
+	// PodLabels are added to the pods.
+	// +optional
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+
+	// PodAnnotations are added to the pods.
+	// +optional
+	PodAnnotations map[string]string `json:"podAnnotations,omitempty"`
+
+	// NodeSelector limits the pods to nodes with these labels.
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+
+	// Affinity is the pods' scheduling affinity.
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+
+	// Tolerations let the pods run on tainted nodes.
+	// +optional
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// TopologySpreadConstraints spread the pods over zones or nodes.
+	// +optional
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+
+	// PriorityClassName is the pods' priority class.
+	// +optional
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+}
+
+// ExternalBroker says how to reach a broker that runs elsewhere.
+type ExternalBroker struct {
+	// SecretName names a Secret with uri (amqp[s]://user:password@host:port) and managementUri (http[s]://host:port).
+	// The user must be an administrator. For TLS it may add ca.crt, and tls.crt with tls.key as a client certificate.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	SecretName string `json:"secretName"`
+}
+
+// BrokerStorage describes a broker pod's volume.
+type BrokerStorage struct {
+	// Size is the least size of the volume, 10Gi by default. A larger size is passed to the claim, whose class must
+	// allow expansion. A volume never shrinks.
+	// +optional
+	Size *resource.Quantity `json:"size,omitempty"`
+
+	// StorageClassName is the volume's class. Without it the cluster's default is used. It cannot change.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	StorageClassName *string `json:"storageClassName,omitempty"`
+}
+
+// BrokerService describes the Service that clients connect to.
+type BrokerService struct {
+	// Type is the Service's type. It defaults to ClusterIP.
+	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
+	// +optional
+	Type corev1.ServiceType `json:"type,omitempty"`
+
+	// Annotations are added to the Service, for a cloud's load balancer for example.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// BrokerTLS describes a broker's certificate.
+type BrokerTLS struct {
+	// SecretName names a Secret with tls.crt, tls.key and optionally ca.crt. A renewed certificate is taken up without a restart.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	SecretName string `json:"secretName"`
+
+	// CASecretName names a Secret whose ca.crt signs the certificates with which clients may log in.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	// +optional
+	CASecretName string `json:"caSecretName,omitempty"`
+
+	// DisableNonTLSListeners turns off plain AMQP and HTTP. The certificate must then cover NAME.NAMESPACE.svc.
+	// +optional
+	DisableNonTLSListeners bool `json:"disableNonTLSListeners,omitempty"`
+}
+
+// BrokerStatus is the state of a broker.
+type BrokerStatus struct {
+	Status `json:",inline"`
+
+	// Binding names the Secret of the administrator's account, with type, host, port, username, password, uri and managementUri.
+	// +optional
+	Binding *LocalReference `json:"binding,omitempty"`
+
+	// Product is what the broker called itself when it last answered: Warren or RabbitMQ.
+	// +optional
+	Product string `json:"product,omitempty"`
+
+	// Version is the version that the broker gave when it last answered.
+	// +optional
+	Version string `json:"version,omitempty"`
+}
+
+// Broker is a message broker: one that the operator runs, or one that runs elsewhere.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=warren,shortName=wbr
+// +kubebuilder:printcolumn:name="Product",type=string,JSONPath=`.status.product`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="has(self.spec.external) || self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')",message="the name is used for a Service and pods: use at most 52 lower-case letters, digits and dashes, starting with a letter"
+type Broker struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what is asked for.
+	// +kubebuilder:default={}
+	// +optional
+	Spec BrokerSpec `json:"spec"`
+
+	// Status is what the operator last saw.
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status BrokerStatus `json:"status,omitzero"`
+}
+
+// BrokerList is a list of Broker resources.
+// +kubebuilder:object:root=true
+type BrokerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Broker `json:"items"`
+}

@@ -1,0 +1,96 @@
+package v1beta1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// ExchangeSpec describes an exchange.
+type ExchangeSpec struct {
+	Target `json:",inline"`
+
+	// Name is the exchange's name on the broker. It defaults to metadata.name, and cannot change once applied.
+	// +optional
+	Name Name `json:"name,omitempty"`
+
+	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
+	// +kubebuilder:default="/"
+	// +optional
+	Vhost Name `json:"vhost,omitempty"`
+
+	// Type is how the exchange routes: direct by equal key, fanout to every binding, topic by pattern, headers by
+	// message headers, and x-consistent-hash to one binding chosen by weight. It cannot change once applied.
+	// +kubebuilder:validation:Enum=direct;fanout;topic;headers;x-consistent-hash
+	// +kubebuilder:default=direct
+	// +optional
+	Type string `json:"type,omitempty"`
+
+	// Durable makes the exchange outlive a restart of the broker.
+	// +kubebuilder:default=true
+	// +optional
+	Durable *bool `json:"durable,omitempty"`
+
+	// AutoDelete makes the broker remove the exchange when its last binding goes. The operator then makes it again.
+	// +optional
+	AutoDelete bool `json:"autoDelete,omitempty"`
+
+	// Internal refuses publishes from clients, so that only other exchanges feed this one.
+	// +optional
+	Internal bool `json:"internal,omitempty"`
+
+	// Arguments are the exchange's optional arguments, such as alternate-exchange.
+	// Whole numbers become 64-bit integers; lists and maps nest.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	Arguments *runtime.RawExtension `json:"arguments,omitempty"`
+
+	// DeletionPolicy says whether deleting this resource deletes the exchange or retains it on the broker.
+	// +kubebuilder:default=delete
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// Exchange routes the messages published to it along its bindings.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=warren,shortName=wex
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="!(has(self.spec.name) ? self.spec.name : self.metadata.name).startsWith('amq.') || (has(self.spec.name) ? self.spec.name : self.metadata.name) in ['amq.direct', 'amq.fanout', 'amq.topic', 'amq.headers', 'amq.match']",message="names that start with amq. are reserved for the broker; choose another",fieldPath=".spec.name"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)",message="name cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.name"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.type == oldSelf.spec.type",message="type cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.type"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.brokerRef"
+type Exchange struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what is asked for.
+	// +kubebuilder:default={}
+	// +optional
+	Spec ExchangeSpec `json:"spec"`
+
+	// Status is what the operator last saw.
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status ObjectStatus `json:"status,omitzero"`
+}
+
+// ExchangeList is a list of Exchange resources.
+// +kubebuilder:object:root=true
+type ExchangeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Exchange `json:"items"`
+}
+
+// GetTarget implements Resource.
+func (e *Exchange) GetTarget() Target { return e.Spec.Target }
+
+// GetObjectStatus implements Resource.
+func (e *Exchange) GetObjectStatus() *ObjectStatus { return &e.Status }

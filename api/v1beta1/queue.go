@@ -1,0 +1,113 @@
+package v1beta1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// QueueSpec describes a queue.
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || (self.durable && !(has(self.autoDelete) && self.autoDelete))",message="a quorum queue is durable and never auto-deleted; remove durable and autoDelete, or use type classic"
+type QueueSpec struct {
+	Target `json:",inline"`
+
+	// Name is the queue's name on the broker. It defaults to metadata.name, and cannot change once applied.
+	// +optional
+	Name Name `json:"name,omitempty"`
+
+	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
+	// +kubebuilder:default="/"
+	// +optional
+	Vhost Name `json:"vhost,omitempty"`
+
+	// Type is the kind of queue. Without it the vhost's default applies. It cannot change once applied.
+	// +optional
+	Type QueueType `json:"type,omitempty"`
+
+	// Durable makes the queue and its persistent messages outlive a restart of the broker.
+	// +kubebuilder:default=true
+	// +optional
+	Durable *bool `json:"durable,omitempty"`
+
+	// AutoDelete makes the broker remove the queue, with its messages, when its last consumer goes. The operator then makes it again.
+	// +optional
+	AutoDelete bool `json:"autoDelete,omitempty"`
+
+	// Arguments are the queue's optional arguments, such as x-message-ttl. On Warren, TTL, expiry, limits and dead-lettering change in place.
+	// Whole numbers become 64-bit integers; lists and maps nest.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	Arguments *runtime.RawExtension `json:"arguments,omitempty"`
+
+	// DeletionPolicy says whether deleting this resource deletes the queue or retains it on the broker.
+	// +kubebuilder:default=delete
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// DeleteIfEmpty holds back the deletion while the queue has ready or unacknowledged messages. Set it to false to discard them.
+	// +kubebuilder:default=true
+	// +optional
+	DeleteIfEmpty *bool `json:"deleteIfEmpty,omitempty"`
+
+	// DeleteIfUnused holds back the deletion while the queue has consumers.
+	// +optional
+	DeleteIfUnused bool `json:"deleteIfUnused,omitempty"`
+}
+
+// QueueStatus is the state of a queue.
+type QueueStatus struct {
+	ObjectStatus `json:",inline"`
+
+	// Messages is the number of ready and unacknowledged messages at the last refresh.
+	// +optional
+	Messages *int64 `json:"messages,omitempty"`
+
+	// Consumers is the number of consumers at the last refresh.
+	// +optional
+	Consumers *int64 `json:"consumers,omitempty"`
+}
+
+// Queue holds messages until consumers take them.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=warren,shortName=wq
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Messages",type=integer,JSONPath=`.status.messages`
+// +kubebuilder:printcolumn:name="Consumers",type=integer,JSONPath=`.status.consumers`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="!(has(self.spec.name) ? self.spec.name : self.metadata.name).startsWith('amq.')",message="names that start with amq. are reserved for the broker; choose another",fieldPath=".spec.name"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)",message="name cannot change once applied; create another Queue and delete this one",fieldPath=".spec.name"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Queue and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.type) ? self.spec.type : '-') == (has(oldSelf.spec.type) ? oldSelf.spec.type : '-')",message="type cannot change once applied; create another Queue and delete this one",fieldPath=".spec.type"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Queue and delete this one",fieldPath=".spec.brokerRef"
+type Queue struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what is asked for.
+	// +kubebuilder:default={}
+	// +optional
+	Spec QueueSpec `json:"spec"`
+
+	// Status is what the operator last saw.
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status QueueStatus `json:"status,omitzero"`
+}
+
+// QueueList is a list of Queue resources.
+// +kubebuilder:object:root=true
+type QueueList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Queue `json:"items"`
+}
+
+// GetTarget implements Resource.
+func (q *Queue) GetTarget() Target { return q.Spec.Target }
+
+// GetObjectStatus implements Resource.
+func (q *Queue) GetObjectStatus() *ObjectStatus { return &q.Status.ObjectStatus }
