@@ -84,8 +84,8 @@ func (v Value) Any() any {
 	}
 }
 
-// ValueOf encodes what Value.Any gives, and also int, []string and json.Number, of which a whole
-// number becomes an integer.
+// ValueOf encodes what Value.Any gives, and also int, []string and json.Number, which is an
+// integer if it is written as one and fits 64 bits.
 func ValueOf(value any) (Value, error) { return valueOf(value, 0) }
 
 func valueOf(value any, depth int) (Value, error) {

@@ -98,17 +98,21 @@ func (t Table) validate(depth int) error {
 // AppendCanonical appends an encoding of t that is the same for equal tables: fields are sorted by
 // name and their values are canonical. The result is itself a valid Table.
 func (t Table) AppendCanonical(out []byte) []byte {
-	type field struct {
-		name  []byte
-		value Value
+	// Sorting offsets, rather than fields, lets a small table be done on the stack.
+	starts := make([]int, 0, 16)
+	for at := 0; ; {
+		name, value, _ := t[at:].Next()
+		if value == nil {
+			break
+		}
+		starts = append(starts, at)
+		at += 1 + len(name) + len(value)
 	}
-	var fields []field
-	for name, value := range t.All() {
-		fields = append(fields, field{name, value})
-	}
-	slices.SortStableFunc(fields, func(a, b field) int { return bytes.Compare(a.name, b.name) })
-	for _, f := range fields {
-		out = f.value.AppendCanonical(append(append(out, byte(len(f.name))), f.name...))
+	nameAt := func(start int) []byte { return t[start+1:][:t[start]] }
+	slices.SortStableFunc(starts, func(a, b int) int { return bytes.Compare(nameAt(a), nameAt(b)) })
+	for _, start := range starts {
+		name, value, _ := t[start:].Next()
+		out = value.AppendCanonical(append(append(out, byte(len(name))), name...))
 	}
 	return out
 }

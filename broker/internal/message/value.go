@@ -2,6 +2,7 @@ package message
 
 import (
 	"encoding/binary"
+	"fmt"
 	"iter"
 	"math"
 )
@@ -170,10 +171,14 @@ func (v Value) validate(depth int) error {
 		}
 		left -= len(item)
 	}
-	if left != 0 {
+	switch {
+	case left == 0:
+		return nil
+	case knownKind(Kind(v[len(v)-left])):
 		return errTableCutShort
+	default:
+		return fmt.Errorf("an array has an item of the unknown type %q", v[len(v)-left])
 	}
-	return nil
 }
 
 // AppendCanonical appends an encoding of v that is the same for equal values: integers and floats
@@ -190,15 +195,23 @@ func (v Value) AppendCanonical(out []byte) []byte {
 		return append(out, byte(KindBool), min(v[1], 1))
 	case KindBytes:
 		return append(append(out, byte(KindText)), v[1:]...)
-	case KindTable:
-		return appendWithLength(append(out, v[0]), Table(v[5:]).AppendCanonical(nil))
-	case KindArray:
-		var items []byte
-		for item := range v.Items() {
-			items = item.AppendCanonical(items)
-		}
-		return appendWithLength(append(out, v[0]), items)
+	case KindTable, KindArray:
+		return v.appendCanonicalContainer(out)
 	default:
 		return append(out, v...)
 	}
+}
+
+func (v Value) appendCanonicalContainer(out []byte) []byte {
+	out = append(out, v[0], 0, 0, 0, 0)
+	start := len(out)
+	if table, ok := v.Table(); ok {
+		out = table.AppendCanonical(out)
+	} else {
+		for item, rest := splitValue(v[5:]); item != nil; item, rest = splitValue(rest) {
+			out = item.AppendCanonical(out)
+		}
+	}
+	binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start))
+	return out
 }

@@ -59,7 +59,7 @@ func (x *explainer[X, Q]) addMiss(hop *Hop, closest *nearest[X, Q], b *Binding[X
 	if x.effort <= 0 {
 		return
 	}
-	x.effort -= baseEffort + 4*len(b.Arguments) + (strings.Count(x.key, ".")+1)*len(b.Key)
+	x.effort -= baseEffort + 4*len(b.Arguments) + len(x.headers) + (strings.Count(x.key, ".")+1)*len(b.Key)
 	var d diagnosis
 	switch e := b.Source; {
 	case e.topic != nil:
@@ -120,9 +120,13 @@ func unlikeness(a, b string) int {
 	return wrongPart + wrongPart*(longer-start-end)/longer
 }
 
-func joinFaults(faults []string) string {
-	if extra := len(faults) - maxFaults; extra > 0 {
-		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more", extra))
+func joinFaults(faults []diagnosis) string {
+	var reasons []string
+	for _, fault := range faults[:min(len(faults), maxFaults)] {
+		reasons = append(reasons, fault.reason())
 	}
-	return strings.Join(faults, "; ")
+	if extra := len(faults) - maxFaults; extra > 0 {
+		reasons = append(reasons, fmt.Sprintf("and %d more", extra))
+	}
+	return strings.Join(reasons, "; ")
 }

@@ -18,52 +18,43 @@ func diagnoseHeaders(args message.Table, headers map[string]message.Value) diagn
 	if len(terms) == 0 {
 		return because(missingPart, "the binding needs any one of its conditions and has none (x- keys count only with any-with-x)")
 	}
-	var unmet []diagnosis
-	sum, least := 0, missingPart
+	var faults []diagnosis
+	distance, least := 0, missingPart
 	for _, t := range terms {
-		if got := headers[t.name]; got == nil || (t.value.Kind() != message.KindVoid && !bytes.Equal(got, t.value)) {
-			d := diagnoseHeader(t, got)
-			unmet = append(unmet, d)
-			sum, least = sum+d.distance, min(least, d.distance)
+		var fault diagnosis
+		switch got := headers[t.name]; {
+		case got == nil:
+			fault = missingHeader(t.name, headers)
+		case t.value.Kind() != message.KindVoid && !bytes.Equal(got, t.value):
+			fault = wrongHeader(t, got)
+		default:
+			continue
 		}
+		faults = append(faults, fault)
+		distance, least = distance+fault.distance, min(least, fault.distance)
 	}
 	if needsAny {
-		sum = least
+		distance = least
 	}
-	return diagnosis{sum, func() string {
-		faults := make([]string, len(unmet))
-		for i, d := range unmet {
-			faults[i] = d.reason()
+	return diagnosis{distance, func() string { return joinFaults(faults) }}
+}
+
+func missingHeader(name string, headers map[string]message.Value) diagnosis {
+	return diagnosis{missingPart, func() string {
+		otherCase := ""
+		for present := range headers {
+			if strings.EqualFold(present, name) {
+				otherCase = max(otherCase, present)
+			}
 		}
-		if len(unmet) > 0 {
-			faults[0] += otherCase(terms, headers)
+		if otherCase != "" {
+			return fmt.Sprintf("the header %q is missing (the message has %q, and case counts)", name, otherCase)
 		}
-		return joinFaults(faults)
+		return fmt.Sprintf("the header %q is missing", name)
 	}}
 }
 
-// otherCase points out a header that would be the missing one but for the case of its name.
-func otherCase(terms []term, headers map[string]message.Value) string {
-	missing := map[string]bool{}
-	for _, t := range terms {
-		missing[strings.ToLower(t.name)] = headers[t.name] == nil
-	}
-	found := ""
-	for name := range headers {
-		if missing[strings.ToLower(name)] {
-			found = max(found, name)
-		}
-	}
-	if found == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (the message has %q, and the case of a name counts)", found)
-}
-
-func diagnoseHeader(t term, got message.Value) diagnosis {
-	if got == nil {
-		return because(missingPart, "the header %q is missing", t.name)
-	}
+func wrongHeader(t term, got message.Value) diagnosis {
 	distance, hint := missingPart-1, ""
 	if gotText, wantedText, ok := asTexts(got, t.value); ok {
 		distance = max(slip, unlikeness(gotText, wantedText))
@@ -93,6 +84,9 @@ var kindNames = map[message.Kind]string{
 func describeValue(v message.Value) string {
 	if text, ok := v.Text(); ok {
 		return fmt.Sprintf("the text %.*q", maxShown, text)
+	}
+	if len(v) > 4*maxShown {
+		return "a long " + kindNames[v.Kind()]
 	}
 	written, err := json.Marshal(v.JSON())
 	if err != nil || v.Kind() == message.KindVoid {

@@ -41,6 +41,8 @@ func (a alignment) bestStep(i, j int) (best step) {
 		unpaired = 0
 	case inPattern && inKey && a.pattern[i] == oneWord:
 		try(i+1, j+1, 0)
+		// Sooner blame the "*" for a short key than a word that the key has.
+		try(i+1, j, missingPart-slip)
 	case inPattern && inKey:
 		try(i+1, j+1, unlikeness(a.pattern[i], a.key[j]))
 	}
@@ -54,17 +56,17 @@ func (a alignment) bestStep(i, j int) (best step) {
 }
 
 func (a alignment) reason() string {
-	var faults []string
+	var faults []diagnosis
 	for i, j := 0, 0; i < len(a.pattern) || j < len(a.key); {
 		next := a.bestStep(i, j)
 		switch {
 		case next.fault == 0:
 		case next.i == i:
-			faults = append(faults, fmt.Sprintf("word %d, %q, is one too many for the binding", j+1, a.key[j]))
+			faults = append(faults, because(next.fault, "word %d, %q, is one too many for the binding", j+1, a.key[j]))
 		case next.j == j:
-			faults = append(faults, fmt.Sprintf("the key has no word for the binding's %q", a.pattern[i]))
+			faults = append(faults, because(next.fault, "the key has no word for the binding's %q", a.pattern[i]))
 		default:
-			faults = append(faults, wrongWord(j+1, a.key[j], a.pattern[i]))
+			faults = append(faults, because(next.fault, "%s", wrongWord(j+1, a.key[j], a.pattern[i])))
 		}
 		i, j = next.i, next.j
 	}

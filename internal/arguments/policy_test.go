@@ -1,0 +1,50 @@
+package arguments
+
+import "testing"
+
+func TestPoliciesAreTakenOrRefusedWithTheFix(t *testing.T) {
+	limit := fields{"max-length": int64(1)}
+	for _, row := range []struct {
+		applyTo    string
+		definition fields
+		refusal    string
+	}{
+		{ApplyToQuorumQueues, limit, ""},
+		{ApplyToAll, fields{"alternate-exchange": "spare", "dead-letter-routing-key": "k", "delivery-limit": int64(-1)}, ""},
+		{ApplyToQueues, fields{"queue-mode": "lazy", "queue-version": int64(2), "queue-leader-locator": "balanced", "target-group-size": int64(3)}, ""},
+		{"queue", limit, "apply-to must be all, exchanges, queues, classic_queues or quorum_queues"},
+		{"streams", limit, "Warren has no streams"},
+		{ApplyToAll, nil, "the definition is empty"},
+		{ApplyToAll, fields{"expires": int64(0)}, "expires must be at least 1"},
+		{ApplyToAll, fields{"message-ttl": "1000"}, "write 1000 without quotes"},
+		{ApplyToAll, fields{"x-message-ttl": int64(1)}, "did you mean message-ttl?"},
+		{ApplyToAll, fields{"max-priority": int64(1)}, "as the argument x-max-priority"},
+		{ApplyToAll, fields{"colour": "red"}, `"colour" is not a policy key`},
+		{ApplyToAll, fields{"ha-mode": "all"}, "ha-mode is for mirrored queues"},
+		{ApplyToAll, fields{"federation-upstream-set": "all"}, "is for federation"},
+		{ApplyToAll, fields{"consumer-timeout": int64(1)}, "is for consumer timeouts"},
+		{ApplyToAll, fields{"max-age": "1D"}, "max-age is for streams"},
+	} {
+		expectError(t, row, ValidatePolicy(row.applyTo, row.definition), row.refusal)
+	}
+}
+
+func TestWhichQueuesAPolicyFits(t *testing.T) {
+	for _, row := range []struct {
+		applyTo, key    string
+		classic, quorum bool
+	}{
+		{ApplyToAll, "max-length", true, true},
+		{ApplyToExchanges, "max-length", false, false},
+		{ApplyToClassicQueues, "max-length", true, false},
+		{ApplyToQuorumQueues, "max-length", false, true},
+		{ApplyToQueues, "delivery-limit", false, true},
+		{ApplyToQueues, "queue-mode", true, false},
+		{ApplyToQueues, "queue-version", true, true},
+	} {
+		definition := fields{"expires": int64(1), row.key: int64(1)}
+		if PolicyFitsQueue(row.applyTo, definition, Classic) != row.classic || PolicyFitsQueue(row.applyTo, definition, Quorum) != row.quorum {
+			t.Errorf("wrong for %+v", row)
+		}
+	}
+}
