@@ -1,0 +1,146 @@
+// Package rawamqp is an AMQP 0-9-1 client that costs far less than a broker: it patches prebuilt
+// frames, writes them in bulk, and parses deliveries where they were read.
+package rawamqp
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+const (
+	callTimeout  = 2 * time.Minute
+	closeTimeout = 5 * time.Second
+
+	// Set-up is spread over channels, since a broker may serve each channel's calls one by one.
+	setUpChannels = 64
+	setUpBatch    = 1024
+)
+
+// Conn is a connection with channel 1 open. Only Close may be called while another method runs.
+type Conn struct {
+	socket   net.Conn
+	frameMax int
+	channels int    // how many are open; 0 on a relay
+	buffer   []byte // for reading
+	unread   []byte // the part of buffer that has been read and not parsed
+}
+
+// Open logs in to the vhost "/" over the socket, which it closes on failure.
+func Open(socket net.Conn, user, password string) (*Conn, error) {
+	c := Relayed(socket)
+	if err := c.handshake(user, password); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening an AMQP connection: %w", err), socket.Close())
+	}
+	return c, nil
+}
+
+// Relayed wraps one end of a plain TCP relay. Nothing is negotiated, and what is published at one
+// end counts as delivered at the other.
+func Relayed(socket net.Conn) *Conn {
+	return &Conn{socket: socket, frameMax: maxFrame, buffer: make([]byte, 1024)}
+}
+
+func (c *Conn) handshake(user, password string) error {
+	if _, err := c.exchange([]byte("AMQP\x00\x00\x09\x01"), 1); err != nil {
+		return err
+	}
+	startOK := method(connectionStartOK).table(nil).short("PLAIN").long("\x00" + user + "\x00" + password).short("en_US")
+	tune, err := c.exchange(startOK.frame(nil, 0), 1)
+	if err != nil {
+		return err
+	}
+	if len(tune) < 12 {
+		return errMalformed
+	}
+	if offered := int(binary.BigEndian.Uint32(tune[6:])); offered != 0 {
+		c.frameMax = min(offered, maxFrame)
+	}
+	out := method(connectionTuneOK).u16(setUpChannels).u32(uint32(c.frameMax)).u16(0).frame(nil, 0)
+	if _, err := c.exchange(method(connectionOpen).short("/").short("").u8(0).frame(out, 0), 1); err != nil {
+		return err
+	}
+	return c.openChannels(1)
+}
+
+func (c *Conn) openChannels(total int) error {
+	var out []byte
+	before := c.channels
+	for c.channels < total {
+		c.channels++
+		out = method(channelOpen).short("").frame(out, c.channels)
+	}
+	_, err := c.exchange(out, c.channels-before)
+	return err
+}
+
+// Call makes the calls one at a time, awaiting each reply.
+func (c *Conn) Call(calls ...Method) error {
+	for _, m := range calls {
+		if _, err := c.exchange(m.frame(nil, 1), 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CallMany makes n calls as fast as the broker takes them, in no set order.
+func (c *Conn) CallMany(n int, call func(i int) Method) error {
+	if err := c.openChannels(min(n, setUpChannels)); err != nil {
+		return err
+	}
+	var out []byte
+	for first := 0; first < n; first += setUpBatch {
+		count := min(setUpBatch, n-first)
+		out = out[:0]
+		for i := first; i < first+count; i++ {
+			out = call(i).frame(out, 1+i%c.channels)
+		}
+		if _, err := c.exchange(out, count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exchange writes frames, awaits that many methods, and returns the last, valid until the next read.
+func (c *Conn) exchange(out []byte, replies int) (last []byte, err error) {
+	if err := c.socket.SetDeadline(time.Now().Add(callTimeout)); err != nil {
+		return nil, err
+	}
+	if _, err := c.socket.Write(out); err != nil {
+		return nil, err
+	}
+	for range replies {
+		if last, err = c.readMethod(); err != nil {
+			return nil, err
+		}
+	}
+	return last, c.socket.SetDeadline(time.Time{})
+}
+
+// Close ends a connection that nothing else is reading.
+func (c *Conn) Close() error {
+	_, err := c.exchange(goodbye(), 1)
+	return errors.Join(err, c.socket.Close())
+}
+
+// Drop closes the socket without a goodbye.
+func (c *Conn) Drop() { _ = c.socket.Close() }
+
+// hangUp starts to end a connection that another goroutine reads. That one takes all that the broker
+// still sends, and then drops the socket.
+func (c *Conn) hangUp() error {
+	if c.channels == 0 {
+		return c.socket.Close()
+	}
+	if err := c.socket.SetDeadline(time.Now().Add(closeTimeout)); err != nil {
+		return err
+	}
+	_, err := c.socket.Write(goodbye())
+	return err
+}
+
+func goodbye() []byte { return method(connectionClose).u16(200).short("").u32(0).frame(nil, 0) }

@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+)
+
+// What a series was measured on.
+const (
+	Warren   = "warren"
+	RabbitMQ = "rabbitmq"
+	Limit    = "limit"
+)
+
+// Results is all that one machine has measured.
+type Results struct {
+	Hardware string `json:"hardware"`
+	Rows     []*Row `json:"rows"`
+}
+
+// Row is a figure, as measured on each subject.
+type Row struct {
+	Figure
+	Group    string             `json:"group"`
+	Workload string             `json:"workload"`
+	Position int                `json:"position"` // of the workload in the catalogue
+	Series   map[string]*Series `json:"series"`
+}
+
+// Series holds a value for each run.
+type Series struct {
+	Invocation   time.Time `json:"invocation"`
+	Values       []float64 `json:"values,omitempty"`
+	BrokerCPU    []float64 `json:"brokerCPU,omitempty"` // seconds for each message
+	GeneratorCPU []float64 `json:"generatorCPU,omitempty"`
+	Failure      string    `json:"failure,omitempty"`
+}
+
+// Median gives the middle of one or more values.
+func Median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// value gives the median, unless nothing was measured or a run failed.
+func (s *Series) value() (float64, bool) {
+	if s == nil || s.Failure != "" || len(s.Values) == 0 {
+		return 0, false
+	}
+	return Median(s.Values), true
+}
+
+func (r *Row) ratio() (float64, bool) {
+	ours, haveOurs := r.Series[Warren].value()
+	theirs, haveTheirs := r.Series[RabbitMQ].value()
+	return ours / theirs, haveOurs && haveTheirs && theirs > 0
+}
+
+// verdict is empty when there is no target, or too little was measured to judge by.
+func (r *Row) verdict() string {
+	value, known := r.Series[Warren].value()
+	target := r.Bound
+	if r.Ratio > 0 {
+		value, known = r.ratio()
+		target = r.Ratio
+	}
+	switch {
+	case r.Series[Warren] != nil && r.Series[Warren].Failure != "":
+		return "**FAILED**"
+	case !known || target == 0:
+		return ""
+	case r.Unit.reaches(value, target):
+		return "met"
+	}
+	return "**MISSED**"
+}
+
+// Merge adds rows. A new series replaces the old one of the same figure and subject.
+func (r *Results) Merge(rows []*Row) {
+	for _, row := range rows {
+		merged := *row
+		merged.Series = map[string]*Series{}
+		at := slices.IndexFunc(r.Rows, func(old *Row) bool { return old.Title == row.Title })
+		if at < 0 {
+			r.Rows = append(r.Rows, &merged)
+		} else {
+			merged.Series, r.Rows[at] = r.Rows[at].Series, &merged
+		}
+		maps.Copy(merged.Series, row.Series)
+	}
+	slices.SortStableFunc(r.Rows, func(a, b *Row) int { return cmp.Compare(a.Position, b.Position) })
+}
+
+// Load reads what Save wrote. A missing file holds no results.
+func Load(path string) (Results, error) {
+	var r Results
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return r, fmt.Errorf("reading the results in %s: %w", path, err)
+	}
+	return r, nil
+}
+
+// Save writes the results as JSON.
+func (r *Results) Save(path string) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o644)
+}

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Usage is what a process has used since it started.
+type Usage struct {
+	CPU          time.Duration
+	RSS, PeakRSS float64 // bytes
+}
+
+// Usage reads the broker's use of CPU and memory.
+func (s *Server) Usage() (Usage, error) { return UsageOf(s.broker().pid) }
+
+// UsageOf reads any process's use of CPU and memory.
+func UsageOf(pid int) (Usage, error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return Usage{}, err
+	}
+	stat, statErr := proc.Stat()
+	status, statusErr := proc.NewStatus()
+	cpu := time.Duration(stat.CPUTime() * float64(time.Second))
+	return Usage{cpu, float64(status.VmRSS), float64(status.VmHWM)}, errors.Join(statErr, statusErr)
+}
+
+// Disk gives the bytes allocated to the broker's data folder.
+func (s *Server) Disk() (total float64, err error) {
+	err = filepath.Walk(s.path(dataDir), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			total += float64(info.Sys().(*syscall.Stat_t).Blocks * 512)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // The broker deletes files as we walk.
+			return nil
+		}
+		return err
+	})
+	return total, err
+}
