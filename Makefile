@@ -1,0 +1,109 @@
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
+VERSION := $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
+IMAGE ?= warren:$(VERSION)
+CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
+CONTAINER_TOOL ?= docker
+PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
+FUZZTIME ?= 30s
+
+# Each tool is installed on first use, in a folder named for its version.
+TOOLS := bin/tools
+GOLANGCI_LINT := $(TOOLS)/golangci-lint/2.12.2/bin/golangci-lint
+HELM := $(TOOLS)/helm/4.2/bin/helm
+ifeq ($(KUBEBUILDER_ASSETS),)
+KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
+export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
+endif
+
+.PHONY: help build run test test-race test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+
+run: $(KUBERNETES) ## Run an API server, the operator, a broker and the samples here, until Ctrl-C
+	@echo "Building Warren. The first time takes a few minutes."
+	@go build -o bin/ ./cmd/... ./hack/sandbox
+	@exec bin/sandbox
+
+test: $(KUBERNETES) ## Run the tests
+	go test ./...
+
+test-race: ## Run the broker's tests under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race ./broker/...
+
+test-e2e: ## Install, route, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
+	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))
+	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -client-image '$(CLIENT_IMAGE)'
+
+fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
+	hack/fuzz.sh $(FUZZTIME)
+
+bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
+	go run ./hack/bench/broker
+	go run ./hack/bench/operator
+
+generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the resource reference
+	go generate ./...
+	rm -f charts/warren/crds/* charts/warren/files/*
+	cp config/crd/bases/*.yaml charts/warren/crds/
+	cp config/rbac/*role.yaml charts/warren/files/
+	go run ./hack/reference docs/resources.md
+
+verify: generate ## In a clean checkout, check that generated files and go.mod are current
+	@test -z "$$(git status --porcelain)" || { git status --short; echo "Run make generate and commit the result."; exit 1; }
+	go mod tidy -diff
+
+lint: lint-go lint-chart lint-web ## Lint the Go code, the chart and the web page (the last needs Node.js)
+
+lint-go: $(GOLANGCI_LINT)
+	go vet -tags e2e ./...
+	$(GOLANGCI_LINT) run
+
+lint-chart: $(HELM)
+	$(HELM) lint --strict charts/warren
+	$(HELM) lint --strict charts/warren --values test/chart/every-option.yaml
+
+lint-web: $(wildcard broker/internal/management/web/tsconfig.json)
+	$(if $^,npx --yes --package typescript@5.9.3 tsc --noEmit --project $^)
+
+image: ## Build the container image IMAGE
+	$(CONTAINER_TOOL) build --tag '$(IMAGE)' .
+
+client-image: ## Build CLIENT_IMAGE, the AMQP client of test-e2e
+	$(CONTAINER_TOOL) build --tag '$(CLIENT_IMAGE)' --file test/e2e/client/Dockerfile .
+
+dist: $(HELM) $(KUBERNETES) ## Build archives for PLATFORMS, and the chart and install manifest for IMAGE, into dist/
+	PATH="$(abspath $(dir $(HELM))):$$KUBEBUILDER_ASSETS:$$PATH" hack/dist.sh '$(VERSION)' '$(IMAGE)' $(PLATFORMS)
+
+clean: ## Remove what was built and installed
+	rm -rf bin dist
+
+ifneq ($(shell command -v micromamba),)
+conda-install = micromamba create --yes --quiet --prefix "$(abspath $(@D)/..)" --channel conda-forge $(1)
+
+$(TOOLS)/golangci-lint/%/bin/golangci-lint:
+	$(call conda-install,golangci-lint=$*)
+
+$(TOOLS)/helm/%/bin/helm:
+	$(call conda-install,kubernetes-helm=$*)
+
+$(TOOLS)/kubernetes/%/bin/kubectl:
+	$(call conda-install,kubernetes-server=$* kubernetes-client=$* etcd)
+else
+go-install = GOBIN="$(abspath $(@D))" go install $(1)
+
+$(TOOLS)/golangci-lint/%/bin/golangci-lint:
+	$(call go-install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*)
+
+$(TOOLS)/helm/%/bin/helm:
+	$(call go-install,helm.sh/helm/v4/cmd/helm@v$*)
+
+$(TOOLS)/kubernetes/%/bin/kubectl:
+	assets=$$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use $* --print path) && \
+		mkdir -p $(@D) && ln -sf "$$assets"/* $(@D)
+endif

@@ -1,0 +1,74 @@
+# A Prometheus rule file. It expects the jobs that the chart's ServiceMonitors make: warren-broker, warren-queues
+# and warren-operator.
+groups:
+  - name: warren-broker
+    rules:
+      - alert: WarrenBrokerDown
+        expr: up{job="warren-broker"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A broker pod does not answer.
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} cannot be scraped. Read its log and its events."
+      - alert: WarrenBrokerMissing
+        # A pod that is not scheduled has no address, so it is not down but absent.
+        expr: |
+          count by (namespace, service) (last_over_time(up{job="warren-broker"}[1h]))
+            unless count by (namespace, service) (up{job="warren-broker"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: A broker that ran within the last hour has no pod.
+          description: "{{ $labels.namespace }}/{{ $labels.service }} has no pod. Unless its Broker was deleted, read that Broker's status."
+      - alert: WarrenMemoryAlarm
+        expr: max_over_time(rabbitmq_alarms_memory_used_watermark{job="warren-broker"}[2m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A broker blocks publishers for want of memory.
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} is at its memory limit. Raise the Broker's resources."
+      - alert: WarrenDiskAlarm
+        expr: max_over_time(rabbitmq_alarms_free_disk_space_watermark{job="warren-broker"}[2m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A broker blocks publishers for want of disk space.
+          description: "The volume of {{ $labels.namespace }}/{{ $labels.pod }} is full. Drain its queues, or raise the Broker's storage.size."
+      - alert: WarrenDiskFillingUp
+        expr: |
+          predict_linear(rabbitmq_disk_space_available_bytes{job="warren-broker"}[1h], 6 * 3600)
+            < rabbitmq_disk_space_available_limit_bytes{job="warren-broker"}
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker's volume will be full within six hours.
+          description: "The volume of {{ $labels.namespace }}/{{ $labels.pod }} is filling up. Find the queue that grows, or raise the Broker's storage.size."
+      - alert: WarrenFileDescriptorsNearLimit
+        expr: rabbitmq_process_open_fds{job="warren-broker"} / rabbitmq_process_max_fds{job="warren-broker"} > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker is running out of file descriptors.
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of them. Look for a client that leaks connections."
+      - alert: WarrenUnroutableMessagesDropped
+        expr: sum by (namespace, pod) (increase(rabbitmq_global_messages_unroutable_dropped_total{job="warren-broker"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages that match no binding are being dropped.
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} dropped messages that reached no queue. Add a Binding or an alternate exchange."
+      - alert: WarrenQueueHasNoConsumer
+        expr: |
+          rabbitmq_detailed_queue_messages{job="warren-queues"} > 0
+            and rabbitmq_detailed_queue_consumers{job="warren-queues"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages wait in a queue that nobody consumes.
+          description: "The queue {{ $labels.queue }} in the vhost {{ $labels.vhost }} holds {{ $value }} messages and has no consumer."
+  - name: warren-operator
+    rules:
+      - alert: WarrenOperatorDown
+        expr: absent(up{job="warren-operator"} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No Warren operator is running.
+          description: Messages still flow, but no resource is applied or repaired, and their status is out of date.

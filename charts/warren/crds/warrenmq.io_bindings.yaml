@@ -1,0 +1,343 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: bindings.warrenmq.io
+spec:
+  group: warrenmq.io
+  names:
+    categories:
+    - warren
+    kind: Binding
+    listKind: BindingList
+    plural: bindings
+    shortNames:
+    - wbind
+    singular: binding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.vhost
+      name: Vhost
+      type: string
+    - jsonPath: .spec.source
+      name: Source
+      type: string
+    - jsonPath: .spec.destination
+      name: Destination
+      type: string
+    - jsonPath: .spec.routingKey
+      name: Key
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Binding leads messages from an exchange to a queue or to another
+          exchange.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what is asked for.
+            properties:
+              arguments:
+                description: |-
+                  Arguments are the headers that a headers exchange compares, with x-match saying whether all or any must be equal.
+                  Whole numbers become 64-bit integers; lists and maps nest.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              brokerRef:
+                description: BrokerRef names the Broker. Without it the operator's
+                  default Broker is used. It cannot change once applied.
+                properties:
+                  name:
+                    description: Name is the Broker's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Namespace is the Broker's namespace. It defaults
+                      to that of the resource.
+                    maxLength: 63
+                    type: string
+                required:
+                - name
+                type: object
+              deletionPolicy:
+                default: delete
+                description: DeletionPolicy says whether deleting this resource deletes
+                  the binding or retains it on the broker.
+                enum:
+                - delete
+                - retain
+                type: string
+              destination:
+                description: Destination is the name on the broker of the queue or
+                  exchange that messages go to. It needs no resource either.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: a name on the broker is at most 255 bytes of UTF-8; shorten
+                    it
+                  rule: size(bytes(self)) <= 255
+              destinationType:
+                default: queue
+                description: DestinationType says whether the destination is a queue
+                  or an exchange.
+                enum:
+                - queue
+                - exchange
+                type: string
+              routingKey:
+                description: |-
+                  RoutingKey is the key that a direct exchange compares, or the pattern that a topic exchange matches,
+                  where * stands for one word and # for any number.
+                maxLength: 255
+                type: string
+                x-kubernetes-validations:
+                - message: a routing key is at most 255 bytes of UTF-8; shorten it
+                  rule: size(bytes(self)) <= 255
+              source:
+                description: Source is the name on the broker of the exchange that
+                  messages come from. It needs no Exchange resource.
+                maxLength: 255
+                type: string
+                x-kubernetes-validations:
+                - message: a name on the broker is at most 255 bytes of UTF-8; shorten
+                    it
+                  rule: size(bytes(self)) <= 255
+              suspend:
+                description: |-
+                  Suspend stops the operator from changing the broker for this resource. Status still reports what is there,
+                  and deleting a suspended resource leaves its object on the broker.
+                type: boolean
+              vhost:
+                default: /
+                description: Vhost is the name of the virtual host on the broker.
+                  It cannot change once applied.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: a name on the broker is at most 255 bytes of UTF-8; shorten
+                    it
+                  rule: size(bytes(self)) <= 255
+            required:
+            - destination
+            - source
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .source
+              message: 'the default exchange takes no bindings: it already reaches
+                every queue by name; name another exchange'
+              rule: size(self.source) > 0 && self.source != 'amq.default'
+            - fieldPath: .destination
+              message: the default exchange takes no bindings; name another exchange
+              rule: self.destinationType != 'exchange' || self.destination != 'amq.default'
+          status:
+            default:
+              observedGeneration: -1
+            description: Status is what the operator last saw.
+            properties:
+              applied:
+                description: Applied is the object that this resource made or adopted.
+                  An edit or a delete acts on it and on nothing else.
+                properties:
+                  broker:
+                    description: Broker is the Broker that has the object.
+                    properties:
+                      name:
+                        description: Name is the Broker's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Namespace is the Broker's namespace. It defaults
+                          to that of the resource.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  generation:
+                    description: Generation is the metadata.generation that asked
+                      for the object.
+                    format: int64
+                    type: integer
+                  object:
+                    description: Object is the object's name and properties. It never
+                      holds a password.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  since:
+                    description: Since is when this resource first made or adopted
+                      the object.
+                    format: date-time
+                    type: string
+                required:
+                - broker
+                - generation
+                - object
+                - since
+                type: object
+              conditions:
+                description: Conditions are Ready, Reconciling and Stalled. When Ready
+                  is false, its message says what is wrong and what to do.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the metadata.generation that the
+                  conditions describe, or -1 before the operator has seen the resource.
+                format: int64
+                type: integer
+              pending:
+                description: Pending is an object that this resource has asked the
+                  broker for, without yet knowing the outcome.
+                properties:
+                  broker:
+                    description: Broker is the Broker that has the object.
+                    properties:
+                      name:
+                        description: Name is the Broker's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Namespace is the Broker's namespace. It defaults
+                          to that of the resource.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  generation:
+                    description: Generation is the metadata.generation that asked
+                      for the object.
+                    format: int64
+                    type: integer
+                  object:
+                    description: Object is the object's name and properties. It never
+                      holds a password.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  since:
+                    description: Since is when this resource first made or adopted
+                      the object.
+                    format: date-time
+                    type: string
+                required:
+                - broker
+                - generation
+                - object
+                - since
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.vhost
+          message: vhost cannot change once applied; create another Binding and delete
+            this one
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost
+            == oldSelf.spec.vhost'
+        - fieldPath: .spec.brokerRef
+          message: brokerRef cannot change once applied; create another Binding and
+            delete this one
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef)
+            ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__)
+            ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__
+            : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__))
+            : !has(oldSelf.spec.brokerRef))'
+    served: true
+    storage: true
+    subresources:
+      status: {}

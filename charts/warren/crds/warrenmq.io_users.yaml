@@ -1,0 +1,326 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: users.warrenmq.io
+spec:
+  group: warrenmq.io
+  names:
+    categories:
+    - warren
+    kind: User
+    listKind: UserList
+    plural: users
+    shortNames:
+    - wuser
+    singular: user
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.username
+      name: Username
+      type: string
+    - jsonPath: .status.binding.name
+      name: Secret
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: User is an account on the broker, and a Secret with which an
+          application logs in to it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec is what is asked for.
+            properties:
+              brokerRef:
+                description: BrokerRef names the Broker. Without it the operator's
+                  default Broker is used. It cannot change once applied.
+                properties:
+                  name:
+                    description: Name is the Broker's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Namespace is the Broker's namespace. It defaults
+                      to that of the resource.
+                    maxLength: 63
+                    type: string
+                required:
+                - name
+                type: object
+              importCredentialsSecret:
+                description: |-
+                  ImportCredentialsSecret names a Secret with the keys username and password, whose changes are followed.
+                  Where it or a key is absent, the username is NAMESPACE.NAME and the password is generated.
+                properties:
+                  name:
+                    description: Name is the object's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              limits:
+                description: Limits caps what the user may open.
+                properties:
+                  channels:
+                    description: Channels is the most channels that the user may have
+                      open, over all connections. Absent or -1 is no limit.
+                    format: int32
+                    minimum: -1
+                    type: integer
+                  connections:
+                    description: Connections is the most connections that the user
+                      may have open. Absent or -1 is no limit.
+                    format: int32
+                    minimum: -1
+                    type: integer
+                type: object
+              suspend:
+                description: |-
+                  Suspend stops the operator from changing the broker for this resource. Status still reports what is there,
+                  and deleting a suspended resource leaves its object on the broker.
+                type: boolean
+              tags:
+                description: |-
+                  Tags give access to the management API: management, policymaker, monitoring or administrator.
+                  Only the Broker's own namespace may give monitoring, administrator or impersonator.
+                items:
+                  description: 'Tag is a label on a user or a vhost: up to 64 characters,
+                    with no comma or space.'
+                  maxLength: 64
+                  pattern: ^[^,\s]+$
+                  type: string
+                maxItems: 32
+                type: array
+              vhost:
+                default: /
+                description: 'Vhost is the virtual host in the uri of the user''s
+                  Secret. It grants nothing: a Permission does that.'
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: a name on the broker is at most 255 bytes of UTF-8; shorten
+                    it
+                  rule: size(bytes(self)) <= 255
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Status is what the operator last saw.
+            properties:
+              applied:
+                description: Applied is the object that this resource made or adopted.
+                  An edit or a delete acts on it and on nothing else.
+                properties:
+                  broker:
+                    description: Broker is the Broker that has the object.
+                    properties:
+                      name:
+                        description: Name is the Broker's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Namespace is the Broker's namespace. It defaults
+                          to that of the resource.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  generation:
+                    description: Generation is the metadata.generation that asked
+                      for the object.
+                    format: int64
+                    type: integer
+                  object:
+                    description: Object is the object's name and properties. It never
+                      holds a password.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  since:
+                    description: Since is when this resource first made or adopted
+                      the object.
+                    format: date-time
+                    type: string
+                required:
+                - broker
+                - generation
+                - object
+                - since
+                type: object
+              binding:
+                description: Binding names the Secret for the application, with type,
+                  host, port, username, password, vhost and uri.
+                properties:
+                  name:
+                    description: Name is the object's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Conditions are Ready, Reconciling and Stalled. When Ready
+                  is false, its message says what is wrong and what to do.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the metadata.generation that the
+                  conditions describe, or -1 before the operator has seen the resource.
+                format: int64
+                type: integer
+              pending:
+                description: Pending is an object that this resource has asked the
+                  broker for, without yet knowing the outcome.
+                properties:
+                  broker:
+                    description: Broker is the Broker that has the object.
+                    properties:
+                      name:
+                        description: Name is the Broker's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Namespace is the Broker's namespace. It defaults
+                          to that of the resource.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  generation:
+                    description: Generation is the metadata.generation that asked
+                      for the object.
+                    format: int64
+                    type: integer
+                  object:
+                    description: Object is the object's name and properties. It never
+                      holds a password.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  since:
+                    description: Since is when this resource first made or adopted
+                      the object.
+                    format: date-time
+                    type: string
+                required:
+                - broker
+                - generation
+                - object
+                - since
+                type: object
+              username:
+                description: Username is the user's name on the broker.
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.brokerRef
+          message: brokerRef cannot change once applied; create another User and delete
+            this one
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef)
+            ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__)
+            ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__
+            : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__))
+            : !has(oldSelf.spec.brokerRef))'
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,11 @@
+# Whoever may view a namespace may view Warren's resources in it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: warren-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [warrenmq.io]
+    resources: [bindings, brokers, exchanges, permissions, policies, queues, users, vhosts]
+    verbs: [get, list, watch]

@@ -1,0 +1,17 @@
+{{- if .Values.broker.enabled }}
+{{- $spec := omit .Values.broker "enabled" "name" }}
+{{- if not $spec.external }}
+{{- with .Values.imagePullSecrets }}
+{{- $spec = merge $spec (dict "imagePullSecrets" .) }}
+{{- end }}
+{{- /* Naming the image here makes an upgrade a change to the Broker, which `helm upgrade --wait` waits for. */}}
+{{- $spec = merge $spec (dict "image" (include "warren.image" .) "imagePullPolicy" .Values.image.pullPolicy) }}
+{{- end }}
+apiVersion: warrenmq.io/v1beta1
+kind: Broker
+metadata:
+  name: {{ .Values.broker.name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "warren.labels" . | nindent 4 }}
+spec: {{- toYaml $spec | nindent 2 }}
+{{- end }}

@@ -1,0 +1,62 @@
+# One image holds the operator and the broker.
+image:
+  repository: warren
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Pins the image, as sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the operator's pods and, unless it sets its own, the Broker's: [{name: my-registry}]
+imagePullSecrets: []
+
+# The Broker that the chart makes in the release's namespace. Every key but `enabled` and `name` is a field of its
+# spec: see `kubectl explain brokers.warrenmq.io.spec`.
+broker:
+  enabled: true
+  name: warren
+  replicas: 1
+  # A label selector for the namespaces that may use it. {} admits all, and null only the release's.
+  allowedNamespaces: {}
+  # storage: {size: 50Gi, storageClassName: fast}
+  # resources: {requests: {cpu: "1", memory: 2Gi}, limits: {memory: 2Gi}}
+  # service: {type: LoadBalancer}
+  # tls: {secretName: warren-tls}
+  # external: {secretName: my-rabbitmq}
+
+# NAMESPACE/NAME of the Broker for resources with no brokerRef. Empty means the one above.
+defaultBroker: ""
+
+operator:
+  # One replica works, and any others stand by.
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+crds:
+  # Run a Job before each upgrade that brings the CRDs up to date.
+  upgrade: true
+
+rbac:
+  # Extend Kubernetes' view, edit and admin roles to Warren's resources.
+  userRoles: true
+
+# These need the Prometheus operator's CRDs.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    # Also scrape series for each queue.
+    perQueue: false
+  prometheusRule:
+    enabled: false
+    labels: {}

@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - service-account.yaml
+  - role.yaml
+  - leader-election-role.yaml
+  - view-role.yaml
+  - edit-role.yaml

@@ -1,0 +1,29 @@
+# Values that switch on every optional part of the chart, for `make lint`.
+image:
+  repository: registry.example.com:5000/warren
+  tag: "20260101"
+  digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
+  pullPolicy: Always
+imagePullSecrets: [{name: registry}]
+defaultBroker: messaging/shared
+broker:
+  name: payments
+  allowedNamespaces: {matchLabels: {team: payments}}
+  storage: {size: 50Gi, storageClassName: fast}
+  tls: {secretName: warren-tls, disableNonTLSListeners: true}
+operator:
+  replicas: 2
+  extraArgs: [--zap-log-level=debug]
+  podLabels: {team: platform}
+  podAnnotations: {example.com/note: "a: b"}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{key: dedicated, operator: Exists}]
+  affinity:
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: kubernetes.io/hostname
+          labelSelector: {matchLabels: {app.kubernetes.io/name: warren-operator}}
+  priorityClassName: system-cluster-critical
+monitoring:
+  serviceMonitor: {enabled: true, perQueue: true, labels: {release: prometheus}}
+  prometheusRule: {enabled: true, labels: {release: prometheus}}

@@ -1,0 +1,105 @@
+// Command client is the application of the end-to-end test. It runs in a pod, and connects to AMQP_URI.
+//
+//	client routes   checks where messages go in the topology of the samples
+//	client fill     leaves confirmed, numbered messages in a queue
+//	client drain    consumes them, and checks that each is there once and in order
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/test/samples"
+)
+
+const (
+	queue    = "tasks"
+	messages = 200
+)
+
+var commands = map[string]func(context.Context, *amqp.Channel) error{
+	"routes": func(ctx context.Context, channel *amqp.Channel) error { return samples.Check(ctx, channel, os.Stdout) },
+	"fill":   fill,
+	"drain":  drain,
+}
+
+func main() {
+	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
+		log.Fatal("usage: client routes|fill|drain")
+	}
+	if err := run(commands[os.Args[1]]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(command func(context.Context, *amqp.Channel) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
+	defer cancel()
+	connection, err := dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	channel, err := connection.Channel()
+	if err != nil {
+		return err
+	}
+	return command(ctx, channel)
+}
+
+// dial retries, because a Service reaches a pod a moment after the pod is ready.
+func dial(ctx context.Context) (*amqp.Connection, error) {
+	for {
+		connection, err := amqp.DialConfig(os.Getenv("AMQP_URI"), amqp.Config{Dial: amqp.DefaultDial(5 * time.Second)})
+		if err == nil || ctx.Err() != nil {
+			return connection, err
+		}
+		log.Print("connecting: ", err)
+		time.Sleep(time.Second)
+	}
+}
+
+func fill(ctx context.Context, channel *amqp.Channel) error {
+	if err := channel.Confirm(false); err != nil {
+		return err
+	}
+	for number := range messages {
+		if err := samples.Publish(ctx, channel, "", queue, amqp.Publishing{Body: []byte(strconv.Itoa(number))}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func drain(ctx context.Context, channel *amqp.Channel) error {
+	state, err := channel.QueueDeclarePassive(queue, true, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	if state.Messages != messages {
+		return fmt.Errorf("queue %s holds %d messages, want %d", queue, state.Messages, messages)
+	}
+	deliveries, err := channel.ConsumeWithContext(ctx, queue, "", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	for number := range messages {
+		delivery, open := <-deliveries
+		if !open {
+			return fmt.Errorf("the consumer ended after %d messages", number)
+		}
+		if string(delivery.Body) != strconv.Itoa(number) {
+			return fmt.Errorf("message %d has the body %q", number, delivery.Body)
+		}
+		if err := delivery.Ack(false); err != nil {
+			return err
+		}
+	}
+	return nil
+}

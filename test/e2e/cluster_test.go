@@ -1,0 +1,162 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	kubeContext = flag.String("context", "", "the kubeconfig context of a cluster that the test may change")
+	image       = flag.String("image", "", "Warren's image, as REPOSITORY:TAG")
+	clientImage = flag.String("client-image", "", "the image built from client/Dockerfile")
+)
+
+const (
+	root     = "../.."
+	patience = 3 * time.Minute
+	timeout  = "--timeout=3m"
+)
+
+// attempt runs kubectl or helm against the named cluster, and returns its standard output.
+func attempt(input, program string, args ...string) (string, error) {
+	contextFlag := map[string]string{"kubectl": "--context=", "helm": "--kube-context="}[program]
+	command := exec.Command(program, append([]string{contextFlag + *kubeContext}, args...)...)
+	var stderr bytes.Buffer
+	command.Stdin, command.Stderr = strings.NewReader(input), &stderr
+	out, err := command.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s%s", command, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+func run(t *testing.T, input, program string, args ...string) string {
+	t.Helper()
+	out, err := attempt(input, program, args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+func kubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	return run(t, "", "kubectl", args...)
+}
+
+func helm(t *testing.T, args ...string) string {
+	t.Helper()
+	return run(t, "", "helm", args...)
+}
+
+// await repeats a kubectl command until it prints one of the wanted texts, and returns that text.
+func await(t *testing.T, wanted []string, args ...string) string {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
+		out, err := attempt("", "kubectl", args...)
+		if err == nil && slices.Contains(wanted, out) {
+			return out
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("kubectl %s printed %q (error: %v), want one of %q", strings.Join(args, " "), out, err, wanted)
+		}
+	}
+}
+
+// awaitNone waits until a `kubectl get` finds nothing.
+func awaitNone(t *testing.T, args ...string) {
+	t.Helper()
+	await(t, []string{""}, append([]string{"get", "--output=name"}, args...)...)
+}
+
+// step runs a part of a story whose later parts depend on it.
+func step(t *testing.T, name string, part func(*testing.T)) {
+	t.Helper()
+	if !t.Run(name, part) {
+		t.FailNow()
+	}
+}
+
+// claimCluster refuses a cluster that has Warren or the test's namespaces, since the test ends by removing them.
+func claimCluster(t *testing.T) {
+	t.Helper()
+	if *kubeContext == "" || *clientImage == "" || !strings.Contains(*image, ":") {
+		t.Fatal("name the cluster and the images: make test-e2e KUBE_CONTEXT=kind-kind IMAGE=REPOSITORY:TAG")
+	}
+	found := kubectl(t, "get", "--ignore-not-found", "--output=name",
+		"crd/brokers.warrenmq.io", "namespace/"+system, "namespace/"+application)
+	if found != "" {
+		t.Fatalf("the test needs a cluster without Warren, and %s has:\n%s", *kubeContext, found)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			describeCluster(t)
+		}
+		removeWarren(t)
+	})
+	for _, namespace := range []string{system, application} {
+		kubectl(t, "create", "namespace", namespace)
+		kubectl(t, "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+	}
+}
+
+func describeCluster(t *testing.T) {
+	for _, args := range [][]string{
+		{"get", "warren", "--all-namespaces", "--output=wide"},
+		{"get", "pods,pvc,events", "--namespace", system},
+		{"logs", "--namespace", system, "--selector=app.kubernetes.io/name", "--prefix", "--tail=60"},
+	} {
+		out, err := attempt("", "kubectl", args...)
+		t.Logf("kubectl %s (error: %v)\n%s", strings.Join(args, " "), err, out)
+	}
+}
+
+// removeWarren works from any state that a failed test may leave, so what is already gone is no error.
+func removeWarren(t *testing.T) {
+	helm(t, "uninstall", release, "--namespace", system, "--ignore-not-found")
+	kubectl(t, "delete", "namespace", system, "--ignore-not-found", timeout)
+	if left, _ := attempt("", "kubectl", "get", "warren", "--namespace", application, "--output=json"); strings.Contains(left, "finalizers") {
+		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
+	}
+	kubectl(t, "delete", "namespace", application, "--ignore-not-found", timeout)
+	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
+}
+
+const clientPod = `
+apiVersion: v1
+kind: Pod
+metadata: {generateName: client-}
+spec:
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+  containers:
+    - name: client
+      image: %q
+      args: [%q]
+      env: [{name: AMQP_URI, valueFrom: {secretKeyRef: {name: %q, key: uri}}}]
+      securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+`
+
+// client runs a command of ./client in a pod, logged in with the Secret that the resource's status names.
+func client(t *testing.T, namespace, resource, command string) string {
+	t.Helper()
+	secret := kubectl(t, "get", resource, "--namespace", namespace, "--output=jsonpath={.status.binding.name}")
+	pod := run(t, fmt.Sprintf(clientPod, *clientImage, command, secret),
+		"kubectl", "create", "--namespace", namespace, "--filename=-", "--output=name")
+	phase := await(t, []string{"Succeeded", "Failed"}, "get", pod, "--namespace", namespace, "--output=jsonpath={.status.phase}")
+	log := kubectl(t, "logs", pod, "--namespace", namespace)
+	if phase == "Failed" {
+		t.Fatalf("client %s failed:\n%s", command, log)
+	}
+	kubectl(t, "delete", pod, "--namespace", namespace, "--wait=false")
+	return log
+}

@@ -1,0 +1,109 @@
+//go:build e2e
+
+// Package e2e installs Warren on a real cluster and uses it as a team would. Run it with `make test-e2e`.
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+const (
+	release     = "warren"
+	system      = "warren-system"
+	application = "warren-e2e"
+
+	operator  = "deployment/warren-operator"
+	broker    = "brokers.warrenmq.io/warren"
+	brokerPod = "pod/warren-0"
+	user      = "users.warrenmq.io/sample-app"
+	samples   = root + "/config/samples"
+)
+
+func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
+	claimCluster(t)
+
+	step(t, "install waits for a ready broker", func(t *testing.T) {
+		chart(t, "install")
+		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", "--timeout=0")
+	})
+	step(t, "samples become ready and route", applySamplesAndRoute)
+
+	step(t, "broker keeps topology and messages when its pod is deleted", func(t *testing.T) {
+		client(t, application, user, "fill")
+		// With the operator stopped, nothing can put back what the broker has forgotten.
+		kubectl(t, "scale", operator, "--namespace", system, "--replicas=0")
+		awaitNone(t, "pods", "--namespace", system, "--selector=app.kubernetes.io/name=warren-operator")
+		kubectl(t, "delete", brokerPod, "--namespace", system, timeout)
+		client(t, application, user, "drain")
+		client(t, application, user, "routes")
+		kubectl(t, "scale", operator, "--namespace", system, "--replicas=1")
+	})
+
+	step(t, "upgrade updates the CRDs and rolls the broker", func(t *testing.T) {
+		client(t, application, user, "fill")
+		// An older release: one CRD lacks a field.
+		const crd, field = "crd/queues.warrenmq.io", "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deleteIfUnused"
+		kubectl(t, "patch", crd, "--type=json", `--patch=[{"op": "remove", "path": "`+field+`"}]`)
+
+		chart(t, "upgrade", "--set=broker.resources.requests.cpu=77m")
+
+		if !strings.Contains(kubectl(t, "get", crd, "--output=json"), `"deleteIfUnused"`) {
+			t.Error("the upgrade left the old CRD in place")
+		}
+		awaitNone(t, "clusterrole/warren-upgrade-crds", "--ignore-not-found")
+		cpu := kubectl(t, "get", brokerPod, "--namespace", system, "--output=jsonpath={.spec.containers[0].resources.requests.cpu}")
+		if cpu != "77m" {
+			t.Errorf("the upgrade has returned, and the broker's pod requests %q of CPU, want 77m", cpu)
+		}
+		client(t, application, user, "drain")
+	})
+
+	step(t, "uninstall keeps the volume", func(t *testing.T) {
+		client(t, application, user, "fill")
+		helm(t, "uninstall", release, "--namespace", system, "--wait", timeout)
+		awaitNone(t, "pods,statefulsets,services", "--namespace", system)
+		claims := kubectl(t, "get", "pvc", "--namespace", system, "--output=jsonpath={.items[*]['status.phase', 'metadata.deletionTimestamp']}")
+		if claims != "Bound" {
+			t.Fatalf("the volume claims are %q, want one that is Bound and not being deleted", claims)
+		}
+	})
+
+	step(t, "reinstall finds the messages and logs in", func(t *testing.T) {
+		chart(t, "install")
+		client(t, system, broker, "drain")
+		awaitSamples(t)
+		client(t, application, user, "routes")
+	})
+	step(t, "samples can be deleted", deleteSamples)
+}
+
+// chart installs or upgrades the release, and waits for it.
+func chart(t *testing.T, verb string, args ...string) {
+	t.Helper()
+	repository, tag := splitImage()
+	helm(t, append([]string{
+		verb, release, root + "/charts/warren", "--namespace", system, "--wait", timeout,
+		"--set-string=image.repository=" + repository, "--set-string=image.tag=" + tag,
+	}, args...)...)
+}
+
+func splitImage() (repository, tag string) {
+	colon := strings.LastIndex(*image, ":")
+	return (*image)[:colon], (*image)[colon+1:]
+}
+
+func applySamplesAndRoute(t *testing.T) {
+	kubectl(t, "apply", "--namespace", application, "--filename", samples)
+	awaitSamples(t)
+	t.Log("\n" + client(t, application, user, "routes"))
+}
+
+func awaitSamples(t *testing.T) {
+	t.Helper()
+	kubectl(t, "wait", "--namespace", application, "--filename", samples, "--for=condition=Ready", timeout)
+}
+
+func deleteSamples(t *testing.T) {
+	kubectl(t, "delete", "--namespace", application, "--filename", samples, timeout)
+}

@@ -1,0 +1,38 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestKustomizeInstallRoutes(t *testing.T) {
+	claimCluster(t)
+
+	step(t, "install gives a ready broker", func(t *testing.T) {
+		kubectl(t, "apply", "--server-side", "--kustomize", overlay(t))
+		kubectl(t, "wait", "--kustomize", root+"/config/crd", "--for=condition=Established", timeout)
+		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/broker")
+		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", timeout)
+	})
+	step(t, "samples become ready and route", applySamplesAndRoute)
+	step(t, "samples can be deleted", deleteSamples)
+}
+
+// overlay writes the kustomization with which a user chooses the image, and returns its folder.
+func overlay(t *testing.T) string {
+	t.Helper()
+	folder := t.TempDir()
+	if err := os.CopyFS(filepath.Join(folder, "config"), os.DirFS(root+"/config")); err != nil {
+		t.Fatal(err)
+	}
+	repository, tag := splitImage()
+	text := fmt.Sprintf("resources: [config/default]\nimages: [{name: warren, newName: %q, newTag: %q}]\n", repository, tag)
+	if err := os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
