@@ -1,0 +1,255 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+)
+
+// snapshot is the store's state just after one batch. Its stored form is the manifest.
+type snapshot struct {
+	index       Index
+	term        uint64
+	lastQueueID uint64
+	lastBacklog uint64
+	// logFirst is the first batch that the log still has. The live messages of earlier ones are in backlogs.
+	logFirst Index
+	backlogs map[uint64]int64
+	catalog  map[string][]byte
+	queues   []queueSnapshot
+	lanes    []laneSnapshot // by queue
+}
+
+type queueSnapshot struct {
+	id         uint64
+	definition []byte
+}
+
+type laneSnapshot struct {
+	lane *Lane
+	progress
+	extents []extent
+	// leaving are the live messages in the segments that are about to go.
+	leaving []numberedEntry
+}
+
+// takeSnapshot ends the open batch and copies the state, with the messages before a position as
+// leaving. It holds up every Tx, so it does no more than copy.
+func (s *Store) takeSnapshot(leaveBefore position) *snapshot {
+	s.gate.Lock()
+	s.mu.Lock()
+	s.seal()
+	snap := &snapshot{
+		index:       s.open.index - 1,
+		term:        s.term,
+		lastQueueID: s.lastQueueID,
+		backlogs:    s.backlogs,
+		catalog:     maps.Clone(s.catalog),
+		queues:      make([]queueSnapshot, 0, len(s.queues)),
+	}
+	for _, q := range s.queues {
+		snap.queues = append(snap.queues, queueSnapshot{q.id, q.definition})
+		for _, l := range q.lanes {
+			if l.live.next > 1 {
+				snap.lanes = append(snap.lanes, l.snapshot(leaveBefore))
+			}
+		}
+	}
+	s.freedBytes = 0
+	s.mu.Unlock()
+	s.gate.Unlock()
+	slices.SortFunc(snap.lanes, func(a, b laneSnapshot) int { return cmp.Compare(a.lane.queue.id, b.lane.queue.id) })
+	return snap
+}
+
+func (l *Lane) snapshot(leaveBefore position) laneSnapshot {
+	seqs := span{l.inLog.first, l.inLog.seqAt(leaveBefore)}
+	leaving := l.inLog.pick(make([]numberedEntry, 0, l.live.count(seqs)), &l.live, seqs, math.MaxInt)
+	return laneSnapshot{l, l.clone(), l.extents, leaving}
+}
+
+// writeManifest replaces the manifest and gives its size. Everything else depends on this one
+// file, so it holds its content twice, and a repair can use either copy.
+func (s *Store) writeManifest(snap *snapshot) (int64, error) {
+	header, frame := fileHeader{number: uint64(snap.index)}.encode(), snap.encode(beginFrame(nil))
+	endFrame(frame)
+	size := int64(len(header) + 2*len(frame))
+	return size, s.reserve.spendOn(size, func() error { return s.folder.replace(manifestName, header, frame, frame) })
+}
+
+func (snap *snapshot) encode(out []byte) []byte {
+	out = appendNumbers(out, uint64(snap.index), snap.term, snap.lastQueueID, snap.lastBacklog, uint64(snap.logFirst))
+	out = appendNumbers(out, uint64(len(snap.backlogs)))
+	for number, size := range snap.backlogs {
+		out = appendNumbers(out, number, uint64(size))
+	}
+	out = appendNumbers(out, uint64(len(snap.catalog)))
+	for key, value := range snap.catalog {
+		out = appendBytes(appendBytes(out, key), value)
+	}
+	out = appendNumbers(out, uint64(len(snap.queues)))
+	for _, q := range snap.queues {
+		out = appendDefinition(appendNumbers(out, q.id), q.definition)
+	}
+	out = appendNumbers(out, uint64(len(snap.lanes)))
+	for i := range snap.lanes {
+		out = snap.lanes[i].encode(out)
+	}
+	return out
+}
+
+func (l *laneSnapshot) encode(out []byte) []byte {
+	out = appendNumbers(appendLane(out, l.lane), l.live.first, l.live.next, l.delivered, l.staleBelow)
+	out = appendNumbers(appendTally(out, l.tally), uint64(len(l.live.holes)))
+	end := l.live.first
+	for _, hole := range l.live.holes {
+		out, end = appendNumbers(out, hole.from-end, hole.to-hole.from), hole.to
+	}
+	out = appendNumbers(out, uint64(len(l.returns)))
+	for seq, n := range l.returns {
+		out = appendNumbers(out, seq, uint64(n))
+	}
+	out, end = appendNumbers(out, uint64(len(l.extents))), 0
+	for _, e := range l.extents {
+		out = appendNumbers(out, e.seqs.from-end, e.seqs.to-e.seqs.from, e.file, uint64(e.offset),
+			uint64(e.size), uint64(e.tableSize), uint64(e.messages), uint64(e.transient), uint64(e.stale))
+		end = e.seqs.to
+	}
+	return out
+}
+
+// logBounds is what a manifest says of the log: it begins with first, and reaches at least known.
+type logBounds struct{ first, known Index }
+
+// loadManifest puts the manifest's state into an empty store.
+func (s *Store) loadManifest(salvage *salvage) (logBounds, error) {
+	data, err := s.folder.readFile(manifestName)
+	if err != nil {
+		return logBounds{}, err
+	}
+	if _, err := s.folder.parseHeader(manifestName, data); salvage.excuse(err) != nil {
+		return logBounds{}, err
+	}
+	copies := data[min(fileHeaderSize, len(data)):]
+	content, second := splitFrame(copies)
+	if content == nil || !bytes.Equal(second, copies[:len(copies)-len(second)]) {
+		damage := s.folder.damage(manifestName, "it fails its checksum")
+		if content == nil {
+			content, _ = splitFrame(copies[len(copies)/2:])
+		}
+		if salvage.excuse(damage) != nil || content == nil {
+			return logBounds{}, damage
+		}
+	}
+	d := &decoder{data: content}
+	bounds := s.decodeManifest(d)
+	if d.bad || d.more() {
+		return logBounds{}, s.folder.damage(manifestName, "it is malformed")
+	}
+	s.manifestBytes = int64(len(data))
+	return bounds, nil
+}
+
+func (s *Store) decodeManifest(d *decoder) (bounds logBounds) {
+	bounds.known, s.term = Index(d.number()), d.number()
+	s.lastQueueID, s.compactor.lastBacklog, bounds.first = d.number(), d.number(), Index(d.number())
+	backlogs := map[uint64]int64{}
+	for range d.count() {
+		number := d.number()
+		backlogs[number] = int64(d.number())
+	}
+	s.setBacklogs(backlogs)
+	for range d.count() {
+		s.put(string(d.bytes()), d.bytes())
+	}
+	for range d.count() {
+		s.createQueue(d.number(), d.definition())
+	}
+	for range d.count() {
+		q := s.queues[d.number()]
+		if q == nil {
+			d.fail()
+			break
+		}
+		q.Lane(uint8(d.number())).decode(d)
+	}
+	if bounds.first == 0 {
+		d.fail()
+	}
+	return bounds
+}
+
+func (l *Lane) decode(d *decoder) {
+	l.live = liveSet{first: d.number(), next: d.number()}
+	l.delivered, l.staleBelow, l.tally = d.number(), d.number(), d.tally()
+	if l.live.first == 0 || l.live.first > l.live.next {
+		d.fail()
+	}
+	end := l.live.first
+	for range d.count() {
+		hole := d.spanAfter(end, l.live.next)
+		l.live.remove(hole)
+		end = hole.to
+	}
+	for range d.count() {
+		l.setReturns(d.number(), uint32(d.number()))
+	}
+	end, l.extents = 0, make([]extent, d.count())
+	for i := range l.extents {
+		e := extent{seqs: d.spanAfter(end, l.live.next), file: d.number(), offset: int64(d.number())}
+		for _, field := range []*uint32{&e.size, &e.tableSize, &e.messages, &e.transient, &e.stale} {
+			*field = uint32(d.number())
+		}
+		if e.offset < 0 || e.offset > l.queue.store.backlogs[e.file]-int64(e.size)-int64(e.tableSize) {
+			d.fail()
+		}
+		l.extents[i], end = e, e.seqs.to
+	}
+}
+
+// spanAfter reads a span that lies between two seqs, as its distance from the lower and its length.
+func (d *decoder) spanAfter(low, high uint64) span {
+	from := low + d.number()
+	to := from + d.number()
+	if from < low || to <= from || to > high {
+		d.fail()
+	}
+	return span{from, to}
+}
+
+// setBacklogs needs mu.
+func (s *Store) setBacklogs(sizes map[uint64]int64) {
+	s.backlogs, s.backlogBytes = sizes, 0
+	for _, size := range sizes {
+		s.backlogBytes += size
+	}
+}
+
+// checkBacklog makes sure that a backlog file is there, and whole. Its messages are checked as they are read.
+func (s *Store) checkBacklog(number uint64) (err error) {
+	name := backlogName(number)
+	file, err := s.folder.openExpected(name)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	size, err := file.Size()
+	if err != nil {
+		return err
+	}
+	if size != s.backlogs[number] || size < fileHeaderSize {
+		return s.folder.damage(name, "it has %d bytes, and should have %d", size, s.backlogs[number])
+	}
+	data := make([]byte, fileHeaderSize)
+	if _, err := file.ReadAt(data, 0); err != nil {
+		return err
+	}
+	header, err := s.folder.parseHeader(name, data)
+	if err == nil && header.number != number {
+		return s.folder.damage(name, "it holds another file's content")
+	}
+	return err
+}

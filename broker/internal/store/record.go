@@ -1,0 +1,210 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// recordKind is the first byte of a record, which is a frame in a batch.
+type recordKind byte
+
+const (
+	recordPut recordKind = 1 + iota
+	recordDelete
+	recordCreateQueue
+	recordDefineQueue
+	recordDeleteQueue
+	recordMessage
+	recordPlaces // of the message record just before it
+	recordRemove
+	recordReturns
+	recordDelivered
+	recordRestart
+)
+
+var errMalformed = errors.New("a record is malformed")
+
+func appendLane(out []byte, l *Lane) []byte {
+	return appendNumbers(out, l.queue.id, uint64(l.priority))
+}
+
+// The changes that records stand for. A Tx and an applier both make them through these methods
+// and those of Lane.
+
+func (s *Store) put(key string, value []byte) { s.catalog[key] = bytes.Clone(value) }
+
+func (s *Store) createQueue(id uint64, definition []byte) *Queue {
+	q := &Queue{store: s, id: id, definition: bytes.Clone(definition)}
+	s.queues[id] = q
+	s.lastQueueID = max(s.lastQueueID, id)
+	return q
+}
+
+func (s *Store) deleteQueue(q *Queue) {
+	delete(s.queues, q.id)
+	q.deleted = true
+	for _, l := range q.lanes {
+		s.noteFreed(l.tally)
+		l.remove(span{0, l.live.next}, l.tally)
+	}
+}
+
+// restart ends what does not outlive a process: temporary queues and transient messages.
+func (s *Store) restart(crashed bool) {
+	for _, q := range s.queues {
+		if q.definition == nil {
+			s.deleteQueue(q)
+		}
+		for _, l := range q.lanes {
+			l.restart(crashed)
+		}
+	}
+}
+
+// applier makes the changes of batches that it reads, in a store that nobody else is using.
+// It reads no clock and decides nothing: the same batches always give the same state.
+type applier struct {
+	store *Store
+	// known says that the manifest already has this batch's changes, so that only the whereabouts
+	// of its messages are news.
+	known bool
+	// salvage is set in a repair, where records may be missing.
+	salvage *salvage
+
+	message  logEntry // the record before this one, if that was a message
+	bodySize int
+	places   int // applied so far
+}
+
+// applyBatch applies the records of a batch, the first of which is at a position.
+func (a *applier) applyBatch(records []byte, at position) error {
+	for len(records) > 0 {
+		record, rest := splitFrame(records)
+		size := len(records) - len(rest)
+		if err := a.apply(record, logEntry{at: at, size: uint32(size)}); err != nil {
+			if a.salvage == nil {
+				return err
+			}
+			a.salvage.lostRecord(err)
+		}
+		records, at = rest, at+position(size)
+	}
+	return nil
+}
+
+func (a *applier) apply(record []byte, where logEntry) error {
+	message := a.message
+	a.message = logEntry{}
+	if record == nil {
+		return errors.New("a record fails its checksum")
+	}
+	var err error
+	d := &decoder{data: record[1:]}
+	switch kind := recordKind(record[0]); {
+	case kind == recordMessage:
+		a.message, a.bodySize = where, d.bodySize()
+	case kind == recordPlaces:
+		err = a.applyPlaces(d, message)
+	case a.known:
+		return nil
+	default:
+		err = a.applyChange(kind, d)
+	}
+	if err == nil && (d.bad || d.more()) {
+		return errMalformed
+	}
+	return err
+}
+
+func (a *applier) applyChange(kind recordKind, d *decoder) error {
+	s := a.store
+	switch kind {
+	case recordPut:
+		s.put(string(d.bytes()), d.bytes())
+	case recordDelete:
+		delete(s.catalog, string(d.bytes()))
+	case recordCreateQueue:
+		id := d.number()
+		if id <= s.lastQueueID {
+			return fmt.Errorf("queue %d is created twice", id)
+		}
+		s.createQueue(id, d.definition())
+	case recordRestart:
+		s.restart(d.flag())
+	case recordDefineQueue, recordDeleteQueue, recordRemove, recordReturns, recordDelivered:
+		q, err := a.queue(d.number())
+		if err != nil {
+			return err
+		}
+		a.applyToQueue(kind, q, d)
+	default:
+		return fmt.Errorf("a record has the unknown kind %d", kind)
+	}
+	return nil
+}
+
+func (a *applier) applyToQueue(kind recordKind, q *Queue, d *decoder) {
+	switch kind {
+	case recordDefineQueue:
+		q.definition = bytes.Clone(d.definition())
+	case recordDeleteQueue:
+		a.store.deleteQueue(q)
+	case recordRemove:
+		lane, from := q.Lane(uint8(d.number())), d.number()
+		lane.remove(span{from, from + d.number()}, d.tally())
+	case recordReturns:
+		q.Lane(uint8(d.number())).setReturns(d.number(), uint32(d.number()))
+	case recordDelivered:
+		q.Lane(uint8(d.number())).markDelivered(d.number())
+	}
+}
+
+func (a *applier) queue(id uint64) (*Queue, error) {
+	if q := a.store.queues[id]; q != nil {
+		return q, nil
+	}
+	if a.salvage != nil {
+		// The id stays taken, though the record that took it is lost.
+		a.salvage.lastQueueID = max(a.salvage.lastQueueID, id)
+	}
+	return nil, fmt.Errorf("a record is for queue %d, whose definition is missing", id)
+}
+
+func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
+	if entry.size == 0 && a.salvage == nil {
+		return errMalformed
+	}
+	for d.more() {
+		id, priority, seq := d.number(), uint8(d.number()), d.number()
+		entry.expires, entry.transient = int64(d.number()), d.flag()
+		a.places++
+		if d.bad || a.known && a.store.queues[id] == nil {
+			continue
+		}
+		q, placeErr := a.queue(id)
+		if placeErr == nil {
+			placeErr = a.place(q.Lane(priority), seq, entry)
+		}
+		if placeErr != nil {
+			err = placeErr
+		}
+	}
+	return err
+}
+
+func (a *applier) place(l *Lane, seq uint64, entry logEntry) error {
+	if a.salvage != nil {
+		a.salvage.bridgeGap(l, seq, a.known)
+	}
+	switch {
+	case !a.known && seq == l.live.next:
+		l.add(entry, a.bodySize)
+	case a.known && seq < l.live.first:
+	case a.known && seq < l.live.next && (len(l.inLog.held()) == 0 || seq == l.inLog.end()):
+		l.inLog.add(seq, entry)
+	default:
+		return fmt.Errorf("message %d of queue %d is out of order", seq, l.queue.id)
+	}
+	return nil
+}
