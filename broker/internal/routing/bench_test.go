@@ -53,13 +53,18 @@ func (w workload) build(n int) (topology, *testExchange) {
 	return r, e
 }
 
-// messages has one for each binding, in a scattered order.
-func (w workload) messages(n int) []*Input {
-	inputs := make([]*Input, max(n, 1000))
-	for i := range inputs {
-		inputs[i] = w.message(i * 7919 % n)
+// traffic has a message for each binding, in a scattered order.
+func (w workload) traffic(n int) (stream []byte) {
+	for i := range max(n, 1000) {
+		stream = appendMessage(stream, w.message(i*7919%n))
 	}
-	return inputs
+	return stream
+}
+
+// appendMessage packs messages as a read buffer would, so that a benchmark's cache misses are the router's.
+func appendMessage(stream []byte, in *Input) []byte {
+	key, headers := in.routingKey(), in.headers()
+	return append(append(append(stream, byte(len(key)), byte(len(headers))), key...), headers...)
 }
 
 func TestRoutingAllocatesNothing(t *testing.T) {
@@ -86,7 +91,7 @@ func BenchmarkRoute(b *testing.B) {
 		for _, n := range w.sizes {
 			b.Run(fmt.Sprintf("%s/%d", w.name, n), func(b *testing.B) {
 				r, e := w.build(n)
-				benchmarkRoute(b, r, e, w.messages(n))
+				benchmarkRoute(b, r, e, w.traffic(n))
 			})
 		}
 	}
@@ -104,19 +109,24 @@ func BenchmarkHops(b *testing.B) {
 				last = next
 			}
 			r.bind(last, "q", "orders", nil)
-			benchmarkRoute(b, r, first, []*Input{keyed("orders")})
+			benchmarkRoute(b, r, first, appendMessage(nil, keyed("orders")))
 		})
 	}
 }
 
-func benchmarkRoute(b *testing.B, r topology, from *testExchange, inputs []*Input) {
+func benchmarkRoute(b *testing.B, r topology, from *testExchange, stream []byte) {
 	var queues []string
+	var rest []byte
+	in := withHeaders(keyed(""), nil)
 	runtime.GC()
-	for i := 0; b.Loop(); i++ {
-		if i == len(inputs) {
-			i = 0
+	for b.Loop() {
+		if len(rest) == 0 {
+			rest = stream
 		}
-		if queues = r.Route(from, inputs[i], queues[:0]); len(queues) == 0 {
+		keyEnd := 2 + int(rest[0])
+		end := keyEnd + int(rest[1])
+		in.Keys[0], in.Properties.Headers, rest = rest[2:keyEnd], rest[keyEnd:end], rest[end:]
+		if queues = r.Route(from, in, queues[:0]); len(queues) == 0 {
 			b.Fatal("a message reached no queue")
 		}
 	}
