@@ -12,7 +12,7 @@ func TestTheLikelyKeyOfAMisspeltOne(t *testing.T) {
 		"messageTTL":             MessageTTL,
 		"X_MESSAGE_TTL":          MessageTTL,
 		"x-ttl":                  MessageTTL,
-		"x-max-lenght":           MaxLength,
+		"x-max-legnth":           MaxLength,
 		"x-max-length-byte":      MaxLengthBytes,
 		"x-deadletter-exchagne":  DeadLetterExchange,
 		"x-alternate-exchange":   AlternateExchange,
@@ -37,7 +37,7 @@ func TestTheLikelyKeyOfAMisspeltOne(t *testing.T) {
 
 func FuzzKeysAndValues(f *testing.F) {
 	f.Add(MessageTTL, "30s", int64(-1))
-	f.Add("max-lenght", "7", int64(256))
+	f.Add("max-legnth", "7", int64(256))
 	f.Add(MaxPriority, "", int64(256))
 	f.Fuzz(func(t *testing.T, key, text string, number int64) {
 		if likely, ok := LikelyKey(key); ok && (likely == key || !slices.Contains(knownKeys, likely)) {

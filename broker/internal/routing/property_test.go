@@ -195,7 +195,7 @@ func checkNothingIsLeft(t *rapid.T, r topology) {
 		if e.HasOutgoing() ||
 			(e.direct != nil && !e.direct.byKey.empty()) ||
 			(e.topic != nil && !e.topic.root.unused()) ||
-			(e.headers != nil && !(e.headers.names.empty() && e.headers.root.children.empty() && e.headers.anyLinks.empty())) ||
+			(e.headers != nil && (!e.headers.names.empty() || !e.headers.root.children.empty() || !e.headers.anyLinks.empty())) ||
 			(e.hash != nil && len(e.hash.shares)+len(e.hash.positions) > 0) {
 			t.Fatalf("the %s exchange %q still holds memory for bindings that are gone", e.Type, e.Name)
 		}
