@@ -41,6 +41,14 @@ func (r RabbitMQ) script() string {
 	return filepath.Join(r.prefix, "lib/rabbitmq/sbin/rabbitmq-server")
 }
 
+// booted waits for the plugins and the TLS listener, which start after the first listener has opened.
+func (RabbitMQ) booted(s *Server) error {
+	if !strings.Contains(s.Log(), "completed with") {
+		return errors.New("its log does not say that the start completed")
+	}
+	return nil
+}
+
 func (r RabbitMQ) launch(s *Server) error {
 	port := func(listener string) string { return strings.TrimPrefix(s.Addr(listener), "127.0.0.1:") }
 	settings := []string{

@@ -30,6 +30,8 @@ type Launcher interface {
 	Name() string
 	// launch starts the processes that a server needs; the broker is the last.
 	launch(s *Server) error
+	// booted returns nil once a broker that takes connections has nothing more to start.
+	booted(s *Server) error
 }
 
 // Options are the departures from a broker's defaults.
@@ -72,18 +74,32 @@ func Start(ctx context.Context, l Launcher, parent string, options Options) (*Se
 }
 
 func (s *Server) start() error {
+	if err := os.WriteFile(s.path(logFile), nil, 0o600); err != nil {
+		return err
+	}
 	began := time.Now()
 	if err := s.launcher.launch(s); err != nil {
 		return err
 	}
-	for {
+	err := s.poll(began, func() error {
 		conn, err := s.Connect(false)
-		if err == nil {
-			s.StartTime = time.Since(began)
-			return conn.Close()
+		if err != nil {
+			return err
 		}
+		s.StartTime = time.Since(began)
+		return conn.Close()
+	})
+	if err != nil {
+		return err
+	}
+	return s.poll(began, func() error { return s.launcher.booted(s) })
+}
+
+// poll repeats a check until it passes, at intervals of about a hundredth of the time so far.
+func (s *Server) poll(began time.Time, check func() error) error {
+	for err := check(); err != nil; err = check() {
 		if time.Since(began) > startTimeout {
-			return fmt.Errorf("no connection within %v: %w", startTimeout, err)
+			return fmt.Errorf("not ready within %v: %w", startTimeout, err)
 		}
 		select {
 		case <-s.broker().exited:
@@ -91,6 +107,7 @@ func (s *Server) start() error {
 		case <-time.After(time.Millisecond + time.Since(began)/100):
 		}
 	}
+	return nil
 }
 
 // Restart ends the broker with the signal, and starts it on the same data and addresses.
@@ -138,7 +155,7 @@ func (s *Server) Log() string {
 	if err != nil {
 		return err.Error()
 	}
-	return string(log[max(len(log)-4000, 0):])
+	return string(log[max(len(log)-2000, 0):])
 }
 
 func (s *Server) broker() *process { return s.processes[len(s.processes)-1] }

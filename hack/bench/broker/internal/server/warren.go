@@ -27,6 +27,8 @@ func BuildWarren(ctx context.Context, dir string) (string, error) {
 // Name is "warren".
 func (Warren) Name() string { return "warren" }
 
+func (Warren) booted(*Server) error { return nil }
+
 func (w Warren) launch(s *Server) error {
 	args := []string{"--data-dir", s.path(dataDir)}
 	listeners := []string{"amqp", "http", "metrics", "mqtt", "stomp"}
