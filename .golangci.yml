@@ -42,7 +42,7 @@ linters:
           list-mode: lax
           files:
             - ${config-path}/api/**
-            - ${config-path}/broker/internal/message/**
+            - ${config-path}/broker/internal/{deque,message}/**
             - ${config-path}/config/**
             - ${config-path}/internal/arguments/**
             - "!$test"
@@ -88,8 +88,16 @@ linters:
           allow:
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/deque
+            - github.com/warrenmq/warren/broker/internal/transport
             - github.com/warrenmq/warren/broker/internal/amqp/
             - github.com/warrenmq/warren/broker/internal/amqp1/
+          deny: *own-packages
+        transport:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/transport/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/engine
           deny: *own-packages
         management:
           list-mode: lax
@@ -103,7 +111,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/broker/internal/engine/**", "!$test"]
           allow:
-            - github.com/warrenmq/warren/broker/internal/engine/
+            - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/routing
             - github.com/warrenmq/warren/broker/internal/store

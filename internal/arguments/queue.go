@@ -31,6 +31,8 @@ const (
 	MaxMilliseconds = 10 * 365 * 24 * 60 * 60 * 1000
 )
 
+const atLeastOnce = "at-least-once"
+
 // Queue is how a queue behaves.
 type Queue struct {
 	Type string
@@ -42,6 +44,8 @@ type Queue struct {
 	DeadLetterExchange, DeadLetterRoutingKey *string
 	MaxPriority                              uint8
 	SingleActiveConsumer                     bool
+	// DeadLetterAtLeastOnce keeps a dead letter in its quorum queue until another queue has taken it.
+	DeadLetterAtLeastOnce bool
 }
 
 type queueRule struct {
@@ -65,7 +69,7 @@ var queueRules = map[string]queueRule{
 	Overflow:             {check: oneOf(DropHead, RejectPublish, RejectPublishDLX), editable: true},
 	DeadLetterExchange:   {check: name, editable: true},
 	DeadLetterRoutingKey: {check: name, editable: true},
-	DeadLetterStrategy:   {check: oneOf("at-most-once", "at-least-once"), only: Quorum, editable: true},
+	DeadLetterStrategy:   {check: oneOf("at-most-once", atLeastOnce), only: Quorum, editable: true},
 	DeliveryLimit:        {check: anyInteger, only: Quorum, editable: true},
 	MaxPriority:          {check: between(0, math.MaxUint8), only: Classic},
 	SingleActiveConsumer: {check: boolean},
@@ -140,6 +144,9 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 		q.DeliveryLimit = deliveryLimit(both(DeliveryLimit))
 	}
 	q.Overflow = *firstText(overflow, otherOverflow, DropHead)
+	// As in RabbitMQ, a queue that may drop its head cannot promise this.
+	strategy := firstText(both(DeadLetterStrategy))
+	q.DeadLetterAtLeastOnce = strategy != nil && *strategy == atLeastOnce && q.Overflow != DropHead
 	if n, ok := args[MaxPriority].(int64); ok {
 		q.MaxPriority = uint8(n)
 	}

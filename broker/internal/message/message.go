@@ -2,7 +2,9 @@
 // brought it, and the field tables that its headers and all arguments are written in.
 package message
 
-import "slices"
+// MaxBorrowedBody is the largest body that may lie in a reused buffer. A larger one is always in
+// memory of its own, and so is shared instead of copied.
+const MaxBorrowedBody = 128 << 10
 
 // Message is immutable once published. Its slices may point into a connection's read buffer, so
 // whoever keeps one past the call that handed it over keeps a Clone.
@@ -18,19 +20,27 @@ type Message struct {
 
 // Clone copies the message into memory of its own.
 func (m *Message) Clone() *Message {
-	data := slices.Grow([]byte(nil), len(m.RoutingKey)+len(m.Properties)+len(m.Notes)+len(m.Body))
+	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Notes), len(m.Body) > MaxBorrowedBody
+	if !shared {
+		size += len(m.Body)
+	}
+	data := make([]byte, 0, size)
 	keep := func(part []byte) []byte {
 		start := len(data)
 		data = append(data, part...)
 		return data[start:len(data):len(data)]
 	}
-	return &Message{
+	clone := &Message{
 		Exchange:   m.Exchange,
 		RoutingKey: keep(m.RoutingKey),
 		Properties: keep(m.Properties),
 		Notes:      keep(m.Notes),
-		Body:       keep(m.Body),
+		Body:       m.Body,
 	}
+	if !shared {
+		clone.Body = keep(m.Body)
+	}
+	return clone
 }
 
 // Size is the number of bytes in all of the message's parts.

@@ -1,0 +1,174 @@
+package amqp
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+type stage uint8
+
+const (
+	awaitingMethod stage = iota
+	awaitingHeader
+	awaitingBody
+)
+
+// incoming is a message whose frames are arriving. It points into the inbox until it is detached.
+type incoming struct {
+	engine.Publication
+	stage    stage
+	bodySize int
+	// keyBorrowed and propertiesBorrowed say what still points into the inbox.
+	keyBorrowed, propertiesBorrowed bool
+}
+
+func (in *incoming) detach() {
+	m := &in.Message
+	if in.stage == awaitingMethod {
+		*m = message.Message{Exchange: m.Exchange}
+		return
+	}
+	if in.keyBorrowed {
+		m.RoutingKey = slices.Clone(m.RoutingKey)
+	}
+	if in.propertiesBorrowed {
+		m.Properties = slices.Clone(m.Properties)
+	}
+	in.keyBorrowed, in.propertiesBorrowed = false, false
+}
+
+func (ch *channel) beginPublish(d *decoder) error {
+	d.skipTicket()
+	exchange, key, flags := d.shortBytes(), d.shortBytes(), d.bits()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	if flags.has(1) {
+		return fault(notImplemented, "immediate=true")
+	}
+	if len(ch.conn.pending.publishes) == 0 {
+		if err := ch.conn.waitOutAlarm(); err != nil {
+			return err
+		}
+	}
+	in := &ch.incoming
+	// A channel mostly keeps to one exchange, whose name is then allocated once.
+	if in.Message.Exchange != string(exchange) {
+		in.Message.Exchange = string(exchange)
+	}
+	in.Message.RoutingKey, in.Message.Body, in.Mandatory = key, nil, flags.has(0)
+	in.stage, in.keyBorrowed = awaitingHeader, true
+	return nil
+}
+
+func (c *connection) waitOutAlarm() error {
+	alarm := c.Engine.Alarm()
+	if alarm == nil {
+		return nil
+	}
+	if c.hearsBlocked {
+		c.send(0, connectionBlocked, fields{}.text(alarm.Reason()))
+	}
+	err := c.socket.WaitOut(alarm)
+	if err == nil && c.hearsBlocked {
+		c.send(0, connectionUnblocked, nil)
+	}
+	return err
+}
+
+func (ch *channel) handleContent(f *frame) (err error) {
+	in := &ch.incoming
+	switch {
+	case f.kind == frameHeader && in.stage == awaitingHeader:
+		err = ch.readHeader(f.payload)
+	case f.kind == frameBody && in.stage == awaitingBody:
+		err = in.readBody(f.payload)
+	default:
+		err = fault(unexpectedFrame, "a content frame of type %d is out of place", f.kind)
+	}
+	if err == nil && len(in.Message.Body) == in.bodySize {
+		p := ch.conn.pending
+		p.publishes, in.stage = append(p.publishes, in.Publication), awaitingMethod
+	}
+	return err
+}
+
+func (ch *channel) readHeader(payload []byte) error {
+	if len(payload) < contentHeadBytes {
+		return fault(frameError, "a content header is cut short")
+	}
+	if class := binary.BigEndian.Uint16(payload); class != classBasic {
+		return fault(unexpectedFrame, "expected content header for class %d, got one for class %d instead", classBasic, class)
+	}
+	size := binary.BigEndian.Uint64(payload[4:])
+	if err := ch.conn.Engine.CheckMessageSize(size); err != nil {
+		return err
+	}
+	in := &ch.incoming
+	in.Message.Properties, in.bodySize = payload[contentHeadBytes:], int(size)
+	in.stage, in.propertiesBorrowed = awaitingBody, true
+	return nil
+}
+
+// bodyGrowth is how far ahead of the bytes that have arrived a body's memory may be.
+const bodyGrowth = 10
+
+func (in *incoming) readBody(part []byte) error {
+	body := in.Message.Body
+	switch arrived := len(body) + len(part); {
+	case arrived > in.bodySize:
+		return fault(frameError, "a body is longer than the %d bytes that its header declared", in.bodySize)
+	case len(part) == in.bodySize:
+		in.Message.Body = part
+		return nil
+	case arrived > cap(body):
+		body = append(make([]byte, 0, min(in.bodySize, bodyGrowth*arrived)), body...)
+	}
+	in.Message.Body = append(body, part...)
+	return nil
+}
+
+func (ch *channel) publish(batch []engine.Publication) error {
+	taken, commit, err := ch.session.Publish(batch)
+	for i := range batch[:taken] {
+		if p := &batch[i]; p.Mandatory && p.Outcome == engine.Unroutable {
+			ch.sendReturn(&p.Message)
+		}
+	}
+	ch.confirms.add(batch[:taken], commit)
+	return err
+}
+
+func (ch *channel) sendReturn(m *message.Message) {
+	arguments := fields{}.short(uint16(noRoute)).text(replyNames[noRoute]).text(m.Exchange).shortBytes(m.RoutingKey)
+	ch.conn.sendMessage(ch.id, basicReturn, arguments, m)
+}
+
+func (ch *channel) selectConfirms(d *decoder) error {
+	noWait := d.bits().has(0)
+	if err := d.finish(); err != nil {
+		return err
+	}
+	err := ch.session.UseConfirms()
+	ch.confirms.wanted = err == nil
+	return ch.reply(err, noWait, confirmSelectOK, nil)
+}
+
+func (ch *channel) selectTransactions(*decoder) error {
+	return ch.reply(ch.session.UseTransactions(), false, txSelectOK, nil)
+}
+
+func (ch *channel) commit(*decoder) error {
+	returned, err := ch.session.Commit()
+	for _, m := range returned {
+		ch.sendReturn(m)
+	}
+	return ch.reply(err, false, txCommitOK, nil)
+}
+
+func (ch *channel) rollback(*decoder) error {
+	return ch.reply(ch.session.Rollback(), false, txRollbackOK, nil)
+}

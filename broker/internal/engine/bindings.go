@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Binding leads from an exchange to a queue or to another exchange. All its fields make up its identity.
+type Binding struct {
+	Source      string        `json:"source"`
+	Destination string        `json:"destination"`
+	ToExchange  bool          `json:"to_exchange,omitempty"`
+	RoutingKey  string        `json:"routing_key,omitempty"`
+	Arguments   message.Table `json:"arguments,omitempty"`
+}
+
+func (b Binding) destinationKind() string {
+	if b.ToExchange {
+		return anExchange
+	}
+	return aQueue
+}
+
+func describeBinding(b *binding) Binding {
+	described := Binding{Source: b.Source.Name, RoutingKey: b.Key, Arguments: b.Arguments}
+	if b.Queue != nil {
+		described.Destination = b.Queue.Name
+	} else {
+		described.Destination, described.ToExchange = b.Exchange.Name, true
+	}
+	return described
+}
+
+func isStored(b *binding) bool {
+	if b.Queue != nil {
+		return b.Source.Value.Durable && b.Queue.Value.survivesRestart()
+	}
+	return b.Source.Value.Durable && b.Exchange.Value.Durable
+}
+
+// resolveBinding finds both ends of a binding.
+func (v *vhost) resolveBinding(b Binding) (binding, error) {
+	source, err := v.exchange(b.Source)
+	if err != nil {
+		return binding{}, err
+	}
+	ends := binding{Source: source.node, Key: b.RoutingKey, Arguments: b.Arguments}
+	if b.ToExchange {
+		destination, err := v.exchange(b.Destination)
+		if err != nil {
+			return binding{}, err
+		}
+		ends.Exchange = destination.node
+		return ends, nil
+	}
+	destination, err := v.queue(b.Destination)
+	if err != nil {
+		return binding{}, err
+	}
+	ends.Queue = destination.node
+	return ends, nil
+}
+
+// reachBinding finds both ends of a binding that the user may make or remove.
+func (c *Connection) reachBinding(b Binding) (binding, error) {
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return binding{}, errDefaultExchange
+	}
+	if err := cmp.Or(c.may(write, b.destinationKind(), b.Destination), c.may(read, anExchange, b.Source)); err != nil {
+		return binding{}, err
+	}
+	touchesEvents := b.Source == EventExchange || b.ToExchange && b.Destination == EventExchange
+	if touchesEvents && !c.account.user.Load().SeesEveryVhost() {
+		return binding{}, refuse(AccessRefused, "%s reports on every vhost: user '%s' needs the tag %s or %s to bind to it",
+			EventExchange, c.username, TagMonitoring, TagAdministrator)
+	}
+	ends, err := c.vhost.resolveBinding(b)
+	if err != nil {
+		return ends, err
+	}
+	if ends.Queue != nil {
+		err = ends.Queue.Value.checkOwner(c)
+	}
+	return ends, cmp.Or(err, c.mayUseKeys(read, ends.Source.Value, []byte(b.RoutingKey)))
+}
+
+// Validate says why the binding could not be made on an exchange of that type.
+func (b Binding) Validate(sourceType string) error {
+	if err := arguments.ValidateBinding(sourceType, b.RoutingKey, b.Arguments.Map()); err != nil {
+		return refuse(Precondition, "invalid binding from exchange '%s': %v", b.Source, err)
+	}
+	return checkName("routing key", b.RoutingKey)
+}
+
+func (c *Connection) reachNewBinding(b Binding) (binding, error) {
+	ends, err := c.reachBinding(b)
+	if err != nil {
+		return ends, err
+	}
+	return ends, b.Validate(ends.Source.Type)
+}
+
+// Bind makes a binding, unless it exists.
+func (c *Connection) Bind(b Binding) error {
+	return c.change(func(v *vhost) error {
+		ends, err := c.reachNewBinding(b)
+		if err == nil {
+			v.bind(c.username, ends)
+		}
+		return err
+	})
+}
+
+// Unbind removes a binding. It reports whether there was one.
+func (c *Connection) Unbind(b Binding) (existed bool, err error) {
+	err = c.change(func(v *vhost) error {
+		ends, err := c.reachBinding(b)
+		if err == nil {
+			existed = v.unbind(c.username, ends)
+		}
+		return ignoreNotFound(err)
+	})
+	return existed, err
+}
+
+// ReplaceBinding swaps one binding for another, so that each message is routed by exactly one of
+// them, also across a crash. The old one need not exist.
+func (c *Connection) ReplaceBinding(old, replacement Binding) error {
+	return c.change(func(v *vhost) error {
+		oldEnds, oldErr := c.reachBinding(old)
+		ends, err := c.reachNewBinding(replacement)
+		if err := cmp.Or(ignoreNotFound(oldErr), err); err != nil {
+			return err
+		}
+		if made := v.bind(c.username, ends); oldErr == nil && v.router.Find(oldEnds) != made {
+			v.unbind(c.username, oldEnds)
+		}
+		return nil
+	})
+}
+
+func ignoreNotFound(err error) error {
+	if KindOf(err) == NotFound {
+		return nil
+	}
+	return err
+}
+
+func (v *vhost) bind(by string, ends binding) *binding {
+	b, added := v.router.Bind(ends)
+	if !added {
+		return b
+	}
+	if isStored(b) {
+		described := describeBinding(b)
+		v.define().Put(bindingKey(v.name, described), encodeRecord(bindingRecord{v.name, described}))
+	}
+	v.emitBinding("binding.created", by, b)
+	return b
+}
+
+func (v *vhost) unbind(by string, ends binding) (existed bool) {
+	b := v.router.Unbind(ends)
+	if b != nil {
+		v.forgetBindings(by, []*binding{b})
+	}
+	return b != nil
+}
+
+// forgetBindings follows up on bindings that have left the router. An auto-delete exchange goes
+// with its last one, and that can take the exchanges upstream of it too.
+func (v *vhost) forgetBindings(by string, removed []*binding) {
+	for i := 0; i < len(removed); i++ {
+		b := removed[i]
+		if isStored(b) {
+			v.define().Delete(bindingKey(v.name, describeBinding(b)))
+		}
+		v.emitBinding("binding.deleted", by, b)
+		if source := b.Source.Value; source.AutoDelete && !source.deleted && !b.Source.HasOutgoing() {
+			removed = append(removed, v.removeExchange(by, source)...)
+		}
+	}
+}
+
+func (v *vhost) emitBinding(key, by string, b *binding) {
+	v.engine.events.noteBindings(b.Source)
+	v.engine.events.emit(key, by, func() fields {
+		d := describeBinding(b)
+		return fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,
+			"destination_kind": d.destinationKind(), "routing_key": d.RoutingKey, "arguments": d.Arguments.Map()}
+	})
+}

@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/deque"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Client is a protocol's side of a Connection. Its methods must not block or call the engine.
+type Client interface {
+	// Flush sends what Sink methods have buffered. It is called with no vhost locked.
+	Flush()
+	// Disconnect makes the client's own goroutine tell it why, and close the Connection.
+	Disconnect(reason error)
+	// Stats may be called from any goroutine.
+	Stats() ClientStats
+}
+
+// ClientStats is what a protocol knows about a connection's present state.
+type ClientStats struct {
+	BytesReceived, BytesSent uint64
+	// Blocked says that an alarm keeps the client from publishing.
+	Blocked bool
+}
+
+// Peer describes the far end of a connection, for those who list it.
+type Peer struct {
+	Protocol      string
+	Remote, Local netip.AddrPort
+	Mechanism     string
+	// TLSVersion and TLSCipher are empty without TLS, and CertificateSubject without a client certificate.
+	TLSVersion, TLSCipher, CertificateSubject string
+	// ClientID stands for {client_id} in topic permissions.
+	ClientID             string
+	Properties           message.Table
+	Heartbeat            time.Duration
+	FrameMax, ChannelMax int
+}
+
+// Name is how the management API knows the connection.
+func (p *Peer) Name() string { return p.Remote.String() + " -> " + p.Local.String() }
+
+// Connection is one user at work in one vhost. Each of its methods checks that user's permissions.
+// Those that change the topology return once the change, and all that the connection did before, is stored.
+type Connection struct {
+	vhost    *vhost
+	account  *account
+	username string
+	client   Client // nil for a visit
+	peer     Peer
+	opened   time.Time
+
+	// Guarded by the vhost's lock.
+	sessions      map[*Session]struct{}
+	exclusive     map[*queue]struct{}
+	topicPatterns map[string]*pattern
+	written       Commit
+	touched       bool
+	congested     bool
+	starved       deque.Deque[*Consumer] // those that wait for the congestion to end
+}
+
+// Visit gives a Connection for the length of one request. It is not listed, counts against no
+// limit, and cannot consume or own a queue. It needs no Close, but its sessions do.
+func (e *Engine) Visit(id Identity, vhostName string) (*Connection, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.enter(id, vhostName)
+}
+
+func (e *Engine) enter(id Identity, vhostName string) (*Connection, error) {
+	username := id.User().Name
+	v, err := e.vhostLocked(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	admitted := v.admits(username) && e.accounts[username] == id.account
+	v.mu.Unlock()
+	if !admitted {
+		return nil, refuse(NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, username)
+	}
+	return &Connection{vhost: v, account: id.account, username: username, opened: time.Now()}, nil
+}
+
+// Connect admits a client to a vhost.
+func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client) (*Connection, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopping.Load() {
+		return nil, ErrShutdown
+	}
+	c, err := e.enter(id, vhostName)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.checkConnectionLimits(c); err != nil {
+		return nil, err
+	}
+	c.client, c.peer = client, peer
+	e.connections[c] = struct{}{}
+	c.vhost.connections++
+	c.account.connections++
+	e.churn.connectionsOpened.Add(1)
+	c.emit("connection.created")
+	return c, nil
+}
+
+func (e *Engine) checkConnectionLimits(c *Connection) error {
+	userLimits, vhostLimits := c.account.user.Load().Limits, c.vhost.spec.Limits
+	switch {
+	case c.username == e.config.Admin.Username && len(e.connections) < e.config.MaxConnections+adminConnections:
+		return nil
+	case len(e.connections) >= e.config.MaxConnections:
+		return refuse(NotAllowed, "connection refused: node connection limit (%d) is reached (--max-connections)",
+			e.config.MaxConnections)
+	case vhostLimits.reached(LimitConnections, c.vhost.connections):
+		return refuse(NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached",
+			c.vhost.name, c.username, vhostLimits[LimitConnections])
+	case userLimits.reached(LimitConnections, c.account.connections):
+		return refuse(NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached",
+			c.username, userLimits[LimitConnections])
+	}
+	return nil
+}
+
+// adminConnections is how far past the broker's limit the configured administrator may connect,
+// so that the operator can still manage a full broker.
+const adminConnections = 64
+
+func (c *Connection) emit(key string) {
+	c.vhost.engine.events.emit(key, c.username, func() fields {
+		return fields{"name": c.peer.Name(), "vhost": c.vhost.name, "user": c.username, "protocol": c.peer.Protocol,
+			"peer_host": c.peer.Remote.Addr().String(), "peer_port": int(c.peer.Remote.Port())}
+	})
+}
+
+// Close ends the sessions and deletes the exclusive queues. It must be called exactly once.
+func (c *Connection) Close() {
+	v, e := c.vhost, c.vhost.engine
+	v.lock()
+	for s := range c.sessions {
+		s.cancelAll()
+	}
+	for s := range c.sessions {
+		s.close()
+	}
+	for q := range c.exclusive {
+		q.delete(c.username)
+	}
+	c.unlock()
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.connections, c)
+	v.connections--
+	c.account.connections--
+	e.churn.connectionsClosed.Add(1)
+	c.emit("connection.closed")
+}
+
+// Sync returns once all that the connection has done is stored, its acknowledgements included.
+func (c *Connection) Sync() error {
+	c.vhost.mu.Lock()
+	written := c.written
+	c.vhost.mu.Unlock()
+	return c.vhost.engine.Wait(written)
+}
+
+// Resume says that the client has room again, after a Sink said that it had none.
+func (c *Connection) Resume() {
+	c.vhost.lock()
+	c.congested = false
+	for c.starved.Len() > 0 {
+		c.starved.Pop().unpark()
+	}
+	c.vhost.unlock()
+}
+
+// unlock is the vhost's, and also remembers the Commit as this connection's.
+func (c *Connection) unlock() Commit {
+	commit := c.vhost.finishHold()
+	c.written = max(c.written, commit)
+	c.vhost.release()
+	return commit
+}
+
+// act runs an operation under the vhost's lock, and does not wait for the store.
+func (c *Connection) act(operation func(*vhost) error) error {
+	v := c.vhost
+	v.lock()
+	defer c.unlock()
+	if v.closed != nil {
+		return v.closed
+	}
+	return operation(v)
+}
+
+// change runs an operation under the vhost's lock, and returns once it is stored.
+func (c *Connection) change(operation func(*vhost) error) error {
+	var earlier Commit
+	commit, err := c.vhost.run(func() error {
+		earlier = c.written
+		return operation(c.vhost)
+	})
+	return cmp.Or(err, c.vhost.engine.Wait(max(commit, earlier)))
+}
+
+func (c *Connection) touch() {
+	if !c.touched {
+		c.touched = true
+		c.vhost.touched = append(c.vhost.touched, c)
+	}
+}

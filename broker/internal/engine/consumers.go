@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// maxConsumersPerSession is far above real use, and keeps one channel from growing without end.
+const maxConsumersPerSession = 1 << 17
+
+// Subscription is what a consumer is started with. An empty Tag asks for a new one.
+type Subscription struct {
+	Queue     string
+	Tag       string
+	NoAck     bool
+	Exclusive bool
+	Arguments message.Table
+}
+
+// Consumer is a running subscription. Its Subscription never changes.
+type Consumer struct {
+	Subscription
+	session  *Session
+	queue    *queue
+	priority int64
+	prefetch int
+
+	unacked   int
+	inTurn    bool // it is in its queue's rotation
+	parked    bool // it is in its connection's or session's list of the starved
+	cancelled bool
+}
+
+// Consume starts a consumer. started runs under the vhost's lock, before the first delivery.
+func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
+	c := s.connection
+	sub.Tag, sub.Arguments = cmp.Or(sub.Tag, generateName("amq.ctag-")), slices.Clone(sub.Arguments)
+	return c.act(func(v *vhost) error {
+		if s.consumers[sub.Tag] != nil {
+			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
+		}
+		if len(s.consumers) >= maxConsumersPerSession {
+			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumersPerSession)
+		}
+		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
+		if err != nil {
+			return refuse(Precondition, "invalid arg for %s: %v", v.describe(aQueue, sub.Queue), err)
+		}
+		q, err := s.queueToConsume(sub)
+		if err != nil {
+			return err
+		}
+		consumer := &Consumer{Subscription: sub, session: s, queue: q, priority: priority, prefetch: s.prefetch}
+		if s.consumers == nil {
+			s.consumers = map[string]*Consumer{}
+		}
+		s.consumers[sub.Tag] = consumer
+		started(consumer)
+		c.touch()
+		q.addConsumer(consumer)
+		consumer.emit("consumer.created")
+		return nil
+	})
+}
+
+func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
+	if sub.Queue == ReplyTo {
+		return s.openReplyQueue(sub)
+	}
+	q, err := s.connection.queue(read, sub.Queue)
+	if err != nil {
+		return nil, err
+	}
+	taken := len(q.consumers) > 0 && (sub.Exclusive || q.consumers[0].Exclusive)
+	if taken || sub.Exclusive && q.settings.SingleActiveConsumer {
+		return nil, refuse(AccessRefused, "%s in exclusive use", q.describe())
+	}
+	return q, nil
+}
+
+// Cancel ends a consumer, if there is one with that tag. What it was sent stays unacknowledged.
+func (s *Session) Cancel(tag string) {
+	s.connection.vhost.lock()
+	if consumer := s.consumers[tag]; consumer != nil {
+		consumer.cancel()
+	}
+	s.connection.unlock()
+}
+
+// revoke is cancel by the broker, which the client is told of.
+func (c *Consumer) revoke() {
+	if !c.cancelled {
+		c.session.sink.Cancelled(c)
+		c.session.connection.touch()
+		c.cancel()
+	}
+}
+
+func (c *Consumer) cancel() {
+	s, q := c.session, c.queue
+	c.cancelled = true
+	delete(s.consumers, c.Tag)
+	if c.parked {
+		isThis := func(other **Consumer) bool { return *other == c }
+		s.starved.DeleteFunc(isThis)
+		s.connection.starved.DeleteFunc(isThis)
+	}
+	if s.replyQueue == q {
+		s.replyQueue = nil
+	}
+	q.removeConsumer(c)
+	c.emit("consumer.deleted")
+	if len(q.consumers) > 0 || q.deleted || q.vhost.engine.stopping.Load() {
+		return
+	}
+	if q.AutoDelete {
+		q.delete(s.connection.username)
+	} else {
+		q.use()
+	}
+}
+
+func (c *Consumer) emit(key string) {
+	connection := c.session.connection
+	connection.vhost.engine.events.emit(key, connection.username, func() fields {
+		return fields{"vhost": connection.vhost.name, "queue": c.Queue, "consumer_tag": c.Tag, "channel": c.session.name(),
+			"exclusive": c.Exclusive, "ack_required": !c.NoAck, "prefetch_count": c.prefetch, "arguments": c.Arguments.Map()}
+	})
+}

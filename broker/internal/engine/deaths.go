@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const (
+	headerDeaths = "x-death"
+	// noteDied marks a message whose x-death the broker wrote. One that a client sent is not counted on.
+	noteDied = "died"
+)
+
+// deaths is the content of x-death: an entry for each queue and reason, the latest first.
+type deaths []message.Table
+
+func deathField(death message.Table, name string) string {
+	text, _ := death.Get(name).Text()
+	return string(text)
+}
+
+// circlesTo reports whether going to that queue would close a circle that no client had a part in.
+func (d deaths) circlesTo(queue string) bool {
+	for _, death := range d {
+		if deathField(death, "reason") == reasonRejected {
+			return false
+		}
+		if deathField(death, "queue") == queue {
+			return true
+		}
+	}
+	return false
+}
+
+// recordDeath gives a copy of a message with one more death in its headers, and without its own TTL.
+func recordDeath(m *message.Message, queue, reason string, at time.Time) (*message.Message, *message.Properties, deaths) {
+	dead, properties := *m, m.Decoded()
+	headers := properties.Headers
+	summarize := func(prefix string) {
+		headers = headers.Without(prefix+"queue", prefix+"reason", prefix+"exchange").
+			Append(prefix+"queue", message.Text(queue)).
+			Append(prefix+"reason", message.Text(reason)).
+			Append(prefix+"exchange", message.Text(m.Exchange))
+	}
+	var history deaths
+	if m.Notes.Get(noteDied) == nil {
+		dead.Notes = m.Notes.With(noteDied, message.Void())
+		summarize("x-first-death-")
+	} else {
+		for item := range headers.Get(headerDeaths).Items() {
+			death, _ := item.Table()
+			history = append(history, death)
+		}
+	}
+	summarize("x-last-death-")
+
+	var latest message.Table
+	same := func(d message.Table) bool {
+		return deathField(d, "queue") == queue && deathField(d, "reason") == reason
+	}
+	if i := slices.IndexFunc(history, same); i >= 0 {
+		count, _ := history[i].Get("count").Int()
+		latest = history[i].With("count", message.Int(count+1))
+		history = slices.Delete(history, i, i+1)
+	} else {
+		latest = firstDeath(m, &properties, queue, reason, at)
+	}
+	history = slices.Insert(history, 0, latest)
+
+	items := make([]message.Value, len(history))
+	for i, death := range history {
+		items[i] = message.Nested(death)
+	}
+	properties.SetHeaders(headers.With(headerDeaths, message.Array(items...)))
+	properties.Present &^= message.Expiration
+	dead.Properties = properties.Encode()
+	return &dead, &properties, history
+}
+
+func firstDeath(m *message.Message, properties *message.Properties, queue, reason string, at time.Time) message.Table {
+	var keys []message.Value
+	for _, key := range appendNotedKeys([][]byte{m.RoutingKey}, m, headerCC) {
+		keys = append(keys, message.Text(key))
+	}
+	death := message.Table{}.
+		Append("count", message.Int(1)).
+		Append("reason", message.Text(reason)).
+		Append("queue", message.Text(queue)).
+		Append("time", message.Time(at)).
+		Append("exchange", message.Text(m.Exchange)).
+		Append("routing-keys", message.Array(keys...))
+	if properties.Has(message.Expiration) {
+		death = death.Append("original-expiration", message.Text(properties.Expiration))
+	}
+	return death
+}

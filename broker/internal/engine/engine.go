@@ -1,0 +1,183 @@
+// Package engine is the broker without its wire formats: vhosts, queues, consumers, policies and access.
+//
+// One lock guards all that is in a vhost, and everything written to the store during one hold of
+// it is atomic. Protocols take it once for each socket read, not for each message. The order of
+// locks is Engine.mu, then one vhost's, then the store's or a client's output buffer.
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// DefaultVhost is made with a new data folder, and holds the event exchange.
+const DefaultVhost = "/"
+
+// Commit is a place in the log. What an operation changed is safe once its Commit is reached.
+type Commit = store.Index
+
+// Config is what an Engine is opened with.
+type Config struct {
+	Logger *slog.Logger
+	// Admin, if it has a name, is made an administrator with this password at every start.
+	Admin Credentials
+	// MaxMessageBytes limits a message's body.
+	MaxMessageBytes int
+	// MaxConnections limits the connections of all protocols together.
+	MaxConnections int
+	// CacheBytes is the memory that all queues share for waiting messages. The rest wait on disk.
+	CacheBytes int64
+}
+
+// Engine is a running broker's state. It is safe for concurrent use.
+type Engine struct {
+	config Config
+	store  *store.Store
+	cache  cache
+	events eventStream
+	alarms alarms
+	churn  churn
+	// stopping keeps the end of a connection at shutdown from counting as that client's doing.
+	stopping atomic.Bool
+
+	mu          sync.RWMutex // guards the fields below
+	vhosts      map[string]*vhost
+	accounts    map[string]*account
+	connections map[*Connection]struct{}
+	retired     Counts // of deleted vhosts, so that totals never fall
+}
+
+// Open rebuilds the broker's state from the store, which must stay open until Close returns.
+func Open(s *store.Store, config Config) (*Engine, error) {
+	e := &Engine{
+		config:      config,
+		store:       s,
+		vhosts:      map[string]*vhost{},
+		accounts:    map[string]*account{},
+		connections: map[*Connection]struct{}{},
+	}
+	e.cache.free.Store(config.CacheBytes)
+	seeded, err := e.recover()
+	if err != nil {
+		return nil, fmt.Errorf("reading the stored topology: %w", err)
+	}
+	e.events.start(e)
+	if err := e.seed(!seeded); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("setting up the first account: %w", err)
+	}
+	return e, nil
+}
+
+// Stop refuses new connections and asks the open ones to end. Auto-delete queues outlive them.
+func (e *Engine) Stop() {
+	e.stopping.Store(true)
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for c := range e.connections {
+		c.client.Disconnect(ErrShutdown)
+	}
+}
+
+// Close ends the engine's own work. The store can then be closed, or given to another Engine.
+func (e *Engine) Close() {
+	e.Stop()
+	e.events.stop()
+	for _, v := range e.allVhosts() {
+		v.lock()
+		v.closed = ErrShutdown
+		for node := range v.router.Queues() {
+			node.Value.suspend()
+		}
+		v.unlock()
+	}
+}
+
+// MaxMessageBytes is the limit on a message's body.
+func (e *Engine) MaxMessageBytes() int { return e.config.MaxMessageBytes }
+
+// CheckMessageSize refuses a body that is over the limit. Protocols ask before they read one.
+func (e *Engine) CheckMessageSize(size uint64) error {
+	if size <= uint64(e.config.MaxMessageBytes) {
+		return nil
+	}
+	return refuse(Precondition, "message size %d is larger than configured max size %d (--max-message-size)",
+		size, e.config.MaxMessageBytes)
+}
+
+// Committed is the latest Commit that has been reached.
+func (e *Engine) Committed() Commit { return e.store.Committed() }
+
+// Notify calls f once, when the Commit is reached or, with an error, when it never will be.
+// It may do so before it returns. f must not block.
+func (e *Engine) Notify(commit Commit, f func(error)) { e.store.Notify(commit, f) }
+
+// Wait returns when the Commit is reached.
+func (e *Engine) Wait(commit Commit) error {
+	if commit <= e.store.Committed() {
+		return nil
+	}
+	if err := e.store.Wait(commit); err != nil {
+		return refuse(Unavailable, "the change could not be stored: %v", err)
+	}
+	return nil
+}
+
+func (e *Engine) allVhosts() []*vhost {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.Collect(maps.Values(e.vhosts))
+}
+
+func (e *Engine) vhost(name string) (*vhost, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.vhostLocked(name)
+}
+
+func (e *Engine) vhostLocked(name string) (*vhost, error) {
+	v := e.vhosts[name]
+	if v == nil {
+		return nil, refuse(NotFound, "vhost '%s' not found", name)
+	}
+	return v, nil
+}
+
+// administer runs a change under the engine's lock, and returns once it is stored.
+func (e *Engine) administer(change func() (Commit, error)) error {
+	e.mu.Lock()
+	commit, err := change()
+	e.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return e.Wait(commit)
+}
+
+// administerVhost runs a change under the locks of the engine and one vhost, and returns once it is stored.
+func (e *Engine) administerVhost(name string, change func(*vhost) error) error {
+	return e.administer(func() (Commit, error) {
+		v, err := e.vhostLocked(name)
+		if err != nil {
+			return 0, err
+		}
+		return v.run(func() error { return change(v) })
+	})
+}
+
+// changeVhost runs a change under one vhost's lock, and returns once it is stored.
+func (e *Engine) changeVhost(name string, change func(*vhost) error) error {
+	v, err := e.vhost(name)
+	if err != nil {
+		return err
+	}
+	commit, err := v.run(func() error { return change(v) })
+	return cmp.Or(err, e.Wait(commit))
+}

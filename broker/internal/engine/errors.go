@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Refusal is the kind of an Error. Each protocol has its own code for each.
+type Refusal uint8
+
+// The kinds of Error.
+const (
+	// Unavailable is the broker's fault, such as a failed disk.
+	Unavailable Refusal = iota
+	// NotFound names an object that does not exist.
+	NotFound
+	// AccessRefused is a failed login, a missing permission or a reserved name.
+	AccessRefused
+	// Locked is another connection's exclusive queue.
+	Locked
+	// Precondition is an invalid request, or one that the object's state forbids.
+	Precondition
+	// NotAllowed is a limit reached, or a vhost that the user may not enter.
+	NotAllowed
+	// Malformed is a message whose properties cannot be read.
+	Malformed
+	// Forced is the broker ending a connection.
+	Forced
+)
+
+// Error is a refusal that may be shown to the client that caused it.
+type Error struct {
+	Kind Refusal
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// ErrShutdown ends the connections of a broker that is stopping.
+var ErrShutdown error = &Error{Forced, "broker forced connection closure with reason 'shutdown'"}
+
+// KindOf gives an error's kind, which is Unavailable for any that is not an Error.
+func KindOf(err error) Refusal {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Kind
+	}
+	return Unavailable
+}
+
+func refuse(kind Refusal, format string, args ...any) error {
+	return &Error{kind, fmt.Sprintf(format, args...)}
+}
+
+// checkName refuses what could not travel as a name in every protocol.
+func checkName(what, name string) error {
+	if len(name) > message.MaxShortString {
+		return refuse(Precondition, "the %s has %d bytes, and the limit is %d", what, len(name), message.MaxShortString)
+	}
+	if !utf8.ValidString(name) {
+		return refuse(Precondition, "the %s %q is not valid UTF-8", what, name)
+	}
+	return nil
+}
+
+// checkGivenName is checkName for a name that cannot be empty.
+func checkGivenName(what, name string) error {
+	if name == "" {
+		return refuse(Precondition, "the %s is empty", what)
+	}
+	return checkName(what, name)
+}

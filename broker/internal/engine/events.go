@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// EventExchange, in the default vhost, reports the changes in every vhost.
+const EventExchange = "amq.rabbitmq.event"
+
+// eventBacklog is how many events may wait to be routed. Past it they are dropped, as RabbitMQ's may be.
+const eventBacklog = 1 << 15
+
+// fields become an event's headers.
+type fields = map[string]any
+
+type event struct {
+	key     string
+	headers fields
+}
+
+// eventStream carries events from under any lock to the event exchange.
+type eventStream struct {
+	home    atomic.Pointer[vhost]
+	wanted  atomic.Bool // whether anything is bound to the exchange
+	waiting chan *event
+	quit    chan struct{}
+	pump    sync.WaitGroup
+}
+
+func (s *eventStream) start(e *Engine) {
+	s.waiting, s.quit = make(chan *event, eventBacklog), make(chan struct{})
+	s.pump.Go(func() {
+		for {
+			select {
+			case ev := <-s.waiting:
+				if err := s.publish(ev); err != nil {
+					e.config.Logger.Debug("an event was not published", "event", ev.key, "reason", err)
+				}
+			case <-s.quit:
+				return
+			}
+		}
+	})
+}
+
+func (s *eventStream) stop() {
+	close(s.quit)
+	s.pump.Wait()
+}
+
+// noteBindings is told of each exchange whose outgoing bindings have changed.
+func (s *eventStream) noteBindings(source *exchangeNode) {
+	if source.Name == EventExchange {
+		s.wanted.Store(source.HasOutgoing())
+	}
+}
+
+// emit never blocks, and asks for the details only if somebody listens.
+func (s *eventStream) emit(key, by string, details func() fields) {
+	if !s.wanted.Load() {
+		return
+	}
+	headers := details()
+	headers["user_who_performed_action"] = by
+	headers["timestamp_in_ms"] = time.Now().UnixMilli()
+	select {
+	case s.waiting <- &event{key, headers}:
+	default:
+	}
+}
+
+func (s *eventStream) publish(ev *event) error {
+	headers, err := message.TableOf(ev.headers)
+	if err != nil {
+		return err
+	}
+	properties := message.Properties{
+		Present:      message.Headers | message.DeliveryMode | message.Timestamp,
+		Headers:      headers,
+		DeliveryMode: message.Persistent,
+		Timestamp:    uint64(time.Now().Unix()),
+	}
+	m := &message.Message{Exchange: EventExchange, RoutingKey: []byte(ev.key), Properties: properties.Encode()}
+	v := s.home.Load()
+	_, err = v.run(func() error {
+		v.enqueue(m, traits{persistent: true, ttl: noTTL}, v.route(v.router.Exchange(EventExchange), m, &properties, nil))
+		return nil
+	})
+	return err
+}

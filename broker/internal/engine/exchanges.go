@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// reservedPrefix starts the names that only the broker may give.
+const reservedPrefix = "amq."
+
+// Exchange is what an exchange is declared with.
+type Exchange struct {
+	Name       string        `json:"name"`
+	Type       string        `json:"type"`
+	Durable    bool          `json:"durable,omitempty"`
+	AutoDelete bool          `json:"auto_delete,omitempty"`
+	Internal   bool          `json:"internal,omitempty"`
+	Arguments  message.Table `json:"arguments,omitempty"`
+}
+
+type exchange struct {
+	Exchange
+	vhost      *vhost
+	node       *exchangeNode
+	edited     []string // the arguments that were changed in place, which a redeclare need not match
+	governance governance
+	deleted    bool
+	meter      meter
+}
+
+var errDefaultExchange = refuse(AccessRefused, "operation not permitted on the default exchange")
+
+// Validate says why the exchange could not be declared.
+func (spec Exchange) Validate() error {
+	_, err := spec.parse()
+	return err
+}
+
+func (spec Exchange) parse() (arguments.Exchange, error) {
+	if !arguments.ValidExchangeType(spec.Type) {
+		return arguments.Exchange{}, refuse(Precondition, "unknown exchange type '%s'", spec.Type)
+	}
+	settings, err := arguments.ParseExchange(spec.Type, spec.Arguments.Map())
+	if err != nil {
+		return settings, refuse(Precondition, "invalid arg for exchange '%s': %v", spec.Name, err)
+	}
+	return settings, checkName("exchange name", spec.Name)
+}
+
+func (v *vhost) addBuiltInExchanges() {
+	for name, kind := range map[string]string{
+		"":            arguments.Direct,
+		"amq.direct":  arguments.Direct,
+		"amq.fanout":  arguments.Fanout,
+		"amq.topic":   arguments.Topic,
+		"amq.headers": arguments.Headers,
+		"amq.match":   arguments.Headers,
+	} {
+		v.addExchange(Exchange{Name: name, Type: kind, Durable: true})
+	}
+	if v.name == DefaultVhost {
+		v.addExchange(Exchange{Name: EventExchange, Type: arguments.Topic, Durable: true, Internal: true})
+	}
+}
+
+func (v *vhost) addExchange(spec Exchange) *exchange {
+	spec.Arguments = slices.Clone(spec.Arguments)
+	x := &exchange{Exchange: spec, vhost: v}
+	x.node = v.router.AddExchange(spec.Name, spec.Type, x)
+	return x
+}
+
+// configure works out the exchange's settings from its arguments and its policy.
+func (x *exchange) configure() {
+	// A policy must not be a way to read events, nor to catch all that misses a queue's name.
+	if x.Name == "" || x.Name == EventExchange {
+		return
+	}
+	x.governance = governance{regular: x.vhost.governanceOf(anExchange, "", x.Name).regular}
+	settings := arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
+	x.node.Configure(settings.Alternate, settings.HashHeader, settings.HashProperty)
+}
+
+func (x *exchange) builtIn() bool { return x.Name == "" || strings.HasPrefix(x.Name, reservedPrefix) }
+
+func (x *exchange) save() {
+	if x.Durable {
+		v := x.vhost
+		v.define().Put(exchangeKey(v.name, x.Name), encodeRecord(exchangeRecord{v.name, x.Exchange, x.edited}))
+	}
+}
+
+func (x *exchange) emit(key, by string) {
+	x.vhost.engine.events.emit(key, by, func() fields {
+		return fields{"vhost": x.vhost.name, "name": x.Name, "type": x.Type, "durable": x.Durable,
+			"auto_delete": x.AutoDelete, "internal": x.Internal, "arguments": x.Arguments.Map()}
+	})
+}
+
+func (v *vhost) exchange(name string) (*exchange, error) {
+	node := v.router.Exchange(name)
+	if node == nil {
+		return nil, refuse(NotFound, "no %s", v.describe(anExchange, name))
+	}
+	return node.Value, nil
+}
+
+// DeclareExchange creates an exchange, or checks that the one of that name is equivalent.
+func (c *Connection) DeclareExchange(spec Exchange) (created bool, err error) {
+	if spec.Name == "" {
+		return false, errDefaultExchange
+	}
+	settings, invalid := spec.parse()
+	err = c.change(func(v *vhost) error {
+		if err := cmp.Or(c.may(configure, anExchange, spec.Name), invalid); err != nil {
+			return err
+		}
+		if node := v.router.Exchange(spec.Name); node != nil {
+			return node.Value.checkEquivalent(spec)
+		}
+		if strings.HasPrefix(spec.Name, reservedPrefix) {
+			return refuse(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
+		}
+		if err := c.mayForward(anExchange, spec.Name, settings.Alternate); err != nil {
+			return err
+		}
+		x := v.addExchange(spec)
+		x.configure()
+		x.save()
+		x.emit("exchange.created", c.username)
+		created = true
+		return nil
+	})
+	return created, err
+}
+
+func (x *exchange) checkEquivalent(spec Exchange) error {
+	object := x.vhost.describe(anExchange, x.Name)
+	return cmp.Or(
+		checkSame(object, "type", spec.Type, x.Type),
+		checkSame(object, "durable", spec.Durable, x.Durable),
+		checkSame(object, "auto_delete", spec.AutoDelete, x.AutoDelete),
+		checkSame(object, "internal", spec.Internal, x.Internal),
+		checkSameArguments(object, spec.Arguments, x.Arguments, x.edited, arguments.ExchangeDifferences),
+	)
+}
+
+// CheckExchange is a passive declare: it fails unless the exchange exists.
+func (c *Connection) CheckExchange(name string) error {
+	if name == "" {
+		return errDefaultExchange
+	}
+	return c.change(func(v *vhost) error {
+		_, err := v.exchange(name)
+		return err
+	})
+}
+
+// DeleteExchange removes an exchange and its bindings. It reports whether there was one.
+func (c *Connection) DeleteExchange(name string, ifUnused bool) (existed bool, err error) {
+	if name == "" {
+		return false, errDefaultExchange
+	}
+	err = c.change(func(v *vhost) error {
+		if strings.HasPrefix(name, reservedPrefix) {
+			return refuse(AccessRefused, "deletion of system %s not allowed", v.describe(anExchange, name))
+		}
+		node := v.router.Exchange(name)
+		if err := c.may(configure, anExchange, name); err != nil || node == nil {
+			return err
+		}
+		if ifUnused && node.HasOutgoing() {
+			return refuse(Precondition, "%s in use", v.describe(anExchange, name))
+		}
+		existed = true
+		v.deleteExchange(c.username, node.Value)
+		return nil
+	})
+	return existed, err
+}
+
+func (v *vhost) deleteExchange(by string, x *exchange) {
+	if !x.deleted {
+		v.forgetBindings(by, v.removeExchange(by, x))
+	}
+}
+
+// removeExchange takes out the exchange alone, and gives the bindings that the caller must forget.
+func (v *vhost) removeExchange(by string, x *exchange) []*binding {
+	x.deleted = true
+	if x.Durable && !x.builtIn() {
+		v.define().Delete(exchangeKey(v.name, x.Name))
+	}
+	x.emit("exchange.deleted", by)
+	return v.router.RemoveExchange(x.node)
+}

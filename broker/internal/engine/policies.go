@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Policy gives arguments to the queues and exchanges whose names match. Of the policies that match
+// an object only the one of highest priority counts, and beside it one operator policy.
+type Policy struct {
+	Vhost      string        `json:"vhost"`
+	Name       string        `json:"name"`
+	Operator   bool          `json:"operator,omitempty"`
+	Pattern    string        `json:"pattern"`
+	ApplyTo    string        `json:"apply_to"`
+	Priority   int64         `json:"priority,omitempty"`
+	Definition message.Table `json:"definition"`
+}
+
+type policyKey struct {
+	name     string
+	operator bool
+}
+
+type policy struct {
+	Policy
+	names      *pattern
+	definition map[string]any
+}
+
+// governance is the pair of policies that hold for an object. Either may be nil.
+type governance struct{ regular, operator *policy }
+
+// Validate says why the policy could not be stored.
+func (p Policy) Validate() error {
+	if err := arguments.ValidatePolicy(p.ApplyTo, p.Definition.Map()); err != nil {
+		return refuse(Precondition, "invalid policy '%s': %v", p.Name, err)
+	}
+	_, err := compilePattern(p.Pattern)
+	return cmp.Or(err, checkGivenName("policy name", p.Name))
+}
+
+func (p *policy) appliesTo(kind, queueType string) bool {
+	if kind == anExchange {
+		return p.ApplyTo == arguments.ApplyToAll || p.ApplyTo == arguments.ApplyToExchanges
+	}
+	return arguments.PolicyFitsQueue(p.ApplyTo, p.definition, queueType)
+}
+
+func (p *policy) outranks(other *policy) bool {
+	return other == nil || cmp.Or(cmp.Compare(p.Priority, other.Priority), cmp.Compare(other.Name, p.Name)) > 0
+}
+
+func (p *policy) name() string {
+	if p == nil {
+		return ""
+	}
+	return p.Name
+}
+
+func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
+	for _, p := range v.policies {
+		best := &g.regular
+		if p.Operator {
+			best = &g.operator
+		}
+		if p.appliesTo(kind, queueType) && p.outranks(*best) && p.names.matches(name) {
+			*best = p
+		}
+	}
+	return g
+}
+
+// definition merges the two policies. Where both set a number the lower holds; otherwise the operator's.
+func (g governance) definition() map[string]any {
+	var merged map[string]any
+	if g.regular != nil {
+		merged = g.regular.definition
+	}
+	if g.operator == nil {
+		return merged
+	}
+	regular := merged
+	merged = maps.Clone(g.operator.definition)
+	for key, value := range regular {
+		theirs, limited := merged[key].(int64)
+		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && ours < theirs {
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
+func (v *vhost) addPolicy(p Policy) error {
+	names, err := compilePattern(p.Pattern)
+	if err == nil {
+		v.policies[policyKey{p.Name, p.Operator}] = &policy{p, names, p.Definition.Map()}
+	}
+	return err
+}
+
+// applyPolicies brings every object under the policies as they now are.
+func (v *vhost) applyPolicies(by string) {
+	for node := range v.router.Exchanges() {
+		node.Value.configure()
+	}
+	for node := range v.router.Queues() {
+		q := node.Value
+		before := q.governance
+		if q.configure(); q.governance == before {
+			continue
+		}
+		event := "queue.policy.updated"
+		if q.governance == (governance{}) {
+			event = "queue.policy.cleared"
+		}
+		v.engine.events.emit(event, by, func() fields { return fields{"vhost": v.name, "name": q.Name} })
+	}
+}
+
+func (v *vhost) forgetPolicy(by string, key policyKey) {
+	delete(v.policies, key)
+	v.define().Delete(key.catalogKey(v.name))
+	v.engine.events.emit("policy.cleared", by, func() fields { return fields{"vhost": v.name, "name": key.name} })
+}
+
+// PutPolicy sets a policy and applies it to what exists.
+func (e *Engine) PutPolicy(by string, p Policy) (created bool, err error) {
+	if err := p.Validate(); err != nil {
+		return false, err
+	}
+	err = e.changeVhost(p.Vhost, func(v *vhost) error {
+		key := policyKey{p.Name, p.Operator}
+		created = v.policies[key] == nil
+		if err := v.addPolicy(p); err != nil {
+			return err
+		}
+		v.define().Put(key.catalogKey(v.name), encodeRecord(p))
+		e.events.emit("policy.set", by, func() fields {
+			return fields{"vhost": v.name, "name": p.Name, "pattern": p.Pattern, "apply-to": p.ApplyTo,
+				"priority": p.Priority, "definition": p.Definition.Map()}
+		})
+		v.applyPolicies(by)
+		return nil
+	})
+	return created, err
+}
+
+// DeletePolicy removes a policy, or an operator policy, from the vhost and from what it governed.
+func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
+	return e.changeVhost(vhostName, func(v *vhost) error {
+		key := policyKey{name, operator}
+		if v.policies[key] == nil {
+			return refuse(NotFound, "no %s", v.describe("policy", name))
+		}
+		v.forgetPolicy(by, key)
+		v.applyPolicies(by)
+		return nil
+	})
+}
+
+// Policies gives a vhost's policies of both kinds, sorted by name.
+func (e *Engine) Policies(vhostName string) (policies []Policy, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		for _, p := range v.policies {
+			policies = append(policies, p.Policy)
+		}
+		return nil
+	})
+	slices.SortFunc(policies, func(a, b Policy) int { return cmp.Compare(a.Name, b.Name) })
+	return policies, err
+}

@@ -1,0 +1,192 @@
+package engine
+
+import (
+	"strconv"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Outcome is what became of a published message.
+type Outcome uint8
+
+// The outcomes of a publish.
+const (
+	// Queued means that every queue it was routed to took it, or that a transaction holds it.
+	Queued Outcome = iota
+	// Unroutable means that it reached no queue.
+	Unroutable
+	// Refused means that a full queue turned it away. Other queues may have taken it.
+	Refused
+)
+
+// Publication is a message on its way in. The engine may rewrite the message, and sets the Outcome.
+type Publication struct {
+	Message   message.Message
+	Mandatory bool
+	Outcome   Outcome
+}
+
+const (
+	noTTL = -1
+	// maxTTL is ten years in milliseconds, as in RabbitMQ.
+	maxTTL = 315_360_000_000
+
+	// The headers with further routing keys, and the notes in which a message keeps them.
+	headerCC, headerBCC = "CC", "BCC"
+)
+
+// traits is what queues need to know of a message's properties.
+type traits struct {
+	ttl        int64
+	priority   uint8
+	persistent bool
+	// refusals counts the full queues that have passed this message on by dead-lettering it at once.
+	refusals uint8
+}
+
+func traitsOf(p *message.Properties) traits {
+	return traits{ttl: noTTL, priority: p.Priority, persistent: p.DeliveryMode == message.Persistent}
+}
+
+// Publish routes messages in order, and stops at the first that it must refuse with an error. It gives
+// how many it took, and the Commit that must be reached before any of them is confirmed. The
+// messages' memory is the caller's again when it returns.
+func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err error) {
+	v := s.connection.vhost
+	v.lock()
+	var x *exchange
+	for err = v.closed; err == nil && taken < len(batch); taken++ {
+		p := &batch[taken]
+		if x == nil || x.Name != p.Message.Exchange {
+			if x, err = s.connection.exchangeToPublish(p.Message.Exchange); err != nil {
+				break
+			}
+		}
+		if err = s.publish(x, p); err != nil {
+			break
+		}
+	}
+	if s.confirming {
+		s.count(nil, PublishedForConfirm, taken)
+		s.count(nil, Confirmed, taken)
+	}
+	commit = s.connection.unlock()
+	if commit != 0 {
+		v.engine.store.Throttle()
+	}
+	return taken, commit, err
+}
+
+func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
+	if err := c.may(write, anExchange, name); err != nil {
+		return nil, err
+	}
+	x, err := c.vhost.exchange(name)
+	if err == nil && x.Internal {
+		return nil, refuse(AccessRefused, "cannot publish to internal %s", c.vhost.describe(anExchange, name))
+	}
+	return x, err
+}
+
+func (s *Session) publish(x *exchange, p *Publication) error {
+	v, m := s.connection.vhost, &p.Message
+	traits, err := s.admit(m, &v.properties)
+	if err != nil {
+		return err
+	}
+	v.targets = v.route(x.node, m, &v.properties, v.targets[:0])
+	if err := s.connection.mayUseKeys(write, x, v.input.Keys...); err != nil {
+		return err
+	}
+	s.count(&x.meter, Published, 1)
+	v.sizes.observe(len(m.Body))
+	switch {
+	case len(v.targets) > 0:
+		s.count(&x.meter, Routed, len(v.targets))
+	case p.Mandatory:
+		s.count(&x.meter, ReturnedUnroutable, 1)
+	default:
+		s.count(&x.meter, DroppedUnroutable, 1)
+	}
+	if s.transaction != nil {
+		p.Outcome = Queued
+		return s.transaction.hold(p, traits, v.targets)
+	}
+	p.Outcome = v.enqueue(m, traits, v.targets)
+	return nil
+}
+
+// admit checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
+func (s *Session) admit(m *message.Message, properties *message.Properties) (t traits, err error) {
+	c := s.connection
+	if err := c.vhost.engine.CheckMessageSize(uint64(len(m.Body))); err != nil {
+		return t, err
+	}
+	if len(m.RoutingKey) > message.MaxShortString {
+		return t, checkName("routing key", string(m.RoutingKey))
+	}
+	if err := message.ParseProperties(m.Properties, properties); err != nil {
+		return t, refuse(Malformed, "%v", err)
+	}
+	t = traitsOf(properties)
+	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(TagImpersonator) {
+		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
+	}
+	if properties.Has(message.Expiration) {
+		if t.ttl, err = strconv.ParseInt(string(properties.Expiration), 10, 64); err != nil || t.ttl < 0 || t.ttl > maxTTL {
+			return t, refuse(Precondition, "invalid expiration '%s': it must be whole milliseconds, from 0 to %d",
+				properties.Expiration, int64(maxTTL))
+		}
+	}
+	if len(properties.Headers) > 0 {
+		if err := admitHeaders(m, properties); err != nil {
+			return t, err
+		}
+	}
+	if string(properties.ReplyTo) == ReplyTo {
+		return t, s.addressReplies(m, properties)
+	}
+	return t, nil
+}
+
+// admitHeaders copies the further routing keys to the message's notes, and hides the blind ones.
+func admitHeaders(m *message.Message, properties *message.Properties) error {
+	if err := properties.Headers.Validate(); err != nil {
+		return refuse(Malformed, "%v", err)
+	}
+	blind := false
+	for name, keys := range properties.Headers.All() {
+		if string(name) != headerCC && string(name) != headerBCC {
+			continue
+		}
+		if keys.Kind() != message.KindArray {
+			return refuse(Precondition, "invalid message: the header %s must be an array of routing keys", name)
+		}
+		m.Notes = m.Notes.With(string(name), keys)
+		blind = blind || string(name) == headerBCC
+	}
+	if blind {
+		properties.Headers = properties.Headers.Without(headerBCC)
+		m.Properties = properties.Encode()
+	}
+	return nil
+}
+
+// route appends the queues that a message reaches. It leaves the message's keys in v.input.
+func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, into []*queue) []*queue {
+	in := &v.input
+	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
+	if len(m.Notes) > 0 {
+		in.Keys = appendNotedKeys(appendNotedKeys(in.Keys, m, headerCC), m, headerBCC)
+	}
+	return v.router.Route(from, in, into)
+}
+
+func appendNotedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
+	for item := range m.Notes.Get(note).Items() {
+		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+const (
+	// A quorum queue has two priorities. It serves the normal one after this many of the high one.
+	quorumHighPriority = 5
+	quorumHighInARow   = 2
+)
+
+// queue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
+type queue struct {
+	Queue
+	vhost      *vhost
+	node       *queueNode
+	stored     *store.Queue // nil while a queue that does not survive a restart has spilled nothing
+	owner      *Connection  // of an exclusive queue
+	edited     []string     // the arguments that were changed in place, which a redeclare need not match
+	governance governance
+	settings   arguments.Queue
+	quorum     bool
+	forReplies bool
+	deleted    bool
+	stirred    bool
+
+	lanes      []*lane // one for each priority in use, highest first
+	highInARow int
+	stranded   []deadLetter
+	depth      Depth
+	meter      meter
+
+	consumerSet
+
+	lastUsed int64
+	timer    *time.Timer
+	wakeAt   int64 // when the timer fires; zero if it is not set
+}
+
+func (v *vhost) addQueue(spec Queue) *queue {
+	q := &queue{Queue: spec, vhost: v}
+	q.node = v.router.AddQueue(spec.Name, q)
+	return q
+}
+
+// configure works out the queue's settings from its arguments and its policies.
+func (q *queue) configure() {
+	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
+	queueType := cmp.Or(string(kind), arguments.Classic)
+	if !q.forReplies {
+		q.governance = q.vhost.governanceOf(aQueue, queueType, q.Name)
+	}
+	expires := q.settings.Expires
+	q.settings = arguments.EffectiveQueue(q.Arguments.Map(), q.governance.definition(), queueType)
+	q.quorum = queueType == arguments.Quorum
+	if q.settings.Expires != expires {
+		q.use()
+	}
+	q.stir()
+}
+
+func (q *queue) survivesRestart() bool { return q.Durable && !q.Exclusive }
+
+func (q *queue) save() {
+	if !q.survivesRestart() {
+		return
+	}
+	definition := encodeRecord(queueRecord{q.vhost.name, q.Queue, q.edited})
+	if q.stored == nil {
+		q.stored = q.vhost.define().CreateQueue(definition)
+	} else {
+		q.vhost.define().DefineQueue(q.stored, definition)
+	}
+}
+
+// suspend is the last thing done to a queue before the engine closes.
+func (q *queue) suspend() {
+	q.stopTimer()
+	for _, l := range q.lanes {
+		if q.survivesRestart() && l.stored != nil && l.deliveredBelow > 0 {
+			q.vhost.write().MarkDelivered(l.stored, l.deliveredBelow)
+		}
+	}
+}
+
+func (q *queue) describe() string { return q.vhost.describe(aQueue, q.Name) }
+
+func (q *queue) emit(key, by string) {
+	q.vhost.engine.events.emit(key, by, func() fields {
+		return fields{"vhost": q.vhost.name, "name": q.Name, "type": q.settings.Type, "durable": q.Durable,
+			"auto_delete": q.AutoDelete, "exclusive": q.Exclusive, "arguments": q.Arguments.Map()}
+	})
+}
+
+// laneFor gives the lane of a message with that priority.
+func (q *queue) laneFor(priority uint8) *lane {
+	if q.quorum {
+		return q.lane(min(priority/quorumHighPriority, 1))
+	}
+	return q.lane(min(priority, q.settings.MaxPriority))
+}
+
+func (q *queue) lane(priority uint8) *lane {
+	i := 0
+	for i < len(q.lanes) && q.lanes[i].priority > priority {
+		i++
+	}
+	if i == len(q.lanes) || q.lanes[i].priority != priority {
+		q.lanes = slices.Insert(q.lanes, i, &lane{queue: q, priority: priority})
+	}
+	return q.lanes[i]
+}
+
+// front gives the lane whose first message is the queue's, or nil if none is ready.
+func (q *queue) front() *lane {
+	if q.quorum && q.highInARow >= quorumHighInARow && len(q.lanes) == 2 && q.lanes[1].count() > 0 {
+		return q.lanes[1]
+	}
+	for _, l := range q.lanes {
+		if l.count() > 0 {
+			return l
+		}
+	}
+	return nil
+}
+
+func (q *queue) changeReady(messages, bytes int64) {
+	q.depth.Ready += messages
+	q.depth.ReadyBytes += bytes
+	q.vhost.depth.Ready += messages
+	q.vhost.depth.ReadyBytes += bytes
+}
+
+func (q *queue) changeUnacked(messages, bytes int64) {
+	q.depth.Unacked += messages
+	q.depth.UnackedBytes += bytes
+	q.vhost.depth.Unacked += messages
+	q.vhost.depth.UnackedBytes += bytes
+}
+
+// exceedsLimits reports whether the queue would be over a length limit with so much more in it.
+func (q *queue) exceedsLimits(messages, bytes int64) bool {
+	s := &q.settings
+	return s.MaxLength >= 0 && q.depth.Ready+int64(len(q.stranded))+messages > s.MaxLength ||
+		s.MaxLengthBytes >= 0 && q.depth.ReadyBytes+bytes > s.MaxLengthBytes
+}
+
+// refuses reports whether the queue's overflow mode turns away a body of that size.
+func (q *queue) refuses(size int) bool {
+	if q.quorum {
+		// RabbitMQ's quorum queues refuse only once they are over the limit.
+		return q.exceedsLimits(0, 0) && q.settings.Overflow != arguments.DropHead
+	}
+	return q.exceedsLimits(1, int64(size)) && q.settings.Overflow != arguments.DropHead
+}

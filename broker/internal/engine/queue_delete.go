@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// DeleteIf holds the conditions on a queue's deletion.
+type DeleteIf struct {
+	// Unused asks for no consumers.
+	Unused bool
+	// Empty asks for no ready messages. As in RabbitMQ, it overlooks unacknowledged ones.
+	Empty bool
+	// Drained asks for no messages at all, and makes any refusal a *NotDrainedError.
+	Drained bool
+}
+
+// Holding is a queue that keeps a guarded delete from going ahead.
+type Holding struct {
+	Name string
+	Depth
+}
+
+// NotDrainedError refuses a delete that would have destroyed messages.
+type NotDrainedError struct {
+	Queues []Holding // sorted by name
+}
+
+func (e *NotDrainedError) Error() string {
+	first := e.Queues[0]
+	text := fmt.Sprintf("queue '%s' has %d ready and %d unacknowledged messages, and %d consumers",
+		first.Name, first.Ready, first.Unacked, first.Consumers)
+	if more := len(e.Queues) - 1; more > 0 {
+		text += fmt.Sprintf("; %d more queues hold messages", more)
+	}
+	return text
+}
+
+// DeleteQueue removes a queue with its messages and bindings, and cancels its consumers.
+// It gives the number of ready messages, and whether there was such a queue.
+func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
+	err = c.change(func(*vhost) error {
+		q, err := c.queue(configure, name)
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+		inUse := only.Unused && q.depth.Consumers > 0
+		switch {
+		case only.Drained && (inUse || !q.drained()):
+			return &NotDrainedError{[]Holding{{name, q.depth}}}
+		case inUse:
+			return refuse(Precondition, "%s in use", q.describe())
+		case only.Empty && q.depth.Ready > 0:
+			return refuse(Precondition, "%s not empty", q.describe())
+		}
+		ready, existed = q.depth.Ready, true
+		q.delete(c.username)
+		return nil
+	})
+	return ready, existed, err
+}
+
+func (q *queue) drained() bool { return q.depth.Ready == 0 && q.depth.Unacked == 0 }
+
+func (v *vhost) checkDrained() error {
+	var holding []Holding
+	for node := range v.router.Queues() {
+		if q := node.Value; !q.drained() {
+			holding = append(holding, Holding{q.Name, q.depth})
+		}
+	}
+	if len(holding) == 0 {
+		return nil
+	}
+	slices.SortFunc(holding, func(a, b Holding) int { return cmp.Compare(a.Name, b.Name) })
+	return &NotDrainedError{holding}
+}
+
+func (q *queue) delete(by string) {
+	if q.deleted {
+		return
+	}
+	v := q.vhost
+	q.deleted = true
+	for len(q.consumers) > 0 {
+		q.consumers[len(q.consumers)-1].revoke()
+	}
+	q.stopTimer()
+	for _, l := range q.lanes {
+		l.forget()
+	}
+	q.changeReady(-q.depth.Ready, -q.depth.ReadyBytes)
+	q.changeUnacked(-q.depth.Unacked, -q.depth.UnackedBytes)
+	q.stranded = nil
+	if q.stored != nil {
+		v.define().DeleteQueue(q.stored)
+	}
+	if q.owner != nil {
+		delete(q.owner.exclusive, q)
+	}
+	v.forgetBindings(by, v.router.RemoveQueue(q.node))
+	if q.forReplies {
+		v.replyQueues--
+		return
+	}
+	v.engine.churn.queuesDeleted.Add(1)
+	q.emit("queue.deleted", by)
+}

@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Queue is what a queue is declared with.
+type Queue struct {
+	Name       string        `json:"name"`
+	Durable    bool          `json:"durable,omitempty"`
+	Exclusive  bool          `json:"-"`
+	AutoDelete bool          `json:"auto_delete,omitempty"`
+	Arguments  message.Table `json:"arguments,omitempty"`
+}
+
+// Declared is the answer to a queue's declaration.
+type Declared struct {
+	Name             string
+	Ready, Consumers int64
+	Created          bool
+}
+
+// Validate says why the queue could not be declared in a vhost with that default type.
+func (spec Queue) Validate(defaultType string) error {
+	_, _, err := spec.complete(spec.typeByDefault(defaultType))
+	return err
+}
+
+// typeByDefault is the type of a queue that names none. A vhost's default holds only where it can.
+func (spec Queue) typeByDefault(vhostDefault string) string {
+	if !spec.Durable || spec.Exclusive || spec.AutoDelete || spec.Name == "" {
+		return arguments.Classic
+	}
+	return cmp.Or(vhostDefault, arguments.Classic)
+}
+
+// complete validates the declaration, and gives a copy whose arguments name its type.
+func (spec Queue) complete(defaultType string) (Queue, arguments.Queue, error) {
+	settings, err := arguments.ParseQueue(spec.Arguments.Map(), defaultType)
+	if err != nil {
+		return spec, settings, refuse(Precondition, "invalid arg for queue '%s': %v", spec.Name, err)
+	}
+	if settings.Type == arguments.Quorum && spec.typeByDefault(arguments.Quorum) != arguments.Quorum {
+		return spec, settings, refuse(Precondition,
+			"invalid property for queue '%s': a quorum queue is durable and named, and neither exclusive nor auto-delete", spec.Name)
+	}
+	spec.Arguments = spec.Arguments.With(arguments.QueueType, message.Text(settings.Type))
+	return spec, settings, checkName("queue name", spec.Name)
+}
+
+func generateName(prefix string) string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // never fails
+	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// queue finds a queue that clients may name.
+func (v *vhost) queue(name string) (*queue, error) {
+	node := v.router.Queue(name)
+	if node == nil || node.Value.forReplies {
+		return nil, refuse(NotFound, "no %s", v.describe(aQueue, name))
+	}
+	return node.Value, nil
+}
+
+// queue finds a queue that the connection has this right to.
+func (c *Connection) queue(r right, name string) (*queue, error) {
+	q, err := c.vhost.queue(name)
+	if err := cmp.Or(c.may(r, aQueue, name), err); err != nil {
+		return nil, err
+	}
+	return q, q.checkOwner(c)
+}
+
+func (q *queue) checkOwner(c *Connection) error {
+	if q.owner != nil && q.owner != c {
+		return q.locked()
+	}
+	return nil
+}
+
+func (q *queue) locked() error {
+	return refuse(Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on another "+
+		"connection or the exclusive property value does not match that of the original declaration.", q.describe())
+}
+
+// DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name asks for a new one.
+func (c *Connection) DeclareQueue(spec Queue) (declared Declared, err error) {
+	if isReplyAddress(spec.Name) {
+		return c.CheckQueue(spec.Name)
+	}
+	if strings.HasPrefix(spec.Name, reservedPrefix) {
+		return declared, refuse(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
+	}
+	err = c.change(func(v *vhost) error {
+		spec, settings, invalid := spec.complete(spec.typeByDefault(v.spec.DefaultQueueType))
+		if spec.Name == "" {
+			spec.Name = generateName("amq.gen-")
+		}
+		if err := c.may(configure, aQueue, spec.Name); err != nil {
+			return err
+		}
+		v.engine.churn.queuesDeclared.Add(1)
+		if node := v.router.Queue(spec.Name); node != nil {
+			if err := cmp.Or(node.Value.checkEquivalent(c, spec), invalid); err != nil {
+				return err
+			}
+			declared = node.Value.redeclare()
+			return nil
+		}
+		if err := cmp.Or(invalid, c.mayForward(aQueue, spec.Name, settings.DeadLetterExchange), c.mayAddQueue(spec)); err != nil {
+			return err
+		}
+		c.createQueue(spec)
+		declared = Declared{Name: spec.Name, Created: true}
+		return nil
+	})
+	return declared, err
+}
+
+func (c *Connection) mayAddQueue(spec Queue) error {
+	v := c.vhost
+	if spec.Exclusive && c.client == nil {
+		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
+	}
+	if v.spec.Limits.reached(LimitQueues, v.router.QueueCount()-v.replyQueues) {
+		return refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
+			spec.Name, v.name, v.spec.Limits[LimitQueues])
+	}
+	return nil
+}
+
+func (c *Connection) createQueue(spec Queue) {
+	q := c.vhost.addQueue(spec)
+	if spec.Exclusive {
+		if c.exclusive == nil {
+			c.exclusive = map[*queue]struct{}{}
+		}
+		q.owner, c.exclusive[q] = c, struct{}{}
+	}
+	q.configure()
+	q.save()
+	c.vhost.engine.churn.queuesCreated.Add(1)
+	q.emit("queue.created", c.username)
+}
+
+func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
+	if spec.Exclusive != q.Exclusive {
+		return q.locked()
+	}
+	return cmp.Or(
+		q.checkOwner(c),
+		checkSame(q.describe(), "durable", spec.Durable, q.Durable),
+		checkSame(q.describe(), "auto_delete", spec.AutoDelete, q.AutoDelete),
+		checkSameArguments(q.describe(), spec.Arguments, q.Arguments, q.edited, arguments.QueueDifferences),
+	)
+}
+
+func (q *queue) redeclare() Declared {
+	q.use()
+	q.advance()
+	return Declared{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
+}
+
+// CheckQueue is a passive declare: it fails unless the queue exists, and counts as a use of it.
+func (c *Connection) CheckQueue(name string) (declared Declared, err error) {
+	err = c.change(func(v *vhost) error {
+		if name == ReplyTo || isReplyAddress(name) && v.router.Queue(name) != nil {
+			declared = Declared{Name: name, Consumers: 1}
+			return nil
+		}
+		q, err := v.queue(name)
+		if err != nil {
+			return err
+		}
+		if err := q.checkOwner(c); err != nil {
+			return err
+		}
+		declared = q.redeclare()
+		return nil
+	})
+	return declared, err
+}
+
+// PurgeQueue removes the ready messages, and gives their number.
+func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
+	err = c.change(func(*vhost) error {
+		q, err := c.queue(read, name)
+		if err != nil {
+			return err
+		}
+		purged = q.depth.Ready
+		for _, l := range q.lanes {
+			l.purge()
+		}
+		return nil
+	})
+	return purged, err
+}

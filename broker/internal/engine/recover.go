@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// recover rebuilds what the store holds, and reports whether an engine has used it before.
+func (e *Engine) recover() (seeded bool, err error) {
+	records := map[string][][]byte{}
+	catalog := maps.Collect(e.store.Catalog())
+	for _, key := range slices.Sorted(maps.Keys(catalog)) {
+		kind, _, _ := strings.Cut(key, " ")
+		records[kind] = append(records[kind], catalog[key])
+	}
+	// Each kind comes after those that it refers to.
+	steps := []struct {
+		kind    string
+		restore func([]byte) error
+	}{
+		{kindSeeded, func([]byte) error { seeded = true; return nil }},
+		{kindVhost, decoded(func(spec Vhost) error { e.addVhost(spec); return nil })},
+		{kindUser, decoded(func(user User) error { e.setUser(user); return nil })},
+		{kindPermission, inVhost(e, func(p Permission) string { return p.Vhost }, (*vhost).grantPermission)},
+		{kindTopicPermission, inVhost(e, func(p TopicPermission) string { return p.Vhost }, (*vhost).grantTopics)},
+		{kindPolicy, inVhost(e, func(p Policy) string { return p.Vhost }, (*vhost).addPolicy)},
+		{kindExchange, inVhost(e, func(r exchangeRecord) string { return r.Vhost }, (*vhost).restoreExchange)},
+		{kindBinding, inVhost(e, func(r bindingRecord) string { return r.Vhost }, (*vhost).restoreBinding)},
+	}
+	for _, step := range steps {
+		if step.kind == kindBinding {
+			if err := e.restoreQueues(); err != nil {
+				return false, err
+			}
+		}
+		for _, record := range records[step.kind] {
+			if err := step.restore(record); err != nil {
+				return false, fmt.Errorf("a stored %s: %w", step.kind, err)
+			}
+		}
+		delete(records, step.kind)
+	}
+	if len(records) > 0 {
+		return false, fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(records)))
+	}
+	for _, v := range e.vhosts {
+		v.lock()
+		v.applyPolicies("")
+		v.unlock()
+	}
+	return seeded, nil
+}
+
+func decoded[R any](restore func(R) error) func([]byte) error {
+	return func(encoded []byte) error {
+		var record R
+		if err := json.Unmarshal(encoded, &record); err != nil {
+			return err
+		}
+		return restore(record)
+	}
+}
+
+// inVhost restores a record into its vhost. Only a repaired folder has one whose vhost is gone; the
+// vhost is then made again, so that what was saved can be reached.
+func inVhost[R any](e *Engine, vhostOf func(R) string, restore func(*vhost, R) error) func([]byte) error {
+	return decoded(func(record R) error {
+		name := vhostOf(record)
+		v := e.vhosts[name]
+		if v == nil {
+			e.config.Logger.Warn("a stored object's vhost is missing, and is made again", "vhost", name)
+			v = e.addVhost(Vhost{Name: name})
+		}
+		return restore(v, record)
+	})
+}
+
+func (e *Engine) restoreQueues() error {
+	queues := e.store.Queues()
+	slices.SortFunc(queues, func(a, b *store.Queue) int { return cmp.Compare(a.ID(), b.ID()) })
+	for _, stored := range queues {
+		restore := inVhost(e, func(r queueRecord) string { return r.Vhost },
+			func(v *vhost, r queueRecord) error { return v.restoreQueue(r, stored) })
+		if err := restore(stored.Definition()); err != nil {
+			return fmt.Errorf("stored queue %d: %w", stored.ID(), err)
+		}
+	}
+	return nil
+}
+
+func (v *vhost) restoreExchange(r exchangeRecord) error {
+	v.addExchange(r.Exchange).edited = r.Edited
+	return nil
+}
+
+func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) error {
+	if v.router.Queue(r.Name) != nil {
+		// A repair lost the record that deleted an earlier queue of this name. Keep both.
+		r.Name = fmt.Sprintf("%.200s.recovered-%d", r.Name, stored.ID())
+	}
+	q := v.addQueue(r.Queue)
+	q.edited, q.stored = r.Edited, stored
+	for _, storedLane := range stored.Lanes() {
+		q.lane(storedLane.Priority()).restore(storedLane)
+	}
+	return nil
+}
+
+func (v *vhost) restoreBinding(r bindingRecord) error {
+	ends, err := v.resolveBinding(r.Binding)
+	if err != nil {
+		v.engine.config.Logger.Warn("a stored binding has lost an end, and is left out", "reason", err)
+		return nil
+	}
+	v.router.Bind(ends)
+	v.engine.events.noteBindings(ends.Source)
+	return nil
+}
+
+// seed gives a new data folder its vhost and first user, and resets the configured administrator.
+func (e *Engine) seed(fresh bool) error {
+	admin := e.config.Admin
+	if fresh && admin.Username == "" {
+		admin = Credentials{guest, guest}
+	}
+	if admin.Username != "" {
+		_, err := e.PutUser(internalUser, admin.Username, func(user *User, _ bool) error {
+			user.SetPassword(admin.Password)
+			if !user.HasTag(TagAdministrator) {
+				user.Tags = append(slices.Clone(user.Tags), TagAdministrator)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if fresh {
+		describe := func(spec *Vhost, _ bool) error { spec.Description = "Default virtual host"; return nil }
+		if _, err := e.PutVhost(admin.Username, DefaultVhost, describe); err != nil {
+			return err
+		}
+	}
+	return e.administer(func() (Commit, error) {
+		if name := e.config.Admin.Username; name != "" {
+			if err := e.admitEverywhere(name); err != nil {
+				return 0, err
+			}
+		}
+		tx := e.store.Begin()
+		tx.Put(kindSeeded, []byte("{}"))
+		return tx.End(), nil
+	})
+}
+
+// admitEverywhere gives a user every permission in each vhost where it has none.
+func (e *Engine) admitEverywhere(user string) error {
+	for _, v := range e.vhosts {
+		_, err := v.run(func() error {
+			if v.admits(user) {
+				return nil
+			}
+			return v.setPermission(internalUser, fullPermission(v.name, user))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

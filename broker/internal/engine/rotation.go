@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/deque"
+)
+
+// consumerSet is a queue's consumers, and whose turn it is.
+type consumerSet struct {
+	consumers []*Consumer // oldest first
+	// rotations has those that may have room, by falling priority. One found to have none drops
+	// out, and whatever gives it room puts it back, so a delivery never searches.
+	rotations []rotation
+	// With a single active consumer: who it is, and whom it displaced and waits to finish.
+	active, displaced *Consumer
+}
+
+type rotation struct {
+	priority int64
+	turns    deque.Deque[*Consumer]
+}
+
+func (q *queue) addConsumer(c *Consumer) {
+	q.consumers = append(q.consumers, c)
+	q.depth.Consumers++
+	q.vhost.depth.Consumers++
+	q.electActive()
+	c.offer()
+}
+
+func (q *queue) removeConsumer(c *Consumer) {
+	// From the end, as a deleted queue cancels its newest consumer first.
+	for i, other := range slices.Backward(q.consumers) {
+		if other == c {
+			q.consumers = slices.Delete(q.consumers, i, i+1)
+			break
+		}
+	}
+	q.depth.Consumers--
+	q.vhost.depth.Consumers--
+	if q.deleted {
+		return
+	}
+	if i, found := q.rotationOf(c); found {
+		turns := &q.rotations[i].turns
+		if turns.DeleteFunc(func(other **Consumer) bool { return *other == c }); turns.Len() == 0 {
+			q.rotations = slices.Delete(q.rotations, i, i+1)
+		}
+	}
+	if q.displaced == c {
+		q.displaced = nil
+	}
+	q.electActive()
+}
+
+// electActive picks the single active consumer: the oldest or, on a quorum queue, the oldest of the highest priority.
+func (q *queue) electActive() {
+	if !q.settings.SingleActiveConsumer {
+		return
+	}
+	former := q.active
+	if q.active = nil; len(q.consumers) == 0 {
+		return
+	}
+	if q.active = q.consumers[0]; q.quorum {
+		q.active = slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
+	}
+	if former != nil && former != q.active && !former.cancelled && former.unacked > 0 {
+		q.displaced = former
+	}
+	q.active.offer()
+}
+
+func (q *queue) rotationOf(c *Consumer) (int, bool) {
+	return slices.BinarySearchFunc(q.rotations, c.priority, func(r rotation, p int64) int { return cmp.Compare(p, r.priority) })
+}
+
+// offer puts a consumer that may have room into its queue's rotation.
+func (c *Consumer) offer() {
+	if c.inTurn || c.parked || c.cancelled {
+		return
+	}
+	q := c.queue
+	i, found := q.rotationOf(c)
+	if !found {
+		q.rotations = slices.Insert(q.rotations, i, rotation{priority: c.priority})
+	}
+	q.rotations[i].turns.Push(c)
+	c.inTurn = true
+	q.stir()
+}
+
+func (c *Consumer) unpark() {
+	c.parked = false
+	c.offer()
+}
+
+// nextConsumer gives the consumer that must take the next message, or nil if none has room.
+func (q *queue) nextConsumer() *Consumer {
+	for i := range q.rotations {
+		turns := &q.rotations[i].turns
+		for turns.Len() > 0 {
+			c := *turns.At(0)
+			if !c.hasRoom() {
+				turns.Pop().inTurn = false
+				continue
+			}
+			if turns.Len() > 1 {
+				turns.Push(turns.Pop())
+			}
+			return c
+		}
+	}
+	return nil
+}
+
+// hasRoom reports whether the consumer can take a message. If its connection or session is why
+// not, it joins their list of the starved.
+func (c *Consumer) hasRoom() bool {
+	s, q := c.session, c.queue
+	switch {
+	case q.active != nil && (q.active != c || q.displaced != nil):
+		return false
+	case s.connection.congested:
+		c.parked = true
+		s.connection.starved.Push(c)
+		return false
+	case c.NoAck:
+		return true
+	case c.prefetch > 0 && c.unacked >= c.prefetch:
+		return false
+	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch:
+		c.parked = true
+		s.starved.Push(c)
+		return false
+	}
+	return true
+}
+
+// settled notes the answer to one of the consumer's deliveries.
+func (c *Consumer) settled() {
+	s, q := c.session, c.queue
+	c.unacked--
+	s.consumerUnacked--
+	s.feedStarved()
+	if q.displaced == c && c.unacked == 0 {
+		q.displaced = nil
+		q.active.offer()
+	}
+	c.offer()
+}

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"strconv"
+
+	"github.com/warrenmq/warren/broker/internal/deque"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Delivery is a message on its way to a client. Neither it nor the message outlives the call that passes it.
+type Delivery struct {
+	// Tag counts the session's deliveries from 1.
+	Tag         uint64
+	Redelivered bool
+	Message     *message.Message
+}
+
+// Sink takes a session's deliveries. Its methods run under the vhost's lock: they append to a
+// buffer, and must not block or call the engine.
+type Sink interface {
+	// Deliver reports whether the connection has room for more. After false, the protocol calls
+	// Connection.Resume when it has.
+	Deliver(*Consumer, *Delivery) (room bool)
+	// Cancelled says that the broker ended a consumer: its queue is gone, or its user's access.
+	Cancelled(*Consumer)
+}
+
+// Session is a channel: consumers, the deliveries that they owe an answer for, and perhaps a transaction.
+type Session struct {
+	connection *Connection
+	number     int
+	sink       Sink
+
+	// Guarded by the vhost's lock.
+	closed    bool
+	consumers map[string]*Consumer
+	lastTag   uint64
+	unacked   unackedList
+	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
+	prefetch, sharedPrefetch int
+	consumerUnacked          int
+	starved                  deque.Deque[*Consumer] // those that wait for the shared prefetch
+	confirming               bool
+	transaction              *transaction
+	replyQueue               *queue
+	meter                    meter
+}
+
+// OpenSession opens a channel. The sink may be nil if the session will not consume.
+func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
+	s := &Session{connection: c, number: number, sink: sink}
+	err := c.act(func(v *vhost) error {
+		if c.client == nil {
+			return nil
+		}
+		limits := c.account.user.Load().Limits
+		if limits.reached(LimitChannels, int(c.account.channels.Add(1))-1) {
+			c.account.channels.Add(-1)
+			return refuse(NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)",
+				c.username, limits[LimitChannels])
+		}
+		if c.sessions == nil {
+			c.sessions = map[*Session]struct{}{}
+		}
+		c.sessions[s] = struct{}{}
+		v.engine.churn.channelsOpened.Add(1)
+		s.emit("channel.created")
+		return nil
+	})
+	return s, err
+}
+
+// Close cancels the session's consumers, drops an open transaction, and requeues what is unacknowledged.
+func (s *Session) Close() {
+	s.connection.vhost.lock()
+	s.cancelAll()
+	s.close()
+	s.connection.unlock()
+}
+
+func (s *Session) cancelAll() {
+	for _, consumer := range s.consumers {
+		consumer.cancel()
+	}
+}
+
+func (s *Session) close() {
+	if s.closed {
+		return
+	}
+	c := s.connection
+	s.closed, s.transaction = true, nil
+	s.requeueAll()
+	if c.client != nil {
+		delete(c.sessions, s)
+		c.account.channels.Add(-1)
+		c.vhost.engine.churn.channelsClosed.Add(1)
+		s.emit("channel.closed")
+	}
+}
+
+// SetPrefetch limits the unacknowledged deliveries: of each consumer started from now on or, if
+// shared, of all the session's consumers together. Zero is no limit.
+func (s *Session) SetPrefetch(count int, shared bool) {
+	s.connection.vhost.lock()
+	if shared {
+		s.sharedPrefetch = count
+		s.feedStarved()
+	} else {
+		s.prefetch = count
+	}
+	s.connection.unlock()
+}
+
+func (s *Session) feedStarved() {
+	for s.starved.Len() > 0 {
+		s.starved.Pop().unpark()
+	}
+}
+
+// UseConfirms notes that the client waits for the Commit of each publish.
+func (s *Session) UseConfirms() error {
+	return s.connection.act(func(*vhost) error {
+		if s.transaction != nil {
+			return refuse(Precondition, "cannot switch from tx to confirm mode")
+		}
+		s.confirming = true
+		return nil
+	})
+}
+
+func (s *Session) name() string {
+	return s.connection.peer.Name() + " (" + strconv.Itoa(s.number) + ")"
+}
+
+func (s *Session) emit(key string) {
+	c := s.connection
+	c.vhost.engine.events.emit(key, c.username, func() fields {
+		return fields{"name": s.name(), "number": s.number, "vhost": c.vhost.name, "user": c.username}
+	})
+}
+
+// count adds to a counter of the session, its vhost and, unless it is nil, one more object.
+func (s *Session) count(object *meter, c Counter, n int) {
+	v := s.connection.vhost
+	s.meter.count(v.now, c, n)
+	v.meter.count(v.now, c, n)
+	if object != nil {
+		object.count(v.now, c, n)
+	}
+}

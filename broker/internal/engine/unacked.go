@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"sort"
+
+	"github.com/warrenmq/warren/broker/internal/deque"
+)
+
+// unacked is a delivery that waits for its answer.
+type unacked struct {
+	tag      uint64
+	entry    entry
+	lane     *lane     // nil once it is settled
+	consumer *Consumer // nil for a get
+	// answered marks one whose answer waits in a transaction.
+	answered bool
+}
+
+func (u *unacked) open() bool { return u.lane != nil && !u.answered }
+
+// unackedList is in order of tags. Settled deliveries stay as gaps until sweep.
+type unackedList struct {
+	deque.Deque[unacked]
+	live int
+}
+
+func (l *unackedList) add(u unacked) {
+	l.Push(u)
+	l.live++
+}
+
+// find gives the position of a tag, or -1.
+func (l *unackedList) find(tag uint64) int {
+	if l.Len() == 0 {
+		return -1
+	}
+	// Unless sweeps or deliveries without acknowledgement left tags out, the position is plain.
+	if i := tag - l.At(0).tag; i < uint64(l.Len()) && l.At(int(i)).tag == tag {
+		return int(i)
+	}
+	i := sort.Search(l.Len(), func(i int) bool { return l.At(i).tag >= tag })
+	if i == l.Len() || l.At(i).tag != tag {
+		return -1
+	}
+	return i
+}
+
+func (l *unackedList) clear(u *unacked) {
+	*u = unacked{tag: u.tag}
+	l.live--
+}
+
+// sweep removes the gaps at the front, and all gaps once a forgotten delivery has let them pile up.
+func (l *unackedList) sweep() {
+	for l.Len() > 0 && l.At(0).lane == nil {
+		l.Pop()
+	}
+	if l.Len() > 2*l.live+1024 {
+		l.DeleteFunc(func(u *unacked) bool { return u.lane == nil })
+	}
+}

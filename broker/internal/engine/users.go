@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+)
+
+// The user tags that mean something to the broker.
+const (
+	TagAdministrator = "administrator"
+	TagMonitoring    = "monitoring"
+	TagPolicymaker   = "policymaker"
+	TagManagement    = "management"
+	TagImpersonator  = "impersonator"
+)
+
+const (
+	// guest has a well-known password, and so may log in only from the broker's own host.
+	guest = "guest"
+	// internalUser stands in events for the broker itself, under the name that RabbitMQ uses.
+	internalUser = "rmq-internal"
+)
+
+// Credentials are a user's name and password.
+type Credentials struct{ Username, Password string }
+
+// User is an account's settings. A value that the engine gives out is never changed afterwards.
+type User struct {
+	Name string `json:"name"`
+	// PasswordHash is a 4-byte salt and the hash of salt and password. Empty allows no login by password.
+	PasswordHash     []byte   `json:"password_hash,omitempty"`
+	HashingAlgorithm string   `json:"hashing_algorithm,omitempty"`
+	Tags             []string `json:"tags,omitempty"`
+	Limits           Limits   `json:"limits,omitempty"`
+}
+
+// HasTag reports whether the user has any of the tags.
+func (u *User) HasTag(tags ...string) bool {
+	return slices.ContainsFunc(u.Tags, func(tag string) bool { return slices.Contains(tags, tag) })
+}
+
+// SeesEveryVhost reports whether the user may watch all tenants.
+func (u *User) SeesEveryVhost() bool { return u.HasTag(TagAdministrator, TagMonitoring) }
+
+// Validate says why the user could not be stored.
+func (u *User) Validate() error {
+	return cmp.Or(checkGivenName("user name", u.Name), u.validateHash(), u.Limits.validate(LimitConnections, LimitChannels))
+}
+
+// account is a user as open connections see it: changes to the user show at once.
+type account struct {
+	user        atomic.Pointer[User]
+	connections int // guarded by Engine.mu
+	channels    atomic.Int64
+}
+
+// Identity is a user who has logged in.
+type Identity struct{ account *account }
+
+// User gives the user's present settings.
+func (id Identity) User() *User { return id.account.user.Load() }
+
+// Login checks a password. The error does not say which part was wrong.
+func (e *Engine) Login(credentials Credentials, from netip.Addr) (Identity, error) {
+	return e.login(credentials.Username, from, func(u *User) bool { return u.hasPassword(credentials.Password) })
+}
+
+// LoginCertified admits the user whose name is the subject of the peer's verified certificate.
+func (e *Engine) LoginCertified(peer *Peer) (Identity, error) {
+	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*User) bool { return true })
+}
+
+func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool) (Identity, error) {
+	e.mu.RLock()
+	known := e.accounts[username]
+	e.mu.RUnlock()
+	user := &nobody
+	if known != nil {
+		user = known.user.Load()
+	}
+	var cause string
+	switch valid := proven(user); {
+	case known == nil:
+		cause = "no such user"
+	case !valid:
+		cause = "wrong password"
+	case username == guest && e.config.Admin.Username != guest && !from.Unmap().IsLoopback():
+		cause = "guest may log in only from loopback"
+	default:
+		return Identity{known}, nil
+	}
+	e.config.Logger.Warn("login refused", "user", username[:min(len(username), 255)], "from", from, "cause", cause)
+	return Identity{}, refuse(AccessRefused, "Login was refused. For details see the broker's log.")
+}
+
+// PutUser creates a user or changes it. edit gets the present settings, or just the name.
+func (e *Engine) PutUser(by, name string, edit func(user *User, exists bool) error) (created bool, err error) {
+	err = e.administer(func() (Commit, error) {
+		user := User{Name: name}
+		known, exists := e.accounts[name]
+		if exists {
+			user = *known.user.Load()
+			user.Limits = maps.Clone(user.Limits)
+		}
+		if err := cmp.Or(edit(&user, exists), user.Validate()); err != nil {
+			return 0, err
+		}
+		created = !exists
+		e.emitUserChange(by, known, &user)
+		e.setUser(user)
+		tx := e.store.Begin()
+		tx.Put(userKey(name), encodeRecord(user))
+		return tx.End(), nil
+	})
+	return created, err
+}
+
+func (e *Engine) emitUserChange(by string, known *account, user *User) {
+	named := func() fields { return fields{"name": user.Name} }
+	if known == nil {
+		e.events.emit("user.created", by, named)
+	} else if !slices.Equal(known.user.Load().PasswordHash, user.PasswordHash) {
+		e.events.emit("user.password.changed", by, named)
+	}
+	e.events.emit("user.tags.set", by, func() fields { return fields{"name": user.Name, "tags": user.Tags} })
+}
+
+func (e *Engine) setUser(user User) {
+	if e.accounts[user.Name] == nil {
+		e.accounts[user.Name] = &account{}
+	}
+	e.accounts[user.Name].user.Store(&user)
+}
+
+// DeleteUser removes a user and its permissions, and ends its connections.
+func (e *Engine) DeleteUser(by, name string) error {
+	return e.administer(func() (Commit, error) {
+		known := e.accounts[name]
+		if known == nil {
+			return 0, refuse(NotFound, "user '%s' not found", name)
+		}
+		// Permissions go first: a crash must not leave them to a later user of this name.
+		for _, v := range e.vhosts {
+			if _, err := v.run(func() error { v.forgetUser(by, name); return nil }); err != nil {
+				return 0, err
+			}
+		}
+		delete(e.accounts, name)
+		for c := range e.connections {
+			if c.account == known {
+				c.client.Disconnect(refuse(Forced, "user '%s' is deleted", name))
+			}
+		}
+		e.events.emit("user.deleted", by, func() fields { return fields{"name": name} })
+		tx := e.store.Begin()
+		tx.Delete(userKey(name))
+		return tx.End(), nil
+	})
+}
+
+// Users gives every user, sorted by name.
+func (e *Engine) Users() []*User {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	users := make([]*User, 0, len(e.accounts))
+	for _, name := range slices.Sorted(maps.Keys(e.accounts)) {
+		users = append(users, e.accounts[name].user.Load())
+	}
+	return users
+}
+
+// User gives one user.
+func (e *Engine) User(name string) (*User, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if known := e.accounts[name]; known != nil {
+		return known.user.Load(), nil
+	}
+	return nil, refuse(NotFound, "user '%s' not found", name)
+}

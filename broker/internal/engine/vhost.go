@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+type (
+	router       = routing.Router[*exchange, *queue]
+	exchangeNode = routing.Exchange[*exchange, *queue]
+	queueNode    = routing.Queue[*exchange, *queue]
+	binding      = routing.Binding[*exchange, *queue]
+)
+
+// vhost is one tenant's topology and messages.
+type vhost struct {
+	engine      *Engine
+	name        string
+	connections int // guarded by Engine.mu
+
+	mu          sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
+	spec        Vhost      // written under Engine.mu too, so either lock will do for reading
+	closed      error      // why nothing more may be done here
+	router      *router
+	grants      map[string]*grant
+	policies    map[policyKey]*policy
+	replyQueues int
+	depth       Depth
+	meter       meter
+	sizes       SizeHistogram
+	// defined is reached once every change to the topology so far is stored.
+	defined Commit
+
+	hold
+}
+
+// hold is the state of one hold of a vhost's lock, and scratch space for it.
+type hold struct {
+	now      int64 // Unix milliseconds
+	tx       store.Tx
+	writing  bool
+	defining bool
+	stirred  []*queue      // queues that may have something to deliver or discard
+	touched  []*Connection // connections with deliveries to flush
+	discards int
+	readErr  error // the store could not be read, so no queue advances in this hold
+
+	properties message.Properties
+	input      routing.Input
+	targets    []*queue
+	places     []store.Place
+	delivery   Delivery
+}
+
+func newVhost(e *Engine, spec Vhost) *vhost {
+	v := &vhost{
+		engine:   e,
+		name:     spec.Name,
+		spec:     spec,
+		router:   routing.New[*exchange, *queue](),
+		grants:   map[string]*grant{},
+		policies: map[policyKey]*policy{},
+	}
+	v.addBuiltInExchanges()
+	return v
+}
+
+func (v *vhost) lock() {
+	v.mu.Lock()
+	v.now = time.Now().UnixMilli()
+}
+
+// unlock finishes what the hold set in motion, and gives the Commit of what it wrote, if anything.
+func (v *vhost) unlock() Commit {
+	commit := v.finishHold()
+	v.release()
+	return commit
+}
+
+func (v *vhost) finishHold() (commit Commit) {
+	// Advancing one queue can stir others, by dead-lettering.
+	for i := 0; i < len(v.stirred); i++ {
+		q := v.stirred[i]
+		v.stirred[i], q.stirred = nil, false
+		q.advance()
+	}
+	v.stirred, v.discards, v.readErr = v.stirred[:0], 0, nil
+	if v.writing {
+		commit = v.tx.End()
+	}
+	if v.defining {
+		v.defined = commit
+	}
+	v.writing, v.defining = false, false
+	return commit
+}
+
+func (v *vhost) release() {
+	var few [8]*Connection
+	touched := append(few[:0], v.touched...)
+	for _, c := range touched {
+		c.touched = false
+	}
+	clear(v.touched)
+	v.touched = v.touched[:0]
+	v.mu.Unlock()
+	for _, c := range touched {
+		c.client.Flush()
+	}
+}
+
+// run makes a change under the lock. Its Commit also covers earlier changes to the topology,
+// since finding an object already there must not promise more than is stored.
+func (v *vhost) run(change func() error) (Commit, error) {
+	v.lock()
+	err := v.closed
+	if err == nil {
+		err = change()
+	}
+	commit := max(v.finishHold(), v.defined)
+	v.release()
+	return commit, err
+}
+
+// write gives the store transaction of this hold.
+func (v *vhost) write() store.Tx {
+	if !v.writing {
+		v.tx, v.writing = v.engine.store.Begin(), true
+	}
+	return v.tx
+}
+
+// define is write for a change to the topology.
+func (v *vhost) define() store.Tx {
+	v.defining = true
+	return v.write()
+}
+
+// describe names an object as RabbitMQ's errors do.
+func (v *vhost) describe(kind, name string) string {
+	return fmt.Sprintf("%s '%s' in vhost '%s'", kind, name, v.name)
+}

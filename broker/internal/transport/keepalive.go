@@ -1,0 +1,48 @@
+package transport
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrSilent ends a connection whose client has stopped sending heartbeats.
+var ErrSilent = errors.New("missed heartbeats from the client")
+
+// KeepAlive sends beat so that the client never waits longer than sendWithin for a byte, and
+// disconnects a client that has sent nothing for silenceLimit. Either may be zero, for never.
+func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
+	interval := sendWithin / 2
+	if interval == 0 || silenceLimit > 0 && silenceLimit/4 < interval {
+		interval = silenceLimit / 4
+	}
+	if interval == 0 {
+		return
+	}
+	var received, sent uint64
+	heard, spoke := time.Now(), time.Now()
+	tick := func() {
+		now, stats := time.Now(), c.Stats()
+		// The broker does not read from a blocked client, so it cannot tell.
+		if stats.BytesReceived != received || stats.Blocked {
+			received, heard = stats.BytesReceived, now
+		}
+		if silenceLimit > 0 && now.Sub(heard) > silenceLimit {
+			c.Disconnect(ErrSilent)
+		}
+		if stats.BytesSent != sent {
+			sent, spoke = stats.BytesSent, now.Add(-interval)
+		}
+		if sendWithin > 0 && now.Sub(spoke) >= sendWithin/2 && c.Out.idle() {
+			c.Out.End(append(c.Out.Begin(), beat...))
+			c.Flush()
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.reason == nil {
+			c.keepAlive.Reset(interval)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keepAlive = time.AfterFunc(interval, tick)
+}

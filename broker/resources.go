@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"math"
+	"runtime"
+	"runtime/metrics"
+	"syscall"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	resourceInterval = 100 * time.Millisecond
+	// memoryAlarmPercent of the limit blocks publishers. The rest is the garbage collector's room to work in.
+	memoryAlarmPercent = 60
+	// recollectInterval is how often garbage is collected while memory is short. Blocked publishers
+	// allocate nothing, so without it nobody would learn that consumers have made room.
+	recollectInterval = time.Second
+)
+
+// MemoryAvailable is the container's memory limit in bytes or, without one, the machine's memory.
+func MemoryAvailable() int64 {
+	limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+	if err != nil || limit > math.MaxInt64 {
+		return math.MaxInt64
+	}
+	return int64(limit)
+}
+
+func (c *Config) memoryAlarmLimit() int64 { return c.MemoryLimit / 100 * memoryAlarmPercent }
+
+// liveMemory is what the last garbage collection found in use, plus the stacks.
+func liveMemory() int64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+}
+
+// freeDisk is the space that is left for the data folder. If the system cannot say, the store
+// still notices a full disk.
+func (c *Config) freeDisk() int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(c.DataDir, &stat) != nil {
+		return math.MaxInt64
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize))
+}
+
+// watchResources raises and clears the alarms, from now until the broker stops.
+func (b *Broker) watchResources() {
+	var collected time.Time
+	check := func() {
+		limit := b.config.memoryAlarmLimit()
+		if liveMemory() > limit && time.Since(collected) > recollectInterval {
+			runtime.GC()
+			collected = time.Now()
+		}
+		b.engine.SetShortage(liveMemory() > limit, b.config.freeDisk() < b.config.DiskFreeLimit)
+	}
+	check()
+	b.running.Go(func() {
+		ticker := time.NewTicker(resourceInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				check()
+			case <-b.stopped.Done():
+				return
+			}
+		}
+	})
+}
