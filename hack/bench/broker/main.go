@@ -136,17 +136,17 @@ func prepare(ctx context.Context, o options, dir string, runner *workload.Runner
 	return server.RaiseFileLimit()
 }
 
-func warren(ctx context.Context, o options, dir string) (w server.Warren, err error) {
-	w = server.Warren{Args: strings.Fields(o.brokerArgs), Profile: o.profiles != ""}
+func warren(ctx context.Context, o options, dir string) (_ server.Launcher, err error) {
 	if o.binary == "" {
-		w.Binary, err = server.BuildWarren(ctx, dir)
-	} else {
-		w.Binary, err = filepath.Abs(o.binary)
+		o.binary, err = server.BuildWarren(ctx, dir)
 	}
-	if err == nil && w.Profile {
+	if err == nil && o.profiles != "" {
 		err = os.MkdirAll(o.profiles, 0o755)
 	}
-	return w, err
+	if err != nil {
+		return nil, err
+	}
+	return server.NewWarren(ctx, o.binary, strings.Fields(o.brokerArgs), o.profiles != "")
 }
 
 func saveChart(path string, results *report.Results) error {

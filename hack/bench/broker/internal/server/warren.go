@@ -1,17 +1,41 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // Warren launches warren-broker with its default flags, but for addresses and the data folder.
 type Warren struct {
-	Binary  string
-	Args    []string // added to the command line
-	Profile bool     // serves net/http/pprof on the listener "profile"
+	binary    string
+	args      []string
+	listeners []string
+}
+
+// NewWarren prepares to run the binary with more arguments and, for profiles, the listener "profile".
+func NewWarren(ctx context.Context, binary string, args []string, profile bool) (Warren, error) {
+	binary, err := filepath.Abs(binary)
+	if err != nil {
+		return Warren{}, err
+	}
+	help, err := exec.CommandContext(ctx, binary, "--help").CombinedOutput()
+	if err != nil {
+		return Warren{}, fmt.Errorf("running %s: %w", binary, err)
+	}
+	// Any build can be measured, and builds differ in the protocols that they serve.
+	lacks := func(flag string) bool { return !bytes.Contains(help, []byte("-"+flag+" ")) }
+	listeners := slices.DeleteFunc([]string{"amqp", "http", "metrics", "mqtt", "stomp"}, lacks)
+	if profile {
+		if lacks("profile") {
+			return Warren{}, fmt.Errorf("%s has no --profile, so it cannot be profiled", binary)
+		}
+		listeners = append(listeners, "profile")
+	}
+	return Warren{binary, args, listeners}, nil
 }
 
 // BuildWarren compiles warren-broker into dir, and returns its path.
@@ -31,16 +55,13 @@ func (Warren) booted(*Server) error { return nil }
 
 func (w Warren) launch(s *Server) error {
 	args := []string{"--data-dir", s.path(dataDir)}
-	listeners := []string{"amqp", "http", "metrics", "mqtt", "stomp"}
+	listeners := slices.Clone(w.listeners)
 	if s.Options.TLS {
 		listeners = append(listeners, "amqps")
 		args = append(args, "--tls-cert", s.path(certFile), "--tls-key", s.path(keyFile))
 	}
-	if w.Profile {
-		listeners = append(listeners, "profile")
-	}
 	for _, listener := range listeners {
 		args = append(args, "--"+listener, s.Addr(listener))
 	}
-	return s.spawn(nil, w.Binary, append(args, w.Args...)...)
+	return s.spawn(nil, w.binary, append(args, w.args...)...)
 }

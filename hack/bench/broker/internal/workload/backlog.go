@@ -89,8 +89,8 @@ func (b backlog) measure(t *trial) error {
 
 // stalledQueue interleaves a queue that nobody consumes with ten times its traffic on busy ones.
 func stalledQueue() Workload {
-	const rounds, perRound, busyQueues = 500, 500, 5
-	held := report.Figure{Title: "A stalled queue of 244 MiB among busy ones: disk it holds, over its size", Unit: report.Factor, Bound: 2}
+	const rounds, perRound, busyQueues = 1000, 500, 5
+	held := report.Figure{Title: "A stalled queue of 488 MiB among busy ones: all disk in use, over its size", Unit: report.Factor, Bound: 2}
 	measure := func(t *trial) error {
 		busy, err := traffic{topology: classic, size: kib, inFlight: 1000, pairs: busyQueues}.start(t, "busy")
 		if err != nil {
@@ -100,23 +100,19 @@ func stalledQueue() Workload {
 		if err != nil {
 			return err
 		}
-		// The busy queues run alone first, to learn what the broker holds in any case.
-		var disk [2]float64
-		for phase := range disk {
-			for range t.count(rounds) {
-				_, err := busy.Run(flow.Bound{Count: 10 * perRound / busyQueues})
-				if err == nil && phase == 1 {
-					_, err = stalled.Fill(flow.Bound{Count: perRound})
-				}
-				if err != nil {
-					return err
-				}
+		for range t.count(rounds) {
+			if _, err := busy.Run(flow.Bound{Count: 10 * perRound / busyQueues}); err != nil {
+				return err
 			}
-			if disk[phase], err = t.settledDisk(); err != nil {
+			if _, err := stalled.Fill(flow.Bound{Count: perRound}); err != nil {
 				return err
 			}
 		}
-		t.record(held, (disk[1]-disk[0])/float64(t.count(rounds)*perRound*kib))
+		disk, err := t.settledDisk()
+		if err != nil {
+			return err
+		}
+		t.record(held, disk/float64(t.count(rounds)*perRound*kib))
 		_, err = stalled.Drain(stalled.subscribe)
 		return err
 	}
