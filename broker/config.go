@@ -41,6 +41,8 @@ type Config struct {
 	AMQP, HTTP, Metrics string
 	// The listeners with TLS, which need TLSCert and TLSKey.
 	AMQPS, HTTPS, MetricsTLS string
+	// Profile serves Go's profiles with no login, so it belongs on loopback.
+	Profile string
 
 	// TLSCert and TLSKey are PEM files, which are read again when they change.
 	TLSCert, TLSKey string

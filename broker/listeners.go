@@ -21,6 +21,7 @@ func (b *Broker) endpoints() []endpoint {
 	return []endpoint{
 		{"amqp", c.AMQP, false, b.serveAMQP},
 		{"amqps", c.AMQPS, true, b.serveAMQP},
+		{"profile", c.Profile, false, b.serveProfiles},
 	}
 }
 

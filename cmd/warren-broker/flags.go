@@ -70,6 +70,7 @@ func (o *options) addListenerFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.AMQPS, "amqps", "", "the `address` for AMQP over TLS")
 	flags.StringVar(&o.HTTPS, "https", "", "the `address` for the management API over TLS")
 	flags.StringVar(&o.MetricsTLS, "metrics-tls", "", "the `address` for metrics over TLS")
+	flags.StringVar(&o.Profile, "profile", "", "the `address` for Go's profiles under /debug/pprof/; it asks for no login")
 	flags.StringVar(&o.TLSCert, "tls-cert", "", "the PEM `file` of the certificate chain; read again when it changes")
 	flags.StringVar(&o.TLSKey, "tls-key", "", "the PEM `file` of the certificate's key")
 	flags.StringVar(&o.TLSClientCA, "tls-client-ca", "", "a PEM `file` of the authorities for client certificates")
