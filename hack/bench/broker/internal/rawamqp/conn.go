@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -14,16 +15,14 @@ const (
 	callTimeout  = 2 * time.Minute
 	closeTimeout = 5 * time.Second
 
-	// Set-up is spread over channels, since a broker may serve each channel's calls one by one.
-	setUpChannels = 64
-	setUpBatch    = 1024
+	pipelineDepth = 256
 )
 
 // Conn is a connection with channel 1 open. Only Close may be called while another method runs.
 type Conn struct {
 	socket   net.Conn
 	frameMax int
-	channels int    // how many are open; 0 on a relay
+	opened   bool   // false on a relay
 	buffer   []byte // for reading
 	unread   []byte // the part of buffer that has been read and not parsed
 }
@@ -58,22 +57,12 @@ func (c *Conn) handshake(user, password string) error {
 	if offered := int(binary.BigEndian.Uint32(tune[6:])); offered != 0 {
 		c.frameMax = min(offered, maxFrame)
 	}
-	out := method(connectionTuneOK).u16(setUpChannels).u32(uint32(c.frameMax)).u16(0).frame(nil, 0)
+	out := method(connectionTuneOK).u16(1).u32(uint32(c.frameMax)).u16(0).frame(nil, 0)
 	if _, err := c.exchange(method(connectionOpen).short("/").short("").u8(0).frame(out, 0), 1); err != nil {
 		return err
 	}
-	return c.openChannels(1)
-}
-
-func (c *Conn) openChannels(total int) error {
-	var out []byte
-	before := c.channels
-	for c.channels < total {
-		c.channels++
-		out = method(channelOpen).short("").frame(out, c.channels)
-	}
-	_, err := c.exchange(out, c.channels-before)
-	return err
+	c.opened = true
+	return c.Call(method(channelOpen).short(""))
 }
 
 // Call makes the calls one at a time, awaiting each reply.
@@ -86,19 +75,14 @@ func (c *Conn) Call(calls ...Method) error {
 	return nil
 }
 
-// CallMany makes n calls as fast as the broker takes them, in no set order.
-func (c *Conn) CallMany(n int, call func(i int) Method) error {
-	if err := c.openChannels(min(n, setUpChannels)); err != nil {
-		return err
-	}
-	var out []byte
-	for first := 0; first < n; first += setUpBatch {
-		count := min(setUpBatch, n-first)
-		out = out[:0]
-		for i := first; i < first+count; i++ {
-			out = call(i).frame(out, 1+i%c.channels)
+// Pipeline makes the calls in order, many at a time.
+func (c *Conn) Pipeline(calls []Method) error {
+	for batch := range slices.Chunk(calls, pipelineDepth) {
+		var out []byte
+		for _, m := range batch {
+			out = m.frame(out, 1)
 		}
-		if _, err := c.exchange(out, count); err != nil {
+		if _, err := c.exchange(out, len(batch)); err != nil {
 			return err
 		}
 	}
@@ -133,7 +117,7 @@ func (c *Conn) Drop() { _ = c.socket.Close() }
 // hangUp starts to end a connection that another goroutine reads. That one takes all that the broker
 // still sends, and then drops the socket.
 func (c *Conn) hangUp() error {
-	if c.channels == 0 {
+	if !c.opened {
 		return c.socket.Close()
 	}
 	if err := c.socket.SetDeadline(time.Now().Add(closeTimeout)); err != nil {

@@ -83,7 +83,7 @@ func (c *Consumer) parse(sink *flow.Sink) error {
 			c.conn.unread = unread
 			return nil
 		case frameMethod:
-			if !d.open(payload, c.conn.channels == 0) {
+			if !d.open(payload, !c.conn.opened) {
 				return unexpected(payload)
 			}
 		case frameHeader:

@@ -95,8 +95,6 @@ func (t *trial) openIdle(n int) error {
 }
 
 func (t *trial) declareIdle(n int) error {
-	return t.withConn(func(conn *rawamqp.Conn) error {
-		_, err := site{conn, t, t.name("idle")}.declareQueues(n)
-		return err
-	})
+	_, err := t.declareQueues(t.name("idle"), n)
+	return err
 }

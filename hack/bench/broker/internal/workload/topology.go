@@ -58,9 +58,9 @@ func queueNames(prefix string, n int) []string {
 	return names
 }
 
-func (s site) declareQueues(n int) ([]string, error) {
-	queues := queueNames(s.name, n)
-	return queues, s.CallMany(n, func(i int) rawamqp.Method { return rawamqp.DeclareQueue(queues[i], nil) })
+func (t *trial) declareQueues(prefix string, n int) ([]string, error) {
+	queues := queueNames(prefix, n)
+	return queues, t.callMany(n, func(i int) rawamqp.Method { return rawamqp.DeclareQueue(queues[i], nil) })
 }
 
 func fanout(n int) topology {
@@ -68,11 +68,11 @@ func fanout(n int) topology {
 		if err := s.Call(rawamqp.DeclareExchange(s.name, "fanout")); err != nil {
 			return route{}, err
 		}
-		queues, err := s.declareQueues(n)
+		queues, err := s.trial.declareQueues(s.name, n)
 		if err != nil {
 			return route{}, err
 		}
-		return route{message: rawamqp.Message{Exchange: s.name}, queues: queues}, s.CallMany(n, func(i int) rawamqp.Method {
+		return route{message: rawamqp.Message{Exchange: s.name}, queues: queues}, s.trial.callMany(n, func(i int) rawamqp.Method {
 			return rawamqp.BindQueue(rawamqp.Binding{Source: s.name, Destination: queues[i]})
 		})
 	}
@@ -137,6 +137,6 @@ func (m matcher) with(n int) topology {
 		if err := s.Call(rawamqp.DeclareExchange(s.name, m.kind), rawamqp.DeclareQueue(s.name, nil)); err != nil {
 			return route{}, err
 		}
-		return s.toQueue(message), s.CallMany(message.Slots, func(i int) rawamqp.Method { return rawamqp.BindQueue(m.binding(s.name, i)) })
+		return s.toQueue(message), s.trial.callMany(message.Slots, func(i int) rawamqp.Method { return rawamqp.BindQueue(m.binding(s.name, i)) })
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warrenmq/warren/hack/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/hack/bench/broker/internal/rawamqp"
 	"github.com/warrenmq/warren/hack/bench/broker/internal/report"
@@ -78,6 +80,20 @@ func (t *trial) withConn(use func(*rawamqp.Conn) error) error {
 		return err
 	}
 	return conn.Close()
+}
+
+// callMany makes n calls in no set order. It uses several connections, so that a broker can share syncs among them.
+func (t *trial) callMany(n int, call func(i int) rawamqp.Method) error {
+	const connections = 16
+	calls := make([]rawamqp.Method, n)
+	for i := range calls {
+		calls[i] = call(i)
+	}
+	var callers errgroup.Group
+	for share := range slices.Chunk(calls, n/connections+1) {
+		callers.Go(func() error { return t.withConn(func(conn *rawamqp.Conn) error { return conn.Pipeline(share) }) })
+	}
+	return callers.Wait()
 }
 
 // repeat makes the measured runs.
