@@ -61,6 +61,8 @@ type Connection struct {
 	touched       bool
 	congested     bool
 	starved       deque.Deque[*Consumer] // those that wait for the congestion to end
+	roomMade      chan struct{}          // closed by Resume, if a publisher waits for it
+	unpacedUntil  int64
 }
 
 // Visit gives a Connection for the length of one request. It is not listed, counts against no
@@ -174,6 +176,10 @@ func (c *Connection) Sync() error {
 func (c *Connection) Resume() {
 	c.vhost.lock()
 	c.congested = false
+	if c.roomMade != nil {
+		close(c.roomMade)
+		c.roomMade = nil
+	}
 	for c.starved.Len() > 0 {
 		c.starved.Pop().unpark()
 	}

@@ -64,6 +64,7 @@ func (q *queue) accept(a *arrival) {
 	if consumer == nil {
 		if l.backlog.Messages == 0 && int64(a.weight) <= l.allowance() {
 			e.message, e.weight = a.keep(), a.weight
+			q.noteOutrun()
 		}
 		if durable || e.message == nil {
 			v.places = append(v.places, l.place(&e))

@@ -55,7 +55,7 @@ func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err er
 	v := s.connection.vhost
 	v.lock()
 	var x *exchange
-	for err = v.closed; err == nil && taken < len(batch); taken++ {
+	for err = v.closed; err == nil && taken < len(batch); {
 		p := &batch[taken]
 		if x == nil || x.Name != p.Message.Exchange {
 			if x, err = s.connection.exchangeToPublish(p.Message.Exchange); err != nil {
@@ -65,12 +65,16 @@ func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err er
 		if err = s.publish(x, p); err != nil {
 			break
 		}
+		if taken++; v.outrun != nil {
+			commit = max(commit, s.connection.pace())
+			x, err = nil, v.closed
+		}
 	}
 	if s.confirming {
 		s.count(nil, PublishedForConfirm, taken)
 		s.count(nil, Confirmed, taken)
 	}
-	commit = s.connection.unlock()
+	commit = max(commit, s.connection.unlock())
 	if commit != 0 {
 		v.engine.store.Throttle()
 	}

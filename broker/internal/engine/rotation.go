@@ -15,6 +15,8 @@ type consumerSet struct {
 	rotations []rotation
 	// With a single active consumer: who it is, and whom it displaced and waits to finish.
 	active, displaced *Consumer
+	// congestedBy is the last connection for whose sake a consumer dropped out.
+	congestedBy *Connection
 }
 
 type rotation struct {
@@ -38,6 +40,7 @@ func (q *queue) removeConsumer(c *Consumer) {
 			break
 		}
 	}
+	q.congestedBy = nil
 	q.depth.Consumers--
 	q.vhost.depth.Consumers--
 	if q.deleted {
@@ -124,7 +127,7 @@ func (c *Consumer) hasRoom() bool {
 	case q.active != nil && (q.active != c || q.displaced != nil):
 		return false
 	case s.connection.congested:
-		c.parked = true
+		c.parked, q.congestedBy = true, s.connection
 		s.connection.starved.Push(c)
 		return false
 	case c.NoAck:

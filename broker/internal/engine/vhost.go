@@ -47,6 +47,7 @@ type hold struct {
 	defining bool
 	stirred  []*queue      // queues that may have something to deliver or discard
 	touched  []*Connection // connections with deliveries to flush
+	outrun   *Connection   // one that a publisher should let catch up
 	discards int
 	readErr  error // the store could not be read, so no queue advances in this hold
 
@@ -89,7 +90,7 @@ func (v *vhost) finishHold() (commit Commit) {
 		v.stirred[i], q.stirred = nil, false
 		q.advance()
 	}
-	v.stirred, v.discards, v.readErr = v.stirred[:0], 0, nil
+	v.stirred, v.outrun, v.discards, v.readErr = v.stirred[:0], nil, 0, nil
 	if v.writing {
 		commit = v.tx.End()
 	}

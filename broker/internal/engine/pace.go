@@ -1,0 +1,45 @@
+package engine
+
+import "time"
+
+// A message that goes straight from one socket to another costs half of one that waits in a queue.
+// So a publisher that has outrun a fast consumer's socket pauses until that has caught up, and both
+// go faster. These bounds keep any other consumer from costing it more than a twentieth of its time.
+const (
+	// paceStep is how soon a connection must make room, again and again, to be waited for.
+	paceStep  = 2 * time.Millisecond
+	paceLimit = 20 * time.Millisecond
+	paceRest  = 20
+)
+
+// noteOutrun is told of a message that must wait in memory.
+func (q *queue) noteOutrun() {
+	if c := q.congestedBy; c != nil && c.congested && q.vhost.now >= c.unpacedUntil {
+		q.vhost.outrun = c
+	}
+}
+
+// pace gives up the lock until the outrun connection has caught up, or has shown that it is slow.
+// It gives the Commit of the hold that it ended.
+func (c *Connection) pace() (commit Commit) {
+	v := c.vhost
+	behind, start := v.outrun, time.Now()
+	for behind.congested {
+		if behind.roomMade == nil {
+			behind.roomMade = make(chan struct{})
+		}
+		roomMade, timely := behind.roomMade, false
+		commit = max(commit, c.unlock())
+		select {
+		case <-roomMade:
+			timely = true
+		case <-time.After(paceStep):
+		}
+		v.lock()
+		if spent := time.Since(start); !timely || spent > paceLimit {
+			behind.unpacedUntil = v.now + (paceRest * min(spent, paceLimit)).Milliseconds()
+			break
+		}
+	}
+	return commit
+}
