@@ -21,17 +21,19 @@ type extent struct {
 	offset int64
 	seqs   span
 	size   uint32 // of the items
+	bodies uint32 // the bytes of their bodies
 	// tableSize is zero if there is only one block.
 	tableSize uint32
 	// Of the messages, some are transient, and of those some have been ended by a restart.
 	messages, transient, stale uint32
 }
 
-// liveBytes estimates how much of the extent is still needed, as if its messages were of one size.
-func (e extent) liveBytes(live *liveSet) int64 {
-	messages := int64(max(e.messages, 1))
-	count := min(int64(live.count(e.seqs)), messages)
-	return int64(e.size+e.tableSize) * count / messages * (messages - int64(e.stale)) / messages
+func (e extent) isDead(live *liveSet) bool { return live.from(e.seqs.from) >= e.seqs.to }
+
+// liveShare estimates what part of the extent's messages is still needed.
+func (e extent) liveShare(live *liveSet) float64 {
+	messages := float64(max(e.messages, 1))
+	return min(float64(live.count(e.seqs))/messages, 1) * (1 - float64(e.stale)/messages)
 }
 
 // item is a message in a lane.
@@ -42,8 +44,10 @@ type item struct {
 	message   []byte // encoded
 }
 
+func (it item) bodySize() int { return (&decoder{data: it.message}).bodySize() }
+
 func appendItemHead(out []byte, it item) []byte {
-	return appendNumbers(out, it.seq, uint64(it.expires), flag(it.transient))
+	return appendNumbers(out, it.seq, uint64(it.expires), bit(it.transient))
 }
 
 func (d *decoder) itemHead() item {
@@ -86,8 +90,9 @@ func (w *backlogWriter) add(it item) error {
 	endFrame(w.buffer[start:])
 	e.seqs.to = it.seq + 1
 	e.size += uint32(len(w.buffer) - start)
+	e.bodies += uint32(it.bodySize())
 	e.messages++
-	e.transient += uint32(flag(it.transient))
+	e.transient += uint32(bit(it.transient))
 	if e.size >= extentBytes {
 		w.endExtent()
 	}

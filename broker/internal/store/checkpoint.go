@@ -92,7 +92,7 @@ func (l *laneSnapshot) copy(sc *scanner, rewrite map[uint64]bool, w *backlogWrit
 	}
 	for _, e := range l.extents {
 		switch {
-		case l.live.from(e.seqs.from) >= e.seqs.to:
+		case e.isDead(&l.live):
 		case !rewrite[e.file]:
 			w.keep(e)
 		default:

@@ -54,7 +54,7 @@ func appendBytes[T ~[]byte | ~string](out []byte, data T) []byte {
 	return append(binary.AppendUvarint(out, uint64(len(data))), data...)
 }
 
-func flag(b bool) uint64 {
+func bit(b bool) uint64 {
 	if b {
 		return 1
 	}
@@ -63,7 +63,7 @@ func flag(b bool) uint64 {
 
 // appendDefinition keeps nil, which marks a temporary queue, apart from empty.
 func appendDefinition(out, definition []byte) []byte {
-	return appendBytes(appendNumbers(out, flag(definition != nil)), definition)
+	return appendBytes(appendNumbers(out, bit(definition != nil)), definition)
 }
 
 func appendTally(out []byte, t Tally) []byte {

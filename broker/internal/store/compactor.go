@@ -139,8 +139,7 @@ func (c *compactor) modeDue(idle bool) (mode, bool) {
 	worthwhile := max(s.slackBytes(), s.manifestBytes)
 	switch {
 	case s.Full():
-		// A checkpoint waits for its batch, so none is begun behind one that may not fit.
-		return modeFull, len(s.sealed) <= 1 && (s.freedBytes > 0 || c.unfinished || c.lastMode < modeFull)
+		return modeFull, s.freedBytes > 0 || c.unfinished || c.lastMode != modeFull
 	case idle:
 		return modeIdle, c.untidy || s.freedBytes+s.logBytes() >= worthwhile
 	default:
@@ -156,7 +155,7 @@ func (c *compactor) checkpoint(m mode) error {
 		if _, err := c.store.reserve.spend(0); err != nil {
 			return err
 		}
-		err = c.attempt(modeNoRoom)
+		err, c.unfinished = c.attempt(modeNoRoom), true
 	}
 	if c.unfinished {
 		c.store.compactorWork.raise()

@@ -35,6 +35,13 @@ func numberIn(name, suffix string) (uint64, bool) {
 	return number, found && len(digits) == 16 && err == nil
 }
 
+// isDraft reports whether a name is that of a file that replace did not finish.
+func isDraft(name string) bool {
+	name, found := strings.CutSuffix(name, draftSuffix)
+	suffix := filepath.Ext(name)
+	return found && (name == manifestName || name == sealName || suffix == tornSuffix || suffix == damagedSuffix)
+}
+
 // ErrNewerFormat marks a data folder that a later release wrote.
 var ErrNewerFormat = errors.New("use a newer release of Warren")
 

@@ -1,12 +1,20 @@
 package store
 
 import (
+	"fmt"
 	"slices"
 	"sort"
 )
 
 // span is the seqs from from up to, but not including, to.
 type span struct{ from, to uint64 }
+
+func (s span) String() string {
+	if s.to == s.from+1 {
+		return fmt.Sprint(s.from)
+	}
+	return fmt.Sprintf("%d to %d", s.from, s.to-1)
+}
 
 // liveSet is the seqs of a lane that have been given out and not removed.
 type liveSet struct {
@@ -29,6 +37,14 @@ func (s *liveSet) from(seq uint64) uint64 {
 		return s.holes[i].to
 	}
 	return seq
+}
+
+// runEnd gives the first seq after a live one that is not live.
+func (s *liveSet) runEnd(seq uint64) uint64 {
+	if i := s.holeAfter(seq); i < len(s.holes) {
+		return s.holes[i].from
+	}
+	return s.next
 }
 
 func (s *liveSet) has(seq uint64) bool { return seq < s.next && s.from(seq) == seq }

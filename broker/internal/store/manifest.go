@@ -115,7 +115,7 @@ func (l *laneSnapshot) encode(out []byte) []byte {
 	out, end = appendNumbers(out, uint64(len(l.extents))), 0
 	for _, e := range l.extents {
 		out = appendNumbers(out, e.seqs.from-end, e.seqs.to-e.seqs.from, e.file, uint64(e.offset),
-			uint64(e.size), uint64(e.tableSize), uint64(e.messages), uint64(e.transient), uint64(e.stale))
+			uint64(e.size), uint64(e.bodies), uint64(e.tableSize), uint64(e.messages), uint64(e.transient), uint64(e.stale))
 		end = e.seqs.to
 	}
 	return out
@@ -200,7 +200,7 @@ func (l *Lane) decode(d *decoder) {
 	end, l.extents = 0, make([]extent, d.count())
 	for i := range l.extents {
 		e := extent{seqs: d.spanAfter(end, l.live.next), file: d.number(), offset: int64(d.number())}
-		for _, field := range []*uint32{&e.size, &e.tableSize, &e.messages, &e.transient, &e.stale} {
+		for _, field := range []*uint32{&e.size, &e.bodies, &e.tableSize, &e.messages, &e.transient, &e.stale} {
 			*field = uint32(d.number())
 		}
 		if e.offset < 0 || e.offset > l.queue.store.backlogs[e.file]-int64(e.size)-int64(e.tableSize) {

@@ -32,11 +32,17 @@ func survey(snap *snapshot) []usage {
 	byNumber := map[uint64]usage{}
 	for i := range snap.lanes {
 		l := &snap.lanes[i]
+		scale := l.bodyScale()
 		for _, e := range l.extents {
-			if l.live.from(e.seqs.from) < e.seqs.to {
-				u := byNumber[e.file]
-				byNumber[e.file] = usage{e.file, snap.backlogs[e.file], u.liveBytes + e.liveBytes(&l.live), u.extents + 1}
+			if e.isDead(&l.live) {
+				continue
 			}
+			bytes := float64(e.size + e.tableSize)
+			if share := e.liveShare(&l.live); share < 1 {
+				bytes = share * (bytes - float64(e.bodies)*(1-scale))
+			}
+			u := byNumber[e.file]
+			byNumber[e.file] = usage{e.file, snap.backlogs[e.file], u.liveBytes + int64(bytes), u.extents + 1}
 		}
 	}
 	files := make([]usage, 0, len(byNumber))
@@ -48,6 +54,20 @@ func survey(snap *snapshot) []usage {
 		return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(a.number, b.number))
 	})
 	return files
+}
+
+// bodyScale corrects the guess that the live messages of a partly live extent are of its average
+// size. It is below 1 if the lane's tally shows that the large ones have gone and the small are left.
+func (l *laneSnapshot) bodyScale() float64 {
+	var certain, guessed float64
+	for _, e := range l.extents {
+		if share := e.liveShare(&l.live); share < 1 {
+			guessed += share * float64(e.bodies)
+		} else {
+			certain += float64(e.bodies)
+		}
+	}
+	return min(max(float64(l.tally.Bytes)-certain, 0)/max(guessed, 1), 1)
 }
 
 // plan is the backlog files that a checkpoint rewrites.

@@ -133,7 +133,7 @@ func (a *applier) applyChange(kind recordKind, d *decoder) error {
 	case recordRestart:
 		s.restart(d.flag())
 	case recordDefineQueue, recordDeleteQueue, recordRemove, recordReturns, recordDelivered:
-		q, err := a.queue(d.number())
+		q, err := a.queue(d.number(), 0)
 		if err != nil {
 			return err
 		}
@@ -160,13 +160,13 @@ func (a *applier) applyToQueue(kind recordKind, q *Queue, d *decoder) {
 	}
 }
 
-func (a *applier) queue(id uint64) (*Queue, error) {
+// queue finds the queue of a record that brings it so many messages.
+func (a *applier) queue(id uint64, messages int) (*Queue, error) {
 	if q := a.store.queues[id]; q != nil {
 		return q, nil
 	}
 	if a.salvage != nil {
-		// The id stays taken, though the record that took it is lost.
-		a.salvage.lastQueueID = max(a.salvage.lastQueueID, id)
+		a.salvage.undefined[id] += messages
 	}
 	return nil, fmt.Errorf("a record is for queue %d, whose definition is missing", id)
 }
@@ -182,7 +182,7 @@ func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
 		if d.bad || a.known && a.store.queues[id] == nil {
 			continue
 		}
-		q, placeErr := a.queue(id)
+		q, placeErr := a.queue(id, 1)
 		if placeErr == nil {
 			placeErr = a.place(q.Lane(priority), seq, entry)
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
@@ -80,114 +79,16 @@ func (f folder) hasBatches(segment string) (bool, error) {
 	return size > fileHeaderSize, errors.Join(err, file.Close())
 }
 
-// replay reads the log into a store that holds the manifest's state.
-type replay struct {
-	applier
-	known Index // the last batch whose changes the manifest has
-	next  Index
-	end   position
-
-	data      []byte // all of the segment at hand
-	lastBatch []byte // the last whole one in data
-	rest      []byte // what follows it
-}
-
-// followLog goes from each segment to the one that it points to.
-func (r *replay) followLog() error {
-	for {
-		seg, err := r.openSegment(r.next)
-		if err != nil {
-			return err
-		}
-		if err := r.applyWholeBatches(seg); err != nil {
-			return err
-		}
-		h, ok := parseBatchHeader(r.rest, seg.salt)
-		if !ok || h.kind != headerContinued || h.index != r.next || r.next == seg.first || len(r.rest) > batchHeaderSize {
-			return nil
-		}
-	}
-}
-
-func (r *replay) openSegment(first Index) (*segment, error) {
-	s := r.store
-	seg := &segment{first: first, start: r.end, end: r.end}
-	var err error
-	if seg.file, err = s.folder.openExpected(seg.name()); err != nil {
-		return nil, err
-	}
-	s.segments = append(s.segments, seg)
-	if r.data, err = readAll(seg.file, r.data); err != nil {
-		return nil, err
-	}
-	header, err := s.folder.parseHeader(seg.name(), r.data)
-	if err == nil && header.number != uint64(first) {
-		err = s.folder.damage(seg.name(), "it holds another file's content")
-	}
-	seg.salt, r.lastBatch, r.rest = header.salt, nil, r.data[min(fileHeaderSize, len(r.data)):]
-	return seg, r.salvage.excuse(err)
-}
-
-func (r *replay) applyWholeBatches(seg *segment) error {
-	for {
-		h, records, ok := parseBatch(r.rest, seg.salt, r.next)
-		if !ok {
-			return nil
-		}
-		r.store.term, r.lastBatch = h.term, r.rest[:batchHeaderSize+len(records)]
-		if err := r.applyNext(seg, len(r.lastBatch)); err != nil {
-			return r.store.folder.damage(seg.name(), "in batch %d, %v", r.next, err)
-		}
-		r.next++
-	}
-}
-
-// applyNext applies the first size bytes of rest as the next batch.
-func (r *replay) applyNext(seg *segment, size int) error {
-	r.applier.known, r.places = r.next <= r.known, 0
-	err := r.applyBatch(r.rest[min(batchHeaderSize, size):size], r.end+batchHeaderSize)
-	r.rest, r.end = r.rest[size:], r.end+position(size)
-	seg.end, seg.places = r.end, seg.places+r.places
-	return err
-}
-
-// checkEnd makes sure that nothing shows the log to have gone further than it could be read.
-func (r *replay) checkEnd(names []string, sealed bool) error {
-	s := r.store
-	seg := s.lastSegment()
-	_, _, wentOn := findHeader(r.rest, seg.salt, r.next)
-	wentOn = wentOn || r.next <= r.known
+// hasBatchesAfter reports whether any segment later than this one has a batch.
+func (f folder) hasBatchesAfter(names []string, segment Index) (bool, error) {
 	for _, name := range names {
-		if first, ok := numberIn(name, segmentSuffix); ok && Index(first) > seg.first {
-			used, err := s.folder.hasBatches(name)
-			if err != nil {
-				return err
+		if first, ok := numberIn(name, segmentSuffix); ok && Index(first) > segment {
+			if used, err := f.hasBatches(name); used || err != nil {
+				return used, err
 			}
-			wentOn = wentOn || used
 		}
 	}
-	if sealed {
-		last, err := s.folder.readSeal()
-		if err != nil {
-			return err
-		}
-		wentOn = wentOn || len(r.rest) > 0 || r.next != last+1
-	}
-	if wentOn {
-		return s.folder.damage(seg.name(), "batch %d at byte %d is unreadable or missing, and not from a torn write",
-			r.next, seg.offset(seg.end))
-	}
-	return nil
-}
-
-// readSeal gives the index of the last batch before a clean stop.
-func (f folder) readSeal() (Index, error) {
-	data, err := f.readFile(sealName)
-	if err != nil {
-		return 0, err
-	}
-	header, err := f.parseHeader(sealName, data)
-	return Index(header.number), err
+	return false, nil
 }
 
 // resume makes the files ready for the next batch.
@@ -228,7 +129,7 @@ func (s *Store) startLogAt(next Index) {
 // removeLeftovers removes the seal, and the files that a crash caught half made or half deleted.
 func (s *Store) removeLeftovers(names []string) error {
 	for _, name := range names {
-		leftover := name == sealName || strings.HasSuffix(name, draftSuffix)
+		leftover := name == sealName || isDraft(name)
 		if number, ok := numberIn(name, backlogSuffix); ok {
 			_, named := s.backlogs[number]
 			leftover = !named
@@ -248,22 +149,34 @@ func (s *Store) removeLeftovers(names []string) error {
 
 // mendTail cuts the log after its last whole batch, and saves aside a torn one.
 func (s *Store) mendTail(r *replay, names []string) error {
-	seg, torn := s.lastSegment(), r.rest
-	if h, ok := parseBatchHeader(torn, seg.salt); ok && h.kind != headerBatch {
-		torn = torn[batchHeaderSize:]
-	}
-	if len(bytes.TrimRight(torn, "\x00")) > 0 {
+	if seg := s.lastSegment(); r.isTorn(seg) {
 		if err := s.saveTorn(bytes.TrimRight(r.rest, "\x00"), unusedName(names, seg.name(), tornSuffix)); err != nil {
 			return err
 		}
 	}
-	// If the last batch's sync failed, the kernel may show its bytes and yet never write them.
-	if len(r.lastBatch) > 0 {
-		if _, err := seg.file.WriteAt(r.lastBatch, s.tail.endOffset()-int64(len(r.lastBatch))); err != nil && !disk.IsFull(err) {
-			return err
-		}
+	if err := r.lastWrite.repeat(); err != nil {
+		return err
 	}
 	return s.tail.cut()
+}
+
+// logWrite is bytes of a segment.
+type logWrite struct {
+	file   disk.File
+	offset int64
+	data   []byte
+}
+
+// repeat makes a write durable even if its sync failed, after which the kernel may go on showing
+// its bytes and yet never write them.
+func (w logWrite) repeat() error {
+	if w.file == nil {
+		return nil
+	}
+	if _, err := w.file.WriteAt(w.data, w.offset); err != nil && !disk.IsFull(err) {
+		return err
+	}
+	return w.file.Sync()
 }
 
 func (s *Store) saveTorn(torn []byte, name string) error {
@@ -294,7 +207,7 @@ func (s *Store) recordRestart(crashed bool) {
 		return
 	}
 	tx := s.Begin()
-	s.open.end(appendNumbers(s.open.begin(recordRestart), flag(crashed)))
+	s.open.end(appendNumbers(s.open.begin(recordRestart), bit(crashed)))
 	s.restart(crashed)
 	tx.End()
 }

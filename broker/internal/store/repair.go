@@ -19,7 +19,7 @@ func repair(dir string, o Options, report io.Writer) error {
 	if err != nil {
 		return err
 	}
-	r := repairer{store: s, salvage: &salvage{}}
+	r := repairer{store: s, salvage: &salvage{problems: map[string][]string{}, undefined: map[uint64]int{}}}
 	err = r.run()
 	_, reportErr := io.WriteString(report, r.report.String())
 	if err := errors.Join(err, reportErr, s.release()); err != nil {
@@ -34,7 +34,8 @@ type repairer struct {
 	store *Store
 	*salvage
 	names []string
-	next  Index // above every batch that the folder has had
+	next  Index  // above every batch that the folder has had
+	torn  string // the segment that ends in a torn write, if any
 }
 
 func (r *repairer) run() (err error) {
@@ -47,6 +48,7 @@ func (r *repairer) run() (err error) {
 	} else if !used {
 		return errors.New("it holds no data of Warren's")
 	}
+	slices.Sort(r.names)
 	if err := r.load(); err != nil {
 		return err
 	}
@@ -57,7 +59,7 @@ func (r *repairer) run() (err error) {
 			}
 		}
 	}
-	if len(r.damaged) == 0 {
+	if len(r.problems) == 0 {
 		r.printf("No damage found: %s.", r.holdings())
 		return nil
 	}
@@ -89,7 +91,10 @@ func (r *repairer) load() error {
 	if err := r.salvageLog(&log); err != nil {
 		return err
 	}
-	s.lastQueueID = max(s.lastQueueID, r.lastQueueID)
+	for _, id := range slices.Sorted(maps.Keys(r.undefined)) {
+		s.lastQueueID = max(s.lastQueueID, id)
+		r.printf("Lost: the definition of queue %d, and so its messages, of which the log has %d.", id, r.undefined[id])
+	}
 	return nil
 }
 
@@ -106,114 +111,8 @@ func (r *repairer) doWithoutManifest() {
 	for _, name := range r.names {
 		if number, ok := numberIn(name, backlogSuffix); ok {
 			s.compactor.lastBacklog = max(s.compactor.lastBacklog, number)
-			_ = r.excuse(s.folder.damage(name, "no manifest tells whose messages it holds")) // damage is always excused
+			r.note(s.folder.damage(name, "no manifest tells whose messages it holds"))
 		}
-	}
-}
-
-// salvageLog replays every segment, as far as each can be read.
-func (r *repairer) salvageLog(log *replay) error {
-	s := r.store
-	slices.Sort(r.names)
-	sealed, last := slices.Contains(r.names, sealName), log.known
-	if sealed {
-		index, err := s.folder.readSeal()
-		if err == nil {
-			last = max(last, index)
-		} else if err := r.excuse(err); err != nil {
-			return err
-		}
-	}
-	var segments []Index
-	for _, name := range r.names {
-		number, ok := numberIn(name, segmentSuffix)
-		if !ok || Index(number) < log.next {
-			continue
-		}
-		segments, r.next = append(segments, Index(number)), Index(number)+1
-	}
-	expected := true // that a segment begins with the next batch
-	for i, first := range segments {
-		if first < log.next {
-			continue
-		}
-		if used, err := s.folder.hasBatches(segmentName(first)); err != nil {
-			return err
-		} else if !used && (!expected || first > log.next) {
-			continue
-		}
-		if first > log.next {
-			r.lostBatches(log, first, expected)
-		}
-		seg, err := log.openSegment(first)
-		if err != nil {
-			return err
-		}
-		followed, err := r.anyHasBatches(segments[i+1:])
-		if err != nil {
-			return err
-		}
-		expected = r.salvageSegment(log, seg, sealed || followed)
-	}
-	if expected || log.next <= last {
-		r.lostBatches(log, last+1, expected)
-	}
-	r.next = max(r.next, log.next)
-	return nil
-}
-
-func (r *repairer) anyHasBatches(segments []Index) (bool, error) {
-	for _, first := range segments {
-		if used, err := r.store.folder.hasBatches(segmentName(first)); used || err != nil {
-			return used, err
-		}
-	}
-	return false, nil
-}
-
-// lostBatches notes that the log has nothing from its next batch up to another, for want of a
-// whole segment or of the end of one.
-func (r *repairer) lostBatches(log *replay, upTo Index, wholeSegment bool) {
-	s := r.store
-	if wholeSegment {
-		r.note(s.folder.damage(segmentName(log.next), "it is missing"))
-	} else {
-		r.note(s.folder.damage(s.lastSegment().name(), "it lacks batches %d to %d", log.next, upTo-1))
-	}
-	r.warnOfLostRecords()
-	log.next = max(log.next, upTo)
-}
-
-// salvageSegment applies what is intact of each batch, and reports whether the segment points to
-// another. Unless the segment is known to be complete, an unreadable end is a torn write.
-func (r *repairer) salvageSegment(log *replay, seg *segment, complete bool) (continued bool) {
-	s := r.store
-	r.segment = func(problem error) error { return s.folder.damage(seg.name(), "in batch %d, %v", log.next, problem) }
-	if _, ok := parseBatchHeader(log.rest, seg.salt); !ok && r.isDamaged(seg.name()) {
-		seg.salt = recoverSalt(log.rest, seg.salt)
-	}
-	for {
-		_ = log.applyWholeBatches(seg) // a salvage notes its errors and goes on
-		h, isHeader := parseBatchHeader(log.rest, seg.salt)
-		isMark := isHeader && h.kind != headerBatch && h.index == log.next
-		if isMark && len(log.rest) == batchHeaderSize && h.kind == headerContinued {
-			return true
-		}
-		later, size, found := findHeader(log.rest, seg.salt, log.next)
-		if len(log.rest) == 0 && (!complete || slices.Contains(r.names, sealName) && seg.first+1 == r.next) ||
-			!found && !complete && log.next > log.known {
-			return false
-		}
-		r.note(s.folder.damage(seg.name(), "batch %d at byte %d is unreadable", log.next, seg.offset(seg.end)))
-		if size <= batchHeaderSize && !found {
-			return false
-		}
-		_ = log.applyNext(seg, size)
-		if !found {
-			log.next++
-			return false
-		}
-		log.next = later.index
 	}
 }
 
@@ -225,15 +124,15 @@ func (r *repairer) recount(l *Lane) error {
 	var missing []span
 	next := l.live.first
 	pass := func(to uint64) {
-		if from := l.live.from(next); from < to {
-			missing = append(missing, span{from, to})
+		for from := l.live.from(next); from < to; {
+			run := span{from, min(l.live.runEnd(from), to)}
+			missing, from = append(missing, run), l.live.from(run.to)
 		}
 	}
 	count := func(it item) bool {
 		pass(it.seq)
 		if next = it.seq + 1; !l.isStale(it) {
-			d := decoder{data: it.message}
-			tally.add(tallyOf(d.bodySize(), it.transient), +1)
+			tally.add(tallyOf(it.bodySize(), it.transient), +1)
 		}
 		return true
 	}
@@ -262,8 +161,8 @@ func (r *repairer) setAside() error {
 	if err := f.removeIfThere(reserveName); err != nil {
 		return err
 	}
-	for _, name := range r.damaged {
-		if !slices.Contains(r.names, name) {
+	for _, name := range r.names {
+		if !r.isDamaged(name) && name != r.torn {
 			continue
 		}
 		aside := unusedName(r.names, name, damagedSuffix)
@@ -295,13 +194,6 @@ func (r *repairer) save() error {
 	for number := range s.backlogs {
 		rewrite[number] = r.isDamaged(backlogName(number))
 	}
-	// Without a seal the next start is as after a crash, which marks every message as perhaps sent.
-	if err := s.folder.removeIfThere(sealName); err != nil {
-		return err
-	}
-	if err := s.folder.Sync(); err != nil {
-		return err
-	}
 	snap := s.takeSnapshot(end + 1)
 	s.compactor.salvage = r.salvage
 	if err := s.compactor.save(snap, r.next, rewrite, false); err != nil {
@@ -312,7 +204,8 @@ func (r *repairer) save() error {
 		err = errors.Join(err, old.file.Close())
 	}
 	s.segments = []*segment{seg}
-	return errors.Join(err, s.removeLeftovers(r.names))
+	// Without a seal the next start is as after a crash, which marks every message as perhaps sent.
+	return errors.Join(err, s.removeLeftovers(r.names), s.folder.Sync())
 }
 
 func (r *repairer) holdings() string {

@@ -21,17 +21,17 @@ const (
 // salvage collects the damage that a repair reads past. A nil salvage excuses nothing.
 type salvage struct {
 	report   strings.Builder
-	damaged  []string // the names of files
-	problems map[string][]string
-	// segment blames a problem on the batch at hand.
-	segment      func(problem error) error
+	problems map[string][]string // by the name of the file
+	// undefined counts the messages for each queue whose definition is lost.
+	undefined map[uint64]int
+	// blame makes damage of a problem in the batch at hand.
+	blame        func(problem error) error
 	warned       bool
 	lostMessages int64
-	lastQueueID  uint64
 }
 
 func (v *salvage) printf(format string, args ...any) {
-	v.report.WriteString(fmt.Sprintf(format, args...) + "\n")
+	fmt.Fprintf(&v.report, format+"\n", args...)
 }
 
 // excuse notes damage and gives nil for it. It gives any other error back.
@@ -49,13 +49,7 @@ func (v *salvage) note(err error) bool {
 		return false
 	}
 	name := filepath.Base(damage.Path)
-	if !v.isDamaged(name) {
-		v.damaged = append(v.damaged, name)
-	}
 	if known := v.problems[name]; len(known) < maxListed && !slices.Contains(known, damage.Problem) {
-		if v.problems == nil {
-			v.problems = map[string][]string{}
-		}
 		v.problems[name] = append(known, damage.Problem)
 		v.printf("Damaged: %s: %s.", name, damage.Problem)
 	}
@@ -65,7 +59,7 @@ func (v *salvage) note(err error) bool {
 func (v *salvage) isDamaged(name string) bool { return v.problems[name] != nil }
 
 func (v *salvage) lostRecord(problem error) {
-	v.note(v.segment(problem))
+	v.note(v.blame(problem))
 	v.warnOfLostRecords()
 }
 
@@ -97,7 +91,7 @@ func (v *salvage) reportLost(l *Lane, missing []span, found Tally) {
 	for _, gap := range missing {
 		lost += int64(l.live.count(span{max(gap.from, l.staleBelow), gap.to}))
 		if len(ranges) < maxListed {
-			ranges = append(ranges, fmt.Sprintf("%d to %d", gap.from, gap.to-1))
+			ranges = append(ranges, gap.String())
 		}
 	}
 	// Below staleBelow a gap may be only ended transient messages, so there the tally has to tell.
@@ -112,8 +106,8 @@ func (v *salvage) reportLost(l *Lane, missing []span, found Tally) {
 	}
 	v.lostMessages += lost
 	definition := l.queue.definition
-	v.printf("Lost: %s of priority %d, among numbers %s, from queue %d, defined as %q.", plural(lost, "message"),
-		l.priority, strings.Join(ranges, ", "), l.queue.id, definition[:min(len(definition), maxShownBytes)])
+	v.printf("Lost: %s (numbered %s, priority %d) from queue %d, defined as %q.", plural(lost, "message"),
+		strings.Join(ranges, ", "), l.priority, l.queue.id, definition[:min(len(definition), maxShownBytes)])
 }
 
 // recoverSalt works a segment's salt out of the header of its first batch, by running the checksum

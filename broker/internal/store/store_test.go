@@ -1,49 +1,268 @@
 package store
 
 import (
-	"fmt"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
-func TestSmoke(t *testing.T) {
-	dir := t.TempDir()
-	want := uint64(1)
-	for round := range 4 {
-		s, err := Open(dir, Options{SegmentBytes: 64 << 10})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if round == 0 {
-			tx := s.Begin()
-			tx.CreateQueue([]byte("q"))
-			tx.End()
-		}
-		l := s.Queues()[0].Lane(0)
+func TestARealFolderKeepsEverythingAcrossRestarts(t *testing.T) {
+	dir, w := filepath.Join(t.TempDir(), "not", "there yet"), newWorkload(1)
+	for range 4 {
+		w.store = openWith(t, dir, Options{SegmentBytes: 16 << 10})
+		must(t, w.model.check(w.store))
 		for range 100 {
-			tx := s.Begin()
-			for range 100 {
-				tx.Publish(&message.Message{Body: fmt.Appendf(nil, "%100d", l.State().Next)}, []Place{{Lane: l}})
-			}
-			got, err := l.Read(0, 5000, nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, m := range got {
-				if m.Seq != want || string(m.Message.Body) != fmt.Sprintf("%100d", want) {
-					t.Fatal(m, want)
-				}
-				tx.Remove(l, want, want+1, tallyOf(100, false))
-				want++
-			}
-			if err := s.Wait(tx.End()); err != nil {
-				t.Fatal(err)
-			}
+			index, err := w.transact()
+			must(t, errors.Join(err, w.store.Wait(index)))
 		}
-		t.Log(s.Stats(), l.State())
-		if err := s.Close(); err != nil {
-			t.Fatal(err)
+		must(t, w.store.Close())
+		w.model.restart(false)
+	}
+}
+
+func TestAFolderIsLockedWhileItIsOpen(t *testing.T) {
+	dir := t.TempDir()
+	s := openWith(t, dir, Options{})
+	_, err := Open(dir, Options{})
+	wantErrorWith(t, err, dir)
+	if repairErr := Repair(dir, t.Output()); !errors.Is(err, disk.ErrLocked) || !errors.Is(repairErr, disk.ErrLocked) {
+		t.Fatalf("Open gave %v and Repair gave %v", err, repairErr)
+	}
+	must(t, s.Close())
+	openWith(t, dir, Options{})
+}
+
+func TestOtherFilesInTheFolderAreLeftAlone(t *testing.T) {
+	others := map[string][]byte{"lost+found": {}, "broker.log": {1}, "2026.log": {2}, "notes.draft": {3}}
+	fs := simfs.Holding(others)
+	must(t, openOn(t, fs).Close())
+	must(t, openOn(t, fs).Close())
+	for name := range others {
+		if fs.Files()[name] == nil {
+			t.Errorf("%s is gone", name)
+		}
+	}
+}
+
+func TestANewerFormatIsRefusedByName(t *testing.T) {
+	files := sampleFolder(t).files
+	header := files[manifestName]
+	order.PutUint32(header[8:], formatVersion+1)
+	order.PutUint32(header[24:], checksum(header[:24]))
+	_, err := Open("data", testOptions(simfs.Holding(files)))
+	wantErrorWith(t, err, "data/manifest has format 2, and this release reads up to format 1")
+	if err := repair("data", testOptions(simfs.Holding(files)), t.Output()); !errors.Is(err, ErrNewerFormat) {
+		t.Fatalf("Repair gave %v", err)
+	}
+}
+
+var writeSample = flag.String("write-sample", "", "a folder to write the sample data folder to, for a new format")
+
+// The folder in testdata is never written again: it stands for those that users have.
+func TestAFolderOfFormat1StillOpens(t *testing.T) {
+	if *writeSample != "" {
+		for name, data := range sampleFolder(t).files {
+			must(t, os.WriteFile(filepath.Join(*writeSample, name), data, 0o644))
+		}
+	}
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	must(t, sampleModel().check(openWith(t, dir, Options{})))
+}
+
+// holdSyncs keeps the log's syncs from finishing until release is called.
+func holdSyncs(fs *simfs.FS) (release func()) {
+	held := make(chan struct{})
+	fs.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Sync && filepath.Ext(op.Name) == segmentSuffix {
+			<-held
+		}
+		return nil
+	})
+	return func() { close(held) }
+}
+
+func TestReadsSeeWhatIsNotSyncedAndCommitsWaitForTheSync(t *testing.T) {
+	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+		l := newLane(t, s)
+		commit(t, s, func(tx Tx) { publish(tx, l, 2, 20) })
+		release, committed, syncs := holdSyncs(fs), s.Committed(), s.Stats().Syncs
+		var notified []Index
+		for range 5 {
+			tx := s.Begin()
+			publish(tx, l, 2, 20)
+			wantSeqs(t, l, 1, l.State().Next)
+			index := tx.End()
+			s.Notify(index, func(error) { notified = append(notified, index) })
+			synctest.Wait()
+		}
+		if s.Committed() != committed || len(notified) > 0 {
+			t.Errorf("%v committed before the sync", notified)
+		}
+		release()
+		synctest.Wait()
+		if got := s.Stats().Syncs - syncs; len(notified) != 5 || !slices.IsSorted(notified) || got != 2 {
+			t.Errorf("%v committed in %d syncs, want all five in two", notified, got)
+		}
+	})
+}
+
+func TestOnlyABatchThatNobodyWaitsForLingers(t *testing.T) {
+	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
+		began := time.Now()
+		l := newLane(t, s)
+		if took := time.Since(began); took != 0 {
+			t.Errorf("a wait took %v", took)
+		}
+		time.Sleep(linger / 2)
+		tx := s.Begin()
+		publish(tx, l, 1, 20)
+		index := tx.End()
+		for _, want := range []Index{index - 1, index - 1, index} {
+			if synctest.Wait(); s.Committed() != want {
+				t.Errorf("after %v the commit index is %d, want %d", time.Since(began), s.Committed(), want)
+			}
+			time.Sleep(linger * 3 / 4)
+		}
+	})
+}
+
+func TestThrottleHoldsPublishersWhileTheDiskIsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := simfs.New(1)
+		s := openWith(t, "data", Options{FS: fs})
+		l := newLane(t, s)
+		release := holdSyncs(fs)
+		var publisher sync.WaitGroup
+		publisher.Go(func() {
+			for range 100 {
+				tx := s.Begin()
+				publish(tx, l, 1, 100<<10)
+				tx.End()
+				s.Throttle()
+			}
+		})
+		synctest.Wait()
+		if got := l.State().Tally.Bytes; got > maxUnwrittenBytes+2*largeBatchBytes {
+			t.Errorf("%d bytes were taken with nothing synced", got)
+		}
+		release()
+		publisher.Wait()
+	})
+}
+
+func TestAClosedStoreRefusesWhatComesLate(t *testing.T) {
+	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
+		l := newLane(t, s)
+		must(t, errors.Join(s.Close(), s.Close(), s.Wait(s.Committed())))
+		tx := s.Begin()
+		publish(tx, l, 1, maxUnwrittenBytes/8)
+		_, readErr := l.Read(0, 1, nil)
+		if err := s.Wait(tx.End()); !errors.Is(err, ErrClosed) || !errors.Is(readErr, ErrClosed) {
+			t.Errorf("Wait gave %v and Read gave %v", err, readErr)
+		}
+	})
+}
+
+func TestChangesToADeletedQueueDoNothing(t *testing.T) {
+	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+		lanes := newLanes(t, s, 2)
+		kept, gone := lanes[0], lanes[1]
+		commit(t, s, func(tx Tx) {
+			publish(tx, gone, 3, 20)
+			tx.DeleteQueue(gone.queue)
+			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Place{{Lane: gone}, {Lane: kept}})
+			tx.Remove(gone, 1, 2, tallyOf(20, false))
+			tx.SetReturns(gone, 2, 1)
+			tx.MarkDelivered(gone, 3)
+			tx.DefineQueue(gone.queue, []byte("back"))
+			tx.DeleteQueue(gone.queue)
+		})
+		wantSeqs(t, gone, 1, 1)
+		must(t, s.Close())
+		s = openOn(t, fs)
+		if len(s.Queues()) != 1 {
+			t.Fatal("the deleted queue is back")
+		}
+		wantSeqs(t, firstLane(s), 1, 2)
+	})
+}
+
+func TestManyGoroutinesShareAStoreWhileItCompacts(t *testing.T) {
+	fs := simfs.New(1)
+	s := openOn(t, fs)
+	lanes := newLanes(t, s, 8)
+	var owners sync.WaitGroup
+	for i, l := range lanes {
+		owners.Go(func() {
+			for range 300 {
+				tx := s.Begin()
+				publish(tx, l, 4, 300)
+				consume(t, tx, l, 200*i)
+				if index := tx.End(); i%2 == 0 && s.Wait(index) != nil {
+					t.Error("a commit failed")
+				}
+				if _, err := l.Read(l.State().Next/2, 1000, nil); err != nil {
+					t.Error(err)
+				}
+				s.Throttle()
+			}
+		})
+	}
+	owners.Wait()
+	must(t, s.Close())
+	if s.Stats().Checkpoints == 0 {
+		t.Error("there was no checkpoint")
+	}
+	for i, q := range openOn(t, fs).Queues() {
+		wantSeqs(t, q.Lane(0), lanes[i].State().First, 1201)
+	}
+}
+
+func TestPublishAndRemoveDoNotAllocate(t *testing.T) {
+	s := openWith(t, t.TempDir(), Options{})
+	m, places := &message.Message{Body: make([]byte, 100)}, []Place{{Lane: newLane(t, s)}}
+	allocations := testing.AllocsPerRun(10000, func() {
+		tx := s.Begin()
+		tx.Publish(m, places)
+		tx.Remove(places[0].Lane, places[0].Seq, places[0].Seq+1, tallyOf(100, false))
+		tx.End()
+	})
+	if allocations != 0 {
+		t.Errorf("there are %v allocations for each message", allocations)
+	}
+}
+
+func TestALiveSetAgreesWithAListOfSeqs(t *testing.T) {
+	w := newWorkload(1)
+	for range 300 {
+		set, gone := liveSet{first: 1, next: 60}, map[uint64]bool{0: true, 60: true}
+		for range 25 {
+			from := w.Uint64N(60)
+			removed := span{from, from + w.Uint64N(6)}
+			set.remove(removed)
+			var count uint64
+			counted := span{w.Uint64N(60), w.Uint64N(60)}
+			for seq := range uint64(61) {
+				gone[seq] = gone[seq] || removed.from <= seq && seq < removed.to
+				if set.has(seq) == gone[seq] {
+					t.Fatalf("%+v is wrong about %d", set, seq)
+				}
+				count += bit(!gone[seq] && counted.from <= seq && seq < counted.to)
+			}
+			if got := set.count(counted); got != count {
+				t.Fatalf("%+v counts %d in %v, want %d", set, got, counted, count)
+			}
 		}
 	}
 }

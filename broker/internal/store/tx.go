@@ -108,7 +108,7 @@ func (t Tx) Publish(m *message.Message, places []Place) {
 		if p.Lane.queue.deleted {
 			continue
 		}
-		record = appendNumbers(appendLane(record, p.Lane), p.Seq, uint64(p.Expires), flag(p.Transient))
+		record = appendNumbers(appendLane(record, p.Lane), p.Seq, uint64(p.Expires), bit(p.Transient))
 		entry.expires, entry.transient = p.Expires, p.Transient
 		p.Lane.add(entry, len(m.Body))
 	}

@@ -1,0 +1,291 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// model is what a store should hold, kept in the plainest way.
+type model struct {
+	catalog     map[string]string
+	definitions map[uint64][]byte
+	lanes       map[laneKey]modelLane
+	lastQueueID uint64
+}
+
+type laneKey struct {
+	queue    uint64
+	priority uint8
+}
+
+// modelLane's messages are replaced, never changed, so that clones can share them.
+type modelLane struct {
+	messages             []Stored
+	published, delivered uint64
+}
+
+const modelPriorities = 2
+
+func newModel() *model {
+	return &model{catalog: map[string]string{}, definitions: map[uint64][]byte{}, lanes: map[laneKey]modelLane{}}
+}
+
+func (m *model) clone() *model {
+	return &model{maps.Clone(m.catalog), maps.Clone(m.definitions), maps.Clone(m.lanes), m.lastQueueID}
+}
+
+func (m *model) deleteQueue(id uint64) {
+	delete(m.definitions, id)
+	maps.DeleteFunc(m.lanes, func(key laneKey, _ modelLane) bool { return key.queue == id })
+}
+
+func (m *model) restart(crashed bool) {
+	for id, definition := range m.definitions {
+		if definition == nil {
+			m.deleteQueue(id)
+		}
+	}
+	for key, l := range m.lanes {
+		l.messages = slices.DeleteFunc(slices.Clone(l.messages), func(m Stored) bool { return m.Transient })
+		if crashed {
+			l.delivered = l.published
+		}
+		m.lanes[key] = l
+	}
+}
+
+func tallyOfAll(messages []Stored) (t Tally) {
+	for _, m := range messages {
+		t.add(tallyOf(len(m.Message.Body), m.Transient), +1)
+	}
+	return t
+}
+
+func sameStored(a, b Stored) bool {
+	x, y := a.Message, b.Message
+	return a.Seq == b.Seq && a.Expires == b.Expires && a.Returns == b.Returns && a.Transient == b.Transient &&
+		x.Exchange == y.Exchange && bytes.Equal(x.RoutingKey, y.RoutingKey) && bytes.Equal(x.Properties, y.Properties) &&
+		bytes.Equal(x.Notes, y.Notes) && bytes.Equal(x.Body, y.Body)
+}
+
+func seqsOf(messages []Stored) []uint64 {
+	seqs := make([]uint64, len(messages))
+	for i, m := range messages {
+		seqs[i] = m.Seq
+	}
+	return seqs
+}
+
+// readLane reads all of a lane, a little at a time.
+func readLane(l *Lane) (all []Stored, err error) {
+	for from := uint64(0); ; from = all[len(all)-1].Seq + 1 {
+		had := len(all)
+		if all, err = l.Read(from, 3000, all); err != nil || len(all) == had {
+			return all, err
+		}
+	}
+}
+
+// differenceError says that a store holds something else than its model.
+type differenceError string
+
+func (e differenceError) Error() string { return string(e) }
+
+func differs(format string, args ...any) error { return differenceError(fmt.Sprintf(format, args...)) }
+
+// check compares everything that can be seen of a store.
+func (m *model) check(s *Store) error {
+	if !maps.EqualFunc(maps.Collect(s.Catalog()), m.catalog, func(a []byte, b string) bool { return string(a) == b }) {
+		return differs("the catalog is %q, want %q", maps.Collect(s.Catalog()), m.catalog)
+	}
+	queues := s.Queues()
+	if len(queues) != len(m.definitions) {
+		return differs("there are %d queues, want %d", len(queues), len(m.definitions))
+	}
+	for _, q := range queues {
+		want, exists := m.definitions[q.ID()]
+		if !exists || !bytes.Equal(q.Definition(), want) || (want == nil) != (q.Definition() == nil) {
+			return differs("queue %d is %q, want %q", q.ID(), q.Definition(), want)
+		}
+		for priority := range uint8(modelPriorities) {
+			if err := m.lanes[laneKey{q.ID(), priority}].check(q.Lane(priority)); err != nil {
+				return fmt.Errorf("queue %d, priority %d: %w", q.ID(), priority, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (want modelLane) check(l *Lane) error {
+	state := l.State()
+	if state.Next != want.published+1 || state.Delivered != want.delivered+1 || state.Tally != tallyOfAll(want.messages) ||
+		len(want.messages) > 0 && state.First > want.messages[0].Seq {
+		return differs("the state is %+v, want %d published, %d delivered and %+v",
+			state, want.published, want.delivered, tallyOfAll(want.messages))
+	}
+	got, err := readLane(l)
+	if err == nil && !slices.EqualFunc(got, want.messages, sameStored) {
+		return differs("the messages are %v, want %v with the content that was published", seqsOf(got), seqsOf(want.messages))
+	}
+	return err
+}
+
+// workload makes random changes to a store and to its model.
+type workload struct {
+	*rand.Rand
+	model *model
+	store *Store
+	tx    Tx
+}
+
+func newWorkload(seed uint64) *workload {
+	return &workload{Rand: rand.New(rand.NewPCG(seed, 1)), model: newModel()}
+}
+
+// transact makes a few changes in one Tx, and checks some reads inside it.
+func (w *workload) transact() (Index, error) {
+	w.tx = w.store.Begin()
+	var err error
+	for range 1 + w.IntN(6) {
+		err = cmp.Or(err, w.change())
+	}
+	return w.tx.End(), err
+}
+
+func (w *workload) change() error {
+	queues := w.store.Queues()
+	choice := w.IntN(100)
+	if len(queues) == 0 || choice < 3 && len(queues) < 5 {
+		return w.createQueue()
+	}
+	q := queues[w.IntN(len(queues))]
+	switch l := q.Lane(uint8(w.IntN(modelPriorities))); {
+	case choice < 50:
+		w.publish(queues)
+	case choice < 75:
+		w.remove(l)
+	case choice < 88:
+		return w.read(l)
+	case choice < 91:
+		w.setReturns(l)
+	case choice < 93:
+		below := 1 + w.Uint64N(l.State().Next)
+		w.tx.MarkDelivered(l, below)
+		w.edit(l, func(m *modelLane) { m.delivered = max(m.delivered, below-1) })
+	case choice < 98:
+		w.changeCatalog()
+	case choice < 99:
+		w.model.definitions[q.ID()] = w.bytes(20)
+		w.tx.DefineQueue(q, w.model.definitions[q.ID()])
+	case w.IntN(2) == 0:
+		w.tx.DeleteQueue(q)
+		w.model.deleteQueue(q.ID())
+	}
+	return nil
+}
+
+func (w *workload) bytes(limit int) []byte {
+	data := make([]byte, w.IntN(limit))
+	for i := range min(len(data), 24) {
+		data[w.IntN(len(data)-i)] = byte(w.Uint32())
+	}
+	return data
+}
+
+func (w *workload) edit(l *Lane, edit func(*modelLane)) {
+	key := laneKey{l.queue.ID(), l.Priority()}
+	m := w.model.lanes[key]
+	m.messages = slices.Clone(m.messages)
+	edit(&m)
+	w.model.lanes[key] = m
+}
+
+func (w *workload) createQueue() error {
+	definition := w.bytes(20)
+	if w.IntN(4) == 0 {
+		definition = nil
+	}
+	id := w.tx.CreateQueue(definition).ID()
+	if id <= w.model.lastQueueID {
+		return differs("the queue id %d is used again", id)
+	}
+	w.model.definitions[id], w.model.lastQueueID = definition, id
+	return nil
+}
+
+func (w *workload) changeCatalog() {
+	key := fmt.Sprint("key", w.IntN(6))
+	if w.IntN(3) == 0 {
+		w.tx.Delete(key)
+		delete(w.model.catalog, key)
+		return
+	}
+	value := w.bytes(30)
+	w.tx.Put(key, value)
+	w.model.catalog[key] = string(value)
+}
+
+func (w *workload) publish(queues []*Queue) {
+	m := message.Message{
+		Exchange: fmt.Sprint("x", w.IntN(2)), RoutingKey: w.bytes(8), Properties: w.bytes(8), Notes: w.bytes(3),
+		Body: w.bytes([]int{4, 100, 100, 100, 400, 1500}[w.IntN(6)]),
+	}
+	var places []Place
+	for _, i := range w.Perm(len(queues))[:1+w.IntN(min(3, len(queues)))] {
+		lane := queues[i].Lane(uint8(w.IntN(modelPriorities)))
+		places = append(places, Place{Lane: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0})
+	}
+	w.tx.Publish(&m, places)
+	for _, p := range places {
+		w.edit(p.Lane, func(l *modelLane) {
+			l.published++
+			l.messages = append(l.messages, Stored{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, Message: m})
+		})
+	}
+}
+
+// remove ends a run of messages, mostly at the head, one by one or as a range.
+func (w *workload) remove(l *Lane) {
+	w.edit(l, func(m *modelLane) {
+		if len(m.messages) == 0 {
+			return
+		}
+		start := w.IntN(len(m.messages)) * w.IntN(2)
+		end := start + 1 + w.IntN(min(len(m.messages)-start, 2+len(m.messages)/3))
+		if gone := m.messages[start:end]; w.IntN(2) == 0 {
+			w.tx.Remove(l, gone[0].Seq, gone[len(gone)-1].Seq+1, tallyOfAll(gone))
+		} else {
+			for i := range gone {
+				w.tx.Remove(l, gone[i].Seq, gone[i].Seq+1, tallyOfAll(gone[i:i+1]))
+			}
+		}
+		m.messages = slices.Delete(m.messages, start, end)
+	})
+}
+
+func (w *workload) setReturns(l *Lane) {
+	w.edit(l, func(m *modelLane) {
+		if len(m.messages) > 0 {
+			returned := &m.messages[w.IntN(len(m.messages))]
+			returned.Returns++
+			w.tx.SetReturns(l, returned.Seq, returned.Returns)
+		}
+	})
+}
+
+func (w *workload) read(l *Lane) error {
+	from := w.Uint64N(l.State().Next + 1)
+	got, err := l.Read(from, w.IntN(1000), nil)
+	want := slices.DeleteFunc(slices.Clone(w.model.lanes[laneKey{l.queue.ID(), l.Priority()}].messages),
+		func(m Stored) bool { return m.Seq < from })
+	if err == nil && !slices.EqualFunc(got, want[:min(max(len(got), 1), len(want))], sameStored) {
+		return differs("a read from %d gave %v, want the first of %v", from, seqsOf(got), seqsOf(want))
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package store
+
+import "bytes"
+
+// replay reads the log into a store that holds the manifest's state.
+type replay struct {
+	applier
+	known Index // the last batch whose changes the manifest has
+	next  Index
+	end   position
+
+	data      []byte // all of the segment at hand
+	rest      []byte // what is left of it
+	lastWrite logWrite
+}
+
+// followLog goes from each segment to the one that it points to.
+func (r *replay) followLog() error {
+	for {
+		seg, err := r.openSegment(r.next)
+		if err != nil {
+			return err
+		}
+		if err := r.applyWholeBatches(seg); err != nil {
+			return err
+		}
+		if !r.isContinued(seg) {
+			return nil
+		}
+		r.lastWrite = logWrite{seg.file, seg.offset(seg.end), bytes.Clone(r.rest)}
+	}
+}
+
+// isContinued reports whether all that is left of a segment points to the next.
+func (r *replay) isContinued(seg *segment) bool {
+	h, ok := parseBatchHeader(r.rest, seg.salt)
+	return ok && h.kind == headerContinued && h.index == r.next && r.next > seg.first && len(r.rest) == batchHeaderSize
+}
+
+// isTorn reports whether more is left of the last segment than a mark and padding.
+func (r *replay) isTorn(seg *segment) bool {
+	rest := r.rest
+	if h, ok := parseBatchHeader(rest, seg.salt); ok && h.kind != headerBatch {
+		rest = rest[batchHeaderSize:]
+	}
+	return len(bytes.TrimRight(rest, "\x00")) > 0
+}
+
+func (r *replay) openSegment(first Index) (*segment, error) {
+	s := r.store
+	seg := &segment{first: first, start: r.end, end: r.end}
+	var err error
+	if seg.file, err = s.folder.openExpected(seg.name()); err != nil {
+		return nil, err
+	}
+	s.segments = append(s.segments, seg)
+	if r.data, err = readAll(seg.file, r.data); err != nil {
+		return nil, err
+	}
+	header, err := s.folder.parseHeader(seg.name(), r.data)
+	if err == nil && header.number != uint64(first) {
+		err = s.folder.damage(seg.name(), "it holds another file's content")
+	}
+	seg.salt, r.rest = header.salt, r.data[min(fileHeaderSize, len(r.data)):]
+	return seg, r.salvage.excuse(err)
+}
+
+func (r *replay) applyWholeBatches(seg *segment) error {
+	for {
+		h, records, ok := parseBatch(r.rest, seg.salt, r.next)
+		if !ok {
+			return nil
+		}
+		size := batchHeaderSize + len(records)
+		r.store.term, r.lastWrite = h.term, logWrite{seg.file, seg.offset(seg.end), r.rest[:size]}
+		if err := r.applyNext(seg, size); err != nil {
+			return r.store.folder.damage(seg.name(), "in batch %d, %v", r.next, err)
+		}
+		r.next++
+	}
+}
+
+// applyNext applies the first size bytes of rest as the next batch.
+func (r *replay) applyNext(seg *segment, size int) error {
+	r.applier.known, r.places = r.next <= r.known, 0
+	err := r.applyBatch(r.rest[min(batchHeaderSize, size):size], r.end+batchHeaderSize)
+	r.rest, r.end = r.rest[size:], r.end+position(size)
+	seg.end, seg.places = r.end, seg.places+r.places
+	return err
+}
+
+// checkEnd makes sure that nothing shows the log to have gone further than it could be read.
+func (r *replay) checkEnd(names []string, sealed bool) error {
+	s := r.store
+	seg := s.lastSegment()
+	_, _, wentOn := findHeader(r.rest, seg.salt, r.next)
+	followed, err := s.folder.hasBatchesAfter(names, seg.first)
+	if err != nil {
+		return err
+	}
+	wentOn = wentOn || followed || r.next <= r.known
+	if sealed {
+		last, err := s.folder.readSeal()
+		if err != nil {
+			return err
+		}
+		wentOn = wentOn || len(r.rest) > 0 || r.next != last+1
+	}
+	if wentOn {
+		return s.folder.damage(seg.name(), "batch %d at byte %d is unreadable or missing, and not from a torn write",
+			r.next, seg.offset(seg.end))
+	}
+	return nil
+}
+
+// readSeal gives the index of the last batch before a clean stop.
+func (f folder) readSeal() (Index, error) {
+	data, err := f.readFile(sealName)
+	if err != nil {
+		return 0, err
+	}
+	header, err := f.parseHeader(sealName, data)
+	return Index(header.number), err
+}
