@@ -13,6 +13,8 @@ import (
 type Client interface {
 	// Flush sends what Sink methods have buffered. It is called with no vhost locked.
 	Flush()
+	// FlushSoon is Flush by another goroutine, so that more can gather meanwhile.
+	FlushSoon()
 	// Disconnect makes the client's own goroutine tell it why, and close the Connection.
 	Disconnect(reason error)
 	// Stats may be called from any goroutine.

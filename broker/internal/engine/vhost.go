@@ -17,6 +17,9 @@ type (
 	binding      = routing.Binding[*exchange, *queue]
 )
 
+// flushedInTurn is to how many sockets the holder of a lock writes by itself.
+const flushedInTurn = 4
+
 // vhost is one tenant's topology and messages.
 type vhost struct {
 	engine      *Engine
@@ -102,7 +105,7 @@ func (v *vhost) finishHold() (commit Commit) {
 }
 
 func (v *vhost) release() {
-	var few [8]*Connection
+	var few [flushedInTurn]*Connection
 	touched := append(few[:0], v.touched...)
 	for _, c := range touched {
 		c.touched = false
@@ -111,7 +114,12 @@ func (v *vhost) release() {
 	v.touched = v.touched[:0]
 	v.mu.Unlock()
 	for _, c := range touched {
-		c.client.Flush()
+		// Writing to many sockets in turn would hold this caller up, for a few bytes each.
+		if len(touched) > flushedInTurn {
+			c.client.FlushSoon()
+		} else {
+			c.client.Flush()
+		}
 	}
 }
 

@@ -96,6 +96,9 @@ func (c *Conn) close() {
 // Flush starts sending what is buffered.
 func (c *Conn) Flush() { c.Out.Flush() }
 
+// FlushSoon has another goroutine send what is buffered.
+func (c *Conn) FlushSoon() { c.Out.flush(false) }
+
 // Stats gives the connection's byte counts and state.
 func (c *Conn) Stats() engine.ClientStats {
 	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}

@@ -115,14 +115,16 @@ func (o *Outbox) End(buffer []byte) (room bool) {
 
 // Flush starts sending. It writes what the socket takes at once, which spares a switch of
 // goroutines, and leaves the rest to a goroutine that ends when all is sent.
-func (o *Outbox) Flush() {
+func (o *Outbox) Flush() { o.flush(true) }
+
+func (o *Outbox) flush(atOnce bool) {
 	o.mu.Lock()
 	if o.writing || o.waiting.size() == 0 {
 		o.mu.Unlock()
 		return
 	}
 	o.writing = true
-	if o.raw != nil && !o.full && len(o.waiting.shared) == 0 {
+	if atOnce && o.raw != nil && !o.full && len(o.waiting.shared) == 0 {
 		o.sending, o.waiting = o.waiting, nil
 		o.mu.Unlock()
 		_ = o.raw.Write(o.tryWrite) // the goroutine meets the same error, and reports it
