@@ -16,7 +16,8 @@ import (
 const (
 	// maxCacheBytes is the most memory that waiting messages take. More would not be faster: the
 	// rest is read from the page cache.
-	maxCacheBytes = 32 << 20
+	maxCacheBytes       = 32 << 20
+	maxTransactionBytes = 256 << 20
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
 )
@@ -73,11 +74,12 @@ func (b *Broker) openEngine(fs store.FS) error {
 		return err
 	}
 	b.engine, err = engine.Open(b.store, engine.Config{
-		Logger:          b.config.Logger,
-		Admin:           admin,
-		MaxMessageBytes: int(b.config.MaxMessageSize),
-		MaxConnections:  b.config.MaxConnections,
-		CacheBytes:      min(maxCacheBytes, b.config.MemoryLimit/8),
+		Logger:              b.config.Logger,
+		Admin:               admin,
+		MaxMessageBytes:     int(b.config.MaxMessageSize),
+		MaxTransactionBytes: int(min(maxTransactionBytes, b.config.MemoryLimit/4)),
+		MaxConnections:      b.config.MaxConnections,
+		CacheBytes:          min(maxCacheBytes, b.config.MemoryLimit/8),
 	})
 	return err
 }

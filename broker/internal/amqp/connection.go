@@ -30,7 +30,8 @@ type connection struct {
 	// What the client has said that it can be told.
 	hearsCancel, hearsBlocked, hearsLoginFailure bool
 
-	channels map[uint16]*channel
+	channels        map[uint16]*channel
+	unfinishedBytes int // declared by the messages that are still arriving
 	// current had the last frame. Only it can have work in pending, or point into the inbox.
 	current *channel
 	pending *pending

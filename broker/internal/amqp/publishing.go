@@ -8,6 +8,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
+// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
+const maxUnfinishedMessages = 16
+
 type stage uint8
 
 const (
@@ -91,6 +94,8 @@ func (ch *channel) handleContent(f *frame) (err error) {
 	}
 	if err == nil && len(in.Message.Body) == in.bodySize {
 		p := ch.conn.pending
+		ch.conn.unfinishedBytes -= in.bodySize
+		in.bodySize = 0
 		p.publishes, in.stage = append(p.publishes, in.Publication), awaitingMethod
 	}
 	return err
@@ -107,7 +112,11 @@ func (ch *channel) readHeader(payload []byte) error {
 	if err := ch.conn.Engine.CheckMessageSize(size); err != nil {
 		return err
 	}
-	in := &ch.incoming
+	c, in := ch.conn, &ch.incoming
+	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+int(size) > limit {
+		return fault(notAllowed, "the unfinished messages of all channels are over the limit of %d bytes", limit)
+	}
+	c.unfinishedBytes += int(size)
 	in.Message.Properties, in.bodySize = payload[contentHeadBytes:], int(size)
 	in.stage, in.propertiesBorrowed = awaitingBody, true
 	return nil

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -62,8 +61,8 @@ type Connection struct {
 	written       Commit
 	touched       bool
 	congested     bool
-	starved       deque.Deque[*Consumer] // those that wait for the congestion to end
-	roomMade      chan struct{}          // closed by Resume, if a publisher waits for it
+	starved       starvedList   // those that wait for the congestion to end
+	roomMade      chan struct{} // closed by Resume, if a publisher waits for it
 	unpacedUntil  int64
 }
 
@@ -182,9 +181,7 @@ func (c *Connection) Resume() {
 		close(c.roomMade)
 		c.roomMade = nil
 	}
-	for c.starved.Len() > 0 {
-		c.starved.Pop().unpark()
-	}
+	c.starved.feed()
 	c.vhost.unlock()
 }
 

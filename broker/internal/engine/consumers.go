@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// maxConsumersPerSession is far above real use, and keeps one channel from growing without end.
-const maxConsumersPerSession = 1 << 17
+// maxConsumers, of one queue and of one session, is far above real use.
+const maxConsumers = 1 << 16
 
 // Subscription is what a consumer is started with. An empty Tag asks for a new one.
 type Subscription struct {
@@ -30,7 +30,7 @@ type Consumer struct {
 
 	unacked   int
 	inTurn    bool // it is in its queue's rotation
-	parked    bool // it is in its connection's or session's list of the starved
+	parkedIn  *starvedList
 	cancelled bool
 }
 
@@ -42,8 +42,8 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
-		if len(s.consumers) >= maxConsumersPerSession {
-			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumersPerSession)
+		if len(s.consumers) >= maxConsumers {
+			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers)
 		}
 		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
 		if err != nil {
@@ -74,6 +74,9 @@ func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(q.consumers) >= maxConsumers {
+		return nil, refuse(NotAllowed, "reached maximum (%d) of consumers on %s", maxConsumers, q.describe())
+	}
 	taken := len(q.consumers) > 0 && (sub.Exclusive || q.consumers[0].Exclusive)
 	if taken || sub.Exclusive && q.settings.SingleActiveConsumer {
 		return nil, refuse(AccessRefused, "%s in exclusive use", q.describe())
@@ -103,10 +106,8 @@ func (c *Consumer) cancel() {
 	s, q := c.session, c.queue
 	c.cancelled = true
 	delete(s.consumers, c.Tag)
-	if c.parked {
-		isThis := func(other **Consumer) bool { return *other == c }
-		s.starved.DeleteFunc(isThis)
-		s.connection.starved.DeleteFunc(isThis)
+	if c.parkedIn != nil {
+		c.parkedIn.noteCancelled()
 	}
 	if s.replyQueue == q {
 		s.replyQueue = nil

@@ -33,10 +33,12 @@ type deadLetter struct {
 // Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
 func (l *lane) discard(e entry, reason string) {
 	q := l.queue
-	if len(q.stranded) == 0 && l.passOn(&e, reason) {
+	if l.passOn(&e, reason) {
 		return
 	}
-	e.message = nil
+	if e.seq != 0 {
+		e.message = nil
+	}
 	q.stranded = append(q.stranded, deadLetter{l, e, reason})
 	q.changeUnacked(1, int64(e.size))
 	q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
@@ -58,21 +60,39 @@ func (l *lane) passOn(e *entry, reason string) bool {
 	return true
 }
 
+// retryStranded tries one hold's share of them again. Those that fail again go to the back.
 func (q *queue) retryStranded() {
-	for sent := 0; len(q.stranded) > 0; sent++ {
-		if sent == discardsPerHold {
-			q.wakeBy(q.vhost.now)
-			return
+	due := q.stranded[:min(len(q.stranded), discardsPerHold)]
+	var failed []deadLetter
+	for _, d := range due {
+		if d.lane.passOn(&d.entry, d.reason) {
+			q.changeUnacked(-1, -int64(d.entry.size))
+		} else {
+			failed = append(failed, d)
 		}
-		d := q.stranded[0]
-		if !d.lane.passOn(&d.entry, d.reason) {
-			q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
-			return
-		}
-		q.stranded = q.stranded[1:]
+	}
+	switch q.stranded = append(q.stranded[len(due):], failed...); {
+	case len(q.stranded) == 0:
+		q.stranded = nil
+	case len(failed) == 0:
+		q.wakeBy(q.vhost.now)
+	default:
+		q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
+	}
+}
+
+// purge removes the ready messages and the stranded dead letters, and gives their number.
+func (q *queue) purge() int64 {
+	purged := q.depth.Ready + int64(len(q.stranded))
+	for _, l := range q.lanes {
+		l.purge()
+	}
+	for _, d := range q.stranded {
+		d.lane.remove(&d.entry)
 		q.changeUnacked(-1, -int64(d.entry.size))
 	}
 	q.stranded = nil
+	return purged
 }
 
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It reports whether the

@@ -30,6 +30,8 @@ type Config struct {
 	Admin Credentials
 	// MaxMessageBytes limits a message's body.
 	MaxMessageBytes int
+	// MaxTransactionBytes limits what a transaction holds in memory before its last message.
+	MaxTransactionBytes int
 	// MaxConnections limits the connections of all protocols together.
 	MaxConnections int
 	// CacheBytes is the memory that all queues share for waiting messages. The rest wait on disk.

@@ -114,7 +114,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.transaction.hold(p, traits, v.targets)
+		return s.transaction.hold(p, traits, v.targets, v.engine.config.MaxTransactionBytes)
 	}
 	p.Outcome = v.enqueue(m, traits, v.targets)
 	return nil

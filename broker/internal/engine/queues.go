@@ -195,10 +195,7 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 		if err != nil {
 			return err
 		}
-		purged = q.depth.Ready
-		for _, l := range q.lanes {
-			l.purge()
-		}
+		purged = q.purge()
 		return nil
 	})
 	return purged, err

@@ -13,6 +13,7 @@ type consumerSet struct {
 	// rotations has those that may have room, by falling priority. One found to have none drops
 	// out, and whatever gives it room puts it back, so a delivery never searches.
 	rotations []rotation
+	cancelled int // since the rotations were last rid of those
 	// With a single active consumer: who it is, and whom it displaced and waits to finish.
 	active, displaced *Consumer
 	// congestedBy is the last connection for whose sake a consumer dropped out.
@@ -28,7 +29,9 @@ func (q *queue) addConsumer(c *Consumer) {
 	q.consumers = append(q.consumers, c)
 	q.depth.Consumers++
 	q.vhost.depth.Consumers++
-	q.electActive()
+	if q.settings.SingleActiveConsumer {
+		q.considerForActive(c)
+	}
 	c.offer()
 }
 
@@ -46,34 +49,51 @@ func (q *queue) removeConsumer(c *Consumer) {
 	if q.deleted {
 		return
 	}
-	if i, found := q.rotationOf(c); found {
-		turns := &q.rotations[i].turns
-		if turns.DeleteFunc(func(other **Consumer) bool { return *other == c }); turns.Len() == 0 {
-			q.rotations = slices.Delete(q.rotations, i, i+1)
-		}
+	if q.cancelled++; q.cancelled > len(q.consumers) {
+		q.dropCancelled()
 	}
 	if q.displaced == c {
 		q.displaced = nil
 	}
-	q.electActive()
+	if q.active == c {
+		q.active = q.successor()
+	}
+	if q.active != nil {
+		q.active.offer()
+	}
 }
 
-// electActive picks the single active consumer: the oldest or, on a quorum queue, the oldest of the highest priority.
-func (q *queue) electActive() {
-	if !q.settings.SingleActiveConsumer {
-		return
+func (q *queue) dropCancelled() {
+	for i := range q.rotations {
+		q.rotations[i].turns.DeleteFunc(isCancelled)
 	}
-	former := q.active
-	if q.active = nil; len(q.consumers) == 0 {
-		return
+	q.rotations = slices.DeleteFunc(q.rotations, func(r rotation) bool { return r.turns.Len() == 0 })
+	q.cancelled = 0
+}
+
+// considerForActive makes a new consumer the single active one if it is the first or, on a quorum queue, outranks it.
+func (q *queue) considerForActive(c *Consumer) {
+	switch {
+	case q.active == nil:
+		q.active = c
+	case q.quorum && c.priority > q.active.priority:
+		if q.active.unacked > 0 {
+			q.displaced = q.active
+		}
+		q.active = c
 	}
-	if q.active = q.consumers[0]; q.quorum {
-		q.active = slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
+}
+
+// successor is the oldest consumer or, on a quorum queue, the oldest of the highest priority.
+func (q *queue) successor() *Consumer {
+	switch {
+	case len(q.consumers) == 0:
+		return nil
+	case q.quorum:
+		return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
+	default:
+		return q.consumers[0]
 	}
-	if former != nil && former != q.active && !former.cancelled && former.unacked > 0 {
-		q.displaced = former
-	}
-	q.active.offer()
 }
 
 func (q *queue) rotationOf(c *Consumer) (int, bool) {
@@ -82,7 +102,7 @@ func (q *queue) rotationOf(c *Consumer) (int, bool) {
 
 // offer puts a consumer that may have room into its queue's rotation.
 func (c *Consumer) offer() {
-	if c.inTurn || c.parked || c.cancelled {
+	if c.inTurn || c.parkedIn != nil || c.cancelled {
 		return
 	}
 	q := c.queue
@@ -93,11 +113,6 @@ func (c *Consumer) offer() {
 	q.rotations[i].turns.Push(c)
 	c.inTurn = true
 	q.stir()
-}
-
-func (c *Consumer) unpark() {
-	c.parked = false
-	c.offer()
 }
 
 // nextConsumer gives the consumer that must take the next message, or nil if none has room.
@@ -124,19 +139,18 @@ func (q *queue) nextConsumer() *Consumer {
 func (c *Consumer) hasRoom() bool {
 	s, q := c.session, c.queue
 	switch {
-	case q.active != nil && (q.active != c || q.displaced != nil):
+	case c.cancelled, q.active != nil && (q.active != c || q.displaced != nil):
 		return false
 	case s.connection.congested:
-		c.parked, q.congestedBy = true, s.connection
-		s.connection.starved.Push(c)
+		q.congestedBy = s.connection
+		s.connection.starved.add(c)
 		return false
 	case c.NoAck:
 		return true
 	case c.prefetch > 0 && c.unacked >= c.prefetch:
 		return false
 	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch:
-		c.parked = true
-		s.starved.Push(c)
+		s.starved.add(c)
 		return false
 	}
 	return true
@@ -147,10 +161,11 @@ func (c *Consumer) settled() {
 	s, q := c.session, c.queue
 	c.unacked--
 	s.consumerUnacked--
-	s.feedStarved()
+	s.starved.feed()
 	if q.displaced == c && c.unacked == 0 {
-		q.displaced = nil
-		q.active.offer()
+		if q.displaced = nil; q.active != nil {
+			q.active.offer()
+		}
 	}
 	c.offer()
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"strconv"
 
-	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -39,7 +38,7 @@ type Session struct {
 	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
-	starved                  deque.Deque[*Consumer] // those that wait for the shared prefetch
+	starved                  starvedList // those that wait for the shared prefetch
 	confirming               bool
 	transaction              *transaction
 	replyQueue               *queue
@@ -105,17 +104,11 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	s.connection.vhost.lock()
 	if shared {
 		s.sharedPrefetch = count
-		s.feedStarved()
+		s.starved.feed()
 	} else {
 		s.prefetch = count
 	}
 	s.connection.unlock()
-}
-
-func (s *Session) feedStarved() {
-	for s.starved.Len() > 0 {
-		s.starved.Pop().unpark()
-	}
 }
 
 // UseConfirms notes that the client waits for the Commit of each publish.

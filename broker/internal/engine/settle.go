@@ -39,8 +39,10 @@ func (s *Session) answer(a Settlement) error {
 			return refuse(Precondition, "unknown delivery tag %d", a.Tag)
 		}
 	}
-	if !a.Multiple {
+	if t := s.transaction; !a.Multiple {
 		first = last
+	} else if t != nil && last >= 0 {
+		first, t.answeredUpTo = s.unacked.from(t.answeredUpTo), s.unacked.At(last).tag
 	}
 	for i := first; i <= last; i++ {
 		switch u := s.unacked.At(i); {

@@ -6,15 +6,14 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// maxTransactionBytes limits what one transaction holds in memory beside its first message.
-const maxTransactionBytes = 256 << 20
-
 // transaction is what a session has done since its last commit. Messages are routed when they are
 // published, and reach their queues at the commit.
 type transaction struct {
 	publishes []heldPublish
 	bytes     int
 	answers   []Settlement
+	// answeredUpTo is the tag of the last multiple answer, before which the next need not look.
+	answeredUpTo uint64
 }
 
 type heldPublish struct {
@@ -39,9 +38,9 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (t *transaction) hold(p *Publication, traits traits, targets []*queue) error {
-	if t.bytes > maxTransactionBytes {
-		return refuse(Precondition, "the transaction holds more than the limit of %d bytes; commit more often", maxTransactionBytes)
+func (t *transaction) hold(p *Publication, traits traits, targets []*queue, limit int) error {
+	if t.bytes > limit {
+		return refuse(Precondition, "the transaction holds more than the limit of %d bytes; commit more often", limit)
 	}
 	t.bytes += p.Message.Size() + messageOverhead + entryOverhead*(1+len(targets))
 	t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, slices.Clone(targets)})

@@ -38,11 +38,16 @@ func (l *unackedList) find(tag uint64) int {
 	if i := tag - l.At(0).tag; i < uint64(l.Len()) && l.At(int(i)).tag == tag {
 		return int(i)
 	}
-	i := sort.Search(l.Len(), func(i int) bool { return l.At(i).tag >= tag })
+	i := l.from(tag)
 	if i == l.Len() || l.At(i).tag != tag {
 		return -1
 	}
 	return i
+}
+
+// from gives the position of the first tag that is no lower.
+func (l *unackedList) from(tag uint64) int {
+	return sort.Search(l.Len(), func(i int) bool { return l.At(i).tag >= tag })
 }
 
 func (l *unackedList) clear(u *unacked) {

@@ -25,6 +25,7 @@ type Inbox struct {
 	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryRead  func(fd uintptr) bool
 	received atomic.Uint64
+	filling  atomic.Bool
 
 	pooled *[InboxBytes]byte
 	small  []byte
@@ -55,6 +56,8 @@ func (in *Inbox) Need(n int) ([]byte, error) {
 
 // Fill waits for more bytes.
 func (in *Inbox) Fill() error {
+	in.filling.Store(true)
+	defer in.filling.Store(false)
 	switch {
 	case len(in.unread) == InboxBytes:
 		return io.ErrShortBuffer

@@ -22,8 +22,8 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 	heard, spoke := time.Now(), time.Now()
 	tick := func() {
 		now, stats := time.Now(), c.Stats()
-		// The broker does not read from a blocked client, so it cannot tell.
-		if stats.BytesReceived != received || stats.Blocked {
+		// While the broker waits for an alarm or the disk it does not read, so it cannot tell.
+		if waitsForClient := c.In.filling.Load() || c.Out.stalled.Load(); stats.BytesReceived != received || !waitsForClient {
 			received, heard = stats.BytesReceived, now
 		}
 		if silenceLimit > 0 && now.Sub(heard) > silenceLimit {

@@ -62,6 +62,7 @@ type Outbox struct {
 	tryWrite func(fd uintptr) bool
 	fail     func(error)
 	sent     atomic.Uint64
+	stalled  atomic.Bool // in WaitForClient
 	// sending is being written, and belongs to whoever set writing.
 	sending *batch
 
@@ -200,7 +201,9 @@ func (o *Outbox) WaitForClient(largestMessage int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.writing && o.waiting != nil && (len(o.waiting.data) > stallBytes || o.waiting.size() > largestMessage+stallBytes) {
+		o.stalled.Store(true)
 		o.changed.Wait()
+		o.stalled.Store(false)
 	}
 }
 
