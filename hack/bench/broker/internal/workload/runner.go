@@ -34,6 +34,9 @@ func (r *Runner) Run(ctx context.Context, w Workload) []*report.Row {
 		rows = append(rows, &report.Row{Figure: figure, Group: w.Group, Workload: w.Name, Position: w.position, Series: map[string]*report.Series{}})
 	}
 	try := func(subject string, measure func(*trial) error) {
+		if ctx.Err() != nil {
+			return
+		}
 		began := time.Now()
 		t := &trial{Runner: r, ctx: ctx, workload: w, subject: subject, rows: rows}
 		t.finish(measure(t), time.Since(began))
