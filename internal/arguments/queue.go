@@ -98,7 +98,7 @@ func queueType(value any) error {
 // of defaultType, or classic if that is empty, unless the arguments name a type.
 func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 	given, named := args[QueueType]
-	if !named {
+	if !named || given == "undefined" { // as RabbitMQ exports a queue of the default type
 		given = cmp.Or(defaultType, Classic)
 	}
 	if err := queueType(given); err != nil {
@@ -107,7 +107,7 @@ func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 	kind, _ := given.(string)
 	for _, key := range sortedKeys(args) {
 		rule, known := queueRules[key]
-		if !known {
+		if !known || key == QueueType {
 			continue
 		}
 		if rule.only != "" && rule.only != kind {
@@ -148,7 +148,7 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 	strategy := firstText(both(DeadLetterStrategy))
 	q.DeadLetterAtLeastOnce = strategy != nil && *strategy == atLeastOnce && q.Overflow != DropHead
 	if n, ok := args[MaxPriority].(int64); ok {
-		q.MaxPriority = uint8(n)
+		q.MaxPriority = uint8(max(n, 1)) // RabbitMQ takes 0 as 1
 	}
 	return q
 }

@@ -64,8 +64,7 @@ func (ch *channel) handleFrame(f *frame) error {
 		return err
 	}
 	if ch.closing {
-		ch.handleWhileClosing(m)
-		return nil
+		return ch.handleWhileClosing(m)
 	}
 	return ch.raise(ch.handleMethod(m, &d), m)
 }
@@ -82,8 +81,10 @@ func (ch *channel) handleMethod(m method, d *decoder) error {
 	}
 }
 
+var errSecondOpen = fault(channelError, "second 'channel.open' seen")
+
 var handlers = map[method]func(*channel, *decoder) error{
-	channelOpen:       func(*channel, *decoder) error { return fault(channelError, "second 'channel.open' seen") },
+	channelOpen:       func(*channel, *decoder) error { return errSecondOpen },
 	channelClose:      (*channel).closeForClient,
 	channelFlow:       (*channel).flow,
 	accessRequest:     (*channel).grantTicket,
@@ -102,7 +103,7 @@ var handlers = map[method]func(*channel, *decoder) error{
 	basicCancelOK:     func(*channel, *decoder) error { return nil },
 	basicGet:          (*channel).get,
 	basicRecover:      (*channel).recoverAndReply,
-	basicRecoverAsync: (*channel).recoverDeliveries,
+	basicRecoverAsync: (*channel).recoverAsync,
 	confirmSelect:     (*channel).selectConfirms,
 	txSelect:          (*channel).selectTransactions,
 	txCommit:          (*channel).commit,
@@ -153,8 +154,9 @@ func (ch *channel) shutDown() error {
 	return err
 }
 
-func (ch *channel) closeForClient(*decoder) error {
-	if err := ch.shutDown(); err != nil {
+func (ch *channel) closeForClient(d *decoder) error {
+	_, _, _ = d.short(), d.shortBytes(), d.long() // the client's reason
+	if err := cmp.Or(d.finish(), ch.shutDown()); err != nil {
 		return err
 	}
 	ch.send(channelCloseOK, nil)
@@ -162,8 +164,10 @@ func (ch *channel) closeForClient(*decoder) error {
 	return nil
 }
 
-func (ch *channel) handleWhileClosing(m method) {
+func (ch *channel) handleWhileClosing(m method) error {
 	switch m {
+	case channelOpen:
+		return exceptionOf(errSecondOpen, m)
 	case channelClose:
 		ch.send(channelCloseOK, nil)
 		ch.forget()
@@ -171,6 +175,7 @@ func (ch *channel) handleWhileClosing(m method) {
 		ch.forget()
 	default:
 	}
+	return nil
 }
 
 func (ch *channel) forget() {

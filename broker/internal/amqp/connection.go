@@ -79,6 +79,8 @@ func (c *connection) waitForClient() { c.socket.Out.WaitForClient(c.Engine.MaxMe
 
 func (c *connection) handleFrame(f *frame) error {
 	switch {
+	case f.kind == frameHeartbeat && len(f.payload) > 0:
+		return fault(frameError, "a heartbeat has a payload")
 	case f.kind == frameHeartbeat && f.channel == 0:
 		return nil
 	case f.kind == frameHeartbeat:
@@ -119,7 +121,7 @@ func (c *connection) handleWithoutChannel(f *frame) error {
 	case d.err != nil:
 		err = d.err
 	case f.channel == 0:
-		err = handleConnectionMethod(m)
+		err = c.handleConnectionMethod(m)
 	case m == channelOpen:
 		err = c.openChannel(f.channel, &d)
 	case m == channelCloseOK: // both sides closed it at once
@@ -132,14 +134,16 @@ func (c *connection) handleWithoutChannel(f *frame) error {
 	return err
 }
 
-func handleConnectionMethod(m method) error {
+func (c *connection) handleConnectionMethod(m method) error {
 	switch m {
 	case connectionClose:
 		return errGoodbye
 	case connectionBlocked, connectionUnblocked:
 		return nil
 	case connectionUpdateSecret:
-		return fault(notImplemented, "connection.update-secret: passwords do not expire, so there is nothing to update")
+		// As with RabbitMQ's own users, a login does not expire, so there is nothing to renew.
+		c.send(0, connectionUpdateSecretOK, nil)
+		return nil
 	default:
 		return fault(channelError, "unexpected %v on channel 0", m)
 	}

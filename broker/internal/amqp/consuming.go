@@ -94,17 +94,19 @@ func (ch *channel) answer(m method, d *decoder) error {
 	return nil
 }
 
-func (ch *channel) recoverDeliveries(d *decoder) error {
+func (ch *channel) recoverAsync(d *decoder) error { return ch.recoverDeliveries(d, true) }
+
+func (ch *channel) recoverAndReply(d *decoder) error { return ch.recoverDeliveries(d, false) }
+
+func (ch *channel) recoverDeliveries(d *decoder, noWait bool) error {
 	requeue := d.bits().has(0)
-	if err := d.finish(); err != nil {
+	err := d.finish()
+	if err == nil && !requeue {
+		err = fault(notImplemented, "requeue=false")
+	}
+	// The reply parts the old delivery tags from the new ones.
+	if err := ch.reply(err, noWait, basicRecoverOK, nil); err != nil {
 		return err
 	}
-	if !requeue {
-		return fault(notImplemented, "requeue=false")
-	}
 	return ch.session.Recover()
-}
-
-func (ch *channel) recoverAndReply(d *decoder) error {
-	return ch.reply(ch.recoverDeliveries(d), false, basicRecoverOK, nil)
 }

@@ -3,11 +3,12 @@ package amqp
 import (
 	"encoding/binary"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// decoder reads a method's fields in place. After a failure it gives zeroes, so callers check once, with finish.
+// decoder reads a method's fields in place. After a failure it goes on harmlessly, so callers check once, with finish.
 type decoder struct {
 	data []byte
 	err  error
@@ -37,7 +38,14 @@ func (d *decoder) bits() bits       { return bits(d.octet()) }
 
 func (d *decoder) shortBytes() []byte { return d.take(int(d.octet())) }
 func (d *decoder) longBytes() []byte  { return d.take(int(min(d.long(), offeredFrameMax+1))) }
-func (d *decoder) text() string       { return string(d.shortBytes()) }
+
+func (d *decoder) text() string {
+	text := d.shortBytes()
+	if !utf8.Valid(text) {
+		d.err = fault(frameError, "%q is not valid UTF-8", text)
+	}
+	return string(text)
+}
 
 var lineBreaks = strings.NewReplacer("\n", "", "\r", "")
 

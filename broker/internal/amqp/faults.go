@@ -40,7 +40,7 @@ var replyNames = map[replyCode]string{
 var refusalCodes = map[engine.Refusal]replyCode{
 	engine.Unavailable: internalError, engine.NotFound: notFound, engine.AccessRefused: accessRefused,
 	engine.Locked: resourceLocked, engine.Precondition: preconditionFailed, engine.NotAllowed: notAllowed,
-	engine.Malformed: frameError, engine.Forced: connectionForced,
+	engine.Malformed: frameError, engine.Forced: connectionForced, engine.Unsupported: notImplemented,
 }
 
 // exception is an error that the client is told of, by closing its channel or its connection.

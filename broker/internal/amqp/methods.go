@@ -11,17 +11,18 @@ const (
 )
 
 const (
-	connectionStart        method = 10<<16 | 10
-	connectionStartOK      method = 10<<16 | 11
-	connectionTune         method = 10<<16 | 30
-	connectionTuneOK       method = 10<<16 | 31
-	connectionOpen         method = 10<<16 | 40
-	connectionOpenOK       method = 10<<16 | 41
-	connectionClose        method = 10<<16 | 50
-	connectionCloseOK      method = 10<<16 | 51
-	connectionBlocked      method = 10<<16 | 60
-	connectionUnblocked    method = 10<<16 | 61
-	connectionUpdateSecret method = 10<<16 | 70
+	connectionStart          method = 10<<16 | 10
+	connectionStartOK        method = 10<<16 | 11
+	connectionTune           method = 10<<16 | 30
+	connectionTuneOK         method = 10<<16 | 31
+	connectionOpen           method = 10<<16 | 40
+	connectionOpenOK         method = 10<<16 | 41
+	connectionClose          method = 10<<16 | 50
+	connectionCloseOK        method = 10<<16 | 51
+	connectionBlocked        method = 10<<16 | 60
+	connectionUnblocked      method = 10<<16 | 61
+	connectionUpdateSecret   method = 10<<16 | 70
+	connectionUpdateSecretOK method = 10<<16 | 71
 
 	channelOpen    method = 20<<16 | 10
 	channelOpenOK  method = 20<<16 | 11

@@ -105,8 +105,8 @@ func (ch *channel) readHeader(payload []byte) error {
 	if len(payload) < contentHeadBytes {
 		return fault(frameError, "a content header is cut short")
 	}
-	if class := binary.BigEndian.Uint16(payload); class != classBasic {
-		return fault(unexpectedFrame, "expected content header for class %d, got one for class %d instead", classBasic, class)
+	if class, weight := binary.BigEndian.Uint16(payload), binary.BigEndian.Uint16(payload[2:]); class != classBasic || weight != 0 {
+		return fault(unexpectedFrame, "expected a content header of class %d and weight 0, got %d and %d", classBasic, class, weight)
 	}
 	size := binary.BigEndian.Uint64(payload[4:])
 	if err := ch.conn.Engine.CheckMessageSize(size); err != nil {
@@ -129,7 +129,7 @@ func (in *incoming) readBody(part []byte) error {
 	body := in.Message.Body
 	switch arrived := len(body) + len(part); {
 	case arrived > in.bodySize:
-		return fault(frameError, "a body is longer than the %d bytes that its header declared", in.bodySize)
+		return fault(unexpectedFrame, "a body is longer than the %d bytes that its header declared", in.bodySize)
 	case len(part) == in.bodySize:
 		in.Message.Body = part
 		return nil
@@ -166,11 +166,17 @@ func (ch *channel) selectConfirms(d *decoder) error {
 	return ch.reply(err, noWait, confirmSelectOK, nil)
 }
 
-func (ch *channel) selectTransactions(*decoder) error {
+func (ch *channel) selectTransactions(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
 	return ch.reply(ch.session.UseTransactions(), false, txSelectOK, nil)
 }
 
-func (ch *channel) commit(*decoder) error {
+func (ch *channel) commit(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
 	returned, err := ch.session.Commit()
 	for _, m := range returned {
 		ch.sendReturn(m)
@@ -178,6 +184,9 @@ func (ch *channel) commit(*decoder) error {
 	return ch.reply(err, false, txCommitOK, nil)
 }
 
-func (ch *channel) rollback(*decoder) error {
+func (ch *channel) rollback(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
 	return ch.reply(ch.session.Rollback(), false, txRollbackOK, nil)
 }

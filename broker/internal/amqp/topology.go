@@ -71,7 +71,7 @@ func (ch *channel) declareQueue(d *decoder) error {
 	switch {
 	case err != nil:
 	case flags.has(0):
-		declared, err = ch.conn.link.CheckQueue(cmp.Or(name, ch.lastQueue))
+		declared, err = ch.conn.link.CheckQueue(name)
 	default:
 		declared, err = ch.conn.link.DeclareQueue(engine.Queue{
 			Name: name, Durable: flags.has(1), Exclusive: flags.has(2), AutoDelete: flags.has(3), Arguments: arguments,

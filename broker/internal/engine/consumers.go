@@ -47,7 +47,8 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		}
 		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
 		if err != nil {
-			return refuse(Precondition, "invalid arg for %s: %v", v.describe(aQueue, sub.Queue), err)
+			_, missing := c.queue(read, sub.Queue)
+			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(aQueue, sub.Queue), err))
 		}
 		q, err := s.queueToConsume(sub)
 		if err != nil {
@@ -73,6 +74,9 @@ func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
 	q, err := s.connection.queue(read, sub.Queue)
 	if err != nil {
 		return nil, err
+	}
+	if q.quorum && s.sharedPrefetch > 0 {
+		return nil, refuse(Unsupported, "%s does not support global qos", q.describe())
 	}
 	if len(q.consumers) >= maxConsumers {
 		return nil, refuse(NotAllowed, "reached maximum (%d) of consumers on %s", maxConsumers, q.describe())

@@ -29,6 +29,8 @@ const (
 	Malformed
 	// Forced is the broker ending a connection.
 	Forced
+	// Unsupported is something that this type of queue does not do.
+	Unsupported
 )
 
 // Error is a refusal that may be shown to the client that caused it.

@@ -116,6 +116,11 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 		p.Outcome = Queued
 		return s.transaction.hold(p, traits, v.targets, v.engine.config.MaxTransactionBytes)
 	}
+	for _, q := range v.targets {
+		if q.depth.Ready > 0 && q.refuses(len(m.Body)) {
+			q.liveFront() // expired messages take no room
+		}
+	}
 	p.Outcome = v.enqueue(m, traits, v.targets)
 	return nil
 }
@@ -188,7 +193,7 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 
 func appendNotedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
 	for item := range m.Notes.Get(note).Items() {
-		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString {
+		if key, _ := item.Text(); item.Kind() == message.KindText && len(key) <= message.MaxShortString {
 			keys = append(keys, key)
 		}
 	}

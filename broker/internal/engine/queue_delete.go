@@ -49,6 +49,8 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 		switch {
 		case only.Drained && (inUse || !q.drained()):
 			return &NotDrainedError{[]Holding{{name, q.depth}}}
+		case q.quorum && !only.Drained && (only.Empty || only.Unused):
+			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for quorum queues", q.describe())
 		case inUse:
 			return refuse(Precondition, "%s in use", q.describe())
 		case only.Empty && q.depth.Ready > 0:

@@ -84,16 +84,12 @@ func (q *queue) considerForActive(c *Consumer) {
 	}
 }
 
-// successor is the oldest consumer or, on a quorum queue, the oldest of the highest priority.
+// successor is the oldest consumer of the highest priority.
 func (q *queue) successor() *Consumer {
-	switch {
-	case len(q.consumers) == 0:
+	if len(q.consumers) == 0 {
 		return nil
-	case q.quorum:
-		return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
-	default:
-		return q.consumers[0]
 	}
+	return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
 }
 
 func (q *queue) rotationOf(c *Consumer) (int, bool) {

@@ -99,15 +99,16 @@ func (s *Session) close() {
 }
 
 // SetPrefetch limits the unacknowledged deliveries: of each consumer started from now on or, if
-// shared, of all the session's consumers together. Zero is no limit.
+// shared, of all the session's consumers together. Zero is no limit. As in RabbitMQ, setting the
+// first kind lifts the second.
 func (s *Session) SetPrefetch(count int, shared bool) {
 	s.connection.vhost.lock()
 	if shared {
 		s.sharedPrefetch = count
-		s.starved.feed()
 	} else {
-		s.prefetch = count
+		s.prefetch, s.sharedPrefetch = count, 0
 	}
+	s.starved.feed()
 	s.connection.unlock()
 }
 

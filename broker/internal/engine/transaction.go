@@ -57,6 +57,7 @@ func (s *Session) Commit() (returned []*message.Message, err error) {
 			return errNoTransaction
 		}
 		for _, p := range t.publishes {
+			refused = refused || slices.ContainsFunc(p.targets, func(q *queue) bool { return q.deleted })
 			switch v.enqueue(p.message, p.traits, p.targets) {
 			case Refused:
 				refused = true
@@ -75,7 +76,7 @@ func (s *Session) Commit() (returned []*message.Message, err error) {
 		return nil
 	})
 	if err == nil && refused {
-		err = refuse(Precondition, "partial tx completion: a full queue refused a message")
+		err = refuse(Precondition, "partial tx completion: a queue was full or has been deleted")
 	}
 	return returned, err
 }
