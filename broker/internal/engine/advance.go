@@ -111,7 +111,7 @@ func (q *queue) wake() {
 	if q.wakeAt = 0; q.deleted || v.closed != nil {
 		return
 	}
-	if q.settings.Expires > 0 && len(q.consumers) == 0 {
+	if q.settings.Expires > 0 && len(q.consumers) == 0 && !v.engine.config.Timeless {
 		end := q.lastUsed + q.settings.Expires
 		if end <= v.now {
 			q.delete(internalUser)

@@ -36,6 +36,8 @@ type Config struct {
 	MaxConnections int
 	// CacheBytes is the memory that all queues share for waiting messages. The rest wait on disk.
 	CacheBytes int64
+	// Timeless keeps queues from expiring, in a model of a topology.
+	Timeless bool
 }
 
 // Engine is a running broker's state. It is safe for concurrent use.

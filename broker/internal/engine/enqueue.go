@@ -55,7 +55,8 @@ func (q *queue) accept(a *arrival) {
 	v, l := q.vhost, q.laneFor(a.priority)
 	q.meter.count(v.now, Published, 1)
 	durable := q.quorum || a.persistent && q.survivesRestart()
-	e := entry{size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), transient: !durable}
+	l.arrived++
+	e := entry{order: l.arrived, size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), transient: !durable}
 
 	var consumer *Consumer
 	if q.depth.Ready == 0 {
@@ -79,7 +80,6 @@ func (q *queue) accept(a *arrival) {
 	default:
 		e.message = a.keep()
 	}
-	l.number(&e)
 	consumer.deliver(l, e, a.message)
 }
 

@@ -12,7 +12,7 @@ import (
 type entry struct {
 	message *message.Message
 	seq     uint64 // in the store's lane; zero if it is not stored
-	order   uint64 // given when it first leaves the lane, so that it can return to its place
+	order   uint64 // counts the lane's arrivals, so that it can be named, and return to its place
 	expires int64  // Unix milliseconds; zero for never
 	size    int32  // of the body
 	weight  int32  // what it is charged to the cache while it waits
@@ -37,7 +37,7 @@ type lane struct {
 	returned returnedEntries
 	head     deque.Deque[entry]
 	cached   int64
-	left     uint64 // how many have left the head
+	arrived  uint64 // the order of the latest entry
 
 	stored         *store.Lane
 	nextSeq        uint64
@@ -66,7 +66,6 @@ func (l *lane) pop() (e entry) {
 		e = heap.Pop(&l.returned).(entry)
 	} else {
 		e = l.head.Pop()
-		l.number(&e)
 	}
 	q := l.queue
 	l.charge(-e.weight)
@@ -75,11 +74,6 @@ func (l *lane) pop() (e entry) {
 		q.highInARow = 0
 	}
 	return e
-}
-
-func (l *lane) number(e *entry) {
-	l.left++
-	e.order = l.left
 }
 
 // take is pop with the entry's message. If that cannot be read it is nil, and the entry stays.

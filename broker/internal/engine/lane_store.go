@@ -16,7 +16,7 @@ const recallBytes = 32 << 10
 func (l *lane) restore(stored *store.Lane) {
 	state := stored.State()
 	l.stored, l.nextSeq, l.deliveredBelow = stored, state.Next, state.Delivered
-	l.backlog, l.backlogFrom = state.Tally, state.First
+	l.backlog, l.backlogFrom, l.arrived = state.Tally, state.First, state.Next-1
 	l.queue.changeReady(state.Tally.Messages, state.Tally.Bytes)
 }
 
@@ -43,16 +43,24 @@ func (l *lane) changeBacklog(e *entry, sign int64) {
 	l.backlog.TransientBytes += sign * t.TransientBytes
 }
 
+// orderOf gives the order of a seq in the backlog. While there is one every arrival is stored, so both rise in step.
+func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.nextSeq - 1 - seq) }
+
+// entryOf gives the entry, without its message, of one in the backlog.
+func (l *lane) entryOf(s *store.Stored) entry {
+	return entry{
+		seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(len(s.Message.Body)), returns: s.Returns,
+		transient: s.Transient, redelivered: s.Seq < l.deliveredBelow,
+	}
+}
+
 // pageIn moves the start of the backlog to the head.
 func (l *lane) pageIn() bool {
 	allowance := l.allowance()
 	page := l.read(l.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
 	for i := range page {
 		s := &page[i]
-		e := entry{
-			seq: s.Seq, expires: s.Expires, size: int32(len(s.Message.Body)), returns: s.Returns,
-			transient: s.Transient, redelivered: s.Seq < l.deliveredBelow,
-		}
+		e := l.entryOf(s)
 		if weight := s.Message.Size() + messageOverhead + entryOverhead; int64(weight) <= allowance {
 			e.message, e.weight = &s.Message, int32(weight)
 		}

@@ -31,6 +31,7 @@ type queue struct {
 	stirred    bool
 
 	lanes      []*lane // one for each priority in use, highest first
+	epoch      uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
 	highInARow int
 	stranded   []deadLetter
 	depth      Depth

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/routing"
+)
+
+// maxSelectedIDs is how many messages a Selection may name.
+const maxSelectedIDs = 1000
+
+// Selection picks among the ready messages of a queue. All that is set must hold.
+type Selection struct {
+	// IDs, unless nil, are those of Waiting messages.
+	IDs []string
+	// Contains is looked for in the body, the routing key and the properties.
+	Contains string
+	// RoutingKey, unless nil, is a topic pattern.
+	RoutingKey *string
+	// Headers must each be present and equal.
+	Headers message.Table
+	// Cursor is the Next of an earlier Progress, or empty for the front of the queue.
+	Cursor string
+}
+
+func (s *Selection) matches(m *message.Message) bool {
+	if s.RoutingKey != nil && !routing.MatchTopic(*s.RoutingKey, m.RoutingKey) {
+		return false
+	}
+	for name, wanted := range s.Headers.All() {
+		got := m.Decoded().Headers.Get(string(name))
+		if got == nil || !bytes.Equal(got.AppendCanonical(nil), wanted.AppendCanonical(nil)) {
+			return false
+		}
+	}
+	text := []byte(s.Contains)
+	return bytes.Contains(m.Body, text) || bytes.Contains(m.RoutingKey, text) || bytes.Contains(m.Properties, text)
+}
+
+// Progress says how far one step through a queue got.
+type Progress struct {
+	// Scanned counts the messages that the step looked at, and Ready those in the queue after it.
+	Scanned, Ready int64
+	// Next is the cursor for the next step, and empty at the end.
+	Next string
+}
+
+// Waiting is a ready message, seen without being delivered.
+type Waiting struct {
+	// ID names the message for as long as it is in its queue and the broker runs.
+	ID          string
+	Message     *message.Message
+	Redelivered bool
+	// Origin is the queue that it was last dead-lettered from, if any.
+	Origin string
+}
+
+// Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
+// most limit messages, and may give none before the end, since a step's work is bounded.
+func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress Progress, err error) {
+	err = c.act(func(*vhost) error {
+		q, err := c.queue(read, queueName)
+		if err != nil {
+			return err
+		}
+		progress, err = q.scan(&selection, func(s sighting) bool {
+			m := s.message
+			if s.entry.returns > 0 {
+				m = withDeliveryCount(m, s.entry.returns)
+			}
+			id := position{q.epoch, s.lane.priority, s.entry.order}
+			found = append(found, Waiting{id.String(), m, s.entry.redelivered, deathField(lastDeath(m), "queue")})
+			return len(found) < limit
+		})
+		return err
+	})
+	return found, progress, err
+}

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Explanation says what would become of a message that was published now.
+type Explanation struct {
+	routing.Explanation
+	// Refused is why no client can publish it. Then it reaches no queue, and the hops show where it
+	// would go if it came by a binding or as a dead letter.
+	Refused string `json:"refused,omitempty"`
+	// Full has those of the queues that would turn it away.
+	Full []string `json:"full,omitempty"`
+}
+
+// Explain routes a message as a publish would, and changes nothing. It tells no more than the
+// vhost's bindings do, so whoever may list those may ask.
+func (e *Engine) Explain(vhostName string, m message.Message) (explanation Explanation, err error) {
+	err = e.rehearse(vhostName, m, func(x *exchange, targets []*queue) {
+		v := x.vhost
+		explanation.Explanation = v.router.Explain(x.node, &v.input)
+		if x.Internal {
+			explanation.Refused, explanation.Queues = "cannot publish to internal "+v.describe(anExchange, x.Name), []string{}
+			return
+		}
+		for _, q := range targets {
+			if q.refuses(len(m.Body)) {
+				explanation.Full = append(explanation.Full, q.Name)
+			}
+		}
+	})
+	return explanation, err
+}
+
+// Reach gives the queues that a message would get to from its exchange, however it came there.
+func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, err error) {
+	err = e.rehearse(vhostName, m, func(_ *exchange, targets []*queue) {
+		for _, q := range targets {
+			queues = append(queues, q.Name)
+		}
+	})
+	return queues, err
+}
+
+// rehearse routes a message, and shows the outcome under the vhost's lock instead of enqueuing it.
+func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchange, []*queue)) error {
+	if len(m.RoutingKey) > message.MaxShortString {
+		return checkName("routing key", string(m.RoutingKey))
+	}
+	var properties message.Properties
+	if err := message.ParseProperties(m.Properties, &properties); err != nil {
+		return refuse(Malformed, "%v", err)
+	}
+	if err := admitHeaders(&m, &properties); err != nil {
+		return err
+	}
+	return e.inspect(vhostName, func(v *vhost) error {
+		x, err := v.exchange(m.Exchange)
+		if err == nil {
+			show(x, v.route(x.node, &m, &properties, nil))
+		}
+		return err
+	})
+}
+
+// QueueSettings gives what a queue's arguments and policies come to.
+func (e *Engine) QueueSettings(vhostName, name string) (settings arguments.Queue, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		q, err := v.queue(name)
+		if err == nil {
+			settings = q.settings
+		}
+		return err
+	})
+	return settings, err
+}
+
+// ExchangeSettings gives an exchange's type, and what its arguments and policy come to.
+func (e *Engine) ExchangeSettings(vhostName, name string) (exchangeType string, settings arguments.Exchange, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		x, err := v.exchange(name)
+		if err == nil {
+			exchangeType, settings = x.Type, arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
+		}
+		return err
+	})
+	return exchangeType, settings, err
+}
+
+// AssumeQueue adds a plain, temporary queue under any name, even a reserved one. It stands in for
+// another broker's queue in a model of that broker's routing.
+func (e *Engine) AssumeQueue(vhostName, name string) error {
+	return e.changeVhost(vhostName, func(v *vhost) error {
+		if v.router.Queue(name) == nil {
+			v.addQueue(Queue{Name: name}).configure()
+		}
+		return nil
+	})
+}

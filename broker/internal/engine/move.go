@@ -1,0 +1,216 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Destination is where a Transfer sends messages. Exactly one of Queue, Exchange and Origin is set.
+type Destination struct {
+	Queue, Exchange *string
+	// RoutingKey, with Exchange, replaces each message's own.
+	RoutingKey *string
+	// Origin sends each dead letter back to the queue that it last died in, and to no other.
+	Origin bool
+}
+
+// Transfer moves or copies the selected messages of a queue.
+type Transfer struct {
+	Selection
+	To Destination
+	// Copy leaves the messages in the queue as well.
+	Copy bool
+	// Limit is the most messages to send, at least 1.
+	Limit int64
+}
+
+// Transferred is the outcome of one step of a Transfer.
+type Transferred struct {
+	Progress
+	Sent int64
+	// Unroutable and Refused count the messages that stay where they were, and Reason is why the first did.
+	Unroutable, Refused int64
+	Reason              string
+}
+
+// Transfer takes one step of a transfer, and returns once it is stored. A step is one hold of the
+// lock, so a crash leaves each message in its old place or in its new one.
+func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred, err error) {
+	if alarm := c.vhost.engine.Alarm(); alarm != nil {
+		return result, refuse(Unavailable, "the broker is %s, and takes no messages until that is over", alarm.Reason())
+	}
+	err = c.change(func(*vhost) error {
+		q, err := c.queue(read, queueName)
+		if err != nil {
+			return err
+		}
+		route, err := c.routeTo(t.To)
+		if err != nil {
+			return err
+		}
+		var chosen []sighting
+		result.Progress, err = q.scan(&t.Selection, func(s sighting) bool {
+			chosen = append(chosen, s)
+			return int64(len(chosen)) < t.Limit
+		})
+		if err != nil {
+			return err
+		}
+		sent := slices.DeleteFunc(chosen, func(s sighting) bool { return !result.send(s, route) })
+		if !t.Copy {
+			q.extract(sent)
+		}
+		result.Ready = q.depth.Ready
+		return nil
+	})
+	return result, err
+}
+
+// transferRoute gives the queues for a message, and may rewrite it. NotFound means that it has none.
+type transferRoute func(m *message.Message, properties *message.Properties) ([]*queue, error)
+
+// send reports whether the message went to all of its queues. If not, it went to none.
+func (t *Transferred) send(s sighting, route transferRoute) bool {
+	v := s.lane.queue.vhost
+	m, properties := *s.message, s.message.Decoded()
+	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
+	m.Notes = m.Notes.Without(noteDied, headerCC, headerBCC)
+	targets, err := route(&m, &properties)
+	for _, target := range targets {
+		// Even a queue that would make room by dropping its head is full, since that loses a message.
+		if target.exceedsLimits(1, int64(len(m.Body))) {
+			err = refuse(Precondition, "%s is full", target.describe())
+		}
+	}
+	if err != nil {
+		if t.Reason = cmp.Or(t.Reason, err.Error()); KindOf(err) == NotFound {
+			t.Unroutable++
+		} else {
+			t.Refused++
+		}
+		return false
+	}
+	traits := traitsOf(&properties)
+	traits.persistent = traits.persistent || !s.entry.transient
+	if ttl, err := strconv.ParseInt(string(properties.Expiration), 10, 64); err == nil {
+		traits.ttl = ttl
+	}
+	v.enqueue(&m, traits, targets)
+	t.Sent++
+	return true
+}
+
+// routeTo checks that the user may send to a destination.
+func (c *Connection) routeTo(to Destination) (transferRoute, error) {
+	switch {
+	case to.Exchange != nil && to.Queue == nil && !to.Origin:
+		return c.routeToExchange(*to.Exchange, to.RoutingKey)
+	case to.Exchange != nil || to.RoutingKey != nil || to.Origin == (to.Queue != nil):
+		return nil, refuse(Precondition, "the destination must be one of a queue, an exchange with or without a routing key, and the origin")
+	}
+	if _, err := c.exchangeToPublish(""); err != nil || to.Origin {
+		return c.routeToOrigin, err
+	}
+	q, err := c.vhost.queue(*to.Queue)
+	return func(*message.Message, *message.Properties) ([]*queue, error) { return []*queue{q}, nil }, err
+}
+
+func (c *Connection) routeToExchange(name string, key *string) (transferRoute, error) {
+	x, err := c.exchangeToPublish(name)
+	if err == nil && key != nil {
+		err = checkName("routing key", *key)
+	}
+	return func(m *message.Message, properties *message.Properties) ([]*queue, error) {
+		if m.Exchange = x.Name; key != nil {
+			m.RoutingKey = []byte(*key)
+		}
+		if err := c.mayUseKeys(write, x, m.RoutingKey); err != nil {
+			return nil, err
+		}
+		targets := c.vhost.route(x.node, m, properties, nil)
+		if len(targets) == 0 {
+			return nil, refuse(NotFound, "%s routes the key '%s' to no queue", c.vhost.describe(anExchange, x.Name), m.RoutingKey)
+		}
+		return targets, nil
+	}, err
+}
+
+func (c *Connection) routeToOrigin(m *message.Message, _ *message.Properties) ([]*queue, error) {
+	death := lastDeath(m)
+	name := deathField(death, "queue")
+	if name == "" {
+		return nil, refuse(NotFound, "the message is not a dead letter")
+	}
+	q, err := c.vhost.queue(name)
+	if err != nil {
+		return nil, err
+	}
+	c.restoreAddress(m, death)
+	return []*queue{q}, nil
+}
+
+// restoreAddress gives a dead letter its old exchange and key, which consumers may go by. Anyone can
+// write the header that they come from, so it does that only if the user may publish them.
+func (c *Connection) restoreAddress(m *message.Message, death message.Table) {
+	x, err := c.vhost.exchange(deathField(death, "exchange"))
+	if err != nil || c.may(write, anExchange, x.Name) != nil {
+		return
+	}
+	for item := range death.Get("routing-keys").Items() {
+		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString && c.mayUseKeys(write, x, key) == nil {
+			m.Exchange, m.RoutingKey = x.Name, key
+		}
+		return
+	}
+}
+
+// lastDeath gives the latest entry of a message's x-death, or nil.
+func lastDeath(m *message.Message) message.Table {
+	for item := range m.Decoded().Headers.Get(headerDeaths).Items() {
+		death, _ := item.Table()
+		return death
+	}
+	return nil
+}
+
+// extract ends ready messages wherever they are in the queue. They must be as scan gave them.
+func (q *queue) extract(sightings []sighting) {
+	for len(sightings) > 0 {
+		l, n := sightings[0].lane, 1
+		for n < len(sightings) && sightings[n].lane == l {
+			n++
+		}
+		l.extract(sightings[:n])
+		sightings = sightings[n:]
+	}
+	q.stir()
+}
+
+func (l *lane) extract(sightings []sighting) {
+	var inMemory []uint64
+	for i := range sightings {
+		e := &sightings[i].entry
+		if l.backlog.Messages > 0 && e.seq >= l.backlogFrom {
+			l.changeBacklog(e, -1)
+		} else {
+			inMemory = append(inMemory, e.order)
+			l.charge(-e.weight)
+		}
+		l.queue.changeReady(-1, -int64(e.size))
+		l.remove(e)
+	}
+	gone := func(e *entry) bool {
+		found := len(inMemory) > 0 && inMemory[0] == e.order
+		if found {
+			inMemory = inMemory[1:]
+		}
+		return found
+	}
+	if len(inMemory) > 0 {
+		l.returned = slices.DeleteFunc(l.returned, func(e entry) bool { return gone(&e) })
+		l.head.DeleteFunc(gone)
+	}
+}

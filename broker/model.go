@@ -1,0 +1,178 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Explanation says where a message goes, hop by hop, and why not elsewhere.
+type Explanation = engine.Explanation
+
+// Probe is what routing sees of a message.
+type Probe struct {
+	Vhost, Exchange, RoutingKey string
+	// Headers has the values that encoding/json gives, and int64.
+	Headers map[string]any
+}
+
+// Model is a broker's engine in memory, with no listener. It answers questions about a topology
+// that no broker has, by the very rules that one would apply.
+type Model struct {
+	store  *store.Store
+	engine *engine.Engine
+	owner  engine.Identity
+}
+
+// modelOwner declares all that is in a Model. Nothing can connect to use its password.
+const modelOwner = "model"
+
+// NewModel gives a model of a new broker.
+func NewModel() (*Model, error) {
+	quiet, owner := slog.New(slog.DiscardHandler), engine.Credentials{Username: modelOwner, Password: modelOwner}
+	s, err := store.Open("", store.Options{FS: disk.Memory{}, Logger: quiet})
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{store: s}
+	if m.engine, err = engine.Open(s, engine.Config{Logger: quiet, Admin: owner, Timeless: true}); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if m.owner, err = m.engine.Login(owner, netip.Addr{}); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// Close ends the model's goroutines.
+func (m *Model) Close() error {
+	m.engine.Close()
+	return m.store.Close()
+}
+
+// declaration has the fields of every kind in exported definitions that bears on routing.
+type declaration struct {
+	Vhost, Name, Type, Pattern, Source, Destination string
+	Durable, Internal                               bool
+	Arguments, Definition                           map[string]any
+	Priority                                        int64
+	Limits                                          engine.Limits
+
+	AutoDelete       bool   `json:"auto_delete"`
+	DestinationType  string `json:"destination_type"`
+	RoutingKey       string `json:"routing_key"`
+	ApplyTo          string `json:"apply-to"`
+	DefaultQueueType string `json:"default_queue_type"`
+}
+
+// Declare adds a "vhost", "policy", "exchange", "queue" or "binding", given as JSON in the form of
+// exported definitions. The error is the refusal that a broker would give.
+func (m *Model) Declare(kind string, definition []byte) error {
+	var d declaration
+	decoder := json.NewDecoder(bytes.NewReader(definition))
+	decoder.UseNumber()
+	if err := decoder.Decode(&d); err != nil {
+		return err
+	}
+	switch kind {
+	case "vhost":
+		_, err := m.engine.PutVhost(modelOwner, d.Name, func(spec *engine.Vhost, _ bool) error {
+			spec.DefaultQueueType, spec.Limits = d.DefaultQueueType, d.Limits
+			return nil
+		})
+		return err
+	case "policy":
+		table, err := message.TableOf(d.Definition)
+		if err == nil {
+			_, err = m.engine.PutPolicy(modelOwner, engine.Policy{
+				Vhost: d.Vhost, Name: d.Name, Pattern: d.Pattern, ApplyTo: d.ApplyTo, Priority: d.Priority, Definition: table,
+			})
+		}
+		return err
+	default:
+		return m.declareInVhost(kind, d)
+	}
+}
+
+func (m *Model) declareInVhost(kind string, d declaration) error {
+	visit, visitErr := m.engine.Visit(m.owner, d.Vhost)
+	args, err := message.TableOf(d.Arguments)
+	if err := cmp.Or(visitErr, err); err != nil {
+		return err
+	}
+	switch kind {
+	case "exchange":
+		_, err = visit.DeclareExchange(engine.Exchange{
+			Name: d.Name, Type: d.Type, Durable: d.Durable, AutoDelete: d.AutoDelete, Internal: d.Internal, Arguments: args,
+		})
+	case "queue":
+		if d.Type != "" {
+			args = args.With(arguments.QueueType, message.Text(d.Type))
+		}
+		_, err = visit.DeclareQueue(engine.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
+	case "binding":
+		err = visit.Bind(engine.Binding{
+			Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == "exchange",
+			RoutingKey: d.RoutingKey, Arguments: args,
+		})
+	default:
+		err = fmt.Errorf("a model has no kind %q", kind)
+	}
+	return err
+}
+
+// AssumeQueue adds a plain queue in place of one that only another broker can have, such as a stream.
+func (m *Model) AssumeQueue(vhost, name string) error { return m.engine.AssumeQueue(vhost, name) }
+
+// Explain says what would become of a published message.
+func (m *Model) Explain(p Probe) (Explanation, error) {
+	sent, err := p.message()
+	if err != nil {
+		return Explanation{}, err
+	}
+	return m.engine.Explain(p.Vhost, sent)
+}
+
+// Reach gives the queues that a message gets to, whether it was published or dead-lettered.
+func (m *Model) Reach(p Probe) ([]string, error) {
+	sent, err := p.message()
+	if err != nil {
+		return nil, err
+	}
+	return m.engine.Reach(p.Vhost, sent)
+}
+
+func (p Probe) message() (message.Message, error) {
+	headers, err := message.TableOf(p.Headers)
+	var properties message.Properties
+	properties.SetHeaders(headers)
+	return message.Message{Exchange: p.Exchange, RoutingKey: []byte(p.RoutingKey), Properties: properties.Encode()}, err
+}
+
+// Queue gives what a queue's arguments and policies come to, and whether there is such a queue.
+func (m *Model) Queue(vhost, name string) (arguments.Queue, bool) {
+	settings, err := m.engine.QueueSettings(vhost, name)
+	return settings, err == nil
+}
+
+// Exchange gives what an exchange's arguments and policy come to, and whether there is such an exchange.
+func (m *Model) Exchange(vhost, name string) (arguments.Exchange, bool) {
+	_, settings, err := m.engine.ExchangeSettings(vhost, name)
+	return settings, err == nil
+}
+
+// ExchangeType gives an exchange's type, or "" if there is no such exchange.
+func (m *Model) ExchangeType(vhost, name string) string {
+	exchangeType, _, _ := m.engine.ExchangeSettings(vhost, name)
+	return exchangeType
+}
