@@ -42,7 +42,7 @@ linters:
           list-mode: lax
           files:
             - ${config-path}/api/**
-            - ${config-path}/broker/internal/{deque,message}/**
+            - ${config-path}/broker/internal/{deque,message,node}/**
             - ${config-path}/config/**
             - ${config-path}/internal/arguments/**
             - "!$test"
@@ -106,6 +106,16 @@ linters:
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/management/
             - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/node
+            - github.com/warrenmq/warren/internal/arguments
+          deny: *own-packages
+        metrics:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/metrics/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/engine
+            - github.com/warrenmq/warren/broker/internal/node
+            - github.com/warrenmq/warren/broker/internal/store$
           deny: *own-packages
         engine:
           list-mode: lax

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/transport"
 )
@@ -24,12 +25,14 @@ const (
 
 // Broker is a running broker.
 type Broker struct {
-	config    Config
-	store     *store.Store
-	engine    *engine.Engine
-	sockets   *transport.Server
-	listeners map[string]net.Listener // by flag name
-	failed    chan error
+	config       Config
+	store        *store.Store
+	engine       *engine.Engine
+	sockets      *transport.Server
+	listeners    map[string]net.Listener // by flag name
+	failed       chan error
+	node         *node.Node
+	certificates *certificates // nil without TLS
 
 	// running has the goroutines that end with stopped.
 	running sync.WaitGroup

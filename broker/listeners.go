@@ -21,20 +21,23 @@ func (b *Broker) endpoints() []endpoint {
 	return []endpoint{
 		{"amqp", c.AMQP, false, b.serveAMQP},
 		{"amqps", c.AMQPS, true, b.serveAMQP},
+		{"http", c.HTTP, false, b.serveManagement},
+		{"https", c.HTTPS, true, b.serveManagement},
+		{"metrics", c.Metrics, false, b.serveMetrics},
+		{"metrics-tls", c.MetricsTLS, true, b.serveMetrics},
 		{"profile", c.Profile, false, b.serveProfiles},
 	}
 }
 
-func (b *Broker) listen() error {
-	secure, err := b.config.loadTLS()
-	if err != nil {
+func (b *Broker) listen() (err error) {
+	if b.certificates, err = b.config.loadTLS(); err != nil {
 		return err
 	}
 	for _, e := range b.endpoints() {
 		if e.address == "" {
 			continue
 		}
-		if e.secured && secure == nil {
+		if e.secured && b.certificates == nil {
 			return fmt.Errorf("--%s needs --tls-cert and --tls-key", e.flag)
 		}
 		listener, err := net.Listen("tcp", e.address)
@@ -42,10 +45,11 @@ func (b *Broker) listen() error {
 			return fmt.Errorf("--%s: %w", e.flag, err)
 		}
 		if e.secured {
-			listener = tls.NewListener(listener, secure)
+			listener = tls.NewListener(listener, b.certificates.serverConfig())
 		}
 		b.listeners[e.flag] = listener
 	}
+	b.node = b.describeNode()
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 )
 
 // certificates gives each TLS handshake the files as they now are. Reading them costs little
@@ -22,7 +23,7 @@ type certificates struct {
 }
 
 // loadTLS gives nil if no certificate is configured.
-func (c *Config) loadTLS() (*tls.Config, error) {
+func (c *Config) loadTLS() (*certificates, error) {
 	switch {
 	case c.TLSCert == "" && c.TLSKey == "" && c.TLSClientCA == "" && !c.TLSRequireClientCert:
 		return nil, nil
@@ -32,16 +33,29 @@ func (c *Config) loadTLS() (*tls.Config, error) {
 		return nil, errors.New("--tls-require-client-cert needs --tls-client-ca")
 	}
 	certs := &certificates{config: c}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: certs.forClient}, certs.reload()
+	return certs, certs.reload()
 }
 
-func (c *certificates) forClient(*tls.ClientHelloInfo) (*tls.Config, error) {
+func (c *certificates) serverConfig() *tls.Config {
+	forClient := func(*tls.ClientHelloInfo) (*tls.Config, error) { return c.latest(), nil }
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: forClient}
+}
+
+// expiry is when the certificate in use ends, or the zero time without TLS.
+func (c *certificates) expiry() time.Time {
+	if c == nil {
+		return time.Time{}
+	}
+	return c.latest().Certificates[0].Leaf.NotAfter
+}
+
+func (c *certificates) latest() *tls.Config {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.reload(); err != nil {
 		c.config.Logger.Warn("the TLS files cannot be used, so the earlier ones stay", "error", err)
 	}
-	return c.current, nil
+	return c.current
 }
 
 func (c *certificates) reload() error {

@@ -153,9 +153,12 @@ func (v *vhost) bind(by string, ends binding) *binding {
 	if !added {
 		return b
 	}
+	record := bindingRecord{Vhost: v.name, Binding: describeBinding(b)}
+	if v.engine.events.noteBound(b, by) {
+		record.By = by
+	}
 	if isStored(b) {
-		described := describeBinding(b)
-		v.define().Put(bindingKey(v.name, described), encodeRecord(bindingRecord{v.name, described}))
+		v.define().Put(bindingKey(v.name, record.Binding), encodeRecord(record))
 	}
 	v.emitBinding("binding.created", by, b)
 	return b
@@ -177,6 +180,7 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 		if isStored(b) {
 			v.define().Delete(bindingKey(v.name, describeBinding(b)))
 		}
+		v.engine.events.noteUnbound(b)
 		v.emitBinding("binding.deleted", by, b)
 		if source := b.Source.Value; source.AutoDelete && !source.deleted && !b.Source.HasOutgoing() {
 			removed = append(removed, v.removeExchange(by, source)...)
@@ -185,7 +189,6 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 }
 
 func (v *vhost) emitBinding(key, by string, b *binding) {
-	v.engine.events.noteBindings(b.Source)
 	v.engine.events.emit(key, by, func() fields {
 		d := describeBinding(b)
 		return fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,

@@ -12,6 +12,7 @@ import (
 // part of the data folder's format.
 const (
 	kindSeeded          = "seeded"
+	kindParameter       = "parameter"
 	kindVhost           = "vhost"
 	kindUser            = "user"
 	kindPermission      = "permission"
@@ -36,6 +37,8 @@ type queueRecord struct {
 type bindingRecord struct {
 	Vhost string `json:"vhost"`
 	Binding
+	// By is the user who bound to the event exchange.
+	By string `json:"by,omitempty"`
 }
 
 func catalogKey(kind string, identity ...string) string {

@@ -55,7 +55,10 @@ type Engine struct {
 	vhosts      map[string]*vhost
 	accounts    map[string]*account
 	connections map[*Connection]struct{}
-	retired     Counts // of deleted vhosts, so that totals never fall
+	parameters  map[string]Parameter
+	// What deleted vhosts had counted, so that totals never fall.
+	retired      Counts
+	retiredSizes SizeHistogram
 }
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
@@ -66,6 +69,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		vhosts:      map[string]*vhost{},
 		accounts:    map[string]*account{},
 		connections: map[*Connection]struct{}{},
+		parameters:  map[string]Parameter{},
 	}
 	e.cache.free.Store(config.CacheBytes)
 	seeded, err := e.recover()
@@ -132,6 +136,14 @@ func (e *Engine) Wait(commit Commit) error {
 		return refuse(Unavailable, "the change could not be stored: %v", err)
 	}
 	return nil
+}
+
+// Probe fails if the engine is stopping, or if what has been written so far cannot be stored.
+func (e *Engine) Probe() error {
+	if e.stopping.Load() {
+		return ErrShutdown
+	}
+	return e.Wait(e.store.Begin().End())
 }
 
 func (e *Engine) allVhosts() []*vhost {

@@ -25,7 +25,8 @@ type event struct {
 // eventStream carries events from under any lock to the event exchange.
 type eventStream struct {
 	home    atomic.Pointer[vhost]
-	wanted  atomic.Bool // whether anything is bound to the exchange
+	wanted  atomic.Bool         // whether anything is bound to the exchange
+	binders map[*binding]string // who made each binding; guarded by home's lock
 	waiting chan *event
 	quit    chan struct{}
 	pump    sync.WaitGroup
@@ -52,10 +53,40 @@ func (s *eventStream) stop() {
 	s.pump.Wait()
 }
 
-// noteBindings is told of each exchange whose outgoing bindings have changed.
-func (s *eventStream) noteBindings(source *exchangeNode) {
-	if source.Name == EventExchange {
-		s.wanted.Store(source.HasOutgoing())
+// noteBound is told of each new binding, and reports whether it is one to the event exchange.
+func (s *eventStream) noteBound(b *binding, by string) bool {
+	if b.Source.Name != EventExchange {
+		return false
+	}
+	if s.binders == nil {
+		s.binders = map[*binding]string{}
+	}
+	s.binders[b] = by
+	s.wanted.Store(true)
+	return true
+}
+
+func (s *eventStream) noteUnbound(b *binding) {
+	if b.Source.Name == EventExchange {
+		delete(s.binders, b)
+		s.wanted.Store(len(s.binders) > 0)
+	}
+}
+
+// revoke removes the bindings of a user who may no longer see events.
+func (s *eventStream) revoke(by, user string) {
+	v := s.home.Load()
+	if v == nil {
+		return
+	}
+	v.lock()
+	defer v.unlock()
+	for b, binder := range s.binders {
+		if binder == user {
+			v.engine.config.Logger.Warn("a binding to the event exchange is removed, as its user has lost the tag for it",
+				"user", user, "destination", describeBinding(b).Destination)
+			v.unbind(by, *b)
+		}
 	}
 }
 

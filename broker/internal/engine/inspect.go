@@ -1,5 +1,40 @@
 package engine
 
+import (
+	"cmp"
+	"slices"
+)
+
+// inspectChunk is how many objects a listing reads in one hold of a vhost's lock.
+const inspectChunk = 256
+
+// Governed names the policies that hold for an object. Definition is their merger, and must not be changed.
+type Governed struct {
+	Policy, OperatorPolicy string
+	Definition             map[string]any
+}
+
+// QueueState is a queue as it is now.
+type QueueState struct {
+	Queue
+	Vhost, Type string
+	Governed
+	Depth
+	Traffic Traffic
+	// Owner is the connection of an exclusive queue.
+	Owner *Peer
+	// The tags of the exclusive and of the single active consumer, if there is one.
+	ExclusiveConsumer, ActiveConsumer string
+}
+
+// ExchangeState is an exchange as it is now.
+type ExchangeState struct {
+	Exchange
+	Vhost string
+	Governed
+	Traffic Traffic
+}
+
 // inspect reads a vhost under its lock.
 func (e *Engine) inspect(vhostName string, look func(*vhost) error) error {
 	v, err := e.vhost(vhostName)
@@ -9,4 +44,155 @@ func (e *Engine) inspect(vhostName string, look func(*vhost) error) error {
 	v.lock()
 	defer v.unlock()
 	return look(v)
+}
+
+// inChunks visits a vhost's objects under its lock, and lets others in between chunks.
+func inChunks[T any](v *vhost, objects []T, visit func(T)) {
+	for chunk := range slices.Chunk(objects, inspectChunk) {
+		v.lock()
+		for _, object := range chunk {
+			visit(object)
+		}
+		v.unlock()
+	}
+}
+
+func (g governance) state() Governed {
+	return Governed{g.regular.name(), g.operator.name(), g.definition()}
+}
+
+func (q *queue) state() QueueState {
+	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type,
+		Governed: q.governance.state(), Depth: q.depth, Traffic: q.meter.read(q.vhost.now)}
+	if q.owner != nil {
+		state.Owner = &q.owner.peer
+	}
+	if len(q.consumers) > 0 && q.consumers[0].Exclusive {
+		state.ExclusiveConsumer = q.consumers[0].Tag
+	}
+	if q.active != nil {
+		state.ActiveConsumer = q.active.Tag
+	}
+	return state
+}
+
+func (x *exchange) state() ExchangeState {
+	return ExchangeState{x.Exchange, x.vhost.name, x.governance.state(), x.meter.read(x.vhost.now)}
+}
+
+// Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
+func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	nodes := slices.Collect(v.router.Queues())
+	v.mu.Unlock()
+	slices.SortFunc(nodes, func(a, b *queueNode) int { return cmp.Compare(a.Name, b.Name) })
+	states := make([]QueueState, 0, len(nodes))
+	inChunks(v, nodes, func(node *queueNode) {
+		if q := node.Value; !q.deleted && !q.forReplies {
+			states = append(states, q.state())
+		}
+	})
+	return states, nil
+}
+
+// Queue gives one queue and its consumers.
+func (e *Engine) Queue(vhostName, name string) (state QueueState, consumers []ConsumerState, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		q, err := v.queue(name)
+		if err != nil {
+			return err
+		}
+		state = q.state()
+		for _, consumer := range q.consumers {
+			consumers = append(consumers, consumer.state())
+		}
+		return nil
+	})
+	return state, consumers, err
+}
+
+// Exchanges gives a vhost's exchanges, sorted by name.
+func (e *Engine) Exchanges(vhostName string) ([]ExchangeState, error) {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	nodes := slices.Collect(v.router.Exchanges())
+	v.mu.Unlock()
+	slices.SortFunc(nodes, func(a, b *exchangeNode) int { return cmp.Compare(a.Name, b.Name) })
+	states := make([]ExchangeState, 0, len(nodes))
+	inChunks(v, nodes, func(node *exchangeNode) {
+		if !node.Value.deleted {
+			states = append(states, node.Value.state())
+		}
+	})
+	return states, nil
+}
+
+// Exchange gives one exchange.
+func (e *Engine) Exchange(vhostName, name string) (state ExchangeState, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		x, err := v.exchange(name)
+		if err == nil {
+			state = x.state()
+		}
+		return err
+	})
+	return state, err
+}
+
+// Bindings gives a vhost's bindings, without the default exchange's implicit ones.
+func (e *Engine) Bindings(vhostName string) ([]Binding, error) {
+	return e.describeBindings(vhostName, func(r *router) (found []*binding) {
+		found = make([]*binding, 0, r.BindingCount())
+		for node := range r.Exchanges() {
+			found = slices.AppendSeq(found, node.Outgoing())
+		}
+		return found
+	})
+}
+
+// BindingsFrom gives the bindings of which an exchange is the source.
+func (e *Engine) BindingsFrom(vhostName, source string) ([]Binding, error) {
+	return e.describeBindings(vhostName, func(r *router) []*binding {
+		if node := r.Exchange(source); node != nil {
+			return slices.Collect(node.Outgoing())
+		}
+		return nil
+	})
+}
+
+// BindingsTo gives the bindings of which a queue or an exchange is the destination.
+func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]Binding, error) {
+	return e.describeBindings(vhostName, func(r *router) []*binding {
+		if node := r.Exchange(destination); node != nil && toExchange {
+			return slices.Collect(node.Incoming())
+		}
+		if node := r.Queue(destination); node != nil && !toExchange {
+			return slices.Collect(node.Incoming())
+		}
+		return nil
+	})
+}
+
+// describeBindings needs the lock only to find the bindings, since one never changes.
+func (e *Engine) describeBindings(vhostName string, find func(*router) []*binding) ([]Binding, error) {
+	var found []*binding
+	err := e.inspect(vhostName, func(v *vhost) error {
+		found = find(v.router)
+		return nil
+	})
+	bindings := make([]Binding, len(found))
+	for i, b := range found {
+		bindings[i] = describeBinding(b)
+	}
+	slices.SortStableFunc(bindings, func(a, b Binding) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.RoutingKey, b.RoutingKey))
+	})
+	return bindings, err
 }

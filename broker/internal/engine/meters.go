@@ -24,6 +24,9 @@ const (
 	Redelivered
 	Acknowledged
 	DeadLettered
+	// These two also fall, and are counted for their rates.
+	ReadyChange
+	UnackedChange
 	CounterCount
 )
 
@@ -80,7 +83,7 @@ func (m *meter) read(now int64) Traffic {
 	traffic := Traffic{Counts: m.total}
 	seconds := float64(now-(m.window-1)<<windowShift) / 1000
 	for i := range traffic.Rates {
-		traffic.Rates[i] = float64(m.total[i]-m.former[i]) / seconds
+		traffic.Rates[i] = float64(int64(m.total[i]-m.former[i])) / seconds
 	}
 	return traffic
 }
@@ -101,6 +104,13 @@ type SizeHistogram struct {
 func (h *SizeHistogram) observe(size int) {
 	h.Buckets[bits.Len32(uint32(size))&31]++
 	h.Sum += uint64(size)
+}
+
+func (h *SizeHistogram) add(other *SizeHistogram) {
+	for i, n := range other.Buckets {
+		h.Buckets[i] += n
+	}
+	h.Sum += other.Sum
 }
 
 // churn counts openings and closings since the start.

@@ -28,7 +28,10 @@ func (u *User) SetPassword(password string) {
 	}
 	salt := make([]byte, saltBytes)
 	_, _ = rand.Read(salt) // never fails
-	u.HashingAlgorithm, u.PasswordHash = HashSHA256, saltedHash(sha256.New(), salt, password)
+	if hashes[u.HashingAlgorithm] == nil {
+		u.HashingAlgorithm = HashSHA256
+	}
+	u.PasswordHash = saltedHash(hashes[u.HashingAlgorithm](), salt, password)
 }
 
 func (u *User) hasPassword(password string) bool {

@@ -136,6 +136,7 @@ func (q *queue) changeReady(messages, bytes int64) {
 	q.depth.ReadyBytes += bytes
 	q.vhost.depth.Ready += messages
 	q.vhost.depth.ReadyBytes += bytes
+	q.countChange(ReadyChange, messages)
 }
 
 func (q *queue) changeUnacked(messages, bytes int64) {
@@ -143,6 +144,13 @@ func (q *queue) changeUnacked(messages, bytes int64) {
 	q.depth.UnackedBytes += bytes
 	q.vhost.depth.Unacked += messages
 	q.vhost.depth.UnackedBytes += bytes
+	q.countChange(UnackedChange, messages)
+}
+
+func (q *queue) countChange(c Counter, messages int64) {
+	v := q.vhost
+	q.meter.count(v.now, c, int(messages))
+	v.meter.count(v.now, c, int(messages))
 }
 
 // exceedsLimits reports whether the queue would be over a length limit with so much more in it.

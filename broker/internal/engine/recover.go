@@ -25,6 +25,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 		restore func([]byte) error
 	}{
 		{kindSeeded, func([]byte) error { seeded = true; return nil }},
+		{kindParameter, decoded(func(p Parameter) error { e.parameters[p.Name] = p; return nil })},
 		{kindVhost, decoded(func(spec Vhost) error { e.addVhost(spec); return nil })},
 		{kindUser, decoded(func(user User) error { e.setUser(user); return nil })},
 		{kindPermission, inVhost(e, func(p Permission) string { return p.Vhost }, (*vhost).grantPermission)},
@@ -118,8 +119,8 @@ func (v *vhost) restoreBinding(r bindingRecord) error {
 		v.engine.config.Logger.Warn("a stored binding has lost an end, and is left out", "reason", err)
 		return nil
 	}
-	v.router.Bind(ends)
-	v.engine.events.noteBindings(ends.Source)
+	b, _ := v.router.Bind(ends)
+	v.engine.events.noteBound(b, r.By)
 	return nil
 }
 
@@ -152,6 +153,9 @@ func (e *Engine) seed(fresh bool) error {
 			if err := e.admitEverywhere(name); err != nil {
 				return 0, err
 			}
+		}
+		if fresh {
+			e.putParameter(internalUser, Parameter{ClusterID, encodeRecord(generateName("warren-cluster-id-"))})
 		}
 		tx := e.store.Begin()
 		tx.Put(kindSeeded, []byte("{}"))

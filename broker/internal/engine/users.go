@@ -96,36 +96,58 @@ func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool
 	return Identity{}, refuse(AccessRefused, "Login was refused. For details see the broker's log.")
 }
 
+// Adopt takes the wanted password and tags, and adds the wanted limits.
+func (u *User) Adopt(wanted User) {
+	u.PasswordHash, u.HashingAlgorithm, u.Tags = wanted.PasswordHash, wanted.HashingAlgorithm, wanted.Tags
+	u.Limits = u.Limits.with(wanted.Limits)
+}
+
 // PutUser creates a user or changes it. edit gets the present settings, or just the name.
 func (e *Engine) PutUser(by, name string, edit func(user *User, exists bool) error) (created bool, err error) {
 	err = e.administer(func() (Commit, error) {
-		user := User{Name: name}
-		known, exists := e.accounts[name]
-		if exists {
-			user = *known.user.Load()
-			user.Limits = maps.Clone(user.Limits)
-		}
-		if err := cmp.Or(edit(&user, exists), user.Validate()); err != nil {
-			return 0, err
-		}
-		created = !exists
-		e.emitUserChange(by, known, &user)
-		e.setUser(user)
-		tx := e.store.Begin()
-		tx.Put(userKey(name), encodeRecord(user))
-		return tx.End(), nil
+		created = e.accounts[name] == nil
+		return e.putUser(by, name, edit)
 	})
 	return created, err
 }
 
-func (e *Engine) emitUserChange(by string, known *account, user *User) {
+func (e *Engine) putUser(by, name string, edit func(user *User, exists bool) error) (Commit, error) {
+	known, exists := e.accounts[name]
+	before := &User{Name: name}
+	if exists {
+		before = known.user.Load()
+	}
+	user := *before
+	user.Limits = maps.Clone(user.Limits)
+	if err := cmp.Or(edit(&user, exists), user.Validate()); err != nil {
+		return 0, err
+	}
+	e.setUser(user)
+	// Before the record is written: a crash must not leave the bindings without the tag.
+	if before.SeesEveryVhost() && !user.SeesEveryVhost() {
+		e.events.revoke(by, name)
+	}
+	e.emitUserChange(by, before, &user, exists)
+	tx := e.store.Begin()
+	tx.Put(userKey(name), encodeRecord(user))
+	return tx.End(), nil
+}
+
+func (e *Engine) emitUserChange(by string, before, user *User, existed bool) {
 	named := func() fields { return fields{"name": user.Name} }
-	if known == nil {
+	switch {
+	case !existed:
 		e.events.emit("user.created", by, named)
-	} else if !slices.Equal(known.user.Load().PasswordHash, user.PasswordHash) {
+	case slices.Equal(before.PasswordHash, user.PasswordHash):
+	case len(user.PasswordHash) == 0:
+		e.events.emit("user.password.cleared", by, named)
+	default:
 		e.events.emit("user.password.changed", by, named)
 	}
-	e.events.emit("user.tags.set", by, func() fields { return fields{"name": user.Name, "tags": user.Tags} })
+	if !existed || !slices.Equal(before.Tags, user.Tags) {
+		e.events.emit("user.tags.set", by, func() fields { return fields{"name": user.Name, "tags": user.Tags} })
+	}
+	e.emitLimits("user", by, before.Limits, user.Limits, fields{"username": user.Name})
 }
 
 func (e *Engine) setUser(user User) {

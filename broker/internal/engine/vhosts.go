@@ -23,6 +23,14 @@ func (l Limits) reached(name string, count int) bool {
 	return ok && limit >= 0 && int64(count) >= limit
 }
 
+// with gives a copy that has the other limits too.
+func (l Limits) with(other Limits) Limits {
+	merged := Limits{}
+	maps.Copy(merged, l)
+	maps.Copy(merged, other)
+	return merged
+}
+
 func (l Limits) validate(known ...string) error {
 	for name := range l {
 		if !slices.Contains(known, name) {
@@ -39,7 +47,12 @@ type Vhost struct {
 	Tags             []string `json:"tags,omitempty"`
 	DefaultQueueType string   `json:"default_queue_type,omitempty"`
 	Limits           Limits   `json:"limits,omitempty"`
+	// Protected makes DeleteVhost fail with ErrProtected.
+	Protected bool `json:"protected,omitempty"`
 }
+
+// ErrProtected refuses to delete a protected vhost.
+var ErrProtected = refuse(Precondition, "the vhost is protected from deletion; lift the protection first")
 
 // Validate says why the vhost could not be stored.
 func (spec Vhost) Validate() error {
@@ -49,37 +62,76 @@ func (spec Vhost) Validate() error {
 	return cmp.Or(checkGivenName("vhost name", spec.Name), spec.Limits.validate(LimitConnections, LimitQueues))
 }
 
+// Adopt takes the wanted settings, but keeps the limits and a protection from deletion.
+func (spec *Vhost) Adopt(wanted Vhost) {
+	spec.Description, spec.Tags, spec.DefaultQueueType = wanted.Description, wanted.Tags, wanted.DefaultQueueType
+	spec.Protected = spec.Protected || wanted.Protected
+}
+
 // PutVhost creates a vhost or changes its settings. edit gets the present ones, or just the name.
 // The user who creates a vhost gets every permission in it.
 func (e *Engine) PutVhost(by, name string, edit func(spec *Vhost, exists bool) error) (created bool, err error) {
 	err = e.administer(func() (Commit, error) {
-		v, exists := e.vhosts[name]
-		spec := Vhost{Name: name}
-		if exists {
-			spec = v.spec
-			spec.Limits = maps.Clone(spec.Limits)
-		}
-		if err := cmp.Or(edit(&spec, exists), spec.Validate()); err != nil {
-			return 0, err
-		}
-		if created = !exists; created {
-			v = e.addVhost(spec)
-		}
-		return v.run(func() error {
-			v.spec = spec
-			v.define().Put(vhostKey(name), encodeRecord(spec))
-			if exists {
-				e.events.emit("vhost.updated", by, func() fields { return fields{"name": name} })
-				return nil
-			}
-			e.events.emit("vhost.created", by, func() fields { return fields{"name": name} })
-			if e.accounts[by] == nil {
-				return nil
-			}
-			return v.setPermission(by, fullPermission(name, by))
-		})
+		created = e.vhosts[name] == nil
+		return e.putVhost(by, name, edit)
 	})
 	return created, err
+}
+
+func (e *Engine) putVhost(by, name string, edit func(spec *Vhost, exists bool) error) (Commit, error) {
+	v, exists := e.vhosts[name]
+	before := Vhost{Name: name}
+	if exists {
+		before = v.spec
+	}
+	spec := before
+	spec.Limits = maps.Clone(spec.Limits)
+	if err := cmp.Or(edit(&spec, exists), spec.Validate()); err != nil {
+		return 0, err
+	}
+	if !exists {
+		v = e.addVhost(spec)
+	}
+	return v.run(func() error {
+		v.spec = spec
+		v.define().Put(vhostKey(name), encodeRecord(spec))
+		switch {
+		case !exists:
+			v.emit("vhost.created", by)
+		case maps.Equal(before.Limits, spec.Limits):
+			v.emit("vhost.updated", by)
+		}
+		e.emitLimits("vhost", by, before.Limits, spec.Limits, fields{"vhost": name})
+		if exists || e.accounts[by] == nil {
+			return nil
+		}
+		return v.setPermission(by, fullPermission(name, by))
+	})
+}
+
+func (v *vhost) emit(key, by string) {
+	v.engine.events.emit(key, by, func() fields {
+		return fields{"name": v.name, "description": v.spec.Description, "tags": v.spec.Tags,
+			"default_queue_type": cmp.Or(v.spec.DefaultQueueType, arguments.Classic), "protected_from_deletion": v.spec.Protected}
+	})
+}
+
+// emitLimits reports a change to the limits of a vhost or a user, which whose names.
+func (e *Engine) emitLimits(kind, by string, before, after Limits, whose fields) {
+	if maps.Equal(before, after) {
+		return
+	}
+	key := kind + ".limits.set"
+	if len(after) == 0 {
+		key = kind + ".limits.cleared"
+	}
+	e.events.emit(key, by, func() fields {
+		whose["name"] = "limits"
+		for name, limit := range after {
+			whose[name] = limit
+		}
+		return whose
+	})
 }
 
 func (e *Engine) addVhost(spec Vhost) *vhost {
@@ -95,6 +147,9 @@ func (e *Engine) addVhost(spec Vhost) *vhost {
 // With ifDrained it gives a *NotDrainedError instead if any queue holds a message.
 func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 	return e.administerVhost(name, func(v *vhost) error {
+		if v.spec.Protected {
+			return ErrProtected
+		}
 		if ifDrained {
 			if err := v.checkDrained(); err != nil {
 				return err
@@ -105,12 +160,13 @@ func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 		v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
 		delete(e.vhosts, name)
 		e.retired.add(&v.meter.total)
+		e.retiredSizes.add(&v.sizes)
 		for c := range e.connections {
 			if c.vhost == v {
 				c.client.Disconnect(v.closed)
 			}
 		}
-		e.events.emit("vhost.deleted", by, func() fields { return fields{"name": name} })
+		v.emit("vhost.deleted", by)
 		return nil
 	})
 }

@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/management"
+	"github.com/warrenmq/warren/broker/internal/metrics"
+	"github.com/warrenmq/warren/broker/internal/node"
+)
+
+// The limits of each HTTP listener.
+const (
+	httpSockets     = 4096
+	httpHeaderBytes = 64 << 10
+	httpReadTime    = time.Minute
+	httpWriteTime   = 2 * time.Minute
+	httpIdleTime    = time.Minute
+	// httpGrace is how long requests may go on when the broker stops.
+	httpGrace = 2 * time.Second
+)
+
+func (b *Broker) serveManagement(listener net.Listener) {
+	b.serveHTTP(listener, &management.API{Engine: b.engine, Node: b.node, Logger: b.config.Logger})
+}
+
+func (b *Broker) serveMetrics(listener net.Listener) {
+	b.serveHTTP(listener, metrics.Handler(metrics.Source{
+		Node:   b.node,
+		Engine: func() *engine.Engine { return b.engine },
+		Ready:  func() error { return b.engine.Probe() },
+	}))
+}
+
+// serveHTTP returns when the listener is closed and its requests have ended.
+func (b *Broker) serveHTTP(listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: httpHeaderBytes,
+		ReadHeaderTimeout: b.config.HandshakeTimeout, ReadTimeout: httpReadTime, WriteTimeout: httpWriteTime, IdleTimeout: httpIdleTime,
+		ErrorLog: slog.NewLogLogger(b.config.Logger.Handler(), slog.LevelInfo),
+	}
+	_ = server.Serve(netutil.LimitListener(listener, httpSockets)) // always an error: the listener is closed
+	grace, cancel := context.WithTimeout(context.Background(), httpGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		_ = server.Close() // can only fail on the listener, which is closed already
+	}
+}
+
+// describeNode needs the listeners to be open.
+func (b *Broker) describeNode() *node.Node {
+	host, _ := os.Hostname() // the name is only for show
+	n := &node.Node{
+		Name: "warren@" + host, Version: Version, Started: time.Now(),
+		MemoryLimit: b.config.memoryAlarmLimit(), DiskFreeLimit: b.config.DiskFreeLimit, DiskFree: b.config.freeDisk,
+		CertificateExpiry: b.certificates.expiry,
+	}
+	for _, e := range b.endpoints() {
+		if listener := b.listeners[e.flag]; listener != nil {
+			n.Listeners = append(n.Listeners, node.ListenerAt(e.flag, listener.Addr()))
+		}
+	}
+	return n
+}

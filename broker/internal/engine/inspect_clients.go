@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Origin says whose a connection, a channel or a consumer is.
+type Origin struct {
+	Peer        *Peer
+	Vhost, User string
+}
+
+// ChannelName is how the management API knows the connection's channel of that number.
+func (o Origin) ChannelName(number int) string {
+	return o.Peer.Name() + " (" + strconv.Itoa(number) + ")"
+}
+
+// Selection picks connections. It runs with no lock held.
+type Selection func(Origin) bool
+
+// ConnectionState is a connection as it is now.
+type ConnectionState struct {
+	Origin
+	ClientStats
+	Opened   time.Time
+	Channels int
+}
+
+// ChannelState is a session as it is now.
+type ChannelState struct {
+	Origin
+	Number                       int
+	Prefetch, SharedPrefetch     int
+	Consumers, Unacked           int
+	Confirming, Transactional    bool
+	Uncommitted, UncommittedAcks int
+	Traffic                      Traffic
+}
+
+// ConsumerState is a consumer as it is now.
+type ConsumerState struct {
+	Origin
+	Subscription
+	Channel, Prefetch int
+	// SingleActive says that its queue serves one consumer at a time, and Waiting that this is not the one.
+	SingleActive, Waiting bool
+}
+
+func (c *Connection) origin() Origin { return Origin{&c.peer, c.vhost.name, c.username} }
+
+func (s *Session) state() ChannelState {
+	state := ChannelState{
+		Origin: s.connection.origin(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
+		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.read(s.connection.vhost.now),
+	}
+	if t := s.transaction; t != nil {
+		state.Transactional, state.Uncommitted, state.UncommittedAcks = true, len(t.publishes), len(t.answers)
+	}
+	return state
+}
+
+func (c *Consumer) state() ConsumerState {
+	active := c.queue.active
+	return ConsumerState{Origin: c.session.connection.origin(), Subscription: c.Subscription,
+		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c}
+}
+
+func (e *Engine) selectConnections(selected Selection) []*Connection {
+	e.mu.RLock()
+	all := make([]*Connection, 0, len(e.connections))
+	for c := range e.connections {
+		all = append(all, c)
+	}
+	e.mu.RUnlock()
+	return slices.DeleteFunc(all, func(c *Connection) bool { return !selected(c.origin()) })
+}
+
+// visitConnections visits the selected connections, each under its vhost's lock.
+func (e *Engine) visitConnections(selected Selection, visit func(*Connection)) {
+	byVhost := map[*vhost][]*Connection{}
+	for _, c := range e.selectConnections(selected) {
+		byVhost[c.vhost] = append(byVhost[c.vhost], c)
+	}
+	for v, connections := range byVhost {
+		inChunks(v, connections, visit)
+	}
+}
+
+func (o Origin) compare(other Origin) int {
+	return cmp.Or(cmp.Compare(o.Vhost, other.Vhost), o.Peer.Remote.Compare(other.Peer.Remote), o.Peer.Local.Compare(other.Peer.Local))
+}
+
+// Connections gives the selected connections, sorted by vhost and address.
+func (e *Engine) Connections(selected Selection) (states []ConnectionState) {
+	e.visitConnections(selected, func(c *Connection) {
+		states = append(states, ConnectionState{c.origin(), c.client.Stats(), c.opened, len(c.sessions)})
+	})
+	slices.SortFunc(states, func(a, b ConnectionState) int { return a.compare(b.Origin) })
+	return states
+}
+
+// Channels gives the sessions of the selected connections.
+func (e *Engine) Channels(selected Selection) (states []ChannelState) {
+	e.visitConnections(selected, func(c *Connection) {
+		for s := range c.sessions {
+			states = append(states, s.state())
+		}
+	})
+	slices.SortFunc(states, func(a, b ChannelState) int { return cmp.Or(a.compare(b.Origin), a.Number-b.Number) })
+	return states
+}
+
+// Consumers gives the consumers of the selected connections.
+func (e *Engine) Consumers(selected Selection) (states []ConsumerState) {
+	e.visitConnections(selected, func(c *Connection) {
+		for s := range c.sessions {
+			for _, consumer := range s.consumers {
+				states = append(states, consumer.state())
+			}
+		}
+	})
+	slices.SortFunc(states, func(a, b ConsumerState) int {
+		return cmp.Or(a.compare(b.Origin), a.Channel-b.Channel, cmp.Compare(a.Tag, b.Tag))
+	})
+	return states
+}
+
+// ClientCounts counts connections and their sessions. A publisher is a session that has published.
+type ClientCounts struct{ Connections, Channels, Publishers int }
+
+// CountClients counts the selected connections and their sessions.
+func (e *Engine) CountClients(selected Selection) (counts ClientCounts) {
+	e.visitConnections(selected, func(c *Connection) {
+		counts.Connections++
+		counts.Channels += len(c.sessions)
+		for s := range c.sessions {
+			if s.meter.total[Published] > 0 {
+				counts.Publishers++
+			}
+		}
+	})
+	return counts
+}
+
+// Disconnect asks the selected connections to end, and tells their clients the reason.
+func (e *Engine) Disconnect(selected Selection, reason string) {
+	for _, c := range e.selectConnections(selected) {
+		c.client.Disconnect(&Error{Forced, reason})
+	}
+}

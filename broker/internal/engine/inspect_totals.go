@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// Contents sums up what is in one vhost, or in several.
+type Contents struct {
+	Depth
+	Traffic           Traffic
+	Queues, Exchanges int
+}
+
+// Add merges another vhost's contents into c.
+func (c *Contents) Add(other *Contents) {
+	c.Ready += other.Ready
+	c.ReadyBytes += other.ReadyBytes
+	c.Unacked += other.Unacked
+	c.UnackedBytes += other.UnackedBytes
+	c.Consumers += other.Consumers
+	c.Traffic.Add(&other.Traffic)
+	c.Queues += other.Queues
+	c.Exchanges += other.Exchanges
+}
+
+// VhostState is a vhost as it is now.
+type VhostState struct {
+	Vhost
+	Contents
+}
+
+// Churn counts openings and closings since the engine was opened.
+type Churn struct {
+	ConnectionsOpened, ConnectionsClosed         uint64
+	ChannelsOpened, ChannelsClosed               uint64
+	QueuesDeclared, QueuesCreated, QueuesDeleted uint64
+}
+
+// Totals are the figures of the whole broker. Their counts include vhosts that have been deleted.
+type Totals struct {
+	Contents
+	Vhosts int
+	Sizes  SizeHistogram
+	Store  store.Stats
+}
+
+func (v *vhost) state() VhostState {
+	return VhostState{v.spec, Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount()}}
+}
+
+// VhostNames gives the names of all vhosts, sorted.
+func (e *Engine) VhostNames() []string {
+	var names []string
+	for _, v := range e.allVhosts() {
+		names = append(names, v.name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Vhost gives one vhost.
+func (e *Engine) Vhost(name string) (state VhostState, err error) {
+	err = e.inspect(name, func(v *vhost) error {
+		state = v.state()
+		return nil
+	})
+	return state, err
+}
+
+// Totals sums up all vhosts.
+func (e *Engine) Totals() Totals {
+	totals := Totals{Store: e.store.Stats()}
+	// Under the engine's lock no vhost can retire meanwhile, and be counted twice or not at all.
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	totals.Traffic.Counts, totals.Sizes, totals.Vhosts = e.retired, e.retiredSizes, len(e.vhosts)
+	for _, v := range e.vhosts {
+		v.lock()
+		state := v.state()
+		totals.Sizes.add(&v.sizes)
+		v.unlock()
+		totals.Add(&state.Contents)
+	}
+	return totals
+}
+
+// Churn gives the openings and closings so far.
+func (e *Engine) Churn() Churn {
+	c := &e.churn
+	return Churn{
+		c.connectionsOpened.Load(), c.connectionsClosed.Load(), c.channelsOpened.Load(), c.channelsClosed.Load(),
+		c.queuesDeclared.Load(), c.queuesCreated.Load(), c.queuesDeleted.Load(),
+	}
+}
+
+// AtConnectionLimit reports whether the broker has as many connections as it takes.
+func (e *Engine) AtConnectionLimit() bool {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return len(e.connections) >= e.config.MaxConnections
+}

@@ -1,0 +1,107 @@
+package management
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// audience says who may use a route. What a user may do to a queue or an exchange is left to the
+// engine's own check, through visit.
+type audience struct {
+	// tags has those of which a user needs one.
+	tags []string
+	// everywhere has the tags that reach vhosts in which their user has no permission.
+	everywhere []string
+}
+
+var (
+	adminTags       = []string{engine.TagAdministrator}
+	monitoringTags  = []string{engine.TagMonitoring, engine.TagAdministrator}
+	policymakerTags = []string{engine.TagPolicymaker, engine.TagAdministrator}
+	managementTags  = []string{engine.TagManagement, engine.TagPolicymaker, engine.TagMonitoring, engine.TagAdministrator}
+
+	// members see into their own vhosts.
+	members = audience{managementTags, adminTags}
+	// watchers are members, and monitoring users see every vhost.
+	watchers     = audience{managementTags, monitoringTags}
+	monitors     = audience{monitoringTags, monitoringTags}
+	policymakers = audience{policymakerTags, adminTags}
+	admins       = audience{adminTags, adminTags}
+)
+
+func unauthorized(format string, args ...any) error {
+	return refuse(http.StatusUnauthorized, "not_authorised", format, args...)
+}
+
+// admit logs the user in, and checks its tags and its access to the vhost in the path.
+func (r *request) admit(to audience) error {
+	if err := r.login(); err != nil {
+		r.reply.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
+		return refuse(http.StatusUnauthorized, "not_authorized", "%v", err)
+	}
+	r.audience = to
+	if !r.user.HasTag(to.tags...) {
+		return unauthorized("user '%s' needs one of the tags %s", r.user.Name, strings.Join(to.tags, ", "))
+	}
+	if vhost, named := r.parameters["vhost"]; named {
+		return r.reach(vhost)
+	}
+	return nil
+}
+
+func (r *request) login() (err error) {
+	username, password, given := r.http.BasicAuth()
+	if !given {
+		return unauthorized("log in with basic authentication")
+	}
+	from, _ := netip.ParseAddrPort(r.http.RemoteAddr) // the zero value is not loopback
+	if r.identity, err = r.Engine.Login(engine.Credentials{Username: username, Password: password}, from.Addr()); err == nil {
+		r.user = r.identity.User()
+	}
+	return err
+}
+
+func (r *request) reach(vhost string) error {
+	if r.user.HasTag(r.audience.everywhere...) {
+		return nil
+	}
+	_, err := r.Engine.Visit(r.identity, vhost)
+	return err
+}
+
+// visit acts in the path's vhost with the user's permissions there.
+func (r *request) visit() (*engine.Connection, error) { return r.Engine.Visit(r.identity, r.vhost()) }
+
+// gather joins what read gives for the vhost in the path or, with none there, for each that the user may see.
+func gather[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error) {
+	if vhost, named := r.parameters["vhost"]; named {
+		return read(vhost)
+	}
+	var all []T
+	for _, vhost := range r.Engine.VhostNames() {
+		if r.reach(vhost) != nil {
+			continue
+		}
+		// A vhost that has gone meanwhile has nothing to add.
+		switch items, err := read(vhost); {
+		case err != nil && engine.KindOf(err) != engine.NotFound:
+			return nil, err
+		case all == nil:
+			all = items
+		default:
+			all = append(all, items...)
+		}
+	}
+	return all, nil
+}
+
+func convert[From, To any](items []From, view func(*From) To) []To {
+	views := make([]To, len(items))
+	for i := range items {
+		views[i] = view(&items[i])
+	}
+	return views
+}

@@ -1,0 +1,147 @@
+// Package management serves RabbitMQ's management HTTP API, and Warren's extensions to it, over one engine.
+//
+// routes.go lists every route with who may use it. A handler gives a value, which is sent as JSON, or an error.
+package management
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/node"
+)
+
+// API is the handler of all paths under /api.
+type API struct {
+	Engine *engine.Engine
+	Node   *node.Node
+	Logger *slog.Logger
+
+	crossOrigin http.CrossOriginProtection
+}
+
+// request is one call of a route.
+type request struct {
+	*API
+	http       *http.Request
+	reply      http.ResponseWriter
+	query      url.Values
+	parameters map[string]string // the path's, unescaped
+
+	audience audience
+	identity engine.Identity
+	user     *engine.User
+}
+
+// route is a method and a path under /api, in which {name} stands for one segment.
+type route struct {
+	method, path string
+	audience     audience
+	handle       func(*request) (any, error)
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r := &request{API: a, http: incoming, reply: w, query: incoming.URL.Query()}
+	result, err := r.serve()
+	if err == nil {
+		result, err = r.shape(result)
+	}
+	if err != nil {
+		result = r.failure(err)
+	}
+	r.send(result)
+}
+
+func (r *request) serve() (any, error) {
+	if err := r.crossOrigin.Check(r.http); err != nil {
+		return nil, refuse(http.StatusForbidden, "forbidden", "a page of another site may not change the broker: %v", err)
+	}
+	matched, err := r.findRoute()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.admit(matched.audience); err != nil {
+		return nil, err
+	}
+	return matched.handle(r)
+}
+
+// findRoute takes the first route that fits. http.ServeMux will not do: it reads the segment %2F,
+// which is the default vhost, as a trailing slash, and it resolves a queue named "..".
+func (r *request) findRoute() (*route, error) {
+	segments, ok := splitPath(r.http.URL)
+	if !ok {
+		return nil, errNotFound
+	}
+	method := r.http.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	var allowed []string
+	for i := range routes {
+		candidate := &routes[i]
+		if r.parameters, ok = candidate.match(segments); ok && candidate.method == method {
+			return candidate, nil
+		} else if ok && !slices.Contains(allowed, candidate.method) {
+			allowed = append(allowed, candidate.method)
+		}
+	}
+	if len(allowed) == 0 {
+		return nil, errNotFound
+	}
+	r.reply.Header().Set("Allow", strings.Join(allowed, ", "))
+	return nil, refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this path takes %s", strings.Join(allowed, ", "))
+}
+
+// splitPath gives the unescaped segments after /api, and passes over a trailing slash.
+func splitPath(u *url.URL) ([]string, bool) {
+	// EscapedPath alone would turn %2F into a slash in a path that also has an unescaped letter.
+	path, ok := strings.CutPrefix(cmp.Or(u.RawPath, u.EscapedPath()), "/api/")
+	segments := strings.Split(strings.TrimSuffix(path, "/"), "/")
+	for i, segment := range segments {
+		var err error
+		if segments[i], err = url.PathUnescape(segment); err != nil {
+			return nil, false
+		}
+	}
+	return segments, ok
+}
+
+func (rt *route) match(segments []string) (parameters map[string]string, ok bool) {
+	for part := range strings.SplitSeq(rt.path, "/") {
+		name, variable := strings.CutPrefix(part, "{")
+		if len(segments) == 0 || !variable && part != segments[0] {
+			return nil, false
+		}
+		if variable {
+			if parameters == nil {
+				parameters = map[string]string{}
+			}
+			parameters[strings.TrimSuffix(name, "}")] = segments[0]
+		}
+		segments = segments[1:]
+	}
+	return parameters, len(segments) == 0
+}
+
+func (r *request) vhost() string { return r.parameters["vhost"] }
+
+func (r *request) name() string { return r.parameters["name"] }
+
+// option reads a query parameter that is true or false, and false if it is absent.
+func (r *request) option(name string) (bool, error) {
+	switch value := r.query.Get(name); value {
+	case "true":
+		return true, nil
+	case "false", "":
+		return false, nil
+	default:
+		return false, badRequest("%s must be true or false, not %q", name, value)
+	}
+}

@@ -1,0 +1,184 @@
+package management
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// The types of a binding's destination.
+const (
+	toQueue    = "queue"
+	toExchange = "exchange"
+)
+
+// bindingDefinition is a binding as it is made, exported and imported.
+type bindingDefinition struct {
+	Source          string `json:"source"`
+	Vhost           string `json:"vhost,omitempty"`
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+	Arguments       table  `json:"arguments"`
+}
+
+func defineBinding(vhost string, b *engine.Binding) bindingDefinition {
+	d := bindingDefinition{b.Source, vhost, b.Destination, toQueue, b.RoutingKey, table(b.Arguments)}
+	if b.ToExchange {
+		d.DestinationType = toExchange
+	}
+	return d
+}
+
+func (d *bindingDefinition) spec() (engine.Binding, error) {
+	if d.DestinationType != toQueue && d.DestinationType != toExchange {
+		return engine.Binding{}, badRequest("destination_type is %q, and must be %s or %s", d.DestinationType, toQueue, toExchange)
+	}
+	return engine.Binding{Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == toExchange,
+		RoutingKey: d.RoutingKey, Arguments: message.Table(d.Arguments)}, nil
+}
+
+type bindingView struct {
+	bindingDefinition
+	PropertiesKey string `json:"properties_key"`
+}
+
+func viewBindings(vhost string, bindings []engine.Binding) []bindingView {
+	return convert(bindings, func(b *engine.Binding) bindingView { return bindingView{defineBinding(vhost, b), propertiesKey(b)} })
+}
+
+// propertiesKey tells apart the bindings between two ends: the escaped routing key and, if there
+// are arguments, a tilde and their digest.
+func propertiesKey(b *engine.Binding) string {
+	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
+	if digest := digestOf(b.Arguments); digest != "" || key == "" {
+		return fmt.Sprintf("%s~%s", key, digest)
+	}
+	return key
+}
+
+func digestOf(args message.Table) string {
+	if len(args) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(args.AppendCanonical(nil))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// implicitBinding is the one that each queue has from the default exchange.
+func implicitBinding(queue string) engine.Binding {
+	return engine.Binding{Destination: queue, RoutingKey: queue}
+}
+
+func (r *request) implicitBindings(vhost string) ([]engine.Binding, error) {
+	queues, err := r.Engine.Queues(vhost)
+	return convert(queues, func(q *engine.QueueState) engine.Binding { return implicitBinding(q.Name) }), err
+}
+
+func (r *request) listBindings() (any, error) {
+	return gather(r, func(vhost string) ([]bindingView, error) {
+		implicit, implicitErr := r.implicitBindings(vhost)
+		bindings, err := r.Engine.Bindings(vhost)
+		return viewBindings(vhost, append(implicit, bindings...)), cmp.Or(implicitErr, err)
+	})
+}
+
+func (r *request) listBindingsFromExchange() (any, error) {
+	bindings, err := r.Engine.BindingsFrom(r.vhost(), r.exchange())
+	if r.exchange() == "" {
+		bindings, err = r.implicitBindings(r.vhost())
+	}
+	return viewBindings(r.vhost(), bindings), err
+}
+
+func (r *request) listBindingsToExchange() (any, error) {
+	bindings, err := r.Engine.BindingsTo(r.vhost(), r.exchange(), true)
+	return viewBindings(r.vhost(), bindings), err
+}
+
+func (r *request) listBindingsToQueue() (any, error) {
+	bindings, err := r.bindingsTo(r.name(), false)
+	return viewBindings(r.vhost(), bindings), err
+}
+
+func (r *request) bindingsTo(name string, isExchange bool) ([]engine.Binding, error) {
+	bindings, err := r.Engine.BindingsTo(r.vhost(), name, isExchange)
+	if _, _, missing := r.Engine.Queue(r.vhost(), name); missing == nil && !isExchange {
+		bindings = slices.Insert(bindings, 0, implicitBinding(name))
+	}
+	return bindings, err
+}
+
+// ends gives a binding between the two ends in the path.
+func (r *request) ends() (engine.Binding, error) {
+	kind := r.parameters["kind"]
+	if kind != "q" && kind != "e" {
+		return engine.Binding{}, errNotFound
+	}
+	return engine.Binding{Source: r.exchange(), Destination: r.name(), ToExchange: kind == "e"}, nil
+}
+
+func (r *request) bindingsBetween() ([]engine.Binding, error) {
+	ends, err := r.ends()
+	if err != nil {
+		return nil, err
+	}
+	bindings, err := r.bindingsTo(ends.Destination, ends.ToExchange)
+	return slices.DeleteFunc(bindings, func(b engine.Binding) bool { return b.Source != ends.Source }), err
+}
+
+func (r *request) listBindingsBetween() (any, error) {
+	bindings, err := r.bindingsBetween()
+	return viewBindings(r.vhost(), bindings), err
+}
+
+// findBinding reads the properties key in the path, which clients also make up from a routing key.
+func (r *request) findBinding() (engine.Binding, error) {
+	escaped, digest, _ := strings.Cut(r.parameters["properties"], "~")
+	key, keyErr := url.QueryUnescape(escaped)
+	bindings, err := r.bindingsBetween()
+	for _, b := range bindings {
+		if keyErr == nil && b.RoutingKey == key && digestOf(b.Arguments) == digest {
+			return b, nil
+		}
+	}
+	return engine.Binding{}, cmp.Or(err, error(errNotFound))
+}
+
+func (r *request) getBinding() (any, error) {
+	b, err := r.findBinding()
+	return bindingView{defineBinding(r.vhost(), &b), propertiesKey(&b)}, err
+}
+
+func (r *request) postBinding() (any, error) {
+	var body bindingDefinition
+	c, err := r.visit()
+	b, endsErr := r.ends()
+	if err := cmp.Or(err, endsErr, r.decode(&body)); err != nil {
+		return nil, err
+	}
+	b.RoutingKey, b.Arguments = body.RoutingKey, message.Table(body.Arguments)
+	if err := c.Bind(b); err != nil {
+		return nil, err
+	}
+	escape := func(segment string) string { return strings.ReplaceAll(url.QueryEscape(segment), "+", "%20") }
+	r.reply.Header().Set("Location", escape(b.Destination)+"/"+escape(propertiesKey(&b)))
+	return response{status: http.StatusCreated}, nil
+}
+
+func (r *request) deleteBinding() (any, error) {
+	c, err := r.visit()
+	b, findErr := r.findBinding()
+	if err := cmp.Or(err, findErr); err != nil {
+		return nil, err
+	}
+	return removed(c.Unbind(b))
+}

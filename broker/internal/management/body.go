@@ -1,0 +1,164 @@
+package management
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// maxBodyBytes limits every request but a publish and an import.
+const maxBodyBytes = 1 << 20
+
+// decode reads the request's JSON, which must have the required keys. An empty body counts as {}.
+func (r *request) decode(into any, required ...string) error {
+	body, err := r.read(maxBodyBytes)
+	if err != nil {
+		return err
+	}
+	return decodeObject(body, into, required...)
+}
+
+func (r *request) read(limit int64) ([]byte, error) {
+	tooLarge := badRequest("the request's body is over the limit of %d bytes", limit)
+	if r.http.ContentLength > limit {
+		return nil, tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(r.reply, r.http.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, badRequest("reading the request's body: %v", err)
+	}
+	return body, nil
+}
+
+func decodeObject(text []byte, into any, required ...string) error {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if len(bytes.TrimSpace(text)) == 0 {
+		text = []byte("{}")
+	}
+	if !utf8.Valid(text) {
+		return badRequest("the body is not UTF-8; save it in that encoding")
+	}
+	var present map[string]presence
+	if err := json.Unmarshal(text, &present); err != nil {
+		return explainJSON(text, err)
+	}
+	for _, key := range required {
+		if !present[key] {
+			return badRequest("the key %q is missing", key)
+		}
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return explainJSON(text, err)
+	}
+	return nil
+}
+
+// presence notes that a key has a value, without keeping it.
+type presence bool
+
+func (p *presence) UnmarshalJSON(text []byte) error {
+	*p = string(text) != "null"
+	return nil
+}
+
+func explainJSON(text []byte, err error) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return badRequest("not JSON, on line %d: %v", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Field == "" {
+			return badRequest("a JSON object is expected, not a JSON %s", mismatch.Value)
+		}
+		return badRequest("%q cannot be a JSON %s", mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:], mismatch.Value)
+	}
+	return badRequest("%v", err)
+}
+
+// flag is a boolean, which rabbitmqadmin sends as a string.
+type flag bool
+
+func (f *flag) UnmarshalJSON(text []byte) error {
+	switch strings.Trim(string(text), `"`) {
+	case "true":
+		*f = true
+	case "false":
+		*f = false
+	case "null":
+	default:
+		return fmt.Errorf("%.40s is not true or false", text)
+	}
+	return nil
+}
+
+// integer is a whole number, which rabbitmqadmin sends as a string.
+type integer int64
+
+func (n *integer) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	parsed, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
+	if err != nil {
+		return fmt.Errorf("%.40s is not a whole number", text)
+	}
+	*n = integer(parsed)
+	return nil
+}
+
+// tagList is a list of tags, which may come as one string with commas.
+type tagList []string
+
+func (t *tagList) UnmarshalJSON(text []byte) error {
+	var tags []string
+	var joined string
+	if json.Unmarshal(text, &joined) == nil {
+		tags = strings.Split(joined, ",")
+	} else if json.Unmarshal(text, &tags) != nil {
+		return fmt.Errorf("tags must be a list of strings, not %.40s", text)
+	}
+	*t = nil
+	for _, tag := range tags {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			*t = append(*t, tag)
+		}
+	}
+	return nil
+}
+
+func (t tagList) MarshalJSON() ([]byte, error) { return json.Marshal(append([]string{}, t...)) }
+
+// table is a field table. RabbitMQ writes an empty one as [] in places.
+type table message.Table
+
+func (t *table) UnmarshalJSON(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return err
+	}
+	fields, isObject := value.(map[string]any)
+	if items, isList := value.([]any); !isObject && value != nil && (!isList || len(items) > 0) {
+		return fmt.Errorf("%.40s is not a JSON object", text)
+	}
+	encoded, err := message.TableOf(fields)
+	*t = table(encoded)
+	return err
+}
+
+func (t table) MarshalJSON() ([]byte, error) {
+	if len(t) == 0 {
+		return []byte("{}"), nil
+	}
+	return json.Marshal(message.Table(t).JSONMap())
+}

@@ -1,0 +1,76 @@
+package management
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// exchangeDefinition is an exchange as it is declared, exported and imported.
+type exchangeDefinition struct {
+	Name       string `json:"name"`
+	Vhost      string `json:"vhost,omitempty"`
+	Type       string `json:"type"`
+	Durable    flag   `json:"durable"`
+	AutoDelete flag   `json:"auto_delete"`
+	Internal   flag   `json:"internal"`
+	Arguments  table  `json:"arguments"`
+}
+
+func defineExchange(x *engine.ExchangeState) exchangeDefinition {
+	return exchangeDefinition{x.Name, x.Vhost, x.Type, flag(x.Durable), flag(x.AutoDelete), flag(x.Internal), table(x.Arguments)}
+}
+
+func (d *exchangeDefinition) spec() engine.Exchange {
+	return engine.Exchange{Name: d.Name, Type: cmp.Or(d.Type, arguments.Direct), Durable: bool(d.Durable),
+		AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal), Arguments: message.Table(d.Arguments)}
+}
+
+type exchangeView struct {
+	exchangeDefinition
+	Policy string        `json:"policy,omitempty"`
+	Stats  exchangeStats `json:"message_stats"`
+}
+
+func viewExchange(x *engine.ExchangeState) exchangeView {
+	return exchangeView{defineExchange(x), x.Policy, viewExchangeStats(&x.Traffic)}
+}
+
+// exchange is the one in the path, where amq.default stands for the one with no name.
+func (r *request) exchange() string {
+	if name := r.parameters["exchange"]; name != "amq.default" {
+		return name
+	}
+	return ""
+}
+
+func (r *request) listExchanges() (any, error) {
+	exchanges, err := gather(r, r.Engine.Exchanges)
+	return convert(exchanges, viewExchange), err
+}
+
+func (r *request) getExchange() (any, error) {
+	exchange, err := r.Engine.Exchange(r.vhost(), r.exchange())
+	return viewExchange(&exchange), err
+}
+
+func (r *request) putExchange() (any, error) {
+	var body exchangeDefinition
+	c, err := r.visit()
+	if err := cmp.Or(err, r.decode(&body)); err != nil {
+		return nil, err
+	}
+	body.Name = r.exchange()
+	return stored(c.DeclareExchange(body.spec()))
+}
+
+func (r *request) deleteExchange() (any, error) {
+	c, err := r.visit()
+	ifUnused, optionErr := r.option("if-unused")
+	if err := cmp.Or(err, optionErr); err != nil {
+		return nil, err
+	}
+	return removed(c.DeleteExchange(r.exchange(), ifUnused))
+}

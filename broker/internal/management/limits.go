@@ -1,0 +1,92 @@
+package management
+
+import (
+	"net/http"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+type limitsView struct {
+	Vhost string        `json:"vhost,omitempty"`
+	User  string        `json:"user,omitempty"`
+	Value engine.Limits `json:"value"`
+}
+
+func (r *request) vhostLimits() (views []limitsView, err error) {
+	vhosts, err := r.vhosts()
+	for _, v := range vhosts {
+		if len(v.Limits) > 0 {
+			views = append(views, limitsView{Vhost: v.Name, Value: v.Limits})
+		}
+	}
+	return views, err
+}
+
+func (r *request) listVhostLimits() (any, error) { return r.vhostLimits() }
+
+// listUserLimits shows a tenant only its own, as the others would give away who they are.
+func (r *request) listUserLimits() (any, error) {
+	name, named := r.parameters["user"]
+	users := []*engine.User{r.user}
+	switch {
+	case named && name != r.user.Name && !r.user.SeesEveryVhost():
+		return nil, unauthorized("user '%s' may see only its own limits", r.user.Name)
+	case named:
+		user, err := r.Engine.User(name)
+		if err != nil {
+			return nil, err
+		}
+		users[0] = user
+	case r.user.SeesEveryVhost():
+		users = r.Engine.Users()
+	}
+	var views []limitsView
+	for _, user := range users {
+		if len(user.Limits) > 0 {
+			views = append(views, limitsView{User: user.Name, Value: user.Limits})
+		}
+	}
+	return views, nil
+}
+
+// readLimit gives the change that a PUT or a DELETE of one limit asks for.
+func (r *request) readLimit() (func(*engine.Limits), error) {
+	if r.http.Method == http.MethodDelete {
+		return func(limits *engine.Limits) { delete(*limits, r.name()) }, nil
+	}
+	var body struct {
+		Value integer `json:"value"`
+	}
+	return func(limits *engine.Limits) {
+		if *limits == nil {
+			*limits = engine.Limits{}
+		}
+		(*limits)[r.name()] = int64(body.Value)
+	}, r.decode(&body, "value")
+}
+
+func (r *request) setVhostLimit() (any, error) {
+	change, err := r.readLimit()
+	if err != nil {
+		return nil, err
+	}
+	return r.changeVhost(func(spec *engine.Vhost) error {
+		change(&spec.Limits)
+		return nil
+	})
+}
+
+func (r *request) setUserLimit() (any, error) {
+	change, err := r.readLimit()
+	if err != nil {
+		return nil, err
+	}
+	_, err = r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *engine.User, exists bool) error {
+		if !exists {
+			return r.missingReference(&engine.Error{Kind: engine.NotFound, Text: "user '" + user.Name + "' not found"})
+		}
+		change(&user.Limits)
+		return nil
+	})
+	return nil, err
+}

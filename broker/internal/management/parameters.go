@@ -1,0 +1,89 @@
+package management
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// The two components of RabbitMQ's runtime parameters that Warren has. Each has routes of its own.
+const (
+	limitsComponent         = "vhost-limits"
+	operatorPolicyComponent = "operator_policy"
+)
+
+type parameterDefinition[Value any] struct {
+	Component string `json:"component"`
+	Vhost     string `json:"vhost,omitempty"`
+	Name      string `json:"name"`
+	Value     Value  `json:"value"`
+}
+
+func unsupportedComponent(component string) error {
+	return badRequest("the runtime parameter component %q is not supported", component)
+}
+
+func (r *request) limitParameters() ([]parameterDefinition[any], error) {
+	limits, err := r.vhostLimits()
+	all := convert(limits, func(l *limitsView) parameterDefinition[any] {
+		return parameterDefinition[any]{limitsComponent, l.Vhost, "limits", l.Value}
+	})
+	return slices.DeleteFunc(all, func(p parameterDefinition[any]) bool {
+		return !r.fits("component", p.Component) || !r.fits("name", p.Name)
+	}), err
+}
+
+func (r *request) listParameters() (any, error) { return r.limitParameters() }
+
+func (r *request) getParameter() (any, error) { return first(r.limitParameters()) }
+
+func (r *request) changeParameter() (any, error) {
+	switch component := r.parameters["component"]; {
+	case component == limitsComponent || component == operatorPolicyComponent:
+		return nil, badRequest("change these under /api/vhost-limits and /api/operator-policies")
+	case r.http.Method == http.MethodDelete:
+		return nil, errNotFound
+	default:
+		return nil, unsupportedComponent(component)
+	}
+}
+
+func (r *request) listGlobalParameters() (any, error) { return r.Engine.Parameters(), nil }
+
+func (r *request) getGlobalParameter() (any, error) {
+	return first(slices.DeleteFunc(r.Engine.Parameters(), func(p engine.Parameter) bool { return p.Name != r.name() }), nil)
+}
+
+func (r *request) putGlobalParameter() (any, error) {
+	var p engine.Parameter
+	if err := r.decode(&p, "value"); err != nil {
+		return nil, err
+	}
+	p.Name = r.name()
+	return stored(r.Engine.PutParameter(r.user.Name, p))
+}
+
+func (r *request) deleteGlobalParameter() (any, error) {
+	return nil, r.Engine.DeleteParameter(r.user.Name, r.name())
+}
+
+func (r *request) clusterName() string {
+	return r.Engine.TextParameter(engine.ClusterName, r.Node.Name)
+}
+
+func (r *request) getClusterName() (any, error) {
+	return map[string]string{"name": r.clusterName()}, nil
+}
+
+func (r *request) putClusterName() (any, error) {
+	var body struct {
+		Name json.RawMessage `json:"name"`
+	}
+	if err := r.decode(&body, "name"); err != nil {
+		return nil, err
+	}
+	_, err := r.Engine.PutParameter(r.user.Name, engine.Parameter{Name: engine.ClusterName, Value: body.Name})
+	return nil, err
+}

@@ -1,0 +1,93 @@
+package management
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// fits reports whether the path has this value for a parameter, or none.
+func (r *request) fits(parameter, value string) bool {
+	wanted, named := r.parameters[parameter]
+	return !named || wanted == value
+}
+
+// checkUser fails if the path names a user that does not exist.
+func (r *request) checkUser() (err error) {
+	if name, named := r.parameters["user"]; named {
+		_, err = r.Engine.User(name)
+	}
+	return err
+}
+
+// missingReference makes it a bad request, as RabbitMQ does, to give something to a user or in a vhost that does not exist.
+func (r *request) missingReference(err error) error {
+	if engine.KindOf(err) == engine.NotFound && r.http.Method == http.MethodPut {
+		return badRequest("%v", err)
+	}
+	return err
+}
+
+func (r *request) permissions() ([]engine.Permission, error) {
+	all, err := gather(r, func(vhost string) ([]engine.Permission, error) {
+		permissions, _, err := r.Engine.Permissions(vhost)
+		return permissions, err
+	})
+	return slices.DeleteFunc(all, func(p engine.Permission) bool { return !r.fits("user", p.User) }), cmp.Or(err, r.checkUser())
+}
+
+func (r *request) listPermissions() (any, error) { return r.permissions() }
+
+func (r *request) getPermission() (any, error) { return first(r.permissions()) }
+
+func (r *request) putPermission() (any, error) {
+	var p engine.Permission
+	if err := r.decode(&p, "configure", "write", "read"); err != nil {
+		return nil, err
+	}
+	p.Vhost, p.User = r.vhost(), r.parameters["user"]
+	created, err := r.Engine.PutPermission(r.user.Name, p)
+	return stored(created, r.missingReference(err))
+}
+
+func (r *request) deletePermission() (any, error) {
+	return nil, r.Engine.DeletePermission(r.user.Name, r.vhost(), r.parameters["user"])
+}
+
+func (r *request) topicPermissions() ([]engine.TopicPermission, error) {
+	all, err := gather(r, func(vhost string) ([]engine.TopicPermission, error) {
+		_, topics, err := r.Engine.Permissions(vhost)
+		return topics, err
+	})
+	return slices.DeleteFunc(all, func(p engine.TopicPermission) bool {
+		return !r.fits("user", p.User) || !r.fits("exchange", p.Exchange)
+	}), cmp.Or(err, r.checkUser())
+}
+
+func (r *request) listTopicPermissions() (any, error) { return r.topicPermissions() }
+
+func (r *request) getTopicPermissions() (any, error) {
+	topics, err := r.topicPermissions()
+	_, err = first(topics, err)
+	return topics, err
+}
+
+func (r *request) putTopicPermission() (any, error) {
+	var p engine.TopicPermission
+	if err := r.decode(&p, "exchange", "write", "read"); err != nil {
+		return nil, err
+	}
+	p.Vhost, p.User = r.vhost(), r.parameters["user"]
+	created, err := r.Engine.PutTopicPermission(r.user.Name, p)
+	return stored(created, r.missingReference(err))
+}
+
+func (r *request) deleteTopicPermissions() (any, error) {
+	var exchanges []string
+	if exchange, named := r.parameters["exchange"]; named {
+		exchanges = append(exchanges, exchange)
+	}
+	return nil, r.Engine.DeleteTopicPermissions(r.user.Name, r.vhost(), r.parameters["user"], exchanges...)
+}

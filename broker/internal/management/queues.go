@@ -1,0 +1,133 @@
+package management
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// queueDefinition is a queue as it is declared, exported and imported.
+type queueDefinition struct {
+	Name       string `json:"name"`
+	Vhost      string `json:"vhost,omitempty"`
+	Type       string `json:"type,omitempty"`
+	Durable    flag   `json:"durable"`
+	AutoDelete flag   `json:"auto_delete"`
+	Arguments  table  `json:"arguments"`
+}
+
+func defineQueue(q *engine.QueueState) queueDefinition {
+	return queueDefinition{q.Name, q.Vhost, q.Type, flag(q.Durable), flag(q.AutoDelete), table(q.Arguments)}
+}
+
+func (d *queueDefinition) spec() engine.Queue {
+	args := message.Table(d.Arguments)
+	if d.Type != "" && args.Get(arguments.QueueType) == nil {
+		args = args.With(arguments.QueueType, message.Text(d.Type))
+	}
+	return engine.Queue{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Arguments: args}
+}
+
+type queueView struct {
+	queueDefinition
+	Exclusive bool      `json:"exclusive"`
+	Owner     *peerView `json:"owner_pid_details,omitempty"`
+	Node      string    `json:"node"`
+	State     string    `json:"state"`
+
+	Policy         string         `json:"policy,omitempty"`
+	OperatorPolicy string         `json:"operator_policy,omitempty"`
+	Effective      map[string]any `json:"effective_policy_definition"`
+
+	Consumers         int64          `json:"consumers"`
+	ExclusiveConsumer string         `json:"exclusive_consumer_tag,omitempty"`
+	ActiveConsumer    string         `json:"single_active_consumer_tag,omitempty"`
+	ConsumerDetails   []consumerView `json:"consumer_details,omitzero"`
+
+	depthView
+	Bytes        int64      `json:"message_bytes"`
+	ReadyBytes   int64      `json:"message_bytes_ready"`
+	UnackedBytes int64      `json:"message_bytes_unacknowledged"`
+	Stats        queueStats `json:"message_stats"`
+}
+
+var noDefinition = map[string]any{}
+
+func (r *request) viewQueue(q *engine.QueueState) queueView {
+	v := queueView{
+		queueDefinition: defineQueue(q), Exclusive: q.Exclusive, Node: r.Node.Name, State: "running",
+		Policy: q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
+		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
+		depthView: r.viewDepth(q.Depth, &q.Traffic), Stats: viewQueueStats(&q.Traffic),
+		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
+	}
+	if v.Effective == nil {
+		v.Effective = noDefinition
+	}
+	if q.Owner != nil {
+		v.Owner = new(viewPeer(q.Owner))
+	}
+	return v
+}
+
+func (r *request) listQueues() (any, error) {
+	queues, err := gather(r, r.Engine.Queues)
+	return convert(queues, r.viewQueue), err
+}
+
+func (r *request) getQueue() (any, error) {
+	queue, consumers, err := r.Engine.Queue(r.vhost(), r.name())
+	v := r.viewQueue(&queue)
+	v.ConsumerDetails = convert(consumers, r.viewConsumer)
+	return v, err
+}
+
+func (r *request) putQueue() (any, error) {
+	var body struct {
+		queueDefinition
+		QueueType string `json:"queue_type"`
+		Exclusive flag   `json:"exclusive"`
+	}
+	c, err := r.visit()
+	if err := cmp.Or(err, r.decode(&body)); err != nil {
+		return nil, err
+	}
+	if r.name() == "" {
+		return nil, badRequest("the queue's name is empty")
+	}
+	body.Name, body.Type = r.name(), cmp.Or(body.Type, body.QueueType)
+	spec := body.spec()
+	spec.Exclusive = bool(body.Exclusive)
+	declared, err := c.DeclareQueue(spec)
+	return stored(declared.Created, err)
+}
+
+func (r *request) deleteQueue() (any, error) {
+	empty, err := r.option("if-empty")
+	if err != nil {
+		return nil, err
+	}
+	return r.deleteQueueIf(engine.DeleteIf{Empty: empty})
+}
+
+func (r *request) deleteQueueIf(only engine.DeleteIf) (any, error) {
+	c, err := r.visit()
+	if err != nil {
+		return nil, err
+	}
+	if only.Unused, err = r.option("if-unused"); err != nil {
+		return nil, err
+	}
+	_, existed, err := c.DeleteQueue(r.name(), only)
+	return removed(existed, err)
+}
+
+func (r *request) purgeQueue() (any, error) {
+	c, err := r.visit()
+	if err == nil {
+		_, err = c.PurgeQueue(r.name())
+	}
+	return nil, err
+}

@@ -1,0 +1,135 @@
+package management
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// response is a handler's result with a status of its own. Any other result is sent with 200, and nil with 204.
+type response struct {
+	status int
+	body   any
+}
+
+// stored is the result of a PUT.
+func stored(created bool, err error) (any, error) {
+	if created {
+		return response{status: http.StatusCreated}, err
+	}
+	return nil, err
+}
+
+// removed is the result of a DELETE.
+func removed(existed bool, err error) (any, error) {
+	if err == nil && !existed {
+		return nil, errNotFound
+	}
+	return nil, err
+}
+
+// refusal is an error in RabbitMQ's shape.
+type refusal struct {
+	status int
+	Code   string        `json:"error"`
+	Reason string        `json:"reason"`
+	Queues []holdingView `json:"queues,omitempty"`
+}
+
+type holdingView struct {
+	Name      string `json:"name"`
+	Ready     int64  `json:"messages_ready"`
+	Unacked   int64  `json:"messages_unacknowledged"`
+	Consumers int64  `json:"consumers"`
+}
+
+func (r *refusal) Error() string { return r.Reason }
+
+func refuse(status int, code, format string, args ...any) *refusal {
+	return &refusal{status: status, Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) *refusal {
+	return refuse(http.StatusBadRequest, "bad_request", format, args...)
+}
+
+// errNotFound has the very words that clients compare with.
+var errNotFound = refuse(http.StatusNotFound, "Object Not Found", "Not Found")
+
+func (r *request) failure(err error) response {
+	answer := r.refusalFor(err)
+	if answer.status >= http.StatusInternalServerError {
+		r.Logger.Warn("a management request failed", "method", r.http.Method, "path", r.http.URL.EscapedPath(), "error", err)
+	}
+	return response{answer.status, answer}
+}
+
+func (r *request) refusalFor(err error) *refusal {
+	if own, ok := errors.AsType[*refusal](err); ok {
+		return own
+	}
+	if held, ok := errors.AsType[*engine.NotDrainedError](err); ok {
+		answer := refuse(http.StatusConflict, "not_drained", "%v", err)
+		answer.Queues = convert(held.Queues, func(q *engine.Holding) holdingView {
+			return holdingView{q.Name, q.Ready, q.Unacked, q.Consumers}
+		})
+		return answer
+	}
+	switch engine.KindOf(err) {
+	case engine.NotFound:
+		if r.http.Method == http.MethodPut || r.http.Method == http.MethodPost {
+			return refuse(http.StatusNotFound, "not_found", "%v", err)
+		}
+		return errNotFound
+	case engine.AccessRefused, engine.NotAllowed:
+		return refuse(http.StatusUnauthorized, "not_authorised", "%v", err)
+	case engine.Precondition, engine.Locked, engine.Malformed, engine.Unsupported:
+		return badRequest("%v", err)
+	default:
+		return refuse(http.StatusServiceUnavailable, "unavailable", "%v", err)
+	}
+}
+
+func (r *request) send(result any) {
+	answer, ok := result.(response)
+	switch {
+	case result == nil:
+		answer.status = http.StatusNoContent
+	case !ok:
+		answer = response{http.StatusOK, result}
+	}
+	if answer.body == nil {
+		r.reply.WriteHeader(answer.status)
+		return
+	}
+	r.reply.Header().Set("Content-Type", "application/json")
+	r.reply.WriteHeader(answer.status)
+	out := bufio.NewWriterSize(r.reply, 32<<10)
+	if err := errors.Join(encode(out, answer.body), out.Flush()); err != nil {
+		r.Logger.Debug("a management reply was cut short", "path", r.http.URL.EscapedPath(), "error", err)
+	}
+}
+
+// encode writes a list item by item, so that a long one is never in memory as text.
+func encode(out *bufio.Writer, body any) error {
+	encoder := json.NewEncoder(out)
+	list := reflect.ValueOf(body)
+	if list.Kind() != reflect.Slice {
+		return encoder.Encode(body)
+	}
+	_ = out.WriteByte('[') // a bufio.Writer keeps its first error for the writes that follow
+	for i := range list.Len() {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		if err := encoder.Encode(list.Index(i).Addr().Interface()); err != nil {
+			return err
+		}
+	}
+	return out.WriteByte(']')
+}

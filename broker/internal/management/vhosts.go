@@ -1,0 +1,122 @@
+package management
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+type vhostMetadata struct {
+	Description      string  `json:"description"`
+	Tags             tagList `json:"tags"`
+	DefaultQueueType string  `json:"default_queue_type"`
+	Protected        flag    `json:"protected_from_deletion"`
+}
+
+// vhostDefinition is a vhost as it is made, exported and imported. RabbitMQ has its settings in two places.
+type vhostDefinition struct {
+	Name string `json:"name"`
+	vhostMetadata
+	Metadata vhostMetadata `json:"metadata"`
+	Tracing  flag          `json:"tracing"`
+}
+
+func defineVhost(v *engine.VhostState) vhostDefinition {
+	settings := vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, arguments.Classic), flag(v.Protected)}
+	return vhostDefinition{Name: v.Name, vhostMetadata: settings, Metadata: settings}
+}
+
+func (d *vhostDefinition) spec() (engine.Vhost, error) {
+	spec := engine.Vhost{
+		Name: d.Name, Description: cmp.Or(d.Description, d.Metadata.Description), Tags: d.Tags,
+		DefaultQueueType: cmp.Or(d.DefaultQueueType, d.Metadata.DefaultQueueType), Protected: bool(d.Protected || d.Metadata.Protected),
+	}
+	if spec.Tags == nil {
+		spec.Tags = d.Metadata.Tags
+	}
+	if spec.DefaultQueueType == "undefined" { // how some releases of RabbitMQ export none
+		spec.DefaultQueueType = ""
+	}
+	if d.Tracing {
+		return spec, badRequest("tracing is not supported; bind a queue to the exchange that you want to watch")
+	}
+	return spec, nil
+}
+
+type vhostView struct {
+	vhostDefinition
+	ClusterState map[string]string `json:"cluster_state"`
+	depthView
+	Stats clientStats `json:"message_stats"`
+}
+
+func (r *request) viewVhost(v *engine.VhostState) vhostView {
+	return vhostView{defineVhost(v), map[string]string{r.Node.Name: "running"}, r.viewDepth(v.Depth, &v.Traffic), viewClientStats(&v.Traffic)}
+}
+
+// vhosts gives the one in the path, or all that the user may see.
+func (r *request) vhosts() ([]engine.VhostState, error) {
+	return gather(r, func(name string) ([]engine.VhostState, error) {
+		v, err := r.Engine.Vhost(name)
+		if err != nil {
+			return nil, err
+		}
+		return []engine.VhostState{v}, nil
+	})
+}
+
+func (r *request) listVhosts() (any, error) {
+	vhosts, err := r.vhosts()
+	return convert(vhosts, r.viewVhost), err
+}
+
+func (r *request) getVhost() (any, error) {
+	v, err := r.Engine.Vhost(r.vhost())
+	return r.viewVhost(&v), err
+}
+
+func (r *request) putVhost() (any, error) {
+	var body vhostDefinition
+	if err := r.decode(&body); err != nil {
+		return nil, err
+	}
+	wanted, err := body.spec()
+	if err != nil {
+		return nil, err
+	}
+	return stored(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *engine.Vhost, _ bool) error {
+		spec.Adopt(wanted)
+		return nil
+	}))
+}
+
+// changeVhost edits the vhost in the path, which must exist.
+func (r *request) changeVhost(edit func(*engine.Vhost) error) (any, error) {
+	_, err := r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *engine.Vhost, exists bool) error {
+		if !exists {
+			return errNotFound
+		}
+		return edit(spec)
+	})
+	return nil, err
+}
+
+func (r *request) protectVhost() (any, error) {
+	return r.changeVhost(func(spec *engine.Vhost) error {
+		spec.Protected = r.http.Method == http.MethodPost
+		return nil
+	})
+}
+
+func (r *request) deleteVhost() (any, error) { return r.deleteVhostIf(false) }
+
+func (r *request) deleteVhostIf(drained bool) (any, error) {
+	err := r.Engine.DeleteVhost(r.user.Name, r.vhost(), drained)
+	if errors.Is(err, engine.ErrProtected) {
+		return nil, refuse(http.StatusPreconditionFailed, "precondition_failed", "%v", err)
+	}
+	return nil, err
+}

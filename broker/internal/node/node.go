@@ -1,0 +1,70 @@
+// Package node describes the broker's process, for the management API and the metrics.
+package node
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// RabbitMQVersion is the release of RabbitMQ whose behaviour Warren matches. Tools choose their features by it.
+const RabbitMQVersion = "4.2.5"
+
+// Node is one running broker.
+type Node struct {
+	Name string
+	// Version is Warren's own.
+	Version   string
+	Started   time.Time
+	Listeners []Listener
+	// MemoryLimit and DiskFreeLimit are where the alarms are raised, in bytes.
+	MemoryLimit, DiskFreeLimit int64
+	// DiskFree gives the bytes that are left for the data folder.
+	DiskFree func() int64
+	// CertificateExpiry gives when the TLS certificate ends, or the zero time without one.
+	CertificateExpiry func() time.Time
+}
+
+// Listener is an address that the broker serves on. Protocol is RabbitMQ's name for it, such as "amqp/ssl".
+type Listener struct {
+	Protocol string
+	Address  netip.AddrPort
+}
+
+// protocols has RabbitMQ's names for the listeners whose flags differ from them.
+var protocols = map[string]string{
+	"amqps": "amqp/ssl", "mqtts": "mqtt/ssl", "stomps": "stomp/ssl", "metrics": "http/prometheus", "metrics-tls": "https/prometheus",
+}
+
+// ListenerAt describes the listener of that flag.
+func ListenerAt(flag string, address net.Addr) Listener {
+	parsed, _ := netip.ParseAddrPort(address.String()) // every listener is TCP
+	return Listener{cmp.Or(protocols[flag], flag), parsed}
+}
+
+// Process is what the system says of this process. It is zero on systems without /proc.
+type Process struct {
+	ResidentBytes       int
+	OpenFiles, MaxFiles int
+}
+
+// ReadProcess gives the present figures.
+func ReadProcess() (p Process) {
+	self, err := procfs.Self()
+	if err != nil {
+		return p
+	}
+	if stat, err := self.Stat(); err == nil {
+		p.ResidentBytes = stat.ResidentMemory()
+	}
+	if limits, err := self.Limits(); err == nil {
+		p.MaxFiles = int(limits.OpenFiles)
+	}
+	if open, err := self.FileDescriptorsLen(); err == nil {
+		p.OpenFiles = open
+	}
+	return p
+}
