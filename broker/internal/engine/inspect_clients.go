@@ -18,8 +18,8 @@ func (o Origin) ChannelName(number int) string {
 	return o.Peer.Name() + " (" + strconv.Itoa(number) + ")"
 }
 
-// Selection picks connections. It runs with no lock held.
-type Selection func(Origin) bool
+// OriginFilter picks connections. It runs with no lock held.
+type OriginFilter func(Origin) bool
 
 // ConnectionState is a connection as it is now.
 type ConnectionState struct {
@@ -68,7 +68,7 @@ func (c *Consumer) state() ConsumerState {
 		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c}
 }
 
-func (e *Engine) selectConnections(selected Selection) []*Connection {
+func (e *Engine) selectConnections(selected OriginFilter) []*Connection {
 	e.mu.RLock()
 	all := make([]*Connection, 0, len(e.connections))
 	for c := range e.connections {
@@ -79,7 +79,7 @@ func (e *Engine) selectConnections(selected Selection) []*Connection {
 }
 
 // visitConnections visits the selected connections, each under its vhost's lock.
-func (e *Engine) visitConnections(selected Selection, visit func(*Connection)) {
+func (e *Engine) visitConnections(selected OriginFilter, visit func(*Connection)) {
 	byVhost := map[*vhost][]*Connection{}
 	for _, c := range e.selectConnections(selected) {
 		byVhost[c.vhost] = append(byVhost[c.vhost], c)
@@ -94,7 +94,7 @@ func (o Origin) compare(other Origin) int {
 }
 
 // Connections gives the selected connections, sorted by vhost and address.
-func (e *Engine) Connections(selected Selection) (states []ConnectionState) {
+func (e *Engine) Connections(selected OriginFilter) (states []ConnectionState) {
 	e.visitConnections(selected, func(c *Connection) {
 		states = append(states, ConnectionState{c.origin(), c.client.Stats(), c.opened, len(c.sessions)})
 	})
@@ -103,7 +103,7 @@ func (e *Engine) Connections(selected Selection) (states []ConnectionState) {
 }
 
 // Channels gives the sessions of the selected connections.
-func (e *Engine) Channels(selected Selection) (states []ChannelState) {
+func (e *Engine) Channels(selected OriginFilter) (states []ChannelState) {
 	e.visitConnections(selected, func(c *Connection) {
 		for s := range c.sessions {
 			states = append(states, s.state())
@@ -114,7 +114,7 @@ func (e *Engine) Channels(selected Selection) (states []ChannelState) {
 }
 
 // Consumers gives the consumers of the selected connections.
-func (e *Engine) Consumers(selected Selection) (states []ConsumerState) {
+func (e *Engine) Consumers(selected OriginFilter) (states []ConsumerState) {
 	e.visitConnections(selected, func(c *Connection) {
 		for s := range c.sessions {
 			for _, consumer := range s.consumers {
@@ -132,7 +132,7 @@ func (e *Engine) Consumers(selected Selection) (states []ConsumerState) {
 type ClientCounts struct{ Connections, Channels, Publishers int }
 
 // CountClients counts the selected connections and their sessions.
-func (e *Engine) CountClients(selected Selection) (counts ClientCounts) {
+func (e *Engine) CountClients(selected OriginFilter) (counts ClientCounts) {
 	e.visitConnections(selected, func(c *Connection) {
 		counts.Connections++
 		counts.Channels += len(c.sessions)
@@ -146,7 +146,7 @@ func (e *Engine) CountClients(selected Selection) (counts ClientCounts) {
 }
 
 // Disconnect asks the selected connections to end, and tells their clients the reason.
-func (e *Engine) Disconnect(selected Selection, reason string) {
+func (e *Engine) Disconnect(selected OriginFilter, reason string) {
 	for _, c := range e.selectConnections(selected) {
 		c.client.Disconnect(&Error{Forced, reason})
 	}

@@ -127,7 +127,7 @@ func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {
 }
 
 // selectConnections picks the connections that the path names. Without one of the tags a user gets only its own.
-func (r *request) selectConnections(tags []string) (engine.Selection, error) {
+func (r *request) selectConnections(tags []string) (engine.OriginFilter, error) {
 	vhost, byVhost := r.parameters["vhost"]
 	user, byUser := r.parameters["user"]
 	name, byName := r.parameters["connection"]
@@ -152,7 +152,7 @@ func (r *request) selectConnections(tags []string) (engine.Selection, error) {
 	return func(o engine.Origin) bool { return (privileged || o.User == r.user.Name) && named(o) }, err
 }
 
-func listClients[State, View any](r *request, read func(engine.Selection) []State, view func(*State) View) ([]View, error) {
+func listClients[State, View any](r *request, read func(engine.OriginFilter) []State, view func(*State) View) ([]View, error) {
 	selected, err := r.selectConnections(monitoringTags)
 	if err != nil {
 		return nil, err
