@@ -1,0 +1,281 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// A broker that stops answering is noticed within probeInterval + probeTimeout.
+	probeInterval = 2 * time.Second
+	probeTimeout  = 6 * time.Second
+	// Attempts to connect start this far apart, and overlap, so that one that hangs does not delay the next.
+	attemptInterval = 500 * time.Millisecond
+	// refusedLoginPause spares the broker's log.
+	refusedLoginPause = 3 * time.Second
+	// The time between full listings, for a broker with events and for one without.
+	defaultResync = 10 * time.Second
+	pollInterval  = 2 * time.Second
+	// listingRest is how many times the length of a listing must pass before the next.
+	listingRest = 10
+)
+
+var errFeedClosed = errors.New("AMQP: the connection was closed")
+
+// Observer is told what a Session learns. Its methods must not block for long.
+type Observer interface {
+	// HealthChanged says that Session.Health has a new answer.
+	HealthChanged()
+	// Changed says that something has happened to a group of objects.
+	Changed(group Key)
+	// Differs says that a full listing shows a group otherwise than before, if only in a queue's counts.
+	Differs(group Key)
+}
+
+// SessionOptions adjust a Session.
+type SessionOptions struct {
+	// Dial, if set, opens the connections.
+	Dial DialFunc
+	// Resync, if set, is the time between full listings of a broker that sends events.
+	Resync time.Duration
+}
+
+// Health is the state of a Session. With neither a View nor an error, it is not known yet.
+type Health struct {
+	// View is set while the broker answers. Each reconnection makes a new one.
+	View *View
+	// Polled is set when the broker sends no events.
+	Polled bool
+	// Err says why the broker is out of reach.
+	Err error
+}
+
+// Session keeps connected to one broker.
+type Session struct {
+	location Location
+	options  SessionOptions
+	observer Observer
+	health   atomic.Pointer[Health]
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// StartSession connects in the background, and again whenever the broker is lost, until Close.
+func StartSession(location Location, observer Observer, options SessionOptions) *Session {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Session{location: location, options: options, observer: observer, stop: stop}
+	s.health.Store(&Health{})
+	s.running.Go(func() { s.run(ctx) })
+	return s
+}
+
+// Health gives the session's state now.
+func (s *Session) Health() Health { return *s.health.Load() }
+
+// Close ends the session and every call made through its View.
+func (s *Session) Close() {
+	s.stop()
+	s.running.Wait()
+}
+
+func (s *Session) run(ctx context.Context) {
+	pace := time.NewTicker(attemptInterval)
+	defer pace.Stop()
+	for {
+		client, feed := s.connect(ctx, pace)
+		if client == nil {
+			return
+		}
+		err := s.follow(ctx, newView(client, s.observer), feed)
+		if ctx.Err() != nil || errors.Is(err, errFeedClosed) && s.Health().View != nil {
+			err = nil // a closed connection is no outage unless the next attempt fails
+		}
+		s.report(Health{Err: err})
+		feed.close()
+		client.Close()
+		select {
+		case <-ctx.Done():
+			return
+		case <-pace.C:
+		}
+	}
+}
+
+func (s *Session) report(health Health) {
+	old := s.health.Swap(&health)
+	if old.View != health.View || fmt.Sprint(old.Err) != fmt.Sprint(health.Err) {
+		s.observer.HealthChanged()
+	}
+}
+
+type attempt struct {
+	number int
+	client *Client
+	feed   *feed
+	err    error
+}
+
+// connect returns the first attempt that succeeds, or nil once ctx ends.
+func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *feed) {
+	var attempts sync.WaitGroup
+	defer attempts.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan attempt)
+	started, newestFailed := 0, 0
+	start := func() {
+		started++
+		result := attempt{number: started}
+		attempts.Go(func() {
+			result.client, result.feed, result.err = s.attempt(ctx)
+			select {
+			case results <- result:
+			case <-ctx.Done():
+				if result.err == nil {
+					result.client.Close()
+				}
+			}
+		})
+	}
+	for start(); ; {
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case <-pace.C:
+			pace.Reset(attemptInterval)
+			start()
+		case result := <-results:
+			if result.err == nil {
+				return result.client, result.feed
+			}
+			if result.number > newestFailed && ctx.Err() == nil {
+				newestFailed = result.number
+				s.report(Health{Err: result.err})
+			}
+			if errors.Is(result.err, ErrLogin) {
+				pace.Reset(refusedLoginPause)
+			}
+		}
+	}
+}
+
+func (s *Session) attempt(ctx context.Context) (*Client, *feed, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	client, err := Connect(ctx, s.location, s.options.Dial)
+	if err != nil {
+		return nil, nil, err
+	}
+	var feed *feed
+	if err = client.checkAccount(ctx); err == nil {
+		feed, err = client.openFeed(ctx)
+	}
+	if err != nil {
+		client.Close()
+		return nil, nil, err
+	}
+	return client, feed, nil
+}
+
+// follow keeps a view current, and returns why it no longer can.
+func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return listen(ctx, view, feed) })
+	tasks.Go(func() error { return probe(ctx, view.Client, feed) })
+	tasks.Go(func() error { return s.resync(ctx, view, feed.events == nil) })
+	return tasks.Wait()
+}
+
+func listen(ctx context.Context, view *View, feed *feed) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case event, open := <-feed.events:
+			if !open {
+				return errFeedClosed
+			}
+			key, added := subject(event)
+			if !added {
+				view.Forget(key)
+			}
+			view.observer.Changed(key)
+		}
+	}
+}
+
+func probe(ctx context.Context, client *Client, feed *feed) error {
+	for sleep(ctx, probeInterval) {
+		if feed.IsClosed() {
+			return errFeedClosed
+		}
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		err := client.checkAccount(limited)
+		if err == nil {
+			err = feed.ping(limited)
+		}
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// resync fills the view and then declares the broker healthy. Later listings make up for lost events.
+func (s *Session) resync(ctx context.Context, view *View, polled bool) error {
+	interval := cmp.Or(s.options.Resync, defaultResync)
+	if polled {
+		interval = pollInterval
+	}
+	for first := true; ; first = false {
+		began := time.Now()
+		differing, err := view.refill(ctx)
+		if err != nil {
+			return err
+		}
+		rest := max(interval, listingRest*time.Since(began))
+		if first {
+			s.report(Health{View: view, Polled: polled})
+			differing = nil
+		}
+		for _, key := range differing {
+			s.observer.Differs(key)
+		}
+		if !sleep(ctx, rest) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *Client) checkAccount(ctx context.Context) error {
+	var account struct {
+		Name string   `json:"name"`
+		Tags []string `json:"tags"`
+	}
+	if err := c.get(ctx, path("whoami"), &account); err != nil {
+		return err
+	}
+	if !slices.Contains(account.Tags, "administrator") {
+		return fmt.Errorf("%w: user %q needs the tag administrator", ErrLogin, account.Name)
+	}
+	return nil
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, span time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(span):
+		return true
+	}
+}

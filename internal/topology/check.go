@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+const (
+	// maxTableSize is the most bytes of JSON in a table. However it is encoded, it then fits one AMQP frame.
+	maxTableSize = 16 << 10
+	// maxTableDepth is how deep a table's lists and maps may nest.
+	maxTableDepth = 16
+	// maxName is the most bytes in a name or a table's key.
+	maxName = 255
+)
+
+// checkValue refuses what AMQP cannot carry.
+func checkValue(where string, value any, depth int) error {
+	if depth > maxTableDepth {
+		return fmt.Errorf("%s nests more than %d deep", where, maxTableDepth)
+	}
+	switch v := value.(type) {
+	case float64:
+		if v == math.Trunc(v) {
+			return fmt.Errorf("%s is too large for a 64-bit integer: put it in quotes if it is text", where)
+		}
+	case []any:
+		for i, item := range v {
+			if err := checkValue(fmt.Sprintf("%s[%d]", where, i), item, depth+1); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			if len(key) > maxName {
+				return fmt.Errorf("%s has a key of %d bytes, and the limit is %d", where, len(key), maxName)
+			}
+			if err := checkValue(where+"."+key, v[key], depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// CheckName refuses a name that no broker would keep as it is.
+func CheckName(key admin.Key) error {
+	switch name := key.Name; {
+	case len(name) > maxName:
+		return fmt.Errorf("the name has %d bytes, and the limit is %d", len(name), maxName)
+	case !utf8.ValidString(name):
+		return errors.New("the name is not UTF-8 text")
+	case strings.ContainsAny(name+key.Destination, "\r\n\x00"):
+		return errors.New("a name cannot hold a line break or a zero byte: in YAML, write it on one line and without | or >")
+	}
+	return nil
+}
+
+// Validate says why Warren would refuse an object. The needs are the objects of its Key.Needs, as far
+// as they are known: a vhost has a default queue type, and an exchange's type decides what a binding may be.
+// Regular expressions are left to the broker, whose dialect they are in.
+func Validate(object admin.Object, needs []admin.Object) error {
+	switch o := object.(type) {
+	case admin.Exchange:
+		_, err := arguments.ParseExchange(o.Type, o.Arguments)
+		return err
+	case admin.Queue:
+		return validateQueue(o, needs)
+	case admin.Binding:
+		for _, need := range needs {
+			if source, ok := need.(admin.Exchange); ok && source.Name == o.Source {
+				return arguments.ValidateBinding(source.Type, o.RoutingKey, o.Arguments)
+			}
+		}
+	case admin.Policy:
+		return arguments.ValidatePolicy(o.ApplyTo, o.Definition)
+	}
+	return nil
+}
+
+func validateQueue(queue admin.Queue, needs []admin.Object) error {
+	queueType := queue.Type
+	for _, need := range needs {
+		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum {
+			queueType = cmp.Or(queueType, arguments.Quorum)
+		}
+	}
+	_, err := arguments.ParseQueue(queue.Arguments, queueType)
+	return err
+}
+
+// Warnings names what a broker would accept but is probably a slip.
+func Warnings(object admin.Object) []string {
+	var args admin.Table
+	switch o := object.(type) {
+	case admin.Exchange:
+		args = o.Arguments
+	case admin.Queue:
+		args = o.Arguments
+	case admin.Binding:
+		args = o.Arguments
+	}
+	_, headers := object.(admin.Binding)
+	var warnings []string
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		// A binding's other arguments are the names of an application's headers.
+		if likely, ok := arguments.LikelyKey(key); ok && (!headers || likely == arguments.Match) {
+			warnings = append(warnings, fmt.Sprintf("the broker does not know the argument %q: did you mean %s?", key, likely))
+		}
+	}
+	return warnings
+}
+
+// RemovesItself reports whether the broker removes the object by itself once it is unused.
+func RemovesItself(object admin.Object) bool {
+	switch o := object.(type) {
+	case admin.Exchange:
+		return o.AutoDelete
+	case admin.Queue:
+		return o.AutoDelete || o.Arguments[arguments.Expires] != nil
+	}
+	return false
+}
+
+// BuiltIn reports whether the broker comes with the object.
+func BuiltIn(key admin.Key) bool {
+	return key == admin.VhostKey("/") || key.Kind == admin.KindExchange && (key.Name == "" || strings.HasPrefix(key.Name, "amq."))
+}

@@ -1,0 +1,152 @@
+// Package topology turns a resource's spec into the object on the broker, checks that object, and
+// says how two of them differ. It fills in the defaults itself, so it also serves manifests that no
+// API server has seen.
+package topology
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Exchange gives the exchange that a resource asks for. With an error, it still has its key.
+func Exchange(resource *v1beta1.Exchange) (admin.Exchange, error) {
+	spec := resource.Spec
+	args, err := table("arguments", spec.Arguments)
+	return admin.Exchange{
+		Vhost:      vhost(spec.Vhost),
+		Name:       cmp.Or(string(spec.Name), resource.Name),
+		Type:       cmp.Or(spec.Type, arguments.Direct),
+		Durable:    spec.Durable == nil || *spec.Durable,
+		AutoDelete: spec.AutoDelete,
+		Internal:   spec.Internal,
+		Arguments:  args,
+	}, err
+}
+
+// Queue gives the queue that a resource asks for. With an error, it still has its key.
+func Queue(resource *v1beta1.Queue) (admin.Queue, error) {
+	spec := resource.Spec
+	args, err := table("arguments", spec.Arguments)
+	queue := admin.Queue{
+		Vhost:      vhost(spec.Vhost),
+		Name:       cmp.Or(string(spec.Name), resource.Name),
+		Type:       string(spec.Type),
+		Durable:    spec.Durable == nil || *spec.Durable,
+		AutoDelete: spec.AutoDelete,
+		Arguments:  args,
+	}
+	if named, ok := args[arguments.QueueType].(string); ok {
+		if queue.Type = cmp.Or(queue.Type, named); queue.Type != named {
+			err = fmt.Errorf("type is %s but the argument %s is %q: remove the argument", spec.Type, arguments.QueueType, named)
+		}
+	}
+	return queue, err
+}
+
+// Binding gives the binding that a resource asks for.
+func Binding(resource *v1beta1.Binding) (admin.Binding, error) {
+	spec := resource.Spec
+	args, err := table("arguments", spec.Arguments)
+	return admin.Binding{
+		Vhost:           vhost(spec.Vhost),
+		Source:          spec.Source,
+		Destination:     string(spec.Destination),
+		DestinationType: cmp.Or(admin.Kind(spec.DestinationType), admin.KindQueue),
+		RoutingKey:      spec.RoutingKey,
+		Arguments:       args,
+	}, err
+}
+
+// Policy gives the policy that a resource asks for. With an error, it still has its key.
+func Policy(resource *v1beta1.Policy) (admin.Policy, error) {
+	spec := resource.Spec
+	definition, err := table("definition", &spec.Definition)
+	return admin.Policy{
+		Vhost:      vhost(spec.Vhost),
+		Name:       cmp.Or(string(spec.Name), resource.Name),
+		Pattern:    spec.Pattern,
+		ApplyTo:    cmp.Or(spec.ApplyTo, arguments.ApplyToAll),
+		Priority:   int64(spec.Priority),
+		Definition: definition,
+	}, err
+}
+
+// Vhost gives the vhost that a resource asks for.
+func Vhost(resource *v1beta1.Vhost) admin.Vhost {
+	spec := resource.Spec
+	v := admin.Vhost{Name: cmp.Or(string(spec.Name), resource.Name), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags)}
+	if spec.Limits != nil {
+		v.Limits = limits(map[string]*int32{admin.MaxConnections: spec.Limits.Connections, admin.MaxQueues: spec.Limits.Queues})
+	}
+	return v
+}
+
+// User gives the user that a resource asks for, with the credentials from its Secret.
+// An empty username becomes NAMESPACE.NAME.
+func User(resource *v1beta1.User, username, password string) admin.User {
+	spec := resource.Spec
+	user := admin.User{Name: cmp.Or(username, resource.Namespace+"."+resource.Name), Password: password, Tags: tags(spec.Tags)}
+	if spec.Limits != nil {
+		user.Limits = limits(map[string]*int32{admin.MaxConnections: spec.Limits.Connections, admin.MaxChannels: spec.Limits.Channels})
+	}
+	return user
+}
+
+// Permission gives the permission that a resource asks for. The username is that of the User
+// that it refers to, if it names no user itself.
+func Permission(resource *v1beta1.Permission, username string) admin.Permission {
+	spec := resource.Spec
+	return admin.Permission{
+		Vhost:     vhost(spec.Vhost),
+		User:      cmp.Or(string(spec.User), username),
+		Configure: spec.Permissions.Configure,
+		Write:     spec.Permissions.Write,
+		Read:      spec.Permissions.Read,
+	}
+}
+
+func vhost(name v1beta1.Name) string { return cmp.Or(string(name), v1beta1.DefaultVhost) }
+
+func tags(given []v1beta1.Tag) []string {
+	var names []string
+	for _, tag := range given {
+		names = append(names, string(tag))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func limits(given map[string]*int32) admin.Limits {
+	set := admin.Limits{}
+	for name, value := range given {
+		if value != nil && *value >= 0 {
+			set[name] = int64(*value)
+		}
+	}
+	return set
+}
+
+func table(field string, raw *runtime.RawExtension) (admin.Table, error) {
+	if raw == nil || len(raw.Raw) == 0 {
+		return nil, nil
+	}
+	if len(raw.Raw) > maxTableSize {
+		return nil, fmt.Errorf("%s take %d bytes as JSON, and the limit is %d", field, len(raw.Raw), maxTableSize)
+	}
+	var parsed admin.Table
+	if err := json.Unmarshal(raw.Raw, &parsed); err != nil {
+		return nil, fmt.Errorf("%s: %w", field, err)
+	}
+	if err := checkValue(field, map[string]any(parsed), 1); err != nil {
+		return nil, err
+	}
+	return parsed, nil
+}
