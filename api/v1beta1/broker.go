@@ -116,6 +116,10 @@ type BrokerService struct {
 	// Annotations are added to the Service, for a cloud's load balancer for example.
 	// +optional
 	Annotations map[string]string `json:"annotations,omitempty"`
+
+	// LoadBalancerSourceRanges limits a LoadBalancer to clients in these CIDR ranges.
+	// +optional
+	LoadBalancerSourceRanges []string `json:"loadBalancerSourceRanges,omitempty"`
 }
 
 // BrokerTLS describes a broker's certificate.

@@ -1,0 +1,194 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// apply makes the broker have the object that the resource asks for, or says why it does not.
+func (p *pass[R]) apply(ctx context.Context) error {
+	if err := p.findBroker(ctx); err != nil {
+		return err
+	}
+	if err := p.admit(ctx); err != nil {
+		return p.revoke(ctx, err)
+	}
+	if err := p.connect(); err != nil {
+		return err
+	}
+	wanted, err := p.kind.want(ctx, &p.scope, p.resource)
+	if err != nil {
+		return err
+	}
+	p.lock(wanted)
+	needs, err := p.prepare(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	// The rules are Warren's. Another broker may take more, so there they only explain a failure.
+	invalid := topology.Validate(wanted, needs)
+	if invalid == nil || !p.view.Info.IsWarren() {
+		err = p.converge(ctx, wanted)
+		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*admin.Refusal))
+		if invalid == nil || !failed {
+			return err
+		}
+	}
+	return notReady(v1beta1.ReasonRejected, "%s", invalid)
+}
+
+// admit checks that the namespace may use the Broker and the vhost.
+func (p *pass[R]) admit(ctx context.Context) error {
+	if err := p.allowBroker(ctx); err != nil {
+		return err
+	}
+	object := p.applied()
+	if object == nil {
+		object, _ = p.kind.fromSpec(p.resource) // the key is good even if the rest is not
+	}
+	return p.allowVhost(ctx, object.Key().Vhost)
+}
+
+// want gives the object that a resource asks for.
+func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (admin.Object, error) {
+	wanted, invalid := k.fromSpec(resource)
+	if invalid == nil && k.resolve != nil {
+		var err error
+		if wanted, err = k.resolve(ctx, s, resource); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(invalid, topology.CheckName(wanted.Key())); err != nil {
+		return nil, notReady(v1beta1.ReasonRejected, "%s", err)
+	}
+	return wanted, nil
+}
+
+// prepare checks that an object may be made and can be, and gives those that it needs.
+func (p *pass[R]) prepare(ctx context.Context, wanted admin.Object) ([]admin.Object, error) {
+	key := wanted.Key()
+	needs, missing, err := p.findAll(ctx, key.Needs())
+	if err != nil {
+		return nil, err
+	}
+	// An owner is on record before its vhost or user exists, so only a check after they were seen is sure to find it.
+	if err := p.allowVhost(ctx, key.Vhost); err != nil {
+		return nil, err
+	}
+	if p.isOwnAccount(key) {
+		return nil, notReady(v1beta1.ReasonNotAllowed, "user %q is the operator's own account: choose another username", key.Name)
+	}
+	if p.kind.allow != nil {
+		if err := p.kind.allow(ctx, &p.scope, p.resource, wanted); err != nil {
+			return nil, err
+		}
+	}
+	return needs, waitFor(missing...)
+}
+
+func (s *scope) findAll(ctx context.Context, keys []admin.Key) (found []admin.Object, missing []string, err error) {
+	for _, key := range keys {
+		object, err := s.view.Find(ctx, key)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case object == nil:
+			missing = append(missing, key.String())
+		default:
+			found = append(found, object)
+		}
+	}
+	return found, missing, nil
+}
+
+// waitFor is nil if nothing is missing.
+func waitFor(missing ...string) error {
+	if len(missing) == 0 {
+		return nil
+	}
+	return notReady(v1beta1.ReasonWaitingForDependency, "waiting for %s: create what is missing, or correct the name", strings.Join(missing, " and "))
+}
+
+func (p *pass[R]) converge(ctx context.Context, wanted admin.Object) error {
+	suspended := p.resource.GetTarget().Suspend
+	if !suspended {
+		if err := p.settle(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.contest(ctx, wanted); err != nil {
+		return err
+	}
+	found, err := p.view.Find(ctx, wanted.Key())
+	if err != nil {
+		return err
+	}
+	p.observe(found)
+	if suspended {
+		return p.watchOnly(found, wanted)
+	}
+	if err := p.checkChangeable(found, wanted); err != nil {
+		return err
+	}
+	if err := p.addFinalizer(ctx); err != nil {
+		return err
+	}
+	if found, err = p.act(ctx, found, wanted); err != nil {
+		return err
+	}
+	p.observe(found)
+	if err := p.recordApplied(found); err != nil || p.kind.publish == nil {
+		return err
+	}
+	return p.kind.publish(ctx, &p.scope, p.resource, wanted)
+}
+
+func (p *pass[R]) observe(found admin.Object) {
+	if found != nil && p.kind.observe != nil {
+		p.kind.observe(p.resource, found)
+	}
+}
+
+func (p *pass[R]) watchOnly(found, wanted admin.Object) error {
+	fault := faultIn(found, wanted)
+	if old := p.applied(); fault == "" && old != nil && old.Key() != wanted.Key() {
+		fault = fmt.Sprintf("it has not replaced %s", old.Key())
+	}
+	if fault == "" {
+		return nil
+	}
+	return notReady(v1beta1.ReasonSuspended, "%s is not as specified (%s), and spec.suspend forbids a change", wanted.Key(), fault)
+}
+
+// faultIn says how what was found falls short, or nothing if it is as wanted.
+func faultIn(found, wanted admin.Object) string {
+	if found == nil {
+		return "it is missing"
+	}
+	return topology.Compare(found, wanted).String()
+}
+
+// checkChangeable reports a Mismatch if an existing object differs, and either is not the resource's or cannot change in place.
+func (p *pass[R]) checkChangeable(found, wanted admin.Object) error {
+	if found == nil {
+		return nil
+	}
+	key, differences := wanted.Key(), topology.Compare(found, wanted)
+	// The vhost "/" is always there, so it could otherwise never be given limits.
+	if len(differences) > 0 && !p.holds(key) && key != admin.VhostKey(v1beta1.DefaultVhost) {
+		return notReady(v1beta1.ReasonMismatch, "%s already exists and is left untouched, because %s: make the spec equal to adopt it, or choose another name",
+			key, differences)
+	}
+	if fixed := differences.Fixed(p.view.Info); len(fixed) > 0 {
+		return notReady(v1beta1.ReasonMismatch, "%s is left untouched, because %s and %s cannot change that in place: restore the spec, or move to another name",
+			key, fixed, p.view.Info.Product)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// claim is one resource's interest in an object.
+type claim struct {
+	resource v1beta1.Resource
+	object   admin.Object
+	// holds is set once the resource has made or adopted the object, and pending while it is doing so.
+	holds, pending bool
+}
+
+// precedence puts those that hold an object before those that only ask for it, and then the older first.
+func precedence(a, b claim) int {
+	if a.holds != b.holds {
+		if a.holds {
+			return -1
+		}
+		return 1
+	}
+	order := a.resource.GetCreationTimestamp().Compare(b.resource.GetCreationTimestamp().Time)
+	// Timestamps are whole seconds. What follows tells apart resources from the same one.
+	if a.holds {
+		order = cmp.Or(order, a.resource.GetObjectStatus().Applied.Since.Compare(b.resource.GetObjectStatus().Applied.Since.Time))
+	} else {
+		x, y := a.resource.GetResourceVersion(), b.resource.GetResourceVersion()
+		order = cmp.Or(order, cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
+	}
+	return cmp.Or(order, cmp.Compare(a.resource.GetUID(), b.resource.GetUID()))
+}
+
+func describe(resource v1beta1.Resource) string {
+	return fmt.Sprintf("%s %s", reflect.TypeOf(resource).Elem().Name(), client.ObjectKeyFromObject(resource))
+}
+
+// concerned gives the resources of one kind that stand for an object, or need it. They are the cache's own, and must not be changed.
+func concerned[R v1beta1.Resource](ctx context.Context, s *scope, list client.ObjectList, key admin.Key) ([]R, error) {
+	if err := s.cached.List(ctx, list, client.MatchingFields{topicIndex: objectTopic(s.brokerName, key)}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var resources []R
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		if resource := item.(R); !finalized(resource) {
+			resources = append(resources, resource)
+		}
+		return nil
+	})
+	return resources, err
+}
+
+func (s *scope) isAbout(record *v1beta1.Record, key admin.Key) bool {
+	object := recorded(key.Kind, s.brokerName, record)
+	return object != nil && object.Key() == key
+}
+
+// ownerOf gives the resource whose namespace a private object belongs to, or nil.
+func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, list client.ObjectList, key admin.Key) (owner R, err error) {
+	resources, err := concerned[R](ctx, s, list, key)
+	var claims []claim
+	for _, resource := range resources {
+		status := resource.GetObjectStatus()
+		if holds := s.isAbout(status.Applied, key); holds || s.isAbout(status.Pending, key) {
+			claims = append(claims, claim{resource: resource, holds: holds})
+		}
+	}
+	if len(claims) > 0 {
+		owner = slices.MinFunc(claims, precedence).resource.(R)
+	}
+	return owner, err
+}
+
+// rivals gives the other resources' claims to an object, in order of precedence.
+func (p *pass[R]) rivals(ctx context.Context, key admin.Key) ([]claim, error) {
+	resources, err := concerned[R](ctx, &p.scope, p.kind.newList(), key)
+	if err != nil {
+		return nil, err
+	}
+	var claims []claim
+	for _, other := range resources {
+		if other.GetUID() == p.resource.GetUID() {
+			continue
+		}
+		rival, err := p.claimOf(ctx, other, key)
+		if err != nil {
+			return nil, err
+		}
+		if rival.object != nil {
+			claims = append(claims, rival)
+		}
+	}
+	slices.SortFunc(claims, precedence)
+	return claims, nil
+}
+
+// claimOf gives a claim without an object if the resource has none to this one.
+func (p *pass[R]) claimOf(ctx context.Context, other R, key admin.Key) (claim, error) {
+	status := other.GetObjectStatus()
+	rival := claim{resource: other, holds: p.isAbout(status.Applied, key), pending: p.isAbout(status.Pending, key)}
+	if !rival.holds && !rival.pending && !contends(other) {
+		return rival, nil
+	}
+	theirs := p.scope
+	theirs.namespace = other.GetNamespace()
+	wanted, err := p.kind.want(ctx, &theirs, other)
+	switch {
+	case err != nil && !errors.As(err, new(*problem)):
+		return rival, err
+	case err == nil && wanted.Key() == key && contends(other):
+		rival.object = wanted
+	case rival.holds:
+		rival.object = recorded(key.Kind, p.brokerName, status.Applied)
+	case rival.pending:
+		rival.object = recorded(key.Kind, p.brokerName, status.Pending)
+	}
+	return rival, nil
+}
+
+// contends reports whether a resource's spec may yet be applied as it stands.
+func contends(resource v1beta1.Resource) bool {
+	if resource.GetDeletionTimestamp() != nil || resource.GetTarget().Suspend {
+		return false
+	}
+	ready := readyCondition(&resource.GetObjectStatus().Status)
+	refused := ready.Reason == v1beta1.ReasonRejected || ready.Reason == v1beta1.ReasonNotAllowed
+	return !refused || ready.ObservedGeneration != resource.GetGeneration()
+}
+
+// contest reports a Conflict if a resource with precedence wants the object otherwise.
+func (p *pass[R]) contest(ctx context.Context, wanted admin.Object) error {
+	key := wanted.Key()
+	rivals, err := p.rivals(ctx, key)
+	if err != nil {
+		return err
+	}
+	own := claim{resource: p.resource, holds: p.holds(key)}
+	for _, rival := range rivals {
+		if precedence(own, rival) < 0 {
+			break
+		}
+		if p.kind.private && rival.resource.GetNamespace() != p.namespace {
+			return notReady(v1beta1.ReasonConflict, "%s belongs to %s, in another namespace: choose another name", key, describe(rival.resource))
+		}
+		if len(topology.Compare(rivals[0].object, rival.object)) > 0 {
+			continue // it has lost too
+		}
+		if differences := topology.Compare(rival.object, wanted); len(differences) > 0 {
+			return notReady(v1beta1.ReasonConflict, "%s came first and claims %s with another spec, in which %s: make the two agree, or delete one",
+				describe(rival.resource), key, differences)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+// kind is what the loop needs to know of one kind of resource. The first four fields are required.
+type kind[R v1beta1.Resource] struct {
+	object      admin.Kind
+	newResource func() R
+	newList     func() client.ObjectList
+	// fromSpec gives the object that the spec asks for, as far as the spec alone says. An error
+	// rejects the spec. If the name comes from elsewhere, the key's Name is empty.
+	fromSpec func(R) (admin.Object, error)
+
+	// resolve takes the place of fromSpec where the object depends on other Kubernetes objects.
+	// references are their topics.
+	resolve    func(context.Context, *scope, R) (admin.Object, error)
+	references func(R) []string
+	// allow adds the kind's own tenancy rules.
+	allow func(context.Context, *scope, R, admin.Object) error
+	// observe copies into the status what the broker shows of the object.
+	observe func(R, admin.Object)
+	// publish runs once the broker has the object as wanted.
+	publish func(context.Context, *scope, R, admin.Object) error
+	// retains reports whether deleting the resource leaves the object, and retain then runs.
+	retains func(R) bool
+	retain  func(context.Context, *scope, admin.Object) error
+	// remove takes the place of a plain delete.
+	remove func(context.Context, *scope, R, admin.Object) error
+
+	// private objects belong to one namespace. Their claim is recorded before they are made, so that there is no moment without an owner.
+	private bool
+	// credential objects hold no data, only access, so they are removed even for a namespace that has lost its own.
+	// If revoked too, they go as soon as it does.
+	credential, revoked bool
+}
+
+// brokerOf gives the Broker that a resource is for, or nothing if it names none and there is no default.
+// A resource stays with the default Broker that it was applied to, whatever the default becomes.
+func (o *operator) brokerOf(resource v1beta1.Resource) types.NamespacedName {
+	status := resource.GetObjectStatus()
+	if ref := resource.GetTarget().BrokerRef; ref != nil {
+		return types.NamespacedName{Namespace: cmp.Or(ref.Namespace, resource.GetNamespace()), Name: ref.Name}
+	}
+	if record := cmp.Or(status.Applied, status.Pending); record != nil {
+		return recordedBroker(record)
+	}
+	return o.options.DefaultBroker
+}
+
+func recordedBroker(record *v1beta1.Record) types.NamespacedName {
+	return types.NamespacedName{Namespace: record.Broker.Namespace, Name: record.Broker.Name}
+}
+
+// recorded gives the object in a record, or nil if the record is absent, unreadable or about another Broker.
+func recorded(kind admin.Kind, broker types.NamespacedName, record *v1beta1.Record) admin.Object {
+	if record == nil || recordedBroker(record) != broker {
+		return nil
+	}
+	object, err := admin.Unmarshal(kind, record.Object.Raw)
+	if err != nil {
+		return nil
+	}
+	return object
+}
+
+// keys gives the objects that a resource asks for or has on record.
+func (k *kind[R]) keys(broker types.NamespacedName, resource R) []admin.Key {
+	wanted, _ := k.fromSpec(resource) // the key is good even if the rest is not
+	keys := []admin.Key{wanted.Key()}
+	status := resource.GetObjectStatus()
+	for _, record := range []*v1beta1.Record{status.Applied, status.Pending} {
+		if object := recorded(k.object, broker, record); object != nil && !slices.Contains(keys, object.Key()) {
+			keys = append(keys, object.Key())
+		}
+	}
+	return keys
+}
+
+// topics gives everything whose change should wake a resource.
+func (k *kind[R]) topics(broker types.NamespacedName, resource R) []string {
+	topics := []string{brokerTopic(broker), namespaceTopic(resource.GetNamespace())}
+	if k.references != nil {
+		topics = append(topics, k.references(resource)...)
+	}
+	for _, key := range k.keys(broker, resource) {
+		for _, need := range key.Needs() {
+			topics = append(topics, objectTopic(broker, need))
+		}
+		if key.Name != "" {
+			topics = append(topics, objectTopic(broker, key))
+		} else if stalled(readyCondition(&resource.GetObjectStatus().Status).Reason) {
+			// Which object is in its way cannot be told from here.
+			topics = append(topics, objectTopic(broker, admin.Key{Kind: key.Kind}))
+		}
+	}
+	return topics
+}

@@ -1,0 +1,192 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+const reconcileTimeout = 2 * time.Minute
+
+// loop reconciles the resources of one kind.
+type loop[R v1beta1.Resource] struct {
+	*operator
+	kind    *kind[R]
+	retries backoff
+	// pacing maps a request to its *pacing. Only the reconcile of that request uses the value.
+	pacing sync.Map
+}
+
+// pacing is all that the operator remembers of a resource between reconciles. Losing it is harmless.
+type pacing struct {
+	write, repair turn
+	repairs       *rate.Limiter
+}
+
+// pass is one reconcile of one resource.
+type pass[R v1beta1.Resource] struct {
+	scope
+	kind     *kind[R]
+	resource R
+	status   *v1beta1.ObjectStatus
+	// saved is the resource as the API server has it.
+	saved  R
+	pacing *pacing
+	// held is let go only after the status is written, so that the next to decide sees it.
+	held []func()
+}
+
+func addLoop[R v1beta1.Resource](ctx context.Context, mgr manager.Manager, o *operator, k *kind[R]) error {
+	l := &loop[R]{operator: o, kind: k, retries: newBackoff()}
+	o.loops[k.object] = &waker{cache: o.cache, newList: k.newList}
+	err := o.cache.IndexField(ctx, k.newResource(), topicIndex, func(object client.Object) []string {
+		return k.topics(o.brokerOf(object.(R)), object.(R))
+	})
+	if err != nil {
+		return err
+	}
+	b := builder.ControllerManagedBy(mgr).
+		For(k.newResource()).
+		Watches(k.newResource(), onChange(l.wakeRelated)).
+		WatchesRawSource(o.loops[k.object]).
+		WatchesMetadata(&corev1.Namespace{}, onChange(func(namespace metav1.Object) {
+			o.loops[k.object].wake(routine, namespaceTopic(namespace.GetName()))
+		})).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers, RateLimiter: newBackoff()})
+	if k.object == admin.KindUser {
+		b = b.WatchesMetadata(&corev1.Secret{}, onChange(func(secret metav1.Object) {
+			o.loops[k.object].wake(urgent, secretTopic(secret.GetNamespace(), secret.GetName()))
+		}))
+	}
+	return b.Complete(l)
+}
+
+// wakeRelated wakes the resources that claim the same object as one that changed and, if that one
+// gives a namespace the object, those that use it.
+func (l *loop[R]) wakeRelated(changed metav1.Object) {
+	resource := changed.(R)
+	broker := l.brokerOf(resource)
+	for _, key := range l.kind.keys(broker, resource) {
+		switch {
+		case key.Name == "":
+		case l.kind.private, l.kind.credential:
+			l.objectChanged(routine, broker, key)
+		default:
+			l.loops[key.Kind].wake(routine, objectTopic(broker, key))
+		}
+	}
+	if l.kind.object == admin.KindUser {
+		l.loops[admin.KindPermission].wake(urgent, userTopic(resource.GetNamespace(), resource.GetName()))
+	}
+}
+
+// Reconcile observes, compares, acts and reads back, and then writes the status once.
+func (l *loop[R]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	// A stop lets the reconcile finish, so that what it did to the broker is recorded.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcileTimeout)
+	defer cancel()
+	resource := l.kind.newResource()
+	err := l.cached.Get(ctx, request.NamespacedName, resource)
+	if apierrors.IsNotFound(err) || finalized(resource) {
+		l.pacing.Delete(request)
+		l.retries.Forget(request)
+		return reconcile.Result{}, nil
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+
+	p := l.newPass(request, resource)
+	defer p.letGo()
+	if resource.GetDeletionTimestamp() != nil {
+		err = p.finalize(ctx)
+	} else {
+		err = p.apply(ctx)
+	}
+	err = asProblem(p.brokerName, err)
+	wait, reportErr := p.report(ctx, err)
+	if wait > 0 {
+		return reconcile.Result{RequeueAfter: wait, Priority: new(routine)}, nil
+	}
+	return nextTry(l.retries, request, cmp.Or(reportErr, err))
+}
+
+func (l *loop[R]) newPass(request reconcile.Request, resource R) *pass[R] {
+	paced, _ := l.pacing.LoadOrStore(request, &pacing{})
+	return &pass[R]{
+		scope:    scope{operator: l.operator, namespace: resource.GetNamespace(), brokerName: l.brokerOf(resource)},
+		kind:     l.kind,
+		resource: resource,
+		status:   resource.GetObjectStatus(),
+		saved:    resource.DeepCopyObject().(R),
+		pacing:   paced.(*pacing),
+	}
+}
+
+// asProblem words a failed call to a broker for the resource's status.
+func asProblem(broker types.NamespacedName, err error) error {
+	if refusal, ok := errors.AsType[*admin.Refusal](err); ok {
+		return notReady(v1beta1.ReasonRejected, "the broker refused: %s", refusal).retried()
+	}
+	if lost, ok := errors.AsType[*admin.Unanswered](err); ok {
+		return notReady(v1beta1.ReasonBrokerUnreachable, "a call to Broker %s failed and is being retried: %s", broker, lost).retried()
+	}
+	return err
+}
+
+// connect gives the pass its broker's view.
+func (p *pass[R]) connect() error {
+	var known bool
+	if p.connection, known = p.connections.get(p.brokerName); !known {
+		return errUndecided
+	}
+	if p.connection.session != nil {
+		health := p.connection.session.Health()
+		if p.view = health.View; p.view == nil && health.Err == nil {
+			return errUndecided
+		}
+	}
+	switch {
+	case p.view == nil && p.broker.Status.Product == "":
+		return notReady(v1beta1.ReasonWaitingForBroker, "Broker %s is not ready yet; its status says why", p.brokerName)
+	case p.view == nil:
+		return notReady(v1beta1.ReasonBrokerUnreachable, "Broker %s does not answer; its status says why", p.brokerName)
+	case !p.connection.gate.enter():
+		return errBusy
+	}
+	p.held = append(p.held, p.connection.gate.leave)
+	return nil
+}
+
+// lock keeps other resources from deciding about the objects that this one has on record, or wants.
+func (p *pass[R]) lock(wanted admin.Object) {
+	var names []string
+	for _, object := range []admin.Object{wanted, p.applied(), p.pending()} {
+		if object != nil {
+			names = append(names, objectTopic(p.brokerName, object.Key()))
+		}
+	}
+	p.held = append(p.held, p.locks.lock(names))
+}
+
+func (p *pass[R]) letGo() {
+	for _, release := range p.held {
+		release()
+	}
+}

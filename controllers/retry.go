@@ -1,0 +1,49 @@
+package controllers
+
+import (
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+// These end a reconcile that has no condition to report.
+var (
+	// errUndecided is for a session that is still connecting. Its outcome wakes the resource.
+	errUndecided = errors.New("undecided")
+	// errBusy is for a Broker whose calls are stuck.
+	errBusy = errors.New("busy")
+	// errFinalized is for a resource's last reconcile.
+	errFinalized = errors.New("finalized")
+)
+
+// backoff gives growing pauses between tries of what no watch or event will mend.
+type backoff = workqueue.TypedRateLimiter[reconcile.Request]
+
+func newBackoff() backoff {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second)
+}
+
+// nextTry says when a resource is to be looked at again, if nothing wakes it sooner.
+func nextTry(retries backoff, request reconcile.Request, outcome error) (reconcile.Result, error) {
+	trouble, isProblem := errors.AsType[*problem](outcome)
+	overtaken := apierrors.IsConflict(outcome) || apierrors.IsNotFound(outcome) || apierrors.IsAlreadyExists(outcome) || errors.Is(outcome, admin.ErrNotFound)
+	switch {
+	case errors.Is(outcome, errBusy):
+		return reconcile.Result{RequeueAfter: 2 * gateStuck}, nil
+	case overtaken, isProblem && trouble.retry:
+		return reconcile.Result{RequeueAfter: retries.When(request)}, nil
+	case isProblem:
+		retries.Forget(request)
+		return reconcile.Result{RequeueAfter: trouble.recheck}, nil
+	case outcome == nil, errors.Is(outcome, errUndecided), errors.Is(outcome, errFinalized):
+		retries.Forget(request)
+		return reconcile.Result{}, nil
+	default:
+		return reconcile.Result{}, outcome
+	}
+}

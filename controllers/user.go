@@ -1,0 +1,84 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/workload"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// privilegedTags see every vhost, or act as any user.
+var privilegedTags = []string{"administrator", "monitoring", "impersonator"}
+
+var users = &kind[*v1beta1.User]{
+	object:      admin.KindUser,
+	newResource: func() *v1beta1.User { return &v1beta1.User{} },
+	newList:     func() client.ObjectList { return &v1beta1.UserList{} },
+	fromSpec:    func(*v1beta1.User) (admin.Object, error) { return admin.User{}, nil },
+	resolve:     resolveUser,
+	references:  userSecrets,
+	allow:       allowUser,
+	publish:     publishUser,
+	private:     true,
+	credential:  true,
+}
+
+func userSecrets(resource *v1beta1.User) []string {
+	topics := []string{secretTopic(resource.Namespace, workload.UserSecretName(resource))}
+	if imported := resource.Spec.ImportCredentialsSecret; imported != nil {
+		topics = append(topics, secretTopic(resource.Namespace, imported.Name))
+	}
+	return topics
+}
+
+// resolveUser takes the credentials from the imported Secret, or else from the one that the User yielded before.
+func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.Object, error) {
+	own, err := s.ownSecret(ctx, resource.Namespace, workload.UserSecretName(resource))
+	if err != nil {
+		return nil, err
+	}
+	username, password := secretLine(own, workload.UsernameKey), secretLine(own, workload.PasswordKey)
+	if ref := resource.Spec.ImportCredentialsSecret; ref != nil {
+		imported, err := s.readSecret(ctx, resource.Namespace, ref.Name)
+		if err != nil {
+			return nil, err
+		}
+		given := secretLine(imported, workload.PasswordKey)
+		if username = secretLine(imported, workload.UsernameKey); username == "" && given == "" {
+			return nil, notReady(v1beta1.ReasonRejected, "Secret %q has neither of the keys username and password", ref.Name)
+		}
+		password = cmp.Or(given, password)
+	}
+	return topology.User(resource, username, cmp.Or(password, workload.NewPassword())), nil
+}
+
+func allowUser(_ context.Context, s *scope, _ *v1beta1.User, wanted admin.Object) error {
+	for _, tag := range wanted.(admin.User).Tags {
+		if slices.Contains(privilegedTags, strings.ToLower(tag)) {
+			return s.reserved(fmt.Sprintf("give the tag %s", tag))
+		}
+	}
+	return nil
+}
+
+// publishUser writes the Secret only now, so that an application never finds credentials that do not work yet.
+func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted admin.Object) error {
+	user, secret := wanted.(admin.User), &corev1.Secret{}
+	resource.Status.Username = user.Name
+	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
+		secret.Data = s.connection.address.UserSecret(user.Name, user.Password, string(resource.Spec.Vhost))
+	})
+	if err == nil {
+		resource.Status.Binding = &v1beta1.LocalReference{Name: secret.Name}
+	}
+	return err
+}

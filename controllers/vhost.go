@@ -1,0 +1,168 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+const (
+	// maxRetainedQueues is how many names a Vhost's annotation holds. The newest are kept.
+	maxRetainedQueues = 500
+	// maxNamedObstacles is how many queues a message names.
+	maxNamedObstacles = 20
+)
+
+var vhosts = &kind[*v1beta1.Vhost]{
+	object:      admin.KindVhost,
+	newResource: func() *v1beta1.Vhost { return &v1beta1.Vhost{} },
+	newList:     func() client.ObjectList { return &v1beta1.VhostList{} },
+	fromSpec:    func(v *v1beta1.Vhost) (admin.Object, error) { return topology.Vhost(v), nil },
+	allow:       allowOwningVhost,
+	retains:     func(v *v1beta1.Vhost) bool { return v.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain },
+	remove:      removeVhost,
+	private:     true,
+}
+
+func allowOwningVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, wanted admin.Object) error {
+	key := wanted.Key()
+	if err := checkSelector(resource.Spec.AllowedNamespaces); err != nil {
+		return err
+	}
+	if key.Name == v1beta1.DefaultVhost {
+		return s.reserved(`own the vhost "/"`)
+	}
+	if s.inBrokerNamespace() || s.isAbout(resource.Status.Applied, key) {
+		return nil
+	}
+	return s.checkNoSquatting(ctx, key)
+}
+
+// checkNoSquatting keeps a namespace from taking a vhost without an owner away from those who have queues in it.
+func (s *scope) checkNoSquatting(ctx context.Context, key admin.Key) error {
+	if owner, err := ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, key); owner != nil || err != nil {
+		return err
+	}
+	if found, err := s.view.Find(ctx, key); found == nil {
+		return err
+	}
+	children, err := s.queuesIn(ctx, key)
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		if child.Namespace != s.namespace {
+			return notReady(v1beta1.ReasonNotAllowed, "namespace %s is using %s, so only the Broker's own namespace may take it over: choose another name",
+				child.Namespace, key).retried()
+		}
+	}
+	return nil
+}
+
+// queuesIn gives, in a fixed order, the Queues that hold a queue in a vhost.
+func (s *scope) queuesIn(ctx context.Context, vhost admin.Key) ([]*v1beta1.Queue, error) {
+	children, err := concerned[*v1beta1.Queue](ctx, s, &v1beta1.QueueList{}, vhost)
+	children = slices.DeleteFunc(children, func(q *v1beta1.Queue) bool { return q.Status.Applied == nil })
+	slices.SortFunc(children, func(a, b *v1beta1.Queue) int { return strings.Compare(string(a.UID), string(b.UID)) })
+	return children, err
+}
+
+func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found admin.Object) error {
+	inside, err := s.view.Queues(ctx, found.Key().Name)
+	if err != nil {
+		return err
+	}
+	obstacles, passing, err := s.obstacles(ctx, resource, inside)
+	if err != nil {
+		return err
+	}
+	if len(obstacles) == 0 {
+		err := s.view.DeleteVhost(ctx, found.(admin.Vhost))
+		if occupied, ok := errors.AsType[*admin.Occupied](err); ok {
+			return blockedVhost(occupied.Error())
+		}
+		return err
+	}
+	if more := len(obstacles) - maxNamedObstacles; more > 0 {
+		obstacles = append(obstacles[:maxNamedObstacles], fmt.Sprintf("and %d more", more))
+	}
+	if !passing {
+		if err := s.spareIfTerminating(ctx, strings.Join(obstacles, ", ")); err != nil {
+			return err
+		}
+	}
+	return blockedVhost(strings.Join(obstacles, ", "))
+}
+
+func blockedVhost(obstacles string) error {
+	return blocked("%s: drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost", obstacles)
+}
+
+// obstacles names the queues that are retained or that a Queue declares and, if there are any, those that hold
+// messages too. They are passing if one holds messages, or its Queue goes with the vhost's own namespace.
+func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside []admin.Queue) (names []string, passing bool, err error) {
+	children, err := s.queuesIn(ctx, topology.Vhost(resource).Key())
+	if err != nil {
+		return nil, false, err
+	}
+	declared := map[string]*v1beta1.Queue{}
+	for _, child := range children {
+		queue, _ := topology.Queue(child) // the name is good even if the rest is not
+		declared[queue.Name] = child
+	}
+	retained, kept := retainedQueues(resource), false
+	slices.SortFunc(inside, func(a, b admin.Queue) int { return strings.Compare(a.Name, b.Name) })
+	for _, queue := range inside {
+		var reasons []string
+		if queue.Messages > 0 {
+			reasons, passing = append(reasons, fmt.Sprintf("holds %d message(s)", queue.Messages)), true
+		}
+		if child := declared[queue.Name]; child != nil {
+			reasons, kept = append(reasons, "is declared by "+describe(child)), true
+			passing = passing || child.Namespace == s.namespace
+		} else if slices.Contains(retained, queue.Name) {
+			reasons, kept = append(reasons, "is retained"), true
+		}
+		if len(reasons) > 0 {
+			names = append(names, fmt.Sprintf("queue %q %s", queue.Name, strings.Join(reasons, " and ")))
+		}
+	}
+	if !kept {
+		return nil, false, nil // the delete itself counts messages, and more exactly
+	}
+	return names, passing, nil
+}
+
+func retainedQueues(resource *v1beta1.Vhost) []string {
+	var names []string
+	// A spoilt annotation names no queue, like one that was removed.
+	_ = json.Unmarshal([]byte(resource.Annotations[v1beta1.RetainedQueuesAnnotation]), &names)
+	return names
+}
+
+// noteRetainedQueue tells the owner of a queue's vhost that the queue was left on purpose. Nothing on the broker would show it.
+func noteRetainedQueue(ctx context.Context, s *scope, queue admin.Object) error {
+	key, vhost := queue.Key(), admin.VhostKey(queue.Key().Vhost)
+	owner, err := ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, vhost)
+	if owner == nil || topology.BuiltIn(vhost) || slices.Contains(retainedQueues(owner), key.Name) {
+		return err
+	}
+	names := append(retainedQueues(owner), key.Name)
+	text, err := json.Marshal(names[max(0, len(names)-maxRetainedQueues):])
+	if err != nil {
+		return err
+	}
+	noted := owner.DeepCopy()
+	metav1.SetMetaDataAnnotation(&noted.ObjectMeta, v1beta1.RetainedQueuesAnnotation, string(text))
+	return s.cached.Patch(ctx, noted, client.MergeFromWithOptions(owner, client.MergeFromWithOptimisticLock{}))
+}
