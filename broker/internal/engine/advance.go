@@ -17,27 +17,28 @@ func (q *queue) stir() {
 	}
 }
 
-// advance does all that is due at the head of the queue: it expires, delivers and drops.
+// advance does all that is due at the head of the queue: it expires, drops and delivers.
 func (q *queue) advance() {
 	for {
 		l := q.liveFront()
 		if l == nil {
 			return
 		}
-		if consumer := q.nextConsumer(); consumer != nil {
-			if e, m := l.take(); m != nil {
-				consumer.deliver(l, e, m)
+		if q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead {
+			if !q.discardFront(l, reasonMaxLength) {
+				return
 			}
 			continue
 		}
-		if q.settings.Overflow != arguments.DropHead || !q.exceedsLimits(0, 0) {
+		consumer := q.nextConsumer()
+		if consumer == nil {
 			if expires := l.peek().expires; expires != 0 {
 				q.wakeBy(expires)
 			}
 			return
 		}
-		if !q.discardFront(l, reasonMaxLength) {
-			return
+		if e, m := l.take(); m != nil {
+			consumer.deliver(l, e, m)
 		}
 	}
 }

@@ -17,8 +17,17 @@ type entry struct {
 	size    int32  // of the body
 	weight  int32  // what it is charged to the cache while it waits
 	returns uint32
+	turn    uint32 // when it came back to a quorum queue
 	// transient marks one that is stored only to save memory.
 	transient, redelivered bool
+}
+
+// before orders the entries that came back.
+func (e *entry) before(other *entry) bool {
+	if e.turn != other.turn {
+		return int32(e.turn-other.turn) < 0
+	}
+	return e.order < other.order
 }
 
 func (e *entry) tally() store.Tally {
@@ -66,13 +75,10 @@ func (l *lane) pop() (e entry) {
 		e = heap.Pop(&l.returned).(entry)
 	} else {
 		e = l.head.Pop()
+		l.queue.noteServed(l)
 	}
-	q := l.queue
 	l.charge(-e.weight)
-	q.changeReady(-1, -int64(e.size))
-	if q.highInARow++; l.priority == 0 {
-		q.highInARow = 0
-	}
+	l.queue.changeReady(-1, -int64(e.size))
 	return e
 }
 
@@ -88,6 +94,7 @@ func (l *lane) take() (entry, *message.Message) {
 
 // push adds an entry at the end: to the head if it has its message or is the only one, else to the backlog.
 func (l *lane) push(e entry) {
+	l.queue.noteArrived(l)
 	if e.message != nil || l.count() == 0 {
 		l.head.Push(e)
 		l.charge(e.weight)
@@ -138,11 +145,11 @@ func (l *lane) forget() {
 	l.returned, l.head, l.cached, l.backlog, l.recalled = nil, deque.Deque[entry]{}, 0, store.Tally{}, nil
 }
 
-// returnedEntries is a heap by order.
+// returnedEntries is a heap, by entry.before.
 type returnedEntries []entry
 
 func (h returnedEntries) Len() int           { return len(h) }
-func (h returnedEntries) Less(i, j int) bool { return h[i].order < h[j].order }
+func (h returnedEntries) Less(i, j int) bool { return h[i].before(&h[j]) }
 func (h returnedEntries) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (h *returnedEntries) Push(e any)        { *h = append(*h, e.(entry)) }
 

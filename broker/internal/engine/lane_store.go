@@ -50,7 +50,7 @@ func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.nextSeq - 1 - 
 func (l *lane) entryOf(s *store.Stored) entry {
 	return entry{
 		seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(len(s.Message.Body)), returns: s.Returns,
-		transient: s.Transient, redelivered: s.Seq < l.deliveredBelow,
+		transient: s.Transient, redelivered: s.Seq < l.deliveredBelow || s.Returns > 0,
 	}
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 	"strconv"
 
@@ -203,14 +204,12 @@ func (l *lane) extract(sightings []sighting) {
 		l.remove(e)
 	}
 	gone := func(e *entry) bool {
-		found := len(inMemory) > 0 && inMemory[0] == e.order
-		if found {
-			inMemory = inMemory[1:]
-		}
+		_, found := slices.BinarySearch(inMemory, e.order)
 		return found
 	}
 	if len(inMemory) > 0 {
 		l.returned = slices.DeleteFunc(l.returned, func(e entry) bool { return gone(&e) })
+		heap.Init(&l.returned)
 		l.head.DeleteFunc(gone)
 	}
 }

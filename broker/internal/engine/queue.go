@@ -9,12 +9,6 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-const (
-	// A quorum queue has two priorities. It serves the normal one after this many of the high one.
-	quorumHighPriority = 5
-	quorumHighInARow   = 2
-)
-
 // queue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
 type queue struct {
 	Queue
@@ -30,14 +24,14 @@ type queue struct {
 	deleted    bool
 	stirred    bool
 
-	lanes      []*lane // one for each priority in use, highest first
-	epoch      uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
-	highInARow int
-	stranded   []deadLetter
-	depth      Depth
-	meter      meter
+	lanes    []*lane // one for each priority in use, highest first
+	epoch    uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
+	stranded []deadLetter
+	depth    Depth
+	meter    meter
 
 	consumerSet
+	quorumState
 
 	lastUsed int64
 	timer    *time.Timer
@@ -120,8 +114,8 @@ func (q *queue) lane(priority uint8) *lane {
 
 // front gives the lane whose first message is the queue's, or nil if none is ready.
 func (q *queue) front() *lane {
-	if q.quorum && q.highInARow >= quorumHighInARow && len(q.lanes) == 2 && q.lanes[1].count() > 0 {
-		return q.lanes[1]
+	if q.quorum && len(q.lanes) == 2 && q.lanes[0].count() > 0 && q.lanes[1].count() > 0 {
+		return q.quorumFront(q.lanes[0], q.lanes[1])
 	}
 	for _, l := range q.lanes {
 		if l.count() > 0 {
@@ -163,8 +157,7 @@ func (q *queue) exceedsLimits(messages, bytes int64) bool {
 // refuses reports whether the queue's overflow mode turns away a body of that size.
 func (q *queue) refuses(size int) bool {
 	if q.quorum {
-		// RabbitMQ's quorum queues refuse only once they are over the limit.
-		return q.exceedsLimits(0, 0) && q.settings.Overflow != arguments.DropHead
+		return q.quorumFull() && q.settings.Overflow != arguments.DropHead
 	}
 	return q.exceedsLimits(1, int64(size)) && q.settings.Overflow != arguments.DropHead
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"container/heap"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -118,6 +119,7 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 		} else if l.priority > s.at.priority {
 			continue
 		}
+		defer heap.Init(&l.returned) // remaining sorts them by order
 		for seen := range s.remaining(l) {
 			if seen.entry.order > s.at.until {
 				break
@@ -141,7 +143,6 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 
 // remaining yields the lane's messages after the cursor: all of them, or the chosen ones.
 func (s *scanner) remaining(l *lane) iter.Seq[sighting] {
-	// A sorted slice is still a heap.
 	slices.SortFunc(l.returned, func(a, b entry) int { return cmp.Compare(a.order, b.order) })
 	s.page = nil
 	if s.chosen == nil {

@@ -82,17 +82,12 @@ func (s *Session) settle(i int, fate Fate) {
 }
 
 func (l *lane) requeue(e entry) {
-	q := l.queue
 	e.redelivered = true
-	if q.quorum && !q.vhost.engine.stopping.Load() {
-		e.returns++
-		if limit := q.settings.DeliveryLimit; limit >= 0 && int64(e.returns) > limit {
-			l.discard(e, reasonDeliveryLimit)
-			return
-		}
-		q.vhost.write().SetReturns(l.stored, e.seq, e.returns)
+	if q := l.queue; q.quorum && !q.vhost.engine.stopping.Load() {
+		l.countReturn(e)
+	} else {
+		l.putBack(e)
 	}
-	l.putBack(e)
 }
 
 // Recover requeues every unacknowledged delivery.
