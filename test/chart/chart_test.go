@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/config/crd"
 )
 
@@ -68,12 +69,13 @@ func TestKustomizeInstallsEveryKindAndLetsViewersSeeIt(t *testing.T) {
 	}
 }
 
-func TestChartAndKustomizeInstallTheSameVersion(t *testing.T) {
+func TestChartAndKustomizeInstallThisVersion(t *testing.T) {
 	var chart struct{ Version, AppVersion string }
 	read(t, "charts/warren/Chart.yaml", &chart)
 	var kustomization struct{ Images []struct{ NewTag string } }
 	read(t, "config/manager/kustomization.yaml", &kustomization)
-	if tag := kustomization.Images[0].NewTag; chart.Version != tag || chart.AppVersion != tag {
-		t.Errorf("the chart is %+v, but config/manager installs %s", chart, tag)
+	tag := kustomization.Images[0].NewTag
+	if chart.Version != broker.Version || chart.AppVersion != broker.Version || tag != broker.Version {
+		t.Errorf("the chart is %+v and config/manager installs %s, but the broker is %s", chart, tag, broker.Version)
 	}
 }

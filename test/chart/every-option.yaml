@@ -13,7 +13,7 @@ broker:
   tls: {secretName: warren-tls, disableNonTLSListeners: true}
 operator:
   replicas: 2
-  extraArgs: [--zap-log-level=debug]
+  extraArgs: [--log-level=debug]
   podLabels: {team: platform}
   podAnnotations: {example.com/note: "a: b"}
   nodeSelector: {kubernetes.io/os: linux}

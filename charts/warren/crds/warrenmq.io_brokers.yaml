@@ -1168,6 +1168,12 @@ spec:
                     description: Annotations are added to the Service, for a cloud's
                       load balancer for example.
                     type: object
+                  loadBalancerSourceRanges:
+                    description: LoadBalancerSourceRanges limits a LoadBalancer to
+                      clients in these CIDR ranges.
+                    items:
+                      type: string
+                    type: array
                   type:
                     description: Type is the Service's type. It defaults to ClusterIP.
                     enum:

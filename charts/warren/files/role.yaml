@@ -1,0 +1,84 @@
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: warren-operator
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  - services
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - warrenmq.io
+  resources:
+  - bindings
+  - exchanges
+  - permissions
+  - policies
+  - queues
+  - users
+  - vhosts
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - warrenmq.io
+  resources:
+  - bindings/status
+  - brokers/status
+  - exchanges/status
+  - permissions/status
+  - policies/status
+  - queues/status
+  - users/status
+  - vhosts/status
+  verbs:
+  - patch
+- apiGroups:
+  - warrenmq.io
+  resources:
+  - brokers
+  verbs:
+  - get
+  - list
+  - watch
