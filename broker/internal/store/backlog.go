@@ -12,6 +12,8 @@ const (
 	// extentBytes keeps an extent's table of blocks to a page.
 	extentBytes       = 4 << 20
 	backlogWriteBytes = 1 << 20
+	// backlogSyncBytes bounds how long a sync of the log can queue behind one of a backlog file.
+	backlogSyncBytes = 8 << 20
 )
 
 // extent is a run of one lane's messages in a backlog file, each an item in a frame. Memory holds
@@ -63,6 +65,7 @@ type backlogWriter struct {
 
 	file    disk.File
 	written int64
+	synced  int64
 	buffer  []byte
 
 	extents    []extent // of the lane at hand, finished
@@ -143,7 +146,11 @@ func (w *backlogWriter) flush() error {
 		err = w.writeBuffer()
 	}
 	w.written, w.buffer = w.size(), w.buffer[:0]
-	return err
+	if err != nil || w.written-w.synced < backlogSyncBytes {
+		return err
+	}
+	w.synced = w.written
+	return w.file.Sync()
 }
 
 func (w *backlogWriter) writeBuffer() (err error) {

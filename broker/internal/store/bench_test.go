@@ -135,6 +135,8 @@ func BenchmarkReadOneMessage(b *testing.B) {
 	l := newLane(b, s)
 	const messages = 200_000
 	fillLanes(b, s, []*Lane{l}, messages, 1024)
+	s.compactor.mu.Lock() // or an idle store would empty its log
+	defer s.compactor.mu.Unlock()
 	for name, from := range map[string]uint64{"backlog": 1, "log": messages - 10_000} {
 		b.Run(name, func(b *testing.B) {
 			page := make([]Stored, 1)
@@ -169,20 +171,23 @@ func BenchmarkLargeTopology(b *testing.B) {
 			tx.Put(fmt.Sprint("binding/vhost/exchange/queue-", i), make([]byte, 40))
 		}
 	})
-	b.Run("pause", func(b *testing.B) {
-		s.compactor.mu.Lock()
-		defer s.compactor.mu.Unlock()
-		for b.Loop() {
-			s.takeSnapshot(0)
-		}
-		b.ReportMetric(perQueue, "B/queue")
-	})
 	b.Run("checkpoint", func(b *testing.B) {
 		s.compactor.mu.Lock()
 		defer s.compactor.mu.Unlock()
+		var longest time.Duration
 		for b.Loop() {
-			must(b, s.compactor.checkpoint(modeIdle))
+			done := make(chan error, 1)
+			go func() { done <- s.compactor.checkpoint(modeIdle) }()
+			for len(done) == 0 {
+				began := time.Now()
+				s.Begin().End()
+				longest = max(longest, time.Since(began))
+				time.Sleep(100 * time.Microsecond)
+			}
+			must(b, <-done)
 		}
+		b.ReportMetric(longest.Seconds()*1000, "longest-Tx-ms")
+		b.ReportMetric(perQueue, "B/queue")
 	})
 	must(b, s.Close())
 	b.Run("open", func(b *testing.B) {

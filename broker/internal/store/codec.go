@@ -143,6 +143,12 @@ func (d *decoder) message(m *message.Message) {
 	m.Body = d.take(len(d.data))
 }
 
+func isMessage(data []byte) bool {
+	d := decoder{data: data}
+	d.bodySize()
+	return !d.bad
+}
+
 // bodySize skips over a message and gives the size of its body.
 func (d *decoder) bodySize() int {
 	for range 4 {

@@ -1,7 +1,7 @@
 package store
 
 // maxUnwrittenBytes is how far publishers may run ahead of the disk.
-const maxUnwrittenBytes = 4 << 20
+const maxUnwrittenBytes = 3 << 20
 
 type waiter struct {
 	index  Index

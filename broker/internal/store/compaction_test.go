@@ -247,3 +247,32 @@ func TestALackOfFileDescriptorsOnlyDelaysTheStore(t *testing.T) {
 		wantAtMost(t, "segments", len(namesWith(fs.Files(), segmentSuffix)), 1)
 	})
 }
+
+func TestASnapshotIsOfOneMomentThoughChangesGoOn(t *testing.T) {
+	for seed := range uint64(100) {
+		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+			w := newWorkload(seed)
+			w.store = s
+			change := func() {
+				for range 30 {
+					_, err := w.transact()
+					must(t, err)
+				}
+			}
+			change()
+			s.compactor.mu.Lock()
+			snap, then := s.beginSnapshot(0), w.model.clone()
+			must(t, s.Wait(snap.index))
+			synctest.Wait()
+			logThen := fs.Files()
+			change()
+			s.finishSnapshot(snap)
+			must(t, s.compactor.save(snap, 1, nil, false))
+			s.compactor.mu.Unlock()
+
+			logThen[manifestName] = fs.Files()[manifestName]
+			then.restart(true)
+			must(t, then.check(openOn(t, simfs.Holding(logThen))))
+		})
+	}
+}

@@ -48,7 +48,7 @@ func (s *Store) slackBytes() int64 { return max(s.options.SegmentBytes/16, 16) }
 
 // checkpointWeight is how much old log calls for a checkpoint. It grows with the manifest, so that
 // rewriting that stays a fraction of the work. It needs mu.
-func (s *Store) checkpointWeight() int64 { return max(s.options.SegmentBytes*3/2, 2*s.manifestBytes) }
+func (s *Store) checkpointWeight() int64 { return max(s.options.SegmentBytes*3/2, 3*s.manifestBytes) }
 
 // oldSegments gives all but the last two, whose messages are likely to be consumed yet. It needs mu.
 func (s *Store) oldSegments() []*segment { return s.segments[:max(0, len(s.segments)-2)] }

@@ -248,3 +248,31 @@ func TestAFailedWriteOrSyncCommitsNothingMore(t *testing.T) {
 		})
 	}
 }
+
+func TestAWriteWhoseSyncFailedIsMadeDurableBeforeAnythingRestsOnIt(t *testing.T) {
+	for _, rotating := range []bool{false, true} {
+		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+			l := newLane(t, s)
+			fs.Intercept(func(op simfs.Op) error {
+				if op == (simfs.Op{Kind: simfs.Sync, Name: segmentName(1)}) {
+					return syscall.EIO
+				}
+				return nil
+			})
+			if rotating {
+				s.fail(s.tail.rotateFrom(1))
+			} else {
+				tx := s.Begin()
+				publish(tx, l, 1, 20)
+				tx.End()
+			}
+			wantErrorWith(t, s.Close(), syscall.EIO.Error())
+			fs.Intercept(nil)
+
+			s = openOn(t, fs)
+			commit(t, s, func(tx Tx) { publish(tx, firstLane(s), 1, 20) })
+			fs.CutPower()
+			wantSeqs(t, firstLane(openOn(t, fs)), 1, firstLane(s).State().Next)
+		})
+	}
+}

@@ -2,79 +2,14 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"maps"
-	"math"
-	"slices"
 )
-
-// snapshot is the store's state just after one batch. Its stored form is the manifest.
-type snapshot struct {
-	index       Index
-	term        uint64
-	lastQueueID uint64
-	lastBacklog uint64
-	// logFirst is the first batch that the log still has. The live messages of earlier ones are in backlogs.
-	logFirst Index
-	backlogs map[uint64]int64
-	catalog  map[string][]byte
-	queues   []queueSnapshot
-	lanes    []laneSnapshot // by queue
-}
-
-type queueSnapshot struct {
-	id         uint64
-	definition []byte
-}
-
-type laneSnapshot struct {
-	lane *Lane
-	progress
-	extents []extent
-	// leaving are the live messages in the segments that are about to go.
-	leaving []numberedEntry
-}
-
-// takeSnapshot ends the open batch and copies the state, with the messages before a position as
-// leaving. It holds up every Tx, so it does no more than copy.
-func (s *Store) takeSnapshot(leaveBefore position) *snapshot {
-	s.gate.Lock()
-	s.mu.Lock()
-	s.seal()
-	snap := &snapshot{
-		index:       s.open.index - 1,
-		term:        s.term,
-		lastQueueID: s.lastQueueID,
-		backlogs:    s.backlogs,
-		catalog:     maps.Clone(s.catalog),
-		queues:      make([]queueSnapshot, 0, len(s.queues)),
-	}
-	for _, q := range s.queues {
-		snap.queues = append(snap.queues, queueSnapshot{q.id, q.definition})
-		for _, l := range q.lanes {
-			if l.live.next > 1 {
-				snap.lanes = append(snap.lanes, l.snapshot(leaveBefore))
-			}
-		}
-	}
-	s.freedBytes = 0
-	s.mu.Unlock()
-	s.gate.Unlock()
-	slices.SortFunc(snap.lanes, func(a, b laneSnapshot) int { return cmp.Compare(a.lane.queue.id, b.lane.queue.id) })
-	return snap
-}
-
-func (l *Lane) snapshot(leaveBefore position) laneSnapshot {
-	seqs := span{l.inLog.first, l.inLog.seqAt(leaveBefore)}
-	leaving := l.inLog.pick(make([]numberedEntry, 0, l.live.count(seqs)), &l.live, seqs, math.MaxInt)
-	return laneSnapshot{l, l.clone(), l.extents, leaving}
-}
 
 // writeManifest replaces the manifest and gives its size. Everything else depends on this one
 // file, so it holds its content twice, and a repair can use either copy.
 func (s *Store) writeManifest(snap *snapshot) (int64, error) {
-	header, frame := fileHeader{number: uint64(snap.index)}.encode(), snap.encode(beginFrame(nil))
+	header := fileHeader{number: uint64(snap.index)}.encode()
+	frame := snap.encode(beginFrame(make([]byte, 0, snap.sizeHint)))
 	endFrame(frame)
 	size := int64(len(header) + 2*len(frame))
 	return size, s.reserve.spendOn(size, func() error { return s.folder.replace(manifestName, header, frame, frame) })
@@ -86,10 +21,7 @@ func (snap *snapshot) encode(out []byte) []byte {
 	for number, size := range snap.backlogs {
 		out = appendNumbers(out, number, uint64(size))
 	}
-	out = appendNumbers(out, uint64(len(snap.catalog)))
-	for key, value := range snap.catalog {
-		out = appendBytes(appendBytes(out, key), value)
-	}
+	out = append(appendNumbers(out, uint64(snap.keys)), snap.catalog...)
 	out = appendNumbers(out, uint64(len(snap.queues)))
 	for _, q := range snap.queues {
 		out = appendDefinition(appendNumbers(out, q.id), q.definition)

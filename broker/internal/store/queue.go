@@ -1,8 +1,8 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -14,6 +14,8 @@ type Queue struct {
 	definition []byte
 	lanes      []*Lane // by rising priority
 	deleted    bool
+	// copiedFor is the serial of the last snapshot that has, or does not need, this queue.
+	copiedFor uint32
 }
 
 // ID gives a number that no other queue has had or will have.
@@ -40,118 +42,7 @@ func (q *Queue) Lane(priority uint8) *Lane {
 	return q.lanes[i]
 }
 
-// Tally counts messages and the bytes of their bodies. The first two include the transient ones.
-type Tally struct {
-	Messages, Bytes, TransientMessages, TransientBytes int64
-}
-
-func tallyOf(bodySize int, transient bool) Tally {
-	if transient {
-		return Tally{1, int64(bodySize), 1, int64(bodySize)}
-	}
-	return Tally{Messages: 1, Bytes: int64(bodySize)}
-}
-
-func (t *Tally) add(other Tally, sign int64) {
-	t.Messages += sign * other.Messages
-	t.Bytes += sign * other.Bytes
-	t.TransientMessages += sign * other.TransientMessages
-	t.TransientBytes += sign * other.TransientBytes
-}
-
-// Lane is a queue's messages of one priority, numbered from 1 in the order of their arrival.
-type Lane struct {
-	queue    *Queue
-	priority uint8
-	progress
-	// The older messages are in extents and the newer in the log. The compactor moves them across,
-	// so even the owner needs Store.mu for these two. The slice of extents is replaced, never changed.
-	extents []extent
-	inLog   logIndex
-}
-
-// progress is what has become of a lane's messages, wherever they lie.
-type progress struct {
-	live      liveSet
-	tally     Tally
-	delivered uint64
-	// staleBelow is the first seq since the last start, if that start ended any transient message.
-	// A transient message below it is gone, though live learns so only when a read comes across it.
-	staleBelow uint64
-	returns    map[uint64]uint32
-}
-
-func (p progress) clone() progress {
-	p.live.holes, p.returns = slices.Clone(p.live.holes), maps.Clone(p.returns)
-	return p
-}
-
-func (p *progress) isStale(it item) bool { return it.transient && it.seq < p.staleBelow }
-
-// LaneState sums up a lane.
-type LaneState struct {
-	// First is at most the lowest live seq, and Next is the seq that the next message gets.
-	First, Next uint64
-	// Delivered is above every seq that may have been sent before the store was opened.
-	Delivered uint64
-	Tally     Tally
-}
-
-// Priority gives the priority that the lane was made for.
-func (l *Lane) Priority() uint8 { return l.priority }
-
-// State sums up the lane, with every change so far, committed or not.
-func (l *Lane) State() LaneState {
-	return LaneState{First: l.live.first, Next: l.live.next, Delivered: l.delivered, Tally: l.tally}
-}
-
-// add gives a message the next seq.
-func (l *Lane) add(entry logEntry, bodySize int) {
-	l.inLog.add(l.live.next, entry)
-	l.live.next++
-	l.tally.add(tallyOf(bodySize, entry.transient), +1)
-}
-
-func (l *Lane) remove(gone span, removed Tally) {
-	l.live.remove(gone)
-	l.inLog.dropBelow(l.live.first)
-	l.tally.add(removed, -1)
-	if gone.to-gone.from >= uint64(len(l.returns)) {
-		maps.DeleteFunc(l.returns, func(seq uint64, _ uint32) bool { return gone.from <= seq && seq < gone.to })
-		return
-	}
-	for seq := gone.from; seq < gone.to; seq++ {
-		delete(l.returns, seq)
-	}
-}
-
-func (l *Lane) setReturns(seq uint64, n uint32) {
-	if !l.live.has(seq) {
-		return
-	}
-	if l.returns == nil {
-		l.returns = map[uint64]uint32{}
-	}
-	l.returns[seq] = n
-}
-
-func (l *Lane) markDelivered(below uint64) { l.delivered = max(l.delivered, min(below, l.live.next)) }
-
-// restart ends the transient messages, without reading any.
-func (l *Lane) restart(crashed bool) {
-	if crashed {
-		l.markDelivered(l.live.next)
-	}
-	if l.tally.TransientMessages == 0 {
-		return
-	}
-	l.staleBelow = l.live.next
-	l.tally = Tally{Messages: l.tally.Messages - l.tally.TransientMessages, Bytes: l.tally.Bytes - l.tally.TransientBytes}
-	l.extents = slices.Clone(l.extents)
-	for i := range l.extents {
-		e := &l.extents[i]
-		if e.stale = e.transient; e.stale == e.messages {
-			l.remove(e.seqs, Tally{})
-		}
-	}
+func (q *Queue) define(definition []byte) {
+	q.preserve()
+	q.definition = bytes.Clone(definition)
 }

@@ -47,9 +47,9 @@ func (l *Lane) Read(from uint64, maxBytes int, into []Stored) ([]Stored, error) 
 	defer r.release()
 
 	if r.gather(); r.err == nil {
-		into = r.decode(into)
+		return r.decode(into), nil
 	}
-	if r.err != nil && !disk.IsShortage(r.err) {
+	if !disk.IsShortage(r.err) {
 		s.fail(r.err)
 	}
 	return into, r.err
@@ -134,10 +134,7 @@ func (r *reader) decode(into []Stored) []Stored {
 	for all := (decoder{data: bytes.Clone(r.gathered)}); all.more(); {
 		it := all.itemHead()
 		d := decoder{data: all.bytes()}
-		if d.message(&m); d.bad {
-			r.err = r.store.folder.damage("", "message %d of queue %d is malformed", it.seq, r.lane.queue.id)
-			break
-		}
+		d.message(&m)
 		into = append(into, Stored{it.seq, it.expires, r.lane.returns[it.seq], it.transient, m})
 	}
 	return into

@@ -30,18 +30,27 @@ func appendLane(out []byte, l *Lane) []byte {
 }
 
 // The changes that records stand for. A Tx and an applier both make them through these methods
-// and those of Lane.
+// and those of Queue and Lane.
 
-func (s *Store) put(key string, value []byte) { s.catalog[key] = bytes.Clone(value) }
+func (s *Store) put(key string, value []byte) {
+	s.preserveKey(key)
+	s.catalog[key] = bytes.Clone(value)
+}
+
+func (s *Store) deleteKey(key string) {
+	s.preserveKey(key)
+	delete(s.catalog, key)
+}
 
 func (s *Store) createQueue(id uint64, definition []byte) *Queue {
-	q := &Queue{store: s, id: id, definition: bytes.Clone(definition)}
+	q := &Queue{store: s, id: id, definition: bytes.Clone(definition), copiedFor: s.serial}
 	s.queues[id] = q
 	s.lastQueueID = max(s.lastQueueID, id)
 	return q
 }
 
 func (s *Store) deleteQueue(q *Queue) {
+	q.preserve()
 	delete(s.queues, q.id)
 	q.deleted = true
 	for _, l := range q.lanes {
@@ -123,7 +132,7 @@ func (a *applier) applyChange(kind recordKind, d *decoder) error {
 	case recordPut:
 		s.put(string(d.bytes()), d.bytes())
 	case recordDelete:
-		delete(s.catalog, string(d.bytes()))
+		s.deleteKey(string(d.bytes()))
 	case recordCreateQueue:
 		id := d.number()
 		if id <= s.lastQueueID {
@@ -147,7 +156,7 @@ func (a *applier) applyChange(kind recordKind, d *decoder) error {
 func (a *applier) applyToQueue(kind recordKind, q *Queue, d *decoder) {
 	switch kind {
 	case recordDefineQueue:
-		q.definition = bytes.Clone(d.definition())
+		q.define(d.definition())
 	case recordDeleteQueue:
 		a.store.deleteQueue(q)
 	case recordRemove:
@@ -172,8 +181,8 @@ func (a *applier) queue(id uint64, messages int) (*Queue, error) {
 }
 
 func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
-	if entry.size == 0 && a.salvage == nil {
-		return errMalformed
+	if entry.size == 0 {
+		err = errors.New("a message is missing")
 	}
 	for d.more() {
 		id, priority, seq := d.number(), uint8(d.number()), d.number()

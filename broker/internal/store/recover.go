@@ -160,7 +160,7 @@ func (s *Store) mendTail(r *replay, names []string) error {
 	return s.tail.cut()
 }
 
-// logWrite is bytes of a segment.
+// logWrite is the last bytes of a segment.
 type logWrite struct {
 	file   disk.File
 	offset int64
@@ -174,6 +174,9 @@ func (w logWrite) repeat() error {
 		return nil
 	}
 	if _, err := w.file.WriteAt(w.data, w.offset); err != nil && !disk.IsFull(err) {
+		return err
+	}
+	if err := w.file.Truncate(w.offset + int64(len(w.data))); err != nil {
 		return err
 	}
 	return w.file.Sync()

@@ -43,7 +43,7 @@ func (sc *scanner) scanLog(entries []numberedEntry, yield func(item) bool) error
 		}
 		for _, e := range entries[:n] {
 			record, _ := splitFrame(sc.buffer[e.at-start:][:e.size])
-			if record == nil {
+			if record == nil || !isMessage(record[1:]) {
 				if err := sc.salvage.excuse(sc.store.logDamage(e.at)); err != nil {
 					return err
 				}
@@ -88,7 +88,7 @@ func (sc *scanner) scanExtent(e extent, live *liveSet, from uint64, yield func(i
 			d := decoder{data: payload}
 			it := d.itemHead()
 			it.message = d.data
-			if d.bad || it.seq < b.seq || it.seq >= next.seq {
+			if !isMessage(it.message) || it.seq < b.seq || it.seq >= next.seq {
 				if err := sc.damaged(e, "the message at byte %d fails its checksum", offset); err != nil {
 					return err
 				}

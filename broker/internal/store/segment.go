@@ -11,7 +11,7 @@ import (
 
 // placeWeight is how many bytes of log one message in one lane counts for at least. It bounds the
 // log's index in memory when messages are tiny or go to many queues.
-const placeWeight = 256
+const placeWeight = 384
 
 // segment is one file of the log: a header, then batches.
 type segment struct {

@@ -67,6 +67,8 @@ type Store struct {
 	open     *batch
 	spare    []byte // the buffer of a written batch
 	term     uint64
+	copying  *snapshot // the one being taken, which must get whatever is about to change
+	serial   uint32    // of the latest snapshot
 	waiters  []waiter
 	wanted   Index // the highest that anybody has waited for
 	// backlogs has the size of each backlog file. It is replaced, never changed.

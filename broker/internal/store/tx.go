@@ -1,8 +1,6 @@
 package store
 
 import (
-	"bytes"
-
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -59,7 +57,7 @@ func (t Tx) Delete(key string) {
 	defer t.s.mu.Unlock()
 	b := t.s.open
 	b.end(appendBytes(b.begin(recordDelete), key))
-	delete(t.s.catalog, key)
+	t.s.deleteKey(key)
 }
 
 // CreateQueue makes a queue. One whose definition is nil is temporary: it is gone at the next Open.
@@ -80,7 +78,7 @@ func (t Tx) DefineQueue(q *Queue, definition []byte) {
 	defer t.s.mu.Unlock()
 	b := t.s.open
 	b.end(appendDefinition(appendNumbers(b.begin(recordDefineQueue), q.id), definition))
-	q.definition = bytes.Clone(definition)
+	q.define(definition)
 }
 
 // DeleteQueue removes a queue with its messages.

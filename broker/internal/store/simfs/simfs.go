@@ -37,14 +37,14 @@ var Kinds = []Kind{List, Create, Open, Rename, Remove, SyncDir, Read, Write, Tru
 // Op is an operation that is about to happen.
 type Op struct {
 	Kind Kind
-	// Name is the name that the file was opened or is renamed by, and empty for the folder.
+	// Name is the name that the file was opened by or has before a rename, and empty for the folder.
 	Name string
 }
 
 var (
 	// ErrGone is the error of every use of a folder or file that was opened before a CutPower or a Kill.
 	ErrGone = errors.New("the simulated process has ended")
-	// ErrPretend, from an interceptor, makes an operation report success and do nothing.
+	// ErrPretend is what an interceptor returns to have an operation report success and do nothing.
 	ErrPretend = errors.New("only pretend")
 )
 

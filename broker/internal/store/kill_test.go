@@ -1,0 +1,71 @@
+package store
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+var killsFlag = flag.Int("kills", 5, "how many times a real process is killed under load")
+
+const victimFolderVariable = "WARREN_TEST_VICTIM_FOLDER"
+
+// runVictim publishes, and consumes all but the last 500 or so, until it is killed. It prints the
+// bounds of its lane after each commit.
+func runVictim(t *testing.T, dir string) {
+	s := openWith(t, dir, testOptions(nil))
+	l := firstLane(s)
+	for {
+		tx := s.Begin()
+		publish(tx, l, 20, 500)
+		if l.State().Tally.Messages > 600 {
+			consume(t, tx, l, 20<<10)
+		}
+		state := l.State()
+		s.Notify(tx.End(), func(err error) {
+			if err == nil {
+				fmt.Println(state.First, state.Next)
+			}
+		})
+		s.Throttle()
+	}
+}
+
+func TestAKilledProcessLosesNothingCommitted(t *testing.T) {
+	if dir := os.Getenv(victimFolderVariable); dir != "" {
+		runVictim(t, dir)
+	}
+	dir := t.TempDir()
+	s := openWith(t, dir, testOptions(nil))
+	newLane(t, s)
+	must(t, s.Close())
+	for range *killsFlag {
+		victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+		victim.Env = append(os.Environ(), victimFolderVariable+"="+dir)
+		out, err := victim.StdoutPipe()
+		must(t, err)
+		must(t, victim.Start())
+		var first, next uint64
+		for lines, left := bufio.NewScanner(out), 1+rand.IntN(1000); lines.Scan(); {
+			if _, err := fmt.Sscan(lines.Text(), &first, &next); err != nil {
+				t.Fatalf("the process said %q", lines.Text())
+			}
+			if left--; left == 0 {
+				must(t, victim.Process.Kill())
+			}
+		}
+		wantErrorWith(t, victim.Wait(), "killed")
+
+		s := openWith(t, dir, testOptions(nil))
+		state := firstLane(s).State()
+		if state.First < first || state.Next < next || state.Next-state.First < min(next-1, 500) {
+			t.Fatalf("%d up to %d was committed, and the lane is %+v", first, next, state)
+		}
+		wantSeqs(t, firstLane(s), state.First, state.Next)
+		must(t, s.Close())
+	}
+}
