@@ -2,43 +2,32 @@
 package broker
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/store"
-	"github.com/warrenmq/warren/broker/internal/transport"
-)
-
-const (
-	// maxCacheBytes is the most memory that waiting messages take. More would not be faster: the
-	// rest is read from the page cache.
-	maxCacheBytes       = 32 << 20
-	maxTransactionBytes = 256 << 20
-	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
-	spareSockets = 1024
 )
 
 // Broker is a running broker.
 type Broker struct {
 	config       Config
-	store        *store.Store
-	engine       *engine.Engine
-	sockets      *transport.Server
+	admin        engine.Credentials
 	listeners    map[string]net.Listener // by flag name
 	failed       chan error
 	node         *node.Node
 	certificates *certificates // nil without TLS
+	// service is nil while this node runs no engine.
+	service atomic.Pointer[service]
 
-	// running has the goroutines that end with stopped.
-	running sync.WaitGroup
-	stopped context.Context
-	stop    context.CancelFunc
-	close   func() error
+	// running has the goroutines that end with the listeners and closeData.
+	running   sync.WaitGroup
+	closeData func() error
+	close     func() error
 }
 
 // Open recovers the data folder and serves on the configured addresses until Close.
@@ -48,43 +37,56 @@ func open(config Config, fs store.FS) (*Broker, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	b := &Broker{config: config, listeners: map[string]net.Listener{}, failed: make(chan error, 1)}
-	b.stopped, b.stop = context.WithCancel(context.Background())
-	b.sockets = &transport.Server{
-		Logger: config.Logger, HandshakeTime: config.HandshakeTimeout, MaxSockets: config.MaxConnections + spareSockets,
+	admin, err := readCredentials(config.AdminCredentials)
+	if err != nil {
+		return nil, err
 	}
-	b.close = sync.OnceValue(b.shutDown)
+	b := &Broker{config: config, admin: admin, listeners: map[string]net.Listener{}, failed: make(chan error, 1)}
+	b.closeData, b.close = func() error { return nil }, sync.OnceValue(b.shutDown)
 	// Listening first makes a taken port fail before the data folder is touched.
-	err := b.listen()
-	if err == nil {
-		err = b.openEngine(fs)
+	if err = b.listen(); err == nil {
+		err = b.runAlone(store.Options{FS: fs, Logger: config.Logger})
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	b.watchResources()
-	b.serve()
 	return b, nil
 }
 
-func (b *Broker) openEngine(fs store.FS) error {
-	admin, err := readCredentials(b.config.AdminCredentials)
+func (b *Broker) runAlone(options store.Options) error {
+	options.OnFailure = b.fail
+	st, err := store.Open(b.config.DataDir, options)
 	if err != nil {
 		return err
 	}
-	options := store.Options{FS: fs, Logger: b.config.Logger, OnFailure: func(err error) { b.failed <- err }}
-	if b.store, err = store.Open(b.config.DataDir, options); err != nil {
-		return err
+	s, err := b.openService(st)
+	if err != nil {
+		return errors.Join(err, st.Close())
 	}
-	b.engine, err = engine.Open(b.store, engine.Config{
-		Logger:              b.config.Logger,
-		Admin:               admin,
-		MaxMessageBytes:     int(b.config.MaxMessageSize),
-		MaxTransactionBytes: int(min(maxTransactionBytes, b.config.MemoryLimit/4)),
-		MaxConnections:      b.config.MaxConnections,
-		CacheBytes:          min(maxCacheBytes, b.config.MemoryLimit/8),
-	})
-	return err
+	b.closeData = func() error {
+		s.Close()
+		return st.Close()
+	}
+	b.serve(s.Accept)
+	return nil
+}
+
+func (b *Broker) fail(err error) { b.failed <- err }
+
+// currentEngine gives nil while this node runs none.
+func (b *Broker) currentEngine() *engine.Engine {
+	if s := b.service.Load(); s != nil {
+		return s.engine
+	}
+	return nil
+}
+
+// ready says why clients should not be sent to this node.
+func (b *Broker) ready() error {
+	if e := b.currentEngine(); e != nil {
+		return e.Probe()
+	}
+	return engine.ErrShutdown
 }
 
 // Addr gives the HOST:PORT of the listener with that flag name, such as "amqp", or "" if it is off.
@@ -102,22 +104,12 @@ func (b *Broker) Failed() <-chan error { return b.failed }
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) shutDown() error {
-	b.stop()
 	for _, l := range b.listeners {
 		_ = l.Close() // an HTTP server may have closed its own
 	}
-	if b.engine != nil {
-		b.engine.Stop()
-	}
-	b.sockets.Close(engine.ErrShutdown)
+	err := b.closeData()
 	b.running.Wait()
-	if b.engine != nil {
-		b.engine.Close()
-	}
-	if b.store == nil {
-		return nil
-	}
-	return b.store.Close()
+	return err
 }
 
 // Repair makes a damaged data folder usable again. It keeps what is intact, sets the damaged files

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/management"
 	"github.com/warrenmq/warren/broker/internal/metrics"
 	"github.com/warrenmq/warren/broker/internal/node"
@@ -27,15 +26,15 @@ const (
 	httpGrace = 2 * time.Second
 )
 
-func (b *Broker) serveManagement(listener net.Listener) {
-	b.serveHTTP(listener, &management.API{Engine: b.engine, Node: b.node, Logger: b.config.Logger})
+func (s *service) serveManagement(listener net.Listener) {
+	s.serveHTTP(listener, &management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger})
 }
 
 func (b *Broker) serveMetrics(listener net.Listener) {
 	b.serveHTTP(listener, metrics.Handler(metrics.Source{
 		Node:   b.node,
-		Engine: func() *engine.Engine { return b.engine },
-		Ready:  func() error { return b.engine.Probe() },
+		Engine: b.currentEngine,
+		Ready:  b.ready,
 	}))
 }
 

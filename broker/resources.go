@@ -47,26 +47,26 @@ func (c *Config) freeDisk() int64 {
 	return int64(stat.Bavail * uint64(stat.Bsize))
 }
 
-// watchResources raises and clears the alarms, from now until the broker stops.
-func (b *Broker) watchResources() {
+// watchResources raises and clears the alarms, from now until the service stops.
+func (s *service) watchResources() {
 	var collected time.Time
 	check := func() {
-		limit := b.config.memoryAlarmLimit()
+		limit := s.config.memoryAlarmLimit()
 		if liveMemory() > limit && time.Since(collected) > recollectInterval {
 			runtime.GC()
 			collected = time.Now()
 		}
-		b.engine.SetShortage(liveMemory() > limit, b.config.freeDisk() < b.config.DiskFreeLimit)
+		s.engine.SetShortage(liveMemory() > limit, s.config.freeDisk() < s.config.DiskFreeLimit)
 	}
 	check()
-	b.running.Go(func() {
+	s.running.Go(func() {
 		ticker := time.NewTicker(resourceInterval)
 		defer ticker.Stop()
 		for {
 			select {
 			case <-ticker.C:
 				check()
-			case <-b.stopped.Done():
+			case <-s.stopped.Done():
 				return
 			}
 		}

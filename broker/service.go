@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/transport"
+)
+
+const (
+	// maxCacheBytes is the most memory that waiting messages take. More would not be faster: the
+	// rest is read from the page cache.
+	maxCacheBytes       = 32 << 20
+	maxTransactionBytes = 256 << 20
+	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
+	spareSockets = 1024
+)
+
+// service is an engine and the protocols over it. A single node runs one for as long as it is open,
+// and a member of a cluster one for each time that it leads.
+type service struct {
+	*Broker
+	store   *store.Store
+	engine  *engine.Engine
+	sockets *transport.Server
+	// entrances has a listener for each protocol's flag, also for those that are off on this node.
+	entrances map[string]*entrance
+
+	// running has the goroutines that end with stopped.
+	running sync.WaitGroup
+	stopped context.Context
+	stop    context.CancelFunc
+}
+
+// openService leaves the store to the caller, who closes it after the service.
+func (b *Broker) openService(st *store.Store) (*service, error) {
+	c := &b.config
+	e, err := engine.Open(st, engine.Config{
+		Logger:              c.Logger,
+		Admin:               b.admin,
+		MaxMessageBytes:     int(c.MaxMessageSize),
+		MaxTransactionBytes: int(min(maxTransactionBytes, c.MemoryLimit/4)),
+		MaxConnections:      c.MaxConnections,
+		CacheBytes:          min(maxCacheBytes, c.MemoryLimit/8),
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
+	s.stopped, s.stop = context.WithCancel(context.Background())
+	s.sockets = &transport.Server{Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets}
+	s.watchResources()
+	for _, p := range b.protocols() {
+		door := &entrance{clients: make(chan net.Conn), closed: make(chan struct{})}
+		s.entrances[p.flag] = door
+		s.running.Go(func() { p.serve(s, door) })
+	}
+	b.service.Store(s)
+	return s, nil
+}
+
+// Accept takes over a client that came by the listener with that flag.
+func (s *service) Accept(flag string, client net.Conn) {
+	if door := s.entrances[flag]; door == nil || !door.admit(client) {
+		_ = client.Close() // nothing was sent
+	}
+}
+
+// Close tells the clients that the broker is stopping, and ends all use of the store.
+func (s *service) Close() {
+	s.Broker.service.CompareAndSwap(s, nil)
+	s.stop()
+	for _, door := range s.entrances {
+		_ = door.Close() // never fails
+	}
+	s.engine.Stop()
+	s.sockets.Close(engine.ErrShutdown)
+	s.running.Wait()
+	s.engine.Close()
+}
+
+// entrance is a listener for clients that were accepted elsewhere: on a port of this node, or of another.
+type entrance struct {
+	clients chan net.Conn
+	closed  chan struct{}
+	once    sync.Once
+}
+
+func (e *entrance) admit(client net.Conn) bool {
+	select {
+	case e.clients <- client:
+		return true
+	case <-e.closed:
+		return false
+	}
+}
+
+func (e *entrance) Accept() (net.Conn, error) {
+	select {
+	case client := <-e.clients:
+		return client, nil
+	case <-e.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (e *entrance) Close() error {
+	e.once.Do(func() { close(e.closed) })
+	return nil
+}
+
+// Addr is no address: each client has the one that it came to.
+func (e *entrance) Addr() net.Addr { return &net.TCPAddr{} }
