@@ -17,6 +17,8 @@ type Server struct {
 	Engine  *engine.Engine
 	Logger  *slog.Logger
 	Version string
+	// Node stands in for the cluster's name until that is set.
+	Node string
 }
 
 // connection belongs to the goroutine that reads its socket. Others only add to the socket's outbox.

@@ -95,7 +95,10 @@ func (s *Server) properties() message.Table {
 		Append("capabilities", message.Nested(capabilities)).
 		Append("product", message.Text("Warren")).
 		Append("version", message.Text(s.Version)).
-		Append("platform", message.Text(runtime.Version()))
+		Append("platform", message.Text(runtime.Version())).
+		Append("cluster_name", message.Text(s.Engine.TextParameter(engine.ClusterName, s.Node))).
+		Append("copyright", message.Text("Copyright the Warren authors")).
+		Append("information", message.Text("Licensed under the Apache License, Version 2.0"))
 }
 
 func (c *connection) start() (engine.Identity, error) {

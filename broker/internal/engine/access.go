@@ -40,6 +40,14 @@ func (c *Connection) may(r right, kind, name string) error {
 	return refuse(AccessRefused, "%s access to %s refused for user '%s'", r, c.vhost.describe(kind, name), c.username)
 }
 
+// mayLook is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.
+func (c *Connection) mayLook() error {
+	if !c.vhost.admits(c.username) {
+		return refuse(AccessRefused, "access to vhost '%s' refused for user '%s'", c.vhost.name, c.username)
+	}
+	return nil
+}
+
 // mayUseKeys checks routing keys against the user's topic permission on an exchange, if it has one.
 func (c *Connection) mayUseKeys(r right, x *exchange, keys ...[]byte) error {
 	if x.Type != arguments.Topic {
@@ -100,7 +108,7 @@ func (v *vhost) cancelForbiddenConsumers(user string) {
 	for node := range v.router.Queues() {
 		for _, consumer := range node.Value.consumers {
 			c := consumer.session.connection
-			if c.username == user && !consumer.queue.forReplies && c.may(read, aQueue, node.Name) != nil {
+			if c.username == user && (c.mayLook() != nil || !consumer.queue.forReplies && c.may(read, aQueue, node.Name) != nil) {
 				forbidden = append(forbidden, consumer)
 			}
 		}

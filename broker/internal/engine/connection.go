@@ -108,6 +108,9 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client
 	c.vhost.connections++
 	c.account.connections++
 	e.churn.connectionsOpened.Add(1)
+	e.events.emit("user.authentication.success", c.username, func() fields {
+		return fields{"name": c.username, "connection_name": peer.Name(), "auth_mechanism": peer.Mechanism, "peer_host": peer.Remote.Addr().String()}
+	})
 	c.emit("connection.created")
 	return c, nil
 }

@@ -69,6 +69,9 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 
 func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
 	if sub.Queue == ReplyTo {
+		if err := s.connection.mayLook(); err != nil {
+			return nil, err
+		}
 		return s.openReplyQueue(sub)
 	}
 	q, err := s.connection.queue(read, sub.Queue)

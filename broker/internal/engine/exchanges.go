@@ -62,6 +62,8 @@ func (v *vhost) addBuiltInExchanges() {
 	} {
 		v.addExchange(Exchange{Name: name, Type: kind, Durable: true})
 	}
+	// Nothing is traced, but exports from RabbitMQ may have bindings from it.
+	v.addExchange(Exchange{Name: "amq.rabbitmq.trace", Type: arguments.Topic, Durable: true, Internal: true})
 	if v.name == DefaultVhost {
 		v.addExchange(Exchange{Name: EventExchange, Type: arguments.Topic, Durable: true, Internal: true})
 	}
@@ -111,10 +113,10 @@ func (v *vhost) exchange(name string) (*exchange, error) {
 
 // DeclareExchange creates an exchange, or checks that the one of that name is equivalent.
 func (c *Connection) DeclareExchange(spec Exchange) (created bool, err error) {
-	if spec.Name == "" {
-		return false, errDefaultExchange
-	}
 	settings, invalid := spec.parse()
+	if spec.Name == "" {
+		return false, cmp.Or(invalid, errDefaultExchange)
+	}
 	err = c.change(func(v *vhost) error {
 		if err := cmp.Or(c.may(configure, anExchange, spec.Name), invalid); err != nil {
 			return err
@@ -128,14 +130,18 @@ func (c *Connection) DeclareExchange(spec Exchange) (created bool, err error) {
 		if err := c.mayForward(anExchange, spec.Name, settings.Alternate); err != nil {
 			return err
 		}
-		x := v.addExchange(spec)
-		x.configure()
-		x.save()
-		x.emit("exchange.created", c.username)
+		v.createExchange(c.username, spec)
 		created = true
 		return nil
 	})
 	return created, err
+}
+
+func (v *vhost) createExchange(by string, spec Exchange) {
+	x := v.addExchange(spec)
+	x.configure()
+	x.save()
+	x.emit("exchange.created", by)
 }
 
 func (x *exchange) checkEquivalent(spec Exchange) error {
@@ -156,7 +162,7 @@ func (c *Connection) CheckExchange(name string) error {
 	}
 	return c.change(func(v *vhost) error {
 		_, err := v.exchange(name)
-		return err
+		return cmp.Or(c.mayLook(), err)
 	})
 }
 

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"math/bits"
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // Counter is something that happens to messages.
 type Counter uint8
@@ -95,14 +92,21 @@ type Depth struct {
 	Consumers             int64
 }
 
-// SizeHistogram counts published bodies. Bucket i has those of under 2^i bytes that no lower one has.
+// SizeBuckets are the upper bounds of a SizeHistogram's buckets, as RabbitMQ's dashboard expects them.
+var SizeBuckets = [...]int{100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000}
+
+// SizeHistogram counts published bodies. Its buckets are not cumulated, and the last has the largest.
 type SizeHistogram struct {
-	Buckets [32]uint64
+	Buckets [len(SizeBuckets) + 1]uint64
 	Sum     uint64
 }
 
 func (h *SizeHistogram) observe(size int) {
-	h.Buckets[bits.Len32(uint32(size))&31]++
+	i := 0
+	for i < len(SizeBuckets) && size > SizeBuckets[i] {
+		i++
+	}
+	h.Buckets[i]++
 	h.Sum += uint64(size)
 }
 

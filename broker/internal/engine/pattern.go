@@ -10,13 +10,16 @@ import (
 const (
 	maxPatternBytes = 16 << 10
 	// backtrackLimit ends a match that only the backtracking engine can run. It then counts as no match.
-	backtrackLimit  = 100 * time.Millisecond
+	backtrackLimit = 100 * time.Millisecond
+	// trialLimit is how long a policy's pattern may take over all the names in its vhost.
+	trialLimit      = time.Second
 	rememberedNames = 256
 )
 
 // pattern is a regular expression of a permission or a policy. It is not safe for concurrent use.
 type pattern struct {
 	match      func(string) bool // nil matches everything
+	backtracks bool
 	remembered map[string]bool
 }
 
@@ -36,7 +39,7 @@ func compilePattern(source string) (*pattern, error) {
 		return nil, refuse(Precondition, "invalid regular expression: %v", err)
 	}
 	perl.MatchTimeout = backtrackLimit
-	return &pattern{match: func(name string) bool {
+	return &pattern{backtracks: true, match: func(name string) bool {
 		matched, err := perl.MatchString(name)
 		return matched && err == nil
 	}}, nil
@@ -51,6 +54,16 @@ func compilePermission(source string) (*pattern, error) {
 }
 
 func (p *pattern) matches(name string) bool { return p.match == nil || p.match(name) }
+
+func (p *pattern) checkSpeed(names []string) error {
+	start := time.Now()
+	for _, name := range names {
+		if p.matches(name); time.Since(start) > trialLimit {
+			return refuse(Precondition, "the pattern takes more than %v over the names in the vhost; simplify it", trialLimit)
+		}
+	}
+	return nil
+}
 
 // matchesOften is matches for a name that is likely to be asked about again.
 func (p *pattern) matchesOften(name string) bool {

@@ -87,11 +87,22 @@ func (v *vhost) setPermission(by string, p Permission) error {
 	if err := v.grantPermission(p); err != nil {
 		return err
 	}
+	v.cancelForbiddenConsumers(p.User)
 	v.define().Put(permissionKey(v.name, p.User), encodeRecord(p))
 	v.engine.events.emit("permission.created", by, func() fields {
 		return fields{"vhost": v.name, "user": p.User, "configure": p.Configure, "write": p.Write, "read": p.Read}
 	})
-	v.cancelForbiddenConsumers(p.User)
+	return nil
+}
+
+func (v *vhost) setTopicPermission(by string, p TopicPermission) error {
+	if err := v.grantTopics(p); err != nil {
+		return err
+	}
+	v.define().Put(topicPermissionKey(v.name, p.User, p.Exchange), encodeRecord(p))
+	v.engine.events.emit("topic.permission.created", by, func() fields {
+		return fields{"vhost": v.name, "user": p.User, "exchange": p.Exchange, "write": p.Write, "read": p.Read}
+	})
 	return nil
 }
 
@@ -154,19 +165,11 @@ func (e *Engine) DeletePermission(by, vhostName, user string) error {
 	})
 }
 
-// PutTopicPermission sets a topic permission.
+// PutTopicPermission sets a topic permission. It reports whether that is the user's first in the vhost.
 func (e *Engine) PutTopicPermission(by string, p TopicPermission) (created bool, err error) {
 	err = e.administerGrant(p.Vhost, p.User, func(v *vhost) error {
-		_, exists := v.grantOf(p.User).topics[p.Exchange]
-		if err := v.grantTopics(p); err != nil {
-			return err
-		}
-		created = !exists
-		v.define().Put(topicPermissionKey(v.name, p.User, p.Exchange), encodeRecord(p))
-		e.events.emit("topic.permission.created", by, func() fields {
-			return fields{"vhost": v.name, "user": p.User, "exchange": p.Exchange, "write": p.Write, "read": p.Read}
-		})
-		return nil
+		created = len(v.grantOf(p.User).topics) == 0
+		return v.setTopicPermission(by, p)
 	})
 	return created, err
 }

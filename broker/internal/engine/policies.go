@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -19,6 +20,12 @@ type Policy struct {
 	ApplyTo    string        `json:"apply_to"`
 	Priority   int64         `json:"priority,omitempty"`
 	Definition message.Table `json:"definition"`
+}
+
+// operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
+var operatorKeys = []string{
+	"delivery-limit", "expires", "max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes",
+	"message-ttl", "overflow", "queue-version", "target-group-size",
 }
 
 type policyKey struct {
@@ -39,6 +46,11 @@ type governance struct{ regular, operator *policy }
 func (p Policy) Validate() error {
 	if err := arguments.ValidatePolicy(p.ApplyTo, p.Definition.Map()); err != nil {
 		return refuse(Precondition, "invalid policy '%s': %v", p.Name, err)
+	}
+	for key := range p.Definition.All() {
+		if p.Operator && !slices.Contains(operatorKeys, string(key)) {
+			return refuse(Precondition, "an operator policy cannot set %s; its keys are %s", key, strings.Join(operatorKeys, ", "))
+		}
 	}
 	_, err := compilePattern(p.Pattern)
 	return cmp.Or(err, checkGivenName("policy name", p.Name))
@@ -88,7 +100,7 @@ func (g governance) definition() map[string]any {
 	merged = maps.Clone(g.operator.definition)
 	for key, value := range regular {
 		theirs, limited := merged[key].(int64)
-		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && ours < theirs {
+		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && (ours < theirs || theirs < 0) {
 			merged[key] = value
 		}
 	}
@@ -118,36 +130,75 @@ func (v *vhost) applyPolicies(by string) {
 		if q.governance == (governance{}) {
 			event = "queue.policy.cleared"
 		}
-		v.engine.events.emit(event, by, func() fields { return fields{"vhost": v.name, "name": q.Name} })
+		v.engine.events.emit(event, by, func() fields {
+			return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": v.name, "name": q.Name, "type": q.settings.Type})
+		})
 	}
+}
+
+// describe adds the policy, if there is one, to an event.
+func (p *policy) describe(event fields) fields {
+	if p != nil {
+		event["pattern"], event["apply-to"], event["priority"], event["definition"] = p.Pattern, p.ApplyTo, p.Priority, p.definition
+	}
+	return event
 }
 
 func (v *vhost) forgetPolicy(by string, key policyKey) {
 	delete(v.policies, key)
 	v.define().Delete(key.catalogKey(v.name))
-	v.engine.events.emit("policy.cleared", by, func() fields { return fields{"vhost": v.name, "name": key.name} })
+	event := "policy.cleared"
+	if key.operator {
+		event = "operator.policy.cleared"
+	}
+	v.engine.events.emit(event, by, func() fields { return fields{"vhost": v.name, "name": key.name} })
+}
+
+func (v *vhost) setPolicies(by string, policies ...Policy) error {
+	for _, p := range policies {
+		if err := v.addPolicy(p); err != nil {
+			return err
+		}
+	}
+	// Before the store's transaction begins, which holds up the commits of every vhost.
+	v.applyPolicies(by)
+	for _, p := range policies {
+		key := policyKey{p.Name, p.Operator}
+		v.define().Put(key.catalogKey(v.name), encodeRecord(p))
+		v.engine.events.emit("policy.set", by, func() fields { return v.policies[key].describe(fields{"vhost": v.name, "name": p.Name}) })
+	}
+	return nil
 }
 
 // PutPolicy sets a policy and applies it to what exists.
 func (e *Engine) PutPolicy(by string, p Policy) (created bool, err error) {
-	if err := p.Validate(); err != nil {
+	if err := cmp.Or(p.Validate(), e.tryPattern(p)); err != nil {
 		return false, err
 	}
 	err = e.changeVhost(p.Vhost, func(v *vhost) error {
-		key := policyKey{p.Name, p.Operator}
-		created = v.policies[key] == nil
-		if err := v.addPolicy(p); err != nil {
-			return err
-		}
-		v.define().Put(key.catalogKey(v.name), encodeRecord(p))
-		e.events.emit("policy.set", by, func() fields {
-			return fields{"vhost": v.name, "name": p.Name, "pattern": p.Pattern, "apply-to": p.ApplyTo,
-				"priority": p.Priority, "definition": p.Definition.Map()}
-		})
-		v.applyPolicies(by)
-		return nil
+		created = v.policies[policyKey{p.Name, p.Operator}] == nil
+		return v.setPolicies(by, p)
 	})
 	return created, err
+}
+
+// tryPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
+func (e *Engine) tryPattern(p Policy) error {
+	trial, err := compilePattern(p.Pattern)
+	if err != nil || !trial.backtracks {
+		return err
+	}
+	var names []string
+	err = e.inspect(p.Vhost, func(v *vhost) error {
+		for node := range v.router.Queues() {
+			names = append(names, node.Name)
+		}
+		for node := range v.router.Exchanges() {
+			names = append(names, node.Name)
+		}
+		return nil
+	})
+	return cmp.Or(ignoreNotFound(err), trial.checkSpeed(names))
 }
 
 // DeletePolicy removes a policy, or an operator policy, from the vhost and from what it governed.
@@ -157,8 +208,9 @@ func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 		if v.policies[key] == nil {
 			return refuse(NotFound, "no %s", v.describe("policy", name))
 		}
-		v.forgetPolicy(by, key)
+		delete(v.policies, key)
 		v.applyPolicies(by)
+		v.forgetPolicy(by, key)
 		return nil
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
+const generatedQueuePrefix = "amq.gen-"
+
 // Queue is what a queue is declared with.
 type Queue struct {
 	Name       string        `json:"name"`
@@ -101,7 +103,7 @@ func (c *Connection) DeclareQueue(spec Queue) (declared Declared, err error) {
 	err = c.change(func(v *vhost) error {
 		spec, settings, invalid := spec.complete(spec.typeByDefault(v.spec.DefaultQueueType))
 		if spec.Name == "" {
-			spec.Name = generateName("amq.gen-")
+			spec.Name = generateName(generatedQueuePrefix)
 		}
 		if err := c.may(configure, aQueue, spec.Name); err != nil {
 			return err
@@ -154,6 +156,9 @@ func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
 	if spec.Exclusive != q.Exclusive {
 		return q.locked()
 	}
+	if q.Exclusive {
+		spec.Durable = q.Durable // it ends with its connection either way
+	}
 	return cmp.Or(
 		q.checkOwner(c),
 		checkSame(q.describe(), "durable", spec.Durable, q.Durable),
@@ -165,12 +170,19 @@ func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
 func (q *queue) redeclare() Declared {
 	q.use()
 	q.advance()
-	return Declared{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
+	declared := Declared{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
+	if q.quorum && q.active != nil {
+		declared.Consumers = 1 // RabbitMQ leaves out those that wait
+	}
+	return declared
 }
 
 // CheckQueue is a passive declare: it fails unless the queue exists, and counts as a use of it.
 func (c *Connection) CheckQueue(name string) (declared Declared, err error) {
 	err = c.change(func(v *vhost) error {
+		if err := c.mayLook(); err != nil {
+			return err
+		}
 		if name == ReplyTo || isReplyAddress(name) && v.router.Queue(name) != nil {
 			declared = Declared{Name: name, Consumers: 1}
 			return nil

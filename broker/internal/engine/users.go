@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // The user tags that mean something to the broker.
@@ -92,7 +94,11 @@ func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool
 	default:
 		return Identity{known}, nil
 	}
-	e.config.Logger.Warn("login refused", "user", username[:min(len(username), 255)], "from", from, "cause", cause)
+	username = username[:min(len(username), message.MaxShortString)]
+	e.config.Logger.Warn("login refused", "user", username, "from", from, "cause", cause)
+	e.events.emit("user.authentication.failure", internalUser, func() fields {
+		return fields{"name": username, "peer_host": from.String(), "error": cause}
+	})
 	return Identity{}, refuse(AccessRefused, "Login was refused. For details see the broker's log.")
 }
 

@@ -17,6 +17,8 @@ import (
 // maxBodyBytes limits every request but a publish and an import.
 const maxBodyBytes = 1 << 20
 
+var byteOrderMark = []byte("\ufeff")
+
 // decode reads the request's JSON, which must have the required keys. An empty body counts as {}.
 func (r *request) decode(into any, required ...string) error {
 	body, err := r.read(maxBodyBytes)
@@ -41,7 +43,7 @@ func (r *request) read(limit int64) ([]byte, error) {
 }
 
 func decodeObject(text []byte, into any, required ...string) error {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	text = bytes.TrimPrefix(text, byteOrderMark)
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}")
 	}

@@ -1,15 +1,19 @@
 package management
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"reflect"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
+
+// replyChunk is how much of a long reply is sent at a time.
+const replyChunk = 64 << 10
 
 // response is a handler's result with a status of its own. Any other result is sent with 200, and nil with 204.
 type response struct {
@@ -109,27 +113,38 @@ func (r *request) send(result any) {
 	}
 	r.reply.Header().Set("Content-Type", "application/json")
 	r.reply.WriteHeader(answer.status)
-	out := bufio.NewWriterSize(r.reply, 32<<10)
-	if err := errors.Join(encode(out, answer.body), out.Flush()); err != nil {
+	if err := encode(r.reply, answer.body); err != nil {
 		r.Logger.Debug("a management reply was cut short", "path", r.http.URL.EscapedPath(), "error", err)
 	}
 }
 
 // encode writes a list item by item, so that a long one is never in memory as text.
-func encode(out *bufio.Writer, body any) error {
-	encoder := json.NewEncoder(out)
-	list := reflect.ValueOf(body)
-	if list.Kind() != reflect.Slice {
-		return encoder.Encode(body)
-	}
-	_ = out.WriteByte('[') // a bufio.Writer keeps its first error for the writes that follow
-	for i := range list.Len() {
-		if i > 0 {
-			_ = out.WriteByte(',')
+func encode(out io.Writer, body any) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	add := func(value any) error {
+		err := encoder.Encode(value)
+		text.Truncate(len(bytes.TrimSuffix(text.Bytes(), []byte("\n"))))
+		if err == nil && text.Len() >= replyChunk {
+			_, err = text.WriteTo(out)
 		}
-		if err := encoder.Encode(list.Index(i).Addr().Interface()); err != nil {
-			return err
-		}
+		return err
 	}
-	return out.WriteByte(']')
+	if list := reflect.ValueOf(body); list.Kind() == reflect.Slice {
+		text.WriteByte('[')
+		for i := range list.Len() {
+			if i > 0 {
+				text.WriteByte(',')
+			}
+			if err := add(list.Index(i).Addr().Interface()); err != nil {
+				return err
+			}
+		}
+		text.WriteByte(']')
+	} else if err := add(body); err != nil {
+		return err
+	}
+	_, err := text.WriteTo(out)
+	return err
 }

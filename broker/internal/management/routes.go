@@ -133,6 +133,11 @@ var routes = []route{
 	{get, "consumers", members, (*request).listConsumers},
 	{get, "consumers/{vhost}", watchers, (*request).listConsumers},
 
+	{get, "definitions", admins, (*request).exportDefinitions},
+	{get, "definitions/{vhost}", admins, (*request).exportDefinitions},
+	{post, "definitions", admins, (*request).importDefinitions},
+	{post, "definitions/{vhost}", admins, (*request).importDefinitions},
+
 	{put, "warren/queues/{vhost}/{name}/arguments", members, (*request).editQueue},
 	{put, "warren/exchanges/{vhost}/{exchange}/arguments", members, (*request).editExchange},
 	{remove, "warren/queues/{vhost}/{name}", members, (*request).deleteDrainedQueue},

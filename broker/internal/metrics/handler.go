@@ -5,9 +5,16 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
 )
+
+// detailedScrapes is how many scrapes of /metrics/detailed run at once.
+const detailedScrapes = 2
 
 // Source is what the metrics are read from.
 type Source struct {
@@ -21,6 +28,8 @@ type Source struct {
 // Handler serves /metrics, /metrics/detailed, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", serve(collector(source.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
+	routes.Handle("GET /metrics/detailed", fewAtATime(source.serveDetailed))
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := source.Ready(); err != nil {
@@ -30,4 +39,23 @@ func Handler(source Source) http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	return routes
+}
+
+func serve(from ...prometheus.Collector) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(from...)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// fewAtATime makes further requests wait, since each takes memory for every queue.
+func fewAtATime(handle http.HandlerFunc) http.HandlerFunc {
+	running := make(chan struct{}, detailedScrapes)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case running <- struct{}{}:
+			defer func() { <-running }()
+			handle(w, r)
+		case <-r.Context().Done():
+		}
+	}
 }

@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// importCheck collects what is wrong with some definitions.
+type importCheck struct {
+	engine   *Engine
+	users    map[string]bool
+	problems []error
+}
+
+func (c *importCheck) note(err error, format string, args ...any) {
+	if err != nil {
+		c.problems = append(c.problems, fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err))
+	}
+}
+
+// CheckDefinitions gives all that would keep the definitions from being imported whole. It changes nothing.
+func (e *Engine) CheckDefinitions(d *Definitions) []error {
+	c := &importCheck{engine: e, users: map[string]bool{}}
+	for _, user := range e.Users() {
+		c.users[user.Name] = true
+	}
+	for _, user := range d.Users {
+		c.note(user.Validate(), "user '%s'", user.Name)
+		c.users[user.Name] = true
+	}
+	for _, p := range d.Parameters {
+		c.note(p.Validate(), "global parameter '%s'", p.Name)
+	}
+	defined := map[string]*Vhost{}
+	for i, spec := range d.Vhosts {
+		c.note(spec.Validate(), "vhost '%s'", spec.Name)
+		defined[spec.Name] = &d.Vhosts[i]
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Inside)) {
+		c.checkVhost(name, defined[name], d.Inside[name])
+	}
+	return c.problems
+}
+
+// vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
+type vhostCheck struct {
+	*importCheck
+	present, added *vhost
+}
+
+func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinitions) {
+	present, missing := c.engine.vhost(name)
+	if missing != nil && defined == nil {
+		c.note(missing, "create the vhost first, or add it to \"vhosts\"")
+		return
+	}
+	if missing != nil {
+		present = newVhost(c.engine, Vhost{Name: name})
+	}
+	present.mu.Lock()
+	spec, queues := present.spec, present.router.QueueCount()-present.replyQueues
+	present.mu.Unlock()
+	if defined != nil {
+		spec.Adopt(*defined)
+	}
+	spec.Limits = spec.Limits.with(d.Limits)
+	c.note(d.Limits.validate(LimitConnections, LimitQueues), "vhost '%s'", name)
+
+	v := vhostCheck{c, present, newVhost(c.engine, spec)}
+	v.checkAccess(d)
+	inChunks(present, d.Exchanges, func(x Exchange) { v.noteIn(v.checkExchange(x), anExchange, x.Name) })
+	inChunks(present, d.Queues, func(q Queue) { v.noteIn(v.checkQueue(q), aQueue, q.Name) })
+	inChunks(present, d.Bindings, func(b Binding) {
+		c.note(v.checkBinding(b), "binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, name)
+	})
+	if added := v.added.router.QueueCount(); added > 0 && spec.Limits.reached(LimitQueues, queues+added-1) {
+		c.note(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[LimitQueues]), "vhost '%s'", name)
+	}
+}
+
+func (v vhostCheck) noteIn(err error, kind, name string) {
+	v.note(err, "%s '%s' in vhost '%s'", kind, name, v.present.name)
+}
+
+func (v vhostCheck) checkAccess(d *VhostDefinitions) {
+	for _, p := range d.Permissions {
+		v.noteIn(cmp.Or(v.checkUser(p.User), p.Validate()), "permission of", p.User)
+	}
+	for _, p := range d.TopicPermissions {
+		v.noteIn(cmp.Or(v.checkUser(p.User), p.Validate()), "topic permission of", p.User)
+	}
+	for _, p := range d.Policies {
+		v.noteIn(cmp.Or(p.Validate(), v.engine.tryPattern(p)), "policy", p.Name)
+	}
+}
+
+func (v vhostCheck) checkUser(name string) error {
+	if !v.users[name] {
+		return refuse(NotFound, "there is no such user")
+	}
+	return nil
+}
+
+func (v vhostCheck) exchange(name string) *exchangeNode {
+	return cmp.Or(v.present.router.Exchange(name), v.added.router.Exchange(name))
+}
+
+func (v vhostCheck) queue(name string) *queueNode {
+	return cmp.Or(v.present.router.Queue(name), v.added.router.Queue(name))
+}
+
+func (v vhostCheck) checkExchange(spec Exchange) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	if node := v.exchange(spec.Name); node != nil {
+		return node.Value.checkEquivalent(spec)
+	}
+	if strings.HasPrefix(spec.Name, reservedPrefix) {
+		return refuse(AccessRefused, "the prefix %s is reserved", reservedPrefix)
+	}
+	v.added.addExchange(spec)
+	return nil
+}
+
+func (v vhostCheck) checkQueue(spec Queue) error {
+	spec, _, invalid := spec.complete(spec.typeByDefault(v.added.spec.DefaultQueueType))
+	if node := v.queue(spec.Name); node != nil {
+		return cmp.Or(invalid, node.Value.checkEquivalent(nil, spec))
+	}
+	v.added.addQueue(spec) // even an invalid one, or each of its bindings would be a problem too
+	if strings.HasPrefix(spec.Name, reservedPrefix) && !strings.HasPrefix(spec.Name, generatedQueuePrefix) {
+		return refuse(AccessRefused, "the prefix %s is reserved", reservedPrefix)
+	}
+	return cmp.Or(invalid, checkGivenName("queue name", spec.Name))
+}
+
+func (v vhostCheck) checkBinding(b Binding) error {
+	source := v.exchange(b.Source)
+	switch {
+	case b.Source == "" || b.ToExchange && b.Destination == "":
+		return errDefaultExchange
+	case source == nil:
+		return refuse(NotFound, "there is no such source")
+	case b.ToExchange && v.exchange(b.Destination) == nil:
+		return refuse(NotFound, "there is no such destination exchange")
+	case b.ToExchange:
+		return b.Validate(source.Type)
+	}
+	destination := v.queue(b.Destination)
+	if destination == nil || destination.Value.forReplies {
+		return refuse(NotFound, "there is no such destination queue")
+	}
+	return cmp.Or(destination.Value.checkOwner(nil), b.Validate(source.Type))
+}

@@ -1,0 +1,124 @@
+package management
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/node"
+)
+
+// topologyExport has the sections that an export of one vhost has too.
+type topologyExport struct {
+	RabbitVersion   string `json:"rabbit_version"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	ProductName     string `json:"product_name"`
+	ProductVersion  string `json:"product_version"`
+	Format          string `json:"rabbitmq_definition_format"`
+
+	Parameters []parameterDefinition[any] `json:"parameters"`
+	Policies   []policyDefinition         `json:"policies"`
+	Queues     []queueDefinition          `json:"queues"`
+	Exchanges  []exchangeDefinition       `json:"exchanges"`
+	Bindings   []bindingDefinition        `json:"bindings"`
+}
+
+type brokerExport struct {
+	topologyExport
+	Users            []userDefinition         `json:"users"`
+	Vhosts           []vhostDefinition        `json:"vhosts"`
+	Permissions      []engine.Permission      `json:"permissions"`
+	TopicPermissions []engine.TopicPermission `json:"topic_permissions"`
+	GlobalParameters []engine.Parameter       `json:"global_parameters"`
+}
+
+func (r *request) exportDefinitions() (any, error) {
+	topology, err := r.exportTopology()
+	if _, single := r.parameters["vhost"]; single {
+		topology.forgetVhost()
+		return topology, err
+	}
+	vhosts, vhostsErr := r.vhosts()
+	permissions, permissionsErr := r.permissions()
+	topics, topicsErr := r.topicPermissions()
+	return brokerExport{
+		topology, convert(r.Engine.Users(), defineUser), convert(vhosts, defineVhost),
+		orEmpty(permissions), orEmpty(topics), orEmpty(r.Engine.Parameters()),
+	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr)
+}
+
+// orEmpty keeps a list from being written as null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
+
+// exportTopology leaves out what every vhost has, and what lasts only as long as a connection.
+func (r *request) exportTopology() (topologyExport, error) {
+	parameters, limitsErr := r.limitParameters()
+	policies, policiesErr := regularPolicies.read(r)
+	operators, operatorsErr := operatorPolicies.read(r)
+	for _, p := range operators {
+		vhost, name := p.Vhost, p.Name
+		p.Vhost, p.Name = "", ""
+		parameters = append(parameters, parameterDefinition[any]{operatorPolicyComponent, vhost, name, p})
+	}
+	export := topologyExport{
+		node.RabbitMQVersion, node.RabbitMQVersion, productName, r.Node.Version, "cluster",
+		parameters, policies, []queueDefinition{}, []exchangeDefinition{}, nil,
+	}
+	bindings, err := gather(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })
+	export.Bindings = orEmpty(bindings)
+	return export, cmp.Or(limitsErr, policiesErr, operatorsErr, err)
+}
+
+// addVhost adds a vhost's queues and exchanges, and gives the bindings between them. It leaves out
+// one whose end has come or gone meanwhile, since an import would refuse it.
+func (t *topologyExport) addVhost(e *engine.Engine, vhost string) ([]bindingDefinition, error) {
+	queues, queuesErr := e.Queues(vhost)
+	exchanges, exchangesErr := e.Exchanges(vhost)
+	bindings, err := e.Bindings(vhost)
+	type end struct {
+		name       string
+		isExchange bool
+	}
+	ends := map[end]bool{}
+	for i := range queues {
+		if q := &queues[i]; !q.Exclusive {
+			t.Queues, ends[end{q.Name, false}] = append(t.Queues, defineQueue(q)), true
+		}
+	}
+	for i := range exchanges {
+		x := &exchanges[i]
+		if ends[end{x.Name, true}] = true; x.Name != "" && !strings.HasPrefix(x.Name, "amq.") {
+			t.Exchanges = append(t.Exchanges, defineExchange(x))
+		}
+	}
+	bindings = slices.DeleteFunc(bindings, func(b engine.Binding) bool {
+		return !ends[end{b.Source, true}] || !ends[end{b.Destination, b.ToExchange}]
+	})
+	return convert(bindings, func(b *engine.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
+}
+
+// forgetVhost makes it an export of one vhost, which can be imported into any.
+func (t *topologyExport) forgetVhost() {
+	t.Format = "single_virtual_host"
+	for i := range t.Parameters {
+		t.Parameters[i].Vhost = ""
+	}
+	for i := range t.Policies {
+		t.Policies[i].Vhost = ""
+	}
+	for i := range t.Queues {
+		t.Queues[i].Vhost = ""
+	}
+	for i := range t.Exchanges {
+		t.Exchanges[i].Vhost = ""
+	}
+	for i := range t.Bindings {
+		t.Bindings[i].Vhost = ""
+	}
+}

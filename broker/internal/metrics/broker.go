@@ -1,0 +1,140 @@
+package metrics
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// counted is a metric that sums up some of the engine's counters.
+type counted struct {
+	name, help string
+	of         []engine.Counter
+}
+
+func counting(name, help string, of ...engine.Counter) counted { return counted{name, help, of} }
+
+func (c *counted) sum(counts *engine.Counts) (total uint64) {
+	for _, counter := range c.of {
+		total += counts[counter]
+	}
+	return total
+}
+
+var messageCounters = []counted{
+	counting("global_messages_received_total", "Messages published.", engine.Published),
+	counting("global_messages_received_confirm_total", "Messages published that expect a confirm.", engine.PublishedForConfirm),
+	counting("global_messages_confirmed_total", "Messages taken from publishers that expect a confirm.", engine.Confirmed),
+	counting("global_messages_routed_total", "Copies routed to queues.", engine.Routed),
+	counting("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
+	counting("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
+	counting("channel_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
+	counting("channel_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
+	counting("global_messages_delivered_total", "Messages delivered.", engine.Delivered, engine.DeliveredNoAck, engine.Got, engine.GotNoAck),
+	counting("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", engine.Delivered),
+	counting("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", engine.DeliveredNoAck),
+	counting("global_messages_delivered_get_manual_ack_total", "Messages taken by a get that acknowledges.", engine.Got),
+	counting("global_messages_delivered_get_auto_ack_total", "Messages taken by a get that does not acknowledge.", engine.GotNoAck),
+	counting("global_messages_get_empty_total", "Gets that found no message.", engine.GotEmpty),
+	counting("global_messages_redelivered_total", "Messages delivered again.", engine.Redelivered),
+	counting("global_messages_acknowledged_total", "Messages acknowledged.", engine.Acknowledged),
+	counting("global_messages_dead_lettered_total", "Messages dead-lettered.", engine.DeadLettered),
+}
+
+// identify sends what RabbitMQ's dashboard joins every query with.
+func (s Source) identify(out series, e *engine.Engine, endpoint string) {
+	identity := prometheus.Labels{"rabbitmq_node": s.Node.Name, "rabbitmq_cluster": s.Node.Name, "rabbitmq_endpoint": endpoint}
+	if e != nil {
+		identity["rabbitmq_cluster"] = e.TextParameter(engine.ClusterName, s.Node.Name)
+		identity["rabbitmq_cluster_permanent_id"] = e.TextParameter(engine.ClusterID, "")
+	}
+	out.info("rabbitmq_identity_info", "The node and its cluster.", identity)
+	out.info("rabbitmq_build_info", "The release of RabbitMQ whose behaviour this broker matches.",
+		prometheus.Labels{"rabbitmq_version": node.RabbitMQVersion})
+	out.info("warren_build_info", "The release of Warren.", prometheus.Labels{"version": s.Node.Version, "go_version": runtime.Version()})
+}
+
+func (s Source) collect(out series) {
+	e := s.Engine()
+	s.identify(out, e, "aggregated")
+	s.collectNode(out)
+	out.flag("warren_engine_running", "Whether this node holds the queues.", e != nil)
+	if e == nil {
+		return
+	}
+	alarm, totals := e.Alarm(), e.Totals()
+	out.flag("rabbitmq_alarms_memory_used_watermark", "Whether memory is short, and publishers are blocked.", alarm != nil && alarm.Memory)
+	out.flag("rabbitmq_alarms_free_disk_space_watermark", "Whether disk is short, and publishers are blocked.", alarm != nil && alarm.Disk)
+	collectObjects(out, &totals, e.CountClients(func(engine.Origin) bool { return true }))
+	collectChurn(out, e.Churn())
+	collectMessages(out, &totals)
+	collectStore(out, &totals.Store)
+}
+
+func (s Source) collectNode(out series) {
+	n, process := s.Node, node.ReadProcess()
+	add(out, "rabbitmq_erlang_uptime_seconds", "Time since the broker started.", time.Since(n.Started).Seconds())
+	add(out, "rabbitmq_process_resident_memory_bytes", "Resident memory.", process.ResidentBytes)
+	add(out, "rabbitmq_resident_memory_limit_bytes", "Memory in use at which publishers are blocked.", n.MemoryLimit)
+	add(out, "rabbitmq_disk_space_available_bytes", "Free disk for the data folder.", n.DiskFree())
+	add(out, "rabbitmq_disk_space_available_limit_bytes", "Free disk at which publishers are blocked.", n.DiskFreeLimit)
+	add(out, "rabbitmq_process_open_fds", "Open file descriptors.", process.OpenFiles)
+	add(out, "rabbitmq_process_max_fds", "The limit on file descriptors.", process.MaxFiles)
+	out.flag("rabbitmq_alarms_file_descriptor_limit", "Whether 95% of the file descriptors are in use.", process.OpenFiles*20 > process.MaxFiles*19)
+	if expiry := n.CertificateExpiry(); !expiry.IsZero() {
+		add(out, "warren_tls_certificate_expiry_timestamp_seconds", "When the TLS certificate ends.", expiry.Unix())
+	}
+}
+
+func collectObjects(out series, totals *engine.Totals, clients engine.ClientCounts) {
+	add(out, "warren_vhosts", "Virtual hosts.", totals.Vhosts)
+	add(out, "rabbitmq_queues", "Queues.", totals.Queues)
+	add(out, "rabbitmq_connections", "Open connections.", clients.Connections)
+	add(out, "rabbitmq_channels", "Open channels.", clients.Channels)
+	add(out, "rabbitmq_global_publishers", "Open channels that have published.", clients.Publishers)
+	for _, name := range []string{"rabbitmq_consumers", "rabbitmq_global_consumers", "rabbitmq_queue_consumers"} {
+		add(out, name, "Consumers.", totals.Consumers)
+	}
+	for _, gauge := range depthGauges {
+		add(out, "rabbitmq_"+gauge.name, gauge.help, gauge.read(&totals.Depth))
+	}
+}
+
+func collectChurn(out series, churn engine.Churn) {
+	add(out, "rabbitmq_connections_opened_total", "Connections opened.", churn.ConnectionsOpened)
+	add(out, "rabbitmq_connections_closed_total", "Connections closed.", churn.ConnectionsClosed)
+	add(out, "rabbitmq_channels_opened_total", "Channels opened.", churn.ChannelsOpened)
+	add(out, "rabbitmq_channels_closed_total", "Channels closed.", churn.ChannelsClosed)
+	add(out, "rabbitmq_queues_declared_total", "Declarations of queues.", churn.QueuesDeclared)
+	add(out, "rabbitmq_queues_created_total", "Queues created.", churn.QueuesCreated)
+	add(out, "rabbitmq_queues_deleted_total", "Queues deleted.", churn.QueuesDeleted)
+}
+
+func collectMessages(out series, totals *engine.Totals) {
+	for _, c := range messageCounters {
+		add(out, "rabbitmq_"+c.name, c.help, c.sum(&totals.Traffic.Counts))
+	}
+	bounds := make([]float64, len(engine.SizeBuckets))
+	for i, size := range engine.SizeBuckets {
+		bounds[i] = float64(size)
+	}
+	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bounds, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
+}
+
+func collectStore(out series, stats *store.Stats) {
+	bounds := make([]float64, len(store.SyncBuckets))
+	for i, bound := range store.SyncBuckets {
+		bounds[i] = bound.Seconds()
+	}
+	out.histogram("warren_store_sync_seconds", "Time to write and sync one batch.", bounds, stats.SyncCounts[:], stats.SyncTime.Seconds())
+	add(out, "warren_store_written_bytes_total", "Bytes written to the data folder.", stats.BytesWritten)
+	add(out, "warren_store_checkpoints_total", "Checkpoints of the log.", stats.Checkpoints)
+	add(out, "warren_store_disk_bytes", "Bytes in the log, the backlog files and the manifest.", stats.DiskBytes)
+	add(out, "warren_store_files", "Files of the log, the backlog and the manifest.", stats.Files)
+	add(out, "warren_store_reserve_bytes", "Disk held back so that queues can drain when the rest is full.", stats.ReserveBytes)
+}
