@@ -42,9 +42,11 @@ func (r *request) exportDefinitions() (any, error) {
 	vhosts, vhostsErr := r.vhosts()
 	permissions, permissionsErr := r.permissions()
 	topics, topicsErr := r.topicPermissions()
+	// RabbitMQ would take on this broker's identity with it.
+	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p engine.Parameter) bool { return p.Name == engine.ClusterID })
 	return brokerExport{
 		topology, convert(r.Engine.Users(), defineUser), convert(vhosts, defineVhost),
-		orEmpty(permissions), orEmpty(topics), orEmpty(r.Engine.Parameters()),
+		orEmpty(permissions), orEmpty(topics), orEmpty(parameters),
 	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr)
 }
 
