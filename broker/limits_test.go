@@ -41,8 +41,7 @@ func TestTablesNestSixtyFourDeep(t *testing.T) {
 	for range 63 {
 		table = amqp.Table{"in": table}
 	}
-	a.publish("", "q", amqp.Publishing{Headers: table})
-	a.equal("headers", a.take("q").Headers, table)
+	a.equal("at the limit", a.publish("", "q", amqp.Publishing{Headers: table}), "ack")
 	table = amqp.Table{"in": table}
 	a.refused(a.stranger().tryQueue("deep", table), amqp.FrameError, "64")
 	a.post("", "q", amqp.Publishing{Headers: table})

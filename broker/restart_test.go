@@ -106,7 +106,7 @@ func TestAStoppingBrokerTellsItsClientsWhy(t *testing.T) {
 
 func TestADataFolderServesOneBrokerAtATime(t *testing.T) {
 	a := startApp(t)
-	if _, err := broker.Open(a.broker.Config); err == nil || !strings.Contains(err.Error(), "in use") {
+	if _, err := broker.Open(a.broker.Config); err == nil || !strings.Contains(err.Error(), "another process is using it") {
 		t.Fatalf("a second broker got %v", err)
 	}
 	a.queue("unharmed")
