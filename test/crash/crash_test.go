@@ -3,24 +3,42 @@
 package crash
 
 import (
-	"bufio"
-	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
+	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/broker"
 )
 
-var kills = flag.Int("kills", 3, "how often to kill the broker")
+var (
+	kills = flag.Int("kills", 3, "how often to kill the broker")
+	serve = flag.String("serve", "", "be the broker, on this data folder")
+)
 
 const patience = 60 * time.Second
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); *serve == "" {
+		os.Exit(m.Run())
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	b, err := broker.Open(broker.Config{DataDir: *serve, AMQP: "127.0.0.1:0", Logger: logger})
+	if err != nil {
+		logger.Error("opening the broker", "error", err)
+		os.Exit(1)
+	}
+	fmt.Println("amqp://guest:guest@" + b.Addr("amqp"))
+	_, _ = io.Copy(io.Discard, os.Stdin) // ends if the test dies first
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -30,13 +48,10 @@ func must(t *testing.T, err error) {
 }
 
 func TestNoConfirmedMessageIsLostOrReorderedByAKill(t *testing.T) {
-	program, data := filepath.Join(t.TempDir(), "warren-broker"), t.TempDir()
-	if output, err := exec.Command("go", "build", "-o", program, "../../cmd/warren-broker").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	data := t.TempDir()
 	random, books := rand.New(rand.NewPCG(1, 2)), newLedgers()
 	for round := range *kills {
-		process := startBroker(t, program, data)
+		process := startBroker(t, data)
 		books.declare(t, process)
 		load := books.startLoad(t, process)
 		for target, deadline := books.confirmed()+200+random.Int64N(8000), time.Now().Add(patience); books.confirmed() < target; {
@@ -48,7 +63,7 @@ func TestNoConfirmedMessageIsLostOrReorderedByAKill(t *testing.T) {
 		load.Wait()
 		// Every so often the queues are left to grow, and the next kill meets a backlog.
 		if round%5 == 1 || round == *kills-1 {
-			process = startBroker(t, program, data)
+			process = startBroker(t, data)
 			books.audit(t, process)
 			process.kill()
 		}
@@ -61,11 +76,13 @@ type brokerProcess struct {
 	kill func()
 }
 
-func startBroker(t *testing.T, program, data string) *brokerProcess {
+func startBroker(t *testing.T, data string) *brokerProcess {
 	t.Helper()
-	command := exec.Command(program, "--data-dir", data, "--amqp", "127.0.0.1:0", "--log-format", "json",
-		"--http", "", "--metrics", "")
-	log, err := command.StderrPipe()
+	command := exec.Command(os.Args[0], "-serve", data)
+	command.Stderr = t.Output()
+	output, err := command.StdoutPipe()
+	must(t, err)
+	_, err = command.StdinPipe()
 	must(t, err)
 	must(t, command.Start())
 	p := &brokerProcess{kill: sync.OnceFunc(func() {
@@ -73,17 +90,10 @@ func startBroker(t *testing.T, program, data string) *brokerProcess {
 		_ = command.Wait() // reports the signal
 	})}
 	t.Cleanup(p.kill)
-	var said []string
-	for lines := bufio.NewScanner(log); lines.Scan(); said = append(said, lines.Text()) {
-		var line struct{ Listener, Address string }
-		if json.Unmarshal(lines.Bytes(), &line) == nil && line.Listener == "amqp" {
-			go func() { _, _ = io.Copy(io.Discard, log) }()
-			p.url = "amqp://guest:guest@" + line.Address
-			return p
-		}
+	if _, err := fmt.Fscanln(output, &p.url); err != nil {
+		t.Fatalf("the broker did not start: %v", err)
 	}
-	t.Fatalf("the broker did not start:\n%s", strings.Join(said, "\n"))
-	return nil
+	return p
 }
 
 func (p *brokerProcess) channel(t *testing.T) *amqp.Channel {
