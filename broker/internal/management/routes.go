@@ -143,4 +143,8 @@ var routes = []route{
 	{remove, "warren/queues/{vhost}/{name}", members, (*request).deleteDrainedQueue},
 	{remove, "warren/vhosts/{vhost}", admins, (*request).deleteDrainedVhost},
 	{post, "warren/bindings/{vhost}/replace", members, (*request).replaceBinding},
+	{post, "warren/exchanges/{vhost}/{exchange}/explain", members, (*request).explainRoute},
+	{post, "warren/queues/{vhost}/{name}/browse", members, (*request).browseMessages},
+	{post, "warren/queues/{vhost}/{name}/move", members, (*request).moveMessages},
+	{post, "warren/queues/{vhost}/{name}/copy", members, (*request).copyMessages},
 }
