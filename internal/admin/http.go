@@ -38,10 +38,17 @@ func (c *Client) send(ctx context.Context, method, route string, body any) error
 	return c.call(ctx, callTimeout, method, route, body, nil)
 }
 
-func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
+func (c *Client) checkRoute(route string) error {
 	// RabbitMQ resolves these segments even when they are escaped, and would act on another object.
 	if strings.Contains(route, "/%2E") && !c.Info.IsWarren() {
 		return &Refusal{c.Info.Product + ` cannot be asked about the names "." and "..": choose another`}
+	}
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
+	if err := c.checkRoute(route); err != nil {
+		return err
 	}
 	ctx, cancel := c.within(ctx, timeout)
 	defer cancel()

@@ -1,0 +1,165 @@
+// Package dev keeps a broker's topology the same as some manifests, in the operator's stead.
+package dev
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// Applier changes one broker. It removes only what it was once given to apply.
+type Applier struct {
+	Client  *admin.Client
+	applied map[admin.Key]plan.Item
+}
+
+// Outcome is what one Apply did, and what it could not do yet.
+type Outcome struct {
+	Created, Changed, Removed int
+	// Pending has a sentence for each object that is not as the manifests say.
+	Pending []string
+}
+
+// Apply makes the broker have the items, which must each come after those that they need.
+// It never discards a message, unless a Queue says deleteIfEmpty: false.
+func (a *Applier) Apply(ctx context.Context, items []plan.Item) (outcome Outcome, err error) {
+	current, err := a.list(ctx)
+	if err != nil {
+		return outcome, err
+	}
+	wanted := map[admin.Key]plan.Item{}
+	for _, item := range items {
+		key := item.Key()
+		wanted[key] = item
+		if err := a.ensure(ctx, item, current, &outcome); ctx.Err() != nil {
+			return outcome, ctx.Err()
+		} else if err != nil {
+			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s: %v", key, err))
+		}
+	}
+	for _, item := range a.dropped(wanted) {
+		if err := a.delete(ctx, item.Object, item.Resource); err != nil {
+			wanted[item.Key()] = item
+			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s is not removed yet: %v", item.Key(), err))
+		} else {
+			outcome.Removed++
+		}
+	}
+	a.applied = wanted
+	return outcome, nil
+}
+
+// inventory is what the broker has.
+type inventory struct {
+	objects map[admin.Key]admin.Object
+	// remade has the queues and exchanges that were made again, and so lost their bindings.
+	remade map[admin.Key]bool
+}
+
+func (a *Applier) list(ctx context.Context) (*inventory, error) {
+	objects, err := a.Client.List(ctx)
+	current := &inventory{objects: map[admin.Key]admin.Object{}, remade: map[admin.Key]bool{}}
+	for _, object := range objects {
+		current.objects[object.Key()] = object
+	}
+	return current, err
+}
+
+func (a *Applier) ensure(ctx context.Context, item plan.Item, current *inventory, outcome *Outcome) error {
+	key, object := item.Key(), item.Object
+	if user, isUser := object.(admin.User); isUser {
+		if a.Client.IsOwnAccount(user.Name) {
+			return errors.New("it is this broker's administrator, and stays as it is")
+		}
+		user.Password = cmp.Or(user.Password, user.Name)
+		object = user
+	}
+	// With no Kubernetes there is nobody else to declare a vhost.
+	if vhost := (admin.Vhost{Name: key.Vhost}); key.Vhost != "" && current.objects[vhost.Key()] == nil {
+		if err := a.create(ctx, vhost, current); err != nil {
+			return err
+		}
+	}
+	existing := current.objects[key]
+	if existing == nil || slices.ContainsFunc(key.Needs(), func(need admin.Key) bool { return current.remade[need] }) {
+		return count(&outcome.Created, a.create(ctx, object, current))
+	}
+	switch differences := topology.Compare(existing, object); {
+	case len(differences) == 0:
+		return nil
+	case len(differences.Fixed(a.Client.Info)) == 0:
+		return count(&outcome.Changed, a.Client.Update(ctx, object))
+	default:
+		if err := a.delete(ctx, existing, item.Resource); err != nil {
+			return fmt.Errorf("it must be made again (%s), but %w", differences, err)
+		}
+		current.remade[key] = true
+		return count(&outcome.Changed, a.create(ctx, object, current))
+	}
+}
+
+func (a *Applier) create(ctx context.Context, object admin.Object, current *inventory) error {
+	err := a.Client.Create(ctx, object)
+	if err == nil {
+		current.objects[object.Key()] = object
+	}
+	return err
+}
+
+func count(counter *int, err error) error {
+	if err == nil {
+		*counter++
+	}
+	return err
+}
+
+// dropped gives what is to go, each before those that it needs.
+func (a *Applier) dropped(wanted map[admin.Key]plan.Item) (items []plan.Item) {
+	inUse := map[admin.Key]bool{}
+	for key := range wanted {
+		inUse[admin.VhostKey(key.Vhost)] = true
+	}
+	for key, item := range a.applied {
+		_, stays := wanted[key]
+		ownAccount := (key.Kind == admin.KindUser || key.Kind == admin.KindPermission) && a.Client.IsOwnAccount(key.Name)
+		if !stays && !inUse[key] && !ownAccount && !topology.BuiltIn(key) && deletionPolicy(item.Resource) != v1beta1.DeletionPolicyRetain {
+			items = append(items, item)
+		}
+	}
+	slices.SortFunc(items, func(x, y plan.Item) int { return plan.Rank(y.Key().Kind) - plan.Rank(x.Key().Kind) })
+	return items
+}
+
+func deletionPolicy(resource v1beta1.Resource) v1beta1.DeletionPolicy {
+	switch r := resource.(type) {
+	case *v1beta1.Queue:
+		return r.Spec.DeletionPolicy
+	case *v1beta1.Exchange:
+		return r.Spec.DeletionPolicy
+	case *v1beta1.Binding:
+		return r.Spec.DeletionPolicy
+	case *v1beta1.Vhost:
+		return r.Spec.DeletionPolicy
+	default:
+		return v1beta1.DeletionPolicyDelete
+	}
+}
+
+func (a *Applier) delete(ctx context.Context, object admin.Object, resource v1beta1.Resource) error {
+	switch o := object.(type) {
+	case admin.Queue:
+		spec := resource.(*v1beta1.Queue).Spec
+		return a.Client.DeleteQueue(ctx, o, admin.Guard{Empty: *spec.DeleteIfEmpty, Unused: spec.DeleteIfUnused})
+	case admin.Vhost:
+		return a.Client.DeleteVhost(ctx, o)
+	default:
+		return a.Client.Delete(ctx, object)
+	}
+}

@@ -1,0 +1,64 @@
+package importer
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+// maxMadeName leaves room for a hash within the 63 characters that a label's value can have.
+const maxMadeName = 54
+
+// names has the resource names that are given out, as KIND/NAME.
+type names map[string]bool
+
+var (
+	accents   = regexp.MustCompile(`\p{Mn}+`)
+	forbidden = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// preferredName is the name on the broker if that will do, and otherwise words that recall the object.
+func preferredName(key admin.Key) (name string, exact bool) {
+	inDefaultVhost := key.Vhost == "" || key.Vhost == v1beta1.DefaultVhost
+	if key.Kind != admin.KindBinding && inDefaultVhost && len(validation.IsDNS1123Subdomain(key.Name)) == 0 {
+		return key.Name, true
+	}
+	words := key.Vhost + " " + key.Name
+	if key.Kind == admin.KindBinding {
+		words += " to " + key.Destination
+	}
+	plain := forbidden.ReplaceAllString(strings.ToLower(accents.ReplaceAllString(norm.NFD.String(words), "")), "-")
+	plain = strings.Trim(plain, "-")
+	return cmp.Or(strings.TrimRight(plain[:min(len(plain), maxMadeName)], "-"), string(key.Kind)), false
+}
+
+// assign gives each key a valid name that no other resource of its kind has. Where several would have
+// the same, each gets a hash of its key, so that no name depends on the order of an export.
+func (taken names) assign(keys []admin.Key) map[admin.Key]string {
+	id := func(key admin.Key, name string) string { return string(key.Kind) + "/" + name }
+	claims := map[string]int{}
+	for _, key := range keys {
+		name, _ := preferredName(key)
+		claims[id(key, name)]++
+	}
+	assigned := map[admin.Key]string{}
+	for _, key := range keys {
+		name, exact := preferredName(key)
+		if taken[id(key, name)] || !exact && claims[id(key, name)] > 1 {
+			stem := strings.TrimRight(name[:min(len(name), maxMadeName)], "-.")
+			for sum := sha256.Sum256([]byte(key.String())); taken[id(key, name)] || claims[id(key, name)] > 0; sum = sha256.Sum256(sum[:]) {
+				name = fmt.Sprintf("%s-%x", stem, sum[:3])
+			}
+		}
+		assigned[key], taken[id(key, name)] = name, true
+	}
+	return assigned
+}

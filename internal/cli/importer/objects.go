@@ -1,0 +1,188 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/cli/text"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// guest comes with a new broker, and can log in only from that broker's own machine.
+const guest = "guest"
+
+// spec is a resource's spec, without the fields that have their default.
+type spec map[string]any
+
+func (s spec) set(field string, value, usual any) {
+	if value != usual {
+		s[field] = value
+	}
+}
+
+func (s spec) setTable(field string, table admin.Table) {
+	if len(table) > 0 {
+		s[field] = map[string]any(table)
+	}
+}
+
+func (s spec) setTagsAndLimits(tags []string, limits admin.Limits) {
+	var list []any
+	for _, tag := range slices.Compact(slices.Sorted(slices.Values(tags))) {
+		list = append(list, tag)
+		s["tags"] = list
+	}
+	table := admin.Table{}
+	for name, value := range limits {
+		table[strings.TrimPrefix(name, "max-")] = value
+	}
+	s.setTable("limits", table)
+}
+
+// convert drafts a manifest for each object of a broker.
+func (im *importer) convert(all []admin.Object) {
+	objects := im.choose(all)
+	keys := slices.SortedFunc(maps.Keys(objects), func(a, b admin.Key) int {
+		if rank := plan.Rank(a.Kind) - plan.Rank(b.Kind); rank != 0 {
+			return rank
+		}
+		return slices.Compare(sortable(a), sortable(b))
+	})
+	names := im.names.assign(keys)
+	var users []string
+	for _, key := range keys {
+		s := spec{}
+		if key.Vhost != "" {
+			s.set("vhost", key.Vhost, v1beta1.DefaultVhost)
+		}
+		switch key.Kind {
+		case admin.KindUser:
+			im.draftSecret(s, key, names[key])
+			users = append(users, key.Name)
+		case admin.KindPermission:
+			if name, imported := names[admin.UserKey(key.Name)]; imported {
+				s["userReference"] = map[string]any{"name": name}
+			} else {
+				s["user"] = key.Name
+			}
+		case admin.KindBinding:
+		default:
+			s.set("name", key.Name, names[key])
+		}
+		im.fill(s, objects[key])
+		im.draftResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s)
+	}
+	if len(users) > 0 {
+		im.note("the passwords of "+text.Names(users), "an export has only their hashes. Add the key password to each user's Secret; "+
+			"without it the operator makes up a new one, and gives it in the Secret NAME-user-credentials")
+	}
+}
+
+func sortable(k admin.Key) []string {
+	return []string{k.Vhost, k.Name, string(k.DestinationKind), k.Destination, k.RoutingKey, k.Arguments}
+}
+
+// choose gives the objects that need a resource.
+func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
+	only := im.options.Vhost
+	admitted := map[string]bool{}
+	for _, object := range all {
+		if p, isPermission := object.(admin.Permission); isPermission && p.Vhost == only {
+			admitted[p.User] = true
+		}
+	}
+	chosen := map[admin.Key]admin.Object{}
+	for _, object := range all {
+		key := object.Key()
+		switch {
+		case only != "" && key.Vhost != only && key != admin.VhostKey(only) && (key.Kind != admin.KindUser || !admitted[key.Name]):
+		case key == admin.UserKey(guest):
+			im.leaveOut(key.String()+" and its permissions", "it is RabbitMQ's default account")
+		case key.Kind == admin.KindPermission && key.Name == guest:
+		case topology.BuiltIn(key) && !hasSettings(object):
+		default:
+			chosen[key] = object
+		}
+	}
+	return chosen
+}
+
+// hasSettings reports whether an object that every broker comes with has been changed.
+func hasSettings(object admin.Object) bool {
+	v, isVhost := object.(admin.Vhost)
+	return isVhost && (len(v.Limits)+len(v.Tags) > 0 || v.DefaultQueueType != "" && v.DefaultQueueType != arguments.Classic)
+}
+
+// draftSecret keeps a user's name, which only a Secret can give.
+func (im *importer) draftSecret(user spec, key admin.Key, name string) {
+	name = strings.TrimRight(name[:min(len(name), 240)], ".-") + "-login"
+	im.draft("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
+	user["importCredentialsSecret"] = map[string]any{"name": name}
+}
+
+func (im *importer) fill(s spec, object admin.Object) {
+	what := object.Key().String()
+	switch o := object.(type) {
+	case admin.Vhost:
+		s.set("defaultQueueType", o.DefaultQueueType, "")
+		s.setTagsAndLimits(o.Tags, o.Limits)
+	case admin.User:
+		s.setTagsAndLimits(o.Tags, o.Limits)
+		im.noteTags(what, o.Tags)
+	case admin.Permission:
+		s["permissions"] = map[string]any{"configure": o.Configure, "write": o.Write, "read": o.Read}
+	case admin.Policy:
+		s["pattern"] = o.Pattern
+		s.set("applyTo", o.ApplyTo, arguments.ApplyToAll)
+		s.set("priority", o.Priority, int64(0))
+		s["definition"] = im.supported(what, o.Definition)
+	case admin.Exchange:
+		s["type"] = o.Type
+		s.set("durable", o.Durable, true)
+		s.set("autoDelete", o.AutoDelete, false)
+		s.set("internal", o.Internal, false)
+		s.setTable("arguments", o.Arguments)
+	case admin.Queue:
+		s.set("type", o.Type, "")
+		s.set("durable", o.Durable, true)
+		s.set("autoDelete", o.AutoDelete, false)
+		s.setTable("arguments", o.Arguments)
+	case admin.Binding:
+		s["source"], s["destination"] = o.Source, o.Destination
+		s.set("destinationType", string(o.DestinationType), string(admin.KindQueue))
+		s.set("routingKey", o.RoutingKey, "")
+		s.setTable("arguments", o.Arguments)
+		for _, name := range slices.Sorted(maps.Keys(o.Arguments)) {
+			if o.Arguments[name] == "undefined" {
+				im.note(what, fmt.Sprintf(`RabbitMQ also exports a header without a value as "undefined": if %q is to match any value, make it null`, name))
+			}
+		}
+	}
+}
+
+// supported gives a policy's definition without the keys that Warren refuses. If that is all of them,
+// it keeps them, so that the whole policy is left out with the broker's reason.
+func (im *importer) supported(what string, definition admin.Table) map[string]any {
+	policy, dropped := plan.Supported(admin.Policy{Definition: definition})
+	if len(policy.Definition) == 0 {
+		return definition
+	}
+	if len(dropped) > 0 {
+		im.leaveOut(text.Names(dropped)+" in "+what, "Warren has no such setting")
+	}
+	return policy.Definition
+}
+
+func (im *importer) noteTags(what string, tags []string) {
+	for _, tag := range tags {
+		if tag == "administrator" || tag == "monitoring" || tag == "impersonator" {
+			im.note(what, "the tag "+tag+" can be given only in the Broker's own namespace")
+		}
+	}
+}

@@ -1,0 +1,183 @@
+// Package lint finds what a broker would accept but nobody can have meant.
+package lint
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// IgnoreAnnotation lists on a resource, with commas between them, the rules that are not to be applied to it.
+const IgnoreAnnotation = "warrenmq.io/lint-ignore"
+
+const (
+	ruleMissingEnd       = "missing-end"
+	ruleMissingVhost     = "missing-vhost"
+	ruleMissingAlternate = "missing-alternate"
+	ruleDeadEnd          = "dead-end"
+	ruleWildcard         = "wildcard"
+	ruleDeadLetterTarget = "dead-letter-target"
+	ruleDeadLetterLoop   = "dead-letter-loop"
+	ruleMisspelt         = "misspelt"
+)
+
+// Rules are those that can be ignored. What cannot be applied at all is always reported.
+var Rules = []string{
+	ruleMissingEnd, ruleMissingVhost, ruleMissingAlternate, ruleDeadEnd, ruleWildcard, ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt,
+}
+
+// Check gives all findings on a set of manifests, in order, but for those of the ignored rules.
+func Check(set *plan.Set, ignored []string) []plan.Finding {
+	findings := slices.Clone(set.Findings)
+	for _, p := range set.Plans {
+		l := newLinter(p)
+		l.run()
+		findings = append(findings, slices.DeleteFunc(l.findings, func(f plan.Finding) bool {
+			own := strings.FieldsFunc(f.Document.GetAnnotations()[IgnoreAnnotation], func(r rune) bool { return r == ',' || r == ' ' })
+			return slices.Contains(ignored, f.Rule) || slices.Contains(own, f.Rule)
+		})...)
+	}
+	plan.Sort(findings)
+	return findings
+}
+
+type linter struct {
+	*plan.Plan
+	findings []plan.Finding
+	// incoming has the bindings by their destination.
+	incoming map[admin.Key][]admin.Binding
+	// leading has the exchanges from which some path ends in a queue.
+	leading map[admin.Key]bool
+	// lookalikes has names on the broker by what may be typed for them: the resource's name, or another case.
+	lookalikes map[admin.Key]string
+}
+
+func exchangeKey(vhost, name string) admin.Key {
+	return admin.Key{Kind: admin.KindExchange, Vhost: vhost, Name: name}
+}
+
+func newLinter(p *plan.Plan) *linter {
+	l := &linter{Plan: p, incoming: map[admin.Key][]admin.Binding{}, leading: map[admin.Key]bool{}, lookalikes: map[admin.Key]string{}}
+	feeders := map[admin.Key][]admin.Key{}
+	var reached []admin.Key
+	for _, item := range p.Items {
+		key := item.Key()
+		switch o := item.Object.(type) {
+		case admin.Binding:
+			source, destination := key.Needs()[1], key.Needs()[2]
+			l.incoming[destination] = append(l.incoming[destination], o)
+			feeders[destination] = append(feeders[destination], source)
+			// A missing end has its own finding.
+			if destination.Kind == admin.KindQueue || !p.Has(destination) {
+				reached = append(reached, source)
+			}
+			continue
+		case admin.Exchange:
+			if settings, _ := p.Model.Exchange(o.Vhost, o.Name); settings.Alternate != nil {
+				alternate := exchangeKey(o.Vhost, *settings.Alternate)
+				feeders[alternate] = append(feeders[alternate], key)
+			}
+		}
+		for _, typed := range []string{item.Resource.GetName(), key.Name} {
+			l.lookalikes[admin.Key{Kind: key.Kind, Vhost: key.Vhost, Name: strings.ToLower(typed)}] = key.Name
+		}
+	}
+	for i := 0; i < len(reached); i++ {
+		if key := reached[i]; !l.leading[key] {
+			l.leading[key], reached = true, append(reached, feeders[key]...)
+		}
+	}
+	return l
+}
+
+func (l *linter) report(item plan.Item, field string, severity plan.Severity, rule, format string, args ...any) {
+	l.findings = append(l.findings, plan.At(item.Document, field, severity, rule, format, args...))
+}
+
+func (l *linter) run() {
+	knownVhosts := map[string]bool{"": true, v1beta1.DefaultVhost: true}
+	for _, item := range l.Items {
+		l.checkSpelling(item)
+		switch o := item.Object.(type) {
+		case admin.Vhost:
+			knownVhosts[o.Name] = true
+		case admin.Exchange:
+			l.checkExchange(item, o)
+		case admin.Binding:
+			l.checkBinding(item, o)
+		case admin.Queue:
+			l.checkDeadLetterTarget(item, o)
+		}
+		if vhost := item.Key().Vhost; !knownVhosts[vhost] {
+			knownVhosts[vhost] = true
+			l.report(item, "spec.vhost", plan.Warning, ruleMissingVhost, "no manifest declares the vhost %q", vhost)
+		}
+	}
+	l.checkDeadLetterLoops()
+}
+
+func (l *linter) checkSpelling(item plan.Item) {
+	for _, warning := range topology.Warnings(item.Object) {
+		_, quoted, _ := strings.Cut(warning, `"`)
+		key, _, _ := strings.Cut(quoted, `"`)
+		l.report(item, "spec.arguments."+key, plan.Error, ruleMisspelt, "%s", warning)
+	}
+}
+
+// missing describes a queue or an exchange that nothing declares. It gives "" for one that is there,
+// or whose own manifest has a finding.
+func (l *linter) missing(key admin.Key) string {
+	if l.Has(key) || l.Refused(key) {
+		return ""
+	}
+	text := "no manifest declares the " + key.String()
+	other := key
+	other.Kind = map[admin.Kind]admin.Kind{admin.KindQueue: admin.KindExchange, admin.KindExchange: admin.KindQueue}[key.Kind]
+	if key.Name = strings.ToLower(strings.TrimSpace(key.Name)); l.lookalikes[key] != "" {
+		return text + ": did you mean " + admin.Canonical(l.lookalikes[key]) + ", its name on the broker?"
+	}
+	if l.Has(other) {
+		return text + ", though there is " + map[admin.Kind]string{admin.KindQueue: "a queue", admin.KindExchange: "an exchange"}[other.Kind] + " of that name"
+	}
+	return text
+}
+
+func (l *linter) checkExchange(item plan.Item, x admin.Exchange) {
+	if settings, _ := l.Model.Exchange(x.Vhost, x.Name); settings.Alternate != nil {
+		if missing := l.missing(exchangeKey(x.Vhost, *settings.Alternate)); missing != "" {
+			l.report(item, "spec.arguments."+arguments.AlternateExchange, plan.Error, ruleMissingAlternate, "its alternate exchange is missing: %s", missing)
+		}
+	}
+	if !l.leading[x.Key()] {
+		l.report(item, "", plan.Warning, ruleDeadEnd, "no binding leads from exchange %q to a queue, so all that is published to it is dropped", x.Name)
+	}
+}
+
+func (l *linter) checkBinding(item plan.Item, b admin.Binding) {
+	ends := b.Key().Needs()[1:]
+	for i, field := range []string{"source", "destination"} {
+		if missing := l.missing(ends[i]); missing != "" {
+			l.report(item, "spec."+field, plan.Error, ruleMissingEnd, "its %s is missing: %s", field, missing)
+		}
+	}
+	const field = "spec.routingKey"
+	words := strings.Split(b.RoutingKey, ".")
+	isWildcard := func(word string) bool { return word == "*" || word == "#" }
+	switch sourceType := l.ExchangeType(b.Vhost, b.Source); {
+	case sourceType == arguments.Direct && slices.ContainsFunc(words, isWildcard):
+		l.report(item, field, plan.Warning, ruleWildcard,
+			"%q is a direct exchange, so %q matches only that very key: wildcards need type topic", b.Source, b.RoutingKey)
+	case sourceType != arguments.Topic:
+	case b.RoutingKey == "" && strings.HasPrefix(item.Document.Written(field), "#"):
+		l.report(item, field, plan.Error, ruleWildcard, "YAML takes # for a comment, so the key is empty: put it in quotes")
+	default:
+		if i := slices.IndexFunc(words, func(word string) bool { return !isWildcard(word) && strings.ContainsAny(word, "*#") }); i >= 0 {
+			l.report(item, field, plan.Warning, ruleWildcard, "%q is a plain word: * and # are wildcards only as whole words, between dots", words[i])
+		}
+	}
+}

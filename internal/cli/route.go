@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/cli/text"
+)
+
+func newRoute() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "route EXCHANGE [KEY]",
+		Short: "Show where a message goes, and why not elsewhere",
+		Long: `Show where a message goes: each exchange that sees it, the bindings that match, the queues
+that it reaches, and why the nearest other bindings miss. Nothing is published.`,
+		Example: `  warren route -f manifests/ events billing.error
+  warren route documents -H format=pdf -H pages:=3
+  warren route "" tasks                                  # the default exchange
+  warren route -f manifests/ orders order.paid --expect analytics,shipping`,
+		Args: between(1, 2, `name an exchange ("" is the default one), and then a routing key`),
+	}
+	from, output, headers := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
+	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none")
+	from.completeFirst(admin.KindExchange)
+	from.completeFlag("expect", admin.KindQueue)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		exchange, key, err := address(args)
+		if err != nil {
+			return err
+		}
+		explanation, err := from.explain(broker.Probe{Exchange: exchange, RoutingKey: key, Headers: headers})
+		if err != nil {
+			return err
+		}
+		if err := output.write(cmd, explanation, describeRoute(explanation)); err != nil || !cmd.Flags().Changed("expect") {
+			return err
+		}
+		return compareQueues(explanation.Queues, *expected)
+	}
+	return cmd
+}
+
+// explain asks the broker if it can answer, and otherwise a model of the topology.
+func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, err error) {
+	if len(s.files) > 0 {
+		p, err := s.planFiles()
+		if err != nil {
+			return explanation, err
+		}
+		return s.explainIn(p, probe)
+	}
+	err = s.onBroker(func(client *admin.Client) error {
+		if client.Info.ExplainsRoutes() {
+			return client.Explain(s.cmd.Context(), s.liveVhost(), probe.Exchange, probe.RoutingKey, probe.Headers, &explanation)
+		}
+		p, err := s.planBroker(client)
+		if err != nil {
+			return err
+		}
+		explanation, err = s.explainIn(p, probe)
+		for _, hop := range explanation.Hops {
+			if hop.Type == arguments.ConsistentHash {
+				remark(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, client.Info.Product)
+			}
+		}
+		return err
+	})
+	return explanation, err
+}
+
+func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker.Explanation, err error) {
+	defer p.Close()
+	if probe.Vhost, err = s.vhostOf(p); err != nil {
+		return explanation, err
+	}
+	if start := (admin.Key{Kind: admin.KindExchange, Vhost: probe.Vhost, Name: probe.Exchange}); !p.Has(start) {
+		return explanation, noSuchExchange(p, start)
+	}
+	explanation, err = p.Model.Explain(probe)
+	visited := map[string]bool{}
+	for _, hop := range explanation.Hops {
+		visited[hop.Exchange] = true
+	}
+	for _, item := range p.Loose {
+		switch key := item.Key(); {
+		case key.Vhost != probe.Vhost || !visited[key.Name]:
+		case item.Document != nil:
+			remark(s.cmd, "warning: %s:%d: this binding is left out, since no manifest declares its %s %q",
+				item.Document.File, item.Document.Line("spec.destination"), key.DestinationKind, key.Destination)
+		default:
+			remark(s.cmd, "warning: the %s is left out, since Warren cannot have it", key)
+		}
+	}
+	return explanation, err
+}
+
+func noSuchExchange(p *plan.Plan, key admin.Key) error {
+	const maxNamed = 12
+	if exchangeType := p.ExchangeType(key.Vhost, key.Name); exchangeType != "" {
+		return fmt.Errorf("%s is of type %s, whose routing Warren does not know", key, exchangeType)
+	}
+	var names []string
+	for _, item := range p.Items {
+		switch other := item.Key(); {
+		case other.Kind != admin.KindExchange:
+		case other.Name == key.Name:
+			return fmt.Errorf("there is no %s: try --vhost %s", key, text.Name(other.Vhost))
+		case other.Vhost == key.Vhost && other.Name != "" && !strings.HasPrefix(other.Name, "amq."):
+			names = append(names, other.Name)
+		}
+	}
+	if len(names) == 0 || len(names) > maxNamed {
+		return fmt.Errorf("there is no %s", key)
+	}
+	slices.Sort(names)
+	return fmt.Errorf("there is no %s, only %s", key, text.Names(names))
+}
+
+func describeRoute(e broker.Explanation) string {
+	var out strings.Builder
+	line := func(format string, args ...any) { out.WriteString(text.Safe(fmt.Sprintf(format, args...)) + "\n") }
+	for _, hop := range e.Hops {
+		line("exchange %s (%s)", text.Name(hop.Exchange), hop.Type)
+		for _, m := range hop.Matched {
+			line("  ✓ %s→ %s %s", condition(hop.Type, m.Key, m.Arguments), m.DestinationType, text.Name(m.Destination))
+		}
+		for _, m := range hop.Misses {
+			line("  ✗ %s→ %s %s", condition(hop.Type, m.Key, m.Arguments), m.DestinationType, text.Name(m.Destination))
+			line("      %s", m.Reason)
+		}
+		if more := hop.Unmatched - len(hop.Misses); more > 0 && hop.Exchange != "" {
+			line("  ✗ %s", text.Count(more, "more binding"))
+		}
+		if hop.Alternate != nil {
+			line("  ✓ nothing matches → alternate exchange %s", text.Name(*hop.Alternate))
+		}
+		for _, note := range hop.Notes {
+			line("  %s", note)
+		}
+		line("")
+	}
+	switch {
+	case e.Refused != "":
+		line("Reaches no queue: a client %s. It would take this path if it came by a binding or as a dead letter.", e.Refused)
+	case len(e.Queues) == 0:
+		line("Reaches no queue: the message is dropped, or returned if it is mandatory.")
+	default:
+		line("Reaches %s: %s", text.Count(len(e.Queues), "queue"), text.Names(slices.Sorted(slices.Values(e.Queues))))
+	}
+	if len(e.Full) > 0 {
+		line("Full now, and would refuse it: %s", text.Names(e.Full))
+	}
+	return out.String()
+}
+
+// condition is the part of a binding that its exchange looks at, with a space after it.
+func condition(exchangeType, key string, args map[string]any) string {
+	switch {
+	case exchangeType == arguments.Fanout, exchangeType == arguments.Headers && len(args) == 0:
+		return ""
+	case exchangeType == arguments.Headers:
+		return text.Value(args) + " "
+	case exchangeType == arguments.ConsistentHash:
+		return "weight " + text.Name(key) + " "
+	default:
+		return text.Name(key) + " "
+	}
+}
+
+func compareQueues(reached, expected []string) error {
+	unexpected := map[string]bool{}
+	for _, name := range reached {
+		unexpected[name] = true
+	}
+	var missed, faults []string
+	for i, name := range expected {
+		// A space after a comma is no part of the name, unless a queue has such a name.
+		if !unexpected[name] {
+			expected[i] = strings.TrimSpace(name)
+		}
+		if !unexpected[expected[i]] && expected[i] != "" {
+			missed = append(missed, expected[i])
+		}
+	}
+	for _, name := range expected {
+		delete(unexpected, name)
+	}
+	if len(missed) > 0 {
+		faults = append(faults, "does not reach "+text.Names(missed))
+	}
+	if extra := slices.DeleteFunc(slices.Sorted(slices.Values(reached)), func(name string) bool { return !unexpected[name] }); len(extra) > 0 {
+		faults = append(faults, "reaches "+text.Names(extra)+", which is not expected")
+	}
+	if len(faults) > 0 {
+		return verdict("the message " + strings.Join(faults, ", and "))
+	}
+	return nil
+}
