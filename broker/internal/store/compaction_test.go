@@ -177,7 +177,7 @@ func TestARestartFreesTheDiskOfSpilledMessages(t *testing.T) {
 }
 
 func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
-	for _, capacity := range []int64{100 << 10, 400 << 10, 700 << 10, 3 << 20} {
+	for _, capacity := range []int64{100 << 10, 400 << 10, 700 << 10, 1500 << 10, 3 << 20} {
 		for _, restart := range []bool{false, true} {
 			simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 				fs.SetCapacity(capacity)
@@ -189,7 +189,10 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 					})
 				}
 				wantAtMost(t, "unused bytes", capacity-lanes[1].State().Tally.Bytes, capacity/8+5*testSegmentBytes)
-				if idle(); restart {
+				if idle(); !s.Full() {
+					t.Errorf("a disk of %d bytes stopped being full with nothing consumed", capacity)
+				}
+				if restart {
 					fs.CutPower()
 					wantErrorWith(t, s.Close(), simfs.ErrGone.Error())
 					s = openOn(t, fs)

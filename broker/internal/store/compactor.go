@@ -124,7 +124,8 @@ func (c *compactor) tidy(idle bool) error {
 	}
 	s.mu.Lock()
 	reserve := s.reserveWanted()
-	spare := reserve/4 + s.unwrittenBytes()
+	// With no room to copy the log, the next checkpoint would fill the disk again at once.
+	spare := reserve/4 + s.unwrittenBytes() + s.logBytes()
 	if idle && s.open.isEmpty() && len(s.sealed) == 0 {
 		s.open.data, s.spare = resize(nil, batchHeaderSize), nil
 	}
