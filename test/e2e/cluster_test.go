@@ -112,7 +112,7 @@ func describeCluster(t *testing.T) {
 	for _, args := range [][]string{
 		{"get", "warren", "--all-namespaces", "--output=wide"},
 		{"get", "pods,pvc,events", "--namespace", system},
-		{"logs", "--namespace", system, "--selector=app.kubernetes.io/name", "--prefix", "--tail=60"},
+		{"logs", "--namespace", system, "--selector=app.kubernetes.io/name", "--prefix", "--tail=40"},
 	} {
 		out, err := attempt("", "kubectl", args...)
 		t.Logf("kubectl %s (error: %v)\n%s", strings.Join(args, " "), err, out)

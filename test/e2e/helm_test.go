@@ -4,6 +4,9 @@
 package e2e
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -17,14 +20,16 @@ const (
 	broker    = "brokers.warrenmq.io/warren"
 	brokerPod = "pod/warren-0"
 	user      = "users.warrenmq.io/sample-app"
-	samples   = root + "/config/samples"
+
+	samples     = root + "/config/samples"
+	chartFolder = root + "/charts/warren"
 )
 
 func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 	claimCluster(t)
 
 	step(t, "install waits for a ready broker", func(t *testing.T) {
-		chart(t, "install")
+		chart(t, "install", chartFolder)
 		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", "--timeout=0")
 	})
 	step(t, "samples become ready and route", applySamplesAndRoute)
@@ -46,7 +51,7 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 		const crd, field = "crd/queues.warrenmq.io", "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deleteIfUnused"
 		kubectl(t, "patch", crd, "--type=json", `--patch=[{"op": "remove", "path": "`+field+`"}]`)
 
-		chart(t, "upgrade", "--set=broker.resources.requests.cpu=77m")
+		chart(t, "upgrade", chartFolder, "--set=broker.resources.requests.cpu=77m")
 
 		if !strings.Contains(kubectl(t, "get", crd, "--output=json"), `"deleteIfUnused"`) {
 			t.Error("the upgrade left the old CRD in place")
@@ -69,8 +74,8 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 		}
 	})
 
-	step(t, "reinstall finds the messages and logs in", func(t *testing.T) {
-		chart(t, "install")
+	step(t, "reinstall of a later release finds the messages and logs in", func(t *testing.T) {
+		chart(t, "install", laterChart(t))
 		client(t, system, broker, "drain")
 		awaitSamples(t)
 		client(t, application, user, "routes")
@@ -79,13 +84,31 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 }
 
 // chart installs or upgrades the release, and waits for it.
-func chart(t *testing.T, verb string, args ...string) {
+func chart(t *testing.T, verb, folder string, args ...string) {
 	t.Helper()
 	repository, tag := splitImage()
 	helm(t, append([]string{
-		verb, release, root + "/charts/warren", "--namespace", system, "--wait", timeout,
+		verb, release, folder, "--namespace", system, "--wait", timeout,
 		"--set-string=image.repository=" + repository, "--set-string=image.tag=" + tag,
 	}, args...)...)
+}
+
+// laterChart returns a copy of the chart with a changed CRD, which Helm must be able to apply over the upgrade Job's.
+func laterChart(t *testing.T) string {
+	t.Helper()
+	folder := t.TempDir()
+	if err := os.CopyFS(folder, os.DirFS(chartFolder)); err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(folder, "crds", "warrenmq.io_queues.yaml")
+	crd, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(file, bytes.Replace(crd, []byte("name: Consumers"), []byte("name: Readers"), 1), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return folder
 }
 
 func splitImage() (repository, tag string) {

@@ -14,7 +14,7 @@ func TestKustomizeInstallRoutes(t *testing.T) {
 
 	step(t, "install gives a ready broker", func(t *testing.T) {
 		kubectl(t, "apply", "--server-side", "--kustomize", overlay(t))
-		kubectl(t, "wait", "--kustomize", root+"/config/crd", "--for=condition=Established", timeout)
+		kubectl(t, "wait", "--filename", root+"/config/crd/bases", "--for=condition=Established", timeout)
 		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/broker")
 		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", timeout)
 	})
