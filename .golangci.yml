@@ -97,6 +97,8 @@ linters:
           list-mode: lax
           files: ["${config-path}/broker/internal/transport/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/deque
+            - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/engine
           deny: *own-packages
         management:

@@ -32,6 +32,10 @@ func (b *Broker) protocols() []protocol {
 	return []protocol{
 		{endpoint{"amqp", c.AMQP, false}, (*service).serveAMQP},
 		{endpoint{"amqps", c.AMQPS, true}, (*service).serveAMQP},
+		{endpoint{"stomp", c.STOMP, false}, (*service).serveSTOMP},
+		{endpoint{"stomps", c.STOMPS, true}, (*service).serveSTOMP},
+		{endpoint{"stomp-ws", c.STOMPWS, false}, (*service).serveSTOMPWebSocket},
+		{endpoint{"stomp-wss", c.STOMPWSS, true}, (*service).serveSTOMPWebSocket},
 		{endpoint{"http", c.HTTP, false}, (*service).serveManagement},
 		{endpoint{"https", c.HTTPS, true}, (*service).serveManagement},
 	}

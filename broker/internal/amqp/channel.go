@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 // channel is one AMQP channel, and the engine.Sink of its session.
@@ -15,7 +16,8 @@ type channel struct {
 	closing   bool
 	lastQueue string
 	incoming  incoming
-	confirms  confirms
+	confirms  *transport.Promises // nil unless the client wants them
+	published uint64              // since then
 }
 
 func (c *connection) openChannel(id uint16, d *decoder) error {
@@ -27,7 +29,6 @@ func (c *connection) openChannel(id uint16, d *decoder) error {
 		return fault(notAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
 	}
 	ch := &channel{conn: c, id: id}
-	ch.confirms.channel = ch
 	var err error
 	if ch.session, err = c.link.OpenSession(int(id), ch); err != nil {
 		return err
@@ -150,7 +151,7 @@ func (ch *channel) shutDown() error {
 	ch.closing, ch.incoming = true, incoming{}
 	ch.session.Close()
 	err := ch.conn.link.Sync()
-	ch.confirms.close()
+	ch.endConfirms()
 	return err
 }
 

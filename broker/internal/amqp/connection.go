@@ -162,7 +162,7 @@ func (c *connection) end(reason error) {
 		}
 	}
 	for _, ch := range c.channels {
-		ch.confirms.close()
+		ch.endConfirms()
 	}
 	switch {
 	case e != nil:

@@ -48,12 +48,7 @@ func (c *connection) appendContent(f fields, channel uint16, m *message.Message)
 	f = append(append(f, m.Properties...), frameEnd)
 	for rest := m.Body; len(rest) > 0; {
 		part := rest[:min(len(rest), c.frameMax-frameOverhead)]
-		f = f.frameHead(frameBody, channel, len(part))
-		if len(m.Body) > message.MaxBorrowedBody {
-			c.socket.Out.Share(f, part)
-		} else {
-			f = append(f, part...)
-		}
+		f = c.socket.Out.AppendBody(f.frameHead(frameBody, channel, len(part)), m, part)
 		f, rest = append(f, frameEnd), rest[len(part):]
 	}
 	return f

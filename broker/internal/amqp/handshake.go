@@ -34,7 +34,7 @@ func (c *connection) handshake() error {
 	}
 	// 1-1-0-9 is how clients of AMQP 0-9 ask, which RabbitMQ serves alike.
 	if !bytes.HasPrefix(header, []byte(protocolHeader)) && !bytes.HasPrefix(header, []byte("AMQP\x01\x01\x00\x09")) {
-		c.socket.Out.End(append(c.socket.Out.Begin(), protocolHeader...))
+		c.socket.Out.Send([]byte(protocolHeader))
 		return errNotAMQP
 	}
 	c.socket.In.Skip(len(protocolHeader))

@@ -147,23 +147,13 @@ func (ch *channel) publish(batch []engine.Publication) error {
 			ch.sendReturn(&p.Message)
 		}
 	}
-	ch.confirms.add(batch[:taken], commit)
+	ch.confirm(batch[:taken], commit)
 	return err
 }
 
 func (ch *channel) sendReturn(m *message.Message) {
 	arguments := fields{}.short(uint16(noRoute)).text(replyNames[noRoute]).text(m.Exchange).shortBytes(m.RoutingKey)
 	ch.conn.sendMessage(ch.id, basicReturn, arguments, m)
-}
-
-func (ch *channel) selectConfirms(d *decoder) error {
-	noWait := d.bits().has(0)
-	if err := d.finish(); err != nil {
-		return err
-	}
-	err := ch.session.UseConfirms()
-	ch.confirms.wanted = err == nil
-	return ch.reply(err, noWait, confirmSelectOK, nil)
 }
 
 func (ch *channel) selectTransactions(d *decoder) error {

@@ -168,13 +168,15 @@ func (c *Connection) Close() {
 	c.emit("connection.closed")
 }
 
-// Sync returns once all that the connection has done is stored, its acknowledgements included.
-func (c *Connection) Sync() error {
+// Written is reached once all that the connection has done is stored, its acknowledgements included.
+func (c *Connection) Written() Commit {
 	c.vhost.mu.Lock()
-	written := c.written
-	c.vhost.mu.Unlock()
-	return c.vhost.engine.Wait(written)
+	defer c.vhost.mu.Unlock()
+	return c.written
 }
+
+// Sync returns once Written is reached.
+func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.Written()) }
 
 // Resume says that the client has room again, after a Sink said that it had none.
 func (c *Connection) Resume() {

@@ -111,6 +111,9 @@ func (e *Engine) Close() {
 // MaxMessageBytes is the limit on a message's body.
 func (e *Engine) MaxMessageBytes() int { return e.config.MaxMessageBytes }
 
+// MaxTransactionBytes is the limit on what a transaction holds.
+func (e *Engine) MaxTransactionBytes() int { return e.config.MaxTransactionBytes }
+
 // CheckMessageSize refuses a body that is over the limit. Protocols ask before they read one.
 func (e *Engine) CheckMessageSize(size uint64) error {
 	if size <= uint64(e.config.MaxMessageBytes) {

@@ -75,6 +75,11 @@ func (e *Engine) LoginCertified(peer *Peer) (Identity, error) {
 	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*User) bool { return true })
 }
 
+// LoginAnonymous takes a client that names nobody for guest/guest, as RabbitMQ does.
+func (e *Engine) LoginAnonymous(peer *Peer) (Identity, error) {
+	return e.Login(Credentials{guest, guest}, peer.Remote.Addr())
+}
+
 func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool) (Identity, error) {
 	e.mu.RLock()
 	known := e.accounts[username]

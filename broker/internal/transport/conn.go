@@ -80,6 +80,19 @@ func (c *Conn) Farewell() {
 	_ = c.socket.SetDeadline(time.Now().Add(farewellTime))
 }
 
+// Linger sends the broker's last words, and reads on until the client closes or time is up. Closing
+// with bytes unread would reset the socket, and the client might never see them.
+func (c *Conn) Linger() {
+	c.Farewell()
+	c.Out.drain()
+	if socket, ok := c.socket.(interface{ CloseWrite() error }); !ok || socket.CloseWrite() != nil {
+		return
+	}
+	for c.In.Skip(len(c.In.Bytes())); c.In.Fill() == nil; {
+		c.In.Skip(len(c.In.Bytes()))
+	}
+}
+
 // close sends what is buffered, as far as the client takes it in time, and closes the socket.
 func (c *Conn) close() {
 	c.Disconnect(net.ErrClosed)

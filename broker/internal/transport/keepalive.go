@@ -33,7 +33,7 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 			sent, spoke = stats.BytesSent, now.Add(-interval)
 		}
 		if sendWithin > 0 && now.Sub(spoke) >= sendWithin/2 && c.Out.idle() {
-			c.Out.End(append(c.Out.Begin(), beat...))
+			c.Out.Send(beat)
 			c.Flush()
 		}
 		c.mu.Lock()

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 const (
@@ -95,11 +97,18 @@ func (o *Outbox) Begin() []byte {
 	return o.waiting.data
 }
 
-// Share, between Begin and End, sends data after what buffer holds without copying it. The data must never change.
-func (o *Outbox) Share(buffer, data []byte) {
-	o.waiting.shared = append(o.waiting.shared, sharedPart{len(buffer), data})
-	o.waiting.sharedBytes += len(data)
+// AppendBody, between Begin and End, appends all or a part of a message's body. A large body is not copied.
+func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
+	if len(m.Body) <= message.MaxBorrowedBody {
+		return append(buffer, part...)
+	}
+	o.waiting.shared = append(o.waiting.shared, sharedPart{len(buffer), part})
+	o.waiting.sharedBytes += len(part)
+	return buffer
 }
+
+// Send buffers a copy of data.
+func (o *Outbox) Send(data []byte) { o.End(append(o.Begin(), data...)) }
 
 // End takes the buffer back, and reports whether there is room for more deliveries.
 func (o *Outbox) End(buffer []byte) (room bool) {

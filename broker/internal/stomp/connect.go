@@ -1,0 +1,102 @@
+package stomp
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+const (
+	supportedVersions = "1.0,1.1,1.2"
+	// shortestHeartbeat is what a shorter interval is raised to, as in RabbitMQ.
+	shortestHeartbeat = time.Second
+)
+
+func (c *connection) connect() error {
+	f, err := c.nextFrame()
+	if c.peer = c.socket.Peer("STOMP"); err != nil {
+		return err
+	}
+	if command := string(f.command); command != "CONNECT" && command != "STOMP" {
+		return errNotConnected
+	}
+	agreed, err := negotiateVersion(f)
+	if err != nil {
+		return err
+	}
+	fromClient, toClient, err := negotiateHeartbeats(f)
+	if err != nil {
+		return err
+	}
+	c.peer.Protocol, c.peer.Heartbeat = "STOMP "+agreed.String(), fromClient
+	if err := c.login(f); err != nil {
+		return fatal("Bad CONNECT", "%v", err)
+	}
+	if c.publisher, err = c.openSession(nil); err != nil {
+		return err
+	}
+	c.version, c.id = agreed, "session-"+rand.Text()
+	c.socket.Established()
+	c.socket.Out.OnRoom(c.link.Resume)
+	c.socket.KeepAlive([]byte{'\n'}, toClient, 2*fromClient)
+	c.socket.Out.Send(appendFrame(nil, 0, "CONNECTED", "", "server", "Warren/"+c.Version, "session", c.id,
+		"heart-beat", fmt.Sprintf("%d,%d", toClient.Milliseconds(), fromClient.Milliseconds()), "version", agreed.String()))
+	return nil
+}
+
+func negotiateVersion(f *frame) (version, error) {
+	accepted := strings.Split(strings.ReplaceAll(cmp.Or(f.text("accept-version"), "1.0"), " ", ""), ",")
+	for _, v := range []version{2, 1, 0} {
+		if slices.Contains(accepted, v.String()) {
+			return v, nil
+		}
+	}
+	return 0, fatal("Version mismatch", "Supported versions are %s", supportedVersions)
+}
+
+func negotiateHeartbeats(f *frame) (fromClient, toClient time.Duration, err error) {
+	first, second, _ := strings.Cut(cmp.Or(f.text("heart-beat"), "0,0"), ",")
+	interval := func(text string) time.Duration {
+		milliseconds, invalid := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+		if invalid != nil {
+			err = fatal("Bad CONNECT", "the heart-beat header must be two numbers of milliseconds, as in 10000,10000")
+		}
+		if milliseconds == 0 {
+			return 0
+		}
+		return max(time.Duration(milliseconds)*time.Millisecond, shortestHeartbeat)
+	}
+	fromClient, toClient = interval(first), interval(second)
+	return fromClient, toClient, err
+}
+
+// login takes a client that names nobody for its certificate's subject, or else for guest.
+func (c *connection) login(f *frame) (err error) {
+	var identity engine.Identity
+	switch _, named := f.get("login"); {
+	case named:
+		c.peer.Mechanism = "PLAIN"
+		identity, err = c.Engine.Login(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, c.peer.Remote.Addr())
+	case c.peer.CertificateSubject != "":
+		c.peer.Mechanism = "EXTERNAL"
+		identity, err = c.Engine.LoginCertified(&c.peer)
+	default:
+		c.peer.Mechanism = "ANONYMOUS"
+		identity, err = c.Engine.LoginAnonymous(&c.peer)
+	}
+	if err == nil {
+		c.link, err = c.Engine.Connect(identity, cmp.Or(f.text("host"), engine.DefaultVhost), c.peer, c.socket)
+	}
+	return err
+}
+
+func (c *connection) openSession(sink engine.Sink) (*engine.Session, error) {
+	c.lastSession++
+	return c.link.OpenSession(c.lastSession, sink)
+}

@@ -1,0 +1,151 @@
+// Package stomp speaks STOMP 1.0, 1.1 and 1.2, with destinations mapped onto exchanges and queues as RabbitMQ maps them.
+package stomp
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/transport"
+)
+
+// WebSocket is how STOMP travels in one.
+var WebSocket = transport.WebSocketProtocol{Names: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, Text: true}
+
+// Server serves STOMP clients.
+type Server struct {
+	Engine  *engine.Engine
+	Logger  *slog.Logger
+	Version string
+}
+
+// connection belongs to the goroutine that reads its socket.
+type connection struct {
+	*Server
+	socket   *transport.Conn
+	peer     engine.Peer
+	version  version
+	id       string
+	frame    frame
+	receipts *transport.Promises
+
+	link      *engine.Connection // nil until the client has logged in
+	publisher *engine.Session
+	batch     *batch // nil while nothing is pending
+	// declared has the queues that a SEND need not declare again.
+	declared map[string]bool
+
+	subscriptions map[string]*subscription // by tag
+	lastSession   int
+	// replyQueues has the real name for each /temp-queue/ destination.
+	replyQueues map[string]string
+
+	transactions     map[string]*transaction
+	transactionBytes int
+}
+
+var errGoodbye = errors.New("the client disconnected")
+
+// Serve speaks with one client until either side ends the connection.
+func (s *Server) Serve(socket *transport.Conn) {
+	c := &connection{
+		Server: s, socket: socket, receipts: socket.NewPromises(s.Engine),
+		declared: map[string]bool{}, subscriptions: map[string]*subscription{},
+		replyQueues: map[string]string{}, transactions: map[string]*transaction{},
+	}
+	var receipt string
+	err := c.connect()
+	for err == nil {
+		var f *frame
+		if f, err = c.nextFrame(); err != nil {
+			break
+		}
+		if err = c.handle(f); err != nil {
+			receipt = f.text("receipt")
+		}
+		if refusal := faultOf(err); refusal != nil && !refusal.fatal {
+			err = c.flush()
+			c.receipts.Add(0, refusal.frame(c.version, receipt))
+			receipt = ""
+		}
+	}
+	c.end(socket.Reason(err), receipt)
+}
+
+var handlers = map[string]func(*connection, *frame) error{
+	"SUBSCRIBE":   (*connection).subscribe,
+	"UNSUBSCRIBE": (*connection).unsubscribe,
+	"BEGIN":       (*connection).begin,
+	"COMMIT":      (*connection).commit,
+	"ABORT":       (*connection).abort,
+	"DISCONNECT":  func(*connection, *frame) error { return errGoodbye },
+}
+
+func (c *connection) handle(f *frame) error {
+	switch string(f.command) {
+	case "SEND":
+		return c.send(f)
+	case "ACK", "NACK":
+		return c.answer(f)
+	}
+	handle := handlers[string(f.command)]
+	if handle == nil {
+		return declined("Bad command", "Could not interpret command %.40q", f.command)
+	}
+	if err := c.flush(); err != nil {
+		return err
+	}
+	if err := handle(c, f); err != nil {
+		return err
+	}
+	return c.sendReceipt(f)
+}
+
+// sendReceipt answers a frame that asks for it, once all that the connection has done is stored.
+func (c *connection) sendReceipt(f *frame) error {
+	if receipt := c.appendReceipt(nil, f); receipt != nil {
+		if err := c.flush(); err != nil {
+			return err
+		}
+		c.receipts.Add(c.link.Written(), receipt)
+	}
+	return nil
+}
+
+func (c *connection) appendReceipt(out []byte, f *frame) []byte {
+	id, wanted := f.get("receipt")
+	if !wanted {
+		return out
+	}
+	out = appendHeader(append(out, "RECEIPT\n"...), c.version, "receipt-id", id)
+	return append(out, "\n"+frameEnd...)
+}
+
+// end releases what the connection holds, and then takes leave of the client as the reason calls for.
+func (c *connection) end(reason error, receipt string) {
+	if c.link != nil {
+		// What came before a bad frame still counts.
+		reason = cmp.Or(c.flush(), reason)
+		c.releaseBatch()
+		c.link.Close()
+		if errors.Is(reason, errGoodbye) || faultOf(reason) != nil {
+			reason = cmp.Or(c.link.Sync(), reason)
+		}
+	}
+	c.receipts.Close()
+	if errors.Is(reason, errGoodbye) {
+		if receipt != "" {
+			c.socket.Out.Send(appendFrame(nil, c.version, "RECEIPT", "", "receipt-id", receipt))
+		}
+		return
+	}
+	if !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
+		c.Logger.Warn("closing a STOMP connection", "connection", c.peer.Name(), "reason", reason)
+	}
+	if f := faultOf(reason); f != nil {
+		c.socket.Out.Send(f.frame(c.version, receipt))
+		c.socket.Linger()
+	}
+}

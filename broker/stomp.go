@@ -1,0 +1,17 @@
+package broker
+
+import (
+	"net"
+
+	"github.com/warrenmq/warren/broker/internal/stomp"
+)
+
+func (s *service) stompServer() *stomp.Server {
+	return &stomp.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version}
+}
+
+func (s *service) serveSTOMP(listener net.Listener) { s.sockets.Serve(listener, s.stompServer().Serve) }
+
+func (s *service) serveSTOMPWebSocket(listener net.Listener) {
+	s.sockets.ServeWebSocket(listener, stomp.WebSocket, s.stompServer().Serve)
+}
