@@ -24,21 +24,24 @@ func (q *queue) advance() {
 		if l == nil {
 			return
 		}
-		if q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead {
-			if !q.discardFront(l, reasonMaxLength) {
-				return
-			}
-			continue
+		overflows := q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
+		var consumer *Consumer
+		// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after.
+		if !overflows || q.quorum {
+			consumer = q.nextConsumer()
 		}
-		consumer := q.nextConsumer()
-		if consumer == nil {
+		switch {
+		case consumer != nil:
+			if e, m := l.take(); m != nil {
+				consumer.deliver(l, e, m)
+			}
+		case !overflows:
 			if expires := l.peek().expires; expires != 0 {
 				q.wakeBy(expires)
 			}
 			return
-		}
-		if e, m := l.take(); m != nil {
-			consumer.deliver(l, e, m)
+		case !q.discardFront(l, reasonMaxLength):
+			return
 		}
 	}
 }

@@ -13,11 +13,13 @@ const maxConsumers = 1 << 16
 
 // Subscription is what a consumer is started with. An empty Tag asks for a new one.
 type Subscription struct {
-	Queue     string
-	Tag       string
-	NoAck     bool
-	Exclusive bool
-	Arguments message.Table
+	Queue string
+	Tag   string
+	NoAck bool
+	// AckOnlyPersistent is NoAck for the messages whose delivery mode is not persistent.
+	AckOnlyPersistent bool
+	Exclusive         bool
+	Arguments         message.Table
 }
 
 // Consumer is a running subscription. Its Subscription never changes.

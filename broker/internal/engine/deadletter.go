@@ -81,20 +81,6 @@ func (q *queue) retryStranded() {
 	}
 }
 
-// purge removes the ready messages and the stranded dead letters, and gives their number.
-func (q *queue) purge() int64 {
-	purged := q.depth.Ready + int64(len(q.stranded))
-	for _, l := range q.lanes {
-		l.purge()
-	}
-	for _, d := range q.stranded {
-		d.lane.remove(&d.entry)
-		q.changeUnacked(-1, -int64(d.entry.size))
-	}
-	q.stranded = nil
-	return purged
-}
-
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It reports whether the
 // message got there, or was dropped on purpose for going round in a circle.
 func (q *queue) sendDeadLetter(m *message.Message, reason string, refusals uint8) bool {

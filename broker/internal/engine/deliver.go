@@ -9,7 +9,7 @@ const deliveryCountHeader = "x-delivery-count"
 
 func (c *Consumer) deliver(l *lane, e entry, m *message.Message) {
 	s, counter := c.session, Delivered
-	if c.NoAck {
+	if c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent {
 		counter = DeliveredNoAck
 	} else {
 		c.unacked++
@@ -34,7 +34,8 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 		e.message = nil
 		l.deliveredBelow = max(l.deliveredBelow, e.seq+1)
 	}
-	if counter == DeliveredNoAck || counter == GotNoAck {
+	settled := counter == DeliveredNoAck || counter == GotNoAck
+	if settled {
 		l.remove(e)
 	} else {
 		s.unacked.add(unacked{tag: s.lastTag, entry: *e, lane: l, consumer: consumer})
@@ -44,7 +45,7 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 		m = withDeliveryCount(m, e.returns)
 	}
 	d := &q.vhost.delivery
-	d.Tag, d.Redelivered, d.Message = s.lastTag, e.redelivered, m
+	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag, e.redelivered, settled, m
 	return d
 }
 

@@ -80,6 +80,7 @@ func (q *queue) accept(a *arrival) {
 	default:
 		e.message = a.keep()
 	}
+	q.noteServed(l)
 	consumer.deliver(l, e, a.message)
 }
 

@@ -207,7 +207,10 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 		if err != nil {
 			return err
 		}
-		purged = q.purge()
+		purged = q.depth.Ready
+		for _, l := range q.lanes {
+			l.purge()
+		}
 		return nil
 	})
 	return purged, err

@@ -57,14 +57,15 @@ func (q *queue) quorumFull() bool {
 }
 
 // countReturn requeues a quorum queue's message, or dead-letters it at the delivery limit.
-func (l *lane) countReturn(e entry) {
+// asked says that the consumer sent it back, and did not just go away.
+func (l *lane) countReturn(e entry, asked bool) {
 	q, limit := l.queue, l.queue.settings.DeliveryLimit
 	if e.returns++; limit >= 0 && int64(e.returns) > limit {
 		l.discard(e, reasonDeliveryLimit)
 		return
 	}
 	// With no limit to end it, a message that always fails would block the queue from the front.
-	if limit >= 0 || q.depth.Ready == 0 || !l.putLast(&e) {
+	if limit >= 0 || !asked || q.depth.Ready == 0 || !l.putLast(&e) {
 		q.returns++
 		e.turn = q.returns
 		l.putBack(e)

@@ -11,7 +11,9 @@ type Delivery struct {
 	// Tag counts the session's deliveries from 1.
 	Tag         uint64
 	Redelivered bool
-	Message     *message.Message
+	// Settled says that the engine expects no answer.
+	Settled bool
+	Message *message.Message
 }
 
 // Sink takes a session's deliveries. Its methods run under the vhost's lock: they append to a

@@ -75,16 +75,16 @@ func (s *Session) settle(i int, fate Fate) {
 		s.count(&q.meter, Acknowledged, 1)
 		l.remove(&u.entry)
 	case Requeue:
-		l.requeue(u.entry)
+		l.requeue(u.entry, !s.closed)
 	case Reject:
 		l.discard(u.entry, reasonRejected)
 	}
 }
 
-func (l *lane) requeue(e entry) {
+func (l *lane) requeue(e entry, asked bool) {
 	e.redelivered = true
 	if q := l.queue; q.quorum && !q.vhost.engine.stopping.Load() {
-		l.countReturn(e)
+		l.countReturn(e, asked)
 	} else {
 		l.putBack(e)
 	}

@@ -37,6 +37,7 @@ type Listener struct {
 // protocols has RabbitMQ's names for the listeners whose flags differ from them.
 var protocols = map[string]string{
 	"amqps": "amqp/ssl", "mqtts": "mqtt/ssl", "stomps": "stomp/ssl", "metrics": "http/prometheus", "metrics-tls": "https/prometheus",
+	"mqtt-ws": "http/web-mqtt", "mqtt-wss": "https/web-mqtt", "stomp-ws": "http/web-stomp", "stomp-wss": "https/web-stomp",
 }
 
 // ListenerAt describes the listener of that flag.

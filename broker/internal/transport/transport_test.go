@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 const patience = 30 * time.Second
@@ -84,7 +86,8 @@ func TestTheInboxGivesTheStreamInPiecesOfAnySize(t *testing.T) {
 func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 	const writers, records, size = 4, 250, 4000
 	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
-		payload := randomBytes(size)
+		large := &message.Message{Body: randomBytes(message.MaxBorrowedBody + 1)}
+		payload := large.Body[:size]
 		var running sync.WaitGroup
 		defer running.Wait()
 		for writer := range byte(writers) {
@@ -92,7 +95,7 @@ func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 				for i := range byte(records) {
 					buffer := append(c.Out.Begin(), writer)
 					if i%50 == 49 {
-						c.Out.Share(buffer, payload)
+						buffer = c.Out.AppendBody(buffer, large, payload)
 					} else {
 						buffer = append(buffer, payload...)
 					}
