@@ -10,18 +10,6 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-// The reasons of the Events that report a change to the broker. Other Events have a condition's reason.
-const (
-	eventCreated  = "Created"
-	eventAdopted  = "Adopted"
-	eventUpdated  = "Updated"
-	eventRepaired = "Repaired"
-	eventDeleted  = "Deleted"
-	eventLeft     = "Left"
-	eventRevoked  = "Revoked"
-	eventMisspelt = "UnknownArgument"
-)
-
 // act makes the writes that the broker needs, if any, and gives the object as read back.
 func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Object, error) {
 	key, fault := wanted.Key(), faultIn(found, wanted)
@@ -33,7 +21,7 @@ func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Ob
 		return found, p.adopt(ctx, found)
 	}
 
-	drifted := holds && p.status.Applied.Generation == p.resource.GetGeneration()
+	drifted := holds && !p.edited && p.status.Applied.Generation == p.resource.GetGeneration()
 	if drifted {
 		if err := p.paceRepair(wanted); err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -11,8 +12,8 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-// logExchange carries a RabbitMQ's log, which is about every vhost too.
-const logExchange = "amq.rabbitmq.log"
+// reportingExchanges carry news of every vhost.
+var reportingExchanges = []string{admin.EventExchange, "amq.rabbitmq.log"}
 
 var bindings = &kind[*v1beta1.Binding]{
 	object:      admin.KindBinding,
@@ -25,7 +26,7 @@ var bindings = &kind[*v1beta1.Binding]{
 
 func allowBinding(_ context.Context, s *scope, _ *v1beta1.Binding, wanted admin.Object) error {
 	for _, end := range wanted.Key().Needs() {
-		if end.Kind == admin.KindExchange && (end.Name == admin.EventExchange || end.Name == logExchange) {
+		if end.Kind == admin.KindExchange && slices.Contains(reportingExchanges, end.Name) {
 			return s.reserved(fmt.Sprintf("bind to %s, which reports on every vhost", end.Name))
 		}
 	}

@@ -1,14 +1,9 @@
 package controllers
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/events"
 )
 
 // These limits are stated in docs/operator.md. Each is a rate per second and a burst.
@@ -44,31 +39,4 @@ func (t *turn) take(budget *rate.Limiter) time.Duration {
 	}
 	t.budget = nil
 	return 0
-}
-
-// maxNote is the most bytes that the API server takes in an Event's note.
-const maxNote = 1024
-
-// recorder writes Events, and drops those past its budgets: status holds all that lasts.
-type recorder struct {
-	sink              events.EventRecorder
-	normals, warnings *rate.Limiter
-}
-
-func newRecorder(sink events.EventRecorder) *recorder {
-	return &recorder{sink: sink, normals: rate.NewLimiter(10, 200), warnings: rate.NewLimiter(20, 500)}
-}
-
-func (r *recorder) normal(object runtime.Object, reason, format string, args ...any) {
-	r.record(r.normals, object, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
-}
-
-func (r *recorder) warning(object runtime.Object, reason, format string, args ...any) {
-	r.record(r.warnings, object, corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...))
-}
-
-func (r *recorder) record(budget *rate.Limiter, object runtime.Object, eventType, reason, note string) {
-	if budget.Allow() {
-		r.sink.Eventf(object, nil, eventType, reason, "Reconcile", "%s", strings.ToValidUTF8(note[:min(len(note), maxNote)], ""))
-	}
 }

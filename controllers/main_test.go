@@ -59,11 +59,10 @@ func TestMain(m *testing.M) {
 	// The tests mostly wait, so more run at once than there are cores.
 	check(flag.Set("test.parallel", "12"))
 	flag.Parse()
-	level := slog.LevelError + 1
+	logger := logr.Discard()
 	if testing.Verbose() {
-		level = slog.LevelError
+		logger = logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	}
-	logger := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	crlog.SetLogger(logger)
 	klog.SetLogger(logger)
 	if err := runTests(m); err != nil {

@@ -67,6 +67,8 @@ type operator struct {
 	locks       locks
 	events      *recorder
 	countBudget *rate.Limiter
+	// absenceBudget stands in for the outage budget of every Broker that has been deleted.
+	absenceBudget *rate.Limiter
 	// loops has each kind's waker. It is filled before anything runs.
 	loops   map[admin.Kind]*waker
 	brokers *waker
@@ -83,14 +85,15 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		return err
 	}
 	o := &operator{
-		options:     options,
-		cached:      mgr.GetClient(),
-		cache:       mgr.GetCache(),
-		live:        live,
-		events:      newRecorder(mgr.GetEventRecorder(workload.ManagedBy)),
-		countBudget: newCountBudget(),
-		loops:       map[admin.Kind]*waker{},
+		options:       options,
+		cached:        mgr.GetClient(),
+		cache:         mgr.GetCache(),
+		live:          live,
+		absenceBudget: newOutageBudget(),
+		countBudget:   newCountBudget(),
+		loops:         map[admin.Kind]*waker{},
 	}
+	o.events = newRecorder(mgr.GetEventRecorder(workload.ManagedBy), o.terminating)
 	defer o.connections.closeAll()
 	err = errors.Join(
 		addBrokerController(ctx, mgr, o),

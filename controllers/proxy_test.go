@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,8 +23,10 @@ const (
 // proxy stands between the operator and one port of a broker.
 type proxy struct {
 	address string
-	// accepted counts connections, and writes the HTTP requests that are not reads.
-	accepted, writes atomic.Int64
+	// writes counts HTTP requests that are not reads, and AMQP connections to a test's vhost, which are made only to write.
+	writes atomic.Int64
+	// probes counts the health checks over HTTP.
+	probes atomic.Int64
 
 	mu      sync.Mutex // guards the rest
 	target  string
@@ -48,7 +51,6 @@ func newProxy(t *testing.T, target string, secure *tls.Config) *proxy {
 			if err != nil {
 				return
 			}
-			p.accepted.Add(1)
 			p.serve(conn)
 		}
 	}()
@@ -92,6 +94,19 @@ func (p *proxy) serve(client net.Conn) {
 	client.Close()
 }
 
+// A connection.open (class 10, method 40) to a vhost that is named after a test's namespace.
+var opensTestVhost = regexp.MustCompile(`(?s)\x00\x0a\x00\x28.t`)
+
+func (p *proxy) count(data []byte) {
+	method, _, isHTTP := bytes.Cut(data, []byte(" /api/"))
+	if isHTTP && string(method) != "GET" || opensTestVhost.Match(data) {
+		p.writes.Add(1)
+	}
+	if bytes.HasPrefix(data, []byte("GET /api/whoami")) {
+		p.probes.Add(1)
+	}
+}
+
 func (p *proxy) relay(to io.WriteCloser, from io.Reader, era int, toBroker bool) {
 	buffer := make([]byte, 32<<10)
 	for {
@@ -103,8 +118,8 @@ func (p *proxy) relay(to io.WriteCloser, from io.Reader, era int, toBroker bool)
 		if !current {
 			return
 		}
-		if method, _, _ := bytes.Cut(data, []byte(" /api/")); toBroker && len(method) < len(data) && string(method) != "GET" {
-			p.writes.Add(1)
+		if toBroker {
+			p.count(data)
 		}
 		if toBroker && edit != nil {
 			data = edit(data)

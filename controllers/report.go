@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,7 +64,7 @@ func (p *pass[R]) budgetFor(before, after metav1.Condition) *rate.Limiter {
 		before.ObservedGeneration != after.ObservedGeneration:
 		return nil
 	case before.Reason != after.Reason && (after.Reason == v1beta1.ReasonBrokerUnreachable || after.Reason == v1beta1.ReasonWaitingForBroker):
-		return p.connection.outage
+		return cmp.Or(p.connection.outage, p.absenceBudget)
 	case before.Reason == after.Reason && (after.Reason == v1beta1.ReasonDeletionBlocked || p.kind.observe != nil && before.Message == after.Message):
 		return p.countBudget
 	default:

@@ -23,6 +23,8 @@ type scope struct {
 	broker     *v1beta1.Broker
 	connection connection
 	view       *admin.View
+	// edited is set by a kind's resolve when something other than the spec has changed what is wanted.
+	edited bool
 }
 
 // findBroker's only problem is WaitingForBroker.

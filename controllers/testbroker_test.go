@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -94,10 +93,4 @@ func (b *testBroker) change(t *testing.T, method, body, route string, names ...a
 
 func (b *testBroker) dial(user, password, vhost string) (*amqp.Connection, error) {
 	return amqp.DialConfig("amqp://"+b.amqp, amqp.Config{Vhost: vhost, SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: password}}})
-}
-
-func port(address string) string {
-	_, number, err := net.SplitHostPort(address)
-	check(err)
-	return number
 }

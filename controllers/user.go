@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -58,7 +59,13 @@ func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.O
 		}
 		password = cmp.Or(given, password)
 	}
-	return topology.User(resource, username, cmp.Or(password, workload.NewPassword())), nil
+	user := topology.User(resource, username, cmp.Or(password, workload.NewPassword()))
+	s.edited = !bytes.Equal(own.Data[workload.URIKey], s.userSecret(resource, user)[workload.URIKey])
+	return user, nil
+}
+
+func (s *scope) userSecret(resource *v1beta1.User, user admin.User) map[string][]byte {
+	return s.connection.address.UserSecret(user.Name, user.Password, string(resource.Spec.Vhost))
 }
 
 func allowUser(_ context.Context, s *scope, _ *v1beta1.User, wanted admin.Object) error {
@@ -74,9 +81,7 @@ func allowUser(_ context.Context, s *scope, _ *v1beta1.User, wanted admin.Object
 func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted admin.Object) error {
 	user, secret := wanted.(admin.User), &corev1.Secret{}
 	resource.Status.Username = user.Name
-	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
-		secret.Data = s.connection.address.UserSecret(user.Name, user.Password, string(resource.Spec.Vhost))
-	})
+	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() { secret.Data = s.userSecret(resource, user) })
 	if err == nil {
 		resource.Status.Binding = &v1beta1.LocalReference{Name: secret.Name}
 	}

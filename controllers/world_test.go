@@ -49,6 +49,7 @@ func newNamespace(t *testing.T, b *testBroker) *world {
 	w.brokerResource = &resource{w, "Broker", "broker"}
 	w.ensureNamespace()
 	if b != nil {
+		w.amqpProxy, w.httpProxy = newProxy(t, b.amqp, nil), newProxy(t, b.http, nil)
 		w.put("{}", "vhosts/%s", name)
 		t.Cleanup(w.removeFromBroker)
 	}
@@ -63,7 +64,7 @@ func (w *world) ensureNamespace() {
 func (w *world) removeFromBroker() {
 	for _, collection := range []string{"vhosts", "users"} {
 		for _, object := range w.list("%s", collection) {
-			if name := object["name"].(string); strings.HasPrefix(name, w.namespace) {
+			if name, _ := object["name"].(string); strings.HasPrefix(name, w.namespace) {
 				w.call(http.MethodDelete, "", collection+"/%s", name)
 			}
 		}
@@ -72,7 +73,6 @@ func (w *world) removeFromBroker() {
 
 // connect makes the world's Broker, with more fields for its spec.
 func (w *world) connect(more string) {
-	w.amqpProxy, w.httpProxy = newProxy(w.T, w.amqp, nil), newProxy(w.T, w.http, nil)
 	w.secret("external", "uri", "amqp://guest:guest@"+w.amqpProxy.address, "managementUri", "http://"+w.httpProxy.address)
 	w.create("Broker", "broker", "external: {secretName: external}, %s", more)
 }

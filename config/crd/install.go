@@ -38,7 +38,8 @@ func install(ctx context.Context, client apiextensions.CustomResourceDefinitionI
 	if err != nil {
 		return err
 	}
-	options := metav1.PatchOptions{FieldManager: "warren-operator", Force: new(true)}
+	// Helm applies a chart's crds/ as this manager and without force, so any other name would make a later install conflict.
+	options := metav1.PatchOptions{FieldManager: "helm", Force: new(true)}
 	if _, err := client.Patch(ctx, definition.Name, types.ApplyPatchType, text, options); err != nil {
 		return err
 	}

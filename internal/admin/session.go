@@ -26,6 +26,8 @@ const (
 	pollInterval  = 2 * time.Second
 	// listingRest is how many times the length of a listing must pass before the next.
 	listingRest = 10
+	// listingTries is how many listings in a row must fail for the broker to count as lost.
+	listingTries = 3
 )
 
 var errFeedClosed = errors.New("AMQP: the connection was closed")
@@ -189,9 +191,17 @@ func (s *Session) attempt(ctx context.Context) (*Client, *feed, error) {
 func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return listen(ctx, view, feed) })
-	tasks.Go(func() error { return probe(ctx, view.Client, feed) })
+	var probeErr error
+	tasks.Go(func() error {
+		probeErr = probe(ctx, view.Client, feed)
+		return probeErr
+	})
 	tasks.Go(func() error { return s.resync(ctx, view, feed.events == nil) })
-	return tasks.Wait()
+	err := tasks.Wait()
+	if errors.Is(probeErr, errNoAnswer) {
+		return probeErr // a probe that times out closes the feed, which the listener may notice first
+	}
+	return err
 }
 
 func listen(ctx context.Context, view *View, feed *feed) error {
@@ -239,6 +249,11 @@ func (s *Session) resync(ctx context.Context, view *View, polled bool) error {
 	for first := true; ; first = false {
 		began := time.Now()
 		differing, err := view.refill(ctx)
+		// RabbitMQ can fail a listing while one of the things in it is being deleted.
+		for tries := 1; err != nil && tries < listingTries && sleep(ctx, attemptInterval); tries++ {
+			began = time.Now()
+			differing, err = view.refill(ctx)
+		}
 		if err != nil {
 			return err
 		}

@@ -131,6 +131,12 @@ func RemovesItself(object admin.Object) bool {
 	return false
 }
 
+// SetsAlternateExchange reports whether a policy gives the exchanges that it matches an alternate one.
+func SetsAlternateExchange(policy admin.Policy) bool {
+	toExchanges := policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
+	return toExchanges && policy.Definition[arguments.AlternateExchange] != nil
+}
+
 // BuiltIn reports whether the broker comes with the object.
 func BuiltIn(key admin.Key) bool {
 	return key == admin.VhostKey("/") || key.Kind == admin.KindExchange && (key.Name == "" || strings.HasPrefix(key.Name, "amq."))

@@ -1,0 +1,227 @@
+package controllers_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+// newBundled has a Broker that the operator runs. No pod starts by itself here: see startPod.
+func newBundled(t *testing.T, spec string) *world {
+	w := newNamespace(t, nil)
+	w.vhost = "/"
+	w.create("Broker", "broker", "%s", spec)
+	return w
+}
+
+func (w *world) kubernetes(apiVersion, kind, name string) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": apiVersion, "kind": kind, "metadata": map[string]any{"namespace": w.namespace, "name": name},
+	}}
+}
+
+func (w *world) patch(object client.Object, change string) {
+	check(kube.Patch(w.Context(), object, client.RawPatch(types.MergePatchType, must(yaml.YAMLToJSON([]byte("{"+change+"}"))))))
+}
+
+func awaitObject[T client.Object](w *world, name string, object T) T {
+	w.Helper()
+	w.await("reading "+name, nil, func() any { return kube.Get(w.Context(), client.ObjectKey{Namespace: w.namespace, Name: name}, object) })
+	return object
+}
+
+func (w *world) statefulSet() *appsv1.StatefulSet {
+	return awaitObject(w, "broker", &appsv1.StatefulSet{})
+}
+
+func (w *world) service() *corev1.Service { return awaitObject(w, "broker", &corev1.Service{}) }
+
+func (w *world) container() corev1.Container { return w.statefulSet().Spec.Template.Spec.Containers[0] }
+
+// reportPods does the StatefulSet controller's part.
+func (w *world) reportPods(ready, updated int32) {
+	set := w.statefulSet()
+	set.Status = appsv1.StatefulSetStatus{ObservedGeneration: set.Generation, Replicas: 1, ReadyReplicas: ready, UpdatedReplicas: updated}
+	check(kube.Status().Update(w.Context(), set))
+}
+
+// startPod does the kubelet's part, with a broker in this process behind the Service's name.
+func (w *world) startPod(config broker.Config) *testBroker {
+	w.statefulSet()
+	config.AdminCredentials = w.TempDir()
+	for _, key := range []string{"username", "password"} {
+		check(os.WriteFile(filepath.Join(config.AdminCredentials, key), []byte(w.readSecret("broker-broker-credentials")[key]), 0o600))
+	}
+	pod := openWarren(config)
+	for listener, port := range map[string]int{"amqp": 5672, "http": 15672, "amqps": 5671, "https": 15671} {
+		if slices.Contains(w.container().Args, fmt.Sprintf("--%s=:%d", listener, port)) {
+			services.Store(fmt.Sprintf("broker.%s.svc:%d", w.namespace, port), pod.warren.Addr(listener))
+		}
+	}
+	w.reportPods(1, 1)
+	return pod
+}
+
+func TestBundledBrokerIsReadyOnlyWhileItsPodAnswers(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	queue := w.create("Queue", "q", "").is("WaitingForBroker")
+	w.brokerResource.is("WaitingForBroker", "no pod is ready")
+	volume := broker.Config{DataDir: t.TempDir()}
+	pod := w.startPod(volume)
+	queue.ready()
+	w.expect("product", "Warren", w.brokerResource.ready().field("status", "product"))
+
+	pod.stop()
+	w.reportPods(0, 1)
+	w.brokerResource.is("BrokerUnreachable", "no pod is ready")
+	queue.is("BrokerUnreachable")
+	defer w.startPod(volume).stop()
+	queue.ready()
+}
+
+func TestReinstalledBrokerFindsItsVolumeAndStillLogsIn(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	volume := broker.Config{DataDir: t.TempDir()}
+	pod := w.startPod(volume)
+	queue := w.create("Queue", "q", "").ready()
+	login := w.readSecret("broker-broker-credentials")
+	conn := must(pod.dial(login["username"], login["password"], "/"))
+	c := channel{must(conn.Channel()), conn}
+	check(c.Confirm(false))
+	c.publish("", "q", "kept", nil)
+	w.expect("what becomes of volumes", "Retain", w.statefulSet().Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted)
+
+	w.brokerResource.delete().gone()
+	queue.is("WaitingForBroker", "does not exist")
+	pod.stop()
+	check(kube.Delete(t.Context(), w.statefulSet())) // as the garbage collector would; it has not reached the Services yet
+	w.deleteSecret("broker-broker-credentials")
+
+	w.create("Broker", "broker", "")
+	defer w.startPod(volume).stop()
+	w.expect("messages", 1, queue.ready().field("status", "messages"))
+	w.expect("the same password", false, w.readSecret("broker-broker-credentials")["password"] == login["password"])
+	w.expect("the Service's owner", w.brokerResource.read().GetUID(), w.service().OwnerReferences[0].UID)
+}
+
+func TestBrokerPodsPassTheRestrictedLevelAndGetNoToken(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	w.label("pod-security.kubernetes.io/enforce", "restricted")
+	spec := w.statefulSet().Spec.Template.Spec
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}})
+	create := func(spec corev1.PodSpec) error {
+		return kube.Create(t.Context(), &corev1.Pod{ObjectMeta: w.meta("broker-0"), Spec: spec}, client.DryRunAll)
+	}
+	lax := *spec.DeepCopy()
+	lax.SecurityContext = nil
+	w.await("the level is enforced", true, func() any { return create(lax) != nil })
+	w.expect("admission", nil, create(spec))
+	w.expect("token", false, *spec.AutomountServiceAccountToken)
+}
+
+func TestSpecChangesRollOut(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "service: {annotations: {old: one}}")
+	defer w.startPod(broker.Config{DataDir: t.TempDir()}).stop()
+	w.expect("image", "warren:test", w.container().Image)
+	w.brokerResource.ready().edit("image: 'warren:next', resources: {limits: {memory: 1Gi}}, service: {type: LoadBalancer, annotations: {old: null, new: two}}")
+	w.brokerResource.is("Progressing")
+	container, service := w.container(), w.service()
+	w.expect("container", "[warren:next 1Gi]", []any{container.Image, container.Resources.Limits.Memory()})
+	w.expect("Service", "[LoadBalancer  two]", []any{service.Spec.Type, service.Annotations["old"], service.Annotations["new"]})
+	w.reportPods(1, 1)
+	w.brokerResource.ready()
+
+	w.brokerResource.edit("service: null").ready()
+	w.expect("Service type", "ClusterIP", w.service().Spec.Type)
+	w.brokerResource.edit("podLabels: {'not a label': x}").is("Rejected", "not a label")
+	w.create("Queue", "q", "").ready()
+}
+
+func TestEditsToTheWorkloadAreReverted(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	set, service := w.statefulSet(), w.service()
+	wanted := func() any { return string(must(yaml.Marshal([]any{w.statefulSet().Spec, w.service().Spec}))) }
+	before := wanted()
+	w.patch(set, `metadata: {labels: null}, spec: {replicas: 0, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
+		template: {spec: {hostNetwork: true, initContainers: [{name: extra, image: extra}]}}}`)
+	w.patch(service, "spec: {type: NodePort, selector: {extra: label}, ports: [{name: other, port: 1}]}")
+	w.await("the workload", before, wanted)
+
+	nodes := awaitObject(w, "broker-nodes", &corev1.Service{})
+	check(kube.Delete(t.Context(), nodes))
+	w.expect("headless again", "None", awaitObject(w, "broker-nodes", &corev1.Service{}).Spec.ClusterIP)
+}
+
+func TestBrokerLeavesAServiceOfItsNameAlone(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	theirs := &corev1.Service{ObjectMeta: w.meta("broker"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
+	check(kube.Create(t.Context(), theirs))
+	w.create("Broker", "broker", "").is("Conflict", `Service named "broker"`)
+	w.expect("version", theirs.ResourceVersion, w.service().ResourceVersion)
+}
+
+func TestVolumeGrowthIsPassedToTheClaim(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}, Provisioner: "test"}
+	check(kube.Create(t.Context(), class))
+	w.create("Broker", "broker", "storage: {size: 1Gi, storageClassName: %s}", class.Name)
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("data-broker-0"), Spec: w.statefulSet().Spec.VolumeClaimTemplates[0].Spec}
+	check(kube.Create(t.Context(), claim))
+	claim.Status.Phase = corev1.ClaimBound
+	check(kube.Status().Update(t.Context(), claim))
+	size := func() any { return awaitObject(w, claim.Name, claim).Spec.Resources.Requests.Storage() }
+
+	w.brokerResource.edit("storage: {size: 2Gi}").is("Rejected", "cannot grow to 2Gi")
+	w.patch(class, "allowVolumeExpansion: true")
+	w.await("size", "2Gi", size)
+	w.brokerResource.edit("storage: {size: 500Mi}").is("WaitingForBroker")
+	w.expect("size", "2Gi", size())
+}
+
+func TestCertificateIsServedAndRotatesWithoutARestart(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "tls: {secretName: tls, disableNonTLSListeners: true}")
+	w.brokerResource.is("WaitingForDependency", `Secret "tls"`)
+	host, dir := "broker."+w.namespace+".svc", t.TempDir()
+	config := broker.Config{DataDir: t.TempDir(), AMQPS: "127.0.0.1:0", HTTPS: "127.0.0.1:0", TLSCert: filepath.Join(dir, "crt"), TLSKey: filepath.Join(dir, "key")}
+	issue := func(name string) certificate {
+		c := newCertificate(name)
+		check(os.WriteFile(config.TLSCert, []byte(c.crt), 0o600))
+		check(os.WriteFile(config.TLSKey, []byte(c.key), 0o600))
+		w.secret("tls", "tls.crt", c.crt, "tls.key", c.key)
+		return c
+	}
+	issue("elsewhere.example")
+	w.brokerResource.is("Rejected", host)
+
+	issue(host)
+	defer w.startPod(config).stop()
+	w.create("User", "app", "").ready()
+	w.expect("plain AMQP is off", true, slices.Contains(w.container().Args, "--amqp="))
+	generation := w.statefulSet().Generation
+
+	renewed := issue(host)
+	w.await("the CA in the User's Secret", renewed.crt, func() any { return w.readSecret("app-user-credentials")["ca.crt"] })
+	w.create("Queue", "q", "").ready()
+	w.expect("the StatefulSet's generation", generation, w.statefulSet().Generation)
+}

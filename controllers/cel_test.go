@@ -1,0 +1,85 @@
+package controllers_test
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func TestAPIServerRefusesWhatCanNeverWork(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	wide := strings.Repeat("é", 128) // 256 bytes
+	for i, test := range []struct{ kind, name, spec, says string }{
+		{"Exchange", "", "type: topics", `supported values: "direct"`},
+		{"Exchange", "", "name: " + wide, "at most 255 bytes"},
+		{"Exchange", "", "name: amq.mine", "reserved"},
+		{"Exchange", "amq.mine", "", "reserved"},
+		{"Exchange", "", "name: ''", "at least 1"},
+		{"Queue", "", "name: amq.topic", "reserved"},
+		{"Queue", "", "vhost: " + wide, "at most 255 bytes"},
+		{"Queue", "", "type: quorum, durable: false", "a quorum queue is durable"},
+		{"Queue", "", "type: quorum, autoDelete: true", "a quorum queue is durable"},
+		{"Queue", "", "deletionPolicy: keep", `"retain"`},
+		{"Queue", "", "arguments: [a]", "must be of type object"},
+		{"Binding", "", "source: '', destination: q", "default exchange takes no bindings"},
+		{"Binding", "", "source: amq.default, destination: q", "default exchange takes no bindings"},
+		{"Binding", "", "source: e, destination: amq.default, destinationType: exchange", "default exchange takes no bindings"},
+		{"Binding", "", "source: e, destination: q, routingKey: " + wide, "at most 255 bytes"},
+		{"Permission", "", "permissions: {}", "exactly one of"},
+		{"Permission", "", "user: u, userReference: {name: u}, permissions: {}", "exactly one of"},
+		{"User", "", "tags: ['management,administrator']", "should match"},
+		{"Policy", "", "pattern: a", "definition: Required"},
+		{"Broker", "", "replicas: 2", "replicas must be"},
+		{"Broker", "", "replicas: 0", "replicas must be"},
+		{"Broker", "", "external: {secretName: s}, image: i", "runs no pods"},
+		{"Broker", "with.dot", "", "used for a Service"},
+	} {
+		if _, err := w.tryCreate(test.kind, cmp.Or(test.name, fmt.Sprint("r", i)), test.spec); !strings.Contains(fmt.Sprint(err), test.says) {
+			t.Errorf("%s {%s}: got %v, want %q", test.kind, test.spec, err, test.says)
+		}
+	}
+}
+
+func TestResourceWithoutASpecGetsTheSafeDefaults(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	for kind, want := range map[string]string{
+		"Exchange": "map[deletionPolicy:delete durable:true type:direct vhost:/]",
+		"Queue":    "map[deleteIfEmpty:true deletionPolicy:delete durable:true vhost:/]",
+		"Vhost":    "map[deletionPolicy:delete]",
+		"User":     "map[vhost:/]",
+		"Broker":   "map[replicas:1]",
+	} {
+		object := (&resource{w, kind, "bare"}).blank()
+		check(kube.Create(t.Context(), object, client.DryRunAll))
+		w.expect(kind, want, object.Object["spec"])
+	}
+}
+
+func TestIdentityCannotChangeOnceApplied(t *testing.T) {
+	w := newWorld(t)
+	identity := []string{"name: other", "vhost: other", "brokerRef: {name: other}", "brokerRef: {namespace: other}", "brokerRef: null"}
+	exchange := w.create("Exchange", "e", "")
+	for r, edits := range map[*resource][]string{
+		exchange:                             append(identity, "type: topic"),
+		w.create("Queue", "q", ""):           append(identity, "type: quorum"),
+		w.create("User", "app", ""):          identity[2:],
+		w.create("Vhost", w.unique("v"), ""): {"name: other"},
+		w.create("Policy", "p", "pattern: a, definition: {max-length: 1}"):         identity,
+		w.create("Binding", "b", "source: e, destination: q"):                      identity[1:],
+		w.create("Permission", "p", "userReference: {name: app}, permissions: {}"): identity[1:],
+	} {
+		r.ready()
+		for _, edit := range edits {
+			if err := r.tryEdit(edit); !strings.Contains(fmt.Sprint(err), "cannot change once applied") {
+				t.Errorf("%s {%s}: got %v", r, edit, err)
+			}
+		}
+	}
+	exchange.edit("name: e").ready().edit("name: null").ready()
+	w.expect("removing external is refused", true, w.brokerResource.tryEdit("external: null") != nil)
+}

@@ -1,0 +1,92 @@
+package controllers_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+func TestRestartWritesNothing(t *testing.T) {
+	bundled := newBundled(t, "service: {type: LoadBalancer}, resources: {limits: {cpu: '0.5'}}")
+	defer bundled.startPod(broker.Config{DataDir: t.TempDir()}).stop()
+	w := newSerialWorld(t, shared)
+	w = w.in(w.unique("team"))
+	all := []*resource{
+		w.create("Vhost", w.vhost, "limits: {queues: 5}, tags: [b, a]"), w.create("User", "app", "tags: [management]"),
+		w.create("Permission", "p", "userReference: {name: app}, permissions: {read: '.*'}"),
+		w.create("Policy", "p", "pattern: ^q, definition: {max-length: 5}"),
+		w.create("Exchange", "e", "type: headers"), w.create("Queue", "q", "arguments: {x-message-ttl: 5, list: [1, {}]}"),
+		w.create("Binding", "b", "source: e, destination: q, arguments: {pages: 1}"),
+		bundled.create("Queue", "q", ""),
+	}
+	for _, r := range all {
+		r.ready().hasEvent("Normal Created")
+	}
+	w.create("Queue", "rival", "name: q").is("Conflict").hasEvent("Warning Conflict")
+	w.create("Binding", "waiting", "source: e, destination: missing").is("WaitingForDependency", `waiting for queue`)
+	bundled.brokerResource.ready().hasEvent("Normal Ready")
+	writes := func() []any {
+		return []any{apiWrites.in(w.namespace), apiWrites.in(bundled.namespace), w.httpProxy.writes.Load(), w.amqpProxy.writes.Load()}
+	}
+
+	w.expect("writes are seen", true, w.httpProxy.writes.Load() > 0 && w.amqpProxy.writes.Load() > 0 && len(apiWrites.in(w.namespace)) > 0)
+
+	var before []any
+	restartOperator(func() { before = writes() })
+	// Each session probes its broker every two seconds, long after its first listing has woken every resource.
+	probes := w.httpProxy.probes.Load()
+	w.await("probes", true, func() any { return w.httpProxy.probes.Load() >= probes+3 })
+	restartOperator(func() { w.expect("writes", before, writes()) })
+}
+
+func TestObjectMadeJustBeforeACrashIsStillDeleted(t *testing.T) {
+	w := newWorld(t)
+	apiWrites.refuse.Store(w.namespace, func(line string) bool { return strings.HasSuffix(line, "/status") })
+	queue := w.create("Queue", "q", "")
+	w.await("queue", true, func() any { return w.has("queues", "q") })
+	w.expect("record", nil, queue.field("status", "applied"))
+	queue.delete().gone()
+	w.expect("queue left", false, w.has("queues", "q"))
+}
+
+func TestSwapWhoseOutcomeWasNeverRecordedLeavesNothingBehind(t *testing.T) {
+	w := newSerialWorld(t, shared)
+	w.create("Queue", "q", "")
+	binding := w.create("Binding", "b", "source: amq.direct, destination: q, routingKey: first").ready()
+	apiWrites.refuse.Store(w.namespace, func(string) bool { return strings.Contains(w.bindings().(string), "second") })
+	binding.edit("routingKey: second")
+	w.await("bindings", "amq.direct second q", w.bindings)
+	restartOperator(func() {
+		apiWrites.refuse.Delete(w.namespace)
+		binding.edit("routingKey: third")
+	})
+	binding.ready()
+	w.expect("bindings", "amq.direct third q", w.bindings())
+}
+
+func TestStandbyWorksOnlyOnceTheLeaderHasGone(t *testing.T) {
+	w := newSerialWorld(t, shared)
+	options := usualOptions
+	options.LeaderElect, options.LeaderElectionNamespace = true, w.namespace
+	holder := func() any {
+		return *awaitObject(w, "warren-operator.warrenmq.io", &coordinationv1.Lease{}).Spec.HolderIdentity
+	}
+	restartOperator(func() {
+		leader := startOperatorAs(adminConfig, options)
+		defer leader.stop()
+		first := holder()
+		standby := startOperatorAs(adminConfig, options)
+		defer standby.stop()
+		queue := w.create("Queue", "before", "").ready().hasEvent("Normal Created")
+		w.expect("holder", first, holder())
+
+		leader.stop()
+		w.create("Queue", "after", "").ready()
+		w.expect("a new holder", false, slices.Contains([]any{first, ""}, holder()))
+		w.expect("Events", 1, len(queue.events()))
+	})
+}
