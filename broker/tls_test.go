@@ -1,0 +1,180 @@
+package broker_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/internal/brokertest"
+)
+
+// authority issues certificates, and keeps a broker's TLS files.
+type authority struct {
+	t    *testing.T
+	root tls.Certificate
+	dir  string
+}
+
+func newAuthority(t *testing.T) *authority {
+	a := &authority{t: t, dir: t.TempDir()}
+	a.root = a.issue("root")
+	a.write("ca.crt", "CERTIFICATE", a.root.Leaf.Raw)
+	a.install("first")
+	return a
+}
+
+// issue gives a certificate for ten days, for loopback. The first one signs itself.
+func (a *authority) issue(name string) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	brokertest.Must(a.t, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 10), BasicConstraintsValid: true,
+	}
+	parent, signer := a.root.Leaf, a.root.PrivateKey
+	if parent == nil {
+		template.IsCA, parent, signer = true, template, key
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
+	brokertest.Must(a.t, err)
+	leaf, err := x509.ParseCertificate(der)
+	brokertest.Must(a.t, err)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
+}
+
+func (a *authority) write(file, kind string, der []byte) {
+	brokertest.Must(a.t, os.WriteFile(filepath.Join(a.dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+}
+
+func (a *authority) install(name string) {
+	certificate := a.issue(name)
+	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
+	brokertest.Must(a.t, err)
+	a.write("tls.crt", "CERTIFICATE", certificate.Leaf.Raw)
+	a.write("tls.key", "PRIVATE KEY", key)
+}
+
+func (a *authority) configure(c *broker.Config) {
+	c.AMQPS, c.HTTPS, c.MetricsTLS = brokertest.AnyPort, brokertest.AnyPort, brokertest.AnyPort
+	c.TLSCert, c.TLSKey, c.TLSClientCA = filepath.Join(a.dir, "tls.crt"), filepath.Join(a.dir, "tls.key"), filepath.Join(a.dir, "ca.crt")
+}
+
+// client shows its certificate, if it has one, whether or not the broker asks for that authority.
+func (a *authority) client(own tls.Certificate) *tls.Config {
+	roots := x509.NewCertPool()
+	roots.AddCert(a.root.Leaf)
+	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil }}
+}
+
+func dialTLS(b *brokertest.Broker, config *tls.Config, login amqp.Authentication) (*amqp.Connection, error) {
+	return amqp.DialConfig("amqps://"+b.Addr("amqps"), amqp.Config{TLSClientConfig: config, SASL: []amqp.Authentication{login}})
+}
+
+var guestLogin = &amqp.PlainAuth{Username: "guest", Password: "guest"}
+
+func TestEveryTLSListenerTakesANewCertificateWithoutARestart(t *testing.T) {
+	ca := newAuthority(t)
+	b := brokertest.Start(t, ca.configure)
+	config := ca.client(tls.Certificate{})
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	expect := func(want string) {
+		t.Helper()
+		conn, err := dialTLS(b, config, guestLogin)
+		brokertest.Must(t, err)
+		defer conn.Close()
+		states := []tls.ConnectionState{conn.ConnectionState()}
+		for _, target := range []string{"guest:guest@" + b.Addr("https") + "/api/overview", b.Addr("metrics-tls") + "/metrics"} {
+			response, err := client.Get("https://" + target)
+			brokertest.Must(t, err)
+			if brokertest.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+				t.Errorf("%s gave %s", target, response.Status)
+			}
+			states = append(states, *response.TLS)
+		}
+		for _, state := range states {
+			if got := state.PeerCertificates[0].Subject.CommonName; got != want {
+				t.Errorf("the certificate is %q, want %q", got, want)
+			}
+		}
+	}
+	expect("first")
+	open, err := dialTLS(b, config, guestLogin)
+	brokertest.Must(t, err)
+	defer open.Close()
+
+	ca.write("tls.crt", "CERTIFICATE", ca.issue("without its key").Leaf.Raw)
+	expect("first")
+	ca.install("second")
+	expect("second")
+	if _, err := open.Channel(); err != nil {
+		t.Errorf("the connection from before has ended: %v", err)
+	}
+	for within, want := range map[string]int{"1/weeks": http.StatusOK, "2/weeks": http.StatusServiceUnavailable} {
+		if status, reply := b.API().Call(http.MethodGet, "/health/checks/certificate-expiration/"+within, ""); status != want {
+			t.Errorf("expiry within %s gave %d %s", within, status, reply)
+		}
+	}
+}
+
+func TestExternalLogsInTheSubjectOfAVerifiedCertificate(t *testing.T) {
+	ca := newAuthority(t)
+	b := brokertest.Start(t, ca.configure)
+	b.API().AddUser("CN=shop", "", "/")
+	conn, err := dialTLS(b, ca.client(ca.issue("shop")), &amqp.ExternalAuth{})
+	brokertest.Must(t, err)
+	defer conn.Close()
+	const want = `[{"auth_mechanism":"EXTERNAL","peer_cert_subject":"CN=shop","ssl":true,"user":"CN=shop"}]`
+	if got := b.API().Do(http.MethodGet, "/connections?columns=user,ssl,auth_mechanism,peer_cert_subject", ""); got != want {
+		t.Errorf("the connections are %s", got)
+	}
+	for name, certificate := range map[string]tls.Certificate{
+		"no certificate": {}, "an unknown subject": ca.issue("stranger"), "another authority": newAuthority(t).issue("shop"),
+	} {
+		if _, err := dialTLS(b, ca.client(certificate), &amqp.ExternalAuth{}); err == nil {
+			t.Errorf("%s was let in", name)
+		}
+	}
+}
+
+func TestClientCertificatesCanBeRequired(t *testing.T) {
+	ca := newAuthority(t)
+	b := brokertest.Start(t, ca.configure, func(c *broker.Config) { c.TLSRequireClientCert = true })
+	if _, err := dialTLS(b, ca.client(tls.Certificate{}), guestLogin); err == nil {
+		t.Error("a client with no certificate was let in")
+	}
+	conn, err := dialTLS(b, ca.client(ca.issue("anyone")), guestLogin)
+	brokertest.Must(t, err)
+	brokertest.Must(t, conn.Close())
+}
+
+func TestUnusableTLSSettingsStopTheStart(t *testing.T) {
+	ca := newAuthority(t)
+	for want, spoil := range map[string]func(*broker.Config){
+		"needs --tls-cert and --tls-key": func(c *broker.Config) { c.TLSCert, c.TLSKey, c.TLSClientCA = "", "", "" },
+		"needs both":                     func(c *broker.Config) { c.TLSKey = "" },
+		"needs --tls-client-ca":          func(c *broker.Config) { c.TLSClientCA, c.TLSRequireClientCert = "", true },
+		"holds no PEM certificate":       func(c *broker.Config) { c.TLSClientCA = c.TLSKey },
+		"no such file":                   func(c *broker.Config) { c.TLSKey += ".missing" },
+	} {
+		config := broker.Config{DataDir: t.TempDir()}
+		ca.configure(&config)
+		spoil(&config)
+		if _, err := broker.Open(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
