@@ -9,6 +9,7 @@ import (
 // batch is the records that are written, synced and committed as one.
 type batch struct {
 	index Index
+	term  uint64
 	at    position
 	// data is room for the header, then the records.
 	data   []byte
@@ -85,12 +86,16 @@ type headerKind byte
 const (
 	// headerBatch stands before the records of the batch of its index.
 	headerBatch headerKind = 'B'
+	// headerJoined does too, for a batch that was written before the one before it was synced.
+	headerJoined headerKind = 'J'
 	// headerSynced stands where the batch of its index will go. It is written after the batch
 	// before was synced, and so shows that a fault in that one is not a torn write.
 	headerSynced headerKind = 'S'
 	// headerContinued ends a segment: the batch of its index is in the next.
 	headerContinued headerKind = 'C'
 )
+
+func (k headerKind) hasRecords() bool { return k == headerBatch || k == headerJoined }
 
 type batchHeader struct {
 	kind  headerKind
@@ -131,11 +136,22 @@ func parseBatchHeader(data []byte, salt uint32) (batchHeader, bool) {
 // parseBatch gives the records of the batch at the start of data, if that is whole and has this index.
 func parseBatch(data []byte, salt uint32, index Index) (h batchHeader, records []byte, ok bool) {
 	h, ok = parseBatchHeader(data, salt)
-	if !ok || h.kind != headerBatch || h.index != index || h.size > uint64(len(data)-batchHeaderSize) {
+	if !ok || !h.kind.hasRecords() || h.index != index || h.size > uint64(len(data)-batchHeaderSize) {
 		return h, nil, false
 	}
 	records = data[batchHeaderSize:][:h.size]
 	return h, records, checksum(records) == h.checksum
+}
+
+// showsSync reports whether a header in data was written after the batch of this index was synced.
+func showsSync(data []byte, salt uint32, index Index) bool {
+	for {
+		h, offset, found := findHeader(data, salt, index)
+		if !found || h.kind != headerJoined {
+			return found
+		}
+		data = data[offset+batchHeaderSize:]
+	}
 }
 
 // findHeader gives the first header in data whose index is above after.

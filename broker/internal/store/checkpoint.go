@@ -117,6 +117,9 @@ func (c *compactor) retire(snap *snapshot, segments int) error {
 		l := snap.lanes[i].lane
 		s.mu.Lock()
 		l.extents = snap.lanes[i].extents
+		if l.staleBelow > snap.lanes[i].staleBelow {
+			l.endTransientInExtents() // a new leader began while they were being written
+		}
 		l.inLog.dropBelow(l.inLog.seqAt(logStart))
 		l.inLog.shrink()
 		s.mu.Unlock()
@@ -125,6 +128,9 @@ func (c *compactor) retire(snap *snapshot, segments int) error {
 	s.files.Lock()
 	s.mu.Lock()
 	s.segments = slices.Clone(s.segments[segments:])
+	if s.log != nil {
+		s.log.retired = append(s.log.retired, oldSegments...)
+	}
 	s.setBacklogs(snap.backlogs)
 	s.updateThrottle()
 	s.mu.Unlock()
@@ -132,7 +138,10 @@ func (c *compactor) retire(snap *snapshot, segments int) error {
 
 	var err error
 	for _, seg := range oldSegments {
-		err = errors.Join(err, seg.file.Close(), s.folder.Remove(seg.name()))
+		if s.log == nil {
+			err = errors.Join(err, seg.file.Close())
+		}
+		err = errors.Join(err, s.folder.Remove(seg.name()))
 	}
 	for number := range oldBacklogs {
 		if _, kept := snap.backlogs[number]; !kept {

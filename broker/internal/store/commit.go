@@ -71,6 +71,9 @@ func (s *Store) Throttle() {
 // updateThrottle needs mu.
 func (s *Store) updateThrottle() {
 	behind := s.unwrittenBytes() >= maxUnwrittenBytes || s.oldLogWeight() >= 3*s.checkpointWeight()
+	if s.log != nil && s.open.endsAt()-s.log.committedEnd >= maxUncommittedBytes {
+		behind = true
+	}
 	throttled := behind && s.err == nil && !s.Full()
 	if s.throttled.Swap(throttled) && !throttled {
 		s.unthrottled.Broadcast()

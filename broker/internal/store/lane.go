@@ -119,6 +119,10 @@ func (l *Lane) restart(crashed bool) {
 	}
 	l.staleBelow = l.live.next
 	l.tally = Tally{Messages: l.tally.Messages - l.tally.TransientMessages, Bytes: l.tally.Bytes - l.tally.TransientBytes}
+	l.endTransientInExtents()
+}
+
+func (l *Lane) endTransientInExtents() {
 	l.extents = slices.Clone(l.extents)
 	for i := range l.extents {
 		e := &l.extents[i]

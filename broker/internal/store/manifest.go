@@ -53,8 +53,12 @@ func (l *laneSnapshot) encode(out []byte) []byte {
 	return out
 }
 
-// logBounds is what a manifest says of the log: it begins with first, and reaches at least known.
-type logBounds struct{ first, known Index }
+// logBounds is what a manifest says of the log: it begins with first, and reaches at least known,
+// which has that term.
+type logBounds struct {
+	first, known Index
+	term         uint64
+}
 
 // loadManifest puts the manifest's state into an empty store.
 func (s *Store) loadManifest(salvage *salvage) (logBounds, error) {
@@ -62,19 +66,9 @@ func (s *Store) loadManifest(salvage *salvage) (logBounds, error) {
 	if err != nil {
 		return logBounds{}, err
 	}
-	if _, err := s.folder.parseHeader(manifestName, data); salvage.excuse(err) != nil {
+	content, err := s.folder.manifestContent(data, salvage)
+	if err != nil {
 		return logBounds{}, err
-	}
-	copies := data[min(fileHeaderSize, len(data)):]
-	content, second := splitFrame(copies)
-	if content == nil || !bytes.Equal(second, copies[:len(copies)-len(second)]) {
-		damage := s.folder.damage(manifestName, "it fails its checksum")
-		if content == nil {
-			content, _ = splitFrame(copies[len(copies)/2:])
-		}
-		if salvage.excuse(damage) != nil || content == nil {
-			return logBounds{}, damage
-		}
 	}
 	d := &decoder{data: content}
 	bounds := s.decodeManifest(d)
@@ -85,15 +79,41 @@ func (s *Store) loadManifest(salvage *salvage) (logBounds, error) {
 	return bounds, nil
 }
 
-func (s *Store) decodeManifest(d *decoder) (bounds logBounds) {
-	bounds.known, s.term = Index(d.number()), d.number()
-	s.lastQueueID, s.compactor.lastBacklog, bounds.first = d.number(), d.number(), Index(d.number())
-	backlogs := map[uint64]int64{}
+// manifestContent checks a manifest's file, and gives one of the two copies in it.
+func (f folder) manifestContent(data []byte, salvage *salvage) ([]byte, error) {
+	if _, err := f.parseHeader(manifestName, data); salvage.excuse(err) != nil {
+		return nil, err
+	}
+	copies := data[min(fileHeaderSize, len(data)):]
+	content, second := splitFrame(copies)
+	if content == nil || !bytes.Equal(second, copies[:len(copies)-len(second)]) {
+		damage := f.damage(manifestName, "it fails its checksum")
+		if content == nil {
+			content, _ = splitFrame(copies[len(copies)/2:])
+		}
+		if salvage.excuse(damage) != nil || content == nil {
+			return nil, damage
+		}
+	}
+	return content, nil
+}
+
+// decodeManifestHead reads as far as the files that the manifest needs.
+func decodeManifestHead(d *decoder) *snapshot {
+	head := &snapshot{index: Index(d.number()), term: d.number(), backlogs: map[uint64]int64{}}
+	head.lastQueueID, head.lastBacklog, head.logFirst = d.number(), d.number(), Index(d.number())
 	for range d.count() {
 		number := d.number()
-		backlogs[number] = int64(d.number())
+		head.backlogs[number] = int64(d.number())
 	}
-	s.setBacklogs(backlogs)
+	return head
+}
+
+func (s *Store) decodeManifest(d *decoder) logBounds {
+	head := decodeManifestHead(d)
+	bounds := logBounds{head.logFirst, head.index, head.term}
+	s.term, s.lastQueueID, s.compactor.lastBacklog = head.term, head.lastQueueID, head.lastBacklog
+	s.setBacklogs(head.backlogs)
 	for range d.count() {
 		s.put(string(d.bytes()), d.bytes())
 	}

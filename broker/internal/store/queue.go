@@ -29,15 +29,27 @@ func (q *Queue) Lanes() []*Lane { return slices.Clone(q.lanes) }
 
 // Lane gives the lane of a priority, and makes it if need be.
 func (q *Queue) Lane(priority uint8) *Lane {
-	i, found := slices.BinarySearchFunc(q.lanes, priority, func(l *Lane, priority uint8) int {
+	if i, found := q.findLane(priority); found {
+		return q.lanes[i]
+	}
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	return q.lane(priority)
+}
+
+func (q *Queue) findLane(priority uint8) (int, bool) {
+	return slices.BinarySearchFunc(q.lanes, priority, func(l *Lane, priority uint8) int {
 		return cmp.Compare(l.priority, priority)
 	})
+}
+
+// lane is Lane under Store.mu.
+func (q *Queue) lane(priority uint8) *Lane {
+	i, found := q.findLane(priority)
 	if !found {
 		lane := &Lane{queue: q, priority: priority}
 		lane.live, lane.delivered = liveSet{first: 1, next: 1}, 1
-		q.store.mu.Lock()
 		q.lanes = slices.Insert(q.lanes, i, lane)
-		q.store.mu.Unlock()
 	}
 	return q.lanes[i]
 }

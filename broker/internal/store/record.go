@@ -21,6 +21,7 @@ const (
 	recordReturns
 	recordDelivered
 	recordRestart
+	recordMembership // alone in its batch, and nothing to the store
 )
 
 var errMalformed = errors.New("a record is malformed")
@@ -71,7 +72,7 @@ func (s *Store) restart(crashed bool) {
 	}
 }
 
-// applier makes the changes of batches that it reads, in a store that nobody else is using.
+// applier makes the changes of batches that it reads, in a store that nobody else is using, or under Store.mu.
 // It reads no clock and decides nothing: the same batches always give the same state.
 type applier struct {
 	store *Store
@@ -115,7 +116,7 @@ func (a *applier) apply(record []byte, where logEntry) error {
 		a.message, a.bodySize = where, d.bodySize()
 	case kind == recordPlaces:
 		err = a.applyPlaces(d, message)
-	case a.known:
+	case a.known || kind == recordMembership:
 		return nil
 	default:
 		err = a.applyChange(kind, d)
@@ -160,12 +161,14 @@ func (a *applier) applyToQueue(kind recordKind, q *Queue, d *decoder) {
 	case recordDeleteQueue:
 		a.store.deleteQueue(q)
 	case recordRemove:
-		lane, from := q.Lane(uint8(d.number())), d.number()
-		lane.remove(span{from, from + d.number()}, d.tally())
+		lane, from := q.lane(uint8(d.number())), d.number()
+		gone, removed := span{from, from + d.number()}, d.tally()
+		lane.remove(gone, removed)
+		a.store.noteFreed(removed)
 	case recordReturns:
-		q.Lane(uint8(d.number())).setReturns(d.number(), uint32(d.number()))
+		q.lane(uint8(d.number())).setReturns(d.number(), uint32(d.number()))
 	case recordDelivered:
-		q.Lane(uint8(d.number())).markDelivered(d.number())
+		q.lane(uint8(d.number())).markDelivered(d.number())
 	}
 }
 
@@ -193,7 +196,7 @@ func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
 		}
 		q, placeErr := a.queue(id, 1)
 		if placeErr == nil {
-			placeErr = a.place(q.Lane(priority), seq, entry)
+			placeErr = a.place(q.lane(priority), seq, entry)
 		}
 		if placeErr != nil {
 			err = placeErr

@@ -35,10 +35,19 @@ func (s *Store) recover() error {
 	if err := r.checkEnd(names, sealed); err != nil {
 		return err
 	}
+	if s.log != nil {
+		if err := s.log.checkReach(&r, sealed); err != nil {
+			return err
+		}
+	}
 	if err := s.resume(&r, names, sealed); err != nil {
 		return err
 	}
-	s.recordRestart(!sealed)
+	if s.log == nil {
+		s.recordRestart(!sealed)
+	} else if err := s.log.resume(bounds); err != nil {
+		return err
+	}
 	s.compactor.untidy = len(s.backlogs) > 0
 	return s.reserve.grow(s.reserveWanted())
 }
@@ -210,7 +219,9 @@ func (s *Store) recordRestart(crashed bool) {
 		return
 	}
 	tx := s.Begin()
+	s.mu.Lock()
 	s.open.end(appendNumbers(s.open.begin(recordRestart), bit(crashed)))
 	s.restart(crashed)
+	s.mu.Unlock()
 	tx.End()
 }

@@ -40,7 +40,7 @@ func (r *replay) isContinued(seg *segment) bool {
 // isTorn reports whether more is left of the last segment than a mark and padding.
 func (r *replay) isTorn(seg *segment) bool {
 	rest := r.rest
-	if h, ok := parseBatchHeader(rest, seg.salt); ok && h.kind != headerBatch {
+	if h, ok := parseBatchHeader(rest, seg.salt); ok && !h.kind.hasRecords() {
 		rest = rest[batchHeaderSize:]
 	}
 	return len(bytes.TrimRight(rest, "\x00")) > 0
@@ -72,7 +72,13 @@ func (r *replay) applyWholeBatches(seg *segment) error {
 			return nil
 		}
 		size := batchHeaderSize + len(records)
-		r.store.term, r.lastWrite = h.term, logWrite{seg.file, seg.offset(seg.end), r.rest[:size]}
+		if h.kind == headerBatch || r.lastWrite.file != seg.file {
+			r.lastWrite = logWrite{seg.file, seg.offset(seg.end), r.rest[:0]}
+		}
+		r.store.term, r.lastWrite.data = h.term, r.lastWrite.data[:len(r.lastWrite.data)+size]
+		if l := r.store.log; l != nil {
+			l.batches = append(l.batches, batchRef{r.end, h.term, isMembership(records)})
+		}
 		if err := r.applyNext(seg, size); err != nil {
 			return r.store.folder.damage(seg.name(), "in batch %d, %v", r.next, err)
 		}
@@ -93,7 +99,7 @@ func (r *replay) applyNext(seg *segment, size int) error {
 func (r *replay) checkEnd(names []string, sealed bool) error {
 	s := r.store
 	seg := s.lastSegment()
-	_, _, wentOn := findHeader(r.rest, seg.salt, r.next)
+	wentOn := showsSync(r.rest, seg.salt, r.next)
 	followed, err := s.folder.hasBatchesAfter(names, seg.first)
 	if err != nil {
 		return err

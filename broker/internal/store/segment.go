@@ -72,14 +72,20 @@ func (s *Store) readLog(into []byte, at position) error {
 		}
 		n := min(len(into), int(seg.end-at))
 		s.mu.Unlock()
-		if _, err := seg.file.ReadAt(into[:n], seg.offset(at)); errors.Is(err, io.EOF) {
-			return s.folder.damage(seg.name(), "it is cut short")
-		} else if err != nil {
+		if err := s.readSegment(seg, into[:n], at); err != nil {
 			return err
 		}
 		into, at = into[n:], at+position(n)
 	}
 	return nil
+}
+
+func (s *Store) readSegment(seg *segment, into []byte, at position) error {
+	_, err := seg.file.ReadAt(into, seg.offset(at))
+	if errors.Is(err, io.EOF) {
+		return s.folder.damage(seg.name(), "it is cut short")
+	}
+	return err
 }
 
 func (s *Store) copyUnwritten(into []byte, at position) {

@@ -50,6 +50,8 @@ type Store struct {
 	folder  folder
 	tail    tail
 	reserve reserve
+	// log is nil unless the store is one copy of several.
+	log *Log
 
 	// gate is shared by every open Tx, and taken whole to end a batch between them.
 	gate sync.RWMutex
@@ -106,12 +108,19 @@ func Open(dir string, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.start(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Store) start() error {
 	if err := s.recover(); err != nil {
-		return nil, fmt.Errorf("opening the data folder %s: %w", dir, errors.Join(err, s.release()))
+		return fmt.Errorf("opening the data folder %s: %w", s.folder.path, errors.Join(err, s.release()))
 	}
 	s.workers.Go(s.runWriter)
 	s.workers.Go(s.compactor.run)
-	return s, nil
+	return nil
 }
 
 // newStore locks the folder and gives an empty store that is not running.
@@ -136,7 +145,7 @@ func newStore(path string, o Options) (*Store, error) {
 	}
 	s.unthrottled.L = &s.mu
 	s.tail.store, s.reserve.store, s.compactor.store = s, s, s
-	s.closeOnce = sync.OnceValue(s.close)
+	s.closeOnce = sync.OnceValue(func() error { return s.closeAfter(nil) })
 	return s, nil
 }
 
@@ -144,14 +153,20 @@ func newStore(path string, o Options) (*Store, error) {
 // it gives that error, and the next Open recovers as from a crash.
 func (s *Store) Close() error { return s.closeOnce() }
 
-func (s *Store) close() error {
+// closeAfter does any last work on the files once nothing else uses them, and before the seal.
+func (s *Store) closeAfter(work func() error) error {
 	close(s.stop)
 	s.workers.Wait()
 	s.files.Lock()
 	defer s.files.Unlock()
 	err := s.failure()
 	if errors.Is(err, ErrClosed) {
-		err = s.writeSeal()
+		if err = nil; work != nil {
+			err = work()
+		}
+		if err == nil {
+			err = s.writeSeal()
+		}
 	}
 	return errors.Join(err, s.release())
 }
@@ -164,12 +179,15 @@ func (s *Store) writeSeal() error {
 	if err := s.tail.cut(); err != nil {
 		return err
 	}
-	return s.folder.replace(sealName, fileHeader{number: uint64(s.Committed())}.encode())
+	return s.folder.replace(sealName, fileHeader{number: uint64(s.tail.next - 1)}.encode())
 }
 
 // release closes every file.
 func (s *Store) release() error {
 	err := s.reserve.close()
+	if s.log != nil {
+		err = errors.Join(err, s.log.release())
+	}
 	for _, seg := range s.segments {
 		err = errors.Join(err, seg.file.Close())
 	}
@@ -180,6 +198,10 @@ func (s *Store) release() error {
 func (s *Store) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.failLocked(err)
+}
+
+func (s *Store) failLocked(err error) {
 	if s.err == nil {
 		s.err = err
 	}

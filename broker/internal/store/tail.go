@@ -38,50 +38,53 @@ func (t *tail) moveTo(seg *segment, next Index) {
 
 func (t *tail) endOffset() int64 { return t.segment.offset(t.segment.end) }
 
-// append writes and syncs a batch. If the disk is full, it can be tried again.
-func (t *tail) append(b *batch) error {
+// append writes batches and syncs once. If the disk is full, it can be tried again.
+func (t *tail) append(group []*batch) error {
 	s := t.store
 	if err := t.rotateFrom(s.options.SegmentBytes); err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	began, seg, records := time.Now(), t.segment, b.data[batchHeaderSize:]
-	header := batchHeader{headerBatch, b.index, s.term, uint64(len(records)), checksum(records)}
-	s.mu.Lock() // a Read may be copying across the header
-	header.put(b.data, seg.salt)
-	s.mu.Unlock()
-
-	if err := t.write(b.data); err != nil {
-		return err
+	began, seg, last := time.Now(), t.segment, group[len(group)-1]
+	kind, places, size := headerBatch, 0, int(last.endsAt()-seg.end)
+	for _, b := range group {
+		records := b.data[batchHeaderSize:]
+		header := batchHeader{kind, b.index, b.term, uint64(len(records)), checksum(records)}
+		s.mu.Lock() // a Read may be copying across the header
+		header.put(b.data, seg.salt)
+		s.mu.Unlock()
+		if err := t.write(b.data, seg.offset(b.at)); err != nil {
+			return err
+		}
+		kind, places = headerJoined, places+b.places
 	}
-	if len(b.data) <= smallBatchBytes {
-		if err := t.pad(seg.offset(b.endsAt())); err != nil {
+	if size <= smallBatchBytes {
+		if err := t.pad(seg.offset(last.endsAt())); err != nil {
 			return err
 		}
 	}
 	if err := seg.file.Sync(); err != nil {
 		return final(err)
 	}
-	t.next, t.marked = b.index+1, false
+	t.next, t.marked = last.index+1, false
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	seg.end, seg.places = b.endsAt(), seg.places+b.places
-	s.stats.noteSync(len(b.data), time.Since(began))
+	seg.end, seg.places = last.endsAt(), seg.places+places
+	s.stats.noteSync(size, time.Since(began))
 	return nil
 }
 
-// write puts data after the last batch. If the disk is full, it leaves none of it there.
-func (t *tail) write(data []byte) error {
-	offset := t.endOffset()
+// write puts data past the last synced batch. If the disk is full, it leaves nothing there.
+func (t *tail) write(data []byte, offset int64) error {
 	err := t.store.reserve.spendOn(int64(len(data)), func() error {
 		_, err := t.segment.file.WriteAt(data, offset)
 		return err
 	})
 	if disk.IsFull(err) {
-		t.fileSize = offset
-		if err := t.segment.file.Truncate(offset); err != nil {
+		t.fileSize = t.endOffset()
+		if err := t.segment.file.Truncate(t.fileSize); err != nil {
 			return final(err)
 		}
 	} else {
@@ -109,8 +112,8 @@ func (t *tail) pad(batchEnd int64) error {
 
 func (t *tail) writeMark(kind headerKind) error {
 	var mark [batchHeaderSize]byte
-	batchHeader{kind: kind, index: t.next, term: t.store.term}.put(mark[:], t.segment.salt)
-	return t.write(mark[:])
+	batchHeader{kind: kind, index: t.next}.put(mark[:], t.segment.salt)
+	return t.write(mark[:], t.endOffset())
 }
 
 // markSynced writes a headerSynced, which needs no sync of its own: it is only ever extra evidence.

@@ -52,6 +52,9 @@ func (w *writer) run() error {
 		rang := false
 		select {
 		case <-w.stop:
+			if w.log != nil {
+				return ErrClosed
+			}
 			w.sealOpenBatch()
 			if err := w.writeSealed(); err != nil {
 				return err
@@ -105,17 +108,23 @@ func (s *Store) sealOpenBatch() {
 
 // seal ends the open batch, unless that is empty. It needs mu and the whole gate.
 func (s *Store) seal() {
-	b := s.open
-	if b.isEmpty() {
-		return
+	if !s.open.isEmpty() {
+		s.sealEvenIfEmpty()
 	}
+}
+
+func (s *Store) sealEvenIfEmpty() {
+	b := s.open
 	b.flushRemoval()
+	if b.term = s.term; s.log != nil {
+		s.log.noteSealed(b)
+	}
 	s.sealed = append(s.sealed, b)
 	s.open, s.spare = newBatch(b.index+1, b.endsAt(), s.spare), nil
 }
 
-// writeSealed syncs each batch before it writes the next. Recovery relies on that: only the last
-// batch can be torn.
+// writeSealed syncs each group of batches before it writes the next. Recovery relies on that: only
+// the last group can be torn.
 func (w *writer) writeSealed() error {
 	for {
 		w.mu.Lock()
@@ -123,27 +132,42 @@ func (w *writer) writeSealed() error {
 			w.mu.Unlock()
 			return err
 		}
-		b, reserve := w.sealed[0], w.reserveWanted()
+		group, reserve := w.nextGroup(), w.reserveWanted()
 		w.mu.Unlock()
 
 		if err := w.reserve.grow(reserve); err != nil {
 			return err
 		}
-		if err := w.writeWhenThereIsRoom(b); err != nil {
+		if err := w.writeWhenThereIsRoom(group); err != nil {
 			return fmt.Errorf("writing the log: %w", err)
 		}
-		w.finish(b)
+		if err := w.finish(group); err != nil {
+			return err
+		}
 	}
 }
 
-func (w *writer) writeWhenThereIsRoom(b *batch) error {
+// nextGroup is one batch, except in a cluster: a node whose syncs are slower than the leader's could
+// not keep up otherwise. Only the writer takes batches out of sealed. It needs mu.
+func (w *writer) nextGroup() []*batch {
+	count := 1
+	for w.log != nil && count < len(w.sealed) && w.sealed[count].at-w.sealed[0].at < position(w.slackBytes()) {
+		count++
+	}
+	return w.sealed[:count:count]
+}
+
+func (w *writer) writeWhenThereIsRoom(group []*batch) error {
 	for {
-		err := w.tail.append(b)
+		err := w.tail.append(group)
 		if !disk.IsFull(err) {
 			return err
 		}
 		select {
 		case <-w.stop:
+			if w.log != nil {
+				return ErrClosed
+			}
 			return err
 		case <-time.After(fullRetryInterval):
 		}
@@ -153,14 +177,15 @@ func (w *writer) writeWhenThereIsRoom(b *batch) error {
 	}
 }
 
-// finish commits a batch that is on the disk.
-func (w *writer) finish(b *batch) {
+// finish commits batches that are on the disk or, in a cluster, says that they are there.
+func (w *writer) finish(group []*batch) error {
+	b := group[len(group)-1]
 	w.mu.Lock()
-	w.sealed = slices.Delete(w.sealed, 0, 1)
+	w.sealed = slices.Delete(w.sealed, 0, len(group))
 	if cap(b.data) <= maxSpareBytes {
 		w.spare = b.data
 	}
-	if w.err == nil {
+	if w.err == nil && w.log == nil {
 		w.due = w.commit(b.index, w.due[:0])
 	}
 	w.updateThrottle()
@@ -170,4 +195,8 @@ func (w *writer) finish(b *batch) {
 	}
 	clear(w.due)
 	w.due = w.due[:0]
+	if w.log == nil {
+		return nil
+	}
+	return w.log.noteSynced(b.index)
 }
