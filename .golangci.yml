@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e]
+  build-tags: [e2e, faults]
 
 issues:
   max-issues-per-linter: 0
@@ -147,6 +147,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/broker/internal/replica/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/node
             - github.com/warrenmq/warren/broker/internal/store
           deny: *own-packages
         admin:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/replica"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -23,6 +24,8 @@ type Broker struct {
 	certificates *certificates // nil without TLS
 	// service is nil while this node runs no engine.
 	service atomic.Pointer[service]
+	// replica is nil unless this node is in a cluster.
+	replica atomic.Pointer[replica.Node]
 
 	// running has the goroutines that end with the listeners and closeData.
 	running   sync.WaitGroup
@@ -30,7 +33,8 @@ type Broker struct {
 	close     func() error
 }
 
-// Open recovers the data folder and serves on the configured addresses until Close.
+// Open recovers the data folder and serves on the configured addresses until Close. In a cluster it
+// waits for no other node.
 func Open(config Config) (*Broker, error) { return open(config, nil) }
 
 func open(config Config, fs store.FS) (*Broker, error) {
@@ -43,9 +47,13 @@ func open(config Config, fs store.FS) (*Broker, error) {
 	}
 	b := &Broker{config: config, admin: admin, listeners: map[string]net.Listener{}, failed: make(chan error, 1)}
 	b.closeData, b.close = func() error { return nil }, sync.OnceValue(b.shutDown)
+	run := b.runAlone
+	if config.Peers != "" {
+		run = b.runInCluster
+	}
 	// Listening first makes a taken port fail before the data folder is touched.
 	if err = b.listen(); err == nil {
-		err = b.runAlone(store.Options{FS: fs, Logger: config.Logger})
+		err = run(store.Options{FS: fs, Logger: config.Logger})
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -54,6 +62,9 @@ func open(config Config, fs store.FS) (*Broker, error) {
 }
 
 func (b *Broker) runAlone(options store.Options) error {
+	if err := replica.CheckAlone(b.config.DataDir, options); err != nil {
+		return err
+	}
 	options.OnFailure = b.fail
 	st, err := store.Open(b.config.DataDir, options)
 	if err != nil {
@@ -83,6 +94,11 @@ func (b *Broker) currentEngine() *engine.Engine {
 
 // ready says why clients should not be sent to this node.
 func (b *Broker) ready() error {
+	if problem := b.describeCluster().Problem; problem != "" {
+		return errors.New(problem)
+	} else if b.replica.Load() != nil {
+		return nil
+	}
 	if e := b.currentEngine(); e != nil {
 		return e.Probe()
 	}
@@ -101,6 +117,7 @@ func (b *Broker) Addr(listener string) string {
 func (b *Broker) Failed() <-chan error { return b.failed }
 
 // Close tells clients that the broker is stopping, stores what is pending, and seals the data folder.
+// A leader hands over first.
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) shutDown() error {
@@ -114,4 +131,4 @@ func (b *Broker) shutDown() error {
 
 // Repair makes a damaged data folder usable again. It keeps what is intact, sets the damaged files
 // aside, and writes what is lost to the report.
-func Repair(dataDir string, report io.Writer) error { return store.Repair(dataDir, report) }
+func Repair(dataDir string, report io.Writer) error { return replica.Repair(dataDir, report) }

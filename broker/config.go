@@ -46,6 +46,12 @@ type Config struct {
 	// Profile serves Go's profiles with no login, so it belongs on loopback.
 	Profile string
 
+	// Node names this broker. Peers lists it and the others of its cluster as NAME=HOST:PORT,…, and
+	// PeerSecret is a file that is the same on all of them. Without Peers it runs alone.
+	Node, Peers, PeerSecret string
+	// PeerListen is where the peer port is opened, if not at this node's address in Peers.
+	PeerListen string
+
 	// TLSCert and TLSKey are PEM files, which are read again when they change.
 	TLSCert, TLSKey string
 	// TLSClientCA is a PEM file of the authorities whose client certificates are accepted.
@@ -78,12 +84,21 @@ func (c *Config) complete() error {
 	switch {
 	case c.DataDir == "":
 		return errors.New("no data folder is given (--data-dir)")
+	case c.Peers != "" && (c.Node == "" || c.PeerSecret == ""):
+		return errors.New("--peers needs --node and --peer-secret")
+	case c.Peers == "" && (c.PeerSecret != "" || c.PeerListen != ""):
+		return errors.New("--peer-secret and --peer-listen need --peers")
 	case c.MaxMessageSize > largestMessageSize:
 		return fmt.Errorf("--max-message-size can be at most %d MiB", largestMessageSize>>20)
 	case min(c.MaxMessageSize, int64(c.MaxConnections), int64(c.HandshakeTimeout), c.DiskFreeLimit, c.MemoryLimit) < 0:
 		return errors.New("a limit or timeout is negative")
 	}
 	return nil
+}
+
+func (c *Config) nodeName() string {
+	host, _ := os.Hostname() // the name is only for show
+	return cmp.Or(c.Node, host)
 }
 
 func readCredentials(dir string) (engine.Credentials, error) {

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -55,9 +54,8 @@ func (b *Broker) serveHTTP(listener net.Listener, handler http.Handler) {
 
 // describeNode needs the listeners to be open.
 func (b *Broker) describeNode() *node.Node {
-	host, _ := os.Hostname() // the name is only for show
 	n := &node.Node{
-		Name: "warren@" + host, Version: Version, Started: time.Now(),
+		Name: node.FullName(b.config.nodeName()), Version: Version, Cluster: b.describeCluster, Started: time.Now(),
 		MemoryLimit: b.config.memoryAlarmLimit(), DiskFreeLimit: b.config.DiskFreeLimit, DiskFree: b.config.freeDisk,
 		CertificateExpiry: b.certificates.expiry,
 	}

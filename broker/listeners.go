@@ -121,6 +121,6 @@ func (b *Broker) accept(flag string, listener net.Listener, admit func(string, n
 }
 
 func (s *service) serveAMQP(listener net.Listener) {
-	server := &amqp.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version}
+	server := &amqp.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
 	s.sockets.Serve(listener, server.Serve)
 }

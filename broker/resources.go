@@ -47,6 +47,8 @@ func (c *Config) freeDisk() int64 {
 	return int64(stat.Bavail * uint64(stat.Bsize))
 }
 
+func (c *Config) isShortOfDisk() bool { return c.freeDisk() < c.DiskFreeLimit }
+
 // watchResources raises and clears the alarms, from now until the service stops.
 func (s *service) watchResources() {
 	var collected time.Time
@@ -56,7 +58,8 @@ func (s *service) watchResources() {
 			runtime.GC()
 			collected = time.Now()
 		}
-		s.engine.SetShortage(liveMemory() > limit, s.config.freeDisk() < s.config.DiskFreeLimit)
+		n := s.replica.Load()
+		s.engine.SetShortage(liveMemory() > limit, s.config.isShortOfDisk() || n != nil && n.PeerShortOfDisk())
 	}
 	check()
 	s.running.Go(func() {

@@ -14,18 +14,23 @@ import (
 )
 
 const usage = `Usage:
-  warren-broker [flags]                  run the broker
-  warren-broker repair [--data-dir DIR]  save what is intact in a damaged data folder
+  warren-broker [flags]                   run the broker
+  warren-broker repair [--data-dir DIR]   save what is intact in a damaged data folder
+  warren-broker recover [--data-dir DIR]  make the last survivor of a cluster a single node
 
 An address is HOST:PORT, and an empty one is off. A size is written as 512KiB, 16MiB or 1GB.
 
 `
 
+var commands = map[string]func(string, io.Writer) error{"repair": broker.Repair, "recover": broker.Recover}
+
 type options struct {
 	broker.Config
-	repair, version bool
-	logLevel        slog.Level
-	logJSON         bool
+	// mend is the command on the data folder that is to run in place of the broker.
+	mend     func(dataDir string, report io.Writer) error
+	version  bool
+	logLevel slog.Level
+	logJSON  bool
 }
 
 func (o *options) logger(out io.Writer) *slog.Logger {
@@ -39,8 +44,8 @@ func (o *options) logger(out io.Writer) *slog.Logger {
 // parseFlags has reported any error that it gives.
 func parseFlags(args []string, report io.Writer) (*options, error) {
 	o := &options{}
-	if o.repair = len(args) > 0 && args[0] == "repair"; o.repair {
-		args = args[1:]
+	if len(args) > 0 && commands[args[0]] != nil {
+		o.mend, args = commands[args[0]], args[1:]
 	}
 	flags := flag.NewFlagSet("warren-broker", flag.ContinueOnError)
 	flags.SetOutput(report)
@@ -53,6 +58,7 @@ func parseFlags(args []string, report io.Writer) (*options, error) {
 		"a `folder` with the files username and password; without it a new data folder gets guest/guest, valid from loopback only")
 	flags.BoolVar(&o.version, "version", false, "print the version")
 	o.addListenerFlags(flags)
+	o.addClusterFlags(flags)
 	o.addLimitFlags(flags)
 	o.addLogFlags(flags)
 	err := flags.Parse(args)
@@ -79,6 +85,13 @@ func (o *options) addListenerFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.TLSKey, "tls-key", "", "the PEM `file` of the certificate's key")
 	flags.StringVar(&o.TLSClientCA, "tls-client-ca", "", "a PEM `file` of the authorities for client certificates")
 	flags.BoolVar(&o.TLSRequireClientCert, "tls-require-client-cert", false, "refuse TLS clients that have no certificate")
+}
+
+func (o *options) addClusterFlags(flags *flag.FlagSet) {
+	flags.StringVar(&o.Node, "node", "", "this node's `name` in --peers")
+	flags.StringVar(&o.Peers, "peers", "", "every node of the cluster, this one too, as `NAME=HOST:PORT,...`; without it the broker runs alone")
+	flags.StringVar(&o.PeerSecret, "peer-secret", "", "a `file` with the secret by which the nodes know each other")
+	flags.StringVar(&o.PeerListen, "peer-listen", "", "the `address` of the peer port (default this node's in --peers)")
 }
 
 func (o *options) addLimitFlags(flags *flag.FlagSet) {

@@ -91,8 +91,14 @@ func (r *request) checkInService() (any, error) {
 	return healthy, nil
 }
 
-// checkQuorum asks whether stopping this node would cost the others their majority. A lone node has no others.
-func (r *request) checkQuorum() (any, error) { return r.checkInService() }
+// checkQuorum asks whether stopping a ready node would cost the others their majority. The leader
+// answers for all, so it cannot tell which one is meant.
+func (r *request) checkQuorum() (any, error) {
+	if critical := r.Node.Cluster().CriticalVoters(); len(critical) > 0 {
+		return unhealthy("the cluster has no majority without any one of these nodes", object{"nodes": critical})
+	}
+	return r.checkInService()
+}
 
 func (r *request) checkVhost() (any, error) {
 	if _, err := r.visit(); err != nil {

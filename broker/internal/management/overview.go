@@ -1,6 +1,7 @@
 package management
 
 import (
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -68,14 +69,22 @@ func (r *request) listNothing() (any, error) { return []object{}, nil }
 
 func (r *request) nodes() []object {
 	process, alarm := node.ReadProcess(), r.Engine.Alarm()
-	return []object{{
-		"name": r.Node.Name, "type": "disc", "running": true, "being_drained": false, "partitions": []string{},
+	own := object{
 		"os_pid": strconv.Itoa(os.Getpid()), "uptime": time.Since(r.Node.Started).Milliseconds(), "processors": runtime.GOMAXPROCS(0),
 		"mem_used": process.ResidentBytes, "mem_limit": r.Node.MemoryLimit, "mem_alarm": alarm != nil && alarm.Memory,
 		"disk_free": r.Node.DiskFree(), "disk_free_limit": r.Node.DiskFreeLimit, "disk_free_alarm": alarm != nil && alarm.Disk,
 		"fd_used": process.OpenFiles, "fd_total": process.MaxFiles, "exchange_types": exchangeTypes(),
-	}}
+	}
+	return convert(r.Node.Cluster().Members, func(m *node.Member) object {
+		view := object{"name": node.FullName(m.Name), "type": "disc", "running": m.Reachable, "being_drained": false, "partitions": []string{}}
+		if view["name"] == r.Node.Name {
+			maps.Copy(view, own)
+		}
+		return view
+	})
 }
+
+func (r *request) getCluster() (any, error) { return r.Node.Cluster(), nil }
 
 func (r *request) listNodes() (any, error) { return r.nodes(), nil }
 

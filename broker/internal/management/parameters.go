@@ -70,7 +70,7 @@ func (r *request) deleteGlobalParameter() (any, error) {
 }
 
 func (r *request) clusterName() string {
-	return r.Engine.TextParameter(engine.ClusterName, r.Node.Name)
+	return r.Engine.TextParameter(engine.ClusterName, r.Node.ClusterName())
 }
 
 func (r *request) getClusterName() (any, error) {

@@ -138,6 +138,7 @@ var routes = []route{
 	{post, "definitions", admins, (*request).importDefinitions},
 	{post, "definitions/{vhost}", admins, (*request).importDefinitions},
 
+	{get, "warren/cluster", members, (*request).getCluster},
 	{put, "warren/queues/{vhost}/{name}/arguments", members, (*request).editQueue},
 	{put, "warren/exchanges/{vhost}/{exchange}/arguments", members, (*request).editExchange},
 	{remove, "warren/queues/{vhost}/{name}", members, (*request).deleteDrainedQueue},

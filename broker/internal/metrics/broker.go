@@ -48,9 +48,9 @@ var messageCounters = []counted{
 
 // identify sends what RabbitMQ's dashboard joins every query with.
 func (s Source) identify(out series, e *engine.Engine, endpoint string) {
-	identity := prometheus.Labels{"rabbitmq_node": s.Node.Name, "rabbitmq_cluster": s.Node.Name, "rabbitmq_endpoint": endpoint}
+	identity := prometheus.Labels{"rabbitmq_node": s.Node.Name, "rabbitmq_cluster": s.Node.ClusterName(), "rabbitmq_endpoint": endpoint}
 	if e != nil {
-		identity["rabbitmq_cluster"] = e.TextParameter(engine.ClusterName, s.Node.Name)
+		identity["rabbitmq_cluster"] = e.TextParameter(engine.ClusterName, s.Node.ClusterName())
 		identity["rabbitmq_cluster_permanent_id"] = e.TextParameter(engine.ClusterID, "")
 	}
 	out.info("rabbitmq_identity_info", "The node and its cluster.", identity)

@@ -25,11 +25,13 @@ type Source struct {
 	Ready func() error
 }
 
-// Handler serves /metrics, /metrics/detailed, /healthz and /readyz.
+// Handler serves /metrics, /metrics/detailed, /cluster, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", serve(collector(source.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
+	routes.Handle("GET /metrics", serve(collector(source.collect), collector(source.collectCluster),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
 	routes.Handle("GET /metrics/detailed", fewAtATime(source.serveDetailed))
+	routes.HandleFunc("GET /cluster", source.serveCluster)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := source.Ready(); err != nil {

@@ -22,6 +22,8 @@ type Node struct {
 	Listeners []Listener
 	// MemoryLimit and DiskFreeLimit are where the alarms are raised, in bytes.
 	MemoryLimit, DiskFreeLimit int64
+	// Cluster gives the cluster as this node now sees it.
+	Cluster func() Cluster
 	// DiskFree gives the bytes that are left for the data folder.
 	DiskFree func() int64
 	// CertificateExpiry gives when the TLS certificate ends, or the zero time without one.

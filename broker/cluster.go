@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/replica"
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// shortSecretBytes is the length below which a peer secret may be guessed.
+const shortSecretBytes = 16
+
+// member is a broker's part in a cluster.
+type member struct {
+	*Broker
+	node    *replica.Node
+	stopped context.Context
+	// routing counts the clients that wait for a leader, or are relayed to one.
+	routing atomic.Int64
+}
+
+func (b *Broker) runInCluster(options store.Options) error {
+	c := &b.config
+	peers, err := replica.ParsePeers(c.Peers)
+	if err != nil {
+		return fmt.Errorf("--peers: %w", err)
+	}
+	secret, err := c.readPeerSecret()
+	if err != nil {
+		return err
+	}
+	started := make(chan struct{}) // a service asks this node of the cluster
+	defer close(started)
+	n, err := replica.Start(replica.Config{
+		Name: c.Node, Peers: peers, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
+		Listen: func(address string) (replica.Network, error) {
+			network, err := replica.Listen(cmp.Or(c.PeerListen, address), secret)
+			if err != nil {
+				return nil, fmt.Errorf("opening the peer port (--peers, --peer-listen): %w", err)
+			}
+			c.Logger.Info("listening", "listener", "peers", "address", network.Addr().String())
+			return network, nil
+		},
+		Serve: func(st *store.Store) (replica.Service, error) {
+			<-started
+			return b.openService(st)
+		},
+		ShortOfDisk: c.isShortOfDisk,
+	})
+	if err != nil {
+		return err
+	}
+	stopped, stop := context.WithCancel(context.Background())
+	b.replica.Store(n)
+	b.closeData = func() error {
+		stop()
+		return n.Close()
+	}
+	b.serve((&member{Broker: b, node: n, stopped: stopped}).admit)
+	return nil
+}
+
+func (c *Config) readPeerSecret() (string, error) {
+	data, err := os.ReadFile(c.PeerSecret)
+	if err != nil {
+		return "", fmt.Errorf("reading --peer-secret: %w", err)
+	}
+	// The same secret may have been saved by another editor on each node.
+	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if secret == "" {
+		return "", fmt.Errorf("--peer-secret: %s is empty", c.PeerSecret)
+	} else if len(secret) < shortSecretBytes {
+		c.Logger.Warn("the peer secret is short enough to guess; use 32 random characters or more", "file", c.PeerSecret)
+	}
+	return secret, nil
+}
+
+func (m *member) admit(flag string, client net.Conn) {
+	if m.routing.Load() >= int64(m.config.MaxConnections+spareSockets) {
+		_ = client.Close() // nothing was sent
+		return
+	}
+	m.routing.Add(1)
+	m.running.Go(func() {
+		defer m.routing.Add(-1)
+		err := m.finishTLS(client)
+		if err == nil {
+			err = m.node.Route(flag, client)
+		}
+		if err == nil {
+			return
+		}
+		m.config.Logger.Info("turned a client away", "listener", flag, "client", client.RemoteAddr().String(), "reason", err)
+		if errors.Is(err, replica.ErrNoLeader) && (flag == "http" || flag == "https") {
+			refuseRequest(client, fmt.Sprintf("%v: %s", err, m.node.Status().Problem))
+		}
+		_ = client.Close() // it is told no more
+	})
+}
+
+// finishTLS ends TLS on this node, which has the certificate that the client expects.
+func (m *member) finishTLS(client net.Conn) error {
+	secured, ok := client.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(m.stopped, m.config.HandshakeTimeout)
+	defer cancel()
+	return secured.HandshakeContext(ctx)
+}
+
+// refuseRequest answers one request with 503, as far as the client lets it.
+func refuseRequest(client net.Conn, reason string) {
+	_ = client.SetDeadline(time.Now().Add(time.Second))
+	request, err := http.ReadRequest(bufio.NewReader(io.LimitReader(client, httpHeaderBytes)))
+	if err != nil {
+		return
+	}
+	_, _ = io.Copy(io.Discard, request.Body)
+	body, _ := json.Marshal(map[string]string{"error": "unavailable", "reason": reason})
+	_, _ = fmt.Fprintf(client, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+}
+
+// describeCluster waits for nothing, so it answers without a majority too.
+func (b *Broker) describeCluster() node.Cluster {
+	if n := b.replica.Load(); n != nil {
+		return n.Status()
+	}
+	name := b.config.nodeName()
+	self := node.Member{Name: name, Role: node.RoleLeader, Reachable: true, Ready: true}
+	return node.Cluster{Node: name, Leader: name, Peers: []string{name}, Members: []node.Member{self}}
+}
+
+// Recover turns the data folder of a cluster's last survivor into a single node's, which can then
+// found a new cluster. It writes what it did to the report.
+func Recover(dataDir string, report io.Writer) error {
+	return replica.Recover(dataDir, store.Options{}, report)
+}

@@ -1,0 +1,55 @@
+package node
+
+// The roles of members.
+const (
+	RoleLeader   = "leader"
+	RoleFollower = "follower"
+	RoleLearner  = "learner"
+)
+
+// Cluster is the cluster as one node sees it. A node that runs alone leads a cluster of one.
+type Cluster struct {
+	Node string `json:"node"`
+	// Leader is empty if there is none.
+	Leader string `json:"leader"`
+	Term   uint64 `json:"term"`
+	// Peers has the names in this node's configuration.
+	Peers []string `json:"peers"`
+	// Problem says why this node is not ready, and is empty if it is.
+	Problem string   `json:"problem"`
+	Members []Member `json:"members"`
+}
+
+// Member is one node of a Cluster.
+type Member struct {
+	Name      string `json:"name"`
+	Address   string `json:"address"`
+	Role      string `json:"role"`
+	Reachable bool   `json:"reachable"`
+	Ready     bool   `json:"ready"`
+	// Lag counts the committed batches that the member is not known to have.
+	Lag uint64 `json:"lag"`
+}
+
+// FullName gives a member's name in the form that RabbitMQ's tools expect.
+func FullName(member string) string { return "warren@" + member }
+
+// ClusterName is the cluster's name until one is set. It is the same whichever member leads.
+func (n *Node) ClusterName() string { return FullName(n.Cluster().Peers[0]) }
+
+// CriticalVoters gives the voters that the others could not do without. A lone node has no others.
+func (c Cluster) CriticalVoters() (critical []string) {
+	voters := 0
+	for _, m := range c.Members {
+		if m.Role == RoleLearner {
+			continue
+		}
+		if voters++; m.Ready {
+			critical = append(critical, m.Name)
+		}
+	}
+	if voters == 1 || len(critical)-1 > voters/2 {
+		return nil
+	}
+	return critical
+}

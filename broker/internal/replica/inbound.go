@@ -1,0 +1,88 @@
+package replica
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+)
+
+// envelope is a message of Raft's, and who sent it.
+type envelope struct {
+	from    Peer
+	message *raftpb.Message
+}
+
+func (n *Node) acceptPeers() {
+	for {
+		conn, err := n.network.Accept()
+		if err != nil {
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			n.config.Logger.Warn("cannot accept a peer", "error", err)
+			pause(n.ctx, redialPause)
+			continue
+		}
+		n.running.Go(func() {
+			if err := n.servePeer(conn); err != nil {
+				n.config.Logger.Debug("a peer's connection ended", "from", conn.RemoteAddr(), "error", err)
+			}
+		})
+	}
+}
+
+func (n *Node) servePeer(conn net.Conn) error {
+	handedOn := false
+	release := context.AfterFunc(n.ctx, func() { conn.Close() })
+	defer func() {
+		if release(); !handedOn {
+			conn.Close()
+		}
+	}()
+	var h hello
+	err := conn.SetDeadline(time.Now().Add(greetingTime))
+	if err = errors.Join(err, readJSON(conn, &h), conn.SetDeadline(time.Time{})); err != nil {
+		return err
+	}
+	switch {
+	case h.Version != wireVersion:
+		return fmt.Errorf("%s speaks version %d between peers, and this node %d", h.From.Name, h.Version, wireVersion)
+	case h.Purpose == purposeRaft:
+		return n.receiveMessages(conn, h.From)
+	case h.Purpose == purposeReport:
+		return n.answerPolls(conn)
+	case h.Purpose == purposeSnapshot && h.Snapshot != nil:
+		return n.receiveSnapshot(conn, *h.Snapshot)
+	case h.Purpose == purposeRelay && h.Client != nil:
+		err := n.receiveClient(conn, h.From, *h.Client)
+		handedOn = err == nil
+		return err
+	}
+	return fmt.Errorf("%s asks for %q, which this node does not know", h.From.Name, h.Purpose)
+}
+
+func (n *Node) receiveMessages(conn net.Conn, from Peer) error {
+	reader := bufio.NewReader(conn)
+	var buffer []byte
+	for {
+		var err error
+		if buffer, err = readFrame(reader, reuse(buffer), maxFrameBytes); err != nil {
+			return err
+		}
+		m := &raftpb.Message{}
+		if err := proto.Unmarshal(buffer, m); err != nil {
+			return err
+		}
+		select {
+		case n.inbox <- envelope{from, m}:
+		case <-n.ctx.Done():
+			return nil
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+var errOtherName = errors.New("another node answers at its address")
+
+func (l *link) keepPolling(ctx context.Context) {
+	for {
+		err := l.poll(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		l.noteFailure(ctx, err)
+		pause(ctx, redialPause)
+	}
+}
+
+// poll asks for reports on one connection, until that fails.
+func (l *link) poll(ctx context.Context) error {
+	conn, err := l.node.dial(ctx, l.peer, hello{Purpose: purposeReport})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	patient := patientConn{conn, greetingTime}
+	for {
+		r := report{asked: time.Now()}
+		if err := writeAnswer(patient, true); err != nil {
+			return err
+		}
+		if err := readJSON(patient, &r); err != nil {
+			return err
+		}
+		if r.Node != l.peer.Name {
+			return fmt.Errorf("%w: %q", errOtherName, r.Node)
+		}
+		interval := redialPause
+		if r.Standing != "" {
+			l.noteReport(r)
+		}
+		if r.Problem == "" {
+			interval = pollInterval
+		}
+		if !pause(ctx, interval) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *link) noteReport(r report) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil {
+		l.node.config.Logger.Info("a peer answers", "peer", l.peer.Name)
+	}
+	l.last, l.failure = r, nil
+}
+
+func (l *link) noteFailure(ctx context.Context, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure == nil || errors.Is(l.failure, errNotAsked) || errors.Is(err, errOtherSecret) != errors.Is(l.failure, errOtherSecret) {
+		l.node.config.Logger.Warn("a peer does not answer", "peer", l.peer.Name, "address", l.peer.Address, "error", err)
+	}
+	if l.failure == nil {
+		l.loseContact()
+		l.contact, l.loseContact = context.WithCancel(ctx)
+	}
+	l.failure = err
+}
+
+func (n *Node) answerPolls(conn net.Conn) error {
+	patient := patientConn{conn, sendPatience}
+	for {
+		if err := readAnswer(patient); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := writeJSON(patient, n.report()); err != nil {
+			return err
+		}
+	}
+}

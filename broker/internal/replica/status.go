@@ -1,0 +1,183 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/node"
+)
+
+const (
+	problemCatchingUp = "this node is catching up with the leader"
+	problemStarting   = "this node is reading its data folder"
+	// stuckTime is how long the loop may be silent before its last report no longer counts.
+	stuckTime = 5 * time.Second
+)
+
+// report is what a node tells any peer that asks.
+type report struct {
+	node.Cluster
+	Standing  standing `json:"standing"`
+	ClusterID uint64   `json:"cluster"`
+	ID        uint64   `json:"id"`
+	End       logEnd   `json:"end"`
+	Commit    uint64   `json:"commit"`
+	Leads     bool     `json:"leads"`
+	Serves    bool     `json:"serves"`
+	// Fit says that it is a voter that has caught up, and could lead.
+	Fit         bool `json:"fit"`
+	ShortOfDisk bool `json:"short_of_disk"`
+
+	asked time.Time // by the node that holds this copy
+}
+
+func (m member) role() string {
+	if m.Learner {
+		return node.RoleLearner
+	}
+	return node.RoleFollower
+}
+
+// Status never waits for another node.
+func (n *Node) Status() node.Cluster { return n.report().Cluster }
+
+// PeerShortOfDisk reports whether a voter within reach is running out of disk.
+func (n *Node) PeerShortOfDisk() bool {
+	return slices.ContainsFunc(n.Status().Members, func(m node.Member) bool {
+		r, fresh := n.links.report(m.Name)
+		return fresh && m.Role != node.RoleLearner && r.ShortOfDisk
+	})
+}
+
+// report has no standing until the node knows what it holds.
+func (n *Node) report() report {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	own := n.own
+	if own.Standing == "" {
+		own.Cluster = node.Cluster{Node: n.self.Name, Peers: namesOf(n.config.Peers), Problem: problemStarting, Members: []node.Member{}}
+	} else if time.Since(n.published) > stuckTime {
+		own.Fit, own.Problem = false, "this node is waiting for its disk"
+	}
+	return own
+}
+
+func (n *Node) publish(own report) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.own, n.published = own, time.Now()
+}
+
+func (n *Node) newReport() report {
+	return report{
+		Cluster:  node.Cluster{Node: n.self.Name, Term: n.state.Term, Peers: namesOf(n.config.Peers), Members: []node.Member{}},
+		Standing: n.state.Standing, ClusterID: n.state.Cluster, ID: n.state.ID,
+		ShortOfDisk: n.config.ShortOfDisk != nil && n.config.ShortOfDisk(),
+	}
+}
+
+// publishEnd says that the session is over.
+func (s *session) publishEnd() {
+	own := s.newReport()
+	own.End, own.Commit, own.Problem = s.log.end, s.applied, problemStarting
+	own.Members = s.describeMembers(own)
+	s.publish(own)
+	if s.leadership != nil {
+		s.router.drop()
+	}
+}
+
+func (s *session) publishState() {
+	own := s.newReport()
+	own.End, own.Commit, own.ShortOfDisk = s.log.end, s.applied, own.ShortOfDisk || s.log.Store().Full()
+	leader, known := s.peerWithID(s.leader)
+	lead, fresh := s.links.report(leader.Name)
+	if l := s.leadership; l != nil {
+		own.Leads, own.Serves = true, s.router.isServing() && l.leaving.IsZero()
+		lead, fresh = own, true
+	}
+	if known {
+		s.router.follow(route{s.links.peer(leader), s.state.Term})
+	} else {
+		s.router.follow(s.reportedLeader())
+	}
+	fresh = fresh && lead.Leads && lead.Term == s.state.Term
+	// Under load a follower is never level with the leader, but it is past the leader's last report.
+	if fresh && s.applied >= lead.Commit {
+		s.caughtUp = true
+	} else if !known {
+		s.caughtUp = false
+	}
+	me, isMember := s.state.Members.withID(s.state.ID)
+	own.Leader, own.Fit = leader.Name, s.caughtUp && isMember && !me.Learner && !s.state.InDoubt && !s.isStopping()
+	switch {
+	case s.isStopping():
+		own.Problem = "this node is stopping"
+	case !known:
+		own.Problem = s.explainNoLeader()
+	case !own.Fit:
+		own.Problem = problemCatchingUp
+	case own.Leads && !own.Serves && s.leadership.isForming():
+		own.Problem = "the cluster is new, and waits for all of its nodes to join"
+	case !fresh || !lead.Serves:
+		own.Problem = fmt.Sprintf("the leader, %s, is not serving clients yet", leader.Name)
+	}
+	if own.Members = lead.Members; !fresh || own.Leads {
+		own.Members = s.describeMembers(own)
+	}
+	s.publish(own)
+}
+
+func (s *session) describeMembers(own report) []node.Member {
+	described := make([]node.Member, 0, len(s.state.Members))
+	for _, m := range s.state.Members {
+		r, fresh := s.links.report(m.Name)
+		if m.ID == s.state.ID {
+			r, fresh = own, true
+		}
+		status := node.Member{Name: m.Name, Address: s.links.peer(m.Peer).Address, Role: m.role(), Reachable: fresh}
+		var has uint64
+		if r.ID == m.ID {
+			status.Ready, has = fresh && r.Problem == "", r.End.Index
+		}
+		if own.Leads {
+			has = s.leadership.progress()[m.ID].Match
+		}
+		if status.Lag = own.Commit - min(has, own.Commit); m.ID == s.leader && own.Leader != "" {
+			status.Role = node.RoleLeader
+		}
+		described = append(described, status)
+	}
+	return described
+}
+
+func (s *session) explainNoLeader() string {
+	if leader := s.reportedLeader(); leader.term != 0 {
+		r, _ := s.links.report(leader.Name)
+		if !slices.ContainsFunc(r.Members, func(m node.Member) bool { return m.Name == s.self.Name }) {
+			return fmt.Sprintf("this node has been removed, and rejoins once the leader, %s, has it in --peers", leader.Name)
+		}
+		return fmt.Sprintf("this node does not hear from the leader, %s", leader.Name)
+	}
+	voters := s.state.Members.voters()
+	var missing []string
+	for _, m := range voters.without(s.state.ID) {
+		switch r, fresh := s.links.report(m.Name); {
+		case !fresh:
+			missing = append(missing, "no answer from "+s.links.describeSilence(m.Name))
+		case r.ClusterID != 0 && r.ClusterID != s.state.Cluster || r.Standing == standingSingle:
+			missing = append(missing, m.Name+" holds the data of another cluster")
+		case r.ID != m.ID:
+			missing = append(missing, m.Name+" has lost its data")
+		}
+	}
+	switch {
+	case 2*len(missing) >= len(voters):
+		return fmt.Sprintf("there is no majority of the %d voters: %s", len(voters), strings.Join(missing, "; "))
+	case s.state.InDoubt && s.floor == nil:
+		return "this node cut a torn write, so it votes only when all voters answer: " + strings.Join(missing, "; ")
+	}
+	return "there is no leader yet"
+}

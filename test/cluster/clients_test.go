@@ -1,0 +1,198 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const patience = 90 * time.Second
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// status is what GET /cluster gives.
+type status struct {
+	Node, Leader, Problem string
+	Members               []struct {
+		Name, Role string
+		Ready      bool
+	}
+}
+
+var web = &http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// fetch gives the status code, or zero if there is no answer, and decodes any JSON.
+func fetch(url string, into any) int {
+	response, err := web.Get(url)
+	if err != nil {
+		return 0
+	}
+	defer response.Body.Close()
+	if into != nil && json.NewDecoder(response.Body).Decode(into) != nil {
+		return 0
+	}
+	return response.StatusCode
+}
+
+// leaderOfWhole gives the leader's name if all these nodes are ready members, and no others are.
+func leaderOfWhole(metrics []string) (leader string) {
+	for _, address := range metrics {
+		var s status
+		if fetch("http://"+address+"/cluster", &s) != http.StatusOK || s.Problem != "" || len(s.Members) != len(metrics) {
+			return ""
+		}
+		for _, m := range s.Members {
+			if leader = s.Leader; !m.Ready {
+				return ""
+			}
+		}
+	}
+	return leader
+}
+
+// traffic is publishers and consumers that connect to any node, again and again.
+type traffic struct {
+	*history
+	urls func() []string
+
+	publishing, consuming         context.Context
+	stopPublishing, stopConsuming context.CancelFunc
+	publishers, consumers         sync.WaitGroup
+}
+
+func newTraffic(t testing.TB, urls func() []string) *traffic {
+	tr := &traffic{history: newHistory(), urls: urls}
+	tr.publishing, tr.stopPublishing = context.WithCancel(context.Background())
+	tr.consuming, tr.stopConsuming = context.WithCancel(context.Background())
+	t.Cleanup(func() {
+		tr.stopPublishing()
+		tr.stopConsuming()
+		tr.publishers.Wait()
+		tr.consumers.Wait()
+	})
+	return tr
+}
+
+// reconnect calls use with one connection after another, until ctx ends.
+func (tr *traffic) reconnect(ctx context.Context, queue string, use func(*amqp.Channel, int)) {
+	for connection := 0; ctx.Err() == nil; connection++ {
+		urls := tr.urls()
+		config := amqp.Config{Heartbeat: 2 * time.Second, Dial: amqp.DefaultDial(2 * time.Second)}
+		if conn, err := amqp.DialConfig(urls[rand.IntN(len(urls))], config); err == nil {
+			hangUp := func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) } // it may be gone
+			release := context.AfterFunc(ctx, hangUp)
+			if ch, err := conn.Channel(); err == nil {
+				if _, err := ch.QueueDeclare(queue, true, false, false, false, nil); err == nil {
+					use(ch, connection)
+				}
+			}
+			release()
+			hangUp()
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// publish sends bursts of messages without waiting for their confirms.
+func (tr *traffic) publish(publisher uint32, queue string, burst int) {
+	type owed struct {
+		id
+		confirm *amqp.DeferredConfirmation
+	}
+	tr.publishers.Go(func() {
+		tr.reconnect(tr.publishing, queue, func(ch *amqp.Channel, connection int) {
+			window := make(chan owed, 256)
+			var collector sync.WaitGroup
+			collector.Go(func() {
+				for o := range window {
+					if o.confirm.Wait() {
+						tr.confirm(o.id)
+					}
+				}
+			})
+			defer collector.Wait()
+			defer close(window)
+			for err := ch.Confirm(false); err == nil; time.Sleep(10 * time.Millisecond) {
+				for i := 0; i < burst && err == nil; i++ {
+					o := owed{id: tr.send(publisher, connection)}
+					sent := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: o.body()}
+					if o.confirm, err = ch.PublishWithDeferredConfirm("", queue, false, false, sent); err == nil {
+						window <- o
+					}
+				}
+			}
+		})
+	})
+}
+
+// consume is exclusive, so that no earlier connection still holds messages that are due first.
+func (tr *traffic) consume(queue string) {
+	tr.consumers.Go(func() {
+		tr.reconnect(tr.consuming, queue, func(ch *amqp.Channel, _ int) {
+			if ch.Qos(200, 0, false) != nil {
+				return
+			}
+			deliveries, err := ch.Consume(queue, "", false, true, false, false, nil)
+			if err != nil {
+				return
+			}
+			for d := range deliveries {
+				tr.deliver(d.Body, d.Redelivered)
+				_ = d.Ack(false) // if it is lost, the message comes again
+			}
+		})
+	})
+}
+
+func (tr *traffic) confirmMore(t testing.TB) {
+	t.Helper()
+	enough := tr.confirmed() + 100
+	eventually(t, "confirms go on", func() bool { return tr.confirmed() >= enough })
+}
+
+// drain stops the publishers, waits until the queues are empty, and gives the broken promises.
+func (tr *traffic) drain(t testing.TB, managementURL string) []string {
+	t.Helper()
+	tr.stopPublishing()
+	tr.publishers.Wait()
+	eventually(t, "the queues are empty", func() bool {
+		var queues []struct{ Messages int }
+		left := 0
+		code := fetch(managementURL+"/api/queues", &queues)
+		for _, q := range queues {
+			left += q.Messages
+		}
+		return code == http.StatusOK && left == 0
+	})
+	tr.stopConsuming()
+	tr.consumers.Wait()
+	t.Logf("%d confirmed, %d delivered, %d of them repeats", tr.confirms, tr.deliveries, tr.repeated)
+	return tr.check()
+}
+
+func expectNone(t testing.TB, faults []string) {
+	t.Helper()
+	if len(faults) > 0 {
+		t.Errorf("%d promises were broken, such as %q", len(faults), faults[:min(10, len(faults))])
+	}
+}

@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// id names a message. A publisher numbers its messages from zero, and never sends one twice.
+type id struct{ publisher, number uint32 }
+
+const idBytes = 8
+
+func (m id) body() []byte {
+	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, m.publisher), m.number)
+	return bytes.Repeat(head, 1+int(m.number%256))
+}
+
+// fate is what became of one message.
+type fate struct {
+	connection           int
+	confirmed, delivered bool
+}
+
+// history is all that clients saw.
+type history struct {
+	mu   sync.Mutex // guards the rest
+	sent map[uint32][]fate
+	// firsts has each message when it was first delivered.
+	firsts                         []id
+	confirms, deliveries, repeated int
+	faults                         []string
+}
+
+func newHistory() *history { return &history{sent: map[uint32][]fate{}} }
+
+func (h *history) send(publisher uint32, connection int) id {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sent[publisher] = append(h.sent[publisher], fate{connection: connection})
+	return id{publisher, uint32(len(h.sent[publisher]) - 1)}
+}
+
+func (h *history) confirm(m id) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sent[m.publisher][m.number].confirmed = true
+	h.confirms++
+}
+
+func (h *history) confirmed() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.confirms
+}
+
+func (h *history) deliver(body []byte, redelivered bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.deliveries++
+	var m id
+	if len(body) >= idBytes {
+		m = id{binary.BigEndian.Uint32(body), binary.BigEndian.Uint32(body[4:])}
+	}
+	if int(m.number) >= len(h.sent[m.publisher]) || !bytes.Equal(body, m.body()) {
+		h.faults = append(h.faults, fmt.Sprintf("invented: %.32x", body))
+	} else if f := &h.sent[m.publisher][m.number]; !f.delivered {
+		f.delivered, h.firsts = true, append(h.firsts, m)
+	} else if h.repeated++; !redelivered {
+		h.faults = append(h.faults, fmt.Sprintf("repeated without the mark: %v", m))
+	}
+}
+
+// check gives each broken promise. Order is promised within a connection, and among confirmed
+// messages: what was under way on a connection that the publisher gave up may come at any time.
+func (h *history) check() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	faults := slices.Clone(h.faults)
+	type stream struct {
+		publisher  uint32
+		connection int
+	}
+	next := map[stream]uint32{}
+	for _, m := range h.firsts {
+		f := h.sent[m.publisher][m.number]
+		streams := []stream{{m.publisher, f.connection}}
+		if f.confirmed {
+			streams = append(streams, stream{m.publisher, -1})
+		}
+		for _, s := range streams {
+			if m.number < next[s] {
+				faults = append(faults, fmt.Sprintf("out of order: %v after %d", m, next[s]-1))
+			}
+			next[s] = max(next[s], m.number+1)
+		}
+	}
+	for publisher, fates := range h.sent {
+		for number, f := range fates {
+			if f.confirmed && !f.delivered {
+				faults = append(faults, fmt.Sprintf("lost: %v", id{publisher, uint32(number)}))
+			}
+		}
+	}
+	return faults
+}
+
+func TestTheCheckerNamesEachBrokenPromise(t *testing.T) {
+	type delivery struct {
+		body        []byte
+		redelivered bool
+	}
+	first, second := id{1, 0}.body(), id{1, 1}.body()
+	for want, deliveries := range map[string][]delivery{
+		"":                          {{first, false}, {second, false}, {first, true}},
+		"lost":                      {{second, false}},
+		"invented":                  {{first, false}, {second, false}, {id{1, 2}.body(), false}},
+		"out of order":              {{second, false}, {first, true}},
+		"repeated without the mark": {{first, false}, {second, false}, {first, false}},
+	} {
+		h := newHistory()
+		h.confirm(h.send(1, 0))
+		h.confirm(h.send(1, 1))
+		for _, d := range deliveries {
+			h.deliver(d.body, d.redelivered)
+		}
+		if got, _, _ := strings.Cut(strings.Join(h.check(), "\n"), ":"); got != want {
+			t.Errorf("the checker says %q, want %q", h.check(), want)
+		}
+	}
+}
