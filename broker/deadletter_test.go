@@ -115,3 +115,15 @@ func TestOneUnroutableDeadLetterHoldsUpNoOther(t *testing.T) {
 	a.must(a.QueueBind("dead", "unknown", "amq.direct", false, nil))
 	a.drains("dead", "stuck")
 }
+
+func TestAPurgeSparesDeadLettersThatWaitForTheirTarget(t *testing.T) {
+	a := startApp(t)
+	a.queue("q", quorum, deadLettersTo("dead"), amqp.Table{"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
+	a.send("q", "promised purged")
+	a.must(a.take("q").Reject(false))
+	purged, err := a.QueuePurge("q", false)
+	a.must(err)
+	a.equal("purged", purged, 1)
+	a.queue("dead")
+	a.drains("dead", "promised")
+}

@@ -65,3 +65,13 @@ func TestExpiredMessagesTakeNoRoomFromABurst(t *testing.T) {
 		a.equal("ack", a.acked(confirm), true)
 	}
 }
+
+func TestAFullQuorumQueueRedeliversBeforeItDrops(t *testing.T) {
+	a := startApp(t)
+	a.mortalQueue("q", quorum, amqp.Table{"x-max-length": 1})
+	deliveries := a.prefetching(1).subscribe("q", nil)
+	a.send("q", "held waiting")
+	a.must(a.receives(deliveries, "held").Reject(true))
+	a.receives(deliveries, "held*")
+	a.drains("dead", "")
+}

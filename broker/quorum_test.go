@@ -1,6 +1,8 @@
 package broker_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -79,4 +81,25 @@ func TestAHigherPriorityConsumerBecomesActiveOnceTheOtherHasFinished(t *testing.
 	a.receives(preferred, "2")
 	_, _, err := a.Get("q", true)
 	a.refused(err, amqp.ResourceLocked, "single active consumer")
+}
+
+func TestWithoutADeliveryLimitOnlyARejectedMessageGoesToTheBack(t *testing.T) {
+	a := startApp(t)
+	a.queue("q", quorum, amqp.Table{"x-delivery-limit": -1})
+	a.send("q", "rejected abandoned next")
+	consumer := a.sibling()
+	a.must(consumer.take("q").Reject(true))
+	consumer.take("q")
+	a.must(consumer.Close())
+	a.drains("q", "abandoned* next rejected*")
+}
+
+func TestAFullQuorumQueueOpensAgainAtFourFifthsOfItsLimit(t *testing.T) {
+	a := startApp(t)
+	a.queue("q", quorum, amqp.Table{"x-max-length": 10, "x-overflow": "reject-publish"})
+	a.send("q", strings.Repeat("m ", 11))
+	for _, want := range []string{"nack", "nack", "ack"} {
+		a.must(a.take("q").Ack(false))
+		a.equal(fmt.Sprint("outcome with ", a.ready("q"), " ready"), a.send("q", "m"), want)
+	}
 }
