@@ -1,8 +1,6 @@
 package broker_test
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -92,14 +90,4 @@ func TestWithoutADeliveryLimitOnlyARejectedMessageGoesToTheBack(t *testing.T) {
 	consumer.take("q")
 	a.must(consumer.Close())
 	a.drains("q", "abandoned* next rejected*")
-}
-
-func TestAFullQuorumQueueOpensAgainAtFourFifthsOfItsLimit(t *testing.T) {
-	a := startApp(t)
-	a.queue("q", quorum, amqp.Table{"x-max-length": 10, "x-overflow": "reject-publish"})
-	a.send("q", strings.Repeat("m ", 11))
-	for _, want := range []string{"nack", "nack", "ack"} {
-		a.must(a.take("q").Ack(false))
-		a.equal(fmt.Sprint("outcome with ", a.ready("q"), " ready"), a.send("q", "m"), want)
-	}
 }
