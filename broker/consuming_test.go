@@ -89,7 +89,7 @@ func TestWhatAConsumerLeavesUnansweredIsDeliveredAgain(t *testing.T) {
 			func(c *app) error { return c.Close() },
 			func(c *app) error { return c.conn.Close() },
 			func(c *app) error { return c.Ack(99, false) },
-			func(c *app) error { return c.Recover(true) },
+			func(c *app) error { return c.Recover(true) }, //nolint:staticcheck // clients still send it
 		} {
 			a.send("q", "1 2 3")
 			consumer := a.stranger()

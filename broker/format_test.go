@@ -52,14 +52,9 @@ func (a *app) storeOneOfEverything() {
 		a.callAPI(http.MethodPut, definition.path, definition.body)
 	}
 	a.exchange("front", "topic", amqp.Table{"alternate-exchange": "amq.fanout"})
-	a.exchange("back", "headers", nil)
-	a.must(a.ExchangeBind("back", "eu.#", "front", false, nil))
-	a.boundQueue("routed", "back", "", amqp.Table{"tier": 1})
-	a.boundQueue("strays", "amq.fanout", "", nil)
-	a.queue("edited", amqp.Table{"x-max-length": 5})
-	a.callAPI(http.MethodPut, "warren/queues/%2F/edited/arguments", `{"arguments":{"x-max-length":1}}`)
 	a.mortalQueue("ranked", amqp.Table{"x-max-priority": 2})
 	a.mortalQueue("counted", quorum)
+	a.must(a.QueueBind("dead", "#", "front", false, nil))
 
 	a.send("ranked", "held acked rejected old")
 	a.take("ranked")
@@ -75,6 +70,14 @@ func (a *app) storeOneOfEverything() {
 		return err == nil && len(files) > 0
 	})
 
+	// What follows stays in the log.
+	a.exchange("back", "headers", nil)
+	a.must(a.ExchangeBind("back", "eu.#", "front", false, nil))
+	a.boundQueue("routed", "back", "", amqp.Table{"tier": 1})
+	a.boundQueue("strays", "amq.fanout", "", nil)
+	a.queue("edited", amqp.Table{"x-max-length": 5})
+	a.callAPI(http.MethodPut, "warren/queues/%2F/edited/arguments", `{"arguments":{"x-max-length":1}}`)
+	a.must(a.QueueUnbind("dead", "#", "front", nil))
 	a.send("ranked", "new")
 	a.sendAs("ranked", "high", prioritized(2))
 	a.sendAs("counted", "returned", amqp.Publishing{MessageId: "m-1", Headers: amqp.Table{"BCC": []any{"blind"}}})
