@@ -41,7 +41,8 @@ type Config struct {
 	AMQP, HTTP, Metrics string
 	// The listeners with TLS, which need TLSCert and TLSKey.
 	AMQPS, HTTPS, MetricsTLS string
-	// STOMP over TCP, TLS, WebSocket, and WebSocket with TLS.
+	// MQTT and STOMP over TCP, TLS, WebSocket, and WebSocket with TLS.
+	MQTT, MQTTS, MQTTWS, MQTTWSS     string
 	STOMP, STOMPS, STOMPWS, STOMPWSS string
 	// Profile serves Go's profiles with no login, so it belongs on loopback.
 	Profile string

@@ -32,6 +32,10 @@ func (b *Broker) protocols() []protocol {
 	return []protocol{
 		{endpoint{"amqp", c.AMQP, false}, (*service).serveAMQP},
 		{endpoint{"amqps", c.AMQPS, true}, (*service).serveAMQP},
+		{endpoint{"mqtt", c.MQTT, false}, (*service).serveMQTT},
+		{endpoint{"mqtts", c.MQTTS, true}, (*service).serveMQTT},
+		{endpoint{"mqtt-ws", c.MQTTWS, false}, (*service).serveMQTTWebSocket},
+		{endpoint{"mqtt-wss", c.MQTTWSS, true}, (*service).serveMQTTWebSocket},
 		{endpoint{"stomp", c.STOMP, false}, (*service).serveSTOMP},
 		{endpoint{"stomps", c.STOMPS, true}, (*service).serveSTOMP},
 		{endpoint{"stomp-ws", c.STOMPWS, false}, (*service).serveSTOMPWebSocket},

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/mqtt"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/transport"
 )
@@ -26,6 +27,7 @@ type service struct {
 	store   *store.Store
 	engine  *engine.Engine
 	sockets *transport.Server
+	mqtt    *mqtt.Server
 	// entrances has a listener for each protocol's flag, also for those that are off on this node.
 	entrances map[string]*entrance
 
@@ -52,6 +54,7 @@ func (b *Broker) openService(st *store.Store) (*service, error) {
 	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	s.sockets = &transport.Server{Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets}
+	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.watchResources()
 	for _, p := range b.protocols() {
 		door := &entrance{clients: make(chan net.Conn), closed: make(chan struct{})}

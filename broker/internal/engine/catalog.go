@@ -20,6 +20,7 @@ const (
 	kindPolicy          = "policy"
 	kindExchange        = "exchange"
 	kindBinding         = "binding"
+	kindRetained        = "retained"
 )
 
 type exchangeRecord struct {

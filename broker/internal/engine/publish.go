@@ -23,7 +23,9 @@ const (
 type Publication struct {
 	Message   message.Message
 	Mandatory bool
-	Outcome   Outcome
+	// Retain also keeps it for later subscribers. See Connection.Retained.
+	Retain  bool
+	Outcome Outcome
 }
 
 const (
@@ -101,6 +103,11 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	v.targets = v.route(x.node, m, &v.properties, v.targets[:0])
 	if err := s.connection.mayUseKeys(write, x, v.input.Keys...); err != nil {
 		return err
+	}
+	if p.Retain {
+		if err := v.retain(m); err != nil {
+			return err
+		}
 	}
 	s.count(&x.meter, Published, 1)
 	v.sizes.observe(len(m.Body))

@@ -32,6 +32,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 		{kindTopicPermission, inVhost(e, func(p TopicPermission) string { return p.Vhost }, (*vhost).grantTopics)},
 		{kindPolicy, inVhost(e, func(p Policy) string { return p.Vhost }, (*vhost).addPolicy)},
 		{kindExchange, inVhost(e, func(r exchangeRecord) string { return r.Vhost }, (*vhost).restoreExchange)},
+		{kindRetained, inVhost(e, func(r retainedRecord) string { return r.Vhost }, (*vhost).restoreRetained)},
 		{kindBinding, inVhost(e, func(r bindingRecord) string { return r.Vhost }, (*vhost).restoreBinding)},
 	}
 	for _, step := range steps {

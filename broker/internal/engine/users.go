@@ -80,6 +80,22 @@ func (e *Engine) LoginAnonymous(peer *Peer) (Identity, error) {
 	return e.Login(Credentials{guest, guest}, peer.Remote.Addr())
 }
 
+// LoginAsGiven is for protocols without mechanisms. It goes by the credentials, or without them by
+// the peer's certificate, or else anonymously, and notes which in the peer.
+func (e *Engine) LoginAsGiven(credentials Credentials, peer *Peer) (Identity, error) {
+	switch {
+	case credentials != Credentials{}:
+		peer.Mechanism = "PLAIN"
+		return e.Login(credentials, peer.Remote.Addr())
+	case peer.CertificateSubject != "":
+		peer.Mechanism = "EXTERNAL"
+		return e.LoginCertified(peer)
+	default:
+		peer.Mechanism = "ANONYMOUS"
+		return e.LoginAnonymous(peer)
+	}
+}
+
 func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool) (Identity, error) {
 	e.mu.RLock()
 	known := e.accounts[username]

@@ -26,16 +26,18 @@ type vhost struct {
 	name        string
 	connections int // guarded by Engine.mu
 
-	mu          sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
-	spec        Vhost      // written under Engine.mu too, so either lock will do for reading
-	closed      error      // why nothing more may be done here
-	router      *router
-	grants      map[string]*grant
-	policies    map[policyKey]*policy
-	replyQueues int
-	depth       Depth
-	meter       meter
-	sizes       SizeHistogram
+	mu            sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
+	spec          Vhost      // written under Engine.mu too, so either lock will do for reading
+	closed        error      // why nothing more may be done here
+	router        *router
+	grants        map[string]*grant
+	policies      map[policyKey]*policy
+	replyQueues   int
+	retained      retainedNode
+	retainedBytes int
+	depth         Depth
+	meter         meter
+	sizes         SizeHistogram
 	// defined is reached once every change to the topology so far is stored.
 	defined Commit
 

@@ -178,6 +178,7 @@ func (v *vhost) clear(by string) {
 	for _, node := range slices.Collect(v.router.Exchanges()) {
 		v.deleteExchange(by, node.Value)
 	}
+	v.forgetRetained()
 	for key := range v.policies {
 		v.forgetPolicy(by, key)
 	}

@@ -76,20 +76,8 @@ func negotiateHeartbeats(f *frame) (fromClient, toClient time.Duration, err erro
 	return fromClient, toClient, err
 }
 
-// login takes a client that names nobody for its certificate's subject, or else for guest.
-func (c *connection) login(f *frame) (err error) {
-	var identity engine.Identity
-	switch _, named := f.get("login"); {
-	case named:
-		c.peer.Mechanism = "PLAIN"
-		identity, err = c.Engine.Login(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, c.peer.Remote.Addr())
-	case c.peer.CertificateSubject != "":
-		c.peer.Mechanism = "EXTERNAL"
-		identity, err = c.Engine.LoginCertified(&c.peer)
-	default:
-		c.peer.Mechanism = "ANONYMOUS"
-		identity, err = c.Engine.LoginAnonymous(&c.peer)
-	}
+func (c *connection) login(f *frame) error {
+	identity, err := c.Engine.LoginAsGiven(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, &c.peer)
 	if err == nil {
 		c.link, err = c.Engine.Connect(identity, cmp.Or(f.text("host"), engine.DefaultVhost), c.peer, c.socket)
 	}

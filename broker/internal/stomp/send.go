@@ -64,7 +64,7 @@ func (c *connection) flush() error {
 
 // publish gives receipts up to the first message that failed, since a receipt also vouches for all before it.
 func (c *connection) publish(b *batch) error {
-	if err := c.waitOutAlarm(); err != nil {
+	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
 		return err
 	}
 	taken, _, err := c.publisher.Publish(b.publishes)
@@ -78,13 +78,6 @@ func (c *connection) publish(b *batch) error {
 		c.receipts.Add(c.link.Written(), b.receipts[:b.receiptEnds[taken-1]])
 	}
 	return err
-}
-
-func (c *connection) waitOutAlarm() error {
-	if alarm := c.Engine.Alarm(); alarm != nil {
-		return c.socket.WaitOut(alarm)
-	}
-	return nil
 }
 
 func (c *connection) send(f *frame) error {

@@ -102,7 +102,7 @@ func (c *connection) publishAtomically(publishes []engine.Publication) error {
 		return err
 	}
 	defer session.Close()
-	if err := cmp.Or(c.waitOutAlarm(), session.UseTransactions()); err != nil {
+	if err := cmp.Or(c.socket.WaitOutAlarm(c.Engine), session.UseTransactions()); err != nil {
 		return err
 	}
 	if _, _, err := session.Publish(publishes); err != nil {

@@ -130,6 +130,14 @@ func (c *Conn) WaitOut(alarm *engine.Alarm) error {
 	}
 }
 
+// WaitOutAlarm is WaitOut for the engine's present alarm, if there is one.
+func (c *Conn) WaitOutAlarm(e *engine.Engine) error {
+	if alarm := e.Alarm(); alarm != nil {
+		return c.WaitOut(alarm)
+	}
+	return nil
+}
+
 // secured is a socket with TLS, or one that relays a client's.
 type secured interface{ ConnectionState() tls.ConnectionState }
 

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const (
+	// maxRetainedBytes limits a vhost's retained messages, which stay in memory. Each also counts
+	// retainedOverhead for every word of its key.
+	maxRetainedBytes = 64 << 20
+	retainedOverhead = 64
+	retainedPerHold  = 64
+)
+
+// retainedRecord is the last message for one key that its publisher asked to be kept for later subscribers.
+type retainedRecord struct {
+	Vhost      string        `json:"vhost"`
+	Exchange   string        `json:"exchange"`
+	RoutingKey []byte        `json:"routing_key"`
+	Properties []byte        `json:"properties"`
+	Notes      message.Table `json:"notes,omitempty"`
+	Body       []byte        `json:"body"`
+}
+
+// retainedNode is a word in a tree of keys. The root's children are the exchanges.
+type retainedNode struct {
+	children map[string]*retainedNode
+	message  *message.Message
+}
+
+func retainedPath(exchange, key string) []string {
+	return append([]string{exchange}, strings.Split(key, ".")...)
+}
+
+func retainedWeight(m *message.Message) int {
+	if m == nil {
+		return 0
+	}
+	return m.Size() + retainedOverhead*len(retainedPath(m.Exchange, string(m.RoutingKey)))
+}
+
+func retainedKey(vhost string, m *message.Message) string {
+	return catalogKey(kindRetained, vhost, m.Exchange, string(m.RoutingKey))
+}
+
+// swap puts a message, or nil, at the end of a path, and gives the one that was there.
+func (n *retainedNode) swap(path []string, m *message.Message) (former *message.Message) {
+	if len(path) == 0 {
+		former, n.message = n.message, m
+		return former
+	}
+	child := n.children[path[0]]
+	if child == nil {
+		if n.children == nil {
+			n.children = map[string]*retainedNode{}
+		}
+		child = &retainedNode{}
+		n.children[path[0]] = child
+	}
+	if former = child.swap(path[1:], m); child.message == nil && len(child.children) == 0 {
+		delete(n.children, path[0])
+	}
+	return former
+}
+
+// match appends the nodes with a message that a pattern reaches. A # can only be its last word.
+func (n *retainedNode) match(pattern []string, into []*retainedNode) []*retainedNode {
+	rest := len(pattern) > 0 && pattern[0] == "#"
+	if n.message != nil && (rest || len(pattern) == 0) {
+		into = append(into, n)
+	}
+	switch {
+	case len(pattern) == 0:
+	case rest, pattern[0] == "*":
+		if !rest {
+			pattern = pattern[1:]
+		}
+		for _, child := range n.children {
+			into = child.match(pattern, into)
+		}
+	case n.children[pattern[0]] != nil:
+		into = n.children[pattern[0]].match(pattern[1:], into)
+	}
+	return into
+}
+
+// retain keeps a message in place of the last with its key. One with no body only removes that.
+func (v *vhost) retain(m *message.Message) error {
+	var kept *message.Message
+	if len(m.Body) > 0 {
+		kept = m.Clone()
+	}
+	path := retainedPath(m.Exchange, string(m.RoutingKey))
+	former := v.retained.swap(path, kept)
+	growth := retainedWeight(kept) - retainedWeight(former)
+	if growth > 0 && v.retainedBytes+growth > maxRetainedBytes {
+		v.retained.swap(path, former)
+		return refuse(Precondition, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
+	}
+	v.retainedBytes += growth
+	if kept != nil {
+		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Notes, m.Body}))
+	} else if former != nil {
+		v.write().Delete(retainedKey(v.name, m))
+	}
+	return nil
+}
+
+func (v *vhost) restoreRetained(r retainedRecord) error {
+	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Notes: r.Notes, Body: r.Body}
+	v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
+	v.retainedBytes += retainedWeight(m)
+	return nil
+}
+
+func (v *vhost) forgetRetained() {
+	for _, n := range v.retained.match([]string{"#"}, nil) {
+		v.define().Delete(retainedKey(v.name, n.message))
+	}
+}
+
+// Retained shows send each retained message that a binding with this pattern would have got. send
+// runs under the vhost's lock, so no later message with that key can overtake it. Between holds of
+// the lock, pause may wait for the client.
+func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func()) error {
+	var found []*retainedNode
+	err := c.act(func(v *vhost) error {
+		x, err := v.exchange(exchangeName)
+		if err != nil {
+			return err
+		}
+		found = v.retained.match(retainedPath(exchangeName, pattern), nil)
+		return cmp.Or(c.may(read, anExchange, exchangeName), c.mayUseKeys(read, x, []byte(pattern)))
+	})
+	for err == nil && len(found) > 0 {
+		share := found[:min(len(found), retainedPerHold)]
+		err = c.act(func(*vhost) error {
+			for _, n := range share {
+				if n.message != nil {
+					send(n.message)
+				}
+			}
+			return nil
+		})
+		found = found[len(share):]
+		pause()
+	}
+	return err
+}

@@ -1,0 +1,161 @@
+package mqtt
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const (
+	queuePrefix = "mqtt-subscription-"
+	// prefetch is how many QoS 1 messages a client may have unacknowledged. It is RabbitMQ's, and spares small devices.
+	prefetch = 10
+	// sessionExpiry is how long a persistent session outlives its last connection.
+	sessionExpiry = 24 * time.Hour
+	// subscriptionRefused is a SUBACK's code for a filter that was not taken.
+	subscriptionRefused = 0x80
+)
+
+// queueName is that of the queue which holds the session's subscriptions of one QoS, as its bindings.
+func (c *connection) queueName(qos byte) string {
+	return queuePrefix + c.key.clientID + "qos" + strconv.Itoa(int(qos))
+}
+
+// openSession finds an earlier session's queues, and reports whether it keeps any.
+func (c *connection) openSession() (present bool, err error) {
+	for qos := range byte(len(c.consuming)) {
+		if _, missing := c.link.CheckQueue(c.queueName(qos)); missing != nil {
+			continue
+		}
+		if !c.clean {
+			c.consuming[qos], present = true, true
+		} else if _, _, err := c.link.DeleteQueue(c.queueName(qos), engine.DeleteIf{}); err != nil {
+			return false, err
+		}
+	}
+	session, err := c.link.OpenSession(1, c)
+	if err == nil {
+		c.session = session
+		session.SetPrefetch(prefetch, false)
+	}
+	return present, err
+}
+
+func (c *connection) resumeSession() (err error) {
+	for qos := range byte(len(c.consuming)) {
+		if c.consuming[qos] && err == nil {
+			err = c.consume(qos)
+		}
+	}
+	return err
+}
+
+func (c *connection) consume(qos byte) error {
+	subscription := engine.Subscription{Queue: c.queueName(qos), NoAck: qos == 0, AckOnlyPersistent: true}
+	return c.session.Consume(subscription, func(*engine.Consumer) { c.consuming[qos] = true })
+}
+
+func (c *connection) ensureQueue(qos byte) error {
+	if c.consuming[qos] {
+		return nil
+	}
+	spec := engine.Queue{Name: c.queueName(qos), Exclusive: c.clean, Durable: !c.clean}
+	if !c.clean {
+		// Classic whatever the vhost's default, so that a message keeps its place until its PUBACK.
+		spec.Arguments = message.Table{}.
+			Append("x-expires", message.Int(sessionExpiry.Milliseconds())).
+			Append("x-queue-type", message.Text("classic"))
+	}
+	if _, err := c.link.DeclareQueue(spec); err != nil {
+		return err
+	}
+	return c.consume(qos)
+}
+
+func (c *connection) binding(qos byte, pattern string) engine.Binding {
+	return engine.Binding{Source: topicExchange, Destination: c.queueName(qos), RoutingKey: pattern}
+}
+
+type filter struct {
+	pattern string
+	qos     byte
+	invalid error
+}
+
+func (c *connection) subscribe(p *packet) error {
+	id := p.id()
+	var filters []filter
+	for len(filters) == 0 || len(p.rest) > 0 {
+		var f filter
+		f.pattern, f.invalid = patternOf(string(p.text()))
+		if f.qos = p.byte(); f.qos > 2 {
+			p.fail(errBadQoS)
+		}
+		f.qos = min(f.qos, 1)
+		filters = append(filters, f)
+	}
+	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+		return err
+	}
+	codes := make([]byte, len(filters))
+	for i, f := range filters {
+		codes[i] = f.qos
+		if err := c.addSubscription(f); err != nil {
+			if engine.KindOf(err) == engine.Forced {
+				return err
+			}
+			codes[i] = subscriptionRefused
+			c.server.Logger.Warn("an MQTT subscription is refused", "connection", c.peer.Name(), "client", c.key.clientID, "reason", err)
+		}
+	}
+	c.socket.Out.Send(appendReply(nil, typeSubAck, id, codes...))
+	for i, f := range filters {
+		if codes[i] == subscriptionRefused {
+			continue
+		}
+		send := func(m *message.Message) { c.sendRetained(m, f.qos) }
+		if err := c.link.Retained(topicExchange, f.pattern, send, c.waitForClient); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addSubscription also ends one to the same filter at the other QoS, with no gap between them.
+func (c *connection) addSubscription(f filter) error {
+	if f.invalid != nil {
+		return f.invalid
+	}
+	if err := c.ensureQueue(f.qos); err != nil {
+		return err
+	}
+	if other := 1 - f.qos; c.consuming[other] {
+		return c.link.ReplaceBinding(c.binding(other, f.pattern), c.binding(f.qos, f.pattern))
+	}
+	return c.link.Bind(c.binding(f.qos, f.pattern))
+}
+
+func (c *connection) unsubscribe(p *packet) error {
+	id, patterns := p.id(), []string{}
+	for first := true; first || len(p.rest) > 0; first = false {
+		// Nobody can be subscribed to an invalid filter.
+		if pattern, invalid := patternOf(string(p.text())); invalid == nil {
+			patterns = append(patterns, pattern)
+		}
+	}
+	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+		return err
+	}
+	for qos, consuming := range c.consuming {
+		for i := 0; consuming && i < len(patterns); i++ {
+			if _, err := c.link.Unbind(c.binding(byte(qos), patterns[i])); err != nil {
+				return err
+			}
+		}
+	}
+	c.socket.Out.Send(appendReply(nil, typeUnsubAck, id))
+	return nil
+}
