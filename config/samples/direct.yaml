@@ -51,6 +51,8 @@ apiVersion: warrenmq.io/v1beta1
 kind: Binding
 metadata:
   name: literal-key
+  annotations:
+    warrenmq.io/lint-ignore: wildcard
 spec:
   source: settings
   destination: literal-key

@@ -116,9 +116,9 @@ func (g *Graph) Mermaid() string {
 func mermaidText(s string) string {
 	var out strings.Builder
 	for i, r := range s {
-		// After a digit or at the start, a dot or a hyphen can open a Markdown list.
-		punctuation := strings.ContainsRune(" .,-/", r) && i > 0 && (r != '.' || !strings.HasPrefix(s[i:], ". "))
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || punctuation {
+		// Inside a word these mean nothing to Markdown. Mermaid takes "direction LR" for its own even in quotes.
+		inWord := strings.ContainsRune("._-/", r) && i > 0 && i+1 < len(s) && isAlphanumeric(rune(s[i-1])) && isAlphanumeric(rune(s[i+1]))
+		if isAlphanumeric(r) || inWord || r == ' ' && !strings.HasSuffix(s[:i], "direction") {
 			out.WriteRune(r)
 		} else {
 			fmt.Fprintf(&out, "#%d;", r)
@@ -126,6 +126,8 @@ func mermaidText(s string) string {
 	}
 	return out.String()
 }
+
+func isAlphanumeric(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // DOT gives the input of Graphviz.
 func (g *Graph) DOT() string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/text"
@@ -42,7 +43,7 @@ type Finding struct {
 
 // At gives a finding about a field of a document.
 func At(d *manifests.Document, field string, severity Severity, rule, format string, args ...any) Finding {
-	return Finding{d.File, d.Line(field), severity, rule, d.GetKind() + "/" + d.GetName(), fmt.Sprintf(format, args...), d}
+	return Finding{d.File, d.Line(field), severity, rule, strings.Trim(d.GetKind()+"/"+d.GetName(), "/"), fmt.Sprintf(format, args...), d}
 }
 
 // String has the form that editors and CI systems link to its place.

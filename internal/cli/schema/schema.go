@@ -102,7 +102,8 @@ func (k *kind) decode(resource *unstructured.Unstructured, namespace string) (vi
 	delete(resource.Object, "status")
 	_, _, unknown, err := objectmeta.GetObjectMetaWithOptions(resource.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
-		return []Violation{{"metadata", "metadata: " + err.Error() + " (names, labels and annotations are text: put numbers and booleans in quotes)"}}, false
+		hint := " (names, labels and annotations are text: put numbers, and words such as y and no, in quotes)"
+		return []Violation{{"metadata", "metadata: " + strings.TrimPrefix(err.Error(), "json: ") + hint}}, false
 	}
 	options := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
 	for _, path := range append(unknown, pruning.PruneWithOptions(resource.Object, k.structural, true, options)...) {

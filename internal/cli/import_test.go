@@ -1,0 +1,190 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func TestImportDefinitions(t *testing.T) {
+	pipe(t, `{"rabbit_version": "3.13.7",
+	  "vhosts": [{"name": "/", "metadata": {"default_queue_type": "undefined"}}, {"name": "Shop", "metadata": {"tags": ["eu"]}}],
+	  "users": [{"name": "guest", "tags": "administrator"}, {"name": "app", "password_hash": "c2VjcmV0", "tags": "", "limits": {"max-channels": 5}}],
+	  "permissions": [{"user": "guest", "vhost": "/"}, {"user": "app", "vhost": "Shop", "configure": "", "write": ".*", "read": ".*"}],
+	  "parameters": [{"vhost": "Shop", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 9}},
+	                 {"vhost": "/", "component": "shovel", "name": "away", "value": {"dest-uri": "amqp://u:c2VjcmV0@h"}}],
+	  "policies": [{"vhost": "Shop", "name": "ha", "pattern": "", "apply-to": "queues", "priority": 1, "definition": {"ha-mode": "all", "max-length": 10}}],
+	  "exchanges": [{"name": "orders", "vhost": "Shop", "type": "headers", "durable": false, "arguments": {}},
+	                {"name": "later", "vhost": "/", "type": "x-delayed-message", "durable": true}],
+	  "queues": [{"name": "Paid Orders", "vhost": "Shop", "durable": true, "arguments": {"x-queue-type": "quorum"}},
+	             {"name": "log", "vhost": "/", "durable": true, "arguments": {"x-queue-type": "stream"}}],
+	  "bindings": [{"source": "orders", "vhost": "Shop", "destination": "Paid Orders", "destination_type": "queue", "routing_key": "no", "arguments": {"id": 9007199254740993}},
+	               {"source": "amq.topic", "vhost": "/", "destination": "log", "destination_type": "queue", "routing_key": "#"}]}`,
+		"import", "-").exits(0, `shovel "away"`, `ha-mode in policy "ha"`, `exchange "later"`, `its queue "log" is left out`, "passwords of app", "left out 6").prints(`
+apiVersion: warrenmq.io/v1beta1
+kind: Vhost
+metadata:
+  name: shop
+spec:
+  limits:
+    queues: 9
+  name: Shop
+  tags:
+  - eu
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: app-login
+stringData:
+  username: app
+---
+apiVersion: warrenmq.io/v1beta1
+kind: User
+metadata:
+  name: app
+spec:
+  importCredentialsSecret:
+    name: app-login
+  limits:
+    channels: 5
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Permission
+metadata:
+  name: shop-app
+spec:
+  permissions:
+    configure: ""
+    read: .*
+    write: .*
+  userReference:
+    name: app
+  vhost: Shop
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Policy
+metadata:
+  name: shop-ha
+spec:
+  applyTo: queues
+  definition:
+    max-length: 10
+  name: ha
+  pattern: ""
+  priority: 1
+  vhost: Shop
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Exchange
+metadata:
+  name: shop-orders
+spec:
+  durable: false
+  name: orders
+  type: headers
+  vhost: Shop
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Queue
+metadata:
+  name: shop-paid-orders
+spec:
+  name: Paid Orders
+  type: quorum
+  vhost: Shop
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Binding
+metadata:
+  name: shop-orders-to-paid-orders
+spec:
+  arguments:
+    id: 9007199254740993
+  destination: Paid Orders
+  routingKey: "no"
+  source: orders
+  vhost: Shop
+`)
+}
+
+func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
+	theirs := func(lines ...string) string {
+		return strings.ReplaceAll(resources(lines...), "warrenmq.io", "rabbitmq.com")
+	}
+	const cluster = ", rabbitmqClusterReference: {name: rabbit}"
+	var list struct {
+		Items []struct{ Spec json.RawMessage }
+	}
+	input := theirs(
+		"Exchange x name: x"+cluster, "Exchange kept name: kept, durable: true"+cluster, "Queue q name: q"+cluster,
+		"Binding b source: x, destination: kept"+cluster, "Vhost v name: v, tracing: true"+cluster, "Shovel s name: s"+cluster)
+	pipe(t, input, "import", "-", "-o", "json").exits(0, "tracing in Vhost/v (<stdin>:9)", "Shovel/s").decode(&list)
+	specs, _ := json.Marshal(list.Items)
+	if want := `[{"Spec":{"durable":false,"name":"x"}},{"Spec":{"durable":true,"name":"kept"}},{"Spec":{"deleteIfEmpty":false,"durable":false,"name":"q"}},` +
+		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x"}},{"Spec":{"name":"v"}}]`; string(specs) != want {
+		t.Errorf("got  %s\nwant %s", specs, want)
+	}
+	pipe(t, input, "import", "-", "--strict").exits(1)
+
+	two := theirs("Queue a name: q"+cluster, "Queue b name: q, durable: true, rabbitmqClusterReference: {name: other}")
+	pipe(t, two, "import", "-").exits(0, "brokerRef:\n    name: other", "left out 0")
+	pipe(t, two, "import", "-", "--broker-ref", "mq/main").exits(0, "name: main\n    namespace: mq", "durable is false, not true", "left out 1")
+
+	shared := strings.Replace(theirs("Vhost v name: v", "Queue q name: q, vhost: v"), "name: q}", "name: q, namespace: shop, uid: u}", 1)
+	if r := pipe(t, shared, "import", "-").exits(0, "allowedNamespaces:", "- shop"); strings.Contains(r.stdout, "uid") {
+		t.Errorf("a cluster's own metadata is kept:\n%s", r.stdout)
+	}
+	pipe(t, resources("Queue q"), "import", "-").exits(2, "nothing to import")
+}
+
+func TestImportOfOneVhost(t *testing.T) {
+	const export = `{"queues": [{"name": "q", "durable": true}]}`
+	pipe(t, export, "import", "-", "--vhost", "shop", "-n", "team").exits(0, "vhost: shop", "namespace: team")
+	pipe(t, `{"original_vhost_name": "shop", `+export[1:], "import", "-").exits(0, "vhost: shop")
+	pipe(t, `{"vhosts": [{"name": "a"}, {"name": "b"}], "queues": [{"name": "q", "vhost": "a"}, {"name": "q", "vhost": "b"}]}`,
+		"import", "-", "--vhost", "b").exits(0, "name: b-q", "Wrote 2 manifests")
+	pipe(t, `{"queues": [{"name": 7}]}`, "import", "-").exits(2, "not in the form of exported definitions")
+}
+
+func TestAnyNamesImportAsValidResourcesWithTheSameTopology(t *testing.T) {
+	parts := []string{"a", "A", "_", "-", ".", " ", "é", "日本", "/", "0", "true", "null", "#", ": ", `"`, "\t", "\u0085", "\u2028", "~", "<<", "1e3", strings.Repeat("long", 15)}
+	for seed := range uint64(8) {
+		random, made := rand.New(rand.NewPCG(seed, 2)), map[string]bool{}
+		var queues, bindings []map[string]any
+		for len(queues) < 40 {
+			var name string
+			for range 1 + random.IntN(4) {
+				name += parts[random.IntN(len(parts))]
+			}
+			if !made[name] {
+				made[name], queues = true, append(queues, map[string]any{"name": name, "durable": true})
+				for _, key := range []string{name, name + "2"} {
+					bindings = append(bindings, map[string]any{"source": "amq.match", "destination": name, "routing_key": key, "arguments": map[string]any{name: key}})
+				}
+			}
+		}
+		export, err := json.Marshal(map[string]any{"queues": queues, "bindings": bindings})
+		must(t, err)
+		imported := pipe(t, string(export), "import", "-").exits(0, "Wrote 120 manifests; left out 0").stdout
+		pipe(t, imported, "lint", "-", "--ignore", "misspelt").exits(0, "120 resources: 0 errors")
+		pipe(t, imported, "graph", "-f", "-", "-o", "dot").prints(pipe(t, string(export), "graph", "-f", "-", "-o", "dot").stdout)
+
+		random.Shuffle(len(queues), func(i, j int) { queues[i], queues[j] = queues[j], queues[i] })
+		export, err = json.Marshal(map[string]any{"queues": queues, "bindings": bindings})
+		must(t, err)
+		t.Run(fmt.Sprint("names do not depend on order ", seed), func(t *testing.T) { pipe(t, string(export), "import", "-").prints(imported) })
+	}
+}
+
+func TestRouteOnDefinitionsWithWhatWarrenLacks(t *testing.T) {
+	const export = `{"exchanges": [{"name": "x", "type": "direct"}, {"name": "later", "type": "x-delayed-message"}],
+	  "policies": [{"name": "p", "pattern": "^x$", "definition": {"federation-upstream": "u", "alternate-exchange": "amq.fanout"}}],
+	  "queues": [{"name": "log", "type": "stream"}, {"name": "amq.gen-1"}],
+	  "bindings": [{"source": "amq.fanout", "destination": "log"}, {"source": "amq.fanout", "destination": "amq.gen-1"},
+	               {"source": "amq.fanout", "destination": "later", "destination_type": "exchange"}]}`
+	pipe(t, export, "route", "-f", "-", "x", "k", "--expect", "log,amq.gen-1").exits(0, `to exchange "later"`, "is left out")
+	pipe(t, export, "route", "-f", "-", "later", "k").exits(2, "of type x-delayed-message")
+}
