@@ -60,9 +60,10 @@ func (m *Model) Close() error {
 	return m.store.Close()
 }
 
-// declaration has the fields of every kind in exported definitions that bears on routing.
+// declaration has the fields of every kind in exported definitions that a Model takes.
 type declaration struct {
 	Vhost, Name, Type, Pattern, Source, Destination string
+	Configure, Write, Read                          string
 	Durable, Internal                               bool
 	Arguments, Definition                           map[string]any
 	Priority                                        int64
@@ -76,7 +77,7 @@ type declaration struct {
 }
 
 // Declare adds a "vhost", "policy", "exchange", "queue" or "binding", given as JSON in the form of
-// exported definitions. The error is the refusal that a broker would give.
+// exported definitions. The error is the refusal that a broker would give. A "permission" is only checked.
 func (m *Model) Declare(kind string, definition []byte) error {
 	var d declaration
 	decoder := json.NewDecoder(bytes.NewReader(definition))
@@ -91,6 +92,8 @@ func (m *Model) Declare(kind string, definition []byte) error {
 			return nil
 		})
 		return err
+	case "permission":
+		return engine.Permission{Configure: d.Configure, Write: d.Write, Read: d.Read}.Validate()
 	case "policy":
 		table, err := message.TableOf(d.Definition)
 		if err == nil {

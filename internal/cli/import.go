@@ -2,11 +2,9 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/cli/importer"
@@ -87,18 +85,18 @@ func (s *source) importedFromBroker() ([]*manifests.Document, error) {
 }
 
 func writeManifests(cmd *cobra.Command, output *format, documents []*manifests.Document) error {
-	items := []any{}
-	var parts []string
-	for _, d := range documents {
-		if items = append(items, d.Object); !output.isJSON() {
-			part, err := yaml.Marshal(d.Object)
-			if err != nil {
-				return err
-			}
-			parts = append(parts, string(part))
+	if output.isJSON() {
+		items := []any{}
+		for _, d := range documents {
+			items = append(items, d.Object)
 		}
+		return output.write(cmd, map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, "")
 	}
-	return output.write(cmd, map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, strings.Join(parts, "---\n"))
+	file, err := manifests.YAML(documents)
+	if err != nil {
+		return err
+	}
+	return output.write(cmd, nil, file)
 }
 
 func reportImport(cmd *cobra.Command, result *importer.Result) {

@@ -58,8 +58,8 @@ metadata:
 spec:
   permissions:
     configure: ""
-    read: .*
-    write: .*
+    read: ".*"
+    write: ".*"
   userReference:
     name: app
   vhost: Shop

@@ -24,7 +24,7 @@ func TestLintFindings(t *testing.T) {
 		{"a Broker is checked too", []string{"Broker b replicas: many"}, "1 error invalid", "must be of type integer"},
 		{"an argument of the wrong type", []string{`Queue q arguments: {x-message-ttl: "5"}`}, "1 error refused", "without quotes"},
 		{"a vhost's limit", []string{"Vhost v limits: {queues: 1}", "Queue a vhost: v", "Queue b vhost: v"}, "5 error refused", "limit"},
-		{"a vhost's queue type", []string{"Vhost v defaultQueueType: quorum", "Queue q vhost: v, durable: false"}, "3 error refused", "quorum"},
+		{"a vhost's queue type", []string{"Vhost v defaultQueueType: quorum", "Queue q vhost: v, arguments: {x-max-priority: 5}"}, "3 error refused", "quorum"},
 		{"a changed built-in exchange", []string{"Exchange amq.topic type: direct"}, "1 error refused", "type"},
 		{"a bad pattern", []string{`Permission p user: u, permissions: {read: "*"}`}, "1 error refused", "regular expression"},
 		{"a refused end is reported once", []string{"Queue q arguments: {x-expires: 0}", "Binding b source: amq.fanout, destination: q"}, "1 error refused", ""},

@@ -102,10 +102,10 @@ func (p *Plan) keep(item Item) {
 // declare gives the broker's refusal of an item, if any.
 func (p *Plan) declare(item Item) error {
 	key := item.Key()
-	if key.Kind == admin.KindUser || key.Kind == admin.KindPermission {
+	if key.Kind == admin.KindUser {
 		return nil
 	}
-	if key.Kind != admin.KindVhost && !p.vhosts[key.Vhost] {
+	if key.Kind != admin.KindVhost && key.Kind != admin.KindPermission && !p.vhosts[key.Vhost] {
 		p.vhosts[key.Vhost] = true
 		if _, declared := p.objects[admin.VhostKey(key.Vhost)]; !declared {
 			if err := p.declare(Item{Object: admin.Vhost{Name: key.Vhost}}); err != nil {
