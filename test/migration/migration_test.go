@@ -98,7 +98,7 @@ func (s server) follower(t *testing.T) func(exchange, key string, headers amqp.T
 type cluster struct {
 	*testing.T
 	dir, kubeconfig string
-	kubectl         *envtest.KubeCtl
+	kubectl         func(args ...string) (stdout, stderr io.Reader, err error)
 }
 
 // startCluster runs an API server and the operator, whose default Broker is the server.
@@ -114,11 +114,11 @@ func startCluster(t *testing.T, target server) *cluster {
 	user, err := environment.AddUser(envtest.User{Name: "person", Groups: []string{"system:masters"}}, nil)
 	must(t, err)
 	c := &cluster{T: t, dir: t.TempDir()}
-	c.kubectl, err = user.Kubectl()
+	kubectl, err := user.Kubectl()
 	must(t, err)
 	kubeconfig, err := user.KubeConfig()
 	must(t, err)
-	c.kubeconfig = c.save("kubeconfig", string(kubeconfig))
+	c.kubectl, c.kubeconfig = kubectl.Run, c.save("kubeconfig", string(kubeconfig))
 
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error)
@@ -141,7 +141,7 @@ func (c *cluster) save(name, content string) string {
 
 func (c *cluster) run(args ...string) string {
 	c.Helper()
-	stdout, stderr, err := c.kubectl.Run(append(args, "--cache-dir", c.dir)...)
+	stdout, stderr, err := c.kubectl(append(args, "--cache-dir", c.dir)...)
 	out, _ := io.ReadAll(stdout)
 	if complaint, _ := io.ReadAll(stderr); err != nil {
 		c.Fatalf("kubectl %s: %v\n%s%s", args[0], err, out, complaint)
@@ -205,13 +205,13 @@ func TestLintAgreesWithTheAPIServer(t *testing.T) {
 		`Queue, spec: {name: amq.mine}`, `Queue, spec: {type: quorum, autoDelete: true}`, `Queue, spec: {durable: "true"}`, `Queue, durable: true`,
 		`Queue, spec: {arguments: [a]}`, `Queue, spec: {name: ` + strings.Repeat("é", 128) + `}`, `Exchange, spec: {type: Topic}`, `Binding`,
 		`Binding, spec: {source: "", destination: q}`, `Binding, spec: {source: x, destination: q, routingKey: null}`, `User, spec: {tags: ["a b"]}`,
-		`Permission, spec: {permissions: {}}`, `Permission, spec: {user: u, permissions: {}}`, `Vhost, spec: {limits: {queues: 3000000000}}`,
+		`Permission, spec: {permissions: {}}`, `Permission, spec: {user: u, permissions: {}}`, `Vhost, spec: {limits: {queues: -2}}`,
 		`Policy, spec: {pattern: a, priority: 1.5, definition: {max-length: 1}}`, `Broker`, `Broker, spec: {replicas: 2}`, `Broker, spec: {storage: {size: big}}`,
 	} {
 		documents = append(documents, fmt.Sprintf("apiVersion: warrenmq.io/v1beta1, metadata: {name: case-%d}, kind: %s", len(documents), rest))
 	}
 	file := c.save("cases.yaml", "---\n{"+strings.Join(documents, "}\n---\n{")+"}\n")
-	stdout, _, _ := c.kubectl.Run("apply", "--dry-run=server", "-o", "name", "--cache-dir", c.dir, "-f", file)
+	stdout, _, _ := c.kubectl("apply", "--dry-run=server", "-o", "name", "--cache-dir", c.dir, "-f", file)
 	accepted, err := io.ReadAll(stdout)
 	must(t, err)
 
