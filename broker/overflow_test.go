@@ -75,3 +75,13 @@ func TestAFullQuorumQueueRedeliversBeforeItDrops(t *testing.T) {
 	a.receives(deliveries, "held*")
 	a.drains("dead", "")
 }
+
+func TestAFullQuorumQueueTakesMessagesAgainAtFourFifthsOfItsLimit(t *testing.T) {
+	a := startApp(t)
+	a.queue("q", quorum, amqp.Table{"x-max-length": 5, "x-overflow": "reject-publish"})
+	a.equal("up to one over the limit", a.send("q", "1 2 3 4 5 6"), "ack ack ack ack ack ack")
+	a.must(a.take("q").Ack(false))
+	a.equal("at the limit", a.send("q", "7"), "nack")
+	a.must(a.take("q").Ack(false))
+	a.equal("at four fifths", a.send("q", "8"), "ack")
+}

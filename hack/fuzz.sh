@@ -6,5 +6,5 @@ set -euo pipefail
 fuzzers=$(grep -rEo --include '*_test.go' --exclude-dir bin '^func Fuzz[[:alnum:]_]*' .)
 while IFS=': ' read -r file _ name; do
   echo "== $name in ${file%/*}"
-  go test -run '^$' -fuzz "^$name\$" -fuzztime "$1" "${file%/*}" </dev/null
+  go test -run '^$' -fuzz "^$name\$" -fuzztime "$1" -fuzzminimizetime 0 "${file%/*}" </dev/null
 done <<<"$fuzzers"

@@ -70,7 +70,9 @@ func (q *queue) accept(a *arrival) {
 		if durable || e.message == nil {
 			v.places = append(v.places, l.place(&e))
 		}
-		l.push(e)
+		if l.push(e); q.quorum {
+			q.updateFull()
+		}
 		return
 	}
 	switch {

@@ -157,7 +157,7 @@ func (q *queue) exceedsLimits(messages, bytes int64) bool {
 // refuses reports whether the queue's overflow mode turns away a body of that size.
 func (q *queue) refuses(size int) bool {
 	if q.quorum {
-		return q.quorumFull() && q.settings.Overflow != arguments.DropHead
+		return q.updateFull() && q.settings.Overflow != arguments.DropHead
 	}
 	return q.exceedsLimits(1, int64(size)) && q.settings.Overflow != arguments.DropHead
 }

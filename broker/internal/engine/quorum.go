@@ -46,8 +46,8 @@ func (q *queue) noteServed(l *lane) {
 	}
 }
 
-// quorumFull is true from when the queue is over a limit until it is well under it.
-func (q *queue) quorumFull() bool {
+// updateFull reports whether the queue has been over a limit, and is not yet well under it.
+func (q *queue) updateFull() bool {
 	above := func(amount, limit int64) bool {
 		return limit >= 0 && amount > limit/100*quorumReopenPercent+limit%100*quorumReopenPercent/100
 	}
