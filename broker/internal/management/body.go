@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // maxBodyBytes limits every request but a publish and an import.
@@ -158,9 +159,19 @@ func (t *table) UnmarshalJSON(text []byte) error {
 	return err
 }
 
+// commonTables has the JSON of the tables that most objects in a long list have.
+var commonTables = func() map[string][]byte {
+	common := map[string][]byte{"": []byte("{}")}
+	for _, kind := range []string{arguments.Classic, arguments.Quorum} {
+		onlyType := message.Table{}.Append(arguments.QueueType, message.Text(kind))
+		common[string(onlyType)] = fmt.Appendf(nil, "{%q:%q}", arguments.QueueType, kind)
+	}
+	return common
+}()
+
 func (t table) MarshalJSON() ([]byte, error) {
-	if len(t) == 0 {
-		return []byte("{}"), nil
+	if text, common := commonTables[string(t)]; common {
+		return text, nil
 	}
 	return json.Marshal(message.Table(t).JSONMap())
 }
