@@ -110,7 +110,7 @@ func (n *integer) UnmarshalJSON(text []byte) error {
 	if string(text) == "null" {
 		return nil
 	}
-	parsed, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
+	parsed, err := strconv.ParseInt(strings.TrimSuffix(strings.Trim(string(text), `"`), ".0"), 10, 64)
 	if err != nil {
 		return fmt.Errorf("%.40s is not a whole number", text)
 	}

@@ -196,7 +196,7 @@ func (im *importer) readParameter(text []byte) error {
 	case err != nil:
 		return err
 	case p.Component == limitsComponent:
-		return decodeObject(p.Value, &in.Limits)
+		return json.Unmarshal(p.Value, (*limitSet)(&in.Limits))
 	case p.Component != operatorPolicyComponent:
 		return fmt.Errorf("'%s': %w", p.Name, unsupportedComponent(p.Component))
 	}

@@ -111,6 +111,21 @@ func TestAnImportWithAnyProblemChangesNothing(t *testing.T) {
 	}
 }
 
+func TestLimitsMayBeWrittenAsOtherToolsWriteThem(t *testing.T) {
+	t.Parallel()
+	api := brokertest.Start(t).API()
+	file := func(limits string) string {
+		return `{"parameters": [{"component": "vhost-limits", "name": "limits", "value": ` + limits + `}]}`
+	}
+	run(t, api,
+		step{"POST /definitions/%2F", file(`[]`), 204, ""},
+		step{"POST /definitions/%2F", file(`{"max-queues": 1.5}`), 400, "whole numbers"},
+		step{"POST /definitions/%2F", file(`{"max-queues": 3.0, "max-connections": null}`), 204, ""},
+		step{"GET /vhost-limits", "", 200, `[{"vhost": "/", "value": {"max-queues": 3}}]`},
+		step{"POST /definitions/%2F", file(`{"max-connections": "10"}`), 204, ""},
+		step{"GET /vhost-limits", "", 200, `[{"vhost": "/", "value": {"max-queues": 3, "max-connections": 10}}]`})
+}
+
 func TestDefinitionsMayComeFromAWindowsEditorInAForm(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)

@@ -42,6 +42,20 @@ func serve(a *API, request *http.Request) (status int, reply string) {
 	return recorder.Code, recorder.Body.String()
 }
 
+func TestGuestLogsInOnlyFromLoopback(t *testing.T) {
+	a := inMemory(t)
+	serve(a, httptest.NewRequest(put, "/api/users/guest", strings.NewReader(`{"password": "guest", "tags": "management"}`)))
+	for from, want := range map[string]int{"127.0.0.1:1": 200, "[::1]:1": 200, "192.0.2.1:1": 401, "": 401} {
+		request, recorder := httptest.NewRequest(get, "/api/whoami", nil), httptest.NewRecorder()
+		request.SetBasicAuth("guest", "guest")
+		request.RemoteAddr = from
+		request.Header.Set("X-Forwarded-For", "127.0.0.1")
+		if a.ServeHTTP(recorder, request); recorder.Code != want {
+			t.Errorf("from %q it gave %d", from, recorder.Code)
+		}
+	}
+}
+
 func sampleDefinitions(f *testing.F) string {
 	text, err := os.ReadFile("testdata/definitions.json")
 	if err != nil {
@@ -58,6 +72,10 @@ func FuzzImport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "fuzzer") {
 			t.Skip("it could lock this test out")
+		}
+		// What cannot be read never reaches a broker, so none is started for it.
+		if im := new(importer); im.readFile([]byte(text)) != nil || len(im.problems) > 0 {
+			return
 		}
 		a := inMemory(t)
 		call := func(a *API, method, body string) (int, string) {

@@ -1,10 +1,31 @@
 package management
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
+
+// limitSet is limits as a file may have them. One that is null is absent, and not zero.
+type limitSet engine.Limits
+
+func (l *limitSet) UnmarshalJSON(text []byte) error {
+	var given map[string]*integer
+	if err := json.Unmarshal(text, &given); err != nil && string(text) != "[]" {
+		return fmt.Errorf("limits must be an object of whole numbers, not %.80s", text)
+	}
+	if *l == nil {
+		*l = limitSet{}
+	}
+	for name, limit := range given {
+		if limit != nil {
+			(*l)[name] = int64(*limit)
+		}
+	}
+	return nil
+}
 
 type limitsView struct {
 	Vhost string        `json:"vhost,omitempty"`

@@ -15,22 +15,22 @@ type userDefinition struct {
 	PasswordHash     string        `json:"password_hash"`
 	HashingAlgorithm string        `json:"hashing_algorithm"`
 	Tags             tagList       `json:"tags"`
-	Limits           engine.Limits `json:"limits"`
+	Limits           limitSet `json:"limits"`
 }
 
 func defineUser(listed **engine.User) userDefinition {
 	u := *listed
 	d := userDefinition{Name: u.Name, PasswordHash: base64.StdEncoding.EncodeToString(u.PasswordHash),
-		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, engine.HashSHA256), Tags: u.Tags, Limits: u.Limits}
+		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, engine.HashSHA256), Tags: u.Tags, Limits: limitSet(u.Limits)}
 	if d.Limits == nil {
-		d.Limits = engine.Limits{}
+		d.Limits = limitSet{}
 	}
 	return d
 }
 
 // spec gives a user who cannot log in by password if there is neither a password nor a hash.
 func (d *userDefinition) spec() (engine.User, error) {
-	user := engine.User{Name: d.Name, Tags: d.Tags, Limits: d.Limits, HashingAlgorithm: cmp.Or(d.HashingAlgorithm, engine.HashSHA256)}
+	user := engine.User{Name: d.Name, Tags: d.Tags, Limits: engine.Limits(d.Limits), HashingAlgorithm: cmp.Or(d.HashingAlgorithm, engine.HashSHA256)}
 	var err error
 	if user.PasswordHash, err = base64.StdEncoding.DecodeString(d.PasswordHash); err != nil {
 		return user, badRequest("password_hash is not base64")
