@@ -107,8 +107,9 @@ func (l *leadership) startService() {
 	var ctx context.Context
 	ctx, l.closeService = context.WithCancel(l.ctx)
 	l.served = make(chan error, 1)
+	as := l.route()
 	l.running.Go(func() {
-		l.served <- l.serve(ctx, l.log.Store(), route{l.self, l.term})
+		l.served <- l.serve(ctx, l.log.Store(), as)
 		l.wake()
 	})
 }

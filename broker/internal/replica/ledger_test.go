@@ -20,7 +20,6 @@ type ledger struct {
 	mu        sync.Mutex // guards the rest
 	messages  []promise  // by number
 	confirmed int
-	audits    int
 	// audited is the highest index that a sound store has been seen with.
 	audited, highest store.Index
 	violations       []string
@@ -76,7 +75,7 @@ func (l *ledger) audit(end store.Index, held []store.Stored, delivered uint64) {
 			l.violate("message %d was removed at %d, and is back", number, p.removed)
 		}
 	}
-	l.audits, l.audited = l.audits+1, max(l.audited, end)
+	l.audited = max(l.audited, end)
 }
 
 // worker is a Service that publishes to one queue and consumes from it, without waiting for commits.

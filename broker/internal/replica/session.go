@@ -46,7 +46,8 @@ type session struct {
 	unsynced []heldResponses
 	// heardFrom has senders that the membership may not have yet.
 	heardFrom map[uint64]Peer
-	caughtUp  bool
+	// caughtUp is when this node last had all that the leader had reported.
+	caughtUp time.Time
 	// floor is known once every voter has told a node in doubt how far its log goes.
 	floor *logEnd
 	// leadership is nil unless this node leads.

@@ -12,7 +12,7 @@ import (
 const (
 	problemCatchingUp = "this node is catching up with the leader"
 	problemStarting   = "this node is reading its data folder"
-	// stuckTime is how long the loop may be silent before its last report no longer counts.
+	// stuckTime is how long a node may fall behind, or its loop be silent, before it is not ready.
 	stuckTime = 5 * time.Second
 )
 
@@ -98,20 +98,15 @@ func (s *session) publishState() {
 		own.Leads, own.Serves = true, s.router.isServing() && l.leaving.IsZero()
 		lead, fresh = own, true
 	}
-	if known {
-		s.router.follow(route{s.links.peer(leader), s.state.Term})
-	} else {
-		s.router.follow(s.reportedLeader())
-	}
+	s.router.follow(s.route())
 	fresh = fresh && lead.Leads && lead.Term == s.state.Term
 	// Under load a follower is never level with the leader, but it is past the leader's last report.
 	if fresh && s.applied >= lead.Commit {
-		s.caughtUp = true
-	} else if !known {
-		s.caughtUp = false
+		s.caughtUp = time.Now()
 	}
+	keepsUp := known && time.Since(s.caughtUp) < stuckTime
 	me, isMember := s.state.Members.withID(s.state.ID)
-	own.Leader, own.Fit = leader.Name, s.caughtUp && isMember && !me.Learner && !s.state.InDoubt && !s.isStopping()
+	own.Leader, own.Fit = leader.Name, keepsUp && isMember && !me.Learner && !s.state.InDoubt && !s.isStopping()
 	switch {
 	case s.isStopping():
 		own.Problem = "this node is stopping"
@@ -128,6 +123,15 @@ func (s *session) publishState() {
 		own.Members = s.describeMembers(own)
 	}
 	s.publish(own)
+}
+
+func (s *session) route() route {
+	if s.leadership != nil {
+		return route{s.self, s.leadership.term}
+	} else if leader, known := s.peerWithID(s.leader); known {
+		return route{s.links.peer(leader), s.state.Term}
+	}
+	return s.reportedLeader()
 }
 
 func (s *session) describeMembers(own report) []node.Member {

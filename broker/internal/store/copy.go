@@ -29,6 +29,10 @@ type copiedFile struct {
 func (l *Log) Copy() (*Copy, error) {
 	s := l.store
 	c := &Copy{store: s, last: s.Committed()}
+	// A store that has failed may have ignored a Commit.
+	if err := s.failure(); err != nil {
+		return nil, err
+	}
 	s.files.RLock()
 	defer s.files.RUnlock()
 	if err := c.openFiles(); err != nil {
