@@ -37,6 +37,9 @@ type Launcher interface {
 // Options are the departures from a broker's defaults.
 type Options struct {
 	TLS bool // adds the listener "amqps"
+	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
+	Nodes       int
+	ViaFollower bool
 }
 
 // Server is a running broker. Its methods are for one goroutine, but for Addr and the dialling ones.
@@ -51,6 +54,8 @@ type Server struct {
 	addresses map[string]string // by listener, kept across restarts
 	trust     *tls.Config
 	processes []*process
+	members   []member // of a cluster
+	leader    int
 }
 
 // Start runs a new, empty broker with its files under parent, and waits until it takes a connection.

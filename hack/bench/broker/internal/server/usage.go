@@ -16,8 +16,14 @@ type Usage struct {
 	RSS, PeakRSS float64 // bytes
 }
 
-// Usage reads the broker's use of CPU and memory.
-func (s *Server) Usage() (Usage, error) { return UsageOf(s.broker().pid) }
+// Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes.
+func (s *Server) Usage() (sum Usage, err error) {
+	for _, p := range s.processes[len(s.processes)-max(1, len(s.members)):] {
+		usage, readErr := UsageOf(p.pid)
+		sum, err = Usage{sum.CPU + usage.CPU, sum.RSS + usage.RSS, sum.PeakRSS + usage.PeakRSS}, errors.Join(err, readErr)
+	}
+	return sum, err
+}
 
 // UsageOf reads any process's use of CPU and memory.
 func UsageOf(pid int) (Usage, error) {

@@ -51,9 +51,17 @@ func BuildWarren(ctx context.Context, dir string) (string, error) {
 // Name is "warren".
 func (Warren) Name() string { return "warren" }
 
-func (Warren) booted(*Server) error { return nil }
+func (Warren) booted(s *Server) error {
+	if s.members == nil {
+		return nil
+	}
+	return s.findLeader()
+}
 
 func (w Warren) launch(s *Server) error {
+	if s.Options.Nodes > 0 {
+		return w.launchCluster(s)
+	}
 	args := []string{"--data-dir", s.path(dataDir)}
 	listeners := slices.Clone(w.listeners)
 	if s.Options.TLS {

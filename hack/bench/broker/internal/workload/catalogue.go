@@ -21,12 +21,13 @@ type Workload struct {
 	// Heavy marks a workload that takes RabbitMQ minutes, so that by default only Warren runs it.
 	Heavy bool
 
-	position int
-	figures  []report.Figure
-	options  server.Options
-	alone    bool               // needs an unused broker, or leaves it unfit for others
-	measure  func(*trial) error // on a broker
-	limit    func(*trial) error // on the bare machine; may be nil
+	position   int
+	figures    []report.Figure
+	options    server.Options
+	alone      bool               // needs an unused broker, or leaves it unfit for others
+	onlyWarren bool               // means nothing on a single RabbitMQ
+	measure    func(*trial) error // on a broker
+	limit      func(*trial) error // on the bare machine; may be nil
 }
 
 // Catalogue lists every workload, in the order of the report.
@@ -43,6 +44,7 @@ func Catalogue() []Workload {
 	add("scale", scale())
 	add("amqp091", throughLibrary())
 	add("tls", throughTLS())
+	add("cluster", cluster())
 	add("backlog", backlogs())
 	add("soak", []Workload{soak()})
 	return all

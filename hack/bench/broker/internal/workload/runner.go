@@ -42,7 +42,7 @@ func (r *Runner) Run(ctx context.Context, w Workload) []*report.Row {
 		t.finish(measure(t), time.Since(began))
 	}
 	for _, launcher := range r.Brokers {
-		if !w.Heavy || r.Heavy || launcher.Name() == report.Warren {
+		if !w.onlyWarren && (!w.Heavy || r.Heavy) || launcher.Name() == report.Warren {
 			try(launcher.Name(), func(t *trial) error { return r.onBroker(t, launcher) })
 		}
 	}
