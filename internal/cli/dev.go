@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,6 +59,8 @@ otherwise its own username.`,
 	flags := cmd.Flags()
 	flags.StringVar(&s.config.AMQP, "amqp", "127.0.0.1:5672", "`HOST:PORT` for AMQP")
 	flags.StringVar(&s.config.HTTP, "http", "127.0.0.1:15672", "`HOST:PORT` for the web page and the management API")
+	flags.StringVar(&s.config.MQTT, "mqtt", "", "`HOST:PORT` for MQTT (default: off)")
+	flags.StringVar(&s.config.STOMP, "stomp", "", "`HOST:PORT` for STOMP (default: off)")
 	flags.StringVar(&s.config.DataDir, "data-dir", "", "a `FOLDER` that keeps messages between runs (default: a temporary one)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if s.files = append(s.files, args...); len(s.files) == 0 {
@@ -113,13 +116,22 @@ func (s *session) serve(ctx context.Context, b *broker.Broker, fingerprint strin
 	if err := s.apply(ctx, true); err != nil {
 		return err
 	}
-	err = s.tell(map[string]any{"event": "ready", "amqp": endpoint.URI, "http": endpoint.ManagementURI},
-		"Ready. Save a manifest to apply it, and stop with Ctrl-C.\n  AMQP      %s\n  Web page  %s (guest/guest)\n  Commands  export %s=%[2]s",
-		endpoint.URI, endpoint.ManagementURI, urlVariable)
-	if err != nil {
+	if err := s.announce(b, endpoint); err != nil {
 		return err
 	}
 	return s.watch(ctx, b, fingerprint)
+}
+
+func (s *session) announce(b *broker.Broker, endpoint admin.Endpoint) error {
+	event := map[string]any{"event": "ready", "amqp": endpoint.URI, "http": endpoint.ManagementURI}
+	lines := "  AMQP      " + endpoint.URI + "\n"
+	for _, protocol := range []string{"mqtt", "stomp"} {
+		if address := dialable(b.Addr(protocol)); address != "" {
+			event[protocol], lines = address, lines+fmt.Sprintf("  %-9s %s\n", strings.ToUpper(protocol), address)
+		}
+	}
+	return s.tell(event, "Ready. Save a manifest to apply it, and stop with Ctrl-C.\n%s  Web page  %s (guest/guest)\n  Commands  export %s=%[2]s",
+		lines, endpoint.ManagementURI, urlVariable)
 }
 
 // dialable turns the address of a listener on every interface into loopback, the only one from which guest may log in.

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/cli/cluster"
 	"github.com/warrenmq/warren/internal/cli/importer"
 	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/text"
@@ -36,6 +39,10 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 		}
 		if len(from.files) > 0 && from.cluster.Broker != "" {
 			return misuse{fmt.Errorf("--broker names a Broker to read from; to refer to it in the manifests, use --broker-ref %s", from.cluster.Broker)}
+		}
+		// Here a namespace does not say that the cluster is meant.
+		if from.cluster == (cluster.Options{Namespace: options.Namespace}) {
+			from.url = cmp.Or(from.url, os.Getenv(urlVariable))
 		}
 		result, err := from.imported(options)
 		if err != nil {

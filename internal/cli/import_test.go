@@ -143,9 +143,10 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 func TestImportOfOneVhost(t *testing.T) {
 	const export = `{"queues": [{"name": "q", "durable": true}]}`
 	pipe(t, export, "import", "-", "--vhost", "shop", "-n", "team").exits(0, "vhost: shop", "namespace: team")
-	pipe(t, `{"original_vhost_name": "shop", `+export[1:], "import", "-").exits(0, "vhost: shop")
+	pipe(t, `{"original_vhost_name": "shop", "metadata": {"default_queue_type": "quorum"}, `+export[1:], "import", "-").exits(0, "vhost: shop", "defaultQueueType: quorum")
 	pipe(t, `{"vhosts": [{"name": "a"}, {"name": "b"}], "queues": [{"name": "q", "vhost": "a"}, {"name": "q", "vhost": "b"}]}`,
 		"import", "-", "--vhost", "b").exits(0, "name: b-q", "Wrote 2 manifests")
+	pipe(t, `{"vhosts": [{"name": "/", "default_queue_type": "quorum"}]}`, "import", "-").exits(0, "name: default", "allowedNamespaces: {}")
 	pipe(t, `{"queues": [{"name": 7}]}`, "import", "-").exits(2, "not in the form of exported definitions")
 }
 

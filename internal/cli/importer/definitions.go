@@ -37,16 +37,19 @@ type vhostSettings struct {
 	Tags             tags   `json:"tags"`
 }
 
+type vhostExport struct {
+	vhostSettings
+	Name     string
+	Metadata vhostSettings
+}
+
 // export is the form of definitions.json.
 type export struct {
-	// An export of one vhost names it here since RabbitMQ 4.1, and nowhere before.
+	// An export of one vhost has its name and settings here or, from an older RabbitMQ, nowhere.
 	OriginalVhost string `json:"original_vhost_name"`
-	Vhosts        []struct {
-		vhostSettings
-		Name     string
-		Metadata vhostSettings
-	}
-	Users []struct {
+	Metadata      vhostSettings
+	Vhosts        []vhostExport
+	Users         []struct {
 		Name   string
 		Tags   tags
 		Limits admin.Table
@@ -83,12 +86,15 @@ func ReadDefinitions(d *manifests.Document, vhost string) (Definitions, error) {
 	vhost = cmp.Or(vhost, e.OriginalVhost, v1beta1.DefaultVhost)
 	var read Definitions
 	limits := read.addParameters(&e, vhost)
+	if e.Vhosts == nil {
+		e.Vhosts = []vhostExport{{Name: vhost, Metadata: e.Metadata}}
+	}
 	for _, v := range e.Vhosts {
 		queueType := cmp.Or(v.Metadata.DefaultQueueType, v.DefaultQueueType)
 		if queueType == "undefined" {
 			queueType = ""
 		}
-		read.add(admin.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: append(v.Tags, v.Metadata.Tags...), Limits: limits[v.Name]})
+		read.add(admin.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: slices.Concat(v.Tags, v.Metadata.Tags), Limits: limits[v.Name]})
 	}
 	for _, u := range e.Users {
 		read.add(admin.User{Name: u.Name, Tags: u.Tags, Limits: limitsOf(u.Limits)})

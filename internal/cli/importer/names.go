@@ -31,6 +31,9 @@ func preferredName(key admin.Key) (name string, exact bool) {
 	if key.Kind != admin.KindBinding && inDefaultVhost && len(validation.IsDNS1123Subdomain(key.Name)) == 0 {
 		return key.Name, true
 	}
+	if key == admin.VhostKey(v1beta1.DefaultVhost) {
+		return "default", false
+	}
 	words := key.Vhost + " " + key.Name
 	if key.Kind == admin.KindBinding {
 		words += " to " + key.Destination

@@ -132,6 +132,9 @@ func (im *importer) fill(s spec, object admin.Object) {
 	case admin.Vhost:
 		s.set("defaultQueueType", o.DefaultQueueType, "")
 		s.setTagsAndLimits(o.Tags, o.Limits)
+		if topology.BuiltIn(o.Key()) {
+			s["allowedNamespaces"] = map[string]any{} // or else this resource would shut other namespaces out of it
+		}
 	case admin.User:
 		s.setTagsAndLimits(o.Tags, o.Limits)
 		im.noteTags(what, o.Tags)

@@ -1,6 +1,9 @@
 package manifests
 
 import (
+	"bytes"
+	"errors"
+	"io"
 	"strconv"
 	"strings"
 
@@ -15,13 +18,21 @@ type source struct {
 	root      *yaml.Node
 }
 
+// parse reports whether the text goes on after its first document.
+func (s *source) parse() (more bool) {
+	var first, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(s.text))
+	if s.root = (&yaml.Node{Line: 1}); decoder.Decode(&first) != nil || len(first.Content) != 1 {
+		return false
+	}
+	s.root = first.Content[0]
+	return !errors.Is(decoder.Decode(&second), io.EOF)
+}
+
 // find follows a path such as .spec.tags[1] as far as it leads. It gives the node there, and the line of its key.
 func (s *source) find(path string) (node *yaml.Node, line int) {
 	if s.root == nil {
-		var document yaml.Node
-		if s.root = (&yaml.Node{Line: 1}); yaml.Unmarshal(s.text, &document) == nil && len(document.Content) == 1 {
-			s.root = document.Content[0]
-		}
+		s.parse()
 	}
 	node, line = s.root, s.root.Line
 	for path != "" {

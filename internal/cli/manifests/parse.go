@@ -86,14 +86,27 @@ func (p *parser) parsePart(part []byte, line int) {
 		part, line = part[len(text):], line+lines(text)
 	}
 	var value json.RawMessage
-	if err := kyaml.Unmarshal(part, &value); err != nil {
+	from := &source{text: part, firstLine: line}
+	switch err := kyaml.Unmarshal(part, &value); {
+	case err != nil:
 		p.failSyntax(part, line, err)
-	} else if len(value) > 0 {
-		p.add(value, &source{text: part, firstLine: line})
+	case from.parse():
+		p.fail(line, "kubectl would read only the start of this: end lines with LF or CRLF, and put a line with --- before each object")
+	case len(value) > 0:
+		p.add(value, from)
 	}
 }
 
 var syntaxError = regexp.MustCompile(`^(?:error converting YAML to JSON: )?(?:yaml: )?(?:line (\d+): )?((?s).*)`)
+
+// slips are common causes of a syntax error that the parser's message does not name.
+var slips = []struct{ sign, hint string }{
+	{"{{", "if this is a chart's template, read the output of helm template"},
+	{"```", "remove the Markdown fence"},
+	{"\u00a0", "it has a no-break space, as text from a web page often does"},
+	{"\n\t", "YAML is indented with spaces, not tabs"},
+	{": *", "a value that starts with * needs quotes"},
+}
 
 func (p *parser) failSyntax(part []byte, line int, err error) {
 	found := syntaxError.FindStringSubmatch(err.Error())
@@ -101,13 +114,11 @@ func (p *parser) failSyntax(part []byte, line int, err error) {
 		line += min(within, lines(part)) - 1
 	}
 	reason := strings.Join(strings.Fields(found[2]), " ")
-	switch {
-	case bytes.Contains(part, []byte("{{")):
-		reason += " (if this is a chart's template, read the output of helm template)"
-	case bytes.Contains(part, []byte("\n\t")):
-		reason += " (YAML is indented with spaces, not tabs)"
-	case bytes.Contains(part, []byte(": *")):
-		reason += " (a value that starts with * needs quotes)"
+	for _, slip := range slips {
+		if bytes.Contains(part, []byte(slip.sign)) {
+			reason += " (" + slip.hint + ")"
+			break
+		}
 	}
 	p.fail(line, "not valid YAML or JSON: %s", reason)
 }

@@ -61,6 +61,9 @@ func TestEveryFormGivesTheSameDocuments(t *testing.T) {
 func TestFaultsNameTheirLineAndCause(t *testing.T) {
 	for name, c := range map[string]struct{ text, line, cause string }{
 		"a forgotten separator":  {first + second, "f:6:", "put a line with ---"},
+		"CR alone":               {strings.ReplaceAll(both, "\n", "\r"), "f:1:", "end lines with LF"},
+		"flow style in a row":    {"{kind: Queue}\n{kind: Exchange}\n", "f:1:", "put a line with ---"},
+		"a no-break space":       {strings.Replace(both, "kind: ", "kind:\u00a0", 1), "f:2:", "no-break space"},
 		"a tab":                  {both + "\tdurable: true\n", "f:12:", "not tabs"},
 		"an unquoted wildcard":   {both + "  routingKey: *.error\n", "f:12:", "needs quotes"},
 		"a template":             {"kind: Queue\n{{- if .Values.x }}\n", "f:2:", "helm template"},
