@@ -32,6 +32,9 @@ func inMemory(t *testing.T) *API {
 	t.Cleanup(e.Close)
 	return &API{Engine: e, Logger: quiet, Node: &node.Node{
 		DiskFree: func() int64 { return 0 }, CertificateExpiry: func() time.Time { return time.Time{} },
+		Cluster: func() node.Cluster {
+			return node.Cluster{Peers: []string{"n"}, Members: []node.Member{{Name: "n", Ready: true}}}
+		},
 	}}
 }
 

@@ -10,11 +10,11 @@ import (
 
 // userDefinition is a user as it is listed, made, exported and imported.
 type userDefinition struct {
-	Name             string        `json:"name"`
-	Password         *string       `json:"password,omitempty"`
-	PasswordHash     string        `json:"password_hash"`
-	HashingAlgorithm string        `json:"hashing_algorithm"`
-	Tags             tagList       `json:"tags"`
+	Name             string   `json:"name"`
+	Password         *string  `json:"password,omitempty"`
+	PasswordHash     string   `json:"password_hash"`
+	HashingAlgorithm string   `json:"hashing_algorithm"`
+	Tags             tagList  `json:"tags"`
 	Limits           limitSet `json:"limits"`
 }
 

@@ -108,7 +108,10 @@ func TestAlertRulesNameOnlyMetricsThatExist(t *testing.T) {
 
 func TestANodeWithoutAnEngineIsAliveAndIdentifiesItself(t *testing.T) {
 	handler := metrics.Handler(metrics.Source{
-		Node:   &node.Node{Name: "n", DiskFree: func() int64 { return 1 }, CertificateExpiry: func() time.Time { return time.Time{} }},
+		Node: &node.Node{
+			Name: "warren@n", DiskFree: func() int64 { return 1 }, CertificateExpiry: func() time.Time { return time.Time{} },
+			Cluster: func() node.Cluster { return node.Cluster{Peers: []string{"n"}} },
+		},
 		Engine: func() *engine.Engine { return nil },
 		Ready:  func() error { return errors.New("no leader") },
 	})
@@ -118,7 +121,7 @@ func TestANodeWithoutAnEngineIsAliveAndIdentifiesItself(t *testing.T) {
 	}{
 		"/healthz":          {200, "ok"},
 		"/readyz":           {503, "no leader"},
-		"/metrics":          {200, `rabbitmq_identity_info{rabbitmq_cluster="n",rabbitmq_endpoint="aggregated",rabbitmq_node="n"} 1`},
+		"/metrics":          {200, `rabbitmq_identity_info{rabbitmq_cluster="warren@n",rabbitmq_endpoint="aggregated",rabbitmq_node="warren@n"} 1`},
 		"/metrics/detailed": {200, `rabbitmq_endpoint="detailed"`},
 	} {
 		recorder := httptest.NewRecorder()
