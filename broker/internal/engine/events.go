@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// EventExchange, in the default vhost, reports the changes in every vhost.
+// EventExchange is in the default vhost, and reports the changes in every vhost.
 const EventExchange = "amq.rabbitmq.event"
 
 // eventBacklog is how many events may wait to be routed. Past it they are dropped, as RabbitMQ's may be.

@@ -174,6 +174,7 @@ var routeCases = map[string]routeCase{
 	"POST definitions":         {allowed: onlyAdmins, body: `{"queues": [{"vhost": NAME, "name": "imported"}]}`},
 	"POST definitions/{vhost}": {allowed: onlyAdmins, body: `{"queues": [{"name": "imported"}]}`},
 
+	"GET warren/cluster":                                {allowed: everyone},
 	"PUT warren/queues/{vhost}/{name}/arguments":        {allowed: insiders, body: `{"arguments": {"x-max-length": 9}}`},
 	"PUT warren/exchanges/{vhost}/{exchange}/arguments": {allowed: insiders, body: `{"arguments": {"alternate-exchange": "other"}}`},
 	"DELETE warren/queues/{vhost}/{name}":               {allowed: insiders, status: http.StatusConflict},
