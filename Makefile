@@ -6,6 +6,7 @@ IMAGE ?= warren:$(VERSION)
 CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
+PACKAGES ?= ./...
 FUZZTIME ?= 30s
 
 # Each tool is installed on first use, in a folder named for its version.
@@ -30,8 +31,8 @@ run: $(KUBERNETES) ## Run an API server, the operator, a broker and the samples 
 	@go build -o bin/ ./cmd/... ./hack/sandbox
 	@exec bin/sandbox
 
-test: $(KUBERNETES) ## Run the tests
-	go test ./...
+test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
+	go test $(PACKAGES)
 
 test-race: ## Run the broker's tests under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race ./broker/...
