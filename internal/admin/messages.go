@@ -138,7 +138,9 @@ func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 	var all []Object
 	for _, list := range []func() ([]Object, error){
 		func() ([]Object, error) { return readAll[Policy](ctx, c, path("policies", vhost)) },
-		func() ([]Object, error) { return readAll[Exchange](ctx, c, path("exchanges", vhost)+"?disable_stats=true") },
+		func() ([]Object, error) {
+			return readAll[Exchange](ctx, c, path("exchanges", vhost)+"?disable_stats=true")
+		},
 		func() ([]Object, error) { return readAll[Queue](ctx, c, path("queues", vhost)+queueColumns) },
 		func() ([]Object, error) { return c.readBindings(ctx, path("bindings", vhost)) },
 	} {

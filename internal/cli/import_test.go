@@ -140,6 +140,11 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 	pipe(t, resources("Queue q"), "import", "-").exits(2, "nothing to import")
 }
 
+func TestImportWithoutUsers(t *testing.T) {
+	const export = `{"users": [{"name": "u"}], "permissions": [{"user": "u", "vhost": "/"}], "queues": [{"name": "q"}]}`
+	pipe(t, export+"\n---\n{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: v}}", "import", "-", "--no-users").exits(0, "kind: Queue", "Wrote 1 manifest; left out 0")
+}
+
 func TestImportOfOneVhost(t *testing.T) {
 	const export = `{"queues": [{"name": "q", "durable": true}]}`
 	pipe(t, export, "import", "-", "--vhost", "shop", "-n", "team").exits(0, "vhost: shop", "namespace: team")

@@ -197,6 +197,27 @@ func TestAnImportedExportRoutesTheSame(t *testing.T) {
 	}
 }
 
+func TestTheCommandFindsItsBroker(t *testing.T) {
+	c := startCluster(t, startWarren(t))
+	says := func(want string, flags ...string) {
+		t.Helper()
+		var out strings.Builder
+		cli.Run(t.Context(), append([]string{"warren", "route", "amq.topic", "--kubeconfig", c.kubeconfig}, flags...), nil, &out, &out)
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("with %q it says %q, want %q", flags, &out, want)
+		}
+	}
+	says("Using Broker default/new", "-n", "kube-public")
+	c.run("apply", "-f", c.save("second.yaml",
+		"{apiVersion: warrenmq.io/v1beta1, kind: Broker, metadata: {name: second, namespace: kube-system}, spec: {external: {secretName: absent}}}"))
+	says("Reaches no queue")
+	says("choose a Broker with --broker: default/new, kube-system/second", "-n", "kube-public")
+	says("Reaches no queue", "-n", "kube-system", "--broker", "new")
+	says(`reaching Broker kube-system/second: secrets "absent" not found`, "--broker", "kube-system/second")
+	says("the cluster has no Broker third", "--broker", "third")
+	says(`context "other" does not exist`, "--context", "other")
+}
+
 func TestLintAgreesWithTheAPIServer(t *testing.T) {
 	c := startCluster(t, startWarren(t))
 	var documents []string

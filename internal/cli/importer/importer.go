@@ -19,7 +19,7 @@ import (
 
 const noResource = "Warren has no resource for it"
 
-// Options say where the manifests are to be applied. Each may be empty.
+// Options say what to import, and where it is to be applied. Each may be empty.
 type Options struct {
 	// Namespace is for resources that have none.
 	Namespace string
@@ -27,6 +27,8 @@ type Options struct {
 	Broker string
 	// Vhost keeps only that vhost of a broker's definitions, and names the vhost of an export of one.
 	Vhost string
+	// NoUsers passes over users and permissions.
+	NoUsers bool
 }
 
 // Remark says what became of something, or what to do about it.

@@ -102,6 +102,7 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 		key := object.Key()
 		switch {
 		case only != "" && key.Vhost != only && key != admin.VhostKey(only) && (key.Kind != admin.KindUser || !admitted[key.Name]):
+		case im.options.NoUsers && (key.Kind == admin.KindUser || key.Kind == admin.KindPermission):
 		case key == admin.UserKey(guest):
 			im.leaveOut(key.String()+" and its permissions", "it is RabbitMQ's default account")
 		case key.Kind == admin.KindPermission && key.Name == guest:

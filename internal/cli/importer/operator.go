@@ -66,6 +66,9 @@ func (im *importer) port(documents []*manifests.Document) {
 			im.leaveOut(describe(d), cmp.Or(map[string]string{"RabbitmqCluster": "a Broker takes its place"}[d.GetKind()], noResource))
 			continue
 		}
+		if im.options.NoUsers && (d.GetKind() == "User" || d.GetKind() == "Permission") {
+			continue
+		}
 		s := im.portSpec(d)
 		if name, namespace := brokerOf(d); keepApart && name != "" {
 			ref := spec{"name": name}
