@@ -62,6 +62,8 @@ func run(ctx context.Context, out io.Writer) error {
 		AMQP:    loopback("5672"),
 		HTTP:    loopback("15672"),
 		Metrics: loopback("15692"),
+		MQTT:    loopback("1883"),
+		STOMP:   loopback("61613"),
 		Logger:  slog.New(handler),
 	})
 	if err != nil {

@@ -33,10 +33,12 @@ Warren is running. In another terminal:
   export PATH="%[2]s:%[3]s:$PATH"
   kubectl get warren
   kubectl edit wbind card-payments
+  warren route events billing.error
 
   Any AMQP client   %[4]s
   Web page and API  %[5]s (guest, guest)
-  Log               %[6]s
+  MQTT and STOMP    %[6]s and %[7]s
+  Log               %[8]s
 
 With Python's pika, for example:
 
@@ -70,7 +72,8 @@ func (t tour) give(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(t.out, guide, t.cluster.kubeconfig, programs, t.cluster.binDir, t.uri(), t.managementURI(), t.logFile)
+	fmt.Fprintf(t.out, guide, t.cluster.kubeconfig, programs, t.cluster.binDir, t.uri(), t.managementURI(),
+		t.broker.Addr("mqtt"), t.broker.Addr("stomp"), t.logFile)
 	return nil
 }
 
