@@ -18,7 +18,7 @@ KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
 export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
 endif
 
-.PHONY: help build run test test-race test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
+.PHONY: help build run test test-race test-faults test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -36,6 +36,11 @@ test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 
 test-race: ## Run the broker's tests under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race ./broker/...
+
+FAULTS ?= 30
+
+test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files (needs root)
+	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|ConfirmsEarly' -faults $(FAULTS)
 
 test-e2e: ## Install, route, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
 	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))

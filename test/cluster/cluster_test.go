@@ -82,6 +82,34 @@ func TestASingleNodeGrowsToThreeAndItsLastSurvivorIsRecovered(t *testing.T) {
 	expectNone(t, tr.drain(t, c.api(lost[0])))
 }
 
+func TestAClusterShrinksToANodeThatRunsAloneAndGrowsAgainWithItsOldFolders(t *testing.T) {
+	t.Parallel()
+	c := newBrokers(t, 3)
+	c.start(0, 1, 2)
+	c.settle()
+	tr := c.traffic()
+	tr.publish(0, "parked", 2)
+	restartWith := func(config broker.Config) {
+		tr.confirmMore(t)
+		c.stop(0)
+		c.configs[0] = config
+		c.start(0)
+	}
+	inThree, inOne := c.configs[0], c.configs[0]
+	inOne.Peers, _, _ = strings.Cut(inOne.Peers, ",")
+	restartWith(inOne)
+	eventually(t, "the others are removed", func() bool { return len(c.status(0).Members) == 1 })
+	eventually(t, "they know it", func() bool { return strings.Contains(c.status(1).Problem, "has been removed") })
+	c.stop(1, 2)
+	restartWith(c.alone(0))
+	c.start(1, 2)
+	restartWith(inThree)
+	c.settle()
+	c.stop(0)
+	tr.consume("parked")
+	expectNone(t, tr.drain(t, c.api(1)))
+}
+
 func TestWithoutAMajorityANodeIsAliveAndSaysWhyItIsNotReady(t *testing.T) {
 	t.Parallel()
 	c := newBrokers(t, 3)

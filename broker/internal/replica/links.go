@@ -17,8 +17,9 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	// redialPause lies between two attempts to reach a peer.
-	redialPause = 50 * time.Millisecond
+	// The pause between two attempts to reach a peer doubles from redialPause.
+	redialPause    = 50 * time.Millisecond
+	maxRedialPause = 400 * time.Millisecond
 	// sendPatience is how long a peer may take nothing before its connection is made anew.
 	sendPatience = 5 * time.Second
 	queueLength  = 4 * maxInflight
@@ -154,10 +155,10 @@ func (n *Node) startLink(peer Peer) *link {
 	return l
 }
 
-func (l *link) currentContact() context.Context {
+func (l *link) currentContact() (contact context.Context, answers bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.contact
+	return l.contact, l.failure == nil
 }
 
 func pause(ctx context.Context, duration time.Duration) (goOn bool) {
@@ -172,9 +173,10 @@ func pause(ctx context.Context, duration time.Duration) (goOn bool) {
 // keepSending drops what it cannot send. Raft sends again what is still needed.
 func (l *link) keepSending(ctx context.Context, queue chan *raftpb.Message) {
 	for {
-		contact := l.currentContact()
-		if conn, err := l.node.dial(contact, l.peer, hello{Purpose: purposeRaft}); err == nil {
-			stream(contact, conn, queue)
+		if contact, answers := l.currentContact(); answers {
+			if conn, err := l.node.dial(contact, l.peer, hello{Purpose: purposeRaft}); err == nil {
+				stream(contact, conn, queue)
+			}
 		}
 		for range len(queue) {
 			<-queue

@@ -12,13 +12,16 @@ import (
 var errOtherName = errors.New("another node answers at its address")
 
 func (l *link) keepPolling(ctx context.Context) {
-	for {
+	for wait := redialPause; ; wait = min(2*wait, maxRedialPause) {
 		err := l.poll(ctx)
 		if ctx.Err() != nil {
 			return
 		}
+		if _, answered := l.currentContact(); answered {
+			wait = redialPause
+		}
 		l.noteFailure(ctx, err)
-		pause(ctx, redialPause)
+		pause(ctx, wait)
 	}
 }
 

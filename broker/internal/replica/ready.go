@@ -97,7 +97,7 @@ func (s *session) noteLeader(id uint64) {
 	if id == s.leader {
 		return
 	}
-	s.leader = id
+	s.leader, s.leaderHeard = id, time.Now()
 	if id == s.state.ID {
 		s.leadership = newLeadership(s)
 		s.leadership.askMajority()

@@ -164,7 +164,8 @@ func (n *Node) receiveClient(conn net.Conn, via Peer, head clientHead) error {
 	}
 	// What a client behind a lost node holds must go to other consumers.
 	if l := n.links.get(via.Name); l != nil {
-		client.release = context.AfterFunc(l.currentContact(), func() { conn.Close() })
+		contact, _ := l.currentContact()
+		client.release = context.AfterFunc(contact, func() { conn.Close() })
 	}
 	d.service.Accept(head.Listener, client)
 	return nil

@@ -40,8 +40,9 @@ type session struct {
 	// ctx ends with the session.
 	ctx context.Context
 
-	applied uint64
-	leader  uint64
+	applied     uint64
+	leader      uint64
+	leaderHeard time.Time
 	// unsynced has the responses that wait for the disk, in order.
 	unsynced []heldResponses
 	// heardFrom has senders that the membership may not have yet.
@@ -165,6 +166,10 @@ func (s *session) tick() {
 	for range ticks {
 		s.raft.Tick()
 	}
+	// A learner or a removed node never campaigns, and would name its last leader for ever.
+	if s.leadership == nil && s.leader != raft.None && time.Since(s.leaderHeard) > abandonTime {
+		_ = s.raft.ForgetLeader() // a follower never refuses
+	}
 }
 
 // review does all that is not urgent.
@@ -198,6 +203,9 @@ func (s *session) receive(e envelope) error {
 		return errForgotten
 	}
 	s.heardFrom[m.GetFrom()] = e.from
+	if m.GetType() == raftpb.MsgHeartbeat && m.GetTerm() >= s.state.Term {
+		s.leaderHeard = time.Now()
+	}
 	_ = s.raft.Step(m) // refuses only responses from former members
 	return nil
 }
