@@ -34,13 +34,15 @@ func preferredName(key admin.Key) (name string, exact bool) {
 	if key == admin.VhostKey(v1beta1.DefaultVhost) {
 		return "default", false
 	}
-	words := key.Vhost + " " + key.Name
+	name = plainLetters(key.Vhost) + "-" + cmp.Or(plainLetters(key.Name), string(key.Kind))
 	if key.Kind == admin.KindBinding {
-		words += " to " + key.Destination
+		name += "-to-" + cmp.Or(plainLetters(key.Destination), string(key.DestinationKind))
 	}
-	plain := forbidden.ReplaceAllString(strings.ToLower(accents.ReplaceAllString(norm.NFD.String(words), "")), "-")
-	plain = strings.Trim(plain, "-")
-	return cmp.Or(strings.TrimRight(plain[:min(len(plain), maxMadeName)], "-"), string(key.Kind)), false
+	return strings.Trim(name[:min(len(name), maxMadeName)], "-"), false
+}
+
+func plainLetters(name string) string {
+	return strings.Trim(forbidden.ReplaceAllString(strings.ToLower(accents.ReplaceAllString(norm.NFD.String(name), "")), "-"), "-")
 }
 
 // assign gives each key a valid name that no other resource of its kind has. Where several would have

@@ -14,8 +14,8 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-// guest comes with a new broker, and can log in only from that broker's own machine.
-const guest = "guest"
+// givenAccounts come with a broker, so they are not carried to another.
+var givenAccounts = map[string]string{"guest": "it is the default account", "warren-admin": "it is the operator's own account"}
 
 // spec is a resource's spec, without the fields that have their default.
 type spec map[string]any
@@ -103,9 +103,9 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 		switch {
 		case only != "" && key.Vhost != only && key != admin.VhostKey(only) && (key.Kind != admin.KindUser || !admitted[key.Name]):
 		case im.options.NoUsers && (key.Kind == admin.KindUser || key.Kind == admin.KindPermission):
-		case key == admin.UserKey(guest):
-			im.leaveOut(key.String()+" and its permissions", "it is RabbitMQ's default account")
-		case key.Kind == admin.KindPermission && key.Name == guest:
+		case key.Kind == admin.KindUser && givenAccounts[key.Name] != "":
+			im.leaveOut(key.String()+" and its permissions", givenAccounts[key.Name])
+		case key.Kind == admin.KindPermission && givenAccounts[key.Name] != "":
 		case topology.BuiltIn(key) && !hasSettings(object):
 		default:
 			chosen[key] = object
