@@ -20,6 +20,8 @@ type Subscription struct {
 	AckOnlyPersistent bool
 	Exclusive         bool
 	Arguments         message.Table
+	// Valve is nil unless the protocol has flow control of its own.
+	Valve Valve
 }
 
 // Consumer is a running subscription. Its Subscription never changes.
@@ -34,6 +36,7 @@ type Consumer struct {
 	inTurn    bool // it is in its queue's rotation
 	parkedIn  *starvedList
 	cancelled bool
+	draining  bool
 }
 
 // Consume starts a consumer. started runs under the vhost's lock, before the first delivery.
@@ -101,6 +104,25 @@ func (s *Session) Cancel(tag string) {
 	}
 	s.connection.unlock()
 }
+
+// Withdraw ends the consumer, if the broker has not, and requeues what it leaves unacknowledged.
+func (c *Consumer) Withdraw() {
+	s := c.session
+	s.connection.vhost.lock()
+	if !c.cancelled {
+		c.cancel()
+	}
+	for i := 0; i < s.unacked.Len() && c.unacked > 0; i++ {
+		if s.unacked.At(i).consumer == c {
+			s.settle(i, Requeue, nil)
+		}
+	}
+	s.unacked.sweep()
+	s.connection.unlock()
+}
+
+// QueueName is Queue or, for direct replies, the address that they are sent to.
+func (c *Consumer) QueueName() string { return c.queue.Name }
 
 // revoke is cancel by the broker, which the client is told of.
 func (c *Consumer) revoke() {

@@ -52,6 +52,9 @@ func (l *lane) passOn(e *entry, reason string) bool {
 		if m == nil {
 			return false
 		}
+		if e.failures > 0 {
+			m = withFailures(m, e.failures)
+		}
 		if !q.sendDeadLetter(m, reason, 0) && q.settings.DeadLetterAtLeastOnce {
 			return false
 		}

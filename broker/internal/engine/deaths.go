@@ -11,7 +11,24 @@ const (
 	headerDeaths = "x-death"
 	// noteDied marks a message whose x-death the broker wrote. One that a client sent is not counted on.
 	noteDied = "died"
+	// noteFailures is how many deliveries had failed when a quorum queue dead-lettered the message.
+	noteFailures = "failures"
 )
+
+// PastOf reports whether this broker has dead-lettered a message, and after how many failed deliveries.
+func PastOf(m *message.Message) (died bool, failures uint32) {
+	if m.Notes.Get(noteDied) == nil {
+		return false, 0
+	}
+	n, _ := m.Notes.Get(noteFailures).Int()
+	return true, uint32(n)
+}
+
+func withFailures(m *message.Message, failures uint8) *message.Message {
+	noted := *m
+	noted.Notes = m.Notes.With(noteFailures, message.Int(int64(failures)))
+	return &noted
+}
 
 // deaths is the content of x-death: an entry for each queue and reason, the latest first.
 type deaths []message.Table

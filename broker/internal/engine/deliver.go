@@ -46,6 +46,7 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 	}
 	d := &q.vhost.delivery
 	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag, e.redelivered, settled, m
+	d.Returns, d.Failures = e.returns, uint32(e.failures)
 	return d
 }
 

@@ -18,6 +18,8 @@ type entry struct {
 	weight  int32  // what it is charged to the cache while it waits
 	returns uint32
 	turn    uint32 // when it came back to a quorum queue
+	// failures is how many of the returns were by Fail, or by the end of a session.
+	failures uint8
 	// transient marks one that is stored only to save memory.
 	transient, redelivered bool
 }

@@ -49,7 +49,8 @@ func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.nextSeq - 1 - 
 // entryOf gives the entry, without its message, of one in the backlog.
 func (l *lane) entryOf(s *store.Stored) entry {
 	return entry{
-		seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(len(s.Message.Body)), returns: s.Returns,
+		seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(len(s.Message.Body)),
+		returns: s.Returns & maxReturns, failures: uint8(s.Returns >> returnsBits),
 		transient: s.Transient, redelivered: s.Seq < l.deliveredBelow || s.Returns > 0,
 	}
 }

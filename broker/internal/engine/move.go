@@ -78,7 +78,7 @@ func (t *Transferred) send(s sighting, route transferRoute) bool {
 	v := s.lane.queue.vhost
 	m, properties := *s.message, s.message.Decoded()
 	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
-	m.Notes = m.Notes.Without(noteDied, headerCC, headerBCC)
+	m.Notes = m.Notes.Without(noteDied, noteFailures, headerCC, headerBCC)
 	targets, err := route(&m, &properties)
 	for _, target := range targets {
 		// Even a queue that would make room by dropping its head is full, since that loses a message.

@@ -83,6 +83,17 @@ func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err er
 	return taken, commit, err
 }
 
+// CheckPublish fails as a publish to that exchange with each of those keys would.
+func (c *Connection) CheckPublish(exchange string, keys ...[]byte) error {
+	return c.act(func(*vhost) error {
+		x, err := c.exchangeToPublish(exchange)
+		if err != nil {
+			return err
+		}
+		return c.mayUseKeys(write, x, keys...)
+	})
+}
+
 func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
 	if err := c.may(write, anExchange, name); err != nil {
 		return nil, err

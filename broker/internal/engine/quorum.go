@@ -11,6 +11,10 @@ const (
 	quorumRound = 3
 	// quorumReopenPercent of its limit is where a full queue takes messages again.
 	quorumReopenPercent = 80
+
+	// The store has one number for a message's returns, with its failures above these bits.
+	returnsBits = 24
+	maxReturns  = 1<<returnsBits - 1
 )
 
 type quorumState struct {
@@ -60,17 +64,19 @@ func (q *queue) updateFull() bool {
 // asked says that the consumer sent it back, and did not just go away.
 func (l *lane) countReturn(e entry, asked bool) {
 	q, limit := l.queue, l.queue.settings.DeliveryLimit
-	if e.returns++; limit >= 0 && int64(e.returns) > limit {
+	if e.returns = min(e.returns+1, maxReturns); limit >= 0 && int64(e.returns) > limit {
 		l.discard(e, reasonDeliveryLimit)
 		return
 	}
 	// With no limit to end it, a message that always fails would block the queue from the front.
-	if limit >= 0 || !asked || q.depth.Ready == 0 || !l.putLast(&e) {
+	// One that was amended, and only so has its message here, can be stored nowhere but at the end.
+	last := limit < 0 && asked && q.depth.Ready > 0 || e.message != nil
+	if !last || !l.putLast(&e) {
 		q.returns++
 		e.turn = q.returns
 		l.putBack(e)
 	}
-	q.vhost.write().SetReturns(l.stored, e.seq, e.returns)
+	q.vhost.write().SetReturns(l.stored, e.seq, e.returns|uint32(e.failures)<<returnsBits)
 }
 
 // putLast stores an entry anew at the end of the lane, unless its message cannot be read.
@@ -81,7 +87,7 @@ func (l *lane) putLast(e *entry) bool {
 	}
 	l.remove(e)
 	l.arrived++
-	e.order, e.turn, e.weight = l.arrived, 0, 0
+	e.message, e.order, e.turn, e.weight = nil, l.arrived, 0, 0
 	l.queue.vhost.write().Publish(m, []store.Place{l.place(e)})
 	l.push(*e)
 	return true

@@ -18,6 +18,8 @@ type consumerSet struct {
 	active, displaced *Consumer
 	// congestedBy is the last connection for whose sake a consumer dropped out.
 	congestedBy *Connection
+	// draining has those whose Valve is to be told when nothing is left for them.
+	draining []*Consumer
 }
 
 type rotation struct {
@@ -42,6 +44,9 @@ func (q *queue) removeConsumer(c *Consumer) {
 			q.consumers = slices.Delete(q.consumers, i, i+1)
 			break
 		}
+	}
+	if c.draining {
+		q.draining = slices.DeleteFunc(q.draining, func(other *Consumer) bool { return other == c })
 	}
 	q.congestedBy = nil
 	q.depth.Consumers--
@@ -135,11 +140,14 @@ func (q *queue) nextConsumer() *Consumer {
 func (c *Consumer) hasRoom() bool {
 	s, q := c.session, c.queue
 	switch {
-	case c.cancelled, q.active != nil && (q.active != c || q.displaced != nil):
+	case c.cancelled, c.standsBy():
 		return false
 	case s.connection.congested:
 		q.congestedBy = s.connection
 		s.connection.starved.add(c)
+		return false
+	case c.Valve != nil && !c.Valve.Open():
+		s.starved.add(c)
 		return false
 	case c.NoAck:
 		return true
@@ -150,6 +158,12 @@ func (c *Consumer) hasRoom() bool {
 		return false
 	}
 	return true
+}
+
+// standsBy reports whether the queue has a single active consumer, and it is not yet this one.
+func (c *Consumer) standsBy() bool {
+	q := c.queue
+	return q.active != nil && (q.active != c || q.displaced != nil)
 }
 
 // settled notes the answer to one of the consumer's deliveries.

@@ -13,7 +13,9 @@ type Delivery struct {
 	Redelivered bool
 	// Settled says that the engine expects no answer.
 	Settled bool
-	Message *message.Message
+	// Returns is how often the message came back to a quorum queue, and Failures how many of those were failures.
+	Returns, Failures uint32
+	Message           *message.Message
 }
 
 // Sink takes a session's deliveries. Its methods run under the vhost's lock: they append to a
@@ -40,7 +42,7 @@ type Session struct {
 	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
-	starved                  starvedList // those that wait for the shared prefetch
+	starved                  starvedList // those that wait for the shared prefetch, or for their Valve
 	confirming               bool
 	transaction              *transaction
 	replyQueue               *queue

@@ -1,5 +1,11 @@
 package engine
 
+import (
+	"math"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
 // Fate is a client's answer to a delivery.
 type Fate uint8
 
@@ -11,6 +17,8 @@ const (
 	Requeue
 	// Reject dead-letters it.
 	Reject
+	// Fail is Requeue, and a quorum queue counts it as a failed delivery.
+	Fail
 )
 
 // Settlement answers the delivery with this tag or, with Multiple, all up to it; then zero means all.
@@ -51,15 +59,41 @@ func (s *Session) answer(a Settlement) error {
 			u.answered = true
 			s.transaction.answers = append(s.transaction.answers, Settlement{Tag: u.tag, Fate: a.Fate})
 		default:
-			s.settle(i, a.Fate)
+			s.settle(i, a.Fate, nil)
 		}
 	}
 	s.unacked.sweep()
 	return nil
 }
 
+// Amendment gives a changed copy of a message, with the same body. It runs under the vhost's lock.
+type Amendment func(*message.Message) *message.Message
+
+// RangeSettlement answers whichever deliveries from First to Last are still unanswered.
+type RangeSettlement struct {
+	First, Last uint64
+	Fate        Fate
+	// Amend, if set, changes the messages that go back to a quorum queue or are dead-lettered by one.
+	Amend Amendment
+}
+
+// SettleRanges applies answers in order. It is for sessions without transactions.
+func (s *Session) SettleRanges(answers []RangeSettlement) error {
+	return s.connection.act(func(*vhost) error {
+		for _, a := range answers {
+			for i, end := s.unacked.from(a.First), s.unacked.from(a.Last+1); i < end; i++ {
+				if s.unacked.At(i).open() {
+					s.settle(i, a.Fate, a.Amend)
+				}
+			}
+			s.unacked.sweep()
+		}
+		return nil
+	})
+}
+
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
-func (s *Session) settle(i int, fate Fate) {
+func (s *Session) settle(i int, fate Fate, amend Amendment) {
 	u := *s.unacked.At(i)
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
@@ -70,14 +104,30 @@ func (s *Session) settle(i int, fate Fate) {
 		return
 	}
 	q.changeUnacked(-1, -int64(u.entry.size))
+	if q.quorum && fate != Accept {
+		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !q.vhost.engine.stopping.Load(), amend)
+	}
 	switch fate {
 	case Accept:
 		s.count(&q.meter, Acknowledged, 1)
 		l.remove(&u.entry)
-	case Requeue:
+	case Requeue, Fail:
 		l.requeue(u.entry, !s.closed)
 	case Reject:
 		l.discard(u.entry, reasonRejected)
+	}
+}
+
+// noteAnswer keeps what a quorum queue remembers of a delivery that was not accepted.
+func (l *lane) noteAnswer(e *entry, failed bool, amend Amendment) {
+	if failed && e.failures < math.MaxUint8 {
+		e.failures++
+	}
+	if amend == nil {
+		return
+	}
+	if m := l.messageOf(e); m != nil {
+		e.message = amend(m)
 	}
 }
 
@@ -101,7 +151,7 @@ func (s *Session) Recover() error {
 func (s *Session) requeueAll() {
 	for i := range s.unacked.Len() {
 		if u := s.unacked.At(i); u.open() || u.lane != nil && s.closed {
-			s.settle(i, Requeue)
+			s.settle(i, Requeue, nil)
 		}
 	}
 	s.unacked.sweep()

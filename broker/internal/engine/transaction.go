@@ -69,7 +69,7 @@ func (s *Session) Commit() (returned []*message.Message, err error) {
 			}
 		}
 		for _, a := range t.answers {
-			s.settle(s.unacked.find(a.Tag), a.Fate)
+			s.settle(s.unacked.find(a.Tag), a.Fate, nil)
 		}
 		s.unacked.sweep()
 		*t = transaction{}

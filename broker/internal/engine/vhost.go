@@ -94,6 +94,9 @@ func (v *vhost) finishHold() (commit Commit) {
 		q := v.stirred[i]
 		v.stirred[i], q.stirred = nil, false
 		q.advance()
+		if len(q.draining) > 0 {
+			q.finishDrains()
+		}
 	}
 	v.stirred, v.outrun, v.discards, v.readErr = v.stirred[:0], nil, 0, nil
 	if v.writing {

@@ -152,8 +152,11 @@ func (p *Properties) SetHeaders(headers Table) {
 }
 
 // Encode gives the property list in the form of Message.Properties.
-func (p *Properties) Encode() []byte {
-	out := binary.BigEndian.AppendUint16(make([]byte, 0, 64+len(p.Headers)), uint16(p.Present))
+func (p *Properties) Encode() []byte { return p.Append(make([]byte, 0, 64+len(p.Headers))) }
+
+// Append is Encode into a buffer.
+func (p *Properties) Append(out []byte) []byte {
+	out = binary.BigEndian.AppendUint16(out, uint16(p.Present))
 	for property := ContentType; property >= ClusterID; property >>= 1 {
 		if !p.Has(property) {
 			continue
