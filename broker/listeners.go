@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"time"
-
-	"github.com/warrenmq/warren/broker/internal/amqp"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
@@ -122,9 +120,4 @@ func (b *Broker) accept(flag string, listener net.Listener, admit func(string, n
 			time.Sleep(acceptPause)
 		}
 	}
-}
-
-func (s *service) serveAMQP(listener net.Listener) {
-	server := &amqp.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
-	s.sockets.Serve(listener, server.Serve)
 }
