@@ -62,11 +62,11 @@ func TestPeekFiltersAndPages(t *testing.T) {
 	b.queue("q", nil)
 	must(t, b.QueueBind("q", "#", "amq.topic", false, nil))
 	for i := range messages {
-		message := amqp.Publishing{Body: fmt.Appendf(nil, "<%d>é%s", i, strings.Repeat(".", 2000)), Headers: amqp.Table{"n": int16(i % 500)}}
+		message := amqp.Publishing{Body: fmt.Appendf(nil, "<%d>é%s", i, strings.Repeat(".", 2000)), Headers: amqp.Table{"n": int16(i % 500), "via": []any{amqp.Table{"city": "Zürich"}}}}
 		must(t, b.Publish("amq.topic", fmt.Sprint("region.", i%5), false, false, message))
 	}
 	b.fill("q", "\x00\xff")
-	for filter, want := range map[string]int{"": messages + 1, "--contains <2499>": 1, "--key *.3": 500, "-H n:=7": 5, "-H n=7": 0, "-H n:=7 --key #.3": 0} {
+	for filter, want := range map[string]int{"": messages + 1, "--contains <2499>": 1, "--key *.3": 500, "-H n:=7": 5, "-H n=7": 0, "--contains s": 0, "--contains Zürich": messages, "-H n:=7 --key #.3": 0} {
 		if got := len(b.peek(append(strings.Fields(filter), "q", "--all", "--truncate", "8")...)); got != want {
 			t.Errorf("%q shows %d messages, want %d", filter, got, want)
 		}
@@ -113,7 +113,8 @@ func TestMoveAndCopyASelection(t *testing.T) {
 		"--to-queue to --id=":              "--id is empty",
 		"--to-queue to --contains=":        "--contains is empty",
 		"--to-queue to --limit 0":          "at least 1",
-		"--to-queue to --id 7":             "not a message id",
+		"--to-queue to --key " + strings.Repeat("#.", 200): "the limit is 255",
+		"--to-queue to --id 7":                             "not a message id",
 	} {
 		b.warren(append(strings.Fields("move "+flags), "from")...).exits(2, says)
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/warrenmq/warren/broker/internal/routing"
 )
 
-// maxSelectedIDs is how many messages a Selection may name.
-const maxSelectedIDs = 1000
+// The limits of a Selection.
+const maxSelectedIDs, maxSelectedHeaders = 1000, 64
 
 // Selection picks among the ready messages of a queue. All that is set must hold.
 type Selection struct {
 	// IDs, unless nil, are those of Waiting messages.
 	IDs []string
-	// Contains is looked for in the body, the routing key and the properties.
+	// Contains is looked for in the body, the routing key, and the text of properties and headers.
 	Contains string
 	// RoutingKey, unless nil, is a topic pattern.
 	RoutingKey *string
@@ -22,6 +22,16 @@ type Selection struct {
 	Headers message.Table
 	// Cursor is the Next of an earlier Progress, or empty for the front of the queue.
 	Cursor string
+}
+
+func (s *Selection) validate() error {
+	if headers := len(s.Headers.Map()); len(s.IDs) > maxSelectedIDs || headers > maxSelectedHeaders {
+		return refuse(Precondition, "%d ids and %d headers are given, and the limits are %d and %d", len(s.IDs), headers, maxSelectedIDs, maxSelectedHeaders)
+	}
+	if s.RoutingKey != nil {
+		return checkName("routing key pattern", *s.RoutingKey)
+	}
+	return nil
 }
 
 func (s *Selection) matches(m *message.Message) bool {
@@ -35,7 +45,34 @@ func (s *Selection) matches(m *message.Message) bool {
 		}
 	}
 	text := []byte(s.Contains)
-	return bytes.Contains(m.Body, text) || bytes.Contains(m.RoutingKey, text) || bytes.Contains(m.Properties, text)
+	return bytes.Contains(m.Body, text) || bytes.Contains(m.RoutingKey, text) ||
+		bytes.Contains(m.Properties, text) && propertiesContain(m.Decoded(), text)
+}
+
+// propertiesContain looks only at text, since the encoding has lengths and type letters that could match too.
+func propertiesContain(p message.Properties, text []byte) bool {
+	for property := message.ContentType; property >= message.ClusterID; property >>= 1 {
+		if field := p.Text(property); field != nil && p.Has(property) && bytes.Contains(*field, text) {
+			return true
+		}
+	}
+	return valueContains(message.Nested(p.Headers), text)
+}
+
+func valueContains(v message.Value, text []byte) bool {
+	table, _ := v.Table()
+	for name, field := range table.All() {
+		if bytes.Contains(name, text) || valueContains(field, text) {
+			return true
+		}
+	}
+	for item := range v.Items() {
+		if valueContains(item, text) {
+			return true
+		}
+	}
+	own, _ := v.Text()
+	return bytes.Contains(own, text)
 }
 
 // Progress says how far one step through a queue got.

@@ -75,6 +75,9 @@ type scanner struct {
 }
 
 func (q *queue) newScanner(selection *Selection) (*scanner, error) {
+	if err := selection.validate(); err != nil {
+		return nil, err
+	}
 	for q.epoch == 0 {
 		q.epoch = rand.Uint32() //nolint:gosec // it tells queues apart, and guards nothing
 	}
@@ -84,9 +87,6 @@ func (q *queue) newScanner(selection *Selection) (*scanner, error) {
 		if err := q.checkParsed(text, s.at, s.at.epoch); err != nil {
 			return nil, err
 		}
-	}
-	if len(selection.IDs) > maxSelectedIDs {
-		return nil, refuse(Precondition, "%d message ids are given, and the limit is %d", len(selection.IDs), maxSelectedIDs)
 	}
 	if selection.IDs != nil {
 		s.chosen = map[uint8][]uint64{}
@@ -131,7 +131,7 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 			s.at.order = seen.entry.order
 			progress.Scanned++
 			expired := seen.entry.expires != 0 && seen.entry.expires <= q.vhost.now
-			wanted := expired || !selection.matches(seen.message) || visit(seen)
+			wanted := expired || !s.isChosen(seen) || !selection.matches(seen.message) || visit(seen)
 			more = wanted && progress.Scanned < scanMessages && s.bytes < scanBytes
 		}
 		if s.err != nil {
@@ -141,7 +141,13 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 	return progress, nil
 }
 
-// remaining yields the lane's messages after the cursor: all of them, or the chosen ones.
+func (s *scanner) isChosen(seen sighting) bool {
+	_, listed := slices.BinarySearch(s.chosen[seen.lane.priority], seen.entry.order)
+	return listed || s.chosen == nil
+}
+
+// remaining yields the lane's messages after the cursor: all of them, or the chosen ones. For one of
+// those that is gone it yields the next, so that reading that counts toward the step's bounds.
 func (s *scanner) remaining(l *lane) iter.Seq[sighting] {
 	slices.SortFunc(l.returned, func(a, b entry) int { return cmp.Compare(a.order, b.order) })
 	s.page = nil
@@ -154,7 +160,7 @@ func (s *scanner) remaining(l *lane) iter.Seq[sighting] {
 				continue
 			}
 			for seen := range s.from(l, order, 1) {
-				if seen.entry.order == order && !yield(seen) {
+				if !yield(seen) {
 					return
 				}
 				break
