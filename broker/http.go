@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/warrenmq/warren/broker/internal/management"
+	"github.com/warrenmq/warren/broker/internal/management/web"
 	"github.com/warrenmq/warren/broker/internal/metrics"
 	"github.com/warrenmq/warren/broker/internal/node"
 )
@@ -26,7 +27,7 @@ const (
 )
 
 func (s *service) serveManagement(listener net.Listener) {
-	s.serveHTTP(listener, &management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger})
+	s.serveHTTP(listener, web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger}))
 }
 
 func (b *Broker) serveMetrics(listener net.Listener) {

@@ -39,7 +39,10 @@ func unauthorized(format string, args ...any) error {
 // admit logs the user in, and checks its tags and its access to the vhost in the path.
 func (r *request) admit(to audience) error {
 	if err := r.login(); err != nil {
-		r.reply.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
+		// The challenge would make a browser open its own dialog over the page's form.
+		if r.http.Header.Get("X-Requested-With") == "" {
+			r.reply.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
+		}
 		return refuse(http.StatusUnauthorized, "not_authorized", "%v", err)
 	}
 	r.audience = to

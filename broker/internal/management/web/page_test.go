@@ -1,0 +1,418 @@
+package web_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/internal/brokertest"
+)
+
+const (
+	litNodes  = ".graph .node.lit strong"
+	firstCell = "main tbody td:first-child a"
+)
+
+func (p *page) declareQueue(ch *amqp.Channel, name string, arguments amqp.Table) {
+	p.t.Helper()
+	_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+	brokertest.Must(p.t, err)
+}
+
+func (p *page) publish(ch *amqp.Channel, queue string, messages ...amqp.Publishing) {
+	p.t.Helper()
+	for _, message := range messages {
+		brokertest.Must(p.t, ch.Publish("", queue, false, false, message))
+	}
+	p.depth(ch, queue) // a round trip, after which they have arrived
+}
+
+func (p *page) depth(ch *amqp.Channel, queue string) int {
+	p.t.Helper()
+	state, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+	brokertest.Must(p.t, err)
+	return state.Messages
+}
+
+func (p *page) expectDepths(ch *amqp.Channel, want map[string]int) {
+	p.t.Helper()
+	for queue, messages := range want {
+		if got := p.depth(ch, queue); got != messages {
+			p.t.Errorf("%s has %d messages, want %d", queue, got, messages)
+		}
+	}
+}
+
+func TestALoginOutlastsAReloadWithoutAStoredPassword(t *testing.T) {
+	p := newPage(t)
+	p.expected = []string{"status of 401"}
+	p.api.Do(http.MethodPut, "/users/zo%C3%AB", `{"password": "pä:ss", "tags": "administrator"}`)
+	p.do(chromedp.Navigate("http://" + p.broker.Addr("http")))
+	p.logIn("zoë", "wrong")
+	p.sees(".login", "does not accept")
+	p.logIn("zoë", "pä:ss")
+	p.sees("main", "Overview", "Message rates", "Replicas", "no alarm")
+	p.until("only a ticket is stored", `!localStorage.length && !document.cookie && sessionStorage.length === 1 && sessionStorage.ticket.startsWith("Ticket ")`)
+
+	p.do(chromedp.Reload())
+	p.click("header button", "Log out zoë")
+	p.sees(".login")
+	p.until("the ticket is gone", `!sessionStorage.length`)
+
+	p.logIn("zoë", "pä:ss")
+	p.sees("main", "Overview")
+	p.api.Do(http.MethodPut, "/users/zo%C3%AB", `{"password": "changed", "tags": "administrator"}`)
+	p.click("nav a", "Queues")
+	p.sees(".login")
+}
+
+func TestThePageHasOnlyItsUsersPermissions(t *testing.T) {
+	p := newPage(t)
+	p.expected = []string{"status of 401"}
+	p.api.Do(http.MethodPut, "/vhosts/shop", "")
+	p.api.Do(http.MethodPut, "/queues/shop/orders", `{"durable": true}`)
+	p.api.AddUser("viewer", "management")
+	p.api.Do(http.MethodPut, "/permissions/shop/viewer", `{"configure": "", "write": "", "read": ""}`)
+	p.do(chromedp.Navigate("http://" + p.broker.Addr("http")))
+	p.logIn("viewer", "viewer")
+	p.sees("main", "Overview", "Replicas")
+	p.lists("header option", "shop")
+	p.visit("queue?vhost=shop&name=orders")
+	p.sees(".browser .notice", "refused")
+	p.click("main button", "Delete")
+	p.isRefused("refused")
+	p.visit("queues?vhost=%2F")
+	p.sees(".banners", "The broker refused")
+}
+
+func TestDeclareBindPublishPurgeAndDelete(t *testing.T) {
+	p := newPage(t)
+	p.expected = []string{"status of 409"}
+	p.open("exchanges")
+	p.click("main button", "Declare an exchange")
+	p.fill("name", "logs")
+	p.choose("type", "topic")
+	p.submit("Declared the exchange logs")
+
+	p.click("nav a", "Queues")
+	p.click("main button", "Declare a queue")
+	p.fill("name", "errors")
+	p.fill("arguments", "x-max-length:=nine")
+	p.isRefused("is not JSON")
+	p.fill("arguments", "x-max-length:=9\nowner=7")
+	p.submit("Declared the queue errors")
+	p.lists("[aria-label=Settings] code", `"7"`, "9")
+	p.click("main button", "Add a binding")
+	p.fill("source", "logs")
+	p.fill("key", "*.error")
+	p.submit("Bound errors to logs")
+
+	p.click("[aria-label=Bindings] a", "logs")
+	p.sees("h1", "logs")
+	p.click("main button", "Publish")
+	p.fill("key", "disk.info")
+	p.fill("body", "full")
+	p.fill("headers", "id:=9007199254740993")
+	p.isRefused("reached no queue")
+	p.fill("key", "disk.error")
+	p.submit("Published")
+
+	p.click("[aria-label=Bindings] a", "errors")
+	p.sees("[aria-label=Message]", "full", "disk.error", "9007199254740993")
+	p.click("main button", "Delete")
+	p.isRefused("was not deleted")
+	p.press(kb.Escape)
+	p.click("main button", "Purge")
+	p.submit("Purged errors")
+	p.sees(".browser", "No message is ready")
+	p.click("main button", "Unbind")
+	p.submit("Unbound errors from logs")
+	p.sees("[aria-label=Bindings]", "Nothing is bound")
+	p.click("main button", "Delete")
+	p.submit("Deleted the queue errors")
+	p.sees("main", "no queues yet")
+
+	p.visit("exchange?name=logs")
+	p.click("main button", "Delete")
+	p.submit("Deleted the exchange logs")
+	if status, _ := p.api.Call(http.MethodGet, "/exchanges/%2F/logs", ""); status != http.StatusNotFound {
+		t.Errorf("the deleted exchange gives %d", status)
+	}
+}
+
+func TestTheRouteOfAKeyAndHeadersLightsUp(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	brokertest.Must(t, ch.ExchangeDeclare("unrouted", "fanout", true, false, false, false, nil))
+	brokertest.Must(t, ch.ExchangeDeclare("logs", "topic", true, false, false, false, amqp.Table{"alternate-exchange": "unrouted"}))
+	brokertest.Must(t, ch.ExchangeBind("amq.headers", "print.#", "logs", false, nil))
+	for _, b := range []struct {
+		queue, key, exchange string
+		arguments            amqp.Table
+	}{{"errors", "*.error", "logs", nil}, {"lost", "", "unrouted", nil}, {"short", "", "amq.headers", amqp.Table{"pages": 3}}} {
+		p.declareQueue(ch, b.queue, amqp.Table{"x-dead-letter-exchange": "logs"}) // which makes cycles
+		brokertest.Must(t, ch.QueueBind(b.queue, b.key, b.exchange, false, b.arguments))
+	}
+	p.publish(ch, "errors", amqp.Publishing{}, amqp.Publishing{})
+
+	p.open("topology")
+	p.sees(".graph .node", "errors", "2 ready")
+	p.until("no two nodes overlap", `[...document.querySelectorAll(".graph .node")].map((e) => e.getBoundingClientRect())
+		.every((a, i, all) => all.slice(i + 1).every((b) => a.right <= b.left || b.right <= a.left || a.bottom <= b.top || b.bottom <= a.top))`)
+	p.choose("exchange", "exchange:logs")
+	p.fill("key", "disk.error")
+	p.lists(litNodes, "logs", "errors")
+	p.lists(".label.lit", "*.error")
+	p.fill("key", "disk.eror")
+	p.lists(litNodes, "logs", "unrouted", "lost")
+	p.sees(".miss", "errors", "eror")
+	p.fill("key", "print.it")
+	p.fill("headers", "pages=3")
+	p.sees("[aria-label=Route]", "reaches no queue", "short")
+	p.fill("headers", "pages:=3")
+	p.lists(litNodes, "amq.headers", "logs", "short")
+
+	p.do(chromedp.Reload())
+	p.lists(litNodes, "amq.headers", "logs", "short")
+	p.fill("key", "lost")
+	p.choose("exchange", "exchange:")
+	p.lists(litNodes, "(default)", "lost")
+	p.expectDepths(ch, map[string]int{"errors": 2, "lost": 0, "short": 0})
+}
+
+func TestAThousandQueuesAreFoldedAndCanBeFound(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	for i := range 1000 {
+		name := fmt.Sprint("tenant-", i)
+		_, err := ch.QueueDeclare(name, false, false, true, true, nil)
+		brokertest.Must(t, err)
+		brokertest.Must(t, ch.QueueBind(name, name, "amq.direct", true, nil))
+	}
+	p.publish(ch, "tenant-500", amqp.Publishing{})
+
+	p.open("topology")
+	p.sees(".node.fold", "970 more queues")
+	p.fill("search", "TENANT-777")
+	p.lists(".graph .node strong", "amq.direct", "tenant-777")
+	p.click(".graph .node", "tenant-777")
+	p.sees("aside", "tenant-777", "Open the queue")
+	p.click("main button", "Show all")
+	p.choose("exchange", "exchange:amq.direct")
+	p.fill("key", "tenant-999")
+	p.lists(litNodes, "amq.direct", "tenant-999")
+
+	p.click("nav a", "Queues")
+	p.click(".pager button", "Next")
+	p.sees(".pager", "51–100 of 1,000")
+	p.click("th button", "Ready")
+	p.sees("tbody tr:first-child", "tenant-500")
+	p.fill("filter", "ant-123")
+	p.lists(firstCell, "tenant-123")
+}
+
+func TestBrowsingShowsMessagesAndLeavesThemAsTheyWere(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	p.declareQueue(ch, "orders", nil)
+	long := `{"id":12345678901234567890,"note":"a, \"b\": [` + strings.Repeat("é", 600) + `","end":[1.0,{}]}`
+	p.publish(ch, "orders", amqp.Publishing{Body: []byte(long)}, amqp.Publishing{Body: []byte("\xff\x00AB")})
+	for i := range 28 {
+		p.publish(ch, "orders", amqp.Publishing{Body: fmt.Append(nil, "order ", i), Headers: amqp.Table{"n": i}})
+	}
+
+	p.open("queue?name=orders")
+	p.sees("pre", "{\n  \"id\": 12345678901234567890,\n  \"note\": \"a, \\\"b\\\": [é", "\"end\": [\n    1.0,\n    {}\n  ]\n}")
+	p.click(".segments button", "Text")
+	p.lists("pre", long)
+	p.click(".messages button", "(binary)")
+	p.sees("pre", "ff 00 41 42", "..AB")
+	p.click(".browser button", "Next")
+	p.lists("pre", "order 18")
+	p.click(".browser button", "Previous")
+	p.sees(".browser", "Page 1", "(binary)")
+	p.fill("contains", "order 27")
+	p.press(kb.Enter)
+	p.lists(".messages td button", "order 27")
+	p.fill("contains", "order")
+	p.fill("headers", "n:=5")
+	p.click("main button", "Search")
+	p.lists(".messages td button", "order 5")
+
+	p.expectDepths(ch, map[string]int{"orders": 30})
+	first, _, err := ch.Get("orders", true)
+	if err != nil || string(first.Body) != long || first.Redelivered {
+		t.Errorf("the first message is %.20q, redelivered %v (%v)", first.Body, first.Redelivered, err)
+	}
+}
+
+func TestASelectionIsCopiedMovedAndSentBack(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	p.declareQueue(ch, "dead", nil)
+	p.declareQueue(ch, "spare", nil)
+	p.declareQueue(ch, "work", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+	for _, body := range []string{"red 1", "blue 2", "red 3", "blue 4"} {
+		p.publish(ch, "work", amqp.Publishing{Body: []byte(body)})
+		got, _, err := ch.Get("work", false)
+		brokertest.Must(t, err)
+		brokertest.Must(t, got.Reject(false))
+	}
+	p.expectDepths(ch, map[string]int{"dead": 4})
+
+	p.open("queue?name=dead")
+	p.click(".messages input", "Select message 2")
+	p.click("main button", "Copy 1 selected")
+	p.choose("kind", "queue")
+	p.fill("queue", "spare")
+	p.submit("Copied 1 message.")
+	p.expectDepths(ch, map[string]int{"dead": 4, "spare": 1})
+
+	p.click("main button", "Move all")
+	p.choose("kind", "exchange")
+	p.fill("exchange", "amq.direct")
+	p.isRefused("4 could not be sent and stayed")
+	p.press(kb.Escape)
+	p.lists("dialog")
+
+	p.fill("contains", "red ")
+	p.press(kb.Enter)
+	p.click("main button", "Move all that match")
+	p.submit("Moved 2 messages.")
+	p.expectDepths(ch, map[string]int{"dead": 2, "work": 2, "spare": 1})
+}
+
+func TestHostileNamesAndBodiesStayTextInEveryView(t *testing.T) {
+	const hostile = `"'><img src=x onerror=alert(1)>/../%2F?a=b&c#d+`
+	p := newPage(t)
+	p.api.Do(http.MethodPut, brokertest.Path("vhosts", hostile), "")
+	conn, err := amqp.DialConfig(p.broker.URL("guest", "guest", "/"), amqp.Config{Vhost: hostile, Properties: amqp.Table{"connection_name": hostile}})
+	brokertest.Must(t, err)
+	defer conn.Close()
+	ch, err := conn.Channel()
+	brokertest.Must(t, err)
+	brokertest.Must(t, ch.ExchangeDeclare(hostile, "topic", true, false, false, false, nil))
+	for _, name := range []string{hostile, "__proto__", "pay\u202egnp", ".", "contents"} {
+		p.declareQueue(ch, name, amqp.Table{hostile: hostile})
+	}
+	brokertest.Must(t, ch.QueueBind(hostile, hostile, hostile, false, amqp.Table{hostile: hostile}))
+	p.publish(ch, hostile, amqp.Publishing{Body: []byte(hostile), Type: hostile, Headers: amqp.Table{hostile: hostile}})
+	_, err = ch.Consume("__proto__", hostile, false, false, false, false, nil)
+	brokertest.Must(t, err)
+
+	name := url.QueryEscape(hostile)
+	p.open("queues?vhost=" + name)
+	p.sees(firstCell, `pay\u202egnp`)
+	for _, view := range []struct{ address, selector string }{
+		{"overview?", "td a"}, {"topology?exchange=" + name + "&key=" + name, ".label.lit"}, {"queues?", "td a"}, {"queue?name=" + name, "pre"},
+		{"exchanges?", "td a"}, {"exchange?name=" + name, "h1"}, {"connections?", "td"}, {"consumers?", "td"}, {"bindings?", "code"},
+	} {
+		p.visit(view.address + "&vhost=" + name)
+		p.sees("main "+view.selector, hostile)
+		p.lists("main img")
+	}
+	p.click("main button", "Unbind")
+	p.submit(hostile)
+	p.sees("main", "no bindings yet")
+
+	// To a browser, the path that purges "." is the one that deletes "contents".
+	p.visit("queue?name=.&vhost=" + name)
+	p.sees(".banners", "cannot address")
+	p.lists("main .heading button")
+}
+
+func TestAConnectionIsFoundFromItsConsumerAndClosed(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+	p.broker.Dial()
+	p.declareQueue(ch, "work", nil)
+	_, err := ch.Consume("work", "worker-1", false, false, false, false, nil)
+	brokertest.Must(t, err)
+
+	p.open("consumers")
+	p.sees("tbody tr", "work", "worker-1", "manually")
+	p.click("td a", "127.0.0.1")
+	p.lists("td button", "Close")
+	p.click("td button", "Close")
+	p.submit("Closed the connection")
+	if reason := brokertest.Receive(t, closed); reason.Code != amqp.ConnectionForced {
+		t.Errorf("the client got %v", reason)
+	}
+}
+
+func TestAnAlarmAndALostBrokerAreAnnounced(t *testing.T) {
+	p := newPage(t, func(c *broker.Config) { c.DiskFreeLimit = 1 << 60 })
+	p.expected = []string{"status of 503", "net::ERR_"}
+	p.open("overview")
+	p.sees(".banners", "publishers are blocked", "disk")
+	p.lists("main .badge.bad", "alarm")
+	p.broker.Config.HTTP = ""
+	p.broker.Restart()
+	p.sees(".banners", "does not answer")
+}
+
+func TestTheKeyboardAloneWillDoAndKeepsItsPlaceInARefresh(t *testing.T) {
+	p := newPage(t)
+	p.open("queues")
+	p.sees("main", "no queues yet")
+	p.press(kb.Tab + kb.Enter + "jobs" + kb.Enter)
+	p.sees("h1", "jobs")
+	p.api.Do(http.MethodPut, "/queues/%2F/other", `{"durable": true}`)
+	p.visit("topology")
+	p.sees(".graph", "other")
+	p.press("/" + kb.Backspace + "jobs") // unlike a real key, this slash is typed even though the page takes it
+	p.lists(".graph .node strong", "(default)", "jobs")
+	for range 7 { // past the route's three fields, its two buttons and the exchange
+		p.press(kb.Tab)
+	}
+	p.press(kb.Enter)
+	p.sees("aside", "Open the queue")
+	p.publish(p.broker.Channel(), "jobs", amqp.Publishing{})
+	p.sees(":focus[aria-pressed=true]", "jobs", "1 ready")
+}
+
+func TestBothThemesAreReadable(t *testing.T) {
+	p := newPage(t)
+	p.open("overview")
+	// The least contrast between a colour of text and a background, as WCAG defines it, and whether the page is dark.
+	const measure = `(() => {
+		const luminance = (name) => {
+			document.body.style.outlineColor = "var(--" + name + ")";
+			const [r, g, b] = getComputedStyle(document.body).outlineColor.match(/\d+/g).map((v) => ((v / 255 + 0.055) / 1.055) ** 2.4);
+			return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+		};
+		const [texts, grounds] = [["text", "muted", "accent", "warn", "bad", "managed"], ["page", "surface", "sunken"]].map((names) => names.map(luminance));
+		return {dark: grounds[0] < 0.5, contrast: Math.min(...texts.flatMap((a) => grounds.map((b) => Math.max(a / b, b / a))))};
+	})()`
+	expect := func(dark bool) {
+		t.Helper()
+		var got struct {
+			Dark     bool
+			Contrast float64
+		}
+		brokertest.Must(t, json.Unmarshal(p.until("it is measured", measure), &got))
+		if got.Dark != dark || got.Contrast < 4.5 {
+			t.Errorf("got %+v, want dark %v and a contrast of 4.5", got, dark)
+		}
+	}
+	p.prefer("dark")
+	expect(true)
+	p.click("header button", "Theme")
+	expect(false)
+}
+
+func (p *page) prefer(scheme string) {
+	_, err := chromedp.Call(p.window, emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	brokertest.Must(p.t, err)
+}

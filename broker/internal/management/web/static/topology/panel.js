@@ -1,0 +1,62 @@
+// The words beside the graph: the broker's account of a route, and the node in focus.
+
+import { address } from "../place.js";
+import { h } from "../ui/dom.js";
+import { count, exchangeName, perSecond, plural, rateOf } from "../ui/format.js";
+import { badge, card, code, facts, link, managedNotice, muted, notice } from "../ui/parts.js";
+import { labelOf } from "./graph.js";
+
+/** @import {Explanation, Hop, Target} from "../types.js" */
+
+const mostListed = 12;
+
+/** @param {Explanation} explanation */
+export function routeCard({ queues, refused, full, hops }) {
+  return card("Route",
+    refused ? notice("bad", `A client cannot publish this: ${refused}`)
+      : queues.length ? notice("good", `It reaches ${plural(queues.length, "queue")}.`)
+      : notice("warn", "It reaches no queue."),
+    full && notice("warn", `Full, and would turn it away now: ${full.join(", ")}`),
+    hops.slice(0, mostListed).map(describeHop),
+    hops.length > mostListed && muted(`and ${plural(hops.length - mostListed, "more exchange")}`));
+}
+
+/** @param {Hop} hop */
+function describeHop(hop) {
+  const [matched, misses] = [hop.matched ?? [], hop.misses ?? []];
+  const others = (hop.unmatched ?? 0) - misses.length;
+  const target = (/** @type {Target} */ binding) => [link(binding.destination_type, binding.destination), " ", labelOf(binding) && code(labelOf(binding))];
+  const hit = { class: "hit" };
+  return h("div", { class: "hop" },
+    h("h3", {}, exchangeName(hop.exchange), badge(hop.type)),
+    h("ul", {},
+      matched.slice(0, mostListed).map((binding) => h("li", hit, target(binding))),
+      matched.length > mostListed && h("li", hit, `and ${count(matched.length - mostListed)} more`),
+      hop.alternate && h("li", hit, link("exchange", hop.alternate), muted(" as its alternate exchange")),
+      misses.map((miss) => h("li", { class: "miss" }, target(miss), h("small", {}, miss.reason))),
+      others > 0 && h("li", { class: "miss" }, muted(plural(others, misses.length ? "other binding" : "binding"))),
+      hop.notes?.map((note) => h("li", {}, h("small", {}, note)))));
+}
+
+/** @param {import("./graph.js").GraphNode} node */
+export function nodeCard({ name, queue, exchange }) {
+  const kind = queue ? "queue" : "exchange";
+  return card(exchangeName(name),
+    queue && facts([
+      ["Ready", count(queue.messages_ready)], ["Unacknowledged", count(queue.messages_unacknowledged)], ["Consumers", count(queue.consumers)],
+      ["In", perSecond(rateOf(queue, "publish"))], ["Out", perSecond(rateOf(queue, "deliver_get"))],
+    ]),
+    exchange && facts([["Type", exchange.type], ["In", perSecond(rateOf(exchange, "publish_in"))], ["Out", perSecond(rateOf(exchange, "publish_out"))]]),
+    managedNotice(queue ?? exchange ?? {}),
+    h("a", { class: "button", href: address(kind, { name }) }, `Open the ${kind}`));
+}
+
+export function keyCard() {
+  const entry = (/** @type {string} */ sample, /** @type {string} */ meaning) => h("li", {}, h("i", { class: sample }), meaning);
+  return card("Where will a message go?",
+    muted("Pick an exchange and type a routing key or headers. The broker's own router answers, and nothing is published. Click a node to see only what leads to and from it."),
+    h("ul", { class: "key" },
+      entry("node exchange", "Exchange"), entry("node queue", "Queue"), entry("line", "Binding"),
+      entry("line alternate", "Alternate exchange"), entry("line dead-letter", "Dead letters"), entry("mark", "Managed by the operator"),
+      h("li", {}, h("span", { class: "stuck" }, "9 ready"), "Waiting, with no consumer")));
+}

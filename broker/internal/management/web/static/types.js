@@ -1,0 +1,114 @@
+// The shapes of the API's replies, as far as the page reads them. Only the type checker loads this file.
+
+/** @typedef {Record<string, unknown>} Table */
+/** @typedef {Record<string, {rate: number} | undefined>} Stats The `_details` keys of message_stats. */
+/** @typedef {{name: string, tags: string[]}} User */
+/** @typedef {{messages_ready: number, messages_unacknowledged: number}} Depth */
+
+/**
+ * @typedef {object} Overview
+ * @property {string} cluster_name
+ * @property {string} product_version
+ * @property {Stats} message_stats
+ * @property {Depth} queue_totals
+ * @property {{queues: number, exchanges: number, connections: number, consumers: number}} object_totals
+ */
+
+/**
+ * @typedef {object} BrokerNode
+ * @property {string} name
+ * @property {number} [uptime]
+ * @property {number} mem_used
+ * @property {number} mem_limit
+ * @property {boolean} mem_alarm
+ * @property {number} disk_free
+ * @property {number} disk_free_limit
+ * @property {boolean} disk_free_alarm
+ */
+
+/** @typedef {{name: string, role: string, reachable: boolean, ready: boolean, lag: number}} Member */
+/** @typedef {{leader: string, problem: string, members: Member[]}} Cluster */
+
+/**
+ * @typedef {object} Declared
+ * @property {string} name
+ * @property {string} type
+ * @property {boolean} durable
+ * @property {boolean} auto_delete
+ * @property {Table} arguments
+ * @property {string} [policy]
+ * @property {string} [managed_by]
+ * @property {Stats} message_stats
+ */
+
+/** @typedef {Declared & {internal: boolean}} Exchange */
+/** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table}} Queue */
+/** @typedef {Queue & {message_bytes: number, consumer_details?: Consumer[]}} QueueDetails */
+/** @typedef {{name: string, definition: Table}} Policy */
+
+/** @typedef {"queue" | "exchange"} Kind */
+/** @typedef {{destination: string, destination_type: Kind, routing_key: string, arguments?: Table}} Target */
+/** @typedef {Target & {source: string, properties_key: string, managed_by?: string}} Binding */
+
+/**
+ * @typedef {object} Connection
+ * @property {string} name
+ * @property {string} [user_provided_name]
+ * @property {string} peer_host
+ * @property {number} peer_port
+ * @property {string} user
+ * @property {string} protocol
+ * @property {string} state
+ * @property {boolean} ssl
+ * @property {number} channels
+ * @property {number} connected_at
+ * @property {number} recv_oct
+ * @property {number} send_oct
+ */
+
+/**
+ * @typedef {object} Consumer
+ * @property {string} consumer_tag
+ * @property {{name: string}} queue
+ * @property {{connection_name: string, peer_host: string, peer_port: number, user: string}} channel_details
+ * @property {boolean} ack_required
+ * @property {boolean} active
+ * @property {number} prefetch_count
+ */
+
+/**
+ * @typedef {object} Hop
+ * @property {string} exchange
+ * @property {string} type
+ * @property {Target[]} [matched]
+ * @property {(Target & {reason: string})[]} [misses]
+ * @property {number} [unmatched]
+ * @property {string} [alternate]
+ * @property {string[]} [notes]
+ */
+
+/** @typedef {{queues: string[], refused?: string, full?: string[], hops: Hop[]}} Explanation */
+
+/**
+ * @typedef {object} Message
+ * @property {string} id
+ * @property {string} exchange
+ * @property {string} routing_key
+ * @property {boolean} redelivered
+ * @property {Table & {headers?: Table, timestamp?: number}} properties
+ * @property {string} payload
+ * @property {string} payload_encoding
+ * @property {number} payload_bytes
+ * @property {boolean} [truncated]
+ * @property {string} [origin]
+ */
+
+/** @typedef {{ids?: string[], contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
+/** @typedef {{scanned: number, ready: number, next?: string}} Scan */
+
+/**
+ * One screen. The shell calls refresh until the user leaves.
+ * @typedef {{title: string, element: HTMLElement, refresh: () => Promise<void>}} View
+ */
+
+export {};

@@ -1,0 +1,47 @@
+// Numbers and names as people read them.
+
+/** @import {Stats} from "../types.js" */
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/** @param {number} n */
+export const count = (n) => whole.format(n);
+
+/** @param {number} n */
+export const compact = (n) => short.format(n);
+
+/** @param {number} n */
+export const perSecond = (n) => `${n < 10 ? compact(n) : count(n)}/s`;
+
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/**
+ * @param {{message_stats: Stats}} object
+ * @param {string} counter
+ */
+export const rateOf = (object, counter) => object.message_stats[`${counter}_details`]?.rate ?? 0;
+
+/** @param {number} n */
+export function bytes(n) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
+  return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  const seconds = Math.max(0, milliseconds / 1000);
+  if (seconds < 120) return `${count(seconds)} s`;
+  if (seconds < 7200) return `${count(seconds / 60)} min`;
+  return seconds < 172_800 ? `${count(seconds / 3600)} h` : plural(Math.round(seconds / 86_400), "day");
+}
+
+/** @param {string} name */
+export const exchangeName = (name) => name || "(default)";
+
+/** Orders text as people do: queue-2 comes before queue-10. */
+export const compareText = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,100 @@
+import { call, get, listNames, path } from "../api.js";
+import { parseTable, tableLines } from "../json.js";
+import { ask } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { field, input, nameField, select, tableHint, textarea } from "../ui/form.js";
+import { badge, button, code, facts, heading, link, managedBadge, managedNotice } from "../ui/parts.js";
+import { Listing } from "../ui/table.js";
+
+/** @import {Binding, View} from "../types.js" */
+
+/** @param {Binding} binding */
+const argumentsOf = (binding) => tableLines(binding.arguments).map(code);
+
+/**
+ * @param {string} vhost
+ * @param {string} nothing
+ * @param {boolean} [whole]
+ * @returns {Listing<Binding>}
+ */
+export const bindingListing = (vhost, nothing, whole) => new Listing([
+  { title: "From", value: (b) => b.source, cell: (b) => link("exchange", b.source) },
+  {
+    title: "To",
+    value: (b) => b.destination,
+    cell: (b) => [link(b.destination_type, b.destination), b.destination_type === "exchange" && badge("exchange")],
+  },
+  { title: "Routing key", value: (b) => b.routing_key, cell: (b) => b.routing_key && code(b.routing_key) },
+  { title: "Arguments", value: (b) => tableLines(b.arguments).join(" "), cell: argumentsOf },
+  { title: "", cell: (b) => [managedBadge(b), button("Unbind", () => askToUnbind(vhost, b), "quiet danger")] },
+], nothing, whole);
+
+/**
+ * @param {import("../shell.js").Context} context
+ * @returns {View}
+ */
+export function bindingsView({ vhost }) {
+  const listing = bindingListing(vhost, "This vhost has no bindings yet.", true);
+  return {
+    title: "Bindings",
+    element: h("div", { class: "stack" }, heading("Bindings", button("Add a binding", () => askToBind(vhost, {}), "primary")), listing.element),
+    refresh: async () => listing.show(await listBindings(vhost)),
+  };
+}
+
+/**
+ * Leaves out the binding that every queue has from the default exchange.
+ * @param {string} vhost
+ */
+export async function listBindings(vhost) {
+  /** @type {Binding[]} */
+  const bindings = await get(path`bindings/${vhost}`);
+  return bindings.filter((binding) => binding.source);
+}
+
+/**
+ * @param {string} vhost
+ * @param {{source?: string, destination?: string}} given
+ */
+export function askToBind(vhost, given) {
+  const exchanges = listNames("exchanges", vhost);
+  const destinations = Promise.all([listNames("queues", vhost), exchanges]).then((names) => names.flat());
+  ask({
+    title: "Add a binding",
+    verb: "Bind",
+    body: [
+      nameField("From exchange", "source", exchanges, given.source),
+      h("div", { class: "pair" },
+        field("To", select("kind", [["q", "Queue"], ["e", "Exchange"]])),
+        nameField("Name", "destination", destinations, given.destination)),
+      field("Routing key", input("key"), "On a topic exchange, * stands for one word and # for any number."),
+      field("Arguments", textarea("arguments", { rows: 2, placeholder: "x-match=all\nformat=pdf" }), tableHint),
+    ],
+    async run({ source, kind, destination, key, arguments: lines }) {
+      await call("POST", path`bindings/${vhost}/e/${source}/${kind}/${destination}`, { routing_key: key, arguments: parseTable(lines) });
+      return `Bound ${destination} to ${source}.`;
+    },
+  });
+}
+
+/**
+ * @param {string} vhost
+ * @param {Binding} binding
+ */
+function askToUnbind(vhost, binding) {
+  const { source, destination, routing_key: key } = binding;
+  const conditions = argumentsOf(binding);
+  ask({
+    title: "Remove this binding?",
+    verb: "Unbind",
+    danger: true,
+    body: [
+      managedNotice(binding),
+      facts([["From", source], ["To", destination], ["Routing key", key && code(key)], ["Arguments", conditions.length > 0 && conditions]]),
+    ],
+    async run() {
+      await call("DELETE", path`bindings/${vhost}/e/${source}/${binding.destination_type[0]}/${destination}/${binding.properties_key}`);
+      return `Unbound ${destination} from ${source}.`;
+    },
+  });
+}

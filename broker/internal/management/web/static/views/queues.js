@@ -1,0 +1,159 @@
+import { Refusal, call, get, listQueues, path } from "../api.js";
+import { parseTable } from "../json.js";
+import { MessageBrowser } from "../messages/browser.js";
+import { askToPublish } from "../messages/publish.js";
+import { address } from "../place.js";
+import { Chart } from "../ui/chart.js";
+import { ask } from "../ui/dialog.js";
+import { h, patch } from "../ui/dom.js";
+import { checkbox, field, input, select, tableHint, textarea } from "../ui/form.js";
+import { bytes, count, perSecond, plural, rateOf } from "../ui/format.js";
+import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, tile, traits } from "../ui/parts.js";
+import { Listing, numbers } from "../ui/table.js";
+import { askToBind, bindingListing } from "./bindings.js";
+import { consumerListing } from "./clients.js";
+
+/** @import {Binding, Queue, QueueDetails, View} from "../types.js" */
+/** @import {Context} from "../shell.js" */
+
+/** @type {import("../ui/table.js").Column<Queue>[]} */
+const columns = [
+  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue)] },
+  { title: "Type", value: (queue) => queue.type },
+  numbers("Ready", (queue) => queue.messages_ready),
+  numbers("Unacknowledged", (queue) => queue.messages_unacknowledged),
+  {
+    ...numbers("Consumers", (queue) => queue.consumers),
+    cell: (queue) => (queue.messages_ready && !queue.consumers ? badge("none", "warn", "Messages wait, and nothing consumes them") : count(queue.consumers)),
+  },
+  numbers("In", (queue) => rateOf(queue, "publish"), perSecond),
+  numbers("Out", (queue) => rateOf(queue, "deliver_get"), perSecond),
+];
+
+/**
+ * @param {Context} context
+ * @returns {View}
+ */
+export function queuesView({ vhost }) {
+  const listing = new Listing(columns, "This vhost has no queues yet.", true);
+  return {
+    title: "Queues",
+    element: h("div", { class: "stack" }, heading("Queues", button("Declare a queue", () => askToDeclare(vhost), "primary")), listing.element),
+    refresh: async () => listing.show(await listQueues(vhost)),
+  };
+}
+
+/**
+ * @param {Context} context
+ * @returns {View}
+ */
+export function queueView({ vhost, parameters: { name = "" } }) {
+  const rates = new Chart("Message rates", ["In", "Delivered", "Acknowledged", "Redelivered"], perSecond);
+  const [top, details] = [h("div", { class: "stack" }), h("div", { class: "columns" })];
+  const browser = new MessageBrowser(vhost, name);
+  const bindings = bindingListing(vhost, "Nothing is bound to it. The default exchange still reaches it by its name.");
+  const consumers = consumerListing("Nothing consumes from this queue.");
+  const bind = button("Add a binding", () => askToBind(vhost, { destination: name }), "corner");
+
+  async function refresh() {
+    /** @type {[QueueDetails, Binding[]]} */
+    const [queue, bound] = await Promise.all([get(path`queues/${vhost}/${name}`), get(path`queues/${vhost}/${name}/bindings`)]);
+    rates.add(...["publish", "deliver_get", "ack", "redeliver"].map((counter) => rateOf(queue, counter)));
+    patch(top, summary(vhost, queue, browser));
+    patch(details, rates.draw(), card("Settings", facts([
+      ["Type", queue.type], ["Durable", queue.durable ? "yes" : "no"],
+      ...fieldsOf(queue.arguments).filter(([key]) => key !== "x-queue-type"),
+      ["Policy", queue.policy], ...fieldsOf(queue.effective_policy_definition),
+    ])));
+    bindings.show(bound.filter((binding) => binding.source));
+    consumers.show(queue.consumer_details ?? []);
+    browser.noteDepth(queue.messages_ready);
+  }
+  const element = h("div", { class: "stack" },
+    top, browser.element, details, card("Bindings", bind, bindings.element), card("Consumers", consumers.element));
+  return { title: name, element, refresh };
+}
+
+/**
+ * @param {string} vhost
+ * @param {QueueDetails} queue
+ * @param {MessageBrowser} browser
+ */
+function summary(vhost, queue, browser) {
+  return [
+    heading([h("small", {}, "Queue"), queue.name, ...traits(queue)],
+      h("a", { class: "button", href: address("topology", { focus: `queue:${queue.name}` }) }, "Show in topology"),
+      button("Publish", () => askToPublish(vhost, "", { key: queue.name, done: () => browser.reload() })),
+      button("Purge", () => askToPurge(vhost, queue, browser), "danger"),
+      button("Delete", () => askToDelete(vhost, queue), "danger")),
+    managedNotice(queue),
+    h("div", { class: "tiles" },
+      tile("Ready", count(queue.messages_ready)), tile("Unacknowledged", count(queue.messages_unacknowledged)),
+      tile("Consumers", count(queue.consumers)), tile("Size", bytes(queue.message_bytes))),
+  ];
+}
+
+/** @param {string} vhost */
+function askToDeclare(vhost) {
+  ask({
+    title: "Declare a queue",
+    verb: "Declare",
+    body: [
+      field("Name", input("name", { required: true })),
+      field("Type", select("type", [["", "The vhost's default"], "classic", "quorum"])),
+      checkbox("durable", "Durable: outlasts a restart", true),
+      checkbox("autoDelete", "Auto-delete: goes when its last consumer does"),
+      field("Arguments", textarea("arguments", { rows: 3, placeholder: "x-message-ttl:=60000\nx-dead-letter-exchange=dead-letters" }), tableHint),
+    ],
+    async run({ name, type, durable, autoDelete, arguments: lines }) {
+      await call("PUT", path`queues/${vhost}/${name}`, { type, durable: Boolean(durable), auto_delete: Boolean(autoDelete), arguments: parseTable(lines) });
+      location.assign(address("queue", { name }));
+      return `Declared the queue ${name}.`;
+    },
+  });
+}
+
+/**
+ * @param {string} vhost
+ * @param {Queue} queue
+ * @param {MessageBrowser} browser
+ */
+function askToPurge(vhost, queue, browser) {
+  ask({
+    title: `Purge ${queue.name}?`,
+    verb: "Purge",
+    danger: true,
+    body: h("p", {}, `This discards every ready message for good (${count(queue.messages_ready)} at the moment). Those that consumers hold stay.`),
+    async run() {
+      await call("DELETE", path`queues/${vhost}/${queue.name}/contents`);
+      browser.reload();
+      return `Purged ${queue.name}.`;
+    },
+  });
+}
+
+/**
+ * @param {string} vhost
+ * @param {Queue} queue
+ */
+function askToDelete(vhost, queue) {
+  const { name } = queue;
+  ask({
+    title: `Delete ${name}?`,
+    verb: "Delete",
+    danger: true,
+    body: [
+      managedNotice(queue),
+      h("p", {}, `It has ${plural(queue.messages_ready + queue.messages_unacknowledged, "message")} and ${plural(queue.consumers, "consumer")}. Its bindings go with it.`),
+      checkbox("force", "Delete it even if it has messages or consumers"),
+    ],
+    async run({ force }) {
+      // The broker decides whether it is idle, since a message may have come after the last refresh.
+      await call("DELETE", force ? path`queues/${vhost}/${name}` : path`warren/queues/${vhost}/${name}` + "?if-unused=true").catch((error) => {
+        throw error instanceof Refusal && error.code === "not_drained" ? new Error("It has messages or consumers, so it was not deleted.") : error;
+      });
+      location.assign(address("queues"));
+      return `Deleted the queue ${name}.`;
+    },
+  });
+}
