@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
@@ -22,6 +23,7 @@ type API struct {
 	Logger *slog.Logger
 
 	crossOrigin http.CrossOriginProtection
+	marks       atomic.Pointer[marks]
 }
 
 // request is one call of a route.

@@ -49,10 +49,16 @@ func (d *bindingDefinition) spec() (engine.Binding, error) {
 type bindingView struct {
 	bindingDefinition
 	PropertiesKey string `json:"properties_key"`
+	ManagedBy     string `json:"managed_by,omitempty"`
 }
 
-func viewBindings(vhost string, bindings []engine.Binding) []bindingView {
-	return convert(bindings, func(b *engine.Binding) bindingView { return bindingView{defineBinding(vhost, b), propertiesKey(b)} })
+func (r *request) viewBinding(vhost string, b *engine.Binding) bindingView {
+	key := bindingMarkKey(vhost, b)
+	return bindingView{defineBinding(vhost, b), key.properties, r.managerOf(key)}
+}
+
+func (r *request) viewBindings(vhost string, bindings []engine.Binding) []bindingView {
+	return convert(bindings, func(b *engine.Binding) bindingView { return r.viewBinding(vhost, b) })
 }
 
 // propertiesKey tells apart the bindings between two ends: the escaped routing key and, if there
@@ -87,7 +93,7 @@ func (r *request) listBindings() (any, error) {
 	return gather(r, func(vhost string) ([]bindingView, error) {
 		implicit, implicitErr := r.implicitBindings(vhost)
 		bindings, err := r.Engine.Bindings(vhost)
-		return viewBindings(vhost, append(implicit, bindings...)), cmp.Or(implicitErr, err)
+		return r.viewBindings(vhost, append(implicit, bindings...)), cmp.Or(implicitErr, err)
 	})
 }
 
@@ -96,17 +102,17 @@ func (r *request) listBindingsFromExchange() (any, error) {
 	if r.exchange() == "" {
 		bindings, err = r.implicitBindings(r.vhost())
 	}
-	return viewBindings(r.vhost(), bindings), err
+	return r.viewBindings(r.vhost(), bindings), err
 }
 
 func (r *request) listBindingsToExchange() (any, error) {
 	bindings, err := r.Engine.BindingsTo(r.vhost(), r.exchange(), true)
-	return viewBindings(r.vhost(), bindings), err
+	return r.viewBindings(r.vhost(), bindings), err
 }
 
 func (r *request) listBindingsToQueue() (any, error) {
 	bindings, err := r.bindingsTo(r.name(), false)
-	return viewBindings(r.vhost(), bindings), err
+	return r.viewBindings(r.vhost(), bindings), err
 }
 
 func (r *request) bindingsTo(name string, isExchange bool) ([]engine.Binding, error) {
@@ -137,7 +143,7 @@ func (r *request) bindingsBetween() ([]engine.Binding, error) {
 
 func (r *request) listBindingsBetween() (any, error) {
 	bindings, err := r.bindingsBetween()
-	return viewBindings(r.vhost(), bindings), err
+	return r.viewBindings(r.vhost(), bindings), err
 }
 
 // findBinding reads the properties key in the path, which clients also make up from a routing key.
@@ -155,7 +161,7 @@ func (r *request) findBinding() (engine.Binding, error) {
 
 func (r *request) getBinding() (any, error) {
 	b, err := r.findBinding()
-	return bindingView{defineBinding(r.vhost(), &b), propertiesKey(&b)}, err
+	return r.viewBinding(r.vhost(), &b), err
 }
 
 func (r *request) postBinding() (any, error) {

@@ -30,12 +30,14 @@ func (d *exchangeDefinition) spec() engine.Exchange {
 
 type exchangeView struct {
 	exchangeDefinition
-	Policy string        `json:"policy,omitempty"`
-	Stats  exchangeStats `json:"message_stats"`
+	Policy    string        `json:"policy,omitempty"`
+	ManagedBy string        `json:"managed_by,omitempty"`
+	Stats     exchangeStats `json:"message_stats"`
 }
 
-func viewExchange(x *engine.ExchangeState) exchangeView {
-	return exchangeView{defineExchange(x), x.Policy, viewExchangeStats(&x.Traffic)}
+func (r *request) viewExchange(x *engine.ExchangeState) exchangeView {
+	manager := r.managerOf(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
+	return exchangeView{defineExchange(x), x.Policy, manager, viewExchangeStats(&x.Traffic)}
 }
 
 // exchange is the one in the path, where amq.default stands for the one with no name.
@@ -48,12 +50,12 @@ func (r *request) exchange() string {
 
 func (r *request) listExchanges() (any, error) {
 	exchanges, err := gather(r, r.Engine.Exchanges)
-	return convert(exchanges, viewExchange), err
+	return convert(exchanges, r.viewExchange), err
 }
 
 func (r *request) getExchange() (any, error) {
 	exchange, err := r.Engine.Exchange(r.vhost(), r.exchange())
-	return viewExchange(&exchange), err
+	return r.viewExchange(&exchange), err
 }
 
 func (r *request) putExchange() (any, error) {

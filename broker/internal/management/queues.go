@@ -36,6 +36,7 @@ type queueView struct {
 	Owner     *peerView `json:"owner_pid_details,omitempty"`
 	Node      string    `json:"node"`
 	State     string    `json:"state"`
+	ManagedBy string    `json:"managed_by,omitempty"`
 
 	Policy         string         `json:"policy,omitempty"`
 	OperatorPolicy string         `json:"operator_policy,omitempty"`
@@ -58,7 +59,8 @@ var noDefinition = map[string]any{}
 func (r *request) viewQueue(q *engine.QueueState) queueView {
 	v := queueView{
 		queueDefinition: defineQueue(q), Exclusive: q.Exclusive, Node: r.Node.Name, State: "running",
-		Policy: q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
+		ManagedBy: r.managerOf(markKey{kind: toQueue, vhost: q.Vhost, name: q.Name}),
+		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Stats: viewQueueStats(&q.Traffic),
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,

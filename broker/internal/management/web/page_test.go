@@ -350,6 +350,20 @@ func TestAConnectionIsFoundFromItsConsumerAndClosed(t *testing.T) {
 	}
 }
 
+func TestWhatTheOperatorManagesIsMarked(t *testing.T) {
+	p := newPage(t)
+	p.api.Do(http.MethodPut, "/queues/%2F/orders", `{"durable": true}`)
+	p.api.Do(http.MethodPut, "/queues/%2F/scratch", `{"durable": true}`)
+	p.api.Do(http.MethodPut, "/warren/marks", `{"objects": [{"kind": "queue", "vhost": "/", "name": "orders", "managed_by": "Queue shop/orders"}]}`)
+	p.open("topology")
+	p.lists(".graph strong:has(.mark)", "orders")
+	p.click("nav a", "Queues")
+	p.lists("td:has(.managed) a", "orders")
+	p.click("td a", "orders")
+	p.click("main button", "Delete")
+	p.sees("dialog", "Managed by Queue shop/orders")
+}
+
 func TestAnAlarmAndALostBrokerAreAnnounced(t *testing.T) {
 	p := newPage(t, func(c *broker.Config) { c.DiskFreeLimit = 1 << 60 })
 	p.expected = []string{"status of 503", "net::ERR_"}
