@@ -40,6 +40,11 @@ func (c *Connection) may(r right, kind, name string) error {
 	return refuse(AccessRefused, "%s access to %s refused for user '%s'", r, c.vhost.describe(kind, name), c.username)
 }
 
+// MayDeleteQueue says why the user could not delete a queue of that name, whether or not there is one.
+func (c *Connection) MayDeleteQueue(name string) error {
+	return c.act(func(*vhost) error { return c.may(configure, aQueue, name) })
+}
+
 // mayLook is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.
 func (c *Connection) mayLook() error {
 	if !c.vhost.admits(c.username) {

@@ -8,11 +8,10 @@ import (
 )
 
 const (
-	// maxRetainedBytes limits a vhost's retained messages, which stay in memory. Each also counts
-	// retainedOverhead for every word of its key.
-	maxRetainedBytes = 64 << 20
-	retainedOverhead = 64
-	retainedPerHold  = 64
+	// maxRetainedBytes limits a vhost's retained messages, which stay in memory, and the tree of their keys.
+	maxRetainedBytes  = 64 << 20
+	retainedNodeBytes = 320
+	retainedPerHold   = 64
 )
 
 // retainedRecord is the last message for one key that its publisher asked to be kept for later subscribers.
@@ -39,31 +38,35 @@ func retainedWeight(m *message.Message) int {
 	if m == nil {
 		return 0
 	}
-	return m.Size() + retainedOverhead*len(retainedPath(m.Exchange, string(m.RoutingKey)))
+	return m.Size()
 }
 
 func retainedKey(vhost string, m *message.Message) string {
 	return catalogKey(kindRetained, vhost, m.Exchange, string(m.RoutingKey))
 }
 
-// swap puts a message, or nil, at the end of a path, and gives the one that was there.
-func (n *retainedNode) swap(path []string, m *message.Message) (former *message.Message) {
+// swap puts a message, or nil, at the end of a path. It gives the one that was there, and by how many bytes the tree grew.
+func (n *retainedNode) swap(path []string, m *message.Message) (former *message.Message, growth int) {
 	if len(path) == 0 {
 		former, n.message = n.message, m
-		return former
+		return former, retainedWeight(m) - retainedWeight(former)
 	}
-	child := n.children[path[0]]
-	if child == nil {
+	child, existed := n.children[path[0]]
+	if !existed {
 		if n.children == nil {
 			n.children = map[string]*retainedNode{}
 		}
 		child = &retainedNode{}
-		n.children[path[0]] = child
+		n.children[strings.Clone(path[0])] = child
 	}
-	if former = child.swap(path[1:], m); child.message == nil && len(child.children) == 0 {
+	if former, growth = child.swap(path[1:], m); !existed {
+		growth += retainedNodeBytes
+	}
+	if child.message == nil && len(child.children) == 0 {
 		delete(n.children, path[0])
+		growth -= retainedNodeBytes
 	}
-	return former
+	return former, growth
 }
 
 // match appends the nodes with a message that a pattern reaches. A # can only be its last word.
@@ -94,8 +97,7 @@ func (v *vhost) retain(m *message.Message) error {
 		kept = m.Clone()
 	}
 	path := retainedPath(m.Exchange, string(m.RoutingKey))
-	former := v.retained.swap(path, kept)
-	growth := retainedWeight(kept) - retainedWeight(former)
+	former, growth := v.retained.swap(path, kept)
 	if growth > 0 && v.retainedBytes+growth > maxRetainedBytes {
 		v.retained.swap(path, former)
 		return refuse(Precondition, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
@@ -111,8 +113,8 @@ func (v *vhost) retain(m *message.Message) error {
 
 func (v *vhost) restoreRetained(r retainedRecord) error {
 	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Notes: r.Notes, Body: r.Body}
-	v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
-	v.retainedBytes += retainedWeight(m)
+	_, growth := v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
+	v.retainedBytes += growth
 	return nil
 }
 
@@ -124,16 +126,18 @@ func (v *vhost) forgetRetained() {
 
 // Retained shows send each retained message that a binding with this pattern would have got. send
 // runs under the vhost's lock, so no later message with that key can overtake it. Between holds of
-// the lock, pause may wait for the client.
-func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func()) error {
+// the lock, pause may wait for the client, or give up on it.
+func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func() error) error {
 	var found []*retainedNode
 	err := c.act(func(v *vhost) error {
 		x, err := v.exchange(exchangeName)
 		if err != nil {
 			return err
 		}
-		found = v.retained.match(retainedPath(exchangeName, pattern), nil)
-		return cmp.Or(c.may(read, anExchange, exchangeName), c.mayUseKeys(read, x, []byte(pattern)))
+		if err = cmp.Or(c.may(read, anExchange, exchangeName), c.mayUseKeys(read, x, []byte(pattern))); err == nil {
+			found = v.retained.match(retainedPath(exchangeName, pattern), nil)
+		}
+		return err
 	})
 	for err == nil && len(found) > 0 {
 		share := found[:min(len(found), retainedPerHold)]
@@ -145,8 +149,7 @@ func (c *Connection) Retained(exchangeName, pattern string, send func(*message.M
 			}
 			return nil
 		})
-		found = found[len(share):]
-		pause()
+		found, err = found[len(share):], cmp.Or(err, pause())
 	}
 	return err
 }

@@ -33,6 +33,12 @@ const (
 	connectUsername   = 1 << 7
 )
 
+// The protocol's versions, as the connection list shows them.
+const (
+	protocol31  = "MQTT 3-1"
+	protocol311 = "MQTT 3-1-1"
+)
+
 // maxClientID leaves room for the rest of the names of its queues.
 const maxClientID = message.MaxShortString - len(queuePrefix) - len("qos0")
 
@@ -53,9 +59,9 @@ func (c *connection) connect() error {
 	}
 	switch name, level := string(p.text()), p.byte(); {
 	case name == "MQTT" && level == 4:
-		c.peer.Protocol = "MQTT 3-1-1"
+		c.peer.Protocol = protocol311
 	case name == "MQIsdp" && level == 3:
-		c.peer.Protocol = "MQTT 3-1"
+		c.peer.Protocol = protocol31
 	case name == "MQTT" || name == "MQIsdp":
 		return c.turnAway(unsupportedVersion, fmt.Errorf("protocol level %d is not supported; use MQTT 3.1.1", level))
 	default:
@@ -101,33 +107,50 @@ func (c *connection) admit(h hello) error {
 	if err != nil {
 		return c.turnAway(badCredentials, err)
 	}
-	present, err := c.enter(identity, vhost)
+	// The CONNACK must come before the first delivery, and yet say whether the session may be read.
+	answered := false
+	accept := func() {
+		if !answered {
+			answered = true
+			c.sendConnAck(c.consuming != [2]bool{} && c.peer.Protocol != protocol31, accepted)
+		}
+	}
+	if err = c.enter(identity, vhost); err == nil {
+		c.socket.Established()
+		c.socket.Out.OnRoom(c.link.Resume)
+		err = c.openSession(accept)
+	}
 	switch kind := engine.KindOf(err); {
 	case err == nil:
+		accept()
+		c.socket.KeepAlive(nil, 0, h.keepAlive*3/2)
+		return nil
+	case answered:
+		return err
 	case kind == engine.Unavailable, kind == engine.Forced:
 		return c.turnAway(serverUnavailable, err)
+	case kind == engine.NotFound:
+		return c.turnAway(badCredentials, err) // the vhost is a part of the user name
 	default:
 		return c.turnAway(notAuthorized, err)
 	}
-	c.socket.Established()
-	c.socket.Out.OnRoom(c.link.Resume)
-	c.socket.KeepAlive(nil, 0, h.keepAlive*3/2)
-	c.sendConnAck(present && c.peer.Protocol != "MQTT 3-1", accepted)
-	return c.resumeSession()
 }
 
 // enter takes over the client id before it counts as a connection, lest a client's own stale one keep it at a limit.
-func (c *connection) enter(identity engine.Identity, vhost string) (sessionPresent bool, err error) {
-	if _, err := c.server.Engine.Visit(identity, vhost); err != nil {
-		return false, err
+// To take it from another user needs the right to delete that session.
+func (c *connection) enter(identity engine.Identity, vhost string) error {
+	visit, err := c.server.Engine.Visit(identity, vhost)
+	if err != nil {
+		return err
 	}
-	c.key = clientKey{vhost, c.peer.ClientID}
-	c.server.takeOver(c)
+	c.key, c.user = clientKey{vhost, c.peer.ClientID}, identity.User().Name
+	if err := c.server.takeOver(c, cmp.Or(visit.MayDeleteQueue(c.queueName(0)), visit.MayDeleteQueue(c.queueName(1)))); err != nil {
+		return err
+	}
 	if c.link, err = c.server.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
 		c.server.release(c)
-		return false, err
 	}
-	return c.openSession()
+	return err
 }
 
 // login reads a user name as USER or VHOST:USER.
@@ -149,7 +172,7 @@ func (c *connection) sendConnAck(sessionPresent bool, code byte) {
 }
 
 func (c *connection) turnAway(code byte, reason error) error {
-	c.will = nil
+	c.will, c.turnedAway = nil, true
 	c.sendConnAck(false, code)
 	return reason
 }

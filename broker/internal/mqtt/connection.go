@@ -36,8 +36,11 @@ type connection struct {
 	socket *transport.Conn
 	peer   engine.Peer
 	key    clientKey
+	user   string
 	clean  bool
 	will   *engine.Publication
+	// turnedAway says that the CONNACK was a refusal.
+	turnedAway bool
 	// released is closed once the connection has let go of its client id and queues.
 	released chan struct{}
 
@@ -62,7 +65,10 @@ func (s *Server) Serve(socket *transport.Conn) {
 			err = c.handle(&p)
 		}
 	}
-	c.end(socket.Reason(err))
+	if !errors.Is(err, errGoodbye) {
+		err = socket.Reason(err)
+	}
+	c.end(err)
 }
 
 // read gives a packet that is valid until the next fill.
@@ -116,11 +122,17 @@ func (c *connection) fill() error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	c.waitForClient()
+	if err := c.waitForClient(); err != nil {
+		return err
+	}
 	return c.socket.In.Fill()
 }
 
-func (c *connection) waitForClient() { c.socket.Out.WaitForClient(c.server.Engine.MaxMessageBytes()) }
+// waitForClient fails if the connection has been ended.
+func (c *connection) waitForClient() error {
+	c.socket.Out.WaitForClient(c.server.Engine.MaxMessageBytes())
+	return c.socket.Reason(nil)
+}
 
 func (c *connection) handle(p *packet) error {
 	// MQTT 3.1 also marks a repeated SUBSCRIBE or UNSUBSCRIBE.
@@ -164,5 +176,8 @@ func (c *connection) end(reason error) {
 	c.acks.Close()
 	if !errors.Is(reason, errGoodbye) && !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.server.Logger.Warn("closing an MQTT connection", "connection", c.peer.Name(), "client", c.peer.ClientID, "reason", reason)
+	}
+	if c.turnedAway {
+		c.socket.Linger()
 	}
 }

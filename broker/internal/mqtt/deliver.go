@@ -80,12 +80,13 @@ func (c *connection) sendRetained(m *message.Message, qos byte) {
 
 // sendPublish uses QoS 1 if it is given an identifier.
 func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (room bool) {
-	length, outbox := 2+len(m.RoutingKey)+len(m.Body), &c.socket.Out
+	topic := appendTopic(make([]byte, 0, message.MaxShortString), m)
+	length, outbox := 2+len(topic)+len(m.Body), &c.socket.Out
 	if id != 0 {
 		length, flags = length+2, flags|1<<flagQoSShift
 	}
 	out := appendHead(outbox.Begin(), typePublish, flags, length)
-	out = appendTopic(binary.BigEndian.AppendUint16(out, uint16(len(m.RoutingKey))), m)
+	out = append(binary.BigEndian.AppendUint16(out, uint16(len(topic))), topic...)
 	if id != 0 {
 		out = binary.BigEndian.AppendUint16(out, id)
 	}

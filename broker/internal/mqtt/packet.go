@@ -85,9 +85,11 @@ func (p *packet) byte() byte     { return p.take(1)[0] }
 func (p *packet) number() uint16 { return binary.BigEndian.Uint16(p.take(2)) }
 func (p *packet) bytes() []byte  { return p.take(int(p.number())) }
 
+func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+
 func (p *packet) text() []byte {
 	text := p.bytes()
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+	if !isText(text) {
 		p.fail(errBadText)
 	}
 	return text

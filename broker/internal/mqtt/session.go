@@ -24,38 +24,37 @@ func (c *connection) queueName(qos byte) string {
 	return queuePrefix + c.key.clientID + "qos" + strconv.Itoa(int(qos))
 }
 
-// openSession finds an earlier session's queues, and reports whether it keeps any.
-func (c *connection) openSession() (present bool, err error) {
-	for qos := range byte(len(c.consuming)) {
-		if _, missing := c.link.CheckQueue(c.queueName(qos)); missing != nil {
-			continue
-		}
-		if !c.clean {
-			c.consuming[qos], present = true, true
-		} else if _, _, err := c.link.DeleteQueue(c.queueName(qos), engine.DeleteIf{}); err != nil {
-			return false, err
-		}
-	}
+// openSession resumes an earlier session's queues, or deletes them. It calls resumed before any delivery from each.
+func (c *connection) openSession(resumed func()) error {
 	session, err := c.link.OpenSession(1, c)
-	if err == nil {
-		c.session = session
-		session.SetPrefetch(prefetch, false)
+	if err != nil {
+		return err
 	}
-	return present, err
-}
-
-func (c *connection) resumeSession() (err error) {
+	c.session = session
+	session.SetPrefetch(prefetch, false)
 	for qos := range byte(len(c.consuming)) {
-		if c.consuming[qos] && err == nil {
-			err = c.consume(qos)
+		switch _, err = c.link.CheckQueue(c.queueName(qos)); {
+		case engine.KindOf(err) == engine.NotFound:
+			continue
+		case err != nil:
+		case c.clean:
+			_, _, err = c.link.DeleteQueue(c.queueName(qos), engine.DeleteIf{})
+		default:
+			err = c.consume(qos, resumed)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (c *connection) consume(qos byte) error {
+func (c *connection) consume(qos byte, started func()) error {
 	subscription := engine.Subscription{Queue: c.queueName(qos), NoAck: qos == 0, AckOnlyPersistent: true}
-	return c.session.Consume(subscription, func(*engine.Consumer) { c.consuming[qos] = true })
+	return c.session.Consume(subscription, func(*engine.Consumer) {
+		c.consuming[qos] = true
+		started()
+	})
 }
 
 func (c *connection) ensureQueue(qos byte) error {
@@ -72,7 +71,7 @@ func (c *connection) ensureQueue(qos byte) error {
 	if _, err := c.link.DeclareQueue(spec); err != nil {
 		return err
 	}
-	return c.consume(qos)
+	return c.consume(qos, func() {})
 }
 
 func (c *connection) binding(qos byte, pattern string) engine.Binding {
@@ -100,16 +99,9 @@ func (c *connection) subscribe(p *packet) error {
 	if err := cmp.Or(p.finish(), c.flush()); err != nil {
 		return err
 	}
-	codes := make([]byte, len(filters))
-	for i, f := range filters {
-		codes[i] = f.qos
-		if err := c.addSubscription(f); err != nil {
-			if engine.KindOf(err) == engine.Forced {
-				return err
-			}
-			codes[i] = subscriptionRefused
-			c.server.Logger.Warn("an MQTT subscription is refused", "connection", c.peer.Name(), "client", c.key.clientID, "reason", err)
-		}
+	codes, err := c.addSubscriptions(filters)
+	if err != nil {
+		return err
 	}
 	c.socket.Out.Send(appendReply(nil, typeSubAck, id, codes...))
 	for i, f := range filters {
@@ -122,6 +114,26 @@ func (c *connection) subscribe(p *packet) error {
 		}
 	}
 	return nil
+}
+
+// addSubscriptions gives the SUBACK's code for each filter, and logs the first refusal.
+func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error) {
+	var firstRefusal error
+	for _, f := range filters {
+		refusal := c.addSubscription(f)
+		if err := c.socket.Reason(nil); err != nil {
+			return nil, err
+		}
+		code := f.qos
+		if refusal != nil {
+			code, firstRefusal = subscriptionRefused, cmp.Or(firstRefusal, refusal)
+		}
+		codes = append(codes, code)
+	}
+	if firstRefusal != nil {
+		c.server.Logger.Warn("an MQTT subscription is refused", "connection", c.peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
+	}
+	return codes, nil
 }
 
 // addSubscription also ends one to the same filter at the other QoS, with no gap between them.

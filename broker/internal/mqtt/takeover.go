@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"fmt"
+
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -9,18 +11,24 @@ type clientKey struct{ vhost, clientID string }
 var errTakenOver = &engine.Error{Kind: engine.Forced, Text: "another connection has come with this client id"}
 
 // takeOver makes c the holder of its client id, once the connection that held it has let go.
-func (s *Server) takeOver(c *connection) {
+// If that is another user's, it gives the refusal instead, unless that is nil.
+func (s *Server) takeOver(c *connection, refusal error) error {
 	s.mu.Lock()
+	former := s.holders[c.key]
+	if former != nil && former.user != c.user && refusal != nil {
+		s.mu.Unlock()
+		return fmt.Errorf("another user is connected with this client id: %w", refusal)
+	}
 	if s.holders == nil {
 		s.holders = map[clientKey]*connection{}
 	}
-	former := s.holders[c.key]
 	s.holders[c.key] = c
 	s.mu.Unlock()
 	if former != nil {
 		former.socket.Disconnect(errTakenOver)
 		<-former.released
 	}
+	return nil
 }
 
 func (s *Server) release(c *connection) {

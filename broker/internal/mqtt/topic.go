@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -37,15 +38,22 @@ func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool)
 	return nil
 }
 
-// appendTopic appends a message's topic, which is as long as its routing key.
+// appendTopic appends a message's topic. Another protocol's routing key may be empty or no text, for which
+// a client would have to close its connection, and would then be sent the same message again.
 func appendTopic(out []byte, m *message.Message) []byte {
 	// Dead-lettering or a move may have given it another key since.
 	if topic, noted := m.Notes.Get(noteTopic).Text(); noted &&
 		slices.EqualFunc(topic, m.RoutingKey, func(t, k byte) bool { return t == k || t == '/' && k == '.' }) {
 		return append(out, topic...)
 	}
-	out = append(out, m.RoutingKey...)
-	replace(out[len(out)-len(m.RoutingKey):], '.', '/')
+	key := m.RoutingKey
+	if len(key) == 0 {
+		key = []byte{'.'}
+	} else if !isText(key) {
+		key = bytes.ReplaceAll(bytes.ToValidUTF8(key, []byte{0}), []byte{0}, []byte(string(utf8.RuneError)))
+	}
+	out = append(out, key...)
+	replace(out[len(out)-len(key):], '.', '/')
 	return out
 }
 

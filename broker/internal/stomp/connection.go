@@ -12,7 +12,7 @@ import (
 )
 
 // WebSocket is how STOMP travels in one.
-var WebSocket = transport.WebSocketProtocol{Names: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, Text: true}
+var WebSocket = transport.WebSocketProtocol{Names: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, Text: true, FrameSize: sentFrameSize}
 
 // Server serves STOMP clients.
 type Server struct {
@@ -30,17 +30,19 @@ type connection struct {
 	id       string
 	frame    frame
 	receipts *transport.Promises
+	// lastReceipt answers the DISCONNECT.
+	lastReceipt []byte
 
 	link      *engine.Connection // nil until the client has logged in
 	publisher *engine.Session
 	batch     *batch // nil while nothing is pending
 	// declared has the queues that a SEND need not declare again.
-	declared map[string]bool
+	declared map[string]engine.Queue
 
 	subscriptions map[string]*subscription // by tag
 	lastSession   int
 	// replyQueues has the real name for each /temp-queue/ destination.
-	replyQueues map[string]string
+	replyQueues map[string][]byte
 
 	transactions     map[string]*transaction
 	transactionBytes int
@@ -52,35 +54,44 @@ var errGoodbye = errors.New("the client disconnected")
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{
 		Server: s, socket: socket, receipts: socket.NewPromises(s.Engine),
-		declared: map[string]bool{}, subscriptions: map[string]*subscription{},
-		replyQueues: map[string]string{}, transactions: map[string]*transaction{},
+		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
+		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
-	var receipt string
 	err := c.connect()
 	for err == nil {
 		var f *frame
-		if f, err = c.nextFrame(); err != nil {
-			break
-		}
-		if err = c.handle(f); err != nil {
-			receipt = f.text("receipt")
-		}
-		if refusal := faultOf(err); refusal != nil && !refusal.fatal {
-			err = c.flush()
-			c.receipts.Add(0, refusal.frame(c.version, receipt))
-			receipt = ""
+		if f, err = c.nextFrame(); err == nil {
+			if err = c.handle(f); err != nil {
+				err = c.decline(f, blame(err, f.receipt()))
+			}
 		}
 	}
-	c.end(socket.Reason(err), receipt)
+	if !errors.Is(err, errGoodbye) {
+		err = socket.Reason(err)
+	}
+	c.end(err)
+}
+
+// decline sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
+func (c *connection) decline(f *frame, err error) error {
+	refusal := faultOf(err)
+	if refusal == nil || refusal.fatal {
+		return err
+	}
+	if t := c.transactions[f.text("transaction")]; t != nil && string(f.command) != "BEGIN" {
+		t.spoiled = true
+	}
+	err = c.flush()
+	c.receipts.Add(0, refusal.frame(c.version))
+	return err
 }
 
 var handlers = map[string]func(*connection, *frame) error{
-	"SUBSCRIBE":   (*connection).subscribe,
 	"UNSUBSCRIBE": (*connection).unsubscribe,
 	"BEGIN":       (*connection).begin,
 	"COMMIT":      (*connection).commit,
 	"ABORT":       (*connection).abort,
-	"DISCONNECT":  func(*connection, *frame) error { return errGoodbye },
+	"DISCONNECT":  (*connection).disconnect,
 }
 
 func (c *connection) handle(f *frame) error {
@@ -89,6 +100,8 @@ func (c *connection) handle(f *frame) error {
 		return c.send(f)
 	case "ACK", "NACK":
 		return c.answer(f)
+	case "SUBSCRIBE":
+		return c.subscribe(f)
 	}
 	handle := handlers[string(f.command)]
 	if handle == nil {
@@ -103,9 +116,14 @@ func (c *connection) handle(f *frame) error {
 	return c.sendReceipt(f)
 }
 
+func (c *connection) disconnect(f *frame) error {
+	c.lastReceipt = c.appendReceipt(nil, f.receipt())
+	return errGoodbye
+}
+
 // sendReceipt answers a frame that asks for it, once all that the connection has done is stored.
 func (c *connection) sendReceipt(f *frame) error {
-	if receipt := c.appendReceipt(nil, f); receipt != nil {
+	if receipt := c.appendReceipt(nil, f.receipt()); receipt != nil {
 		if err := c.flush(); err != nil {
 			return err
 		}
@@ -114,9 +132,8 @@ func (c *connection) sendReceipt(f *frame) error {
 	return nil
 }
 
-func (c *connection) appendReceipt(out []byte, f *frame) []byte {
-	id, wanted := f.get("receipt")
-	if !wanted {
+func (c *connection) appendReceipt(out, id []byte) []byte {
+	if id == nil {
 		return out
 	}
 	out = appendHeader(append(out, "RECEIPT\n"...), c.version, "receipt-id", id)
@@ -124,7 +141,7 @@ func (c *connection) appendReceipt(out []byte, f *frame) []byte {
 }
 
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
-func (c *connection) end(reason error, receipt string) {
+func (c *connection) end(reason error) {
 	if c.link != nil {
 		// What came before a bad frame still counts.
 		reason = cmp.Or(c.flush(), reason)
@@ -136,8 +153,9 @@ func (c *connection) end(reason error, receipt string) {
 	}
 	c.receipts.Close()
 	if errors.Is(reason, errGoodbye) {
-		if receipt != "" {
-			c.socket.Out.Send(appendFrame(nil, c.version, "RECEIPT", "", "receipt-id", receipt))
+		if c.lastReceipt != nil {
+			c.socket.Out.Send(c.lastReceipt)
+			c.socket.Linger()
 		}
 		return
 	}
@@ -145,7 +163,7 @@ func (c *connection) end(reason error, receipt string) {
 		c.Logger.Warn("closing a STOMP connection", "connection", c.peer.Name(), "reason", reason)
 	}
 	if f := faultOf(reason); f != nil {
-		c.socket.Out.Send(f.frame(c.version, receipt))
+		c.socket.Out.Send(f.frame(c.version))
 		c.socket.Linger()
 	}
 }

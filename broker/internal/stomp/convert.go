@@ -89,11 +89,26 @@ func appendProperties(out []byte, v version, m *message.Message) []byte {
 		out = appendNumber(out, "timestamp:", p.Timestamp)
 	}
 	for name, value := range p.Headers.All() {
-		if text, ok := headerText(value); ok && !isFraming(name) && len(name) > 0 {
+		if text, ok := headerText(value); ok && isShown(name, &p) {
 			out = appendHeader(out, v, name, text)
 		}
 	}
 	return out
+}
+
+// isShown leaves out a message's header that a client would take for something that the broker says.
+func isShown(header []byte, p *message.Properties) bool {
+	switch string(header) {
+	case "", "user-id", "persistent":
+		return false
+	case "reply-to":
+		return !p.Has(message.ReplyTo)
+	case "priority":
+		return !p.Has(message.Priority)
+	case "timestamp":
+		return !p.Has(message.Timestamp)
+	}
+	return !isFraming(header) && p.Present&textProperty(header) == 0
 }
 
 // replyDestination takes a reply-to that is not a destination for a queue's name.

@@ -6,13 +6,18 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
+func (s *subscription) prepareFrames() {
+	v := s.conn.version
+	if s.opening = []byte("MESSAGE\n"); s.id != "" {
+		s.opening = appendHeader(s.opening, v, "subscription", s.id)
+	}
+	s.idPrefix = appendEscaped(nil, v, s.tag+idSeparator+s.serial+idSeparator)
+}
+
 // Deliver encodes a MESSAGE straight into the connection's outbox.
 func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 	v, m, outbox := s.conn.version, d.Message, &s.conn.socket.Out
-	out := append(outbox.Begin(), "MESSAGE\n"...)
-	if s.id != "" {
-		out = appendHeader(out, v, "subscription", s.id)
-	}
+	out := append(outbox.Begin(), s.opening...)
 	out = appendHeader(out, v, "destination", appendDestination(make([]byte, 0, 128), m))
 	out = s.appendID(out, "message-id:", d.Tag)
 	if !s.noAck && v >= 2 {
@@ -24,12 +29,12 @@ func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 }
 
 func (s *subscription) appendID(out []byte, nameAndColon string, tag uint64) []byte {
-	out = appendEscaped(append(out, nameAndColon...), s.conn.version, s.tag)
-	return appendNumber(append(append(out, idSeparator...), s.conn.id...), idSeparator, tag)
+	return appendNumber(append(append(out, nameAndColon...), s.idPrefix...), "", tag)
 }
 
-// Cancelled ends the connection, as RabbitMQ does: STOMP has no other way to tell the client.
+// Cancelled tells the client which subscription has ended. As in RabbitMQ, the others go on.
 func (s *subscription) Cancelled(*engine.Consumer) {
-	s.conn.socket.Disconnect(fatal("Server cancelled subscription",
-		"The subscription to queue '%s' has ended: the queue is gone, or the user may no longer read it.", s.queue))
+	s.cancelled.Store(true)
+	ended := fault{summary: "Server cancelled subscription", detail: "The queue '" + s.queue + "' is gone, or the user may no longer read it."}
+	s.conn.socket.Out.Send(ended.frame(s.conn.version, "subscription", s.id))
 }

@@ -12,16 +12,19 @@ import (
 type fault struct {
 	summary, detail string
 	fatal           bool
+	// blamed says that the frame at fault is known, and receipt is what it asked for.
+	blamed  bool
+	receipt string
 }
 
 func (f *fault) Error() string { return f.summary + ": " + f.detail }
 
 func fatal(summary, format string, args ...any) error {
-	return &fault{summary, fmt.Sprintf(format, args...), true}
+	return &fault{summary: summary, detail: fmt.Sprintf(format, args...), fatal: true}
 }
 
 func declined(summary, format string, args ...any) error {
-	return &fault{summary, fmt.Sprintf(format, args...), false}
+	return &fault{summary: summary, detail: fmt.Sprintf(format, args...)}
 }
 
 var errNotConnected = fatal("Illegal command", "You must log in using CONNECT first")
@@ -34,19 +37,32 @@ var refusalSummaries = map[engine.Refusal]string{
 
 // faultOf gives what to tell the client of an error, or nil if the socket itself has failed.
 func faultOf(err error) *fault {
+	if err == nil {
+		return nil
+	}
 	if refusal, ok := errors.AsType[*engine.Error](err); ok {
-		return &fault{refusalSummaries[refusal.Kind], refusal.Text, true}
+		return &fault{summary: refusalSummaries[refusal.Kind], detail: refusal.Text, fatal: true}
 	}
 	f, _ := errors.AsType[*fault](err)
 	return f
 }
 
-// frame encodes the fault. The receipt is that of the frame at fault, if it asked for one.
-func (f *fault) frame(v version, receipt string) []byte {
+// blame ties an error to the frame that asked for this receipt, unless it is already tied to an earlier one.
+func blame(err error, receipt []byte) error {
+	f := faultOf(err)
+	if f == nil || f.blamed || errors.Is(err, engine.ErrShutdown) {
+		return err
+	}
+	tied := *f
+	tied.blamed, tied.receipt = true, string(receipt)
+	return &tied
+}
+
+func (f *fault) frame(v version, more ...string) []byte {
 	headers := []string{"message", f.summary, "content-type", "text/plain", "version", supportedVersions,
 		"content-length", strconv.Itoa(len(f.detail))}
-	if receipt != "" {
-		headers = append(headers, "receipt-id", receipt)
+	if f.receipt != "" {
+		headers = append(headers, "receipt-id", f.receipt)
 	}
-	return appendFrame(nil, v, "ERROR", f.detail, headers...)
+	return appendFrame(nil, v, "ERROR", f.detail, append(headers, more...)...)
 }

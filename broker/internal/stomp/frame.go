@@ -9,6 +9,8 @@ const (
 	// maxHeadBytes limits a frame's command and headers together.
 	maxHeadBytes = 64 << 10
 	maxHeaders   = 256
+	// maxIDBytes limits the names that a client gives its subscriptions, transactions and temporary queues.
+	maxIDBytes = 255
 )
 
 // version is the minor version of STOMP 1.
@@ -39,6 +41,12 @@ func (f *frame) text(name string) string {
 	return string(value)
 }
 
+// receipt is nil unless the frame asks for one.
+func (f *frame) receipt() []byte {
+	id, _ := f.get("receipt")
+	return id
+}
+
 // flag reads a header that is true or false.
 func (f *frame) flag(name string, absent bool) bool {
 	if value, present := f.get(name); present {
@@ -59,7 +67,7 @@ func (f *frame) clone() *frame {
 // parseHead reads a command and its headers, and gives their size, which is zero if they are not all there yet.
 func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 	f.command, f.headers, f.body = nil, f.headers[:0], nil
-	for rest := data[:min(len(data), maxHeadBytes)]; ; {
+	for rest, lines := data[:min(len(data), maxHeadBytes)], 0; ; lines++ {
 		line, after, whole := bytes.Cut(rest, []byte{'\n'})
 		switch {
 		case bytes.IndexByte(line, 0) >= 0:
@@ -75,6 +83,8 @@ func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 			return size, nil
 		case f.command == nil:
 			f.command = line
+		case lines > maxHeaders:
+			return 0, fatal("Frame too big", "a frame has more than %d headers", maxHeaders)
 		default:
 			if err := f.addHeader(line, v); err != nil {
 				return 0, err
@@ -100,9 +110,6 @@ func (f *frame) addHeader(line []byte, v version) (err error) {
 		if bytes.Equal(earlier.name, name) {
 			return nil
 		}
-	}
-	if len(f.headers) == maxHeaders {
-		return fatal("Frame too big", "a frame has more than %d headers", maxHeaders)
 	}
 	f.headers = append(f.headers, header{name, value})
 	return nil
@@ -167,3 +174,21 @@ func appendFrame(out []byte, v version, command, body string, headers ...string)
 
 // frameEnd has a line break after the zero, as RabbitMQ's frames do.
 const frameEnd = "\x00\n"
+
+// sentFrameSize measures the frame or heart-beat at the start of what the broker sends. It is zero if that is not all there.
+func sentFrameSize(data []byte) int {
+	if data[0] == '\n' {
+		return 1
+	}
+	head, _, whole := bytes.Cut(data, []byte("\n\n"))
+	size := len(head) + len("\n\n"+frameEnd)
+	if _, rest, hasBody := bytes.Cut(head, []byte("\ncontent-length:")); hasBody {
+		digits, _, _ := bytes.Cut(rest, []byte{'\n'})
+		length, _ := strconv.Atoi(string(digits)) // the broker wrote it
+		size += length
+	}
+	if !whole || size > len(data) {
+		return 0
+	}
+	return size
+}

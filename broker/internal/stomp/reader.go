@@ -3,6 +3,7 @@ package stomp
 import (
 	"bytes"
 	"strconv"
+	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -15,33 +16,45 @@ var errLongerThanDeclared = fatal("Bad frame", "a body does not end where its co
 // nextFrame gives a frame that is valid until the next call.
 func (c *connection) nextFrame() (*frame, error) {
 	in, f := &c.socket.In, &c.frame
-	for {
-		// Line breaks between frames are heart-beats.
-		in.Skip(len(in.Bytes()) - len(bytes.TrimLeft(in.Bytes(), "\r\n")))
-		headSize, err := f.parseHead(in.Bytes(), c.version)
-		if err != nil {
-			return nil, err
+	headSize, err := c.readHead()
+	if err != nil {
+		return nil, err
+	}
+	length, err := c.declaredLength(f)
+	if err != nil {
+		return nil, err
+	}
+	rest := in.Bytes()[headSize:]
+	end := bodyEnd(rest, length)
+	if end < 0 || end > message.MaxBorrowedBody {
+		in.Skip(headSize)
+		return c.gatherBody(f.clone(), length)
+	}
+	if rest[end] != 0 {
+		return nil, errLongerThanDeclared
+	}
+	f.body = rest[:end:end]
+	in.Skip(headSize + end + 1)
+	return f, nil
+}
+
+// readHead parses a command and its headers into c.frame, and gives their size in the inbox.
+func (c *connection) readHead() (size int, err error) {
+	// What has been seen is parsed again only with another line, so a client that trickles costs little.
+	for in, seen := &c.socket.In, 0; ; {
+		// Line breaks between frames are heart-beats. Some clients end a frame twice.
+		for len(in.Bytes()) > 0 && strings.IndexByte("\r\n\x00", in.Bytes()[0]) >= 0 {
+			in.Skip(1)
 		}
-		if headSize > 0 {
-			length, err := c.declaredLength(f)
-			if err != nil {
-				return nil, err
-			}
-			rest := in.Bytes()[headSize:]
-			switch end := bodyEnd(rest, length); {
-			case end > message.MaxBorrowedBody, length > message.MaxBorrowedBody, end < 0 && len(rest) > message.MaxBorrowedBody:
-				in.Skip(headSize)
-				return c.gatherBody(f.clone(), length)
-			case end >= 0 && rest[end] != 0:
-				return nil, errLongerThanDeclared
-			case end >= 0:
-				f.body = rest[:end:end]
-				in.Skip(headSize + end + 1)
-				return f, nil
+		data := in.Bytes()
+		if seen == 0 || len(data) >= maxHeadBytes || bytes.ContainsAny(data[seen:], "\n\x00") {
+			if size, err = c.frame.parseHead(data, c.version); size > 0 || err != nil {
+				return size, err
 			}
 		}
+		seen = len(data)
 		if err := c.fill(); err != nil {
-			return nil, err
+			return 0, err
 		}
 	}
 }
@@ -67,14 +80,11 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 	if err != nil {
 		return 0, fatal("Bad frame", "the content-length %.40q is not a number of bytes", text)
 	}
-	return int(length), c.Engine.CheckMessageSize(length)
+	return int(length), blame(c.Engine.CheckMessageSize(length), f.receipt())
 }
 
-// gatherBody reads a body that is too large to stay in the inbox into memory of its own, as it arrives.
+// gatherBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
 func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
-	if c.link == nil {
-		return nil, errNotConnected
-	}
 	for in := &c.socket.In; ; {
 		data, missing := in.Bytes(), noLength
 		if length != noLength {
@@ -90,8 +100,11 @@ func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
 		}
 		f.body = append(f.body, data...)
 		in.Skip(len(data))
+		if c.link == nil && len(f.body) > maxHeadBytes {
+			return nil, errNotConnected
+		}
 		if err := c.Engine.CheckMessageSize(uint64(len(f.body))); err != nil {
-			return nil, err
+			return nil, blame(err, f.receipt())
 		}
 		if err := c.fill(); err != nil {
 			return nil, err

@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"bytes"
-	"cmp"
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -19,12 +18,18 @@ const (
 // batch is a run of SENDs, or of answers for one subscription, that goes to the engine in one call.
 type batch struct {
 	publishes []engine.Publication
-	// receipts has the RECEIPT frames of the publishes, and receiptEnds where each one's ends.
-	receipts    []byte
-	receiptEnds []int
+	sends     []send // one for each publish
+	receipts  []byte
 
 	answers  []engine.Settlement
 	answered *subscription
+}
+
+// send is what a SEND said beside its message.
+type send struct {
+	receipt []byte
+	// declares says that its queue is to be made if it is missing.
+	declares bool
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -58,7 +63,8 @@ func (c *connection) flush() error {
 		err = c.publish(b)
 	}
 	clear(b.publishes)
-	*b = batch{publishes: b.publishes[:0], receipts: b.receipts[:0], receiptEnds: b.receiptEnds[:0], answers: b.answers[:0]}
+	clear(b.sends)
+	*b = batch{publishes: b.publishes[:0], sends: b.sends[:0], receipts: b.receipts[:0], answers: b.answers[:0]}
 	return err
 }
 
@@ -68,14 +74,32 @@ func (c *connection) publish(b *batch) error {
 		return err
 	}
 	taken, _, err := c.publisher.Publish(b.publishes)
-	for i := range b.publishes[:taken] {
-		if b.publishes[i].Outcome == engine.Refused {
-			taken, err = i, errQueueFull
+	for i, s := range b.sends[:taken] {
+		if failure := c.follow(b.publishes[i:i+1], s.declares); failure != nil {
+			taken, err = i, failure
 			break
 		}
+		b.receipts = c.appendReceipt(b.receipts, s.receipt)
 	}
-	if taken > 0 && len(b.receipts) > 0 {
-		c.receipts.Add(c.link.Written(), b.receipts[:b.receiptEnds[taken-1]])
+	if len(b.receipts) > 0 {
+		c.receipts.Add(c.link.Written(), b.receipts)
+	}
+	if err != nil && taken < len(b.sends) {
+		return blame(err, b.sends[taken].receipt)
+	}
+	return err
+}
+
+// follow acts on the outcome of one publish. If its queue has been deleted since it was declared, both are done again.
+func (c *connection) follow(one []engine.Publication, declares bool) (err error) {
+	p := &one[0]
+	if declares && p.Outcome == engine.Unroutable {
+		if err = c.ensureQueue(c.declared[string(p.Message.RoutingKey)]); err == nil {
+			_, _, err = c.publisher.Publish(one)
+		}
+	}
+	if err == nil && p.Outcome == engine.Refused {
+		return errQueueFull
 	}
 	return err
 }
@@ -85,13 +109,21 @@ func (c *connection) send(f *frame) error {
 	if err != nil {
 		return err
 	}
-	m, err := c.messageOf(f)
+	to, err := parseDestination(f)
 	if err != nil {
 		return err
 	}
+	m := message.Message{Exchange: to.exchange, RoutingKey: to.key, Body: f.body}
+	if m.Properties, err = c.propertiesOf(f); err != nil {
+		return err
+	}
+	if to.declares {
+		if err := c.declareOnce(f, to.key); err != nil {
+			return err
+		}
+	}
 	if t != nil {
-		t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
-		return c.hold(t, f, m.Size())
+		return c.holdSend(t, f, &m, to.declares)
 	}
 	b := c.openBatch()
 	if len(b.answers) > 0 || len(b.publishes) == maxBatch {
@@ -99,49 +131,49 @@ func (c *connection) send(f *frame) error {
 			return err
 		}
 	}
-	b.publishes, b.receipts = append(b.publishes, engine.Publication{Message: m}), c.appendReceipt(b.receipts, f)
-	b.receiptEnds = append(b.receiptEnds, len(b.receipts))
+	b.publishes, b.sends = append(b.publishes, engine.Publication{Message: m}), append(b.sends, send{f.receipt(), to.declares})
 	return nil
 }
 
-// messageOf converts a SEND, and declares the queues that it names.
-func (c *connection) messageOf(f *frame) (m message.Message, err error) {
-	to, err := parseDestination(f)
+// propertiesOf encodes those of a SEND, and makes the temporary queue that it wants replies in.
+func (c *connection) propertiesOf(f *frame) (encoded []byte, err error) {
 	var properties message.Properties
-	if err := cmp.Or(err, setProperties(&properties, f)); err != nil {
-		return m, err
+	if err := setProperties(&properties, f); err != nil {
+		return nil, err
 	}
 	if replyTo, present := f.get("reply-to"); present {
-		address := string(replyTo)
+		if err := properties.SetText(message.ReplyTo, string(replyTo)); err != nil {
+			return nil, declined("Invalid header", "'reply-to': %v", err)
+		}
 		if bytes.HasPrefix(replyTo, []byte(tempQueuePrefix)) {
-			if address, err = c.replyQueue(address); err != nil {
-				return m, err
-			}
-		}
-		if err := properties.SetText(message.ReplyTo, address); err != nil {
-			return m, declined("Invalid header", "'reply-to': %v", err)
+			properties.ReplyTo, err = c.replyQueue(string(replyTo))
 		}
 	}
-	if to.declares && !c.declared[string(to.key)] {
-		err = c.declare(f, string(to.key))
-	}
-	return message.Message{Exchange: to.exchange, RoutingKey: to.key, Properties: properties.Encode(), Body: f.body}, err
+	return properties.Encode(), err
 }
 
-// declare makes the queue of a /queue/ destination. A frame that says nothing about the queue takes
-// one that exists as it is, so that a queue from a manifest needs no matching headers.
-func (c *connection) declare(f *frame, name string) error {
+// declareOnce makes the queue of a SEND to a /queue/ destination, unless an earlier one has.
+func (c *connection) declareOnce(f *frame, name []byte) error {
+	if _, known := c.declared[string(name)]; known {
+		return nil
+	}
 	if err := c.flush(); err != nil {
 		return err
-	}
-	spec := queueOf(f, name, true)
-	_, err := c.link.CheckQueue(name)
-	if plain := spec.Durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; err != nil || !plain {
-		_, err = c.link.DeclareQueue(spec)
 	}
 	if len(c.declared) == maxRemembered {
 		clear(c.declared)
 	}
-	c.declared[name] = err == nil
+	spec := queueOf(f, string(name), true)
+	c.declared[spec.Name] = spec
+	return c.ensureQueue(spec)
+}
+
+// ensureQueue declares the queue of a /queue/ destination. A frame that says nothing about the queue
+// takes one that exists as it is, so that a queue from a manifest needs no matching headers.
+func (c *connection) ensureQueue(spec engine.Queue) error {
+	_, err := c.link.CheckQueue(spec.Name)
+	if plain := spec.Durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; err != nil || !plain {
+		_, err = c.link.DeclareQueue(spec)
+	}
 	return err
 }

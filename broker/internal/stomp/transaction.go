@@ -2,8 +2,10 @@ package stomp
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 const (
@@ -16,8 +18,13 @@ const (
 type transaction struct {
 	publishes []engine.Publication
 	answers   []heldAnswer
-	receipts  []byte
-	bytes     int
+	// queues has those of its /queue/ destinations, which may be deleted before the commit.
+	queues map[string]engine.Queue
+	// receipts answers its SENDs.
+	receipts []byte
+	bytes    int
+	// spoiled says that one of its frames was turned down, so that the rest must not be committed.
+	spoiled bool
 }
 
 type heldAnswer struct {
@@ -35,15 +42,27 @@ func (c *connection) transactionOf(f *frame) (*transaction, error) {
 	return t, nil
 }
 
-// hold notes a frame that was added to a transaction. Its receipt follows the commit.
-func (c *connection) hold(t *transaction, f *frame, size int) error {
+// holdSend adds a message to a transaction. Its receipt follows the commit.
+func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, declares bool) error {
+	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
+		return err
+	}
+	if declares {
+		spec := c.declared[string(m.RoutingKey)]
+		t.queues[spec.Name] = spec
+	}
+	t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
+	t.receipts = c.appendReceipt(t.receipts, f.receipt())
+	return c.charge(t, m.Size()+len(f.receipt()))
+}
+
+// charge counts a frame that a transaction holds against the connection's limit.
+func (c *connection) charge(t *transaction, size int) error {
 	if limit := c.Engine.MaxTransactionBytes(); c.transactionBytes > limit {
 		return fatal("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
 	}
-	before := len(t.receipts)
-	t.receipts = c.appendReceipt(t.receipts, f)
-	size += heldFrameBytes + len(t.receipts) - before
-	t.bytes, c.transactionBytes = t.bytes+size, c.transactionBytes+size
+	t.bytes += heldFrameBytes + size
+	c.transactionBytes += heldFrameBytes + size
 	return nil
 }
 
@@ -51,12 +70,14 @@ func (c *connection) begin(f *frame) error {
 	switch id := f.text("transaction"); {
 	case id == "":
 		return declined("Missing transaction", `"BEGIN" must include a 'transaction' header`)
+	case len(id) > maxIDBytes:
+		return declined("Invalid header", "'transaction' is over the limit of %d bytes", maxIDBytes)
 	case c.transactions[id] != nil:
 		return declined("Bad transaction", "The transaction %q has already begun", id)
 	case len(c.transactions) == maxTransactions:
 		return fatal("not_allowed", "the connection has reached the limit of %d open transactions", maxTransactions)
 	default:
-		c.transactions[id] = &transaction{}
+		c.transactions[id] = &transaction{queues: map[string]engine.Queue{}}
 		return nil
 	}
 }
@@ -81,10 +102,13 @@ func (c *connection) abort(f *frame) error {
 // delivers the answered messages again, and loses nothing.
 func (c *connection) commit(f *frame) error {
 	t, err := c.finish(f)
-	if err == nil && len(t.publishes) > 0 {
-		err = c.publishAtomically(t.publishes)
-	}
 	if err != nil {
+		return err
+	}
+	if t.spoiled || slices.ContainsFunc(t.answers, func(a heldAnswer) bool { return c.subscriptions[a.subscription.tag] != a.subscription }) {
+		return declined("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
+	}
+	if err := c.publishAtomically(t); err != nil {
 		return err
 	}
 	for _, a := range t.answers {
@@ -96,16 +120,27 @@ func (c *connection) commit(f *frame) error {
 	return nil
 }
 
-func (c *connection) publishAtomically(publishes []engine.Publication) error {
+func (c *connection) publishAtomically(t *transaction) error {
+	if len(t.publishes) == 0 {
+		return nil
+	}
+	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
+		return err
+	}
+	for _, spec := range t.queues {
+		if err := c.ensureQueue(spec); err != nil {
+			return err
+		}
+	}
 	session, err := c.openSession(nil)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	if err := cmp.Or(c.socket.WaitOutAlarm(c.Engine), session.UseTransactions()); err != nil {
+	if err := session.UseTransactions(); err != nil {
 		return err
 	}
-	if _, _, err := session.Publish(publishes); err != nil {
+	if _, _, err := session.Publish(t.publishes); err != nil {
 		return err
 	}
 	_, err = session.Commit()

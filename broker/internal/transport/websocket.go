@@ -1,13 +1,15 @@
 package transport
 
 import (
+	"bufio"
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -19,10 +21,12 @@ const WebSocketPath = "/ws"
 
 // WebSocketProtocol is how a protocol travels in a WebSocket.
 type WebSocketProtocol struct {
-	// Names are its subprotocols, the preferred first.
+	// Names are its subprotocols.
 	Names []string
 	// Text sends text messages wherever the bytes allow it, instead of binary ones.
 	Text bool
+	// FrameSize, if set, has each frame sent in a message of its own. It gives zero until data has a whole one.
+	FrameSize func(data []byte) int
 }
 
 // ServeWebSocket is Serve for clients that come by HTTP and upgrade to a WebSocket.
@@ -32,27 +36,44 @@ func (s *Server) ServeWebSocket(listener net.Listener, protocol WebSocketProtoco
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+WebSocketPath, func(w http.ResponseWriter, r *http.Request) {
 		// On an error, Upgrade has answered the client.
-		if upgraded, err := upgrader.Upgrade(w, r, nil); err == nil {
+		if upgraded, err := upgrader.Upgrade(hijacker{w}, r, nil); err == nil {
 			origin, err := url.Parse(r.Header.Get("Origin"))
 			foreign := err != nil || origin.String() != "" && origin.Host != r.Host
-			go s.Handle(&webSocket{Conn: upgraded.NetConn(), messages: upgraded, text: protocol.Text, foreign: foreign}, handle)
+			socket := upgraded.NetConn().(fixedDeadlines).Conn
+			go s.Handle(&webSocket{Conn: socket, messages: upgraded, protocol: &protocol, foreign: foreign}, handle)
 		}
 	})
-	server := &http.Server{Handler: routes, ReadTimeout: s.HandshakeTime, WriteTimeout: s.HandshakeTime, MaxHeaderBytes: 32 << 10}
+	server := &http.Server{
+		Handler: routes, ReadTimeout: s.HandshakeTime, WriteTimeout: s.HandshakeTime, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
+	}
 	defer server.Close()
 	_ = server.Serve(listener) // always an error: the listener is closed
 }
 
-// webSocket reads the messages of a WebSocket as one stream of bytes, and writes a message for each Write.
+// hijacker gives the library a socket whose write deadline it cannot move. It would lift it before
+// each message, and a client that reads nothing could then never be disconnected.
+type hijacker struct{ http.ResponseWriter }
+
+type fixedDeadlines struct{ net.Conn }
+
+func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	socket, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	return fixedDeadlines{socket}, buffers, err
+}
+
+func (fixedDeadlines) SetWriteDeadline(time.Time) error { return nil }
+
+// webSocket reads and writes the messages of a WebSocket as streams of bytes.
 type webSocket struct {
 	net.Conn
 	messages *websocket.Conn
+	protocol *WebSocketProtocol
 	reading  io.Reader
-	text     bool
+	// unfinished is the start of a frame, whose rest a later Write brings.
+	unfinished []byte
 	// foreign says that another site's page connected. A browser shows its certificate unasked, so that proves nothing.
 	foreign bool
-	// writeBy is the write deadline, which the library would otherwise lift before each message.
-	writeBy atomic.Pointer[time.Time]
 }
 
 func (w *webSocket) Read(into []byte) (n int, err error) {
@@ -73,31 +94,39 @@ func (w *webSocket) Read(into []byte) (n int, err error) {
 }
 
 func (w *webSocket) Write(data []byte) (int, error) {
-	kind := websocket.BinaryMessage
-	if w.text && utf8.Valid(data) {
-		kind = websocket.TextMessage
+	rest := data
+	if w.unfinished != nil {
+		rest, w.unfinished = append(w.unfinished, data...), nil
 	}
-	if by := w.writeBy.Load(); by != nil {
-		_ = w.messages.SetWriteDeadline(*by) // never fails
-	}
-	if err := w.messages.WriteMessage(kind, data); err != nil {
-		return 0, err
+	for len(rest) > 0 {
+		size := len(rest)
+		if w.protocol.FrameSize != nil {
+			size = w.protocol.FrameSize(rest)
+		}
+		if size == 0 {
+			w.unfinished = bytes.Clone(rest)
+			break
+		}
+		kind := websocket.BinaryMessage
+		if w.protocol.Text && utf8.Valid(rest[:size]) {
+			kind = websocket.TextMessage
+		}
+		if err := w.messages.WriteMessage(kind, rest[:size]); err != nil {
+			return 0, err
+		}
+		rest = rest[size:]
 	}
 	return len(data), nil
 }
 
-func (w *webSocket) SetWriteDeadline(by time.Time) error {
-	w.writeBy.Store(&by)
-	return w.Conn.SetWriteDeadline(by)
-}
-
-func (w *webSocket) SetDeadline(by time.Time) error {
-	return errors.Join(w.SetReadDeadline(by), w.SetWriteDeadline(by))
+// CloseWrite tells the client that nothing more will come.
+func (w *webSocket) CloseWrite() error {
+	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+	return w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(farewellTime))
 }
 
 func (w *webSocket) Close() error {
-	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
-	_ = w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(farewellTime)) // the client may be gone
+	_ = w.CloseWrite() // the client may be gone, or have been told
 	return w.Conn.Close()
 }
 
