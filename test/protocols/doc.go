@@ -1,0 +1,3 @@
+// Package protocols tests MQTT and STOMP from outside, over every listener, and messages that cross
+// from one protocol to another.
+package protocols
