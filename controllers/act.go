@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
@@ -23,7 +24,7 @@ func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Ob
 
 	drifted := holds && !p.edited && p.status.Applied.Generation == p.resource.GetGeneration()
 	if drifted {
-		if err := p.paceRepair(wanted); err != nil {
+		if err := p.paceRepair(found, wanted); err != nil {
 			return nil, err
 		}
 	}
@@ -57,13 +58,22 @@ func (p *pass[R]) adopt(ctx context.Context, found admin.Object) (err error) {
 	return nil
 }
 
-func (p *pass[R]) paceRepair(wanted admin.Object) error {
+// vhostTeardown is the time that RabbitMQ is given to finish deleting a vhost. One made again sooner can be left broken.
+const vhostTeardown = 2 * time.Second
+
+func (p *pass[R]) paceRepair(found, wanted admin.Object) error {
+	if key := wanted.Key(); found == nil && key.Kind == admin.KindVhost && !p.view.Info.IsWarren() {
+		if wait := p.pacing.teardown.left(vhostTeardown); wait > 0 {
+			return notReady(v1beta1.ReasonRepairDelayed, "%s is made again once the broker has finished deleting it", key).recheckedAfter(wait)
+		}
+	}
 	removesItself := topology.RemovesItself(wanted)
 	if budget := newRepairBudget(removesItself); p.pacing.repairs == nil || p.pacing.repairs.Limit() != budget.Limit() {
 		p.pacing.repairs = budget
 	}
 	wait := p.pacing.repair.take(p.pacing.repairs)
 	if wait == 0 {
+		p.pacing.teardown = grace{}
 		return nil
 	}
 	cause := "something else keeps removing or changing it"
@@ -76,6 +86,10 @@ func (p *pass[R]) paceRepair(wanted admin.Object) error {
 // write creates or updates an object, and reads it back.
 func (p *pass[R]) write(ctx context.Context, found, wanted admin.Object) (admin.Object, error) {
 	key := wanted.Key()
+	if key.Vhost != "" {
+		// RabbitMQ deletes a vhost piece by piece, and fails if a piece is repaired meanwhile.
+		p.locks.awaitFree(objectTopic(p.brokerName, admin.VhostKey(key.Vhost)))
+	}
 	var err error
 	if found == nil {
 		err = p.create(ctx, wanted)

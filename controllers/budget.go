@@ -8,11 +8,19 @@ import (
 
 // These limits are stated in docs/operator.md. Each is a rate per second and a burst.
 
-// newCountBudget limits, over all Brokers, the status writes that only refresh a count.
+// newCountBudget limits, over all Brokers, the status writes that only refresh a count or a list of what is missing.
 func newCountBudget() *rate.Limiter { return rate.NewLimiter(10, 200) }
 
 // newOutageBudget limits, for one outage of one Broker, the status writes that report it.
 func newOutageBudget() *rate.Limiter { return rate.NewLimiter(50, 300) }
+
+// newEventBudget limits the Events of one type about the resources of one Broker.
+func newEventBudget(warnings bool) *rate.Limiter {
+	if warnings {
+		return rate.NewLimiter(10, 300)
+	}
+	return rate.NewLimiter(2, 120)
+}
 
 // newRepairBudget limits how often one resource's object is repaired.
 func newRepairBudget(removesItself bool) *rate.Limiter {
@@ -39,4 +47,15 @@ func (t *turn) take(budget *rate.Limiter) time.Duration {
 	}
 	t.budget = nil
 	return 0
+}
+
+// grace is a pause that begins when it is first asked about.
+type grace struct{ since time.Time }
+
+// left is zero or less once the pause is over.
+func (g *grace) left(length time.Duration) time.Duration {
+	if g.since.IsZero() {
+		g.since = time.Now()
+	}
+	return length - time.Since(g.since)
 }

@@ -27,21 +27,34 @@ type claim struct {
 
 // precedence puts those that hold an object before those that only ask for it, and then the older first.
 func precedence(a, b claim) int {
-	if a.holds != b.holds {
-		if a.holds {
-			return -1
-		}
-		return 1
+	order := cmp.Or(trueFirst(a.holds, b.holds), a.resource.GetCreationTimestamp().Compare(b.resource.GetCreationTimestamp().Time))
+	if order != 0 {
+		return order
 	}
-	order := a.resource.GetCreationTimestamp().Compare(b.resource.GetCreationTimestamp().Time)
 	// Timestamps are whole seconds. What follows tells apart resources from the same one.
 	if a.holds {
-		order = cmp.Or(order, a.resource.GetObjectStatus().Applied.Since.Compare(b.resource.GetObjectStatus().Applied.Since.Time))
+		order = a.resource.GetObjectStatus().Applied.Since.Compare(b.resource.GetObjectStatus().Applied.Since.Time)
 	} else {
+		// Versions grow with every write, so one that has lost stays behind whatever is written later.
 		x, y := a.resource.GetResourceVersion(), b.resource.GetResourceVersion()
-		order = cmp.Or(order, cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
+		order = cmp.Or(trueFirst(!a.lost(), !b.lost()), cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 	}
 	return cmp.Or(order, cmp.Compare(a.resource.GetUID(), b.resource.GetUID()))
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+func (c claim) lost() bool {
+	return readyCondition(&c.resource.GetObjectStatus().Status).Reason == v1beta1.ReasonConflict
 }
 
 func describe(resource v1beta1.Resource) string {

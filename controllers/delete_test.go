@@ -86,6 +86,7 @@ func TestVhostIsNotDeletedOverRetainedDeclaredOrNonEmptyQueues(t *testing.T) {
 	declared := w.create("Queue", "declared", "").ready()
 	w.put(`{"durable": true}`, "queues/%s/backlog", w.vhost)
 	w.put(`{"durable": true}`, "queues/%s/scratch", w.vhost)
+	exchange := w.create("Exchange", "e", "").ready()
 	w.fill("backlog", 3)
 
 	vhost.delete().is("DeletionBlocked", `"archive" is retained`, `"backlog" holds 3`, `"declared" is declared by Queue`)
@@ -94,6 +95,7 @@ func TestVhostIsNotDeletedOverRetainedDeclaredOrNonEmptyQueues(t *testing.T) {
 	vhost.is("DeletionBlocked", `"backlog" holds 3 messages (3 ready`)
 	w.expect("messages", 3, len(w.drain("backlog")))
 	vhost.gone()
+	exchange.is("WaitingForDependency", "vhost")
 	w.expect("vhost left", false, w.get("vhosts/%s", w.vhost) != nil)
 }
 

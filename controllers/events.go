@@ -7,8 +7,12 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
 )
 
 // The reasons of the Events that report a change to the broker. Other Events have a condition's reason.
@@ -26,28 +30,50 @@ const (
 // maxNote is the most bytes that the API server takes in an Event's note.
 const maxNote = 1024
 
-// recorder writes Events, and drops those past its budgets: status holds all that lasts.
+// budgetedBrokers is how many Brokers' Event budgets are remembered.
+const budgetedBrokers = 1024
+
+// recorder writes Events, and drops those past a Broker's budget: status holds all that lasts.
 type recorder struct {
-	sink events.EventRecorder
-	// terminating reports whether a namespace is being deleted, and so takes no more Events.
-	terminating       func(context.Context, string) (bool, error)
-	normals, warnings *rate.Limiter
+	*operator
+	sink    events.EventRecorder
+	budgets *lru.Cache // from budgetKey to *rate.Limiter
 }
 
-func newRecorder(sink events.EventRecorder, terminating func(context.Context, string) (bool, error)) *recorder {
-	return &recorder{sink: sink, terminating: terminating, normals: rate.NewLimiter(10, 200), warnings: rate.NewLimiter(20, 500)}
+type budgetKey struct {
+	broker    types.NamespacedName
+	eventType string
+}
+
+func newRecorder(o *operator, sink events.EventRecorder) *recorder {
+	return &recorder{operator: o, sink: sink, budgets: lru.New(budgetedBrokers)}
 }
 
 func (r *recorder) normal(object client.Object, reason, format string, args ...any) {
-	r.record(r.normals, object, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
+	r.record(object, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
 }
 
 func (r *recorder) warning(object client.Object, reason, format string, args ...any) {
-	r.record(r.warnings, object, corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...))
+	r.record(object, corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...))
 }
 
-func (r *recorder) record(budget *rate.Limiter, object client.Object, eventType, reason, note string) {
-	if closed, _ := r.terminating(context.Background(), object.GetNamespace()); !closed && budget.Allow() {
+func (r *recorder) record(object client.Object, eventType, reason, note string) {
+	// A namespace that is being deleted takes no Events.
+	if closed, _ := r.terminating(context.Background(), object.GetNamespace()); !closed && r.affords(object, eventType) {
 		r.sink.Eventf(object, nil, eventType, reason, "Reconcile", "%s", strings.ToValidUTF8(note[:min(len(note), maxNote)], ""))
 	}
+}
+
+func (r *recorder) affords(object client.Object, eventType string) bool {
+	resource, isResource := object.(v1beta1.Resource)
+	if !isResource {
+		return true // a Broker's own are few, and matter most when there are many others
+	}
+	key := budgetKey{r.brokerOf(resource), eventType}
+	budget, known := r.budgets.Get(key)
+	if !known {
+		budget = newEventBudget(eventType == corev1.EventTypeWarning)
+		r.budgets.Add(key, budget)
+	}
+	return budget.(*rate.Limiter).Allow()
 }

@@ -30,6 +30,9 @@ func (l *locks) lock(names []string) (unlock func()) {
 	}
 }
 
+// awaitFree returns once whoever holds a name now has let go.
+func (l *locks) awaitFree(name string) { l.lock([]string{name})() }
+
 // try takes a name, or gives a channel that closes when its holder lets go.
 func (l *locks) try(name string, released chan struct{}) <-chan struct{} {
 	l.mu.Lock()

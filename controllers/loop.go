@@ -35,8 +35,9 @@ type loop[R v1beta1.Resource] struct {
 
 // pacing is all that the operator remembers of a resource between reconciles. Losing it is harmless.
 type pacing struct {
-	write, repair turn
-	repairs       *rate.Limiter
+	write, repair          turn
+	repairs                *rate.Limiter
+	dependencies, teardown grace
 }
 
 // pass is one reconcile of one resource.

@@ -2,6 +2,7 @@ package controllers_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -43,7 +44,8 @@ var (
 	running                     *runningOperator
 	apiWrites                   writeLog
 	// services maps a Service's HOST:PORT to the local address that stands in for it.
-	services sync.Map
+	services    sync.Map
+	stopCluster = func() {}
 )
 
 // usualOptions list brokers so rarely that only a watch or an event can explain what a test sees.
@@ -57,7 +59,11 @@ var usualOptions = controllers.Options{
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more run at once than there are cores.
-	check(flag.Set("test.parallel", "12"))
+	parallel := "12"
+	if os.Getenv(rabbitVariable) != "" {
+		parallel = "4" // with more, its events fall far behind
+	}
+	check(flag.Set("test.parallel", parallel))
 	flag.Parse()
 	logger := logr.Discard()
 	if testing.Verbose() {
@@ -72,11 +78,18 @@ func TestMain(m *testing.M) {
 
 func runTests(m *testing.M) (err error) {
 	check(v1beta1.AddToScheme(scheme.Scheme))
-	cluster := &envtest.Environment{}
+	cluster := &envtest.Environment{ControlPlaneStartTimeout: 2 * time.Minute, UseExistingCluster: new(false)}
+	// Otherwise the API server looks for a default route, and does not start offline.
+	cluster.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	if adminConfig, err = cluster.Start(); err != nil {
 		return fmt.Errorf("starting the API server (make test sets KUBEBUILDER_ASSETS): %w", err)
 	}
-	defer func() { check(cluster.Stop()) }()
+	stopCluster = sync.OnceFunc(func() {
+		if err := cluster.Stop(); err != nil {
+			log.Print(err)
+		}
+	})
+	defer stopCluster()
 	check(crd.Install(context.Background(), adminConfig))
 	kube = must(client.New(adminConfig, client.Options{}))
 	operatorConfig = grantOperatorRole(cluster)
@@ -103,6 +116,10 @@ func grantOperatorRole(cluster *envtest.Environment) *rest.Config {
 	config := must(cluster.AddUser(envtest.User{Name: "operator"}, adminConfig)).Config()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			listsSecrets := request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/secrets")
+			if listsSecrets && !strings.Contains(request.Header.Get("Accept"), "as=PartialObjectMetadata") {
+				check(errors.New("the operator asked for the contents of all Secrets"))
+			}
 			if request.Method != http.MethodGet {
 				if err := apiWrites.add(request); err != nil {
 					return nil, err
@@ -166,7 +183,7 @@ func startOperatorAs(config *rest.Config, options controllers.Options) *runningO
 	var done sync.WaitGroup
 	done.Go(func() {
 		if err := controllers.Run(ctx, config, options); ctx.Err() == nil {
-			panic(err)
+			check(fmt.Errorf("the operator ended: %w", err))
 		}
 	})
 	return &runningOperator{stop: func() { cancel(); done.Wait() }}
@@ -188,8 +205,10 @@ func withOperator(t *testing.T, adjust func(*controllers.Options)) {
 	t.Cleanup(func() { restartOperator(func() {}) })
 }
 
+// check is for what only a broken rig gets wrong. A panic skips TestMain's deferred calls, so it stops the API server itself.
 func check(err error) {
 	if err != nil {
+		stopCluster()
 		panic(err)
 	}
 }

@@ -93,7 +93,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		countBudget:   newCountBudget(),
 		loops:         map[admin.Kind]*waker{},
 	}
-	o.events = newRecorder(mgr.GetEventRecorder(workload.ManagedBy), o.terminating)
+	o.events = newRecorder(o, mgr.GetEventRecorder(workload.ManagedBy))
 	defer o.connections.closeAll()
 	err = errors.Join(
 		addBrokerController(ctx, mgr, o),

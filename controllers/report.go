@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +16,9 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/topology"
 )
+
+// dependencyGrace spares a write when what a resource needs was applied together with it.
+const dependencyGrace = 300 * time.Millisecond
 
 // report puts the outcome of a pass in the resource's status, and writes that if it has changed.
 // A write that must wait for its turn in a budget is not made, and the wait is returned.
@@ -38,10 +40,8 @@ func (p *pass[R]) report(ctx context.Context, outcome error) (time.Duration, err
 		return 0, nil
 	}
 	after := readyCondition(&p.status.Status)
-	if budget := p.budgetFor(before, after); budget != nil {
-		if wait := p.pacing.write.take(budget); wait > 0 {
-			return wait, nil
-		}
+	if wait := p.delay(before, after); wait > 0 {
+		return wait, nil
 	}
 	if err := p.saveStatus(ctx); err != nil {
 		return 0, err
@@ -56,27 +56,33 @@ func (p *pass[R]) report(ctx context.Context, outcome error) (time.Duration, err
 	return 0, nil
 }
 
-// budgetFor gives the budget that a status write counts against, or nil for one that must not wait.
-func (p *pass[R]) budgetFor(before, after metav1.Condition) *rate.Limiter {
+// delay gives how long a status write has to wait. One that changes a record never does.
+func (p *pass[R]) delay(before, after metav1.Condition) time.Duration {
 	saved := p.saved.GetObjectStatus()
-	switch {
-	case !reflect.DeepEqual(saved.Applied, p.status.Applied), !reflect.DeepEqual(saved.Pending, p.status.Pending),
-		before.ObservedGeneration != after.ObservedGeneration:
-		return nil
-	case before.Reason != after.Reason && (after.Reason == v1beta1.ReasonBrokerUnreachable || after.Reason == v1beta1.ReasonWaitingForBroker):
-		return cmp.Or(p.connection.outage, p.absenceBudget)
-	case before.Reason == after.Reason && (after.Reason == v1beta1.ReasonDeletionBlocked || p.kind.observe != nil && before.Message == after.Message):
-		return p.countBudget
-	default:
-		return nil
+	if !reflect.DeepEqual(saved.Applied, p.status.Applied) || !reflect.DeepEqual(saved.Pending, p.status.Pending) {
+		return 0
 	}
+	waiting := after.Reason == v1beta1.ReasonWaitingForDependency
+	switch {
+	case waiting && before.Reason != after.Reason && before.Reason != v1beta1.ReasonReady:
+		return p.pacing.dependencies.left(dependencyGrace)
+	case before.ObservedGeneration != after.ObservedGeneration:
+		return 0
+	case before.Reason != after.Reason:
+		if after.Reason == v1beta1.ReasonBrokerUnreachable || after.Reason == v1beta1.ReasonWaitingForBroker {
+			return p.pacing.write.take(cmp.Or(p.connection.outage, p.absenceBudget))
+		}
+	case waiting, after.Reason == v1beta1.ReasonDeletionBlocked, p.kind.observe != nil && before.Message == after.Message:
+		return p.pacing.write.take(p.countBudget)
+	}
+	return 0
 }
 
 func (p *pass[R]) saveStatus(ctx context.Context) error {
 	if err := p.replaceStatus(ctx, p.resource); err != nil {
 		return err
 	}
-	p.saved = p.resource.DeepCopyObject().(R)
+	p.saved, p.pacing.dependencies = p.resource.DeepCopyObject().(R), grace{}
 	return nil
 }
 

@@ -62,6 +62,15 @@ type Client struct {
 
 // Connect logs in to a broker's management API. A nil dial is the system's.
 func Connect(ctx context.Context, location Location, dial DialFunc) (*Client, error) {
+	c := newClient(location, dial)
+	if err := c.describe(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func newClient(location Location, dial DialFunc) *Client {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
@@ -77,15 +86,33 @@ func Connect(ctx context.Context, location Location, dial DialFunc) (*Client, er
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	err := c.get(ctx, path("overview"), &c.Info)
+	return c
+}
+
+func (c *Client) describe(ctx context.Context) error {
+	return noAPI(c.get(ctx, path("overview")+"?disable_stats=true", &c.Info))
+}
+
+func (c *Client) checkAccount(ctx context.Context) error {
+	var account struct {
+		Name string   `json:"name"`
+		Tags []string `json:"tags"`
+	}
+	if err := c.get(ctx, path("whoami"), &account); err != nil {
+		return noAPI(err)
+	}
+	if !slices.Contains(account.Tags, "administrator") {
+		return fmt.Errorf("%w: user %q needs the tag administrator", ErrLogin, account.Name)
+	}
+	return nil
+}
+
+// noAPI explains the absence of a route that every broker has.
+func noAPI(err error) error {
 	if errors.Is(err, ErrNotFound) {
-		err = errors.New("managementUri does not lead to a management API")
+		return errors.New("managementUri does not lead to a management API")
 	}
-	if err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
+	return err
 }
 
 // Close ends every call and connection.

@@ -25,7 +25,7 @@ type feed struct {
 	events <-chan amqp.Delivery
 }
 
-func (c *Client) openFeed(ctx context.Context) (*feed, error) {
+func (c *Client) dialFeed(ctx context.Context) (*feed, error) {
 	conn, err := c.enter(ctx, "/")
 	if errors.Is(err, ErrNotFound) {
 		conn, err = c.enter(ctx, c.location.AMQP.Vhost)
@@ -36,11 +36,14 @@ func (c *Client) openFeed(ctx context.Context) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &feed{connection: conn}
+	return &feed{connection: conn}, nil
+}
+
+func (f *feed) start(ctx context.Context) error {
 	if err := f.do(ctx, f.subscribe); errors.As(err, new(*Unanswered)) {
-		return nil, err
+		return err
 	}
-	return f, f.do(ctx, func() (err error) {
+	return f.do(ctx, func() (err error) {
 		f.pings, err = f.Channel()
 		return err
 	})

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// maxReply is the most bytes read of one reply: about a million objects.
-const maxReply = 256 << 20
+// maxReply is the most bytes read of one reply: a list of some 300,000 objects.
+const maxReply = 64 << 20
 
 // path joins the segments of a route under /api. Each stays one segment, whatever it holds.
 func path(segments ...string) string {
@@ -65,6 +65,8 @@ func (c *Client) call(ctx context.Context, timeout time.Duration, method, route 
 	switch {
 	case err != nil:
 		return unanswered("HTTP", err)
+	case len(text) == maxReply:
+		return unanswered("HTTP", fmt.Errorf("a reply reached the limit of %d MiB", maxReply>>20))
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return httpFailure(response.StatusCode, text)
 	case reply != nil && json.Unmarshal(text, reply) != nil:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,7 @@ import (
 const (
 	// A broker that stops answering is noticed within probeInterval + probeTimeout.
 	probeInterval = 2 * time.Second
-	probeTimeout  = 6 * time.Second
+	probeTimeout  = 5 * time.Second
 	// Attempts to connect start this far apart, and overlap, so that one that hangs does not delay the next.
 	attemptInterval = 500 * time.Millisecond
 	// refusedLoginPause spares the broker's log.
@@ -118,77 +117,13 @@ func (s *Session) report(health Health) {
 	}
 }
 
-type attempt struct {
-	number int
-	client *Client
-	feed   *feed
-	err    error
-}
-
-// connect returns the first attempt that succeeds, or nil once ctx ends.
-func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *feed) {
-	var attempts sync.WaitGroup
-	defer attempts.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan attempt)
-	started, newestFailed := 0, 0
-	start := func() {
-		started++
-		result := attempt{number: started}
-		attempts.Go(func() {
-			result.client, result.feed, result.err = s.attempt(ctx)
-			select {
-			case results <- result:
-			case <-ctx.Done():
-				if result.err == nil {
-					result.client.Close()
-				}
-			}
-		})
-	}
-	for start(); ; {
-		select {
-		case <-ctx.Done():
-			return nil, nil
-		case <-pace.C:
-			pace.Reset(attemptInterval)
-			start()
-		case result := <-results:
-			if result.err == nil {
-				return result.client, result.feed
-			}
-			if result.number > newestFailed && ctx.Err() == nil {
-				newestFailed = result.number
-				s.report(Health{Err: result.err})
-			}
-			if errors.Is(result.err, ErrLogin) {
-				pace.Reset(refusedLoginPause)
-			}
-		}
-	}
-}
-
-func (s *Session) attempt(ctx context.Context) (*Client, *feed, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	client, err := Connect(ctx, s.location, s.options.Dial)
-	if err != nil {
-		return nil, nil, err
-	}
-	var feed *feed
-	if err = client.checkAccount(ctx); err == nil {
-		feed, err = client.openFeed(ctx)
-	}
-	if err != nil {
-		client.Close()
-		return nil, nil, err
-	}
-	return client, feed, nil
-}
-
 // follow keeps a view current, and returns why it no longer can.
 func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
+	setUp, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := cmp.Or(view.describe(setUp), feed.start(setUp)); err != nil {
+		return err
+	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return listen(ctx, view, feed) })
 	var probeErr error
@@ -269,20 +204,6 @@ func (s *Session) resync(ctx context.Context, view *View, polled bool) error {
 			return ctx.Err()
 		}
 	}
-}
-
-func (c *Client) checkAccount(ctx context.Context) error {
-	var account struct {
-		Name string   `json:"name"`
-		Tags []string `json:"tags"`
-	}
-	if err := c.get(ctx, path("whoami"), &account); err != nil {
-		return err
-	}
-	if !slices.Contains(account.Tags, "administrator") {
-		return fmt.Errorf("%w: user %q needs the tag administrator", ErrLogin, account.Name)
-	}
-	return nil
 }
 
 // sleep reports whether the time passed before ctx ended.
