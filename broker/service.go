@@ -74,7 +74,7 @@ func (s *service) Accept(flag string, client net.Conn) {
 
 // Close tells the clients that the broker is stopping, and ends all use of the store.
 func (s *service) Close() {
-	s.Broker.service.CompareAndSwap(s, nil)
+	s.service.CompareAndSwap(s, nil)
 	s.stop()
 	for _, door := range s.entrances {
 		_ = door.Close() // never fails

@@ -44,7 +44,7 @@ type machine struct {
 	node *Node
 	port *simPort
 	// fuse counts the writes and syncs until the power fails, if it is above zero.
-	fuse int
+	fuse, operations int
 }
 
 // journal keeps the logs, to be shown if a test fails, and counts each message.
@@ -155,14 +155,15 @@ func (c *cluster) intercept(m *machine, op simfs.Op) error {
 	}
 	m.mu.Lock()
 	m.fuse--
-	blown := m.fuse == 0
+	blown, delay := m.fuse == 0, time.Duration(1<<(m.operations%5))*time.Millisecond
+	m.operations++
 	m.mu.Unlock()
 	switch {
 	case blown:
 		c.cutPower(m.name)
 	case op.Name == "reach" || strings.HasSuffix(op.Name, ".incoming"):
 		// Only these are written with no lock held, where the simulated clock can run.
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(delay)
 	}
 	return nil
 }

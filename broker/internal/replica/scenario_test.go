@@ -8,8 +8,11 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
 func (c *cluster) events(message string) int {
@@ -85,6 +88,33 @@ func TestNodesThatAllCutATornWriteElectTheBestLog(t *testing.T) {
 		c.auditAll()
 		if cuts := c.events("cut an unfinished write from the end of the log"); cuts != 3 {
 			c.t.Errorf("%d nodes cut a write", cuts)
+		}
+	})
+}
+
+func TestNothingIsConfirmedBeforeAFollowerHasSyncedIt(t *testing.T) {
+	inCluster(t, 1, 3, func(c *cluster) {
+		c.settle()
+		// With no commit for long, a compactor would wait for the disk too, and that stops the simulated clock.
+		c.confirmMore(1)
+		var hung atomic.Int32
+		release := make(chan struct{})
+		defer close(release)
+		for _, name := range c.others(c.leader()) {
+			c.machines[name].disk.Intercept(func(op simfs.Op) error {
+				if op.Kind == simfs.Sync && strings.HasSuffix(op.Name, ".log") {
+					hung.Add(1)
+					<-release
+				}
+				return nil
+			})
+		}
+		var synced int
+		c.ledger.locked(func() { synced = len(c.ledger.messages) })
+		c.eventually("both followers hang in a sync", func() bool { return hung.Load() == 2 })
+		time.Sleep(100 * time.Millisecond)
+		if confirmed := c.confirmed(); confirmed > synced {
+			c.t.Errorf("%d were confirmed, and at most %d synced", confirmed, synced)
 		}
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 var (
 	seedFlag  = flag.Uint64("seed", 1, "the simulation's first seed")
-	seedsFlag = flag.Uint64("seeds", 6, "how many seeds the simulation runs")
+	seedsFlag = flag.Uint64("seeds", 9, "how many seeds the simulation runs")
 )
 
 const (
