@@ -120,20 +120,25 @@ func (c *connection) admit(h hello) error {
 		c.socket.Out.OnRoom(c.link.Resume)
 		err = c.openSession(accept)
 	}
-	switch kind := engine.KindOf(err); {
+	switch {
 	case err == nil:
 		accept()
 		c.socket.KeepAlive(nil, 0, h.keepAlive*3/2)
 		return nil
 	case answered:
 		return err
-	case kind == engine.Unavailable, kind == engine.Forced:
+	case isBrokersFault(err):
 		return c.turnAway(serverUnavailable, err)
-	case kind == engine.NotFound:
+	case engine.KindOf(err) == engine.NotFound:
 		return c.turnAway(badCredentials, err) // the vhost is a part of the user name
 	default:
 		return c.turnAway(notAuthorized, err)
 	}
+}
+
+// isBrokersFault tells an error that may pass from a refusal of what the client asked for.
+func isBrokersFault(err error) bool {
+	return err != nil && (engine.KindOf(err) == engine.Unavailable || engine.KindOf(err) == engine.Forced)
 }
 
 // enter takes over the client id before it counts as a connection, lest a client's own stale one keep it at a limit.

@@ -120,7 +120,12 @@ func (c *connection) subscribe(p *packet) error {
 func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error) {
 	var firstRefusal error
 	for _, f := range filters {
-		refusal := c.addSubscription(f)
+		refusal := f.invalid
+		if refusal == nil {
+			if refusal = c.addSubscription(f); isBrokersFault(refusal) {
+				return nil, refusal
+			}
+		}
 		if err := c.socket.Reason(nil); err != nil {
 			return nil, err
 		}
@@ -138,9 +143,6 @@ func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error
 
 // addSubscription also ends one to the same filter at the other QoS, with no gap between them.
 func (c *connection) addSubscription(f filter) error {
-	if f.invalid != nil {
-		return f.invalid
-	}
 	if err := c.ensureQueue(f.qos); err != nil {
 		return err
 	}
