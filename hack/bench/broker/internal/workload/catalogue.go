@@ -44,6 +44,7 @@ func Catalogue() []Workload {
 	add("scale", scale())
 	add("amqp091", throughLibrary())
 	add("tls", throughTLS())
+	add("amqp1", throughAMQP1())
 	add("cluster", cluster())
 	add("backlog", backlogs())
 	add("soak", []Workload{soak()})
