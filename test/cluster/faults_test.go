@@ -149,15 +149,15 @@ func TestNothingConfirmedIsLostThroughFaults(t *testing.T) {
 
 // The broker has no switch for this, so the test builds one from changed source.
 func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
-	const guard = " && c.owed.At(0).commit <= reached"
-	original, err := filepath.Abs("../../broker/internal/amqp/confirms.go")
+	const guard = "Committed() Commit { return e.store.Committed()"
+	original, err := filepath.Abs("../../broker/internal/engine/engine.go")
 	must(t, err)
 	source, err := os.ReadFile(original)
 	if must(t, err); bytes.Count(source, []byte(guard)) != 1 {
 		t.Fatalf("%s no longer has %q", original, guard)
 	}
-	changed, overlay := filepath.Join(t.TempDir(), "confirms.go"), filepath.Join(t.TempDir(), "overlay.json")
-	must(t, os.WriteFile(changed, bytes.Replace(source, []byte(guard), []byte(" && reached > 0"), 1), 0o600))
+	changed, overlay := filepath.Join(t.TempDir(), "engine.go"), filepath.Join(t.TempDir(), "overlay.json")
+	must(t, os.WriteFile(changed, bytes.Replace(source, []byte(guard), []byte(guard+" + 1<<30"), 1), 0o600))
 	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
 	must(t, err)
 	must(t, os.WriteFile(overlay, replace, 0o600))

@@ -1,16 +1,21 @@
 package cluster
 
 import (
+	"bufio"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
+	"io"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
+	mqtt "github.com/eclipse/paho.mqtt.golang"
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
@@ -27,6 +32,44 @@ func selfSigned(t *testing.T) (certificate, key string) {
 	must(t, err)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
 		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+}
+
+func TestMQTTAndSTOMPClientsOfFollowersShareMessagesAcrossAFailover(t *testing.T) {
+	t.Parallel()
+	c := newBrokers(t, 3)
+	for i := range c.configs {
+		c.configs[i].MQTT, c.configs[i].STOMP = anyPort, anyPort
+	}
+	c.start(0, 1, 2)
+	leader := c.settle()
+	ch, err := c.dial(leader).Channel()
+	must(t, err)
+	_, err = ch.QueueDeclare("readings", true, false, false, false, nil)
+	must(t, errors.Join(err, ch.QueueBind("readings", "sensor", "amq.topic", false, nil)))
+
+	options := mqtt.NewClientOptions().AddBroker("tcp://" + c.running[(leader+1)%3].Addr("mqtt")).SetUsername("guest").SetPassword("guest")
+	sensor := mqtt.NewClient(options)
+	for _, step := range []func() mqtt.Token{sensor.Connect, func() mqtt.Token { return sensor.Publish("sensor", 1, false, "21 degrees") }} {
+		if token := step(); !token.WaitTimeout(patience) || token.Error() != nil {
+			t.Fatal("MQTT gave no acknowledgement:", token.Error())
+		}
+	}
+	sensor.Disconnect(0)
+
+	c.stop(leader)
+	c.start(leader)
+	reader, err := net.Dial("tcp", c.running[(c.settle()+1)%3].Addr("stomp"))
+	must(t, err)
+	defer reader.Close()
+	_, err = io.WriteString(reader, "CONNECT\naccept-version:1.2\nlogin:guest\npasscode:guest\n\n\x00"+
+		"SUBSCRIBE\nid:1\ndestination:/amq/queue/readings\n\n\x00")
+	must(t, errors.Join(err, reader.SetDeadline(time.Now().Add(patience))))
+	frames := bufio.NewReader(reader)
+	for _, want := range []string{"CONNECTED", "21 degrees"} {
+		if frame, err := frames.ReadString(0); !strings.Contains(frame, want) {
+			t.Fatalf("STOMP gave %q, %v", frame, err)
+		}
+	}
 }
 
 func TestARelayedClientKeepsItsAddressAndCertificate(t *testing.T) {
