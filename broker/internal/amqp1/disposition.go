@@ -6,6 +6,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
+// maxAmendmentBytes limits the annotations of a modified outcome, times the deliveries that it is for.
+const maxAmendmentBytes = 16 << 20
+
 // appendDisposition settles a range of deliveries.
 func (s *session) appendDisposition(out []byte, role bool, first, last uint32, state []byte) []byte {
 	fields := newFields().Bool(role).Uint(first)
@@ -42,8 +45,11 @@ func (s *session) disposition(f *codec.Fields) error {
 	default:
 		return sessionFault(invalidField, "a disposition has a state that is no outcome")
 	}
-	b := s.openBatch()
 	answer.First, answer.Last = tagsOf(first, last, s.lastTag.Load())
+	if answer.Amend != nil && (uint64(last-first)+1)*uint64(len(state)) > maxAmendmentBytes {
+		return sessionFault(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxAmendmentBytes)
+	}
+	b := s.openBatch()
 	b.answers = append(b.answers, answer)
 	if !settled {
 		b.frames = s.appendDisposition(b.frames, roleSender, first, last, state)

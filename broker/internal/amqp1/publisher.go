@@ -49,6 +49,9 @@ func (s *session) attachPublisher(a *attachment) error {
 	if p.anonymous = t.address == ""; err == nil && !p.anonymous {
 		err = p.aim(&t)
 	}
+	if err == nil && a.sendMode != sendSettled {
+		err = s.engine.UseConfirms()
+	}
 	if err != nil {
 		return p.refuse(a, err)
 	}
@@ -68,10 +71,7 @@ func (p *publisher) aim(t *terminus) (err error) {
 		return err
 	}
 	c, to := p.session.conn, &p.target
-	if to.keyFromSubject {
-		return c.broker.CheckPublish(to.exchange)
-	}
-	if err := c.broker.CheckPublish(to.exchange, to.key); err != nil || !to.isQueue {
+	if err := c.broker.CheckPublish(to.exchange); err != nil || !to.isQueue {
 		return err
 	}
 	if err := c.findQueue(to, t.durable); engine.KindOf(err) != engine.Locked {

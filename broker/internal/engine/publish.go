@@ -83,14 +83,11 @@ func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err er
 	return taken, commit, err
 }
 
-// CheckPublish fails as a publish to that exchange with each of those keys would.
-func (c *Connection) CheckPublish(exchange string, keys ...[]byte) error {
+// CheckPublish fails if the exchange is missing, or the user may not publish to it.
+func (c *Connection) CheckPublish(exchange string) error {
 	return c.act(func(*vhost) error {
-		x, err := c.exchangeToPublish(exchange)
-		if err != nil {
-			return err
-		}
-		return c.mayUseKeys(write, x, keys...)
+		_, err := c.exchangeToPublish(exchange)
+		return err
 	})
 }
 

@@ -164,6 +164,8 @@ func (in *Inbound) setID(property message.Property, header string, id codec.Valu
 		start := len(in.written)
 		in.written = appendURN(in.written, id.Bytes())
 		in.set(property, in.written[start:])
+	case id.Kind() == codec.Binary:
+		in.headers = in.headers.Append(header, message.Bytes(id.Bytes()))
 	case !utf8.Valid(id.Text()) || !in.set(property, id.Text()):
 		in.headers = appendField(in.headers, []byte(header), id)
 	}

@@ -41,9 +41,9 @@ func appendFieldValue(out []byte, v codec.Value) []byte {
 	case codec.Timestamp:
 		milliseconds, _ := v.Int()
 		return binary.BigEndian.AppendUint64(append(out, byte(message.KindTime)), uint64(milliseconds/1000))
-	case codec.String, codec.Symbol:
+	case codec.String, codec.Symbol, codec.Binary:
 		return appendSized(out, message.KindText, v.Bytes())
-	case codec.Binary, codec.Decimal:
+	case codec.Decimal:
 		return appendSized(out, message.KindBytes, v.Bytes())
 	case codec.UUID:
 		return appendSized(out, message.KindText, appendURN(nil, v.Bytes()))
