@@ -64,6 +64,14 @@ func (r RabbitMQ) launch(s *Server) error {
 		settings = append(settings, "listeners.ssl.default = "+s.Addr("amqps"), "ssl_options.verify = verify_none",
 			"ssl_options.certfile = "+s.path(certFile), "ssl_options.keyfile = "+s.path(keyFile))
 	}
+	enabled := "rabbitmq_management"
+	if protocol := s.Options.Protocol; protocol != "" {
+		enabled += ",rabbitmq_" + protocol
+		settings = append(settings, protocol+".listeners.tcp.default = "+s.Addr(protocol))
+	}
+	if s.Options.Protocol == "mqtt" {
+		settings = append(settings, "mqtt.mailbox_soft_limit = 0") // It would otherwise drop QoS 0 messages in a burst.
+	}
 	config, plugins, bin := s.path("rabbitmq.conf"), s.path("plugins"), filepath.Join(r.prefix, "bin")
 	env := []string{
 		"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"),
@@ -81,7 +89,7 @@ func (r RabbitMQ) launch(s *Server) error {
 	}
 	if err := errors.Join(
 		os.WriteFile(config, []byte(strings.Join(settings, "\n")+"\n"), 0o600),
-		os.WriteFile(plugins, []byte("[rabbitmq_management].\n"), 0o600),
+		os.WriteFile(plugins, []byte("["+enabled+"].\n"), 0o600),
 	); err != nil {
 		return err
 	}

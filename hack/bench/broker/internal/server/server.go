@@ -37,6 +37,8 @@ type Launcher interface {
 // Options are the departures from a broker's defaults.
 type Options struct {
 	TLS bool // adds the listener "amqps"
+	// Protocol is "mqtt" or "stomp", for which RabbitMQ needs a plugin.
+	Protocol string
 	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
 	Nodes       int
 	ViaFollower bool
@@ -143,6 +145,11 @@ func (s *Server) Dial(secure bool) (net.Conn, error) {
 		return (&tls.Dialer{Config: s.trust}).DialContext(s.ctx, "tcp", s.Addr("amqps"))
 	}
 	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr("amqp"))
+}
+
+// DialProtocol opens a socket to the listener of Options.Protocol.
+func (s *Server) DialProtocol() (net.Conn, error) {
+	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(s.Options.Protocol))
 }
 
 // Connect dials and logs in.

@@ -45,6 +45,8 @@ func Catalogue() []Workload {
 	add("amqp091", throughLibrary())
 	add("tls", throughTLS())
 	add("amqp1", throughAMQP1())
+	add("mqtt", throughMQTT())
+	add("stomp", throughSTOMP())
 	add("cluster", cluster())
 	add("backlog", backlogs())
 	add("soak", []Workload{soak()})
