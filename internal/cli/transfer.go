@@ -52,7 +52,7 @@ The command fails if a copy reaches no queue, or one that is full.`
 	from.completeFirst(admin.KindQueue)
 	from.completeFlag("to-queue", admin.KindQueue)
 	from.completeFlag("to-exchange", admin.KindExchange)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		t.selection, err = selected()
 		if err := cmp.Or(err, t.readDestination()); err != nil {
 			return err
