@@ -1,0 +1,201 @@
+package protocols
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	amqp1 "github.com/Azure/go-amqp"
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// letter is a message as an application sees it, in any protocol.
+type letter struct {
+	key, body  string
+	persistent bool
+	details
+}
+
+// details is what every protocol but MQTT has a place for.
+type details struct {
+	contentType, contentEncoding, messageID, correlationID, replyQueue, userID, appID, kind, header string
+	priority                                                                                        uint8
+	ttl                                                                                             time.Duration
+	created                                                                                         int64
+}
+
+// speaker publishes to amq.topic, and consumes from it by "a.*".
+type speaker struct {
+	publisher func(*node) func(letter)
+	consumer  func(*node) func() letter
+}
+
+func TestEveryPairOfProtocolsKeepsTheBodyAndThePromisedProperties(t *testing.T) {
+	t.Parallel()
+	speakers := map[string]speaker{
+		"AMQP 0-9-1": {amqpPublisher, amqpConsumer}, "AMQP 1.0": {amqp1Publisher, amqp1Consumer},
+		"MQTT": {mqttPublisher, mqttConsumer}, "STOMP": {stompPublisher, stompConsumer},
+	}
+	all := details{"text/plain", "gzip", "m-1", "c-1", "replies", "guest", "billing", "payment", "é: x", 3, time.Hour, 1_700_000_000}
+	letters := []letter{
+		{"a.b", filler(300), true, all}, {"a.é", "", false, all}, {"a.large", filler(1 << 20), true, all}, {"a.b", "last", false, all},
+	}
+	for from, source := range speakers {
+		for to, target := range speakers {
+			t.Run(from+" to "+to, func(t *testing.T) {
+				n := start(t)
+				next, publish := target.consumer(n), source.publisher(n)
+				for _, want := range letters {
+					if publish(want); from == "MQTT" || to == "MQTT" {
+						want.details = details{}
+					}
+					got := next()
+					equal(t, "the details", got.details, want.details)
+					equal(t, "the message", got, want)
+				}
+			})
+		}
+	}
+}
+
+func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+// number gives zero for a property that is absent.
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+func amqpPublisher(n *node) func(letter) {
+	ch := n.channel()
+	return func(l letter) {
+		m := amqp.Publishing{
+			Body: []byte(l.body), ContentType: l.contentType, ContentEncoding: l.contentEncoding, MessageId: l.messageID,
+			CorrelationId: l.correlationID, ReplyTo: l.replyQueue, UserId: l.userID, AppId: l.appID, Type: l.kind,
+			Headers: amqp.Table{"custom": l.header}, Priority: l.priority, Expiration: milliseconds(l.ttl), Timestamp: time.Unix(l.created, 0),
+		}
+		if l.persistent {
+			m.DeliveryMode = amqp.Persistent
+		}
+		must(n.t, ch.Publish("amq.topic", l.key, false, false, m))
+	}
+}
+
+func amqpConsumer(n *node) func() letter {
+	deliveries, err := n.bindQueue("q", "a.*", nil).Consume("q", "", true, false, false, false, nil)
+	must(n.t, err)
+	return func() letter {
+		m := receive(n.t, deliveries)
+		header, _ := m.Headers["custom"].(string)
+		return letter{m.RoutingKey, string(m.Body), m.DeliveryMode == amqp.Persistent, details{
+			m.ContentType, m.ContentEncoding, m.MessageId, m.CorrelationId, m.ReplyTo, m.UserId, m.AppId, m.Type, header,
+			m.Priority, time.Duration(number(m.Expiration)) * time.Millisecond, max(m.Timestamp.Unix(), 0),
+		}}
+	}
+}
+
+func mqttPublisher(n *node) func(letter) {
+	d := n.device("publisher")
+	return func(l letter) {
+		p := published{topic: strings.ReplaceAll(l.key, ".", "/"), body: l.body}
+		if l.persistent {
+			p.qos = 1
+		}
+		d.publish(p)
+	}
+}
+
+func mqttConsumer(n *node) func() letter {
+	d := n.device("consumer")
+	d.subscribe("a/+", 1)
+	return func() letter {
+		p, _ := d.next()
+		return letter{key: strings.Replace(p.topic, "a/", "a.", 1), body: p.body, persistent: p.qos == 1}
+	}
+}
+
+func stompPublisher(n *node) func(letter) {
+	c := n.stomp("stomp")
+	return func(l letter) {
+		c.do("SEND", l.body, sized(l.body), "destination:/topic/"+l.key, "persistent:"+strconv.FormatBool(l.persistent),
+			"content-type:"+l.contentType, "content-encoding:"+l.contentEncoding, "amqp-message-id:"+l.messageID,
+			"correlation-id:"+l.correlationID, "reply-to:"+l.replyQueue, "user-id:"+l.userID, "app-id:"+l.appID, "type:"+l.kind,
+			"custom:"+strings.ReplaceAll(l.header, ":", `\c`), "priority:"+strconv.Itoa(int(l.priority)),
+			"expiration:"+milliseconds(l.ttl), "timestamp:"+strconv.FormatInt(l.created, 10))
+	}
+}
+
+func stompConsumer(n *node) func() letter {
+	c := n.stomp("stomp")
+	c.do("SUBSCRIBE", "", "id:1", "destination:/topic/a.*")
+	return func() letter {
+		f := c.expect("MESSAGE")
+		h := f.headers
+		return letter{after(n.t, "/topic/", h["destination"]), f.body, h["persistent"] == "true", details{
+			h["content-type"], h["content-encoding"], h["amqp-message-id"], h["correlation-id"], after(n.t, "/reply-queue/", h["reply-to"]),
+			h["user-id"], h["app-id"], h["type"], strings.ReplaceAll(h["custom"], `\c`, ":"),
+			uint8(number(h["priority"])), time.Duration(number(h["expiration"])) * time.Millisecond, number(h["timestamp"]),
+		}}
+	}
+}
+
+// after gives the name in an address, which must have that prefix unless it is absent.
+func after(t *testing.T, prefix, address string) string {
+	name, found := strings.CutPrefix(address, prefix)
+	if !found && address != "" {
+		t.Errorf("%q does not start with %s", address, prefix)
+	}
+	return name
+}
+
+func (n *node) amqp1Session() (context.Context, *amqp1.Session) {
+	ctx, cancel := context.WithTimeout(n.t.Context(), 2*patience)
+	n.t.Cleanup(cancel)
+	conn, err := amqp1.Dial(ctx, "amqp://guest:guest@"+n.Addr("amqp"), nil)
+	must(n.t, err)
+	n.t.Cleanup(func() { _ = conn.Close() }) // the broker may have
+	session, err := conn.NewSession(ctx, nil)
+	must(n.t, err)
+	return ctx, session
+}
+
+func amqp1Publisher(n *node) func(letter) {
+	ctx, session := n.amqp1Session()
+	return func(l letter) {
+		sender, err := session.NewSender(ctx, "/exchanges/amq.topic/"+url.PathEscape(l.key), nil)
+		must(n.t, err)
+		must(n.t, sender.Send(ctx, &amqp1.Message{
+			Data:   [][]byte{[]byte(l.body)},
+			Header: &amqp1.MessageHeader{Durable: l.persistent, Priority: l.priority, TTL: l.ttl},
+			Properties: &amqp1.MessageProperties{
+				ContentType: &l.contentType, ContentEncoding: &l.contentEncoding, MessageID: l.messageID, CorrelationID: l.correlationID,
+				ReplyTo: new("/queues/" + l.replyQueue), UserID: []byte(l.userID), GroupID: &l.appID, CreationTime: new(time.Unix(l.created, 0)),
+			},
+			Annotations: amqp1.Annotations{"x-basic-type": l.kind}, ApplicationProperties: map[string]any{"custom": l.header},
+		}, nil))
+	}
+}
+
+func amqp1Consumer(n *node) func() letter {
+	n.bindQueue("q", "a.*", nil)
+	ctx, session := n.amqp1Session()
+	receiver, err := session.NewReceiver(ctx, "/queues/q", nil)
+	must(n.t, err)
+	return func() letter {
+		m, err := receiver.Receive(ctx, nil)
+		must(n.t, err)
+		must(n.t, receiver.AcceptMessage(ctx, m))
+		l := letter{key: m.Annotations["x-routing-key"].(string), body: string(m.GetData()), persistent: m.Header.Durable}
+		if p := m.Properties; p != nil {
+			l.details = details{
+				*p.ContentType, *p.ContentEncoding, p.MessageID.(string), p.CorrelationID.(string), after(n.t, "/queues/", *p.ReplyTo),
+				string(p.UserID), *p.GroupID, m.Annotations["x-basic-type"].(string), m.ApplicationProperties["custom"].(string),
+				m.Header.Priority, m.Header.TTL, p.CreationTime.Unix(),
+			}
+		}
+		return l
+	}
+}
