@@ -36,6 +36,9 @@ func TestAPIServerRefusesWhatCanNeverWork(t *testing.T) {
 		{"Broker", "", "replicas: 2", "replicas must be"},
 		{"Broker", "", "replicas: 0", "replicas must be"},
 		{"Broker", "", "external: {secretName: s}, image: i", "runs no pods"},
+		{"Vhost", "", "limits: {queues: 3000000000}", "less than or equal to"},
+		{"Broker", "", "topologySpreadConstraints: [{maxSkew: 3000000000, topologyKey: k, whenUnsatisfiable: DoNotSchedule}]", "less than or equal to"},
+		{"Broker", "", "resources: {limits: {cpu: '1e1.5'}}", "should match"},
 		{"Broker", "with.dot", "", "used for a Service"},
 	} {
 		if _, err := w.tryCreate(test.kind, cmp.Or(test.name, fmt.Sprint("r", i)), test.spec); !strings.Contains(fmt.Sprint(err), test.says) {

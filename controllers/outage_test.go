@@ -3,7 +3,12 @@ package controllers_test
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warrenmq/warren/api/v1beta1"
 )
 
 func TestOutageIsReportedAndEndsWhenTheBrokerReturns(t *testing.T) {
@@ -28,27 +33,37 @@ func TestOutageIsReportedAndEndsWhenTheBrokerReturns(t *testing.T) {
 }
 
 func TestBrokerThatHangsDoesNotStallAnother(t *testing.T) {
-	stuck := newWorld(t)
+	stuck := newSerialWorld(t, shared)
 	healthy := newSerialWorld(t, shared)
+	tenant := stuck.tenant()
+	var last *resource
+	for i := range 80 { // more than a kind has workers
+		last = tenant.create("Exchange", fmt.Sprint("stuck-", i), "")
+	}
+	last.is("NotAllowed")
+
 	// Reads still pass and every declaration hangs, which no probe notices: each holds its worker until it times out.
+	var hung atomic.Bool
 	release := make(chan struct{})
 	defer close(release)
 	stuck.amqpProxy.adjust(func() {
 		stuck.amqpProxy.edit = func(data []byte) []byte {
 			if strings.Contains(string(data), "stuck-") {
+				hung.Store(true)
 				<-release
 			}
 			return data
 		}
 	})
-	var first *resource
-	for i := range 80 { // more than a kind has workers
-		if r := stuck.create("Exchange", fmt.Sprint("stuck-", i), ""); i == 0 {
-			first = r
-		}
-	}
+	stuck.brokerResource.edit("allowedNamespaces: {}")
+	stuck.await("a declaration hangs", true, func() any { return hung.Load() })
 	healthy.create("Exchange", "e", "").ready()
-	stuck.expect("the first stuck call had ended", -1, first.field("status", "observedGeneration"))
+
+	var list v1beta1.ExchangeList
+	check(kube.List(t.Context(), &list, client.InNamespace(tenant.namespace)))
+	for _, exchange := range list.Items {
+		stuck.expect("a stuck call had to end first", false, strings.Contains(fmt.Sprint(exchange.Status.Conditions), "BrokerUnreachable"))
+	}
 }
 
 func TestBrokerThatComesBackEmptyIsRefilled(t *testing.T) {

@@ -64,7 +64,8 @@ func (b *testBroker) call(method, body, route string, names ...any) (int, []byte
 	request := must(http.NewRequest(method, "http://"+b.http+"/api/"+fmt.Sprintf(route, names...), bytes.NewBufferString(body)))
 	request.SetBasicAuth("guest", "guest")
 	request.Header.Set("Content-Type", "application/json")
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	check(err)
 	defer response.Body.Close()
 	return response.StatusCode, must(io.ReadAll(response.Body))
 }

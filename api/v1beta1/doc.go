@@ -6,3 +6,4 @@
 package v1beta1
 
 //go:generate go tool controller-gen object crd paths=. output:crd:dir=../../config/crd/bases
+//go:generate go run ../../hack/crdbounds ../../config/crd/bases

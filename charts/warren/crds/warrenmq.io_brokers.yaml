@@ -166,6 +166,8 @@ spec:
                               description: Weight associated with matching the corresponding
                                 nodeSelectorTerm, in the range 1-100.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                           required:
                           - preference
@@ -445,6 +447,8 @@ spec:
                                 weight associated with matching the corresponding podAffinityTerm,
                                 in the range 1-100.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                           required:
                           - podAffinityTerm
@@ -800,6 +804,8 @@ spec:
                                 weight associated with matching the corresponding podAffinityTerm,
                                 in the range 1-100.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                           required:
                           - podAffinityTerm
@@ -1093,6 +1099,8 @@ spec:
                 default: 1
                 description: Replicas is the number of broker pods.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
                 x-kubernetes-validations:
                 - message: 'replicas must be 1: this version does not replicate'
@@ -1138,7 +1146,8 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Limits describes the maximum amount of compute resources allowed.
@@ -1149,7 +1158,8 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Requests describes the minimum amount of compute resources required.
@@ -1193,7 +1203,8 @@ spec:
                     description: |-
                       Size is the least size of the volume, 10Gi by default. A larger size is passed to the claim, whose class must
                       allow expansion. A volume never shrinks.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                     x-kubernetes-int-or-string: true
                   storageClassName:
                     description: StorageClassName is the volume's class. Without it
@@ -1357,6 +1368,8 @@ spec:
                         to topologies that satisfy it.
                         It's a required field. Default value is 1 and 0 is not allowed.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     minDomains:
                       description: |-
@@ -1380,6 +1393,8 @@ spec:
                         because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones,
                         it will violate MaxSkew.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     nodeAffinityPolicy:
                       description: |-

@@ -149,12 +149,14 @@ spec:
                     description: Connections is the most client connections that the
                       vhost accepts. Absent or -1 is no limit.
                     format: int32
+                    maximum: 2147483647
                     minimum: -1
                     type: integer
                   queues:
                     description: Queues is the most queues that the vhost may have.
                       Absent or -1 is no limit.
                     format: int32
+                    maximum: 2147483647
                     minimum: -1
                     type: integer
                 type: object

@@ -118,6 +118,8 @@ spec:
                 description: 'Priority decides between policies that match one object:
                   only the highest applies.'
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               suspend:
                 description: |-

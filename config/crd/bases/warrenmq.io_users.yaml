@@ -102,12 +102,14 @@ spec:
                     description: Channels is the most channels that the user may have
                       open, over all connections. Absent or -1 is no limit.
                     format: int32
+                    maximum: 2147483647
                     minimum: -1
                     type: integer
                   connections:
                     description: Connections is the most connections that the user
                       may have open. Absent or -1 is no limit.
                     format: int32
+                    maximum: 2147483647
                     minimum: -1
                     type: integer
                 type: object
