@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,6 +71,9 @@ func addLoop[R v1beta1.Resource](ctx context.Context, mgr manager.Manager, o *op
 			o.loops[k.object].wake(routine, namespaceTopic(namespace.GetName()))
 		})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers, RateLimiter: newBackoff()})
+	if slices.Contains(markedKinds, k.object) {
+		b = b.Watches(k.newResource(), o.onMarkChange())
+	}
 	if k.object == admin.KindUser {
 		b = b.WatchesMetadata(&corev1.Secret{}, onChange(func(secret metav1.Object) {
 			o.loops[k.object].wake(urgent, secretTopic(secret.GetNamespace(), secret.GetName()))

@@ -29,6 +29,9 @@ func TestRestartWritesNothing(t *testing.T) {
 	w.create("Queue", "rival", "name: q").is("Conflict").hasEvent("Warning Conflict")
 	w.create("Binding", "waiting", "source: e, destination: missing").is("WaitingForDependency", `waiting for queue`)
 	bundled.brokerResource.ready().hasEvent("Normal Ready")
+	if onWarren() {
+		w.awaitMarks("Exchange e", "Queue q", "Binding b")
+	}
 	writes := func() []any {
 		return []any{apiWrites.in(w.namespace), apiWrites.in(bundled.namespace), w.httpProxy.writes.Load(), w.amqpProxy.writes.Load()}
 	}

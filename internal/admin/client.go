@@ -24,6 +24,7 @@ const (
 	editArguments   = "edit-arguments"
 	deleteIfDrained = "delete-if-drained"
 	replaceBinding  = "replace-binding"
+	markManaged     = "mark-managed"
 )
 
 // DialFunc opens a network connection, as net.Dialer.DialContext does.

@@ -39,6 +39,9 @@ type Observer interface {
 	Changed(group Key)
 	// Differs says that a full listing shows a group otherwise than before, if only in a queue's counts.
 	Differs(group Key)
+	// Marks gives what is managed on the broker, always in the same order, and a name that tells these
+	// marks from those of other sessions. It alone may block.
+	Marks(ctx context.Context) (set string, marks []Mark, err error)
 }
 
 // SessionOptions adjust a Session.
@@ -67,12 +70,14 @@ type Session struct {
 	health   atomic.Pointer[Health]
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+
+	marksChanged chan struct{}
 }
 
 // StartSession connects in the background, and again whenever the broker is lost, until Close.
 func StartSession(location Location, observer Observer, options SessionOptions) *Session {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Session{location: location, options: options, observer: observer, stop: stop}
+	s := &Session{location: location, options: options, observer: observer, stop: stop, marksChanged: make(chan struct{}, 1)}
 	s.health.Store(&Health{})
 	s.running.Go(func() { s.run(ctx) })
 	return s
@@ -126,6 +131,7 @@ func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return listen(ctx, view, feed) })
+	tasks.Go(func() error { return s.keepMarked(ctx, view.Client) })
 	var probeErr error
 	tasks.Go(func() error {
 		probeErr = probe(ctx, view.Client, feed)

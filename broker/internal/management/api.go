@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
@@ -23,7 +22,7 @@ type API struct {
 	Logger *slog.Logger
 
 	crossOrigin http.CrossOriginProtection
-	marks       atomic.Pointer[marks]
+	marks       marks
 }
 
 // request is one call of a route.

@@ -54,7 +54,7 @@ type bindingView struct {
 
 func (r *request) viewBinding(vhost string, b *engine.Binding) bindingView {
 	key := bindingMarkKey(vhost, b)
-	return bindingView{defineBinding(vhost, b), key.properties, r.managerOf(key)}
+	return bindingView{defineBinding(vhost, b), key.properties, r.marks.managerOf(key)}
 }
 
 func (r *request) viewBindings(vhost string, bindings []engine.Binding) []bindingView {

@@ -36,7 +36,7 @@ type exchangeView struct {
 }
 
 func (r *request) viewExchange(x *engine.ExchangeState) exchangeView {
-	manager := r.managerOf(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
+	manager := r.marks.managerOf(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
 	return exchangeView{defineExchange(x), x.Policy, manager, viewExchangeStats(&x.Traffic)}
 }
 

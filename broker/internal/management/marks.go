@@ -4,19 +4,30 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// maxMarksBytes is room for about 300,000 objects.
-const maxMarksBytes = 64 << 20
+const (
+	// maxMarksBytes is room for about 300,000 objects in a set.
+	maxMarksBytes = 64 << 20
+	maxMarkSets   = 1000
+)
 
-// marks says which Kubernetes resource manages which object, as the operator last told. They are only
-// for show, so they are kept in memory alone: the operator tells them again whenever it connects.
-// A value is replaced whole and never changed.
+// marks says which Kubernetes resource manages which object, as operators last told. They are only
+// for show, so they are kept in memory alone: an operator tells them again whenever it connects.
+// Several Broker resources may lead to one broker, so each has a set of its own.
 type marks struct {
+	mu       sync.RWMutex // guards the rest
+	sets     map[string]markSet
+	managers map[markKey]string // all the sets together
+}
+
+type markSet struct {
 	managers map[markKey]string
-	digest   string // of the request that gave them
+	digest   string // of the request that gave it
 }
 
 // markKey has only the first three fields for a queue or an exchange. For a binding, name is the source.
@@ -31,16 +42,38 @@ func bindingMarkKey(vhost string, b *engine.Binding) markKey {
 	return markKey{"binding", vhost, b.Source, b.Destination, b.ToExchange, propertiesKey(b)}
 }
 
-func (r *request) managerOf(key markKey) string {
-	if m := r.marks.Load(); m != nil {
-		return m.managers[key]
-	}
-	return ""
+func (m *marks) managerOf(key markKey) string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.managers[key]
 }
 
-// getMarks lets the operator see whether it has anything new to tell.
+// replace forgets a set that is empty.
+func (m *marks) replace(name string, set markSet) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.sets, name)
+	switch {
+	case len(set.managers) == 0:
+	case len(m.sets) == maxMarkSets:
+		return badRequest("the broker has %d sets of marks, which is the limit", maxMarkSets)
+	case m.sets == nil:
+		m.sets = map[string]markSet{name: set}
+	default:
+		m.sets[name] = set
+	}
+	m.managers = map[markKey]string{}
+	for _, each := range m.sets {
+		maps.Copy(m.managers, each.managers)
+	}
+	return nil
+}
+
+// getMarks lets an operator see whether it has anything new to tell.
 func (r *request) getMarks() (any, error) {
-	return object{"sha256": cmp.Or(r.marks.Load(), &marks{}).digest}, nil
+	r.marks.mu.RLock()
+	defer r.marks.mu.RUnlock()
+	return object{"sha256": r.marks.sets[r.name()].digest}, nil
 }
 
 func (r *request) putMarks() (any, error) {
@@ -72,6 +105,5 @@ func (r *request) putMarks() (any, error) {
 		}
 	}
 	digest := sha256.Sum256(text)
-	r.marks.Store(&marks{managers, hex.EncodeToString(digest[:])})
-	return nil, nil
+	return nil, r.marks.replace(r.name(), markSet{managers, hex.EncodeToString(digest[:])})
 }

@@ -44,17 +44,18 @@ func TestMarksNameTheirObjectsAloneUntilReplacedOrARestart(t *testing.T) {
 		}
 	}
 
-	api.Do(http.MethodPut, "/warren/marks", marks)
-	if status, reply := api.Call(http.MethodPut, "/warren/marks", `{"objects": [{"kind": "user"}]}`); status != http.StatusBadRequest {
+	api.Do(http.MethodPut, "/warren/marks/shop", marks)
+	if status, reply := api.Call(http.MethodPut, "/warren/marks/shop", `{"objects": [{"kind": "user"}]}`); status != http.StatusBadRequest {
 		t.Errorf("an unknown kind gives %d %s", status, reply)
 	}
 	expect("Queue shop/orders", "Exchange shop/topic", "Binding shop/short")
-	if got := api.Do(http.MethodGet, "/warren/marks", ""); !strings.Contains(got, fmt.Sprintf("%x", sha256.Sum256([]byte(marks)))) {
+	if got := api.Do(http.MethodGet, "/warren/marks/shop", ""); !strings.Contains(got, fmt.Sprintf("%x", sha256.Sum256([]byte(marks)))) {
 		t.Errorf("the digest is %s", got)
 	}
-	api.Do(http.MethodPut, "/warren/marks", `{"objects": []}`)
-	expect()
-	api.Do(http.MethodPut, "/warren/marks", marks)
+	api.Do(http.MethodPut, "/warren/marks/other", `{"objects": [{"kind": "exchange", "vhost": "/", "name": "orders", "managed_by": "Exchange other/o"}]}`)
+	api.Do(http.MethodPut, "/warren/marks/shop", `{"objects": []}`)
+	expect("Exchange other/o")
+	api.Do(http.MethodPut, "/warren/marks/shop", marks)
 	b.Restart()
 	expect()
 }

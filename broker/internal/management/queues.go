@@ -59,7 +59,7 @@ var noDefinition = map[string]any{}
 func (r *request) viewQueue(q *engine.QueueState) queueView {
 	v := queueView{
 		queueDefinition: defineQueue(q), Exclusive: q.Exclusive, Node: r.Node.Name, State: "running",
-		ManagedBy: r.managerOf(markKey{kind: toQueue, vhost: q.Vhost, name: q.Name}),
+		ManagedBy: r.marks.managerOf(markKey{kind: toQueue, vhost: q.Vhost, name: q.Name}),
 		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Stats: viewQueueStats(&q.Traffic),

@@ -139,8 +139,8 @@ var routes = []route{
 	{post, "definitions/{vhost}", admins, (*request).importDefinitions},
 
 	{get, "warren/cluster", members, (*request).getCluster},
-	{get, "warren/marks", admins, (*request).getMarks},
-	{put, "warren/marks", admins, (*request).putMarks},
+	{get, "warren/marks/{name}", admins, (*request).getMarks},
+	{put, "warren/marks/{name}", admins, (*request).putMarks},
 	{put, "warren/queues/{vhost}/{name}/arguments", members, (*request).editQueue},
 	{put, "warren/exchanges/{vhost}/{exchange}/arguments", members, (*request).editExchange},
 	{remove, "warren/queues/{vhost}/{name}", members, (*request).deleteDrainedQueue},

@@ -175,8 +175,8 @@ var routeCases = map[string]routeCase{
 	"POST definitions/{vhost}": {allowed: onlyAdmins, body: `{"queues": [{"name": "imported"}]}`},
 
 	"GET warren/cluster":                                {allowed: everyone},
-	"GET warren/marks":                                  {allowed: onlyAdmins},
-	"PUT warren/marks":                                  {allowed: onlyAdmins, body: `{"objects": []}`},
+	"GET warren/marks/{name}":                           {allowed: onlyAdmins},
+	"PUT warren/marks/{name}":                           {allowed: onlyAdmins, body: `{"objects": []}`},
 	"PUT warren/queues/{vhost}/{name}/arguments":        {allowed: insiders, body: `{"arguments": {"x-max-length": 9}}`},
 	"PUT warren/exchanges/{vhost}/{exchange}/arguments": {allowed: insiders, body: `{"arguments": {"alternate-exchange": "other"}}`},
 	"DELETE warren/queues/{vhost}/{name}":               {allowed: insiders, status: http.StatusConflict},
