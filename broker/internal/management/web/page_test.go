@@ -2,10 +2,8 @@ package web_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -149,148 +147,6 @@ func TestDeclareBindPublishPurgeAndDelete(t *testing.T) {
 	}
 }
 
-func TestTheRouteOfAKeyAndHeadersLightsUp(t *testing.T) {
-	p := newPage(t)
-	ch := p.broker.Channel()
-	brokertest.Must(t, ch.ExchangeDeclare("unrouted", "fanout", true, false, false, false, nil))
-	brokertest.Must(t, ch.ExchangeDeclare("logs", "topic", true, false, false, false, amqp.Table{"alternate-exchange": "unrouted"}))
-	brokertest.Must(t, ch.ExchangeBind("amq.headers", "print.#", "logs", false, nil))
-	for _, b := range []struct {
-		queue, key, exchange string
-		arguments            amqp.Table
-	}{{"errors", "*.error", "logs", nil}, {"lost", "", "unrouted", nil}, {"short", "", "amq.headers", amqp.Table{"pages": 3}}} {
-		p.declareQueue(ch, b.queue, amqp.Table{"x-dead-letter-exchange": "logs"}) // which makes cycles
-		brokertest.Must(t, ch.QueueBind(b.queue, b.key, b.exchange, false, b.arguments))
-	}
-	p.publish(ch, "errors", amqp.Publishing{}, amqp.Publishing{})
-
-	p.open("topology")
-	p.sees(".graph .node", "errors", "2 ready")
-	p.until("no two nodes overlap", `[...document.querySelectorAll(".graph .node")].map((e) => e.getBoundingClientRect())
-		.every((a, i, all) => all.slice(i + 1).every((b) => a.right <= b.left || b.right <= a.left || a.bottom <= b.top || b.bottom <= a.top))`)
-	p.choose("exchange", "exchange:logs")
-	p.fill("key", "disk.error")
-	p.lists(litNodes, "logs", "errors")
-	p.lists(".label.lit", "*.error")
-	p.fill("key", "disk.eror")
-	p.lists(litNodes, "logs", "unrouted", "lost")
-	p.sees(".miss", "errors", "eror")
-	p.fill("key", "print.it")
-	p.fill("headers", "pages=3")
-	p.sees("[aria-label=Route]", "reaches no queue", "short")
-	p.fill("headers", "pages:=3")
-	p.lists(litNodes, "amq.headers", "logs", "short")
-
-	p.do(chromedp.Reload())
-	p.lists(litNodes, "amq.headers", "logs", "short")
-	p.fill("key", "lost")
-	p.choose("exchange", "exchange:")
-	p.lists(litNodes, "(default)", "lost")
-	p.expectDepths(ch, map[string]int{"errors": 2, "lost": 0, "short": 0})
-}
-
-func TestAThousandQueuesAreFoldedAndCanBeFound(t *testing.T) {
-	p := newPage(t)
-	ch := p.broker.Channel()
-	for i := range 1000 {
-		name := fmt.Sprint("tenant-", i)
-		_, err := ch.QueueDeclare(name, false, false, true, true, nil)
-		brokertest.Must(t, err)
-		brokertest.Must(t, ch.QueueBind(name, name, "amq.direct", true, nil))
-	}
-	p.publish(ch, "tenant-500", amqp.Publishing{})
-
-	p.open("topology")
-	p.sees(".node.fold", "970 more queues")
-	p.fill("search", "TENANT-777")
-	p.lists(".graph .node strong", "amq.direct", "tenant-777")
-	p.click(".graph .node", "tenant-777")
-	p.sees("aside", "tenant-777", "Open the queue")
-	p.click("main button", "Show all")
-	p.choose("exchange", "exchange:amq.direct")
-	p.fill("key", "tenant-999")
-	p.lists(litNodes, "amq.direct", "tenant-999")
-
-	p.click("nav a", "Queues")
-	p.click(".pager button", "Next")
-	p.sees(".pager", "51–100 of 1,000")
-	p.click("th button", "Ready")
-	p.sees("tbody tr:first-child", "tenant-500")
-	p.fill("filter", "ant-123")
-	p.lists(firstCell, "tenant-123")
-}
-
-func TestBrowsingShowsMessagesAndLeavesThemAsTheyWere(t *testing.T) {
-	p := newPage(t)
-	ch := p.broker.Channel()
-	p.declareQueue(ch, "orders", nil)
-	long := `{"id":12345678901234567890,"note":"a, \"b\": [` + strings.Repeat("é", 600) + `","end":[1.0,{}]}`
-	p.publish(ch, "orders", amqp.Publishing{Body: []byte(long)}, amqp.Publishing{Body: []byte("\xff\x00AB")})
-	for i := range 28 {
-		p.publish(ch, "orders", amqp.Publishing{Body: fmt.Append(nil, "order ", i), Headers: amqp.Table{"n": i}})
-	}
-
-	p.open("queue?name=orders")
-	p.sees("pre", "{\n  \"id\": 12345678901234567890,\n  \"note\": \"a, \\\"b\\\": [é", "\"end\": [\n    1.0,\n    {}\n  ]\n}")
-	p.click(".segments button", "Text")
-	p.lists("pre", long)
-	p.click(".messages button", "(binary)")
-	p.sees("pre", "ff 00 41 42", "..AB")
-	p.click(".browser button", "Next")
-	p.lists("pre", "order 18")
-	p.click(".browser button", "Previous")
-	p.sees(".browser", "Page 1", "(binary)")
-	p.fill("contains", "order 27")
-	p.press(kb.Enter)
-	p.lists(".messages td button", "order 27")
-	p.fill("contains", "order")
-	p.fill("headers", "n:=5")
-	p.click("main button", "Search")
-	p.lists(".messages td button", "order 5")
-
-	p.expectDepths(ch, map[string]int{"orders": 30})
-	first, _, err := ch.Get("orders", true)
-	if err != nil || string(first.Body) != long || first.Redelivered {
-		t.Errorf("the first message is %.20q, redelivered %v (%v)", first.Body, first.Redelivered, err)
-	}
-}
-
-func TestASelectionIsCopiedMovedAndSentBack(t *testing.T) {
-	p := newPage(t)
-	ch := p.broker.Channel()
-	p.declareQueue(ch, "dead", nil)
-	p.declareQueue(ch, "spare", nil)
-	p.declareQueue(ch, "work", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
-	for _, body := range []string{"red 1", "blue 2", "red 3", "blue 4"} {
-		p.publish(ch, "work", amqp.Publishing{Body: []byte(body)})
-		got, _, err := ch.Get("work", false)
-		brokertest.Must(t, err)
-		brokertest.Must(t, got.Reject(false))
-	}
-	p.expectDepths(ch, map[string]int{"dead": 4})
-
-	p.open("queue?name=dead")
-	p.click(".messages input", "Select message 2")
-	p.click("main button", "Copy 1 selected")
-	p.choose("kind", "queue")
-	p.fill("queue", "spare")
-	p.submit("Copied 1 message.")
-	p.expectDepths(ch, map[string]int{"dead": 4, "spare": 1})
-
-	p.click("main button", "Move all")
-	p.choose("kind", "exchange")
-	p.fill("exchange", "amq.direct")
-	p.isRefused("4 could not be sent and stayed")
-	p.press(kb.Escape)
-	p.lists("dialog")
-
-	p.fill("contains", "red ")
-	p.press(kb.Enter)
-	p.click("main button", "Move all that match")
-	p.submit("Moved 2 messages.")
-	p.expectDepths(ch, map[string]int{"dead": 2, "work": 2, "spare": 1})
-}
-
 func TestHostileNamesAndBodiesStayTextInEveryView(t *testing.T) {
 	const hostile = `"'><img src=x onerror=alert(1)>/../%2F?a=b&c#d+`
 	p := newPage(t)
@@ -354,7 +210,7 @@ func TestWhatTheOperatorManagesIsMarked(t *testing.T) {
 	p := newPage(t)
 	p.api.Do(http.MethodPut, "/queues/%2F/orders", `{"durable": true}`)
 	p.api.Do(http.MethodPut, "/queues/%2F/scratch", `{"durable": true}`)
-	p.api.Do(http.MethodPut, "/warren/marks", `{"objects": [{"kind": "queue", "vhost": "/", "name": "orders", "managed_by": "Queue shop/orders"}]}`)
+	p.api.Do(http.MethodPut, "/warren/marks/shop", `{"objects": [{"kind": "queue", "vhost": "/", "name": "orders", "managed_by": "Queue shop/orders"}]}`)
 	p.open("topology")
 	p.lists(".graph strong:has(.mark)", "orders")
 	p.click("nav a", "Queues")

@@ -10,7 +10,7 @@ import { layOut, nodeWidth } from "./layout.js";
 // Where there are labels, edges run level for this long before their nodes.
 const labelRun = 108;
 // A wide graph shrinks to fit while its text can still be read, and then scrolls.
-const leastZoom = 0.74;
+const leastZoom = 0.8;
 
 /**
  * @param {Graph} graph

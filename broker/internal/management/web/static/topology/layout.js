@@ -14,7 +14,7 @@
  * @typedef {{edge: Edge, boxes: Box[], backward: boolean, port: number, labelled: boolean}} Route
  */
 
-export const nodeWidth = 180;
+export const nodeWidth = 168;
 const nodeHeight = 50;
 const laneHeight = 4;
 const portSpacing = 20;
@@ -22,7 +22,7 @@ const mostLabels = 6;
 const rowGap = 12;
 const partGap = 28;
 const labelGap = 156;
-const plainGap = 64;
+const plainGap = 52;
 const margin = 20;
 // An exchange with many queues stays this near the first, so that both are on the screen.
 const longestDrop = 190;
@@ -71,7 +71,7 @@ function assignColumns(boxes, routes) {
     }
     finished.add(box);
   };
-  [...boxes.filter((box) => !entered.has(box)), ...boxes].forEach(visit);
+  [...loopStarts(routes, leaving), ...boxes.filter((box) => !entered.has(box)), ...boxes].forEach(visit);
   for (const route of routes) if (route.backward) route.boxes.reverse();
 
   const rightward = Map.groupBy(routes, (route) => route.boxes[0]);
@@ -80,6 +80,20 @@ function assignColumns(boxes, routes) {
   }
   // A source moves up to its nearest destination.
   for (const [box, own] of rightward) if (!entered.has(box)) box.column = Math.min(...own.map((route) => route.boxes[1].column)) - 1;
+}
+
+/**
+ * Where to enter a retry loop, so that it is the last dead-letter edge that leads back: at the
+ * exchange with the most bindings to queues that are not just for waiting out a TTL.
+ * @param {Route[]} routes
+ * @param {Map<Box, Route[]>} leaving
+ */
+function loopStarts(routes, leaving) {
+  const weight = (/** @type {Box} */ box) => (leaving.get(box) ?? [])
+    .filter((route) => !route.boxes[1].node?.queue?.arguments["x-message-ttl"])
+    .reduce((sum, route) => sum + 1 + route.edge.labels.length, 0);
+  const targets = new Set(routes.filter((route) => route.edge.kind === "dead-letter").map((route) => route.boxes[1]));
+  return [...targets].sort((a, b) => weight(b) - weight(a));
 }
 
 /**

@@ -46,7 +46,10 @@ export function nodeCard({ name, queue, exchange }) {
       ["Ready", count(queue.messages_ready)], ["Unacknowledged", count(queue.messages_unacknowledged)], ["Consumers", count(queue.consumers)],
       ["In", perSecond(rateOf(queue, "publish"))], ["Out", perSecond(rateOf(queue, "deliver_get"))],
     ]),
-    exchange && facts([["Type", exchange.type], ["In", perSecond(rateOf(exchange, "publish_in"))], ["Out", perSecond(rateOf(exchange, "publish_out"))]]),
+    exchange && facts([
+      ["Type", exchange.type],
+      ["Published to it", perSecond(rateOf(exchange, "publish_in"))], ["Queued from those", perSecond(rateOf(exchange, "publish_out"))],
+    ]),
     managedNotice(queue ?? exchange ?? {}),
     h("a", { class: "button", href: address(kind, { name }) }, `Open the ${kind}`));
 }

@@ -35,8 +35,9 @@ export class Chart {
     if (!latest) return card(this.title);
     const span = Math.max(1, Math.ceil((latest.at - this.#samples[0].at) / minute)) * minute;
     const top = roundUp(Math.max(...this.#samples.flatMap((sample) => sample.values)));
+    const level = (/** @type {number} */ value) => (100 - (100 * value) / top).toFixed(2);
     const line = (/** @type {number} */ series) => this.#samples.map(({ at, values }, i) => {
-      const point = `${(100 - (100 * (latest.at - at)) / span).toFixed(2)} ${(100 - (100 * values[series]) / top).toFixed(2)}`;
+      const point = `${(100 - (100 * (latest.at - at)) / span).toFixed(2)} ${level(values[series])}`;
       return i > 0 && at - this.#samples[i - 1].at < gap ? `L${point}` : `M${point}h0`;
     }).join("");
     return card(this.title,
@@ -46,7 +47,8 @@ export class Chart {
         h("div", { class: "y-axis" }, [top, top / 2, 0].map((value) => h("span", {}, compact(value)))),
         svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
           svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
-          this.series.map((_, i) => svg("path", { class: `series-${i}`, d: line(i) })).reverse()),
+          this.series.map((_, i) => svg("path", { class: `series-${i}`, d: line(i) })).reverse(),
+          latest.values.map((value, i) => svg("path", { class: `series-${i} dot`, d: `M100 ${level(value)}h0` })).reverse()),
         h("div", { class: "x-axis" }, h("span", {}, `${duration(span)} ago`), h("span", {}, "now"))));
   }
 }

@@ -79,7 +79,7 @@ export const managedBadge = ({ managed_by }) => managed_by && badge("managed", "
 
 /** @param {{managed_by?: string}} object */
 export const managedNotice = ({ managed_by }) =>
-  managed_by && notice("managed", "Managed by ", h("strong", {}, managed_by), ". The operator undoes a change made here: edit or delete that resource instead.");
+  managed_by && notice("managed", "Managed by ", h("strong", {}, managed_by), ". If it is removed here, the operator declares it again. Edit or delete that resource instead.");
 
 /** @param {{managed_by?: string, durable: boolean, auto_delete: boolean, exclusive?: boolean, internal?: boolean}} object */
 export const traits = (object) => [

@@ -26,8 +26,8 @@ const columns = [
     cell: (exchange) => [link("exchange", exchange.name), isBuiltIn(exchange.name) && badge("built in"), traits(exchange)],
   },
   { title: "Type", value: (exchange) => exchange.type },
-  numbers("In", (exchange) => rateOf(exchange, "publish_in"), perSecond),
-  numbers("Out", (exchange) => rateOf(exchange, "publish_out"), perSecond),
+  numbers("Published to it", (exchange) => rateOf(exchange, "publish_in"), perSecond),
+  numbers("Queued from those", (exchange) => rateOf(exchange, "publish_out"), perSecond),
 ];
 
 /**
@@ -48,7 +48,7 @@ export function exchangesView({ vhost }) {
  * @returns {View}
  */
 export function exchangeView({ vhost, parameters: { name = "" } }) {
-  const rates = new Chart("Message rates", ["In", "Out"], perSecond);
+  const rates = new Chart("Message rates", ["Published to it", "Queued from those"], perSecond);
   const top = h("div", { class: "stack" });
   const bindings = bindingListing(vhost, name ? "It has no bindings." : "It takes no bindings. It routes to the queue whose name is the routing key.");
 
