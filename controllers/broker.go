@@ -5,10 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -27,6 +28,7 @@ import (
 type brokerController struct {
 	*operator
 	retries backoff
+	quiet   quiet
 }
 
 func addBrokerController(ctx context.Context, mgr manager.Manager, o *operator) error {
@@ -38,6 +40,7 @@ func addBrokerController(ctx context.Context, mgr manager.Manager, o *operator) 
 		For(&v1beta1.Broker{}).
 		Owns(&appsv1.StatefulSet{}, builder.OnlyMetadata).
 		Owns(&corev1.Service{}, builder.OnlyMetadata).
+		Owns(&policyv1.PodDisruptionBudget{}, builder.OnlyMetadata).
 		WatchesRawSource(o.brokers).
 		WatchesMetadata(&corev1.Secret{}, onChange(func(secret metav1.Object) {
 			o.brokers.wake(urgent, secretTopic(secret.GetNamespace(), secret.GetName()))
@@ -51,7 +54,7 @@ func addBrokerController(ctx context.Context, mgr manager.Manager, o *operator) 
 
 func brokerTopics(object client.Object) []string {
 	broker := object.(*v1beta1.Broker)
-	secrets := []string{workload.BrokerSecretName(broker)}
+	secrets := []string{workload.BrokerSecretName(broker), workload.PeerSecretName(broker)}
 	if external := broker.Spec.External; external != nil {
 		secrets = append(secrets, external.SecretName)
 	}
@@ -67,11 +70,12 @@ func brokerTopics(object client.Object) []string {
 
 // Reconcile brings a Broker's workload, session and status up to date, and then wakes its resources.
 func (c *brokerController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	defer c.wakeAll(routine, brokerTopic(request.NamespacedName))
 	broker := &v1beta1.Broker{}
 	err := c.cached.Get(ctx, request.NamespacedName, broker)
 	if apierrors.IsNotFound(err) || broker.DeletionTimestamp != nil {
 		c.connections.set(request.NamespacedName, nil)
+		c.quiet.forget(request.NamespacedName)
+		c.wakeAll(routine, brokerTopic(request.NamespacedName))
 		return nextTry(c.retries, request, nil)
 	}
 	if err != nil {
@@ -85,7 +89,12 @@ func (c *brokerController) Reconcile(ctx context.Context, request reconcile.Requ
 	}
 	message, outcome := run(ctx, broker)
 	outcome = cmp.Or(outcome, checkSelector(broker.Spec.AllowedNamespaces))
-	return nextTry(c.retries, request, cmp.Or(c.report(ctx, broker, saved, message, outcome), outcome))
+	result, err := nextTry(c.retries, request, cmp.Or(c.report(ctx, broker, saved, message, outcome), outcome))
+	c.wakeResources(ctx, broker)
+	if err == nil && len(broker.Status.Members) > 0 {
+		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, settledPoll), settledPoll)
+	}
+	return result, err
 }
 
 func (c *brokerController) report(ctx context.Context, broker *v1beta1.Broker, saved *v1beta1.BrokerStatus, message string, outcome error) error {
@@ -96,13 +105,14 @@ func (c *brokerController) report(ctx context.Context, broker *v1beta1.Broker, s
 		return nil
 	}
 	setConditions(&broker.Status.Status, broker.Generation, reason, message)
-	if reflect.DeepEqual(&broker.Status, saved) {
+	if !c.quiet.isWorthWriting(broker, saved) {
 		return nil
 	}
+	c.quiet.written.Store(client.ObjectKeyFromObject(broker), time.Now())
 	if err := c.replaceStatus(ctx, broker); err != nil || reason == readyCondition(&saved.Status).Reason {
 		return err
 	}
-	if stalled(reason) || reason == v1beta1.ReasonBrokerUnreachable {
+	if stalled(reason) || reason == v1beta1.ReasonBrokerUnreachable || reason == v1beta1.ReasonDegraded || reason == v1beta1.ReasonNoMajority {
 		c.events.warning(broker, reason, "%s", message)
 	} else {
 		c.events.normal(broker, reason, "%s", message)

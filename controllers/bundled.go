@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,45 +17,62 @@ import (
 	"github.com/warrenmq/warren/controllers/internal/workload"
 )
 
+const rollingOut = "a change is rolling out to the pods"
+
 // runBundled runs Warren's own broker, and gives the message for Ready.
 func (c *brokerController) runBundled(ctx context.Context, broker *v1beta1.Broker) (string, error) {
 	// A spec that cannot be applied leaves the pods as they are, and their resources go on working.
-	unapplied := c.applyWorkload(ctx, broker)
-	message, unready := c.reachPods(ctx, broker)
+	peers, unapplied := c.applyWorkload(ctx, broker)
+	if unapplied == nil {
+		unapplied = c.growVolumes(ctx, broker)
+	}
+	message, unready := c.runPods(ctx, broker, peers)
 	if trouble, ok := errors.AsType[*problem](unready); ok && unapplied != nil && !errors.As(unapplied, new(*problem)) {
 		return "", trouble.retried() // a passing error of the API server must not hide an outage
 	}
 	return message, cmp.Or(unapplied, unready)
 }
 
-func (c *brokerController) applyWorkload(ctx context.Context, broker *v1beta1.Broker) error {
+// applyWorkload gives the peers that the StatefulSet now runs, or nil if it could not be shaped.
+func (c *brokerController) applyWorkload(ctx context.Context, broker *v1beta1.Broker) (*workload.Peers, error) {
 	image := cmp.Or(broker.Spec.Image, c.options.BrokerImage)
 	if image == "" {
-		return notReady(v1beta1.ReasonRejected, "there is no image to run: set spec.image or spec.external, or start the operator with --broker-image")
+		return nil, notReady(v1beta1.ReasonRejected, "there is no image to run: set spec.image or spec.external, or start the operator with --broker-image")
 	}
-	ca, err := c.checkTLS(ctx, broker)
+	password, err := c.applyAdminSecret(ctx, broker)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	secret, err := c.ownSecret(ctx, broker.Namespace, workload.BrokerSecretName(broker))
-	if err != nil {
-		return err
-	}
-	password := cmp.Or(secretLine(secret, workload.PasswordKey), workload.NewPassword())
-	if err := c.writeAdminSecret(ctx, broker, workload.AddressOf(broker, ca), workload.AdminUsername, password); err != nil {
-		return err
-	}
-	nodes, clients, set := &corev1.Service{}, &corev1.Service{}, &appsv1.StatefulSet{}
+	nodes, clients, budget, set := &corev1.Service{}, &corev1.Service{}, &policyv1.PodDisruptionBudget{}, &appsv1.StatefulSet{}
 	if err := cmp.Or(
 		c.shape(ctx, broker, nodes, workload.NodesServiceName(broker), func() { workload.ShapeNodesService(nodes, broker) }),
 		c.shape(ctx, broker, clients, broker.Name, func() { workload.ShapeClientService(clients, broker) }),
+		c.shape(ctx, broker, budget, broker.Name, func() { workload.ShapeDisruptionBudget(budget, broker) }),
 	); err != nil {
-		return err
+		return nil, err
 	}
-	if err := c.shape(ctx, broker, set, broker.Name, func() { workload.ShapeStatefulSet(set, broker, image, password) }); err != nil {
-		return err
+	peers, err := c.applyPeers(ctx, broker)
+	if err != nil {
+		return nil, err
 	}
-	return c.growVolumes(ctx, broker)
+	if err := c.shape(ctx, broker, set, broker.Name, func() { workload.ShapeStatefulSet(set, broker, image, password, peers) }); err != nil {
+		return nil, err
+	}
+	return &peers, nil
+}
+
+// applyAdminSecret gives the administrator's password.
+func (c *brokerController) applyAdminSecret(ctx context.Context, broker *v1beta1.Broker) (string, error) {
+	ca, err := c.checkTLS(ctx, broker)
+	if err != nil {
+		return "", err
+	}
+	secret, err := c.ownSecret(ctx, broker.Namespace, workload.BrokerSecretName(broker))
+	if err != nil {
+		return "", err
+	}
+	password := cmp.Or(secretLine(secret, workload.PasswordKey), workload.NewPassword())
+	return password, c.writeAdminSecret(ctx, broker, workload.AddressOf(broker, ca), workload.AdminUsername, password)
 }
 
 // checkTLS makes sure that the pods could start with the Broker's certificate, and gives what clients should trust.
@@ -107,12 +125,25 @@ func (c *brokerController) growVolumes(ctx context.Context, broker *v1beta1.Brok
 	return nil
 }
 
-// reachPods connects to the Broker's Service while a pod is behind it.
-func (c *brokerController) reachPods(ctx context.Context, broker *v1beta1.Broker) (string, error) {
+// runPods gives the message for Ready. applied is nil if the StatefulSet is not as the spec says.
+func (c *brokerController) runPods(ctx context.Context, broker *v1beta1.Broker, applied *workload.Peers) (string, error) {
 	set := &appsv1.StatefulSet{}
 	if err := c.live.Get(ctx, client.ObjectKeyFromObject(broker), set); client.IgnoreNotFound(err) != nil {
 		return "", err
 	}
+	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && checkOurs(set) == nil {
+		return c.runReplicas(ctx, broker, set, applied)
+	}
+	showMembers(&broker.Status, nil)
+	message, err := c.reachService(ctx, broker, set)
+	if (err == nil || errors.Is(err, errUndecided)) && !workload.RolledOut(set) {
+		return "", notReady(v1beta1.ReasonProgressing, rollingOut)
+	}
+	return message, err
+}
+
+// reachService connects to the Broker's Service while a pod is behind it.
+func (c *brokerController) reachService(ctx context.Context, broker *v1beta1.Broker, set *appsv1.StatefulSet) (string, error) {
 	if set.Status.ReadyReplicas == 0 || checkOurs(set) != nil {
 		return "", c.disconnect(broker, outOfReach(broker, "no pod is ready; if that lasts, see kubectl describe -n %s statefulset/%s pod/%[2]s-0", broker.Namespace, broker.Name))
 	}
@@ -125,9 +156,5 @@ func (c *brokerController) reachPods(ctx context.Context, broker *v1beta1.Broker
 	if err != nil {
 		return "", c.disconnect(broker, outOfReach(broker, "Secret %q is not written yet", workload.BrokerSecretName(broker)))
 	}
-	message, err := c.connect(broker, endpoint, location, workload.AddressOf(broker, endpoint.CA))
-	if !workload.RolledOut(set) && (err == nil || errors.Is(err, errUndecided)) {
-		return "", notReady(v1beta1.ReasonProgressing, "a change is rolling out to the pods")
-	}
-	return message, err
+	return c.connect(broker, endpoint, location, workload.AddressOf(broker, endpoint.CA))
 }

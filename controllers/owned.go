@@ -21,15 +21,22 @@ import (
 // shape creates or corrects a Kubernetes object that a resource owns. It reads the object into
 // the one given, lets change edit that, and writes only if there is a difference.
 func (o *operator) shape(ctx context.Context, owner, object client.Object, name string, change func()) error {
-	object.SetNamespace(owner.GetNamespace())
+	return o.shapeUnowned(ctx, owner.GetNamespace(), object, name, func() error {
+		change()
+		return controllerutil.SetControllerReference(owner, object, o.live.Scheme(), controllerutil.WithBlockOwnerDeletion(false))
+	})
+}
+
+// shapeUnowned is shape for an object that is not to be deleted with any resource.
+func (o *operator) shapeUnowned(ctx context.Context, namespace string, object client.Object, name string, change func() error) error {
+	object.SetNamespace(namespace)
 	object.SetName(name)
 	_, err := controllerutil.CreateOrUpdate(ctx, o.live, object, func() error {
 		if err := checkOurs(object); err != nil {
 			return err
 		}
-		change()
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{workload.ManagedByLabel: workload.ManagedBy}))
-		return controllerutil.SetControllerReference(owner, object, o.live.Scheme(), controllerutil.WithBlockOwnerDeletion(false))
+		return change()
 	})
 	switch {
 	case errors.As(err, new(*controllerutil.AlreadyOwnedError)):

@@ -7,7 +7,7 @@ import (
 )
 
 // BrokerSpec describes a broker that the operator runs or, with external, one that runs elsewhere.
-// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external and allowedNamespaces"
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.replicas) && self.replicas != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external and allowedNamespaces"
 // +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",message="external cannot be added or removed; create another Broker"
 // +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '-') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '-')",message="storage.storageClassName cannot change, because a volume keeps its class; create another Broker"
 type BrokerSpec struct {
@@ -20,9 +20,10 @@ type BrokerSpec struct {
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 
-	// Replicas is the number of broker pods.
+	// Replicas is the number of broker pods: 1, 3 or 5. Three ride out the loss of one, and five the loss of two.
+	// It can be changed while the broker runs.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:XValidation:rule="self == 1",message="replicas must be 1: this version does not replicate"
+	// +kubebuilder:validation:XValidation:rule="self in [1, 3, 5]",message="replicas must be 1, 3 or 5"
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
 
@@ -51,9 +52,17 @@ type BrokerSpec struct {
 	// +optional
 	Service *BrokerService `json:"service,omitempty"`
 
-	// TLS adds listeners with TLS: AMQP on 5671 and HTTPS on 15671.
+	// TLS adds listeners with TLS: AMQP on 5671, HTTPS on 15671, and those of mqtt and stomp.
 	// +optional
 	TLS *BrokerTLS `json:"tls,omitempty"`
+
+	// MQTT turns on MQTT: port 1883, and 8883 with TLS. Over WebSocket they are 15675 and 15676.
+	// +optional
+	MQTT *BrokerProtocol `json:"mqtt,omitempty"`
+
+	// STOMP turns on STOMP: port 61613, and 61614 with TLS. Over WebSocket they are 15674 and 15673.
+	// +optional
+	STOMP *BrokerProtocol `json:"stomp,omitempty"`
 
 	// PodLabels are added to the pods.
 	// +optional
@@ -67,7 +76,7 @@ type BrokerSpec struct {
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// Affinity is the pods' scheduling affinity.
+	// Affinity is the pods' scheduling affinity. Without a podAntiAffinity, replicas prefer different nodes and zones.
 	// +optional
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 
@@ -135,9 +144,36 @@ type BrokerTLS struct {
 	// +optional
 	CASecretName string `json:"caSecretName,omitempty"`
 
-	// DisableNonTLSListeners turns off plain AMQP and HTTP. The certificate must then cover NAME.NAMESPACE.svc.
+	// DisableNonTLSListeners turns off every client port without TLS. The certificate must then cover NAME.NAMESPACE.svc.
 	// +optional
 	DisableNonTLSListeners bool `json:"disableNonTLSListeners,omitempty"`
+}
+
+// BrokerProtocol says how a further protocol is served. Its ports appear in the Service and the Secrets. A change rolls out.
+// +kubebuilder:validation:XValidation:rule="has(self.enabled) || has(self.webSocket)",message="set enabled, webSocket or both"
+type BrokerProtocol struct {
+	// Enabled serves the protocol over TCP.
+	// +optional
+	Enabled bool `json:"enabled"`
+
+	// WebSocket serves the protocol over WebSocket, at the path /ws.
+	// +optional
+	WebSocket bool `json:"webSocket,omitempty"`
+}
+
+// BrokerMember is one member of a replicated broker.
+type BrokerMember struct {
+	// Name is the member's pod.
+	Name string `json:"name"`
+
+	// Role is leader, follower, or learner for one that has no vote until it has caught up.
+	Role string `json:"role"`
+
+	// Ready says that the member votes, keeps up and serves clients.
+	Ready bool `json:"ready"`
+
+	// Lag is how many committed batches of the log the member lacks. It is refreshed about every 30 s.
+	Lag int64 `json:"lag"`
 }
 
 // BrokerStatus is the state of a broker.
@@ -155,6 +191,16 @@ type BrokerStatus struct {
 	// Version is the version that the broker gave when it last answered.
 	// +optional
 	Version string `json:"version,omitempty"`
+
+	// Leader is the pod that leads a replicated broker. It is absent while none does.
+	// +optional
+	Leader string `json:"leader,omitempty"`
+
+	// Members are those of a replicated broker, as its leader sees them or, without one, as some member does.
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Members []BrokerMember `json:"members,omitempty"`
 }
 
 // Broker is a message broker: one that the operator runs, or one that runs elsewhere.
@@ -164,6 +210,7 @@ type BrokerStatus struct {
 // +kubebuilder:resource:categories=warren,shortName=wbr
 // +kubebuilder:printcolumn:name="Product",type=string,JSONPath=`.status.product`
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Leader",type=string,JSONPath=`.status.leader`,priority=1
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1

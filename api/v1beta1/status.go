@@ -23,6 +23,10 @@ const (
 	ReasonWaitingForBroker = "WaitingForBroker"
 	// ReasonBrokerUnreachable says that the Broker was ready and no longer answers.
 	ReasonBrokerUnreachable = "BrokerUnreachable"
+	// ReasonDegraded says that a replicated Broker has a leader, but some of its pods do not serve.
+	ReasonDegraded = "Degraded"
+	// ReasonNoMajority says that too few of a replicated Broker's members work for it to serve.
+	ReasonNoMajority = "NoMajority"
 	// ReasonWaitingForDependency says that a vhost, source, destination, user or Secret is missing.
 	ReasonWaitingForDependency = "WaitingForDependency"
 	// ReasonProgressing says that a change is under way.

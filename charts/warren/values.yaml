@@ -15,6 +15,7 @@ imagePullSecrets: []
 broker:
   enabled: true
   name: warren
+  # 1, 3 or 5. Three ride out the loss of one pod, and five the loss of two.
   replicas: 1
   # A label selector for the namespaces that may use it. {} admits all, and null only the release's.
   allowedNamespaces: {}
@@ -22,6 +23,8 @@ broker:
   # resources: {requests: {cpu: "1", memory: 2Gi}, limits: {memory: 2Gi}}
   # service: {type: LoadBalancer}
   # tls: {secretName: warren-tls}
+  # mqtt: {enabled: true, webSocket: true}
+  # stomp: {enabled: true, webSocket: true}
   # external: {secretName: my-rabbitmq}
 
 # NAMESPACE/NAME of the Broker for resources with no brokerRef. Empty means the one above.

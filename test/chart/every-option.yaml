@@ -8,6 +8,9 @@ imagePullSecrets: [{name: registry}]
 defaultBroker: messaging/shared
 broker:
   name: payments
+  replicas: 3
+  mqtt: {enabled: true, webSocket: true}
+  stomp: {enabled: true, webSocket: true}
   allowedNamespaces: {matchLabels: {team: payments}}
   storage: {size: 50Gi, storageClassName: fast}
   tls: {secretName: warren-tls, disableNonTLSListeners: true}

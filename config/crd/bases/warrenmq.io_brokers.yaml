@@ -25,6 +25,10 @@ spec:
     - jsonPath: .status.version
       name: Version
       type: string
+    - jsonPath: .status.leader
+      name: Leader
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -66,7 +70,8 @@ spec:
             description: Spec is what is asked for.
             properties:
               affinity:
-                description: Affinity is the pods' scheduling affinity.
+                description: Affinity is the pods' scheduling affinity. Without a
+                  podAntiAffinity, replicas prefer different nodes and zones.
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the
@@ -1077,6 +1082,21 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              mqtt:
+                description: 'MQTT turns on MQTT: port 1883, and 8883 with TLS. Over
+                  WebSocket they are 15675 and 15676.'
+                properties:
+                  enabled:
+                    description: Enabled serves the protocol over TCP.
+                    type: boolean
+                  webSocket:
+                    description: WebSocket serves the protocol over WebSocket, at
+                      the path /ws.
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: set enabled, webSocket or both
+                  rule: has(self.enabled) || has(self.webSocket)
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -1097,14 +1117,16 @@ spec:
                 type: string
               replicas:
                 default: 1
-                description: Replicas is the number of broker pods.
+                description: |-
+                  Replicas is the number of broker pods: 1, 3 or 5. Three ride out the loss of one, and five the loss of two.
+                  It can be changed while the broker runs.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
                 x-kubernetes-validations:
-                - message: 'replicas must be 1: this version does not replicate'
-                  rule: self == 1
+                - message: replicas must be 1, 3 or 5
+                  rule: self in [1, 3, 5]
               resources:
                 description: Resources are the broker container's requests and limits.
                   Without them it requests 100m of CPU and 128Mi of memory. A change
@@ -1192,6 +1214,21 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+              stomp:
+                description: 'STOMP turns on STOMP: port 61613, and 61614 with TLS.
+                  Over WebSocket they are 15674 and 15673.'
+                properties:
+                  enabled:
+                    description: Enabled serves the protocol over TCP.
+                    type: boolean
+                  webSocket:
+                    description: WebSocket serves the protocol over WebSocket, at
+                      the path /ws.
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: set enabled, webSocket or both
+                  rule: has(self.enabled) || has(self.webSocket)
               storage:
                 description: Storage describes each pod's volume. The operator never
                   deletes a volume.
@@ -1213,8 +1250,8 @@ spec:
                     type: string
                 type: object
               tls:
-                description: 'TLS adds listeners with TLS: AMQP on 5671 and HTTPS
-                  on 15671.'
+                description: 'TLS adds listeners with TLS: AMQP on 5671, HTTPS on
+                  15671, and those of mqtt and stomp.'
                 properties:
                   caSecretName:
                     description: CASecretName names a Secret whose ca.crt signs the
@@ -1223,8 +1260,8 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   disableNonTLSListeners:
-                    description: DisableNonTLSListeners turns off plain AMQP and HTTP.
-                      The certificate must then cover NAME.NAMESPACE.svc.
+                    description: DisableNonTLSListeners turns off every client port
+                      without TLS. The certificate must then cover NAME.NAMESPACE.svc.
                     type: boolean
                   secretName:
                     description: SecretName names a Secret with tls.crt, tls.key and
@@ -1459,7 +1496,8 @@ spec:
             x-kubernetes-validations:
             - message: an external Broker runs no pods; remove every field but external
                 and allowedNamespaces
-              rule: '!has(self.external) || !(has(self.image) || has(self.imagePullPolicy)
+              rule: '!has(self.external) || !(has(self.replicas) && self.replicas
+                != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy)
                 || has(self.imagePullSecrets) || has(self.storage) || has(self.resources)
                 || has(self.service) || has(self.tls) || has(self.nodeSelector) ||
                 has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints)
@@ -1548,6 +1586,42 @@ spec:
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
+                x-kubernetes-list-type: map
+              leader:
+                description: Leader is the pod that leads a replicated broker. It
+                  is absent while none does.
+                type: string
+              members:
+                description: Members are those of a replicated broker, as its leader
+                  sees them or, without one, as some member does.
+                items:
+                  description: BrokerMember is one member of a replicated broker.
+                  properties:
+                    lag:
+                      description: Lag is how many committed batches of the log the
+                        member lacks. It is refreshed about every 30 s.
+                      format: int64
+                      type: integer
+                    name:
+                      description: Name is the member's pod.
+                      type: string
+                    ready:
+                      description: Ready says that the member votes, keeps up and
+                        serves clients.
+                      type: boolean
+                    role:
+                      description: Role is leader, follower, or learner for one that
+                        has no vote until it has caught up.
+                      type: string
+                  required:
+                  - lag
+                  - name
+                  - ready
+                  - role
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
                 x-kubernetes-list-type: map
               observedGeneration:
                 default: -1

@@ -14,6 +14,9 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 )
 
+// ContainerName names the broker's container in a pod.
+const ContainerName = "broker"
+
 const (
 	nonRootID  = 65532
 	dataPath   = "/var/lib/warren"
@@ -25,8 +28,7 @@ const (
 )
 
 func podTemplate(broker *v1beta1.Broker, image, password string, oldAnnotations map[string]string) corev1.PodTemplateSpec {
-	digest := sha256.Sum256([]byte(string(broker.UID) + password))
-	annotations := merged(broker.Spec.PodAnnotations, map[string]string{credentialsAnnotation: fmt.Sprintf("%x", digest[:4])})
+	annotations := merged(broker.Spec.PodAnnotations, map[string]string{credentialsAnnotation: digest(string(broker.UID) + password)})
 	if at, restarted := oldAnnotations[restartedAnnotation]; restarted {
 		annotations[restartedAnnotation] = at
 	}
@@ -40,6 +42,12 @@ func podTemplate(broker *v1beta1.Broker, image, password string, oldAnnotations 
 		ObjectMeta: metav1.ObjectMeta{Labels: merged(broker.Spec.PodLabels, selector(broker)), Annotations: annotations},
 		Spec:       pod,
 	}
+}
+
+// digest changes a pod's template along with a secret, and is too short to give the secret away.
+func digest(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return fmt.Sprintf("%x", sum[:4])
 }
 
 func podSpec(broker *v1beta1.Broker, image string) corev1.PodSpec {
@@ -70,7 +78,7 @@ func podSpec(broker *v1beta1.Broker, image string) corev1.PodSpec {
 
 func container(broker *v1beta1.Broker, image string) corev1.Container {
 	c := corev1.Container{
-		Name:            "broker",
+		Name:            ContainerName,
 		Image:           image,
 		ImagePullPolicy: cmp.Or(broker.Spec.ImagePullPolicy, corev1.PullIfNotPresent),
 		Command:         []string{"/warren-broker"},
@@ -94,15 +102,17 @@ func container(broker *v1beta1.Broker, image string) corev1.Container {
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	for _, l := range append(clientListeners(broker), metricsListener) {
-		c.Args = append(c.Args, fmt.Sprintf("--%s=:%d", l.name, l.port))
-		c.Ports = append(c.Ports, corev1.ContainerPort{Name: l.name, ContainerPort: l.port, Protocol: corev1.ProtocolTCP})
+		listen(&c, l)
 	}
-	if tlsOnly(broker) {
-		for _, l := range plainListeners {
-			c.Args = append(c.Args, "--"+l.name+"=")
-		}
+	for _, l := range closedListeners(broker) {
+		c.Args = append(c.Args, "--"+l.name+"=")
 	}
 	return c
+}
+
+func listen(c *corev1.Container, l listener) {
+	c.Args = append(c.Args, fmt.Sprintf("--%s=:%d", l.name, l.port))
+	c.Ports = append(c.Ports, corev1.ContainerPort{Name: l.name, ContainerPort: l.port, Protocol: corev1.ProtocolTCP})
 }
 
 func probe(route string, periodSeconds, failures int32) *corev1.Probe {

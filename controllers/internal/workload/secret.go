@@ -43,12 +43,19 @@ type Address struct {
 	ManagementURI string
 	// CA, in PEM, vouches for the broker's certificate.
 	CA string
+	// OtherPorts has the ports of further protocols, by their key in the Secrets.
+	OtherPorts map[string]int32
 }
 
 // AddressOf gives the address of a Broker that the operator runs.
 func AddressOf(broker *v1beta1.Broker, ca string) Address {
 	messages, management := amqpListener, httpListener
-	address := Address{Host: Host(broker), CA: ca}
+	address := Address{Host: Host(broker), CA: ca, OtherPorts: map[string]int32{}}
+	for _, l := range clientListeners(broker) {
+		if l.secretKey != "" {
+			address.OtherPorts[l.secretKey] = l.port
+		}
+	}
 	if tlsOnly(broker) {
 		messages, management = amqpsListener, httpsListener
 	} else if broker.Spec.TLS != nil {
@@ -88,6 +95,9 @@ func (a Address) login(username, password, path string) map[string][]byte {
 	}
 	if a.TLSPort != 0 {
 		data["tlsUri"] = uri(amqpsListener.name, a.TLSPort)
+	}
+	for key, port := range a.OtherPorts {
+		data[key] = fmt.Append(nil, port)
 	}
 	if a.CA != "" {
 		data[CAKey] = []byte(a.CA)

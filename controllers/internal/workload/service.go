@@ -20,7 +20,7 @@ func NodesServiceName(broker *v1beta1.Broker) string { return broker.Name + "-no
 
 // ShapeNodesService makes a Service the Broker's headless one.
 func ShapeNodesService(service *corev1.Service, broker *v1beta1.Broker) {
-	shapeService(service, broker, corev1.ServiceTypeClusterIP, []listener{metricsListener})
+	shapeService(service, broker, corev1.ServiceTypeClusterIP, []listener{metricsListener, peerListener})
 	service.Spec.ClusterIP = corev1.ClusterIPNone
 	service.Spec.PublishNotReadyAddresses = true
 }
@@ -66,9 +66,10 @@ func shapeService(service *corev1.Service, broker *v1beta1.Broker, serviceType c
 		service.Spec.AllocateLoadBalancerNodePorts = new(true)
 		service.Spec.LoadBalancerClass = old.LoadBalancerClass
 	}
+	// By name, a port leads only to the pods that have it while a change rolls out.
 	for _, l := range listeners {
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
-			Name: l.name, Protocol: corev1.ProtocolTCP, Port: l.port, TargetPort: intstr.FromInt32(l.port), NodePort: nodePorts[l.name],
+			Name: l.name, Protocol: corev1.ProtocolTCP, Port: l.port, TargetPort: intstr.FromString(l.name), NodePort: nodePorts[l.name],
 		})
 	}
 }

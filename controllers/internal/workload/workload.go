@@ -17,39 +17,6 @@ const (
 	ManagedBy      = "warren-operator"
 )
 
-// A listener is a port of the broker. Its name is also that of the flag that opens it.
-type listener struct {
-	name string
-	port int32
-}
-
-var (
-	amqpListener    = listener{"amqp", 5672}
-	httpListener    = listener{"http", 15672}
-	amqpsListener   = listener{"amqps", 5671}
-	httpsListener   = listener{"https", 15671}
-	metricsListener = listener{"metrics", 15692}
-
-	plainListeners = []listener{amqpListener, httpListener}
-	tlsListeners   = []listener{amqpsListener, httpsListener}
-)
-
-// clientListeners are the ports that a Broker offers its clients.
-func clientListeners(broker *v1beta1.Broker) []listener {
-	var listeners []listener
-	if !tlsOnly(broker) {
-		listeners = append(listeners, plainListeners...)
-	}
-	if broker.Spec.TLS != nil {
-		listeners = append(listeners, tlsListeners...)
-	}
-	return listeners
-}
-
-func tlsOnly(broker *v1beta1.Broker) bool {
-	return broker.Spec.TLS != nil && broker.Spec.TLS.DisableNonTLSListeners
-}
-
 // Host is the name under which a Broker's Service is found in the cluster.
 func Host(broker *v1beta1.Broker) string { return broker.Name + "." + broker.Namespace + ".svc" }
 
