@@ -3,6 +3,7 @@ export GOFLAGS += -trimpath
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
 IMAGE ?= warren:$(VERSION)
+NEXT_IMAGE ?= $(IMAGE)-next
 CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
@@ -42,9 +43,9 @@ FAULTS ?= 30
 test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files (needs root)
 	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|ConfirmsEarly' -faults $(FAULTS)
 
-test-e2e: ## Install, route, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
+test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE, NEXT_IMAGE and CLIENT_IMAGE
 	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))
-	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -client-image '$(CLIENT_IMAGE)'
+	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -next-image '$(NEXT_IMAGE)' -client-image '$(CLIENT_IMAGE)'
 
 fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
@@ -80,7 +81,7 @@ lint-web: $(wildcard broker/internal/management/web/tsconfig.json)
 image: ## Build the container image IMAGE
 	$(CONTAINER_TOOL) build --tag '$(IMAGE)' .
 
-client-image: ## Build CLIENT_IMAGE, the AMQP client of test-e2e
+client-image: ## Build CLIENT_IMAGE, the client of test-e2e
 	$(CONTAINER_TOOL) build --tag '$(CLIENT_IMAGE)' --file test/e2e/client/Dockerfile .
 
 dist: $(HELM) $(KUBERNETES) ## Build archives for PLATFORMS, and the chart and install manifest for IMAGE, into dist/

@@ -39,6 +39,9 @@ func TestAPIServerRefusesWhatCanNeverWork(t *testing.T) {
 		{"Vhost", "", "limits: {queues: 3000000000}", "less than or equal to"},
 		{"Broker", "", "topologySpreadConstraints: [{maxSkew: 3000000000, topologyKey: k, whenUnsatisfiable: DoNotSchedule}]", "less than or equal to"},
 		{"Broker", "", "resources: {limits: {cpu: '1e1.5'}}", "should match"},
+		{"Broker", "", "external: {secretName: s}, replicas: 3", "runs no pods"},
+		{"Broker", "", "external: {secretName: s}, mqtt: {enabled: true}", "runs no pods"},
+		{"Broker", "", "stomp: {}", "set enabled"},
 		{"Broker", "with.dot", "", "used for a Service"},
 	} {
 		if _, err := w.tryCreate(test.kind, cmp.Or(test.name, fmt.Sprint("r", i)), test.spec); !strings.Contains(fmt.Sprint(err), test.says) {

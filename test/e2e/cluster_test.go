@@ -16,6 +16,7 @@ import (
 var (
 	kubeContext = flag.String("context", "", "the kubeconfig context of a cluster that the test may change")
 	image       = flag.String("image", "", "Warren's image, as REPOSITORY:TAG")
+	nextImage   = flag.String("next-image", "", "the image to upgrade to, which may be the same under another name")
 	clientImage = flag.String("client-image", "", "the image built from client/Dockerfile")
 )
 
@@ -88,7 +89,7 @@ func step(t *testing.T, name string, part func(*testing.T)) {
 // claimCluster refuses a cluster that has Warren or the test's namespaces, since the test ends by removing them.
 func claimCluster(t *testing.T) {
 	t.Helper()
-	if *kubeContext == "" || *clientImage == "" || !strings.Contains(*image, ":") {
+	if *kubeContext == "" || *clientImage == "" || *nextImage == "" || !strings.Contains(*image, ":") {
 		t.Fatal("name the cluster and the images: make test-e2e KUBE_CONTEXT=kind-kind IMAGE=REPOSITORY:TAG")
 	}
 	found := kubectl(t, "get", "--ignore-not-found", "--output=name",
@@ -142,16 +143,22 @@ spec:
     - name: client
       image: %q
       args: [%q]
-      env: [{name: AMQP_URI, valueFrom: {secretKeyRef: {name: %q, key: uri}}}]
+      envFrom: [{secretRef: {name: %q}}]
       securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 `
 
-// client runs a command of ./client in a pod, logged in with the Secret that the resource's status names.
-func client(t *testing.T, namespace, resource, command string) string {
+// startClient starts a command of ./client in a pod, logged in with the Secret that the resource's status names.
+func startClient(t *testing.T, namespace, resource, command string) string {
 	t.Helper()
 	secret := kubectl(t, "get", resource, "--namespace", namespace, "--output=jsonpath={.status.binding.name}")
-	pod := run(t, fmt.Sprintf(clientPod, *clientImage, command, secret),
+	return run(t, fmt.Sprintf(clientPod, *clientImage, command, secret),
 		"kubectl", "create", "--namespace", namespace, "--filename=-", "--output=name")
+}
+
+// client gives the log of a command that has succeeded.
+func client(t *testing.T, namespace, resource, command string) string {
+	t.Helper()
+	pod := startClient(t, namespace, resource, command)
 	phase := await(t, []string{"Succeeded", "Failed"}, "get", pod, "--namespace", namespace, "--output=jsonpath={.status.phase}")
 	log := kubectl(t, "logs", pod, "--namespace", namespace)
 	if phase == "Failed" {

@@ -29,20 +29,26 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 	claimCluster(t)
 
 	step(t, "install waits for a ready broker", func(t *testing.T) {
-		chart(t, "install", chartFolder)
+		chart(t, "install", chartFolder, "--set=broker.mqtt.enabled=true,broker.mqtt.webSocket=true")
 		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", "--timeout=0")
 	})
 	step(t, "samples become ready and route", applySamplesAndRoute)
+	step(t, "an MQTT publish reaches a queue bound by manifest", func(t *testing.T) {
+		const manifest = "--filename=testdata/sensor.yaml"
+		kubectl(t, "apply", "--namespace", application, manifest)
+		kubectl(t, "wait", "--namespace", application, manifest, "--for=condition=Ready", timeout)
+		client(t, application, user, "sensor")
+		kubectl(t, "delete", "--namespace", application, manifest, timeout)
+	})
 
 	step(t, "broker keeps topology and messages when its pod is deleted", func(t *testing.T) {
 		client(t, application, user, "fill")
 		// With the operator stopped, nothing can put back what the broker has forgotten.
-		kubectl(t, "scale", operator, "--namespace", system, "--replicas=0")
-		awaitNone(t, "pods", "--namespace", system, "--selector=app.kubernetes.io/name=warren-operator")
-		kubectl(t, "delete", brokerPod, "--namespace", system, timeout)
-		client(t, application, user, "drain")
-		client(t, application, user, "routes")
-		kubectl(t, "scale", operator, "--namespace", system, "--replicas=1")
+		withoutOperator(t, func() {
+			kubectl(t, "delete", brokerPod, "--namespace", system, timeout)
+			client(t, application, user, "drain")
+			client(t, application, user, "routes")
+		})
 	})
 
 	step(t, "upgrade updates the CRDs and rolls the broker", func(t *testing.T) {
@@ -80,7 +86,16 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 		awaitSamples(t)
 		client(t, application, user, "routes")
 	})
+	step(t, "nothing confirmed is lost through scaling, a failover and an upgrade", changeUnderLoad)
 	step(t, "samples can be deleted", deleteSamples)
+}
+
+func withoutOperator(t *testing.T, meanwhile func()) {
+	t.Helper()
+	kubectl(t, "scale", operator, "--namespace", system, "--replicas=0")
+	awaitNone(t, "pods", "--namespace", system, "--selector=app.kubernetes.io/name=warren-operator")
+	meanwhile()
+	kubectl(t, "scale", operator, "--namespace", system, "--replicas=1")
 }
 
 // chart installs or upgrades the release, and waits for it.

@@ -1,8 +1,11 @@
-// Command client is the application of the end-to-end test. It runs in a pod, and connects to AMQP_URI.
+// Command client is the application of the end-to-end test. It runs in a pod, with a Secret's keys as its environment.
 //
 //	client routes   checks where messages go in the topology of the samples
 //	client fill     leaves confirmed, numbered messages in a queue
 //	client drain    consumes them, and checks that each is there once and in order
+//	client stream   publishes numbered messages through any outage, until it is stopped
+//	client audit    consumes them, and checks that there is no gap
+//	client sensor   publishes by MQTT, and checks that a bound queue gets it
 package main
 
 import (
@@ -21,17 +24,25 @@ import (
 const (
 	queue    = "tasks"
 	messages = 200
+
+	patience   = 90 * time.Second
+	retryPause = 250 * time.Millisecond
 )
 
 var commands = map[string]func(context.Context, *amqp.Channel) error{
 	"routes": func(ctx context.Context, channel *amqp.Channel) error { return samples.Check(ctx, channel, os.Stdout) },
 	"fill":   fill,
 	"drain":  drain,
+	"audit":  audit,
+	"sensor": sensor,
 }
 
 func main() {
+	if len(os.Args) == 2 && os.Args[1] == "stream" {
+		stream()
+	}
 	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
-		log.Fatal("usage: client routes|fill|drain")
+		log.Fatal("usage: client routes|fill|drain|stream|audit|sensor")
 	}
 	if err := run(commands[os.Args[1]]); err != nil {
 		log.Fatal(err)
@@ -39,13 +50,13 @@ func main() {
 }
 
 func run(command func(context.Context, *amqp.Channel) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	connection, err := dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer connection.Close()
+	defer func() { _ = connection.CloseDeadline(time.Now().Add(5 * time.Second)) }() // its pod may have vanished
 	channel, err := connection.Channel()
 	if err != nil {
 		return err
@@ -56,12 +67,12 @@ func run(command func(context.Context, *amqp.Channel) error) error {
 // dial retries, because a Service reaches a pod a moment after the pod is ready.
 func dial(ctx context.Context) (*amqp.Connection, error) {
 	for {
-		connection, err := amqp.DialConfig(os.Getenv("AMQP_URI"), amqp.Config{Dial: amqp.DefaultDial(5 * time.Second)})
+		connection, err := amqp.DialConfig(os.Getenv("uri"), amqp.Config{Dial: amqp.DefaultDial(5 * time.Second)})
 		if err == nil || ctx.Err() != nil {
 			return connection, err
 		}
 		log.Print("connecting: ", err)
-		time.Sleep(time.Second)
+		time.Sleep(retryPause)
 	}
 }
 

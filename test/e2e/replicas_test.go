@@ -1,0 +1,113 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestHelmInstallWaitsForThreeReplicas(t *testing.T) {
+	claimCluster(t)
+	chart(t, "install", chartFolder, "--set=broker.replicas=3")
+	expectMembers(t, 3)
+	await(t, []string{"1"}, "get", "pdb/warren", "--namespace", system, "--output=jsonpath={.status.disruptionsAllowed}")
+}
+
+// changeUnderLoad starts from a release with one replica and the samples, and ends with the same.
+func changeUnderLoad(t *testing.T) {
+	stream := &publisher{pod: startClient(t, application, user, "stream")}
+	stream.awaitProgress(t)
+	change := func(name string, part func(*testing.T)) {
+		step(t, name, func(t *testing.T) {
+			part(t)
+			stream.awaitProgress(t)
+			awaitSamples(t)
+		})
+	}
+	change("one becomes three", scaleTo(3, *image))
+	change("the leader goes while the operator is stopped", func(t *testing.T) {
+		leader := brokerStatus(t, "{.status.leader}")
+		withoutOperator(t, func() {
+			kubectl(t, "delete", "pod", leader, "--namespace", system, timeout)
+			stream.awaitProgress(t)
+		})
+	})
+	change("the image is upgraded", scaleTo(3, *nextImage))
+	change("three become five", scaleTo(5, *nextImage))
+	change("five become three", scaleTo(3, *nextImage))
+	change("three become one", scaleTo(1, *nextImage))
+
+	confirmed := stream.confirmed()
+	kubectl(t, "delete", stream.pod, "--namespace", application, timeout)
+	found := lastNumber(client(t, application, user, "audit"), "found ")
+	if t.Logf("%d messages were confirmed, and the first %d are in the queue", confirmed, found); found < confirmed || confirmed == 0 {
+		t.Error("confirmed messages are lost")
+	}
+}
+
+func scaleTo(replicas int, image string) func(*testing.T) {
+	return func(t *testing.T) {
+		chart(t, "upgrade", chartFolder, "--set=crds.upgrade=false", fmt.Sprint("--set=broker.replicas=", replicas), "--set-string=broker.image="+image)
+		expectMembers(t, replicas)
+		await(t, []string{repeated(image, replicas)}, "get", "pods", "--namespace", system,
+			"--selector=app.kubernetes.io/name=warren-broker", "--output=jsonpath={.items[*].spec.containers[0].image}")
+	}
+}
+
+// expectMembers checks the number at once, since Helm has waited. A single pod has no members.
+func expectMembers(t *testing.T, replicas int) {
+	t.Helper()
+	if replicas == 1 {
+		replicas = 0
+	}
+	if members := strings.Fields(brokerStatus(t, "{.status.members[*].name}")); len(members) != replicas {
+		t.Fatalf("Helm has returned, and the members are %v, want %d", members, replicas)
+	}
+}
+
+func brokerStatus(t *testing.T, path string) string {
+	t.Helper()
+	return kubectl(t, "get", broker, "--namespace", system, "--output=jsonpath="+path)
+}
+
+func repeated(word string, times int) string {
+	return strings.TrimSpace(strings.Repeat(word+" ", times))
+}
+
+// publisher is a pod that runs `client stream`.
+type publisher struct {
+	pod  string
+	seen int
+}
+
+// confirmed is how many messages its log has shown to be confirmed.
+func (p *publisher) confirmed() int {
+	log, _ := attempt("", "kubectl", "logs", p.pod, "--namespace", application, "--tail=100") // fails until it has started
+	p.seen = max(p.seen, lastNumber(log, "confirmed ")+1)
+	return p.seen
+}
+
+func (p *publisher) awaitProgress(t *testing.T) {
+	t.Helper()
+	before := p.confirmed()
+	for deadline := time.Now().Add(patience); p.confirmed() == before; time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("nothing is confirmed any more:\n%s", kubectl(t, "logs", p.pod, "--namespace", application, "--tail=20"))
+		}
+	}
+}
+
+// lastNumber gives the number in the last line that has this prefix, or -1.
+func lastNumber(log, prefix string) int {
+	last := -1
+	for line := range strings.Lines(log) {
+		if rest, has := strings.CutPrefix(strings.TrimSpace(line), prefix); has {
+			last, _ = strconv.Atoi(rest)
+		}
+	}
+	return last
+}
