@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -208,6 +209,7 @@ func withOperator(t *testing.T, adjust func(*controllers.Options)) {
 // check is for what only a broken rig gets wrong. A panic skips TestMain's deferred calls, so it stops the API server itself.
 func check(err error) {
 	if err != nil {
+		log.Printf("%v\n%s", err, debug.Stack()) // others may panic first, once the API server is gone
 		stopCluster()
 		panic(err)
 	}

@@ -34,6 +34,20 @@ groups:
         annotations:
           summary: A broker that ran within the last hour has no pod.
           description: "{{ $labels.namespace }}/{{ $labels.service }} has no pod. Unless its Broker was deleted, read that Broker's status."
+      - alert: WarrenNoLeader
+        expr: max by (namespace, service) (warren_cluster_is_leader{job="warren-broker"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A replicated broker has no leader, and serves nobody.
+          description: "No pod of {{ $labels.namespace }}/{{ $labels.service }} leads. Its Broker's status says who is missing."
+      - alert: WarrenMemberNotReady
+        expr: max by (namespace, service) (warren_cluster_members{job="warren-broker"} - warren_cluster_members_ready{job="warren-broker"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A replicated broker runs without some of its members.
+          description: "{{ $labels.namespace }}/{{ $labels.service }} lacks {{ $value }} of its members. Its Broker's status says why."
       - alert: WarrenMemoryAlarm
         expr: max_over_time(rabbitmq_alarms_memory_used_watermark{job="warren-broker"}[2m]) > 0
         labels: {severity: critical}
