@@ -1,7 +1,6 @@
 package controllers_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,13 +13,6 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
 )
-
-// newReplicated deletes its Broker at the end, lest the operator poll it for the rest of the run.
-func newReplicated(t *testing.T, replicas int) *world {
-	w := newBundled(t, fmt.Sprint("replicas: ", replicas))
-	t.Cleanup(func() { check(kube.Delete(context.Background(), w.brokerResource.blank())) })
-	return w
-}
 
 // members gives those in the Broker's status, with a ! after each that is not ready.
 func (w *world) members() any {
@@ -47,7 +39,7 @@ func (w *world) publishThroughService(queue string) {
 }
 
 func TestScalingKeepsMessagesAndGoesOnAfterAnOperatorRestart(t *testing.T) {
-	w := newReplicated(t, 1)
+	w := newBundled(t, "")
 	k := runKubelet(w)
 	queue := w.create("Queue", "q", "").ready()
 	w.publishThroughService("q")
@@ -74,7 +66,7 @@ func TestScalingKeepsMessagesAndGoesOnAfterAnOperatorRestart(t *testing.T) {
 
 func TestBadImageStopsAtOnePodAndIsUndone(t *testing.T) {
 	t.Parallel()
-	w := newReplicated(t, 3)
+	w := newBundled(t, "replicas: 3")
 	k := runKubelet(w)
 	w.brokerResource.ready().edit("image: %q", brokenImage).is("Progressing", "ImagePullBackOff")
 	w.create("Queue", "q", "").ready()
@@ -84,7 +76,7 @@ func TestBadImageStopsAtOnePodAndIsUndone(t *testing.T) {
 
 func TestStatusFollowsAFailoverAndALostMajority(t *testing.T) {
 	t.Parallel()
-	w := newReplicated(t, 3)
+	w := newBundled(t, "replicas: 3")
 	k := runKubelet(w)
 	queue := w.create("Queue", "q", "").ready()
 	w.brokerResource.ready()
@@ -109,7 +101,7 @@ func TestStatusFollowsAFailoverAndALostMajority(t *testing.T) {
 
 func TestNewPeerSecretRestartsAllPods(t *testing.T) {
 	t.Parallel()
-	w := newReplicated(t, 3)
+	w := newBundled(t, "replicas: 3")
 	k := runKubelet(w)
 	w.brokerResource.ready()
 	w.deleteSecret("broker-peer-secret")
@@ -120,7 +112,7 @@ func TestNewPeerSecretRestartsAllPods(t *testing.T) {
 
 func TestReinstalledBrokerStartsEveryPodThatMayBeAMember(t *testing.T) {
 	t.Parallel()
-	w := newReplicated(t, 3)
+	w := newBundled(t, "replicas: 3")
 	set, secret := w.statefulSet(), awaitObject(w, "broker-peer-secret", &corev1.Secret{})
 	w.expect("the Secret's owners", 0, len(secret.OwnerReferences))
 	w.brokerResource.is("WaitingForBroker").delete().gone()
@@ -133,7 +125,7 @@ func TestReinstalledBrokerStartsEveryPodThatMayBeAMember(t *testing.T) {
 
 func TestReplicasAreKeptApartAndDrainedOneAtATime(t *testing.T) {
 	t.Parallel()
-	w := newReplicated(t, 3)
+	w := newBundled(t, "replicas: 3")
 	apart := func() any {
 		return w.statefulSet().Spec.Template.Spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm.TopologyKey
 	}
