@@ -89,9 +89,9 @@ func (c *connection) finishBatch() error {
 	return err
 }
 
-// publish goes on after a message that fails, without the rest of a link that this detaches.
+// publish goes on after a message that fails, without the rest of a link or a session that this ends.
 func (b *batch) publish() error {
-	for at := 0; at < len(b.publishes); {
+	for at := 0; at < len(b.publishes) && !b.session.ended; {
 		end := at
 		for end < len(b.publishes) && !b.deliveries[end].from.detached.Load() {
 			end++
@@ -147,8 +147,10 @@ func (b *batch) confirm(from, to int, commit engine.Commit) error {
 func (d delivery) refused(m *message.Message, refusal error) error {
 	s, f := d.from.session, faultOf(refusal)
 	switch user := m.Decoded().UserID; {
-	case f == nil || f.scope != linkScope:
+	case f == nil || f.scope == connectionScope:
 		return refusal
+	case f.scope == sessionScope:
+		return s.end(f)
 	case f.condition == preconditionFailed && user != nil && string(user) != s.conn.username:
 		f.condition = unauthorizedAccess
 	case f.condition == notFound && d.from.anonymous:

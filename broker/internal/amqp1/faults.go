@@ -72,8 +72,8 @@ func undecodable(err error) error {
 var refusals = map[engine.Refusal]fault{
 	engine.Unavailable:   {scope: connectionScope, condition: internalError},
 	engine.Forced:        {scope: connectionScope, condition: connectionForced},
+	engine.AccessRefused: {scope: sessionScope, condition: unauthorizedAccess},
 	engine.NotFound:      {condition: notFound},
-	engine.AccessRefused: {condition: unauthorizedAccess},
 	engine.Locked:        {condition: resourceLocked},
 	engine.Precondition:  {condition: preconditionFailed},
 	engine.NotAllowed:    {condition: notAllowed},

@@ -57,8 +57,10 @@ func TestPermissionsHoldForLinksAndForEachMessage(t *testing.T) {
 		_, err := a.session.NewReceiver(a.ctx, address, nil)
 		a.equal("receiving from "+address, conditionOf(err), refused)
 	}
+	_, err := a.session.NewReceiver(a.ctx, "/queues/mine", nil)
+	a.equal("the session after a refusal", conditionOf(err), refused)
 	asClerk()
-	err := a.sender("/exchanges/amq.topic/ok").Send(a.ctx, &amqp.Message{Properties: &amqp.MessageProperties{UserID: []byte("guest")}, Value: 1}, nil)
+	err = a.sender("/exchanges/amq.topic/ok").Send(a.ctx, &amqp.Message{Properties: &amqp.MessageProperties{UserID: []byte("guest")}, Value: 1}, nil)
 	a.equal("another's user-id", conditionOf(err), refused)
 
 	receiver := a.receiver("/queues/mine", 1)
