@@ -21,13 +21,13 @@ func (s *session) appendDisposition(out []byte, role bool, first, last uint32, s
 }
 
 func (s *session) disposition(f *codec.Fields) error {
-	role, first := f.Bool(), f.Required()
+	fromReceiver, first := f.Bool(), f.Required()
 	last, settled, state := f.Uint(first), f.Bool(), f.Next()
 	kind, outcome := state.Described()
 	switch {
 	case f.Err() != nil:
 		return undecodable(f.Err())
-	case role == roleSender, !settled && (state == nil || kind == codec.Received):
+	case !fromReceiver, !settled && (state == nil || kind == codec.Received):
 		return nil
 	case int32(last-first) < 0:
 		return sessionFault(invalidField, "a disposition's last (%d) comes before its first (%d)", last, first)

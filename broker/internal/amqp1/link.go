@@ -29,7 +29,7 @@ type link struct {
 type attachment struct {
 	name                  []byte
 	handle                uint32
-	role                  bool
+	receives              bool // the client's role
 	sendMode, receiveMode uint32
 	source, target        codec.Value
 	count                 uint32
@@ -45,7 +45,7 @@ type terminus struct {
 }
 
 func (s *session) attach(f *codec.Fields) error {
-	a := attachment{name: f.Bytes(), handle: f.Required(), role: f.Bool(), sendMode: f.Uint(sendMixed), receiveMode: f.Uint(receiveFirst)}
+	a := attachment{name: f.Bytes(), handle: f.Required(), receives: f.Bool(), sendMode: f.Uint(sendMixed), receiveMode: f.Uint(receiveFirst)}
 	a.source, a.target = f.Next(), f.Next()
 	f.Skip(2) // what is unsettled: links are not resumed
 	a.count = f.Uint(0)
@@ -59,7 +59,7 @@ func (s *session) attach(f *codec.Fields) error {
 		return connectionFault(framingError, "link handle value (%d) exceeds maximum link handle value (%d)", a.handle, maxHandle)
 	case s.publishers[a.handle] != nil || s.consumers[a.handle] != nil:
 		return sessionFault(handleInUse, "a link is attached with the handle %d already", a.handle)
-	case a.role == roleSender:
+	case !a.receives:
 		return s.attachPublisher(&a)
 	default:
 		return s.attachConsumer(&a)
@@ -101,7 +101,7 @@ func (t *terminus) fields() codec.Encoder {
 
 // answer gives the fields of the broker's attach, up to its target.
 func (a *attachment) answer(receiveMode uint32, source, target []byte) codec.Encoder {
-	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.role).
+	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.receives).
 		Ubyte(uint8(a.sendMode)).Ubyte(uint8(receiveMode)).Value(source).Value(target)
 }
 
@@ -112,7 +112,7 @@ func (l *link) refuse(a *attachment, reason error) error {
 		return reason
 	}
 	fields := a.answer(receiveFirst, a.source, nil)
-	if a.role == roleReceiver {
+	if a.receives {
 		fields = a.answer(receiveFirst, nil, a.target).Nulls(2).Uint(0)
 	}
 	l.session.conn.send(l.session.channel, codec.Attach, fields)
