@@ -51,7 +51,7 @@ fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
-	go run ./hack/bench/broker -groups headline,cluster
+	go run ./hack/bench/broker -groups headline,amqp1,mqtt,stomp,cluster
 	go run ./hack/bench/operator
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the resource reference
