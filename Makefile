@@ -3,7 +3,8 @@ export GOFLAGS += -trimpath
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
 IMAGE ?= warren:$(VERSION)
-NEXT_IMAGE ?= $(IMAGE)-next
+# What test-e2e upgrades to. Another name for a local image is enough to make the pods roll.
+NEXT_IMAGE ?= docker.io/library/$(IMAGE)
 CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
@@ -43,7 +44,7 @@ FAULTS ?= 30
 test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files (needs root)
 	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|ConfirmsEarly' -faults $(FAULTS)
 
-test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE, NEXT_IMAGE and CLIENT_IMAGE
+test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
 	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))
 	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -next-image '$(NEXT_IMAGE)' -client-image '$(CLIENT_IMAGE)'
 

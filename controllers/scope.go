@@ -25,6 +25,8 @@ type scope struct {
 	view       *admin.View
 	// edited is set by a kind's resolve when something other than the spec has changed what is wanted.
 	edited bool
+	// secretVersion is that of the Secret from which a User took its password.
+	secretVersion string
 }
 
 // findBroker's only problem is WaitingForBroker.

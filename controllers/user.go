@@ -47,6 +47,7 @@ func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.O
 	if err != nil {
 		return nil, err
 	}
+	s.secretVersion = own.ResourceVersion
 	username, password := secretLine(own, workload.UsernameKey), secretLine(own, workload.PasswordKey)
 	if ref := resource.Spec.ImportCredentialsSecret; ref != nil {
 		imported, err := s.readSecret(ctx, resource.Namespace, ref.Name)
@@ -81,7 +82,12 @@ func allowUser(_ context.Context, s *scope, _ *v1beta1.User, wanted admin.Object
 func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted admin.Object) error {
 	user, secret := wanted.(admin.User), &corev1.Secret{}
 	resource.Status.Username = user.Name
-	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() { secret.Data = s.userSecret(resource, user) })
+	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
+		secret.Data = s.userSecret(resource, user)
+		if secret.UID != "" {
+			secret.ResourceVersion = cmp.Or(s.secretVersion, secret.ResourceVersion) // a password edited meanwhile must not be overwritten
+		}
+	})
 	if err == nil {
 		resource.Status.Binding = &v1beta1.LocalReference{Name: secret.Name}
 	}

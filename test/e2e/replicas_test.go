@@ -25,7 +25,7 @@ func changeUnderLoad(t *testing.T) {
 		step(t, name, func(t *testing.T) {
 			part(t)
 			stream.awaitProgress(t)
-			awaitSamples(t)
+			awaitTopology(t)
 		})
 	}
 	change("one becomes three", scaleTo(3, *image))
@@ -47,6 +47,14 @@ func changeUnderLoad(t *testing.T) {
 	if t.Logf("%d messages were confirmed, and the first %d are in the queue", confirmed, found); found < confirmed || confirmed == 0 {
 		t.Error("confirmed messages are lost")
 	}
+}
+
+// awaitTopology takes one listing, where kubectl wait takes a watch for each resource.
+func awaitTopology(t *testing.T) {
+	t.Helper()
+	count := len(strings.Fields(kubectl(t, "get", "warren", "--namespace", application, "--output=name")))
+	await(t, []string{repeated("True", max(count, 1))}, "get", "warren", "--namespace", application,
+		`--output=jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 }
 
 func scaleTo(replicas int, image string) func(*testing.T) {
