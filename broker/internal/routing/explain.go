@@ -162,12 +162,12 @@ func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
 	case e.Type == arguments.ConsistentHash:
 		notes = append(notes, x.hashNote(e.hash.header, e.hash.property))
 	}
-	toExchange := func(m Match) bool { return m.DestinationType == "exchange" }
+	toQueue := func(m Match) bool { return m.DestinationType != "exchange" }
 	switch {
 	case e.alternate == nil || hop.Alternate != nil:
 	case len(hop.Matched) == 0:
 		notes = append(notes, fmt.Sprintf("The alternate exchange %q does not exist.", *e.alternate))
-	case slices.ContainsFunc(hop.Matched, toExchange):
+	case !slices.ContainsFunc(hop.Matched, toQueue):
 		notes = append(notes, fmt.Sprintf(
 			"The alternate exchange %q is skipped: a binding to an exchange is a match even if it leads to no queue.", *e.alternate))
 	}
