@@ -118,7 +118,8 @@ func (c *compactor) retire(snap *snapshot, segments int) error {
 		s.mu.Lock()
 		l.extents = snap.lanes[i].extents
 		if l.staleBelow > snap.lanes[i].staleBelow {
-			l.endTransientInExtents() // a new leader began while they were being written
+			// A new leader began while they were being written. The live seqs are for its engine alone to change.
+			l.extents = withTransientEnded(l.extents)
 		}
 		l.inLog.dropBelow(l.inLog.seqAt(logStart))
 		l.inLog.shrink()

@@ -279,3 +279,28 @@ func TestASnapshotIsOfOneMomentThoughChangesGoOn(t *testing.T) {
 		})
 	}
 }
+
+func TestACheckpointThatOutlastsARestartLeavesTheLiveSeqsToTheirOwner(t *testing.T) {
+	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
+		c := &s.compactor
+		c.mu.Lock()
+		l := newLane(t, s)
+		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Place{{Lane: l, Transient: true}}) })
+		must(t, s.tail.rotateFrom(1))
+		snap := s.takeSnapshot(s.segments[1].start)
+		must(t, c.save(snap, s.segments[1].first, nil, false))
+		s.recordRestart(true)
+		before := l.State()
+		must(t, c.retire(snap, 1))
+		c.untidy = true
+		c.mu.Unlock()
+		if after := l.State(); after != before {
+			t.Errorf("the compactor changed the lane from %+v to %+v", before, after)
+		}
+		idle()
+		if s.backlogBytes != 0 {
+			t.Errorf("%d bytes of backlog are kept for a message that has ended", s.backlogBytes)
+		}
+		wantSeqs(t, l, 1, 1)
+	})
+}

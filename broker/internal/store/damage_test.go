@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -153,7 +154,7 @@ func TestARepairThatLosesPowerCanBeRunAgain(t *testing.T) {
 }
 
 // crashedFolder gives the files of a store that was killed after committing three batches of one
-// message each, with or without having been idle.
+// message each, with or without having been idle. The note of its reach is lost, as in a power cut.
 func crashedFolder(t *testing.T, wasIdle bool) (files map[string][]byte) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 		l := newLane(t, s)
@@ -165,7 +166,31 @@ func crashedFolder(t *testing.T, wasIdle bool) (files map[string][]byte) {
 		}
 		files = fs.Files()
 	})
+	delete(files, reachName)
 	return files
+}
+
+func TestALogThatIsCutShortAfterACrashIsNamedAndRepaired(t *testing.T) {
+	var crashed sample
+	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+		l := newLane(t, s)
+		for range 3 {
+			commit(t, s, func(tx Tx) { publish(tx, l, 1, 20) })
+		}
+		synctest.Wait()
+		crashed.files = fs.Files()
+	})
+	name := segmentName(1)
+	data := crashed.files[name]
+	for size := range bytes.Index(data, bodyOf(3, 20)) + 20 {
+		fs := crashed.with(name, data[:size])
+		wantDamageIn(t, fs, name, fmt.Sprint("cut to ", size))
+		var report strings.Builder
+		must(t, repair("data", testOptions(fs), &report))
+		if _, err := readEverything(fs); err != nil || !strings.Contains(report.String(), "Damaged: "+name) {
+			t.Fatalf("cut to %d, it gives %v after this repair:\n%s", size, err, &report)
+		}
+	}
 }
 
 func TestAfterACrashOnlyTheLastBatchCanPassForTorn(t *testing.T) {
@@ -199,6 +224,7 @@ func TestAMessageThatHoldsALogDoesNotMakeATornBatchLookDamaged(t *testing.T) {
 		l := newLane(t, s)
 		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: otherLog}, []Place{{Lane: l}}) })
 		crashed, name := sample{fs.Files()}, segmentName(1)
+		delete(crashed.files, reachName)
 		torn := crashed.files[name][:bytes.Index(crashed.files[name], otherLog)+len(otherLog)-1]
 		wantSeqs(t, firstLane(openOn(t, crashed.with(name, torn))), 1, 1)
 	})

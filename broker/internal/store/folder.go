@@ -17,6 +17,7 @@ const formatVersion = 1
 const (
 	manifestName  = "manifest"
 	sealName      = "seal"
+	reachName     = "reach"
 	reserveName   = "reserve"
 	segmentSuffix = ".log"
 	backlogSuffix = ".backlog"

@@ -119,15 +119,18 @@ func (l *Lane) restart(crashed bool) {
 	}
 	l.staleBelow = l.live.next
 	l.tally = Tally{Messages: l.tally.Messages - l.tally.TransientMessages, Bytes: l.tally.Bytes - l.tally.TransientBytes}
-	l.endTransientInExtents()
-}
-
-func (l *Lane) endTransientInExtents() {
-	l.extents = slices.Clone(l.extents)
-	for i := range l.extents {
-		e := &l.extents[i]
-		if e.stale = e.transient; e.stale == e.messages {
+	l.extents = withTransientEnded(l.extents)
+	for _, e := range l.extents {
+		if e.stale == e.messages {
 			l.remove(e.seqs, Tally{})
 		}
 	}
+}
+
+func withTransientEnded(extents []extent) []extent {
+	extents = slices.Clone(extents)
+	for i := range extents {
+		extents[i].stale = extents[i].transient
+	}
+	return extents
 }

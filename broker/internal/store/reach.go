@@ -8,13 +8,11 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
-// A log that was cut short at the end of a batch looks whole. A single node could do nothing about
-// it, but a member would go on to vote without batches that it has acknowledged. So after each
-// sync it notes the index in a second file, which needs no sync: an old note is only less evidence.
+// After a crash, a log that was cut short looks whole or torn. So after each sync the store notes
+// the index in a second file, which needs no sync: an old note is only less evidence.
 
 // checkReach is the last check of recovery.
-func (l *Log) checkReach(r *replay, sealed bool) error {
-	s := l.store
+func (s *Store) checkReach(r *replay, sealed bool) error {
 	reached, err := s.folder.readReach()
 	if err != nil {
 		return err
@@ -23,7 +21,7 @@ func (l *Log) checkReach(r *replay, sealed bool) error {
 	if reached >= r.next {
 		return s.folder.damage(seg.name(), "it ends before batch %d, and batch %d was synced", r.next, reached)
 	}
-	if !sealed && r.isTorn(seg) && l.hooks.BeforeCutting != nil {
+	if l := s.log; l != nil && !sealed && r.isTorn(seg) && l.hooks.BeforeCutting != nil {
 		return l.hooks.BeforeCutting()
 	}
 	return nil
@@ -46,7 +44,7 @@ func (f folder) readReach() (Index, error) {
 }
 
 // resume follows recovery, which has put every batch of the log in batches.
-func (l *Log) resume(bounds logBounds) (err error) {
+func (l *Log) resume(bounds logBounds) {
 	s := l.store
 	l.base, l.baseTerm = bounds.first-1, bounds.term
 	if bounds.first <= bounds.known {
@@ -54,18 +52,23 @@ func (l *Log) resume(bounds logBounds) (err error) {
 	}
 	s.committed.Store(uint64(bounds.known))
 	l.committedEnd = s.positionOf(bounds.known + 1)
-	if l.reach, err = s.folder.Create(reachName); err != nil {
-		return err
-	}
-	return l.noteSynced(l.last())
 }
 
-func (l *Log) noteSynced(i Index) error {
-	if _, err := l.reach.WriteAt(fileHeader{number: uint64(i)}.encode(), 0); err != nil && !disk.IsFull(err) {
+func (s *Store) createReach(synced Index) (err error) {
+	if s.reach, err = s.folder.Create(reachName); err != nil {
 		return err
 	}
-	l.synced.Store(uint64(i))
-	l.wake()
+	return s.noteSynced(synced)
+}
+
+func (s *Store) noteSynced(i Index) error {
+	if _, err := s.reach.WriteAt(fileHeader{number: uint64(i)}.encode(), 0); err != nil && !disk.IsFull(err) {
+		return err
+	}
+	if l := s.log; l != nil {
+		l.synced.Store(uint64(i))
+		l.wake()
+	}
 	return nil
 }
 

@@ -35,18 +35,19 @@ func (s *Store) recover() error {
 	if err := r.checkEnd(names, sealed); err != nil {
 		return err
 	}
-	if s.log != nil {
-		if err := s.log.checkReach(&r, sealed); err != nil {
-			return err
-		}
+	if err := s.checkReach(&r, sealed); err != nil {
+		return err
 	}
 	if err := s.resume(&r, names, sealed); err != nil {
 		return err
 	}
+	if err := s.createReach(r.next - 1); err != nil {
+		return err
+	}
 	if s.log == nil {
 		s.recordRestart(!sealed)
-	} else if err := s.log.resume(bounds); err != nil {
-		return err
+	} else {
+		s.log.resume(bounds)
 	}
 	s.compactor.untidy = len(s.backlogs) > 0
 	return s.reserve.grow(s.reserveWanted())

@@ -34,8 +34,10 @@ type repairer struct {
 	store *Store
 	*salvage
 	names []string
-	next  Index  // above every batch that the folder has had
-	torn  string // the segment that ends in a torn write, if any
+	next  Index // above every batch that the folder has had
+	// synced is the last batch that the manifest or the reach shows to have been synced.
+	synced Index
+	torn   string // the segment that ends in a torn write, if any
 }
 
 func (r *repairer) run() (err error) {
@@ -87,6 +89,11 @@ func (r *repairer) load() error {
 			return err
 		}
 	}
+	reached, err := s.folder.readReach()
+	if err != nil {
+		return err
+	}
+	r.synced = max(bounds.known, reached)
 	log := replay{applier: applier{store: s, salvage: r.salvage}, known: bounds.known, next: max(bounds.first, 1)}
 	if err := r.salvageLog(&log); err != nil {
 		return err

@@ -41,19 +41,19 @@ func (r *repairer) salvageLog(log *replay) error {
 	return err
 }
 
-// provenEnd gives the index below which the manifest and the seal show every batch to have existed.
+// provenEnd gives the index below which the other files show every batch to have existed.
 func (r *repairer) provenEnd(log *replay, sealed bool) (Index, error) {
 	if !sealed {
-		return log.known + 1, nil
+		return r.synced + 1, nil
 	}
 	last, err := r.store.folder.readSeal()
 	if err != nil {
-		return log.known + 1, r.excuse(err)
+		return r.synced + 1, r.excuse(err)
 	}
 	if last+1 < log.next {
 		r.note(r.store.folder.damage(sealName, "it is older than the log"))
 	}
-	return max(log.known, last) + 1, nil
+	return max(r.synced, last) + 1, nil
 }
 
 // lostBatches notes that the log has nothing from its next batch up to another, for want of a
@@ -82,7 +82,7 @@ func (r *repairer) salvageSegment(log *replay, seg *segment, followed, sealed bo
 			return
 		}
 		later, size, wentOn := findHeader(log.rest, seg.salt, log.next)
-		if !wentOn && !followed && !sealed && log.next > log.known {
+		if !wentOn && !followed && !sealed && log.next > r.synced {
 			if log.isTorn(seg) {
 				r.torn = seg.name()
 			}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-
-	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
 // maxUncommittedBytes is how far a leader's publishers may run ahead of the majority.
@@ -35,9 +33,8 @@ type Hooks struct {
 type Log struct {
 	store *Store
 	hooks Hooks
-	// synced is the last batch on the disk, and reach a file that says so too.
+	// synced is the last batch on the disk.
 	synced atomic.Uint64
-	reach  disk.File
 
 	// Store.mu guards the rest.
 
@@ -284,9 +281,6 @@ func (l *Log) moveBase(to Index) {
 func (l *Log) release() (err error) {
 	for _, seg := range l.retired {
 		err = errors.Join(err, seg.file.Close())
-	}
-	if l.reach != nil {
-		err = errors.Join(err, l.reach.Close())
 	}
 	return err
 }

@@ -50,6 +50,8 @@ type Store struct {
 	folder  folder
 	tail    tail
 	reserve reserve
+	// reach names the last batch that was synced. Once the store runs, only the writer uses it.
+	reach disk.File
 	// log is nil unless the store is one copy of several.
 	log *Log
 
@@ -179,12 +181,18 @@ func (s *Store) writeSeal() error {
 	if err := s.tail.cut(); err != nil {
 		return err
 	}
+	if err := s.folder.removeIfThere(reachName); err != nil {
+		return err
+	}
 	return s.folder.replace(sealName, fileHeader{number: uint64(s.tail.next - 1)}.encode())
 }
 
 // release closes every file.
 func (s *Store) release() error {
 	err := s.reserve.close()
+	if s.reach != nil {
+		err = errors.Join(err, s.reach.Close())
+	}
 	if s.log != nil {
 		err = errors.Join(err, s.log.release())
 	}

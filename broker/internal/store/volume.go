@@ -13,7 +13,6 @@ import (
 // The files that only a member of a cluster has.
 const (
 	memberName     = "member"
-	reachName      = "reach"
 	installName    = "install"
 	incomingSuffix = ".incoming"
 )

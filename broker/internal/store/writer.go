@@ -195,8 +195,5 @@ func (w *writer) finish(group []*batch) error {
 	}
 	clear(w.due)
 	w.due = w.due[:0]
-	if w.log == nil {
-		return nil
-	}
-	return w.log.noteSynced(b.index)
+	return w.noteSynced(b.index)
 }
