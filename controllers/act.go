@@ -22,12 +22,16 @@ func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Ob
 		return found, p.adopt(ctx, found)
 	}
 
+	if err := p.pacing.setback.recall(p.attempt()); err != nil {
+		return nil, err
+	}
 	drifted := holds && !p.edited && p.status.Applied.Generation == p.resource.GetGeneration()
 	if drifted {
 		if err := p.paceRepair(found, wanted); err != nil {
 			return nil, err
 		}
 	}
+	p.wrote = true
 	written, err := p.write(ctx, found, wanted)
 	switch {
 	case err != nil:

@@ -35,7 +35,9 @@ func (p *pass[R]) apply(ctx context.Context) error {
 	// The rules are Warren's. Another broker may take more, so there they only explain a failure.
 	invalid := topology.Validate(wanted, needs)
 	if invalid == nil || !p.view.Info.IsWarren() {
-		err = p.converge(ctx, wanted)
+		if err = p.converge(ctx, wanted); p.wrote || err == nil {
+			p.pacing.setback.note(p.attempt(), err)
+		}
 		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*admin.Refusal))
 		if invalid == nil || !failed {
 			return err

@@ -99,6 +99,20 @@ func TestVhostIsNotDeletedOverRetainedDeclaredOrNonEmptyQueues(t *testing.T) {
 	w.expect("vhost left", false, w.get("vhosts/%s", w.vhost) != nil)
 }
 
+func TestRetainedQueueBlocksItsVhostAfterItsNamespaceAndTheFirstOwnerHaveGone(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, shared)
+	w.connect("allowedNamespaces: {}")
+	w = w.in(w.unique("team"))
+	first := w.create("Vhost", "first", "name: %s, allowedNamespaces: {}", w.vhost).ready()
+	second := w.create("Vhost", "second", "name: %s", w.vhost).ready()
+	queue := w.tenant().create("Queue", "archive", "deletionPolicy: retain").ready()
+	first.edit("allowedNamespaces: null")
+	queue.is("NotAllowed").delete().gone()
+	first.delete().gone()
+	second.delete().is("DeletionBlocked", `"archive" is retained`)
+}
+
 func TestDeletionWaitsForAnUnreachableBrokerButNotForOneThatIsGone(t *testing.T) {
 	w := newWorld(t)
 	first, second := w.create("Queue", "first", "").ready(), w.create("Queue", "second", "").ready()

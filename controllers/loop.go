@@ -39,6 +39,7 @@ type pacing struct {
 	write, repair          turn
 	repairs                *rate.Limiter
 	dependencies, teardown grace
+	setback                setback
 }
 
 // pass is one reconcile of one resource.
@@ -50,6 +51,8 @@ type pass[R v1beta1.Resource] struct {
 	// saved is the resource as the API server has it.
 	saved  R
 	pacing *pacing
+	// wrote is set once the pass has asked the broker for a change.
+	wrote bool
 	// held is let go only after the status is written, so that the next to decide sees it.
 	held []func()
 }

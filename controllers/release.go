@@ -35,11 +35,11 @@ func (p *pass[R]) finalize(ctx context.Context) error {
 }
 
 func (p *pass[R]) cleanUp(ctx context.Context) error {
-	if reach, err := p.mayTouchBroker(ctx); !reach {
-		return err
-	}
 	if p.kind.retains != nil && p.kind.retains(p.resource) {
 		return p.retain(ctx)
+	}
+	if reach, err := p.mayTouchBroker(ctx); !reach {
+		return err
 	}
 	if p.resource.GetTarget().Suspend {
 		return nil

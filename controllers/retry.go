@@ -3,6 +3,7 @@ package controllers
 import (
 	"errors"
 	"time"
+	"weak"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
@@ -26,6 +27,46 @@ type backoff = workqueue.TypedRateLimiter[reconcile.Request]
 
 func newBackoff() backoff {
 	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second)
+}
+
+const (
+	// freeFailures is how many writes in a row may fail before a pause follows each.
+	freeFailures = 3
+	failurePause = time.Second
+)
+
+// attempt is one spec on one connection to a broker.
+type attempt struct {
+	generation int64
+	view       weak.Pointer[admin.View]
+}
+
+func (p *pass[R]) attempt() attempt { return attempt{p.resource.GetGeneration(), weak.Make(p.view)} }
+
+// setback is a write that keeps failing. Each try changes the status or the broker, and so wakes the
+// resource ahead of its backoff. During the pause such a reconcile gets the last error and changes nothing.
+type setback struct {
+	attempt  attempt
+	failures int
+	err      error
+	at       time.Time
+}
+
+func (s *setback) note(a attempt, err error) {
+	if err == nil || a != s.attempt {
+		*s = setback{}
+	}
+	if err != nil {
+		*s = setback{a, s.failures + 1, err, time.Now()}
+	}
+}
+
+// recall is nil if the write may be tried.
+func (s *setback) recall(a attempt) error {
+	if a == s.attempt && s.failures >= freeFailures && time.Since(s.at) < failurePause {
+		return s.err
+	}
+	return nil
 }
 
 // nextTry says when a resource is to be looked at again, if nothing wakes it sooner.

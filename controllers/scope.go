@@ -87,7 +87,8 @@ func (s *scope) admits(ctx context.Context, owner metav1.Object, allowed *metav1
 		return false, nil // the owner's own status reports it
 	}
 	metadata, err := s.namespaceMetadata(ctx, namespace)
-	return selector.Matches(labels.Set(metadata.Labels)), err
+	// One that the cache lacks seems to have no labels, which NotIn and DoesNotExist would select.
+	return selector.Empty() || metadata.Name != "" && selector.Matches(labels.Set(metadata.Labels)), err
 }
 
 func checkSelector(allowed *metav1.LabelSelector) error {

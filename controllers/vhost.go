@@ -115,12 +115,17 @@ func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside [
 	if err != nil {
 		return nil, false, err
 	}
+	// A retained Queue leaves its note before it goes, so only a Vhost that is read after the Queues is sure to have it.
+	latest := &v1beta1.Vhost{}
+	if err := s.cached.Get(ctx, client.ObjectKeyFromObject(resource), latest); err != nil {
+		return nil, false, err
+	}
 	declared := map[string]*v1beta1.Queue{}
 	for _, child := range children {
 		queue, _ := topology.Queue(child) // the name is good even if the rest is not
 		declared[queue.Name] = child
 	}
-	retained, kept := retainedQueues(resource), false
+	retained, kept := retainedQueues(latest), false
 	slices.SortFunc(inside, func(a, b admin.Queue) int { return strings.Compare(a.Name, b.Name) })
 	for _, queue := range inside {
 		var reasons []string
@@ -150,14 +155,31 @@ func retainedQueues(resource *v1beta1.Vhost) []string {
 	return names
 }
 
-// noteRetainedQueue tells the owner of a queue's vhost that the queue was left on purpose. Nothing on the broker would show it.
+// ownersOf gives the Vhosts that have a vhost on record. Whichever is deleted last decides its fate.
+func (s *scope) ownersOf(ctx context.Context, vhost admin.Key) ([]*v1beta1.Vhost, error) {
+	owners, err := concerned[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, vhost)
+	return slices.DeleteFunc(owners, func(v *v1beta1.Vhost) bool {
+		return !s.isAbout(v.Status.Applied, vhost) && !s.isAbout(v.Status.Pending, vhost)
+	}), err
+}
+
+// noteRetainedQueue tells the owners of a queue's vhost that the queue was left on purpose. Nothing on the broker would show it.
 func noteRetainedQueue(ctx context.Context, s *scope, queue admin.Object) error {
 	key, vhost := queue.Key(), admin.VhostKey(queue.Key().Vhost)
-	owner, err := ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, vhost)
-	if owner == nil || topology.BuiltIn(vhost) || slices.Contains(retainedQueues(owner), key.Name) {
-		return err
+	if topology.BuiltIn(vhost) {
+		return nil
 	}
-	names := append(retainedQueues(owner), key.Name)
+	owners, err := s.ownersOf(ctx, vhost)
+	for _, owner := range owners {
+		if err == nil && !slices.Contains(retainedQueues(owner), key.Name) {
+			err = s.addRetainedQueue(ctx, owner, key.Name)
+		}
+	}
+	return err
+}
+
+func (s *scope) addRetainedQueue(ctx context.Context, owner *v1beta1.Vhost, name string) error {
+	names := append(retainedQueues(owner), name)
 	text, err := json.Marshal(names[max(0, len(names)-maxRetainedQueues):])
 	if err != nil {
 		return err

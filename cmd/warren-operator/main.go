@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -47,7 +48,7 @@ func run() error {
 		return nil
 	})
 	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that several copies can run")
-	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "the lease's `namespace` (default: that of the pod)")
+	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "the lease's `namespace` (default: that of the pod, or of the kubeconfig's context)")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "`HOST:PORT` for Prometheus metrics over HTTP, or 0 for none")
 	flag.StringVar(&options.ProbeAddress, "health-probe-bind-address", "0", "`HOST:PORT` for /healthz and /readyz, or 0 for none")
 	flag.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
@@ -71,5 +72,18 @@ func run() error {
 	if install {
 		return crd.Install(signals.SetupSignalHandler(), restConfig)
 	}
+	if options.LeaderElect && options.LeaderElectionNamespace == "" {
+		if options.LeaderElectionNamespace, err = ownNamespace(); err != nil {
+			return fmt.Errorf("finding a namespace for the lease (see --leader-election-namespace): %w", err)
+		}
+	}
 	return controllers.Run(signals.SetupSignalHandler(), restConfig, options)
+}
+
+// ownNamespace is the one that kubectl would use in this place.
+func ownNamespace() (string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = flag.Lookup(config.KubeconfigFlagName).Value.String()
+	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).Namespace()
+	return namespace, err
 }
