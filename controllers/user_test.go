@@ -3,6 +3,7 @@ package controllers_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -63,6 +64,23 @@ func TestGeneratedSecretIsFollowedAndRestored(t *testing.T) {
 	w.patch(w.kubernetes("v1", "Secret", "app-user-credentials"), "stringData: {password: chosen}")
 	w.await("uri has the chosen password", true, func() any { return strings.Contains(w.readSecret("app-user-credentials")["uri"], ":chosen@") })
 	w.expect("the chosen password works", true, w.canLogIn(name, "chosen"))
+}
+
+func TestPasswordEditedInTheMiddleOfAReconcileIsNotOverwritten(t *testing.T) {
+	w := newWorld(t)
+	user := w.create("User", "app", "").ready()
+	edit := sync.OnceFunc(func() {
+		w.patch(w.kubernetes("v1", "Secret", "app-user-credentials"), "stringData: {password: chosen}")
+	})
+	// The finalizer is put back between the reading of the Secret and its writing.
+	apiWrites.refuse.Store(w.namespace, func(line string) bool {
+		if strings.HasSuffix(line, "/users/app") {
+			edit()
+		}
+		return false
+	})
+	w.patch(user.read(), "metadata: {finalizers: null}")
+	w.await("uri has the chosen password", true, func() any { return strings.Contains(w.readSecret("app-user-credentials")["uri"], ":chosen@") })
 }
 
 func TestUserDoesNotOverwriteSomebodyElsesSecret(t *testing.T) {
