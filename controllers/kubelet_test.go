@@ -174,8 +174,10 @@ func (s *slot) probe() bool {
 	if s.process == nil {
 		return false
 	}
-	response := must(http.Get("http://" + s.process.warren.Addr("metrics") + "/readyz"))
-	if check(response.Body.Close()); response.StatusCode == http.StatusOK {
+	response, err := http.Get("http://" + s.process.warren.Addr("metrics") + "/readyz")
+	check(err)
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
 		s.lastReady = time.Now()
 	}
 	return time.Since(s.lastReady) < unreadyAfter

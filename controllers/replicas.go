@@ -69,7 +69,7 @@ func (c *brokerController) runReplicas(ctx context.Context, broker *v1beta1.Brok
 	}
 	outcome := explainStep(broker, step, unreachable)
 	if trouble, isProblem := errors.AsType[*problem](outcome); isProblem {
-		trouble.recheckedAfter(unsettledPoll)
+		outcome = trouble.recheckedAfter(unsettledPoll)
 	}
 	return answers + "; " + step.Message, outcome
 }

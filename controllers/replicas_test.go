@@ -72,6 +72,8 @@ func TestBadImageStopsAtOnePodAndIsUndone(t *testing.T) {
 	w.create("Queue", "q", "").ready()
 	w.brokerResource.edit("image: null").ready()
 	w.expect("starts of three pods, and of the broken one again", 4, k.started.Load())
+	w.brokerResource.edit("resources: {limits: {memory: 1Gi}}").ready()
+	w.expect("starts once a good change has reached each pod", 7, k.started.Load())
 }
 
 func TestStatusFollowsAFailoverAndALostMajority(t *testing.T) {
