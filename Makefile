@@ -9,6 +9,7 @@ CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
+RACE_PACKAGES ?= ./broker/... ./test/protocols ./test/cluster
 FUZZTIME ?= 30s
 
 # Each tool is installed on first use, in a folder named for its version.
@@ -37,7 +38,7 @@ test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 	go test $(PACKAGES)
 
 test-race: ## Run the broker's tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race ./broker/...
+	CGO_ENABLED=1 go test -race $(RACE_PACKAGES)
 
 FAULTS ?= 30
 

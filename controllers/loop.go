@@ -152,6 +152,9 @@ func asProblem(broker types.NamespacedName, err error) error {
 	if refusal, ok := errors.AsType[*admin.Refusal](err); ok {
 		return notReady(v1beta1.ReasonRejected, "the broker refused: %s", refusal).retried()
 	}
+	if errors.Is(err, admin.ErrNotFound) {
+		return notReady(v1beta1.ReasonWaitingForDependency, "the broker lacks something that it had listed, and is asked again: %s", err).retried()
+	}
 	if lost, ok := errors.AsType[*admin.Unanswered](err); ok {
 		return notReady(v1beta1.ReasonBrokerUnreachable, "a call to Broker %s failed and is being retried: %s", broker, lost).retried()
 	}

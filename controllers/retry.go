@@ -72,7 +72,7 @@ func (s *setback) recall(a attempt) error {
 // nextTry says when a resource is to be looked at again, if nothing wakes it sooner.
 func nextTry(retries backoff, request reconcile.Request, outcome error) (reconcile.Result, error) {
 	trouble, isProblem := errors.AsType[*problem](outcome)
-	overtaken := apierrors.IsConflict(outcome) || apierrors.IsNotFound(outcome) || apierrors.IsAlreadyExists(outcome) || errors.Is(outcome, admin.ErrNotFound)
+	overtaken := apierrors.IsConflict(outcome) || apierrors.IsNotFound(outcome) || apierrors.IsAlreadyExists(outcome)
 	switch {
 	case errors.Is(outcome, errBusy):
 		return reconcile.Result{RequeueAfter: 2 * gateStuck}, nil

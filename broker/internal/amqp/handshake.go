@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 const protocolHeader = "AMQP\x00\x00\x09\x01"
@@ -130,18 +131,13 @@ func (c *connection) start() (engine.Identity, error) {
 }
 
 func (c *connection) login(response []byte) (engine.Identity, error) {
-	from := c.peer.Remote.Addr()
 	switch c.peer.Mechanism {
-	case "PLAIN":
-		parts := bytes.Split(response, []byte{0})
-		if len(parts) != 3 {
-			return engine.Identity{}, fault(syntaxError, "the PLAIN response is not an identity, a user and a password")
+	case "PLAIN", "AMQPLAIN":
+		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
+		if err != nil {
+			return engine.Identity{}, fault(syntaxError, "%v", err)
 		}
-		return c.Engine.Login(engine.Credentials{Username: string(parts[1]), Password: string(parts[2])}, from)
-	case "AMQPLAIN":
-		username, _ := message.Table(response).Get("LOGIN").Text()
-		password, _ := message.Table(response).Get("PASSWORD").Text()
-		return c.Engine.Login(engine.Credentials{Username: string(username), Password: string(password)}, from)
+		return c.Engine.Login(credentials, c.peer.Remote.Addr())
 	case "EXTERNAL":
 		return c.Engine.LoginCertified(&c.peer)
 	default:

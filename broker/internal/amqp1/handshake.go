@@ -1,9 +1,7 @@
 package amqp1
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -14,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/amqp1/convert"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 const (
@@ -113,18 +112,13 @@ func (c *connection) authenticate() (identity engine.Identity, err error) {
 }
 
 func (c *connection) login(response []byte) (engine.Identity, error) {
-	from := c.peer.Remote.Addr()
 	switch c.peer.Mechanism {
-	case "PLAIN":
-		parts := bytes.Split(response, []byte{0})
-		if len(parts) != 3 {
-			return engine.Identity{}, errors.New("the PLAIN response is not an identity, a user and a password")
+	case "PLAIN", "AMQPLAIN":
+		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
+		if err != nil {
+			return engine.Identity{}, err
 		}
-		return c.Engine.Login(engine.Credentials{Username: string(parts[1]), Password: string(parts[2])}, from)
-	case "AMQPLAIN":
-		username, _ := message.Table(response).Get("LOGIN").Text()
-		password, _ := message.Table(response).Get("PASSWORD").Text()
-		return c.Engine.Login(engine.Credentials{Username: string(username), Password: string(password)}, from)
+		return c.Engine.Login(credentials, c.peer.Remote.Addr())
 	case "ANONYMOUS":
 		return c.Engine.LoginAnonymous(&c.peer)
 	case "EXTERNAL":
