@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -80,7 +81,7 @@ func isAnswered(t *testing.T, socket net.Conn, request, answer string) bool {
 	}
 	for got, part := "", make([]byte, 1024); !strings.Contains(got, answer); {
 		n, err := socket.Read(part)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return false
 		} else if err != nil {
 			t.Fatalf("after %q: %v", got, err)

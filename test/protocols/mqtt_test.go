@@ -12,7 +12,7 @@ import (
 )
 
 func TestMQTTCarriesBodiesOfAnySizeInOrder(t *testing.T) {
-	overEach(t, "mqtt", func(t *testing.T, n *node, listener string) {
+	overEach(t, "mqtt", func(_ *testing.T, n *node, listener string) {
 		subscriber, publisher := n.device("in", n.over(listener)), n.device("out", n.over(listener))
 		subscriber.subscribe("#", 1)
 		var sent []published

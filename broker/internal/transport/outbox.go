@@ -97,7 +97,7 @@ func (o *Outbox) Begin() []byte {
 	return o.waiting.data
 }
 
-// AppendBody, between Begin and End, appends all or a part of a message's body. A large body is not copied.
+// AppendBody appends all or a part of a message's body, between Begin and End. A large body is not copied.
 func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
 	if len(m.Body) <= message.MaxBorrowedBody {
 		return append(buffer, part...)
