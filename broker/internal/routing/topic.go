@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unique"
 )
 
 const (
@@ -54,7 +55,8 @@ func (n *topicNode[T]) setChild(word string, child *topicNode[T]) {
 	case anyWords:
 		n.anyWords = child
 	default:
-		n.words.set(word, child)
+		// Shared words lie close together, where a pattern's own bytes would be one more cache miss.
+		n.words.set(unique.Make(word).Value(), child)
 	}
 }
 
