@@ -99,7 +99,7 @@ func TestAQuorumQueueRefusesWhatItCannotDo(t *testing.T) {
 	w.send(method(1, consume, ticket, "q", "c", noFlags, noTable)).expectClose(connectionClose, 540, "global qos")
 }
 
-func TestAChannelHasAtMost65536Consumers(t *testing.T) {
+func TestAQueueHasAtMost65536Consumers(t *testing.T) {
 	w := connect(t, start(t))
 	w.send(declare("q")).expect(queueDeclareOK)
 	subscribe := method(1, consume, ticket, "q", "", uint8(8), noTable)

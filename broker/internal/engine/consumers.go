@@ -8,8 +8,11 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// maxConsumers, of one queue and of one session, is far above real use.
-const maxConsumers = 1 << 16
+// These are far above real use. One session may well consume from every queue of a large vhost.
+const (
+	maxQueueConsumers   = 1 << 16
+	maxSessionConsumers = 1 << 20
+)
 
 // Subscription is what a consumer is started with. An empty Tag asks for a new one.
 type Subscription struct {
@@ -47,8 +50,8 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
-		if len(s.consumers) >= maxConsumers {
-			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers)
+		if len(s.consumers) >= maxSessionConsumers {
+			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxSessionConsumers)
 		}
 		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
 		if err != nil {
@@ -86,8 +89,8 @@ func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
 	if q.quorum && s.sharedPrefetch > 0 {
 		return nil, refuse(Unsupported, "%s does not support global qos", q.describe())
 	}
-	if len(q.consumers) >= maxConsumers {
-		return nil, refuse(NotAllowed, "reached maximum (%d) of consumers on %s", maxConsumers, q.describe())
+	if len(q.consumers) >= maxQueueConsumers {
+		return nil, refuse(NotAllowed, "reached maximum (%d) of consumers on %s", maxQueueConsumers, q.describe())
 	}
 	taken := len(q.consumers) > 0 && (sub.Exclusive || q.consumers[0].Exclusive)
 	if taken || sub.Exclusive && q.settings.SingleActiveConsumer {
