@@ -10,20 +10,6 @@ groups:
         annotations:
           summary: A broker pod does not answer.
           description: "{{ $labels.namespace }}/{{ $labels.pod }} cannot be scraped. Read its log and its events."
-      - alert: WarrenNoLeader
-        expr: warren_cluster_has_leader == 0
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: A broker pod has no leader, so its clients are turned away.
-          description: "{{ $labels.namespace }}/{{ $labels.pod }} tells why at /cluster on its metrics port."
-      - alert: WarrenMemberNotReady
-        expr: warren_cluster_members_ready < warren_cluster_members and warren_cluster_is_leader == 1
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: A replicated broker has fewer sound copies than it should.
-          description: "The leader, {{ $labels.namespace }}/{{ $labels.pod }}, lists the members at /cluster on its metrics port."
       - alert: WarrenBrokerMissing
         # A pod that is not scheduled has no address, so it is not down but absent.
         expr: |

@@ -22,9 +22,13 @@ func TestBrokerServesEveryMetricThatAnAlertUses(t *testing.T) {
 		}
 	}
 	read(t, "charts/warren/alerts.yaml", &alerts)
-	checked := 0
+	checked, named := 0, map[string]bool{}
 	for _, group := range alerts.Groups {
 		for _, rule := range group.Rules {
+			if named[rule.Alert] {
+				t.Errorf("%s is defined twice", rule.Alert)
+			}
+			named[rule.Alert] = true
 			for _, name := range regexp.MustCompile(`(rabbitmq|warren)_\w+`).FindAllString(rule.Expr, -1) {
 				checked++
 				if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(served) {
