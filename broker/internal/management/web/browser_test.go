@@ -154,17 +154,20 @@ func (p *page) lists(selector string, texts ...string) {
 		`JSON.stringify([...document.querySelectorAll(%s)].map((e) => e.textContent)) === JSON.stringify(%s)`, selector, append([]string{}, texts...))
 }
 
-// click uses the mouse on the first element with this text or label, once nothing covers it.
+// click clicks the first element with this text or label, once nothing covers it. It aims and clicks
+// in one turn of the page, since a refresh may move the element at any other time.
 func (p *page) click(selector, text string) {
 	p.t.Helper()
-	var at struct{ X, Y float64 }
-	brokertest.Must(p.t, json.Unmarshal(p.until(fmt.Sprintf("%s %q can be clicked", selector, text), `(() => {
+	p.until(fmt.Sprintf("%s %q can be clicked", selector, text), `(() => {
 		const target = [...document.querySelectorAll(%s)].find((e) => (e.ariaLabel ?? e.textContent).includes(%s));
 		target.scrollIntoView({block: "nearest", inline: "nearest"});
-		const box = target.getBoundingClientRect(), x = box.x + box.width / 2, y = box.y + box.height / 2;
-		return target.contains(document.elementFromPoint(x, y)) && {x, y};
-	})()`, selector, text), &at))
-	p.do(chromedp.MouseClickXY(at.X, at.Y))
+		const box = target.getBoundingClientRect(), clientX = box.x + box.width / 2, clientY = box.y + box.height / 2;
+		const hit = document.elementFromPoint(clientX, clientY);
+		if (!target.contains(hit) || target.disabled) return false;
+		target.focus();
+		hit.dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1, clientX, clientY}));
+		return true;
+	})()`, selector, text)
 }
 
 // control finds a form control, in the dialog if one is open.
