@@ -46,7 +46,8 @@ func (c *Client) checkRoute(route string) error {
 	return nil
 }
 
-func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
+// roundTrip sends a request, and has read take the response within the same time limit.
+func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, route string, body any, read func(*http.Response) error) error {
 	if err := c.checkRoute(route); err != nil {
 		return err
 	}
@@ -61,6 +62,14 @@ func (c *Client) call(ctx context.Context, timeout time.Duration, method, route 
 		return unanswered("HTTP", err)
 	}
 	defer response.Body.Close()
+	return read(response)
+}
+
+func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
+	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error { return readReply(response, reply) })
+}
+
+func readReply(response *http.Response, reply any) error {
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	switch {
 	case err != nil:

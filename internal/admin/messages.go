@@ -157,20 +157,10 @@ func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 
 // ask is a call on behalf of a person: every refusal keeps the broker's own words, and numbers keep their digits.
 func (c *Client) ask(ctx context.Context, method, route string, body, reply any) error {
-	if err := c.checkRoute(route); err != nil {
-		return err
-	}
-	ctx, cancel := c.within(ctx, listTimeout)
-	defer cancel()
-	request, err := c.request(ctx, method, route, body)
-	if err != nil {
-		return err
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return unanswered("HTTP", err)
-	}
-	defer response.Body.Close()
+	return c.roundTrip(ctx, listTimeout, method, route, body, func(response *http.Response) error { return readVerbatim(response, reply) })
+}
+
+func readVerbatim(response *http.Response, reply any) error {
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))
 	decoder.UseNumber()
 	if response.StatusCode == http.StatusOK {
