@@ -114,7 +114,7 @@ func TestTransientMessagesThatWentToDiskAreGoneAfterARestart(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	for i := range 3 {
-		a.sendNumbered("q", 100, longQueue/2, amqp.Publishing{})
+		a.sendNumbered("q", 100, longQueue/2, amqp.Publishing{DeliveryMode: amqp.Transient})
 		a.sendNumbered("q", i, i+1, persistent(""))
 	}
 	a.restart()

@@ -95,7 +95,7 @@ func TestAConsistentHashKeepsEachKeyOnOneQueueAcrossARestart(t *testing.T) {
 	a.boundQueue("heavy", "shards", "4", nil)
 	spread := func() (light []string) {
 		for i := range 200 {
-			a.publish("shards", fmt.Sprint("customer-", i), amqp.Publishing{})
+			a.publish("shards", fmt.Sprint("customer-", i), amqp.Publishing{DeliveryMode: amqp.Transient})
 		}
 		a.equal("copies", a.ready("light")+a.ready("heavy"), 200)
 		for range a.ready("light") {

@@ -86,8 +86,9 @@ func (m *queueModel) publishOne() {
 		message.size = m.random.IntN(400 << 10)
 	}
 	sent := amqp.Publishing{MessageId: strconv.Itoa(message.id), Priority: message.priority, Body: message.body()}
+	sent.DeliveryMode = amqp.Transient
 	if message.persistent {
-		sent.DeliveryMode = amqp.Persistent
+		sent.DeliveryMode = uint8(m.random.IntN(2)) * amqp.Persistent // or unset
 	}
 	m.post("", "q", sent)
 	m.sync()

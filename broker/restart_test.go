@@ -28,7 +28,7 @@ func TestARestartKeepsWhatIsDurableAndNothingElse(t *testing.T) {
 	}
 	a.receives(a.subscribe("auto-delete", nil), "m")
 	a.send("kept", "1")
-	a.sendAs("kept", "transient", amqp.Publishing{})
+	a.sendAs("kept", "transient", amqp.Publishing{DeliveryMode: amqp.Transient})
 	a.send("kept", "2")
 
 	a.restart()
@@ -112,4 +112,21 @@ func TestADataFolderServesOneBrokerAtATime(t *testing.T) {
 	a.queue("unharmed")
 	a.restart()
 	a.equal("the queue exists", a.hasQueue("unharmed"), true)
+}
+
+func TestAConfirmedMessageIsStoredUnlessItIsMarkedTransient(t *testing.T) {
+	a := startApp(t)
+	a.mortalQueue("q")
+	a.sendAs("q", "rejected confirmed", amqp.Publishing{})
+	a.sendAs("q", "transient", amqp.Publishing{DeliveryMode: amqp.Transient})
+	inTransaction := a.sibling().transactional()
+	inTransaction.sendAs("q", "committed", amqp.Publishing{})
+	a.must(inTransaction.TxCommit())
+	a.must(a.take("q").Reject(false))
+	a.sync()
+
+	a.restart()
+	a.drains("dead", "rejected")
+	a.equal("the delivery mode that a consumer sees", a.take("q").DeliveryMode, uint8(0))
+	a.drains("q", "committed")
 }

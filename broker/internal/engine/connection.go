@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"time"
 
@@ -16,6 +17,8 @@ type Client interface {
 	FlushSoon()
 	// Disconnect makes the client's own goroutine tell it why, and close the Connection.
 	Disconnect(reason error)
+	// Reason gives the first reason that Disconnect was given, or else the fallback.
+	Reason(fallback error) error
 	// Stats may be called from any goroutine.
 	Stats() ClientStats
 }
@@ -225,3 +228,18 @@ func (c *Connection) touch() {
 		c.vhost.touched = append(c.vhost.touched, c)
 	}
 }
+
+// endReason gives why the connection has been told to end, or nil.
+func (c *Connection) endReason() error {
+	switch {
+	case c.vhost.engine.stopping.Load():
+		return ErrShutdown
+	case c.client == nil:
+		return nil
+	}
+	return c.client.Reason(nil)
+}
+
+// isEvicted reports whether the connection ends because a node stops. That is not the client's doing,
+// so it deletes no durable auto-delete queue and counts against no delivery limit.
+func (c *Connection) isEvicted() bool { return errors.Is(c.endReason(), ErrShutdown) }

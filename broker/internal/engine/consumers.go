@@ -148,10 +148,10 @@ func (c *Consumer) cancel() {
 	}
 	q.removeConsumer(c)
 	c.emit("consumer.deleted")
-	if len(q.consumers) > 0 || q.deleted || q.vhost.engine.stopping.Load() {
+	if len(q.consumers) > 0 || q.deleted {
 		return
 	}
-	if q.AutoDelete {
+	if q.AutoDelete && (q.forReplies || !q.survivesRestart() || !s.connection.isEvicted()) {
 		q.delete(s.connection.username)
 	} else {
 		q.use()

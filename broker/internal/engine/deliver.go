@@ -1,11 +1,16 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // deliveryCountHeader tells a quorum queue's consumer how often the message came back.
 const deliveryCountHeader = "x-delivery-count"
+
+// leaseRetryInterval is how soon a delivery is tried again after the lease has lapsed.
+const leaseRetryInterval = 20 * time.Millisecond
 
 func (c *Consumer) deliver(l *lane, e entry, m *message.Message) {
 	s, counter := c.session, Delivered
@@ -46,7 +51,7 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 	}
 	d := &q.vhost.delivery
 	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag, e.redelivered, settled, m
-	d.Returns, d.Failures = e.returns, uint32(e.failures)
+	d.Seq, d.Returns, d.Failures = e.seq, e.returns, uint32(e.failures)
 	return d
 }
 
@@ -62,6 +67,7 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
 	// Each round ends at a live message, an empty queue, or one hold's share of expired messages.
 	for again := true; again && err == nil; {
+		lapsed := false
 		err = s.connection.act(func(v *vhost) error {
 			q, err := s.connection.queue(read, queueName)
 			if err != nil {
@@ -70,10 +76,16 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 			if q.quorum && q.settings.SingleActiveConsumer {
 				return refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
 			}
+			if lapsed = v.leaseLapsed; lapsed {
+				return s.connection.endReason()
+			}
 			found = s.get(q, noAck, got)
 			again = !found && q.depth.Ready > 0
 			return v.readErr
 		})
+		if lapsed && err == nil {
+			time.Sleep(leaseRetryInterval)
+		}
 	}
 	return found, err
 }

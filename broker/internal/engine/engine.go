@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/store"
 )
@@ -36,6 +37,9 @@ type Config struct {
 	MaxConnections int
 	// CacheBytes is the memory that all queues share for waiting messages. The rest wait on disk.
 	CacheBytes int64
+	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
+	// delivered. It is asked at each hold of a vhost's lock, and must not block.
+	HoldsLease func(now time.Time) bool
 	// Timeless keeps queues from expiring, in a model of a topology.
 	Timeless bool
 }

@@ -25,11 +25,12 @@ type fakeClient struct {
 	full      bool
 }
 
-func (c *fakeClient) Flush()              {}
-func (c *fakeClient) FlushSoon()          {}
-func (c *fakeClient) Disconnect(error)    {}
-func (c *fakeClient) Stats() ClientStats  { return ClientStats{} }
-func (c *fakeClient) Cancelled(*Consumer) {}
+func (c *fakeClient) Flush()                 {}
+func (c *fakeClient) FlushSoon()             {}
+func (c *fakeClient) Disconnect(error)       {}
+func (c *fakeClient) Reason(err error) error { return err }
+func (c *fakeClient) Stats() ClientStats     { return ClientStats{} }
+func (c *fakeClient) Cancelled(*Consumer)    {}
 
 func (c *fakeClient) Deliver(_ *Consumer, d *Delivery) bool {
 	c.delivered, c.lastTag = c.delivered+1, d.Tag

@@ -23,6 +23,9 @@ const (
 type Publication struct {
 	Message   message.Message
 	Mandatory bool
+	// Confirmed says that the publisher will be told once the broker has it. It is then stored unless
+	// it is marked transient. A session with confirms or transactions need not say so.
+	Confirmed bool
 	// Retain also keeps it for later subscribers. See Connection.Retained.
 	Retain  bool
 	Outcome Outcome
@@ -107,6 +110,9 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	traits, err := s.admit(m, &v.properties)
 	if err != nil {
 		return err
+	}
+	if p.Confirmed || s.confirming || s.transaction != nil {
+		traits.persistent = v.properties.DeliveryMode != message.Transient
 	}
 	v.targets = v.route(x.node, m, &v.properties, v.targets[:0])
 	if err := s.connection.mayUseKeys(write, x, v.input.Keys...); err != nil {

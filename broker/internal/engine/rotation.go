@@ -118,6 +118,10 @@ func (c *Consumer) offer() {
 
 // nextConsumer gives the consumer that must take the next message, or nil if none has room.
 func (q *queue) nextConsumer() *Consumer {
+	if v := q.vhost; v.leaseLapsed && len(q.consumers) > 0 {
+		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
+		return nil
+	}
 	for i := range q.rotations {
 		turns := &q.rotations[i].turns
 		for turns.Len() > 0 {

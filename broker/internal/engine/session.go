@@ -11,6 +11,9 @@ type Delivery struct {
 	// Tag counts the session's deliveries from 1.
 	Tag         uint64
 	Redelivered bool
+	// Seq numbers the stored messages of one priority of a queue, from 1, and outlasts restarts and
+	// failovers. It is zero for a message that is only in memory.
+	Seq uint64
 	// Settled says that the engine expects no answer.
 	Settled bool
 	// Returns is how often the message came back to a quorum queue, and Failures how many of those were failures.

@@ -105,14 +105,14 @@ func (s *Session) settle(i int, fate Fate, amend Amendment) {
 	}
 	q.changeUnacked(-1, -int64(u.entry.size))
 	if q.quorum && fate != Accept {
-		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !q.vhost.engine.stopping.Load(), amend)
+		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
 	}
 	switch fate {
 	case Accept:
 		s.count(&q.meter, Acknowledged, 1)
 		l.remove(&u.entry)
 	case Requeue, Fail:
-		l.requeue(u.entry, !s.closed)
+		s.requeue(l, u.entry)
 	case Reject:
 		l.discard(u.entry, reasonRejected)
 	}
@@ -131,10 +131,10 @@ func (l *lane) noteAnswer(e *entry, failed bool, amend Amendment) {
 	}
 }
 
-func (l *lane) requeue(e entry, asked bool) {
+func (s *Session) requeue(l *lane, e entry) {
 	e.redelivered = true
-	if q := l.queue; q.quorum && !q.vhost.engine.stopping.Load() {
-		l.countReturn(e, asked)
+	if l.queue.quorum && !s.connection.isEvicted() {
+		l.countReturn(e, !s.closed)
 	} else {
 		l.putBack(e)
 	}

@@ -54,7 +54,9 @@ type hold struct {
 	touched  []*Connection // connections with deliveries to flush
 	outrun   *Connection   // one that a publisher should let catch up
 	discards int
-	readErr  error // the store could not be read, so no queue advances in this hold
+	// leaseLapsed says that another node may lead by now, and deliver the same messages.
+	leaseLapsed bool
+	readErr     error // the store could not be read, so no queue advances in this hold
 
 	properties message.Properties
 	input      routing.Input
@@ -78,7 +80,8 @@ func newVhost(e *Engine, spec Vhost) *vhost {
 
 func (v *vhost) lock() {
 	v.mu.Lock()
-	v.now = time.Now().UnixMilli()
+	now, holdsLease := time.Now(), v.engine.config.HoldsLease
+	v.now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
 }
 
 // unlock finishes what the hold set in motion, and gives the Commit of what it wrote, if anything.

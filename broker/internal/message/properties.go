@@ -27,8 +27,11 @@ const (
 	ClusterID
 )
 
-// Persistent is the delivery mode of a message that must survive a restart.
-const Persistent = 2
+// The delivery modes. A message that names neither has zero.
+const (
+	Transient  = 1
+	Persistent = 2
+)
 
 // MaxShortString is the most bytes in a name, a routing key, a table key or a text property.
 const MaxShortString = 255
