@@ -106,7 +106,7 @@ func (q *queue) sendDeadLetter(m *message.Message, reason string, refusals uint8
 	}
 	targets = slices.DeleteFunc(targets, func(target *queue) bool { return history.circlesTo(target.Name) })
 	t := traitsOf(properties)
-	t.refusals = refusals
+	t.refusals, t.persistent = refusals, properties.DeliveryMode != message.Transient
 	if settings.DeadLetterAtLeastOnce {
 		if slices.ContainsFunc(targets, func(target *queue) bool { return target.refuses(len(m.Body)) }) {
 			return false
