@@ -44,6 +44,7 @@ func (c *connection) send(channel uint16, m method, arguments fields) {
 
 // appendContent appends the frames that follow a method with a message.
 func (c *connection) appendContent(f fields, channel uint16, m *message.Message) fields {
+	c.socket.Out.MarkDelivery()
 	f = f.frameHead(frameHeader, channel, contentHeadBytes+len(m.Properties)).long(classBasic << 16).longLong(uint64(len(m.Body)))
 	f = append(append(f, m.Properties...), frameEnd)
 	for rest := m.Body; len(rest) > 0; {

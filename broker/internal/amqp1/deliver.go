@@ -57,6 +57,7 @@ func (s *session) sendFrames() (room bool) {
 	outbox, c := &s.conn.socket.Out, s.sending
 	out := outbox.Begin()
 	for s.left > 0 && s.window > 0 {
+		outbox.MarkDelivery()
 		size := min(s.left, s.payloadPerFrame())
 		s.left -= size
 		out = s.appendTransfer(out, s.transferFields(newFields()).Bool(s.left > 0), size)

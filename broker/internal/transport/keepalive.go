@@ -27,7 +27,7 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 			received, heard = stats.BytesReceived, now
 		}
 		if silenceLimit > 0 && now.Sub(heard) > silenceLimit {
-			c.Disconnect(ErrSilent)
+			c.Disconnect(c.reasonForSilence())
 		}
 		if stats.BytesSent != sent {
 			sent, spoke = stats.BytesSent, now.Add(-interval)

@@ -21,6 +21,7 @@ type batch struct {
 	data        []byte
 	shared      []sharedPart
 	sharedBytes int
+	delivers    bool
 }
 
 type sharedPart struct {
@@ -63,6 +64,7 @@ type Outbox struct {
 	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryWrite func(fd uintptr) bool
 	fail     func(error)
+	lease    Lease // nil outside a cluster
 	sent     atomic.Uint64
 	stalled  atomic.Bool // in WaitForClient
 	// sending is being written, and belongs to whoever set writing.
@@ -99,6 +101,7 @@ func (o *Outbox) Begin() []byte {
 
 // AppendBody appends all or a part of a message's body, between Begin and End. A large body is not copied.
 func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
+	o.MarkDelivery()
 	if len(m.Body) <= message.MaxBorrowedBody {
 		return append(buffer, part...)
 	}
@@ -134,7 +137,7 @@ func (o *Outbox) flush(atOnce bool) {
 		return
 	}
 	o.writing = true
-	if atOnce && o.raw != nil && !o.full && len(o.waiting.shared) == 0 {
+	if atOnce && o.raw != nil && !o.full && len(o.waiting.shared) == 0 && o.mayWrite(o.waiting) {
 		o.sending, o.waiting = o.waiting, nil
 		o.mu.Unlock()
 		_ = o.raw.Write(o.tryWrite) // the goroutine meets the same error, and reports it
@@ -166,7 +169,7 @@ func (o *Outbox) writeAll() {
 		var err error
 		if b := o.sending; b != nil {
 			var n int64
-			n, err = b.writeTo(o.socket)
+			n, err = o.writeUnderLease(b)
 			o.sent.Add(uint64(n))
 			b.recycle()
 		}

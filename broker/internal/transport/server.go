@@ -22,6 +22,8 @@ type Server struct {
 	// MaxSockets is where sockets are closed unanswered. It lies above the engine's limit on
 	// connections, which clients are told of.
 	MaxSockets int
+	// Lease is nil outside a cluster.
+	Lease Lease
 
 	running sync.WaitGroup
 
@@ -49,6 +51,7 @@ func (s *Server) Serve(listener net.Listener, handle Handler) {
 // Handle serves one socket, and closes it.
 func (s *Server) Handle(socket net.Conn, handle Handler) {
 	c := newConn(socket, s.HandshakeTime)
+	c.joinCluster(s.Lease)
 	if !s.admit(c) {
 		c.close()
 		return

@@ -1,0 +1,57 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// Lease is a leader's right to hand out messages. A delivery that was buffered under it may have
+// waited since, as when the process stood still, so the lease is asked again before each write.
+type Lease interface {
+	// Holds must not block.
+	Holds(now time.Time) bool
+	// Await waits while the lease has lapsed, and reports false if it is over for good.
+	Await() bool
+}
+
+// Relay is the local address of a client that comes by way of another node. It is an address so
+// that it shows through WebSocket and HTTP, which wrap the socket.
+type Relay interface {
+	// OnEviction sets what is called when that node stops or is lost, before any read or write
+	// fails for that reason. If that has happened already, the call comes at once.
+	OnEviction(func())
+	// IsSilent reports whether that node has not been heard from lately.
+	IsSilent() bool
+}
+
+// MarkDelivery says, between Begin and End, that a message is being added. AppendBody implies it.
+func (o *Outbox) MarkDelivery() { o.waiting.delivers = true }
+
+func (o *Outbox) mayWrite(b *batch) bool {
+	return o.lease == nil || !b.delivers || o.lease.Holds(time.Now())
+}
+
+// writeUnderLease fails if the batch has messages that another leader may have delivered by now.
+func (o *Outbox) writeUnderLease(b *batch) (int64, error) {
+	if !o.mayWrite(b) && !o.lease.Await() {
+		return 0, engine.ErrShutdown
+	}
+	return b.writeTo(o.socket)
+}
+
+// joinCluster must come before the connection is used.
+func (c *Conn) joinCluster(lease Lease) {
+	c.Out.lease = lease
+	if relay, ok := c.socket.LocalAddr().(Relay); ok {
+		relay.OnEviction(func() { c.Disconnect(engine.ErrShutdown) })
+	}
+}
+
+// reasonForSilence does not blame a client for the silence of the node that relays it.
+func (c *Conn) reasonForSilence() error {
+	if relay, ok := c.socket.LocalAddr().(Relay); ok && relay.IsSilent() {
+		return engine.ErrShutdown
+	}
+	return ErrSilent
+}

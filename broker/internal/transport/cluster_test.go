@@ -1,0 +1,42 @@
+package transport
+
+import (
+	"errors"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// lapsedLease yields whether it is renewed.
+type lapsedLease chan bool
+
+func (lapsedLease) Holds(time.Time) bool { return false }
+func (l lapsedLease) Await() bool        { return <-l }
+
+func TestABufferedDeliveryIsWrittenOnlyUnderTheLease(t *testing.T) {
+	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
+		lease := make(lapsedLease, 1)
+		c.joinCluster(lease)
+		deliver := func(body string, renewed bool) {
+			m := &message.Message{Body: []byte(body)}
+			c.Out.End(c.Out.AppendBody(c.Out.Begin(), m, m.Body))
+			lease <- renewed
+			c.Out.drain()
+		}
+		c.Out.Send([]byte("a reply, "))
+		c.Out.drain()
+		deliver("in time", true)
+		deliver(", too late", false)
+		must(t, c.socket.Close())
+		if got, _ := io.ReadAll(client); string(got) != "a reply, in time" {
+			t.Errorf("the client got %q", got)
+		}
+		if reason := c.Reason(nil); !errors.Is(reason, engine.ErrShutdown) {
+			t.Errorf("the connection ends with %v", reason)
+		}
+	})
+}
