@@ -53,7 +53,11 @@ func (b *Broker) openService(st *store.Store) (*service, error) {
 	}
 	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
-	s.sockets = &transport.Server{Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets}
+	s.sockets = &transport.Server{
+		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
+		Alarm: e.Alarm, MaxStuckBytes: c.MemoryLimit / 4,
+	}
+	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.watchResources()
 	for _, p := range b.protocols() {

@@ -147,7 +147,7 @@ func (ch *channel) raise(err error, cause method) error {
 
 // shutDown ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
 func (ch *channel) shutDown() error {
-	ch.conn.unfinishedBytes -= ch.incoming.bodySize
+	ch.finishBody()
 	ch.closing, ch.incoming = true, incoming{}
 	ch.session.Close()
 	err := ch.conn.link.Sync()

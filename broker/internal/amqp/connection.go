@@ -45,23 +45,36 @@ var errGoodbye = errors.New("the client closed the connection")
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{Server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
+	c.end(socket.Reason(socket.Guard(c.run)))
+}
+
+func (c *connection) run() error {
 	err := c.handshake()
 	for err == nil {
-		if err = c.handleBuffered(); err == nil {
+		switch alarm, failure := c.handleBuffered(); {
+		case failure != nil:
+			err = failure
+		case alarm != nil:
+			err = c.waitOut(alarm)
+		default:
+			c.waitForClient()
 			err = c.socket.In.Fill()
 		}
 	}
-	c.end(c.socket.Reason(err))
+	return err
 }
 
-// handleBuffered deals with every whole frame that has been read.
-func (c *connection) handleBuffered() error {
+// handleBuffered deals with every whole frame that has been read, up to a publish that an alarm blocks.
+func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 	in := &c.socket.In
 	c.pending = borrowPending()
-	var err error
-	for err == nil {
+	for alarm := c.socket.Alarm(); err == nil; {
 		f, size, malformed := parseFrame(in.Bytes(), c.frameMax)
 		if err = malformed; size == 0 {
+			break
+		}
+		if alarm != nil && c.beginsPublish(&f) {
+			blockedBy = alarm
 			break
 		}
 		in.Skip(size)
@@ -71,10 +84,7 @@ func (c *connection) handleBuffered() error {
 	err = cmp.Or(c.leaveChannel(), err)
 	c.pending.giveBack()
 	c.pending = nil
-	if err == nil {
-		c.waitForClient()
-	}
-	return err
+	return blockedBy, err
 }
 
 func (c *connection) waitForClient() { c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes()) }
@@ -183,8 +193,7 @@ func (c *connection) logEnd(reason error) {
 	}
 }
 
-// awaitCloseOK reads on until the client answers. Closing with bytes unread would reset the
-// socket, and the client might never learn why.
+// awaitCloseOK reads on until the client answers.
 func (c *connection) awaitCloseOK() {
 	c.socket.Flush()
 	in := &c.socket.In

@@ -8,12 +8,14 @@ import (
 
 // Deliver encodes a delivery straight into the connection's outbox.
 func (ch *channel) Deliver(consumer *engine.Consumer, d *engine.Delivery) bool {
-	m, out := d.Message, &ch.conn.socket.Out
-	const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
-	f := fields(out.Begin()).frameHead(frameMethod, ch.id, fixedBytes+len(consumer.Tag)+len(m.Exchange)+len(m.RoutingKey)).
-		long(uint32(basicDeliver)).text(consumer.Tag).longLong(d.Tag).flag(d.Redelivered).
-		text(m.Exchange).shortBytes(m.RoutingKey).octet(frameEnd)
-	return out.End(ch.conn.appendContent(f, ch.id, m))
+	return ch.conn.socket.Out.Append(func(out []byte) []byte {
+		const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
+		m := d.Message
+		f := fields(out).frameHead(frameMethod, ch.id, fixedBytes+len(consumer.Tag)+len(m.Exchange)+len(m.RoutingKey)).
+			long(uint32(basicDeliver)).text(consumer.Tag).longLong(d.Tag).flag(d.Redelivered).
+			text(m.Exchange).shortBytes(m.RoutingKey).octet(frameEnd)
+		return ch.conn.appendContent(f, ch.id, m)
+	})
 }
 
 // Cancelled tells a client that has said it can be told.

@@ -38,8 +38,7 @@ func (f fields) methodFrame(channel uint16, m method, arguments fields) fields {
 
 // send buffers a method.
 func (c *connection) send(channel uint16, m method, arguments fields) {
-	out := &c.socket.Out
-	out.End(fields(out.Begin()).methodFrame(channel, m, arguments))
+	c.socket.Out.Append(func(out []byte) []byte { return fields(out).methodFrame(channel, m, arguments) })
 }
 
 // appendContent appends the frames that follow a method with a message.
@@ -57,8 +56,9 @@ func (c *connection) appendContent(f fields, channel uint16, m *message.Message)
 
 // sendMessage buffers a method and its message.
 func (c *connection) sendMessage(channel uint16, m method, arguments fields, content *message.Message) {
-	out := &c.socket.Out
-	out.End(c.appendContent(fields(out.Begin()).methodFrame(channel, m, arguments), channel, content))
+	c.socket.Out.Append(func(out []byte) []byte {
+		return c.appendContent(fields(out).methodFrame(channel, m, arguments), channel, content)
+	})
 }
 
 func closeArguments(e *exception) fields {

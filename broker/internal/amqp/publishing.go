@@ -24,6 +24,7 @@ type incoming struct {
 	engine.Publication
 	stage    stage
 	bodySize int
+	held     int // what the socket counts for the body
 	// keyBorrowed and propertiesBorrowed say what still points into the inbox.
 	keyBorrowed, propertiesBorrowed bool
 }
@@ -52,11 +53,6 @@ func (ch *channel) beginPublish(d *decoder) error {
 	if flags.has(1) {
 		return fault(notImplemented, "immediate=true")
 	}
-	if len(ch.conn.pending.publishes) == 0 {
-		if err := ch.conn.waitOutAlarm(); err != nil {
-			return err
-		}
-	}
 	in := &ch.incoming
 	// A channel mostly keeps to one exchange, whose name is then allocated once.
 	if in.Message.Exchange != string(exchange) {
@@ -67,11 +63,14 @@ func (ch *channel) beginPublish(d *decoder) error {
 	return nil
 }
 
-func (c *connection) waitOutAlarm() error {
-	alarm := c.Engine.Alarm()
-	if alarm == nil {
-		return nil
-	}
+// beginsPublish reports whether a frame is a basic.publish that will not be ignored.
+func (c *connection) beginsPublish(f *frame) bool {
+	d, ch := decoder{data: f.payload}, c.channels[f.channel]
+	return f.kind == frameMethod && method(d.long()) == basicPublish && ch != nil && !ch.closing
+}
+
+func (c *connection) waitOut(alarm *engine.Alarm) error {
+	c.socket.In.Shrink()
 	if c.hearsBlocked {
 		c.send(0, connectionBlocked, fields{}.text(alarm.Reason()))
 	}
@@ -88,14 +87,13 @@ func (ch *channel) handleContent(f *frame) (err error) {
 	case f.kind == frameHeader && in.stage == awaitingHeader:
 		err = ch.readHeader(f.payload)
 	case f.kind == frameBody && in.stage == awaitingBody:
-		err = in.readBody(f.payload)
+		err = ch.readBody(f.payload)
 	default:
 		err = fault(unexpectedFrame, "a content frame of type %d is out of place", f.kind)
 	}
 	if err == nil && len(in.Message.Body) == in.bodySize {
 		p := ch.conn.pending
-		ch.conn.unfinishedBytes -= in.bodySize
-		in.bodySize = 0
+		ch.finishBody()
 		p.publishes, in.stage = append(p.publishes, in.Publication), awaitingMethod
 	}
 	return err
@@ -125,7 +123,8 @@ func (ch *channel) readHeader(payload []byte) error {
 // bodyGrowth is how far ahead of the bytes that have arrived a body's memory may be.
 const bodyGrowth = 10
 
-func (in *incoming) readBody(part []byte) error {
+func (ch *channel) readBody(part []byte) error {
+	in := &ch.incoming
 	body := in.Message.Body
 	switch arrived := len(body) + len(part); {
 	case arrived > in.bodySize:
@@ -135,9 +134,21 @@ func (in *incoming) readBody(part []byte) error {
 		return nil
 	case arrived > cap(body):
 		body = append(make([]byte, 0, min(in.bodySize, bodyGrowth*arrived)), body...)
+		ch.conn.socket.Hold(cap(body) - in.held)
+		in.held = cap(body)
 	}
 	in.Message.Body = append(body, part...)
 	return nil
+}
+
+// finishBody stops counting the incoming message as unfinished.
+func (ch *channel) finishBody() {
+	in := &ch.incoming
+	if in.held > 0 {
+		ch.conn.socket.Hold(-in.held)
+	}
+	ch.conn.unfinishedBytes -= in.bodySize
+	in.bodySize, in.held = 0, 0
 }
 
 func (ch *channel) publish(batch []engine.Publication) error {
@@ -170,6 +181,7 @@ func (ch *channel) commit(d *decoder) error {
 	returned, err := ch.session.Commit()
 	for _, m := range returned {
 		ch.sendReturn(m)
+		ch.conn.waitForClient()
 	}
 	return ch.reply(err, false, txCommitOK, nil)
 }

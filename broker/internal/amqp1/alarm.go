@@ -1,8 +1,6 @@
 package amqp1
 
 import (
-	"cmp"
-
 	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
@@ -18,25 +16,32 @@ type parkedFrames struct {
 }
 
 // park reports whether it has kept the frame for after the alarm.
-func (c *connection) park(f *frame) (parked bool, err error) {
+func (c *connection) park(f *frame) bool {
 	if f.performative != codec.Transfer {
-		if c.parked != nil && c.mustFollowParked(f) {
-			err = c.waitForParked()
-		}
-		return false, err
+		return false
+	}
+	alarm := c.socket.Alarm()
+	if alarm == nil && c.parked == nil || c.continuesMessage(f) {
+		return false
 	}
 	if c.parked == nil {
-		alarm := c.Engine.Alarm()
-		if alarm == nil {
-			return false, nil
-		}
 		c.parked = &parkedFrames{done: make(chan struct{})}
 		go c.waitOut(alarm, c.parked)
 	}
-	if c.parked.frames = append(c.parked.frames, f.raw...); len(c.parked.frames) > maxParkedBytes {
-		err = c.waitForParked()
+	before := cap(c.parked.frames)
+	c.parked.frames = append(c.parked.frames, f.raw...)
+	c.socket.Hold(cap(c.parked.frames) - before)
+	return true
+}
+
+// continuesMessage reports whether a transfer belongs to a message that began before the alarm. To finish that frees its memory.
+func (c *connection) continuesMessage(f *frame) bool {
+	s, fields := c.sessions[f.channel], f.fields
+	if s == nil {
+		return false
 	}
-	return true, err
+	p := s.publishers[fields.Required()]
+	return p != nil && p.arriving != nil
 }
 
 // mustFollowParked reports whether a frame ends something that parked transfers may need.
@@ -48,12 +53,13 @@ func (c *connection) mustFollowParked(f *frame) bool {
 	return f.performative == codec.Close || f.performative == codec.End && s != nil && len(s.publishers) > 0
 }
 
-// waitForParked gives up the lock meanwhile.
+// waitForParked gives up the lock and the inbox's buffer meanwhile.
 func (c *connection) waitForParked() error {
 	done, err := c.parked.done, c.finishBatch()
 	if err != nil {
 		c.socket.Disconnect(err)
 	}
+	c.socket.In.Shrink()
 	c.socket.Flush()
 	c.mu.Unlock()
 	<-done
@@ -64,18 +70,18 @@ func (c *connection) waitForParked() error {
 // waitOut ends with the alarm or the connection, which waits for it.
 func (c *connection) waitOut(alarm *engine.Alarm, parked *parkedFrames) {
 	defer close(parked.done)
-	err := c.socket.WaitOut(alarm)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.parked = nil
-	var f frame
-	for rest := parked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {
-		if err = f.parse(rest, maxFrameBytes); err == nil {
-			err = c.handle(&f)
+	ended := c.socket.WaitOut(alarm)
+	_ = c.work(func() error {
+		c.parked = nil
+		c.socket.Hold(-cap(parked.frames))
+		var f frame
+		err := ended
+		for rest := parked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {
+			if err = f.parse(rest, maxFrameBytes); err == nil {
+				err = c.handle(&f)
+			}
 		}
-	}
-	if err = cmp.Or(c.finishBatch(), err); err != nil {
-		c.socket.Disconnect(err)
-	}
+		return err
+	})
 	c.socket.Flush()
 }

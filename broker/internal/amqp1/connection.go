@@ -47,33 +47,57 @@ var errGoodbye = errors.New("the client closed the connection")
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{Server: s, socket: socket, sessions: map[uint16]*session{}}
+	c.end(socket.Reason(socket.Guard(c.run)))
+}
+
+func (c *connection) run() error {
 	err := c.handshake()
 	for err == nil {
-		if err = c.handleBuffered(); err == nil {
-			socket.Out.WaitForClient(s.Engine.MaxMessageBytes())
-			err = socket.In.Fill()
+		if err = c.work(c.handleBuffered); err == nil {
+			c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes())
+			err = c.socket.In.Fill()
 		}
 	}
-	c.end(socket.Reason(err))
+	return err
+}
+
+// work handles frames under the lock, and leaves no batch pending. An error ends the connection.
+func (c *connection) work(handleFrames func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.socket.Guard(func() error {
+		err := handleFrames()
+		// What came before a bad frame still counts.
+		return cmp.Or(c.finishBatch(), err)
+	})
+	c.batch = nil // after a panic, a part of it may have been published
+	if err != nil && !errors.Is(err, errGoodbye) {
+		c.socket.Disconnect(err)
+	}
+	return err
 }
 
 // handleBuffered deals with every whole frame that has been read.
-func (c *connection) handleBuffered() (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *connection) handleBuffered() error {
+	var err error
 	var f frame
 	for in := &c.socket.In; err == nil; {
 		if err = f.parse(in.Bytes(), maxFrameBytes); err != nil || f.raw == nil {
 			break
 		}
-		in.Skip(len(f.raw))
-		var parked bool
-		if parked, err = c.park(&f); !parked && err == nil {
-			err = c.handle(&f)
+		if c.parked == nil || !c.mustFollowParked(&f) {
+			if in.Skip(len(f.raw)); !c.park(&f) {
+				err = c.handle(&f)
+				continue
+			}
+			if len(c.parked.frames) <= maxParkedBytes && c.socket.MayHoldMore() {
+				continue
+			}
 		}
+		f = frame{} // it would keep the inbox's buffer in memory
+		err = c.waitForParked()
 	}
-	// What came before a bad frame still counts.
-	return cmp.Or(c.finishBatch(), err)
+	return err
 }
 
 func (c *connection) handle(f *frame) error {
@@ -115,8 +139,7 @@ func (c *connection) handle(f *frame) error {
 }
 
 func (c *connection) send(channel uint16, performative codec.Descriptor, fields codec.Encoder) {
-	out := &c.socket.Out
-	out.End(appendFrame(out.Begin(), channel, performative, fields))
+	c.socket.Out.Append(func(out []byte) []byte { return appendFrame(out, channel, performative, fields) })
 }
 
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
@@ -143,12 +166,8 @@ func (c *connection) end(reason error) {
 	if errors.Is(reason, transport.ErrSilent) {
 		reason = connectionFault(limitExceeded, "nothing came from the client for %v", 2*idleTimeout)
 	}
-	told := goodbye || faultOf(reason) != nil
-	if c.opened && told {
+	if c.opened && (goodbye || faultOf(reason) != nil) {
 		c.socket.Farewell()
 		c.send(0, codec.Close, faultOf(reason).appendTo(nil))
-	}
-	if !goodbye && (told || !c.opened) {
-		c.socket.Linger()
 	}
 }

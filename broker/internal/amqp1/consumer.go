@@ -148,7 +148,7 @@ func (c *consumer) sendState() {
 
 // expel detaches the link. What it has not settled is requeued when the client answers.
 func (c *consumer) expel(reason *fault) {
-	if outbox := &c.session.conn.socket.Out; !c.detached.Swap(true) {
-		outbox.End(c.appendDetach(outbox.Begin(), true, reason))
+	if !c.detached.Swap(true) {
+		c.session.conn.socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
 	}
 }

@@ -29,6 +29,7 @@ type outflow struct {
 	settled bool
 	pieces  []convert.Piece
 	left    int
+	held    int // what the socket counts for the message while it waits
 }
 
 // Deliver encodes a message straight into the connection's outbox, as far as the window allows.
@@ -36,15 +37,16 @@ func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (ro
 	c := subscription.Valve.(*consumer)
 	s.lastTag.Store(d.Tag)
 	c.count, c.credit = c.count+1, c.credit-1
-	s.sending, s.message, s.settled = c, d.Message, d.Settled
 	s.pieces, s.left = s.converter.Convert(d)
+	s.sending, s.message, s.settled = c, d.Message, d.Settled
 	if c.maxMessageBytes > 0 && uint64(s.left) > c.maxMessageBytes {
 		return s.abort(c)
 	}
 	if uint64(s.left) > uint64(s.window)*uint64(s.payloadPerFrame()) {
 		kept := *d
 		kept.Message = d.Message.Clone()
-		s.message = kept.Message
+		s.message, s.held = kept.Message, kept.Message.Size()
+		s.conn.socket.Hold(s.held)
 		s.pieces, s.left = s.converter.Convert(&kept)
 	}
 	c.owesFlow = c.draining && c.credit == 0
@@ -54,10 +56,19 @@ func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (ro
 func (s *session) payloadPerFrame() int { return s.conn.peer.FrameMax - transferHeadBytes }
 
 func (s *session) sendFrames() (room bool) {
-	outbox, c := &s.conn.socket.Out, s.sending
-	out := outbox.Begin()
+	c := s.sending
+	if room = s.conn.socket.Out.Append(s.appendFrames); s.left == 0 {
+		if s.abandon(c); c.owesFlow {
+			c.sendState()
+		}
+	}
+	return room
+}
+
+// appendFrames appends as much of the message as the window takes.
+func (s *session) appendFrames(out []byte) []byte {
 	for s.left > 0 && s.window > 0 {
-		outbox.MarkDelivery()
+		s.conn.socket.Out.MarkDelivery()
 		size := min(s.left, s.payloadPerFrame())
 		s.left -= size
 		out = s.appendTransfer(out, s.transferFields(newFields()).Bool(s.left > 0), size)
@@ -65,7 +76,7 @@ func (s *session) sendFrames() (room bool) {
 			piece := &s.pieces[0]
 			part := piece.Data[:min(size, len(piece.Data))]
 			if piece.OfBody && len(part) > 0 {
-				out = outbox.AppendBody(out, s.message, part)
+				out = s.conn.socket.Out.AppendBody(out, s.message, part)
 			} else {
 				out = append(out, part...)
 			}
@@ -74,12 +85,7 @@ func (s *session) sendFrames() (room bool) {
 			}
 		}
 	}
-	if room = outbox.End(out); s.left == 0 {
-		if s.abandon(c); c.owesFlow {
-			c.sendState()
-		}
-	}
-	return room
+	return out
 }
 
 // transferFields appends those up to settled. The delivery's id is its tag too.
@@ -102,8 +108,9 @@ func (s *session) appendTransfer(out []byte, fields codec.Encoder, payloadSize i
 // abort detaches a link that cannot take its message. The delivery's id is still sent, as clients allow no gap in those.
 func (s *session) abort(c *consumer) (room bool) {
 	reason := linkFault(sizeExceeded, "message size (%d bytes) > the link's max-message-size (%d bytes)", s.left, c.maxMessageBytes)
-	outbox := &s.conn.socket.Out
-	room = outbox.End(s.appendTransfer(outbox.Begin(), s.transferFields(newFields()).Bool(false).Nulls(3).Bool(true), 0))
+	room = s.conn.socket.Out.Append(func(out []byte) []byte {
+		return s.appendTransfer(out, s.transferFields(newFields()).Bool(false).Nulls(3).Bool(true), 0)
+	})
 	s.abandon(c)
 	c.expel(reason)
 	return room
@@ -112,7 +119,10 @@ func (s *session) abort(c *consumer) (room bool) {
 // abandon lets go of the message that is being sent, if it is that link's.
 func (s *session) abandon(c *consumer) {
 	if s.sending == c {
-		s.sending, s.message, s.pieces = nil, nil, nil
+		if s.held > 0 {
+			s.conn.socket.Hold(-s.held)
+		}
+		s.sending, s.message, s.pieces, s.held = nil, nil, nil, 0
 		s.converter.Release()
 	}
 }

@@ -105,6 +105,7 @@ func (p *publisher) release() {
 func (p *publisher) takeGathered() []byte {
 	payload := p.gathered
 	p.session.conn.unfinishedBytes -= len(payload)
+	p.session.conn.socket.Hold(-cap(payload))
 	p.arriving, p.gathered = nil, nil
 	return payload
 }
@@ -163,7 +164,9 @@ func (p *publisher) gather(d delivery, payload []byte) error {
 		p.arriving = &delivery{from: p, id: d.id, tag: slices.Clone(d.tag)}
 	}
 	p.arriving.settled = p.arriving.settled || d.settled
+	before := cap(p.gathered)
 	p.gathered, c.unfinishedBytes = append(p.gathered, payload...), c.unfinishedBytes+len(payload)
+	c.socket.Hold(cap(p.gathered) - before)
 	return nil
 }
 
@@ -187,7 +190,7 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	if a.Message.Exchange, a.Message.RoutingKey = p.target.exchange, p.target.key; p.target.keyFromSubject {
 		a.Message.RoutingKey = a.Subject
 	}
-	b.publishes = append(b.publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled})
+	b.publishes = append(b.publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
 	b.deliveries = append(b.deliveries, d)
 	return nil
 }

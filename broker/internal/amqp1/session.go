@@ -77,6 +77,7 @@ func (s *session) end(reason *fault) error {
 	}
 	s.ended = true
 	s.engine.Close()
+	s.abandon(s.sending) // the engine no longer calls the session
 	for _, p := range s.publishers {
 		p.release()
 	}
@@ -93,8 +94,7 @@ func (s *session) end(reason *fault) error {
 
 // sendFlow states the session's windows, and then those fields of a link.
 func (s *session) sendFlow(link codec.Encoder) {
-	outbox := &s.conn.socket.Out
-	outbox.End(s.appendFlow(outbox.Begin(), link))
+	s.conn.socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
 }
 
 // appendFlow needs the outbox's lock.

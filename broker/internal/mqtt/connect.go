@@ -152,9 +152,7 @@ func (c *connection) enter(identity engine.Identity, vhost string) error {
 	if err := c.server.takeOver(c, cmp.Or(visit.MayDeleteQueue(c.queueName(0)), visit.MayDeleteQueue(c.queueName(1)))); err != nil {
 		return err
 	}
-	if c.link, err = c.server.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
-		c.server.release(c)
-	}
+	c.link, err = c.server.Engine.Connect(identity, vhost, c.peer, c.socket)
 	return err
 }
 
@@ -177,7 +175,7 @@ func (c *connection) sendConnAck(sessionPresent bool, code byte) {
 }
 
 func (c *connection) turnAway(code byte, reason error) error {
-	c.will, c.turnedAway = nil, true
+	c.will = nil
 	c.sendConnAck(false, code)
 	return reason
 }

@@ -39,8 +39,6 @@ type connection struct {
 	user   string
 	clean  bool
 	will   *engine.Publication
-	// turnedAway says that the CONNACK was a refusal.
-	turnedAway bool
 	// released is closed once the connection has let go of its client id and queues.
 	released chan struct{}
 
@@ -58,6 +56,14 @@ var errGoodbye = errors.New("the client disconnected")
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{server: s, socket: socket, acks: socket.NewPromises(s.Engine), released: make(chan struct{})}
+	err := socket.Guard(c.run)
+	if !errors.Is(err, errGoodbye) {
+		err = socket.Reason(err)
+	}
+	c.end(err)
+}
+
+func (c *connection) run() error {
 	err := c.connect()
 	for err == nil {
 		var p packet
@@ -65,10 +71,8 @@ func (s *Server) Serve(socket *transport.Conn) {
 			err = c.handle(&p)
 		}
 	}
-	if !errors.Is(err, errGoodbye) {
-		err = socket.Reason(err)
-	}
-	c.end(err)
+	// What came before a bad packet still counts.
+	return cmp.Or(c.flush(), err)
 }
 
 // read gives a packet that is valid until the next fill.
@@ -81,6 +85,12 @@ func (c *connection) read(p *packet) error {
 		}
 		if size > 0 {
 			p.kind, p.flags = data[0]>>4, data[0]&0x0F
+			if alarm := c.socket.Alarm(); alarm != nil && p.kind == typePublish && c.link != nil {
+				if err := c.waitOut(alarm); err != nil {
+					return err
+				}
+				continue
+			}
 			if length > message.MaxBorrowedBody {
 				in.Skip(size)
 				return c.gather(p, length)
@@ -97,6 +107,14 @@ func (c *connection) read(p *packet) error {
 	}
 }
 
+func (c *connection) waitOut(alarm *engine.Alarm) error {
+	if err := c.flush(); err != nil {
+		return err
+	}
+	c.socket.In.Shrink()
+	return c.socket.WaitOut(alarm)
+}
+
 // gather reads a packet that is too large to stay in the inbox into memory of its own, as it arrives.
 func (c *connection) gather(p *packet, length int) error {
 	if p.kind != typePublish || c.link == nil {
@@ -105,9 +123,11 @@ func (c *connection) gather(p *packet, length int) error {
 	if err := c.server.Engine.CheckMessageSize(uint64(length - maxTopicAndID)); err != nil {
 		return err
 	}
+	defer func() { c.socket.Hold(-cap(p.rest)) }()
 	for in := &c.socket.In; ; {
-		part := in.Bytes()[:min(len(in.Bytes()), length-len(p.rest))]
+		part, before := in.Bytes()[:min(len(in.Bytes()), length-len(p.rest))], cap(p.rest)
 		p.rest = append(p.rest, part...)
+		c.socket.Hold(cap(p.rest) - before)
 		if in.Skip(len(part)); len(p.rest) == length {
 			return nil
 		}
@@ -122,16 +142,11 @@ func (c *connection) fill() error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	if err := c.waitForClient(); err != nil {
+	c.socket.Out.WaitForClient(c.server.Engine.MaxMessageBytes())
+	if err := c.socket.Reason(nil); err != nil {
 		return err
 	}
 	return c.socket.In.Fill()
-}
-
-// waitForClient fails if the connection has been ended.
-func (c *connection) waitForClient() error {
-	c.socket.Out.WaitForClient(c.server.Engine.MaxMessageBytes())
-	return c.socket.Reason(nil)
 }
 
 func (c *connection) handle(p *packet) error {
@@ -159,25 +174,29 @@ func (c *connection) handle(p *packet) error {
 // end publishes the will unless the client took leave, and releases what the connection holds.
 // MQTT 3 has no way to tell a client why.
 func (c *connection) end(reason error) {
-	if c.session != nil {
-		// What came before a bad packet still counts.
-		reason = cmp.Or(c.flush(), reason)
-		if c.will != nil && !errors.Is(reason, errGoodbye) {
-			if _, _, err := c.session.Publish([]engine.Publication{*c.will}); err != nil {
-				c.server.Logger.Warn("an MQTT client's will is not published", "connection", c.peer.Name(), "reason", err)
-			}
+	if c.session != nil && c.will != nil && !errors.Is(reason, errGoodbye) {
+		if err := c.socket.Guard(c.publishWill); err != nil {
+			c.server.Logger.Warn("an MQTT client's will is not published", "connection", c.peer.Name(), "reason", err)
 		}
 	}
-	if c.link != nil {
-		c.link.Close()
-		c.server.release(c)
+	if c.leave(); c.link != nil {
 		_ = c.link.Sync() // only so that the acks that are owed go out; on an error they do not
 	}
 	c.acks.Close()
 	if !errors.Is(reason, errGoodbye) && !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.server.Logger.Warn("closing an MQTT connection", "connection", c.peer.Name(), "client", c.peer.ClientID, "reason", reason)
 	}
-	if c.turnedAway {
-		c.socket.Linger()
+}
+
+func (c *connection) publishWill() error {
+	_, _, err := c.session.Publish([]engine.Publication{*c.will})
+	return err
+}
+
+// leave lets go of the client id whatever happens, since the client's next connection waits for it.
+func (c *connection) leave() {
+	defer c.server.release(c)
+	if c.link != nil {
+		c.link.Close()
 	}
 }

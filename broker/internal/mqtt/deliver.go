@@ -9,6 +9,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
+// maxCopiedRetained is the largest retained body that is copied for each subscriber.
+const maxCopiedRetained = 1 << 10
+
 // firstRetainedID parts the packet identifiers of queued messages from those of retained ones, whose PUBACK changes nothing.
 const firstRetainedID = 1 << 15
 
@@ -85,12 +88,18 @@ func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (roo
 	if id != 0 {
 		length, flags = length+2, flags|1<<flagQoSShift
 	}
-	out := appendHead(outbox.Begin(), typePublish, flags, length)
-	out = append(binary.BigEndian.AppendUint16(out, uint16(len(topic))), topic...)
-	if id != 0 {
-		out = binary.BigEndian.AppendUint16(out, id)
-	}
-	return outbox.End(outbox.AppendBody(out, m, m.Body))
+	return outbox.Append(func(out []byte) []byte {
+		out = appendHead(out, typePublish, flags, length)
+		out = append(binary.BigEndian.AppendUint16(out, uint16(len(topic))), topic...)
+		if id != 0 {
+			out = binary.BigEndian.AppendUint16(out, id)
+		}
+		// A retained message stays in memory anyway, and many are sent between two looks at the room.
+		if flags&flagRetain != 0 && len(m.Body) > maxCopiedRetained {
+			return outbox.AppendShared(out, m.Body)
+		}
+		return outbox.AppendBody(out, m, m.Body)
+	})
 }
 
 // Cancelled ends the connection: MQTT 3 has no other way to say that subscriptions are gone.

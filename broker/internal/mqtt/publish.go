@@ -84,9 +84,6 @@ func (c *connection) flush() (err error) {
 
 // publishBatch gives no PUBACK for a message that a full queue refused: MQTT 3 has no other way to say so.
 func (c *connection) publishBatch(b *batch) error {
-	if err := c.socket.WaitOutAlarm(c.server.Engine); err != nil {
-		return err
-	}
 	taken, commit, err := c.session.Publish(b.publishes)
 	for i, id := range b.ids[:taken] {
 		if id != 0 && b.publishes[i].Outcome != engine.Refused {

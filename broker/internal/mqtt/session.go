@@ -109,11 +109,17 @@ func (c *connection) subscribe(p *packet) error {
 			continue
 		}
 		send := func(m *message.Message) { c.sendRetained(m, f.qos) }
-		if err := c.link.Retained(topicExchange, f.pattern, send, c.waitForClient); err != nil {
+		if err := c.link.Retained(topicExchange, f.pattern, send, c.waitForRoom); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// waitForRoom fails if the connection has been ended.
+func (c *connection) waitForRoom() error {
+	c.socket.Out.WaitForRoom()
+	return c.socket.Reason(nil)
 }
 
 // addSubscriptions gives the SUBACK's code for each filter, and logs the first refusal.

@@ -18,7 +18,7 @@ const (
 
 // deliveryModes has the encoded properties of a message of QoS 0 and of QoS 1.
 var deliveryModes = [2][]byte{
-	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: 1}).Encode(),
+	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Transient}).Encode(),
 	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Persistent}).Encode(),
 }
 

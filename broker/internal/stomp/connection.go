@@ -57,6 +57,14 @@ func (s *Server) Serve(socket *transport.Conn) {
 		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
 		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
+	err := socket.Guard(c.run)
+	if !errors.Is(err, errGoodbye) {
+		err = socket.Reason(err)
+	}
+	c.end(err)
+}
+
+func (c *connection) run() error {
 	err := c.connect()
 	for err == nil {
 		var f *frame
@@ -66,10 +74,10 @@ func (s *Server) Serve(socket *transport.Conn) {
 			}
 		}
 	}
-	if !errors.Is(err, errGoodbye) {
-		err = socket.Reason(err)
-	}
-	c.end(err)
+	// What came before a bad frame still counts.
+	err = cmp.Or(c.flush(), err)
+	c.releaseBatch()
+	return err
 }
 
 // decline sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
@@ -143,9 +151,6 @@ func (c *connection) appendReceipt(out, id []byte) []byte {
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
 func (c *connection) end(reason error) {
 	if c.link != nil {
-		// What came before a bad frame still counts.
-		reason = cmp.Or(c.flush(), reason)
-		c.releaseBatch()
 		c.link.Close()
 		if errors.Is(reason, errGoodbye) || faultOf(reason) != nil {
 			reason = cmp.Or(c.link.Sync(), reason)
@@ -153,17 +158,14 @@ func (c *connection) end(reason error) {
 	}
 	c.receipts.Close()
 	if errors.Is(reason, errGoodbye) {
-		if c.lastReceipt != nil {
-			c.socket.Out.Send(c.lastReceipt)
-			c.socket.Linger()
-		}
+		c.socket.Out.Send(c.lastReceipt)
 		return
 	}
 	if !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.Logger.Warn("closing a STOMP connection", "connection", c.peer.Name(), "reason", reason)
 	}
 	if f := faultOf(reason); f != nil {
+		c.socket.Farewell()
 		c.socket.Out.Send(f.frame(c.version))
-		c.socket.Linger()
 	}
 }

@@ -46,6 +46,8 @@ func setProperties(p *message.Properties, f *frame) error {
 		case string(name) == "persistent":
 			if bytes.EqualFold(h.value, []byte("true")) {
 				p.Present, p.DeliveryMode = p.Present|message.DeliveryMode, message.Persistent
+			} else if bytes.EqualFold(h.value, []byte("false")) {
+				p.Present, p.DeliveryMode = p.Present|message.DeliveryMode, message.Transient
 			}
 		case string(name) == "priority":
 			var priority uint64

@@ -17,15 +17,16 @@ func (s *subscription) prepareFrames() {
 // Deliver encodes a MESSAGE straight into the connection's outbox.
 func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 	v, m, outbox := s.conn.version, d.Message, &s.conn.socket.Out
-	out := append(outbox.Begin(), s.opening...)
-	out = appendHeader(out, v, "destination", appendDestination(make([]byte, 0, 128), m))
-	out = s.appendID(out, "message-id:", d.Tag)
-	if !s.noAck && v >= 2 {
-		out = s.appendID(out, "ack:", d.Tag)
-	}
-	out = append(strconv.AppendBool(append(out, "redelivered:"...), d.Redelivered), '\n')
-	out = appendNumber(appendProperties(out, v, m), "content-length:", uint64(len(m.Body)))
-	return outbox.End(append(outbox.AppendBody(append(out, '\n'), m, m.Body), frameEnd...))
+	return outbox.Append(func(out []byte) []byte {
+		out = appendHeader(append(out, s.opening...), v, "destination", appendDestination(make([]byte, 0, 128), m))
+		out = s.appendID(out, "message-id:", d.Tag)
+		if !s.noAck && v >= 2 {
+			out = s.appendID(out, "ack:", d.Tag)
+		}
+		out = append(strconv.AppendBool(append(out, "redelivered:"...), d.Redelivered), '\n')
+		out = appendNumber(appendProperties(out, v, m), "content-length:", uint64(len(m.Body)))
+		return append(outbox.AppendBody(append(out, '\n'), m, m.Body), frameEnd...)
+	})
 }
 
 func (s *subscription) appendID(out []byte, nameAndColon string, tag uint64) []byte {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -17,6 +18,15 @@ var errLongerThanDeclared = fatal("Bad frame", "a body does not end where its co
 func (c *connection) nextFrame() (*frame, error) {
 	in, f := &c.socket.In, &c.frame
 	headSize, err := c.readHead()
+	for err == nil && string(f.command) == "SEND" && c.link != nil {
+		alarm := c.socket.Alarm()
+		if alarm == nil {
+			break
+		}
+		if err = c.waitOut(alarm); err == nil {
+			headSize, err = c.readHead()
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +46,17 @@ func (c *connection) nextFrame() (*frame, error) {
 	f.body = rest[:end:end]
 	in.Skip(headSize + end + 1)
 	return f, nil
+}
+
+// waitOut lets go of all that points into the inbox, so the head must be read again.
+func (c *connection) waitOut(alarm *engine.Alarm) error {
+	if err := c.flush(); err != nil {
+		return err
+	}
+	c.releaseBatch()
+	c.frame = frame{}
+	c.socket.In.Shrink()
+	return c.socket.WaitOut(alarm)
 }
 
 // readHead parses a command and its headers into c.frame, and gives their size in the inbox.
@@ -85,6 +106,8 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 
 // gatherBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
 func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
+	held := 0
+	defer func() { c.socket.Hold(-held) }()
 	for in := &c.socket.In; ; {
 		data, missing := in.Bytes(), noLength
 		if length != noLength {
@@ -100,6 +123,8 @@ func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
 		}
 		f.body = append(f.body, data...)
 		in.Skip(len(data))
+		c.socket.Hold(cap(f.body) - held)
+		held = cap(f.body)
 		if c.link == nil && len(f.body) > maxHeadBytes {
 			return nil, errNotConnected
 		}

@@ -70,9 +70,6 @@ func (c *connection) flush() error {
 
 // publish gives receipts up to the first message that failed, since a receipt also vouches for all before it.
 func (c *connection) publish(b *batch) error {
-	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
-		return err
-	}
 	taken, _, err := c.publisher.Publish(b.publishes)
 	for i, s := range b.sends[:taken] {
 		if failure := c.follow(b.publishes[i:i+1], s.declares); failure != nil {
@@ -131,7 +128,9 @@ func (c *connection) send(f *frame) error {
 			return err
 		}
 	}
-	b.publishes, b.sends = append(b.publishes, engine.Publication{Message: m}), append(b.sends, send{f.receipt(), to.declares})
+	// Even without a receipt of its own, since that of any later frame vouches for it.
+	b.publishes = append(b.publishes, engine.Publication{Message: m, Confirmed: true})
+	b.sends = append(b.sends, send{f.receipt(), to.declares})
 	return nil
 }
 

@@ -44,9 +44,6 @@ func (c *connection) transactionOf(f *frame) (*transaction, error) {
 
 // holdSend adds a message to a transaction. Its receipt follows the commit.
 func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, declares bool) error {
-	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
-		return err
-	}
 	if declares {
 		spec := c.declared[string(m.RoutingKey)]
 		t.queues[spec.Name] = spec
@@ -123,9 +120,6 @@ func (c *connection) commit(f *frame) error {
 func (c *connection) publishAtomically(t *transaction) error {
 	if len(t.publishes) == 0 {
 		return nil
-	}
-	if err := c.socket.WaitOutAlarm(c.Engine); err != nil {
-		return err
 	}
 	for _, spec := range t.queues {
 		if err := c.ensureQueue(spec); err != nil {

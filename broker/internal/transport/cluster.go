@@ -25,7 +25,7 @@ type Relay interface {
 	IsSilent() bool
 }
 
-// MarkDelivery says, between Begin and End, that a message is being added. AppendBody implies it.
+// MarkDelivery says, inside Append, that a message is being added. AppendBody implies it.
 func (o *Outbox) MarkDelivery() { o.waiting.delivers = true }
 
 func (o *Outbox) mayWrite(b *batch) bool {
@@ -33,11 +33,11 @@ func (o *Outbox) mayWrite(b *batch) bool {
 }
 
 // writeUnderLease fails if the batch has messages that another leader may have delivered by now.
-func (o *Outbox) writeUnderLease(b *batch) (int64, error) {
+func (o *Outbox) writeUnderLease(b *batch) error {
 	if !o.mayWrite(b) && !o.lease.Await() {
-		return 0, engine.ErrShutdown
+		return engine.ErrShutdown
 	}
-	return b.writeTo(o.socket)
+	return o.write(b)
 }
 
 // joinCluster must come before the connection is used.

@@ -23,7 +23,7 @@ func TestABufferedDeliveryIsWrittenOnlyUnderTheLease(t *testing.T) {
 		c.joinCluster(lease)
 		deliver := func(body string, renewed bool) {
 			m := &message.Message{Body: []byte(body)}
-			c.Out.End(c.Out.AppendBody(c.Out.Begin(), m, m.Body))
+			c.Out.Append(func(out []byte) []byte { return c.Out.AppendBody(out, m, m.Body) })
 			lease <- renewed
 			c.Out.drain()
 		}

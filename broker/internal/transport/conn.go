@@ -19,11 +19,13 @@ const farewellTime = 2 * time.Second
 
 // Conn is a client's socket, and the engine.Client for it. Only the goroutine that serves it may read.
 type Conn struct {
+	server *Server
 	socket net.Conn
 	In     Inbox
 	Out    Outbox
 
 	blocked atomic.Bool
+	held    atomic.Int64
 	ended   chan struct{}
 
 	mu        sync.Mutex // guards the fields below, and orders changes to the socket's deadlines
@@ -31,15 +33,15 @@ type Conn struct {
 	keepAlive *time.Timer
 }
 
-func newConn(socket net.Conn, handshakeTime time.Duration) *Conn {
-	c := &Conn{socket: socket, ended: make(chan struct{})}
+func (s *Server) newConn(socket net.Conn) *Conn {
+	c := &Conn{server: s, socket: socket, ended: make(chan struct{})}
 	var raw syscall.RawConn
 	if plain, ok := socket.(*net.TCPConn); ok {
 		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
 	}
-	c.In.init(socket, raw)
-	c.Out.init(socket, raw, c.Disconnect)
-	_ = socket.SetDeadline(time.Now().Add(handshakeTime)) // fails only on a closed socket, as the next read will
+	c.In.init(socket, raw, s.Alarm)
+	c.Out.init(c, raw)
+	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
 	return c
 }
 
@@ -80,32 +82,6 @@ func (c *Conn) Farewell() {
 	_ = c.socket.SetDeadline(time.Now().Add(farewellTime))
 }
 
-// Linger sends the broker's last words, and reads on until the client closes or time is up. Closing
-// with bytes unread would reset the socket, and the client might never see them.
-func (c *Conn) Linger() {
-	c.Farewell()
-	c.Out.drain()
-	if socket, ok := c.socket.(interface{ CloseWrite() error }); !ok || socket.CloseWrite() != nil {
-		return
-	}
-	for c.In.Skip(len(c.In.Bytes())); c.In.Fill() == nil; {
-		c.In.Skip(len(c.In.Bytes()))
-	}
-}
-
-// close sends what is buffered, as far as the client takes it in time, and closes the socket.
-func (c *Conn) close() {
-	c.Disconnect(net.ErrClosed)
-	c.mu.Lock()
-	if c.keepAlive != nil {
-		c.keepAlive.Stop()
-	}
-	c.mu.Unlock()
-	c.Out.drain()
-	_ = c.socket.Close()
-	c.In.release()
-}
-
 // Flush starts sending what is buffered.
 func (c *Conn) Flush() { c.Out.Flush() }
 
@@ -115,27 +91,6 @@ func (c *Conn) FlushSoon() { c.Out.flush(false) }
 // Stats gives the connection's byte counts and state.
 func (c *Conn) Stats() engine.ClientStats {
 	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}
-}
-
-// WaitOut returns when the alarm is over, or with the reason if the connection ends first.
-func (c *Conn) WaitOut(alarm *engine.Alarm) error {
-	c.Flush()
-	c.blocked.Store(true)
-	defer c.blocked.Store(false)
-	select {
-	case <-alarm.Over:
-		return nil
-	case <-c.ended:
-		return c.Reason(nil)
-	}
-}
-
-// WaitOutAlarm is WaitOut for the engine's present alarm, if there is one.
-func (c *Conn) WaitOutAlarm(e *engine.Engine) error {
-	if alarm := e.Alarm(); alarm != nil {
-		return c.WaitOut(alarm)
-	}
-	return nil
 }
 
 // secured is a socket with TLS, or one that relays a client's.

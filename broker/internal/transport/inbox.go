@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	InboxBytes = 256 << 10
 	// smallInboxBytes is what a socket holds while it waits, if it cannot wait without a buffer.
 	smallInboxBytes = 2 << 10
+	// alarmReadBytes is the most that is read at once during an alarm, since it may have to wait that out.
+	alarmReadBytes = 4 << 10
 )
 
 var inboxBuffers = sync.Pool{New: func() any { return new([InboxBytes]byte) }}
@@ -24,6 +29,7 @@ type Inbox struct {
 	socket   net.Conn
 	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryRead  func(fd uintptr) bool
+	alarm    func() *engine.Alarm
 	received atomic.Uint64
 	filling  atomic.Bool
 
@@ -32,17 +38,26 @@ type Inbox struct {
 	unread []byte // runs to the end of its buffer in capacity
 	count  int    // the result of the last read
 	err    error
+	// readInAlarm says that there was an alarm at the last read.
+	readInAlarm bool
 }
 
-func (in *Inbox) init(socket net.Conn, raw syscall.RawConn) {
-	in.socket, in.raw, in.tryRead = socket, raw, in.readReady
+func (in *Inbox) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm) {
+	in.socket, in.raw, in.alarm, in.tryRead = socket, raw, alarm, in.readReady
 }
 
-// Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill.
+// Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill or Shrink.
 func (in *Inbox) Bytes() []byte { return in.unread }
 
 // Skip marks the first n bytes as dealt with.
 func (in *Inbox) Skip(n int) { in.unread = in.unread[n:] }
+
+// Shrink gives the buffer back before a long wait, and keeps only what is unread.
+func (in *Inbox) Shrink() {
+	unread := bytes.Clone(in.unread)
+	in.release()
+	in.unread = unread
+}
 
 // Need waits until there are at least n bytes, which must be no more than InboxBytes.
 func (in *Inbox) Need(n int) ([]byte, error) {
@@ -101,6 +116,7 @@ func (in *Inbox) readReady(fd uintptr) bool {
 func (in *Inbox) readBlocking() {
 	if len(in.unread) > 0 {
 		in.count, in.err = in.socket.Read(in.makeRoom())
+		in.readInAlarm = in.alarm() != nil
 		return
 	}
 	in.release()
@@ -109,6 +125,7 @@ func (in *Inbox) readBlocking() {
 	}
 	in.unread = in.small[:0]
 	in.count, in.err = in.socket.Read(in.small)
+	in.readInAlarm = in.alarm() != nil
 }
 
 // makeRoom moves what is unread to the start of a full-sized buffer, and gives the rest of that.
@@ -116,10 +133,14 @@ func (in *Inbox) makeRoom() []byte {
 	if in.pooled == nil {
 		in.pooled = inboxBuffers.Get().(*[InboxBytes]byte)
 	}
-	if cap(in.unread) != InboxBytes {
+	if cap(in.unread) != InboxBytes || &in.unread[:1][0] != &in.pooled[0] {
 		in.unread = in.pooled[:copy(in.pooled[:], in.unread)]
 	}
-	return in.pooled[len(in.unread):]
+	room := in.pooled[len(in.unread):]
+	if in.readInAlarm = in.alarm() != nil; in.readInAlarm {
+		return room[:min(len(room), alarmReadBytes)]
+	}
+	return room
 }
 
 func (in *Inbox) release() {

@@ -20,7 +20,7 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 	}
 	var received, sent uint64
 	heard, spoke := time.Now(), time.Now()
-	tick := func() {
+	tick := func() error {
 		now, stats := time.Now(), c.Stats()
 		// While the broker waits for an alarm or the disk it does not read, so it cannot tell.
 		if waitsForClient := c.In.filling.Load() || c.Out.stalled.Load(); stats.BytesReceived != received || !waitsForClient {
@@ -41,8 +41,17 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 		if c.reason == nil {
 			c.keepAlive.Reset(interval)
 		}
+		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.keepAlive = time.AfterFunc(interval, tick)
+	c.keepAlive = time.AfterFunc(interval, func() { _ = c.Guard(tick) })
+}
+
+func (c *Conn) stopKeepAlive() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.keepAlive != nil {
+		c.keepAlive.Stop()
+	}
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -14,6 +15,8 @@ const (
 	roomBytes = 256 << 10
 	// stallBytes is how much more than one message may wait before the broker stops reading the client's requests.
 	stallBytes = 4 << 20
+	// pieceBytes is about how much of a large body goes to the socket in one call.
+	pieceBytes = 1 << 20
 )
 
 // batch is bytes to send: data, with large bodies spliced in by reference.
@@ -38,17 +41,21 @@ func (b *batch) size() int {
 	return len(b.data) + b.sharedBytes
 }
 
-func (b *batch) writeTo(socket net.Conn) (int64, error) {
-	if len(b.shared) == 0 {
-		n, err := socket.Write(b.data)
-		return int64(n), err
-	}
+// parts lists the bytes in order, with no body longer than a piece.
+func (b *batch) parts() net.Buffers {
 	parts, at := make(net.Buffers, 0, 2*len(b.shared)+1), 0
 	for _, part := range b.shared {
-		parts, at = append(parts, b.data[at:part.at], part.data), part.at
+		parts, at = slices.AppendSeq(append(parts, b.data[at:part.at]), slices.Chunk(part.data, pieceBytes)), part.at
 	}
-	parts = append(parts, b.data[at:])
-	return parts.WriteTo(socket)
+	return append(parts, b.data[at:])
+}
+
+// unshare drops the bodies from that one on.
+func (b *batch) unshare(from int) {
+	for _, part := range b.shared[from:] {
+		b.sharedBytes -= len(part.data)
+	}
+	b.shared = b.shared[:from]
 }
 
 func (b *batch) recycle() {
@@ -60,10 +67,9 @@ func (b *batch) recycle() {
 
 // Outbox gathers what is to be sent to a client, from any goroutine, and never blocks those who add to it.
 type Outbox struct {
-	socket   net.Conn
+	conn     *Conn
 	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryWrite func(fd uintptr) bool
-	fail     func(error)
 	lease    Lease // nil outside a cluster
 	sent     atomic.Uint64
 	stalled  atomic.Bool // in WaitForClient
@@ -74,56 +80,69 @@ type Outbox struct {
 	changed sync.Cond  // when a batch is taken, or writing ends
 	waiting *batch
 	writing bool
-	broken  bool
-	full    bool // End has said so, and onRoom is owed
-	onRoom  func()
+	// sendingBytes is the size of the batch that a goroutine is writing.
+	sendingBytes int
+	broken       bool
+	full         bool // Append has said so, and onRoom is owed
+	onRoom       func()
 }
 
-func (o *Outbox) init(socket net.Conn, raw syscall.RawConn, fail func(error)) {
-	o.socket, o.raw, o.fail, o.tryWrite, o.changed.L = socket, raw, fail, o.writeReady, &o.mu
+func (o *Outbox) init(conn *Conn, raw syscall.RawConn) {
+	o.conn, o.raw, o.tryWrite, o.changed.L = conn, raw, o.writeReady, &o.mu
 }
 
-// OnRoom sets what is called, with no lock held, when there is room again after End reported none.
+// OnRoom sets what is called, with no lock held, when there is room again after Append reported none.
 func (o *Outbox) OnRoom(f func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.onRoom = f
 }
 
-// Begin locks the outbox and gives its buffer, to be appended to and passed to End.
-func (o *Outbox) Begin() []byte {
+// Append has encode append whole frames to the buffer, under the outbox's lock, and reports whether
+// there is room for more deliveries. If encode panics, nothing of what it appended is sent.
+func (o *Outbox) Append(encode func(buffer []byte) []byte) (room bool) {
 	o.mu.Lock()
 	if o.waiting == nil {
 		o.waiting = batches.Get().(*batch)
 	}
-	return o.waiting.data
-}
-
-// AppendBody appends all or a part of a message's body, between Begin and End. A large body is not copied.
-func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
-	o.MarkDelivery()
-	if len(m.Body) <= message.MaxBorrowedBody {
-		return append(buffer, part...)
-	}
-	o.waiting.shared = append(o.waiting.shared, sharedPart{len(buffer), part})
-	o.waiting.sharedBytes += len(part)
-	return buffer
-}
-
-// Send buffers a copy of data.
-func (o *Outbox) Send(data []byte) { o.End(append(o.Begin(), data...)) }
-
-// End takes the buffer back, and reports whether there is room for more deliveries.
-func (o *Outbox) End(buffer []byte) (room bool) {
-	o.waiting.data = buffer
-	if room = o.waiting.size() < roomBytes && !o.broken; !room {
+	b, whole := o.waiting, len(o.waiting.shared)
+	defer func() {
+		if len(b.shared) > whole {
+			b.unshare(whole)
+		}
+		o.mu.Unlock()
+	}()
+	b.data = encode(b.data)
+	whole = len(b.shared)
+	if room = b.size() < roomBytes && !o.broken; !room {
 		o.full = true
 	}
 	if o.broken {
 		o.waiting = nil
 	}
-	o.mu.Unlock()
 	return room
+}
+
+// AppendBody appends all or a part of a message's body, inside Append. A large body is not copied.
+func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
+	o.MarkDelivery()
+	if len(m.Body) <= message.MaxBorrowedBody {
+		return append(buffer, part...)
+	}
+	return o.AppendShared(buffer, part)
+}
+
+// AppendShared appends bytes that never change without copying them, inside Append.
+func (o *Outbox) AppendShared(buffer, data []byte) []byte {
+	o.MarkDelivery()
+	o.waiting.shared = append(o.waiting.shared, sharedPart{len(buffer), data})
+	o.waiting.sharedBytes += len(data)
+	return buffer
+}
+
+// Send buffers a copy of data.
+func (o *Outbox) Send(data []byte) {
+	o.Append(func(buffer []byte) []byte { return append(buffer, data...) })
 }
 
 // Flush starts sending. It writes what the socket takes at once, which spares a switch of
@@ -147,6 +166,7 @@ func (o *Outbox) flush(atOnce bool) {
 			return
 		}
 	}
+	o.sendingBytes = o.sending.size()
 	o.mu.Unlock()
 	go o.writeAll()
 }
@@ -168,13 +188,11 @@ func (o *Outbox) writeAll() {
 	for {
 		var err error
 		if b := o.sending; b != nil {
-			var n int64
-			n, err = o.writeUnderLease(b)
-			o.sent.Add(uint64(n))
+			err = o.conn.Guard(func() error { return o.writeUnderLease(b) })
 			b.recycle()
 		}
 		if err != nil {
-			o.fail(err)
+			o.conn.Disconnect(err)
 		}
 		o.mu.Lock()
 		o.sending, o.waiting = o.waiting, nil
@@ -184,18 +202,43 @@ func (o *Outbox) writeAll() {
 			return
 		}
 		owed, onRoom := o.full, o.onRoom
-		o.full = false
+		o.full, o.sendingBytes = false, o.sending.size()
 		o.changed.Broadcast()
 		o.mu.Unlock()
 		if owed && onRoom != nil {
-			onRoom()
+			_ = o.conn.Guard(func() error {
+				onRoom()
+				return nil
+			})
 		}
 	}
 }
 
+// write counts a large batch piece by piece, so that a slow client can be told from one that has stopped.
+func (o *Outbox) write(b *batch) error {
+	if len(b.shared) == 0 {
+		n, err := o.conn.socket.Write(b.data)
+		o.sent.Add(uint64(n))
+		return err
+	}
+	for parts := b.parts(); len(parts) > 0; {
+		count := 0
+		for size := 0; count < len(parts) && size < pieceBytes; count++ {
+			size += len(parts[count])
+		}
+		piece := parts[:count]
+		n, err := piece.WriteTo(o.conn.socket)
+		if o.sent.Add(uint64(n)); err != nil {
+			return err
+		}
+		parts = parts[count:]
+	}
+	return nil
+}
+
 // stopWriting also unlocks.
 func (o *Outbox) stopWriting() {
-	o.writing = false
+	o.writing, o.sendingBytes = false, 0
 	o.changed.Broadcast()
 	o.mu.Unlock()
 }
@@ -204,6 +247,25 @@ func (o *Outbox) idle() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return !o.writing
+}
+
+// size is how many bytes the outbox keeps in memory.
+func (o *Outbox) size() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sendingBytes + o.waiting.size()
+}
+
+// WaitForRoom paces an answer that comes in many parts. If deliveries would pause, it blocks until what waits is being sent.
+func (o *Outbox) WaitForRoom() {
+	o.Flush()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.writing && o.waiting.size() >= roomBytes {
+		o.stalled.Store(true)
+		o.changed.Wait()
+		o.stalled.Store(false)
+	}
 }
 
 // WaitForClient blocks while a client leaves the answers to its requests unread. Deliveries alone,
@@ -219,11 +281,13 @@ func (o *Outbox) WaitForClient(largestMessage int) {
 	}
 }
 
-func (o *Outbox) drain() {
+// drain reports whether all was sent.
+func (o *Outbox) drain() bool {
 	o.Flush()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.writing {
 		o.changed.Wait()
 	}
+	return !o.broken
 }

@@ -34,15 +34,19 @@ func (c *Conn) NewPromises(e *engine.Engine) *Promises {
 	return p
 }
 
-// Add copies whole frames, to be sent after the commit. Those that are due at once wait for the caller's Flush.
+// Add copies whole frames, to be sent after the commit. Those that are due at once wait for the caller's
+// Flush. It blocks while the store is so far behind that they pile up.
 func (p *Promises) Add(commit engine.Commit, frames []byte) {
 	if len(frames) == 0 {
 		return
 	}
-	p.mu.Lock()
-	p.frames = append(p.frames, frames...)
-	p.owed.Push(promise{commit, len(frames)})
-	p.releaseAndUnlock()
+	next, piledUp := p.update(func() {
+		p.frames = append(p.frames, frames...)
+		p.owed.Push(promise{commit, len(frames)})
+	})
+	if piledUp {
+		_ = p.engine.Wait(next) // committed is told of an error too
+	}
 }
 
 func (p *Promises) committed(err error) {
@@ -50,23 +54,29 @@ func (p *Promises) committed(err error) {
 		p.conn.Disconnect(&engine.Error{Kind: engine.Unavailable, Text: "a change could not be stored: " + err.Error()})
 		return
 	}
-	p.mu.Lock()
-	p.waiting = false
-	p.releaseAndUnlock()
-	p.conn.Flush()
+	_ = p.conn.Guard(func() error {
+		p.update(func() { p.waiting = false })
+		p.conn.Flush()
+		return nil
+	})
 }
 
-// releaseAndUnlock sends what is due, and asks to be told when the next is.
-func (p *Promises) releaseAndUnlock() {
-	p.sendDue()
-	if p.owed.Len() == 0 || p.waiting || p.closed {
-		p.mu.Unlock()
-		return
+// update makes a change under the lock, sends what is due, and asks to be told when the next is.
+func (p *Promises) update(change func()) (next engine.Commit, piledUp bool) {
+	ask := false
+	func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		change()
+		if p.sendDue(); p.owed.Len() > 0 && !p.closed {
+			next, piledUp = p.owed.At(0).commit, len(p.frames) > roomBytes
+			ask, p.waiting = !p.waiting, true
+		}
+	}()
+	if ask {
+		p.engine.Notify(next, p.onCommit)
 	}
-	p.waiting = true
-	next := p.owed.At(0).commit
-	p.mu.Unlock()
-	p.engine.Notify(next, p.onCommit)
+	return next, piledUp
 }
 
 func (p *Promises) sendDue() {
@@ -77,7 +87,9 @@ func (p *Promises) sendDue() {
 	if due > 0 && !p.closed {
 		p.conn.Out.Send(p.frames[:due])
 	}
-	p.frames = p.frames[:copy(p.frames, p.frames[due:])]
+	if p.frames = p.frames[:copy(p.frames, p.frames[due:])]; len(p.frames) == 0 && cap(p.frames) > roomBytes {
+		p.frames = nil
+	}
 }
 
 // Close sends what is due, and nothing after that.

@@ -1,11 +1,17 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
@@ -24,11 +30,16 @@ type Server struct {
 	MaxSockets int
 	// Lease is nil outside a cluster.
 	Lease Lease
+	// Alarm gives the engine's present alarm, or nil.
+	Alarm func() *engine.Alarm
+	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.
+	MaxStuckBytes int64
 
 	running sync.WaitGroup
+	held    atomic.Int64 // the sum of Conn.Hold
 
-	mu     sync.Mutex // guards the fields below
-	conns  map[*Conn]struct{}
+	mu     sync.Mutex                   // guards the fields below
+	conns  map[*Conn]context.CancelFunc // which hurries its close
 	closed bool
 }
 
@@ -50,40 +61,53 @@ func (s *Server) Serve(listener net.Listener, handle Handler) {
 
 // Handle serves one socket, and closes it.
 func (s *Server) Handle(socket net.Conn, handle Handler) {
-	c := newConn(socket, s.HandshakeTime)
+	stopping, hurry := context.WithCancel(context.Background())
+	defer hurry()
+	c := s.newConn(socket)
 	c.joinCluster(s.Lease)
-	if !s.admit(c) {
-		c.close()
+	if !s.admit(c, hurry) {
+		_ = socket.Close() // at once, since to linger would keep one more socket open
 		return
 	}
 	defer s.running.Done()
-	handle(c)
-	c.close()
+	_ = c.Guard(func() error {
+		handle(c)
+		return nil
+	})
+	c.Hold(-int(c.held.Load()))
+	c.close(stopping)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
 }
 
-func (s *Server) admit(c *Conn) bool {
+func (s *Server) admit(c *Conn, hurry context.CancelFunc) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || len(s.conns) >= s.MaxSockets {
 		return false
 	}
 	if s.conns == nil {
-		s.conns = map[*Conn]struct{}{}
+		s.conns = map[*Conn]context.CancelFunc{}
 	}
-	s.conns[c] = struct{}{}
+	s.conns[c] = hurry
 	s.running.Add(1)
 	return true
+}
+
+func (s *Server) all() []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
 }
 
 // Close disconnects every client for that reason, and waits for their handlers.
 func (s *Server) Close(reason error) {
 	s.mu.Lock()
 	s.closed = true
-	for c := range s.conns {
+	for c, hurry := range s.conns {
 		c.Disconnect(reason)
+		hurry()
 	}
 	s.mu.Unlock()
 	s.running.Wait()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -39,6 +40,13 @@ func socketPair(t *testing.T) (served, client net.Conn) {
 	return served, client
 }
 
+func newServer(t *testing.T) *Server {
+	return &Server{
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), HandshakeTime: time.Hour, MaxSockets: 10,
+		Alarm: func() *engine.Alarm { return nil },
+	}
+}
+
 // eachSocket runs a test on plain TCP, which has a path of its own, and on any other kind of socket.
 func eachSocket(t *testing.T, test func(t *testing.T, c *Conn, client net.Conn)) {
 	for _, kind := range []string{"tcp", "wrapped"} {
@@ -47,8 +55,9 @@ func eachSocket(t *testing.T, test func(t *testing.T, c *Conn, client net.Conn))
 			if kind == "wrapped" {
 				served = struct{ net.Conn }{served}
 			}
-			c := newConn(served, patience)
-			defer c.close()
+			c := newServer(t).newConn(served)
+			defer c.close(t.Context())
+			defer client.Close()
 			test(t, c, client)
 		})
 	}
@@ -93,13 +102,12 @@ func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 		for writer := range byte(writers) {
 			running.Go(func() {
 				for i := range byte(records) {
-					buffer := append(c.Out.Begin(), writer)
-					if i%50 == 49 {
-						buffer = c.Out.AppendBody(buffer, large, payload)
-					} else {
-						buffer = append(buffer, payload...)
-					}
-					c.Out.End(append(buffer, i))
+					c.Out.Append(func(buffer []byte) []byte {
+						if buffer = append(buffer, writer); i%50 == 49 {
+							return append(c.Out.AppendBody(buffer, large, payload), i)
+						}
+						return append(append(buffer, payload...), i)
+					})
 					c.Flush()
 				}
 			})
@@ -120,7 +128,7 @@ func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 // fill writes until the client's silence leaves no room, and gives the number of bytes.
 func fill(c *Conn) (written int) {
 	for chunk, room := make([]byte, 8<<10), true; room; written += len(chunk) {
-		room = c.Out.End(append(c.Out.Begin(), chunk...))
+		room = c.Out.Append(func(buffer []byte) []byte { return append(buffer, chunk...) })
 		c.Flush()
 	}
 	return written
@@ -132,7 +140,7 @@ func TestAFullOutboxSaysWhenItHasRoomAgain(t *testing.T) {
 		c.Out.OnRoom(func() { told.Add(1) })
 		_, err := io.CopyN(io.Discard, client, int64(fill(c)))
 		must(t, err)
-		if told.Load() == 0 || !c.Out.End(c.Out.Begin()) {
+		if told.Load() == 0 || !c.Out.Append(func(buffer []byte) []byte { return buffer }) {
 			t.Errorf("after all was read, room was announced %d times", told.Load())
 		}
 	})
@@ -152,11 +160,12 @@ func TestDisconnectEndsAReadAndKeepsTheFirstReason(t *testing.T) {
 }
 
 func TestAServerTurnsAwaySocketsOverItsLimitAndClosesOnesThatDoNotRead(t *testing.T) {
-	server := &Server{HandshakeTime: time.Hour, MaxSockets: 1}
+	server := newServer(t)
+	server.MaxSockets = 1
 	served, _ := socketPair(t)
 	filled, reason, stop := make(chan struct{}), make(chan error, 1), errors.New("stop")
 	go server.Handle(served, func(c *Conn) {
-		c.Out.End(append(c.Out.Begin(), make([]byte, 16<<20)...))
+		c.Out.Send(make([]byte, 16<<20))
 		c.Flush()
 		close(filled)
 		reason <- c.Reason(c.In.Fill())

@@ -125,10 +125,8 @@ func (w *webSocket) CloseWrite() error {
 	return w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(farewellTime))
 }
 
-func (w *webSocket) Close() error {
-	_ = w.CloseWrite() // the client may be gone, or have been told
-	return w.Conn.Close()
-}
+// NetConn gives the socket that the WebSocket runs over.
+func (w *webSocket) NetConn() net.Conn { return w.Conn }
 
 func (w *webSocket) ConnectionState() (state tls.ConnectionState) {
 	if socket, ok := w.Conn.(secured); ok {

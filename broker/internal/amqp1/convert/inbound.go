@@ -109,7 +109,7 @@ func (in *Inbound) setNumber(property message.Property, n uint64) {
 func (in *Inbound) readHeader(f codec.Fields) error {
 	p := &in.properties
 	if durable := f.Next(); durable != nil {
-		if p.Present, p.DeliveryMode = p.Present|message.DeliveryMode, 1; durable.True() {
+		if p.Present, p.DeliveryMode = p.Present|message.DeliveryMode, message.Transient; durable.True() {
 			p.DeliveryMode = message.Persistent
 		}
 	}

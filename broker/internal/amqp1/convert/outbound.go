@@ -91,7 +91,12 @@ func isEncodedBody(body []byte) bool {
 }
 
 func (o *Outbound) addHeader(p *message.Properties, firstAcquirer bool, failures uint32) {
-	fields := o.items[:0].Bool(p.DeliveryMode == message.Persistent)
+	fields := o.items[:0]
+	if p.Has(message.DeliveryMode) {
+		fields = fields.Bool(p.DeliveryMode == message.Persistent)
+	} else {
+		fields = fields.Null() // false would mark it transient, for a client that sends it on
+	}
 	if p.Has(message.Priority) {
 		fields = fields.Ubyte(p.Priority)
 	} else {
