@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"runtime"
 	"slices"
 	"time"
 
@@ -92,14 +91,11 @@ func (s *Server) properties() message.Table {
 	} {
 		capabilities = capabilities.Append(name, message.Bool(true))
 	}
-	return message.Table{}.
-		Append("capabilities", message.Nested(capabilities)).
-		Append("product", message.Text("Warren")).
-		Append("version", message.Text(s.Version)).
-		Append("platform", message.Text(runtime.Version())).
-		Append("cluster_name", message.Text(s.Engine.TextParameter(engine.ClusterName, s.Node))).
-		Append("copyright", message.Text("Copyright the Warren authors")).
-		Append("information", message.Text("Licensed under the Apache License, Version 2.0"))
+	properties := message.Table{}.Append("capabilities", message.Nested(capabilities))
+	for _, p := range s.Engine.ServerProperties(s.Version, s.Node) {
+		properties = properties.Append(p[0], message.Text(p[1]))
+	}
+	return properties
 }
 
 func (c *connection) start() (engine.Identity, error) {

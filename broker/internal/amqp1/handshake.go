@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"runtime"
 	"strings"
 	"time"
 
@@ -129,9 +128,10 @@ func (c *connection) login(response []byte) (engine.Identity, error) {
 }
 
 func (c *connection) sendOpen() {
-	properties := codec.Encoder{}.
-		Symbol("product").String("Warren").Symbol("version").String(c.Version).Symbol("platform").String(runtime.Version()).
-		Symbol("cluster_name").String(c.Engine.TextParameter(engine.ClusterName, c.Node))
+	var properties codec.Encoder
+	for _, p := range c.Engine.ServerProperties(c.Version, c.Node) {
+		properties = properties.Symbol(p[0]).String(p[1])
+	}
 	c.send(0, codec.Open, newFields().String(cmp.Or(c.Node, "warren")).Null().Uint(maxFrameBytes).Ushort(maxChannel).
 		Uint(uint32(idleTimeout.Milliseconds())).Nulls(2).Symbols("ANONYMOUS-RELAY").Null().Map(properties))
 	c.opened = true
