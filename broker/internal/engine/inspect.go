@@ -21,6 +21,8 @@ type QueueState struct {
 	Governed
 	Depth
 	Traffic Traffic
+	// DeliveryLimit is the one in force, or arguments.Unset.
+	DeliveryLimit int64
 	// Owner is the connection of an exclusive queue.
 	Owner *Peer
 	// The tags of the exclusive and of the single active consumer, if there is one.
@@ -62,7 +64,7 @@ func (g governance) state() Governed {
 }
 
 func (q *queue) state() QueueState {
-	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type,
+	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type, DeliveryLimit: q.settings.DeliveryLimit,
 		Governed: q.governance.state(), Depth: q.depth, Traffic: q.meter.read(q.vhost.now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer

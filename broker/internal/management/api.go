@@ -36,6 +36,8 @@ type request struct {
 	audience audience
 	identity engine.Identity
 	user     *engine.User
+
+	replicaSet replicaSet // read once, when the first quorum queue is shown
 }
 
 // route is a method and a path under /api, in which {name} stands for one segment.
@@ -94,7 +96,7 @@ func (r *request) findRoute() (*route, error) {
 		}
 	}
 	if len(allowed) == 0 {
-		return nil, errNotFound
+		return nil, explainAbsence(segments)
 	}
 	r.reply.Header().Set("Allow", strings.Join(allowed, ", "))
 	return nil, refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this path takes %s", strings.Join(allowed, ", "))
@@ -129,6 +131,14 @@ func (rt *route) match(segments []string) (parameters map[string]string, ok bool
 		segments = segments[1:]
 	}
 	return parameters, len(segments) == 0
+}
+
+// loggedPath is the path without the password that one route has in it.
+func (r *request) loggedPath() string {
+	if _, secret := r.parameters["password"]; secret {
+		return "/api/auth/hash_password/…"
+	}
+	return r.http.URL.EscapedPath()
 }
 
 func (r *request) vhost() string { return r.parameters["vhost"] }

@@ -75,6 +75,7 @@ type channelView struct {
 	SharedPrefetch  int            `json:"global_prefetch_count"`
 	Consumers       int            `json:"consumer_count"`
 	Unacked         int            `json:"messages_unacknowledged"`
+	Unconfirmed     *int           `json:"messages_unconfirmed,omitempty"`
 	Uncommitted     int            `json:"messages_uncommitted"`
 	UncommittedAcks int            `json:"acks_uncommitted"`
 	Stats           clientStats    `json:"message_stats"`
@@ -82,12 +83,17 @@ type channelView struct {
 }
 
 func (r *request) viewChannel(c *engine.ChannelState) channelView {
-	return channelView{
+	v := channelView{
 		Name: c.ChannelName(c.Number), Number: c.Number, Vhost: c.Vhost, User: c.User, Node: r.Node.Name, State: "running",
 		Connection: viewPeer(c.Peer), Confirm: c.Confirming, Transactional: c.Transactional,
 		Prefetch: c.Prefetch, SharedPrefetch: c.SharedPrefetch, Consumers: c.Consumers, Unacked: c.Unacked,
 		Uncommitted: c.Uncommitted, UncommittedAcks: c.UncommittedAcks, Stats: viewClientStats(&c.Traffic),
 	}
+	// The engine does not count confirms that wait, and only knows when none does.
+	if !c.AwaitsSync {
+		v.Unconfirmed = new(0)
+	}
+	return v
 }
 
 type consumerView struct {
@@ -109,6 +115,8 @@ type consumerView struct {
 	Active      bool   `json:"active"`
 	Activity    string `json:"activity_status"`
 	Arguments   table  `json:"arguments"`
+	// Timeout is zero, for none: a delivery may stay unacknowledged while its channel is open.
+	Timeout int `json:"consumer_timeout"`
 }
 
 func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/node"
 )
 
 // topologyExport has the sections that an export of one vhost has too.
@@ -69,7 +68,7 @@ func (r *request) exportTopology() (topologyExport, error) {
 		parameters = append(parameters, parameterDefinition[any]{operatorPolicyComponent, vhost, name, p})
 	}
 	export := topologyExport{
-		node.RabbitMQVersion, node.RabbitMQVersion, productName, r.Node.Version, "cluster",
+		engine.RabbitMQVersion, engine.RabbitMQVersion, productName, r.Node.Version, "cluster",
 		parameters, policies, []queueDefinition{}, []exchangeDefinition{}, nil,
 	}
 	bindings, err := gather(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 var healthy = object{"status": "ok"}
@@ -71,7 +73,7 @@ func (r *request) checkProtocols() (any, error) {
 		return slices.Contains(served, name) || slices.Contains(served, protocolAliases[name])
 	})
 	if len(missing) == 0 {
-		return healthy, nil
+		return object{"status": "ok", "protocols": served}, nil
 	}
 	return unhealthy("no listener has that protocol", object{"missing": missing, "protocols": served})
 }
@@ -94,8 +96,47 @@ func (r *request) checkInService() (any, error) {
 // checkQuorum asks whether stopping a ready node would cost the others their majority. The leader
 // answers for all, so it cannot tell which one is meant.
 func (r *request) checkQuorum() (any, error) {
-	if critical := r.Node.Cluster().CriticalVoters(); len(critical) > 0 {
-		return unhealthy("the cluster has no majority without any one of these nodes", object{"nodes": critical})
+	critical := r.Node.Cluster().CriticalVoters()
+	if len(critical) == 0 {
+		return r.checkInService()
+	}
+	queues, err := gather(r, r.Engine.Queues)
+	if err != nil {
+		return nil, err
+	}
+	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return q.Type != arguments.Quorum })
+	endangered := convert(queues, func(q *engine.QueueState) object {
+		return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Type, "readable_name": "queue '" + q.Name + "' in vhost '" + q.Vhost + "'"}
+	})
+	return unhealthy("the cluster has no majority without any one of these nodes", object{"nodes": critical, "queues": endangered})
+}
+
+func (r *request) checkClusterSize() (any, error) {
+	cluster := r.Node.Cluster()
+	missing := slices.DeleteFunc(slices.Clone(cluster.Peers), func(name string) bool {
+		return slices.ContainsFunc(cluster.Members, func(m node.Member) bool { return m.Name == name && m.Reachable })
+	})
+	if len(missing) > 0 {
+		return unhealthy("not every node in --peers is a running member", object{"nodes": missing})
+	}
+	return healthy, nil
+}
+
+func (r *request) checkNode() (any, error) {
+	m, err := r.member()
+	if err != nil {
+		return nil, err
+	}
+	if !m.Ready {
+		return unhealthy("the node is not ready", object{})
+	}
+	return r.checkInService()
+}
+
+// checkLeader passes whatever queues the path names: the node that answers leads them all.
+func (r *request) checkLeader() (any, error) {
+	if _, err := r.vhosts(); err != nil {
+		return nil, err
 	}
 	return r.checkInService()
 }

@@ -76,3 +76,9 @@ func consume(t testing.TB, ch *amqp.Channel, queue string) <-chan amqp.Delivery 
 	must(t, err)
 	return deliveries
 }
+
+func nodeName(api brokertest.API) string {
+	var overview struct{ Node string }
+	api.Get("/overview", &overview)
+	return overview.Node
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ const (
 	defaultPageSize = 100
 	maxPageSize     = 500
 	maxColumns      = 256
-	maxFilterBytes  = 4 << 10
 )
 
 type page struct {
@@ -103,10 +101,19 @@ func (r *request) paginate(items []reflect.Value, columns columns) (any, error) 
 		return nil, err
 	}
 	p := page{Page: number, PageSize: size, TotalCount: len(items)}
-	items = slices.DeleteFunc(items, func(item reflect.Value) bool {
-		name := follow(item, "name")
-		return name.IsValid() && !filter.MatchString(name.String())
-	})
+	kept := items[:0]
+	for _, item := range items {
+		keep := true
+		if name := follow(item, "name"); name.IsValid() {
+			if keep, err = filter.keeps(name.String()); err != nil {
+				return nil, err
+			}
+		}
+		if keep {
+			kept = append(kept, item)
+		}
+	}
+	items = kept
 	p.FilteredCount, p.PageCount = len(items), (len(items)+size-1)/size
 	if number > max(p.PageCount, 1) {
 		return nil, refuse(http.StatusBadRequest, "page_out_of_range", "page %d is past the last, which is %d", number, p.PageCount)
@@ -114,23 +121,4 @@ func (r *request) paginate(items []reflect.Value, columns columns) (any, error) 
 	items = items[(number-1)*size : min(number*size, len(items))]
 	p.Items, p.ItemCount = columns.pickEach(items), len(items)
 	return p, nil
-}
-
-func (r *request) nameFilter() (*regexp.Regexp, error) {
-	isPattern, err := r.option("use_regex")
-	if err != nil {
-		return nil, err
-	}
-	name := r.query.Get("name")
-	if len(name) > maxFilterBytes {
-		return nil, badRequest("name has %d bytes, and the limit is %d", len(name), maxFilterBytes)
-	}
-	if !isPattern {
-		name = regexp.QuoteMeta(name)
-	}
-	filter, err := regexp.Compile("(?i)" + name)
-	if err != nil {
-		return nil, badRequest("name: %v", err)
-	}
-	return filter, nil
 }

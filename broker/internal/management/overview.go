@@ -1,19 +1,17 @@
 package management
 
 import (
-	"maps"
-	"os"
-	"runtime"
-	"slices"
-	"strconv"
-	"time"
+	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-const productName = "Warren"
+const (
+	productName = "Warren"
+	ratesMode   = "basic"
+)
 
 // object is a reply that is made once for a request, and so needs no type of its own.
 type object = map[string]any
@@ -38,8 +36,11 @@ func (r *request) overview() (any, error) {
 	clients := r.Engine.CountClients(func(o engine.Origin) bool { return o.User == r.user.Name || r.user.SeesEveryVhost() })
 	view := object{
 		"product_name": productName, "product_version": r.Node.Version, "warren_extensions": extensions,
-		"rabbitmq_version": node.RabbitMQVersion, "management_version": node.RabbitMQVersion,
-		"cluster_name": r.clusterName(), "rates_mode": "basic", "default_queue_type": arguments.Classic, "exchange_types": exchangeTypes(),
+		"rabbitmq_version": engine.RabbitMQVersion, "management_version": engine.RabbitMQVersion,
+		"cluster_name": r.clusterName(), "rates_mode": ratesMode, "default_queue_type": arguments.Classic, "exchange_types": exchangeTypes(),
+		// Statistics are always given, straight from the engine. Typed clients require the rest, empty or not.
+		"disable_stats": false, "enable_queue_totals": false, "statistics_db_event_queue": 0, "is_op_policy_updating_enabled": true,
+		"erlang_version": "", "erlang_full_version": "", "cluster_tags": r.clusterTags(), "node_tags": object{},
 		"message_stats": viewClientStats(&sum.Traffic),
 		"queue_totals":  r.viewDepth(sum.Depth, &sum.Traffic),
 		"object_totals": object{"queues": sum.Queues, "exchanges": sum.Exchanges, "consumers": sum.Consumers,
@@ -48,7 +49,8 @@ func (r *request) overview() (any, error) {
 	if r.user.SeesEveryVhost() {
 		view["node"], view["churn_rates"] = r.Node.Name, viewChurn(r.Engine.Churn())
 		view["listeners"] = convert(r.Node.Listeners, func(l *node.Listener) object {
-			return object{"node": r.Node.Name, "protocol": l.Protocol, "ip_address": l.Address.Addr().String(), "port": l.Address.Port()}
+			return object{"node": r.Node.Name, "protocol": l.Protocol, "ip_address": l.Address.Addr().String(), "port": l.Address.Port(),
+				"tls": strings.HasPrefix(l.Protocol, "https") || strings.HasSuffix(l.Protocol, "/ssl")}
 		})
 	}
 	return view, nil
@@ -62,32 +64,12 @@ func viewChurn(c engine.Churn) object {
 	}
 }
 
-func (r *request) version() (any, error) { return node.RabbitMQVersion, nil }
+func (r *request) version() (any, error) { return engine.RabbitMQVersion, nil }
 
-// listNothing answers for feature flags and deprecated features, of which Warren has none.
-func (r *request) listNothing() (any, error) { return []object{}, nil }
-
-func (r *request) nodes() []object {
-	process, alarm := node.ReadProcess(), r.Engine.Alarm()
-	own := object{
-		"os_pid": strconv.Itoa(os.Getpid()), "uptime": time.Since(r.Node.Started).Milliseconds(), "processors": runtime.GOMAXPROCS(0),
-		"mem_used": process.ResidentBytes, "mem_limit": r.Node.MemoryLimit, "mem_alarm": alarm != nil && alarm.Memory,
-		"disk_free": r.Node.DiskFree(), "disk_free_limit": r.Node.DiskFreeLimit, "disk_free_alarm": alarm != nil && alarm.Disk,
-		"fd_used": process.OpenFiles, "fd_total": process.MaxFiles, "exchange_types": exchangeTypes(),
-	}
-	return convert(r.Node.Cluster().Members, func(m *node.Member) object {
-		view := object{"name": node.FullName(m.Name), "type": "disc", "running": m.Reachable, "being_drained": false, "partitions": []string{}}
-		if view["name"] == r.Node.Name {
-			maps.Copy(view, own)
-		}
-		return view
-	})
+// listNothing answers for what Warren has none of, as a RabbitMQ that has none would.
+func (r *request) listNothing() (any, error) {
+	_, err := r.vhosts()
+	return []object{}, err
 }
 
-func (r *request) getCluster() (any, error) { return r.Node.Cluster(), nil }
-
-func (r *request) listNodes() (any, error) { return r.nodes(), nil }
-
-func (r *request) getNode() (any, error) {
-	return first(slices.DeleteFunc(r.nodes(), func(n object) bool { return n["name"] != r.name() }), nil)
-}
+func (r *request) getAuth() (any, error) { return object{"oauth_enabled": false}, nil }

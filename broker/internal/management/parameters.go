@@ -73,6 +73,17 @@ func (r *request) clusterName() string {
 	return r.Engine.TextParameter(engine.ClusterName, r.Node.ClusterName())
 }
 
+// clusterTags gives the global parameter of that name, if it is an object.
+func (r *request) clusterTags() object {
+	for _, p := range r.Engine.Parameters() {
+		var tags object
+		if p.Name == "cluster_tags" && json.Unmarshal(p.Value, &tags) == nil && tags != nil {
+			return tags
+		}
+	}
+	return object{}
+}
+
 func (r *request) getClusterName() (any, error) {
 	return map[string]string{"name": r.clusterName()}, nil
 }

@@ -38,6 +38,12 @@ type queueView struct {
 	State     string    `json:"state"`
 	ManagedBy string    `json:"managed_by,omitempty"`
 
+	// Only a quorum queue has these. DeliveryLimit is a number, or "unlimited".
+	DeliveryLimit any      `json:"delivery_limit,omitempty"`
+	Leader        string   `json:"leader,omitempty"`
+	Members       []string `json:"members,omitempty"`
+	Online        []string `json:"online,omitempty"`
+
 	Policy         string         `json:"policy,omitempty"`
 	OperatorPolicy string         `json:"operator_policy,omitempty"`
 	Effective      map[string]any `json:"effective_policy_definition"`
@@ -67,6 +73,13 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 	}
 	if v.Effective == nil {
 		v.Effective = noDefinition
+	}
+	if q.Type == arguments.Quorum {
+		replicas := r.replicas()
+		v.Leader, v.Members, v.Online, v.DeliveryLimit = r.Node.Name, replicas.members, replicas.online, q.DeliveryLimit
+		if q.DeliveryLimit < 0 {
+			v.DeliveryLimit = "unlimited"
+		}
 	}
 	if q.Owner != nil {
 		v.Owner = new(viewPeer(q.Owner))

@@ -68,7 +68,7 @@ var errNotFound = refuse(http.StatusNotFound, "Object Not Found", "Not Found")
 func (r *request) failure(err error) response {
 	answer := r.refusalFor(err)
 	if answer.status >= http.StatusInternalServerError {
-		r.Logger.Warn("a management request failed", "method", r.http.Method, "path", r.http.URL.EscapedPath(), "error", err)
+		r.Logger.Warn("a management request failed", "method", r.http.Method, "path", r.loggedPath(), "error", err)
 	}
 	return response{answer.status, answer}
 }
@@ -114,7 +114,7 @@ func (r *request) send(result any) {
 	r.reply.Header().Set("Content-Type", "application/json")
 	r.reply.WriteHeader(answer.status)
 	if err := encode(r.reply, answer.body); err != nil {
-		r.Logger.Debug("a management reply was cut short", "path", r.http.URL.EscapedPath(), "error", err)
+		r.Logger.Debug("a management reply was cut short", "path", r.loggedPath(), "error", err)
 	}
 }
 

@@ -39,6 +39,8 @@ type routeCase struct {
 	// name is for a {name} that is not the tenant's, and status for a route that does not answer 2xx.
 	name   string
 	status int
+	// nameless says that the answer does not repeat the tenant's name.
+	nameless bool
 }
 
 const (
@@ -47,16 +49,22 @@ const (
 )
 
 var routeCases = map[string]routeCase{
-	"GET overview":                 {allowed: everyone},
-	"GET whoami":                   {allowed: everyone},
-	"GET version":                  {allowed: everyone},
-	"GET nodes":                    {allowed: onlyMonitors},
-	"GET nodes/{name}":             {allowed: onlyMonitors, name: "NODE"},
-	"GET cluster-name":             {allowed: everyone},
-	"PUT cluster-name":             {allowed: onlyAdmins, body: `{"name": "renamed"}`},
-	"GET feature-flags":            {allowed: everyone},
-	"GET deprecated-features":      {allowed: everyone},
-	"GET deprecated-features/used": {allowed: everyone},
+	"GET overview":                      {allowed: everyone},
+	"GET whoami":                        {allowed: everyone},
+	"GET version":                       {allowed: everyone},
+	"GET nodes":                         {allowed: onlyMonitors},
+	"GET nodes/{node}":                  {allowed: onlyMonitors},
+	"GET nodes/{node}/memory":           {allowed: onlyMonitors},
+	"GET nodes/{node}/memory/relative":  {allowed: onlyMonitors},
+	"GET cluster-name":                  {allowed: everyone},
+	"PUT cluster-name":                  {allowed: onlyAdmins, body: `{"name": "renamed"}`},
+	"GET feature-flags":                 {allowed: everyone},
+	"PUT feature-flags/{name}/enable":   {allowed: onlyAdmins, name: "quorum_queue"},
+	"GET extensions":                    {allowed: everyone},
+	"GET auth":                          {allowed: everyone},
+	"GET auth/hash_password/{password}": {allowed: onlyAdmins},
+	"GET deprecated-features":           {allowed: everyone},
+	"GET deprecated-features/used":      {allowed: everyone},
 
 	"GET health/checks/alarms":                                 {allowed: everyone},
 	"GET health/checks/local-alarms":                           {allowed: everyone},
@@ -69,8 +77,19 @@ var routeCases = map[string]routeCase{
 	"GET health/checks/virtual-hosts":                          {allowed: everyone},
 	"GET health/checks/node-is-quorum-critical":                {allowed: everyone},
 	"GET healthchecks/node":                                    {allowed: everyone},
-	"GET aliveness-test/{vhost}":                               {allowed: insiders},
+	"GET aliveness-test/{vhost}":                               {allowed: insiders, nameless: true},
 
+	"GET health/checks/reached-target-cluster-size":          {allowed: everyone},
+	"GET health/checks/metadata-store/initialized":           {allowed: everyone},
+	"GET health/checks/metadata-store/initialized/with-data": {allowed: everyone},
+	"GET healthchecks/node/{node}":                           {allowed: onlyMonitors},
+
+	"GET health/checks/quorum-queues-without-elected-leaders/all-vhosts":                      {allowed: everyone},
+	"GET health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}":    {allowed: everyone},
+	"GET health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}":                   {allowed: insidersAndAdmins, nameless: true},
+	"GET health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}": {allowed: insidersAndAdmins, nameless: true},
+
+	"POST vhosts/{vhost}/start/{node}":          {allowed: onlyAdmins},
 	"GET vhosts":                                {allowed: everyone},
 	"GET vhosts/{vhost}":                        {allowed: onlyAdmins},
 	"PUT vhosts/{vhost}":                        {allowed: onlyAdmins, body: `{"description": "changed"}`},
@@ -173,6 +192,19 @@ var routeCases = map[string]routeCase{
 	"GET definitions/{vhost}":  {allowed: onlyAdmins},
 	"POST definitions":         {allowed: onlyAdmins, body: `{"queues": [{"vhost": NAME, "name": "imported"}]}`},
 	"POST definitions/{vhost}": {allowed: onlyAdmins, body: `{"queues": [{"name": "imported"}]}`},
+	"GET all-configuration":    {allowed: onlyAdmins},
+	"POST all-configuration":   {allowed: onlyAdmins, body: `{}`},
+
+	"GET federation-links":           {allowed: everyone},
+	"GET federation-links/{vhost}":   {allowed: insidersAndWatch, nameless: true},
+	"GET shovels":                    {allowed: everyone},
+	"GET shovels/{vhost}":            {allowed: insidersAndWatch, nameless: true},
+	"GET stream/connections":         {allowed: everyone},
+	"GET stream/connections/{vhost}": {allowed: insidersAndWatch, nameless: true},
+	"GET stream/publishers":          {allowed: everyone},
+	"GET stream/publishers/{vhost}":  {allowed: insidersAndWatch, nameless: true},
+	"GET stream/consumers":           {allowed: everyone},
+	"GET stream/consumers/{vhost}":   {allowed: insidersAndWatch, nameless: true},
 
 	"GET warren/cluster":                                {allowed: everyone},
 	"GET warren/marks/{name}":                           {allowed: onlyAdmins},
@@ -248,14 +280,13 @@ func (w *tenant) request(route string) (method, target, body string) {
 	values := map[string]string{
 		"{vhost}": w.name, "{user}": w.name, "{exchange}": w.name, "{name}": w.name, "{connection}": w.connection(),
 		"{kind}": "q", "{properties}": strings.ReplaceAll(url.QueryEscape(w.name), "~", "%7E"), "{component}": "vhost-limits",
-		"{within}": "1", "{unit}": "days", "{port}": port, "{protocols}": "amqp091",
+		"{within}": "1", "{unit}": "days", "{port}": port, "{protocols}": "amqp091", "{password}": "p", "{pattern}": ".*",
+	}
+	if strings.Contains(route, "{node}") {
+		values["{node}"] = nodeName(w.API())
 	}
 	switch c.name {
 	case "":
-	case "NODE":
-		var overview struct{ Node string }
-		w.API().Get("/overview", &overview)
-		values["{name}"] = overview.Node
 	case "CHANNEL":
 		values["{name}"] = w.connection() + " (1)"
 	default:
@@ -351,7 +382,7 @@ func TestOddNamesWorkThroughEveryRoute(t *testing.T) {
 			for _, route := range management.RoutePatterns() {
 				reply := w.expectServed(route, "guest")
 				named := strings.Contains(route, "{vhost}") || strings.Contains(route, "{user}")
-				if strings.HasPrefix(route, "GET") && named && !strings.Contains(route, "aliveness") &&
+				if strings.HasPrefix(route, "GET") && named && !routeCases[route].nameless &&
 					!strings.Contains(reply, strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(quote(name))) {
 					t.Errorf("%s does not give the name back: %s", route, reply)
 				}

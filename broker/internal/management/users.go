@@ -48,6 +48,12 @@ func (r *request) whoami() (any, error) {
 	return map[string]any{"name": r.user.Name, "tags": tagList(r.user.Tags), "is_internal_user": true}, nil
 }
 
+func (r *request) hashPassword() (any, error) {
+	var user engine.User
+	user.SetPassword(r.parameters["password"])
+	return object{"ok": base64.StdEncoding.EncodeToString(user.PasswordHash)}, nil
+}
+
 func (r *request) listUsers() (any, error) { return convert(r.Engine.Users(), defineUser), nil }
 
 func (r *request) listUsersWithoutPermissions() (any, error) {

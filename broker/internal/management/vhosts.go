@@ -111,6 +111,13 @@ func (r *request) protectVhost() (any, error) {
 	})
 }
 
+// startVhost has nothing to do for a vhost that exists, since none can stop by itself.
+func (r *request) startVhost() (any, error) {
+	_, vhostErr := r.Engine.Vhost(r.vhost())
+	_, err := r.member()
+	return nil, cmp.Or(vhostErr, err)
+}
+
 func (r *request) deleteVhost() (any, error) { return r.deleteVhostIf(false) }
 
 func (r *request) deleteVhostIf(drained bool) (any, error) {

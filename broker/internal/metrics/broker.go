@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"runtime"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -33,8 +32,6 @@ var messageCounters = []counted{
 	counting("global_messages_routed_total", "Copies routed to queues.", engine.Routed),
 	counting("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
 	counting("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
-	counting("channel_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
-	counting("channel_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
 	counting("global_messages_delivered_total", "Messages delivered.", engine.Delivered, engine.DeliveredNoAck, engine.Got, engine.GotNoAck),
 	counting("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", engine.Delivered),
 	counting("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", engine.DeliveredNoAck),
@@ -55,40 +52,73 @@ func (s Source) identify(out series, e *engine.Engine, endpoint string) {
 	}
 	out.info("rabbitmq_identity_info", "The node and its cluster.", identity)
 	out.info("rabbitmq_build_info", "The release of RabbitMQ whose behaviour this broker matches.",
-		prometheus.Labels{"rabbitmq_version": node.RabbitMQVersion})
+		prometheus.Labels{"rabbitmq_version": engine.RabbitMQVersion})
 	out.info("warren_build_info", "The release of Warren.", prometheus.Labels{"version": s.Node.Version, "go_version": runtime.Version()})
 }
 
-func (s Source) collect(out series) {
-	e := s.Engine()
-	s.identify(out, e, "aggregated")
+// collectTotals is the whole of /metrics, but for the cluster and the runtime.
+func (s Source) collectTotals(out series) {
+	totals := s.collectBroker(out, s.Engine(), "aggregated")
+	if totals == nil {
+		return
+	}
+	for _, gauge := range depthGauges {
+		add(out, "rabbitmq_"+gauge.name, gauge.help, gauge.read(&totals.Depth))
+	}
+	for _, c := range unroutable {
+		add(out, "rabbitmq_channel_"+c.name, c.help, c.sum(&totals.Traffic.Counts))
+	}
+}
+
+// collectBroker sends the series that no object has under the same name. Without an engine it gives no totals.
+func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *engine.Totals {
+	s.identify(out, e, endpoint)
 	s.collectNode(out)
 	out.flag("warren_engine_running", "Whether this node holds the queues.", e != nil)
 	if e == nil {
-		return
+		return nil
 	}
 	alarm, totals := e.Alarm(), e.Totals()
 	out.flag("rabbitmq_alarms_memory_used_watermark", "Whether memory is short, and publishers are blocked.", alarm != nil && alarm.Memory)
 	out.flag("rabbitmq_alarms_free_disk_space_watermark", "Whether disk is short, and publishers are blocked.", alarm != nil && alarm.Disk)
 	collectObjects(out, &totals, e.CountClients(func(engine.Origin) bool { return true }))
-	collectChurn(out, e.Churn())
+	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
 	collectStore(out, &totals.Store)
+	return &totals
 }
 
 func (s Source) collectNode(out series) {
-	n, process := s.Node, node.ReadProcess()
-	add(out, "rabbitmq_erlang_uptime_seconds", "Time since the broker started.", time.Since(n.Started).Seconds())
-	add(out, "rabbitmq_process_resident_memory_bytes", "Resident memory.", process.ResidentBytes)
-	add(out, "rabbitmq_resident_memory_limit_bytes", "Memory in use at which publishers are blocked.", n.MemoryLimit)
-	add(out, "rabbitmq_disk_space_available_bytes", "Free disk for the data folder.", n.DiskFree())
-	add(out, "rabbitmq_disk_space_available_limit_bytes", "Free disk at which publishers are blocked.", n.DiskFreeLimit)
-	add(out, "rabbitmq_process_open_fds", "Open file descriptors.", process.OpenFiles)
-	add(out, "rabbitmq_process_max_fds", "The limit on file descriptors.", process.MaxFiles)
-	out.flag("rabbitmq_alarms_file_descriptor_limit", "Whether 95% of the file descriptors are in use.", process.OpenFiles*20 > process.MaxFiles*19)
-	if expiry := n.CertificateExpiry(); !expiry.IsZero() {
+	usage := s.Node.Usage()
+	collectUsage(out, "rabbitmq_", usage)
+	collectLimits(out, "rabbitmq_", usage)
+	out.flag("rabbitmq_alarms_file_descriptor_limit", "Whether 95% of the file descriptors are in use.", usage.OpenFiles*20 > usage.MaxFiles*19)
+	if expiry := s.Node.CertificateExpiry(); !expiry.IsZero() {
 		add(out, "warren_tls_certificate_expiry_timestamp_seconds", "When the TLS certificate ends.", expiry.Unix())
 	}
+}
+
+func collectUsage(out series, prefix string, u *node.Usage) {
+	add(out, prefix+"process_resident_memory_bytes", "Resident memory.", u.Memory.Resident)
+	add(out, prefix+"disk_space_available_bytes", "Free disk for the data folder.", u.DiskFree)
+	add(out, prefix+"process_open_fds", "Open file descriptors.", u.OpenFiles)
+}
+
+func collectLimits(out series, prefix string, u *node.Usage) {
+	add(out, prefix+"erlang_uptime_seconds", "Time since the broker started.", u.Uptime.Seconds())
+	add(out, prefix+"resident_memory_limit_bytes", "Memory in use at which publishers are blocked.", u.MemoryLimit)
+	add(out, prefix+"disk_space_available_limit_bytes", "Free disk at which publishers are blocked.", u.DiskFreeLimit)
+	add(out, prefix+"process_max_fds", "The limit on file descriptors.", u.MaxFiles)
+}
+
+func (s Source) collectMemory(out series) {
+	s.identify(out, s.Engine(), "memory-breakdown")
+	m := s.Node.Usage().Memory
+	add(out, "rabbitmq_memory_code_module_bytes", "The resident part of the program's file.", m.Code)
+	add(out, "rabbitmq_memory_other_erlang_process_bytes", "Go's heap in use, and its stacks.", m.Objects)
+	add(out, "rabbitmq_memory_other_system_bytes", "Go's own bookkeeping.", m.Runtime)
+	add(out, "rabbitmq_memory_runtime_allocated_unused_bytes", "What Go holds for objects to come.", m.Unused)
+	add(out, "rabbitmq_memory_runtime_reserved_unallocated_bytes", "Resident memory that nothing accounts for.", m.Unallocated())
 }
 
 func collectObjects(out series, totals *engine.Totals, clients engine.ClientCounts) {
@@ -97,22 +127,19 @@ func collectObjects(out series, totals *engine.Totals, clients engine.ClientCoun
 	add(out, "rabbitmq_connections", "Open connections.", clients.Connections)
 	add(out, "rabbitmq_channels", "Open channels.", clients.Channels)
 	add(out, "rabbitmq_global_publishers", "Open channels that have published.", clients.Publishers)
-	for _, name := range []string{"rabbitmq_consumers", "rabbitmq_global_consumers", "rabbitmq_queue_consumers"} {
+	for _, name := range []string{"rabbitmq_consumers", "rabbitmq_global_consumers"} {
 		add(out, name, "Consumers.", totals.Consumers)
-	}
-	for _, gauge := range depthGauges {
-		add(out, "rabbitmq_"+gauge.name, gauge.help, gauge.read(&totals.Depth))
 	}
 }
 
-func collectChurn(out series, churn engine.Churn) {
-	add(out, "rabbitmq_connections_opened_total", "Connections opened.", churn.ConnectionsOpened)
-	add(out, "rabbitmq_connections_closed_total", "Connections closed.", churn.ConnectionsClosed)
-	add(out, "rabbitmq_channels_opened_total", "Channels opened.", churn.ChannelsOpened)
-	add(out, "rabbitmq_channels_closed_total", "Channels closed.", churn.ChannelsClosed)
-	add(out, "rabbitmq_queues_declared_total", "Declarations of queues.", churn.QueuesDeclared)
-	add(out, "rabbitmq_queues_created_total", "Queues created.", churn.QueuesCreated)
-	add(out, "rabbitmq_queues_deleted_total", "Queues deleted.", churn.QueuesDeleted)
+func collectChurn(out series, prefix string, churn engine.Churn) {
+	add(out, prefix+"connections_opened_total", "Connections opened.", churn.ConnectionsOpened)
+	add(out, prefix+"connections_closed_total", "Connections closed.", churn.ConnectionsClosed)
+	add(out, prefix+"channels_opened_total", "Channels opened.", churn.ChannelsOpened)
+	add(out, prefix+"channels_closed_total", "Channels closed.", churn.ChannelsClosed)
+	add(out, prefix+"queues_declared_total", "Declarations of queues.", churn.QueuesDeclared)
+	add(out, prefix+"queues_created_total", "Queues created.", churn.QueuesCreated)
+	add(out, prefix+"queues_deleted_total", "Queues deleted.", churn.QueuesDeleted)
 }
 
 func collectMessages(out series, totals *engine.Totals) {

@@ -17,13 +17,17 @@ var memberLag = prometheus.NewDesc("warren_cluster_member_lag_batches",
 	"Committed batches of the log that a member is not known to have.", []string{"member"}, nil)
 
 func (s Source) collectCluster(out series) {
-	cluster, ready := s.Node.Cluster(), 0
+	cluster, ready, unreachable := s.Node.Cluster(), 0, 0
 	for _, m := range cluster.Members {
 		out <- prometheus.MustNewConstMetric(memberLag, prometheus.GaugeValue, float64(m.Lag), m.Name)
 		if m.Ready {
 			ready++
 		}
+		if !m.Reachable {
+			unreachable++
+		}
 	}
+	add(out, "rabbitmq_unreachable_cluster_peers_count", "Members that do not answer.", unreachable)
 	add(out, "warren_cluster_members", "Members of the cluster.", len(cluster.Members))
 	add(out, "warren_cluster_members_ready", "Members that vote and have caught up.", ready)
 	add(out, "warren_cluster_term", "Raft's term, which rises with each election.", cluster.Term)

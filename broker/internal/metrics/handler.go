@@ -13,7 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/node"
 )
 
-// detailedScrapes is how many scrapes of /metrics/detailed run at once.
+// detailedScrapes is how many scrapes with series for each object run at once.
 const detailedScrapes = 2
 
 // Source is what the metrics are read from.
@@ -25,12 +25,14 @@ type Source struct {
 	Ready func() error
 }
 
-// Handler serves /metrics, /metrics/detailed, /cluster, /healthz and /readyz.
+// Handler serves /metrics and the paths below it, /cluster, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", serve(collector(source.collect), collector(source.collectCluster),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
-	routes.Handle("GET /metrics/detailed", fewAtATime(source.serveDetailed))
+	running := make(chan struct{}, detailedScrapes)
+	routes.Handle("GET /metrics", serve(source.collectors(source.collectTotals)...))
+	routes.Handle("GET /metrics/detailed", fewAtATime(running, source.serveDetailed))
+	routes.Handle("GET /metrics/per-object", fewAtATime(running, source.servePerObject))
+	routes.Handle("GET /metrics/memory-breakdown", serve(collector(source.collectMemory)))
 	routes.HandleFunc("GET /cluster", source.serveCluster)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -43,6 +45,13 @@ func Handler(source Source) http.Handler {
 	return routes
 }
 
+// collectors adds the cluster and the runtime to what is reported of the broker.
+func (s Source) collectors(broker collector) []prometheus.Collector {
+	return []prometheus.Collector{
+		broker, collector(s.collectCluster), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	}
+}
+
 func serve(from ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(from...)
@@ -50,8 +59,7 @@ func serve(from ...prometheus.Collector) http.Handler {
 }
 
 // fewAtATime makes further requests wait, since each takes memory for every queue.
-func fewAtATime(handle http.HandlerFunc) http.HandlerFunc {
-	running := make(chan struct{}, detailedScrapes)
+func fewAtATime(running chan struct{}, handle http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case running <- struct{}{}:

@@ -80,6 +80,55 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	expect(t, b, "/metrics", append(totals, "rabbitmq_queue_messages 0", "rabbitmq_queues_deleted_total 1")...)
 }
 
+func TestPerObjectHasASeriesForEachObjectInPlaceOfTheirSum(t *testing.T) {
+	b := brokertest.Start(t)
+	b.API().Do(http.MethodPut, "/queues/%2F/idle", `{"durable": true, "type": "quorum"}`)
+	b.API().Do(http.MethodPut, "/queues/%2F/busy", "")
+	b.API().Do(http.MethodPost, "/bindings/%2F/e/amq.direct/q/busy", `{"routing_key": "k"}`)
+	conn := b.Dial()
+	ch, err := conn.Channel()
+	must(t, err)
+	for _, key := range []string{"k", "k", "k", "nowhere"} {
+		must(t, ch.Publish("amq.direct", key, false, false, amqp.Publishing{Body: []byte("body")}))
+	}
+	must(t, ch.Qos(2, 0, false))
+	deliveries, err := ch.Consume("busy", "", false, false, false, false, nil)
+	must(t, err)
+	brokertest.Receive(t, deliveries)
+	brokertest.Receive(t, deliveries)
+
+	const busy = `{queue="busy",vhost="/"}`
+	client := conn.LocalAddr().String() + " -> " + b.Addr("amqp")
+	channel := `{channel="` + client + ` (1)",vhost="/"}`
+	expect(t, b, "/metrics/per-object",
+		"# TYPE rabbitmq_queue_messages_ready gauge", "# TYPE rabbitmq_channel_messages_published_total counter",
+		"rabbitmq_queue_messages_ready"+busy+" 1", "rabbitmq_queue_messages_unacked"+busy+" 2", "rabbitmq_queue_messages_bytes"+busy+" 12",
+		"rabbitmq_queue_consumers"+busy+" 1", `rabbitmq_queue_messages{queue="idle",vhost="/"} 0`,
+		`rabbitmq_queue_info{membership="leader",queue="idle",queue_type="rabbit_quorum_queue",vhost="/"} 1`,
+		`rabbitmq_exchange_messages_published_total{exchange="amq.direct",vhost="/"} 4`,
+		"rabbitmq_consumer_prefetch"+channel+" 2", "rabbitmq_channel_messages_unroutable_dropped_total"+channel+" 1",
+		`rabbitmq_connection_channels{channel="`+client+`",vhost="/"} 1`,
+		"rabbitmq_queues 2", "rabbitmq_global_messages_received_total 4", "rabbitmq_unreachable_cluster_peers_count 0")
+	expect(t, b, "/metrics/detailed?family=vhost_status&family=exchange_bindings&family=connection_churn_metrics&family=channel_metrics",
+		`rabbitmq_cluster_vhost_status{vhost="/"} 1`, `rabbitmq_cluster_exchange_bindings{exchange="amq.direct",type="direct",vhost="/"} 1`,
+		"rabbitmq_detailed_queues_created_total 2", "rabbitmq_detailed_channel_messages_unacked"+channel+" 2")
+
+	// Prometheus refuses a scrape in which a name is described twice, and a sum beside its parts would be counted twice.
+	for _, target := range []string{"/metrics", "/metrics/per-object", "/metrics/detailed", "/metrics/memory-breakdown"} {
+		_, text := scrape(t, b, target)
+		described := map[string]bool{}
+		for _, found := range regexp.MustCompile(`(?m)^# TYPE (\w+)`).FindAllStringSubmatch(text, -1) {
+			if described[found[1]] {
+				t.Errorf("%s has %s twice", target, found[1])
+			}
+			described[found[1]] = true
+		}
+		if !described["rabbitmq_identity_info"] {
+			t.Errorf("%s gave %s", target, text)
+		}
+	}
+}
+
 func TestAnAlarmShowsAndLeavesTheBrokerReadyForConsumers(t *testing.T) {
 	b := brokertest.Start(t, func(c *broker.Config) { c.DiskFreeLimit = math.MaxInt64 })
 	expect(t, b, "/metrics", "rabbitmq_alarms_free_disk_space_watermark 1", "rabbitmq_alarms_memory_used_watermark 0")
@@ -119,10 +168,12 @@ func TestANodeWithoutAnEngineIsAliveAndIdentifiesItself(t *testing.T) {
 		status int
 		text   string
 	}{
-		"/healthz":          {200, "ok"},
-		"/readyz":           {503, "no leader"},
-		"/metrics":          {200, `rabbitmq_identity_info{rabbitmq_cluster="warren@n",rabbitmq_endpoint="aggregated",rabbitmq_node="warren@n"} 1`},
-		"/metrics/detailed": {200, `rabbitmq_endpoint="detailed"`},
+		"/healthz":                  {200, "ok"},
+		"/readyz":                   {503, "no leader"},
+		"/metrics":                  {200, `rabbitmq_identity_info{rabbitmq_cluster="warren@n",rabbitmq_endpoint="aggregated",rabbitmq_node="warren@n"} 1`},
+		"/metrics/per-object":       {200, `rabbitmq_endpoint="per-object"`},
+		"/metrics/memory-breakdown": {200, "\nrabbitmq_memory_other_erlang_process_bytes "},
+		"/metrics/detailed":         {200, `rabbitmq_endpoint="detailed"`},
 	} {
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, target, nil))

@@ -29,6 +29,8 @@ type Member struct {
 	Ready     bool   `json:"ready"`
 	// Lag counts the committed batches that the member is not known to have.
 	Lag uint64 `json:"lag"`
+	// Usage is what the member last told this node of itself, and nil if that is not known.
+	Usage *Usage `json:"-"`
 }
 
 // FullName gives a member's name in the form that RabbitMQ's tools expect.

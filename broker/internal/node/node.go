@@ -6,12 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"time"
-
-	"github.com/prometheus/procfs"
 )
-
-// RabbitMQVersion is the release of RabbitMQ whose behaviour Warren matches. Tools choose their features by it.
-const RabbitMQVersion = "4.2.5"
 
 // Node is one running broker.
 type Node struct {
@@ -46,28 +41,4 @@ var protocols = map[string]string{
 func ListenerAt(flag string, address net.Addr) Listener {
 	parsed, _ := netip.ParseAddrPort(address.String()) // every listener is TCP
 	return Listener{cmp.Or(protocols[flag], flag), parsed}
-}
-
-// Process is what the system says of this process. It is zero on systems without /proc.
-type Process struct {
-	ResidentBytes       int
-	OpenFiles, MaxFiles int
-}
-
-// ReadProcess gives the present figures.
-func ReadProcess() (p Process) {
-	self, err := procfs.Self()
-	if err != nil {
-		return p
-	}
-	if stat, err := self.Stat(); err == nil {
-		p.ResidentBytes = stat.ResidentMemory()
-	}
-	if limits, err := self.Limits(); err == nil {
-		p.MaxFiles = int(limits.OpenFiles)
-	}
-	if open, err := self.FileDescriptorsLen(); err == nil {
-		p.OpenFiles = open
-	}
-	return p
 }
