@@ -26,8 +26,10 @@ type Server struct {
 	Engine *engine.Engine
 	Logger *slog.Logger
 
-	mu      sync.Mutex // guards holders
+	mu      sync.Mutex // guards the fields below
 	holders map[clientKey]*connection
+	// spareIDs has what absent sessions left in flight with a spare packet identifier, which is rare.
+	spareIDs map[clientKey][]flying
 }
 
 // connection belongs to the goroutine that reads its socket, and is the engine.Sink of its session.

@@ -2,8 +2,6 @@ package mqtt
 
 import (
 	"encoding/binary"
-	"slices"
-	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -11,55 +9,6 @@ import (
 
 // maxCopiedRetained is the largest retained body that is copied for each subscriber.
 const maxCopiedRetained = 1 << 10
-
-// firstRetainedID parts the packet identifiers of queued messages from those of retained ones, whose PUBACK changes nothing.
-const firstRetainedID = 1 << 15
-
-// inFlight has the deliveries that wait for a PUBACK, of which there are at most prefetch.
-type inFlight struct {
-	mu           sync.Mutex // guards the fields below, between the reader and whoever delivers
-	deliveries   []flying
-	last         uint16
-	lastRetained uint16
-}
-
-type flying struct {
-	id  uint16
-	tag uint64
-}
-
-func (f *inFlight) find(id uint16) int {
-	return slices.IndexFunc(f.deliveries, func(d flying) bool { return d.id == id })
-}
-
-func (f *inFlight) add(tag uint64) uint16 {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for first := true; first || f.find(f.last) >= 0; first = false {
-		f.last = f.last%(firstRetainedID-1) + 1
-	}
-	f.deliveries = append(f.deliveries, flying{f.last, tag})
-	return f.last
-}
-
-func (f *inFlight) take(id uint16) (tag uint64, known bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	i := f.find(id)
-	if i < 0 {
-		return 0, false
-	}
-	tag = f.deliveries[i].tag
-	f.deliveries = slices.Delete(f.deliveries, i, i+1)
-	return tag, true
-}
-
-func (f *inFlight) retainedID() uint16 {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.lastRetained++
-	return f.lastRetained | firstRetainedID
-}
 
 // Deliver encodes a PUBLISH straight into the connection's outbox.
 func (c *connection) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
@@ -70,7 +19,7 @@ func (c *connection) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 	if d.Redelivered {
 		flags = flagDuplicate
 	}
-	return c.sendPublish(d.Message, flags, c.inFlight.add(d.Tag))
+	return c.sendPublish(d.Message, flags, c.inFlight.add(d, !c.clean))
 }
 
 func (c *connection) sendRetained(m *message.Message, qos byte) {

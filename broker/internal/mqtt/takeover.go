@@ -20,7 +20,7 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 		return fmt.Errorf("another user is connected with this client id: %w", refusal)
 	}
 	if s.holders == nil {
-		s.holders = map[clientKey]*connection{}
+		s.holders, s.spareIDs = map[clientKey]*connection{}, map[clientKey][]flying{}
 	}
 	s.holders[c.key] = c
 	s.mu.Unlock()
@@ -28,6 +28,12 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 		former.socket.Disconnect(errTakenOver)
 		<-former.released
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !c.clean {
+		c.inFlight.expected = s.spareIDs[c.key]
+	}
+	delete(s.spareIDs, c.key)
 	return nil
 }
 
@@ -36,6 +42,9 @@ func (s *Server) release(c *connection) {
 	defer s.mu.Unlock()
 	if s.holders[c.key] == c {
 		delete(s.holders, c.key)
+	}
+	if spares := c.inFlight.spares(); len(spares) > 0 && len(s.spareIDs) < maxRememberedSessions {
+		s.spareIDs[c.key] = spares
 	}
 	close(c.released)
 }

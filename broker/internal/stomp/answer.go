@@ -19,7 +19,7 @@ func (c *connection) answer(f *frame) error {
 	}
 	if t != nil {
 		t.answers = append(t.answers, heldAnswer{s, answer})
-		if err := c.charge(t, 0); err != nil {
+		if err := c.charge(t, 0, heldAnswerBytes); err != nil {
 			return err
 		}
 		return c.sendReceipt(f)

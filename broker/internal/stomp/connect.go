@@ -79,7 +79,8 @@ func negotiateHeartbeats(f *frame) (fromClient, toClient time.Duration, err erro
 func (c *connection) login(f *frame) error {
 	identity, err := c.Engine.LoginAsGiven(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, &c.peer)
 	if err == nil {
-		c.link, err = c.Engine.Connect(identity, cmp.Or(f.text("host"), engine.DefaultVhost), c.peer, c.socket)
+		c.vhost = cmp.Or(f.text("host"), engine.DefaultVhost)
+		c.link, err = c.Engine.Connect(identity, c.vhost, c.peer, c.socket)
 	}
 	return err
 }

@@ -28,6 +28,7 @@ type connection struct {
 	peer     engine.Peer
 	version  version
 	id       string
+	vhost    string
 	frame    frame
 	receipts *transport.Promises
 	// lastReceipt answers the DISCONNECT.
@@ -44,8 +45,9 @@ type connection struct {
 	// replyQueues has the real name for each /temp-queue/ destination.
 	replyQueues map[string][]byte
 
-	transactions     map[string]*transaction
-	transactionBytes int
+	transactions map[string]*transaction
+	// transactionBytes is the size of all open transactions, and pendingBytes that of their messages that the engine does not have.
+	transactionBytes, pendingBytes int
 }
 
 var errGoodbye = errors.New("the client disconnected")

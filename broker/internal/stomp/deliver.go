@@ -34,7 +34,10 @@ func (s *subscription) appendID(out []byte, nameAndColon string, tag uint64) []b
 }
 
 // Cancelled tells the client which subscription has ended. As in RabbitMQ, the others go on.
-func (s *subscription) Cancelled(*engine.Consumer) {
+func (s *subscription) Cancelled(consumer *engine.Consumer) {
+	if consumer.Queue == s.retired {
+		return
+	}
 	s.cancelled.Store(true)
 	ended := fault{summary: "Server cancelled subscription", detail: "The queue '" + s.queue + "' is gone, or the user may no longer read it."}
 	s.conn.socket.Out.Send(ended.frame(s.conn.version, "subscription", s.id))

@@ -2,9 +2,6 @@ package stomp
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"strconv"
 	"sync/atomic"
 
@@ -26,6 +23,8 @@ type subscription struct {
 	tag     string
 	id      string // empty if the client gave none
 	queue   string
+	// retired is a second queue of a durable subscription, which is read until it is empty.
+	retired string
 	// serial is unique to the connection and the subscription, lest a late ACK settle a message of a later one with the same id.
 	serial string
 	// opening is the start of each MESSAGE, and idPrefix that of each message id, both escaped.
@@ -44,16 +43,12 @@ func tagOf(f *frame) string {
 	return "Q_" + f.text("destination")
 }
 
-func isDurable(f *frame) bool { return f.flag("durable", f.flag("persistent", false)) }
-
-// ownQueueName is the same each time for a durable subscription, so that it finds its messages again.
-func ownQueueName(f *frame) string {
-	identity := rand.Text()
-	if isDurable(f) {
-		identity = f.text("id") + "\x00" + f.text("destination")
+// queues lists those that the subscription reads, the older first.
+func (s *subscription) queues() []string {
+	if s.retired != "" {
+		return []string{s.retired, s.queue}
 	}
-	sum := sha256.Sum256([]byte(identity))
-	return cmp.Or(f.text("x-queue-name"), "stomp-subscription-"+base64.RawURLEncoding.EncodeToString(sum[:16]))
+	return []string{s.queue}
 }
 
 func (c *connection) subscribe(f *frame) error {
@@ -84,8 +79,7 @@ func (c *connection) subscribe(f *frame) error {
 	case c.subscriptions[s.tag] != nil:
 		return fatal("Duplicated subscription identifier", "A subscription identified by '%s' already exists.", s.tag)
 	case s.owned:
-		s.queue = ownQueueName(f)
-		return c.startOnOwnQueue(queueOf(f, s.queue, false), from, start)
+		return c.startOnOwnQueue(s, f, from, start)
 	case from.declares:
 		if err := c.ensureQueue(queueOf(f, s.queue, true)); err != nil {
 			return err
@@ -103,21 +97,6 @@ func (c *connection) dropCancelled() {
 			delete(c.replyQueues, tag)
 		}
 	}
-}
-
-func (c *connection) startOnOwnQueue(spec engine.Queue, from destination, start func() error) error {
-	declared, err := c.link.DeclareQueue(spec)
-	if err != nil {
-		return err
-	}
-	if err = c.link.Bind(engine.Binding{Source: from.exchange, Destination: spec.Name, RoutingKey: string(from.key)}); err == nil {
-		err = start()
-	}
-	if err != nil && declared.Created {
-		// No consumer will come whose leaving would delete it.
-		_, _, _ = c.link.DeleteQueue(spec.Name, engine.DeleteIf{})
-	}
-	return err
 }
 
 // start sends the receipt, if one is asked for, ahead of the first message.
@@ -138,8 +117,17 @@ func (c *connection) start(s *subscription, prefetch int, arguments message.Tabl
 			return err
 		}
 	}
-	return s.session.Consume(engine.Subscription{Queue: s.queue, Tag: s.tag, NoAck: s.noAck, Arguments: arguments},
-		func(*engine.Consumer) { c.receipts.Add(0, c.appendReceipt(nil, receipt)) })
+	for _, queue := range s.queues() {
+		consumer := engine.Subscription{Queue: queue, Tag: s.tag, NoAck: s.noAck, Arguments: arguments}
+		if queue == s.retired {
+			consumer.Tag = "retired_" + s.tag
+		}
+		if err := s.session.Consume(consumer, func(*engine.Consumer) { c.receipts.Add(0, c.appendReceipt(nil, receipt)) }); err != nil {
+			return err
+		}
+		receipt = nil
+	}
+	return nil
 }
 
 // replyQueue gives the name of the queue behind a /temp-queue/ destination, to which the client is subscribed.
@@ -166,6 +154,5 @@ func (c *connection) unsubscribe(f *frame) error {
 	if !s.owned || !isDurable(f) {
 		return nil
 	}
-	_, _, err := c.link.DeleteQueue(s.queue, engine.DeleteIf{})
-	return err
+	return c.deleteOwnQueues(s)
 }

@@ -11,18 +11,25 @@ import (
 const (
 	maxTransactions = 1024
 	// heldFrameBytes is what a frame in a transaction is taken to cost beside its message.
-	heldFrameBytes = 256
+	heldFrameBytes  = 256
+	heldAnswerBytes = 32
+	// maxPendingBytes is how much of a connection's transactions waits here, to be routed at the COMMIT.
+	// The rest goes to the engine as it comes, which routes it then and keeps it out of memory.
+	maxPendingBytes = 256 << 10
 )
 
 // transaction is what waits for a COMMIT.
 type transaction struct {
-	publishes []engine.Publication
-	answers   []heldAnswer
-	// queues has those of its /queue/ destinations, which may be deleted before the commit.
-	queues map[string]engine.Queue
+	// session has the messages before the pending ones. It is nil until there are such.
+	session *engine.Session
+	pending []engine.Publication
+	// queues has those of the pending messages' /queue/ destinations, which may have been deleted since.
+	queues  map[string]engine.Queue
+	answers []heldAnswer
 	// receipts answers its SENDs.
 	receipts []byte
-	bytes    int
+	// Its size, the part of that which is pending, and what its answers and receipts take in memory.
+	bytes, pendingBytes, held int
 	// spoiled says that one of its frames was turned down, so that the rest must not be committed.
 	spoiled bool
 }
@@ -48,18 +55,56 @@ func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, decl
 		spec := c.declared[string(m.RoutingKey)]
 		t.queues[spec.Name] = spec
 	}
-	t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
+	earlier := len(t.receipts)
 	t.receipts = c.appendReceipt(t.receipts, f.receipt())
-	return c.charge(t, m.Size()+len(f.receipt()))
+	if err := c.charge(t, m.Size()+len(f.receipt()), len(t.receipts)-earlier); err != nil {
+		return err
+	}
+	t.pending = append(t.pending, engine.Publication{Message: *m.Clone()})
+	if c.addPending(t, heldFrameBytes+m.Size()); c.pendingBytes > maxPendingBytes {
+		return c.handOver(t)
+	}
+	return nil
 }
 
-// charge counts a frame that a transaction holds against the connection's limit.
-func (c *connection) charge(t *transaction, size int) error {
+func (c *connection) addPending(t *transaction, size int) {
+	t.pendingBytes += size
+	c.pendingBytes += size
+	c.socket.Hold(size)
+}
+
+// handOver gives the pending messages to the engine's transaction.
+func (c *connection) handOver(t *transaction) (err error) {
+	for _, spec := range t.queues {
+		if err := c.ensureQueue(spec); err != nil {
+			return err
+		}
+	}
+	if t.session == nil {
+		session, refusal := c.openSession(nil)
+		if refusal != nil {
+			return refusal
+		}
+		t.session, err = session, session.UseTransactions()
+	}
+	if err == nil {
+		_, _, err = t.session.Publish(t.pending)
+	}
+	c.addPending(t, -t.pendingBytes)
+	t.pending = nil
+	clear(t.queues)
+	return err
+}
+
+// charge counts a frame of a transaction against the connection's limit, and what is held for it until the end.
+func (c *connection) charge(t *transaction, size, held int) error {
 	if limit := c.Engine.MaxTransactionBytes(); c.transactionBytes > limit {
 		return fatal("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
 	}
 	t.bytes += heldFrameBytes + size
 	c.transactionBytes += heldFrameBytes + size
+	t.held += held
+	c.socket.Hold(held)
 	return nil
 }
 
@@ -79,19 +124,30 @@ func (c *connection) begin(f *frame) error {
 	}
 }
 
-// finish takes out the transaction that a COMMIT or an ABORT names.
+// finish takes out the transaction that a COMMIT or an ABORT names. The caller discards it.
 func (c *connection) finish(f *frame) (*transaction, error) {
 	t, err := c.transactionOf(f)
 	if t == nil {
 		return nil, cmp.Or(err, declined("Missing transaction", "%q must include a 'transaction' header", f.command))
 	}
 	delete(c.transactions, f.text("transaction"))
-	c.transactionBytes -= t.bytes
 	return t, nil
 }
 
+func (c *connection) discard(t *transaction) {
+	c.transactionBytes -= t.bytes
+	c.addPending(t, -t.pendingBytes)
+	c.socket.Hold(-t.held)
+	if t.session != nil {
+		t.session.Close()
+	}
+}
+
 func (c *connection) abort(f *frame) error {
-	_, err := c.finish(f)
+	t, err := c.finish(f)
+	if err == nil {
+		c.discard(t)
+	}
 	return err
 }
 
@@ -102,6 +158,7 @@ func (c *connection) commit(f *frame) error {
 	if err != nil {
 		return err
 	}
+	defer c.discard(t)
 	if t.spoiled || slices.ContainsFunc(t.answers, func(a heldAnswer) bool { return c.subscriptions[a.subscription.tag] != a.subscription }) {
 		return declined("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
 	}
@@ -118,25 +175,12 @@ func (c *connection) commit(f *frame) error {
 }
 
 func (c *connection) publishAtomically(t *transaction) error {
-	if len(t.publishes) == 0 {
+	if len(t.pending) == 0 && t.session == nil {
 		return nil
 	}
-	for _, spec := range t.queues {
-		if err := c.ensureQueue(spec); err != nil {
-			return err
-		}
-	}
-	session, err := c.openSession(nil)
-	if err != nil {
+	if err := c.handOver(t); err != nil {
 		return err
 	}
-	defer session.Close()
-	if err := session.UseTransactions(); err != nil {
-		return err
-	}
-	if _, _, err := session.Publish(t.publishes); err != nil {
-		return err
-	}
-	_, err = session.Commit()
+	_, err := t.session.Commit()
 	return err
 }
