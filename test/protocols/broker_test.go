@@ -48,7 +48,7 @@ func start(t *testing.T, options ...func(*broker.Config)) *node {
 
 func newNode(t *testing.T, options ...func(*broker.Config)) *node {
 	n := &node{t: t, config: broker.Config{
-		DataDir: t.TempDir(), AMQP: anyPort, HTTP: anyPort, Metrics: anyPort,
+		DataDir: t.TempDir(), AMQP: anyPort, AMQPS: anyPort, HTTP: anyPort, Metrics: anyPort,
 		MQTT: anyPort, MQTTS: anyPort, MQTTWS: anyPort, MQTTWSS: anyPort,
 		STOMP: anyPort, STOMPS: anyPort, STOMPWS: anyPort, STOMPWSS: anyPort,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),

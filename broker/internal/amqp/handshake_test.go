@@ -2,7 +2,6 @@ package amqp_test
 
 import (
 	"bytes"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 
 func start(t testing.TB, options ...func(*broker.Config)) *brokertest.Broker {
 	t.Helper()
-	return brokertest.Start(t, append(options, func(c *broker.Config) { c.Logger = slog.New(slog.DiscardHandler) })...)
+	return brokertest.Start(t, append(options, func(c *broker.Config) { c.Logger = brokertest.PanicLogger() })...)
 }
 
 func TestAnotherProtocolIsToldWhichOneIsSpoken(t *testing.T) {

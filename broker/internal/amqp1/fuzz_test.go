@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
+	"github.com/warrenmq/warren/broker/internal/brokertest"
 )
 
 // FuzzConnection sends bytes on a connection that has logged in and begun a session. Whatever they are,
@@ -24,7 +26,7 @@ func FuzzConnection(f *testing.F) {
 	} {
 		f.Add(slices.Concat(seed...))
 	}
-	shared := startApp(f)
+	shared := startApp(f, func(c *broker.Config) { c.Logger = brokertest.PanicLogger() })
 	shared.workQueue("quorum")
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		a := *shared

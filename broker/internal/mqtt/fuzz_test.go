@@ -2,7 +2,6 @@ package mqtt_test
 
 import (
 	"bytes"
-	"log/slog"
 	"testing"
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
@@ -29,7 +28,7 @@ func FuzzConnection(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	b := brokertest.Start(f, func(c *broker.Config) { c.MQTT, c.Logger = brokertest.AnyPort, slog.New(slog.DiscardHandler) })
+	b := brokertest.Start(f, func(c *broker.Config) { c.MQTT, c.Logger = brokertest.AnyPort, brokertest.PanicLogger() })
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		for answers := bytes.NewBuffer(b.Converse(t, "mqtt", sent)); answers.Len() > 0; {
 			if _, err := packets.ReadPacket(answers); err != nil {

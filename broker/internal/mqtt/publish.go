@@ -3,6 +3,7 @@ package mqtt
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -40,7 +41,7 @@ func (c *connection) publish(p *packet) error {
 	default:
 		id = p.id()
 	}
-	publication := engine.Publication{Retain: p.flags&flagRetain != 0}
+	publication := engine.Publication{Retain: p.flags&flagRetain != 0, Confirmed: id != 0}
 	if err := cmp.Or(p.err, convertPublish(&publication.Message, topic, p.rest, id != 0)); err != nil {
 		return err
 	}
@@ -82,9 +83,19 @@ func (c *connection) flush() (err error) {
 	return err
 }
 
+func removesRetained(p engine.Publication) bool {
+	return p.Retain && p.Confirmed && len(p.Message.Body) == 0
+}
+
 // publishBatch gives no PUBACK for a message that a full queue refused: MQTT 3 has no other way to say so.
 func (c *connection) publishBatch(b *batch) error {
 	taken, commit, err := c.session.Publish(b.publishes)
+	if slices.ContainsFunc(b.publishes[:taken], removesRetained) {
+		// If it found nothing to remove, an earlier removal may not be stored yet.
+		if err := c.server.Engine.Probe(); err != nil {
+			return err
+		}
+	}
 	for i, id := range b.ids[:taken] {
 		if id != 0 && b.publishes[i].Outcome != engine.Refused {
 			b.acks = appendReply(b.acks, typePubAck, id)

@@ -1,7 +1,6 @@
 package stomp_test
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ func FuzzConnection(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	b := brokertest.Start(f, func(c *broker.Config) { c.STOMP, c.Logger = brokertest.AnyPort, slog.New(slog.DiscardHandler) })
+	b := brokertest.Start(f, func(c *broker.Config) { c.STOMP, c.Logger = brokertest.AnyPort, brokertest.PanicLogger() })
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		if got := string(b.Converse(t, "stomp", sent)); got != "" && !strings.HasPrefix(got, "CONNECTED\n") && !strings.HasPrefix(got, "ERROR\n") {
 			t.Errorf("the answer starts with %.100q", got)
