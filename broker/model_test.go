@@ -43,8 +43,7 @@ func TestAQueueFollowsItsModelThroughRandomOperationsAndRestarts(t *testing.T) {
 			m.mortalQueue("q", amqp.Table{"x-max-priority": 2, "x-max-length": m.limit})
 			for range 300 {
 				m.step()
-				m.equal("ready", m.ready("q"), len(m.waiting))
-				m.equal("dead letters", m.ready("dead"), len(m.dropped))
+				m.awaitCounts()
 			}
 			m.consume(len(m.waiting))
 			for _, want := range m.dropped {
@@ -52,6 +51,14 @@ func TestAQueueFollowsItsModelThroughRandomOperationsAndRestarts(t *testing.T) {
 			}
 		})
 	}
+}
+
+// awaitCounts waits, since more than a megabyte is dead-lettered in several turns.
+func (m *queueModel) awaitCounts() {
+	m.t.Helper()
+	brokertest.Eventually(m.t, fmt.Sprintf("%d are ready and %d dead", len(m.waiting), len(m.dropped)), func() bool {
+		return m.ready("q") == len(m.waiting) && m.ready("dead") == len(m.dropped)
+	})
 }
 
 func (m *queueModel) step() {
@@ -71,6 +78,13 @@ func (m *queueModel) step() {
 		m.must(err)
 		m.waiting = nil
 	case roll > 97:
+		if len(m.taken)+len(m.waiting) > m.limit {
+			// A stop need not wait for all of them to be dropped.
+			m.must(m.Nack(0, true, true))
+			m.requeue(m.taken)
+			m.taken = nil
+			m.awaitCounts()
+		}
 		m.restart()
 		m.requeue(m.taken)
 		lost := func(message modelMessage) bool { return !message.persistent }

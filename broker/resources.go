@@ -4,10 +4,11 @@ import (
 	"math"
 	"runtime"
 	"runtime/metrics"
-	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
 const (
@@ -37,15 +38,8 @@ func liveMemory() int64 {
 	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
 
-// freeDisk is the space that is left for the data folder. If the system cannot say, the store
-// still notices a full disk.
-func (c *Config) freeDisk() int64 {
-	var stat syscall.Statfs_t
-	if syscall.Statfs(c.DataDir, &stat) != nil {
-		return math.MaxInt64
-	}
-	return int64(stat.Bavail * uint64(stat.Bsize))
-}
+// freeDisk is the space that is left for the data folder.
+func (c *Config) freeDisk() int64 { return disk.Free(c.DataDir) }
 
 func (c *Config) isShortOfDisk() bool { return c.freeDisk() < c.DiskFreeLimit }
 

@@ -46,6 +46,7 @@ func (b *Broker) openService(st *store.Store) (*service, error) {
 		MaxMessageBytes:     int(c.MaxMessageSize),
 		MaxTransactionBytes: int(min(maxTransactionBytes, c.MemoryLimit/4)),
 		MaxConnections:      c.MaxConnections,
+		TrackedBytes:        c.MemoryLimit / 4,
 		CacheBytes:          min(maxCacheBytes, c.MemoryLimit/8),
 	})
 	if err != nil {

@@ -31,6 +31,9 @@ const (
 	MaxMilliseconds = 10 * 365 * 24 * 60 * 60 * 1000
 )
 
+// ParkedQueue is where a vhost keeps the stored messages that nobody asked to be dropped.
+const ParkedQueue = "warren.parked"
+
 const atLeastOnce = "at-least-once"
 
 // Queue is how a queue behaves.
@@ -44,6 +47,8 @@ type Queue struct {
 	DeadLetterExchange, DeadLetterRoutingKey *string
 	MaxPriority                              uint8
 	SingleActiveConsumer                     bool
+	// DeliveryLimitIsDefault says that nobody asked for the limit, so a message that reaches it is never dropped.
+	DeliveryLimitIsDefault bool
 	// DeadLetterAtLeastOnce keeps a dead letter in its quorum queue until another queue has taken it.
 	DeadLetterAtLeastOnce bool
 }
@@ -141,7 +146,7 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 	overflow, otherOverflow := both(Overflow)
 	if queueType == Quorum {
 		overflow, otherOverflow = otherOverflow, overflow
-		q.DeliveryLimit = deliveryLimit(both(DeliveryLimit))
+		q.DeliveryLimit, q.DeliveryLimitIsDefault = deliveryLimit(both(DeliveryLimit))
 	}
 	q.Overflow = *firstText(overflow, otherOverflow, DropHead)
 	// As in RabbitMQ, a queue that may drop its head cannot promise this.
@@ -167,11 +172,11 @@ func lowerLimit(a, b any) int64 {
 	return limit
 }
 
-func deliveryLimit(argument, fromPolicy any) int64 {
+func deliveryLimit(argument, fromPolicy any) (limit int64, isDefault bool) {
 	if argument == nil && fromPolicy == nil {
-		return DefaultDeliveryLimit
+		return DefaultDeliveryLimit, true
 	}
-	return lowerLimit(argument, fromPolicy)
+	return lowerLimit(argument, fromPolicy), false
 }
 
 // QueueDifferences gives, sorted, the keys that a redeclare compares and that differ.

@@ -65,7 +65,7 @@ func TestQueueArgumentsAreTakenOrRefusedWithTheFix(t *testing.T) {
 func TestAQueueGetsWhatItsArgumentsSay(t *testing.T) {
 	plain := Queue{Type: Classic, MessageTTL: Unset, Expires: Unset, MaxLength: Unset, MaxLengthBytes: Unset, DeliveryLimit: Unset, Overflow: DropHead}
 	quorum := plain
-	quorum.Type, quorum.DeliveryLimit = Quorum, 20
+	quorum.Type, quorum.DeliveryLimit, quorum.DeliveryLimitIsDefault = Quorum, 20, true
 	for _, row := range []struct {
 		args        fields
 		defaultType string
@@ -79,7 +79,7 @@ func TestAQueueGetsWhatItsArgumentsSay(t *testing.T) {
 				MessageTTL: int64(0), Expires: int64(2), MaxLength: int64(3), MaxLengthBytes: int64(4), Overflow: RejectPublish,
 				DeadLetterExchange: "", DeadLetterRoutingKey: "k", MaxPriority: int64(9), SingleActiveConsumer: true,
 			},
-			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false},
+			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false, false},
 		},
 	} {
 		if got, err := ParseQueue(row.args, row.defaultType); err != nil || !reflect.DeepEqual(got, row.want) {

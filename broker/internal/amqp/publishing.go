@@ -178,11 +178,10 @@ func (ch *channel) commit(d *decoder) error {
 	if err := d.finish(); err != nil {
 		return err
 	}
-	returned, err := ch.session.Commit()
-	for _, m := range returned {
+	err := ch.session.Commit(func(m *message.Message) {
 		ch.sendReturn(m)
 		ch.conn.waitForClient()
-	}
+	})
 	return ch.reply(err, false, txCommitOK, nil)
 }
 

@@ -1,13 +1,10 @@
 package engine
 
 import (
-	"time"
+	"cmp"
 
 	"github.com/warrenmq/warren/internal/arguments"
 )
-
-// discardsPerHold bounds how long a mass expiry keeps the vhost locked. The rest follows at once, in further holds.
-const discardsPerHold = 4096
 
 // stir has the queue advanced before the lock is released.
 func (q *queue) stir() {
@@ -17,112 +14,90 @@ func (q *queue) stir() {
 	}
 }
 
-// advance does all that is due at the head of the queue: it expires, drops and delivers.
+// advance does what is due at the head of the queue: it expires, drops and delivers. What is beyond
+// the hold's share is postponed.
 func (q *queue) advance() {
-	for {
-		l := q.liveFront()
-		if l == nil {
-			return
-		}
-		overflows := q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
-		var consumer *Consumer
-		// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after.
-		if !overflows || q.quorum {
-			consumer = q.nextConsumer()
-		}
-		switch {
-		case consumer != nil:
-			if e, m := l.take(); m != nil {
-				consumer.deliver(l, e, m)
-			}
-		case !overflows:
-			if expires := l.peek().expires; expires != 0 {
-				q.wakeBy(expires)
-			}
-			return
-		case !q.discardFront(l, reasonMaxLength):
-			return
-		}
+	for q.advanceOnce() {
+		continue
+	}
+	if len(q.draining) > 0 {
+		q.finishDrains()
+	}
+	for i := 0; i < len(q.lanes) && q.depth.Unacked == 0 && q.paused == 0; i++ {
+		q.lanes[i].rewind()
 	}
 }
 
-// liveFront is front after the expired messages at the head are gone.
+func (q *queue) advanceOnce() (more bool) {
+	l := q.liveFront()
+	if l == nil {
+		return false
+	}
+	overflows := q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
+	var turns *rotation
+	// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after.
+	if !overflows || q.quorum {
+		turns = q.readyRotation()
+	}
+	switch {
+	case turns == nil && !overflows:
+		if due := l.dueAt(); due != 0 {
+			q.wakeBy(due)
+		}
+		return false
+	case !q.mayWork():
+		return false
+	case l.peek() == nil:
+		l.pageIn()
+	case turns == nil:
+		return q.discardFront(l, reasonMaxLength)
+	default:
+		if e, m := l.take(); m != nil {
+			consumer := turns.next()
+			consumer.deliver(l, e, m, consumer.settlesOnSending(m))
+		}
+	}
+	return true
+}
+
+// liveFront is front after the expired messages at the head are gone. It gives nil if they are not.
 func (q *queue) liveFront() *lane {
-	for q.depth.Ready > 0 && !q.deleted && q.vhost.closed == nil {
-		if q.vhost.readErr != nil {
-			q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
+	v := q.vhost
+	for q.depth.Ready > 0 && !q.deleted && v.closed == nil {
+		if v.readErr != nil {
+			q.retryLater()
 			break
 		}
 		l := q.front()
-		e := l.peek()
-		if e == nil {
-			break
-		}
-		if e.expires == 0 || e.expires > q.vhost.now {
+		if due := l.dueAt(); due == 0 || due > v.now {
 			return l
 		}
-		if !q.discardFront(l, reasonExpired) {
+		if !q.mayWork() {
+			break
+		}
+		if e := l.peek(); e == nil {
+			l.pageIn()
+		} else if !q.discardFront(l, cmp.Or(e.death, reasonExpired)) {
 			break
 		}
 	}
 	return nil
 }
 
-// discardFront drops or dead-letters a lane's first message, unless this hold has done its share.
-func (q *queue) discardFront(l *lane, reason string) bool {
+// discardFront drops or dead-letters a lane's first message, unless that has to wait.
+func (q *queue) discardFront(l *lane, reason deathReason) bool {
 	v := q.vhost
-	if v.discards++; v.discards > discardsPerHold {
-		q.wakeBy(v.now)
-		return false
+	if q.forwards(l.peek(), reason) {
+		// Once the worker has a queue, a client's hold pays only for the messages that it brought.
+		if v.arrivals--; q.postponed && v.finishing && v.arrivals < 0 {
+			return false
+		}
+		if !v.engine.store.HasRoomToMove() {
+			q.retryLater()
+			return false
+		}
 	}
 	l.discard(l.pop(), reason)
+	v.work += messageWork
 	return true
-}
-
-// use renews the lease of a queue with x-expires.
-func (q *queue) use() {
-	q.lastUsed = q.vhost.now
-	if q.settings.Expires > 0 {
-		q.wakeBy(q.lastUsed + q.settings.Expires)
-	}
-}
-
-// wakeBy makes sure that the queue's one timer fires no later than at that time.
-func (q *queue) wakeBy(at int64) {
-	if q.wakeAt != 0 && q.wakeAt <= at {
-		return
-	}
-	q.wakeAt = at
-	delay := time.Duration(min(at-q.vhost.now, time.Hour.Milliseconds())) * time.Millisecond
-	if q.timer == nil {
-		q.timer = time.AfterFunc(delay, q.wake)
-	} else {
-		q.timer.Reset(delay)
-	}
-}
-
-func (q *queue) stopTimer() {
-	if q.timer != nil {
-		q.timer.Stop()
-	}
-}
-
-func (q *queue) wake() {
-	v := q.vhost
-	v.engine.store.Throttle()
-	v.lock()
-	defer v.unlock()
-	if q.wakeAt = 0; q.deleted || v.closed != nil {
-		return
-	}
-	if q.settings.Expires > 0 && len(q.consumers) == 0 && !v.engine.config.Timeless {
-		end := q.lastUsed + q.settings.Expires
-		if end <= v.now {
-			q.delete(internalUser)
-			return
-		}
-		q.wakeBy(end)
-	}
-	q.retryStranded()
-	q.stir()
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Alarm is a shortage that blocks publishers for as long as it lasts.
@@ -31,14 +32,27 @@ type alarms struct {
 	mu           sync.Mutex // guards the fields below, and writes to current
 	memory, disk bool
 	over         chan struct{}
+	diskSince    time.Time // when the disk last had room, or open transactions were made to give theirs
 }
 
 // SetShortage says whether memory and disk are short. It is to be called several times a second.
 func (e *Engine) SetShortage(memory, disk bool) {
-	e.alarms.mu.Lock()
-	defer e.alarms.mu.Unlock()
-	e.alarms.memory, e.alarms.disk = memory, disk
+	a := &e.alarms
+	a.mu.Lock()
+	a.memory, a.disk = memory, disk
 	e.updateAlarm()
+	now := time.Now()
+	if alarm := a.current.Load(); alarm == nil || !alarm.Disk {
+		a.diskSince = now
+	}
+	lasting := now.Sub(a.diskSince) > stagingPatience
+	if lasting {
+		a.diskSince = now
+	}
+	a.mu.Unlock()
+	if lasting {
+		e.dropStaged()
+	}
 }
 
 func (e *Engine) updateAlarm() {

@@ -32,7 +32,10 @@ type exchangeRecord struct {
 type queueRecord struct {
 	Vhost string `json:"vhost"`
 	Queue
-	Edited []string `json:"edited,omitempty"`
+	Edited []string     `json:"edited,omitempty"`
+	Parked parkedRecord `json:"parked,omitzero"`
+	// Journal is set, in place of Queue, for what is no queue to clients.
+	Journal journalKind `json:"journal,omitempty"`
 }
 
 type bindingRecord struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -56,12 +57,15 @@ type Connection struct {
 	client   Client // nil for a visit
 	peer     Peer
 	opened   time.Time
+	// unthrottled is what it has stored since it last asked whether the disk keeps up.
+	unthrottled atomic.Int64
 
 	// Guarded by the vhost's lock.
 	sessions      map[*Session]struct{}
 	exclusive     map[*queue]struct{}
 	topicPatterns map[string]*pattern
 	written       Commit
+	operation     Commit // of the earlier holds of the operation under way
 	touched       bool
 	congested     bool
 	starved       starvedList   // those that wait for the congestion to end
@@ -150,25 +154,26 @@ func (c *Connection) emit(key string) {
 // Close ends the sessions and deletes the exclusive queues. It must be called exactly once.
 func (c *Connection) Close() {
 	v, e := c.vhost, c.vhost.engine
-	v.lock()
-	for s := range c.sessions {
-		s.cancelAll()
-	}
-	for s := range c.sessions {
-		s.close()
-	}
-	for q := range c.exclusive {
-		q.delete(c.username)
-	}
-	c.unlock()
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.connections, c)
-	v.connections--
-	c.account.connections--
-	e.churn.connectionsClosed.Add(1)
-	c.emit("connection.closed")
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.connections, c)
+		v.connections--
+		c.account.connections--
+		e.churn.connectionsClosed.Add(1)
+		c.emit("connection.closed")
+	}()
+	c.locked(func() {
+		for s := range c.sessions {
+			s.cancelAll()
+		}
+		for s := range c.sessions {
+			s.close()
+		}
+		for q := range c.exclusive {
+			q.delete(c.username)
+		}
+	})
 }
 
 // Written is reached once all that the connection has done is stored, its acknowledgements included.
@@ -184,42 +189,82 @@ func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.Written()) }
 // Resume says that the client has room again, after a Sink said that it had none.
 func (c *Connection) Resume() {
 	c.vhost.lock()
+	defer c.vhost.unlock()
 	c.congested = false
 	if c.roomMade != nil {
 		close(c.roomMade)
 		c.roomMade = nil
 	}
 	c.starved.feed()
-	c.vhost.unlock()
 }
 
-// unlock is the vhost's, and also remembers the Commit as this connection's.
-func (c *Connection) unlock() Commit {
-	commit := c.vhost.finishHold()
+// locked runs an operation under the vhost's lock, and gives the Commit of what it wrote, if anything.
+func (c *Connection) locked(operation func()) (commit Commit) {
+	c.vhost.lock()
+	c.operation = 0
+	defer func() {
+		commit = c.unlock()
+		c.throttle()
+	}()
+	operation()
+	return 0
+}
+
+// unlocked gives up the lock for a while, in the middle of an operation.
+func (c *Connection) unlocked(wait func(last holdResult)) {
+	soFar := c.operation
+	defer func() {
+		c.vhost.lock()
+		c.operation = soFar
+	}()
+	ended := c.vhost.finishHold()
+	soFar = c.release(ended)
+	wait(ended)
+}
+
+func (c *Connection) unlock() Commit { return c.release(c.vhost.finishHold()) }
+
+// release is the vhost's. It notes a hold as this connection's, and gives the operation's Commit so far.
+func (c *Connection) release(ended holdResult) Commit {
+	commit := max(c.operation, ended.commit)
 	c.written = max(c.written, commit)
+	if ended.storedBytes > 0 {
+		c.unthrottled.Add(int64(ended.storedBytes))
+	}
 	c.vhost.release()
 	return commit
 }
 
-// act runs an operation under the vhost's lock, and does not wait for the store.
-func (c *Connection) act(operation func(*vhost) error) error {
-	v := c.vhost
-	v.lock()
-	defer c.unlock()
-	if v.closed != nil {
-		return v.closed
+// throttle waits while the disk is far behind, if the connection has had a part in that.
+func (c *Connection) throttle() {
+	if c.unthrottled.Load() >= throttleBytes {
+		c.unthrottled.Store(0)
+		c.vhost.engine.store.Throttle()
 	}
-	return operation(v)
 }
 
-// change runs an operation under the vhost's lock, and returns once it is stored.
-func (c *Connection) change(operation func(*vhost) error) error {
-	var earlier Commit
-	commit, err := c.vhost.run(func() error {
-		earlier = c.written
-		return operation(c.vhost)
+// act runs an operation under the vhost's lock, and does not wait for the store.
+func (c *Connection) act(operation func(*vhost) error) (err error) {
+	c.locked(func() {
+		if err = c.vhost.closed; err == nil {
+			err = operation(c.vhost)
+		}
 	})
-	return cmp.Or(err, c.vhost.engine.Wait(max(commit, earlier)))
+	return err
+}
+
+// change is act, and returns once the operation is stored. That covers earlier changes to the
+// topology too, since finding an object already there must not promise more than is stored.
+func (c *Connection) change(operation func(*vhost) error) (err error) {
+	v := c.vhost
+	var earlier Commit
+	commit := c.locked(func() {
+		if err = v.closed; err == nil {
+			err = operation(v)
+		}
+		earlier = max(c.written, v.defined)
+	})
+	return cmp.Or(err, v.engine.Wait(max(commit, earlier)))
 }
 
 func (c *Connection) touch() {

@@ -101,27 +101,24 @@ func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
 
 // Cancel ends a consumer, if there is one with that tag. What it was sent stays unacknowledged.
 func (s *Session) Cancel(tag string) {
-	s.connection.vhost.lock()
-	if consumer := s.consumers[tag]; consumer != nil {
-		consumer.cancel()
-	}
-	s.connection.unlock()
+	s.connection.locked(func() {
+		if consumer := s.consumers[tag]; consumer != nil {
+			consumer.cancel()
+		}
+	})
 }
 
 // Withdraw ends the consumer, if the broker has not, and requeues what it leaves unacknowledged.
 func (c *Consumer) Withdraw() {
 	s := c.session
-	s.connection.vhost.lock()
-	if !c.cancelled {
-		c.cancel()
-	}
-	for i := 0; i < s.unacked.Len() && c.unacked > 0; i++ {
-		if s.unacked.At(i).consumer == c {
-			s.settle(i, Requeue, nil)
+	s.connection.locked(func() {
+		if !c.cancelled {
+			c.cancel()
 		}
-	}
-	s.unacked.sweep()
-	s.connection.unlock()
+		if c.unacked > 0 {
+			s.settleAll(RangeSettlement{Last: s.lastTag, Fate: Requeue}, func(u *unacked) bool { return u.open() && u.consumer == c })
+		}
+	})
 }
 
 // QueueName is Queue or, for direct replies, the address that they are sent to.

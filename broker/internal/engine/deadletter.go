@@ -7,113 +7,169 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// Why a message was dead-lettered.
+// deathReason is why a message is dead-lettered.
+type deathReason uint8
+
+// The numbers up to lastStoredReason are part of the data folder's format. The others can be worked out again.
 const (
-	reasonRejected      = "rejected"
-	reasonExpired       = "expired"
-	reasonMaxLength     = "maxlen"
-	reasonDeliveryLimit = "delivery_limit"
+	alive deathReason = iota
+	reasonRejected
+	reasonDeliveryLimit
+	// reasonUndeliverable is that a protocol panicked over it.
+	reasonUndeliverable
+	reasonExpired
+	reasonMaxLength
+
+	lastStoredReason = reasonUndeliverable
 )
 
-const (
-	// maxRefusals ends a chain of full reject-publish-dlx queues, each of which passes a message on at once.
-	maxRefusals = 4
-	// retryInterval is how often a queue tries again to pass on a dead letter, or to read its storage.
-	retryInterval = time.Second
-)
+// String gives the reason as x-death has it.
+func (r deathReason) String() string {
+	return [...]string{"", "rejected", "delivery_limit", "delivery_limit", "expired", "maxlen"}[r]
+}
 
-// deadLetter is a message that stays in its queue until another has taken it. It counts as unacknowledged.
+// maxRefusals ends a chain of full reject-publish-dlx queues, each of which passes a message on at once.
+const maxRefusals = 4
+
+// deadLetter is a message that stays in its queue until another has taken it.
 type deadLetter struct {
-	lane   *lane
-	entry  entry
-	reason string
+	lane  *lane
+	entry entry
 }
 
-// discard ends an entry that has left its lane, and dead-letters it if the queue says where to.
-// Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
-func (l *lane) discard(e entry, reason string) {
+// forwards reports whether an entry that dies goes on to another queue, or was meant to be dropped.
+func (q *queue) forwards(e *entry, reason deathReason) bool {
+	return q.settings.DeadLetterExchange != nil || reason == reasonUndeliverable ||
+		reason == reasonDeliveryLimit && q.settings.DeliveryLimitIsDefault && !e.transient
+}
+
+// discard ends an entry that has left its lane, and dead-letters or parks it unless it was meant to
+// be dropped. Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
+func (l *lane) discard(e entry, reason deathReason) {
 	q := l.queue
-	if l.passOn(&e, reason) {
+	switch e.death = reason; {
+	case !q.forwards(&e, reason):
+		l.remove(&e)
 		return
+	case q.vhost.defersCopies():
+		q.postpone()
+	case l.passOn(&e, q.vhost.mayTrack(q.pendingDeadLetters.Len())):
+		return
+	default:
+		q.retryLater()
 	}
-	if e.seq != 0 {
-		e.message = nil
+	if e.seq != 0 && reason <= lastStoredReason {
+		// So that the client's answer is on disk, and a restart does not deliver the message again.
+		q.vhost.write().SetHistory(l.stored, e.seq, e.history())
 	}
-	q.stranded = append(q.stranded, deadLetter{l, e, reason})
-	q.changeUnacked(1, int64(e.size))
-	q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
+	l.keepDeadLetter(e)
 }
 
-// passOn reports false, and keeps the entry stored, if its dead letter must arrive and could not.
-func (l *lane) passOn(e *entry, reason string) bool {
+func (l *lane) keepDeadLetter(e entry) {
+	if e.seq != 0 {
+		l.detach(&e)
+	}
+	l.queue.pendingDeadLetters.Push(deadLetter{l, e})
+	l.queue.changeUnacked(1, int64(e.size))
+}
+
+// passOn reports false, and keeps the entry, if it cannot be written now or, with mayWait, if it
+// must reach its target and could not.
+func (l *lane) passOn(e *entry, mayWait bool) bool {
 	q := l.queue
-	if q.settings.DeadLetterExchange != nil {
-		m := l.messageOf(e)
-		if m == nil {
+	if !q.forwards(e, e.death) {
+		l.remove(e)
+		return true
+	}
+	if !q.vhost.engine.store.HasRoomToMove() {
+		return false
+	}
+	m := l.messageOf(e)
+	if m == nil {
+		return e.lost
+	}
+	if e.failures > 0 {
+		m = withFailures(m, e.failures)
+	}
+	cause := ParkedDeliveryLimit
+	if q.settings.DeadLetterExchange != nil && e.death != reasonUndeliverable {
+		cause = q.sendDeadLetter(m, e.death, 0)
+		if cause != "" && cause != ParkedCycle && q.settings.DeadLetterAtLeastOnce && mayWait {
 			return false
 		}
-		if e.failures > 0 {
-			m = withFailures(m, e.failures)
-		}
-		if !q.sendDeadLetter(m, reason, 0) && q.settings.DeadLetterAtLeastOnce {
-			return false
-		}
+	}
+	if cause != "" && (!e.transient || e.death == reasonUndeliverable) {
+		q.park(m, e.death, cause)
 	}
 	l.remove(e)
 	return true
 }
 
-// retryStranded tries one hold's share of them again. Those that fail again go to the back.
-func (q *queue) retryStranded() {
-	due := q.stranded[:min(len(q.stranded), discardsPerHold)]
-	var failed []deadLetter
-	for _, d := range due {
-		if d.lane.passOn(&d.entry, d.reason) {
-			q.changeUnacked(-1, -int64(d.entry.size))
-		} else {
-			failed = append(failed, d)
-		}
+// retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
+func (q *queue) retryDeadLetters() {
+	pending, v, passed := &q.pendingDeadLetters, q.vhost, false
+	if v.now < q.deadLettersDue {
+		q.wakeBy(q.deadLettersDue)
+		return
 	}
-	switch q.stranded = append(q.stranded[len(due):], failed...); {
-	case len(q.stranded) == 0:
-		q.stranded = nil
-	case len(failed) == 0:
-		q.wakeBy(q.vhost.now)
+	for left := pending.Len(); left > 0 && !v.isSpent(); left-- {
+		d := pending.Pop()
+		q.changeUnacked(-1, -int64(d.entry.size))
+		if d.lane.passOn(&d.entry, true) {
+			passed = true
+		} else {
+			d.lane.keepDeadLetter(d.entry)
+		}
+		v.work += messageWork
+	}
+	switch {
+	case pending.Len() == 0:
+		pending.Shrink()
+	case passed && v.isSpent():
+		q.postpone()
 	default:
-		q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
+		q.retryLater()
+		q.deadLettersDue = v.now + retryInterval.Milliseconds()
 	}
 }
 
-// sendDeadLetter publishes a message to the queue's dead-letter exchange. It reports whether the
-// message got there, or was dropped on purpose for going round in a circle.
-func (q *queue) sendDeadLetter(m *message.Message, reason string, refusals uint8) bool {
+// sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
+// should have got it did not, or "".
+func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
-		return false
+		return ParkedTargetFull
 	}
 	x := v.router.Exchange(*settings.DeadLetterExchange)
 	if x == nil {
-		return false
+		return ParkedNoExchange
 	}
-	dead, properties, history := recordDeath(m, q.Name, reason, time.UnixMilli(v.now))
+	dead, properties, history := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
 	dead.Exchange = x.Name
 	if key := settings.DeadLetterRoutingKey; key != nil {
 		dead.RoutingKey, dead.Notes = []byte(*key), dead.Notes.Without(headerCC, headerBCC)
 	}
 	targets := v.route(x, dead, properties, nil)
 	if len(targets) == 0 {
-		return false
+		return ParkedNoRoute
 	}
-	targets = slices.DeleteFunc(targets, func(target *queue) bool { return history.circlesTo(target.Name) })
-	t := traitsOf(properties)
-	t.refusals, t.persistent = refusals, properties.DeliveryMode != message.Transient
+	// A queue on the circle has had the message, so it is lost only if there is no other.
+	if targets = slices.DeleteFunc(targets, func(target *queue) bool { return history.circlesTo(target.Name) }); len(targets) == 0 {
+		return ParkedCycle
+	}
+	t := confirmedTraitsOf(properties)
+	t.refusals = refusals
 	if settings.DeadLetterAtLeastOnce {
 		if slices.ContainsFunc(targets, func(target *queue) bool { return target.refuses(len(m.Body)) }) {
-			return false
+			return ParkedTargetFull
 		}
 		t.persistent = true
 	}
 	q.meter.count(v.now, DeadLettered, 1)
 	v.meter.count(v.now, DeadLettered, 1)
-	return v.enqueue(dead, t, targets) != Refused
+	v.work += deadLetterWork
+	if _, dropped := v.enqueue(dead, t, targets); dropped {
+		return ParkedTargetFull
+	}
+	return ""
 }

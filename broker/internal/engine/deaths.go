@@ -41,7 +41,7 @@ func deathField(death message.Table, name string) string {
 // circlesTo reports whether going to that queue would close a circle that no client had a part in.
 func (d deaths) circlesTo(queue string) bool {
 	for _, death := range d {
-		if deathField(death, "reason") == reasonRejected {
+		if deathField(death, "reason") == reasonRejected.String() {
 			return false
 		}
 		if deathField(death, "queue") == queue {

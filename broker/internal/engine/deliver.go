@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -12,47 +13,67 @@ const deliveryCountHeader = "x-delivery-count"
 // leaseRetryInterval is how soon a delivery is tried again after the lease has lapsed.
 const leaseRetryInterval = 20 * time.Millisecond
 
-func (c *Consumer) deliver(l *lane, e entry, m *message.Message) {
-	s, counter := c.session, Delivered
-	if c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent {
-		counter = DeliveredNoAck
-	} else {
-		c.unacked++
-		s.consumerUnacked++
-	}
-	if !s.sink.Deliver(c, s.handOver(l, &e, m, c, counter)) {
-		s.connection.congested = true
-	}
-	s.connection.touch()
+// settlesOnSending reports whether no acknowledgement of the message will come.
+func (c *Consumer) settlesOnSending(m *message.Message) bool {
+	return c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent
 }
 
-// handOver numbers a delivery, and either remembers its entry or, with no acknowledgement to come, ends it.
-func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter Counter) *Delivery {
-	q := l.queue
+func (c *Consumer) deliver(l *lane, e entry, m *message.Message, settled bool) {
+	s, counter := c.session, Delivered
+	if settled {
+		counter = DeliveredNoAck
+	}
+	s.connection.touch()
+	s.handOver(l, &e, m, c, counter, func(d *Delivery) {
+		if !s.sink.Deliver(c, d) {
+			s.connection.congested = true
+		}
+	})
+}
+
+// handOver numbers a delivery and has it sent. Then it either remembers the entry or, with no
+// acknowledgement to come, ends it.
+func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter Counter, send func(*Delivery)) (sent bool) {
+	q, settled := l.queue, counter == DeliveredNoAck || counter == GotNoAck
+	if !s.trySending(l, e, m, settled, send) {
+		return false
+	}
 	s.lastTag++
 	s.count(&q.meter, counter, 1)
-	if e.redelivered {
+	if q.vhost.work += placeWork; e.redelivered {
 		s.count(&q.meter, Redelivered, 1)
 	}
 	if e.seq != 0 {
-		// Should it come back, the store has it.
-		e.message = nil
+		l.detach(e) // should it come back, the store has it
 		l.deliveredBelow = max(l.deliveredBelow, e.seq+1)
 	}
-	settled := counter == DeliveredNoAck || counter == GotNoAck
 	if settled {
 		l.remove(e)
-	} else {
-		s.unacked.add(unacked{tag: s.lastTag, entry: *e, lane: l, consumer: consumer})
-		q.changeUnacked(1, int64(e.size))
+		return true
 	}
-	if e.returns > 0 {
-		m = withDeliveryCount(m, e.returns)
+	s.unacked.add(unacked{tag: s.lastTag, entry: *e, lane: l, consumer: consumer})
+	q.changeUnacked(1, int64(e.size))
+	if consumer != nil {
+		consumer.unacked++
+		s.consumerUnacked++
 	}
-	d := &q.vhost.delivery
-	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag, e.redelivered, settled, m
-	d.Seq, d.Returns, d.Failures = e.seq, e.returns, uint32(e.failures)
-	return d
+	return true
+}
+
+func (s *Session) trySending(l *lane, e *entry, m *message.Message, settled bool, send func(*Delivery)) (sent bool) {
+	defer func() {
+		if !sent {
+			s.abandonDelivery(l, *e, m, recover())
+		}
+	}()
+	d := &l.queue.vhost.delivery
+	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.redelivered, settled, m
+	if d.Seq, d.Returns, d.Failures = e.seq, e.returns, uint32(e.failures); e.returns > 0 {
+		d.Message = withDeliveryCount(m, e.returns)
+	}
+	send(d)
+	d.Message = nil
+	return true
 }
 
 func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
@@ -65,47 +86,61 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 // Get takes one message, and reports whether there was one. got runs under the vhost's lock, and
 // learns how many are still ready.
 func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
-	// Each round ends at a live message, an empty queue, or one hold's share of expired messages.
-	for again := true; again && err == nil; {
-		lapsed := false
-		err = s.connection.act(func(v *vhost) error {
-			q, err := s.connection.queue(read, queueName)
+	c := s.connection
+	err = c.act(func(v *vhost) error {
+		for {
+			q, err := s.queueToGet(queueName, noAck)
 			if err != nil {
 				return err
 			}
-			if q.quorum && q.settings.SingleActiveConsumer {
-				return refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
+			if v.leaseLapsed {
+				c.unlocked(func(holdResult) { time.Sleep(leaseRetryInterval) })
+				err = cmp.Or(v.closed, c.endReason())
+			} else if found, err = s.get(q, noAck, got); found || !v.isSpent() {
+				return err
+			} else if err == nil {
+				err = c.yield() // more expired messages lie before the first live one
 			}
-			if lapsed = v.leaseLapsed; lapsed {
-				return s.connection.endReason()
+			if err != nil {
+				return err
 			}
-			found = s.get(q, noAck, got)
-			again = !found && q.depth.Ready > 0
-			return v.readErr
-		})
-		if lapsed && err == nil {
-			time.Sleep(leaseRetryInterval)
 		}
-	}
+	})
 	return found, err
 }
 
-func (s *Session) get(q *queue, noAck bool, got func(*Delivery, int64)) bool {
+func (s *Session) queueToGet(name string, noAck bool) (*queue, error) {
+	q, err := s.connection.queue(read, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case q.quorum && q.settings.SingleActiveConsumer:
+		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
+	case !noAck && s.holdsTooMany():
+		return nil, refuse(Precondition, "the channel holds %d unacknowledged messages, which is all that --memory-limit allows", s.unacked.live)
+	}
+	return q, nil
+}
+
+func (s *Session) get(q *queue, noAck bool, got func(*Delivery, int64)) (found bool, err error) {
 	q.use()
-	l := q.liveFront()
-	if l == nil {
-		s.count(&q.meter, GotEmpty, 1)
-		return false
-	}
-	e, m := l.take()
-	if m == nil {
-		return false
-	}
 	counter := Got
 	if noAck {
 		counter = GotNoAck
 	}
-	got(s.handOver(l, &e, m, nil, counter), q.depth.Ready)
-	q.stir()
-	return true
+	for l := q.liveFront(); l != nil; l = q.liveFront() {
+		if l.peek() == nil {
+			l.pageIn()
+		} else if e, m := l.take(); m != nil {
+			q.stir()
+			if !s.handOver(l, &e, m, nil, counter, func(d *Delivery) { got(d, q.depth.Ready) }) {
+				return false, errUndeliverable
+			}
+			return true, nil
+		}
+	}
+	if !q.vhost.isSpent() {
+		s.count(&q.meter, GotEmpty, 1)
+	}
+	return false, q.vhost.readErr
 }

@@ -31,12 +31,14 @@ type Config struct {
 	Admin Credentials
 	// MaxMessageBytes limits a message's body.
 	MaxMessageBytes int
-	// MaxTransactionBytes limits what a transaction holds in memory before its last message.
+	// MaxTransactionBytes limits what a transaction holds before its last message.
 	MaxTransactionBytes int
 	// MaxConnections limits the connections of all protocols together.
 	MaxConnections int
-	// CacheBytes is the memory that all queues share for waiting messages. The rest wait on disk.
+	// CacheBytes is the memory that all queues and transactions share for messages. The rest are on disk.
 	CacheBytes int64
+	// TrackedBytes is the memory that all sessions share to keep track of unacknowledged deliveries.
+	TrackedBytes int64
 	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
 	// delivered. It is asked at each hold of a vhost's lock, and must not block.
 	HoldsLease func(now time.Time) bool
@@ -52,6 +54,13 @@ type Engine struct {
 	events eventStream
 	alarms alarms
 	churn  churn
+	// tracked counts the entries that TrackedBytes is for.
+	tracked atomic.Int64
+	// parked counts by ParkedReasons, damaged the messages that were set aside, and panics those that were contained.
+	parked          [len(ParkedReasons)]atomic.Uint64
+	damaged, panics atomic.Uint64
+	// workers has the goroutines of the vhosts, which end once those are closed.
+	workers sync.WaitGroup
 	// stopping keeps the end of a connection at shutdown from counting as that client's doing.
 	stopping atomic.Bool
 
@@ -76,11 +85,12 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		parameters:  map[string]Parameter{},
 	}
 	e.cache.free.Store(config.CacheBytes)
+	e.events.start(e)
 	seeded, err := e.recover()
 	if err != nil {
+		e.Close()
 		return nil, fmt.Errorf("reading the stored topology: %w", err)
 	}
-	e.events.start(e)
 	if err := e.seed(!seeded); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("setting up the first account: %w", err)
@@ -110,6 +120,7 @@ func (e *Engine) Close() {
 		}
 		v.unlock()
 	}
+	e.workers.Wait()
 }
 
 // MaxMessageBytes is the limit on a message's body.
@@ -175,9 +186,11 @@ func (e *Engine) vhostLocked(name string) (*vhost, error) {
 
 // administer runs a change under the engine's lock, and returns once it is stored.
 func (e *Engine) administer(change func() (Commit, error)) error {
-	e.mu.Lock()
-	commit, err := change()
-	e.mu.Unlock()
+	commit, err := func() (Commit, error) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return change()
+	}()
 	if err != nil {
 		return err
 	}

@@ -9,26 +9,31 @@ import (
 type arrival struct {
 	traits
 	message *message.Message
-	kept    *message.Message // a clone, made when the first queue needs one, and shared by the rest
-	weight  int32
+	weight  int64
+	cached  *cachedMessage // made when the first queue needs it, and shared by the rest
 }
 
-func (a *arrival) keep() *message.Message {
-	if a.kept == nil {
-		a.kept = a.message.Clone()
+// cache gives an entry the message, if its lane has room for that.
+func (a *arrival) cache(l *lane, e *entry) bool {
+	if a.weight > l.allowance() {
+		return false
 	}
-	return a.kept
+	if a.cached == nil {
+		a.cached = newCachedMessage(a.message)
+	}
+	l.attach(e, a.cached)
+	return true
 }
 
-// enqueue puts a message in queues, and writes one record for all of them that store it.
-func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) Outcome {
+// enqueue puts a message in queues, and writes one record for all of them that store it. dropped
+// says that a full queue neither took it nor passed it on to another.
+func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome Outcome, dropped bool) {
 	if len(targets) == 0 {
-		return Unroutable
+		return Unroutable, false
 	}
-	a := arrival{traits: t, message: m, weight: int32((m.Size()+messageOverhead)/len(targets) + entryOverhead)}
+	a := arrival{traits: t, message: m, weight: int64(weightOf(m)) + entryOverhead}
 	var full []*queue
-	outcome := Unroutable
-	v.places = v.places[:0]
+	outcome, v.places = Unroutable, v.places[:0]
 	for _, q := range targets {
 		switch {
 		case q.deleted:
@@ -39,32 +44,35 @@ func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) Outcome 
 			outcome = Queued
 		}
 	}
-	if len(v.places) > 0 {
-		v.write().Publish(m, v.places)
+	v.arrivals += len(targets)
+	if v.work += len(targets) * placeWork; len(v.places) > 0 {
+		v.store(m, v.places)
 	}
 	for _, q := range full {
-		if outcome = Refused; q.settings.Overflow == arguments.RejectPublishDLX {
-			q.sendDeadLetter(m, reasonMaxLength, t.refusals+1)
-		}
+		outcome = Refused
+		passedOn := q.settings.Overflow == arguments.RejectPublishDLX && q.sendDeadLetter(m, reasonMaxLength, t.refusals+1) == ""
+		dropped = dropped || !passedOn
 	}
-	return outcome
+	return outcome, dropped
 }
 
-// accept hands the message straight to a waiting consumer, or else makes it wait in memory, on disk or both.
+// accept hands the message straight to a waiting consumer, or else makes it wait in memory, on disk or
+// both. The store gets it only afterwards, so nothing here may remove an entry that has a seq.
 func (q *queue) accept(a *arrival) {
 	v, l := q.vhost, q.laneFor(a.priority)
 	q.meter.count(v.now, Published, 1)
 	durable := q.quorum || a.persistent && q.survivesRestart()
 	l.arrived++
-	e := entry{order: l.arrived, size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), transient: !durable}
-
-	var consumer *Consumer
-	if q.depth.Ready == 0 {
-		consumer = q.nextConsumer()
+	e := entry{order: l.arrived, size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), origin: a.origin, transient: !durable}
+	if a.origin != 0 {
+		v.parking.count(a.origin, +1)
 	}
-	if consumer == nil {
-		if l.backlog.Messages == 0 && int64(a.weight) <= l.allowance() {
-			e.message, e.weight = a.keep(), a.weight
+	var turns *rotation
+	if q.depth.Ready == 0 {
+		turns = q.readyRotation()
+	}
+	if turns == nil {
+		if l.backlog.Messages == 0 && a.cache(l, &e) {
 			q.noteOutrun()
 		}
 		if durable || e.message == nil {
@@ -75,15 +83,13 @@ func (q *queue) accept(a *arrival) {
 		}
 		return
 	}
-	switch {
-	case consumer.NoAck:
-	case durable:
+	consumer := turns.next()
+	settled := consumer.settlesOnSending(a.message)
+	if !settled && (durable || !a.cache(l, &e)) {
 		v.places = append(v.places, l.place(&e))
-	default:
-		e.message = a.keep()
 	}
 	q.noteServed(l)
-	consumer.deliver(l, e, a.message)
+	consumer.deliver(l, e, a.message, settled)
 }
 
 // expiry is when a message with this TTL of its own, arriving now, expires here; zero for never.

@@ -43,7 +43,8 @@ func openRig(dir string, options store.Options, cacheBytes int64) (r *rig, err e
 	if r.store, err = store.Open(dir, options); err != nil {
 		return nil, err
 	}
-	config := Config{Logger: options.Logger, MaxMessageBytes: 1 << 20, MaxTransactionBytes: 1 << 20, MaxConnections: 10, CacheBytes: cacheBytes}
+	config := Config{Logger: options.Logger, MaxMessageBytes: 1 << 20, MaxTransactionBytes: 1 << 20, MaxConnections: 10, CacheBytes: cacheBytes,
+		TrackedBytes: 64 << 20}
 	if r.engine, err = Open(r.store, config); err != nil {
 		_ = r.store.Close()
 		return nil, err

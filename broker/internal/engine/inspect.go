@@ -21,6 +21,8 @@ type QueueState struct {
 	Governed
 	Depth
 	Traffic Traffic
+	// Parked counts the messages in the ParkedQueue that came from this one.
+	Parked int64
 	// DeliveryLimit is the one in force, or arguments.Unset.
 	DeliveryLimit int64
 	// Owner is the connection of an exclusive queue.
@@ -51,11 +53,13 @@ func (e *Engine) inspect(vhostName string, look func(*vhost) error) error {
 // inChunks visits a vhost's objects under its lock, and lets others in between chunks.
 func inChunks[T any](v *vhost, objects []T, visit func(T)) {
 	for chunk := range slices.Chunk(objects, inspectChunk) {
-		v.lock()
-		for _, object := range chunk {
-			visit(object)
-		}
-		v.unlock()
+		func() {
+			v.lock()
+			defer v.unlock()
+			for _, object := range chunk {
+				visit(object)
+			}
+		}()
 	}
 }
 
@@ -65,7 +69,7 @@ func (g governance) state() Governed {
 
 func (q *queue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type, DeliveryLimit: q.settings.DeliveryLimit,
-		Governed: q.governance.state(), Depth: q.depth, Traffic: q.meter.read(q.vhost.now)}
+		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, Traffic: q.meter.read(q.vhost.now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
 	}

@@ -11,6 +11,8 @@ type Contents struct {
 	Depth
 	Traffic           Traffic
 	Queues, Exchanges int
+	// Parked counts the messages in the ParkedQueue.
+	Parked int64
 }
 
 // Add merges another vhost's contents into c.
@@ -21,6 +23,7 @@ func (c *Contents) Add(other *Contents) {
 	c.UnackedBytes += other.UnackedBytes
 	c.Consumers += other.Consumers
 	c.Traffic.Add(&other.Traffic)
+	c.Parked += other.Parked
 	c.Queues += other.Queues
 	c.Exchanges += other.Exchanges
 }
@@ -44,10 +47,14 @@ type Totals struct {
 	Vhosts int
 	Sizes  SizeHistogram
 	Store  store.Stats
+	// ParkedFor counts the messages that were parked, by ParkedReasons.
+	ParkedFor [len(ParkedReasons)]uint64
+	// Damaged counts the messages that were set aside, and Panics those that the engine has contained.
+	Damaged, Panics uint64
 }
 
 func (v *vhost) state() VhostState {
-	return VhostState{v.spec, Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount()}}
+	return VhostState{v.spec, Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}}
 }
 
 // VhostNames gives the names of all vhosts, sorted.
@@ -71,7 +78,10 @@ func (e *Engine) Vhost(name string) (state VhostState, err error) {
 
 // Totals sums up all vhosts.
 func (e *Engine) Totals() Totals {
-	totals := Totals{Store: e.store.Stats()}
+	totals := Totals{Store: e.store.Stats(), Damaged: e.damaged.Load(), Panics: e.panics.Load()}
+	for i := range e.parked {
+		totals.ParkedFor[i] = e.parked[i].Load()
+	}
 	// Under the engine's lock no vhost can retire meanwhile, and be counted twice or not at all.
 	e.mu.RLock()
 	defer e.mu.RUnlock()
@@ -85,6 +95,9 @@ func (e *Engine) Totals() Totals {
 	}
 	return totals
 }
+
+// DamagedFiles counts the files in the data folder that hold what was set aside. It lists the folder.
+func (e *Engine) DamagedFiles() int { return e.store.DamagedFiles() }
 
 // Churn gives the openings and closings so far.
 func (e *Engine) Churn() Churn {

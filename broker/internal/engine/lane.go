@@ -2,43 +2,12 @@ package engine
 
 import (
 	"container/heap"
+	"iter"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
-
-// entry is one message in one queue. It has a message, or a seq to read one by, or both.
-type entry struct {
-	message *message.Message
-	seq     uint64 // in the store's lane; zero if it is not stored
-	order   uint64 // counts the lane's arrivals, so that it can be named, and return to its place
-	expires int64  // Unix milliseconds; zero for never
-	size    int32  // of the body
-	weight  int32  // what it is charged to the cache while it waits
-	returns uint32
-	turn    uint32 // when it came back to a quorum queue
-	// failures is how many of the returns were by Fail, or by the end of a session.
-	failures uint8
-	// transient marks one that is stored only to save memory.
-	transient, redelivered bool
-}
-
-// before orders the entries that came back.
-func (e *entry) before(other *entry) bool {
-	if e.turn != other.turn {
-		return int32(e.turn-other.turn) < 0
-	}
-	return e.order < other.order
-}
-
-func (e *entry) tally() store.Tally {
-	t := store.Tally{Messages: 1, Bytes: int64(e.size)}
-	if e.transient {
-		t.TransientMessages, t.TransientBytes = t.Messages, t.Bytes
-	}
-	return t
-}
 
 // lane holds the ready messages of one priority in three parts, which are served in this order:
 // those that came back, the head in memory, and the backlog, of which memory has only a count.
@@ -47,48 +16,74 @@ type lane struct {
 	priority uint8
 	returned returnedEntries
 	head     deque.Deque[entry]
-	cached   int64
-	arrived  uint64 // the order of the latest entry
+	cached   int64 // the weight of the messages that its entries hold, delivered ones too
+	// unrewound is how many had come back when rewind last found an entry that is only in memory.
+	unrewound int
+	arrived   uint64 // the order of the latest entry
 
 	stored         *store.Lane
-	nextSeq        uint64
 	backlog        store.Tally // what is stored from backlogFrom on
 	backlogFrom    uint64
 	deliveredBelow uint64
-	recalled       []store.Stored // read ahead for entries without a message
+	// backlogDue holds for as long as backlogDueFrom is backlogFrom.
+	backlogDue     int64
+	backlogDueFrom uint64
 }
 
 func (l *lane) count() int64 { return int64(len(l.returned)+l.head.Len()) + l.backlog.Messages }
 
-// peek points to the first entry of a lane that has one. It gives nil if that cannot be read.
+// peek points to the first entry, or gives nil if that is yet to be paged in.
 func (l *lane) peek() *entry {
-	if len(l.returned) > 0 {
+	switch {
+	case len(l.returned) > 0:
 		return &l.returned[0]
+	case l.head.Len() > 0:
+		return l.head.At(0)
 	}
-	if l.head.Len() == 0 && !l.pageIn() {
-		return nil
+	return nil
+}
+
+// dueAt is that of the first entry of a lane that has one, or else earlier.
+func (l *lane) dueAt() int64 {
+	if e := l.peek(); e != nil {
+		return e.dueAt()
 	}
-	return l.head.At(0)
+	return l.backlogDueAt()
+}
+
+// inMemory yields the entries that came back, in any order, and then those of the head.
+func (l *lane) inMemory() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for i := range l.returned {
+			if !yield(&l.returned[i]) {
+				return
+			}
+		}
+		for i := 0; i < l.head.Len() && yield(l.head.At(i)); i++ {
+			continue
+		}
+	}
 }
 
 // pop removes the entry that peek gave.
 func (l *lane) pop() (e entry) {
 	if len(l.returned) > 0 {
 		e = heap.Pop(&l.returned).(entry)
+		l.queue.vhost.returned--
+		l.unrewound = min(l.unrewound, len(l.returned))
 	} else {
 		e = l.head.Pop()
 		l.queue.noteServed(l)
 	}
-	l.charge(-e.weight)
 	l.queue.changeReady(-1, -int64(e.size))
 	return e
 }
 
-// take is pop with the entry's message. If that cannot be read it is nil, and the entry stays.
+// take is pop with the entry's message. If that cannot be read it is nil, and the entry stays unless it is lost.
 func (l *lane) take() (entry, *message.Message) {
 	e := l.pop()
 	m := l.messageOf(&e)
-	if m == nil {
+	if m == nil && !e.lost {
 		l.putBack(e)
 	}
 	return e, m
@@ -99,12 +94,11 @@ func (l *lane) push(e entry) {
 	l.queue.noteArrived(l)
 	if e.message != nil || l.count() == 0 {
 		l.head.Push(e)
-		l.charge(e.weight)
 	} else {
 		if l.backlog.Messages == 0 {
-			l.backlogFrom = e.seq
+			l.backlogFrom, l.backlogDue, l.backlogDueFrom = e.seq, e.dueAt(), e.seq
 		}
-		l.changeBacklog(&e, 1)
+		l.backlog.Add(e.tally(), +1)
 	}
 	l.queue.changeReady(1, int64(e.size))
 	l.queue.stir()
@@ -112,39 +106,51 @@ func (l *lane) push(e entry) {
 
 // putBack returns an entry that has left the lane to its old place.
 func (l *lane) putBack(e entry) {
-	e.weight = 0
-	if e.message != nil {
-		e.weight = int32(e.message.Size() + messageOverhead + entryOverhead)
-	}
 	heap.Push(&l.returned, e)
-	l.charge(e.weight)
+	l.queue.vhost.returned++
 	l.queue.changeReady(1, int64(e.size))
 	l.queue.stir()
 }
 
 // remove ends an entry that has left the lane.
 func (l *lane) remove(e *entry) {
-	if e.seq != 0 {
-		l.queue.vhost.write().Remove(l.stored, e.seq, e.seq+1, e.tally())
+	v := l.queue.vhost
+	if l.detach(e); e.seq != 0 {
+		v.write().Remove(l.stored, e.seq, e.seq+1, e.tally())
+	}
+	if l.queue == v.parking.queue {
+		v.parking.count(e.origin, -1)
 	}
 }
 
-func (l *lane) purge() {
-	for len(l.returned)+l.head.Len() > 0 {
-		e := l.pop()
-		l.remove(&e)
+// purge removes ready messages until there are none, or the hold has done its share.
+func (l *lane) purge() (purged int64) {
+	v := l.queue.vhost
+	for ; l.count() > 0 && !v.isSpent() && v.readErr == nil; v.work += messageWork {
+		switch {
+		case l.peek() != nil:
+			e := l.pop()
+			l.remove(&e)
+			purged++
+		case l.queue == v.parking.queue:
+			l.pageIn() // to learn where each came from
+		default:
+			v.write().Remove(l.stored, l.backlogFrom, l.stored.Next(), l.backlog)
+			l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
+			purged, l.backlog = purged+l.backlog.Messages, store.Tally{}
+		}
 	}
-	if l.backlog.Messages > 0 {
-		l.queue.vhost.write().Remove(l.stored, l.backlogFrom, l.nextSeq, l.backlog)
-		l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
-	}
-	l.forget()
+	l.head.Shrink()
+	return purged
 }
 
-// forget lets go of the lane's memory.
+// forget lets go of the ready entries, and leaves the store as it is.
 func (l *lane) forget() {
-	l.queue.vhost.engine.cache.free.Add(l.cached)
-	l.returned, l.head, l.cached, l.backlog, l.recalled = nil, deque.Deque[entry]{}, 0, store.Tally{}, nil
+	for e := range l.inMemory() {
+		l.detach(e)
+	}
+	l.queue.vhost.returned -= int64(len(l.returned))
+	l.returned, l.head, l.backlog = nil, deque.Deque[entry]{}, store.Tally{}
 }
 
 // returnedEntries is a heap, by entry.before.

@@ -4,23 +4,49 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// recallBytes is how far to read ahead when entries without a message are served in a row.
-const recallBytes = 32 << 10
+const (
+	// recallBytes is how far to read ahead when entries without a message are served in a row.
+	recallBytes = 32 << 10
+	// readWork is what a read of the store costs beside its bytes.
+	readWork = 4 << 10
+	// maxIdleReturned is how many entries that came back stay in memory when no delivery is under way.
+	maxIdleReturned = 4096
+)
 
 // restore makes all that the store holds in a lane its backlog.
 func (l *lane) restore(stored *store.Lane) {
 	state := stored.State()
-	l.stored, l.nextSeq, l.deliveredBelow = stored, state.Next, state.Delivered
-	l.backlog, l.backlogFrom, l.arrived = state.Tally, state.First, state.Next-1
+	l.stored, l.deliveredBelow, l.arrived = stored, max(l.deliveredBelow, state.Delivered), max(l.arrived, state.Next-1)
+	l.backlog, l.backlogFrom, l.backlogDueFrom = state.Tally, state.First, 0
 	l.queue.changeReady(state.Tally.Messages, state.Tally.Bytes)
 }
 
-// place gives an entry the seq that the store will give it, and says where to store it.
+// rewind gives back the memory of a mass requeue, if the store has all of the lane. Nothing may be unacknowledged.
+func (l *lane) rewind() {
+	q := l.queue
+	if len(l.returned) <= max(maxIdleReturned, l.unrewound) {
+		return
+	}
+	bytes := l.backlog.Bytes
+	for e := range l.inMemory() {
+		if bytes += int64(e.size); e.seq == 0 {
+			l.unrewound = len(l.returned)
+			return
+		}
+	}
+	q.changeReady(-l.count(), -bytes)
+	l.forget()
+	l.restore(l.stored)
+	q.epoch = 0 // the orders, and so the ids, may have shifted
+}
+
+// place gives an entry the seq that the store is about to give it, and says where to store it.
 func (l *lane) place(e *entry) store.Place {
 	if l.stored == nil {
 		q := l.queue
@@ -28,87 +54,179 @@ func (l *lane) place(e *entry) store.Place {
 			q.stored = q.vhost.write().CreateQueue(nil)
 		}
 		l.stored = q.stored.Lane(l.priority)
-		l.nextSeq = l.stored.State().Next
 	}
-	e.seq = l.nextSeq
-	l.nextSeq++
-	return store.Place{Lane: l.stored, Expires: e.expires, Transient: e.transient}
+	e.seq = l.stored.Next()
+	return store.Place{Lane: l.stored, Expires: e.expires, Transient: e.transient, History: e.history()}
 }
 
-func (l *lane) changeBacklog(e *entry, sign int64) {
-	t := e.tally()
-	l.backlog.Messages += sign
-	l.backlog.Bytes += sign * t.Bytes
-	l.backlog.TransientMessages += sign * t.TransientMessages
-	l.backlog.TransientBytes += sign * t.TransientBytes
+// leaveBacklog takes an entry out of the backlog's count.
+func (l *lane) leaveBacklog(e *entry) {
+	if l.backlog.Add(e.tally(), -1); l.backlog.Messages == 0 {
+		l.writeOffBacklog()
+	}
+	l.backlogDueFrom = 0
+}
+
+// writeOffBacklog is for a backlog with no message left. What it still counts comes from guesses at damaged ones.
+func (l *lane) writeOffBacklog() {
+	if l.backlog != (store.Tally{}) {
+		l.queue.vhost.write().Correct(l.stored, l.backlog)
+		l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
+		l.backlog = store.Tally{}
+	}
+}
+
+// backlogDueAt is dueAt of the backlog's first entry, or else earlier. It reads nothing, so a queue
+// that nobody consumes costs no read until something in it expires.
+func (l *lane) backlogDueAt() int64 {
+	if l.backlogDueFrom != l.backlogFrom {
+		first := entry{expires: l.stored.EarliestExpiry(l.backlogFrom)}
+		first.setHistory(l.stored.ChangedHistory(l.backlogFrom))
+		l.backlogDue, l.backlogDueFrom = first.dueAt(), l.backlogFrom
+	}
+	return l.backlogDue
 }
 
 // orderOf gives the order of a seq in the backlog. While there is one every arrival is stored, so both rise in step.
-func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.nextSeq - 1 - seq) }
+func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.stored.Next() - 1 - seq) }
 
 // entryOf gives the entry, without its message, of one in the backlog.
 func (l *lane) entryOf(s *store.Stored) entry {
-	return entry{
-		seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(len(s.Message.Body)),
-		returns: s.Returns & maxReturns, failures: uint8(s.Returns >> returnsBits),
-		transient: s.Transient, redelivered: s.Seq < l.deliveredBelow || s.Returns > 0,
-	}
+	e := entry{seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(s.BodySize), transient: s.Transient}
+	e.setHistory(s.History)
+	e.redelivered = s.Seq < l.deliveredBelow || e.returns > 0
+	return e
 }
 
-// pageIn moves the start of the backlog to the head.
-func (l *lane) pageIn() bool {
-	allowance := l.allowance()
-	page := l.read(l.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
-	for i := range page {
-		s := &page[i]
-		e := l.entryOf(s)
-		if weight := s.Message.Size() + messageOverhead + entryOverhead; int64(weight) <= allowance {
-			e.message, e.weight = &s.Message, int32(weight)
+// pageIn moves the start of the backlog to the head. Large messages stay on disk until they are needed.
+func (l *lane) pageIn() {
+	v, allowance := l.queue.vhost, l.allowance()
+	page, ok := l.read(l.stored.List, l.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
+	if ok && len(page) == 0 {
+		l.writeOffBacklog()
+	}
+	cached := cachePage(page, allowance)
+	for i := 0; i < len(page) && l.backlog.Messages > 0; i++ {
+		e := l.entryOf(&page[i])
+		l.leaveBacklog(&e)
+		if l.backlogFrom = e.seq + 1; page[i].Lost {
+			l.queue.changeReady(-1, -int64(e.size))
+			l.dropLost(&e)
+			continue
 		}
-		l.changeBacklog(&e, -1)
-		l.backlogFrom = s.Seq + 1
+		if cached != nil && !page[i].Unread {
+			l.attach(&e, &cached[i])
+		}
 		l.head.Push(e)
-		l.charge(e.weight)
 	}
-	return len(page) > 0
+	v.recalledFor = l
 }
 
-// messageOf gives an entry's message, from the store if need be. It gives nil if it cannot be read.
-func (l *lane) messageOf(e *entry) *message.Message {
-	if e.message != nil {
-		return e.message
-	}
-	find := func() (int, bool) {
-		return slices.BinarySearchFunc(l.recalled, e.seq, func(s store.Stored, seq uint64) int { return cmp.Compare(s.Seq, seq) })
-	}
-	inARow := len(l.returned) > 0 || l.head.Len() > 0 && l.head.At(0).message == nil
-	i, found := find()
-	if !found {
-		ahead := 1
-		if inARow {
-			ahead = recallBytes
-		}
-		l.recalled = l.read(e.seq, ahead)
-		if i, found = find(); !found {
-			return nil
+// cachePage gives nil if the page's messages do not fit. They share their memory, so the last pays for all.
+func cachePage(page []store.Stored, allowance int64) []cachedMessage {
+	var weight int32
+	last := -1
+	for i := range page {
+		if weight += weightOf(&page[i].Message); !page[i].Unread && !page[i].Lost {
+			last = i
 		}
 	}
-	m := &l.recalled[i].Message
-	if !inARow || i == len(l.recalled)-1 {
-		l.recalled = nil
-	}
-	return m
-}
-
-// read tries again later after an error. One that lasts, such as damage, has ended the program by then.
-func (l *lane) read(from uint64, bytes int) []store.Stored {
-	q := l.queue
-	page, err := l.stored.Read(from, bytes, nil)
-	if len(page) == 0 || err != nil {
-		q.vhost.readErr = refuse(Unavailable, "%s cannot be read: %v", q.describe(), cmp.Or(err, io.ErrUnexpectedEOF))
-		q.vhost.engine.config.Logger.Error("a queue waits for its storage", "reason", q.vhost.readErr)
-		q.wakeBy(q.vhost.now + retryInterval.Milliseconds())
+	if last < 0 || int64(weight) > allowance {
 		return nil
 	}
-	return page
+	cached := make([]cachedMessage, len(page))
+	for i := range page {
+		cached[i].Message = page[i].Message
+	}
+	cached[last].weight = weight
+	return cached
+}
+
+// messageOf gives the message of an entry that has left the lane, from the store if need be. One
+// from there is valid until the next read. It gives nil if the entry is lost, or cannot be read for now.
+func (l *lane) messageOf(e *entry) *message.Message {
+	if e.message != nil {
+		return &e.message.Message
+	}
+	v, ahead := l.queue.vhost, 1
+	if v.recalledFor == l {
+		ahead = recallBytes
+	}
+	found := v.findRecalled(l, e.seq)
+	if found == nil {
+		if _, ok := l.read(l.stored.Read, e.seq, ahead); !ok {
+			return nil
+		}
+		if v.recalledFor, found = l, nil; len(v.recalled) > 0 && v.recalled[0].Seq == e.seq {
+			found = &v.recalled[0]
+		}
+	}
+	switch {
+	case found == nil:
+		l.failRead(io.ErrUnexpectedEOF)
+	case found.Lost:
+		l.dropLost(e)
+	default:
+		return &found.Message
+	}
+	return nil
+}
+
+func (v *vhost) findRecalled(l *lane, seq uint64) *store.Stored {
+	i, found := slices.BinarySearchFunc(v.recalled, seq, func(s store.Stored, seq uint64) int { return cmp.Compare(s.Seq, seq) })
+	if !found || v.recalledFor != l || v.recalled[i].Unread {
+		return nil
+	}
+	return &v.recalled[i]
+}
+
+// read fills the hold's recalled, for its caller to claim.
+func (l *lane) read(how func(uint64, int, []store.Stored) ([]store.Stored, error), from uint64, bytes int) ([]store.Stored, bool) {
+	v := l.queue.vhost
+	if v.forgetRecalled(); v.recalled == nil {
+		v.recalled = *pages.Get().(*[]store.Stored)
+	}
+	var err error
+	if v.recalled, err = how(from, bytes, v.recalled); err != nil {
+		l.failRead(err)
+	}
+	v.work += readWork
+	for i := range v.recalled {
+		v.work += v.recalled[i].Message.Size()
+	}
+	return v.recalled, err == nil
+}
+
+func (v *vhost) forgetRecalled() {
+	clear(v.recalled)
+	v.recalled, v.recalledFor = v.recalled[:0], nil
+}
+
+// pages keeps a vhost that is not reading from holding room for one.
+var pages = sync.Pool{New: func() any { return new(make([]store.Stored, 0, 16)) }}
+
+func (v *vhost) releaseRecalled() {
+	if v.recalled != nil {
+		v.forgetRecalled()
+		pages.Put(new(v.recalled))
+		v.recalled = nil
+	}
+}
+
+// failRead tries again later. An error that lasts has ended the store by then.
+func (l *lane) failRead(err error) {
+	q := l.queue
+	q.vhost.readErr = refuse(Unavailable, "%s cannot be read: %v", q.describe(), err)
+	q.vhost.engine.config.Logger.Error("a queue waits for its storage", "reason", q.vhost.readErr)
+	q.retryLater()
+}
+
+// dropLost ends an entry whose message the store has set aside as damaged.
+func (l *lane) dropLost(e *entry) {
+	q := l.queue
+	e.lost = true
+	l.remove(e)
+	q.vhost.engine.damaged.Add(1)
+	q.vhost.engine.config.Logger.Error("a message is damaged on disk, and has left its queue",
+		"vhost", q.vhost.name, "queue", q.Name, "priority", l.priority, "message", e.seq)
 }

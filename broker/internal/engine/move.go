@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"container/heap"
 	"slices"
-	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -67,6 +66,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		result.Ready = q.depth.Ready
 		return nil
 	})
+	c.vhost.engine.store.Pace(c.Written())
 	return result, err
 }
 
@@ -94,11 +94,8 @@ func (t *Transferred) send(s sighting, route transferRoute) bool {
 		}
 		return false
 	}
-	traits := traitsOf(&properties)
+	traits := confirmedTraitsOf(&properties)
 	traits.persistent = traits.persistent || !s.entry.transient
-	if ttl, err := strconv.ParseInt(string(properties.Expiration), 10, 64); err == nil {
-		traits.ttl = ttl
-	}
 	v.enqueue(&m, traits, targets)
 	t.Sent++
 	return true
@@ -195,10 +192,9 @@ func (l *lane) extract(sightings []sighting) {
 	for i := range sightings {
 		e := &sightings[i].entry
 		if l.backlog.Messages > 0 && e.seq >= l.backlogFrom {
-			l.changeBacklog(e, -1)
+			l.leaveBacklog(e)
 		} else {
 			inMemory = append(inMemory, e.order)
-			l.charge(-e.weight)
 		}
 		l.queue.changeReady(-1, -int64(e.size))
 		l.remove(e)
@@ -208,7 +204,9 @@ func (l *lane) extract(sightings []sighting) {
 		return found
 	}
 	if len(inMemory) > 0 {
+		before := len(l.returned)
 		l.returned = slices.DeleteFunc(l.returned, func(e entry) bool { return gone(&e) })
+		l.queue.vhost.returned -= int64(before - len(l.returned))
 		heap.Init(&l.returned)
 		l.head.DeleteFunc(gone)
 	}

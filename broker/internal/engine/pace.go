@@ -20,26 +20,24 @@ func (q *queue) noteOutrun() {
 }
 
 // pace gives up the lock until the outrun connection has caught up, or has shown that it is slow.
-// It gives the Commit of the hold that it ended.
-func (c *Connection) pace() (commit Commit) {
+func (c *Connection) pace() {
 	v := c.vhost
 	behind, start := v.outrun, time.Now()
-	for behind.congested {
+	for v.outrun = nil; behind.congested; {
 		if behind.roomMade == nil {
 			behind.roomMade = make(chan struct{})
 		}
 		roomMade, timely := behind.roomMade, false
-		commit = max(commit, c.unlock())
-		select {
-		case <-roomMade:
-			timely = true
-		case <-time.After(paceStep):
-		}
-		v.lock()
+		c.unlocked(func(holdResult) {
+			select {
+			case <-roomMade:
+				timely = true
+			case <-time.After(paceStep):
+			}
+		})
 		if spent := time.Since(start); !timely || spent > paceLimit {
 			behind.unpacedUntil = v.now + (paceRest * min(spent, paceLimit)).Milliseconds()
 			break
 		}
 	}
-	return commit
 }

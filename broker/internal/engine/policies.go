@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -63,6 +64,13 @@ func (p *policy) appliesTo(kind, queueType string) bool {
 	return arguments.PolicyFitsQueue(p.ApplyTo, p.definition, queueType)
 }
 
+func (p *policy) matches(kind, name string) bool {
+	if kind == aQueue && name == ParkedQueue {
+		return p.Pattern == parkedPattern
+	}
+	return p.names.matches(name)
+}
+
 func (p *policy) outranks(other *policy) bool {
 	return other == nil || cmp.Or(cmp.Compare(p.Priority, other.Priority), cmp.Compare(other.Name, p.Name)) > 0
 }
@@ -80,7 +88,7 @@ func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
 		if p.Operator {
 			best = &g.operator
 		}
-		if p.appliesTo(kind, queueType) && p.outranks(*best) && p.names.matches(name) {
+		if p.outranks(*best) && p.matches(kind, name) && p.appliesTo(kind, queueType) {
 			*best = p
 		}
 	}
@@ -115,25 +123,54 @@ func (v *vhost) addPolicy(p Policy) error {
 	return err
 }
 
-// applyPolicies brings every object under the policies as they now are.
-func (v *vhost) applyPolicies(by string) {
-	for node := range v.router.Exchanges() {
-		node.Value.configure()
-	}
-	for node := range v.router.Queues() {
-		q := node.Value
-		before := q.governance
-		if q.configure(); q.governance == before {
-			continue
+// policyShareTime is how long one hold matches patterns, whose cost no count of bytes could tell.
+const policyShareTime = 2 * time.Millisecond
+
+// applyPolicies brings the objects under the policies as they now are, in as many holds as that takes.
+// If only one policy has changed, it passes over those that this neither matches nor governed.
+func (v *vhost) applyPolicies(by string, changed ...policyKey) {
+	concerns := func(kind, name string, g governance) bool {
+		if len(changed) != 1 {
+			return true
 		}
-		event := "queue.policy.updated"
-		if q.governance == (governance{}) {
-			event = "queue.policy.cleared"
-		}
-		v.engine.events.emit(event, by, func() fields {
-			return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": v.name, "name": q.Name, "type": q.settings.Type})
-		})
+		key, present := changed[0], v.policies[changed[0]]
+		return g.regular.is(key) || g.operator.is(key) || present != nil && present.matches(kind, name)
 	}
+	exchanges, queues := slices.Collect(v.router.Exchanges()), slices.Collect(v.router.Queues())
+	began := time.Now()
+	goOn := func() bool {
+		if time.Since(began) > policyShareTime {
+			v.yield()
+			began = time.Now()
+		}
+		return v.closed == nil
+	}
+	for _, node := range exchanges {
+		if x := node.Value; goOn() && !x.deleted && concerns(anExchange, x.Name, x.governance) {
+			x.configure()
+		}
+	}
+	for _, node := range queues {
+		if q := node.Value; goOn() && !q.deleted && concerns(aQueue, q.Name, q.governance) {
+			q.applyPolicies(by)
+		}
+	}
+}
+
+func (p *policy) is(key policyKey) bool { return p != nil && policyKey{p.Name, p.Operator} == key }
+
+func (q *queue) applyPolicies(by string) {
+	before := q.governance
+	if q.configure(); q.governance == before {
+		return
+	}
+	event := "queue.policy.updated"
+	if q.governance == (governance{}) {
+		event = "queue.policy.cleared"
+	}
+	q.vhost.engine.events.emit(event, by, func() fields {
+		return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": q.vhost.name, "name": q.Name, "type": q.settings.Type})
+	})
 }
 
 // describe adds the policy, if there is one, to an event.
@@ -155,17 +192,17 @@ func (v *vhost) forgetPolicy(by string, key policyKey) {
 }
 
 func (v *vhost) setPolicies(by string, policies ...Policy) error {
-	for _, p := range policies {
+	keys := make([]policyKey, len(policies))
+	for i, p := range policies {
 		if err := v.addPolicy(p); err != nil {
 			return err
 		}
+		keys[i] = policyKey{p.Name, p.Operator}
+		v.define().Put(keys[i].catalogKey(v.name), encodeRecord(p))
 	}
-	// Before the store's transaction begins, which holds up the commits of every vhost.
-	v.applyPolicies(by)
-	for _, p := range policies {
-		key := policyKey{p.Name, p.Operator}
-		v.define().Put(key.catalogKey(v.name), encodeRecord(p))
-		v.engine.events.emit("policy.set", by, func() fields { return v.policies[key].describe(fields{"vhost": v.name, "name": p.Name}) })
+	v.applyPolicies(by, keys...)
+	for _, key := range keys {
+		v.engine.events.emit("policy.set", by, func() fields { return v.policies[key].describe(fields{"vhost": v.name, "name": key.name}) })
 	}
 	return nil
 }
@@ -208,9 +245,8 @@ func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 		if v.policies[key] == nil {
 			return refuse(NotFound, "no %s", v.describe("policy", name))
 		}
-		delete(v.policies, key)
-		v.applyPolicies(by)
 		v.forgetPolicy(by, key)
+		v.applyPolicies(by, key)
 		return nil
 	})
 }

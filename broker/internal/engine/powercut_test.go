@@ -101,7 +101,7 @@ func (l *ledger) transact(random *rand.Rand, r *rig) error {
 	if _, _, err := session.Publish([]Publication{l.publish(random, "left", l.last), l.publish(random, "right", l.last)}); err != nil {
 		return err
 	}
-	_, err = session.Commit()
+	err = session.Commit(nil)
 	l.paired[l.last] = err == nil
 	return err
 }

@@ -47,23 +47,45 @@ type traits struct {
 	persistent bool
 	// refusals counts the full queues that have passed this message on by dead-lettering it at once.
 	refusals uint8
+	// origin is that of a message that is being parked.
+	origin uint32
 }
 
 func traitsOf(p *message.Properties) traits {
 	return traits{ttl: noTTL, priority: p.Priority, persistent: p.DeliveryMode == message.Persistent}
 }
 
+// confirmedTraitsOf is for a message that was admitted earlier, and that the broker answers for.
+func confirmedTraitsOf(p *message.Properties) traits {
+	t := traits{ttl: noTTL, priority: p.Priority, persistent: p.DeliveryMode != message.Transient}
+	if p.Has(message.Expiration) {
+		t.ttl, _ = strconv.ParseInt(string(p.Expiration), 10, 64)
+	}
+	return t
+}
+
 // Publish routes messages in order, and stops at the first that it must refuse with an error. It gives
 // how many it took, and the Commit that must be reached before any of them is confirmed. The
 // messages' memory is the caller's again when it returns.
 func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err error) {
-	v := s.connection.vhost
-	v.lock()
+	c := s.connection
+	commit = c.locked(func() {
+		taken, err = s.publishAll(batch)
+		if s.confirming {
+			s.count(nil, PublishedForConfirm, taken)
+			s.count(nil, Confirmed, taken)
+		}
+	})
+	return taken, commit, err
+}
+
+func (s *Session) publishAll(batch []Publication) (taken int, err error) {
+	c, v := s.connection, s.connection.vhost
 	var x *exchange
 	for err = v.closed; err == nil && taken < len(batch); {
 		p := &batch[taken]
 		if x == nil || x.Name != p.Message.Exchange {
-			if x, err = s.connection.exchangeToPublish(p.Message.Exchange); err != nil {
+			if x, err = c.exchangeToPublish(p.Message.Exchange); err != nil {
 				break
 			}
 		}
@@ -71,19 +93,14 @@ func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err er
 			break
 		}
 		if taken++; v.outrun != nil {
-			commit = max(commit, s.connection.pace())
+			c.pace()
+			x, err = nil, v.closed
+		} else if v.isSpent() && taken < len(batch) {
+			c.unlocked(func(holdResult) { c.throttle() })
 			x, err = nil, v.closed
 		}
 	}
-	if s.confirming {
-		s.count(nil, PublishedForConfirm, taken)
-		s.count(nil, Confirmed, taken)
-	}
-	commit = max(commit, s.connection.unlock())
-	if commit != 0 {
-		v.engine.store.Throttle()
-	}
-	return taken, commit, err
+	return taken, err
 }
 
 // CheckPublish fails if the exchange is missing, or the user may not publish to it.
@@ -135,14 +152,14 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.transaction.hold(p, traits, v.targets, v.engine.config.MaxTransactionBytes)
+		return s.holdPublish(p, traits, v.targets)
 	}
 	for _, q := range v.targets {
 		if q.depth.Ready > 0 && q.refuses(len(m.Body)) {
 			q.liveFront() // expired messages take no room
 		}
 	}
-	p.Outcome = v.enqueue(m, traits, v.targets)
+	p.Outcome, _ = v.enqueue(m, traits, v.targets)
 	return nil
 }
 

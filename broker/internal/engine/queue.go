@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -23,12 +24,18 @@ type queue struct {
 	forReplies bool
 	deleted    bool
 	stirred    bool
+	postponed  bool
+	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
+	paused int
+	parked parkedFrom
 
-	lanes    []*lane // one for each priority in use, highest first
-	epoch    uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
-	stranded []deadLetter
-	depth    Depth
-	meter    meter
+	lanes []*lane // one for each priority in use, highest first
+	epoch uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
+	// pendingDeadLetters have left their lanes, and no other queue has taken them yet. They count as unacknowledged.
+	pendingDeadLetters deque.Deque[deadLetter]
+	deadLettersDue     int64 // when they are next tried, after a round in which some failed
+	depth              Depth
+	meter              meter
 
 	consumerSet
 	quorumState
@@ -41,6 +48,9 @@ type queue struct {
 func (v *vhost) addQueue(spec Queue) *queue {
 	q := &queue{Queue: spec, vhost: v}
 	q.node = v.router.AddQueue(spec.Name, q)
+	if spec.Name == ParkedQueue {
+		v.parking.queue = q
+	}
 	return q
 }
 
@@ -66,7 +76,7 @@ func (q *queue) save() {
 	if !q.survivesRestart() {
 		return
 	}
-	definition := encodeRecord(queueRecord{q.vhost.name, q.Queue, q.edited})
+	definition := encodeRecord(queueRecord{Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.parkedRecord})
 	if q.stored == nil {
 		q.stored = q.vhost.define().CreateQueue(definition)
 	} else {
@@ -150,7 +160,7 @@ func (q *queue) countChange(c Counter, messages int64) {
 // exceedsLimits reports whether the queue would be over a length limit with so much more in it.
 func (q *queue) exceedsLimits(messages, bytes int64) bool {
 	s := &q.settings
-	return s.MaxLength >= 0 && q.depth.Ready+int64(len(q.stranded))+messages > s.MaxLength ||
+	return s.MaxLength >= 0 && q.depth.Ready+int64(q.pendingDeadLetters.Len())+messages > s.MaxLength ||
 		s.MaxLengthBytes >= 0 && q.depth.ReadyBytes+bytes > s.MaxLengthBytes
 }
 

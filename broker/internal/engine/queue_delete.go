@@ -94,7 +94,11 @@ func (q *queue) delete(by string) {
 	}
 	q.changeReady(-q.depth.Ready, -q.depth.ReadyBytes)
 	q.changeUnacked(-q.depth.Unacked, -q.depth.UnackedBytes)
-	q.stranded = nil
+	for q.pendingDeadLetters.Len() > 0 {
+		d := q.pendingDeadLetters.Pop()
+		d.lane.detach(&d.entry)
+	}
+	v.parking.forget(q)
 	if q.stored != nil {
 		v.define().DeleteQueue(q.stored)
 	}

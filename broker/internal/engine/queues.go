@@ -36,10 +36,15 @@ func (spec Queue) Validate(defaultType string) error {
 
 // typeByDefault is the type of a queue that names none. A vhost's default holds only where it can.
 func (spec Queue) typeByDefault(vhostDefault string) string {
-	if !spec.Durable || spec.Exclusive || spec.AutoDelete || spec.Name == "" {
+	if !spec.isLasting() || spec.Name == ParkedQueue {
 		return arguments.Classic
 	}
 	return cmp.Or(vhostDefault, arguments.Classic)
+}
+
+// isLasting reports whether the queue is durable and named, and outlives its clients.
+func (spec Queue) isLasting() bool {
+	return spec.Durable && !spec.Exclusive && !spec.AutoDelete && spec.Name != ""
 }
 
 // complete validates the declaration, and gives a copy whose arguments name its type.
@@ -48,9 +53,13 @@ func (spec Queue) complete(defaultType string) (Queue, arguments.Queue, error) {
 	if err != nil {
 		return spec, settings, refuse(Precondition, "invalid arg for queue '%s': %v", spec.Name, err)
 	}
-	if settings.Type == arguments.Quorum && spec.typeByDefault(arguments.Quorum) != arguments.Quorum {
+	if settings.Type == arguments.Quorum && !spec.isLasting() {
 		return spec, settings, refuse(Precondition,
 			"invalid property for queue '%s': a quorum queue is durable and named, and neither exclusive nor auto-delete", spec.Name)
+	}
+	if spec.Name == ParkedQueue && !spec.isLasting() {
+		return spec, settings, refuse(Precondition,
+			"invalid property for queue '%s': it holds parked messages, so it is durable, and neither exclusive nor auto-delete", spec.Name)
 	}
 	spec.Arguments = spec.Arguments.With(arguments.QueueType, message.Text(settings.Type))
 	return spec, settings, checkName("queue name", spec.Name)
@@ -139,17 +148,22 @@ func (c *Connection) mayAddQueue(spec Queue) error {
 }
 
 func (c *Connection) createQueue(spec Queue) {
-	q := c.vhost.addQueue(spec)
+	q := c.vhost.createQueue(c.username, spec)
 	if spec.Exclusive {
 		if c.exclusive == nil {
 			c.exclusive = map[*queue]struct{}{}
 		}
 		q.owner, c.exclusive[q] = c, struct{}{}
 	}
+}
+
+func (v *vhost) createQueue(by string, spec Queue) *queue {
+	q := v.addQueue(spec)
 	q.configure()
 	q.save()
-	c.vhost.engine.churn.queuesCreated.Add(1)
-	q.emit("queue.created", c.username)
+	v.engine.churn.queuesCreated.Add(1)
+	q.emit("queue.created", by)
+	return q
 }
 
 func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
@@ -202,16 +216,22 @@ func (c *Connection) CheckQueue(name string) (declared Declared, err error) {
 
 // PurgeQueue removes the ready messages, and gives their number.
 func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
-	err = c.change(func(*vhost) error {
+	err = c.change(func(v *vhost) error {
 		q, err := c.queue(read, name)
 		if err != nil {
 			return err
 		}
-		purged = q.depth.Ready
-		for _, l := range q.lanes {
-			l.purge()
+		for {
+			for _, l := range q.lanes {
+				purged += l.purge()
+			}
+			if q.depth.Ready == 0 || v.readErr != nil {
+				return v.readErr
+			}
+			if err := c.yield(); err != nil {
+				return err
+			}
 		}
-		return nil
 	})
 	return purged, err
 }

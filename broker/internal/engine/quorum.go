@@ -1,7 +1,5 @@
 package engine
 
-import "github.com/warrenmq/warren/broker/internal/store"
-
 // What sets a quorum queue's order and overflow apart from a classic queue's, as in RabbitMQ.
 
 const (
@@ -11,10 +9,6 @@ const (
 	quorumRound = 3
 	// quorumReopenPercent of its limit is where a full queue takes messages again.
 	quorumReopenPercent = 80
-
-	// The store has one number for a message's returns, with its failures above these bits.
-	returnsBits = 24
-	maxReturns  = 1<<returnsBits - 1
 )
 
 type quorumState struct {
@@ -70,25 +64,32 @@ func (l *lane) countReturn(e entry, asked bool) {
 	}
 	// With no limit to end it, a message that always fails would block the queue from the front.
 	// One that was amended, and only so has its message here, can be stored nowhere but at the end.
-	last := limit < 0 && asked && q.depth.Ready > 0 || e.message != nil
-	if !last || !l.putLast(&e) {
-		q.returns++
-		e.turn = q.returns
-		l.putBack(e)
+	amended := e.message != nil
+	if last := limit < 0 && asked && q.depth.Ready > 0 && !q.vhost.defersCopies(); (last || amended) && l.putLast(&e) {
+		return
 	}
-	q.vhost.write().SetReturns(l.stored, e.seq, e.returns|uint32(e.failures)<<returnsBits)
+	q.returns++
+	e.turn = q.returns
+	l.putBack(e)
+	q.vhost.write().SetHistory(l.stored, e.seq, e.history())
 }
 
-// putLast stores an entry anew at the end of the lane, unless its message cannot be read.
+// putLast stores an entry anew at the end of the lane. It reports false if the entry is still the caller's.
 func (l *lane) putLast(e *entry) bool {
-	m := l.messageOf(e)
-	if m == nil {
+	v := l.queue.vhost
+	if !v.engine.store.HasRoomToMove() {
 		return false
 	}
-	l.remove(e)
+	m := l.messageOf(e)
+	if m == nil {
+		return e.lost
+	}
+	v.write().Remove(l.stored, e.seq, e.seq+1, e.tally())
+	l.detach(e)
 	l.arrived++
-	e.message, e.order, e.turn, e.weight = nil, l.arrived, 0, 0
-	l.queue.vhost.write().Publish(m, []store.Place{l.place(e)})
+	e.order, e.turn = l.arrived, 0
+	v.places = append(v.places[:0], l.place(e))
+	v.store(m, v.places)
 	l.push(*e)
 	return true
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -35,9 +34,10 @@ func (e *Engine) recover() (seeded bool, err error) {
 		{kindRetained, inVhost(e, func(r retainedRecord) string { return r.Vhost }, (*vhost).restoreRetained)},
 		{kindBinding, inVhost(e, func(r bindingRecord) string { return r.Vhost }, (*vhost).restoreBinding)},
 	}
+	var journals []committedJournal
 	for _, step := range steps {
 		if step.kind == kindBinding {
-			if err := e.restoreQueues(); err != nil {
+			if journals, err = e.restoreQueues(); err != nil {
 				return false, err
 			}
 		}
@@ -52,11 +52,22 @@ func (e *Engine) recover() (seeded bool, err error) {
 		return false, fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(records)))
 	}
 	for _, v := range e.vhosts {
-		v.lock()
-		v.applyPolicies("")
-		v.unlock()
+		v.start()
 	}
-	return seeded, nil
+	return seeded, e.finishJournals(journals)
+}
+
+// start configures the restored objects. No queue may advance before all are, or its dead letters
+// would meet targets without settings.
+func (v *vhost) start() {
+	v.lock()
+	defer v.unlock()
+	for node := range v.router.Exchanges() {
+		node.Value.configure()
+	}
+	for node := range v.router.Queues() {
+		node.Value.configure()
+	}
 }
 
 func decoded[R any](restore func(R) error) func([]byte) error {
@@ -69,31 +80,35 @@ func decoded[R any](restore func(R) error) func([]byte) error {
 	}
 }
 
-// inVhost restores a record into its vhost. Only a repaired folder has one whose vhost is gone; the
-// vhost is then made again, so that what was saved can be reached.
 func inVhost[R any](e *Engine, vhostOf func(R) string, restore func(*vhost, R) error) func([]byte) error {
-	return decoded(func(record R) error {
-		name := vhostOf(record)
-		v := e.vhosts[name]
-		if v == nil {
-			e.config.Logger.Warn("a stored object's vhost is missing, and is made again", "vhost", name)
-			v = e.addVhost(Vhost{Name: name})
-		}
-		return restore(v, record)
-	})
+	return decoded(func(record R) error { return restore(e.restoredVhost(vhostOf(record)), record) })
 }
 
-func (e *Engine) restoreQueues() error {
-	queues := e.store.Queues()
-	slices.SortFunc(queues, func(a, b *store.Queue) int { return cmp.Compare(a.ID(), b.ID()) })
-	for _, stored := range queues {
-		restore := inVhost(e, func(r queueRecord) string { return r.Vhost },
-			func(v *vhost, r queueRecord) error { return v.restoreQueue(r, stored) })
+// restoredVhost gives a record's vhost. Only a repaired folder has one whose vhost is gone; the
+// vhost is then made again, so that what was saved can be reached.
+func (e *Engine) restoredVhost(name string) *vhost {
+	if e.vhosts[name] == nil {
+		e.config.Logger.Warn("a stored object's vhost is missing, and is made again", "vhost", name)
+		e.addVhost(Vhost{Name: name})
+	}
+	return e.vhosts[name]
+}
+
+func (e *Engine) restoreQueues() (journals []committedJournal, err error) {
+	for _, stored := range e.store.Queues() {
+		restore := decoded(func(r queueRecord) error {
+			if r.Journal != "" {
+				journals = append(journals, committedJournal{journalIn(stored), r.Journal, r.Vhost})
+			} else {
+				e.restoredVhost(r.Vhost).restoreQueue(r, stored)
+			}
+			return nil
+		})
 		if err := restore(stored.Definition()); err != nil {
-			return fmt.Errorf("stored queue %d: %w", stored.ID(), err)
+			return nil, fmt.Errorf("stored queue %d: %w", stored.ID(), err)
 		}
 	}
-	return nil
+	return journals, nil
 }
 
 func (v *vhost) restoreExchange(r exchangeRecord) error {
@@ -101,7 +116,7 @@ func (v *vhost) restoreExchange(r exchangeRecord) error {
 	return nil
 }
 
-func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) error {
+func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) {
 	if v.router.Queue(r.Name) != nil {
 		// A repair lost the record that deleted an earlier queue of this name. Keep both.
 		r.Name = fmt.Sprintf("%.200s.recovered-%d", r.Name, stored.ID())
@@ -111,7 +126,7 @@ func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) error {
 	for _, storedLane := range stored.Lanes() {
 		q.lane(storedLane.Priority()).restore(storedLane)
 	}
-	return nil
+	v.parking.restore(q, r.Parked)
 }
 
 func (v *vhost) restoreBinding(r bindingRecord) error {

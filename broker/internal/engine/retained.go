@@ -104,6 +104,7 @@ func (v *vhost) retain(m *message.Message) error {
 	}
 	v.retainedBytes += growth
 	if kept != nil {
+		v.noteStored(2 * m.Size()) // in JSON
 		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Notes, m.Body}))
 	} else if former != nil {
 		v.write().Delete(retainedKey(v.name, m))

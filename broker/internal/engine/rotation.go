@@ -116,27 +116,31 @@ func (c *Consumer) offer() {
 	q.stir()
 }
 
-// nextConsumer gives the consumer that must take the next message, or nil if none has room.
-func (q *queue) nextConsumer() *Consumer {
+// readyRotation gives the rotation whose first consumer must take the next message, or nil if none has room.
+func (q *queue) readyRotation() *rotation {
 	if v := q.vhost; v.leaseLapsed && len(q.consumers) > 0 {
 		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	for i := range q.rotations {
-		turns := &q.rotations[i].turns
-		for turns.Len() > 0 {
-			c := *turns.At(0)
-			if !c.hasRoom() {
-				turns.Pop().inTurn = false
-				continue
+	for i := 0; i < len(q.rotations) && q.paused == 0; i++ {
+		r := &q.rotations[i]
+		for r.turns.Len() > 0 {
+			if (*r.turns.At(0)).hasRoom() {
+				return r
 			}
-			if turns.Len() > 1 {
-				turns.Push(turns.Pop())
-			}
-			return c
+			r.turns.Pop().inTurn = false
 		}
 	}
 	return nil
+}
+
+// next gives the first consumer, and sends it to the back.
+func (r *rotation) next() *Consumer {
+	c := *r.turns.At(0)
+	if r.turns.Len() > 1 {
+		r.turns.Push(r.turns.Pop())
+	}
+	return c
 }
 
 // hasRoom reports whether the consumer can take a message. If its connection or session is why
@@ -157,7 +161,7 @@ func (c *Consumer) hasRoom() bool {
 		return true
 	case c.prefetch > 0 && c.unacked >= c.prefetch:
 		return false
-	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch:
+	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch, s.holdsTooMany():
 		s.starved.add(c)
 		return false
 	}

@@ -130,7 +130,7 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 			}
 			s.at.order = seen.entry.order
 			progress.Scanned++
-			expired := seen.entry.expires != 0 && seen.entry.expires <= q.vhost.now
+			expired := seen.entry.dueAt() != 0 && seen.entry.dueAt() <= q.vhost.now
 			wanted := expired || !s.isChosen(seen) || !selection.matches(seen.message) || visit(seen)
 			more = wanted && progress.Scanned < scanMessages && s.bytes < scanBytes
 		}
@@ -173,10 +173,13 @@ func (s *scanner) remaining(l *lane) iter.Seq[sighting] {
 func (s *scanner) from(l *lane, order uint64, readAhead int) iter.Seq[sighting] {
 	return func(yield func(sighting) bool) {
 		for e := range l.inMemoryFrom(order) {
-			m := e.message
-			if m != nil {
+			var m *message.Message
+			if e.message != nil {
+				m = &e.message.Message
 				s.bytes += m.Size()
-			} else if stored := s.read(l, e.seq, readAhead); stored != nil {
+			} else if stored := s.read(l, e.seq, readAhead); stored != nil && stored.Lost {
+				continue
+			} else if stored != nil {
 				m = &stored.Message
 			}
 			if m == nil || !yield(sighting{l, e, m}) {
@@ -188,7 +191,7 @@ func (s *scanner) from(l *lane, order uint64, readAhead int) iter.Seq[sighting] 
 		}
 		seq := l.backlogFrom + order - min(order, l.orderOf(l.backlogFrom))
 		for stored := s.read(l, seq, readAhead); stored != nil; stored = s.read(l, stored.Seq+1, readAhead) {
-			if !yield(sighting{l, l.entryOf(stored), &stored.Message}) {
+			if !stored.Lost && !yield(sighting{l, l.entryOf(stored), &stored.Message}) {
 				return
 			}
 		}

@@ -47,6 +47,7 @@ type Session struct {
 	consumerUnacked          int
 	starved                  starvedList // those that wait for the shared prefetch, or for their Valve
 	confirming               bool
+	warned                   bool // that it holds too many deliveries
 	transaction              *transaction
 	replyQueue               *queue
 	meter                    meter
@@ -78,10 +79,10 @@ func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 
 // Close cancels the session's consumers, drops an open transaction, and requeues what is unacknowledged.
 func (s *Session) Close() {
-	s.connection.vhost.lock()
-	s.cancelAll()
-	s.close()
-	s.connection.unlock()
+	s.connection.locked(func() {
+		s.cancelAll()
+		s.close()
+	})
 }
 
 func (s *Session) cancelAll() {
@@ -95,6 +96,9 @@ func (s *Session) close() {
 		return
 	}
 	c := s.connection
+	if s.transaction != nil {
+		s.dropPublishes()
+	}
 	s.closed, s.transaction = true, nil
 	s.requeueAll()
 	if c.client != nil {
@@ -109,14 +113,14 @@ func (s *Session) close() {
 // shared, of all the session's consumers together. Zero is no limit. As in RabbitMQ, setting the
 // first kind lifts the second.
 func (s *Session) SetPrefetch(count int, shared bool) {
-	s.connection.vhost.lock()
-	if shared {
-		s.sharedPrefetch = count
-	} else {
-		s.prefetch, s.sharedPrefetch = count, 0
-	}
-	s.starved.feed()
-	s.connection.unlock()
+	s.connection.locked(func() {
+		if shared {
+			s.sharedPrefetch = count
+		} else {
+			s.prefetch, s.sharedPrefetch = count, 0
+		}
+		s.starved.feed()
+	})
 }
 
 // UseConfirms notes that the client waits for the Commit of each publish.

@@ -30,39 +30,36 @@ type Settlement struct {
 
 // Settle applies answers in order, and stops at one with an unknown tag.
 func (s *Session) Settle(answers ...Settlement) error {
-	v := s.connection.vhost
-	v.lock()
-	err := v.closed
-	for i := 0; i < len(answers) && err == nil; i++ {
-		err = s.answer(answers[i])
-	}
-	s.connection.unlock()
-	return err
+	return s.connection.act(func(*vhost) (err error) {
+		for i := 0; i < len(answers) && err == nil; i++ {
+			err = s.answer(answers[i])
+		}
+		return err
+	})
 }
 
 func (s *Session) answer(a Settlement) error {
-	first, last := 0, s.unacked.Len()-1
+	if s.connection.vhost.isSpent() {
+		if err := s.connection.yield(); err != nil {
+			return err
+		}
+	}
+	last := s.unacked.Len() - 1
 	if a.Tag != 0 || !a.Multiple {
 		if last = s.unacked.find(a.Tag); last < 0 || !s.unacked.At(last).open() {
 			return refuse(Precondition, "unknown delivery tag %d", a.Tag)
 		}
 	}
-	if t := s.transaction; !a.Multiple {
-		first = last
-	} else if t != nil && last >= 0 {
-		first, t.answeredUpTo = s.unacked.from(t.answeredUpTo), s.unacked.At(last).tag
+	switch {
+	case last < 0:
+	case s.transaction != nil:
+		s.holdAnswer(a, last)
+	case a.Multiple:
+		s.settleAll(RangeSettlement{Last: s.unacked.At(last).tag, Fate: a.Fate}, (*unacked).open)
+	default:
+		s.settle(last, a.Fate, nil)
+		s.unacked.sweep()
 	}
-	for i := first; i <= last; i++ {
-		switch u := s.unacked.At(i); {
-		case !u.open():
-		case s.transaction != nil:
-			u.answered = true
-			s.transaction.answers = append(s.transaction.answers, Settlement{Tag: u.tag, Fate: a.Fate})
-		default:
-			s.settle(i, a.Fate, nil)
-		}
-	}
-	s.unacked.sweep()
 	return nil
 }
 
@@ -81,15 +78,57 @@ type RangeSettlement struct {
 func (s *Session) SettleRanges(answers []RangeSettlement) error {
 	return s.connection.act(func(*vhost) error {
 		for _, a := range answers {
-			for i, end := s.unacked.from(a.First), s.unacked.from(a.Last+1); i < end; i++ {
-				if s.unacked.At(i).open() {
-					s.settle(i, a.Fate, a.Amend)
-				}
-			}
-			s.unacked.sweep()
+			s.settleAll(a, (*unacked).open)
 		}
 		return nil
 	})
+}
+
+// settleAll settles the chosen deliveries of a range, in as many holds as that takes.
+func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
+	v, last := s.connection.vhost, min(a.Last, s.lastTag)
+	var paused pausedQueues
+	defer paused.resume()
+	for i := s.unacked.from(a.First); i < s.unacked.Len() && s.unacked.At(i).tag <= last; {
+		u := s.unacked.At(i)
+		if !v.isSpent() {
+			if chosen(u) {
+				s.settle(i, a.Fate, a.Amend)
+			}
+			i++
+			continue
+		}
+		if a.Fate == Requeue || a.Fate == Fail {
+			paused.add(v.stirred)
+		}
+		next := u.tag
+		s.unacked.sweep()
+		_ = s.connection.yield() // in a closed vhost, settling only empties the list
+		i = s.unacked.from(next)
+	}
+	s.unacked.sweep()
+}
+
+// pausedQueues are those to which a part of a mass requeue has returned.
+type pausedQueues map[*queue]struct{}
+
+func (p *pausedQueues) add(queues []*queue) {
+	if *p == nil {
+		*p = pausedQueues{}
+	}
+	for _, q := range queues {
+		if _, known := (*p)[q]; !known {
+			(*p)[q] = struct{}{}
+			q.paused++
+		}
+	}
+}
+
+func (p *pausedQueues) resume() {
+	for q := range *p {
+		q.paused--
+		q.stir()
+	}
 }
 
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
@@ -100,12 +139,17 @@ func (s *Session) settle(i int, fate Fate, amend Amendment) {
 		u.consumer.settled()
 	}
 	l, q := u.lane, u.lane.queue
+	q.vhost.work += messageWork
 	if q.deleted || q.vhost.closed != nil {
+		l.detach(&u.entry)
 		return
 	}
 	q.changeUnacked(-1, -int64(u.entry.size))
 	if q.quorum && fate != Accept {
 		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
+	}
+	if u.entry.lost {
+		return
 	}
 	switch fate {
 	case Accept:
@@ -127,7 +171,7 @@ func (l *lane) noteAnswer(e *entry, failed bool, amend Amendment) {
 		return
 	}
 	if m := l.messageOf(e); m != nil {
-		e.message = amend(m)
+		l.attach(e, newCachedMessage(amend(m)))
 	}
 }
 
@@ -149,10 +193,5 @@ func (s *Session) Recover() error {
 }
 
 func (s *Session) requeueAll() {
-	for i := range s.unacked.Len() {
-		if u := s.unacked.At(i); u.open() || u.lane != nil && s.closed {
-			s.settle(i, Requeue, nil)
-		}
-	}
-	s.unacked.sweep()
+	s.settleAll(RangeSettlement{Last: s.lastTag, Fate: Requeue}, func(u *unacked) bool { return u.open() || u.lane != nil && s.closed })
 }

@@ -9,9 +9,15 @@ import (
 // transaction is what a session has done since its last commit. Messages are routed when they are
 // published, and reach their queues at the commit.
 type transaction struct {
+	// The messages are in publishes or, from when they outgrow a share of work or the cache, all in the journal.
 	publishes []heldPublish
+	journal   *journal
+	messages  int
 	bytes     int
-	answers   []Settlement
+	// failure is why the broker has dropped the messages.
+	failure error
+
+	answers []Settlement
 	// answeredUpTo is the tag of the last multiple answer, before which the next need not look.
 	answeredUpTo uint64
 }
@@ -20,8 +26,14 @@ type heldPublish struct {
 	message   *message.Message
 	traits    traits
 	mandatory bool
-	targets   []*queue
+	targets   []*queue // nil in the place of one that is gone
 }
+
+// Returner is given each mandatory message of a transaction that reached no queue. It runs with no
+// lock held, and may wait for the client.
+type Returner func(*message.Message)
+
+var errPartialCommit = refuse(Precondition, "partial tx completion: a queue was full or has been deleted")
 
 var errNoTransaction = refuse(Precondition, "channel is not transactional")
 
@@ -38,47 +50,116 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (t *transaction) hold(p *Publication, traits traits, targets []*queue, limit int) error {
-	if t.bytes > limit {
+func (s *Session) holdPublish(p *Publication, traits traits, targets []*queue) error {
+	t, v := s.transaction, s.connection.vhost
+	if limit := v.engine.config.MaxTransactionBytes; t.bytes > limit {
 		return refuse(Precondition, "the transaction holds more than the limit of %d bytes; commit more often", limit)
+	} else if t.failure != nil {
+		return t.failure
 	}
-	t.bytes += p.Message.Size() + messageOverhead + entryOverhead*(1+len(targets))
-	t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, slices.Clone(targets)})
+	weight := int(weightOf(&p.Message)) + entryOverhead*(1+len(targets))
+	fits := (t.messages == 0 || t.bytes+weight <= shareWork) && int64(weight) <= v.engine.cache.free.Load()/2
+	if t.journal == nil && !fits {
+		s.startJournal()
+	}
+	t.messages, t.bytes = t.messages+1, t.bytes+weight
+	if t.journal != nil {
+		v.stage(t.journal, heldPublish{&p.Message, traits, p.Mandatory, targets})
+	} else {
+		t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, slices.Clone(targets)})
+		v.engine.cache.free.Add(-int64(weight))
+	}
 	return nil
 }
 
+// holdAnswer keeps the answer to the delivery at a position and, if it is multiple, to those before.
+func (s *Session) holdAnswer(a Settlement, last int) {
+	t, first := s.transaction, last
+	if a.Multiple {
+		first, t.answeredUpTo = s.unacked.from(t.answeredUpTo), s.unacked.At(last).tag
+	}
+	for i := first; i <= last; i++ {
+		if u := s.unacked.At(i); u.open() {
+			u.answered = true
+			t.answers = append(t.answers, Settlement{Tag: u.tag, Fate: a.Fate})
+		}
+	}
+}
+
+// takePublishes empties the transaction of its messages, and gives them.
+func (s *Session) takePublishes() (held []heldPublish, staged *journal) {
+	t, v := s.transaction, s.connection.vhost
+	if held, staged = t.publishes, t.journal; staged == nil {
+		v.engine.cache.free.Add(int64(t.bytes))
+	} else {
+		delete(v.staging, s)
+	}
+	t.publishes, t.journal, t.messages, t.bytes = nil, nil, 0, 0
+	return held, staged
+}
+
+func (s *Session) dropPublishes() {
+	if _, staged := s.takePublishes(); staged != nil {
+		s.connection.vhost.write().DeleteQueue(staged.queue)
+	}
+}
+
+// commitment is a transaction's messages on their way to their queues.
+type commitment struct {
+	returned []*message.Message
+	partial  bool
+}
+
+func (c *commitment) apply(v *vhost, p heldPublish) {
+	targets := slices.DeleteFunc(p.targets, func(q *queue) bool { return q == nil || q.deleted })
+	outcome, _ := v.enqueue(p.message, p.traits, targets)
+	c.partial = c.partial || outcome == Refused || len(targets) < len(p.targets)
+	if outcome == Unroutable && p.mandatory {
+		c.returned = append(c.returned, p.message)
+	}
+}
+
+func (c *commitment) sendReturns(to Returner) {
+	for _, m := range c.returned {
+		to(m)
+	}
+	c.returned = nil
+}
+
 // Commit applies the transaction, all of it or after a crash none, and returns once it is stored.
-// It gives the mandatory messages that reached no queue.
-func (s *Session) Commit() (returned []*message.Message, err error) {
-	var refused bool
-	err = s.connection.change(func(v *vhost) error {
+func (s *Session) Commit(returner Returner) error {
+	var c commitment
+	err := s.connection.change(func(v *vhost) error {
 		t := s.transaction
 		if t == nil {
 			return errNoTransaction
+		} else if t.failure != nil {
+			return t.failure
 		}
-		for _, p := range t.publishes {
-			refused = refused || slices.ContainsFunc(p.targets, func(q *queue) bool { return q.deleted })
-			switch v.enqueue(p.message, p.traits, p.targets) {
-			case Refused:
-				refused = true
-			case Unroutable:
-				if p.mandatory {
-					returned = append(returned, p.message)
-				}
-			default:
-			}
+		held, staged := s.takePublishes()
+		for _, p := range held {
+			c.apply(v, p)
 		}
+		inShares := staged != nil && staged.commit(v.engine.store, v.write(), journalOfTransaction, v.name)
+		v.indivisible = true
 		for _, a := range t.answers {
 			s.settle(s.unacked.find(a.Tag), a.Fate, nil)
 		}
 		s.unacked.sweep()
-		*t = transaction{}
-		return nil
+		if *t = (transaction{}); staged == nil {
+			return nil
+		}
+		return v.applyStaged(staged, &c, inShares, func() {
+			s.connection.unlocked(func(ended holdResult) {
+				c.sendReturns(returner)
+				v.engine.restFromCommit(ended)
+			})
+		})
 	})
-	if err == nil && refused {
-		err = refuse(Precondition, "partial tx completion: a queue was full or has been deleted")
+	if c.sendReturns(returner); err == nil && c.partial {
+		return errPartialCommit
 	}
-	return returned, err
+	return err
 }
 
 // Rollback drops the transaction's publishes. What it answered is unacknowledged again.
@@ -88,6 +169,7 @@ func (s *Session) Rollback() error {
 		if t == nil {
 			return errNoTransaction
 		}
+		s.dropPublishes()
 		for _, a := range t.answers {
 			s.unacked.At(s.unacked.find(a.Tag)).answered = false
 		}

@@ -64,3 +64,42 @@ func (l *unackedList) sweep() {
 		l.DeleteFunc(func(u *unacked) bool { return u.lane == nil })
 	}
 }
+
+const (
+	// trackedBytes is about what an entry takes while it is unacknowledged, or has come back.
+	trackedBytes = 128
+	// minTracked is how many a session, or a queue's pending dead letters, may always have.
+	minTracked = 2048
+)
+
+// mayTrack reports whether there is room for one more beside so many. Each holder may take three
+// quarters of what the others leave, so none can take it all.
+func (v *vhost) mayTrack(held int) bool {
+	if held < minTracked {
+		return true
+	}
+	v.reportTracked()
+	free := v.engine.config.TrackedBytes/trackedBytes - v.engine.tracked.Load()
+	return int64(held) < 3*free
+}
+
+func (v *vhost) reportTracked() {
+	if now := v.depth.Unacked + v.returned; now != v.tracked {
+		v.engine.tracked.Add(now - v.tracked)
+		v.tracked = now
+	}
+}
+
+// holdsTooMany reports whether the session must answer some deliveries before it gets more.
+func (s *Session) holdsTooMany() bool {
+	c := s.connection
+	if c.vhost.mayTrack(s.unacked.live) {
+		return false
+	}
+	if !s.warned {
+		s.warned = true
+		c.vhost.engine.config.Logger.Warn("a channel gets no more deliveries until it acknowledges some; set a prefetch, or raise --memory-limit",
+			"channel", s.name(), "unacknowledged", s.unacked.live)
+	}
+	return true
+}

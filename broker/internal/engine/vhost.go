@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -38,6 +39,15 @@ type vhost struct {
 	depth         Depth
 	meter         meter
 	sizes         SizeHistogram
+	parking       parking
+	// returned counts the entries that came back to the lanes. tracked is what of those, and of the
+	// unacknowledged ones, the engine has been told.
+	returned, tracked int64
+	// postponed has the queues with work for the worker, a goroutine that runs only while there are any.
+	postponed deque.Deque[*queue]
+	hasWorker bool
+	// staging has the sessions whose open transactions are in journals.
+	staging map[*Session]struct{}
 	// defined is reached once every change to the topology so far is stored.
 	defined Commit
 
@@ -53,7 +63,17 @@ type hold struct {
 	stirred  []*queue      // queues that may have something to deliver or discard
 	touched  []*Connection // connections with deliveries to flush
 	outrun   *Connection   // one that a publisher should let catch up
-	discards int
+	// work is how much of its share the hold has used, and storedBytes how much it has stored.
+	work, storedBytes int
+	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
+	arrivals int
+	// indivisible says that the hold is a commit, whose answers must all be in its batch.
+	indivisible bool
+	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
+	finishing bool
+	// recalled is the last read of a lane's store.
+	recalled    []store.Stored
+	recalledFor *lane
 	// leaseLapsed says that another node may lead by now, and deliver the same messages.
 	leaseLapsed bool
 	readErr     error // the store could not be read, so no queue advances in this hold
@@ -84,32 +104,38 @@ func (v *vhost) lock() {
 	v.now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
 }
 
-// unlock finishes what the hold set in motion, and gives the Commit of what it wrote, if anything.
-func (v *vhost) unlock() Commit {
-	commit := v.finishHold()
-	v.release()
-	return commit
+// holdResult is what a hold has written. The commit is zero if that is nothing.
+type holdResult struct {
+	commit      Commit
+	storedBytes int
 }
 
-func (v *vhost) finishHold() (commit Commit) {
-	// Advancing one queue can stir others, by dead-lettering.
+// unlock finishes what the hold set in motion.
+func (v *vhost) unlock() {
+	v.finishHold()
+	v.release()
+}
+
+func (v *vhost) finishHold() (result holdResult) {
+	// Advancing one queue can stir others, by dead-lettering. They have a share of their own.
+	v.work, v.finishing, v.indivisible = 0, true, false
 	for i := 0; i < len(v.stirred); i++ {
 		q := v.stirred[i]
 		v.stirred[i], q.stirred = nil, false
-		q.advance()
-		if len(q.draining) > 0 {
-			q.finishDrains()
-		}
+		q.contain((*queue).advance)
 	}
-	v.stirred, v.outrun, v.discards, v.readErr = v.stirred[:0], nil, 0, nil
+	v.parking.save()
+	v.reportTracked()
 	if v.writing {
-		commit = v.tx.End()
+		result = holdResult{v.tx.End(), v.storedBytes}
 	}
 	if v.defining {
-		v.defined = commit
+		v.defined = result.commit
 	}
-	v.writing, v.defining = false, false
-	return commit
+	v.releaseRecalled()
+	v.stirred, v.outrun, v.readErr, v.work, v.storedBytes, v.arrivals = v.stirred[:0], nil, nil, 0, 0, 0
+	v.writing, v.defining, v.finishing = false, false, false
+	return result
 }
 
 func (v *vhost) release() {
@@ -133,15 +159,17 @@ func (v *vhost) release() {
 
 // run makes a change under the lock. Its Commit also covers earlier changes to the topology,
 // since finding an object already there must not promise more than is stored.
-func (v *vhost) run(change func() error) (Commit, error) {
+func (v *vhost) run(change func() error) (commit Commit, err error) {
 	v.lock()
-	err := v.closed
-	if err == nil {
-		err = change()
+	defer func() {
+		commit = v.finishHold().commit
+		commit = max(commit, v.defined)
+		v.release()
+	}()
+	if v.closed != nil {
+		return 0, v.closed
 	}
-	commit := max(v.finishHold(), v.defined)
-	v.release()
-	return commit, err
+	return 0, change()
 }
 
 // write gives the store transaction of this hold.

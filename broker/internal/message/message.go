@@ -19,7 +19,10 @@ type Message struct {
 }
 
 // Clone copies the message into memory of its own.
-func (m *Message) Clone() *Message {
+func (m *Message) Clone() *Message { return new(m.Copy()) }
+
+// Copy is Clone for a message that is to be part of something else.
+func (m *Message) Copy() Message {
 	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Notes), len(m.Body) > MaxBorrowedBody
 	if !shared {
 		size += len(m.Body)
@@ -30,7 +33,7 @@ func (m *Message) Clone() *Message {
 		data = append(data, part...)
 		return data[start:len(data):len(data)]
 	}
-	clone := &Message{
+	clone := Message{
 		Exchange:   m.Exchange,
 		RoutingKey: keep(m.RoutingKey),
 		Properties: keep(m.Properties),

@@ -181,6 +181,5 @@ func (c *connection) publishAtomically(t *transaction) error {
 	if err := c.handOver(t); err != nil {
 		return err
 	}
-	_, err := t.session.Commit()
-	return err
+	return t.session.Commit(nil) // nothing is mandatory
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
@@ -13,53 +15,14 @@ const (
 	extentBytes       = 4 << 20
 	backlogWriteBytes = 1 << 20
 	// backlogSyncBytes bounds how long a sync of the log can queue behind one of a backlog file.
-	backlogSyncBytes = 8 << 20
+	backlogSyncBytes = 4 << 20
 )
-
-// extent is a run of one lane's messages in a backlog file, each an item in a frame. Memory holds
-// nothing finer: the table that finds a block of items follows them in the file.
-type extent struct {
-	file   uint64
-	offset int64
-	seqs   span
-	size   uint32 // of the items
-	bodies uint32 // the bytes of their bodies
-	// tableSize is zero if there is only one block.
-	tableSize uint32
-	// Of the messages, some are transient, and of those some have been ended by a restart.
-	messages, transient, stale uint32
-}
-
-func (e extent) isDead(live *liveSet) bool { return live.from(e.seqs.from) >= e.seqs.to }
-
-// liveShare estimates what part of the extent's messages is still needed.
-func (e extent) liveShare(live *liveSet) float64 {
-	messages := float64(max(e.messages, 1))
-	return min(float64(live.count(e.seqs))/messages, 1) * (1 - float64(e.stale)/messages)
-}
-
-// item is a message in a lane.
-type item struct {
-	seq       uint64
-	expires   int64
-	transient bool
-	message   []byte // encoded
-}
-
-func (it item) bodySize() int { return (&decoder{data: it.message}).bodySize() }
-
-func appendItemHead(out []byte, it item) []byte {
-	return appendNumbers(out, it.seq, uint64(it.expires), bit(it.transient))
-}
-
-func (d *decoder) itemHead() item {
-	return item{seq: d.number(), expires: int64(d.number()), transient: d.flag()}
-}
 
 // backlogWriter writes one backlog file, which it creates when there is something to put in it.
 type backlogWriter struct {
 	store  *Store
 	number uint64
+	format uint32
 	// frugal lets it use the reserve, which is only for copies that free more than they take.
 	frugal bool
 
@@ -67,42 +30,77 @@ type backlogWriter struct {
 	written int64
 	synced  int64
 	buffer  []byte
+	err     error // of the first write that failed, after which nothing is written
+	// copied has where each shared message came from, and where it now lies.
+	copied map[location]location
 
-	extents    []extent // of the lane at hand, finished
+	extents []extent // of the lane at hand, finished
+	// The items of current wait here, while the messages that they refer to go ahead of them.
 	current    extent
+	items      []byte
 	table      []byte
 	blockStart uint32
 }
 
 func (w *backlogWriter) size() int64 { return w.written + int64(len(w.buffer)) }
 
-// add appends the lane's next message.
-func (w *backlogWriter) add(it item) error {
-	if w.size() == 0 {
-		w.buffer = append(w.buffer, fileHeader{number: w.number}.encode()...)
+// add appends the lane's next item, and has it loaded unless the file has its message already.
+func (w *backlogWriter) add(it *item, sc *scanner) error {
+	reference := w.copied[it.where]
+	if reference.size == 0 {
+		if err := sc.load(it); err != nil {
+			return err
+		}
+		if w.format > firstFormat && it.standsApart() {
+			reference = w.putApart(it)
+		}
 	}
 	e := &w.current
 	if e.messages == 0 {
-		*e = extent{file: w.number, offset: w.size(), seqs: span{from: it.seq}}
-		w.table, w.blockStart = w.table[:0], 0
+		e.seqs.from = it.seq
 	} else if e.size-w.blockStart >= blockBytes {
 		w.table, w.blockStart = appendNumbers(w.table, it.seq-e.seqs.from, uint64(e.size)), e.size
 	}
-	start := len(w.buffer)
-	w.buffer = append(appendItemHead(beginFrame(w.buffer), it), it.message...)
-	endFrame(w.buffer[start:])
-	e.seqs.to = it.seq + 1
-	e.size += uint32(len(w.buffer) - start)
-	e.bodies += uint32(it.bodySize())
+	w.items = appendItem(beginFrame(w.items), it, reference)
+	endFrame(w.items[e.size:])
+	e.seqs.to, e.size, e.earliest = it.seq+1, uint32(len(w.items)), earlier(e.earliest, it.expires)
+	e.bodies += uint64(it.bodySize)
 	e.messages++
 	e.transient += uint32(bit(it.transient))
+	e.references += uint32(bit(reference.size > 0))
 	if e.size >= extentBytes {
 		w.endExtent()
 	}
-	if len(w.buffer) < backlogWriteBytes {
-		return nil
+	return w.err
+}
+
+// putApart writes an item's message in a frame of its own.
+func (w *backlogWriter) putApart(it *item) location {
+	frame := location{w.number, w.put(frameHeader(it.message), it.message), uint32(frameHeaderSize + len(it.message))}
+	w.current.brought += uint64(frame.size)
+	if it.shared {
+		if w.copied == nil {
+			w.copied = map[location]location{}
+		}
+		w.copied[it.where] = frame
 	}
-	return w.flush()
+	return frame
+}
+
+// put appends to the file, and gives the offset.
+func (w *backlogWriter) put(parts ...[]byte) int64 {
+	if w.size() == 0 {
+		w.buffer = append(w.buffer, fileHeader{number: w.number, format: w.format}.encode()...)
+	}
+	offset := w.size()
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, backlogWriteBytes) {
+			if w.buffer = append(w.buffer, piece...); len(w.buffer) >= backlogWriteBytes {
+				w.flush()
+			}
+		}
+	}
+	return offset
 }
 
 // keep appends an extent of the lane that stays where it is.
@@ -120,37 +118,36 @@ func (w *backlogWriter) endLane() []extent {
 }
 
 func (w *backlogWriter) endExtent() {
-	if w.current.messages == 0 {
+	e := w.current
+	if e.messages == 0 {
 		return
 	}
+	e.file, e.offset = w.number, w.put(w.items)
 	if len(w.table) > 0 {
-		start := len(w.buffer)
-		w.buffer = append(beginFrame(w.buffer), w.table...)
-		endFrame(w.buffer[start:])
-		w.current.tableSize = uint32(len(w.buffer) - start)
+		w.put(frameHeader(w.table), w.table)
+		e.tableSize = uint32(frameHeaderSize + len(w.table))
 	}
-	w.extents = append(w.extents, w.current)
-	w.current = extent{}
+	w.extents = append(w.extents, e)
+	w.current, w.items, w.table, w.blockStart = extent{}, w.items[:0], w.table[:0], 0
 }
 
-func (w *backlogWriter) flush() error {
+func (w *backlogWriter) flush() {
 	select {
 	case <-w.store.stop:
-		return ErrClosed
+		w.err = cmp.Or(w.err, ErrClosed)
 	default:
 	}
-	var err error
-	if w.frugal {
-		err = w.store.reserve.spendOn(int64(len(w.buffer)), w.writeBuffer)
-	} else {
-		err = w.writeBuffer()
+	switch {
+	case w.err != nil:
+	case w.frugal:
+		w.err = w.store.reserve.spendOn(int64(len(w.buffer)), w.writeBuffer)
+	default:
+		w.err = w.writeBuffer()
 	}
 	w.written, w.buffer = w.size(), w.buffer[:0]
-	if err != nil || w.written-w.synced < backlogSyncBytes {
-		return err
+	if w.err == nil && w.written-w.synced >= backlogSyncBytes {
+		w.synced, w.err = w.written, w.file.Sync()
 	}
-	w.synced = w.written
-	return w.file.Sync()
 }
 
 func (w *backlogWriter) writeBuffer() (err error) {
@@ -168,8 +165,8 @@ func (w *backlogWriter) finish() error {
 	if w.size() == 0 {
 		return nil
 	}
-	if err := w.flush(); err != nil {
-		return err
+	if w.flush(); w.err != nil {
+		return w.err
 	}
 	if err := w.file.Sync(); err != nil {
 		return err

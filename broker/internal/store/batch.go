@@ -63,7 +63,7 @@ func (b *batch) end(data []byte) logEntry {
 func (b *batch) remove(r removal) {
 	if last := &b.removal; last.lane == r.lane && last.gone.to == r.gone.from {
 		last.gone.to = r.gone.to
-		last.tally.add(r.tally, +1)
+		last.tally.Add(r.tally, +1)
 		return
 	}
 	b.flushRemoval()
@@ -108,7 +108,7 @@ type batchHeader struct {
 
 const batchHeaderSize = 36
 
-var batchMagic = []byte{0xB7, 'W', formatVersion}
+var batchMagic = []byte{0xB7, 'W', firstFormat}
 
 func (h batchHeader) put(out []byte, salt uint32) {
 	out[copy(out, batchMagic)] = byte(h.kind)

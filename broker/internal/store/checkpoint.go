@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -10,8 +11,16 @@ import (
 // wasteful backlog files in one new backlog file, and then deletes the files that this replaces.
 func (c *compactor) attempt(m mode) error {
 	s := c.store
+	s.mu.Lock()
+	damaged := maps.Clone(s.damagedFiles)
+	s.checkpointWanted = s.checkpointWanted && m != modeIdle
+	s.mu.Unlock()
 	if m != modeBusy {
-		if err := s.tail.rotateFrom(s.slackBytes()); err != nil {
+		worthRotating := s.slackBytes()
+		if m == modeIdle && len(damaged) > 0 {
+			worthRotating = 1
+		}
+		if err := s.tail.rotateFrom(worthRotating); err != nil {
 			return err
 		}
 	}
@@ -22,16 +31,23 @@ func (c *compactor) attempt(m mode) error {
 		leaving = len(s.oldSegments())
 	}
 	s.mu.Unlock()
-
 	snap := s.takeSnapshot(segments[leaving].start)
 	// A message may be dropped only once its removal is committed.
 	if err := s.Wait(snap.index); err != nil {
 		return err
 	}
+	free := s.folder.Free()
 	if m >= modeFull {
-		leaving = snap.limitLeaving(segments[:leaving+1], m)
+		leaving = snap.limitLeaving(segments[:leaving+1], m, free)
 	}
-	p := planRewrites(snap, m, budget)
+	files, err := c.survey(snap, m)
+	if err != nil {
+		return err
+	}
+	p := planRewrites(files, m, budget, free)
+	for _, u := range files {
+		p.rewrite[u.number] = p.rewrite[u.number] || m < modeFull && damaged[backlogName(u.number)]
+	}
 	if err := c.save(snap, segments[leaving].first, p.rewrite, m == modeFull); err != nil {
 		return err
 	}
@@ -43,7 +59,7 @@ func (c *compactor) attempt(m mode) error {
 func (c *compactor) save(snap *snapshot, logFirst Index, rewrite map[uint64]bool, frugal bool) error {
 	s := c.store
 	c.lastBacklog++
-	w := &backlogWriter{store: s, number: c.lastBacklog, frugal: frugal}
+	w := &backlogWriter{store: s, number: c.lastBacklog, format: snap.format, frugal: frugal}
 	if err := c.copyLanes(snap, rewrite, w); err != nil {
 		return w.close(err)
 	}
@@ -84,9 +100,9 @@ func (c *compactor) copyLanes(snap *snapshot, rewrite map[uint64]bool, w *backlo
 // copy moves the lane's live messages out of the files that go, and forgets its dead extents.
 func (l *laneSnapshot) copy(sc *scanner, rewrite map[uint64]bool, w *backlogWriter) error {
 	var writeErr error
-	add := func(it item) bool {
+	add := func(it *item) bool {
 		if !l.isStale(it) {
-			writeErr = w.add(it)
+			writeErr = w.add(it, sc)
 		}
 		return writeErr == nil
 	}
@@ -101,9 +117,9 @@ func (l *laneSnapshot) copy(sc *scanner, rewrite map[uint64]bool, w *backlogWrit
 			}
 		}
 	}
-	err := sc.scanLog(l.leaving, add)
+	sc.scanLog(l.leaving, add)
 	l.extents, l.leaving = w.endLane(), nil
-	return errors.Join(err, writeErr)
+	return cmp.Or(writeErr, w.err)
 }
 
 // retire points the lanes to where a saved snapshot has their messages, and deletes the first
@@ -142,12 +158,20 @@ func (c *compactor) retire(snap *snapshot, segments int) error {
 		if s.log == nil {
 			err = errors.Join(err, seg.file.Close())
 		}
-		err = errors.Join(err, s.folder.Remove(seg.name()))
+		err = errors.Join(err, s.removeReplaced(seg.name()))
 	}
 	for number := range oldBacklogs {
 		if _, kept := snap.backlogs[number]; !kept {
-			err = errors.Join(err, s.folder.Remove(backlogName(number)))
+			err = errors.Join(err, s.removeReplaced(backlogName(number)))
+			delete(c.measured, number)
 		}
 	}
 	return err
+}
+
+func (s *Store) removeReplaced(name string) error {
+	s.mu.Lock()
+	delete(s.damagedFiles, name)
+	s.mu.Unlock()
+	return s.folder.Remove(name)
 }

@@ -26,6 +26,11 @@ func endFrame(frame []byte) {
 	order.PutUint32(frame[4:], checksum(payload))
 }
 
+// frameHeader is for a payload that is not to be copied behind it.
+func frameHeader(payload []byte) []byte {
+	return order.AppendUint32(order.AppendUint32(nil, uint32(len(payload))), checksum(payload))
+}
+
 // splitFrame splits off the frame at the start of data. The payload of a damaged frame is nil, and
 // rest is then what follows if its length is to be believed.
 func splitFrame(data []byte) (payload, rest []byte) {

@@ -1,7 +1,14 @@
 package store
 
-// maxUnwrittenBytes is how far publishers may run ahead of the disk.
-const maxUnwrittenBytes = 3 << 20
+import "time"
+
+const (
+	// maxUnwrittenBytes is how far publishers may run ahead of the disk.
+	maxUnwrittenBytes = 3 << 20
+	// maxPaceTime is how long a share of bulk work waits for compaction, which publishers may never let catch up.
+	maxPaceTime  = 250 * time.Millisecond
+	paceInterval = 5 * time.Millisecond
+)
 
 type waiter struct {
 	index  Index
@@ -82,3 +89,30 @@ func (s *Store) updateThrottle() {
 
 // unwrittenBytes needs mu.
 func (s *Store) unwrittenBytes() int64 { return int64(s.open.endsAt() - s.lastSegment().end) }
+
+// Pace holds up the next share of bulk work, such as a mass dead-lettering, until the last is committed.
+// It also gives way to compaction well before publishers have to. The caller must hold no Tx.
+func (s *Store) Pace(last Index) {
+	committed := make(chan error, 1)
+	s.Notify(last, func(err error) { committed <- err })
+	for waiting := true; waiting; {
+		select {
+		case <-committed:
+			waiting = false
+		case <-time.After(fullRetryInterval):
+			waiting = !s.Full()
+		}
+	}
+	for waited := time.Duration(0); waited < maxPaceTime && s.isCompactionDue(); waited += paceInterval {
+		time.Sleep(paceInterval)
+	}
+}
+
+func (s *Store) isCompactionDue() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.oldLogWeight() >= 2*s.checkpointWeight() && s.err == nil && !s.Full()
+}
+
+// Throttled reports whether Throttle would wait.
+func (s *Store) Throttled() bool { return s.throttled.Load() }

@@ -23,7 +23,7 @@ const (
 	modeBusy mode = iota
 	// modeIdle leaves the folder as small as it can be.
 	modeIdle
-	// modeFull copies only what frees at least twice the room that it takes.
+	// modeFull copies only what fits with ease, or frees at least twice the room that it takes.
 	modeFull
 	// modeNoRoom copies nothing, and only deletes what is dead.
 	modeNoRoom
@@ -39,6 +39,8 @@ type compactor struct {
 	// untidy says that a checkpoint in another mode might free more, and unfinished that one in the same would.
 	untidy, unfinished bool
 	lastMode           mode
+	// measured has the last count of what is live in each backlog file that needed one.
+	measured map[uint64]measurement
 	// salvage is set in a repair.
 	salvage *salvage
 }
@@ -63,6 +65,12 @@ func (s *Store) oldLogWeight() (weight int64) {
 
 // noteFreed needs mu.
 func (s *Store) noteFreed(t Tally) { s.freedBytes += t.Bytes + t.Messages*messageOverhead }
+
+// requestCheckpoint needs mu.
+func (s *Store) requestCheckpoint() {
+	s.checkpointWanted = true
+	s.compactorWork.raise()
+}
 
 func (c *compactor) run() {
 	s := c.store
@@ -97,11 +105,13 @@ func (c *compactor) keepUp() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.mu.Lock()
-	overgrown := s.oldLogWeight() >= s.checkpointWeight()
+	overgrown, wanted := s.oldLogWeight() >= s.checkpointWeight(), s.checkpointWanted
 	s.mu.Unlock()
 	switch {
 	case s.Full():
 		return nil
+	case wanted:
+		return c.checkpoint(modeIdle)
 	case overgrown:
 		return c.checkpoint(modeBusy)
 	case c.unfinished:
@@ -141,8 +151,8 @@ func (c *compactor) modeDue(idle bool) (mode, bool) {
 	switch {
 	case s.Full():
 		return modeFull, s.freedBytes > 0 || c.unfinished || c.lastMode != modeFull
-	case idle:
-		return modeIdle, c.untidy || s.freedBytes+s.logBytes() >= worthwhile
+	case idle || s.checkpointWanted:
+		return modeIdle, s.checkpointWanted || c.untidy || s.freedBytes+s.logBytes() >= worthwhile
 	default:
 		return modeBusy, s.oldLogWeight() >= s.checkpointWeight() || min(s.freedBytes, s.backlogBytes) >= 4*worthwhile
 	}

@@ -17,9 +17,22 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
+// openAsReplica opens a store that, like one with other copies, stops at any damage.
+func openAsReplica(o Options) (*Store, error) {
+	s, err := newStore("data", o)
+	if err != nil {
+		return nil, err
+	}
+	s.compactor.mu.Lock() // it must not meet the damage first
+	defer s.compactor.mu.Unlock()
+	err = s.start()
+	s.alone.Store(false)
+	return s, err
+}
+
 // readEverything opens a folder, and gives what its lanes hold.
 func readEverything(fs FS) (map[laneKey][]Stored, error) {
-	s, err := Open("data", testOptions(fs))
+	s, err := openAsReplica(testOptions(fs))
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +66,7 @@ func repairSample(t *testing.T, fs *simfs.FS) (report string, lost int) {
 	}
 	for key, want := range sampleModel().lanes {
 		for _, m := range held[key] {
-			if m.Returns = 0; !sameStored(m, sampleMessage(m.Seq)) {
+			if m.History = 0; !sameStored(m, sampleMessage(m.Seq)) {
 				t.Fatalf("message %d is not as it was published after this repair:\n%s", m.Seq, &out)
 			}
 		}
@@ -230,13 +243,15 @@ func TestAMessageThatHoldsALogDoesNotMakeATornBatchLookDamaged(t *testing.T) {
 	})
 }
 
-func TestDamageFoundByAReadStopsTheStore(t *testing.T) {
+func TestDamageFoundByAReadStopsAStoreThatHasOtherCopies(t *testing.T) {
 	sample := sampleFolder(t)
 	name := namesWith(sample.files, backlogSuffix)[0]
 	failed := make(chan error, 1)
 	o := testOptions(sample.with(name, flipped(sample.files[name], 60, 0)))
 	o.OnFailure = func(err error) { failed <- err }
-	s := openWith(t, "data", o)
+	s, err := openAsReplica(o)
+	must(t, err)
+	t.Cleanup(func() { _ = s.Close() })
 	got, err := firstLane(s).Read(0, 1<<20, nil)
 	wantErrorWith(t, err, name)
 	wantErrorWith(t, <-failed, name)

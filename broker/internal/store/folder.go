@@ -11,9 +11,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
-// formatVersion is the format that this release writes, and the newest that it reads.
-const formatVersion = 1
-
 const (
 	manifestName  = "manifest"
 	sealName      = "seal"
@@ -65,6 +62,8 @@ type fileHeader struct {
 	number uint64
 	// salt goes into the checksums of a segment's batch headers, so that no message can pose as one.
 	salt uint32
+	// format may be left out for the first.
+	format uint32
 }
 
 const (
@@ -73,7 +72,7 @@ const (
 )
 
 func (h fileHeader) encode() []byte {
-	out := order.AppendUint32([]byte(fileMagic), formatVersion)
+	out := order.AppendUint32([]byte(fileMagic), max(h.format, firstFormat))
 	out = order.AppendUint32(order.AppendUint64(out, h.number), h.salt)
 	return order.AppendUint32(out, checksum(out))
 }
@@ -93,13 +92,13 @@ func (f folder) parseHeader(name string, data []byte) (fileHeader, error) {
 	if len(data) < fileHeaderSize {
 		return fileHeader{}, f.damage(name, "its header is cut short")
 	}
-	header := fileHeader{number: order.Uint64(data[12:]), salt: order.Uint32(data[20:])}
+	header := fileHeader{number: order.Uint64(data[12:]), salt: order.Uint32(data[20:]), format: order.Uint32(data[8:])}
 	if string(data[:8]) != fileMagic || order.Uint32(data[24:]) != checksum(data[:24]) {
 		return header, f.damage(name, "its header fails its checksum")
 	}
-	if version := order.Uint32(data[8:]); version > formatVersion {
+	if header.format > LatestFormat {
 		return header, fmt.Errorf("%s has format %d, and this release reads up to format %d: %w",
-			filepath.Join(f.path, name), version, formatVersion, ErrNewerFormat)
+			filepath.Join(f.path, name), header.format, LatestFormat, ErrNewerFormat)
 	}
 	return header, nil
 }

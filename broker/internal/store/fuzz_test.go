@@ -56,7 +56,7 @@ func FuzzRecords(f *testing.F) {
 	salt, next := order.Uint32(sample.files[name][20:]), Index(order.Uint64(sample.files[sealName][12:])+1)
 	delete(sample.files, sealName)
 	f.Add([]byte{byte(recordMessage), 0, 0, 0, 0, 'x'}, []byte{byte(recordPlaces), 1, 0, sampleMessages + 1, 0, 0})
-	for kind := recordPut; kind <= recordRestart; kind++ {
+	for kind := recordPut; kind <= recordFormat; kind++ {
 		f.Add([]byte{byte(kind), 1, 0, 2, 1}, []byte{byte(kind), 1, 0, 2, 1, 1, 20, 0, 0})
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {

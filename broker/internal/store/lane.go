@@ -17,7 +17,8 @@ func tallyOf(bodySize int, transient bool) Tally {
 	return Tally{Messages: 1, Bytes: int64(bodySize)}
 }
 
-func (t *Tally) add(other Tally, sign int64) {
+// Add adds another tally, or with a sign of -1 subtracts it.
+func (t *Tally) Add(other Tally, sign int64) {
 	t.Messages += sign * other.Messages
 	t.Bytes += sign * other.Bytes
 	t.TransientMessages += sign * other.TransientMessages
@@ -43,15 +44,15 @@ type progress struct {
 	// staleBelow is the first seq since the last start, if that start ended any transient message.
 	// A transient message below it is gone, though live learns so only when a read comes across it.
 	staleBelow uint64
-	returns    map[uint64]uint32
+	histories  histories
 }
 
 func (p progress) clone() progress {
-	p.live.holes, p.returns = slices.Clone(p.live.holes), maps.Clone(p.returns)
+	p.live.holes, p.histories = slices.Clone(p.live.holes), maps.Clone(p.histories)
 	return p
 }
 
-func (p *progress) isStale(it item) bool { return it.transient && it.seq < p.staleBelow }
+func (p *progress) isStale(it *item) bool { return it.transient && it.seq < p.staleBelow }
 
 // LaneState sums up a lane.
 type LaneState struct {
@@ -70,37 +71,33 @@ func (l *Lane) State() LaneState {
 	return LaneState{First: l.live.first, Next: l.live.next, Delivered: l.delivered, Tally: l.tally}
 }
 
+// Next gives the seq that the next message gets.
+func (l *Lane) Next() uint64 { return l.live.next }
+
+// ChangedHistory gives what SetHistory has set for the first live message from a seq on, or zero. It reads nothing.
+func (l *Lane) ChangedHistory(from uint64) uint64 { return l.histories.get(l.live.from(from), 0) }
+
 // add gives a message the next seq.
-func (l *Lane) add(entry logEntry, bodySize int) {
+func (l *Lane) add(entry logEntry) {
 	l.queue.preserve()
 	l.inLog.add(l.live.next, entry)
 	l.live.next++
-	l.tally.add(tallyOf(bodySize, entry.transient), +1)
+	l.tally.Add(tallyOf(int(entry.bodySize), entry.transient), +1)
 }
 
 func (l *Lane) remove(gone span, removed Tally) {
 	l.queue.preserve()
 	l.live.remove(gone)
 	l.inLog.dropBelow(l.live.first)
-	l.tally.add(removed, -1)
-	if gone.to-gone.from >= uint64(len(l.returns)) {
-		maps.DeleteFunc(l.returns, func(seq uint64, _ uint32) bool { return gone.from <= seq && seq < gone.to })
-		return
-	}
-	for seq := gone.from; seq < gone.to; seq++ {
-		delete(l.returns, seq)
-	}
+	l.tally.Add(removed, -1)
+	l.histories.remove(gone)
 }
 
-func (l *Lane) setReturns(seq uint64, n uint32) {
-	if !l.live.has(seq) {
-		return
+func (l *Lane) setHistory(seq, history uint64) {
+	if l.live.has(seq) {
+		l.queue.preserve()
+		l.histories.set(seq, history)
 	}
-	l.queue.preserve()
-	if l.returns == nil {
-		l.returns = map[uint64]uint32{}
-	}
-	l.returns[seq] = n
 }
 
 func (l *Lane) markDelivered(below uint64) {

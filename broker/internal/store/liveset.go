@@ -9,6 +9,8 @@ import (
 // span is the seqs from from up to, but not including, to.
 type span struct{ from, to uint64 }
 
+func (s span) has(seq uint64) bool { return s.from <= seq && seq < s.to }
+
 func (s span) String() string {
 	if s.to == s.from+1 {
 		return fmt.Sprint(s.from)

@@ -10,10 +10,13 @@ type position int64
 
 // logEntry finds one lane's message in the log.
 type logEntry struct {
-	at        position // of the message record's frame
-	expires   int64
-	size      uint32 // of that frame
-	transient bool
+	at       position // of the message record's frame
+	expires  int64
+	history  uint64
+	size     uint32 // of that frame
+	bodySize uint32
+	// shared says that the message went to other lanes too.
+	transient, shared bool
 }
 
 type numberedEntry struct {
@@ -72,7 +75,7 @@ func (x *logIndex) pick(into []numberedEntry, live *liveSet, within span, maxByt
 	for seq := live.from(max(within.from, x.first)); seq < end && maxBytes > 0; seq = live.from(seq + 1) {
 		entry := held[seq-x.first]
 		into = append(into, numberedEntry{seq, entry})
-		maxBytes -= int(entry.size)
+		maxBytes -= int(entry.size) + itemWeight
 	}
 	return into
 }

@@ -5,10 +5,14 @@ import (
 	"errors"
 )
 
+// formatTag opens the content of a manifest after format 1, and is followed by the format, so that
+// a repair can do without the header. No content of format 1 begins so: it is a zero written long.
+var formatTag = []byte{0x80, 0}
+
 // writeManifest replaces the manifest and gives its size. Everything else depends on this one
 // file, so it holds its content twice, and a repair can use either copy.
 func (s *Store) writeManifest(snap *snapshot) (int64, error) {
-	header := fileHeader{number: uint64(snap.index)}.encode()
+	header := fileHeader{number: uint64(snap.index), format: snap.format}.encode()
 	frame := snap.encode(beginFrame(make([]byte, 0, snap.sizeHint)))
 	endFrame(frame)
 	size := int64(len(header) + 2*len(frame))
@@ -16,6 +20,10 @@ func (s *Store) writeManifest(snap *snapshot) (int64, error) {
 }
 
 func (snap *snapshot) encode(out []byte) []byte {
+	if snap.format > firstFormat {
+		out = append(out, formatTag...)
+		out = appendNumbers(out, uint64(snap.format))
+	}
 	out = appendNumbers(out, uint64(snap.index), snap.term, snap.lastQueueID, snap.lastBacklog, uint64(snap.logFirst))
 	out = appendNumbers(out, uint64(len(snap.backlogs)))
 	for number, size := range snap.backlogs {
@@ -28,27 +36,21 @@ func (snap *snapshot) encode(out []byte) []byte {
 	}
 	out = appendNumbers(out, uint64(len(snap.lanes)))
 	for i := range snap.lanes {
-		out = snap.lanes[i].encode(out)
+		out = snap.lanes[i].encode(out, snap.format)
 	}
 	return out
 }
 
-func (l *laneSnapshot) encode(out []byte) []byte {
+func (l *laneSnapshot) encode(out []byte, format uint32) []byte {
 	out = appendNumbers(appendLane(out, l.lane), l.live.first, l.live.next, l.delivered, l.staleBelow)
 	out = appendNumbers(appendTally(out, l.tally), uint64(len(l.live.holes)))
 	end := l.live.first
 	for _, hole := range l.live.holes {
 		out, end = appendNumbers(out, hole.from-end, hole.to-hole.from), hole.to
 	}
-	out = appendNumbers(out, uint64(len(l.returns)))
-	for seq, n := range l.returns {
-		out = appendNumbers(out, seq, uint64(n))
-	}
-	out, end = appendNumbers(out, uint64(len(l.extents))), 0
-	for _, e := range l.extents {
-		out = appendNumbers(out, e.seqs.from-end, e.seqs.to-e.seqs.from, e.file, uint64(e.offset),
-			uint64(e.size), uint64(e.bodies), uint64(e.tableSize), uint64(e.messages), uint64(e.transient), uint64(e.stale))
-		end = e.seqs.to
+	out, end = appendNumbers(l.histories.encode(out, format), uint64(len(l.extents))), 0
+	for i := range l.extents {
+		out, end = l.extents[i].encode(out, end, format), l.extents[i].seqs.to
 	}
 	return out
 }
@@ -100,7 +102,14 @@ func (f folder) manifestContent(data []byte, salvage *salvage) ([]byte, error) {
 
 // decodeManifestHead reads as far as the files that the manifest needs.
 func decodeManifestHead(d *decoder) *snapshot {
-	head := &snapshot{index: Index(d.number()), term: d.number(), backlogs: map[uint64]int64{}}
+	head := &snapshot{format: firstFormat, backlogs: map[uint64]int64{}}
+	if rest, tagged := bytes.CutPrefix(d.data, formatTag); tagged {
+		d.data = rest
+		if head.format = uint32(d.number()); head.format <= firstFormat || head.format > LatestFormat {
+			d.fail()
+		}
+	}
+	head.index, head.term = Index(d.number()), d.number()
 	head.lastQueueID, head.lastBacklog, head.logFirst = d.number(), d.number(), Index(d.number())
 	for range d.count() {
 		number := d.number()
@@ -114,6 +123,7 @@ func (s *Store) decodeManifest(d *decoder) logBounds {
 	bounds := logBounds{head.logFirst, head.index, head.term}
 	s.term, s.lastQueueID, s.compactor.lastBacklog = head.term, head.lastQueueID, head.lastBacklog
 	s.setBacklogs(head.backlogs)
+	s.format.Store(head.format)
 	for range d.count() {
 		s.put(string(d.bytes()), d.bytes())
 	}
@@ -126,7 +136,7 @@ func (s *Store) decodeManifest(d *decoder) logBounds {
 			d.fail()
 			break
 		}
-		q.Lane(uint8(d.number())).decode(d)
+		q.Lane(uint8(d.number())).decode(d, head.format)
 	}
 	if bounds.first == 0 {
 		d.fail()
@@ -134,7 +144,7 @@ func (s *Store) decodeManifest(d *decoder) logBounds {
 	return bounds
 }
 
-func (l *Lane) decode(d *decoder) {
+func (l *Lane) decode(d *decoder, format uint32) {
 	l.live = liveSet{first: d.number(), next: d.number()}
 	l.delivered, l.staleBelow, l.tally = d.number(), d.number(), d.tally()
 	if l.live.first == 0 || l.live.first > l.live.next {
@@ -146,15 +156,10 @@ func (l *Lane) decode(d *decoder) {
 		l.live.remove(hole)
 		end = hole.to
 	}
-	for range d.count() {
-		l.setReturns(d.number(), uint32(d.number()))
-	}
+	l.histories.decode(d, format)
 	end, l.extents = 0, make([]extent, d.count())
 	for i := range l.extents {
-		e := extent{seqs: d.spanAfter(end, l.live.next), file: d.number(), offset: int64(d.number())}
-		for _, field := range []*uint32{&e.size, &e.bodies, &e.tableSize, &e.messages, &e.transient, &e.stale} {
-			*field = uint32(d.number())
-		}
+		e := d.extent(span{end, l.live.next}, format)
 		if e.offset < 0 || e.offset > l.queue.store.backlogs[e.file]-int64(e.size)-int64(e.tableSize) {
 			d.fail()
 		}

@@ -62,14 +62,14 @@ func (m *model) restart(crashed bool) {
 
 func tallyOfAll(messages []Stored) (t Tally) {
 	for _, m := range messages {
-		t.add(tallyOf(len(m.Message.Body), m.Transient), +1)
+		t.Add(tallyOf(len(m.Message.Body), m.Transient), +1)
 	}
 	return t
 }
 
 func sameStored(a, b Stored) bool {
 	x, y := a.Message, b.Message
-	return a.Seq == b.Seq && a.Expires == b.Expires && a.Returns == b.Returns && a.Transient == b.Transient &&
+	return a.Seq == b.Seq && a.Expires == b.Expires && a.History == b.History && a.Transient == b.Transient &&
 		x.Exchange == y.Exchange && bytes.Equal(x.RoutingKey, y.RoutingKey) && bytes.Equal(x.Properties, y.Properties) &&
 		bytes.Equal(x.Notes, y.Notes) && bytes.Equal(x.Body, y.Body)
 }
@@ -133,6 +133,11 @@ func (want modelLane) check(l *Lane) error {
 	if err == nil && !slices.EqualFunc(got, want.messages, sameStored) {
 		return differs("the messages are %v, want %v with the content that was published", seqsOf(got), seqsOf(want.messages))
 	}
+	if len(got) > 0 && got[0].Expires != 0 {
+		if earliest := l.EarliestExpiry(0); earliest == 0 || earliest > got[0].Expires {
+			return differs("the first message expires at %d, and the lane says not before %d", got[0].Expires, earliest)
+		}
+	}
 	return err
 }
 
@@ -173,7 +178,7 @@ func (w *workload) change() error {
 	case choice < 88:
 		return w.read(l)
 	case choice < 91:
-		w.setReturns(l)
+		w.setHistory(l)
 	case choice < 93:
 		below := 1 + w.Uint64N(l.State().Next)
 		w.tx.MarkDelivered(l, below)
@@ -239,13 +244,13 @@ func (w *workload) publish(queues []*Queue) {
 	var places []Place
 	for _, i := range w.Perm(len(queues))[:1+w.IntN(min(3, len(queues)))] {
 		lane := queues[i].Lane(uint8(w.IntN(modelPriorities)))
-		places = append(places, Place{Lane: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0})
+		places = append(places, Place{Lane: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0, History: w.Uint64N(2) * w.Uint64()})
 	}
 	w.tx.Publish(&m, places)
 	for _, p := range places {
 		w.edit(p.Lane, func(l *modelLane) {
 			l.published++
-			l.messages = append(l.messages, Stored{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, Message: m})
+			l.messages = append(l.messages, Stored{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, History: p.History, Message: m})
 		})
 	}
 }
@@ -269,12 +274,12 @@ func (w *workload) remove(l *Lane) {
 	})
 }
 
-func (w *workload) setReturns(l *Lane) {
+func (w *workload) setHistory(l *Lane) {
 	w.edit(l, func(m *modelLane) {
 		if len(m.messages) > 0 {
 			returned := &m.messages[w.IntN(len(m.messages))]
-			returned.Returns++
-			w.tx.SetReturns(l, returned.Seq, returned.Returns)
+			returned.History++
+			w.tx.SetHistory(l, returned.Seq, returned.History)
 		}
 	})
 }

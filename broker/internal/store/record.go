@@ -18,10 +18,11 @@ const (
 	recordMessage
 	recordPlaces // of the message record just before it
 	recordRemove
-	recordReturns
+	recordHistory
 	recordDelivered
 	recordRestart
 	recordMembership // alone in its batch, and nothing to the store
+	recordFormat
 )
 
 var errMalformed = errors.New("a record is malformed")
@@ -82,9 +83,8 @@ type applier struct {
 	// salvage is set in a repair, where records may be missing.
 	salvage *salvage
 
-	message  logEntry // the record before this one, if that was a message
-	bodySize int
-	places   int // applied so far
+	message logEntry // the record before this one, if that was a message
+	places  int      // applied so far
 }
 
 // applyBatch applies the records of a batch, the first of which is at a position.
@@ -113,7 +113,8 @@ func (a *applier) apply(record []byte, where logEntry) error {
 	d := &decoder{data: record[1:]}
 	switch kind := recordKind(record[0]); {
 	case kind == recordMessage:
-		a.message, a.bodySize = where, d.bodySize()
+		where.bodySize = uint32(d.bodySize())
+		a.message = where
 	case kind == recordPlaces:
 		err = a.applyPlaces(d, message)
 	case a.known || kind == recordMembership:
@@ -140,9 +141,11 @@ func (a *applier) applyChange(kind recordKind, d *decoder) error {
 			return fmt.Errorf("queue %d is created twice", id)
 		}
 		s.createQueue(id, d.definition())
+	case recordFormat:
+		return s.setFormat(d.number())
 	case recordRestart:
 		s.restart(d.flag())
-	case recordDefineQueue, recordDeleteQueue, recordRemove, recordReturns, recordDelivered:
+	case recordDefineQueue, recordDeleteQueue, recordRemove, recordHistory, recordDelivered:
 		q, err := a.queue(d.number(), 0)
 		if err != nil {
 			return err
@@ -165,8 +168,8 @@ func (a *applier) applyToQueue(kind recordKind, q *Queue, d *decoder) {
 		gone, removed := span{from, from + d.number()}, d.tally()
 		lane.remove(gone, removed)
 		a.store.noteFreed(removed)
-	case recordReturns:
-		q.lane(uint8(d.number())).setReturns(d.number(), uint32(d.number()))
+	case recordHistory:
+		q.lane(uint8(d.number())).setHistory(d.number(), d.number())
 	case recordDelivered:
 		q.lane(uint8(d.number())).markDelivered(d.number())
 	}
@@ -188,8 +191,9 @@ func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
 		err = errors.New("a message is missing")
 	}
 	for d.more() {
-		id, priority, seq := d.number(), uint8(d.number()), d.number()
-		entry.expires, entry.transient = int64(d.number()), d.flag()
+		id, priority := d.number(), uint8(d.number())
+		seq, expires, history, flags := d.place()
+		entry.expires, entry.history, entry.transient, entry.shared = expires, history, flags&flagTransient != 0, entry.shared || d.more()
 		a.places++
 		if d.bad || a.known && a.store.queues[id] == nil {
 			continue
@@ -211,7 +215,7 @@ func (a *applier) place(l *Lane, seq uint64, entry logEntry) error {
 	}
 	switch {
 	case !a.known && seq == l.live.next:
-		l.add(entry, a.bodySize)
+		l.add(entry)
 	case a.known && seq < l.live.first:
 	case a.known && seq < l.live.next && (len(l.inLog.held()) == 0 || seq == l.inLog.end()):
 		l.inLog.add(seq, entry)

@@ -45,6 +45,8 @@ func (s *Store) recover() error {
 		return err
 	}
 	if s.log == nil {
+		s.alone.Store(true)
+		s.raiseFormat()
 		s.recordRestart(!sealed)
 	} else {
 		s.log.resume(bounds)
@@ -62,7 +64,12 @@ func (s *Store) createIfNew(names []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.writeManifest(&snapshot{logFirst: 1})
+	// A cluster raises its format once it knows its members.
+	first := &snapshot{logFirst: 1, format: LatestFormat}
+	if s.log != nil {
+		first.format = firstFormat
+	}
+	_, err = s.writeManifest(first)
 	return errors.Join(err, seg.file.Close())
 }
 

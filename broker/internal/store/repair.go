@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -136,22 +137,26 @@ func (r *repairer) recount(l *Lane) error {
 			missing, from = append(missing, run), l.live.from(run.to)
 		}
 	}
-	count := func(it item) bool {
+	var loadErr error
+	count := func(it *item) bool {
+		if loadErr = sc.load(it); loadErr != nil || it.lost {
+			return loadErr == nil
+		}
 		pass(it.seq)
 		if next = it.seq + 1; !l.isStale(it) {
-			tally.add(tallyOf(it.bodySize(), it.transient), +1)
+			tally.Add(tallyOf(int(it.bodySize), it.transient), +1)
 		}
 		return true
 	}
 	for _, e := range l.extents {
-		if err := sc.scanExtent(e, &l.live, 0, count); err != nil {
-			return err
+		if err := sc.scanExtent(e, &l.live, 0, count); err != nil || loadErr != nil {
+			return cmp.Or(err, loadErr)
 		}
 	}
 	entries := l.inLog.pick(nil, &l.live, span{0, l.live.next}, math.MaxInt)
 	entries = slices.DeleteFunc(entries, func(e numberedEntry) bool { return e.size == 0 })
-	if err := sc.scanLog(entries, count); err != nil {
-		return err
+	if sc.scanLog(entries, count); loadErr != nil {
+		return loadErr
 	}
 	pass(l.live.next)
 	r.reportLost(l, missing, tally)

@@ -1,6 +1,9 @@
 package store
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+)
 
 // replay reads the log into a store that holds the manifest's state.
 type replay struct {
@@ -79,7 +82,9 @@ func (r *replay) applyWholeBatches(seg *segment) error {
 		if l := r.store.log; l != nil {
 			l.batches = append(l.batches, batchRef{r.end, h.term, isMembership(records)})
 		}
-		if err := r.applyNext(seg, size); err != nil {
+		if err := r.applyNext(seg, size); errors.Is(err, ErrNewerFormat) {
+			return err
+		} else if err != nil {
 			return r.store.folder.damage(seg.name(), "in batch %d, %v", r.next, err)
 		}
 		r.next++

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -23,6 +24,18 @@ type reserve struct {
 
 // Full reports that the disk has filled and the reserve is not whole again. Publishers should wait.
 func (s *Store) Full() bool { return s.reserve.full.Load() }
+
+// HasRoomToMove reports whether a message may be written anew in order to end its old copy. On a full
+// disk that may take most of the reserve, since the old copies free theirs only file by file.
+func (s *Store) HasRoomToMove() bool {
+	if !s.Full() {
+		return true
+	}
+	room := min(s.folder.Free(), math.MaxInt64/2) + s.reserve.size.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return room-s.unwrittenBytes() >= s.reserveWanted()/4
+}
 
 // reserveWanted grows with what the store holds, so that an empty folder stays small. It needs mu.
 func (s *Store) reserveWanted() int64 {

@@ -18,7 +18,7 @@ const sampleMessages = 12
 func sampleMessage(seq uint64) Stored {
 	size := 20
 	if seq == 3 {
-		size = blockBytes // so that its extent has a table
+		size = blockBytes // so that it lies apart or, in format 1, its extent has a table
 	}
 	return Stored{Seq: seq, Expires: int64(seq%2) * 1_800_000_000_000, Message: message.Message{
 		Exchange: "orders", RoutingKey: fmt.Append(nil, "key.", seq), Properties: []byte{0x10, 0, 2},
@@ -37,7 +37,7 @@ func sampleModel() *model {
 			l.messages = append(l.messages, sampleMessage(seq))
 		}
 		if key.queue == 1 {
-			l.messages[1].Returns, l.messages[7].Returns, l.delivered = 2, 1, 8
+			l.messages[1].History, l.messages[7].History, l.delivered = 2, 1, 8
 			l.messages = slices.DeleteFunc(l.messages, func(m Stored) bool { return m.Seq == 1 || m.Seq == 5 || m.Seq == 9 })
 		} else {
 			l.messages = slices.DeleteFunc(l.messages, func(m Stored) bool { return m.Seq == 3 || m.Seq == 10 })
@@ -67,7 +67,7 @@ func sampleFolder(t testing.TB) sample {
 		remove(tx, payments, 1)
 		remove(tx, payments, 5)
 		remove(tx, audit, 3)
-		tx.SetReturns(payments, 2, 2)
+		tx.SetHistory(payments, 2, 2)
 	})
 	must(t, s.compactor.tidy(true))
 	must(t, s.Close())
@@ -87,7 +87,7 @@ func sampleFolder(t testing.TB) sample {
 	})
 	commit(t, s, func(tx Tx) {
 		remove(tx, payments, 9)
-		tx.SetReturns(payments, 8, 1)
+		tx.SetHistory(payments, 8, 1)
 		tx.MarkDelivered(payments, 9)
 	})
 	s.compactor.untidy = false

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -36,7 +37,7 @@ func (seg *segment) weight() int64 {
 func (f folder) createSegment(first Index, start position) (*segment, error) {
 	seg := &segment{first: first, salt: rand.Uint32(), start: start, end: start}
 	var err error
-	seg.file, err = f.createSynced(seg.name(), fileHeader{uint64(first), seg.salt}.encode())
+	seg.file, err = f.createSynced(seg.name(), fileHeader{number: uint64(first), salt: seg.salt}.encode())
 	if err != nil {
 		return nil, err
 	}
@@ -101,13 +102,10 @@ func (s *Store) copyUnwritten(into []byte, at position) {
 	copy(into, s.open.data[at-s.open.at:])
 }
 
-// logDamage blames the file that holds a position.
-func (s *Store) logDamage(at position) error {
+// inSegment gives the file that holds a position, and the offset there.
+func (s *Store) inSegment(at position) (name string, offset int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	seg := s.segmentAt(at)
-	if seg == nil {
-		seg = s.lastSegment()
-	}
-	return s.folder.damage(seg.name(), "the message at byte %d fails its checksum", seg.offset(at))
+	seg := cmp.Or(s.segmentAt(at), s.lastSegment())
+	return seg.name(), seg.offset(at)
 }

@@ -12,6 +12,7 @@ const copyStep = 256
 
 // snapshot is the store's state just after one batch. Its stored form is the manifest.
 type snapshot struct {
+	format      uint32
 	index       Index
 	term        uint64
 	lastQueueID uint64
@@ -70,6 +71,7 @@ func (s *Store) beginSnapshot(leaveBefore position) *snapshot {
 	defer s.mu.Unlock()
 	s.seal()
 	snap.index, snap.term, snap.lastQueueID, snap.backlogs = s.open.index-1, s.term, s.lastQueueID, s.backlogs
+	snap.format = s.Format()
 	s.copying, s.serial, s.freedBytes = snap, s.serial+1, 0
 	s.writerWork.raise()
 	return snap

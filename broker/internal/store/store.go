@@ -80,10 +80,16 @@ type Store struct {
 	backlogBytes  int64
 	manifestBytes int64
 	freedBytes    int64 // roughly, of the messages removed since the last snapshot
-	stats         Stats
-	err           error // why nothing more commits
-	unthrottled   sync.Cond
+	// checkpointWanted asks for one that empties the log and replaces damagedFiles.
+	checkpointWanted bool
+	// Both are sets of names: of the files in use that hold damage, and of those that were made of it.
+	damagedFiles, setAsideAs map[string]bool
+	stats                    Stats
+	err                      error // why nothing more commits
+	unthrottled              sync.Cond
 
+	format    atomic.Uint32
+	alone     atomic.Bool // no other node has a copy
 	committed atomic.Uint64
 	throttled atomic.Bool
 
@@ -141,10 +147,13 @@ func newStore(path string, o Options) (*Store, error) {
 		folder:        folder{dir, path},
 		catalog:       map[string][]byte{},
 		queues:        map[uint64]*Queue{},
+		damagedFiles:  map[string]bool{},
+		setAsideAs:    map[string]bool{},
 		writerWork:    make(signal, 1),
 		compactorWork: make(signal, 1),
 		stop:          make(chan struct{}),
 	}
+	s.format.Store(firstFormat)
 	s.unthrottled.L = &s.mu
 	s.tail.store, s.reserve.store, s.compactor.store = s, s, s
 	s.closeOnce = sync.OnceValue(func() error { return s.closeAfter(nil) })

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,10 +58,10 @@ func TestOtherFilesInTheFolderAreLeftAlone(t *testing.T) {
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	files := sampleFolder(t).files
 	header := files[manifestName]
-	order.PutUint32(header[8:], formatVersion+1)
+	order.PutUint32(header[8:], LatestFormat+1)
 	order.PutUint32(header[24:], checksum(header[:24]))
 	_, err := Open("data", testOptions(simfs.Holding(files)))
-	wantErrorWith(t, err, "data/manifest has format 2, and this release reads up to format 1")
+	wantErrorWith(t, err, "data/manifest has format 3, and this release reads up to format 2")
 	if err := repair("data", testOptions(simfs.Holding(files)), t.Output()); !errors.Is(err, ErrNewerFormat) {
 		t.Fatalf("Repair gave %v", err)
 	}
@@ -68,16 +69,26 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 
 var writeSample = flag.String("write-sample", "", "a folder to write the sample data folder to, for a new format")
 
-// The folder in testdata is never written again: it stands for those that users have.
-func TestAFolderOfFormat1StillOpens(t *testing.T) {
+// The folders in testdata are never written again: they stand for those that users have.
+func TestAFolderOfEachFormatOpensAndMovesToTheLatest(t *testing.T) {
 	if *writeSample != "" {
 		for name, data := range sampleFolder(t).files {
 			must(t, os.WriteFile(filepath.Join(*writeSample, name), data, 0o644))
 		}
 	}
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
-	must(t, sampleModel().check(openWith(t, dir, Options{})))
+	for format := 1; format <= LatestFormat; format++ {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format-", format))))
+		s := openWith(t, dir, Options{})
+		must(t, sampleModel().check(s))
+		must(t, errors.Join(s.compactor.keepUp(), s.Close()))
+		manifest, err := os.ReadFile(filepath.Join(dir, manifestName))
+		must(t, err)
+		if header, err := s.folder.parseHeader(manifestName, manifest); err != nil || header.format != LatestFormat {
+			t.Errorf("a folder of format %d is left in format %d (%v)", format, header.format, err)
+		}
+		must(t, sampleModel().check(openWith(t, dir, Options{})))
+	}
 }
 
 // holdSyncs keeps the log's syncs from finishing until release is called.
@@ -183,7 +194,7 @@ func TestChangesToADeletedQueueDoNothing(t *testing.T) {
 			tx.DeleteQueue(gone.queue)
 			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Place{{Lane: gone}, {Lane: kept}})
 			tx.Remove(gone, 1, 2, tallyOf(20, false))
-			tx.SetReturns(gone, 2, 1)
+			tx.SetHistory(gone, 2, 1)
 			tx.MarkDelivered(gone, 3)
 			tx.DefineQueue(gone.queue, []byte("back"))
 			tx.DeleteQueue(gone.queue)

@@ -15,6 +15,8 @@ type Place struct {
 	Expires int64
 	// Transient marks a message spilled from memory, which is gone at the next Open.
 	Transient bool
+	// History is what the queue remembers of the message's past. The store only keeps it.
+	History uint64
 	// Seq is set by Publish.
 	Seq uint64
 }
@@ -97,8 +99,9 @@ func (t Tx) DeleteQueue(q *Queue) {
 func (t Tx) Publish(m *message.Message, places []Place) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
+	b, keepsHistory := t.s.open, t.s.Format() > firstFormat
 	entry := b.end(appendMessage(b.begin(recordMessage), m))
+	entry.bodySize, entry.shared = uint32(len(m.Body)), len(places) > 1
 	record := b.begin(recordPlaces)
 	for i := range places {
 		p := &places[i]
@@ -106,12 +109,17 @@ func (t Tx) Publish(m *message.Message, places []Place) {
 		if p.Lane.queue.deleted {
 			continue
 		}
-		record = appendNumbers(appendLane(record, p.Lane), p.Seq, uint64(p.Expires), bit(p.Transient))
-		entry.expires, entry.transient = p.Expires, p.Transient
-		p.Lane.add(entry, len(m.Body))
+		entry.expires, entry.transient, entry.history = p.Expires, p.Transient, p.History*bit(keepsHistory)
+		record = appendPlace(appendLane(record, p.Lane), p.Seq, p.Expires, entry.history, bit(p.Transient)*flagTransient)
+		p.Lane.add(entry)
 	}
 	b.end(record)
 	b.places += len(places)
+	for i := 0; i < len(places) && !keepsHistory; i++ {
+		if p := &places[i]; p.History != 0 {
+			t.setHistory(p.Lane, p.Seq, p.History)
+		}
+	}
 }
 
 // Remove ends the messages from seq from up to, but not including, to. Some may be gone already:
@@ -128,16 +136,22 @@ func (t Tx) Remove(l *Lane, from, to uint64, removed Tally) {
 	t.s.noteFreed(removed)
 }
 
-// SetReturns notes how often a message has come back to its queue.
-func (t Tx) SetReturns(l *Lane, seq uint64, n uint32) {
-	if l.queue.deleted {
-		return
-	}
+// Correct takes what a lane's tally has too much off it, after guesses at lost messages.
+func (t Tx) Correct(l *Lane, excess Tally) { t.Remove(l, 0, 1, excess) } // no message has the seq 0
+
+// SetHistory replaces the history that a message was published with.
+func (t Tx) SetHistory(l *Lane, seq, history uint64) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendNumbers(appendLane(b.begin(recordReturns), l), seq, uint64(n)))
-	l.setReturns(seq, n)
+	t.setHistory(l, seq, history)
+}
+
+func (t Tx) setHistory(l *Lane, seq, history uint64) {
+	if !l.queue.deleted {
+		b := t.s.open
+		b.end(appendNumbers(appendLane(b.begin(recordHistory), l), seq, history))
+		l.setHistory(seq, history)
+	}
 }
 
 // MarkDelivered notes that the seqs below one may have been sent. It is needed only just before

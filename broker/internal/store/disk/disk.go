@@ -22,6 +22,8 @@ type Dir interface {
 	Open(name string) (File, error)
 	Rename(from, to string) error
 	Remove(name string) error
+	// Free gives the room that is left on the disk or, if that cannot be told, the highest number.
+	Free() int64
 	Sync() error
 	Close() error
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 )
@@ -25,6 +26,8 @@ type memoryDir struct {
 	mu    sync.Mutex // guards files
 	files map[string]*memoryFile
 }
+
+func (*memoryDir) Free() int64 { return math.MaxInt64 }
 
 func (d *memoryDir) List() ([]string, error) {
 	d.mu.Lock()

@@ -63,6 +63,8 @@ func (d osDir) Open(name string) (File, error)   { return d.open(name, 0) }
 func (d osDir) Rename(from, to string) error     { return os.Rename(d.path(from), d.path(to)) }
 func (d osDir) Remove(name string) error         { return os.Remove(d.path(name)) }
 
+func (d osDir) Free() int64 { return Free(d.Name()) }
+
 func (d osDir) open(name string, flags int) (File, error) {
 	file, err := os.OpenFile(d.path(name), os.O_RDWR|flags, 0o660)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -270,6 +271,15 @@ func (d dir) unlink(op Op, newName string) error {
 		d.link(link{op.Name, newName, n})
 		return nil
 	})
+}
+
+func (d dir) Free() int64 {
+	d.fs.mu.Lock()
+	defer d.fs.mu.Unlock()
+	if d.fs.capacity == 0 {
+		return math.MaxInt64
+	}
+	return max(0, d.fs.capacity-d.fs.used())
 }
 
 func (d dir) Sync() error {

@@ -4,6 +4,7 @@ package disk
 
 import (
 	"errors"
+	"math"
 	"os"
 	"syscall"
 )
@@ -15,4 +16,14 @@ func lock(dir *os.File) error {
 		return ErrLocked
 	}
 	return os.NewSyscallError("flock", err)
+}
+
+// Free gives the room that is left for a folder. If the system cannot say, a full disk is still
+// noticed when it is written to.
+func Free(path string) int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil {
+		return math.MaxInt64
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize))
 }

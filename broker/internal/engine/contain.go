@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// What is stored outlives the process, so a panic that a stored message causes would end each leader
+// in turn. The engine therefore releases its locks on a panic, and recovers where no client's
+// goroutine is to blame.
+
+// contain does a queue's own work. After a panic the queue tries again later, and a message that was
+// on its way out stays in the store until the next start.
+func (q *queue) contain(work func(*queue)) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			q.logPanic("a queue's work has failed", cause)
+			q.retryLater()
+		}
+	}()
+	work(q)
+}
+
+func (q *queue) logPanic(what string, cause any) {
+	e := q.vhost.engine
+	e.panics.Add(1)
+	e.config.Logger.Error(what, "vhost", q.vhost.name, "queue", q.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+}
+
+// abandonDelivery follows a panic in a protocol that was given a message. The message is parked, so
+// that it does the same to no other consumer, and the client, whose state is in doubt, is disconnected.
+func (s *Session) abandonDelivery(l *lane, e entry, m *message.Message, cause any) {
+	l.queue.logPanic("a message could not be delivered, and is parked", cause)
+	if e.seq == 0 && e.message == nil {
+		l.attach(&e, newCachedMessage(m))
+	}
+	// Later, since the store may not have it yet.
+	e.death = reasonUndeliverable
+	l.keepDeadLetter(e)
+	l.queue.postpone()
+	if c := s.connection; c.client != nil {
+		c.congested = true
+		c.client.Disconnect(errUndeliverable)
+	}
+}
+
+var errUndeliverable = refuse(Unavailable, "a message could not be delivered, and is parked in '%s'; see the broker's log", ParkedQueue)

@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+var errImportInterrupted = refuse(Unavailable, "the broker is stopping; it finishes the import when it starts again")
+
+// Import applies definitions in which CheckDefinitions found nothing wrong, and returns once they are
+// stored. After a crash there is all of them or none. It needs no permissions, and works in steps, so
+// that clients go on meanwhile.
+func (e *Engine) Import(by string, d *Definitions) error {
+	tx := e.store.Begin()
+	j := newJournal(tx)
+	tx.End()
+	for _, step := range d.steps() {
+		entry := &message.Message{Body: encodeRecord(step)}
+		tx := e.store.Begin()
+		tx.Publish(entry, j.end())
+		tx.End()
+		if e.store.Throttle(); e.stopping.Load() {
+			e.dropJournal(j)
+			return ErrShutdown
+		}
+	}
+	tx = e.store.Begin()
+	j.commit(e.store, tx, journalOfImport, "")
+	tx.End()
+	return e.finishImport(by, j)
+}
+
+func (e *Engine) finishImport(by string, j *journal) error {
+	for {
+		entries, err := j.read(1)
+		if err != nil {
+			return err
+		} else if len(entries) == 0 {
+			return e.Wait(e.dropJournal(j))
+		}
+		var step Definitions
+		if err = json.Unmarshal(entries[0].Message.Body, &step); err == nil {
+			err = e.importStep(by, &step)
+		}
+		if e.stopping.Load() {
+			return errImportInterrupted // a step can be taken twice
+		} else if err != nil {
+			// All was checked, so the outcome is as if the other change had come just after the import.
+			e.config.Logger.Warn("a part of an import is left out, as another change overtook it", "reason", err)
+		}
+		tx := e.store.Begin()
+		j.remove(tx, &entries[0])
+		tx.End()
+		e.store.Throttle()
+	}
+}
+
+func (e *Engine) importStep(by string, d *Definitions) error {
+	err := e.administer(func() (Commit, error) { return 0, e.importGlobals(by, d) })
+	for name, inside := range d.Inside {
+		err = errors.Join(err, e.importInto(by, name, inside))
+	}
+	return err
+}
+
+func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
+	note := func(_ Commit, err error) { problems = errors.Join(problems, err) }
+	for _, wanted := range d.Users {
+		note(e.putUser(by, wanted.Name, func(user *User, _ bool) error { user.Adopt(wanted); return nil }))
+	}
+	for _, wanted := range d.Vhosts {
+		note(e.putVhost(by, wanted.Name, func(spec *Vhost, _ bool) error { spec.Adopt(wanted); return nil }))
+	}
+	for _, p := range d.Parameters {
+		e.putParameter(by, p)
+	}
+	for name, inside := range d.Inside {
+		v := e.vhosts[name]
+		if v == nil {
+			continue // importInto says so
+		}
+		if len(inside.Limits) > 0 {
+			note(e.putVhost(by, name, func(spec *Vhost, _ bool) error { spec.Limits = spec.Limits.with(inside.Limits); return nil }))
+		}
+		note(v.run(func() error { return v.importAccess(by, inside) }))
+	}
+	return problems
+}
+
+// importAccess needs the engine's lock too.
+func (v *vhost) importAccess(by string, d *VhostDefinitions) (problems error) {
+	for _, p := range d.Permissions {
+		if v.engine.accounts[p.User] != nil {
+			problems = errors.Join(problems, v.setPermission(by, p))
+		}
+	}
+	for _, p := range d.TopicPermissions {
+		if v.engine.accounts[p.User] != nil {
+			problems = errors.Join(problems, v.setTopicPermission(by, p))
+		}
+	}
+	return problems
+}
+
+func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return err
+	}
+	_, err = v.run(func() (problems error) {
+		for _, spec := range d.Exchanges {
+			if v.router.Exchange(spec.Name) == nil {
+				v.createExchange(by, spec)
+			}
+		}
+		for _, spec := range d.Queues {
+			spec, _, err := spec.complete(spec.typeByDefault(v.spec.DefaultQueueType))
+			if problems = errors.Join(problems, err); err == nil && v.router.Queue(spec.Name) == nil {
+				v.createQueue(by, spec)
+			}
+		}
+		for _, b := range d.Bindings {
+			problems = errors.Join(problems, v.importBinding(by, b))
+		}
+		if len(d.Policies) > 0 {
+			problems = errors.Join(problems, v.setPolicies(by, d.Policies...))
+		}
+		return problems
+	})
+	return err
+}
+
+func (v *vhost) importBinding(by string, b Binding) error {
+	ends, err := v.resolveBinding(b)
+	if err == nil {
+		err = b.Validate(ends.Source.Type) // the source may have been replaced since the check
+	}
+	if err == nil {
+		v.bind(by, ends)
+	}
+	return err
+}

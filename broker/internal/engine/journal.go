@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// journalKind says what a journal's entries are. The values are part of the data folder's format.
+type journalKind string
+
+const (
+	journalOfTransaction journalKind = "transaction"
+	journalOfImport      journalKind = "import"
+)
+
+// journalFormat is the first of the store's formats whose releases know a committed journal.
+const journalFormat = 2
+
+// journal makes a change all or nothing that is too large for one batch. It is a queue of the store
+// that no client sees. Until it is committed it is temporary, so a crash drops it. After that its
+// entries are applied and removed share by share, and the next start applies what a crash has left.
+type journal struct {
+	queue *store.Queue
+	lane  *store.Lane
+}
+
+func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
+
+func journalIn(q *store.Queue) *journal { return &journal{q, q.Lane(0)} }
+
+func (j *journal) end() []store.Place { return []store.Place{{Lane: j.lane}} }
+
+// commit does nothing, and reports false, in a cluster that still has nodes of an older release.
+func (j *journal) commit(s *store.Store, tx store.Tx, kind journalKind, vhost string) bool {
+	if s.Format() < journalFormat {
+		return false
+	}
+	tx.DefineQueue(j.queue, encodeRecord(queueRecord{Vhost: vhost, Journal: kind}))
+	return true
+}
+
+// read gives the first entries, or none at the end.
+func (j *journal) read(maxBytes int) ([]store.Stored, error) {
+	entries, err := j.lane.Read(0, maxBytes, nil)
+	if err != nil {
+		return nil, refuse(Unavailable, "a stored change cannot be read: %v", err)
+	}
+	return entries, nil
+}
+
+func (j *journal) remove(tx store.Tx, applied *store.Stored) {
+	tx.Remove(j.lane, applied.Seq, applied.Seq+1, store.Tally{Messages: 1, Bytes: int64(applied.BodySize)})
+}
+
+// committedJournal is one that a start has found.
+type committedJournal struct {
+	*journal
+	kind  journalKind
+	vhost string
+}
+
+// finishJournals applies what a stop has interrupted, before any client can see a part of it.
+func (e *Engine) finishJournals(found []committedJournal) error {
+	for _, j := range found {
+		e.config.Logger.Info("finishing a change that a stop interrupted", "kind", j.kind)
+		var err error
+		switch v := e.vhosts[j.vhost]; {
+		case j.kind == journalOfImport:
+			err = e.finishImport(internalUser, j.journal)
+		case j.kind != journalOfTransaction:
+			err = fmt.Errorf("it has a journal of kind %q, which a newer release wrote", j.kind)
+		case v != nil:
+			v.resumeCommit(j.journal)
+		default:
+			e.dropJournal(j.journal)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) dropJournal(j *journal) Commit {
+	tx := e.store.Begin()
+	tx.DeleteQueue(j.queue)
+	return tx.End()
+}

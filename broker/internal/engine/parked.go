@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// ParkedQueue is where a vhost keeps the stored messages that would otherwise be dropped, although
+// nobody asked for that. It is made when it is first needed.
+const ParkedQueue = arguments.ParkedQueue
+
+const (
+	// parkedPattern is the only one by which a policy applies to the ParkedQueue, so that no catch-all empties it.
+	parkedPattern = `^warren\.parked$`
+
+	headerParkedReason = "x-parked-reason"
+	// parkedWarningInterval is how often, in milliseconds, the log tells of one queue's parked messages.
+	parkedWarningInterval = 60_000
+)
+
+// ParkedReason is why a message was parked.
+type ParkedReason string
+
+// The values of the header x-parked-reason.
+const (
+	ParkedDeliveryLimit ParkedReason = "delivery-limit"
+	ParkedNoExchange    ParkedReason = "no-exchange"
+	ParkedNoRoute       ParkedReason = "no-route"
+	ParkedTargetFull    ParkedReason = "target-full"
+	ParkedCycle         ParkedReason = "cycle"
+)
+
+// ParkedReasons has them all.
+var ParkedReasons = [...]ParkedReason{ParkedDeliveryLimit, ParkedNoExchange, ParkedNoRoute, ParkedTargetFull, ParkedCycle}
+
+// parkedRecord is stored with a queue, and counts its messages that are now parked. Each of those
+// has the tag in its history, so the count is kept without reading any.
+type parkedRecord struct {
+	Tag      uint32 `json:"tag"`
+	Messages int64  `json:"messages"`
+}
+
+// parkedFrom is a queue's part in parking.
+type parkedFrom struct {
+	parkedRecord
+	unsaved  bool
+	warnedAt int64
+}
+
+// parking is a vhost's ParkedQueue, and where its messages came from.
+type parking struct {
+	queue   *queue // nil if there is none
+	origins map[uint32]*queue
+	unsaved []*queue
+	// changed says that a message has come or gone in this hold.
+	changed bool
+}
+
+// park puts a message that has died in this queue in the ParkedQueue. Only limits that a user has
+// set on that queue itself can still drop it.
+func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason) {
+	v := q.vhost
+	if v.parking.queue == nil {
+		spec, _, _ := Queue{Name: ParkedQueue, Durable: true}.complete(arguments.Classic) // it is valid
+		v.createQueue(internalUser, spec)
+	}
+	parked := v.parking.queue
+	if q == parked && (reason == reasonExpired || reason == reasonMaxLength) {
+		return
+	}
+	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
+	properties.SetHeaders(properties.Headers.With(headerParkedReason, message.Text(string(cause))))
+	dead.Properties = properties.Encode()
+	t := traits{ttl: noTTL, priority: properties.Priority, persistent: true, origin: v.parking.tagOf(q)}
+	v.work += deadLetterWork
+	outcome, _ := v.enqueue(dead, t, []*queue{parked})
+	what := "a message is parked in " + ParkedQueue
+	if outcome == Queued {
+		v.engine.parked[slices.Index(ParkedReasons[:], cause)].Add(1)
+	} else {
+		what = "a message cannot be parked, as " + ParkedQueue + " is at its limit"
+	}
+	if v.now-q.parked.warnedAt >= parkedWarningInterval {
+		q.parked.warnedAt = v.now
+		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
+	}
+}
+
+func (p *parking) messages() int64 {
+	if p.queue == nil {
+		return 0
+	}
+	return p.queue.depth.Ready + p.queue.depth.Unacked
+}
+
+// tagOf gives a queue's tag. It is random, so that a deleted queue's is not soon given again.
+func (p *parking) tagOf(q *queue) uint32 {
+	for q.parked.Tag == 0 {
+		if tag := 1 + rand.Uint32N(maxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
+			p.restore(q, parkedRecord{Tag: tag})
+		}
+	}
+	return q.parked.Tag
+}
+
+func (p *parking) restore(q *queue, record parkedRecord) {
+	if record.Tag == 0 {
+		return
+	}
+	if p.origins == nil {
+		p.origins = map[uint32]*queue{}
+	}
+	p.origins[record.Tag], q.parked.parkedRecord, p.changed = q, record, true
+}
+
+// count notes that a message has entered or left the ParkedQueue.
+func (p *parking) count(origin uint32, messages int64) {
+	p.changed = true
+	if q := p.origins[origin]; q != nil {
+		p.setCount(q, max(q.parked.Messages+messages, 0))
+	}
+}
+
+func (p *parking) setCount(q *queue, messages int64) {
+	if q.parked.Messages != messages && !q.parked.unsaved {
+		q.parked.unsaved, p.unsaved = true, append(p.unsaved, q)
+	}
+	q.parked.Messages = messages
+}
+
+// forget is told of each queue that is deleted.
+func (p *parking) forget(q *queue) {
+	if delete(p.origins, q.parked.Tag); q == p.queue {
+		p.queue, p.changed = nil, true
+	}
+}
+
+// save stores the counts in the same batch as the changes that they count.
+func (p *parking) save() {
+	if !p.changed {
+		return
+	}
+	if p.changed = false; p.queue == nil || p.queue.drained() {
+		for _, q := range p.origins {
+			p.setCount(q, 0)
+			q.parked.Tag = 0
+		}
+		p.origins = nil
+	}
+	for _, q := range p.unsaved {
+		if q.parked.unsaved = false; !q.deleted {
+			q.save()
+		}
+	}
+	p.unsaved = nil
+}

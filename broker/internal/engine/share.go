@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"runtime"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// A hold of a vhost's lock does no more than one share of work, and one message more. So whatever an
+// operation touches, neither the wait for the lock, nor a batch of the log, nor memory grows with it.
+// Work is counted in bytes read or stored, and the rest in what would take as long.
+const (
+	shareWork = 1 << 20
+	// messageWork is for settling or dropping a message, and placeWork for putting it in a queue or delivering it.
+	messageWork = 256
+	placeWork   = 64
+	// deadLetterWork is for rewriting a message's headers.
+	deadLetterWork = 512
+	// throttleBytes is how much a connection stores before it asks whether the disk keeps up. One that
+	// stores little is thus seldom held up for the sake of one that floods.
+	throttleBytes = 32 << 10
+)
+
+func (v *vhost) isSpent() bool { return v.work >= shareWork }
+
+// defersCopies reports whether the hold is past its share and cannot end, so that it must store no more messages.
+func (v *vhost) defersCopies() bool { return v.indivisible && v.isSpent() }
+
+// store writes a message to the log.
+func (v *vhost) store(m *message.Message, places []store.Place) {
+	v.write().Publish(m, places)
+	v.noteStored(m.Size() + len(places)*placeWork)
+}
+
+func (v *vhost) noteStored(bytes int) {
+	v.work += bytes
+	v.storedBytes += bytes
+}
+
+// mayWork reports whether the hold has work left in its share. If not, it postpones the queue.
+func (q *queue) mayWork() bool {
+	if q.vhost.isSpent() {
+		q.postpone()
+		return false
+	}
+	return true
+}
+
+// postpone has the vhost's worker attend to the queue.
+func (q *queue) postpone() {
+	v := q.vhost
+	if q.postponed || q.deleted || v.closed != nil {
+		return
+	}
+	q.postponed = true
+	if v.postponed.Push(q); !v.hasWorker {
+		v.hasWorker = true
+		v.engine.workers.Go(v.runWorker)
+	}
+}
+
+// runWorker gives the postponed queues their shares in turn, and ends when there are none.
+func (v *vhost) runWorker() {
+	v.lock()
+	defer v.unlock()
+	for v.closed == nil && v.postponed.Len() > 0 {
+		for waiting := v.postponed.Len(); waiting > 0 && !v.isSpent(); waiting-- {
+			q := v.postponed.Pop()
+			if q.postponed = false; !q.deleted {
+				q.contain((*queue).attend)
+			}
+			v.work += messageWork
+		}
+		v.yield()
+	}
+	v.hasWorker = false
+}
+
+// yield ends a hold, lets others have the lock and the disk, and starts the next.
+func (v *vhost) yield() { v.unlocked(v.engine.rest) }
+
+// unlocked gives up the lock for a while, in the middle of an operation.
+func (v *vhost) unlocked(wait func(last holdResult)) {
+	defer v.lock()
+	ended := v.finishHold()
+	v.release()
+	wait(ended)
+}
+
+// rest lies between two shares of a long operation.
+func (e *Engine) rest(ended holdResult) {
+	switch {
+	case ended.storedBytes >= shareWork/4:
+		e.store.Pace(ended.commit)
+	case ended.storedBytes > 0:
+		e.store.Throttle()
+	}
+	runtime.Gosched()
+}
+
+// yield is the vhost's, for an operation of this connection. It gives why that cannot go on, or nil.
+func (c *Connection) yield() error {
+	c.unlocked(c.vhost.engine.rest)
+	return c.vhost.closed
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// The notes in which a message keeps its routing while it is in a transaction's journal.
+const noteTargets, noteMandatory = "targets", "mandatory"
+
+const (
+	// stagingPatience is how long a disk alarm lasts before the open transactions give up their room.
+	stagingPatience = 5 * time.Second
+	// roomInterval is how often a commit looks for room on a full disk.
+	roomInterval = 100 * time.Millisecond
+)
+
+var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the broker is low on disk; send it again, or commit more often")
+
+// startJournal moves a transaction's messages out of memory.
+func (s *Session) startJournal() {
+	t, v := s.transaction, s.connection.vhost
+	t.journal = newJournal(v.write())
+	for _, p := range t.publishes {
+		v.stage(t.journal, p)
+	}
+	v.engine.cache.free.Add(int64(t.bytes))
+	if t.publishes = nil; v.staging == nil {
+		v.staging = map[*Session]struct{}{}
+	}
+	v.staging[s] = struct{}{}
+}
+
+func (v *vhost) stage(j *journal, p heldPublish) {
+	names := make([]message.Value, len(p.targets))
+	for i, q := range p.targets {
+		names[i] = message.Text(q.Name)
+	}
+	staged := *p.message
+	staged.Notes = staged.Notes.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
+	v.store(&staged, j.end())
+}
+
+func (v *vhost) unstage(m message.Message) heldPublish {
+	properties := m.Decoded()
+	p := heldPublish{message: &m, traits: confirmedTraitsOf(&properties)}
+	p.mandatory, _ = m.Notes.Get(noteMandatory).Bool()
+	for item := range m.Notes.Get(noteTargets).Items() {
+		var target *queue
+		if name, _ := item.Text(); v.router.Queue(string(name)) != nil {
+			target = v.router.Queue(string(name)).Value
+		}
+		p.targets = append(p.targets, target)
+	}
+	m.Notes = m.Notes.Without(noteTargets, noteMandatory)
+	return p
+}
+
+// applyStaged moves a journal's messages to their queues. If inShares, it calls yield between shares,
+// and leaves the rest to the next start when the broker stops.
+func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, yield func()) error {
+	for {
+		if inShares && (v.isSpent() || !v.engine.store.HasRoomToMove()) {
+			if yield(); v.engine.stopping.Load() {
+				return ErrShutdown
+			} else if v.closed != nil {
+				v.write().DeleteQueue(j.queue) // its vhost is gone
+				return v.closed
+			}
+			continue
+		}
+		entries, err := j.read(maxPageBytes)
+		switch {
+		case err != nil:
+			return err
+		case len(entries) == 0:
+			v.write().DeleteQueue(j.queue)
+			return nil
+		}
+		for i := 0; i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
+			if entries[i].Lost {
+				c.partial = true
+				v.engine.damaged.Add(1)
+			} else {
+				c.apply(v, v.unstage(entries[i].Message))
+			}
+			j.remove(v.write(), &entries[i])
+			v.work += entries[i].BodySize + messageWork
+		}
+	}
+}
+
+func (e *Engine) restFromCommit(ended holdResult) {
+	if e.rest(ended); !e.store.HasRoomToMove() {
+		time.Sleep(roomInterval)
+	}
+}
+
+// resumeCommit returns when the rest of a commit is applied or, on a full disk, has to wait for consumers.
+func (v *vhost) resumeCommit(j *journal) {
+	e, c, mayServe := v.engine, &commitment{}, make(chan struct{})
+	serve := sync.OnceFunc(func() { close(mayServe) })
+	e.workers.Go(func() {
+		defer serve()
+		_, err := v.run(func() error {
+			return v.applyStaged(j, c, true, func() {
+				if c.returned = nil; !e.store.HasRoomToMove() {
+					serve()
+				}
+				v.unlocked(e.restFromCommit)
+			})
+		})
+		if err != nil && !errors.Is(err, ErrShutdown) {
+			e.config.Logger.Error("a committed transaction waits for the next start", "vhost", v.name, "reason", err)
+		}
+	})
+	<-mayServe
+}
+
+// dropStaged frees the disk that open transactions hold. Their clients are blocked before they can
+// commit, so an alarm that they have caused would otherwise never end.
+func (e *Engine) dropStaged() {
+	for _, v := range e.allVhosts() {
+		_, _ = v.run(func() error { // a closed vhost has none
+			for s := range v.staging {
+				s.dropPublishes()
+				s.transaction.failure = errNoRoomToStage
+			}
+			return nil
+		})
+	}
+}

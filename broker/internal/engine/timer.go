@@ -1,0 +1,59 @@
+package engine
+
+import "time"
+
+// retryInterval is how often a queue tries again to pass on a dead letter, or to read its storage.
+const retryInterval = time.Second
+
+// use renews the lease of a queue with x-expires.
+func (q *queue) use() {
+	q.lastUsed = q.vhost.now
+	if q.settings.Expires > 0 {
+		q.wakeBy(q.lastUsed + q.settings.Expires)
+	}
+}
+
+// wakeBy makes sure that the queue's one timer fires no later than at that time.
+func (q *queue) wakeBy(at int64) {
+	if q.wakeAt != 0 && q.wakeAt <= at {
+		return
+	}
+	q.wakeAt = at
+	delay := time.Duration(min(at-q.vhost.now, time.Hour.Milliseconds())) * time.Millisecond
+	if q.timer == nil {
+		q.timer = time.AfterFunc(delay, q.wake)
+	} else {
+		q.timer.Reset(delay)
+	}
+}
+
+func (q *queue) stopTimer() {
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+}
+
+func (q *queue) retryLater() { q.wakeBy(q.vhost.now + retryInterval.Milliseconds()) }
+
+// wake leaves the work to the vhost's worker, since any number of timers may fire at once.
+func (q *queue) wake() {
+	q.vhost.mu.Lock()
+	defer q.vhost.mu.Unlock()
+	q.wakeAt = 0
+	q.postpone()
+}
+
+// attend does what a queue's timer, or a hold that had done its share, has left.
+func (q *queue) attend() {
+	v := q.vhost
+	if q.settings.Expires > 0 && len(q.consumers) == 0 && !v.engine.config.Timeless {
+		end := q.lastUsed + q.settings.Expires
+		if end <= v.now {
+			q.delete(internalUser)
+			return
+		}
+		q.wakeBy(end)
+	}
+	q.retryDeadLetters()
+	q.advance()
+}
