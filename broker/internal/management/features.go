@@ -11,8 +11,8 @@ var featureFlags = []featureFlag{
 	{"empty_basic_get_metric", "Gets from an empty queue are counted"},
 	{"implicit_default_bindings", "Each queue is bound to the default exchange"},
 	{"quorum_queue", "Quorum queues"},
-	// In RabbitMQ this one flag brought streams, and the version of quorum queues that dead-letters at
-	// least once. NServiceBus delays messages with the latter, and does not start without the flag.
+	// In RabbitMQ this one flag turns on both streams and at-least-once dead-lettering. NServiceBus
+	// delays messages with the latter, and does not start without the flag.
 	{"stream_queue", "At-least-once dead-lettering from quorum queues. Streams themselves are refused"},
 	{"user_limits", "Limits on a user's connections and channels"},
 	{"virtual_host_metadata", "A vhost's description, tags and default queue type"},
