@@ -68,9 +68,40 @@ groups:
         annotations:
           summary: Messages that match no binding are being dropped.
           description: "{{ $labels.namespace }}/{{ $labels.pod }} dropped messages that reached no queue. Add a Binding or an alternate exchange."
+      - alert: WarrenMessagesParked
+        # It looks back over a restart or a change of leader, which leaves the messages where they are.
+        expr: max by (namespace, service) (max_over_time(warren_parked_messages{job="warren-broker"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages that would have been dropped wait in warren.parked.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.service }} has parked messages: {{ $value }}. `kubectl get queues.warrenmq.io -A` and
+            the web page show where they came from, and `warren peek warren.parked --vhost VHOST` shows why. Mend the cause, and
+            send them back with `warren move warren.parked --to-origin --vhost VHOST`, or purge that queue.
+      - alert: WarrenDataDamaged
+        # The files outlast a restart. The counter is for damage that could not be saved, as on a full disk.
+        expr: |
+          max_over_time(warren_store_damaged_files{job="warren-broker"}[5m]) > 0
+            or increase(warren_messages_damaged_total{job="warren-broker"}[1h]) > 0
+            or (warren_messages_damaged_total{job="warren-broker"} > 0 unless warren_messages_damaged_total{job="warren-broker"} offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: A broker found damaged data on its volume, and set it aside.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.pod }} may have lost messages, and its log names their queues. Check the disk.
+            The damaged bytes are in the files *.damaged in its data folder: save what you need, and delete them to end this alert.
+      - alert: WarrenPanicContained
+        # The second line is for a panic that came before the first scrape, which increase() does not see.
+        expr: |
+          increase(warren_panics_total{job="warren-broker"}[1h]) > 0
+            or (warren_panics_total{job="warren-broker"} > 0 unless warren_panics_total{job="warren-broker"} offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: A broker met a bug in Warren within the last hour, and went on.
+          description: "The log of {{ $labels.namespace }}/{{ $labels.pod }} has the panic and its stack. Report them, and look in warren.parked for a message that caused it."
       - alert: WarrenQueueHasNoConsumer
         expr: |
-          rabbitmq_detailed_queue_messages{job="warren-queues"} > 0
+          rabbitmq_detailed_queue_messages{job="warren-queues", queue!="warren.parked"} > 0
             and rabbitmq_detailed_queue_consumers{job="warren-queues"} == 0
         for: 15m
         labels: {severity: warning}

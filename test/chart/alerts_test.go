@@ -4,6 +4,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"testing"
 
@@ -39,6 +40,15 @@ func TestBrokerServesEveryMetricThatAnAlertUses(t *testing.T) {
 	}
 	if checked == 0 {
 		t.Error("alerts.yaml names no metric")
+	}
+}
+
+func TestAlertsFireAndEndAsTheCasesSay(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not on PATH")
+	}
+	if out, err := exec.CommandContext(t.Context(), "promtool", "test", "rules", "alert-cases.yaml").CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 

@@ -42,7 +42,7 @@ func (r *request) overview() (any, error) {
 		"disable_stats": false, "enable_queue_totals": false, "statistics_db_event_queue": 0, "is_op_policy_updating_enabled": true,
 		"erlang_version": "", "erlang_full_version": "", "cluster_tags": r.clusterTags(), "node_tags": object{},
 		"message_stats": viewClientStats(&sum.Traffic),
-		"queue_totals":  r.viewDepth(sum.Depth, &sum.Traffic),
+		"queue_totals":  r.viewContents(&sum),
 		"object_totals": object{"queues": sum.Queues, "exchanges": sum.Exchanges, "consumers": sum.Consumers,
 			"connections": clients.Connections, "channels": clients.Channels},
 	}

@@ -52,6 +52,16 @@ func (r *request) viewDepth(depth engine.Depth, t *engine.Traffic) depthView {
 	return v
 }
 
+// contentsView is the depth of all queues in a vhost, or in several.
+type contentsView struct {
+	depthView
+	Parked int64 `json:"messages_parked"`
+}
+
+func (r *request) viewContents(c *engine.Contents) contentsView {
+	return contentsView{r.viewDepth(c.Depth, &c.Traffic), c.Parked}
+}
+
 // queueStats are the message_stats of a queue.
 type queueStats struct {
 	Publish             uint64  `json:"publish"`

@@ -49,12 +49,12 @@ func (d *vhostDefinition) spec() (engine.Vhost, error) {
 type vhostView struct {
 	vhostDefinition
 	ClusterState map[string]string `json:"cluster_state"`
-	depthView
+	contentsView
 	Stats clientStats `json:"message_stats"`
 }
 
 func (r *request) viewVhost(v *engine.VhostState) vhostView {
-	return vhostView{defineVhost(v), map[string]string{r.Node.Name: "running"}, r.viewDepth(v.Depth, &v.Traffic), viewClientStats(&v.Traffic)}
+	return vhostView{defineVhost(v), map[string]string{r.Node.Name: "running"}, r.viewContents(&v.Contents), viewClientStats(&v.Traffic)}
 }
 
 // vhosts gives the one in the path, or all that the user may see.

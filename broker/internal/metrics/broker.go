@@ -85,6 +85,7 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
 	collectStore(out, &totals.Store)
+	collectSetAside(out, e, &totals)
 	return &totals
 }
 

@@ -83,7 +83,9 @@ func (s Source) servePerObject(w http.ResponseWriter, r *http.Request) {
 
 func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted selection) {
 	queues := readIf(wanted, queueMetrics, func() []engine.QueueState { return inVhosts(e, wanted, e.Queues) })
-	write(text, prefix, wanted, queueMetrics, queues, func(q *engine.QueueState) string { return labels("queue", q.Name, "vhost", q.Vhost) })
+	queueLabels := func(q *engine.QueueState) string { return labels("queue", q.Name, "vhost", q.Vhost) }
+	write(text, prefix, wanted, queueMetrics, queues, queueLabels)
+	write(text, "warren_", wanted, parkedByOrigin, queues, queueLabels)
 	write(text, prefix, wanted, queueInfo, queues, func(q *engine.QueueState) string {
 		return labels("membership", "leader", "queue", q.Name, "queue_type", "rabbit_"+q.Type+"_queue", "vhost", q.Vhost)
 	})
