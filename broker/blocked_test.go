@@ -52,6 +52,23 @@ func TestBlockedPublishersHoldLittleMemory(t *testing.T) {
 	}
 }
 
+func TestSubscribersThatReadNoRetainedMessagesHoldLittleMemory(t *testing.T) {
+	const subscribers, each, connect = 10, 1 << 20, "\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
+	b := openBench(t, Config{}, nil)
+	publisher, body := b.dial("mqtt"), strings.Repeat("x", 100<<10)
+	b.exchange(publisher, connect, "\x20\x02\x00\x00")
+	for topic := range 100 {
+		b.exchange(publisher, fmt.Sprintf("\x33\x86\xa0\x06\x00\x02%02d\x00\x07%s", topic, body), "\x40\x02\x00\x07")
+	}
+	before := collectedHeap()
+	for range subscribers {
+		b.exchange(b.dial("mqtt"), connect+"\x82\x06\x00\x01\x00\x01#\x01", subAckMQTT)
+	}
+	if grown := collectedHeap() - before; grown > subscribers*each {
+		t.Errorf("each takes %d KiB", grown/subscribers>>10)
+	}
+}
+
 // openShortOfMemory gives a broker, and what raises its memory alarm until the test ends.
 func openShortOfMemory(t *testing.T) (b *bench, raiseAlarm func()) {
 	limit := 2*collectedHeap() + 64<<20

@@ -222,7 +222,9 @@ func TestSTOMPReceiptsWaitForTheSync(t *testing.T) {
 		"ACK":                  "ACK\nid:ID\n" + receipt,
 		"NACK":                 "NACK\nid:ID\nrequeue:false\n" + receipt,
 		"the COMMIT of an ACK": "BEGIN\ntransaction:t\n" + endSTOMP + "ACK\nid:ID\ntransaction:t\n" + endSTOMP + commit + receipt,
-		"a later UNSUBSCRIBE":  "ACK\nid:ID\n" + endSTOMP + "UNSUBSCRIBE\nid:1\n" + receipt,
+		"a SEND beside an ACK": "BEGIN\ntransaction:t\n" + endSTOMP + "ACK\nid:ID\ntransaction:t\n" + endSTOMP +
+			"SEND\ndestination:/topic/none\ntransaction:t\n" + receipt + commit + endSTOMP,
+		"a later UNSUBSCRIBE": "ACK\nid:ID\n" + endSTOMP + "UNSUBSCRIBE\nid:1\n" + receipt,
 	} {
 		checkWaitsForTheSync(t, name, func(b *bench) func() bool {
 			socket := b.dial("stomp")

@@ -72,15 +72,17 @@ func TestSessionsRetainedMessagesAndDurableSubscriptionsSurviveAFailover(t *test
 	for _, suffix := range suffixes {
 		n := followers[0]
 		d, c := n.device("d"+suffix, n.over("mqtt"+suffix), persistent, manualAcks), n.stomp("stomp"+suffix)
-		d.subscribe("a/+", 1)
+		d.expectNoMore()      // uses up a packet id, so that a new count would give others
+		d.subscribe("a/+", 1) // its SUBACK shows that the PUBACK is stored
 		c.do("SUBSCRIBE", "", durable(suffix)...)
 		devices, clients = append(devices, d), append(clients, c)
 	}
 	followers[1].device("publisher").publish(published{"a/1", "mqtt", 1, true})
 	followers[1].stomp("stomp").fill("/topic/a.2", "stomp", "persistent:true")
 	sent := []published{{"a/1", "mqtt", 1, false}, {"a/2", "stomp", 1, false}}
+	var packetIDs []uint16
 	for i := range suffixes {
-		devices[i].expect(sent...)
+		packetIDs = append(packetIDs, devices[i].expect(sent...).MessageID())
 		clients[i].receives("mqtt stomp")
 	}
 
@@ -91,7 +93,7 @@ func TestSessionsRetainedMessagesAndDurableSubscriptionsSurviveAFailover(t *test
 		n := followers[0]
 		d, c := n.device("d"+suffix, n.over("mqtt"+suffix), persistent), n.stomp("stomp"+suffix)
 		equal(t, "a session is present", d.connAck.SessionPresent(), true)
-		d.expect(sent...)
+		equal(t, "the packet id", d.expect(sent...).MessageID(), packetIDs[i])
 		d.subscribe("a/#", 1)
 		d.expect(published{"a/1", "mqtt", 1, true})
 		c.do("SUBSCRIBE", "", durable(suffix)...)
