@@ -92,7 +92,7 @@ func TestAMQP091RepliesWaitForEarlierAcknowledgements(t *testing.T) {
 	for name, request := range map[string]func(client091) error{
 		"tx.commit-ok":        client091.TxCommit,
 		"basic.cancel-ok":     func(c client091) error { return c.Cancel("c", false) },
-		"channel.close-ok":    func(c client091) error { return c.Channel.Close() },
+		"channel.close-ok":    func(c client091) error { return c.Close() },
 		"connection.close-ok": func(c client091) error { return c.conn.Close() },
 	} {
 		checkWaitsForTheSync(t, name, func(b *bench) func() bool {
