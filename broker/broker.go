@@ -70,7 +70,7 @@ func (b *Broker) runAlone(options store.Options) error {
 	if err != nil {
 		return err
 	}
-	s, err := b.openService(st)
+	s, err := b.openService(st, nil)
 	if err != nil {
 		return errors.Join(err, st.Close())
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/replica"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 // shortSecretBytes is the length below which a peer secret may be guessed.
@@ -55,9 +56,9 @@ func (b *Broker) runInCluster(options store.Options) error {
 			c.Logger.Info("listening", "listener", "peers", "address", network.Addr().String())
 			return network, nil
 		},
-		Serve: func(st *store.Store) (replica.Service, error) {
+		Serve: func(st *store.Store, lease *replica.Lease) (replica.Service, error) {
 			<-started
-			return b.openService(st)
+			return b.openService(st, lease)
 		},
 		ShortOfDisk: c.isShortOfDisk,
 	})
@@ -134,6 +135,19 @@ func refuseRequest(client net.Conn, reason string) {
 	body, _ := json.Marshal(map[string]string{"error": "unavailable", "reason": reason})
 	_, _ = fmt.Fprintf(client, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"+
 		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+}
+
+var _ transport.Relay = replica.RelayAddr{}
+
+// closeEvictedWhenIdle lets the HTTP client of a stopping follower finish its request, as that of a stopping leader may.
+func closeEvictedWhenIdle(client net.Conn, state http.ConnState) {
+	relay, relayed := client.LocalAddr().(transport.Relay)
+	switch {
+	case relayed && state == http.StateIdle:
+		relay.OnEviction(func() { _ = client.Close() }) // it is owed nothing
+	case relayed && state == http.StateActive:
+		relay.OnEviction(nil)
+	}
 }
 
 // describeCluster waits for nothing, so it answers without a majority too.

@@ -41,7 +41,7 @@ func (b *Broker) serveMetrics(listener net.Listener) {
 // serveHTTP returns when the listener is closed and its requests have ended.
 func (b *Broker) serveHTTP(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: httpHeaderBytes,
+		Handler: handler, MaxHeaderBytes: httpHeaderBytes, ConnState: closeEvictedWhenIdle,
 		ReadHeaderTimeout: b.config.HandshakeTimeout, ReadTimeout: httpReadTime, WriteTimeout: httpWriteTime, IdleTimeout: httpIdleTime,
 		ErrorLog: slog.NewLogLogger(b.config.Logger.Handler(), slog.LevelInfo),
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/mqtt"
@@ -37,11 +38,17 @@ type service struct {
 	stop    context.CancelFunc
 }
 
-// openService leaves the store to the caller, who closes it after the service.
-func (b *Broker) openService(st *store.Store) (*service, error) {
+// openService leaves the store to the caller, who closes it after the service. Only a member
+// of a cluster has a lease.
+func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, error) {
 	c := &b.config
+	var holdsLease func(time.Time) bool
+	if lease != nil {
+		holdsLease = lease.Holds
+	}
 	e, err := engine.Open(st, engine.Config{
 		Logger:              c.Logger,
+		HoldsLease:          holdsLease,
 		Admin:               b.admin,
 		MaxMessageBytes:     int(c.MaxMessageSize),
 		MaxTransactionBytes: int(min(maxTransactionBytes, c.MemoryLimit/4)),
@@ -56,7 +63,7 @@ func (b *Broker) openService(st *store.Store) (*service, error) {
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	s.sockets = &transport.Server{
 		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
-		Alarm: e.Alarm, MaxStuckBytes: c.MemoryLimit / 4,
+		Alarm: e.Alarm, MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
 	}
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}

@@ -56,7 +56,8 @@ type journal struct {
 
 type journalHandler struct {
 	*journal
-	name string
+	ledger *ledger
+	name   string
 }
 
 func (journalHandler) Enabled(_ context.Context, level slog.Level) bool {
@@ -68,6 +69,9 @@ func (h journalHandler) WithGroup(string) slog.Handler      { return h }
 func (h journalHandler) Handle(_ context.Context, r slog.Record) error {
 	line := fmt.Sprint(r.Time.Format("04:05.000 "), h.name, ": ", r.Message)
 	r.Attrs(func(a slog.Attr) bool { line += " " + a.String(); return true })
+	if strings.Contains(line, "the cluster has a leader leader="+h.name) {
+		h.ledger.noteElection(h.name)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lines = append(h.lines, line)
@@ -75,14 +79,18 @@ func (h journalHandler) Handle(_ context.Context, r slog.Record) error {
 	return nil
 }
 
-func (c *cluster) logger(name string) *slog.Logger { return slog.New(journalHandler{c.journal, name}) }
+func (c *cluster) logger(name string) *slog.Logger {
+	return slog.New(journalHandler{c.journal, c.ledger, name})
+}
 
 // inCluster runs a test with machines that are not started yet.
 func inCluster(t *testing.T, seed uint64, size int, test func(*cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cluster{
-			Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ledger: &ledger{}, journal: &journal{counts: map[string]int{}},
-			net:      &simNet{random: rand.New(rand.NewPCG(seed, 2)), ports: map[string]*simPort{}, cuts: map[[2]string]bool{}},
+			Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ledger: &ledger{leases: map[*Lease]string{}}, journal: &journal{counts: map[string]int{}},
+			net: &simNet{
+				random: rand.New(rand.NewPCG(seed, 2)), ports: map[string]*simPort{}, cuts: map[[2]string]bool{}, walled: map[string]bool{},
+			},
 			machines: map[string]*machine{}, names: allNames[:size],
 		}
 		for _, name := range allNames {
@@ -133,7 +141,10 @@ func (c *cluster) startMachine(m *machine) error {
 	n, err := Start(Config{
 		Name: m.name, Peers: peers, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
 		Listen: func(string) (Network, error) { return port, nil },
-		Serve:  func(s *store.Store) (Service, error) { return c.ledger.serve(s, seed) },
+		Serve: func(s *store.Store, lease *Lease) (Service, error) {
+			c.ledger.locked(func() { c.ledger.leases[lease] = m.name })
+			return c.ledger.serve(s, seed)
+		},
 		OnFailure: func(err error) {
 			if port.ctx.Err() == nil {
 				c.ledger.locked(func() { c.ledger.violate("%s failed: %v", m.name, err) })
@@ -251,8 +262,10 @@ func (c *cluster) settle() {
 	c.eventually("the cluster is whole", c.isWhole)
 }
 
-func (c *cluster) leader() string {
-	for _, name := range allNames {
+func (c *cluster) leader() string { return c.leaderAmong(allNames) }
+
+func (c *cluster) leaderAmong(names []string) string {
+	for _, name := range names {
 		if c.status(name).Leader == name {
 			return name
 		}
@@ -301,7 +314,11 @@ func (c *cluster) isolate(name string) {
 	}
 }
 
-func (c *cluster) heal() { c.net.locked(func() { clear(c.net.cuts); c.net.trouble = 0 }) }
+func (c *cluster) wallOff(name string) { c.net.locked(func() { c.net.walled[name] = true }) }
+
+func (c *cluster) heal() {
+	c.net.locked(func() { clear(c.net.cuts); clear(c.net.walled); c.net.trouble = 0 })
+}
 
 // alter changes the files of a machine that is down.
 func (c *cluster) alter(name string, change func(files map[string][]byte)) {

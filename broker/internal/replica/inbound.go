@@ -63,6 +63,9 @@ func (n *Node) servePeer(conn net.Conn) error {
 		err := n.receiveClient(conn, h.From, *h.Client)
 		handedOn = err == nil
 		return err
+	case h.Purpose == purposeStop:
+		n.evictClients(h.From)
+		return writeAnswer(patientConn{conn, greetingTime}, true)
 	}
 	return fmt.Errorf("%s asks for %q, which this node does not know", h.From.Name, h.Purpose)
 }

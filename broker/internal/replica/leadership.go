@@ -41,6 +41,7 @@ type leadership struct {
 
 	// asked is when the majority was last asked to follow, and followed the last such time that it did.
 	asked, followed time.Time
+	lease           *Lease
 
 	// closeService and served are set once the Service has been asked for. served yields when it has ended.
 	closeService context.CancelFunc
@@ -53,6 +54,7 @@ type leadership struct {
 func newLeadership(s *session) *leadership {
 	return &leadership{
 		session: s, term: s.state.Term, since: time.Now(), settled: s.log.end.Index, transfers: map[uint64]*transfer{},
+		lease: &Lease{start: time.Now()},
 	}
 }
 
@@ -109,18 +111,18 @@ func (l *leadership) startService() {
 	l.served = make(chan error, 1)
 	as := l.route()
 	l.running.Go(func() {
-		l.served <- l.serve(ctx, l.log.Store(), as)
+		l.served <- l.serve(ctx, l.log.Store(), l.lease, as)
 		l.wake()
 	})
 }
 
 // serve runs the Service until ctx ends, and returns when all that it wrote is committed.
-func (n *Node) serve(ctx context.Context, s *store.Store, as route) error {
-	service, err := n.config.Serve(s)
+func (n *Node) serve(ctx context.Context, s *store.Store, lease *Lease, as route) error {
+	service, err := n.config.Serve(s, lease)
 	if err != nil {
 		return err
 	}
-	n.router.offer(as, service)
+	n.router.offer(as, service, lease)
 	<-ctx.Done()
 	n.router.withdraw(service)
 	service.Close()
@@ -190,6 +192,7 @@ func (l *leadership) advanceHandover() error {
 		return errRestart
 	default:
 		l.handingOver = true
+		l.lease.revoke()
 		l.raft.TransferLeader(successor)
 	}
 	return nil

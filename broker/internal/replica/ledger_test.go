@@ -18,15 +18,17 @@ import (
 // ledger knows what clients were promised, and checks each new leader's store against that.
 type ledger struct {
 	mu        sync.Mutex // guards the rest
-	messages  []promise  // by number
+	messages  []outcome  // by number
 	confirmed int
 	// audited is the highest index that a sound store has been seen with.
 	audited, highest store.Index
-	violations       []string
+	// leases has every lease so far, and the node that had it.
+	leases     map[*Lease]string
+	violations []string
 }
 
-// promise has the indexes at which a message's arrival and removal were confirmed, or zeros.
-type promise struct {
+// outcome has the indexes at which a message's arrival and removal were confirmed, or zeros.
+type outcome struct {
 	stored, removed store.Index
 	taken           bool
 }
@@ -48,6 +50,16 @@ func (l *ledger) locked(f func()) {
 
 func (l *ledger) violate(format string, args ...any) {
 	l.violations = append(l.violations, fmt.Sprintf(format, args...))
+}
+
+func (l *ledger) noteElection(leader string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for lease, holder := range l.leases {
+		if holder != leader && lease.Holds(time.Now()) {
+			l.violate("%s was elected while %s held a lease", leader, holder)
+		}
+	}
 }
 
 // audit holds a store to the promises up to its own end: a leader that is slow to start may have
@@ -84,6 +96,7 @@ type worker struct {
 	store   *store.Store
 	lane    *store.Lane
 	random  *rand.Rand
+	stopped context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -105,10 +118,9 @@ func (l *ledger) serve(s *store.Store, seed uint64) (Service, error) {
 		return nil, err
 	}
 	l.audit(end, held, w.lane.State().Delivered)
-	var ctx context.Context
-	ctx, w.stop = context.WithCancel(context.Background())
+	w.stopped, w.stop = context.WithCancel(context.Background())
 	w.running.Go(func() {
-		for pause(ctx, time.Duration(w.random.Int64N(int64(time.Millisecond<<w.random.IntN(9))))) {
+		for pause(w.stopped, time.Duration(w.random.Int64N(int64(time.Millisecond<<w.random.IntN(9))))) {
 			if w.publish(); w.random.IntN(12) == 0 {
 				w.consume()
 			}
@@ -119,7 +131,7 @@ func (l *ledger) serve(s *store.Store, seed uint64) (Service, error) {
 
 func (w *worker) publish() {
 	var number int
-	w.locked(func() { number, w.messages = len(w.messages), append(w.messages, promise{}) })
+	w.locked(func() { number, w.messages = len(w.messages), append(w.messages, outcome{}) })
 	tx := w.store.Begin()
 	tx.Publish(&message.Message{Body: bodyOf(number)}, []store.Place{{Lane: w.lane}})
 	w.promise(tx.End(), func(index store.Index) { w.messages[number].stored, w.confirmed = index, w.confirmed+1 })
@@ -151,10 +163,15 @@ func (w *worker) promise(index store.Index, note func(store.Index)) {
 	})
 }
 
-// Accept tells a client which listener and address it was seen with.
+// Accept tells a client which listener and address it was seen with, or else echoes it.
 func (w *worker) Accept(listener string, client net.Conn) {
 	w.running.Go(func() {
 		defer client.Close()
+		if listener == "echo" {
+			defer context.AfterFunc(w.stopped, func() { client.Close() })()
+			_, _ = io.Copy(client, client) // until either side ends
+			return
+		}
 		_, _ = io.WriteString(client, listener+" "+client.RemoteAddr().String()) // the client notices
 	})
 }

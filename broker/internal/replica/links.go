@@ -41,8 +41,10 @@ type link struct {
 	entries, control chan *raftpb.Message
 	close            context.CancelFunc
 
-	mu      sync.Mutex // guards the fields below
-	last    report
+	mu   sync.Mutex // guards the fields below
+	last report
+	// leading is the last report in which the peer led.
+	leading report
 	failure error // of the last poll
 	// contact ends when the peer stops answering, and with it every connection that may be stuck.
 	contact     context.Context
@@ -159,6 +161,16 @@ func (l *link) currentContact() (contact context.Context, answers bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.contact, l.failure == nil
+}
+
+// lastLed gives when the peer was last known to lead in that term, or the zero time.
+func (l *link) lastLed(term uint64) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.leading.Term != term {
+		return time.Time{}
+	}
+	return l.leading.asked
 }
 
 func pause(ctx context.Context, duration time.Duration) (goOn bool) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 )
@@ -47,7 +46,7 @@ func (l *link) poll(ctx context.Context) error {
 		}
 		interval := redialPause
 		if r.Standing != "" {
-			l.noteReport(r)
+			l.noteReport(ctx, r)
 		}
 		if r.Problem == "" {
 			interval = pollInterval
@@ -58,13 +57,18 @@ func (l *link) poll(ctx context.Context) error {
 	}
 }
 
-func (l *link) noteReport(r report) {
+func (l *link) noteReport(ctx context.Context, r report) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
 		l.node.config.Logger.Info("a peer answers", "peer", l.peer.Name)
+	} else if r.asked.Sub(l.last.asked) > greetingTime {
+		// This process stood still for so long that the peer has given it up.
+		l.renewContact(ctx)
 	}
-	l.last, l.failure = r, nil
+	if l.last, l.failure = r, nil; r.Leads {
+		l.leading = r
+	}
 }
 
 func (l *link) noteFailure(ctx context.Context, err error) {
@@ -74,18 +78,21 @@ func (l *link) noteFailure(ctx context.Context, err error) {
 		l.node.config.Logger.Warn("a peer does not answer", "peer", l.peer.Name, "address", l.peer.Address, "error", err)
 	}
 	if l.failure == nil {
-		l.loseContact()
-		l.contact, l.loseContact = context.WithCancel(ctx)
+		l.renewContact(ctx)
 	}
 	l.failure = err
+}
+
+// renewContact ends the contact, and begins the next. It needs mu.
+func (l *link) renewContact(ctx context.Context) {
+	l.loseContact()
+	l.contact, l.loseContact = context.WithCancel(ctx)
 }
 
 func (n *Node) answerPolls(conn net.Conn) error {
 	patient := patientConn{conn, sendPatience}
 	for {
-		if err := readAnswer(patient); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+		if err := readAnswer(patient); err != nil {
 			return err
 		}
 		if err := writeJSON(patient, n.report()); err != nil {

@@ -41,6 +41,7 @@ func (s *session) carryOut(ready raft.Ready) error {
 		}
 	}
 	if l := s.leadership; l != nil && !l.holds() {
+		l.lease.revoke()
 		s.sendVotes(ready.Messages)
 		s.config.Logger.Info("this node no longer leads", "term", s.state.Term)
 		return errRestart

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -12,8 +11,14 @@ import (
 	"time"
 )
 
-// leaderWait is how long a new client waits for a leader, which is longer than an election takes.
-const leaderWait = 5 * time.Second
+const (
+	// leaderWait is how long a new client waits for a leader, which is longer than an election takes.
+	leaderWait = 5 * time.Second
+	// lingerTime is how long one side of a relay has to finish once the other has.
+	lingerTime = 2 * time.Second
+	// dismissalTime limits a stopping node's wait for its clients. The leader gives them 2 s.
+	dismissalTime = 3 * time.Second
+)
 
 // ErrNoLeader says that a client could not be passed on.
 var ErrNoLeader = errors.New("the cluster has no leader that this node can reach")
@@ -53,10 +58,13 @@ func (n *Node) Route(listener string, client net.Conn) error {
 	for {
 		d := n.router.get()
 		var retry <-chan time.Time
-		if d.service != nil {
+		switch {
+		case d.admits():
 			d.service.Accept(listener, client)
 			return nil
-		} else if d.term != 0 && d.Name != n.self.Name {
+		case d.service != nil:
+			retry = time.After(leaseRetry)
+		case n.relaysTo(d):
 			if n.relay(d, describeClient(listener, client), client) == nil {
 				return nil
 			}
@@ -67,125 +75,148 @@ func (n *Node) Route(listener string, client net.Conn) error {
 		case <-retry:
 		case <-patience.C:
 			return ErrNoLeader
-		case <-n.stopping:
+		case <-n.dismissing:
 			return ErrNoLeader
 		}
 	}
 }
 
-func (n *Node) relay(d destination, head *clientHead, client net.Conn) error {
-	leader, err := n.dial(d.valid, d.Peer, hello{Purpose: purposeRelay, Client: head})
+func (n *Node) relaysTo(d destination) bool { return d.term != 0 && d.Name != n.self.Name }
+
+// dismissClients has the leader tell this node's clients that it stops, and waits for them to go.
+// It asks again and again, for the sake of those that were just being passed on.
+func (n *Node) dismissClients() {
+	close(n.dismissing)
+	ctx, cancel := context.WithTimeout(n.ctx, dismissalTime)
+	defer cancel()
+	for n.relays.Load() > 0 && ctx.Err() == nil {
+		if d := n.router.get(); n.relaysTo(d) {
+			if err := n.announceStop(ctx, d.Peer); err != nil {
+				n.config.Logger.Debug("the leader cannot tell this node's clients that it stops", "error", err)
+				n.router.drop()
+			}
+		}
+		pause(ctx, redialPause)
+	}
+}
+
+func (n *Node) announceStop(ctx context.Context, leader Peer) error {
+	conn, err := n.dial(ctx, leader, hello{Purpose: purposeStop})
 	if err != nil {
 		return err
 	}
-	defer leader.Close()
-	defer context.AfterFunc(d.valid, func() { leader.Close() })()
-	if err := readAnswer(patientConn{leader, leaderWait}); err != nil {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	return readAnswer(conn)
+}
+
+// relay carries one client's bytes to the leader and back.
+type relay struct {
+	client, leader net.Conn
+	link           *link
+	term           uint64
+	// ctx ends with the route, or soon after contact does.
+	ctx, contact context.Context
+	// led is the last time at which the leader is known to have led.
+	led time.Time
+}
+
+func (n *Node) relay(d destination, head *clientHead, client net.Conn) (err error) {
+	n.relays.Add(1)
+	defer n.relays.Add(-1)
+	r := &relay{client: client, link: n.links.get(d.Name), term: d.term, led: time.Now()}
+	if r.link == nil || isClosed(n.dismissing) {
+		return ErrNoLeader
+	}
+	var end context.CancelFunc
+	r.ctx, end = context.WithCancel(d.valid)
+	defer end()
+	r.contact, _ = r.link.currentContact()
+	defer context.AfterFunc(r.contact, end)()
+
+	if r.leader, err = n.dial(r.ctx, d.Peer, hello{Purpose: purposeRelay, Client: head}); err != nil {
 		return err
 	}
-	if err := leader.SetDeadline(time.Time{}); err != nil {
+	defer r.leader.Close()
+	defer context.AfterFunc(r.ctx, func() { r.leader.Close() })()
+	if err := readAnswer(patientConn{r.leader, leaderWait}); err != nil {
 		return err
 	}
-	defer context.AfterFunc(d.valid, func() { client.Close() })()
+	if err := r.leader.SetDeadline(time.Time{}); err != nil {
+		return err
+	}
+	defer client.Close()
+	defer context.AfterFunc(r.ctx, func() { _ = client.SetWriteDeadline(time.Now()) })()
+	defer context.AfterFunc(n.ctx, func() { r.leader.Close(); client.Close() })()
+	r.run()
+	return nil
+}
+
+// run reads each side to its end. Closing a socket with bytes unread would reset it, and the other
+// side might never see the last words.
+func (r *relay) run() {
 	var upward sync.WaitGroup
 	upward.Go(func() {
-		// A client that has finished sending may still be owed answers.
-		half, ok := leader.(interface{ CloseWrite() error })
-		if err := pump(leader, client); !errors.Is(err, io.EOF) || !ok || half.CloseWrite() != nil {
-			leader.Close()
+		// However the client ends, that is its own doing. It may still be owed answers.
+		_ = pump(&forgivingWriter{to: r.leader, from: r.client}, r.client)
+		if closeWrite(r.leader) != nil {
+			r.leader.Close()
 		}
 	})
-	_ = pump(client, leader) // whatever ended it, both sides go
-	client.Close()
-	leader.Close()
+	if err := pump(&forgivingWriter{to: r.client, from: r.leader}, readerFunc(r.readLeader)); !errors.Is(err, io.EOF) {
+		r.leader.Close()
+	}
+	linger(r.leader)
+	if linger(r.client); closeWrite(r.client) != nil {
+		r.client.Close()
+	}
 	upward.Wait()
-	return nil
 }
 
-var pumpBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// pump copies until an error. It waits in a small buffer, so that an idle client costs little.
-func pump(to io.Writer, from io.Reader) error {
-	small := make([]byte, 2<<10)
-	for {
-		err := copyWhile(to, from, small, func(n int) bool { return n < len(small) })
-		if err != nil {
-			return err
-		}
-		large := pumpBuffers.Get().(*[64 << 10]byte)
-		err = copyWhile(to, from, large[:], func(n int) bool { return n >= len(small) })
-		if pumpBuffers.Put(large); err != nil {
-			return err
+// readLeader holds bytes back while there is no recent word that their sender leads. They may have
+// waited in the network, or while this process stood still, and another leader may have delivered them.
+func (r *relay) readLeader(into []byte) (int, error) {
+	n, err := r.leader.Read(into)
+	for n > 0 && time.Since(r.led) > staleTime {
+		if led := r.link.lastLed(r.term); led.After(r.led) {
+			r.led = led
+		} else if !pause(r.ctx, leaseRetry) {
+			break
 		}
 	}
+	if r.ctx.Err() != nil || r.contact.Err() != nil {
+		return 0, ErrNoLeader
+	}
+	return n, err
 }
 
-func copyWhile(to io.Writer, from io.Reader, buffer []byte, goOn func(read int) bool) error {
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return err
-			}
-		}
-		if err != nil || !goOn(n) {
-			return err
-		}
-	}
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(into []byte) (int, error) { return f(into) }
+
+// forgivingWriter drops what it is given once a write has failed, and limits how long more can come.
+type forgivingWriter struct {
+	to, from net.Conn
+	failed   bool
 }
 
-// receiveClient takes a relayed client, once this node serves. It never relays one further.
-func (n *Node) receiveClient(conn net.Conn, via Peer, head clientHead) error {
-	client := &relayedConn{Conn: conn, head: head, release: func() bool { return false }}
-	client.state = tls.ConnectionState{HandshakeComplete: head.TLSVersion != 0, Version: head.TLSVersion, CipherSuite: head.TLSCipher}
-	if head.Certificate != nil {
-		certificate, err := x509.ParseCertificate(head.Certificate)
-		if err != nil {
-			return err
-		}
-		client.state.PeerCertificates = []*x509.Certificate{certificate}
-		client.state.VerifiedChains = [][]*x509.Certificate{{certificate}}
-	}
-	d := n.router.get()
-	for patience := time.After(leaderWait); d.service == nil; d = n.router.get() {
-		if d.Name != n.self.Name {
-			return ErrNoLeader
-		}
-		select {
-		case <-d.changed:
-		case <-d.valid.Done():
-			return ErrNoLeader
-		case <-patience:
-			return ErrNoLeader
+func (w *forgivingWriter) Write(data []byte) (int, error) {
+	if !w.failed {
+		if _, err := w.to.Write(data); err != nil {
+			w.failed = true
+			linger(w.from)
 		}
 	}
-	if err := writeAnswer(conn, true); err != nil {
-		return err
-	}
-	// What a client behind a lost node holds must go to other consumers.
-	if l := n.links.get(via.Name); l != nil {
-		contact, _ := l.currentContact()
-		client.release = context.AfterFunc(contact, func() { conn.Close() })
-	}
-	d.service.Accept(head.Listener, client)
-	return nil
+	return len(data), nil
 }
 
-// relayedConn shows a client's own addresses and TLS, never those of the relay.
-type relayedConn struct {
-	net.Conn
-	head    clientHead
-	state   tls.ConnectionState
-	release func() bool
+func linger(conn net.Conn) {
+	_ = conn.SetDeadline(time.Now().Add(lingerTime)) // fails only on a closed socket
 }
 
-func (c *relayedConn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.head.Remote) }
-
-func (c *relayedConn) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(c.head.Local) }
-
-func (c *relayedConn) ConnectionState() tls.ConnectionState { return c.state }
-
-func (c *relayedConn) Close() error {
-	c.release()
-	return c.Conn.Close()
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -37,7 +38,8 @@ type Config struct {
 	Listen func(address string) (Network, error)
 	// Serve is called each time this node comes to lead, with a store whose whole log is committed.
 	// If leadership ends, nothing more commits in that store, and the Service is closed.
-	Serve func(*store.Store) (Service, error)
+	// The Service may deliver only while the Lease holds.
+	Serve func(*store.Store, *Lease) (Service, error)
 	// ShortOfDisk, if set, reports whether publishers should wait for this node's sake.
 	ShortOfDisk func() bool
 	// OnFailure is called at most once, when the node cannot go on. It must not call Close.
@@ -52,6 +54,10 @@ type Node struct {
 	network Network
 	links   links
 	router  router
+	// relays counts the clients that this node passes to a leader, and relayed is the set of each
+	// *relayedConn that others have passed to it.
+	relays  atomic.Int64
+	relayed sync.Map
 
 	// What other goroutines bring to the loop.
 	inbox   chan envelope
@@ -67,9 +73,11 @@ type Node struct {
 	own       report
 	published time.Time
 
-	stopping chan struct{}
-	stopped  chan struct{} // the loop has ended
-	err      error         // why it did
+	// A node that stops first dismisses its clients. Meanwhile the loop goes on, for their confirms.
+	dismissing chan struct{}
+	stopping   chan struct{}
+	stopped    chan struct{} // the loop has ended
+	err        error         // why it did
 	// running has the goroutines that end with ctx, which outlasts the loop.
 	running sync.WaitGroup
 	ctx     context.Context
@@ -80,12 +88,13 @@ type Node struct {
 // Start locks the data folder and opens the peer port. It waits for no other node.
 func Start(config Config) (*Node, error) {
 	n := &Node{
-		config:   config,
-		inbox:    make(chan envelope, inboxLength),
-		offers:   make(chan *offer),
-		staging:  make(chan struct{}, 1),
-		stopping: make(chan struct{}),
-		stopped:  make(chan struct{}),
+		config:     config,
+		inbox:      make(chan envelope, inboxLength),
+		offers:     make(chan *offer),
+		staging:    make(chan struct{}, 1),
+		dismissing: make(chan struct{}),
+		stopping:   make(chan struct{}),
+		stopped:    make(chan struct{}),
 	}
 	var err error
 	if n.volume, err = store.OpenVolume(config.DataDir, config.Store); err != nil {
@@ -110,10 +119,11 @@ func Start(config Config) (*Node, error) {
 	return n, nil
 }
 
-// Close stops the node. A leader first closes its Service and hands over.
+// Close stops the node. A leader first closes its Service and hands over, and a follower has its clients told.
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
+	n.dismissClients()
 	close(n.stopping)
 	<-n.stopped
 	n.cancel()
@@ -122,9 +132,11 @@ func (n *Node) shutDown() error {
 	return errors.Join(n.err, err, n.volume.Close())
 }
 
-func (n *Node) isStopping() bool {
+func (n *Node) isStopping() bool { return isClosed(n.stopping) }
+
+func isClosed(signal chan struct{}) bool {
 	select {
-	case <-n.stopping:
+	case <-signal:
 		return true
 	default:
 		return false

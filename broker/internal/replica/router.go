@@ -18,12 +18,16 @@ type route struct {
 // destination is where clients go at one moment.
 type destination struct {
 	route
-	// service is set if this node leads, and serves.
+	// service and its lease are set if this node leads, and serves.
 	service Service
+	lease   *Lease
 	// valid ends when the route does, and changed is closed when anything here does.
 	valid   context.Context
 	changed chan struct{}
 }
+
+// admits keeps a leader that may have been replaced from showing its old queues to a new client.
+func (d destination) admits() bool { return d.service != nil && d.lease.Holds(time.Now()) }
 
 // router passes the destination from the loop to the goroutines of clients.
 type router struct {
@@ -33,7 +37,6 @@ type router struct {
 	current    destination
 	invalidate context.CancelFunc
 	lastKnown  time.Time
-	leaseEnd   time.Time
 }
 
 func (r *router) init(ctx context.Context) {
@@ -44,24 +47,8 @@ func (r *router) init(ctx context.Context) {
 func (r *router) get() destination {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	d := r.current
-	if time.Now().After(r.leaseEnd) {
-		d.service = nil
-	}
-	return d
+	return r.current
 }
-
-// extend lets new clients reach this node's Service until a time.
-func (r *router) extend(leaseEnd time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Now().After(r.leaseEnd) {
-		r.announce()
-	}
-	r.leaseEnd = leaseEnd
-}
-
-func (r *router) isServing() bool { return r.get().service != nil }
 
 // follow sets the leader. A short time without one, as when a heartbeat is late, ends no relay.
 func (r *router) follow(leader route) {
@@ -85,11 +72,11 @@ func (r *router) drop() {
 }
 
 // offer sends clients to a Service, unless the leadership that opened it is over.
-func (r *router) offer(as route, service Service) {
+func (r *router) offer(as route, service Service, lease *Lease) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.current.route == as {
-		r.current.service = service
+		r.current.service, r.current.lease = service, lease
 		r.announce()
 	}
 }

@@ -19,6 +19,7 @@ const (
 	// that a leader goes on without a majority.
 	electionTicks = 20
 	// hurriedTicks pass at a time when the leader's host says that nothing listens on its port.
+	// A firewall may say so of a leader that is alive, so they never cut a promise short.
 	hurriedTicks = 4
 
 	maxMessageBytes  = 1 << 20
@@ -43,6 +44,7 @@ type session struct {
 	applied     uint64
 	leader      uint64
 	leaderHeard time.Time
+	promise     promise
 	// unsynced has the responses that wait for the disk, in order.
 	unsynced []heldResponses
 	// heardFrom has senders that the membership may not have yet.
@@ -64,7 +66,7 @@ type session struct {
 func (n *Node) takePart() error {
 	ctx, cancel := context.WithCancel(n.ctx)
 	defer cancel()
-	s := &session{Node: n, ctx: ctx, work: make(chan struct{}, 1), heardFrom: map[uint64]Peer{}}
+	s := &session{Node: n, ctx: ctx, work: make(chan struct{}, 1), heardFrom: map[uint64]Peer{}, promise: newPromise()}
 	log, err := n.volume.Open(store.Hooks{Wake: s.wake, BeforeCutting: s.enterDoubt})
 	if err != nil {
 		return err
@@ -164,7 +166,9 @@ func (s *session) tick() {
 		ticks = hurriedTicks
 	}
 	for range ticks {
-		s.raft.Tick()
+		if s.leadership != nil || s.promise.allowsTick() {
+			s.raft.Tick()
+		}
 	}
 	// A learner or a removed node never campaigns, and would name its last leader for ever.
 	if s.leadership == nil && s.leader != raft.None && time.Since(s.leaderHeard) > abandonTime {
@@ -195,7 +199,7 @@ func (s *session) review() error {
 // receive gives Raft a peer's message.
 func (s *session) receive(e envelope) error {
 	m := e.message
-	if m.GetTo() != s.state.ID || !s.mayHear(m) {
+	if m.GetTo() != s.state.ID || !s.mayHear(m) || s.promise.forbids(m) {
 		return nil
 	}
 	// A leader tells a node only of commits that the node has acknowledged.
@@ -203,8 +207,9 @@ func (s *session) receive(e envelope) error {
 		return errForgotten
 	}
 	s.heardFrom[m.GetFrom()] = e.from
-	if m.GetType() == raftpb.MsgHeartbeat && m.GetTerm() >= s.state.Term {
-		s.leaderHeard = time.Now()
+	// An append renews the promise too, so that each majority of a new membership has made one.
+	if kind := m.GetType(); (kind == raftpb.MsgHeartbeat || kind == raftpb.MsgApp) && m.GetTerm() >= s.state.Term {
+		s.leaderHeard, s.promise = time.Now(), newPromise()
 	}
 	_ = s.raft.Step(m) // refuses only responses from former members
 	return nil

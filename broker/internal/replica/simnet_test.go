@@ -19,6 +19,8 @@ type simNet struct {
 	random *rand.Rand
 	ports  map[string]*simPort
 	cuts   map[[2]string]bool // from, to
+	// walled hosts refuse connections to and from them, as a firewall may, and break those that they have.
+	walled map[string]bool
 	// trouble is the chance, in percent, of each mishap to a message.
 	trouble int
 }
@@ -50,6 +52,11 @@ func (n *simNet) isCut(from, to string) (cut bool) {
 	return cut
 }
 
+func (n *simNet) isWalled(from, to string) (walled bool) {
+	n.locked(func() { walled = n.walled[from] || n.walled[to] })
+	return walled
+}
+
 func (p *simPort) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (p *simPort) Close() error {
@@ -71,6 +78,9 @@ func (p *simPort) Dial(ctx context.Context, address string) (net.Conn, error) {
 		if !pause(ctx, 100*time.Millisecond) {
 			return nil, ctx.Err()
 		}
+	}
+	if p.net.isWalled(p.address, address) {
+		return nil, syscall.ECONNREFUSED
 	}
 	near, nearEnd := net.Pipe()
 	to, far, err := p.net.connect(address)
@@ -127,7 +137,7 @@ func (n *simNet) flow(ctx context.Context, from, to string, in, out net.Conn) {
 		for pause(ctx, time.Millisecond) && n.isCut(from, to) {
 			pause(ctx, 100*time.Millisecond)
 		}
-		if err != nil {
+		if err != nil || n.isWalled(from, to) {
 			return
 		}
 		if _, err := out.Write(buffer[:size]); err != nil {
@@ -157,7 +167,7 @@ func (n *simNet) fate(from, to string) (delays []time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	mishap := func() bool { return n.random.IntN(100) < n.trouble }
-	if n.cuts[[2]string{from, to}] || mishap() {
+	if n.cuts[[2]string{from, to}] || n.walled[from] || n.walled[to] || mishap() {
 		return nil
 	}
 	for again := true; again; again = mishap() {

@@ -34,6 +34,7 @@ var mishaps = map[string]func(c *cluster, victim string){
 	"stop":           func(c *cluster, victim string) { c.stop(victim) },
 	"cut power":      func(c *cluster, victim string) { c.cutPower(victim) },
 	"isolate":        (*cluster).isolate,
+	"wall off":       (*cluster).wallOff,
 	"cut one way":    func(c *cluster, victim string) { c.cut(victim, c.victim()) },
 	"spoil messages": func(c *cluster, _ string) { c.net.locked(func() { c.net.trouble = 1 + c.IntN(30) }) },
 	"heal":           func(c *cluster, _ string) { c.heal() },

@@ -14,6 +14,8 @@ const (
 	problemStarting   = "this node is reading its data folder"
 	// stuckTime is how long a node may fall behind, or its loop be silent, before it is not ready.
 	stuckTime = 5 * time.Second
+	// staleTime is how long word that a node leads counts as recent: less than an election takes after silence.
+	staleTime = (electionTicks - 2*heartbeatTicks) * tickInterval
 )
 
 // report is what a node tells any peer that asks.
@@ -80,13 +82,14 @@ func (n *Node) newReport() report {
 
 // publishEnd says that the session is over.
 func (s *session) publishEnd() {
+	if s.leadership != nil {
+		s.leadership.lease.revoke()
+		s.router.drop()
+	}
 	own := s.newReport()
 	own.End, own.Commit, own.Problem = s.log.end, s.applied, problemStarting
 	own.Members = s.describeMembers(own)
 	s.publish(own)
-	if s.leadership != nil {
-		s.router.drop()
-	}
 }
 
 func (s *session) publishState() {
@@ -95,7 +98,7 @@ func (s *session) publishState() {
 	leader, known := s.peerWithID(s.leader)
 	lead, fresh := s.links.report(leader.Name)
 	if l := s.leadership; l != nil {
-		own.Leads, own.Serves = true, s.router.isServing() && l.leaving.IsZero()
+		own.Leads, own.Serves = true, s.router.get().service != nil && time.Since(l.followed) < staleTime && l.leaving.IsZero()
 		lead, fresh = own, true
 	}
 	s.router.follow(s.route())
@@ -106,9 +109,9 @@ func (s *session) publishState() {
 	}
 	keepsUp := known && time.Since(s.caughtUp) < stuckTime
 	me, isMember := s.state.Members.withID(s.state.ID)
-	own.Leader, own.Fit = leader.Name, keepsUp && isMember && !me.Learner && !s.state.InDoubt && !s.isStopping()
+	own.Leader, own.Fit = leader.Name, keepsUp && isMember && !me.Learner && !s.state.InDoubt && !isClosed(s.dismissing)
 	switch {
-	case s.isStopping():
+	case isClosed(s.dismissing):
 		own.Problem = "this node is stopping"
 	case !known:
 		own.Problem = s.explainNoLeader()

@@ -34,6 +34,7 @@ const (
 	purposeReport   purpose = "report"   // a report for each byte received
 	purposeSnapshot purpose = "snapshot" // an answer, the files, and another answer
 	purposeRelay    purpose = "relay"    // an answer, then a client's bytes both ways
+	purposeStop     purpose = "stop"     // an answer, once the sender's clients are evicted
 )
 
 type hello struct {

@@ -40,3 +40,26 @@ func TestABufferedDeliveryIsWrittenOnlyUnderTheLease(t *testing.T) {
 		}
 	})
 }
+
+// relayedSocket comes by way of a node that is silent, or not.
+type relayedSocket struct {
+	net.Conn
+	net.Addr
+	silent bool
+}
+
+func (s relayedSocket) LocalAddr() net.Addr { return s }
+func (relayedSocket) OnEviction(func())     {}
+func (s relayedSocket) IsSilent() bool      { return s.silent }
+
+func TestMissedHeartbeatsAreTheClientsFaultOnlyWhileItsNodeAnswers(t *testing.T) {
+	for silent, want := range map[bool]error{false: ErrSilent, true: engine.ErrShutdown} {
+		served, _ := socketPair(t)
+		c := newConn(relayedSocket{served, served.LocalAddr(), silent}, patience)
+		c.KeepAlive(nil, 0, 20*time.Millisecond)
+		if reason := c.Reason(c.In.Fill()); !errors.Is(reason, want) {
+			t.Errorf("the connection ends with %v, want %v", reason, want)
+		}
+		c.close()
+	}
+}
