@@ -172,7 +172,7 @@ func (c *cluster) intercept(m *machine, op simfs.Op) error {
 	switch {
 	case blown:
 		c.cutPower(m.name)
-	case op.Name == "reach" || strings.HasSuffix(op.Name, ".incoming"):
+	case op.Name == "reach" && op.Kind != simfs.Remove || strings.HasSuffix(op.Name, ".incoming"):
 		// Only these are written with no lock held, where the simulated clock can run.
 		time.Sleep(delay)
 	}
