@@ -54,12 +54,13 @@ func (s relayedSocket) IsSilent() bool      { return s.silent }
 
 func TestMissedHeartbeatsAreTheClientsFaultOnlyWhileItsNodeAnswers(t *testing.T) {
 	for silent, want := range map[bool]error{false: ErrSilent, true: engine.ErrShutdown} {
-		served, _ := socketPair(t)
-		c := newConn(relayedSocket{served, served.LocalAddr(), silent}, patience)
+		served, client := socketPair(t)
+		c := newServer(t).newConn(relayedSocket{served, served.LocalAddr(), silent})
 		c.KeepAlive(nil, 0, 20*time.Millisecond)
 		if reason := c.Reason(c.In.Fill()); !errors.Is(reason, want) {
 			t.Errorf("the connection ends with %v, want %v", reason, want)
 		}
-		c.close()
+		must(t, client.Close())
+		c.close(t.Context())
 	}
 }
