@@ -115,14 +115,19 @@ func TestAConnectionThatItsOwnHalfReceivedMessagesBlockIsClosed(t *testing.T) {
 	b, _ := openShortOfMemory(t)
 	socket := b.dial("amqp")
 	b.exchange(socket, open091, opened091)
+	alarmed := make(chan struct{})
 	go func() {
-		// Up to 16 unfinished messages, which are more than the broker's memory, and then one more publish.
-		for channel := byte(2); channel < 18; channel++ {
+		// Unfinished messages that are more than the broker's memory, and then one more publish.
+		for channel := byte(2); channel < 17; channel++ {
 			start := frame091(1, channel, "\x00\x14\x00\x0a\x00") + startPublish091(channel, 16<<20)
 			_, _ = io.WriteString(socket, start+strings.Repeat(frame091(3, channel, strings.Repeat("x", 128000)), 16)) // an error shows below
 		}
+		<-alarmed
 		_, _ = io.WriteString(socket, publish091)
 	}()
+	b.eventually("the alarm is raised", func() bool { return b.currentEngine().Alarm() != nil })
+	close(alarmed)
+	b.awaitBlocked(1)
 	b.exchange(socket, "", "NOT_ALLOWED - the broker is low on memory")
 	b.must(socket.Close())
 	b.eventually("other publishers go on", func() bool {
