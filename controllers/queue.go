@@ -29,7 +29,7 @@ func retainsQueue(resource *v1beta1.Queue) bool {
 
 func observeQueue(resource *v1beta1.Queue, found admin.Object) {
 	queue := found.(admin.Queue)
-	resource.Status.Messages, resource.Status.Consumers = &queue.Messages, &queue.Consumers
+	resource.Status.Messages, resource.Status.Consumers, resource.Status.Parked = &queue.Messages, &queue.Consumers, queue.Parked
 }
 
 func removeQueue(ctx context.Context, s *scope, resource *v1beta1.Queue, found admin.Object) error {

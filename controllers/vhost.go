@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -89,7 +90,7 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found a
 	if len(obstacles) == 0 {
 		err := s.view.DeleteVhost(ctx, found.(admin.Vhost))
 		if occupied, ok := errors.AsType[*admin.Occupied](err); ok {
-			return blockedVhost(occupied.Error())
+			return blockedVhost(occupied.Error(), inside)
 		}
 		return err
 	}
@@ -101,11 +102,16 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found a
 			return err
 		}
 	}
-	return blockedVhost(strings.Join(obstacles, ", "))
+	return blockedVhost(strings.Join(obstacles, ", "), inside)
 }
 
-func blockedVhost(obstacles string) error {
-	return blocked("%s: drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost", obstacles)
+func blockedVhost(obstacles string, inside []admin.Queue) error {
+	advice := "drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost"
+	// Nobody declared this queue, and no consumer will drain it.
+	if slices.ContainsFunc(inside, func(q admin.Queue) bool { return q.Name == arguments.ParkedQueue && q.Messages > 0 }) {
+		advice += fmt.Sprintf("; %s has messages that would have been dropped: read them with warren peek %[1]s, then move or purge them", arguments.ParkedQueue)
+	}
+	return blocked("%s: %s", obstacles, advice)
 }
 
 // obstacles names the queues that are retained or that a Queue declares and, if there are any, those that hold

@@ -64,6 +64,10 @@ type QueueStatus struct {
 	// Consumers is the number of consumers at the last refresh.
 	// +optional
 	Consumers *int64 `json:"consumers,omitempty"`
+
+	// Parked is the number of messages from this queue that were in the vhost's queue warren.parked at the last refresh. It is absent on RabbitMQ.
+	// +optional
+	Parked *int64 `json:"parked,omitempty"`
 }
 
 // Queue holds messages until consumers take them.
@@ -74,6 +78,7 @@ type QueueStatus struct {
 // +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
 // +kubebuilder:printcolumn:name="Messages",type=integer,JSONPath=`.status.messages`
 // +kubebuilder:printcolumn:name="Consumers",type=integer,JSONPath=`.status.consumers`
+// +kubebuilder:printcolumn:name="Parked",type=integer,JSONPath=`.status.parked`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1

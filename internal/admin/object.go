@@ -98,7 +98,7 @@ func (k Key) String() string {
 func Marshal(object Object) ([]byte, error) {
 	switch o := object.(type) {
 	case Queue:
-		o.Messages, o.Consumers = 0, 0
+		o.Messages, o.Consumers, o.Parked = 0, 0, nil
 		object = o
 	case User:
 		o.PasswordHash, o.HashingAlgorithm = "", ""

@@ -21,6 +21,8 @@ type Queue struct {
 	// Messages counts ready and unacknowledged ones. RabbitMQ's counts lag by seconds.
 	Messages  int64 `json:"messages,omitempty"`
 	Consumers int64 `json:"consumers,omitempty"`
+	// Parked counts its messages that are now in the parked queue. RabbitMQ gives none.
+	Parked *int64 `json:"messages_parked,omitempty"`
 }
 
 // Key implements Object.

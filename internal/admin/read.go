@@ -8,7 +8,7 @@ import (
 )
 
 // queueColumns spares the broker the statistics that nobody here reads.
-const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers"
+const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_parked"
 
 // Read gives the objects in the key's group: one or none, or for a binding all with those ends and
 // that routing key. It reads over HTTP, which never renews a queue's expiry.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -90,7 +91,7 @@ func Validate(object admin.Object, needs []admin.Object) error {
 func validateQueue(queue admin.Queue, needs []admin.Object) error {
 	queueType := queue.Type
 	for _, need := range needs {
-		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum {
+		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && queue.Name != arguments.ParkedQueue {
 			queueType = cmp.Or(queueType, arguments.Quorum)
 		}
 	}
@@ -108,6 +109,8 @@ func Warnings(object admin.Object) []string {
 		args = o.Arguments
 	case admin.Binding:
 		args = o.Arguments
+	case admin.Policy:
+		return policyWarnings(o)
 	}
 	_, headers := object.(admin.Binding)
 	var warnings []string
@@ -118,6 +121,19 @@ func Warnings(object admin.Object) []string {
 		}
 	}
 	return warnings
+}
+
+// policyWarnings tells of a pattern that names the parked queue in vain. One that only happens to match it is meant to miss.
+func policyWarnings(policy admin.Policy) []string {
+	exact := "^" + regexp.QuoteMeta(arguments.ParkedQueue) + "$"
+	if policy.Pattern == exact || !strings.Contains(strings.ReplaceAll(policy.Pattern, `\`, ""), arguments.ParkedQueue) {
+		return nil
+	}
+	// A pattern that only the broker can read is most likely a look-ahead that rules the queue out.
+	if matches, _ := regexp.MatchString(policy.Pattern, arguments.ParkedQueue); !matches {
+		return nil
+	}
+	return []string{fmt.Sprintf("with this pattern the policy does not apply to %s: for that, write exactly %s", arguments.ParkedQueue, exact)}
 }
 
 // RemovesItself reports whether the broker removes the object by itself once it is unused.

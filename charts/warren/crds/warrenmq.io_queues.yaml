@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.consumers
       name: Consumers
       type: integer
+    - jsonPath: .status.parked
+      name: Parked
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -277,6 +280,12 @@ spec:
                 default: -1
                 description: ObservedGeneration is the metadata.generation that the
                   conditions describe, or -1 before the operator has seen the resource.
+                format: int64
+                type: integer
+              parked:
+                description: Parked is the number of messages from this queue that
+                  were in the vhost's queue warren.parked at the last refresh. It
+                  is absent on RabbitMQ.
                 format: int64
                 type: integer
               pending:
