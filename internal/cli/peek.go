@@ -14,11 +14,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/cli/text"
 )
 
-// pageMessages is the most that a broker gives in one reply.
-const pageMessages = 1000
+const (
+	// pageMessages is the most that a broker gives in one reply.
+	pageMessages       = 1000
+	parkedReasonHeader = "x-parked-reason"
+)
 
 // addSelection gives a command the flags that pick messages, and a function that reads them.
 func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (admin.Selection, error) {
@@ -52,6 +56,7 @@ func newPeek() *cobra.Command {
 and not their redelivered flag. A filter searches the whole queue, also what waits on disk.`,
 		Example: `  warren peek card-payments
   warren peek dead-letters --contains timeout --all
+  warren peek warren.parked -H x-parked-reason=no-route
   warren peek invoices --id 3fa9c1d2-0-17 -o body > invoice.pdf`,
 		Args: between(1, 1, "name one queue"),
 	}
@@ -99,7 +104,7 @@ func (p *peek) run(client *admin.Client, queue admin.Key, selection admin.Select
 		}
 		progress.clear()
 		for _, m := range page.Messages {
-			if err := p.print(p.cmd.OutOrStdout(), m); err != nil {
+			if err := p.print(p.cmd.OutOrStdout(), queue.Name, m); err != nil {
 				return err
 			}
 			p.shown++
@@ -111,7 +116,7 @@ func (p *peek) run(client *admin.Client, queue admin.Key, selection admin.Select
 	}
 }
 
-func (p *peek) print(out io.Writer, m admin.Message) (err error) {
+func (p *peek) print(out io.Writer, queue string, m admin.Message) (err error) {
 	body := []byte(m.Payload)
 	if m.Encoding == "base64" {
 		if body, err = base64.StdEncoding.DecodeString(m.Payload); err != nil {
@@ -124,7 +129,7 @@ func (p *peek) print(out io.Writer, m admin.Message) (err error) {
 	case p.format == formatJSON:
 		_, err = io.WriteString(out, ",\n  "+text.Value(m))
 	case p.format == "text":
-		_, err = io.WriteString(out, describeMessage(m, body))
+		_, err = io.WriteString(out, describeMessage(queue, m, body))
 	case isTerminal(out):
 		_, err = io.WriteString(out, describeBody(m, body, ""))
 	default:
@@ -147,13 +152,17 @@ func (p *peek) finish(end admin.Progress) (err error) {
 	return err
 }
 
-func describeMessage(m admin.Message, body []byte) string {
+func describeMessage(queue string, m admin.Message, body []byte) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s  exchange %s, key %s, %s", text.Safe(m.ID), text.Name(m.Exchange), text.Name(m.RoutingKey), text.Count(m.PayloadBytes, "byte"))
 	if m.Redelivered {
 		out.WriteString(", redelivered")
 	}
-	if m.Origin != "" {
+	headers, _ := m.Properties["headers"].(map[string]any)
+	// A message keeps the header when it is moved on.
+	if reason, _ := headers[parkedReasonHeader].(string); reason != "" && m.Origin != "" && queue == arguments.ParkedQueue {
+		fmt.Fprintf(&out, ", parked from %s (%s)", text.Name(m.Origin), text.Name(reason))
+	} else if m.Origin != "" {
 		out.WriteString(", dead-lettered from " + text.Name(m.Origin))
 	}
 	out.WriteString("\n")
@@ -162,7 +171,6 @@ func describeMessage(m admin.Message, body []byte) string {
 			fmt.Fprintf(&out, "  %s%s: %s\n", prefix, text.Name(name), text.Value(values[name]))
 		}
 	}
-	headers, _ := m.Properties["headers"].(map[string]any)
 	delete(m.Properties, "headers")
 	list("", m.Properties)
 	list("header ", headers)

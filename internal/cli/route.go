@@ -151,6 +151,7 @@ func describeRoute(e broker.Explanation) string {
 		line("Reaches no queue: a client %s. It would take this path if it came by a binding or as a dead letter.", e.Refused)
 	case len(e.Queues) == 0:
 		line("Reaches no queue: the message is dropped, or returned if it is mandatory.")
+		line("Warren would park a stored dead letter that came this way, in %s.", arguments.ParkedQueue)
 	default:
 		line("Reaches %s: %s", text.Count(len(e.Queues), "queue"), text.Names(slices.Sorted(slices.Values(e.Queues))))
 	}

@@ -30,6 +30,7 @@ func newTransfer(keep bool) *cobra.Command {
 interruption or a crash loses nothing and doubles nothing. A message that reaches no queue, or one
 that is full, stays in its place; the command then fails.`,
 		Example: `  warren move dead-letters --to-origin
+  warren move warren.parked --to-origin -H x-last-death-queue=orders
   warren move orders --to-queue orders-held --key 'order.eu.#' --limit 100
   warren move unrouted --to-exchange events`,
 		Args: between(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),

@@ -107,6 +107,7 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 			im.leaveOut(key.String()+" and its permissions", givenAccounts[key.Name])
 		case key.Kind == admin.KindPermission && givenAccounts[key.Name] != "":
 		case topology.BuiltIn(key) && !hasSettings(object):
+		case isPlainParkedQueue(object) && !slices.ContainsFunc(all, func(other admin.Object) bool { return sendsTo(other, key) }):
 		default:
 			chosen[key] = object
 		}
@@ -118,6 +119,25 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 func hasSettings(object admin.Object) bool {
 	v, isVhost := object.(admin.Vhost)
 	return isVhost && (len(v.Limits)+len(v.Tags) > 0 || v.DefaultQueueType != "" && v.DefaultQueueType != arguments.Classic)
+}
+
+// isPlainParkedQueue reports whether an object is the queue that the broker makes by itself when it parks a message.
+func isPlainParkedQueue(object admin.Object) bool {
+	q, isQueue := object.(admin.Queue)
+	return isQueue && q.Name == arguments.ParkedQueue && len(topology.Compare(q, admin.Queue{Type: arguments.Classic, Durable: true})) == 0
+}
+
+// sendsTo reports whether an object names a queue as the place for its messages, and so needs it from the start.
+func sendsTo(object admin.Object, queue admin.Key) bool {
+	switch o := object.(type) {
+	case admin.Binding:
+		return o.Vhost == queue.Vhost && o.DestinationType == queue.Kind && o.Destination == queue.Name
+	case admin.Queue:
+		return o.Vhost == queue.Vhost && o.Arguments[arguments.DeadLetterRoutingKey] == queue.Name
+	case admin.Policy:
+		return o.Vhost == queue.Vhost && o.Definition[strings.TrimPrefix(arguments.DeadLetterRoutingKey, "x-")] == queue.Name
+	}
+	return false
 }
 
 // draftSecret keeps a user's name, which only a Secret can give.

@@ -59,7 +59,7 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q admin.Queue) {
 		if q.Arguments[arguments.DeadLetterExchange] == nil {
 			format += " (a policy sets its dead-letter exchange)"
 		}
-		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue: "+format, args...)
+		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+fateOfUnrouted(q, settings)+": "+format, args...)
 	}
 	switch missing, targetType := l.missing(target), l.ExchangeType(q.Vhost, target.Name); {
 	case missing != "":
@@ -76,6 +76,18 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q admin.Queue) {
 		if key, lost := l.lostKey(q, settings); lost {
 			report(plan.Warning, exchangeField, "they keep their key, and exchange %q routes nothing with the key %q", target.Name, key)
 		}
+	}
+}
+
+// fateOfUnrouted says what becomes of a queue's dead letters that no other queue takes.
+func fateOfUnrouted(q admin.Queue, settings arguments.Queue) string {
+	switch {
+	case settings.DeadLetterAtLeastOnce:
+		return "they pile up in it"
+	case q.Durable:
+		return "Warren parks the stored ones in " + arguments.ParkedQueue
+	default:
+		return "they are dropped"
 	}
 }
 
@@ -168,7 +180,7 @@ func (s *loopSearch) reportLoop(vhost string, loop []string) {
 	item, _ := s.Find(key)
 	if s.automatic {
 		s.report(item, exchangeField, plan.Error, ruleDeadLetterLoop,
-			"dead letters go round in a circle (%s), so the broker drops those that expire or overflow", circle)
+			"dead letters go round in a circle (%s), so the broker takes out those that expire or overflow: Warren parks the stored ones that no other queue takes", circle)
 	} else {
 		s.report(item, exchangeField, plan.Warning, ruleDeadLetterLoop,
 			"dead letters go round in a circle (%s), so a rejected message comes back at once, for ever", circle)

@@ -125,7 +125,11 @@ func (l *linter) checkSpelling(item plan.Item) {
 	for _, warning := range topology.Warnings(item.Object) {
 		_, quoted, _ := strings.Cut(warning, `"`)
 		key, _, _ := strings.Cut(quoted, `"`)
-		l.report(item, "spec.arguments."+key, plan.Error, ruleMisspelt, "%s", warning)
+		field := "spec.arguments." + key
+		if item.Key().Kind == admin.KindPolicy {
+			field = "spec.pattern"
+		}
+		l.report(item, field, plan.Error, ruleMisspelt, "%s", warning)
 	}
 }
 
