@@ -96,7 +96,8 @@ export function logOut() {
 
 const listedQueueColumns = [
   "name", "type", "durable", "auto_delete", "exclusive", "arguments", "policy", "effective_policy_definition", "managed_by",
-  "consumers", "messages_ready", "messages_unacknowledged", "message_stats.publish_details", "message_stats.deliver_get_details",
+  "consumers", "messages_ready", "messages_unacknowledged", "messages_parked",
+  "message_stats.publish_details", "message_stats.deliver_get_details",
 ];
 
 /**

@@ -3,7 +3,8 @@
 /** @typedef {Record<string, unknown>} Table */
 /** @typedef {Record<string, {rate: number} | undefined>} Stats The `_details` keys of message_stats. */
 /** @typedef {{name: string, tags: string[]}} User */
-/** @typedef {{messages_ready: number, messages_unacknowledged: number}} Depth */
+/** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_parked: number}} Depth */
+/** @typedef {{name: string, messages_parked: number}} ParkingVhost */
 
 /**
  * @typedef {object} Overview

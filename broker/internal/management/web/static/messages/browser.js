@@ -1,7 +1,7 @@
 // Pages through a queue's ready messages without consuming them. The list holds still until the user reloads it.
 
 import { call, path } from "../api.js";
-import { parseTable } from "../json.js";
+import { parseTable, tableLines } from "../json.js";
 import { h, patch } from "../ui/dom.js";
 import { field, input, textarea, valuesOf } from "../ui/form.js";
 import { bytes, count, plural } from "../ui/format.js";
@@ -38,8 +38,10 @@ export class MessageBrowser {
   /**
    * @param {string} vhost
    * @param {string} queue
+   * @param {string} [origin] Begins with a search for the dead letters from this queue.
    */
-  constructor(vhost, queue) {
+  constructor(vhost, queue, origin) {
+    if (origin) this.#filter = { headers: { "x-last-death-queue": origin } };
     this.vhost = vhost;
     this.queue = queue;
     const onsubmit = (/** @type {SubmitEvent} */ event) => {
@@ -49,7 +51,7 @@ export class MessageBrowser {
     const form = h("form", { class: "toolbar fields", onsubmit },
       field("Contains", input("contains", { type: "search", placeholder: "Text in the body or headers" })),
       field("Routing key", input("pattern", { placeholder: "orders.*.eu" })),
-      field("Headers", textarea("headers", { placeholder: "name=text or name:=3" })),
+      field("Headers", textarea("headers", { placeholder: "name=text or name:=3" }, tableLines(this.#filter.headers).join("\n"))),
       h("button", {}, "Search"), this.#actions);
     this.element = card("Messages", muted("Looking changes nothing: they keep their order, and are not marked as redelivered."),
       form, h("div", { class: "browser" }, this.#list, this.#inspector));

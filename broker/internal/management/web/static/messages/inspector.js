@@ -5,6 +5,7 @@ import { indent } from "../json.js";
 import { h, patch } from "../ui/dom.js";
 import { bytes } from "../ui/format.js";
 import { badge, button, code, facts, fieldsOf, link, muted, notice } from "../ui/parts.js";
+import { parkedReason } from "./parked.js";
 
 /** @import {Message} from "../types.js" */
 
@@ -72,6 +73,7 @@ export function inspector(vhost, queue, listed) {
       ["Exchange", link("exchange", listed.exchange)],
       ["Routing key", code(listed.routing_key)],
       ["Dead-lettered from", listed.origin && [link("queue", listed.origin), typeof death === "string" && badge(death, "warn")]],
+      ["Parked", parkedReason(queue, listed)],
       ["Redelivered", listed.redelivered ? "yes" : "no"],
       ...fieldsOf(properties),
       ["timestamp", timestamp !== undefined && [code(JSON.stringify(timestamp)), " ", muted(dateOf(timestamp))]],

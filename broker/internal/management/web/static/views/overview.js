@@ -1,4 +1,5 @@
 import { get, path } from "../api.js";
+import { parkedNotice } from "../messages/parked.js";
 import { address } from "../place.js";
 import { Chart } from "../ui/chart.js";
 import { h, patch } from "../ui/dom.js";
@@ -40,9 +41,11 @@ export function overviewView({ user }) {
     const [overview, cluster, longest, nodes] = await Promise.all([
       latest, get(path`warren/cluster`), get(path`queues` + longestQueues), monitors ? get(path`nodes`) : [],
     ]);
+    const vhosts = overview.queue_totals.messages_parked ? await get(path`vhosts` + "?columns=name,messages_parked") : [];
     const totals = overview.object_totals;
     patch(element,
       heading("Overview", muted(`All your vhosts on ${overview.cluster_name}`)),
+      parkedNotice(vhosts),
       h("div", { class: "tiles" },
         tile("Queues", count(totals.queues), address("queues")),
         tile("Exchanges", count(totals.exchanges), address("exchanges")),

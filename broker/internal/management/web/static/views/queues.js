@@ -1,6 +1,7 @@
 import { Refusal, call, get, listQueues, path } from "../api.js";
 import { parseTable } from "../json.js";
 import { MessageBrowser } from "../messages/browser.js";
+import { parkedFrom, parkedQueue, parkedQueueNotice } from "../messages/parked.js";
 import { askToPublish } from "../messages/publish.js";
 import { address } from "../place.js";
 import { Chart } from "../ui/chart.js";
@@ -16,9 +17,13 @@ import { consumerListing } from "./clients.js";
 /** @import {Binding, Queue, QueueDetails, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
 
+/** @param {Queue} queue */
+const parkedBadge = ({ messages_parked }) =>
+  messages_parked > 0 && badge(`${count(messages_parked)} parked`, "warn", `Messages from this queue wait in ${parkedQueue}`);
+
 /** @type {import("../ui/table.js").Column<Queue>[]} */
 const columns = [
-  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue)] },
+  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue), parkedBadge(queue)] },
   { title: "Type", value: (queue) => queue.type },
   numbers("Ready", (queue) => queue.messages_ready),
   numbers("Unacknowledged", (queue) => queue.messages_unacknowledged),
@@ -47,10 +52,10 @@ export function queuesView({ vhost }) {
  * @param {Context} context
  * @returns {View}
  */
-export function queueView({ vhost, parameters: { name = "" } }) {
+export function queueView({ vhost, parameters: { name = "", from } }) {
   const rates = new Chart("Message rates", ["In", "Delivered", "Acknowledged", "Redelivered"], perSecond);
   const [top, details] = [h("div", { class: "stack" }), h("div", { class: "columns" })];
-  const browser = new MessageBrowser(vhost, name);
+  const browser = new MessageBrowser(vhost, name, from);
   const bindings = bindingListing(vhost, "Nothing is bound to it. The default exchange still reaches it by its name.");
   const consumers = consumerListing("Nothing consumes from this queue.");
   const bind = button("Add a binding", () => askToBind(vhost, { destination: name }), "corner");
@@ -87,8 +92,10 @@ function summary(vhost, queue, browser) {
       button("Purge", () => askToPurge(vhost, queue, browser), "danger"),
       button("Delete", () => askToDelete(vhost, queue), "danger")),
     managedNotice(queue),
+    queue.name === parkedQueue && parkedQueueNotice(),
     h("div", { class: "tiles" },
       tile("Ready", count(queue.messages_ready)), tile("Unacknowledged", count(queue.messages_unacknowledged)),
+      queue.messages_parked > 0 && tile("Parked", count(queue.messages_parked), parkedFrom(queue.name)),
       tile("Consumers", count(queue.consumers)), tile("Size", bytes(queue.message_bytes))),
   ];
 }
