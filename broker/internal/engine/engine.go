@@ -39,6 +39,8 @@ type Config struct {
 	CacheBytes int64
 	// TrackedBytes is the memory that all sessions share to keep track of unacknowledged deliveries.
 	TrackedBytes int64
+	// ShareBytes, unless it is zero, replaces the size of a share of work.
+	ShareBytes int
 	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
 	// delivered. It is asked at each hold of a vhost's lock, and must not block.
 	HoldsLease func(now time.Time) bool
@@ -76,6 +78,7 @@ type Engine struct {
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
 func Open(s *store.Store, config Config) (*Engine, error) {
+	config.ShareBytes = cmp.Or(config.ShareBytes, defaultShareBytes)
 	e := &Engine{
 		config:      config,
 		store:       s,

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"encoding/binary"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -23,28 +26,39 @@ type fakeClient struct {
 	delivered int
 	lastTag   uint64
 	full      bool
+	// see, if set, is shown each delivery.
+	see          func(*Delivery)
+	disconnected error
 }
 
-func (c *fakeClient) Flush()                 {}
-func (c *fakeClient) FlushSoon()             {}
-func (c *fakeClient) Disconnect(error)       {}
-func (c *fakeClient) Reason(err error) error { return err }
-func (c *fakeClient) Stats() ClientStats     { return ClientStats{} }
-func (c *fakeClient) Cancelled(*Consumer)    {}
+func (c *fakeClient) Flush()                  {}
+func (c *fakeClient) FlushSoon()              {}
+func (c *fakeClient) Disconnect(reason error) { c.disconnected = reason }
+func (c *fakeClient) Reason(err error) error  { return err }
+func (c *fakeClient) Stats() ClientStats      { return ClientStats{} }
+func (c *fakeClient) Cancelled(*Consumer)     {}
 
 func (c *fakeClient) Deliver(_ *Consumer, d *Delivery) bool {
+	if c.see != nil {
+		c.see(d)
+	}
 	c.delivered, c.lastTag = c.delivered+1, d.Tag
 	return !c.full
 }
 
-func openRig(dir string, options store.Options, cacheBytes int64) (r *rig, err error) {
+func openRig(dir string, options store.Options, changes ...func(*Config)) (r *rig, err error) {
 	r = &rig{client: &fakeClient{}}
 	options.Logger = slog.New(slog.DiscardHandler)
 	if r.store, err = store.Open(dir, options); err != nil {
 		return nil, err
 	}
-	config := Config{Logger: options.Logger, MaxMessageBytes: 1 << 20, MaxTransactionBytes: 1 << 20, MaxConnections: 10, CacheBytes: cacheBytes,
-		TrackedBytes: 64 << 20}
+	config := Config{
+		Logger: options.Logger, MaxMessageBytes: 1 << 20, MaxTransactionBytes: 64 << 20, MaxConnections: 10,
+		CacheBytes: 32 << 20, TrackedBytes: 64 << 20,
+	}
+	for _, change := range changes {
+		change(&config)
+	}
 	if r.engine, err = Open(r.store, config); err != nil {
 		_ = r.store.Close()
 		return nil, err
@@ -66,9 +80,9 @@ func (r *rig) close() error {
 	return r.store.Close()
 }
 
-func startRig(t *testing.T) *rig {
+func startRig(t *testing.T, changes ...func(*Config)) *rig {
 	t.Helper()
-	r, err := openRig(t.TempDir(), store.Options{}, 32<<20)
+	r, err := openRig(t.TempDir(), store.Options{}, changes...)
 	must(t, err)
 	t.Cleanup(func() { must(t, r.close()) })
 	return r
@@ -84,4 +98,69 @@ func must(t *testing.T, err error) {
 func publication(exchange, key string, deliveryMode uint8, body []byte) Publication {
 	properties := message.Properties{Present: message.DeliveryMode, DeliveryMode: deliveryMode}
 	return Publication{Message: message.Message{Exchange: exchange, RoutingKey: []byte(key), Properties: properties.Encode(), Body: body}}
+}
+
+func caching(bytes int64) func(*Config) { return func(c *Config) { c.CacheBytes = bytes } }
+
+// cramped has so little memory, and such small shares, that a few messages take every path that many would.
+func cramped(c *Config) { c.CacheBytes, c.ShareBytes = 64<<10, 2<<10 }
+
+func tableOf(t *testing.T, values fields) message.Table {
+	t.Helper()
+	table, err := message.TableOf(values)
+	must(t, err)
+	return table
+}
+
+func (r *rig) declare(t *testing.T, name string, args fields) {
+	t.Helper()
+	_, err := r.connection.DeclareQueue(Queue{Name: name, Durable: true, Arguments: tableOf(t, args)})
+	must(t, err)
+}
+
+// fill publishes messages whose bodies begin with their numbers, from 0.
+func fill(t *testing.T, s *Session, exchange, key string, mode uint8, count, size int) {
+	t.Helper()
+	for first := 0; first < count; {
+		var batch []Publication
+		for ; first < count && len(batch)*(size+512) < 256<<10; first++ {
+			body := make([]byte, size)
+			binary.BigEndian.PutUint32(body, uint32(first))
+			batch = append(batch, publication(exchange, key, mode, body))
+		}
+		_, _, err := s.Publish(batch)
+		must(t, err)
+	}
+	must(t, s.connection.Sync())
+}
+
+func (r *rig) queue(name string) QueueState {
+	state, _, _ := r.engine.Queue(DefaultVhost, name)
+	return state
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (r *rig) awaitReady(t *testing.T, name string, count int) {
+	t.Helper()
+	eventually(t, fmt.Sprint(name, " has ", count), func() bool { return r.queue(name).Ready == int64(count) })
+}
+
+// drainsInOrder takes all of a queue, which must hold the first so many that fill made.
+func (r *rig) drainsInOrder(t *testing.T, name string, count int) {
+	t.Helper()
+	for i := range count + 1 {
+		var got uint32
+		found, err := r.session.Get(name, true, func(d *Delivery, _ int64) { got = binary.BigEndian.Uint32(d.Message.Body) })
+		if must(t, err); found != (i < count) || found && got != uint32(i) {
+			t.Fatalf("get %d of %d from %s: found %v, message %d", i, count, name, found, got)
+		}
+	}
 }

@@ -190,7 +190,7 @@ func TestBrowsingAndMovingAgreeWithAPlainList(t *testing.T) {
 			options, cache := store.Options{FS: simfs.New(seed), SegmentBytes: 256 << 10}, []int64{0, 256 << 10, 32 << 20}[seed%3]
 			for range 3 {
 				var err error
-				m.rig, err = openRig("", options, cache)
+				m.rig, err = openRig("", options, caching(cache))
 				must(t, err)
 				m.declareWith(t, "q", map[string]any{"x-max-priority": 2})
 				m.declareWith(t, "other", nil)
@@ -209,7 +209,7 @@ func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
 	for seed := range uint64(12) {
 		fs := simfs.New(seed)
 		options := store.Options{FS: fs, OnFailure: func(error) {}}
-		r, err := openRig("", options, 1<<20)
+		r, err := openRig("", options, caching(1<<20))
 		must(t, err)
 		r.declareWith(t, "from", nil)
 		r.declareWith(t, "to", nil)
@@ -234,7 +234,7 @@ func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
 		_ = r.close() // its files are gone
 		fs.Intercept(nil)
 
-		r, err = openRig("", options, 1<<20)
+		r, err = openRig("", options, caching(1<<20))
 		must(t, err)
 		all := slices.Concat(r.browseAll(t, "to", Selection{}, messages), r.browseAll(t, "from", Selection{}, messages))
 		if !slices.EqualFunc(all, batch, func(w Waiting, p Publication) bool { return bytes.Equal(w.Message.Body, p.Message.Body) }) {
@@ -270,7 +270,7 @@ func TestOneStepLooksAtABoundedPartOfAQueue(t *testing.T) {
 }
 
 func FuzzIDsAndCursors(f *testing.F) {
-	r, err := openRig("", store.Options{FS: simfs.New(0)}, 0)
+	r, err := openRig("", store.Options{FS: simfs.New(0)}, caching(0))
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -18,11 +18,16 @@ import (
 var powerCutSeeds = flag.Int("power-cut-seeds", 30, "how many seeds the power-cut simulation runs, each with ten cuts")
 
 // ledger is what a client knows, from confirms and replies alone, about a broker that may lose power.
-// Messages are numbered. Rejects move them from "work" to "dead"; a transaction puts one in both "left" and "right".
+// Messages are numbered. Rejects move them from "work" to "dead" or, once that is full, park them. A
+// transaction puts some in both "left" and "right", and rejects some.
 type ledger struct {
 	last uint64
 	// owed must be in work or dead, paired in left and right, and gone nowhere.
 	owed, paired, gone, sent map[uint64]bool
+	// rejected has those that each transaction rejected, by its last message.
+	rejected map[uint64][]uint64
+	// imports has whether each was answered.
+	imports []bool
 	// made and deleted are queues.
 	made, deleted map[string]bool
 }
@@ -41,6 +46,8 @@ func (l *ledger) step(random *rand.Rand, r *rig) error {
 		return l.consume(random, r)
 	case choice < 9:
 		return l.transact(random, r)
+	case random.IntN(3) == 0:
+		return l.importDefinitions(r)
 	default:
 		return l.churnQueue(random, r)
 	}
@@ -97,13 +104,65 @@ func (l *ledger) transact(random *rand.Rand, r *rig) error {
 	if err := session.UseTransactions(); err != nil {
 		return err
 	}
-	l.last++
-	if _, _, err := session.Publish([]Publication{l.publish(random, "left", l.last), l.publish(random, "right", l.last)}); err != nil {
+	first := l.last + 1
+	for _, queue := range []string{"left", "right"} {
+		for l.last = first - 1; l.last < first+first%5; {
+			l.last++
+			if _, _, err := session.Publish([]Publication{l.publish(random, queue, l.last)}); err != nil {
+				return err
+			}
+		}
+	}
+	for range random.IntN(8) {
+		var id uint64
+		if found, err := session.Get("work", false, func(d *Delivery, _ int64) { id = binary.BigEndian.Uint64(d.Message.Body) }); err != nil {
+			return err
+		} else if found && id != 0 {
+			l.sent[id], l.rejected[l.last] = true, append(l.rejected[l.last], id)
+		}
+	}
+	if err := session.Settle(Settlement{Multiple: true, Fate: Reject}); err != nil {
 		return err
 	}
 	err = session.Commit(nil)
-	l.paired[l.last] = err == nil
+	for id := first; id <= l.last; id++ {
+		l.paired[id] = err == nil
+	}
 	return err
+}
+
+func (l *ledger) importDefinitions(r *rig) error {
+	name := fmt.Sprint("import-", len(l.imports))
+	d := &Definitions{Users: []User{{Name: name}}, Vhosts: []Vhost{{Name: name}}}
+	*d.In(name) = VhostDefinitions{
+		Exchanges: []Exchange{{Name: "x", Type: "direct", Durable: true}},
+		Queues:    []Queue{{Name: "q", Durable: true}},
+		Bindings:  []Binding{{Source: "x", Destination: "q"}},
+	}
+	// Others write meanwhile, so the import does not get one batch to itself.
+	done := make(chan error)
+	go func() { done <- r.engine.Import(guest, d) }()
+	for {
+		select {
+		case err := <-done:
+			l.imports = append(l.imports, err == nil)
+			return err
+		default:
+			_ = r.engine.Probe()
+		}
+	}
+}
+
+func (l *ledger) auditImports(r *rig) error {
+	for i, answered := range l.imports {
+		name := fmt.Sprint("import-", i)
+		_, noUser := r.engine.User(name)
+		bindings, _ := r.engine.Bindings(name)
+		if began, ended := noUser == nil, len(bindings) == 1; began != ended || answered && !ended {
+			return fmt.Errorf("%s: answered %v, has its user %v, has its binding %v", name, answered, began, ended)
+		}
+	}
+	return nil
 }
 
 func (l *ledger) churnQueue(random *rand.Rand, r *rig) (err error) {
@@ -138,12 +197,12 @@ func contents(r *rig, queue string) (ids []uint64, fresh map[uint64]bool, err er
 // audit compares a recovered broker with its promises.
 func (l *ledger) audit(r *rig) error {
 	queues, places := map[string][]uint64{}, map[uint64]int{}
-	for _, name := range []string{"work", "dead", "left", "right"} {
+	for _, name := range []string{"work", "dead", ParkedQueue, "left", "right"} {
 		ids, fresh, err := contents(r, name)
-		if err != nil {
+		if ignoreNotFound(err) != nil {
 			return err
 		}
-		if queues[name] = ids; name != "dead" && !slices.IsSorted(ids) {
+		if queues[name] = ids; name != "dead" && name != ParkedQueue && !slices.IsSorted(ids) {
 			return fmt.Errorf("%s is out of order: %v", name, ids)
 		}
 		for _, id := range ids {
@@ -158,6 +217,14 @@ func (l *ledger) audit(r *rig) error {
 	if !slices.Equal(queues["left"], queues["right"]) {
 		return fmt.Errorf("a transaction was cut in two: %v and %v", queues["left"], queues["right"])
 	}
+	if counted := r.queue("work").Parked; counted != int64(len(queues[ParkedQueue])) {
+		return fmt.Errorf("%d messages are parked, and their queue counts %d", len(queues[ParkedQueue]), counted)
+	}
+	for id, rejected := range l.rejected {
+		if slices.Contains(queues["left"], id) && slices.ContainsFunc(rejected, func(id uint64) bool { return slices.Contains(queues["work"], id) }) {
+			return fmt.Errorf("the transaction of message %d has published, and has not rejected all of %v", id, rejected)
+		}
+	}
 	for id := uint64(1); id <= l.last; id++ {
 		if places[id] > 1 || places[id] == 0 && (l.owed[id] || l.paired[id]) {
 			return fmt.Errorf("message %d is in %d places", id, places[id])
@@ -168,12 +235,13 @@ func (l *ledger) audit(r *rig) error {
 			return fmt.Errorf("queue %s: made %v, deleted %v, and now: %v", name, l.made[name], l.deleted[name], err)
 		}
 	}
-	return nil
+	return l.auditImports(r)
 }
 
 func declareLedgerQueues(r *rig) error {
 	toDead := message.Table{}.Append("x-dead-letter-exchange", message.Text("")).Append("x-dead-letter-routing-key", message.Text("dead"))
-	for name, args := range map[string]message.Table{"work": toDead, "dead": nil, "left": nil, "right": nil} {
+	bounded := message.Table{}.Append("x-max-length", message.Int(100)).Append("x-overflow", message.Text("reject-publish"))
+	for name, args := range map[string]message.Table{"work": toDead, "dead": bounded, "left": nil, "right": nil} {
 		if _, err := r.connection.DeclareQueue(Queue{Name: name, Durable: true, Arguments: args}); err != nil {
 			return err
 		}
@@ -186,7 +254,7 @@ func survivePowerCuts(seed uint64, syncs bool) error {
 	random, fs := rand.New(rand.NewPCG(seed, 0)), simfs.New(seed)
 	l := &ledger{
 		owed: map[uint64]bool{}, paired: map[uint64]bool{}, gone: map[uint64]bool{}, sent: map[uint64]bool{},
-		made: map[string]bool{}, deleted: map[string]bool{},
+		rejected: map[uint64][]uint64{}, made: map[string]bool{}, deleted: map[string]bool{},
 	}
 	var untilCut atomic.Int64
 	fs.Intercept(func(op simfs.Op) error {
@@ -201,7 +269,7 @@ func survivePowerCuts(seed uint64, syncs bool) error {
 	for cut := range 11 {
 		untilCut.Store(-1)
 		// Small files and little memory bring compaction and the backlog into every run.
-		r, err := openRig("data", store.Options{FS: fs, SegmentBytes: 16 << 10}, 64<<10)
+		r, err := openRig("data", store.Options{FS: fs, SegmentBytes: 16 << 10}, cramped)
 		if err != nil {
 			return fmt.Errorf("opening after %d cuts: %w", cut, err)
 		}

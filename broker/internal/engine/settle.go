@@ -134,31 +134,30 @@ func (p *pausedQueues) resume() {
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
 func (s *Session) settle(i int, fate Fate, amend Amendment) {
 	u := *s.unacked.At(i)
+	l, q := u.lane, u.lane.queue
+	gone := q.deleted || q.vhost.closed != nil
+	if q.quorum && fate != Accept && !gone {
+		// First, so that a panic in amend leaves the delivery as it was.
+		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
+	}
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
 		u.consumer.settled()
 	}
-	l, q := u.lane, u.lane.queue
-	q.vhost.work += messageWork
-	if q.deleted || q.vhost.closed != nil {
+	if q.vhost.work += messageWork; gone {
 		l.detach(&u.entry)
 		return
 	}
 	q.changeUnacked(-1, -int64(u.entry.size))
-	if q.quorum && fate != Accept {
-		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
-	}
-	if u.entry.lost {
-		return
-	}
-	switch fate {
-	case Accept:
+	switch {
+	case u.entry.lost:
+	case fate == Accept:
 		s.count(&q.meter, Acknowledged, 1)
 		l.remove(&u.entry)
-	case Requeue, Fail:
-		s.requeue(l, u.entry)
-	case Reject:
+	case fate == Reject:
 		l.discard(u.entry, reasonRejected)
+	default:
+		s.requeue(l, u.entry)
 	}
 }
 

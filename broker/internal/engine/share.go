@@ -11,7 +11,7 @@ import (
 // operation touches, neither the wait for the lock, nor a batch of the log, nor memory grows with it.
 // Work is counted in bytes read or stored, and the rest in what would take as long.
 const (
-	shareWork = 1 << 20
+	defaultShareBytes = 1 << 20
 	// messageWork is for settling or dropping a message, and placeWork for putting it in a queue or delivering it.
 	messageWork = 256
 	placeWork   = 64
@@ -22,7 +22,7 @@ const (
 	throttleBytes = 32 << 10
 )
 
-func (v *vhost) isSpent() bool { return v.work >= shareWork }
+func (v *vhost) isSpent() bool { return v.work >= v.engine.config.ShareBytes }
 
 // defersCopies reports whether the hold is past its share and cannot end, so that it must store no more messages.
 func (v *vhost) defersCopies() bool { return v.indivisible && v.isSpent() }
@@ -91,7 +91,7 @@ func (v *vhost) unlocked(wait func(last holdResult)) {
 // rest lies between two shares of a long operation.
 func (e *Engine) rest(ended holdResult) {
 	switch {
-	case ended.storedBytes >= shareWork/4:
+	case ended.storedBytes >= e.config.ShareBytes/4:
 		e.store.Pace(ended.commit)
 	case ended.storedBytes > 0:
 		e.store.Throttle()

@@ -58,7 +58,7 @@ func (s *Session) holdPublish(p *Publication, traits traits, targets []*queue) e
 		return t.failure
 	}
 	weight := int(weightOf(&p.Message)) + entryOverhead*(1+len(targets))
-	fits := (t.messages == 0 || t.bytes+weight <= shareWork) && int64(weight) <= v.engine.cache.free.Load()/2
+	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.free.Load()/2
 	if t.journal == nil && !fits {
 		s.startJournal()
 	}

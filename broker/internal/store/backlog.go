@@ -23,7 +23,7 @@ type backlogWriter struct {
 	store  *Store
 	number uint64
 	format uint32
-	// frugal lets it use the reserve, which is only for copies that free more than they take.
+	// frugal lets it use the reserve, which is only for copies that give the room back.
 	frugal bool
 
 	file    disk.File

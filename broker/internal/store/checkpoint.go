@@ -36,22 +36,24 @@ func (c *compactor) attempt(m mode) error {
 	if err := s.Wait(snap.index); err != nil {
 		return err
 	}
-	free := s.folder.Free()
+	room, moreToLeave := s.free(), false
 	if m >= modeFull {
-		leaving = snap.limitLeaving(segments[:leaving+1], m, free)
+		short := s.shortage(m)
+		leaving, moreToLeave = snap.limitLeaving(segments[:leaving+1], short)
+		room = short.room
 	}
 	files, err := c.survey(snap, m)
 	if err != nil {
 		return err
 	}
-	p := planRewrites(files, m, budget, free)
+	p := planRewrites(files, m, budget, room)
 	for _, u := range files {
 		p.rewrite[u.number] = p.rewrite[u.number] || m < modeFull && damaged[backlogName(u.number)]
 	}
 	if err := c.save(snap, segments[leaving].first, p.rewrite, m == modeFull); err != nil {
 		return err
 	}
-	c.untidy, c.unfinished = p.passedOver || m != modeIdle && len(snap.backlogs) > 0, p.overBudget
+	c.untidy, c.unfinished = p.passedOver || m != modeIdle && len(snap.backlogs) > 0, p.overBudget || moreToLeave || m == modeFull && p.passedOver && leaving > 0
 	return c.retire(snap, leaving)
 }
 

@@ -23,7 +23,7 @@ const (
 	modeBusy mode = iota
 	// modeIdle leaves the folder as small as it can be.
 	modeIdle
-	// modeFull copies only what fits with ease, or frees at least twice the room that it takes.
+	// modeFull copies only what fits, and only in order to free something.
 	modeFull
 	// modeNoRoom copies nothing, and only deletes what is dead.
 	modeNoRoom

@@ -22,7 +22,7 @@ type plan struct {
 }
 
 // planRewrites picks sparse files with up to about budget live bytes, or else scraps to merge.
-func planRewrites(files []usage, m mode, budget, free int64) plan {
+func planRewrites(files []usage, m mode, budget, room int64) plan {
 	var all usage
 	for _, u := range files {
 		all.size += u.size
@@ -37,6 +37,8 @@ func planRewrites(files []usage, m mode, budget, free int64) plan {
 		case !u.isSparse():
 		case patient:
 			p.passedOver = true
+		case m == modeFull && copied+u.liveBytes > room:
+			p.passedOver = true
 		case copied > 0 && (copied+u.liveBytes > budget || m == modeFull):
 			p.passedOver, p.overBudget = true, true
 		default:
@@ -45,7 +47,7 @@ func planRewrites(files []usage, m mode, budget, free int64) plan {
 		}
 	}
 	if m < modeFull {
-		for _, number := range scrapsToMerge(files, p.rewrite, budget, free/4) {
+		for _, number := range scrapsToMerge(files, p.rewrite, budget, room/4) {
 			p.rewrite[number] = true
 		}
 	}
@@ -77,10 +79,46 @@ func scrapsToMerge(files []usage, taken map[uint64]bool, budget, room int64) (me
 	return merge
 }
 
+// shortage is what a checkpoint on a full disk may still copy.
+type shortage struct {
+	// room is the free disk and the reserve, less a margin. Up to ample fits in the free disk with ease.
+	room, ample int64
+	// worthFreeing is the least waste in the log for which the live messages before it are copied.
+	worthFreeing int64
+}
+
+func (s *Store) shortage(m mode) *shortage {
+	if m == modeNoRoom {
+		return &shortage{}
+	}
+	free := s.free()
+	return &shortage{room: (free + s.reserve.size.Load()) / 8 * 7, ample: free / 2, worthFreeing: s.slackBytes()}
+}
+
 // limitLeaving gives how many of the segments, never the last, can go on a full disk, and keeps the
-// messages of the others in the log.
-func (snap *snapshot) limitLeaving(segments []*segment, m mode, free int64) (count int) {
-	liveBytes, counted := make([]int64, len(segments)), map[position]bool{}
+// messages of the others in the log. more says that further ones can go after that.
+func (snap *snapshot) limitLeaving(segments []*segment, short *shortage) (count int, more bool) {
+	liveBytes := snap.leavingBytes(segments)
+	var worthwhile int
+	var copied int64
+	for i, next := range segments[1:] {
+		if copied += liveBytes[i]; copied <= short.ample || int64(next.start-segments[0].start)-copied >= max(short.worthFreeing, copied/8) {
+			worthwhile = i + 1
+		}
+	}
+	for ; count < worthwhile && liveBytes[count] <= short.room; count++ {
+		short.room -= liveBytes[count]
+	}
+	for i := range snap.lanes {
+		l := &snap.lanes[i]
+		l.leaving = slices.DeleteFunc(l.leaving, func(e numberedEntry) bool { return e.at >= segments[count].start })
+	}
+	return count, 0 < count && count < worthwhile
+}
+
+// leavingBytes gives about how much the live messages of each segment would take in a backlog file.
+func (snap *snapshot) leavingBytes(segments []*segment) []int64 {
+	bytes, counted := make([]int64, len(segments)), map[position]bool{}
 	for i := range snap.lanes {
 		for _, e := range snap.lanes[i].leaving {
 			size := int64(e.size)
@@ -90,19 +128,8 @@ func (snap *snapshot) limitLeaving(segments []*segment, m mode, free int64) (cou
 				}
 				counted[e.at] = true
 			}
-			liveBytes[sort.Search(len(segments), func(i int) bool { return segments[i].start > e.at })-1] += size
+			bytes[sort.Search(len(segments), func(i int) bool { return segments[i].start > e.at })-1] += size
 		}
 	}
-	var copied int64
-	for i, next := range segments[1:] {
-		copied += liveBytes[i]
-		if copied == 0 || m == modeFull && 2*copied <= max(free, int64(next.start-segments[0].start)) {
-			count = i + 1
-		}
-	}
-	for i := range snap.lanes {
-		l := &snap.lanes[i]
-		l.leaving = slices.DeleteFunc(l.leaving, func(e numberedEntry) bool { return e.at >= segments[count].start })
-	}
-	return count
+	return bytes
 }

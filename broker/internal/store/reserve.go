@@ -26,16 +26,20 @@ type reserve struct {
 func (s *Store) Full() bool { return s.reserve.full.Load() }
 
 // HasRoomToMove reports whether a message may be written anew in order to end its old copy. On a full
-// disk that may take most of the reserve, since the old copies free theirs only file by file.
+// disk that may take all of the reserve but what compaction needs, since the old copies free theirs
+// only file by file.
 func (s *Store) HasRoomToMove() bool {
 	if !s.Full() {
 		return true
 	}
-	room := min(s.folder.Free(), math.MaxInt64/2) + s.reserve.size.Load()
+	room := s.free() + s.reserve.size.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return room-s.unwrittenBytes() >= s.reserveWanted()/4
+	return room-s.unwrittenBytes() >= min(s.reserveWanted()/2, s.options.SegmentBytes*3/2+2*s.manifestBytes)
 }
+
+// free is small enough to be added to.
+func (s *Store) free() int64 { return min(s.folder.Free(), math.MaxInt64/4) }
 
 // reserveWanted grows with what the store holds, so that an empty folder stays small. It needs mu.
 func (s *Store) reserveWanted() int64 {
