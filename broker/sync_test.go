@@ -243,7 +243,7 @@ var putBoundExchange = []string{
 }
 
 // succeedsWithNothingToDo matches the requests that take away whatever they find, and promise nothing about the rest.
-var succeedsWithNothingToDo = regexp.MustCompile(`^\S+ \S+/(get|move|contents|bulk-delete)\b`)
+var succeedsWithNothingToDo = regexp.MustCompile(`^\S+ \S+/(get|move)\b`)
 
 func TestHTTPAnswersWaitForTheSync(t *testing.T) {
 	t.Parallel()

@@ -127,10 +127,6 @@ func (ch *channel) purgeQueue(d *decoder) error {
 		return err
 	}
 	purged, err := ch.conn.link.PurgeQueue(name)
-	if err == nil && !flags.has(0) {
-		// What it no longer found may have been removed by a write that is not stored yet.
-		err = ch.conn.Engine.Probe()
-	}
 	return ch.reply(err, flags.has(0), queuePurgeOK, fields{}.count(purged))
 }
 

@@ -164,8 +164,11 @@ func (e *Engine) Probe() error {
 	if e.stopping.Load() {
 		return ErrShutdown
 	}
-	return e.Wait(e.store.Begin().End())
+	return e.Sync()
 }
+
+// Sync returns once all that has been written so far is stored.
+func (e *Engine) Sync() error { return e.Wait(e.store.Begin().End()) }
 
 func (e *Engine) allVhosts() []*vhost {
 	e.mu.RLock()

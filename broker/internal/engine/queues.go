@@ -233,5 +233,9 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 			}
 		}
 	})
-	return purged, err
+	if err != nil {
+		return 0, err
+	}
+	// What it no longer found may have been removed by a write that is not stored yet.
+	return purged, c.vhost.engine.Sync()
 }

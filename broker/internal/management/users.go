@@ -104,5 +104,5 @@ func (r *request) deleteUsers() (any, error) {
 			return nil, err
 		}
 	}
-	return nil, nil
+	return nil, r.Engine.Sync() // a user that it did not find may have been deleted a moment ago
 }

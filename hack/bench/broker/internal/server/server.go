@@ -42,6 +42,8 @@ type Options struct {
 	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
 	Nodes       int
 	ViaFollower bool
+	// MemoryLimit is Warren's --memory-limit in bytes, unless it is zero.
+	MemoryLimit int
 }
 
 // Server is a running broker. Its methods are for one goroutine, but for Addr and the dialling ones.

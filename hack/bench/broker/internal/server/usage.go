@@ -16,11 +16,12 @@ type Usage struct {
 	RSS, PeakRSS float64 // bytes
 }
 
-// Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes.
+// Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes, but for
+// the peak, which is the highest.
 func (s *Server) Usage() (sum Usage, err error) {
 	for _, p := range s.processes[len(s.processes)-max(1, len(s.members)):] {
 		usage, readErr := UsageOf(p.pid)
-		sum, err = Usage{sum.CPU + usage.CPU, sum.RSS + usage.RSS, sum.PeakRSS + usage.PeakRSS}, errors.Join(err, readErr)
+		sum, err = Usage{sum.CPU + usage.CPU, sum.RSS + usage.RSS, max(sum.PeakRSS, usage.PeakRSS)}, errors.Join(err, readErr)
 	}
 	return sum, err
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 )
 
 // Warren launches warren-broker with its default flags, but for addresses and the data folder.
@@ -59,6 +60,9 @@ func (Warren) booted(s *Server) error {
 }
 
 func (w Warren) launch(s *Server) error {
+	if limit := s.Options.MemoryLimit; limit > 0 {
+		w.args = append([]string{"--memory-limit", strconv.Itoa(limit)}, w.args...)
+	}
 	if s.Options.Nodes > 0 {
 		return w.launchCluster(s)
 	}

@@ -49,6 +49,7 @@ func Catalogue() []Workload {
 	add("stomp", throughSTOMP())
 	add("cluster", cluster())
 	add("backlog", backlogs())
+	add("bulk", bulkOperations())
 	add("soak", []Workload{soak()})
 	return all
 }

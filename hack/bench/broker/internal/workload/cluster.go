@@ -86,7 +86,7 @@ func (t *trial) timeFailover(signal syscall.Signal) (time.Duration, error) {
 
 // publishWhile connects, and publishes with one confirm in flight until goOn says no or that fails.
 func (t *trial) publishWhile(ctx context.Context, goOn func(confirms int) bool) error {
-	conn, err := amqp.Dial("amqp://" + server.User + ":" + server.Password + "@" + t.broker.Addr("amqp"))
+	conn, err := t.dialLibrary()
 	if err != nil {
 		return err
 	}
@@ -109,4 +109,8 @@ func (t *trial) publishWhile(ctx context.Context, goOn func(confirms int) bool) 
 		}
 	}
 	return nil
+}
+
+func (t *trial) dialLibrary() (*amqp.Connection, error) {
+	return amqp.Dial("amqp://" + server.User + ":" + server.Password + "@" + t.broker.Addr("amqp"))
 }

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +19,24 @@ var httpClient = &http.Client{Transport: &http.Transport{DisableCompression: tru
 
 // get copies a page from one of the broker's HTTP listeners.
 func (t *trial) get(listener, path string, into io.Writer) error {
-	request, err := http.NewRequestWithContext(t.ctx, http.MethodGet, "http://"+t.broker.Addr(listener)+path, nil)
+	return t.call(http.MethodGet, listener, path, nil, into)
+}
+
+// send makes a request of the management API with a JSON body, and decodes the answer unless that is nil.
+func (t *trial) send(method, path string, body, answer any) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	var reply bytes.Buffer
+	if err := t.call(method, "http", "/api"+path, bytes.NewReader(encoded), &reply); err != nil || answer == nil {
+		return err
+	}
+	return json.Unmarshal(reply.Bytes(), answer)
+}
+
+func (t *trial) call(method, listener, path string, body io.Reader, into io.Writer) error {
+	request, err := http.NewRequestWithContext(t.ctx, method, "http://"+t.broker.Addr(listener)+path, body)
 	if err != nil {
 		return err
 	}
@@ -26,10 +45,10 @@ func (t *trial) get(listener, path string, into io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode < http.StatusMultipleChoices {
 		_, err = io.Copy(into, response.Body)
 	} else {
-		err = fmt.Errorf("GET %s: %s", path, response.Status)
+		err = fmt.Errorf("%s %s: %s", method, path, response.Status)
 	}
 	return errors.Join(err, response.Body.Close())
 }
