@@ -38,8 +38,8 @@ type ChannelState struct {
 	Confirming, Transactional    bool
 	Uncommitted, UncommittedAcks int
 	Traffic                      Traffic
-	// AwaitsSync says that a confirm may be waiting for the store. Without it, none is.
-	AwaitsSync bool
+	// Unconfirmed counts the messages whose confirms wait for the store.
+	Unconfirmed int
 }
 
 // ConsumerState is a consumer as it is now.
@@ -58,7 +58,7 @@ func (s *Session) state() ChannelState {
 		Origin: s.connection.origin(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
 		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.read(s.connection.vhost.now),
 	}
-	state.AwaitsSync = s.confirming && s.connection.written > s.connection.vhost.engine.Committed()
+	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
 	if t := s.transaction; t != nil {
 		state.Transactional, state.Uncommitted, state.UncommittedAcks = true, t.messages, len(t.answers)
 	}

@@ -68,14 +68,17 @@ func confirmedTraitsOf(p *message.Properties) traits {
 // how many it took, and the Commit that must be reached before any of them is confirmed. The
 // messages' memory is the caller's again when it returns.
 func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err error) {
-	c := s.connection
+	c, confirming := s.connection, false
 	commit = c.locked(func() {
 		taken, err = s.publishAll(batch)
-		if s.confirming {
+		if confirming = s.confirming; confirming {
 			s.count(nil, PublishedForConfirm, taken)
 			s.count(nil, Confirmed, taken)
 		}
 	})
+	if confirming {
+		s.unconfirmed.add(taken, commit, c.vhost.engine.Committed())
+	}
 	return taken, commit, err
 }
 

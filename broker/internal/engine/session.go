@@ -33,9 +33,10 @@ type Sink interface {
 
 // Session is a channel: consumers, the deliveries that they owe an answer for, and perhaps a transaction.
 type Session struct {
-	connection *Connection
-	number     int
-	sink       Sink
+	connection  *Connection
+	number      int
+	sink        Sink
+	unconfirmed unconfirmed
 
 	// Guarded by the vhost's lock.
 	closed    bool

@@ -75,7 +75,7 @@ type channelView struct {
 	SharedPrefetch  int            `json:"global_prefetch_count"`
 	Consumers       int            `json:"consumer_count"`
 	Unacked         int            `json:"messages_unacknowledged"`
-	Unconfirmed     *int           `json:"messages_unconfirmed,omitempty"`
+	Unconfirmed     int            `json:"messages_unconfirmed"`
 	Uncommitted     int            `json:"messages_uncommitted"`
 	UncommittedAcks int            `json:"acks_uncommitted"`
 	Stats           clientStats    `json:"message_stats"`
@@ -83,17 +83,12 @@ type channelView struct {
 }
 
 func (r *request) viewChannel(c *engine.ChannelState) channelView {
-	v := channelView{
+	return channelView{
 		Name: c.ChannelName(c.Number), Number: c.Number, Vhost: c.Vhost, User: c.User, Node: r.Node.Name, State: "running",
 		Connection: viewPeer(c.Peer), Confirm: c.Confirming, Transactional: c.Transactional,
 		Prefetch: c.Prefetch, SharedPrefetch: c.SharedPrefetch, Consumers: c.Consumers, Unacked: c.Unacked,
-		Uncommitted: c.Uncommitted, UncommittedAcks: c.UncommittedAcks, Stats: viewClientStats(&c.Traffic),
+		Unconfirmed: c.Unconfirmed, Uncommitted: c.Uncommitted, UncommittedAcks: c.UncommittedAcks, Stats: viewClientStats(&c.Traffic),
 	}
-	// The engine does not count confirms that wait, and only knows when none does.
-	if !c.AwaitsSync {
-		v.Unconfirmed = new(0)
-	}
-	return v
 }
 
 type consumerView struct {

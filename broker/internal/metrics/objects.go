@@ -79,6 +79,7 @@ var channelMetrics = func() []metric[engine.ChannelState] {
 	all := []metric[channel]{
 		{family, "channel_consumers", "Consumers.", func(c *channel) int64 { return int64(c.Consumers) }},
 		{family, "channel_messages_unacked", "Messages delivered and not yet acknowledged.", func(c *channel) int64 { return int64(c.Unacked) }},
+		{family, "channel_messages_unconfirmed", "Messages whose confirms wait for the disk.", func(c *channel) int64 { return int64(c.Unconfirmed) }},
 		{family, "channel_messages_uncommitted", "Messages in the open transaction.", func(c *channel) int64 { return int64(c.Uncommitted) }},
 		{family, "channel_acks_uncommitted", "Acknowledgements in the open transaction.", func(c *channel) int64 { return int64(c.UncommittedAcks) }},
 		{family, "consumer_prefetch", "The prefetch of each new consumer.", func(c *channel) int64 { return int64(c.Prefetch) }},

@@ -1,0 +1,47 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/warrenmq/warren/broker/internal/deque"
+)
+
+// unconfirmed counts a session's messages whose confirms wait for the store, or for an earlier confirm.
+type unconfirmed struct {
+	mu       sync.Mutex // guards the rest, since a commit is known only once the vhost is unlocked
+	batches  deque.Deque[awaitedBatch]
+	messages int
+}
+
+type awaitedBatch struct {
+	commit   Commit
+	messages int
+}
+
+func (u *unconfirmed) add(messages int, commit, reached Commit) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.forget(reached)
+	switch n := u.batches.Len(); {
+	case n > 0 && commit <= u.batches.At(n-1).commit:
+		u.batches.At(n - 1).messages += messages
+	case commit > reached:
+		u.batches.Push(awaitedBatch{commit, messages})
+	default:
+		return
+	}
+	u.messages += messages
+}
+
+func (u *unconfirmed) count(reached Commit) int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.forget(reached)
+	return u.messages
+}
+
+func (u *unconfirmed) forget(reached Commit) {
+	for u.batches.Len() > 0 && u.batches.At(0).commit <= reached {
+		u.messages -= u.batches.Pop().messages
+	}
+}
