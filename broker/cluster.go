@@ -25,6 +25,8 @@ import (
 // shortSecretBytes is the length below which a peer secret may be guessed.
 const shortSecretBytes = 16
 
+const usageInterval = 2 * time.Second
+
 // member is a broker's part in a cluster.
 type member struct {
 	*Broker
@@ -44,6 +46,7 @@ func (b *Broker) runInCluster(options store.Options) error {
 	if err != nil {
 		return err
 	}
+	var usage atomic.Pointer[node.Usage]
 	started := make(chan struct{}) // a service asks this node of the cluster
 	defer close(started)
 	n, err := replica.Start(replica.Config{
@@ -60,19 +63,34 @@ func (b *Broker) runInCluster(options store.Options) error {
 			<-started
 			return b.openService(st, lease)
 		},
-		ShortOfDisk: c.isShortOfDisk,
+		ShortOfDisk: c.isShortOfDisk, Usage: usage.Load,
 	})
 	if err != nil {
 		return err
 	}
 	stopped, stop := context.WithCancel(context.Background())
 	b.replica.Store(n)
+	b.running.Go(func() { b.sampleUsage(stopped, &usage) })
 	b.closeData = func() error {
 		stop()
 		return n.Close()
 	}
 	b.serve((&member{Broker: b, node: n, stopped: stopped}).admit)
 	return nil
+}
+
+// sampleUsage keeps the figures that peers are told, so that no answer to a peer waits for the system.
+func (b *Broker) sampleUsage(stopped context.Context, latest *atomic.Pointer[node.Usage]) {
+	ticker := time.NewTicker(usageInterval)
+	defer ticker.Stop()
+	for {
+		latest.Store(b.node.Usage())
+		select {
+		case <-ticker.C:
+		case <-stopped.Done():
+			return
+		}
+	}
 }
 
 func (c *Config) readPeerSecret() (string, error) {

@@ -95,7 +95,11 @@ func (n *Node) answerPolls(conn net.Conn) error {
 		if err := readAnswer(patient); err != nil {
 			return err
 		}
-		if err := writeJSON(patient, n.report()); err != nil {
+		own := n.report()
+		if n.config.Usage != nil {
+			own.Usage = n.config.Usage()
+		}
+		if err := writeJSON(patient, own); err != nil {
 			return err
 		}
 	}

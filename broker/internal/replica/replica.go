@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -42,6 +43,8 @@ type Config struct {
 	Serve func(*store.Store, *Lease) (Service, error)
 	// ShortOfDisk, if set, reports whether publishers should wait for this node's sake.
 	ShortOfDisk func() bool
+	// Usage, if set, gives what this node tells its peers of its process. It must not block.
+	Usage func() *node.Usage
 	// OnFailure is called at most once, when the node cannot go on. It must not call Close.
 	OnFailure func(error)
 }

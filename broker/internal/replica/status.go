@@ -29,8 +29,9 @@ type report struct {
 	Leads     bool     `json:"leads"`
 	Serves    bool     `json:"serves"`
 	// Fit says that it is a voter that has caught up, and could lead.
-	Fit         bool `json:"fit"`
-	ShortOfDisk bool `json:"short_of_disk"`
+	Fit         bool        `json:"fit"`
+	ShortOfDisk bool        `json:"short_of_disk"`
+	Usage       *node.Usage `json:"usage,omitempty"`
 
 	asked time.Time // by the node that holds this copy
 }
@@ -145,6 +146,9 @@ func (s *session) describeMembers(own report) []node.Member {
 			r, fresh = own, true
 		}
 		status := node.Member{Name: m.Name, Address: s.links.peer(m.Peer).Address, Role: m.role(), Reachable: fresh}
+		if fresh {
+			status.Usage = r.Usage
+		}
 		var has uint64
 		if r.ID == m.ID {
 			status.Ready, has = fresh && r.Problem == "", r.End.Index

@@ -54,7 +54,7 @@ export function overviewView({ user }) {
       h("div", { class: "columns" }, rates.draw(), depths.draw()),
       h("div", { class: "columns" },
         backlogCard(longest.items.filter((queue) => queue.messages_ready)),
-        h("div", { class: "stack" }, replicasCard(cluster), healthCard(overview, nodes.find((node) => node.mem_used)))));
+        h("div", { class: "stack" }, replicasCard(cluster), healthCard(overview, nodes.find((node) => node.name === `warren@${cluster.leader}`)))));
   }
   return { title: "Overview", element, refresh };
 }
