@@ -174,8 +174,8 @@ func (b *Broker) describeCluster() node.Cluster {
 		return n.Status()
 	}
 	name := b.config.nodeName()
-	self := node.Member{Name: name, Role: node.RoleLeader, Reachable: true, Ready: true}
-	return node.Cluster{Node: name, Leader: name, Peers: []string{name}, Members: []node.Member{self}}
+	self := node.Member{Name: name, Role: node.RoleLeader, Reachable: true, Ready: true, LatestFormat: store.LatestFormat}
+	return node.Cluster{Node: name, Leader: name, Format: store.LatestFormat, Peers: []string{name}, Members: []node.Member{self}}
 }
 
 // Recover turns the data folder of a cluster's last survivor into a single node's, which can then

@@ -13,6 +13,8 @@ type Cluster struct {
 	// Leader is empty if there is none.
 	Leader string `json:"leader"`
 	Term   uint64 `json:"term"`
+	// Format is that of this node's store, and zero while it has none open.
+	Format uint32 `json:"format"`
 	// Peers has the names in this node's configuration.
 	Peers []string `json:"peers"`
 	// Problem says why this node is not ready, and is empty if it is.
@@ -29,6 +31,8 @@ type Member struct {
 	Ready     bool   `json:"ready"`
 	// Lag counts the committed batches that the member is not known to have.
 	Lag uint64 `json:"lag"`
+	// LatestFormat is the newest that the member last said it can read, and zero if it has not answered.
+	LatestFormat uint32 `json:"latest_format"`
 	// Usage is what the member last told this node of itself, and nil if that is not known.
 	Usage *Usage `json:"-"`
 }

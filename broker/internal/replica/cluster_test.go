@@ -90,6 +90,7 @@ func inCluster(t *testing.T, seed uint64, size int, test func(*cluster)) {
 			Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ledger: &ledger{leases: map[*Lease]string{}}, journal: &journal{counts: map[string]int{}},
 			net: &simNet{
 				random: rand.New(rand.NewPCG(seed, 2)), ports: map[string]*simPort{}, cuts: map[[2]string]bool{}, walled: map[string]bool{},
+				forgeries: map[string][2]string{},
 			},
 			machines: map[string]*machine{}, names: allNames[:size],
 		}
@@ -142,7 +143,7 @@ func (c *cluster) startMachine(m *machine) error {
 		Name: m.name, Peers: peers, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
 		Listen: func(string) (Network, error) { return port, nil },
 		Serve: func(s *store.Store, lease *Lease) (Service, error) {
-			c.ledger.locked(func() { c.ledger.leases[lease] = m.name })
+			c.ledger.locked(func() { c.ledger.leases[lease], c.ledger.formats = m.name, append(c.ledger.formats, s.Format()) })
 			return c.ledger.serve(s, seed)
 		},
 		OnFailure: func(err error) {

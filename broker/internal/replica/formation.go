@@ -54,7 +54,9 @@ func (n *Node) obstacleToFounding() string {
 		}
 	}
 	list := func(names []string) string { return strings.Join(names, ", ") }
-	switch own := n.state.Standing; {
+	switch own, newer := n.state.Standing, n.describeNewerFormat(); {
+	case newer != "":
+		return newer
 	case own == standingSingle && len(single)+len(joined) > 0:
 		return fmt.Sprintf("this node has data of its own, and so has %s; empty the data folders of all but one",
 			list(slices.Concat(single, joined)))

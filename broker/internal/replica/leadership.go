@@ -38,6 +38,8 @@ type leadership struct {
 	// earlierCommit is the commit index at the last review, which a learner must reach.
 	earlierCommit uint64
 	transfers     map[uint64]*transfer
+	// tooOld has the IDs of the nodes that were found unable to read the store.
+	tooOld map[uint64]bool
 
 	// asked is when the majority was last asked to follow, and followed the last such time that it did.
 	asked, followed time.Time
@@ -54,7 +56,7 @@ type leadership struct {
 func newLeadership(s *session) *leadership {
 	return &leadership{
 		session: s, term: s.state.Term, since: time.Now(), settled: s.log.end.Index, transfers: map[uint64]*transfer{},
-		lease: &Lease{start: time.Now()},
+		lease: &Lease{start: time.Now()}, tooOld: map[uint64]bool{},
 	}
 }
 
@@ -89,6 +91,7 @@ func (l *leadership) advance() error {
 		}
 	}
 	if l.writing && l.served == nil && l.leaving.IsZero() && !l.followed.IsZero() && !l.isForming() {
+		l.reviewFormat()
 		l.startService()
 	}
 	return l.advanceHandover()
@@ -148,6 +151,7 @@ func (l *leadership) review() error {
 		return errRestart
 	}
 	if l.writing && l.leaving.IsZero() && l.applied >= l.settled {
+		l.reviewFormat()
 		if err := l.reviewMembership(); err != nil {
 			return err
 		}

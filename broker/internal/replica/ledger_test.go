@@ -23,7 +23,9 @@ type ledger struct {
 	// audited is the highest index that a sound store has been seen with.
 	audited, highest store.Index
 	// leases has every lease so far, and the node that had it.
-	leases     map[*Lease]string
+	leases map[*Lease]string
+	// formats has that of each store when its Service began.
+	formats    []uint32
 	violations []string
 }
 

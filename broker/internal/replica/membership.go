@@ -115,7 +115,7 @@ func (l *leadership) nextAddition() (change, bool) {
 		m, isMember := l.state.Members.named(peer.Name)
 		_, taken := l.state.Members.withID(r.ID)
 		switch p := progress[m.ID]; {
-		case !isMember && !taken && r.mayJoin(l.state.Cluster):
+		case !isMember && !taken && r.mayJoin(l.state.Cluster) && l.mayCopyTo(r):
 			return change{raftpb.ConfChangeAddLearnerNode, member{Peer: peer, ID: r.ID}}, true
 		case m.Learner && p.State == tracker.StateReplicate && p.Match >= l.earlierCommit:
 			return change{raftpb.ConfChangeAddNode, m}, true
@@ -144,6 +144,7 @@ func (s *session) applyChange(e *raftpb.Entry) error {
 		return err
 	}
 	s.raft.ApplyConfChange(&c)
+	s.log.SetAlone(s.state.isAlone())
 	s.config.Logger.Info("the membership has changed", "member", m.Name, "role", role)
 	return nil
 }

@@ -71,6 +71,7 @@ func (n *Node) takePart() error {
 	if err != nil {
 		return err
 	}
+	log.SetAlone(n.state.isAlone())
 	s.log = newRaftLog(log)
 	if err = s.runRaft(); errors.Is(err, errRestart) {
 		err = nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ type simNet struct {
 	cuts   map[[2]string]bool // from, to
 	// walled hosts refuse connections to and from them, as a firewall may, and break those that they have.
 	walled map[string]bool
+	// forgeries has a text that is replaced by another of its length, in what a host answers.
+	forgeries map[string][2]string
 	// trouble is the chance, in percent, of each mishap to a message.
 	trouble int
 }
@@ -140,6 +143,11 @@ func (n *simNet) flow(ctx context.Context, from, to string, in, out net.Conn) {
 		if err != nil || n.isWalled(from, to) {
 			return
 		}
+		n.locked(func() {
+			if forgery, set := n.forgeries[from]; set {
+				copy(buffer, strings.ReplaceAll(string(buffer[:size]), forgery[0], forgery[1]))
+			}
+		})
 		if _, err := out.Write(buffer[:size]); err != nil {
 			return
 		}

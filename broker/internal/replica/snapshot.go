@@ -48,7 +48,8 @@ func (l *leadership) sendSnapshot(to uint64) {
 	if last != nil && last.ended.IsZero() {
 		return
 	}
-	if !isMember || last != nil && time.Since(last.ended) < transferPause {
+	r, fresh := l.reportSince(m.Name)
+	if !isMember || !fresh || !l.mayCopyTo(r) || last != nil && time.Since(last.ended) < transferPause {
 		l.raft.ReportSnapshot(to, raft.SnapshotFailure)
 		return
 	}

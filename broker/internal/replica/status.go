@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 const (
@@ -29,9 +30,10 @@ type report struct {
 	Leads     bool     `json:"leads"`
 	Serves    bool     `json:"serves"`
 	// Fit says that it is a voter that has caught up, and could lead.
-	Fit         bool        `json:"fit"`
-	ShortOfDisk bool        `json:"short_of_disk"`
-	Usage       *node.Usage `json:"usage,omitempty"`
+	Fit          bool        `json:"fit"`
+	ShortOfDisk  bool        `json:"short_of_disk"`
+	LatestFormat uint32      `json:"latest_format"`
+	Usage        *node.Usage `json:"usage,omitempty"`
 
 	asked time.Time // by the node that holds this copy
 }
@@ -76,7 +78,7 @@ func (n *Node) publish(own report) {
 func (n *Node) newReport() report {
 	return report{
 		Cluster:  node.Cluster{Node: n.self.Name, Term: n.state.Term, Peers: namesOf(n.config.Peers), Members: []node.Member{}},
-		Standing: n.state.Standing, ClusterID: n.state.Cluster, ID: n.state.ID,
+		Standing: n.state.Standing, ClusterID: n.state.Cluster, ID: n.state.ID, LatestFormat: store.LatestFormat,
 		ShortOfDisk: n.config.ShortOfDisk != nil && n.config.ShortOfDisk(),
 	}
 }
@@ -95,6 +97,7 @@ func (s *session) publishEnd() {
 
 func (s *session) publishState() {
 	own := s.newReport()
+	own.Format = s.log.Store().Format()
 	own.End, own.Commit, own.ShortOfDisk = s.log.end, s.applied, own.ShortOfDisk || s.log.Store().Full()
 	leader, known := s.peerWithID(s.leader)
 	lead, fresh := s.links.report(leader.Name)
@@ -146,6 +149,9 @@ func (s *session) describeMembers(own report) []node.Member {
 			r, fresh = own, true
 		}
 		status := node.Member{Name: m.Name, Address: s.links.peer(m.Peer).Address, Role: m.role(), Reachable: fresh}
+		if r.Node != "" {
+			status.LatestFormat = r.latestFormat()
+		}
 		if fresh {
 			status.Usage = r.Usage
 		}
