@@ -21,7 +21,7 @@ KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
 export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
 endif
 
-.PHONY: help build run test test-race test-faults test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
+.PHONY: help build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -44,6 +44,17 @@ FAULTS ?= 30
 
 test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files (needs root)
 	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|ConfirmsEarly' -faults $(FAULTS)
+
+# The commit of the last release.
+RELEASED ?= a7d9d4a
+RELEASED_BROKER ?= bin/released/$(RELEASED)/warren-broker
+
+bin/released/%/warren-broker:
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $* | tar -x -C "$$source" && \
+		go build -C "$$source" -o '$(abspath $@)' ./cmd/warren-broker
+
+test-upgrade: $(RELEASED_BROKER) ## Upgrade a cluster under load, node by node, from the commit RELEASED
+	go test -count 1 -v ./test/cluster -run RollingUpgrade -released '$(abspath $(RELEASED_BROKER))'
 
 test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
 	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,10 +34,16 @@ func writeFile(t *testing.T, content string) string {
 	return path
 }
 
+var (
+	firstPort  = rand.Int32N(12000)
+	portsTried atomic.Int32
+)
+
 // freeAddress stays below the ports that the system hands out, so that it is still free at a restart.
+// It gives none twice, since the first may not be in use yet.
 func freeAddress(t *testing.T) string {
 	for range 100 {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+rand.IntN(12000))); err == nil {
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+(firstPort+portsTried.Add(1))%12000)); err == nil {
 			defer l.Close()
 			return l.Addr().String()
 		}

@@ -33,6 +33,7 @@ func eventually(t testing.TB, what string, condition func() bool) {
 // status is what GET /cluster gives.
 type status struct {
 	Node, Leader, Problem string
+	Format, Term          int
 	Members               []struct {
 		Name, Role string
 		Ready      bool

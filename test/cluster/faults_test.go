@@ -9,7 +9,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,15 +99,6 @@ func (b blow) spoil(change func(data []byte, at int) []byte) {
 		at := used - 1 - b.IntN(min(used, 1<<(6+b.IntN(20))))
 		must(b.t, os.WriteFile(path, change(data, at), 0o600))
 	}
-}
-
-func build(t *testing.T, flags ...string) string {
-	binary := filepath.Join(t.TempDir(), "warren-broker")
-	words := slices.Concat([]string{"build", "-o", binary}, flags, []string{"../../cmd/warren-broker"})
-	if output, err := exec.Command("go", words...).CombinedOutput(); err != nil {
-		t.Fatalf("building the broker: %v\n%s", err, output)
-	}
-	return binary
 }
 
 // endure keeps clients at work through faults, and gives the promises that were broken.
