@@ -37,6 +37,7 @@ type status struct {
 	Members               []struct {
 		Name, Role string
 		Ready      bool
+		Lag        int
 	}
 }
 

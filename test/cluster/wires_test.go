@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // wire carries the connections that one node makes to another.
@@ -15,6 +16,7 @@ type wire struct {
 
 	mu     sync.Mutex // guards the rest
 	frozen bool
+	delay  time.Duration
 	conns  []net.Conn
 }
 
@@ -68,9 +70,9 @@ func (w *wire) carry(from, to net.Conn) {
 	for {
 		n, err := from.Read(buffer)
 		w.mu.Lock()
-		frozen := w.frozen
+		frozen, delay := w.frozen, w.delay
 		w.mu.Unlock()
-		if frozen {
+		if time.Sleep(delay); frozen {
 			return
 		}
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
