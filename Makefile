@@ -42,8 +42,8 @@ test-race: ## Run the broker's tests under the race detector (needs a C compiler
 
 FAULTS ?= 30
 
-test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files (needs root)
-	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|ConfirmsEarly' -faults $(FAULTS)
+test-faults: ## Put a cluster of real processes through FAULTS kills, partitions and damaged files, and large messages (needs root)
+	go test -tags faults -count 1 -timeout 0 -v ./test/cluster -run 'ThroughFaults|CheckerFails|MemoryLimit|Heals' -faults $(FAULTS)
 
 # The commit of the last release.
 RELEASED ?= a7d9d4a

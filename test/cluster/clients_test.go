@@ -96,9 +96,9 @@ func newTraffic(t testing.TB, urls func() []string) *traffic {
 }
 
 // reconnect calls use with one connection after another, until ctx ends.
-func (tr *traffic) reconnect(ctx context.Context, queue string, use func(*amqp.Channel, int)) {
+func (tr *traffic) reconnect(ctx context.Context, choices func() []string, queue string, use func(*amqp.Channel, int)) {
 	for connection := 0; ctx.Err() == nil; connection++ {
-		urls := tr.urls()
+		urls := choices()
 		config := amqp.Config{Heartbeat: 2 * time.Second, Dial: amqp.DefaultDial(2 * time.Second)}
 		if conn, err := amqp.DialConfig(urls[rand.IntN(len(urls))], config); err == nil {
 			hangUp := func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) } // it may be gone
@@ -122,7 +122,7 @@ func (tr *traffic) publish(publisher uint32, queue string, burst int) {
 		confirm *amqp.DeferredConfirmation
 	}
 	tr.publishers.Go(func() {
-		tr.reconnect(tr.publishing, queue, func(ch *amqp.Channel, connection int) {
+		tr.reconnect(tr.publishing, tr.urls, queue, func(ch *amqp.Channel, connection int) {
 			window := make(chan owed, 256)
 			var collector sync.WaitGroup
 			collector.Go(func() {
@@ -150,7 +150,7 @@ func (tr *traffic) publish(publisher uint32, queue string, burst int) {
 // consume is exclusive, so that no earlier connection still holds messages that are due first.
 func (tr *traffic) consume(queue string) {
 	tr.consumers.Go(func() {
-		tr.reconnect(tr.consuming, queue, func(ch *amqp.Channel, _ int) {
+		tr.reconnect(tr.consuming, tr.urls, queue, func(ch *amqp.Channel, _ int) {
 			if ch.Qos(200, 0, false) != nil {
 				return
 			}

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 var (
@@ -101,6 +103,31 @@ func (b blow) spoil(change func(data []byte, at int) []byte) {
 	}
 }
 
+// dawdle is one node's consumer of a queue that always has a backlog. It starts each connection at
+// full speed, and so gets ahead of one that is still served by a replaced leader.
+func (tr *traffic) dawdle(url, queue string) {
+	tr.consumers.Go(func() {
+		tr.reconnect(tr.consuming, func() []string { return []string{url} }, queue, func(ch *amqp.Channel, _ int) {
+			if ch.Qos(1, 0, false) != nil {
+				return
+			}
+			asked := tr.now()
+			deliveries, _ := ch.Consume(queue, "", false, false, false, false, nil) // an error leaves it nil
+			for taken := 0; deliveries != nil; taken++ {
+				d, open := <-deliveries
+				if !open {
+					return
+				}
+				if tr.deliverShared(d.Body, d.Redelivered, asked); taken > 30 && tr.publishing.Err() == nil {
+					time.Sleep(100 * time.Millisecond)
+				}
+				asked = tr.now()
+				_ = d.Ack(false) // if it is lost, the message comes again
+			}
+		})
+	})
+}
+
 // endure keeps clients at work through faults, and gives the promises that were broken.
 func endure(t *testing.T, binary string, count int, kinds []string, leaderPercent int) []string {
 	l, random := newLab(t, binary, *nodesFlag), rand.New(rand.NewPCG(*seedFlag, 0))
@@ -113,6 +140,10 @@ func endure(t *testing.T, binary string, count int, kinds []string, leaderPercen
 	tr.consume("right")
 	// This one is read only at the end, so that its messages go through compactions and snapshots.
 	tr.publish(4, "parked", 1)
+	tr.publish(5, "shared", 2)
+	for _, url := range tr.urls() {
+		tr.dawdle(url, "shared")
+	}
 
 	caused := map[string]int{}
 	for i := range count {
@@ -137,24 +168,36 @@ func TestNothingConfirmedIsLostThroughFaults(t *testing.T) {
 	expectNone(t, endure(t, build(t), *faultsFlag, slices.Sorted(maps.Keys(faults)), 50))
 }
 
-// The broker has no switch for this, so the test builds one from changed source.
-func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
-	const guard = "Committed() Commit { return e.store.Committed()"
-	original, err := filepath.Abs("../../broker/internal/engine/engine.go")
+// buildFaulty builds a broker from changed source, since it has no switch for breaking a promise.
+func buildFaulty(t *testing.T, file, right, wrong string) string {
+	original, err := filepath.Abs(filepath.Join("../../broker/internal", file))
 	must(t, err)
 	source, err := os.ReadFile(original)
-	if must(t, err); bytes.Count(source, []byte(guard)) != 1 {
-		t.Fatalf("%s no longer has %q", original, guard)
+	if must(t, err); bytes.Count(source, []byte(right)) != 1 {
+		t.Fatalf("%s no longer has %q", original, right)
 	}
-	changed, overlay := filepath.Join(t.TempDir(), "engine.go"), filepath.Join(t.TempDir(), "overlay.json")
-	must(t, os.WriteFile(changed, bytes.Replace(source, []byte(guard), []byte(guard+" + 1<<30"), 1), 0o600))
+	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
+	must(t, os.WriteFile(changed, bytes.Replace(source, []byte(right), []byte(wrong), 1), 0o600))
 	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
 	must(t, err)
 	must(t, os.WriteFile(overlay, replace, 0o600))
+	return build(t, "-overlay", overlay)
+}
 
-	broken := endure(t, build(t, "-overlay", overlay), 8, []string{"isolate, then kill"}, 100)
-	lost := slices.DeleteFunc(broken, func(fault string) bool { return !strings.HasPrefix(fault, "lost") })
-	if t.Log(len(lost), "confirmed messages were lost"); len(lost) == 0 {
-		t.Error("the checker found no loss")
+func expectSome(t *testing.T, broken []string, kind string) {
+	found := slices.DeleteFunc(broken, func(fault string) bool { return !strings.HasPrefix(fault, kind) })
+	if t.Log(len(found), "messages were", kind); len(found) == 0 {
+		t.Error("the checker found none")
 	}
+}
+
+func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
+	const guard = "Committed() Commit { return e.store.Committed()"
+	binary := buildFaulty(t, "engine/engine.go", guard, guard+" + 1<<30")
+	expectSome(t, endure(t, binary, 8, []string{"isolate, then kill"}, 100), "lost")
+}
+
+func TestTheCheckerFailsABrokerThatDeliversWithoutItsLease(t *testing.T) {
+	binary := buildFaulty(t, "replica/lease.go", "< l.end.Load() }", "< math.MaxInt64 }")
+	expectSome(t, endure(t, binary, 10, []string{"isolate", "pause"}, 100), "repeated without the mark")
 }

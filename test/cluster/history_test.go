@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -22,8 +23,10 @@ func (m id) body() []byte {
 
 // fate is what became of one message.
 type fate struct {
-	connection           int
-	confirmed, delivered bool
+	connection                     int
+	confirmed, delivered, unmarked bool
+	// seen is the count of all deliveries when this message first came.
+	seen int
 }
 
 // history is all that clients saw.
@@ -58,7 +61,25 @@ func (h *history) confirmed() int {
 	return h.confirms
 }
 
+// now is a clock that counts deliveries.
+func (h *history) now() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.deliveries
+}
+
+// deliver is for a queue's only consumer.
 func (h *history) deliver(body []byte, redelivered bool) {
+	h.note(body, redelivered, math.MaxInt, true)
+}
+
+// deliverShared is for one of several consumers, whose notes may come in another order than the
+// broker's deliveries. This one cannot have been made before asked.
+func (h *history) deliverShared(body []byte, redelivered bool, asked int) {
+	h.note(body, redelivered, asked, false)
+}
+
+func (h *history) note(body []byte, redelivered bool, asked int, ordered bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.deliveries++
@@ -68,11 +89,17 @@ func (h *history) deliver(body []byte, redelivered bool) {
 	}
 	if int(m.number) >= len(h.sent[m.publisher]) || !bytes.Equal(body, m.body()) {
 		h.faults = append(h.faults, fmt.Sprintf("invented: %.32x", body))
-	} else if f := &h.sent[m.publisher][m.number]; !f.delivered {
-		f.delivered, h.firsts = true, append(h.firsts, m)
-	} else if h.repeated++; !redelivered {
+		return
+	}
+	f := &h.sent[m.publisher][m.number]
+	if !f.delivered {
+		if f.delivered, f.seen = true, h.deliveries; ordered {
+			h.firsts = append(h.firsts, m)
+		}
+	} else if h.repeated++; !redelivered && (f.unmarked || f.seen <= asked) {
 		h.faults = append(h.faults, fmt.Sprintf("repeated without the mark: %v", m))
 	}
+	f.unmarked = f.unmarked || !redelivered
 }
 
 // check gives each broken promise. Order is promised within a connection, and among confirmed
@@ -130,6 +157,17 @@ func TestTheCheckerNamesEachBrokenPromise(t *testing.T) {
 		}
 		if got, _, _ := strings.Cut(strings.Join(h.check(), "\n"), ":"); got != want {
 			t.Errorf("the checker says %q, want %q", h.check(), want)
+		}
+	}
+}
+
+func TestTheCheckerBlamesAnUnmarkedRepeatOnlyIfItWasTheLaterDelivery(t *testing.T) {
+	for asked, want := range []int{0, 1} {
+		h := newHistory()
+		m := h.send(1, 0)
+		h.deliverShared(m.body(), true, 0)
+		if h.deliverShared(m.body(), false, asked); len(h.check()) != want {
+			t.Errorf("of a delivery that was asked for at %d, the checker says %q", asked, h.check())
 		}
 	}
 }

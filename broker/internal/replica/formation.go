@@ -25,7 +25,8 @@ func (n *Node) waitToJoin() error {
 		case <-n.stopping:
 			return nil
 		case <-ticker.C:
-		case <-n.inbox:
+		case e := <-n.inbox:
+			e.take()
 		case o := <-n.offers:
 			if err := n.considerAsNewcomer(o); err != nil {
 				return err

@@ -1,22 +1,12 @@
 package replica
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"time"
-
-	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 )
-
-// envelope is a message of Raft's, and who sent it.
-type envelope struct {
-	from    Peer
-	message *raftpb.Message
-}
 
 func (n *Node) acceptPeers() {
 	for {
@@ -68,24 +58,4 @@ func (n *Node) servePeer(conn net.Conn) error {
 		return writeAnswer(patientConn{conn, greetingTime}, true)
 	}
 	return fmt.Errorf("%s asks for %q, which this node does not know", h.From.Name, h.Purpose)
-}
-
-func (n *Node) receiveMessages(conn net.Conn, from Peer) error {
-	reader := bufio.NewReader(conn)
-	var buffer []byte
-	for {
-		var err error
-		if buffer, err = readFrame(reader, reuse(buffer), maxFrameBytes); err != nil {
-			return err
-		}
-		m := &raftpb.Message{}
-		if err := proto.Unmarshal(buffer, m); err != nil {
-			return err
-		}
-		select {
-		case n.inbox <- envelope{from, m}:
-		case <-n.ctx.Done():
-			return nil
-		}
-	}
 }

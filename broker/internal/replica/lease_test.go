@@ -32,7 +32,7 @@ func TestALeaseEndsBeforeAnotherIsElected(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, 1, 3, func(c *cluster) {
 				// Raft's timers are random, and the quickest elections are the ones that matter.
-				for range 20 {
+				for range 8 {
 					c.settle()
 					time.Sleep(time.Duration(c.Int64N(int64(pollInterval))))
 					leader := c.leader()

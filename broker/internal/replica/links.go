@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 )
 
 const (
@@ -22,7 +20,8 @@ const (
 	maxRedialPause = 400 * time.Millisecond
 	// sendPatience is how long a peer may take nothing before its connection is made anew.
 	sendPatience = 5 * time.Second
-	queueLength  = 4 * maxInflight
+	// queueLength needs no limit in bytes beside it: entries are queued only within maxInflightBytes.
+	queueLength = 4 * maxInflight
 )
 
 // links has a link to each peer that is known.
@@ -197,39 +196,4 @@ func (l *link) keepSending(ctx context.Context, queue chan *raftpb.Message) {
 			return
 		}
 	}
-}
-
-// stream writes all the messages that wait at once, until that fails.
-func stream(ctx context.Context, conn net.Conn, queue chan *raftpb.Message) {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	var buffer []byte
-	for {
-		var err error
-		select {
-		case <-ctx.Done():
-			return
-		case m := <-queue:
-			start := len(buffer)
-			if buffer, err = (proto.MarshalOptions{}).MarshalAppend(append(buffer, 0, 0, 0, 0), m); err != nil {
-				return
-			}
-			endFrame(buffer[start:])
-		}
-		if len(queue) > 0 && len(buffer) < maxMessageBytes {
-			continue
-		}
-		if _, err := (patientConn{conn, sendPatience}).Write(buffer); err != nil {
-			return
-		}
-		buffer = reuse(buffer)
-	}
-}
-
-// reuse empties a buffer, and lets go of one that an unusually large message has grown.
-func reuse(buffer []byte) []byte {
-	if cap(buffer) > maxInflightBytes/2 {
-		return nil
-	}
-	return buffer[:0]
 }

@@ -5,6 +5,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 )
 
 // heldResponses may go once the log is synced up to index.
@@ -68,11 +69,25 @@ func (s *session) carryOut(ready raft.Ready) error {
 			if s.leadership != nil {
 				s.leadership.sendSnapshot(m.GetTo())
 			}
+		case raftpb.MsgApp:
+			if s.isProbing(m.GetTo()) {
+				m.Entries = nil
+			}
+			s.deliver(m)
 		default:
 			s.deliver(m)
 		}
 	}
 	return nil
+}
+
+// isProbing reports whether Raft is looking for the end of a peer's log. It asks again at each
+// heartbeat, however slow the peer is, and an append without entries finds the end as well.
+func (s *session) isProbing(id uint64) (probing bool) {
+	s.raft.WithProgress(func(peer uint64, _ raft.ProgressType, p tracker.Progress) {
+		probing = probing || peer == id && p.State == tracker.StateProbe
+	})
+	return probing
 }
 
 func (s *session) appendEntries(entries []*raftpb.Entry) error {

@@ -22,8 +22,9 @@ const (
 	// A firewall may say so of a leader that is alive, so they never cut a promise short.
 	hurriedTicks = 4
 
-	maxMessageBytes  = 1 << 20
-	maxInflightBytes = 16 << 20
+	maxMessageBytes = 1 << 20
+	// maxInflightBytes, and one message, is what a peer may have been sent and not have synced.
+	maxInflightBytes = 8 << 20
 	maxInflight      = 1024
 	inboxLength      = 256
 )
@@ -199,7 +200,7 @@ func (s *session) review() error {
 
 // receive gives Raft a peer's message.
 func (s *session) receive(e envelope) error {
-	m := e.message
+	m := e.take()
 	if m.GetTo() != s.state.ID || !s.mayHear(m) || s.promise.forbids(m) {
 		return nil
 	}

@@ -9,6 +9,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
 )
 
 // simNet connects nodes in memory. It loses, delays, repeats and so reorders Raft's messages, and
@@ -24,6 +27,8 @@ type simNet struct {
 	walled map[string]bool
 	// forgeries has a text that is replaced by another of its length, in what a host answers.
 	forgeries map[string][2]string
+	// loses, if set, picks messages of Raft's to drop.
+	loses func(to string, m *raftpb.Message) bool
 	// trouble is the chance, in percent, of each mishap to a message.
 	trouble int
 }
@@ -156,7 +161,7 @@ func (n *simNet) flow(ctx context.Context, from, to string, in, out net.Conn) {
 
 // post delivers a message to whichever process has the address when it arrives.
 func (n *simNet) post(from, to string, h hello, frame []byte) {
-	for _, delay := range n.fate(from, to) {
+	for _, delay := range n.fate(from, to, frame) {
 		n.running.Go(func() {
 			time.Sleep(delay)
 			if _, conn, err := n.connect(to); err == nil {
@@ -171,9 +176,12 @@ func (n *simNet) post(from, to string, h hello, frame []byte) {
 }
 
 // fate gives the delay of each copy of a message that arrives.
-func (n *simNet) fate(from, to string) (delays []time.Duration) {
+func (n *simNet) fate(from, to string, frame []byte) (delays []time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if m := new(raftpb.Message); n.loses != nil && proto.Unmarshal(frame, m) == nil && n.loses(to, m) {
+		return nil
+	}
 	mishap := func() bool { return n.random.IntN(100) < n.trouble }
 	if n.cuts[[2]string{from, to}] || n.walled[from] || n.walled[to] || mishap() {
 		return nil
