@@ -49,6 +49,11 @@ var faults = map[string]func(blow){
 	"deafen":       blow.deafen,
 	"mute":         blow.mute,
 	"cut one link": func(b blow) { b.cut(b.victim, b.others[0]) },
+	"refuse": func(b blow) {
+		for _, other := range b.others {
+			b.refuse(other, b.victim)
+		}
+	},
 	"isolate, then kill": func(b blow) {
 		b.isolate()
 		time.Sleep(500 * time.Millisecond)
@@ -199,5 +204,5 @@ func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
 
 func TestTheCheckerFailsABrokerThatDeliversWithoutItsLease(t *testing.T) {
 	binary := buildFaulty(t, "replica/lease.go", "< l.end.Load() }", "< math.MaxInt64 }")
-	expectSome(t, endure(t, binary, 10, []string{"isolate", "pause"}, 100), "repeated without the mark")
+	expectSome(t, endure(t, binary, 10, []string{"refuse"}, 100), "repeated without the mark")
 }

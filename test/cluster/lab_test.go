@@ -34,7 +34,8 @@ type lab struct {
 	binary string
 	dir    string
 	hosts  []*host
-	cuts   [][]string
+	// undo has the commands that heal the network.
+	undo [][]string
 }
 
 // host is a network namespace and a data folder, and at times a broker.
@@ -130,14 +131,20 @@ func (l *lab) end(h *host, signal syscall.Signal) {
 func (l *lab) cut(from, to *host) {
 	rule := []string{"from", from.ip, "to", to.ip, "blackhole"}
 	l.run(append([]string{"ip", "rule", "add"}, rule...)...)
-	l.cuts = append(l.cuts, rule)
+	l.undo = append(l.undo, append([]string{"ip", "rule", "delete"}, rule...))
+}
+
+// refuse has the connections from one host to another refused, as a firewall may: the first takes the other's address for its own.
+func (l *lab) refuse(from, to *host) {
+	l.run(from.inside("ip", "address", "add", to.ip+"/32", "dev", "lo")...)
+	l.undo = append(l.undo, from.inside("ip", "address", "delete", to.ip+"/32", "dev", "lo"))
 }
 
 func (l *lab) heal() {
-	for _, rule := range l.cuts {
-		l.run(append([]string{"ip", "rule", "delete"}, rule...)...)
+	for _, command := range l.undo {
+		l.run(command...)
 	}
-	l.cuts = nil
+	l.undo = nil
 }
 
 // settle undoes every fault, waits until all nodes are ready, and gives the leader.

@@ -31,8 +31,9 @@ type cluster struct {
 	journal  *journal
 	machines map[string]*machine
 	// names is the --peers that a node gets when it starts.
-	names   []string
-	closing sync.WaitGroup
+	names        []string
+	segmentBytes int64
+	closing      sync.WaitGroup
 }
 
 // machine has a disk, and at times a process.
@@ -92,7 +93,7 @@ func inCluster(t *testing.T, seed uint64, size int, test func(*cluster)) {
 				random: rand.New(rand.NewPCG(seed, 2)), ports: map[string]*simPort{}, cuts: map[[2]string]bool{}, walled: map[string]bool{},
 				forgeries: map[string][2]string{},
 			},
-			machines: map[string]*machine{}, names: allNames[:size],
+			machines: map[string]*machine{}, names: allNames[:size], segmentBytes: 4 << 10,
 		}
 		for _, name := range allNames {
 			c.machines[name] = &machine{name: name, disk: simfs.New(c.Uint64())}
@@ -115,7 +116,7 @@ func (c *cluster) finish() {
 }
 
 func (c *cluster) storeOptions(m *machine) store.Options {
-	return store.Options{FS: m.disk, SegmentBytes: 4 << 10, Logger: c.logger(m.name)}
+	return store.Options{FS: m.disk, SegmentBytes: c.segmentBytes, Logger: c.logger(m.name)}
 }
 
 // start starts those of these machines that are down.

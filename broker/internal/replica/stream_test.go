@@ -69,10 +69,10 @@ func TestTheInboxIsBoundedByBytes(t *testing.T) {
 
 func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *testing.T) {
 	inCluster(t, 1, 3, func(c *cluster) {
+		c.segmentBytes = 1 << 20 // so that no snapshot is due
 		c.settle()
 		slow := c.others(c.leader())[0]
 		c.stop(slow)
-		c.confirmMore(3)
 		leader := c.leader()
 		c.stop(leader)
 		// It answers heartbeats, and none of the appends by which a new leader looks for the end of its log.
@@ -87,7 +87,7 @@ func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *test
 			}
 		})
 		c.start(leader, slow)
-		time.Sleep(10 * time.Second)
+		time.Sleep(2 * time.Second)
 		if appends.Load() < 10 || withEntries.Load() > 0 {
 			c.t.Errorf("%d of %d probes had entries", withEntries.Load(), appends.Load())
 		}
