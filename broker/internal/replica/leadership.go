@@ -149,6 +149,8 @@ func (l *leadership) review() error {
 	}
 	if l.handingOver && time.Since(l.leaving) > handoverTime {
 		return errRestart
+	} else if l.handingOver {
+		l.replaceLostSuccessor()
 	}
 	if l.writing && l.leaving.IsZero() && l.applied >= l.settled {
 		l.reviewFormat()
@@ -200,6 +202,16 @@ func (l *leadership) advanceHandover() error {
 		l.raft.TransferLeader(successor)
 	}
 	return nil
+}
+
+// replaceLostSuccessor chooses again if the first choice had stopped since its last report.
+func (l *leadership) replaceLostSuccessor() {
+	chosen, _ := l.peerWithID(l.raft.BasicStatus().LeadTransferee)
+	if _, answers := l.links.report(chosen.Name); !answers {
+		if next := l.successor(); next != raft.None {
+			l.raft.TransferLeader(next)
+		}
+	}
 }
 
 // successor gives the ready voter that has most of the log, among those that are to stay.

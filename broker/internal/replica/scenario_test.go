@@ -236,6 +236,19 @@ func TestALeaderHandsOverWithoutAnElectionTimeout(t *testing.T) {
 	})
 }
 
+func TestALeaderHandsOverToAnotherIfItsFirstChoiceHasJustStopped(t *testing.T) {
+	inCluster(t, 1, 5, func(c *cluster) {
+		for range 5 { // the choice falls on the first of those that have the whole log
+			c.settle()
+			leader, began := c.leader(), time.Now()
+			c.stop(c.others(leader)[0], leader)
+			if took := time.Since(began); took >= electionTicks*tickInterval {
+				c.t.Fatalf("it took %v of simulated time", took)
+			}
+		}
+	})
+}
+
 func TestTheMembershipFollowsThePeersOfAllNodes(t *testing.T) {
 	inCluster(t, 1, 1, func(c *cluster) {
 		c.settle()

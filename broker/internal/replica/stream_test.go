@@ -68,7 +68,7 @@ func TestTheInboxIsBoundedByBytes(t *testing.T) {
 }
 
 func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *testing.T) {
-	inCluster(t, 1, 3, func(c *cluster) {
+	inCluster(t, 1, 5, func(c *cluster) {
 		c.segmentBytes = 1 << 20 // so that no snapshot is due
 		c.settle()
 		slow := c.others(c.leader())[0]
