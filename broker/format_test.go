@@ -124,7 +124,7 @@ func (a *app) findsOneOfEverything() {
 // The folders in testdata were written by earlier releases, and must never be changed.
 func TestTheDataFolderOfEveryReleasedFormatOpens(t *testing.T) {
 	t.Parallel()
-	for _, format := range []string{"format-1"} {
+	for _, format := range []string{"format-1", "format-2"} {
 		t.Run(format, func(t *testing.T) {
 			startApp(t, func(c *broker.Config) {
 				brokertest.Must(t, os.CopyFS(c.DataDir, os.DirFS(filepath.Join("testdata", format))))

@@ -53,8 +53,10 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		MaxMessageBytes:     int(c.MaxMessageSize),
 		MaxTransactionBytes: int(min(maxTransactionBytes, c.MemoryLimit/4)),
 		MaxConnections:      c.MaxConnections,
-		TrackedBytes:        c.MemoryLimit / 4,
-		CacheBytes:          min(maxCacheBytes, c.MemoryLimit/8),
+		// A retained message is in memory twice, and twice more during a checkpoint.
+		RetainedBytes: c.MemoryLimit / 16,
+		TrackedBytes:  c.MemoryLimit / 4,
+		CacheBytes:    min(maxCacheBytes, c.MemoryLimit/8),
 	})
 	if err != nil {
 		return nil, err

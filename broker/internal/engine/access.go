@@ -108,7 +108,11 @@ func (c *Connection) mayForward(kind, name string, to *string) error {
 	return cmp.Or(c.may(read, kind, name), c.may(write, anExchange, *to))
 }
 
+// cancelForbiddenConsumers needs the engine's lock too.
 func (v *vhost) cancelForbiddenConsumers(user string) {
+	if account := v.engine.accounts[user]; account == nil || account.connections == 0 {
+		return
+	}
 	var forbidden []*Consumer
 	for node := range v.router.Queues() {
 		for _, consumer := range node.Value.consumers {

@@ -171,7 +171,9 @@ func (c *Connection) Close() {
 			s.close()
 		}
 		for q := range c.exclusive {
-			q.delete(c.username)
+			if q.delete(c.username); v.isSpent() {
+				_ = c.yield() // they go in a closed vhost too
+			}
 		}
 	})
 }

@@ -39,6 +39,8 @@ type Config struct {
 	CacheBytes int64
 	// TrackedBytes is the memory that all sessions share to keep track of unacknowledged deliveries.
 	TrackedBytes int64
+	// RetainedBytes limits the retained messages of all vhosts.
+	RetainedBytes int64
 	// ShareBytes, unless it is zero, replaces the size of a share of work.
 	ShareBytes int
 	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
@@ -57,7 +59,8 @@ type Engine struct {
 	alarms alarms
 	churn  churn
 	// tracked counts the entries that TrackedBytes is for.
-	tracked atomic.Int64
+	tracked       atomic.Int64
+	retainedBytes atomic.Int64
 	// parked counts by ParkedReasons, damaged the messages that were set aside, and panics those that were contained.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64

@@ -85,6 +85,7 @@ func (q *queue) delete(by string) {
 	}
 	v := q.vhost
 	q.deleted = true
+	v.work += queueWork
 	for len(q.consumers) > 0 {
 		q.consumers[len(q.consumers)-1].revoke()
 	}

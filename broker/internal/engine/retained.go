@@ -98,11 +98,11 @@ func (v *vhost) retain(m *message.Message) error {
 	}
 	path := retainedPath(m.Exchange, string(m.RoutingKey))
 	former, growth := v.retained.swap(path, kept)
-	if growth > 0 && v.retainedBytes+growth > maxRetainedBytes {
+	if err := v.checkRetainedRoom(growth); err != nil {
 		v.retained.swap(path, former)
-		return refuse(Precondition, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
+		return err
 	}
-	v.retainedBytes += growth
+	v.countRetained(growth)
 	if kept != nil {
 		v.noteStored(2 * m.Size()) // in JSON
 		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Notes, m.Body}))
@@ -112,14 +112,31 @@ func (v *vhost) retain(m *message.Message) error {
 	return nil
 }
 
+func (v *vhost) checkRetainedRoom(growth int) error {
+	switch e := v.engine; {
+	case growth <= 0:
+	case v.retainedBytes+growth > maxRetainedBytes:
+		return refuse(Precondition, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
+	case e.retainedBytes.Load()+int64(growth) > e.config.RetainedBytes:
+		return refuse(Precondition, "the retained messages of all vhosts have reached the limit of %d bytes (--memory-limit)", e.config.RetainedBytes)
+	}
+	return nil
+}
+
+func (v *vhost) countRetained(growth int) {
+	v.retainedBytes += growth
+	v.engine.retainedBytes.Add(int64(growth))
+}
+
 func (v *vhost) restoreRetained(r retainedRecord) error {
 	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Notes: r.Notes, Body: r.Body}
 	_, growth := v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
-	v.retainedBytes += growth
+	v.countRetained(growth)
 	return nil
 }
 
 func (v *vhost) forgetRetained() {
+	v.countRetained(-v.retainedBytes)
 	for _, n := range v.retained.match([]string{"#"}, nil) {
 		v.define().Delete(retainedKey(v.name, n.message))
 	}

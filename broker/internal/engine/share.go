@@ -15,6 +15,8 @@ const (
 	// messageWork is for settling or dropping a message, and placeWork for putting it in a queue or delivering it.
 	messageWork = 256
 	placeWork   = 64
+	// queueWork is for deleting a queue.
+	queueWork = 2 << 10
 	// deadLetterWork is for rewriting a message's headers.
 	deadLetterWork = 512
 	// throttleBytes is how much a connection stores before it asks whether the disk keeps up. One that

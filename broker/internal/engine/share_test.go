@@ -337,8 +337,21 @@ func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
 	}
 }
 
+// atEachHold has whatever look then points to run whenever a vhost has just been locked.
+func atEachHold(look *atomic.Pointer[func()]) func(*Config) {
+	return func(c *Config) {
+		c.HoldsLease = func(time.Time) bool {
+			if f := look.Load(); f != nil {
+				(*f)()
+			}
+			return true
+		}
+	}
+}
+
 func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
-	r := startRig(t)
+	var look atomic.Pointer[func()]
+	r := startRig(t, atEachHold(&look))
 	d := &Definitions{}
 	for i := range 4000 {
 		in := d.In(DefaultVhost)
@@ -348,28 +361,19 @@ func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 		}
 	}
 	must(t, r.engine.Import(guest, d))
-	applied := make(chan struct{})
-	go func() {
-		defer close(applied)
-		r.setPolicy(t, ".*", fields{"max-length": 9})
-	}()
-	governed := func() (count int) {
-		v := r.connection.vhost
-		v.lock()
-		defer v.unlock()
-		for node := range v.router.Queues() {
+	governed, partly := 0, false
+	look.Store(new(func() {
+		governed = 0
+		for node := range r.connection.vhost.router.Queues() {
 			if node.Value.settings.MaxLength == 9 {
-				count++
+				governed++
 			}
 		}
-		return count
-	}
-	seen := 0
-	for ; seen == 0; seen = governed() {
-		continue
-	}
-	if <-applied; seen == 4000 || governed() != 4000 {
-		t.Errorf("the first look found it on %d queues, and the last on %d", seen, governed())
+		partly = partly || 0 < governed && governed < 4000
+	}))
+	r.setPolicy(t, ".*", fields{"max-length": 9})
+	if r.queue("q0"); !partly || governed != 4000 {
+		t.Errorf("the lock was given up on the way: %v; the policy governs %d queues", partly, governed)
 	}
 }
 
@@ -387,5 +391,50 @@ func TestOpenTransactionsGiveUpTheirDiskToALastingAlarm(t *testing.T) {
 	r.engine.SetShortage(false, true)
 	if err := r.session.Commit(nil); err != errNoRoomToStage || len(r.store.Queues()) != 1 || r.queue("q").Ready != 0 { //nolint:errorlint // it is that very one
 		t.Errorf("the commit gives %v, with %d stored queues", err, len(r.store.Queues()))
+	}
+}
+
+func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
+	r := startRig(t, func(c *Config) { c.RetainedBytes = 100 << 10 })
+	retain := func(vhost string) error {
+		_, err := r.engine.PutVhost(guest, vhost, func(*Vhost, bool) error { return nil })
+		must(t, err)
+		visit, err := r.engine.Visit(Identity{r.connection.account}, vhost)
+		must(t, err)
+		s, err := visit.OpenSession(1, nil)
+		must(t, err)
+		p := publication("amq.topic", "k", message.Persistent, make([]byte, 60<<10))
+		p.Retain = true
+		_, _, err = s.Publish([]Publication{p})
+		return err
+	}
+	must(t, retain("a"))
+	if err := retain("b"); KindOf(err) != Precondition {
+		t.Errorf("the second gives %v", err)
+	}
+	must(t, r.engine.DeleteVhost(guest, "a", false))
+	must(t, retain("b"))
+}
+
+func TestDeletingAVhostOfManyQueuesLetsTheLogGoOn(t *testing.T) {
+	var look atomic.Pointer[func()]
+	r := startRigOn(t, store.Options{}, atEachHold(&look))
+	d := &Definitions{Vhosts: []Vhost{{Name: "large"}}}
+	for i := range 2000 {
+		in := d.In("large")
+		in.Queues = append(in.Queues, Queue{Name: fmt.Sprint("q", i), Durable: true})
+	}
+	must(t, r.engine.Import(guest, d))
+	partly := false
+	look.Store(new(func() {
+		left := len(r.store.Queues())
+		partly = partly || 0 < left && left < 2000
+	}))
+	must(t, r.engine.DeleteVhost(guest, "large", false))
+	if look.Store(nil); !partly {
+		t.Error("it went in one hold")
+	}
+	if r.restart(); len(r.engine.VhostNames()) != 1 {
+		t.Errorf("the vhosts are %v", r.engine.VhostNames())
 	}
 }

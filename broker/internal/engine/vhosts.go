@@ -155,9 +155,9 @@ func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 				return err
 			}
 		}
+		v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
 		v.clear(by)
 		v.define().Delete(vhostKey(name))
-		v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
 		delete(e.vhosts, name)
 		e.retired.add(&v.meter.total)
 		e.retiredSizes.add(&v.sizes)
@@ -171,9 +171,13 @@ func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 	})
 }
 
+// clear empties a closed vhost. It takes several holds for many queues, since one would hold up the
+// commits of every vhost. A crash meanwhile leaves the vhost with the rest of them.
 func (v *vhost) clear(by string) {
 	for _, node := range slices.Collect(v.router.Queues()) {
-		node.Value.delete(by)
+		if node.Value.delete(by); v.isSpent() {
+			v.yield()
+		}
 	}
 	for _, node := range slices.Collect(v.router.Exchanges()) {
 		v.deleteExchange(by, node.Value)
