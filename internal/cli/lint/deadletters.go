@@ -66,7 +66,7 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q admin.Queue) {
 		report(plan.Error, exchangeField, "%s", missing)
 	case !l.Has(target):
 	case target.Name != "" && !l.leading[target]:
-		report(plan.Error, exchangeField, "no binding leads from exchange %q to one", target.Name)
+		report(plan.Error, exchangeField, "no binding leads from exchange %q to a queue", target.Name)
 	case targetType != arguments.Direct && targetType != arguments.Topic:
 	case settings.DeadLetterRoutingKey != nil:
 		if key, lost := l.lostKey(q, settings); lost {

@@ -27,7 +27,7 @@ func TestParkedMessagesAreFoundFromTheOverviewAndTheirQueueAndSentBack(t *testin
 		brokertest.Must(t, err)
 		brokertest.Must(t, got.Reject(false))
 	}
-	p.click("main .notice a", "3 messages in shop")
+	p.click("main .notice a", "3 messages in the vhost shop")
 	p.lists(".messages td button", "letter", "first", "second")
 	p.sees("aside", "Parked", "no-exchange", "exchange was missing")
 

@@ -39,7 +39,7 @@ export const parkedQueueNotice = () =>
 /** @param {ParkingVhost[]} vhosts */
 export function parkedNotice(vhosts) {
   const links = vhosts.filter((vhost) => vhost.messages_parked).map(({ name, messages_parked }, i) => [
-    i > 0 && ", ", h("a", { href: address("queue", { vhost: name, name: parkedQueue }) }, `${plural(messages_parked, "message")} in ${name}`),
+    i > 0 && ", ", h("a", { href: address("queue", { vhost: name, name: parkedQueue }) }, `${plural(messages_parked, "message")} in the vhost ${name}`),
   ]);
   return links.length > 0 && notice("warn", "Parked in place of being dropped: ", links);
 }
