@@ -13,7 +13,6 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -108,8 +107,8 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found a
 func blockedVhost(obstacles string, inside []admin.Queue) error {
 	advice := "drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost"
 	// Nobody declared this queue, and no consumer will drain it.
-	if slices.ContainsFunc(inside, func(q admin.Queue) bool { return q.Name == arguments.ParkedQueue && q.Messages > 0 }) {
-		advice += fmt.Sprintf("; %s has messages that would have been dropped: read them with warren peek %[1]s, then move or purge them", arguments.ParkedQueue)
+	if i := slices.IndexFunc(inside, topology.IsParkedQueue); i >= 0 && inside[i].Messages > 0 {
+		advice += fmt.Sprintf("; %s has messages that would have been dropped: read them with warren peek %[1]s, then move or purge them", inside[i].Name)
 	}
 	return blocked("%s: %s", obstacles, advice)
 }

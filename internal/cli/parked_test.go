@@ -39,6 +39,25 @@ func TestParkedMessagesShowWhyAndGoBackToTheirQueues(t *testing.T) {
 	b.had("orders", "c")
 }
 
+func TestAMessageParkedAtTheDeliveryLimitGoesBackWithAllItsTries(t *testing.T) {
+	b := startBroker(t)
+	b.queue("jobs", amqp.Table{"x-queue-type": "quorum"})
+	b.fill("jobs", "poison")
+	for range 2 {
+		for try := range 21 {
+			delivery, found, err := b.Get("jobs", false)
+			if must(t, err); !found {
+				t.Fatalf("the message is gone after %d tries", try)
+			}
+			must(t, delivery.Reject(true))
+		}
+		b.had("jobs", "")
+		b.warren("peek", "warren.parked").exits(0, "parked from jobs (delivery-limit)")
+		b.warren("move", "warren.parked", "--to-origin").exits(0, "Moved 1 message")
+	}
+	b.had("jobs", "poison")
+}
+
 func TestLintAndRouteSayWhatBecomesOfADeadLetterWithNowhereToGo(t *testing.T) {
 	const lost = "x-dead-letter-exchange: dlx"
 	for spec, says := range map[string]string{

@@ -91,7 +91,7 @@ func Validate(object admin.Object, needs []admin.Object) error {
 func validateQueue(queue admin.Queue, needs []admin.Object) error {
 	queueType := queue.Type
 	for _, need := range needs {
-		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && queue.Name != arguments.ParkedQueue {
+		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && !IsParkedQueue(queue) {
 			queueType = cmp.Or(queueType, arguments.Quorum)
 		}
 	}
@@ -152,6 +152,9 @@ func SetsAlternateExchange(policy admin.Policy) bool {
 	toExchanges := policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
 	return toExchanges && policy.Definition[arguments.AlternateExchange] != nil
 }
+
+// IsParkedQueue reports whether a queue is the one in which Warren parks its vhost's messages.
+func IsParkedQueue(queue admin.Queue) bool { return queue.Name == arguments.ParkedQueue }
 
 // BuiltIn reports whether the broker comes with the object.
 func BuiltIn(key admin.Key) bool {

@@ -124,7 +124,7 @@ func hasSettings(object admin.Object) bool {
 // isPlainParkedQueue reports whether an object is the queue that the broker makes by itself when it parks a message.
 func isPlainParkedQueue(object admin.Object) bool {
 	q, isQueue := object.(admin.Queue)
-	return isQueue && q.Name == arguments.ParkedQueue && len(topology.Compare(q, admin.Queue{Type: arguments.Classic, Durable: true})) == 0
+	return isQueue && topology.IsParkedQueue(q) && len(topology.Compare(q, admin.Queue{Type: arguments.Classic, Durable: true})) == 0
 }
 
 // sendsTo reports whether an object names a queue as the place for its messages, and so needs it from the start.
