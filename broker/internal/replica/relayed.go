@@ -28,8 +28,16 @@ func (n *Node) receiveClient(conn net.Conn, via Peer, head clientHead) error {
 		client.state.VerifiedChains = [][]*x509.Certificate{{certificate}}
 	}
 	d := n.router.get()
-	for deadline := time.Now().Add(leaderWait); !d.admits(); d = n.router.get() {
-		if d.Name != n.self.Name || time.Now().After(deadline) || !pause(d.valid, leaseRetry) {
+	for patience := time.After(leaderWait); !d.admits(); d = n.router.get() {
+		if d.Name != n.self.Name {
+			return ErrNoLeader
+		}
+		select {
+		case <-d.changed:
+		case <-time.After(leaseRetry):
+		case <-d.valid.Done():
+			return ErrNoLeader
+		case <-patience:
 			return ErrNoLeader
 		}
 	}
