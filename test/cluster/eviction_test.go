@@ -151,7 +151,7 @@ func TestTheClientOfARemovedNodeIsNotBlamed(t *testing.T) {
 	c.stop(1)
 	c.configs[1].Peers = two
 	c.start(1)
-	receive(t, "the end of the connection", h.closed)
+	t.Log(receive(t, "the end of the connection", h.closed))
 	c.expectLeft(0, "[{auto-delete 3} {limited 3}]")
 }
 
