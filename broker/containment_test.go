@@ -92,6 +92,9 @@ func TestAPanicEndsOnlyItsConnectionAndRequeuesItsMessages(t *testing.T) {
 				again := b.dial(c.listener)
 				b.exchange(again, c.consume, "parcel")
 				b.exchange(again, "", "parcel")
+				if panics := b.currentEngine().Totals().Panics; panics != 1 {
+					t.Errorf("%d panics were counted", panics)
+				}
 				log.Lock()
 				defer log.Unlock()
 				if text := log.text.String(); !strings.Contains(text, "level=ERROR") || !strings.Contains(text, "(*faultySocket)."+call) {

@@ -65,7 +65,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	s.sockets = &transport.Server{
 		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
-		Alarm: e.Alarm, MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
+		Alarm: e.Alarm, CountPanic: e.CountPanic, MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
 	}
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}

@@ -23,6 +23,9 @@ func (q *queue) contain(work func(*queue)) {
 	work(q)
 }
 
+// CountPanic adds one that was contained outside the engine to Totals.Panics.
+func (e *Engine) CountPanic() { e.panics.Add(1) }
+
 func (q *queue) logPanic(what string, cause any) {
 	e := q.vhost.engine
 	e.panics.Add(1)

@@ -61,7 +61,7 @@ func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinition
 		present = newVhost(c.engine, Vhost{Name: name})
 	}
 	present.mu.Lock()
-	spec, queues := present.spec, present.router.QueueCount()-present.replyQueues
+	spec, queues := present.spec, present.limitedQueues()
 	present.mu.Unlock()
 	if defined != nil {
 		spec.Adopt(*defined)
@@ -76,7 +76,7 @@ func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinition
 	inChunks(present, d.Bindings, func(b Binding) {
 		c.note(v.checkBinding(b), "binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, name)
 	})
-	if added := v.added.router.QueueCount(); added > 0 && spec.Limits.reached(LimitQueues, queues+added-1) {
+	if added := v.added.limitedQueues(); added > 0 && spec.Limits.reached(LimitQueues, queues+added-1) {
 		c.note(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[LimitQueues]), "vhost '%s'", name)
 	}
 }

@@ -49,7 +49,7 @@ type Totals struct {
 	Store  store.Stats
 	// ParkedFor counts the messages that were parked, by ParkedReasons.
 	ParkedFor [len(ParkedReasons)]uint64
-	// Damaged counts the messages that were set aside, and Panics those that the engine has contained.
+	// Damaged counts the messages that were set aside, and Panics those that were contained.
 	Damaged, Panics uint64
 }
 

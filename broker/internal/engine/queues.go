@@ -135,12 +135,21 @@ func (c *Connection) DeclareQueue(spec Queue) (declared Declared, err error) {
 	return declared, err
 }
 
+// limitedQueues counts those that a vhost's limit is on. The broker's own take no client's place.
+func (v *vhost) limitedQueues() int {
+	queues := v.router.QueueCount() - v.replyQueues
+	if v.parking.queue != nil {
+		queues--
+	}
+	return queues
+}
+
 func (c *Connection) mayAddQueue(spec Queue) error {
 	v := c.vhost
 	if spec.Exclusive && c.client == nil {
 		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
 	}
-	if v.spec.Limits.reached(LimitQueues, v.router.QueueCount()-v.replyQueues) {
+	if spec.Name != ParkedQueue && v.spec.Limits.reached(LimitQueues, v.limitedQueues()) {
 		return refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
 			spec.Name, v.name, v.spec.Limits[LimitQueues])
 	}

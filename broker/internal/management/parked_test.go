@@ -58,3 +58,15 @@ func TestAnExportWithTheParkedQueueIsImportedHereAndElsewhere(t *testing.T) {
 		step{parked, "", 200, `{"type": "classic", "policy": "parked", "messages": 1}`},
 		step{"POST /definitions/%2F", `{"queues": [{"name": "warren.parked", "durable": false}]}`, 400, "it holds parked messages"})
 }
+
+func TestTheParkedQueueTakesNoPlaceUnderAVhostsLimit(t *testing.T) {
+	b, other := startWithParked(t), brokertest.Start(t)
+	b.API().Do(http.MethodPut, "/vhost-limits/shop/max-queues", `{"value": 2}`)
+	run(t, other.API(), step{"POST /definitions", b.API().Do(http.MethodGet, "/definitions", ""), 204, ""})
+	run(t, b.API(),
+		step{"DELETE /queues/shop/mail", "", 204, ""},
+		step{"PUT /queues/shop/mail", `{"durable": true}`, 201, ""},
+		step{"PUT /queues/shop/third", `{"durable": true}`, 400, "queue limit"},
+		step{"DELETE /queues/shop/warren.parked", "", 204, ""},
+		step{"PUT /queues/shop/warren.parked", `{"durable": true}`, 201, ""})
+}

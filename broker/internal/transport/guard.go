@@ -15,6 +15,9 @@ func (c *Conn) Guard(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.server.Logger.Error("a connection is closed after a panic", "connection", c.name(), "panic", cause, "stack", string(debug.Stack()))
+			if c.server.CountPanic != nil {
+				c.server.CountPanic()
+			}
 			err = ErrPanic
 			c.Disconnect(err)
 		}

@@ -32,6 +32,8 @@ type Server struct {
 	Lease Lease
 	// Alarm gives the engine's present alarm, or nil.
 	Alarm func() *engine.Alarm
+	// CountPanic, if set, is called for each panic that Conn.Guard contains.
+	CountPanic func()
 	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.
 	MaxStuckBytes int64
 
