@@ -81,7 +81,10 @@ groups:
       - alert: WarrenDataDamaged
         # The files outlast a restart. The counter is for damage that could not be saved, as on a full disk.
         expr: |
-          max_over_time(warren_store_damaged_files{job="warren-broker"}[5m]) > 0
+          (max_over_time(warren_store_damaged_files{job="warren-broker"}[5m]) > 0
+            unless on (namespace, pod) (
+              max by (namespace, pod) (max_over_time(warren_store_damaged_files{job="warren-broker"}[5m]))
+                <= max by (namespace, pod) (max_over_time(warren_store_damaged_files{job="warren-broker"}[1h] offset 1d))))
             or increase(warren_messages_damaged_total{job="warren-broker"}[1h]) > 0
             or (warren_messages_damaged_total{job="warren-broker"} > 0 unless warren_messages_damaged_total{job="warren-broker"} offset 1h)
         labels: {severity: critical}
@@ -89,7 +92,7 @@ groups:
           summary: A broker found damaged data on its volume, and set it aside.
           description: >-
             {{ $labels.namespace }}/{{ $labels.pod }} may have lost messages, and its log names their queues. Check the disk.
-            The damaged bytes are in the files *.damaged in its data folder: save what you need, and delete them to end this alert.
+            The damaged bytes are in the files *.damaged in its data folder. This alert ends after a day, or when they are deleted.
       - alert: WarrenPanicContained
         # The second line is for a panic that came before the first scrape, which increase() does not see.
         expr: |

@@ -53,6 +53,19 @@ tests:
         exp_samples: [{labels: '{pod="restarted"}', value: 1}, {labels: '{pod="unsaved"}', value: 1}]
       - {expr: ALERTS, eval_time: 130m, exp_samples: []}
 
+  - name: damage is told for a day, and again when there is more
+    interval: 5m
+    input_series:
+      - {series: 'warren_store_damaged_files{job="warren-broker", pod="once"}', values: 1x320}
+      - {series: 'warren_store_damaged_files{job="warren-broker", pod="twice"}', values: 1x299 2x20}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="WarrenDataDamaged", alertstate="firing"})
+        eval_time: 23h
+        exp_samples: [{labels: '{pod="once"}', value: 1}, {labels: '{pod="twice"}', value: 1}]
+      - expr: count by (pod) (ALERTS{alertname="WarrenDataDamaged", alertstate="firing"})
+        eval_time: 26h
+        exp_samples: [{labels: '{pod="twice"}', value: 1}]
+
   - name: a panic is told for an hour, also one from before the first scrape
     interval: 1m
     input_series:

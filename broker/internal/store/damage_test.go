@@ -23,11 +23,7 @@ func openAsReplica(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.compactor.mu.Lock() // it must not meet the damage first
-	defer s.compactor.mu.Unlock()
-	err = s.start()
-	s.alone.Store(false)
-	return s, err
+	return s, s.start()
 }
 
 // readEverything opens a folder, and gives what its lanes hold.

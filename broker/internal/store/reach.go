@@ -12,16 +12,12 @@ import (
 // the index in a second file, which needs no sync: an old note is only less evidence.
 
 // checkReach is the last check of recovery.
-func (s *Store) checkReach(r *replay, sealed bool) error {
-	reached, err := s.folder.readReach()
-	if err != nil {
-		return err
-	}
+func (s *Store) checkReach(r *replay, reached Index) error {
 	seg := s.lastSegment()
 	if reached >= r.next {
 		return s.folder.damage(seg.name(), "it ends before batch %d, and batch %d was synced", r.next, reached)
 	}
-	if l := s.log; l != nil && !sealed && r.isTorn(seg) && l.hooks.BeforeCutting != nil {
+	if l := s.log; l != nil && !r.sealed && r.isTorn(seg) && l.hooks.BeforeCutting != nil {
 		return l.hooks.BeforeCutting()
 	}
 	return nil

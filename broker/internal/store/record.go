@@ -82,6 +82,8 @@ type applier struct {
 	known bool
 	// salvage is set in a repair, where records may be missing.
 	salvage *salvage
+	// passesDamagedMessages says that each record of the batch that fails its checksum is a message.
+	passesDamagedMessages bool
 
 	message logEntry // the record before this one, if that was a message
 	places  int      // applied so far
@@ -92,7 +94,11 @@ func (a *applier) applyBatch(records []byte, at position) error {
 	for len(records) > 0 {
 		record, rest := splitFrame(records)
 		size := len(records) - len(rest)
-		if err := a.apply(record, logEntry{at: at, size: uint32(size)}); err != nil {
+		where := logEntry{at: at, size: uint32(size)}
+		if record == nil && a.passesDamagedMessages {
+			where.bodySize = uint32((&decoder{data: records[frameHeaderSize+1 : size]}).bodySize())
+			a.message = where
+		} else if err := a.apply(record, where); err != nil {
 			if a.salvage == nil {
 				return err
 			}

@@ -27,15 +27,19 @@ func (s *Store) recover() error {
 			return err
 		}
 	}
-	r := replay{applier: applier{store: s}, known: bounds.known, next: bounds.first}
-	if err := r.followLog(); err != nil {
+	reached, err := s.folder.readReach()
+	if err != nil {
 		return err
 	}
 	sealed := slices.Contains(names, sealName)
+	r := replay{applier: applier{store: s}, known: bounds.known, next: bounds.first, synced: max(reached, bounds.known), sealed: sealed}
+	if err := r.followLog(); err != nil {
+		return err
+	}
 	if err := r.checkEnd(names, sealed); err != nil {
 		return err
 	}
-	if err := s.checkReach(&r, sealed); err != nil {
+	if err := s.checkReach(&r, reached); err != nil {
 		return err
 	}
 	if err := s.resume(&r, names, sealed); err != nil {
@@ -45,7 +49,6 @@ func (s *Store) recover() error {
 		return err
 	}
 	if s.log == nil {
-		s.alone.Store(true)
 		s.raiseFormat()
 		s.recordRestart(!sealed)
 	} else {

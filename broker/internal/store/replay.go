@@ -10,7 +10,10 @@ type replay struct {
 	applier
 	known Index // the last batch whose changes the manifest has
 	next  Index
-	end   position
+	// The batches up to synced are known to have been synced, and with sealed all of them.
+	synced Index
+	sealed bool
+	end    position
 
 	data      []byte // all of the segment at hand
 	rest      []byte // what is left of it
@@ -71,7 +74,7 @@ func (r *replay) openSegment(first Index) (*segment, error) {
 func (r *replay) applyWholeBatches(seg *segment) error {
 	for {
 		h, records, ok := parseBatch(r.rest, seg.salt, r.next)
-		if !ok {
+		if r.passesDamagedMessages = !ok && r.mayPassDamage(seg, records); !ok && !r.passesDamagedMessages {
 			return nil
 		}
 		size := batchHeaderSize + len(records)
@@ -89,6 +92,37 @@ func (r *replay) applyWholeBatches(seg *segment) error {
 		}
 		r.next++
 	}
+}
+
+// mayPassDamage reports whether the only copy of a store can use a batch that fails its checksum: it
+// is no torn write, and all that is hit is messages. Those are set aside when they are next read.
+func (r *replay) mayPassDamage(seg *segment, records []byte) bool {
+	s := r.store
+	if records == nil || !s.alone.Load() || !hitsOnlyMessages(records) {
+		return false
+	}
+	if !r.sealed && r.next > r.synced && !showsSync(r.rest[batchHeaderSize+len(records):], seg.salt, r.next) {
+		return false
+	}
+	s.options.Logger.Error("a batch of the log holds a damaged message", "folder", s.folder.path, "file", seg.name(), "batch", r.next)
+	s.damagedFiles[seg.name()] = true
+	s.requestCheckpoint()
+	return true
+}
+
+// hitsOnlyMessages goes by the record after each damaged one, since only a message is followed by places.
+func hitsOnlyMessages(records []byte) (hit bool) {
+	for len(records) > 0 {
+		record, rest := splitFrame(records)
+		if records = rest; record != nil {
+			continue
+		}
+		if next, _ := splitFrame(rest); next == nil || recordKind(next[0]) != recordPlaces {
+			return false
+		}
+		hit = true
+	}
+	return hit
 }
 
 // applyNext applies the first size bytes of rest as the next batch.

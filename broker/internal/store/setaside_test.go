@@ -82,3 +82,33 @@ func TestAMessageDamagedInTheLogDoesNotStopTheNextStart(t *testing.T) {
 		}
 	})
 }
+
+func TestALoneStoreStartsPastADamagedMessageInItsLogAndPastNoOtherDamage(t *testing.T) {
+	name := segmentName(1)
+	for _, wasIdle := range []bool{false, true} {
+		crashed := sample{crashedFolder(t, wasIdle)}
+		data := crashed.files[name]
+		open := func(offset int, check func(*Store, error)) {
+			synctest.Test(t, func(t *testing.T) {
+				s, err := Open("data", testOptions(crashed.with(name, flipped(data, offset, 0))))
+				if check(s, err); err == nil {
+					must(t, s.Close())
+				}
+			})
+		}
+		open(bytes.Index(data, bodyOf(2, 20)), func(s *Store, err error) {
+			if must(t, err); !slices.Equal(lostSeqs(t, firstLane(s), 3), []uint64{2}) || s.DamagedFiles() != 1 {
+				t.Errorf("%d files are set aside", s.DamagedFiles())
+			}
+		})
+		open(bytes.Index(data, bodyOf(2, 20))+20+frameHeaderSize, func(_ *Store, err error) { wantErrorWith(t, err, name) })
+		// Unless something shows the last batch to have been synced, it was torn and never confirmed.
+		open(bytes.Index(data, bodyOf(3, 20)), func(s *Store, err error) {
+			if must(t, err); wasIdle {
+				lostSeqs(t, firstLane(s), 3)
+			} else {
+				wantSeqs(t, firstLane(s), 1, 3)
+			}
+		})
+	}
+}

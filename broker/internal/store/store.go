@@ -116,6 +116,7 @@ func Open(dir string, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.alone.Store(true)
 	if err := s.start(); err != nil {
 		return nil, err
 	}
