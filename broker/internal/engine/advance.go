@@ -2,8 +2,6 @@ package engine
 
 import (
 	"cmp"
-
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // stir has the queue advanced before the lock is released.
@@ -29,14 +27,15 @@ func (q *queue) advance() {
 }
 
 func (q *queue) advanceOnce() (more bool) {
-	l := q.liveFront()
+	l := q.liveFront(len(q.consumers) > 0)
 	if l == nil {
 		return false
 	}
-	overflows := q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
+	overflows := q.overflows()
 	var turns *rotation
-	// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after.
-	if !overflows || q.quorum {
+	// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after. On a full
+	// disk only a delivery makes room.
+	if !overflows || q.quorum || !q.vhost.engine.store.HasRoomToMove() {
 		turns = q.readyRotation()
 	}
 	switch {
@@ -50,7 +49,7 @@ func (q *queue) advanceOnce() (more bool) {
 	case l.peek() == nil:
 		l.pageIn()
 	case turns == nil:
-		return q.discardFront(l, reasonMaxLength)
+		return q.discardFront(l, reasonMaxLength, false)
 	default:
 		if e, m := l.take(); m != nil {
 			consumer := turns.next()
@@ -61,7 +60,8 @@ func (q *queue) advanceOnce() (more bool) {
 }
 
 // liveFront is front after the expired messages at the head are gone. It gives nil if they are not.
-func (q *queue) liveFront() *lane {
+// awaited says that a client waits for what lies behind them.
+func (q *queue) liveFront(awaited bool) *lane {
 	v := q.vhost
 	for q.depth.Ready > 0 && !q.deleted && v.closed == nil {
 		if v.readErr != nil {
@@ -77,7 +77,7 @@ func (q *queue) liveFront() *lane {
 		}
 		if e := l.peek(); e == nil {
 			l.pageIn()
-		} else if !q.discardFront(l, cmp.Or(e.death, reasonExpired)) {
+		} else if !q.discardFront(l, cmp.Or(e.death, reasonExpired), awaited) {
 			break
 		}
 	}
@@ -85,14 +85,15 @@ func (q *queue) liveFront() *lane {
 }
 
 // discardFront drops or dead-letters a lane's first message, unless that has to wait.
-func (q *queue) discardFront(l *lane, reason deathReason) bool {
+func (q *queue) discardFront(l *lane, reason deathReason, awaited bool) bool {
 	v := q.vhost
 	if q.forwards(l.peek(), reason) {
 		// Once the worker has a queue, a client's hold pays only for the messages that it brought.
 		if v.arrivals--; q.postponed && v.finishing && v.arrivals < 0 {
 			return false
 		}
-		if !v.engine.store.HasRoomToMove() {
+		// On a full disk it becomes pending, which takes memory, only to let a client past.
+		if !v.engine.store.HasRoomToMove() && (!awaited || !v.mayTrack(q.pendingDeadLetters.Len())) {
 			q.retryLater()
 			return false
 		}

@@ -149,7 +149,7 @@ func (c *Consumer) cancel() {
 		return
 	}
 	if q.AutoDelete && (q.forReplies || !q.survivesRestart() || !s.connection.isEvicted()) {
-		q.delete(s.connection.username)
+		q.autoDelete(s.connection.username)
 	} else {
 		q.use()
 	}

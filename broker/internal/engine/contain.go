@@ -26,6 +26,14 @@ func (q *queue) contain(work func(*queue)) {
 // CountPanic adds one that was contained outside the engine to Totals.Panics.
 func (e *Engine) CountPanic() { e.panics.Add(1) }
 
+// containJournal is deferred where a start applies a journal. What is left of it waits for the next start.
+func (e *Engine) containJournal() {
+	if cause := recover(); cause != nil {
+		e.CountPanic()
+		e.config.Logger.Error("a stored change could not be finished", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+	}
+}
+
 func (q *queue) logPanic(what string, cause any) {
 	e := q.vhost.engine
 	e.panics.Add(1)

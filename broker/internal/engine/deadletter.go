@@ -105,11 +105,31 @@ func (l *lane) passOn(e *entry, mayWait bool) bool {
 	return true
 }
 
+// owesDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
+func (q *queue) owesDeadLetters() bool {
+	if q.pendingDeadLetters.Len() > 0 {
+		return true
+	}
+	l := q.front()
+	return l != nil && q.settings.DeadLetterExchange != nil && (q.overflows() || l.dueAt() != 0 && l.dueAt() <= q.vhost.now)
+}
+
+// hoardsDeadLetters reports whether a full disk has made so many pending that no more may be rejected.
+func (q *queue) hoardsDeadLetters() bool {
+	return !q.vhost.mayTrack(q.pendingDeadLetters.Len()) && !q.vhost.engine.store.HasRoomToMove()
+}
+
 // retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
 func (q *queue) retryDeadLetters() {
 	pending, v, passed := &q.pendingDeadLetters, q.vhost, false
-	if v.now < q.deadLettersDue {
+	switch {
+	case pending.Len() == 0:
+		return
+	case v.now < q.deadLettersDue:
 		q.wakeBy(q.deadLettersDue)
+		return
+	case !v.engine.store.HasRoomToMove():
+		q.retryLater()
 		return
 	}
 	for left := pending.Len(); left > 0 && !v.isSpent(); left-- {

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -32,23 +34,35 @@ func (e *Engine) Import(by string, d *Definitions) error {
 	return e.finishImport(by, j)
 }
 
+func (e *Engine) resumeImport(j *journal) {
+	defer e.containJournal()
+	if err := e.finishImport(internalUser, j); err != nil {
+		e.config.Logger.Error("an import could not be finished", "reason", err)
+	}
+}
+
 func (e *Engine) finishImport(by string, j *journal) error {
+	var damage error
 	for {
-		entries, err := j.read(1)
-		if err != nil {
-			return err
-		} else if len(entries) == 0 {
-			return e.Wait(e.dropJournal(j))
-		}
+		entries, read := j.read(1)
 		var step Definitions
-		if err = json.Unmarshal(entries[0].Message.Body, &step); err == nil {
-			err = e.importStep(by, &step)
+		switch {
+		case !read:
+			time.Sleep(shortageInterval)
+		case len(entries) == 0:
+			return cmp.Or(e.Wait(e.dropJournal(j)), damage)
+		case json.Unmarshal(entries[0].Message.Body, &step) != nil:
+			damage = refuse(Unavailable, "a part of the import was damaged on disk; import it again")
+		default:
+			if err := e.importStep(by, &step); err != nil {
+				// All was checked, so the outcome is as if the other change had come just after the import.
+				e.config.Logger.Warn("a part of an import is left out, as another change overtook it", "reason", err)
+			}
 		}
-		if e.stopping.Load() {
+		if e.stopping.Load() || e.store.Err() != nil {
 			return errImportInterrupted // a step can be taken twice
-		} else if err != nil {
-			// All was checked, so the outcome is as if the other change had come just after the import.
-			e.config.Logger.Warn("a part of an import is left out, as another change overtook it", "reason", err)
+		} else if !read {
+			continue
 		}
 		tx := e.store.Begin()
 		j.remove(tx, &entries[0])

@@ -128,7 +128,7 @@ func (s *Session) get(q *queue, noAck bool, got func(*Delivery, int64)) (found b
 	if noAck {
 		counter = GotNoAck
 	}
-	for l := q.liveFront(); l != nil; l = q.liveFront() {
+	for l := q.liveFront(true); l != nil; l = q.liveFront(true) {
 		if l.peek() == nil {
 			l.pageIn()
 		} else if e, m := l.take(); m != nil {

@@ -50,8 +50,11 @@ func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome
 	}
 	for _, q := range full {
 		outcome = Refused
-		passedOn := q.settings.Overflow == arguments.RejectPublishDLX && q.sendDeadLetter(m, reasonMaxLength, t.refusals+1) == ""
-		dropped = dropped || !passedOn
+		passesOn := q.settings.Overflow == arguments.RejectPublishDLX
+		if passesOn && t.publisher != nil && v.isSpent() && t.publisher.yield() != nil {
+			break
+		}
+		dropped = !passesOn || q.sendDeadLetter(m, reasonMaxLength, t.refusals+1) != "" || dropped
 	}
 	return outcome, dropped
 }

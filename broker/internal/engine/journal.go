@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/store"
 )
@@ -17,17 +18,22 @@ const (
 // journalFormat is the first of the store's formats whose releases know a committed journal.
 const journalFormat = 2
 
+// shortageInterval is how often a committed journal tries again, when disk or file descriptors have run out.
+const shortageInterval = 100 * time.Millisecond
+
 // journal makes a change all or nothing that is too large for one batch. It is a queue of the store
 // that no client sees. Until it is committed it is temporary, so a crash drops it. After that its
 // entries are applied and removed share by share, and the next start applies what a crash has left.
 type journal struct {
 	queue *store.Queue
 	lane  *store.Lane
+	// targets has a transaction's queues, since another may take a name meanwhile. It is nil after a restart.
+	targets map[string]*queue
 }
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
 
-func journalIn(q *store.Queue) *journal { return &journal{q, q.Lane(0)} }
+func journalIn(q *store.Queue) *journal { return &journal{queue: q, lane: q.Lane(0)} }
 
 func (j *journal) end() []store.Place { return []store.Place{{Lane: j.lane}} }
 
@@ -40,13 +46,11 @@ func (j *journal) commit(s *store.Store, tx store.Tx, kind journalKind, vhost st
 	return true
 }
 
-// read gives the first entries, or none at the end.
-func (j *journal) read(maxBytes int) ([]store.Stored, error) {
+// read gives the first entries, or none at the end. If it fails and the store has not, the cause is
+// a shortage that may pass.
+func (j *journal) read(maxBytes int) (entries []store.Stored, ok bool) {
 	entries, err := j.lane.Read(0, maxBytes, nil)
-	if err != nil {
-		return nil, refuse(Unavailable, "a stored change cannot be read: %v", err)
-	}
-	return entries, nil
+	return entries, err == nil
 }
 
 func (j *journal) remove(tx store.Tx, applied *store.Stored) {
@@ -64,19 +68,15 @@ type committedJournal struct {
 func (e *Engine) finishJournals(found []committedJournal) error {
 	for _, j := range found {
 		e.config.Logger.Info("finishing a change that a stop interrupted", "kind", j.kind)
-		var err error
 		switch v := e.vhosts[j.vhost]; {
 		case j.kind == journalOfImport:
-			err = e.finishImport(internalUser, j.journal)
+			e.resumeImport(j.journal)
 		case j.kind != journalOfTransaction:
-			err = fmt.Errorf("it has a journal of kind %q, which a newer release wrote", j.kind)
+			return fmt.Errorf("it has a journal of kind %q, which a newer release wrote", j.kind)
 		case v != nil:
 			v.resumeCommit(j.journal)
 		default:
 			e.dropJournal(j.journal)
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"io"
 	"slices"
 	"sync"
 
@@ -103,6 +102,7 @@ func (l *lane) pageIn() {
 	v, allowance := l.queue.vhost, l.allowance()
 	page, ok := l.read(l.stored.List, l.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
 	if ok && len(page) == 0 {
+		l.reportLost(l.backlog.Messages, "before", l.stored.Next())
 		l.writeOffBacklog()
 	}
 	cached := cachePage(page, allowance)
@@ -161,15 +161,12 @@ func (l *lane) messageOf(e *entry) *message.Message {
 			found = &v.recalled[0]
 		}
 	}
-	switch {
-	case found == nil:
-		l.failRead(io.ErrUnexpectedEOF)
-	case found.Lost:
+	// The store passes over a damaged message that it takes for a transient one from before the last start.
+	if found == nil || found.Lost {
 		l.dropLost(e)
-	default:
-		return &found.Message
+		return nil
 	}
-	return nil
+	return &found.Message
 }
 
 func (v *vhost) findRecalled(l *lane, seq uint64) *store.Stored {
@@ -223,10 +220,14 @@ func (l *lane) failRead(err error) {
 
 // dropLost ends an entry whose message the store has set aside as damaged.
 func (l *lane) dropLost(e *entry) {
-	q := l.queue
 	e.lost = true
 	l.remove(e)
-	q.vhost.engine.damaged.Add(1)
+	l.reportLost(1, "message", e.seq)
+}
+
+func (l *lane) reportLost(messages int64, relation string, seq uint64) {
+	q := l.queue
+	q.vhost.engine.damaged.Add(uint64(messages))
 	q.vhost.engine.config.Logger.Error("a message is damaged on disk, and has left its queue",
-		"vhost", q.vhost.name, "queue", q.Name, "priority", l.priority, "message", e.seq)
+		"vhost", q.vhost.name, "queue", q.Name, "priority", l.priority, relation, seq)
 }

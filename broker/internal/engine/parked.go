@@ -49,6 +49,7 @@ type parkedFrom struct {
 	parkedRecord
 	unsaved  bool
 	warnedAt int64
+	warnedOf Outcome
 }
 
 // parking is a vhost's ParkedQueue, and where its messages came from.
@@ -84,8 +85,8 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 	} else {
 		what = "a message cannot be parked, as " + ParkedQueue + " is at its limit"
 	}
-	if v.now-q.parked.warnedAt >= parkedWarningInterval {
-		q.parked.warnedAt = v.now
+	if v.now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
+		q.parked.warnedAt, q.parked.warnedOf = v.now, outcome
 		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
 	}
 }

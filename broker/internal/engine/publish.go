@@ -47,6 +47,8 @@ type traits struct {
 	persistent bool
 	// refusals counts the full queues that have passed this message on by dead-lettering it at once.
 	refusals uint8
+	// publisher, if set, may give up the lock between the dead letters of full queues.
+	publisher *Connection
 	// origin is that of a message that is being parked.
 	origin uint32
 }
@@ -87,7 +89,7 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 	var x *exchange
 	for err = v.closed; err == nil && taken < len(batch); {
 		p := &batch[taken]
-		if x == nil || x.Name != p.Message.Exchange {
+		if x == nil || x.deleted || x.Name != p.Message.Exchange {
 			if x, err = c.exchangeToPublish(p.Message.Exchange); err != nil {
 				break
 			}
@@ -159,11 +161,12 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	for _, q := range v.targets {
 		if q.depth.Ready > 0 && q.refuses(len(m.Body)) {
-			q.liveFront() // expired messages take no room
+			q.liveFront(false) // expired messages take no room
 		}
 	}
+	traits.publisher = s.connection
 	p.Outcome, _ = v.enqueue(m, traits, v.targets)
-	return nil
+	return v.closed
 }
 
 // admit checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.

@@ -28,6 +28,10 @@ type queue struct {
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
 	paused int
 	parked parkedFrom
+	// abandonedBy is the last consumer's user, if the queue is to be auto-deleted once it owes no dead letter.
+	abandonedBy string
+	// hasCapped says that a consumer waits, as its session holds too many deliveries.
+	hasCapped bool
 
 	lanes []*lane // one for each priority in use, highest first
 	epoch uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
@@ -160,8 +164,16 @@ func (q *queue) countChange(c Counter, messages int64) {
 // exceedsLimits reports whether the queue would be over a length limit with so much more in it.
 func (q *queue) exceedsLimits(messages, bytes int64) bool {
 	s := &q.settings
-	return s.MaxLength >= 0 && q.depth.Ready+int64(q.pendingDeadLetters.Len())+messages > s.MaxLength ||
+	if s.DeadLetterAtLeastOnce {
+		messages += int64(q.pendingDeadLetters.Len())
+	}
+	return s.MaxLength >= 0 && q.depth.Ready+messages > s.MaxLength ||
 		s.MaxLengthBytes >= 0 && q.depth.ReadyBytes+bytes > s.MaxLengthBytes
+}
+
+// overflows reports whether the queue has to drop its head.
+func (q *queue) overflows() bool {
+	return q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
 }
 
 // refuses reports whether the queue's overflow mode turns away a body of that size.

@@ -53,7 +53,7 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for quorum queues", q.describe())
 		case inUse:
 			return refuse(Precondition, "%s in use", q.describe())
-		case only.Empty && q.depth.Ready > 0:
+		case only.Empty && (q.depth.Ready > 0 || q.owesDeadLetters()):
 			return refuse(Precondition, "%s not empty", q.describe())
 		}
 		ready, existed = q.depth.Ready, true
@@ -77,6 +77,15 @@ func (v *vhost) checkDrained() error {
 	}
 	slices.SortFunc(holding, func(a, b Holding) int { return cmp.Compare(a.Name, b.Name) })
 	return &NotDrainedError{holding}
+}
+
+func (q *queue) autoDelete(by string) {
+	if !q.owesDeadLetters() {
+		q.delete(by)
+		return
+	}
+	q.abandonedBy = by
+	q.postpone()
 }
 
 func (q *queue) delete(by string) {

@@ -28,7 +28,7 @@ type rotation struct {
 }
 
 func (q *queue) addConsumer(c *Consumer) {
-	q.consumers = append(q.consumers, c)
+	q.consumers, q.abandonedBy = append(q.consumers, c), ""
 	q.depth.Consumers++
 	q.vhost.depth.Consumers++
 	if q.settings.SingleActiveConsumer {
@@ -122,7 +122,10 @@ func (q *queue) readyRotation() *rotation {
 		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	for i := 0; i < len(q.rotations) && q.paused == 0; i++ {
+	if q.paused > 0 || q.hoardsDeadLetters() {
+		return nil
+	}
+	for i := range q.rotations {
 		r := &q.rotations[i]
 		for r.turns.Len() > 0 {
 			if (*r.turns.At(0)).hasRoom() {
@@ -161,8 +164,13 @@ func (c *Consumer) hasRoom() bool {
 		return true
 	case c.prefetch > 0 && c.unacked >= c.prefetch:
 		return false
-	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch, s.holdsTooMany():
+	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch:
 		s.starved.add(c)
+		return false
+	case s.holdsTooMany():
+		s.starved.add(c)
+		q.hasCapped = true
+		q.retryLater() // others may make room
 		return false
 	}
 	return true

@@ -143,8 +143,6 @@ func (s *Session) settle(i int, fate Fate, amend Amendment) {
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
 		u.consumer.settled()
-	} else {
-		s.starved.feed() // the session may have held too many
 	}
 	if q.vhost.work += messageWork; gone {
 		l.detach(&u.entry)

@@ -26,8 +26,11 @@ const (
 
 func (v *vhost) isSpent() bool { return v.work >= v.engine.config.ShareBytes }
 
-// defersCopies reports whether the hold is past its share and cannot end, so that it must store no more messages.
-func (v *vhost) defersCopies() bool { return v.indivisible && v.isSpent() }
+// defersCopies reports whether the hold is past its share and cannot end, so that it must store no more
+// messages. A node of an older release would forget what is deferred.
+func (v *vhost) defersCopies() bool {
+	return v.indivisible && v.isSpent() && v.engine.store.Format() >= journalFormat
+}
 
 // store writes a message to the log.
 func (v *vhost) store(m *message.Message, places []store.Place) {

@@ -177,14 +177,14 @@ func TestAMassExpiryOnAFullDiskStartsAndDrains(t *testing.T) {
 	fs.SetCapacity(4 << 20)
 	r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.ShareBytes = 8 << 10 })
 	r.declare(t, "dead", nil)
-	r.declare(t, "q", fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+	r.declare(t, "q", mortal(nil))
 	count := 0
 	for ; !r.store.Full(); count++ {
 		_, commit, err := r.session.Publish([]Publication{publication("", "q", message.Persistent, make([]byte, 4<<10))})
 		must(t, err)
 		must(t, r.engine.Wait(commit))
 	}
-	must(t, r.connection.EditQueue("q", tableOf(t, fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead", "x-max-length": 0})))
+	must(t, r.connection.EditQueue("q", tableOf(t, mortal(fields{"x-max-length": 0}))))
 	r.restart()
 	eventually(t, "all have passed through the dead letters", func() bool {
 		for found := true; found; {
@@ -284,7 +284,7 @@ func TestASessionThatNeverAcknowledgesIsPausedAndLeavesRoomForOthers(t *testing.
 	const room = 20_000
 	r := startRig(t, func(c *Config) { c.TrackedBytes = room * trackedBytes })
 	r.declare(t, "q", nil)
-	must(t, r.session.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
+	must(t, r.session.Consume(Subscription{Queue: "q", Tag: "first"}, func(*Consumer) {}))
 	fill(t, r.session, "", "q", message.Persistent, 2*room, 4)
 	if held := r.queue("q").Unacked; held != room*3/4 {
 		t.Fatalf("it holds %d", held)
@@ -295,9 +295,11 @@ func TestASessionThatNeverAcknowledgesIsPausedAndLeavesRoomForOthers(t *testing.
 	other := r.openSession(t)
 	must(t, other.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
 	eventually(t, "the other has its part", func() bool { return r.queue("q").Unacked == room*15/16 })
-	other.Close()
+	r.session.Cancel("first")
+	must(t, r.session.Settle(Settlement{Multiple: true}))
+	eventually(t, "the other has the room that the first made", func() bool { return r.queue("q").Unacked == room*3/4 })
 	eventually(t, "all are consumed", func() bool {
-		must(t, r.session.Settle(Settlement{Multiple: true}))
+		must(t, other.Settle(Settlement{Multiple: true}))
 		return r.queue("q").Ready+r.queue("q").Unacked == 0
 	})
 }

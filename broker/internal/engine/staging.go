@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // The notes in which a message keeps its routing while it is in a transaction's journal.
@@ -14,8 +15,6 @@ const noteTargets, noteMandatory = "targets", "mandatory"
 const (
 	// stagingPatience is how long a disk alarm lasts before the open transactions give up their room.
 	stagingPatience = 5 * time.Second
-	// roomInterval is how often a commit looks for room on a full disk.
-	roomInterval = 100 * time.Millisecond
 )
 
 var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the broker is low on disk; send it again, or commit more often")
@@ -24,6 +23,7 @@ var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the
 func (s *Session) startJournal() {
 	t, v := s.transaction, s.connection.vhost
 	t.journal = newJournal(v.write())
+	t.journal.targets = map[string]*queue{}
 	for _, p := range t.publishes {
 		v.stage(t.journal, p)
 	}
@@ -37,21 +37,22 @@ func (s *Session) startJournal() {
 func (v *vhost) stage(j *journal, p heldPublish) {
 	names := make([]message.Value, len(p.targets))
 	for i, q := range p.targets {
-		names[i] = message.Text(q.Name)
+		names[i], j.targets[q.Name] = message.Text(q.Name), q
 	}
 	staged := *p.message
 	staged.Notes = staged.Notes.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
 	v.store(&staged, j.end())
 }
 
-func (v *vhost) unstage(m message.Message) heldPublish {
+func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 	properties := m.Decoded()
 	p := heldPublish{message: &m, traits: confirmedTraitsOf(&properties)}
 	p.mandatory, _ = m.Notes.Get(noteMandatory).Bool()
 	for item := range m.Notes.Get(noteTargets).Items() {
-		var target *queue
-		if name, _ := item.Text(); v.router.Queue(string(name)) != nil {
-			target = v.router.Queue(string(name)).Value
+		name, _ := item.Text()
+		target := j.targets[string(name)]
+		if j.targets == nil {
+			target, _ = v.queue(string(name))
 		}
 		p.targets = append(p.targets, target)
 	}
@@ -59,61 +60,66 @@ func (v *vhost) unstage(m message.Message) heldPublish {
 	return p
 }
 
-// applyStaged moves a journal's messages to their queues. If inShares, it calls yield between shares,
-// and leaves the rest to the next start when the broker stops.
-func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, yield func()) error {
+// applyStaged moves a journal's messages to their queues. If inShares, it has the lock given up between
+// shares. It leaves the rest to the next start when the broker stops.
+func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked func(wait func(holdResult))) error {
+	e := v.engine
 	for {
-		if inShares && (v.isSpent() || !v.engine.store.HasRoomToMove()) {
-			if yield(); v.engine.stopping.Load() {
-				return ErrShutdown
-			} else if v.closed != nil {
-				v.write().DeleteQueue(j.queue) // its vhost is gone
-				return v.closed
-			}
-			continue
+		var entries []store.Stored
+		read := false
+		if !inShares || e.store.HasRoomToMove() {
+			entries, read = j.read(maxPageBytes)
 		}
-		entries, err := j.read(maxPageBytes)
-		switch {
-		case err != nil:
-			return err
-		case len(entries) == 0:
+		if read && len(entries) == 0 {
 			v.write().DeleteQueue(j.queue)
 			return nil
 		}
 		for i := 0; i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
-			if entries[i].Lost {
-				c.partial = true
-				v.engine.damaged.Add(1)
-			} else {
-				c.apply(v, v.unstage(entries[i].Message))
-			}
-			j.remove(v.write(), &entries[i])
-			v.work += entries[i].BodySize + messageWork
+			c.applyStored(v, j, &entries[i])
+		}
+		wait := e.rest
+		if !read {
+			wait = func(holdResult) { time.Sleep(shortageInterval) }
+		} else if !inShares || !v.isSpent() {
+			continue
+		}
+		switch unlocked(wait); {
+		case e.stopping.Load():
+			return ErrShutdown
+		case e.store.Err() != nil:
+			return refuse(Unavailable, "the transaction could not be stored: %v", e.store.Err())
+		case v.closed != nil:
+			v.write().DeleteQueue(j.queue) // its vhost is gone
+			return v.closed
 		}
 	}
 }
 
-func (e *Engine) restFromCommit(ended holdResult) {
-	if e.rest(ended); !e.store.HasRoomToMove() {
-		time.Sleep(roomInterval)
+func (c *commitment) applyStored(v *vhost, j *journal, entry *store.Stored) {
+	if entry.Lost {
+		c.partial = true
+		v.engine.damaged.Add(1)
+	} else {
+		c.apply(v, v.unstage(j, entry.Message))
 	}
+	j.remove(v.write(), entry)
+	v.work += entry.BodySize + messageWork
 }
 
 // resumeCommit returns when the rest of a commit is applied or, on a full disk, has to wait for consumers.
 func (v *vhost) resumeCommit(j *journal) {
 	e, c, mayServe := v.engine, &commitment{}, make(chan struct{})
 	serve := sync.OnceFunc(func() { close(mayServe) })
+	unlocked := func(wait func(holdResult)) {
+		if c.returned = nil; !e.store.HasRoomToMove() {
+			serve()
+		}
+		v.unlocked(wait)
+	}
 	e.workers.Go(func() {
 		defer serve()
-		_, err := v.run(func() error {
-			return v.applyStaged(j, c, true, func() {
-				if c.returned = nil; !e.store.HasRoomToMove() {
-					serve()
-				}
-				v.unlocked(e.restFromCommit)
-			})
-		})
-		if err != nil && !errors.Is(err, ErrShutdown) {
+		defer e.containJournal()
+		if _, err := v.run(func() error { return v.applyStaged(j, c, true, unlocked) }); err != nil && !errors.Is(err, ErrShutdown) {
 			e.config.Logger.Error("a committed transaction waits for the next start", "vhost", v.name, "reason", err)
 		}
 	})

@@ -46,14 +46,20 @@ func (q *queue) wake() {
 // attend does what a queue's timer, or a hold that had done its share, has left.
 func (q *queue) attend() {
 	v := q.vhost
-	if q.settings.Expires > 0 && len(q.consumers) == 0 && !v.engine.config.Timeless {
-		end := q.lastUsed + q.settings.Expires
-		if end <= v.now {
-			q.delete(internalUser)
-			return
-		}
-		q.wakeBy(end)
-	}
+	q.retryCappedSessions()
 	q.retryDeadLetters()
-	q.advance()
+	if q.advance(); len(q.consumers) > 0 {
+		return
+	}
+	if q.owesDeadLetters() {
+		q.retryLater()
+	} else if q.abandonedBy != "" {
+		q.delete(q.abandonedBy)
+	} else if q.settings.Expires > 0 && !v.engine.config.Timeless {
+		if end := q.lastUsed + q.settings.Expires; end <= v.now {
+			q.delete(internalUser)
+		} else {
+			q.wakeBy(end)
+		}
+	}
 }

@@ -142,24 +142,53 @@ func (s *Session) Commit(returner Returner) error {
 		}
 		inShares := staged != nil && staged.commit(v.engine.store, v.write(), journalOfTransaction, v.name)
 		v.indivisible = true
-		for _, a := range t.answers {
-			s.settle(s.unacked.find(a.Tag), a.Fate, nil)
-		}
-		s.unacked.sweep()
-		if *t = (transaction{}); staged == nil {
-			return nil
-		}
-		return v.applyStaged(staged, &c, inShares, func() {
-			s.connection.unlocked(func(ended holdResult) {
-				c.sendReturns(returner)
-				v.engine.restFromCommit(ended)
+		owing := s.settleAnswers(t.answers)
+		*t = transaction{}
+		if staged != nil {
+			err := v.applyStaged(staged, &c, inShares, func(wait func(holdResult)) {
+				s.connection.unlocked(func(ended holdResult) {
+					c.sendReturns(returner)
+					wait(ended)
+				})
 			})
-		})
+			if err != nil {
+				return err
+			}
+		}
+		return s.connection.passOnDeferred(owing)
 	})
 	if c.sendReturns(returner); err == nil && c.partial {
 		return errPartialCommit
 	}
 	return err
+}
+
+// settleAnswers gives the queues in which that has left dead letters pending.
+func (s *Session) settleAnswers(answers []Settlement) (owing []*queue) {
+	for _, a := range answers {
+		i := s.unacked.find(a.Tag)
+		q := s.unacked.At(i).lane.queue
+		before := q.pendingDeadLetters.Len()
+		if s.settle(i, a.Fate, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
+			owing = append(owing, q)
+		}
+	}
+	s.unacked.sweep()
+	return owing
+}
+
+// passOnDeferred returns when the queues have passed on the dead letters that they can, so that the
+// client may delete them next.
+func (c *Connection) passOnDeferred(owing []*queue) error {
+	for _, q := range owing {
+		for pending := -1; pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
+			if err := c.yield(); err != nil {
+				return err
+			}
+			pending = q.pendingDeadLetters.Len()
+		}
+	}
+	return nil
 }
 
 // Rollback drops the transaction's publishes. What it answered is unacknowledged again.

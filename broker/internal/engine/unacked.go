@@ -103,3 +103,12 @@ func (s *Session) holdsTooMany() bool {
 	}
 	return true
 }
+
+func (q *queue) retryCappedSessions() {
+	if q.hasCapped {
+		q.hasCapped = false
+		for _, c := range q.consumers {
+			c.session.starved.feed()
+		}
+	}
+}

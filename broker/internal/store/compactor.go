@@ -88,7 +88,7 @@ func (c *compactor) run() {
 			committed := s.Committed()
 			err, seen = c.tidy(committed == seen), committed
 		}
-		if errors.Is(err, ErrClosed) || s.failure() != nil {
+		if errors.Is(err, ErrClosed) || s.Err() != nil {
 			return
 		} else if disk.IsShortage(err) {
 			s.options.Logger.Debug("compaction has to wait", "error", err)

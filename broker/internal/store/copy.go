@@ -30,7 +30,7 @@ func (l *Log) Copy() (*Copy, error) {
 	s := l.store
 	c := &Copy{store: s, last: s.Committed()}
 	// A store that has failed may have ignored a Commit.
-	if err := s.failure(); err != nil {
+	if err := s.Err(); err != nil {
 		return nil, err
 	}
 	s.files.RLock()

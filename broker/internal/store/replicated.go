@@ -78,7 +78,7 @@ func (l *Log) wake() {
 func (l *Log) Store() *Store { return l.store }
 
 // Err gives why the store has stopped, or nil.
-func (l *Log) Err() error { return l.store.failure() }
+func (l *Log) Err() error { return l.store.Err() }
 
 // Close leaves out what is not written yet, and fails whoever waits for a commit.
 func (l *Log) Close() error { return l.store.Close() }

@@ -176,7 +176,7 @@ func (sim *simulation) work() error {
 	for range sim.IntN(120) {
 		index, err := sim.transact()
 		sim.history = append(sim.history, version{index, sim.model.clone()})
-		if err != nil || sim.store.failure() != nil {
+		if err != nil || sim.store.Err() != nil {
 			return err
 		}
 		switch choice := sim.IntN(100); {

@@ -171,7 +171,7 @@ func (s *Store) closeAfter(work func() error) error {
 	s.workers.Wait()
 	s.files.Lock()
 	defer s.files.Unlock()
-	err := s.failure()
+	err := s.Err()
 	if errors.Is(err, ErrClosed) {
 		if err = nil; work != nil {
 			err = work()
@@ -227,7 +227,8 @@ func (s *Store) failLocked(err error) {
 	s.writerWork.raise()
 }
 
-func (s *Store) failure() error {
+// Err gives why the store has stopped, or nil. After nil, a read that failed may be tried again.
+func (s *Store) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.err

@@ -171,7 +171,7 @@ func (w *writer) writeWhenThereIsRoom(group []*batch) error {
 			return err
 		case <-time.After(fullRetryInterval):
 		}
-		if err := w.failure(); err != nil {
+		if err := w.Err(); err != nil {
 			return err
 		}
 	}
