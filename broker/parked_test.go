@@ -33,7 +33,7 @@ func TestAStoredDeadLetterWithNowhereToGoIsParkedWithItsCause(t *testing.T) {
 	}{
 		"the default delivery limit": {quorum, "delivery-limit", "q/delivery_limit/1"},
 		"a missing exchange":         {amqp.Table{"x-dead-letter-exchange": "missing"}, "no-exchange", "q/rejected/1"},
-		"a mistyped key":             {deadLettersTo("daed"), "no-route", "q/rejected/1"},
+		"a mistyped key":             {deadLettersTo("deed"), "no-route", "q/rejected/1"},
 		"a full target":              {deadLettersTo("full"), "target-full", "q/rejected/1"},
 		"one full target of two":     {amqp.Table{"x-dead-letter-exchange": "amq.fanout"}, "target-full", "q/rejected/1"},
 		"a chain of full targets":    {deadLettersTo("passing"), "target-full", "q/rejected/1"},

@@ -102,12 +102,16 @@ func (c *Copy) Close() {
 	}
 }
 
-// Send writes the files for Volume.Stage. It checks every byte on the way, and at damage it fails
-// the store and leaves the stream unfinished. It ends early if the store is closed.
+// Send writes the files for Volume.Stage. It checks every byte on the way, and at damage it leaves
+// the stream unfinished, and fails the store or has the file replaced for the next try. It ends early if the store is closed.
 func (c *Copy) Send(to io.Writer) error {
 	w := bufio.NewWriterSize(to, backlogWriteBytes)
 	for _, f := range c.files {
 		if err := c.sendFile(w, f); err != nil {
+			if _, damaged := errors.AsType[*DamageError](err); damaged && c.store.goesOnPastDamage() {
+				c.store.replaceDamaged(f.name)
+				return err
+			}
 			return c.store.failIfDamaged(err)
 		}
 	}

@@ -105,8 +105,7 @@ func (r *replay) mayPassDamage(seg *segment, records []byte) bool {
 		return false
 	}
 	s.options.Logger.Error("a batch of the log holds a damaged message", "folder", s.folder.path, "file", seg.name(), "batch", r.next)
-	s.damagedFiles[seg.name()] = true
-	s.requestCheckpoint()
+	s.replaceDamaged(seg.name())
 	return true
 }
 

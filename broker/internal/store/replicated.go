@@ -110,7 +110,10 @@ func (l *Log) noteSealed(b *batch) {
 	records := b.data[batchHeaderSize:]
 	l.batches = append(l.batches, batchRef{b.at, b.term, isMembership(records)})
 	if l.leading {
-		l.proposals = append(l.proposals, entryOf(b.index, b.term, bytes.Clone(records)))
+		if cap(b.data) <= maxSpareBytes {
+			records = bytes.Clone(records) // the buffer is used again
+		}
+		l.proposals = append(l.proposals, entryOf(b.index, b.term, records))
 		l.wake()
 	}
 }

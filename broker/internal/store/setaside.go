@@ -11,21 +11,30 @@ import (
 // and the rest is served. If not, damage fails the store, so that its node fetches a sound copy.
 func (l *Log) SetAlone(alone bool) { l.store.alone.Store(alone) }
 
+func (s *Store) goesOnPastDamage() bool { return s.alone.Load() && s.Format() > firstFormat }
+
+// replaceDamaged has a checkpoint copy what is intact of a file, and delete it.
+func (s *Store) replaceDamaged(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.damagedFiles[name] = true
+	s.requestCheckpoint()
+}
+
 // setAside keeps the bytes of a damaged part in a file of their own, and has the file that held them
 // replaced. It gives the damage back if the store must not go on past it.
 func (s *Store) setAside(cause error, offset int64, data []byte) error {
 	damage, ok := errors.AsType[*DamageError](cause)
-	if !ok || !s.alone.Load() || s.Format() == firstFormat {
+	if !ok || !s.goesOnPastDamage() {
 		return cause
 	}
 	file := filepath.Base(damage.Path)
 	aside := fmt.Sprintf("%s.byte-%d%s", file, offset, damagedSuffix)
 	s.mu.Lock()
 	known := s.setAsideAs[aside]
-	s.setAsideAs[aside], s.damagedFiles[file] = true, true
-	s.requestCheckpoint()
+	s.setAsideAs[aside] = true
 	s.mu.Unlock()
-	if known {
+	if s.replaceDamaged(file); known {
 		return nil
 	}
 	log := s.options.Logger.With("file", damage.Path, "problem", damage.Problem)

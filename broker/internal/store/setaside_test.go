@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -111,4 +112,27 @@ func TestALoneStoreStartsPastADamagedMessageInItsLogAndPastNoOtherDamage(t *test
 			}
 		})
 	}
+}
+
+func TestALoneStoreWithUnnoticedDamageCanStillBeCopied(t *testing.T) {
+	sample := sampleFolder(t)
+	name := namesWith(sample.files, backlogSuffix)[0]
+	synctest.Test(t, func(t *testing.T) {
+		volume, err := OpenVolume("data", testOptions(sample.with(name, flipped(sample.files[name], 60, 0))))
+		must(t, err)
+		log, err := volume.Open(Hooks{})
+		must(t, err)
+		defer log.Close()
+		log.SetAlone(true)
+		log.Commit(log.Synced())
+		send := func() error {
+			copied, err := log.Copy()
+			must(t, err)
+			defer copied.Close()
+			return copied.Send(io.Discard)
+		}
+		wantErrorWith(t, send(), name)
+		idle()
+		must(t, send())
+	})
 }

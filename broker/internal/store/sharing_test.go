@@ -3,6 +3,7 @@ package store
 import (
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -132,6 +133,23 @@ func TestAHistoryGivenWithItsMessageTakesNoMemory(t *testing.T) {
 		must(t, err)
 		if len(l.histories) > 0 || len(all) != 1000 || all[0].History != 1 || all[999].History != 1000 {
 			t.Errorf("%d pages are in memory for %d messages", len(l.histories), len(all))
+		}
+	})
+}
+
+func TestLargeMessagesThatWaitForTheWriterAreInBatchesOfTheirOwn(t *testing.T) {
+	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
+		l := newLane(t, s)
+		release := holdSyncs(fs)
+		indexes := map[Index]bool{}
+		for range 4 {
+			tx := s.Begin()
+			tx.Publish(&message.Message{Body: make([]byte, maxSpareBytes)}, []Place{{Lane: l}})
+			indexes[tx.End()] = true
+			synctest.Wait()
+		}
+		if release(); len(indexes) != 4 {
+			t.Errorf("they are in the batches %v", indexes)
 		}
 	})
 }

@@ -92,6 +92,7 @@ type Store struct {
 	alone     atomic.Bool // no other node has a copy
 	committed atomic.Uint64
 	throttled atomic.Bool
+	overgrown atomic.Bool // the open batch is to take no further Tx
 
 	writerWork, compactorWork signal
 	compactor                 compactor

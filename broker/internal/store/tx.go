@@ -24,6 +24,11 @@ type Place struct {
 // Begin opens a Tx. No batch is written until it ends, and a batch that waits to be written holds
 // up Begin, so the holder of a Tx must not wait for a commit or for anyone who may call Begin.
 func (s *Store) Begin() Tx {
+	// While the writer is busy, large messages would otherwise gather in one batch without end.
+	if s.overgrown.Load() {
+		s.sealOpenBatch()
+		s.writerWork.raise()
+	}
 	s.gate.RLock()
 	return Tx{s}
 }
@@ -38,6 +43,7 @@ func (t Tx) End() Index {
 	} else if s.open.noteEnd() {
 		s.writerWork.raise()
 		s.updateThrottle()
+		s.overgrown.Store(len(s.open.data) > maxSpareBytes)
 	}
 	s.mu.Unlock()
 	s.gate.RUnlock()

@@ -116,6 +116,7 @@ func (s *Store) seal() {
 func (s *Store) sealEvenIfEmpty() {
 	b := s.open
 	b.flushRemoval()
+	s.overgrown.Store(false)
 	if b.term = s.term; s.log != nil {
 		s.log.noteSealed(b)
 	}
