@@ -17,6 +17,8 @@ const (
 	// rest is read from the page cache.
 	maxCacheBytes       = 32 << 20
 	maxTransactionBytes = 256 << 20
+	// bodiesShare of the memory limit, a seventh, is for large bodies in flight in each direction.
+	bodiesShare = 7
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
 )
@@ -46,6 +48,10 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	if lease != nil {
 		holdsLease = lease.Holds
 	}
+	sockets := &transport.Server{
+		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
+		MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
+	}
 	e, err := engine.Open(st, engine.Config{
 		Logger:              c.Logger,
 		HoldsLease:          holdsLease,
@@ -57,16 +63,14 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		RetainedBytes: c.MemoryLimit / 16,
 		TrackedBytes:  c.MemoryLimit / 4,
 		CacheBytes:    min(maxCacheBytes, c.MemoryLimit/8),
+		Budget:        sockets.LimitBodies(int(c.MemoryLimit / bodiesShare)),
 	})
 	if err != nil {
 		return nil, err
 	}
 	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
-	s.sockets = &transport.Server{
-		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
-		Alarm: e.Alarm, CountPanic: e.CountPanic, MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
-	}
+	s.sockets, sockets.Alarm, sockets.CountPanic = sockets, e.Alarm, e.CountPanic
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.watchResources()

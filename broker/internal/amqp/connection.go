@@ -34,6 +34,8 @@ type connection struct {
 
 	channels        map[uint16]*channel
 	unfinishedBytes int // declared by the messages that are still arriving
+	// largeBytes is the part of that which needs a reservation, and reserved what the socket was last told of it.
+	largeBytes, reserved int
 	// current had the last frame. Only it can have work in pending, or point into the inbox.
 	current *channel
 	pending *pending
@@ -56,6 +58,8 @@ func (c *connection) run() error {
 			err = failure
 		case alarm != nil:
 			err = c.waitOut(alarm)
+		case c.largeBytes != c.reserved:
+			c.reserved, err = c.largeBytes, c.socket.Reserve(c.largeBytes)
 		default:
 			c.waitForClient()
 			err = c.socket.In.Fill()
@@ -64,11 +68,12 @@ func (c *connection) run() error {
 	return err
 }
 
-// handleBuffered deals with every whole frame that has been read, up to a publish that an alarm blocks.
+// handleBuffered deals with every whole frame that has been read, up to a publish that an alarm blocks,
+// or the start or end of a large body.
 func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 	in := &c.socket.In
 	c.pending = borrowPending()
-	for alarm := c.socket.Alarm(); err == nil; {
+	for alarm := c.socket.Alarm(); err == nil && c.largeBytes == c.reserved; {
 		f, size, malformed := parseFrame(in.Bytes(), c.frameMax)
 		if err = malformed; size == 0 {
 			break

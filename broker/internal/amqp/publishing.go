@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 // maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
@@ -114,30 +115,25 @@ func (ch *channel) readHeader(payload []byte) error {
 	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+int(size) > limit {
 		return fault(notAllowed, "the unfinished messages of all channels are over the limit of %d bytes", limit)
 	}
-	c.unfinishedBytes += int(size)
+	if c.unfinishedBytes += int(size); transport.IsLarge(int(size)) {
+		c.largeBytes += int(size)
+	}
 	in.Message.Properties, in.bodySize = payload[contentHeadBytes:], int(size)
 	in.stage, in.propertiesBorrowed = awaitingBody, true
 	return nil
 }
 
-// bodyGrowth is how far ahead of the bytes that have arrived a body's memory may be.
-const bodyGrowth = 10
-
 func (ch *channel) readBody(part []byte) error {
 	in := &ch.incoming
-	body := in.Message.Body
-	switch arrived := len(body) + len(part); {
-	case arrived > in.bodySize:
+	switch {
+	case len(in.Message.Body)+len(part) > in.bodySize:
 		return fault(unexpectedFrame, "a body is longer than the %d bytes that its header declared", in.bodySize)
 	case len(part) == in.bodySize:
 		in.Message.Body = part
-		return nil
-	case arrived > cap(body):
-		body = append(make([]byte, 0, min(in.bodySize, bodyGrowth*arrived)), body...)
-		ch.conn.socket.Hold(cap(body) - in.held)
-		in.held = cap(body)
+	default:
+		in.Message.Body = ch.conn.socket.Gather(in.Message.Body, part, in.bodySize)
+		in.held = cap(in.Message.Body)
 	}
-	in.Message.Body = append(body, part...)
 	return nil
 }
 
@@ -147,7 +143,9 @@ func (ch *channel) finishBody() {
 	if in.held > 0 {
 		ch.conn.socket.Hold(-in.held)
 	}
-	ch.conn.unfinishedBytes -= in.bodySize
+	if ch.conn.unfinishedBytes -= in.bodySize; transport.IsLarge(in.bodySize) {
+		ch.conn.largeBytes -= in.bodySize
+	}
 	in.bodySize, in.held = 0, 0
 }
 

@@ -39,7 +39,9 @@ type connection struct {
 	sessions        map[uint16]*session
 	batch           *batch // nil while nothing is pending
 	unfinishedBytes int    // of the messages that are still arriving
-	parked          *parkedFrames
+	// room is the sum of the publishers', and reserved what the socket was last told of it.
+	room, reserved int
+	parked         *parkedFrames
 }
 
 var errGoodbye = errors.New("the client closed the connection")
@@ -82,6 +84,11 @@ func (c *connection) handleBuffered() error {
 	var err error
 	var f frame
 	for in := &c.socket.In; err == nil; {
+		if c.room != c.reserved {
+			f = frame{} // it would keep the inbox's buffer in memory
+			err = c.reserve()
+			continue
+		}
 		if err = f.parse(in.Bytes(), maxFrameBytes); err != nil || f.raw == nil {
 			break
 		}
@@ -98,6 +105,15 @@ func (c *connection) handleBuffered() error {
 		err = c.waitForParked()
 	}
 	return err
+}
+
+// reserve gives back the room of finished messages once the engine has them, or waits for more.
+func (c *connection) reserve() error {
+	if err := c.finishBatch(); err != nil {
+		return err
+	}
+	c.reserved = c.room
+	return c.socket.Reserve(c.room)
 }
 
 func (c *connection) handle(f *frame) error {

@@ -47,6 +47,7 @@ func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (ro
 		kept.Message = d.Message.Clone()
 		s.message, s.held = kept.Message, kept.Message.Size()
 		s.conn.socket.Hold(s.held)
+		s.conn.socket.Pin(s.message.Body)
 		s.pieces, s.left = s.converter.Convert(&kept)
 	}
 	c.owesFlow = c.draining && c.credit == 0
@@ -121,6 +122,7 @@ func (s *session) abandon(c *consumer) {
 	if s.sending == c {
 		if s.held > 0 {
 			s.conn.socket.Hold(-s.held)
+			s.conn.socket.Unpin(s.message.Body)
 		}
 		s.sending, s.message, s.pieces, s.held = nil, nil, nil, 0
 		s.converter.Release()

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
 	"github.com/warrenmq/warren/broker/internal/amqp1/convert"
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 const (
@@ -29,6 +30,8 @@ type publisher struct {
 	// arriving is the delivery whose frames are coming, and gathered its payload so far.
 	arriving *delivery
 	gathered []byte
+	// room is what that may grow to. It is zero until the message is about to be large.
+	room int
 }
 
 // delivery is a message from a client, as far as its outcome needs it.
@@ -106,7 +109,8 @@ func (p *publisher) takeGathered() []byte {
 	payload := p.gathered
 	p.session.conn.unfinishedBytes -= len(payload)
 	p.session.conn.socket.Hold(-cap(payload))
-	p.arriving, p.gathered = nil, nil
+	p.session.conn.room -= p.room
+	p.arriving, p.gathered, p.room = nil, nil, 0
 	return payload
 }
 
@@ -164,9 +168,12 @@ func (p *publisher) gather(d delivery, payload []byte) error {
 		p.arriving = &delivery{from: p, id: d.id, tag: slices.Clone(d.tag)}
 	}
 	p.arriving.settled = p.arriving.settled || d.settled
-	before := cap(p.gathered)
-	p.gathered, c.unfinishedBytes = append(p.gathered, payload...), c.unfinishedBytes+len(payload)
-	c.socket.Hold(cap(p.gathered) - before)
+	p.gathered, c.unfinishedBytes = c.socket.Gather(p.gathered, payload, p.room), c.unfinishedBytes+len(payload)
+	// No size is declared, so room is made for one more frame like this before that is read.
+	if next := min(len(p.gathered)+len(payload), c.Engine.MaxMessageBytes()); next > p.room && transport.IsLarge(next) {
+		room := transport.RoomFor(next, c.Engine.MaxMessageBytes())
+		p.room, c.room = room, c.room+room-p.room
+	}
 	return nil
 }
 
@@ -189,6 +196,10 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	}
 	if a.Message.Exchange, a.Message.RoutingKey = p.target.exchange, p.target.key; p.target.keyFromSubject {
 		a.Message.RoutingKey = a.Subject
+	}
+	if transport.IsLarge(len(payload)) {
+		// The router keeps its last key, which must not keep a large payload.
+		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}
 	b.publishes = append(b.publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
 	b.deliveries = append(b.deliveries, d)

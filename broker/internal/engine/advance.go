@@ -40,23 +40,26 @@ func (q *queue) advanceOnce() (more bool) {
 	}
 	switch {
 	case turns == nil && !overflows:
-		if due := l.dueAt(); due != 0 {
-			q.wakeBy(due)
-		}
+		q.wakeWhenDue(l)
 		return false
 	case !q.mayWork():
 		return false
 	case l.peek() == nil:
 		l.pageIn()
-	case turns == nil:
+	case turns != nil && q.deliverFront(l, turns):
+	case overflows:
 		return q.discardFront(l, reasonMaxLength, false)
 	default:
-		if e, m := l.take(); m != nil {
-			consumer := turns.next()
-			consumer.deliver(l, e, m, consumer.settlesOnSending(m))
-		}
+		q.wakeWhenDue(l)
+		return false
 	}
 	return true
+}
+
+func (q *queue) wakeWhenDue(l *lane) {
+	if due := l.dueAt(); due != 0 {
+		q.wakeBy(due)
+	}
 }
 
 // liveFront is front after the expired messages at the head are gone. It gives nil if they are not.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -87,6 +88,8 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 // learns how many are still ready.
 func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
 	c := s.connection
+	var g getter
+	defer g.leave()
 	err = c.act(func(v *vhost) error {
 		for {
 			q, err := s.queueToGet(queueName, noAck)
@@ -96,7 +99,9 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 			if v.leaseLapsed {
 				c.unlocked(func(holdResult) { time.Sleep(leaseRetryInterval) })
 				err = cmp.Or(v.closed, c.endReason())
-			} else if found, err = s.get(q, noAck, got); found || !v.isSpent() {
+			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoRoom) {
+				err = cmp.Or(g.await(c), v.closed)
+			} else if found || !v.isSpent() {
 				return err
 			} else if err == nil {
 				err = c.yield() // more expired messages lie before the first live one
@@ -122,16 +127,25 @@ func (s *Session) queueToGet(name string, noAck bool) (*queue, error) {
 	return q, nil
 }
 
-func (s *Session) get(q *queue, noAck bool, got func(*Delivery, int64)) (found bool, err error) {
+func (s *Session) get(q *queue, noAck bool, g *getter, got func(*Delivery, int64)) (found bool, err error) {
 	q.use()
 	counter := Got
 	if noAck {
 		counter = GotNoAck
 	}
 	for l := q.liveFront(true); l != nil; l = q.liveFront(true) {
-		if l.peek() == nil {
+		first := l.peek()
+		if first == nil {
 			l.pageIn()
-		} else if e, m := l.take(); m != nil {
+			continue
+		}
+		if budget := q.vhost.budgetFor(first.size); budget != nil && s.connection.client != nil {
+			if !g.reserve(budget, first) {
+				return false, errNoRoom
+			}
+			defer budget.Release(int(first.size))
+		}
+		if e, m := l.take(); m != nil {
 			q.stir()
 			if !s.handOver(l, &e, m, nil, counter, func(d *Delivery) { got(d, q.depth.Ready) }) {
 				return false, errUndeliverable

@@ -46,6 +46,8 @@ type Config struct {
 	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
 	// delivered. It is asked at each hold of a vhost's lock, and must not block.
 	HoldsLease func(now time.Time) bool
+	// Budget, if set, is asked before a large body is delivered.
+	Budget Budget
 	// Timeless keeps queues from expiring, in a model of a topology.
 	Timeless bool
 }

@@ -48,6 +48,8 @@ type connection struct {
 	session *engine.Session
 	acks    *transport.Promises
 	batch   *batch // nil while nothing is pending
+	// reserved is the size of the large packet that is being read or handled.
+	reserved int
 	// consuming says, for each QoS, whether the session has that queue.
 	consuming [2]bool
 	inFlight  inFlight
@@ -71,6 +73,9 @@ func (c *connection) run() error {
 		var p packet
 		if err = c.read(&p); err == nil {
 			err = c.handle(&p)
+		}
+		if c.reserved > 0 && err == nil {
+			err = c.reserve(0)
 		}
 	}
 	// What came before a bad packet still counts.
@@ -125,11 +130,13 @@ func (c *connection) gather(p *packet, length int) error {
 	if err := c.server.Engine.CheckMessageSize(uint64(length - maxTopicAndID)); err != nil {
 		return err
 	}
+	if err := c.reserve(length); err != nil {
+		return err
+	}
 	defer func() { c.socket.Hold(-cap(p.rest)) }()
 	for in := &c.socket.In; ; {
-		part, before := in.Bytes()[:min(len(in.Bytes()), length-len(p.rest))], cap(p.rest)
-		p.rest = append(p.rest, part...)
-		c.socket.Hold(cap(p.rest) - before)
+		part := in.Bytes()[:min(len(in.Bytes()), length-len(p.rest))]
+		p.rest = c.socket.Gather(p.rest, part, length)
 		if in.Skip(len(part)); len(p.rest) == length {
 			return nil
 		}
@@ -137,6 +144,15 @@ func (c *connection) gather(p *packet, length int) error {
 			return err
 		}
 	}
+}
+
+// reserve finishes all pending work, and then waits for room for a large packet or gives that back.
+func (c *connection) reserve(size int) error {
+	if err := c.flush(); err != nil {
+		return err
+	}
+	c.reserved = size
+	return c.socket.Reserve(size)
 }
 
 // fill finishes all work that points into the inbox, and waits for more bytes.

@@ -41,6 +41,9 @@ func (c *connection) publish(p *packet) error {
 	default:
 		id = p.id()
 	}
+	if c.reserved > 0 {
+		topic = slices.Clone(topic) // the router keeps its last key, which must not keep a large packet
+	}
 	publication := engine.Publication{Retain: p.flags&flagRetain != 0, Confirmed: id != 0}
 	if err := cmp.Or(p.err, convertPublish(&publication.Message, topic, p.rest, id != 0)); err != nil {
 		return err

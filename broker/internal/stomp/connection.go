@@ -37,6 +37,8 @@ type connection struct {
 	link      *engine.Connection // nil until the client has logged in
 	publisher *engine.Session
 	batch     *batch // nil while nothing is pending
+	// reserved is the room for the large body that is being read or handled.
+	reserved int
 	// declared has the queues that a SEND need not declare again.
 	declared map[string]engine.Queue
 
@@ -74,6 +76,9 @@ func (c *connection) run() error {
 			if err = c.handle(f); err != nil {
 				err = c.decline(f, blame(err, f.receipt()))
 			}
+		}
+		if c.reserved > 0 && err == nil {
+			err = c.reserve(0)
 		}
 	}
 	// What came before a bad frame still counts.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 // noLength stands for a missing content-length. The body then ends at the first zero byte.
@@ -106,25 +107,27 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 
 // gatherBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
 func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
-	held := 0
-	defer func() { c.socket.Hold(-held) }()
+	defer func() { c.socket.Hold(-cap(f.body)) }()
 	for in := &c.socket.In; ; {
-		data, missing := in.Bytes(), noLength
+		missing := noLength
 		if length != noLength {
 			missing = length - len(f.body)
 		}
-		if end := bodyEnd(data, missing); end >= 0 {
-			if data[end] != 0 {
+		end, arrived := bodyEnd(in.Bytes(), missing), len(in.Bytes())
+		if end >= 0 {
+			arrived = end
+		}
+		if err := c.makeRoom(len(f.body)+arrived, length); err != nil {
+			return nil, err
+		}
+		f.body = c.socket.Gather(f.body, in.Bytes()[:arrived], c.reserved)
+		if in.Skip(arrived); end >= 0 {
+			if in.Bytes()[0] != 0 {
 				return nil, errLongerThanDeclared
 			}
-			f.body = append(f.body, data[:end]...)
-			in.Skip(end + 1)
+			in.Skip(1)
 			return f, nil
 		}
-		f.body = append(f.body, data...)
-		in.Skip(len(data))
-		c.socket.Hold(cap(f.body) - held)
-		held = cap(f.body)
 		if c.link == nil && len(f.body) > maxHeadBytes {
 			return nil, errNotConnected
 		}
@@ -135,6 +138,28 @@ func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
 			return nil, err
 		}
 	}
+}
+
+// makeRoom reserves a large body's declared length or, without one, a step more than has arrived.
+func (c *connection) makeRoom(arrived, length int) error {
+	switch size := max(arrived, length); {
+	case size <= c.reserved || !transport.IsLarge(size) || c.link == nil:
+		return nil
+	case length == noLength:
+		return c.reserve(transport.RoomFor(arrived, c.Engine.MaxMessageBytes()))
+	default:
+		return c.reserve(length)
+	}
+}
+
+// reserve finishes all work that points into the inbox, and then waits for room for a large body or gives that back.
+func (c *connection) reserve(size int) error {
+	if err := c.flush(); err != nil {
+		return err
+	}
+	c.releaseBatch()
+	c.frame, c.reserved = frame{}, size
+	return c.socket.Reserve(size)
 }
 
 // fill finishes all work that points into the inbox, and waits for more bytes.

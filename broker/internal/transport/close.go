@@ -36,6 +36,7 @@ func (c *Conn) close(stopping context.Context) {
 		})
 	}()
 	sentAll := c.Out.drain()
+	c.server.sending.unpinAll(c)
 
 	timer := time.AfterFunc(lingerTime, cutOff)
 	defer timer.Stop()

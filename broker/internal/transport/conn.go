@@ -39,7 +39,7 @@ func (s *Server) newConn(socket net.Conn) *Conn {
 	if plain, ok := socket.(*net.TCPConn); ok {
 		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
 	}
-	c.In.init(socket, raw, s.Alarm)
+	c.In.init(socket, raw, s.Alarm, &s.receiving.crowded)
 	c.Out.init(c, raw)
 	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
 	return c

@@ -20,6 +20,8 @@ const (
 	smallInboxBytes = 2 << 10
 	// alarmReadBytes is the most that is read at once during an alarm, since it may have to wait that out.
 	alarmReadBytes = 4 << 10
+	// crowdedReadBytes is the same while connections wait for room for their bodies.
+	crowdedReadBytes = 16 << 10
 )
 
 var inboxBuffers = sync.Pool{New: func() any { return new([InboxBytes]byte) }}
@@ -30,6 +32,7 @@ type Inbox struct {
 	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryRead  func(fd uintptr) bool
 	alarm    func() *engine.Alarm
+	crowded  *atomic.Bool
 	received atomic.Uint64
 	filling  atomic.Bool
 
@@ -42,8 +45,8 @@ type Inbox struct {
 	readInAlarm bool
 }
 
-func (in *Inbox) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm) {
-	in.socket, in.raw, in.alarm, in.tryRead = socket, raw, alarm, in.readReady
+func (in *Inbox) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm, crowded *atomic.Bool) {
+	in.socket, in.raw, in.alarm, in.crowded, in.tryRead = socket, raw, alarm, crowded, in.readReady
 }
 
 // Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill or Shrink.
@@ -139,6 +142,9 @@ func (in *Inbox) makeRoom() []byte {
 	room := in.pooled[len(in.unread):]
 	if in.readInAlarm = in.alarm() != nil; in.readInAlarm {
 		return room[:min(len(room), alarmReadBytes)]
+	}
+	if in.crowded.Load() {
+		return room[:min(len(room), crowdedReadBytes)]
 	}
 	return room
 }

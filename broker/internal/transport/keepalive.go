@@ -22,8 +22,8 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 	heard, spoke := time.Now(), time.Now()
 	tick := func() error {
 		now, stats := time.Now(), c.Stats()
-		// While the broker waits for an alarm or the disk it does not read, so it cannot tell.
-		if waitsForClient := c.In.filling.Load() || c.Out.stalled.Load(); stats.BytesReceived != received || !waitsForClient {
+		// While the broker waits for an alarm, the disk or room for a body it does not read, so it cannot tell.
+		if stats.BytesReceived != received || !c.waitsForClient() {
 			received, heard = stats.BytesReceived, now
 		}
 		if silenceLimit > 0 && now.Sub(heard) > silenceLimit {
@@ -47,6 +47,8 @@ func (c *Conn) KeepAlive(beat []byte, sendWithin, silenceLimit time.Duration) {
 	defer c.mu.Unlock()
 	c.keepAlive = time.AfterFunc(interval, func() { _ = c.Guard(tick) })
 }
+
+func (c *Conn) waitsForClient() bool { return c.In.filling.Load() || c.Out.stalled.Load() }
 
 func (c *Conn) stopKeepAlive() {
 	c.mu.Lock()

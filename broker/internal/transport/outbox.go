@@ -25,6 +25,8 @@ type batch struct {
 	shared      []sharedPart
 	sharedBytes int
 	delivers    bool
+	// pinned has the bodies that the shared parts are of.
+	pinned []bodyID
 }
 
 type sharedPart struct {
@@ -129,6 +131,10 @@ func (o *Outbox) AppendBody(buffer []byte, m *message.Message, part []byte) []by
 	if len(m.Body) <= message.MaxBorrowedBody {
 		return append(buffer, part...)
 	}
+	if b, id := o.waiting, idOf(m.Body); len(b.pinned) == 0 || b.pinned[len(b.pinned)-1] != id {
+		b.pinned = append(b.pinned, id)
+		o.conn.server.sending.pin(o.conn, id)
+	}
 	return o.AppendShared(buffer, part)
 }
 
@@ -185,14 +191,21 @@ func (o *Outbox) writeReady(fd uintptr) bool {
 }
 
 func (o *Outbox) writeAll() {
+	budget := &o.conn.server.sending
+	var afterWrite func()
 	for {
 		var err error
 		if b := o.sending; b != nil {
 			err = o.conn.Guard(func() error { return o.writeUnderLease(b) })
+			for _, id := range b.pinned {
+				budget.unpin(o.conn, id)
+			}
 			b.recycle()
 		}
 		if err != nil {
 			o.conn.Disconnect(err)
+		} else {
+			o.tell(afterWrite)
 		}
 		o.mu.Lock()
 		o.sending, o.waiting = o.waiting, nil
@@ -205,12 +218,22 @@ func (o *Outbox) writeAll() {
 		o.full, o.sendingBytes = false, o.sending.size()
 		o.changed.Broadcast()
 		o.mu.Unlock()
-		if owed && onRoom != nil {
-			_ = o.conn.Guard(func() error {
-				onRoom()
-				return nil
-			})
+		switch afterWrite = nil; {
+		case !owed:
+		case len(o.sending.pinned) == 0 || budget.isAmple(o.sending.sharedBytes):
+			o.tell(onRoom)
+		default:
+			afterWrite = onRoom // so that a slow client holds one body, and not two
 		}
+	}
+}
+
+func (o *Outbox) tell(onRoom func()) {
+	if onRoom != nil {
+		_ = o.conn.Guard(func() error {
+			onRoom()
+			return nil
+		})
 	}
 }
 

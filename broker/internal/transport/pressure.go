@@ -15,6 +15,8 @@ const (
 	// A connection is stuck after stuckIntervals in which it moved under stuckBytes, which heartbeats never reach.
 	stuckIntervals = 5
 	stuckBytes     = 4 << 10
+	// maxPatience is the most intervals that a budget waits before it stretches, which is longer than relief takes.
+	maxPatience = stuckIntervals + 2
 )
 
 // Alarm gives the alarm that must be waited out before the next publish in the inbox is parsed, or
@@ -55,8 +57,8 @@ type progress struct {
 	idleTimes int
 }
 
-// Relieve keeps connections from holding up a memory alarm for good, until the context ends. One that is
-// blocked cannot finish its half-received messages, and a client that has stalled may never.
+// Relieve keeps connections from holding up a memory alarm or a budget for good, until the context ends. One
+// that is blocked cannot finish its half-received messages, and a client that has stalled may never.
 func (s *Server) Relieve(ctx context.Context) {
 	ticker := time.NewTicker(reliefInterval)
 	defer ticker.Stop()
@@ -64,10 +66,17 @@ func (s *Server) Relieve(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			seen = s.relieve(seen)
+			s.reviewBudgets()
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func (s *Server) reviewBudgets() {
+	alarm := s.Alarm()
+	s.receiving.reviewSenders(alarm != nil && alarm.Memory)
+	s.sending.reviewReceivers()
 }
 
 // relieve disconnects the stuck connections that hold the most, until the rest are within MaxStuckBytes.

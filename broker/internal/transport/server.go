@@ -37,12 +37,29 @@ type Server struct {
 	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.
 	MaxStuckBytes int64
 
+	// receiving and sending are set up by LimitBodies.
+	receiving receiveBudget
+	sending   sendBudget
+
 	running sync.WaitGroup
 	held    atomic.Int64 // the sum of Conn.Hold
 
 	mu     sync.Mutex                   // guards the fields below
 	conns  map[*Conn]context.CancelFunc // which hurries its close
 	closed bool
+}
+
+// LimitBodies must come before the first socket. It sets how many bytes of large bodies may be in flight
+// in each direction, and gives what the engine is to ask before it delivers one.
+func (s *Server) LimitBodies(bytes int) engine.Budget {
+	s.receiving.limit, s.sending.limit = max(bytes, 1), max(bytes, 1)
+	s.sending.holders, s.sending.claims = map[bodyID]int{}, map[any]*claim{}
+	return &s.sending
+}
+
+// WaitingForRoom counts the connections that wait to send a large body, and the queues and gets that wait to deliver one.
+func (s *Server) WaitingForRoom() (incoming, outgoing int) {
+	return s.receiving.lineLength(), s.sending.lineLength()
 }
 
 // Serve hands each socket from the listener to the handler, until the listener is closed.
@@ -77,6 +94,7 @@ func (s *Server) Handle(socket net.Conn, handle Handler) {
 		return nil
 	})
 	c.Hold(-int(c.held.Load()))
+	s.receiving.resize(c, 0)
 	c.close(stopping)
 	s.mu.Lock()
 	defer s.mu.Unlock()

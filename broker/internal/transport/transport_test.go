@@ -41,10 +41,12 @@ func socketPair(t *testing.T) (served, client net.Conn) {
 }
 
 func newServer(t *testing.T) *Server {
-	return &Server{
+	server := &Server{
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), HandshakeTime: time.Hour, MaxSockets: 10,
 		Alarm: func() *engine.Alarm { return nil },
 	}
+	server.LimitBodies(1 << 30)
+	return server
 }
 
 // eachSocket runs a test on plain TCP, which has a path of its own, and on any other kind of socket.

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// Budget bounds the memory of the large bodies that are on their way to clients. Its methods do not block.
+type Budget interface {
+	// Reserve makes room for a body, which is nil if it has yet to be read. If there is none, the asker
+	// gets in line. retry is then called on a goroutine of its own, and the room is kept until it returns.
+	Reserve(asker any, size int, body []byte, retry func()) bool
+	// Release follows each Reserve that succeeded, once the client's connection counts the body.
+	Release(size int)
+}
+
+// endCheckInterval is how soon a get that waits for room notices the end of its connection.
+const endCheckInterval = 50 * time.Millisecond
+
+var errNoRoom = errors.New("no room for a large body")
+
+// budgetFor gives nil if a body of that size needs no room.
+func (v *vhost) budgetFor(size int32) Budget {
+	if size <= message.MaxBorrowedBody {
+		return nil
+	}
+	return v.engine.config.Budget
+}
+
+// bodyInMemory is nil if only the store has it.
+func (e *entry) bodyInMemory() []byte {
+	if e.message == nil {
+		return nil
+	}
+	return e.message.Body
+}
+
+// deliverFront gives a lane's first message to the next consumer, unless there is no room for its body.
+func (q *queue) deliverFront(l *lane, turns *rotation) bool {
+	first := l.peek()
+	if budget := q.vhost.budgetFor(first.size); budget != nil {
+		if !budget.Reserve(q, int(first.size), first.bodyInMemory(), q.useRoom) {
+			return false
+		}
+		defer budget.Release(int(first.size))
+	}
+	if e, m := l.take(); m != nil {
+		consumer := turns.next()
+		consumer.deliver(l, e, m, consumer.settlesOnSending(m))
+	}
+	return true
+}
+
+// useRoom advances the queue before it returns, since the room is kept no longer.
+func (q *queue) useRoom() {
+	v := q.vhost
+	if v.lock(); v.closed != nil {
+		v.mu.Unlock()
+		return
+	}
+	defer v.unlock()
+	q.stir()
+}
+
+// getter is a get's place in the budget's line. Its channels are made when it meets a large body.
+type getter struct{ turn, done chan struct{} }
+
+func (g *getter) reserve(budget Budget, e *entry) bool {
+	if g.turn == nil {
+		g.turn, g.done = make(chan struct{}), make(chan struct{})
+	}
+	turn, done := g.turn, g.done
+	return budget.Reserve(turn, int(e.size), e.bodyInMemory(), func() {
+		select {
+		case turn <- struct{}{}:
+			<-done
+		case <-done:
+		}
+	})
+}
+
+// await gives up the lock until it is the get's turn, or gives why the connection has ended.
+func (g *getter) await(c *Connection) (err error) {
+	c.unlocked(func(holdResult) {
+		for ; err == nil; err = c.endReason() {
+			select {
+			case <-g.turn:
+				return
+			case <-time.After(endCheckInterval):
+			}
+		}
+	})
+	return err
+}
+
+func (g *getter) leave() {
+	if g.done != nil {
+		close(g.done)
+	}
+}
