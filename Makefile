@@ -9,7 +9,8 @@ CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
-RACE_PACKAGES ?= ./broker/... ./test/protocols ./test/cluster
+# Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
+RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit
 FUZZTIME ?= 30s
 
 # Each tool is installed on first use, in a folder named for its version.
@@ -37,8 +38,8 @@ run: $(KUBERNETES) ## Run an API server, the operator, a broker and the samples 
 test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 	go test $(PACKAGES)
 
-test-race: ## Run the broker's tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race $(RACE_PACKAGES)
+test-race: $(KUBERNETES) ## Run the tests of PACKAGES under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(PACKAGES)
 
 FAULTS ?= 30
 
@@ -64,7 +65,7 @@ fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
-	go run ./hack/bench/broker -groups headline,amqp1,mqtt,stomp,cluster
+	go run ./hack/bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk
 	go run ./hack/bench/operator
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the resource reference
