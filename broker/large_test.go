@@ -256,6 +256,17 @@ func TestSlowConsumersOfLargeMessagesTakeTurns(t *testing.T) {
 	}
 }
 
+func TestSlowConsumersThatWaitedForLargeMessagesTakeTurns(t *testing.T) {
+	const consumers = 8
+	b := openForLarge(t)
+	before := collectedHeap()
+	for range consumers {
+		b.exchange(b.dialSlow("amqp"), open091+consume091, "\x00\x3c\x00\x15")
+	}
+	b.fillWithLarge(consumers, "q")
+	b.expectHeapBelow(before+(consumers-1)*largeSize, "with a message for each")
+}
+
 func TestStalledConsumersDoNotKeepAnotherWaitingForGood(t *testing.T) {
 	b := openForLarge(t)
 	b.do(`PUT queues/%2F/other {"durable": true}`)

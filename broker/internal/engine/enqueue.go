@@ -74,6 +74,14 @@ func (q *queue) accept(a *arrival) {
 	if q.depth.Ready == 0 {
 		turns = q.readyRotation()
 	}
+	// A message with a TTL of zero cannot wait for room.
+	if budget := v.budgetFor(e.size); budget != nil && turns != nil && e.expires != v.now {
+		if budget.Reserve(q, int(e.size), a.message.Body, q.useRoom) {
+			defer budget.Release(int(e.size))
+		} else {
+			turns = nil
+		}
+	}
 	if turns == nil {
 		if l.backlog.Messages == 0 && a.cache(l, &e) {
 			q.noteOutrun()
