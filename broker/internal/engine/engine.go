@@ -66,6 +66,8 @@ type Engine struct {
 	// parked counts by ParkedReasons, damaged the messages that were set aside, and panics those that were contained.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
+	// turn is held for one share of a long operation that stores much. It is taken with no vhost locked.
+	turn sync.Mutex
 	// workers has the goroutines of the vhosts, which end once those are closed.
 	workers sync.WaitGroup
 	// stopping keeps the end of a connection at shutdown from counting as that client's doing.

@@ -83,7 +83,7 @@ func (v *vhost) runWorker() {
 }
 
 // yield ends a hold, lets others have the lock and the disk, and starts the next.
-func (v *vhost) yield() { v.unlocked(v.engine.rest) }
+func (v *vhost) yield() { v.restWhile(v.unlocked) }
 
 // unlocked gives up the lock for a while, in the middle of an operation.
 func (v *vhost) unlocked(wait func(last holdResult)) {
@@ -93,19 +93,24 @@ func (v *vhost) unlocked(wait func(last holdResult)) {
 	wait(ended)
 }
 
-// rest lies between two shares of a long operation.
-func (e *Engine) rest(ended holdResult) {
-	switch {
-	case ended.storedBytes >= e.config.ShareBytes/4:
-		e.store.Pace(ended.commit)
-	case ended.storedBytes > 0:
-		e.store.Throttle()
-	}
-	runtime.Gosched()
+// restWhile lies between two shares of a long operation. Those that store much take turns, each when
+// the disk has caught up, so that a confirm waits behind one share however many operations there are.
+func (v *vhost) restWhile(unlocked func(wait func(holdResult))) {
+	e, heavy := v.engine, false
+	unlocked(func(ended holdResult) {
+		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
+			e.turn.Lock()
+			e.store.Pace(e.store.Begin().End())
+		} else if ended.storedBytes > 0 {
+			e.store.Throttle()
+		}
+		runtime.Gosched()
+	})
+	v.hasTurn = heavy
 }
 
 // yield is the vhost's, for an operation of this connection. It gives why that cannot go on, or nil.
 func (c *Connection) yield() error {
-	c.unlocked(c.vhost.engine.rest)
+	c.vhost.restWhile(c.unlocked)
 	return c.vhost.closed
 }

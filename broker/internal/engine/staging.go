@@ -64,6 +64,7 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 // shares. It leaves the rest to the next start when the broker stops.
 func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked func(wait func(holdResult))) error {
 	e := v.engine
+	v.noteStored(e.config.ShareBytes) // so that even the first share waits for its turn
 	for {
 		var entries []store.Stored
 		read := false
@@ -77,13 +78,15 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked f
 		for i := 0; i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
 			c.applyStored(v, j, &entries[i])
 		}
-		wait := e.rest
-		if !read {
-			wait = func(holdResult) { time.Sleep(shortageInterval) }
-		} else if !inShares || !v.isSpent() {
+		switch {
+		case !read:
+			unlocked(func(holdResult) { time.Sleep(shortageInterval) })
+		case inShares && v.isSpent():
+			v.restWhile(unlocked)
+		default:
 			continue
 		}
-		switch unlocked(wait); {
+		switch {
 		case e.stopping.Load():
 			return ErrShutdown
 		case e.store.Err() != nil:

@@ -67,6 +67,8 @@ type hold struct {
 	work, storedBytes int
 	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
 	arrivals int
+	// hasTurn says that the hold has Engine.turn, until it ends.
+	hasTurn bool
 	// indivisible says that the hold is a commit, whose answers must all be in its batch.
 	indivisible bool
 	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
@@ -128,6 +130,10 @@ func (v *vhost) finishHold() (result holdResult) {
 	v.reportTracked()
 	if v.writing {
 		result = holdResult{v.tx.End(), v.storedBytes}
+	}
+	if v.hasTurn {
+		v.hasTurn = false
+		v.engine.turn.Unlock()
 	}
 	if v.defining {
 		v.defined = result.commit
