@@ -25,23 +25,19 @@ func (c *Consumer) deliver(l *lane, e entry, m *message.Message, settled bool) {
 		counter = DeliveredNoAck
 	}
 	s.connection.touch()
-	s.handOver(l, &e, m, c, counter, func(d *Delivery) {
-		if !s.sink.Deliver(c, d) {
-			s.connection.congested = true
-		}
-	})
+	s.handOver(l, &e, m, c, counter, nil)
 }
 
-// handOver numbers a delivery and has it sent. Then it either remembers the entry or, with no
-// acknowledgement to come, ends it.
-func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter Counter, send func(*Delivery)) (sent bool) {
+// handOver numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
+// the entry or, with no acknowledgement to come, ends it.
+func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter Counter, got func(*Delivery, int64)) (sent bool) {
 	q, settled := l.queue, counter == DeliveredNoAck || counter == GotNoAck
-	if !s.trySending(l, e, m, settled, send) {
+	if !s.trySending(l, e, m, consumer, settled, got) {
 		return false
 	}
 	s.lastTag++
 	s.count(&q.meter, counter, 1)
-	if q.vhost.work += placeWork; e.redelivered {
+	if q.vhost.work += handlingWork; e.redelivered {
 		s.count(&q.meter, Redelivered, 1)
 	}
 	if e.seq != 0 {
@@ -61,7 +57,7 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 	return true
 }
 
-func (s *Session) trySending(l *lane, e *entry, m *message.Message, settled bool, send func(*Delivery)) (sent bool) {
+func (s *Session) trySending(l *lane, e *entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
 	defer func() {
 		if !sent {
 			s.abandonDelivery(l, *e, m, recover())
@@ -72,7 +68,11 @@ func (s *Session) trySending(l *lane, e *entry, m *message.Message, settled bool
 	if d.Seq, d.Returns, d.Failures = e.seq, e.returns, uint32(e.failures); e.returns > 0 {
 		d.Message = withDeliveryCount(m, e.returns)
 	}
-	send(d)
+	if consumer == nil {
+		got(d, l.queue.depth.Ready)
+	} else if !s.sink.Deliver(consumer, d) {
+		s.connection.congested = true
+	}
 	d.Message = nil
 	return true
 }
@@ -147,7 +147,7 @@ func (s *Session) get(q *queue, noAck bool, g *getter, got func(*Delivery, int64
 		}
 		if e, m := l.take(); m != nil {
 			q.stir()
-			if !s.handOver(l, &e, m, nil, counter, func(d *Delivery) { got(d, q.depth.Ready) }) {
+			if !s.handOver(l, &e, m, nil, counter, got) {
 				return false, errUndeliverable
 			}
 			return true, nil

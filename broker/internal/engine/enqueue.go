@@ -45,7 +45,7 @@ func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome
 		}
 	}
 	v.arrivals += len(targets)
-	if v.work += len(targets) * placeWork; len(v.places) > 0 {
+	if v.work += len(targets) * handlingWork; len(v.places) > 0 {
 		v.store(m, v.places)
 	}
 	for _, q := range full {

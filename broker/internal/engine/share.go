@@ -12,9 +12,11 @@ import (
 // Work is counted in bytes read or stored, and the rest in what would take as long.
 const (
 	defaultShareBytes = 1 << 20
-	// messageWork is for settling or dropping a message, and placeWork for putting it in a queue or delivering it.
-	messageWork = 256
-	placeWork   = 64
+	// messageWork is for settling or dropping a message, placeWork for storing its place in a queue, and
+	// handlingWork for putting it in one or delivering it.
+	messageWork  = 256
+	placeWork    = 64
+	handlingWork = 16
 	// queueWork is for deleting a queue.
 	queueWork = 2 << 10
 	// deadLetterWork is for rewriting a message's headers.
