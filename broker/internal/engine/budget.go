@@ -48,7 +48,7 @@ func (q *queue) deliverFront(l *lane, turns *rotation) bool {
 	}
 	if e, m := l.take(); m != nil {
 		consumer := turns.next()
-		consumer.deliver(l, e, m, consumer.settlesOnSending(m))
+		consumer.deliver(l, &e, m, consumer.settlesOnSending(m))
 	}
 	return true
 }

@@ -19,13 +19,13 @@ func (c *Consumer) settlesOnSending(m *message.Message) bool {
 	return c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent
 }
 
-func (c *Consumer) deliver(l *lane, e entry, m *message.Message, settled bool) {
+func (c *Consumer) deliver(l *lane, e *entry, m *message.Message, settled bool) {
 	s, counter := c.session, Delivered
 	if settled {
 		counter = DeliveredNoAck
 	}
 	s.connection.touch()
-	s.handOver(l, &e, m, c, counter, nil)
+	s.handOver(l, e, m, c, counter, nil)
 }
 
 // handOver numbers a delivery and gives it to a consumer, or else to got. Then it either remembers

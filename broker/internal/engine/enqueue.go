@@ -28,6 +28,11 @@ func (a *arrival) cache(l *lane, e *entry) bool {
 // enqueue puts a message in queues, and writes one record for all of them that store it. dropped
 // says that a full queue neither took it nor passed it on to another.
 func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome Outcome, dropped bool) {
+	return v.enqueueFor(nil, m, t, targets)
+}
+
+// enqueueFor is enqueue for a publisher that may give up the lock between the dead letters of full queues.
+func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, targets []*queue) (outcome Outcome, dropped bool) {
 	if len(targets) == 0 {
 		return Unroutable, false
 	}
@@ -51,7 +56,7 @@ func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome
 	for _, q := range full {
 		outcome = Refused
 		passesOn := q.settings.Overflow == arguments.RejectPublishDLX
-		if passesOn && t.publisher != nil && v.isSpent() && t.publisher.yield() != nil {
+		if passesOn && publisher != nil && v.isSpent() && publisher.yield() != nil {
 			break
 		}
 		dropped = !passesOn || q.sendDeadLetter(m, reasonMaxLength, t.refusals+1) != "" || dropped
@@ -100,7 +105,7 @@ func (q *queue) accept(a *arrival) {
 		v.places = append(v.places, l.place(&e))
 	}
 	q.noteServed(l)
-	consumer.deliver(l, e, a.message, settled)
+	consumer.deliver(l, &e, a.message, settled)
 }
 
 // expiry is when a message with this TTL of its own, arriving now, expires here; zero for never.

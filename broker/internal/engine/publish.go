@@ -47,8 +47,6 @@ type traits struct {
 	persistent bool
 	// refusals counts the full queues that have passed this message on by dead-lettering it at once.
 	refusals uint8
-	// publisher, if set, may give up the lock between the dead letters of full queues.
-	publisher *Connection
 	// origin is that of a message that is being parked.
 	origin uint32
 }
@@ -164,8 +162,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 			q.liveFront(false) // expired messages take no room
 		}
 	}
-	traits.publisher = s.connection
-	p.Outcome, _ = v.enqueue(m, traits, v.targets)
+	p.Outcome, _ = v.enqueueFor(s.connection, m, traits, v.targets)
 	return v.closed
 }
 

@@ -122,7 +122,7 @@ func (q *queue) readyRotation() *rotation {
 		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	if q.paused > 0 || q.hoardsDeadLetters() {
+	if q.paused > 0 || q.pendingDeadLetters.Len() > 0 && q.hoardsDeadLetters() {
 		return nil
 	}
 	for i := range q.rotations {
