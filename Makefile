@@ -9,6 +9,9 @@ CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
+# Every package that starts goroutines, and the tests that have real clients at work side by side.
+RACE_PACKAGES ?= ./broker ./controllers ./internal/admin ./internal/cli ./internal/cli/cluster ./hack/bench/... ./hack/sandbox \
+	$(addprefix ./broker/internal/,amqp amqp1 engine management metrics mqtt replica stomp store transport) ./test/protocols ./test/cluster
 # Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
 RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit
 FUZZTIME ?= 30s
@@ -38,8 +41,8 @@ run: $(KUBERNETES) ## Run an API server, the operator, a broker and the samples 
 test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 	go test $(PACKAGES)
 
-test-race: $(KUBERNETES) ## Run the tests of PACKAGES under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(PACKAGES)
+test-race: $(KUBERNETES) ## Run the tests of RACE_PACKAGES under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 
 FAULTS ?= 30
 

@@ -76,7 +76,7 @@ func TestQueueThatRemovesItselfIsMadeAgainButNotInATightLoop(t *testing.T) {
 	queue.hasEvent("Warning Repaired", "removes itself").ready()
 	w.expect("made again", true, w.has("queues", "q"))
 
-	fleeting := w.create("Queue", "fleeting", "arguments: {x-expires: 1}")
+	fleeting := w.create("Queue", "fleeting", "arguments: {x-expires: 100}") // long enough to be read back
 	fleeting.is("RepairDelayed", "keeps removing itself")
 }
 
