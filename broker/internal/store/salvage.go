@@ -73,6 +73,11 @@ func (v *salvage) warnOfLostRecords() {
 
 // bridgeGap gives a lane an empty entry for each seq before this one whose record is lost.
 func (v *salvage) bridgeGap(l *Lane, seq uint64, known bool) {
+	// A start refuses a gap, so it is damage even if no record is known to be lost.
+	skips := !known && seq > l.live.next || len(l.inLog.held()) > 0 && seq > l.inLog.end()
+	if skips && len(v.problems) == 0 {
+		v.lostRecord(fmt.Errorf("message %d of queue %d is out of order", seq, l.queue.id))
+	}
 	if len(l.inLog.held()) > 0 && seq > l.inLog.end() && seq-l.inLog.end() <= maxBridgedSeqs {
 		at := l.inLog.held()[len(l.inLog.held())-1].at
 		for l.inLog.end() < seq {
