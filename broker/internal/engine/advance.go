@@ -72,7 +72,7 @@ func (q *queue) liveFront(awaited bool) *lane {
 			break
 		}
 		l := q.front()
-		if due := l.dueAt(); due == 0 || due > v.now {
+		if !v.hasReached(l.dueAt()) {
 			return l
 		}
 		if !q.mayWork() {

@@ -29,15 +29,17 @@ func (e *Engine) CountPanic() { e.panics.Add(1) }
 // containJournal is deferred where a start applies a journal. What is left of it waits for the next start.
 func (e *Engine) containJournal() {
 	if cause := recover(); cause != nil {
-		e.CountPanic()
-		e.config.Logger.Error("a stored change could not be finished", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+		e.logPanic("a stored change could not be finished", cause)
 	}
 }
 
+func (e *Engine) logPanic(what string, cause any, where ...any) {
+	e.CountPanic()
+	e.config.Logger.Error(what, append(where, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))...)
+}
+
 func (q *queue) logPanic(what string, cause any) {
-	e := q.vhost.engine
-	e.panics.Add(1)
-	e.config.Logger.Error(what, "vhost", q.vhost.name, "queue", q.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+	q.vhost.engine.logPanic(what, cause, "vhost", q.vhost.name, "queue", q.Name)
 }
 
 // abandonDelivery follows a panic in a protocol that was given a message. The message is parked, so

@@ -111,7 +111,7 @@ func (q *queue) owesDeadLetters() bool {
 		return true
 	}
 	l := q.front()
-	return l != nil && q.settings.DeadLetterExchange != nil && (q.overflows() || l.dueAt() != 0 && l.dueAt() <= q.vhost.now)
+	return l != nil && q.settings.DeadLetterExchange != nil && (q.overflows() || q.vhost.hasReached(l.dueAt()))
 }
 
 // hoardsDeadLetters reports whether a full disk has made so many pending that no more may be rejected.

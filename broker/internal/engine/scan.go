@@ -130,7 +130,7 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 			}
 			s.at.order = seen.entry.order
 			progress.Scanned++
-			expired := seen.entry.dueAt() != 0 && seen.entry.dueAt() <= q.vhost.now
+			expired := q.vhost.hasReached(seen.entry.dueAt())
 			wanted := expired || !s.isChosen(seen) || !selection.matches(seen.message) || visit(seen)
 			more = wanted && progress.Scanned < scanMessages && s.bytes < scanBytes
 		}

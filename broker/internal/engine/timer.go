@@ -5,6 +5,9 @@ import "time"
 // retryInterval is how often a queue tries again to pass on a dead letter, or to read its storage.
 const retryInterval = time.Second
 
+// hasReached reports whether a time has come. Zero is never.
+func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.now }
+
 // use renews the lease of a queue with x-expires.
 func (q *queue) use() {
 	q.lastUsed = q.vhost.now

@@ -207,13 +207,17 @@ func (r *reader) skipTo(seq uint64) {
 		return
 	}
 	if lost := l.live.from(max(r.next, l.staleBelow)); lost < seq {
-		r.err = r.store.folder.damage(manifestName, "no file holds message %d of queue %d", lost, l.queue.id)
+		r.err = l.missingMessage(lost)
 		return
 	}
 	r.store.mu.Lock()
 	l.remove(span{r.next, seq}, Tally{})
 	r.store.mu.Unlock()
 	r.next = l.live.from(seq)
+}
+
+func (l *Lane) missingMessage(seq uint64) error {
+	return l.queue.store.folder.damage(manifestName, "no file holds message %d of queue %d", seq, l.queue.id)
 }
 
 func (r *reader) decode(into []Stored) []Stored {

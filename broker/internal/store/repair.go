@@ -162,7 +162,7 @@ func (r *repairer) recount(l *Lane) error {
 	for _, gone := range missing {
 		// A read stops at such a message, so it is damage even if every file is whole.
 		if lost := max(gone.from, l.staleBelow); lost < gone.to && len(r.problems) == 0 {
-			r.note(r.store.folder.damage(manifestName, "no file holds message %d of queue %d", lost, l.queue.id))
+			r.note(l.missingMessage(lost))
 		}
 	}
 	r.reportLost(l, missing, tally)
