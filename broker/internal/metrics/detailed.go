@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
@@ -54,11 +55,12 @@ func (s Source) serveDetailed(w http.ResponseWriter, r *http.Request) {
 	}
 	text := beginText(w, r, collector(func(out series) {
 		s.identify(out, e, "detailed")
+		usage := sync.OnceValue(s.Node.Usage)
 		if wanted.hasFamily(usageFamily) {
-			collectUsage(out, prefix, s.Node.Usage())
+			collectUsage(out, prefix, usage())
 		}
 		if wanted.hasFamily(nodeLimitFamily) {
-			collectLimits(out, prefix, s.Node.Usage())
+			collectLimits(out, prefix, usage())
 		}
 		if e != nil && wanted.hasFamily(churnFamily) {
 			collectChurn(out, prefix, e.Churn())
