@@ -126,6 +126,7 @@ func (r *repairer) doWithoutManifest() {
 
 // recount reads all of a lane's messages, removes the seqs that have none, and sets its tally.
 func (r *repairer) recount(l *Lane) error {
+	r.endExtentsAtLog(l)
 	sc := &scanner{store: r.store, salvage: r.salvage}
 	defer sc.closeFiles()
 	var tally Tally
@@ -171,6 +172,19 @@ func (r *repairer) recount(l *Lane) error {
 	}
 	l.tally = tally
 	return nil
+}
+
+// endExtentsAtLog leaves each seq in one place. A read looks in the log only past the last extent.
+func (r *repairer) endExtentsAtLog(l *Lane) {
+	first := l.inLog.first
+	if len(l.inLog.held()) == 0 || len(l.extents) == 0 || l.extents[len(l.extents)-1].seqs.to <= first {
+		return
+	}
+	r.note(r.store.folder.damage(manifestName, "it has message %d of queue %d in a backlog file, though the log holds it", first, l.queue.id))
+	l.extents = slices.DeleteFunc(l.extents, func(e extent) bool { return e.seqs.from >= first })
+	for i := range l.extents {
+		l.extents[i].seqs.to = min(l.extents[i].seqs.to, first)
+	}
 }
 
 // setAside copies the damaged files, so that a repair that is interrupted can be run again.
