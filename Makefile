@@ -12,6 +12,9 @@ PACKAGES ?= ./...
 # Every package that starts goroutines, and the tests that have real clients at work side by side.
 RACE_PACKAGES ?= ./broker ./controllers ./internal/admin ./internal/cli ./internal/cli/cluster ./hack/bench/... ./hack/sandbox \
 	$(addprefix ./broker/internal/,amqp amqp1 engine management metrics mqtt replica stomp store transport) ./test/protocols ./test/cluster
+# Go's race detector can crash when two threads fire a synctest bubble's timers (https://go.dev/issue/78156), so these get one.
+# It goes by the order of events and not by their timing, so it still finds races.
+SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))
 # Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
 RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit
 FUZZTIME ?= 30s
@@ -42,7 +45,8 @@ test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 	go test $(PACKAGES)
 
 test-race: $(KUBERNETES) ## Run the tests of RACE_PACKAGES under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(filter-out $(SYNCTEST_PACKAGES),$(shell go list $(RACE_PACKAGES)))
+	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' -cpu 1 $(SYNCTEST_PACKAGES)
 
 FAULTS ?= 30
 
