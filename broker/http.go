@@ -27,7 +27,7 @@ const (
 )
 
 func (s *service) serveManagement(listener net.Listener) {
-	s.serveHTTP(listener, web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger}))
+	s.serveHTTP(listener, management.Proxied(web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger})))
 }
 
 func (b *Broker) serveMetrics(listener net.Listener) {

@@ -51,6 +51,9 @@ crds:
 rbac:
   # Extend Kubernetes' view, edit and admin roles to Warren's resources.
   userRoles: true
+  # Let every user of the cluster reach the Broker's management port through the API server, where the broker asks for
+  # its own login. With this, a team needs only `edit` in its namespace for `warren peek`, `move`, `graph` and `open`.
+  serviceProxy: true
 
 # These need the Prometheus operator's CRDs.
 monitoring:

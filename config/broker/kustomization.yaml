@@ -3,3 +3,4 @@ kind: Kustomization
 namespace: warren-system
 resources:
   - broker.yaml
+  - service-proxy.yaml
