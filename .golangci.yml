@@ -67,6 +67,7 @@ linters:
             - github.com/warrenmq/warren/api
             - github.com/warrenmq/warren/controllers
             - github.com/warrenmq/warren/internal/admin
+            - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology
           deny: *own-packages
         workload:
@@ -162,6 +163,14 @@ linters:
             - github.com/warrenmq/warren/internal/admin
             - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
+        tenancy:
+          list-mode: lax
+          files: ["${config-path}/internal/tenancy/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/api
+            - github.com/warrenmq/warren/internal/admin
+            - github.com/warrenmq/warren/internal/topology
+          deny: *own-packages
         cli:
           list-mode: lax
           files: ["${config-path}/internal/cli/**", "!$test"]
@@ -172,6 +181,7 @@ linters:
             - github.com/warrenmq/warren/internal/admin
             - github.com/warrenmq/warren/internal/arguments
             - github.com/warrenmq/warren/internal/cli/
+            - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology
           deny: *own-packages
         broker-command:

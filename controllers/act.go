@@ -65,10 +65,17 @@ func (p *pass[R]) adopt(ctx context.Context, found admin.Object) (err error) {
 // vhostTeardown is the time that RabbitMQ is given to finish deleting a vhost. One made again sooner can be left broken.
 const vhostTeardown = 2 * time.Second
 
+func (p *pass[R]) awaitTeardown(vhost admin.Key) error {
+	if wait := p.pacing.teardown.left(vhostTeardown); wait > 0 && !p.view.Info.IsWarren() {
+		return notReady(v1beta1.ReasonRepairDelayed, "%s is made again once the broker has finished deleting it", vhost).recheckedAfter(wait)
+	}
+	return nil
+}
+
 func (p *pass[R]) paceRepair(found, wanted admin.Object) error {
-	if key := wanted.Key(); found == nil && key.Kind == admin.KindVhost && !p.view.Info.IsWarren() {
-		if wait := p.pacing.teardown.left(vhostTeardown); wait > 0 {
-			return notReady(v1beta1.ReasonRepairDelayed, "%s is made again once the broker has finished deleting it", key).recheckedAfter(wait)
+	if key := wanted.Key(); found == nil && key.Kind == admin.KindVhost {
+		if err := p.awaitTeardown(key); err != nil {
+			return err
 		}
 	}
 	removesItself := topology.RemovesItself(wanted)

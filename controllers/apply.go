@@ -17,10 +17,14 @@ func (p *pass[R]) apply(ctx context.Context) error {
 	if err := p.findBroker(ctx); err != nil {
 		return err
 	}
-	if err := p.admit(ctx); err != nil {
-		return p.revoke(ctx, err)
+	if err := p.place(p.resource); err != nil {
+		return err
 	}
-	if err := p.connect(); err != nil {
+	p.status.Vhost = p.vhost
+	if err := p.enter(ctx); err != nil {
+		return err
+	}
+	if err := p.provideVhost(ctx); err != nil {
 		return err
 	}
 	wanted, err := p.kind.want(ctx, &p.scope, p.resource)
@@ -46,21 +50,57 @@ func (p *pass[R]) apply(ctx context.Context) error {
 	return notReady(v1beta1.ReasonRejected, "%s", invalid)
 }
 
-// admit checks that the namespace may use the Broker and the vhost.
-func (p *pass[R]) admit(ctx context.Context) error {
-	if err := p.allowBroker(ctx); err != nil {
+// enter connects to the broker, takes away what the namespace may no longer have, and checks its access.
+func (p *pass[R]) enter(ctx context.Context) error {
+	if err := p.connect(); err != nil {
+		if p.hasRevocable() {
+			return err // NotAllowed would say that it is gone
+		}
+		return cmp.Or(p.admitToVhost(ctx), err)
+	}
+	if err := p.revoke(ctx); err != nil {
 		return err
 	}
-	object := p.applied()
-	if object == nil {
-		object, _ = p.kind.fromSpec(p.resource) // the key is good even if the rest is not
+	if err := p.admitToVhost(ctx); err != nil {
+		return err
 	}
-	return p.allowVhost(ctx, object.Key().Vhost)
+	if applied := p.applied(); applied != nil {
+		return p.enterInLedger(ctx, applied.Key())
+	}
+	return nil
+}
+
+// admitToVhost checks that the namespace may use the Broker and the resource's vhost.
+func (p *pass[R]) admitToVhost(ctx context.Context) error {
+	object, _ := p.kind.fromSpec(p.resource, p.vhost) // the key is good even if the rest is not
+	return p.unlessFrozen(p.admit(ctx, object.Key()))
+}
+
+// unlessFrozen lets a resource that had access go on watching its object while a selector is invalid.
+func (p *pass[R]) unlessFrozen(refusal error) error {
+	if staysAdmitted(p.resource, refusal) {
+		p.frozen = refusal
+		return nil
+	}
+	return refusal
+}
+
+// checkIdentity catches an edit of the name or vhost that came while the first object was being made. From then on the API server refuses one.
+func (p *pass[R]) checkIdentity(wanted admin.Object) error {
+	applied, named := p.applied(), p.resource.GetVhost()
+	if applied == nil {
+		return nil
+	}
+	key := applied.Key()
+	if key.Vhost != "" && named != "" && named != key.Vhost || !p.kind.rekeys && key != wanted.Key() {
+		return notReady(v1beta1.ReasonMismatch, "it had made %s before its spec was edited, and that cannot move: create another resource, and delete this one", key)
+	}
+	return nil
 }
 
 // want gives the object that a resource asks for.
 func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (admin.Object, error) {
-	wanted, invalid := k.fromSpec(resource)
+	wanted, invalid := k.fromSpec(resource, s.vhost)
 	if invalid == nil && k.resolve != nil {
 		var err error
 		if wanted, err = k.resolve(ctx, s, resource); err != nil {
@@ -75,22 +115,13 @@ func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (admin.Object,
 
 // prepare checks that an object may be made and can be, and gives those that it needs.
 func (p *pass[R]) prepare(ctx context.Context, wanted admin.Object) ([]admin.Object, error) {
-	key := wanted.Key()
-	needs, missing, err := p.findAll(ctx, key.Needs())
+	needs, missing, err := p.findAll(ctx, wanted.Key().Needs())
 	if err != nil {
 		return nil, err
 	}
 	// An owner is on record before its vhost or user exists, so only a check after they were seen is sure to find it.
-	if err := p.allowVhost(ctx, key.Vhost); err != nil {
+	if err := p.unlessFrozen(p.allow(ctx, wanted)); err != nil {
 		return nil, err
-	}
-	if p.isOwnAccount(key) {
-		return nil, notReady(v1beta1.ReasonNotAllowed, "user %q is the operator's own account: choose another username", key.Name)
-	}
-	if p.kind.allow != nil {
-		if err := p.kind.allow(ctx, &p.scope, p.resource, wanted); err != nil {
-			return nil, err
-		}
 	}
 	return needs, waitFor(missing...)
 }
@@ -119,11 +150,13 @@ func waitFor(missing ...string) error {
 }
 
 func (p *pass[R]) converge(ctx context.Context, wanted admin.Object) error {
-	suspended := p.resource.GetTarget().Suspend
-	if !suspended {
+	if !p.onlyWatches() {
 		if err := p.settle(ctx); err != nil {
 			return err
 		}
+	}
+	if err := p.checkIdentity(wanted); err != nil {
+		return err
 	}
 	if err := p.contest(ctx, wanted); err != nil {
 		return err
@@ -132,31 +165,41 @@ func (p *pass[R]) converge(ctx context.Context, wanted admin.Object) error {
 	if err != nil {
 		return err
 	}
-	p.observe(found)
-	if suspended {
+	if err := p.observe(ctx, found); err != nil {
+		return err
+	}
+	if p.onlyWatches() {
 		return p.watchOnly(found, wanted)
 	}
-	if err := p.checkChangeable(found, wanted); err != nil {
+	if err := p.checkChangeable(ctx, found, wanted); err != nil {
 		return err
 	}
 	if err := p.addFinalizer(ctx); err != nil {
 		return err
 	}
+	if err := p.enterInLedger(ctx, wanted.Key()); err != nil {
+		return err
+	}
 	if found, err = p.act(ctx, found, wanted); err != nil {
 		return err
 	}
-	p.observe(found)
+	if err := p.observe(ctx, found); err != nil {
+		return err
+	}
 	if err := p.recordApplied(found); err != nil || p.kind.publish == nil {
 		return err
 	}
 	return p.kind.publish(ctx, &p.scope, p.resource, wanted)
 }
 
-func (p *pass[R]) observe(found admin.Object) {
-	if found != nil && p.kind.observe != nil {
-		p.kind.observe(p.resource, found)
+func (p *pass[R]) observe(ctx context.Context, found admin.Object) error {
+	if found == nil || p.kind.observe == nil {
+		return nil
 	}
+	return p.kind.observe(ctx, &p.scope, p.resource, found)
 }
+
+func (p *pass[R]) onlyWatches() bool { return p.resource.GetTarget().Suspend || p.frozen != nil }
 
 func (p *pass[R]) watchOnly(found, wanted admin.Object) error {
 	fault := faultIn(found, wanted)
@@ -165,6 +208,9 @@ func (p *pass[R]) watchOnly(found, wanted admin.Object) error {
 	}
 	if fault == "" {
 		return nil
+	}
+	if p.frozen != nil {
+		return notReady(v1beta1.ReasonSuspended, "%s is not as specified (%s), and %s", wanted.Key(), fault, errors.Unwrap(p.frozen))
 	}
 	return notReady(v1beta1.ReasonSuspended, "%s is not as specified (%s), and spec.suspend forbids a change", wanted.Key(), fault)
 }
@@ -178,13 +224,19 @@ func faultIn(found, wanted admin.Object) string {
 }
 
 // checkChangeable reports a Mismatch if an existing object differs, and either is not the resource's or cannot change in place.
-func (p *pass[R]) checkChangeable(found, wanted admin.Object) error {
+func (p *pass[R]) checkChangeable(ctx context.Context, found, wanted admin.Object) error {
 	if found == nil {
 		return nil
 	}
 	key, differences := wanted.Key(), topology.Compare(found, wanted)
-	// The vhost "/" is always there, so it could otherwise never be given limits.
-	if len(differences) > 0 && !p.holds(key) && key != admin.VhostKey(v1beta1.DefaultVhost) {
+	own := len(differences) == 0 || p.holds(key)
+	if !own && p.kind.tunes != nil {
+		var err error
+		if own, err = p.kind.tunes(ctx, &p.scope, key); err != nil {
+			return err
+		}
+	}
+	if !own {
 		return notReady(v1beta1.ReasonMismatch, "%s already exists and is left untouched, because %s: make the spec equal to adopt it, or choose another name",
 			key, differences)
 	}

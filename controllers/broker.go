@@ -82,19 +82,32 @@ func (c *brokerController) Reconcile(ctx context.Context, request reconcile.Requ
 		return reconcile.Result{}, err
 	}
 
+	unmigrated := c.migrate(ctx, broker)
 	saved := broker.Status.DeepCopy()
 	run := c.runBundled
 	if broker.Spec.External != nil {
 		run = c.reachExternal
 	}
 	message, outcome := run(ctx, broker)
-	outcome = cmp.Or(outcome, checkSelector(broker.Spec.AllowedNamespaces))
+	outcome = cmp.Or(unmigrated, outcome, c.checkTenancy(broker))
 	result, err := nextTry(c.retries, request, cmp.Or(c.report(ctx, broker, saved, message, outcome), outcome))
 	c.wakeResources(ctx, broker)
 	if err == nil && len(broker.Status.Members) > 0 {
 		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, settledPoll), settledPoll)
 	}
 	return result, err
+}
+
+// checkTenancy rejects what the spec says of namespaces, where that cannot be followed.
+func (c *brokerController) checkTenancy(broker *v1beta1.Broker) error {
+	spec := broker.Spec
+	err := cmp.Or(checkSelector("allowedNamespaces", spec.AllowedNamespaces), checkSelector("sharedVhostNamespaces", spec.SharedVhostNamespaces))
+	if conn, _ := c.connections.get(client.ObjectKeyFromObject(broker)); err == nil && conn.session != nil {
+		if view := conn.session.Health().View; view != nil {
+			return noByteLimit("namespaceLimits", spec.NamespaceLimits, view.Info)
+		}
+	}
+	return err
 }
 
 func (c *brokerController) report(ctx context.Context, broker *v1beta1.Broker, saved *v1beta1.BrokerStatus, message string, outcome error) error {

@@ -29,6 +29,11 @@ func TestAPIServerRefusesWhatCanNeverWork(t *testing.T) {
 		{"Binding", "", "source: amq.default, destination: q", "default exchange takes no bindings"},
 		{"Binding", "", "source: e, destination: amq.default, destinationType: exchange", "default exchange takes no bindings"},
 		{"Binding", "", "source: e, destination: q, routingKey: " + wide, "at most 255 bytes"},
+		{"Binding", "", "destination: q", "set source or sourceRef"},
+		{"Binding", "", "source: e, sourceRef: {name: e}, destination: q", "only one of"},
+		{"Binding", "", "sourceRef: {name: e}, destination: x, destinationType: exchange", "the destination is a queue"},
+		{"Exchange", "", "exportTo: ['billing, audit']", "should match"},
+		{"Broker", "", "namespaceLimits: {bytes: 1GB}", "should match"},
 		{"Permission", "", "permissions: {}", "exactly one of"},
 		{"Permission", "", "user: u, userReference: {name: u}, permissions: {}", "exactly one of"},
 		{"User", "", "tags: ['management,administrator']", "should match"},
@@ -54,10 +59,10 @@ func TestResourceWithoutASpecGetsTheSafeDefaults(t *testing.T) {
 	t.Parallel()
 	w := newNamespace(t, nil)
 	for kind, want := range map[string]string{
-		"Exchange": "map[deletionPolicy:delete durable:true type:direct vhost:/]",
-		"Queue":    "map[deleteIfEmpty:true deletionPolicy:delete durable:true vhost:/]",
+		"Exchange": "map[deletionPolicy:delete durable:true type:direct]",
+		"Queue":    "map[deleteIfEmpty:true deleteIfUnused:true deletionPolicy:delete durable:true]",
 		"Vhost":    "map[deletionPolicy:delete]",
-		"User":     "map[vhost:/]",
+		"User":     "map[]",
 		"Broker":   "map[replicas:1]",
 	} {
 		object := (&resource{w, kind, "bare"}).blank()

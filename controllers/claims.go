@@ -97,6 +97,15 @@ func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, list client.Obje
 	return owner, err
 }
 
+// holdersOf gives the resources that have an object on record.
+func (s *scope) holdersOf(ctx context.Context, key admin.Key) ([]v1beta1.Resource, error) {
+	resources, err := concerned[v1beta1.Resource](ctx, s, s.loops[key.Kind].newList(), key)
+	return slices.DeleteFunc(resources, func(resource v1beta1.Resource) bool {
+		status := resource.GetObjectStatus()
+		return !s.isAbout(status.Applied, key) && !s.isAbout(status.Pending, key)
+	}), err
+}
+
 // rivals gives the other resources' claims to an object, in order of precedence.
 func (p *pass[R]) rivals(ctx context.Context, key admin.Key) ([]claim, error) {
 	resources, err := concerned[R](ctx, &p.scope, p.kind.newList(), key)
@@ -127,9 +136,7 @@ func (p *pass[R]) claimOf(ctx context.Context, other R, key admin.Key) (claim, e
 	if !rival.holds && !rival.pending && !contends(other) {
 		return rival, nil
 	}
-	theirs := p.scope
-	theirs.namespace = other.GetNamespace()
-	wanted, err := p.kind.want(ctx, &theirs, other)
+	wanted, err := p.wantOf(ctx, other)
 	switch {
 	case err != nil && !errors.As(err, new(*problem)):
 		return rival, err
@@ -141,6 +148,19 @@ func (p *pass[R]) claimOf(ctx context.Context, other R, key admin.Key) (claim, e
 		rival.object = recorded(key.Kind, p.brokerName, status.Pending)
 	}
 	return rival, nil
+}
+
+// wantOf gives what another resource asks for, if it may. So one that has no access never stands in the way.
+func (p *pass[R]) wantOf(ctx context.Context, other R) (admin.Object, error) {
+	theirs, err := p.as(ctx, other)
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := p.kind.want(ctx, theirs, other)
+	if err != nil {
+		return nil, err
+	}
+	return wanted, theirs.allow(ctx, wanted)
 }
 
 // contends reports whether a resource's spec may yet be applied as it stands.

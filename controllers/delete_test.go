@@ -46,21 +46,34 @@ func TestBlockedDeletionGoesOnWhenTheSpecAllowsIt(t *testing.T) {
 	w.expect("kept messages", 2, w.depth("kept"))
 }
 
-func TestConsumerHoldsADeletionOnlyIfTheSpecSaysSo(t *testing.T) {
+func TestConsumerHoldsADeletionUnlessTheSpecSaysOtherwise(t *testing.T) {
 	w := newWorld(t)
 	c := w.channel()
-	plain, guarded, careless := w.create("Queue", "plain", ""), w.create("Queue", "guarded", "deleteIfUnused: true"),
-		w.create("Queue", "careless", "deleteIfUnused: true, deleteIfEmpty: false")
-	for _, queue := range []*resource{plain, guarded, careless} {
+	plain, unguarded, careless := w.create("Queue", "plain", ""), w.create("Queue", "unguarded", "deleteIfUnused: false"),
+		w.create("Queue", "careless", "deleteIfEmpty: false")
+	for _, queue := range []*resource{plain, unguarded, careless} {
 		must(c.Consume(queue.ready().name, "", true, false, false, false, nil))
 		queue.delete()
 	}
-	plain.gone()
-	guarded.is("DeletionBlocked", "1 consumer", "deleteIfUnused")
+	unguarded.gone()
+	plain.is("DeletionBlocked", "1 consumer", "deleteIfUnused")
 	careless.is("DeletionBlocked", "1 consumer", "deleteIfUnused")
 	c.Close()
-	guarded.gone()
+	plain.gone()
 	careless.gone()
+}
+
+func TestQueuePrunedByMistakeIsKeptWithItsMessagesAndItsConsumer(t *testing.T) {
+	_, w, _ := newTeams(t)
+	queue := w.create("Queue", "q", "").ready()
+	c := w.channel()
+	deliveries := must(c.Consume("q", "", false, false, false, false, nil))
+	queue.delete().is("DeletionBlocked", "call the deletion off", "kubectl patch wq q -n "+w.namespace+` --type merge -p '{"spec":{"deletionPolicy":"retain"}}'`)
+	c.publish("", "q", "during", nil)
+	queue.edit("deletionPolicy: retain").gone()
+	w.create("Queue", "q", "").ready().hasEvent("Normal Adopted")
+	c.publish("", "q", "after", nil)
+	w.expect("what the first consumer got", "during after", string((<-deliveries).Body)+" "+string((<-deliveries).Body))
 }
 
 func TestRetainedObjectsStayOnTheBroker(t *testing.T) {

@@ -25,7 +25,12 @@ const (
 	eventLeft     = "Left"
 	eventRevoked  = "Revoked"
 	eventMisspelt = "UnknownArgument"
+	eventMigrated = "Migrated"
+	eventPolicy   = "PolicyChanged"
 )
+
+// notice is a normal Event that is yet to be written.
+type notice struct{ reason, note string }
 
 // maxNote is the most bytes that the API server takes in an Event's note.
 const maxNote = 1024

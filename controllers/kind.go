@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 // kind is what the loop needs to know of one kind of resource. The first four fields are required.
@@ -17,18 +18,20 @@ type kind[R v1beta1.Resource] struct {
 	object      admin.Kind
 	newResource func() R
 	newList     func() client.ObjectList
-	// fromSpec gives the object that the spec asks for, as far as the spec alone says. An error
+	// fromSpec gives the object that the spec asks for in a vhost, as far as the spec alone says. An error
 	// rejects the spec. If the name comes from elsewhere, the key's Name is empty.
-	fromSpec func(R) (admin.Object, error)
+	fromSpec func(R, string) (admin.Object, error)
 
 	// resolve takes the place of fromSpec where the object depends on other Kubernetes objects.
 	// references are their topics.
 	resolve    func(context.Context, *scope, R) (admin.Object, error)
 	references func(R) []string
-	// allow adds the kind's own tenancy rules.
-	allow func(context.Context, *scope, R, admin.Object) error
+	// dependents are the topics of the resources that depend on this one.
+	dependents func(types.NamespacedName, R) []string
+	// tunes reports whether the resource may change an object that it has not made.
+	tunes func(context.Context, *scope, admin.Key) (bool, error)
 	// observe copies into the status what the broker shows of the object.
-	observe func(R, admin.Object)
+	observe func(context.Context, *scope, R, admin.Object) error
 	// publish runs once the broker has the object as wanted.
 	publish func(context.Context, *scope, R, admin.Object) error
 	// retains reports whether deleting the resource leaves the object, and retain then runs.
@@ -40,8 +43,9 @@ type kind[R v1beta1.Resource] struct {
 	// private objects belong to one namespace. Their claim is recorded before they are made, so that there is no moment without an owner.
 	private bool
 	// credential objects hold no data, only access, so they are removed even for a namespace that has lost its own.
-	// If revoked too, they go as soon as it does.
-	credential, revoked bool
+	credential bool
+	// rekeys says that an edit may give the resource another object, and remove the one that it had.
+	rekeys bool
 }
 
 // brokerOf gives the Broker that a resource is for, or nothing if it names none and there is no default.
@@ -75,8 +79,16 @@ func recorded(kind admin.Kind, broker types.NamespacedName, record *v1beta1.Reco
 
 // keys gives the objects that a resource asks for or has on record.
 func (k *kind[R]) keys(broker types.NamespacedName, resource R) []admin.Key {
-	wanted, _ := k.fromSpec(resource) // the key is good even if the rest is not
-	keys := []admin.Key{wanted.Key()}
+	vhosts := []string{tenancy.SettledVhost(resource)}
+	if vhosts[0] == "" {
+		// Which is the default depends on the Broker, and an index may look only at the resource.
+		vhosts = []string{v1beta1.DefaultVhost, tenancy.NamespaceVhost(resource.GetNamespace())}
+	}
+	var keys []admin.Key
+	for _, vhost := range vhosts {
+		wanted, _ := k.fromSpec(resource, vhost) // the key is good even if the rest is not
+		keys = append(keys, wanted.Key())
+	}
 	status := resource.GetObjectStatus()
 	for _, record := range []*v1beta1.Record{status.Applied, status.Pending} {
 		if object := recorded(k.object, broker, record); object != nil && !slices.Contains(keys, object.Key()) {
@@ -93,12 +105,8 @@ func (k *kind[R]) topics(broker types.NamespacedName, resource R) []string {
 		topics = append(topics, k.references(resource)...)
 	}
 	for _, key := range k.keys(broker, resource) {
-		for _, need := range key.Needs() {
-			topics = append(topics, objectTopic(broker, need))
-		}
-		if key.Name != "" {
-			topics = append(topics, objectTopic(broker, key))
-		} else if stalled(readyCondition(&resource.GetObjectStatus().Status).Reason) {
+		topics = append(topics, keyTopics(broker, key)...)
+		if key.Name == "" && stalled(readyCondition(&resource.GetObjectStatus().Status).Reason) {
 			// Which object is in its way cannot be told from here.
 			topics = append(topics, objectTopic(broker, admin.Key{Kind: key.Kind}))
 		}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 const reconcileTimeout = 2 * time.Minute
@@ -53,8 +54,8 @@ type pass[R v1beta1.Resource] struct {
 	pacing *pacing
 	// wrote is set once the pass has asked the broker for a change.
 	wrote bool
-	// held is let go only after the status is written, so that the next to decide sees it.
-	held []func()
+	// frozen is the refusal for want of a valid selector, under which the pass only watches.
+	frozen error
 }
 
 func addLoop[R v1beta1.Resource](ctx context.Context, mgr manager.Manager, o *operator, k *kind[R]) error {
@@ -93,14 +94,14 @@ func (l *loop[R]) wakeRelated(changed metav1.Object) {
 	for _, key := range l.kind.keys(broker, resource) {
 		switch {
 		case key.Name == "":
-		case l.kind.private, l.kind.credential:
+		case l.kind.private, tenancy.IsRevocable(key):
 			l.objectChanged(routine, broker, key)
 		default:
 			l.loops[key.Kind].wake(routine, objectTopic(broker, key))
 		}
 	}
-	if l.kind.object == admin.KindUser {
-		l.loops[admin.KindPermission].wake(urgent, userTopic(resource.GetNamespace(), resource.GetName()))
+	if l.kind.dependents != nil {
+		l.wakeAll(urgent, l.kind.dependents(broker, resource)...)
 	}
 }
 
@@ -161,43 +162,16 @@ func asProblem(broker types.NamespacedName, err error) error {
 	return err
 }
 
-// connect gives the pass its broker's view.
-func (p *pass[R]) connect() error {
-	var known bool
-	if p.connection, known = p.connections.get(p.brokerName); !known {
-		return errUndecided
-	}
-	if p.connection.session != nil {
-		health := p.connection.session.Health()
-		if p.view = health.View; p.view == nil && health.Err == nil {
-			return errUndecided
-		}
-	}
-	switch {
-	case p.view == nil && p.broker.Status.Product == "":
-		return notReady(v1beta1.ReasonWaitingForBroker, "Broker %s is not ready yet; its status says why", p.brokerName)
-	case p.view == nil:
-		return notReady(v1beta1.ReasonBrokerUnreachable, "Broker %s does not answer; its status says why", p.brokerName)
-	case !p.connection.gate.enter():
-		return errBusy
-	}
-	p.held = append(p.held, p.connection.gate.leave)
-	return nil
-}
-
 // lock keeps other resources from deciding about the objects that this one has on record, or wants.
 func (p *pass[R]) lock(wanted admin.Object) {
-	var names []string
-	for _, object := range []admin.Object{wanted, p.applied(), p.pending()} {
+	p.held = append(p.held, p.locks.lock(p.lockNames(wanted)))
+}
+
+func (p *pass[R]) lockNames(wanted admin.Object) (names []string) {
+	for _, object := range append(p.records(), wanted) {
 		if object != nil {
 			names = append(names, objectTopic(p.brokerName, object.Key()))
 		}
 	}
-	p.held = append(p.held, p.locks.lock(names))
-}
-
-func (p *pass[R]) letGo() {
-	for _, release := range p.held {
-		release()
-	}
+	return names
 }

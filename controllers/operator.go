@@ -36,6 +36,7 @@ import (
 // +kubebuilder:rbac:groups=warrenmq.io,resources=brokers/status;exchanges/status;queues/status;bindings/status;vhosts/status;users/status;permissions/status;policies/status,verbs=patch
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups="",resources=configmaps,verbs=list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;patch
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;update
@@ -73,8 +74,8 @@ type operator struct {
 	// absenceBudget stands in for the outage budget of every Broker that has been deleted.
 	absenceBudget *rate.Limiter
 	// loops has each kind's waker. It is filled before anything runs.
-	loops   map[admin.Kind]*waker
-	brokers *waker
+	loops            map[admin.Kind]*waker
+	brokers, ledgers *waker
 }
 
 // Run runs the operator until ctx ends.
@@ -100,6 +101,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	defer o.connections.closeAll()
 	err = errors.Join(
 		addBrokerController(ctx, mgr, o),
+		addTenantController(ctx, mgr, o),
 		addLoop(ctx, mgr, o, vhosts),
 		addLoop(ctx, mgr, o, users),
 		addLoop(ctx, mgr, o, permissions),
@@ -122,11 +124,17 @@ func newManager(restConfig *rest.Config, options Options) (manager.Manager, erro
 		return nil, err
 	}
 	own := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{workload.ManagedByLabel: workload.ManagedBy})}
+	ledgers, err := labels.Parse(ledgerLabel)
+	if err != nil {
+		return nil, err
+	}
 	return manager.New(restConfig, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
 			DefaultTransform: trim,
-			ByObject:         map[client.Object]cache.ByObject{&appsv1.StatefulSet{}: own, &corev1.Service{}: own, &policyv1.PodDisruptionBudget{}: own},
+			ByObject: map[client.Object]cache.ByObject{
+				&appsv1.StatefulSet{}: own, &corev1.Service{}: own, &policyv1.PodDisruptionBudget{}: own, &corev1.ConfigMap{}: {Label: ledgers},
+			},
 		},
 		// Who may delete a shared object is decided from other resources' status, which must not be stale.
 		Client:                        client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},

@@ -21,9 +21,12 @@ type problem struct {
 	// growing pauses, and recheck for one after just that long.
 	retry   bool
 	recheck time.Duration
+	cause   error
 }
 
 func (p *problem) Error() string { return p.reason + ": " + p.message }
+
+func (p *problem) Unwrap() error { return p.cause }
 
 func notReady(reason, format string, args ...any) *problem {
 	return &problem{reason: reason, message: fmt.Sprintf(format, args...)}

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +17,7 @@ var queues = &kind[*v1beta1.Queue]{
 	object:      admin.KindQueue,
 	newResource: func() *v1beta1.Queue { return &v1beta1.Queue{} },
 	newList:     func() client.ObjectList { return &v1beta1.QueueList{} },
-	fromSpec:    func(q *v1beta1.Queue) (admin.Object, error) { return topology.Queue(q) },
+	fromSpec:    func(q *v1beta1.Queue, vhost string) (admin.Object, error) { return topology.Queue(q, vhost) },
 	observe:     observeQueue,
 	retains:     retainsQueue,
 	retain:      noteRetainedQueue,
@@ -27,33 +28,39 @@ func retainsQueue(resource *v1beta1.Queue) bool {
 	return resource.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain
 }
 
-func observeQueue(resource *v1beta1.Queue, found admin.Object) {
-	queue := found.(admin.Queue)
-	resource.Status.Messages, resource.Status.Consumers, resource.Status.Parked = &queue.Messages, &queue.Consumers, queue.Parked
+func observeQueue(_ context.Context, s *scope, resource *v1beta1.Queue, found admin.Object) error {
+	queue, status := found.(admin.Queue), &resource.Status
+	status.Messages, status.Consumers, status.Parked = &queue.Messages, &queue.Consumers, queue.Parked
+	if queue.Policy != status.Policy && queue.Policy != "" {
+		s.notices = append(s.notices, notice{eventPolicy, fmt.Sprintf("policy %q now governs %s", queue.Policy, queue.Key())})
+	}
+	status.Policy = queue.Policy
+	return nil
 }
 
 func removeQueue(ctx context.Context, s *scope, resource *v1beta1.Queue, found admin.Object) error {
-	spec := resource.Spec
-	guard := admin.Guard{Empty: spec.DeleteIfEmpty == nil || *spec.DeleteIfEmpty, Unused: spec.DeleteIfUnused}
+	guard := topology.DeleteGuard(resource)
 	err := s.view.DeleteQueue(ctx, found.(admin.Queue), guard)
 	occupied, isOccupied := errors.AsType[*admin.Occupied](err)
 	if !isOccupied {
 		return err
 	}
-	const orRetain = "or spec.deletionPolicy to retain to keep the queue"
+	// Kubernetes cannot take a deletion back, so the resource goes without its queue, and a new one adopts that.
+	callOff := fmt.Sprintf(`to call the deletion off and keep the queue as it is, set spec.deletionPolicy to retain and then apply the Queue again: `+
+		`kubectl patch wq %s -n %s --type merge -p '{"spec":{"deletionPolicy":"retain"}}'`, resource.Name, resource.Namespace)
 	if guard.Empty && slices.ContainsFunc(occupied.Queues, func(b admin.Backlog) bool { return b.Messages() > 0 }) {
-		return blocked("%s: consume them, or set spec.deleteIfEmpty to false to discard them, %s", occupied, orRetain)
+		return blocked("%s: consume them, or set spec.deleteIfEmpty to false to discard them; %s", occupied, callOff)
 	}
 	if !slices.ContainsFunc(occupied.Queues, func(b admin.Backlog) bool { return b.Consumers > 0 }) {
-		return blocked("%s", occupied)
+		return blocked("%s; %s", occupied, callOff)
 	}
 	if err := s.spareIfTerminating(ctx, occupied.Error()); err != nil {
 		return err
 	}
 	if guard.Unused {
-		return blocked("%s: stop them, or set spec.deleteIfUnused to false, %s", occupied, orRetain)
+		return blocked("%s: stop them, or set spec.deleteIfUnused to false; %s", occupied, callOff)
 	}
-	return blocked("%s: stop them, or set spec.deleteIfEmpty to false, %s", occupied, orRetain)
+	return blocked("%s: stop them, or set spec.deleteIfEmpty to false; %s", occupied, callOff)
 }
 
 // spareIfTerminating gives up a deletion that something other than messages holds back, if a namespace is waiting for it.

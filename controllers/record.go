@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,11 @@ func (p *pass[R]) pending() admin.Object {
 	return recorded(p.kind.object, p.brokerName, p.status.Pending)
 }
 
+// records gives the objects that are applied or pending.
+func (p *pass[R]) records() []admin.Object {
+	return slices.DeleteFunc([]admin.Object{p.applied(), p.pending()}, func(o admin.Object) bool { return o == nil })
+}
+
 func (p *pass[R]) holds(key admin.Key) bool { return p.isAbout(p.status.Applied, key) }
 
 func (p *pass[R]) newRecord(object admin.Object) (*v1beta1.Record, error) {
@@ -35,7 +41,7 @@ func (p *pass[R]) newRecord(object admin.Object) (*v1beta1.Record, error) {
 
 // recordApplied notes that the resource holds an object, as the broker shows it. A record that says so already is left as it is.
 func (p *pass[R]) recordApplied(found admin.Object) error {
-	p.status.Pending = nil
+	p.status.Pending, p.status.Revoked = nil, false
 	old, holds := p.status.Applied, p.holds(found.Key())
 	if holds && old.Generation == p.resource.GetGeneration() && len(topology.Compare(found, p.applied())) == 0 {
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -38,13 +39,10 @@ func (p *pass[R]) cleanUp(ctx context.Context) error {
 	if p.kind.retains != nil && p.kind.retains(p.resource) {
 		return p.retain(ctx)
 	}
-	if reach, err := p.mayTouchBroker(ctx); !reach {
-		return err
-	}
 	if p.resource.GetTarget().Suspend {
 		return nil
 	}
-	if err := p.connect(); err != nil {
+	if reach, err := p.reachBroker(ctx); !reach {
 		return err
 	}
 	if err := p.suspectUnrecorded(ctx); err != nil {
@@ -80,19 +78,33 @@ func (p *pass[R]) suspectUnrecorded(ctx context.Context) error {
 	return err
 }
 
-// mayTouchBroker is false when the Broker is going or gone, or the namespace has lost its access.
-func (p *pass[R]) mayTouchBroker(ctx context.Context) (bool, error) {
+// reachBroker connects, unless the Broker is going or gone, or the namespace has lost its access.
+func (p *pass[R]) reachBroker(ctx context.Context) (bool, error) {
 	if err := p.findBroker(ctx); err != nil {
 		return false, ignoreReason(err, v1beta1.ReasonWaitingForBroker)
 	}
 	if doomed, err := p.terminating(ctx, p.brokerName.Namespace); doomed || err != nil {
 		return false, err
 	}
-	err := p.admit(ctx)
-	if hasReason(err, v1beta1.ReasonNotAllowed) {
-		return p.kind.credential && (p.applied() != nil || p.pending() != nil), nil
+	if err := p.place(p.resource); err != nil {
+		return false, nil // it has no record, and has made nothing
 	}
-	return err == nil, err
+	unreachable := p.connect()
+	if may, err := p.mayRemove(ctx); !may {
+		return false, err
+	}
+	return unreachable == nil, unreachable
+}
+
+func (p *pass[R]) mayRemove(ctx context.Context) (bool, error) {
+	if p.hasRevocable() || p.kind.credential && len(p.records()) > 0 {
+		return true, nil // it holds no data
+	}
+	err := p.admitToVhost(ctx)
+	if err == nil && p.frozen != nil {
+		return false, blocked("%s", errors.Unwrap(p.frozen))
+	}
+	return err == nil, ignoreReason(err, v1beta1.ReasonNotAllowed)
 }
 
 func ignoreReason(err error, reason string) error {
@@ -123,12 +135,17 @@ func (p *pass[R]) release(ctx context.Context, held admin.Object) (left string, 
 	if topology.BuiltIn(key) || p.isOwnAccount(key) {
 		return "the broker or the operator needs it", nil
 	}
+	if key == admin.VhostKey(tenancy.NamespaceVhost(p.namespace)) {
+		return "it is the namespace's own", nil
+	}
 	p.view.Forget(key)
 	found, err := p.view.Find(ctx, key)
 	if found == nil {
 		return "", err
 	}
-	p.observe(found)
+	if err := p.observe(ctx, found); err != nil {
+		return "", err
+	}
 	if len(topology.Compare(found, held).Fixed(p.view.Info)) > 0 {
 		return "something else has taken its name", nil
 	}
@@ -180,30 +197,6 @@ func (p *pass[R]) handOver(ctx context.Context, found admin.Object) (string, err
 // blocked is the problem of a deletion that has to wait.
 func blocked(format string, args ...any) error {
 	return notReady(v1beta1.ReasonDeletionBlocked, format, args...).recheckedAfter(blockedRecheck)
-}
-
-// revoke removes the rights that a namespace gave out before it lost its access, and returns the refusal.
-func (p *pass[R]) revoke(ctx context.Context, refusal error) error {
-	if !p.kind.revoked || !hasReason(refusal, v1beta1.ReasonNotAllowed) || p.applied() == nil && p.pending() == nil {
-		return refusal
-	}
-	if err := p.connect(); err != nil {
-		return err
-	}
-	p.lock(nil)
-	if err := p.settle(ctx); err != nil {
-		return err
-	}
-	if applied := p.applied(); applied != nil {
-		left, err := p.release(ctx, applied)
-		if err != nil {
-			return err
-		}
-		if p.status.Applied = nil; left == "" {
-			p.events.warning(p.resource, eventRevoked, "removed %s, because the namespace lost its access", applied.Key())
-		}
-	}
-	return refusal
 }
 
 func (p *pass[R]) addFinalizer(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,9 +32,9 @@ func (p *pass[R]) report(ctx context.Context, outcome error) (time.Duration, err
 	if trouble, isProblem := errors.AsType[*problem](outcome); isProblem {
 		setConditions(&p.status.Status, p.resource.GetGeneration(), trouble.reason, trouble.message)
 	} else if outcome == nil {
-		wanted, _ := p.kind.fromSpec(p.resource) // it has just been applied
+		wanted, _ := p.kind.fromSpec(p.resource, p.vhost) // it has just been applied
 		warnings = topology.Warnings(wanted)
-		message := strings.Join(append([]string{"the broker has it as specified"}, warnings...), "; warning: ")
+		message := strings.Join(slices.Concat([]string{"the broker has it as specified"}, warnings, p.warnings), "; warning: ")
 		setConditions(&p.status.Status, p.resource.GetGeneration(), v1beta1.ReasonReady, message)
 	}
 	if reflect.DeepEqual(statusOf(p.resource), statusOf(p.saved)) {
@@ -45,6 +46,9 @@ func (p *pass[R]) report(ctx context.Context, outcome error) (time.Duration, err
 	}
 	if err := p.saveStatus(ctx); err != nil {
 		return 0, err
+	}
+	for _, n := range p.notices {
+		p.events.normal(p.resource, n.reason, "%s", n.note)
 	}
 	news := before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration
 	if news && (stalled(after.Reason) || after.Reason == v1beta1.ReasonDeletionBlocked) {

@@ -45,7 +45,7 @@ func (w *world) tryCreate(kind, name, text string) (*resource, error) {
 	if _, given := spec["brokerRef"]; !given && kind != "Broker" {
 		spec["brokerRef"] = map[string]any{"name": w.brokerResource.name, "namespace": w.brokerResource.w.namespace}
 	}
-	if _, given := spec["vhost"]; !given && kind != "Broker" && kind != "Vhost" {
+	if _, given := spec["vhost"]; !given && !w.byDefault && kind != "Broker" && kind != "Vhost" {
 		spec["vhost"] = w.vhost
 	}
 	object := r.blank()

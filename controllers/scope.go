@@ -6,96 +6,104 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
-// scope is a namespace at work on a broker. It decides what the namespace may reach.
+// scope is a namespace at work on a broker.
 type scope struct {
 	*operator
 	namespace  string
 	brokerName types.NamespacedName
-	// broker is set by findBroker, and connection and view by pass.connect.
-	broker     *v1beta1.Broker
+	// tenant is set by findBroker, vhost by place, and connection and view by connect.
+	tenant     tenancy.Tenant
+	vhost      string
 	connection connection
 	view       *admin.View
+	// held is let go only after the status is written, so that the next to decide sees it.
+	held []func()
 	// edited is set by a kind's resolve when something other than the spec has changed what is wanted.
 	edited bool
 	// secretVersion is that of the Secret from which a User took its password.
 	secretVersion string
+	// warnings are added to the message for Ready.
+	warnings []string
+	// notices become Events once the status that goes with them is written.
+	notices []notice
 }
 
 // findBroker's only problem is WaitingForBroker.
-func (s *scope) findBroker(ctx context.Context) error {
+func (s *scope) findBroker(ctx context.Context) (err error) {
 	if s.brokerName.Name == "" {
 		return notReady(v1beta1.ReasonWaitingForBroker, "the operator has no default Broker: set spec.brokerRef")
 	}
-	s.broker = &v1beta1.Broker{}
-	err := s.cached.Get(ctx, s.brokerName, s.broker, client.UnsafeDisableDeepCopy)
-	if apierrors.IsNotFound(err) || err == nil && s.broker.DeletionTimestamp != nil {
+	broker := &v1beta1.Broker{}
+	err = s.cached.Get(ctx, s.brokerName, broker, client.UnsafeDisableDeepCopy)
+	switch {
+	case apierrors.IsNotFound(err), err == nil && broker.DeletionTimestamp != nil:
 		return notReady(v1beta1.ReasonWaitingForBroker, "Broker %s does not exist: create it, or correct spec.brokerRef", s.brokerName)
+	case err != nil:
+		return err
+	case broker.Status.Migration == nil:
+		return errUndecided // until then, a namespace that shares "/" would be refused there
 	}
+	s.tenant, err = s.tenantOf(ctx, broker, s.namespace)
 	return err
 }
 
-// inBrokerNamespace reports whether the namespace is the one that is trusted with the whole broker.
-func (s *scope) inBrokerNamespace() bool { return s.namespace == s.brokerName.Namespace }
-
-// reserved refuses something to every namespace but the Broker's own.
-func (s *scope) reserved(what string) error {
-	if s.inBrokerNamespace() {
-		return nil
-	}
-	return notReady(v1beta1.ReasonNotAllowed, "only the Broker's own namespace, %s, may %s", s.brokerName.Namespace, what)
+func (o *operator) tenantOf(ctx context.Context, broker *v1beta1.Broker, namespace string) (tenancy.Tenant, error) {
+	metadata, err := o.namespaceMetadata(ctx, namespace)
+	return tenancy.Tenant{Broker: broker, Namespace: namespace, Labels: metadata.Labels}, err
 }
 
-func (s *scope) allowBroker(ctx context.Context) error {
-	admitted, err := s.admits(ctx, s.broker, s.broker.Spec.AllowedNamespaces, s.namespace)
-	if err != nil || admitted {
-		return err
+// as gives the scope of another resource on the same Broker.
+func (s *scope) as(ctx context.Context, resource v1beta1.Resource) (_ *scope, err error) {
+	other := &scope{operator: s.operator, namespace: resource.GetNamespace(), brokerName: s.brokerName, connection: s.connection, view: s.view}
+	if other.tenant, err = s.tenantOf(ctx, s.tenant.Broker, other.namespace); err != nil {
+		return nil, err
 	}
-	return notReady(v1beta1.ReasonNotAllowed, "Broker %s does not admit namespace %s: its spec.allowedNamespaces must select it", s.brokerName, s.namespace)
+	return other, other.place(resource)
 }
 
-// allowVhost admits everyone to a vhost that no Vhost owns.
-func (s *scope) allowVhost(ctx context.Context, name string) error {
-	if name == "" {
-		return nil
-	}
-	owner, err := ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, admin.VhostKey(name))
-	if owner == nil {
-		return err
-	}
-	admitted, err := s.admits(ctx, owner, owner.Spec.AllowedNamespaces, s.namespace)
-	if err != nil || admitted {
-		return err
-	}
-	return notReady(v1beta1.ReasonNotAllowed, "vhost %q belongs to Vhost %s, which does not admit namespace %s: its spec.allowedNamespaces must select it",
-		name, client.ObjectKeyFromObject(owner), s.namespace)
+// place finds the vhost of the resource at hand.
+func (s *scope) place(resource v1beta1.Resource) (err error) {
+	s.vhost, err = s.tenant.VhostOf(resource)
+	return notAllowed(err)
 }
 
-func (s *scope) admits(ctx context.Context, owner metav1.Object, allowed *metav1.LabelSelector, namespace string) (bool, error) {
-	if namespace == owner.GetNamespace() {
-		return true, nil
+// connect gives the scope its broker's view.
+func (s *scope) connect() error {
+	var known bool
+	if s.connection, known = s.connections.get(s.brokerName); !known {
+		return errUndecided
 	}
-	selector, invalid := metav1.LabelSelectorAsSelector(allowed)
-	if invalid != nil {
-		return false, nil // the owner's own status reports it
+	if s.connection.session != nil {
+		health := s.connection.session.Health()
+		if s.view = health.View; s.view == nil && health.Err == nil {
+			return errUndecided
+		}
 	}
-	metadata, err := s.namespaceMetadata(ctx, namespace)
-	// One that the cache lacks seems to have no labels, which NotIn and DoesNotExist would select.
-	return selector.Empty() || metadata.Name != "" && selector.Matches(labels.Set(metadata.Labels)), err
-}
-
-func checkSelector(allowed *metav1.LabelSelector) error {
-	if _, err := metav1.LabelSelectorAsSelector(allowed); err != nil {
-		return notReady(v1beta1.ReasonRejected, "allowedNamespaces admits no other namespace until it is corrected: %s", err)
+	switch {
+	case s.view == nil && s.tenant.Broker.Status.Product == "":
+		return notReady(v1beta1.ReasonWaitingForBroker, "Broker %s is not ready yet; its status says why", s.brokerName)
+	case s.view == nil:
+		return notReady(v1beta1.ReasonBrokerUnreachable, "Broker %s does not answer; its status says why", s.brokerName)
+	case !s.connection.gate.enter():
+		s.view = nil
+		return errBusy
 	}
+	s.held = append(s.held, s.connection.gate.leave)
 	return nil
+}
+
+func (s *scope) letGo() {
+	for _, release := range s.held {
+		release()
+	}
 }
 
 // namespaceMetadata is empty for a namespace so new that the cache lacks it. Its arrival wakes its resources.

@@ -2,23 +2,23 @@ package controllers_test
 
 import "testing"
 
-// newTenants gives the namespace of a Broker that admits all, and two others.
+// newTenants gives the namespace of a Broker that admits all, and two others that may use vhosts without an owner.
 func newTenants(t *testing.T) (platform, a, b *world) {
 	platform = newWorld(t)
-	platform.brokerResource.edit("allowedNamespaces: {}").ready()
+	platform.brokerResource.edit("allowedNamespaces: {}, sharedVhostNamespaces: {}").ready()
 	return platform, platform.tenant(), platform.tenant()
 }
 
 func TestBrokerAdmitsOnlyTheNamespacesThatItSelects(t *testing.T) {
 	platform := newWorld(t)
-	w := platform.tenant()
+	w := platform.team()
 	queue := w.create("Queue", "q", "").is("NotAllowed", "allowedNamespaces")
 	platform.brokerResource.edit("allowedNamespaces: {matchLabels: {warren: allowed}}").ready()
 	w.expect("made without access", false, w.has("queues", "q"))
 	w.label("warren", "allowed")
 	queue.ready()
 
-	platform.brokerResource.edit("allowedNamespaces: {matchExpressions: [{key: a, operator: Sometimes}]}").is("Rejected", "Sometimes")
+	w.label("warren", "no")
 	queue.is("NotAllowed")
 }
 

@@ -5,10 +5,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -17,20 +16,21 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-// privilegedTags see every vhost, or act as any user.
-var privilegedTags = []string{"administrator", "monitoring", "impersonator"}
-
 var users = &kind[*v1beta1.User]{
 	object:      admin.KindUser,
 	newResource: func() *v1beta1.User { return &v1beta1.User{} },
 	newList:     func() client.ObjectList { return &v1beta1.UserList{} },
-	fromSpec:    func(*v1beta1.User) (admin.Object, error) { return admin.User{}, nil },
+	fromSpec:    func(*v1beta1.User, string) (admin.Object, error) { return admin.User{}, nil },
 	resolve:     resolveUser,
 	references:  userSecrets,
-	allow:       allowUser,
-	publish:     publishUser,
-	private:     true,
-	credential:  true,
+	dependents: func(_ types.NamespacedName, u *v1beta1.User) []string {
+		return []string{userTopic(u.Namespace, u.Name)}
+	},
+	observe:    observeRights,
+	publish:    publishUser,
+	private:    true,
+	credential: true,
+	rekeys:     true,
 }
 
 func userSecrets(resource *v1beta1.User) []string {
@@ -61,21 +61,21 @@ func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.O
 		password = cmp.Or(given, password)
 	}
 	user := topology.User(resource, username, cmp.Or(password, workload.NewPassword()))
-	s.edited = !bytes.Equal(own.Data[workload.URIKey], s.userSecret(resource, user)[workload.URIKey])
+	s.edited = !bytes.Equal(own.Data[workload.URIKey], s.userSecret(user)[workload.URIKey])
 	return user, nil
 }
 
-func (s *scope) userSecret(resource *v1beta1.User, user admin.User) map[string][]byte {
-	return s.connection.address.UserSecret(user.Name, user.Password, string(resource.Spec.Vhost))
+func (s *scope) userSecret(user admin.User) map[string][]byte {
+	return s.connection.address.UserSecret(user.Name, user.Password, s.vhost, len(user.Tags) > 0)
 }
 
-func allowUser(_ context.Context, s *scope, _ *v1beta1.User, wanted admin.Object) error {
-	for _, tag := range wanted.(admin.User).Tags {
-		if slices.Contains(privilegedTags, strings.ToLower(tag)) {
-			return s.reserved(fmt.Sprintf("give the tag %s", tag))
-		}
+// observeRights warns of a user whose uri will not work.
+func observeRights(ctx context.Context, s *scope, _ *v1beta1.User, user admin.Object) error {
+	rights, err := s.view.Find(ctx, admin.Permission{Vhost: s.vhost, User: user.Key().Name}.Key())
+	if s.warnings = nil; rights == nil {
+		s.warnings = []string{fmt.Sprintf("the user has no Permission on its vhost %q, so it cannot connect there: create one with a userReference to this User", s.vhost)}
 	}
-	return nil
+	return err
 }
 
 // publishUser writes the Secret only now, so that an application never finds credentials that do not work yet.
@@ -83,7 +83,7 @@ func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted a
 	user, secret := wanted.(admin.User), &corev1.Secret{}
 	resource.Status.Username = user.Name
 	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
-		secret.Data = s.userSecret(resource, user)
+		secret.Data = s.userSecret(user)
 		if secret.UID != "" {
 			secret.ResourceVersion = cmp.Or(s.secretVersion, secret.ResourceVersion) // a password edited meanwhile must not be overwritten
 		}

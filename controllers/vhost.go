@@ -1,10 +1,12 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,46 +29,37 @@ var vhosts = &kind[*v1beta1.Vhost]{
 	object:      admin.KindVhost,
 	newResource: func() *v1beta1.Vhost { return &v1beta1.Vhost{} },
 	newList:     func() client.ObjectList { return &v1beta1.VhostList{} },
-	fromSpec:    func(v *v1beta1.Vhost) (admin.Object, error) { return topology.Vhost(v), nil },
-	allow:       allowOwningVhost,
+	fromSpec:    func(v *v1beta1.Vhost, _ string) (admin.Object, error) { return topology.Vhost(v), nil },
+	resolve:     resolveVhost,
+	tunes:       tunesVhost,
 	retains:     func(v *v1beta1.Vhost) bool { return v.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain },
 	remove:      removeVhost,
 	private:     true,
 }
 
-func allowOwningVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, wanted admin.Object) error {
-	key := wanted.Key()
-	if err := checkSelector(resource.Spec.AllowedNamespaces); err != nil {
-		return err
+// resolveVhost holds the limits to the Broker's.
+func resolveVhost(_ context.Context, s *scope, resource *v1beta1.Vhost) (admin.Object, error) {
+	if err := cmp.Or(checkSelector("allowedNamespaces", resource.Spec.AllowedNamespaces), noByteLimit("limits", resource.Spec.Limits, s.view.Info)); err != nil {
+		return nil, err
 	}
-	if key.Name == v1beta1.DefaultVhost {
-		return s.reserved(`own the vhost "/"`)
-	}
-	if s.inBrokerNamespace() || s.isAbout(resource.Status.Applied, key) {
-		return nil
-	}
-	return s.checkNoSquatting(ctx, key)
-}
-
-// checkNoSquatting keeps a namespace from taking a vhost without an owner away from those who have queues in it.
-func (s *scope) checkNoSquatting(ctx context.Context, key admin.Key) error {
-	if owner, err := ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, key); owner != nil || err != nil {
-		return err
-	}
-	if found, err := s.view.Find(ctx, key); found == nil {
-		return err
-	}
-	children, err := s.queuesIn(ctx, key)
-	if err != nil {
-		return err
-	}
-	for _, child := range children {
-		if child.Namespace != s.namespace {
-			return notReady(v1beta1.ReasonNotAllowed, "namespace %s is using %s, so only the Broker's own namespace may take it over: choose another name",
-				child.Namespace, key).retried()
+	vhost := topology.Vhost(resource)
+	asked := vhost.Limits
+	vhost.Limits = s.limits(asked)
+	for _, name := range slices.Sorted(maps.Keys(asked)) {
+		if most := vhost.Limits[name]; most < asked[name] {
+			s.warnings = append(s.warnings, fmt.Sprintf("the Broker's namespaceLimits hold %s to %d", name, most))
 		}
 	}
-	return nil
+	if applied := recorded(admin.KindVhost, s.brokerName, resource.Status.Applied); applied != nil {
+		s.edited = !maps.Equal(applied.(admin.Vhost).Limits, vhost.Limits)
+	}
+	return vhost, nil
+}
+
+// tunesVhost is true of one that is the namespace's already: "/", its own, or one that it has retained.
+func tunesVhost(ctx context.Context, s *scope, key admin.Key) (bool, error) {
+	facts, err := s.vhostFacts(ctx, key.Name)
+	return facts.Owner == nil && s.tenant.OwnerOf(key.Name, facts) == s.namespace, err
 }
 
 // queuesIn gives, in a fixed order, the Queues that hold a queue in a vhost.
@@ -127,7 +120,7 @@ func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside [
 	}
 	declared := map[string]*v1beta1.Queue{}
 	for _, child := range children {
-		queue, _ := topology.Queue(child) // the name is good even if the rest is not
+		queue, _ := topology.Queue(child, resource.GetVhost()) // the name is good even if the rest is not
 		declared[queue.Name] = child
 	}
 	retained, kept := retainedQueues(latest), false

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 // topicIndex is the cache's index of resources by topic: something whose change matters to them.
@@ -33,6 +34,27 @@ func userTopic(namespace, name string) string { return "User " + namespace + "/"
 // objectTopic is for an object on a broker. With only a kind in the key, it is for any of that kind.
 func objectTopic(broker types.NamespacedName, key admin.Key) string {
 	return broker.String() + " " + key.Group().String()
+}
+
+func exchangeTopic(namespace, name string) string { return "Exchange " + namespace + "/" + name }
+
+// exportTopic is for who may import an exchange.
+func exportTopic(broker types.NamespacedName, exchange admin.Key) string {
+	return "Export " + objectTopic(broker, exchange)
+}
+
+// keyTopics gives those of an object, and of all that it depends on.
+func keyTopics(broker types.NamespacedName, key admin.Key) (topics []string) {
+	for _, need := range key.Needs() {
+		topics = append(topics, objectTopic(broker, need))
+	}
+	if key.Name != "" {
+		topics = append(topics, objectTopic(broker, key))
+	}
+	if key.IsImport() {
+		topics = append(topics, exportTopic(broker, key.Source()))
+	}
+	return topics
 }
 
 // What is woken in bulk yields to what a user or an event has just changed.
@@ -85,8 +107,9 @@ func (w *waker) wake(priority int, topics ...string) {
 	}
 }
 
-// wakeAll wakes the resources of every kind but Broker.
+// wakeAll wakes the ledgers, and the resources of every kind but Broker.
 func (o *operator) wakeAll(priority int, topics ...string) {
+	o.ledgers.wake(priority, topics...)
 	for _, loop := range o.loops {
 		loop.wake(priority, topics...)
 	}
@@ -132,10 +155,17 @@ func (o *operator) objectChanged(priority int, broker types.NamespacedName, key 
 		o.loops[admin.KindPermission].wake(priority, topic)
 	case admin.KindPermission:
 		o.loops[key.Kind].wake(priority, topic, objectTopic(broker, admin.Key{Kind: key.Kind}))
+		o.loops[admin.KindUser].wake(routine, objectTopic(broker, admin.UserKey(key.Name)))
 	case admin.KindExchange, admin.KindQueue:
 		o.loops[key.Kind].wake(priority, topic)
 		o.loops[admin.KindBinding].wake(priority, topic)
 	default:
 		o.loops[key.Kind].wake(priority, topic)
+	}
+	if key.IsImport() {
+		o.loops[admin.KindExchange].wake(routine, objectTopic(broker, key.Source()))
+	}
+	if tenancy.IsRevocable(key) {
+		o.ledgers.wake(routine, topic)
 	}
 }

@@ -24,6 +24,8 @@ type world struct {
 	*testing.T
 	*testBroker
 	namespace, vhost string
+	// byDefault leaves the vhost out of the specs, so that the operator has to choose it.
+	byDefault bool
 	// brokerResource is external, and leads to the broker through the two proxies.
 	brokerResource       *resource
 	amqpProxy, httpProxy *proxy
@@ -64,7 +66,7 @@ func (w *world) ensureNamespace() {
 func (w *world) removeFromBroker() {
 	for _, collection := range []string{"vhosts", "users"} {
 		for _, object := range w.list("%s", collection) {
-			if name, _ := object["name"].(string); strings.HasPrefix(name, w.namespace) {
+			if name, _ := object["name"].(string); strings.HasPrefix(strings.TrimPrefix(name, "ns."), w.namespace) {
 				w.call(http.MethodDelete, "", collection+"/%s", name)
 			}
 		}
@@ -90,10 +92,17 @@ func (w *world) tenant() *world {
 	return tenant
 }
 
+// team is another namespace as a user gets it: its resources name no vhost.
+func (w *world) team() *world {
+	team := w.tenant()
+	team.vhost, team.byDefault = "ns."+team.namespace, true
+	return team
+}
+
 // in is the same world with another vhost.
 func (w *world) in(vhost string) *world {
 	other := *w
-	other.vhost = vhost
+	other.vhost, other.byDefault = vhost, false
 	return &other
 }
 

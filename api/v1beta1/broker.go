@@ -7,7 +7,7 @@ import (
 )
 
 // BrokerSpec describes a broker that the operator runs or, with external, one that runs elsewhere.
-// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.replicas) && self.replicas != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external and allowedNamespaces"
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.replicas) && self.replicas != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external, allowedNamespaces, sharedVhostNamespaces and namespaceLimits"
 // +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",message="external cannot be added or removed; create another Broker"
 // +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '-') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '-')",message="storage.storageClassName cannot change, because a volume keeps its class; create another Broker"
 type BrokerSpec struct {
@@ -19,6 +19,15 @@ type BrokerSpec struct {
 	// Absent admits no other, and {} admits all.
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+
+	// SharedVhostNamespaces selects the namespaces, besides its own, that share the vhost / and may use vhosts without an owner.
+	// They must trust each other. Every other namespace gets the vhost ns.NAMESPACE. Absent selects only those in status.migration.
+	// +optional
+	SharedVhostNamespaces *metav1.LabelSelector `json:"sharedVhostNamespaces,omitempty"`
+
+	// NamespaceLimits caps each vhost that belongs to another namespace. A Vhost there can lower them, and cannot raise them.
+	// +optional
+	NamespaceLimits *VhostLimits `json:"namespaceLimits,omitempty"`
 
 	// Replicas is the number of broker pods: 1, 3 or 5. Three ride out the loss of one, and five the loss of two.
 	// It can be changed while the broker runs.
@@ -134,9 +143,11 @@ type BrokerService struct {
 // BrokerTLS describes a broker's certificate.
 type BrokerTLS struct {
 	// SecretName names a Secret with tls.crt, tls.key and optionally ca.crt. A renewed certificate is taken up without a restart.
+	// Without it the operator issues the certificate, and renews it.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
-	SecretName string `json:"secretName"`
+	// +optional
+	SecretName string `json:"secretName,omitempty"`
 
 	// CASecretName names a Secret whose ca.crt signs the certificates with which clients may log in.
 	// +kubebuilder:validation:MaxLength=253
@@ -176,6 +187,14 @@ type BrokerMember struct {
 	Lag int64 `json:"lag"`
 }
 
+// BrokerMigration says which namespaces keep what they used before each namespace had a vhost of its own.
+type BrokerMigration struct {
+	// SharedVhostNamespaces used the vhost /, or one without an owner, and go on sharing them. Setting
+	// spec.sharedVhostNamespaces empties this list for good.
+	// +optional
+	SharedVhostNamespaces []string `json:"sharedVhostNamespaces,omitempty"`
+}
+
 // BrokerStatus is the state of a broker.
 type BrokerStatus struct {
 	Status `json:",inline"`
@@ -183,6 +202,10 @@ type BrokerStatus struct {
 	// Binding names the Secret of the administrator's account, with type, host, port, username, password, uri and managementUri.
 	// +optional
 	Binding *LocalReference `json:"binding,omitempty"`
+
+	// Migration is worked out once, when the operator first sees the Broker.
+	// +optional
+	Migration *BrokerMigration `json:"migration,omitempty"`
 
 	// Product is what the broker called itself when it last answered: Warren or RabbitMQ.
 	// +optional

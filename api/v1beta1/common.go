@@ -10,7 +10,7 @@ const (
 	Finalizer = "warrenmq.io/finalizer"
 	// RetainedQueuesAnnotation lists on a Vhost, as a JSON array, the queues that deleted Queues left in it on purpose.
 	RetainedQueuesAnnotation = "warrenmq.io/retained-queues"
-	// DefaultVhost is the vhost of a resource that names none.
+	// DefaultVhost is the vhost that every broker has. It is the default of the Broker's own namespace, and of those that share it.
 	DefaultVhost = "/"
 )
 
@@ -21,6 +21,8 @@ type Resource interface {
 	runtime.Object
 	// GetTarget returns the fields that every such spec has.
 	GetTarget() Target
+	// GetVhost returns the vhost that the spec names, if it names one.
+	GetVhost() string
 	// GetObjectStatus returns the fields that every such status has.
 	GetObjectStatus() *ObjectStatus
 }
@@ -57,6 +59,14 @@ type LocalReference struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
 }
+
+// NamespaceName is the name of a namespace, or * for all.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$`
+type NamespaceName string
+
+// AllNamespaces exports an Exchange to every namespace that the Broker admits.
+const AllNamespaces NamespaceName = "*"
 
 // Name is a name on the broker: 1 to 255 bytes of UTF-8.
 // +kubebuilder:validation:MinLength=1

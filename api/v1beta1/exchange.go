@@ -13,8 +13,7 @@ type ExchangeSpec struct {
 	// +optional
 	Name Name `json:"name,omitempty"`
 
-	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
-	// +kubebuilder:default="/"
+	// Vhost is the name of the virtual host on the broker. Without it the namespace's own is used. It cannot change once applied.
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 
@@ -44,10 +43,25 @@ type ExchangeSpec struct {
 	// +optional
 	Arguments *runtime.RawExtension `json:"arguments,omitempty"`
 
+	// ExportTo names the namespaces whose Bindings may bind their queues to this exchange with a sourceRef, or is ["*"] for all
+	// that the Broker admits. Taking a namespace out unbinds its queues, and deletes no message.
+	// +kubebuilder:validation:MaxItems=1000
+	// +optional
+	ExportTo []NamespaceName `json:"exportTo,omitempty"`
+
 	// DeletionPolicy says whether deleting this resource deletes the exchange or retains it on the broker.
 	// +kubebuilder:default=delete
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// ExchangeStatus is the state of an exchange.
+type ExchangeStatus struct {
+	ObjectStatus `json:",inline"`
+
+	// ImportedBy names the namespaces that have a queue bound to this exchange with a sourceRef.
+	// +optional
+	ImportedBy []string `json:"importedBy,omitempty"`
 }
 
 // Exchange routes the messages published to it along its bindings.
@@ -55,15 +69,16 @@ type ExchangeSpec struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wex
-// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Imported-By",type=string,JSONPath=`.status.importedBy`,priority=1
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="!(has(self.spec.name) ? self.spec.name : self.metadata.name).startsWith('amq.') || (has(self.spec.name) ? self.spec.name : self.metadata.name) in ['amq.direct', 'amq.fanout', 'amq.topic', 'amq.headers', 'amq.match']",message="names that start with amq. are reserved for the broker; choose another",fieldPath=".spec.name"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)",message="name cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.name"
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost) || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost || self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost : has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : '/')",message="vhost cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.vhost"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.type == oldSelf.spec.type",message="type cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.type"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Exchange and delete this one",fieldPath=".spec.brokerRef"
 type Exchange struct {
@@ -78,7 +93,7 @@ type Exchange struct {
 	// Status is what the operator last saw.
 	// +kubebuilder:default={observedGeneration:-1}
 	// +optional
-	Status ObjectStatus `json:"status,omitzero"`
+	Status ExchangeStatus `json:"status,omitzero"`
 }
 
 // ExchangeList is a list of Exchange resources.
@@ -92,5 +107,8 @@ type ExchangeList struct {
 // GetTarget implements Resource.
 func (e *Exchange) GetTarget() Target { return e.Spec.Target }
 
+// GetVhost implements Resource.
+func (e *Exchange) GetVhost() string { return string(e.Spec.Vhost) }
+
 // GetObjectStatus implements Resource.
-func (e *Exchange) GetObjectStatus() *ObjectStatus { return &e.Status }
+func (e *Exchange) GetObjectStatus() *ObjectStatus { return &e.Status.ObjectStatus }

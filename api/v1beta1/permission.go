@@ -7,8 +7,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 type PermissionSpec struct {
 	Target `json:",inline"`
 
-	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
-	// +kubebuilder:default="/"
+	// Vhost is the name of the virtual host on the broker. Without it the namespace's own is used. It cannot change once applied.
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 
@@ -47,13 +46,13 @@ type Rights struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wperm
-// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="User",type=string,JSONPath=`.status.applied.object.user`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Permission and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost) || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost || self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost : has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : '/')",message="vhost cannot change once applied; create another Permission and delete this one",fieldPath=".spec.vhost"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Permission and delete this one",fieldPath=".spec.brokerRef"
 type Permission struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -78,6 +77,9 @@ type PermissionList struct {
 
 // GetTarget implements Resource.
 func (p *Permission) GetTarget() Target { return p.Spec.Target }
+
+// GetVhost implements Resource.
+func (p *Permission) GetVhost() string { return string(p.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (p *Permission) GetObjectStatus() *ObjectStatus { return &p.Status }

@@ -13,8 +13,7 @@ type PolicySpec struct {
 	// +optional
 	Name Name `json:"name,omitempty"`
 
-	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
-	// +kubebuilder:default="/"
+	// Vhost is the name of the virtual host on the broker. Without it the namespace's own is used. It cannot change once applied.
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 
@@ -42,7 +41,7 @@ type PolicySpec struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wpol
-// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Pattern",type=string,JSONPath=`.spec.pattern`
 // +kubebuilder:printcolumn:name="Priority",type=integer,JSONPath=`.spec.priority`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -50,7 +49,7 @@ type PolicySpec struct {
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)",message="name cannot change once applied; create another Policy and delete this one",fieldPath=".spec.name"
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Policy and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost) || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost || self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost : has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : '/')",message="vhost cannot change once applied; create another Policy and delete this one",fieldPath=".spec.vhost"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Policy and delete this one",fieldPath=".spec.brokerRef"
 type Policy struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -75,6 +74,9 @@ type PolicyList struct {
 
 // GetTarget implements Resource.
 func (p *Policy) GetTarget() Target { return p.Spec.Target }
+
+// GetVhost implements Resource.
+func (p *Policy) GetVhost() string { return string(p.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (p *Policy) GetObjectStatus() *ObjectStatus { return &p.Status }

@@ -14,8 +14,7 @@ type QueueSpec struct {
 	// +optional
 	Name Name `json:"name,omitempty"`
 
-	// Vhost is the name of the virtual host on the broker. It cannot change once applied.
-	// +kubebuilder:default="/"
+	// Vhost is the name of the virtual host on the broker. Without it the namespace's own is used. It cannot change once applied.
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 
@@ -48,9 +47,10 @@ type QueueSpec struct {
 	// +optional
 	DeleteIfEmpty *bool `json:"deleteIfEmpty,omitempty"`
 
-	// DeleteIfUnused holds back the deletion while the queue has consumers.
+	// DeleteIfUnused holds back the deletion while the queue has consumers. Set it to false to cancel them.
+	// +kubebuilder:default=true
 	// +optional
-	DeleteIfUnused bool `json:"deleteIfUnused,omitempty"`
+	DeleteIfUnused *bool `json:"deleteIfUnused,omitempty"`
 }
 
 // QueueStatus is the state of a queue.
@@ -68,6 +68,10 @@ type QueueStatus struct {
 	// Parked is the number of messages from this queue that were in the vhost's queue warren.parked at the last refresh. It is absent on RabbitMQ.
 	// +optional
 	Parked *int64 `json:"parked,omitempty"`
+
+	// Policy is the name on the broker of the policy that governed the queue at the last refresh.
+	// +optional
+	Policy string `json:"policy,omitempty"`
 }
 
 // Queue holds messages until consumers take them.
@@ -75,7 +79,7 @@ type QueueStatus struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wq
-// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.spec.vhost`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Messages",type=integer,JSONPath=`.status.messages`
 // +kubebuilder:printcolumn:name="Consumers",type=integer,JSONPath=`.status.consumers`
 // +kubebuilder:printcolumn:name="Parked",type=integer,JSONPath=`.status.parked`
@@ -85,7 +89,7 @@ type QueueStatus struct {
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="!(has(self.spec.name) ? self.spec.name : self.metadata.name).startsWith('amq.')",message="names that start with amq. are reserved for the broker; choose another",fieldPath=".spec.name"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)",message="name cannot change once applied; create another Queue and delete this one",fieldPath=".spec.name"
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost == oldSelf.spec.vhost",message="vhost cannot change once applied; create another Queue and delete this one",fieldPath=".spec.vhost"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost) || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost || self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost : has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : '/')",message="vhost cannot change once applied; create another Queue and delete this one",fieldPath=".spec.vhost"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.type) ? self.spec.type : '-') == (has(oldSelf.spec.type) ? oldSelf.spec.type : '-')",message="type cannot change once applied; create another Queue and delete this one",fieldPath=".spec.type"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.applied) || (has(self.spec.brokerRef) ? self.spec.brokerRef.name == oldSelf.status.applied.broker.name && (has(self.spec.brokerRef.__namespace__) ? self.spec.brokerRef.__namespace__ == oldSelf.status.applied.broker.__namespace__ : has(oldSelf.spec.brokerRef) && !has(oldSelf.spec.brokerRef.__namespace__)) : !has(oldSelf.spec.brokerRef))",message="brokerRef cannot change once applied; create another Queue and delete this one",fieldPath=".spec.brokerRef"
 type Queue struct {
@@ -113,6 +117,9 @@ type QueueList struct {
 
 // GetTarget implements Resource.
 func (q *Queue) GetTarget() Target { return q.Spec.Target }
+
+// GetVhost implements Resource.
+func (q *Queue) GetVhost() string { return string(q.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (q *Queue) GetObjectStatus() *ObjectStatus { return &q.Status.ObjectStatus }

@@ -41,7 +41,7 @@ const (
 	ReasonMismatch = "Mismatch"
 	// ReasonRejected says that the spec is invalid or that the broker refused it.
 	ReasonRejected = "Rejected"
-	// ReasonNotAllowed says that the namespace may not use that Broker, vhost, user or tag.
+	// ReasonNotAllowed says that the namespace may not use that Broker, vhost, exchange, user or tag.
 	ReasonNotAllowed = "NotAllowed"
 	// ReasonDeletionBlocked says that messages, consumers or children remain.
 	ReasonDeletionBlocked = "DeletionBlocked"
@@ -65,6 +65,11 @@ type Status struct {
 type ObjectStatus struct {
 	Status `json:",inline"`
 
+	// Vhost is the resource's virtual host: the one in which it was applied, else spec.vhost, else its namespace's own.
+	// +kubebuilder:validation:MaxLength=255
+	// +optional
+	Vhost string `json:"vhost,omitempty"`
+
 	// Applied is the object that this resource made or adopted. An edit or a delete acts on it and on nothing else.
 	// +optional
 	Applied *Record `json:"applied,omitempty"`
@@ -72,6 +77,10 @@ type ObjectStatus struct {
 	// Pending is an object that this resource has asked the broker for, without yet knowing the outcome.
 	// +optional
 	Pending *Record `json:"pending,omitempty"`
+
+	// Revoked says that the object was removed because the namespace lost its access. It returns, in the same vhost, when the access does.
+	// +optional
+	Revoked bool `json:"revoked,omitempty"`
 }
 
 // Record describes an object on a broker.

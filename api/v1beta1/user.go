@@ -22,7 +22,7 @@ type UserSpec struct {
 	Limits *UserLimits `json:"limits,omitempty"`
 
 	// Vhost is the virtual host in the uri of the user's Secret. It grants nothing: a Permission does that.
-	// +kubebuilder:default="/"
+	// Without it the user keeps the one that it has, which at first is the namespace's own.
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 }
@@ -48,7 +48,7 @@ type UserStatus struct {
 	// +optional
 	Username string `json:"username,omitempty"`
 
-	// Binding names the Secret for the application, with type, host, port, username, password, vhost and uri.
+	// Binding names the Secret for the application, with type, host, port, username, password, vhost, virtual-host, mqttUsername and uri.
 	// +optional
 	Binding *LocalReference `json:"binding,omitempty"`
 }
@@ -59,6 +59,7 @@ type UserStatus struct {
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wuser
 // +kubebuilder:printcolumn:name="Username",type=string,JSONPath=`.status.username`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.status.binding.name`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -90,6 +91,9 @@ type UserList struct {
 
 // GetTarget implements Resource.
 func (u *User) GetTarget() Target { return u.Spec.Target }
+
+// GetVhost implements Resource.
+func (u *User) GetVhost() string { return string(u.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (u *User) GetObjectStatus() *ObjectStatus { return &u.Status.ObjectStatus }

@@ -1,12 +1,18 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // VhostSpec describes a virtual host.
 type VhostSpec struct {
 	Target `json:",inline"`
 
 	// Name is the vhost's name on the broker. It defaults to metadata.name, and cannot change once applied.
+	// With ns.NAMESPACE it tunes and shares the namespace's own vhost. No other name may start with ns.
 	// +optional
 	Name Name `json:"name,omitempty"`
 
@@ -19,7 +25,7 @@ type VhostSpec struct {
 	// +optional
 	Tags []Tag `json:"tags,omitempty"`
 
-	// Limits caps what the vhost may hold.
+	// Limits caps what the vhost may hold. The Broker's namespaceLimits hold wherever they are lower.
 	// +optional
 	Limits *VhostLimits `json:"limits,omitempty"`
 
@@ -28,7 +34,8 @@ type VhostSpec struct {
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 
-	// DeletionPolicy says whether deleting this resource deletes the vhost or retains it on the broker.
+	// DeletionPolicy says whether deleting this resource deletes the vhost or retains it on the broker. A retained vhost
+	// stays this namespace's. The vhost ns.NAMESPACE is always retained.
 	// +kubebuilder:default=delete
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
@@ -45,6 +52,11 @@ type VhostLimits struct {
 	// +kubebuilder:validation:Minimum=-1
 	// +optional
 	Queues *int32 `json:"queues,omitempty"`
+
+	// Bytes is the most that the vhost's messages may take, such as 1Gi. Past it, its publishers wait until consumers have
+	// made room. Absent or -1 is no limit. RabbitMQ has no such limit.
+	// +optional
+	Bytes *resource.Quantity `json:"bytes,omitempty"`
 }
 
 // Vhost is a virtual host: a separate set of exchanges, queues, bindings and policies, owned by this namespace.
@@ -52,7 +64,7 @@ type VhostLimits struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=warren,shortName=wvh
-// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.applied.object.name`
+// +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
@@ -84,6 +96,9 @@ type VhostList struct {
 
 // GetTarget implements Resource.
 func (v *Vhost) GetTarget() Target { return v.Spec.Target }
+
+// GetVhost implements Resource.
+func (v *Vhost) GetVhost() string { return cmp.Or(string(v.Spec.Name), v.Name) }
 
 // GetObjectStatus implements Resource.
 func (v *Vhost) GetObjectStatus() *ObjectStatus { return &v.Status }

@@ -9,7 +9,9 @@ import (
 
 // Binding is a binding on a broker.
 type Binding struct {
-	Vhost           string `json:"vhost"`
+	Vhost string `json:"vhost"`
+	// SourceVhost is set for an import, whose source is an exchange of that vhost.
+	SourceVhost     string `json:"source_vhost,omitempty"`
 	Source          string `json:"source"`
 	Destination     string `json:"destination"`
 	DestinationType Kind   `json:"destination_type"`
@@ -23,7 +25,7 @@ type Binding struct {
 // Key implements Object.
 func (b Binding) Key() Key {
 	key := Key{
-		Kind: KindBinding, Vhost: b.Vhost, Name: b.Source,
+		Kind: KindBinding, Vhost: b.Vhost, Name: b.Source, SourceVhost: b.SourceVhost,
 		DestinationKind: b.DestinationType, Destination: b.Destination, RoutingKey: b.RoutingKey,
 	}
 	if len(b.Arguments) > 0 {
@@ -45,6 +47,9 @@ func (c *Client) Rebind(ctx context.Context, old, wanted Binding) error {
 }
 
 func (b Binding) create(ctx context.Context, c *Client) error {
+	if b.Key().IsImport() {
+		return c.send(ctx, http.MethodPost, importsPath(b.Vhost), b)
+	}
 	return c.onChannel(ctx, b.Vhost, func(channel *amqp.Channel) error {
 		if b.DestinationType == KindExchange {
 			return channel.ExchangeBind(b.Destination, b.RoutingKey, b.Source, false, b.Arguments.amqp())
@@ -54,6 +59,9 @@ func (b Binding) create(ctx context.Context, c *Client) error {
 }
 
 func (b Binding) remove(ctx context.Context, c *Client) error {
+	if b.Key().IsImport() {
+		return c.send(ctx, http.MethodPost, importsPath(b.Vhost)+"/remove", b)
+	}
 	err := c.onChannel(ctx, b.Vhost, func(channel *amqp.Channel) error {
 		if b.DestinationType == KindExchange {
 			return channel.ExchangeUnbind(b.Destination, b.RoutingKey, b.Source, false, b.Arguments.amqp())
@@ -92,4 +100,18 @@ func bindingsPath(key Key) string {
 		destination = "e"
 	}
 	return path("bindings", key.Vhost, "e", key.Name, destination, key.Destination)
+}
+
+func importsPath(vhost string) string { return path("warren", "imports", vhost) }
+
+// Imports gives the imports with either end in a vhost. One into a vhost that the account may not see has no destination.
+func (c *Client) Imports(ctx context.Context, vhost string) ([]Object, error) {
+	return c.readImports(ctx, importsPath(vhost))
+}
+
+func (c *Client) readImports(ctx context.Context, route string) ([]Object, error) {
+	if !c.Info.Imports() {
+		return nil, nil
+	}
+	return readAll[Binding](ctx, c, route)
 }

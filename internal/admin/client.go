@@ -25,6 +25,8 @@ const (
 	deleteIfDrained = "delete-if-drained"
 	replaceBinding  = "replace-binding"
 	markManaged     = "mark-managed"
+	imports         = "imports"
+	maxBytes        = "max-bytes"
 )
 
 // DialFunc opens a network connection, as net.Dialer.DialContext does.
@@ -42,6 +44,12 @@ func (i Info) IsWarren() bool { return i.Product == "Warren" }
 
 // EditsArguments reports whether the broker changes a queue's or an exchange's arguments in place.
 func (i Info) EditsArguments() bool { return i.has(editArguments) }
+
+// Imports reports whether the broker routes from one vhost to another.
+func (i Info) Imports() bool { return i.has(imports) }
+
+// LimitsBytes reports whether the broker knows the limit MaxBytes.
+func (i Info) LimitsBytes() bool { return i.has(maxBytes) }
 
 func (i Info) has(extension string) bool { return slices.Contains(i.Extensions, extension) }
 

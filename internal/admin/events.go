@@ -11,6 +11,9 @@ import (
 // EventExchange is where a broker reports changes in all its vhosts.
 const EventExchange = "amq.rabbitmq.event"
 
+// nowhere is an exchange that nobody can declare.
+const nowhere = "amq.nowhere"
+
 // eventTopics leaves out what is frequent and changes no object, such as each login.
 var eventTopics = []string{
 	"queue.*", "exchange.*", "binding.*", "policy.*", "permission.*", "vhost.#",
@@ -39,8 +42,8 @@ func (c *Client) dialFeed(ctx context.Context) (*feed, error) {
 	return &feed{connection: conn}, nil
 }
 
-func (f *feed) start(ctx context.Context) error {
-	if err := f.do(ctx, f.subscribe); errors.As(err, new(*Unanswered)) {
+func (f *feed) start(ctx context.Context, broker Info) error {
+	if err := f.do(ctx, func() error { return f.subscribe(broker) }); errors.As(err, new(*Unanswered)) {
 		return err
 	}
 	return f.do(ctx, func() (err error) {
@@ -49,7 +52,7 @@ func (f *feed) start(ctx context.Context) error {
 	})
 }
 
-func (f *feed) subscribe() error {
+func (f *feed) subscribe(broker Info) error {
 	channel, err := f.Channel()
 	if err != nil {
 		return err
@@ -57,7 +60,12 @@ func (f *feed) subscribe() error {
 	if err := channel.ExchangeDeclarePassive(EventExchange, amqp.ExchangeTopic, true, false, true, false, nil); err != nil {
 		return err
 	}
-	queue, err := channel.QueueDeclare("", false, true, true, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
+	arguments := amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic}
+	// A policy could dead-letter every vhost's events to its author. Warren applies none to this queue, and on RabbitMQ an argument wins over it.
+	if !broker.IsWarren() {
+		arguments["x-dead-letter-exchange"] = nowhere
+	}
+	queue, err := channel.QueueDeclare("", false, true, true, false, arguments)
 	if err != nil {
 		return err
 	}
@@ -95,7 +103,7 @@ func subject(event amqp.Delivery) (key Key, added bool) {
 		key.Name = header("user")
 		return key, false // a changed permission is reported as created too
 	case key.Kind == KindBinding:
-		key.Name, key.RoutingKey = header("source_name"), header("routing_key")
+		key.SourceVhost, key.Name, key.RoutingKey = header("source_vhost"), header("source_name"), header("routing_key")
 		key.DestinationKind, key.Destination = Kind(header("destination_kind")), header("destination_name")
 	}
 	return key, action == "created"

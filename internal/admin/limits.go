@@ -10,6 +10,8 @@ const (
 	MaxConnections = "max-connections"
 	MaxQueues      = "max-queues"
 	MaxChannels    = "max-channels"
+	// MaxBytes needs Info.LimitsBytes.
+	MaxBytes = "max-bytes"
 )
 
 // Limits are the limits of a vhost or a user, by name. One that is absent or negative is no limit.
@@ -49,4 +51,9 @@ func (c *Client) setLimits(ctx context.Context, route string, wanted Limits) err
 		}
 	}
 	return nil
+}
+
+// SetVhostLimits changes a vhost's limits, and nothing else of it.
+func (c *Client) SetVhostLimits(ctx context.Context, vhost string, wanted Limits) error {
+	return c.setLimits(ctx, path("vhost-limits", vhost), wanted)
 }

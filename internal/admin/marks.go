@@ -26,6 +26,9 @@ func (m Mark) MarshalJSON() ([]byte, error) {
 	if b, isBinding := m.Object.(Binding); isBinding {
 		fields["source"], fields["destination"], fields["destination_type"] = b.Source, b.Destination, b.DestinationType
 		fields["routing_key"], fields["arguments"] = b.RoutingKey, b.Arguments
+		if key.IsImport() {
+			fields["source_vhost"] = b.SourceVhost
+		}
 	} else {
 		fields["name"] = key.Name
 	}

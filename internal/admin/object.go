@@ -4,6 +4,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,15 +36,26 @@ type Object interface {
 
 // Key identifies an object on a broker.
 type Key struct {
-	Kind Kind
+	Kind Kind `json:"kind"`
 	// Vhost is empty for a vhost and for a user.
-	Vhost string
+	Vhost string `json:"vhost,omitempty"`
 	// Name is, for a permission, its user, and for a binding, its source.
-	Name string
+	Name string `json:"name"`
 
-	// The rest is for bindings. Arguments is in a form in which equal tables are equal text.
-	DestinationKind                    Kind
-	Destination, RoutingKey, Arguments string
+	// The rest is for bindings. Only an import has a SourceVhost. Arguments is in a form in which equal tables are equal text.
+	SourceVhost     string `json:"sourceVhost,omitempty"`
+	DestinationKind Kind   `json:"destinationKind,omitempty"`
+	Destination     string `json:"destination,omitempty"`
+	RoutingKey      string `json:"routingKey,omitempty"`
+	Arguments       string `json:"arguments,omitempty"`
+}
+
+// IsImport reports whether the key is that of a binding that may cross from one vhost to another.
+func (k Key) IsImport() bool { return k.SourceVhost != "" }
+
+// Source identifies a binding's exchange.
+func (k Key) Source() Key {
+	return Key{Kind: KindExchange, Vhost: cmp.Or(k.SourceVhost, k.Vhost), Name: k.Name}
 }
 
 // VhostKey identifies a vhost.
@@ -60,11 +72,11 @@ func (k Key) Needs() []Key {
 	case KindPermission:
 		return []Key{VhostKey(k.Vhost), UserKey(k.Name)}
 	case KindBinding:
-		return []Key{
-			VhostKey(k.Vhost),
-			{Kind: KindExchange, Vhost: k.Vhost, Name: k.Name},
-			{Kind: k.DestinationKind, Vhost: k.Vhost, Name: k.Destination},
+		needs := []Key{VhostKey(k.Vhost), k.Source(), {Kind: k.DestinationKind, Vhost: k.Vhost, Name: k.Destination}}
+		if k.IsImport() && k.SourceVhost != k.Vhost {
+			needs = append(needs, VhostKey(k.SourceVhost))
 		}
+		return needs
 	default:
 		return []Key{VhostKey(k.Vhost)}
 	}
@@ -84,7 +96,11 @@ func (k Key) String() string {
 	case KindPermission:
 		return fmt.Sprintf("permission of user %q in vhost %q", k.Name, k.Vhost)
 	case KindBinding:
-		text := fmt.Sprintf("binding from exchange %q to %s %q with key %q", k.Name, k.DestinationKind, k.Destination, k.RoutingKey)
+		source := fmt.Sprintf("exchange %q", k.Name)
+		if k.IsImport() {
+			source += fmt.Sprintf(" of vhost %q", k.SourceVhost)
+		}
+		text := fmt.Sprintf("binding from %s to %s %q with key %q", source, k.DestinationKind, k.Destination, k.RoutingKey)
 		if k.Arguments != "" {
 			text += " and arguments " + k.Arguments
 		}
@@ -98,7 +114,7 @@ func (k Key) String() string {
 func Marshal(object Object) ([]byte, error) {
 	switch o := object.(type) {
 	case Queue:
-		o.Messages, o.Consumers, o.Parked = 0, 0, nil
+		o.Messages, o.Consumers, o.Parked, o.Policy = 0, 0, nil, ""
 		object = o
 	case User:
 		o.PasswordHash, o.HashingAlgorithm = "", ""

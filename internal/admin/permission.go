@@ -26,3 +26,12 @@ func (p Permission) create(ctx context.Context, c *Client) error {
 func (p Permission) remove(ctx context.Context, c *Client) error {
 	return c.send(ctx, http.MethodDelete, p.path(), nil)
 }
+
+// Disconnect ends what a user still has open after losing a permission. Warren does so itself, but RabbitMQ checks
+// a consumer's rights only when it starts.
+func (c *Client) Disconnect(ctx context.Context, username string) error {
+	if c.Info.IsWarren() {
+		return nil
+	}
+	return ignoreNotFound(c.send(ctx, http.MethodDelete, path("connections", "username", username), nil))
+}

@@ -23,6 +23,8 @@ type Queue struct {
 	Consumers int64 `json:"consumers,omitempty"`
 	// Parked counts its messages that are now in the parked queue. RabbitMQ gives none.
 	Parked *int64 `json:"messages_parked,omitempty"`
+	// Policy names the one that governs it.
+	Policy string `json:"policy,omitempty"`
 }
 
 // Key implements Object.

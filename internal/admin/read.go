@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 )
 
 // queueColumns spares the broker the statistics that nobody here reads.
-const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_parked"
+const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_parked,policy"
 
 // Read gives the objects in the key's group: one or none, or for a binding all with those ends and
 // that routing key. It reads over HTTP, which never renews a queue's expiry.
@@ -32,6 +33,9 @@ func (c *Client) read(ctx context.Context, key Key) ([]Object, error) {
 	case KindQueue:
 		return readOne[Queue](ctx, c, path("queues", key.Vhost, key.Name))
 	case KindBinding:
+		if key.IsImport() {
+			return c.readImports(ctx, importsPath(key.Vhost)+"?destination="+url.QueryEscape(key.Destination))
+		}
 		return c.readBindings(ctx, bindingsPath(key))
 	default:
 		return nil, fmt.Errorf("%q is not a kind of object", key.Kind)
@@ -50,6 +54,7 @@ func (c *Client) List(ctx context.Context) ([]Object, error) {
 		func() ([]Object, error) { return readAll[Exchange](ctx, c, path("exchanges")+"?disable_stats=true") },
 		func() ([]Object, error) { return readAll[Queue](ctx, c, path("queues")+queueColumns) },
 		func() ([]Object, error) { return c.readBindings(ctx, path("bindings")) },
+		func() ([]Object, error) { return c.readImports(ctx, path("warren", "imports")) },
 	} {
 		objects, err := list()
 		if err != nil {

@@ -126,7 +126,10 @@ func (s *Session) report(health Health) {
 func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
 	setUp, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := cmp.Or(view.describe(setUp), feed.start(setUp)); err != nil {
+	if err := view.describe(setUp); err != nil {
+		return err
+	}
+	if err := feed.start(setUp, view.Info); err != nil {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)

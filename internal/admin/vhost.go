@@ -39,7 +39,7 @@ func (v Vhost) create(ctx context.Context, c *Client) error {
 	if err := c.send(ctx, http.MethodPut, path("vhosts", v.Name), body); err != nil {
 		return err
 	}
-	return c.setLimits(ctx, path("vhost-limits", v.Name), v.Limits)
+	return c.SetVhostLimits(ctx, v.Name, v.Limits)
 }
 
 func (v Vhost) remove(ctx context.Context, c *Client) error {

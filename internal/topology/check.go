@@ -78,7 +78,7 @@ func Validate(object admin.Object, needs []admin.Object) error {
 		return validateQueue(o, needs)
 	case admin.Binding:
 		for _, need := range needs {
-			if source, ok := need.(admin.Exchange); ok && source.Name == o.Source {
+			if source, ok := need.(admin.Exchange); ok && source.Key() == o.Key().Source() {
 				return arguments.ValidateBinding(source.Type, o.RoutingKey, o.Arguments)
 			}
 		}

@@ -1,6 +1,6 @@
 // Package topology turns a resource's spec into the object on the broker, checks that object, and
 // says how two of them differ. It fills in the defaults itself, so it also serves manifests that no
-// API server has seen.
+// API server has seen. Which vhost a resource is in, package tenancy says.
 package topology
 
 import (
@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
@@ -17,11 +18,11 @@ import (
 )
 
 // Exchange gives the exchange that a resource asks for. With an error, it still has its key.
-func Exchange(resource *v1beta1.Exchange) (admin.Exchange, error) {
+func Exchange(resource *v1beta1.Exchange, vhost string) (admin.Exchange, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
 	return admin.Exchange{
-		Vhost:      vhost(spec.Vhost),
+		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Type:       cmp.Or(spec.Type, arguments.Direct),
 		Durable:    spec.Durable == nil || *spec.Durable,
@@ -32,11 +33,11 @@ func Exchange(resource *v1beta1.Exchange) (admin.Exchange, error) {
 }
 
 // Queue gives the queue that a resource asks for. With an error, it still has its key.
-func Queue(resource *v1beta1.Queue) (admin.Queue, error) {
+func Queue(resource *v1beta1.Queue, vhost string) (admin.Queue, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
 	queue := admin.Queue{
-		Vhost:      vhost(spec.Vhost),
+		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Type:       string(spec.Type),
 		Durable:    spec.Durable == nil || *spec.Durable,
@@ -51,12 +52,12 @@ func Queue(resource *v1beta1.Queue) (admin.Queue, error) {
 	return queue, err
 }
 
-// Binding gives the binding that a resource asks for.
-func Binding(resource *v1beta1.Binding) (admin.Binding, error) {
+// Binding gives the binding that a resource asks for. With a sourceRef it has no source until Import gives it one.
+func Binding(resource *v1beta1.Binding, vhost string) (admin.Binding, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
 	return admin.Binding{
-		Vhost:           vhost(spec.Vhost),
+		Vhost:           vhost,
 		Source:          spec.Source,
 		Destination:     string(spec.Destination),
 		DestinationType: cmp.Or(admin.Kind(spec.DestinationType), admin.KindQueue),
@@ -65,12 +66,23 @@ func Binding(resource *v1beta1.Binding) (admin.Binding, error) {
 	}, err
 }
 
+// Import leads a binding from the exchange that its sourceRef stands for.
+func Import(binding admin.Binding, source admin.Key) admin.Binding {
+	binding.SourceVhost, binding.Source = source.Vhost, source.Name
+	return binding
+}
+
+// DeleteGuard gives what a Queue's queue must be for it to be deleted.
+func DeleteGuard(resource *v1beta1.Queue) admin.Guard {
+	return admin.Guard{Empty: ptr.Deref(resource.Spec.DeleteIfEmpty, true), Unused: ptr.Deref(resource.Spec.DeleteIfUnused, true)}
+}
+
 // Policy gives the policy that a resource asks for. With an error, it still has its key.
-func Policy(resource *v1beta1.Policy) (admin.Policy, error) {
+func Policy(resource *v1beta1.Policy, vhost string) (admin.Policy, error) {
 	spec := resource.Spec
 	definition, err := table("definition", &spec.Definition)
 	return admin.Policy{
-		Vhost:      vhost(spec.Vhost),
+		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Pattern:    spec.Pattern,
 		ApplyTo:    cmp.Or(spec.ApplyTo, arguments.ApplyToAll),
@@ -82,11 +94,20 @@ func Policy(resource *v1beta1.Policy) (admin.Policy, error) {
 // Vhost gives the vhost that a resource asks for.
 func Vhost(resource *v1beta1.Vhost) admin.Vhost {
 	spec := resource.Spec
-	v := admin.Vhost{Name: cmp.Or(string(spec.Name), resource.Name), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags)}
-	if spec.Limits != nil {
-		v.Limits = limits(map[string]*int32{admin.MaxConnections: spec.Limits.Connections, admin.MaxQueues: spec.Limits.Queues})
+	return admin.Vhost{Name: resource.GetVhost(), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags), Limits: VhostLimits(spec.Limits)}
+}
+
+// VhostLimits gives the limits that are in force, by the broker's names.
+func VhostLimits(given *v1beta1.VhostLimits) admin.Limits {
+	if given == nil {
+		return nil
 	}
-	return v
+	set := limits(map[string]*int32{admin.MaxConnections: given.Connections, admin.MaxQueues: given.Queues})
+	// A larger number would not come back whole from JSON, and no disk holds it.
+	if bytes := given.Bytes; bytes != nil && bytes.Sign() >= 0 && bytes.AsApproximateFloat64() < 1<<53 {
+		set[admin.MaxBytes] = bytes.Value()
+	}
+	return set
 }
 
 // User gives the user that a resource asks for, with the credentials from its Secret.
@@ -102,18 +123,16 @@ func User(resource *v1beta1.User, username, password string) admin.User {
 
 // Permission gives the permission that a resource asks for. The username is that of the User
 // that it refers to, if it names no user itself.
-func Permission(resource *v1beta1.Permission, username string) admin.Permission {
+func Permission(resource *v1beta1.Permission, vhost, username string) admin.Permission {
 	spec := resource.Spec
 	return admin.Permission{
-		Vhost:     vhost(spec.Vhost),
+		Vhost:     vhost,
 		User:      cmp.Or(string(spec.User), username),
 		Configure: spec.Permissions.Configure,
 		Write:     spec.Permissions.Write,
 		Read:      spec.Permissions.Read,
 	}
 }
-
-func vhost(name v1beta1.Name) string { return cmp.Or(string(name), v1beta1.DefaultVhost) }
 
 func tags(given []v1beta1.Tag) []string {
 	var names []string

@@ -16,10 +16,10 @@ import (
 var named = metav1.ObjectMeta{Name: "orders"}
 
 func TestManifestThatNoAPIServerHasSeenGetsTheDefaults(t *testing.T) {
-	exchange, _ := Exchange(&v1beta1.Exchange{ObjectMeta: named})
-	queue, _ := Queue(&v1beta1.Queue{ObjectMeta: named})
-	binding, _ := Binding(&v1beta1.Binding{Spec: v1beta1.BindingSpec{Source: "e", Destination: "q"}})
-	policy, _ := Policy(&v1beta1.Policy{ObjectMeta: named})
+	exchange, _ := Exchange(&v1beta1.Exchange{ObjectMeta: named}, "/")
+	queue, _ := Queue(&v1beta1.Queue{ObjectMeta: named}, "/")
+	binding, _ := Binding(&v1beta1.Binding{Spec: v1beta1.BindingSpec{Source: "e", Destination: "q"}}, "/")
+	policy, _ := Policy(&v1beta1.Policy{ObjectMeta: named}, "/")
 	got := []admin.Object{exchange, queue, binding, policy}
 	want := []admin.Object{
 		admin.Exchange{Vhost: "/", Name: "orders", Type: "direct", Durable: true},
@@ -40,7 +40,7 @@ func TestArgumentsThatAMQPCannotCarryAreRefusedByName(t *testing.T) {
 		"the limit is 16384":           fmt.Sprintf(`{"a": %q}`, strings.Repeat("v", 16<<10)),
 		"type is classic but the argu": `{"x-queue-type": "quorum"}`,
 	} {
-		queue, err := Queue(&v1beta1.Queue{ObjectMeta: named, Spec: v1beta1.QueueSpec{Type: "classic", Arguments: &runtime.RawExtension{Raw: []byte(arguments)}}})
+		queue, err := Queue(&v1beta1.Queue{ObjectMeta: named, Spec: v1beta1.QueueSpec{Type: "classic", Arguments: &runtime.RawExtension{Raw: []byte(arguments)}}}, "/")
 		if !strings.Contains(fmt.Sprint(err), says) || queue.Name != "orders" {
 			t.Errorf("got %v for queue %q, want %q", err, queue.Name, says)
 		}

@@ -19,11 +19,15 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.vhost
+    - jsonPath: .status.vhost
       name: Vhost
       type: string
     - jsonPath: .spec.source
       name: Source
+      type: string
+    - jsonPath: .spec.sourceRef
+      name: Source-Ref
+      priority: 1
       type: string
     - jsonPath: .spec.destination
       name: Destination
@@ -137,15 +141,33 @@ spec:
                 - message: a name on the broker is at most 255 bytes of UTF-8; shorten
                     it
                   rule: size(bytes(self)) <= 255
+              sourceRef:
+                description: |-
+                  SourceRef names an Exchange resource on the same Broker, in place of source. One in another namespace must name this
+                  one in its exportTo. The broker then routes from that vhost to this one. RabbitMQ cannot.
+                properties:
+                  name:
+                    description: Name is the Exchange's metadata.name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: Namespace is the Exchange's namespace. It defaults
+                      to that of the Binding.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
               suspend:
                 description: |-
                   Suspend stops the operator from changing the broker for this resource. Status still reports what is there,
                   and deleting a suspended resource leaves its object on the broker.
                 type: boolean
               vhost:
-                default: /
                 description: Vhost is the name of the virtual host on the broker.
-                  It cannot change once applied.
+                  Without it the namespace's own is used. It cannot change once applied.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -155,13 +177,19 @@ spec:
                   rule: size(bytes(self)) <= 255
             required:
             - destination
-            - source
             type: object
             x-kubernetes-validations:
             - fieldPath: .source
-              message: 'the default exchange takes no bindings: it already reaches
-                every queue by name; name another exchange'
-              rule: size(self.source) > 0 && self.source != 'amq.default'
+              message: set source or sourceRef; the default exchange takes no bindings,
+                because it already reaches every queue by name
+              rule: has(self.sourceRef) || has(self.source) && size(self.source) >
+                0 && self.source != 'amq.default'
+            - fieldPath: .sourceRef
+              message: set only one of source and sourceRef
+              rule: '!has(self.sourceRef) || !has(self.source)'
+            - fieldPath: .destinationType
+              message: with a sourceRef the destination is a queue
+              rule: '!has(self.sourceRef) || self.destinationType == ''queue'''
             - fieldPath: .destination
               message: the default exchange takes no bindings; name another exchange
               rule: self.destinationType != 'exchange' || self.destination != 'amq.default'
@@ -319,6 +347,16 @@ spec:
                 - object
                 - since
                 type: object
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
+                type: string
             type: object
         required:
         - spec
@@ -327,8 +365,10 @@ spec:
         - fieldPath: .spec.vhost
           message: vhost cannot change once applied; create another Binding and delete
             this one
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost
-            == oldSelf.spec.vhost'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost)
+            || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost ||
+            self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost :
+            has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : ''/'')'
         - fieldPath: .spec.brokerRef
           message: brokerRef cannot change once applied; create another Binding and
             delete this one

@@ -19,7 +19,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.vhost
+    - jsonPath: .status.vhost
       name: Vhost
       type: string
     - jsonPath: .spec.pattern
@@ -127,9 +127,8 @@ spec:
                   and deleting a suspended resource leaves its object on the broker.
                 type: boolean
               vhost:
-                default: /
                 description: Vhost is the name of the virtual host on the broker.
-                  It cannot change once applied.
+                  Without it the namespace's own is used. It cannot change once applied.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -295,6 +294,16 @@ spec:
                 - object
                 - since
                 type: object
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
+                type: string
             type: object
         required:
         - spec
@@ -309,8 +318,10 @@ spec:
         - fieldPath: .spec.vhost
           message: vhost cannot change once applied; create another Policy and delete
             this one
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost
-            == oldSelf.spec.vhost'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost)
+            || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost ||
+            self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost :
+            has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : ''/'')'
         - fieldPath: .spec.brokerRef
           message: brokerRef cannot change once applied; create another Policy and
             delete this one

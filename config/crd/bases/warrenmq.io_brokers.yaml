@@ -1097,6 +1097,35 @@ spec:
                 x-kubernetes-validations:
                 - message: set enabled, webSocket or both
                   rule: has(self.enabled) || has(self.webSocket)
+              namespaceLimits:
+                description: NamespaceLimits caps each vhost that belongs to another
+                  namespace. A Vhost there can lower them, and cannot raise them.
+                properties:
+                  bytes:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      Bytes is the most that the vhost's messages may take, such as 1Gi. Past it, its publishers wait until consumers have
+                      made room. Absent or -1 is no limit. RabbitMQ has no such limit.
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                    x-kubernetes-int-or-string: true
+                  connections:
+                    description: Connections is the most client connections that the
+                      vhost accepts. Absent or -1 is no limit.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: -1
+                    type: integer
+                  queues:
+                    description: Queues is the most queues that the vhost may have.
+                      Absent or -1 is no limit.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: -1
+                    type: integer
+                type: object
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -1214,6 +1243,54 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+              sharedVhostNamespaces:
+                description: |-
+                  SharedVhostNamespaces selects the namespaces, besides its own, that share the vhost / and may use vhosts without an owner.
+                  They must trust each other. Every other namespace gets the vhost ns.NAMESPACE. Absent selects only those in status.migration.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               stomp:
                 description: 'STOMP turns on STOMP: port 61613, and 61614 with TLS.
                   Over WebSocket they are 15674 and 15673.'
@@ -1264,14 +1341,12 @@ spec:
                       without TLS. The certificate must then cover NAME.NAMESPACE.svc.
                     type: boolean
                   secretName:
-                    description: SecretName names a Secret with tls.crt, tls.key and
-                      optionally ca.crt. A renewed certificate is taken up without
-                      a restart.
+                    description: |-
+                      SecretName names a Secret with tls.crt, tls.key and optionally ca.crt. A renewed certificate is taken up without a restart.
+                      Without it the operator issues the certificate, and renews it.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
-                required:
-                - secretName
                 type: object
               tolerations:
                 description: Tolerations let the pods run on tainted nodes.
@@ -1494,8 +1569,8 @@ spec:
                 type: array
             type: object
             x-kubernetes-validations:
-            - message: an external Broker runs no pods; remove every field but external
-                and allowedNamespaces
+            - message: an external Broker runs no pods; remove every field but external,
+                allowedNamespaces, sharedVhostNamespaces and namespaceLimits
               rule: '!has(self.external) || !(has(self.replicas) && self.replicas
                 != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy)
                 || has(self.imagePullSecrets) || has(self.storage) || has(self.resources)
@@ -1623,6 +1698,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              migration:
+                description: Migration is worked out once, when the operator first
+                  sees the Broker.
+                properties:
+                  sharedVhostNamespaces:
+                    description: |-
+                      SharedVhostNamespaces used the vhost /, or one without an owner, and go on sharing them. Setting
+                      spec.sharedVhostNamespaces empties this list for good.
+                    items:
+                      type: string
+                    type: array
+                type: object
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the metadata.generation that the

@@ -19,11 +19,15 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.vhost
+    - jsonPath: .status.vhost
       name: Vhost
       type: string
     - jsonPath: .spec.type
       name: Type
+      type: string
+    - jsonPath: .status.importedBy
+      name: Imported-By
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -103,6 +107,18 @@ spec:
                 default: true
                 description: Durable makes the exchange outlive a restart of the broker.
                 type: boolean
+              exportTo:
+                description: |-
+                  ExportTo names the namespaces whose Bindings may bind their queues to this exchange with a sourceRef, or is ["*"] for all
+                  that the Broker admits. Taking a namespace out unbinds its queues, and deletes no message.
+                items:
+                  description: NamespaceName is the name of a namespace, or * for
+                    all.
+                  maxLength: 63
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                  type: string
+                maxItems: 1000
+                type: array
               internal:
                 description: Internal refuses publishes from clients, so that only
                   other exchanges feed this one.
@@ -135,9 +151,8 @@ spec:
                 - x-consistent-hash
                 type: string
               vhost:
-                default: /
                 description: Vhost is the name of the virtual host on the broker.
-                  It cannot change once applied.
+                  Without it the namespace's own is used. It cannot change once applied.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -253,6 +268,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              importedBy:
+                description: ImportedBy names the namespaces that have a queue bound
+                  to this exchange with a sourceRef.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the metadata.generation that the
@@ -300,6 +321,16 @@ spec:
                 - object
                 - since
                 type: object
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
+                type: string
             type: object
         type: object
         x-kubernetes-validations:
@@ -318,8 +349,10 @@ spec:
         - fieldPath: .spec.vhost
           message: vhost cannot change once applied; create another Exchange and delete
             this one
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost
-            == oldSelf.spec.vhost'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost)
+            || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost ||
+            self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost :
+            has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : ''/'')'
         - fieldPath: .spec.type
           message: type cannot change once applied; create another Exchange and delete
             this one

@@ -19,7 +19,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.vhost
+    - jsonPath: .status.vhost
       name: Vhost
       type: string
     - jsonPath: .status.messages
@@ -105,8 +105,9 @@ spec:
                   them.
                 type: boolean
               deleteIfUnused:
+                default: true
                 description: DeleteIfUnused holds back the deletion while the queue
-                  has consumers.
+                  has consumers. Set it to false to cancel them.
                 type: boolean
               deletionPolicy:
                 default: delete
@@ -144,9 +145,8 @@ spec:
                 - quorum
                 type: string
               vhost:
-                default: /
                 description: Vhost is the name of the virtual host on the broker.
-                  It cannot change once applied.
+                  Without it the namespace's own is used. It cannot change once applied.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -329,6 +329,20 @@ spec:
                 - object
                 - since
                 type: object
+              policy:
+                description: Policy is the name on the broker of the policy that governed
+                  the queue at the last refresh.
+                type: string
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
+                type: string
             type: object
         type: object
         x-kubernetes-validations:
@@ -345,8 +359,10 @@ spec:
         - fieldPath: .spec.vhost
           message: vhost cannot change once applied; create another Queue and delete
             this one
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || self.spec.vhost
-            == oldSelf.spec.vhost'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.applied) || !has(self.spec.vhost)
+            || has(oldSelf.spec.vhost) && self.spec.vhost == oldSelf.spec.vhost ||
+            self.spec.vhost == (has(oldSelf.status.vhost) ? oldSelf.status.vhost :
+            has(oldSelf.spec.vhost) ? oldSelf.spec.vhost : ''/'')'
         - fieldPath: .spec.type
           message: type cannot change once applied; create another Queue and delete
             this one

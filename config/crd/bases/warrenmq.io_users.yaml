@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.username
       name: Username
       type: string
+    - jsonPath: .status.vhost
+      name: Vhost
+      type: string
     - jsonPath: .status.binding.name
       name: Secret
       type: string
@@ -131,9 +134,9 @@ spec:
                 maxItems: 32
                 type: array
               vhost:
-                default: /
-                description: 'Vhost is the virtual host in the uri of the user''s
-                  Secret. It grants nothing: a Permission does that.'
+                description: |-
+                  Vhost is the virtual host in the uri of the user's Secret. It grants nothing: a Permission does that.
+                  Without it the user keeps the one that it has, which at first is the namespace's own.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -190,7 +193,8 @@ spec:
                 type: object
               binding:
                 description: Binding names the Secret for the application, with type,
-                  host, port, username, password, vhost and uri.
+                  host, port, username, password, vhost, virtual-host, mqttUsername
+                  and uri.
                 properties:
                   name:
                     description: Name is the object's name.
@@ -308,8 +312,18 @@ spec:
                 - object
                 - since
                 type: object
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
               username:
                 description: Username is the user's name on the broker.
+                type: string
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
                 type: string
             type: object
         type: object

@@ -19,7 +19,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.applied.object.name
+    - jsonPath: .status.vhost
       name: Vhost
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -136,15 +136,27 @@ spec:
                 type: string
               deletionPolicy:
                 default: delete
-                description: DeletionPolicy says whether deleting this resource deletes
-                  the vhost or retains it on the broker.
+                description: |-
+                  DeletionPolicy says whether deleting this resource deletes the vhost or retains it on the broker. A retained vhost
+                  stays this namespace's. The vhost ns.NAMESPACE is always retained.
                 enum:
                 - delete
                 - retain
                 type: string
               limits:
-                description: Limits caps what the vhost may hold.
+                description: Limits caps what the vhost may hold. The Broker's namespaceLimits
+                  hold wherever they are lower.
                 properties:
+                  bytes:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      Bytes is the most that the vhost's messages may take, such as 1Gi. Past it, its publishers wait until consumers have
+                      made room. Absent or -1 is no limit. RabbitMQ has no such limit.
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                    x-kubernetes-int-or-string: true
                   connections:
                     description: Connections is the most client connections that the
                       vhost accepts. Absent or -1 is no limit.
@@ -161,8 +173,9 @@ spec:
                     type: integer
                 type: object
               name:
-                description: Name is the vhost's name on the broker. It defaults to
-                  metadata.name, and cannot change once applied.
+                description: |-
+                  Name is the vhost's name on the broker. It defaults to metadata.name, and cannot change once applied.
+                  With ns.NAMESPACE it tunes and shares the namespace's own vhost. No other name may start with ns.
                 maxLength: 255
                 minLength: 1
                 type: string
@@ -341,6 +354,16 @@ spec:
                 - object
                 - since
                 type: object
+              revoked:
+                description: Revoked says that the object was removed because the
+                  namespace lost its access. It returns, in the same vhost, when the
+                  access does.
+                type: boolean
+              vhost:
+                description: 'Vhost is the resource''s virtual host: the one in which
+                  it was applied, else spec.vhost, else its namespace''s own.'
+                maxLength: 255
+                type: string
             type: object
         type: object
         x-kubernetes-validations:

@@ -73,10 +73,15 @@ func (a Address) AdminSecret(username, password string) map[string][]byte {
 	return data
 }
 
-// UserSecret gives the data of a User's Secret.
-func (a Address) UserSecret(username, password, vhost string) map[string][]byte {
+// UserSecret gives the data of a User's Secret. Only a user with a tag has a use for the management API.
+func (a Address) UserSecret(username, password, vhost string, tagged bool) map[string][]byte {
 	data := a.login(username, password, "/"+escape(vhost))
-	data["vhost"] = []byte(vhost)
+	data["vhost"], data["virtual-host"] = []byte(vhost), []byte(vhost)
+	// MQTT has no other place for the vhost.
+	data["mqttUsername"] = []byte(vhost + ":" + username)
+	if tagged {
+		data[ManagementURIKey] = []byte(a.ManagementURI)
+	}
 	return data
 }
 

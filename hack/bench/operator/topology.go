@@ -36,11 +36,11 @@ func resource(i int) client.Object {
 func object(i int) (admin.Object, error) {
 	switch r := resource(i).(type) {
 	case *v1beta1.Exchange:
-		return topology.Exchange(r)
+		return topology.Exchange(r, v1beta1.DefaultVhost)
 	case *v1beta1.Queue:
-		return topology.Queue(r)
+		return topology.Queue(r, v1beta1.DefaultVhost)
 	default:
-		return topology.Binding(r.(*v1beta1.Binding))
+		return topology.Binding(r.(*v1beta1.Binding), v1beta1.DefaultVhost)
 	}
 }
 

@@ -155,8 +155,7 @@ func deletionPolicy(resource v1beta1.Resource) v1beta1.DeletionPolicy {
 func (a *Applier) delete(ctx context.Context, object admin.Object, resource v1beta1.Resource) error {
 	switch o := object.(type) {
 	case admin.Queue:
-		spec := resource.(*v1beta1.Queue).Spec
-		return a.Client.DeleteQueue(ctx, o, admin.Guard{Empty: *spec.DeleteIfEmpty, Unused: spec.DeleteIfUnused})
+		return a.Client.DeleteQueue(ctx, o, topology.DeleteGuard(resource.(*v1beta1.Queue)))
 	case admin.Vhost:
 		return a.Client.DeleteVhost(ctx, o)
 	default:

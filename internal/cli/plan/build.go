@@ -196,15 +196,16 @@ func blame(d *manifests.Document, err error) string {
 }
 
 func (b *builder) object(resource v1beta1.Resource) (admin.Object, error) {
+	vhost := cmp.Or(resource.GetVhost(), v1beta1.DefaultVhost)
 	switch r := resource.(type) {
 	case *v1beta1.Exchange:
-		return topology.Exchange(r)
+		return topology.Exchange(r, vhost)
 	case *v1beta1.Queue:
-		return topology.Queue(r)
+		return topology.Queue(r, vhost)
 	case *v1beta1.Binding:
-		return topology.Binding(r)
+		return topology.Binding(r, vhost)
 	case *v1beta1.Policy:
-		return topology.Policy(r)
+		return topology.Policy(r, vhost)
 	case *v1beta1.Vhost:
 		return topology.Vhost(r), nil
 	case *v1beta1.User:
@@ -219,7 +220,7 @@ func (b *builder) object(resource v1beta1.Resource) (admin.Object, error) {
 			username, _ = b.credentials(user.Namespace, user.Name)
 			username = topology.User(user, username, "").Name
 		}
-		return topology.Permission(permission, username), nil
+		return topology.Permission(permission, vhost, username), nil
 	}
 }
 
