@@ -28,7 +28,7 @@ KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
 export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
 endif
 
-.PHONY: help build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image dist clean
+.PHONY: help build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image released-image dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -55,6 +55,7 @@ test-faults: ## Put a cluster of real processes through FAULTS kills, partitions
 
 # The commit of the last release.
 RELEASED ?= a7d9d4a
+RELEASED_IMAGE ?= warren:$(RELEASED)
 RELEASED_BROKER ?= bin/released/$(RELEASED)/warren-broker
 
 bin/released/%/warren-broker:
@@ -64,9 +65,10 @@ bin/released/%/warren-broker:
 test-upgrade: $(RELEASED_BROKER) ## Upgrade a cluster under load, node by node, from the commit RELEASED
 	go test -count 1 -v ./test/cluster -run RollingUpgrade -released '$(abspath $(RELEASED_BROKER))'
 
-test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE and CLIENT_IMAGE
+test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CONTEXT, which has IMAGE, CLIENT_IMAGE and RELEASED_IMAGE
 	$(if $(KUBE_CONTEXT),,$(error Name a cluster that the test may change: make test-e2e KUBE_CONTEXT=kind-kind))
-	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -next-image '$(NEXT_IMAGE)' -client-image '$(CLIENT_IMAGE)'
+	go test -tags e2e -count 1 -timeout 20m -v ./test/e2e -context '$(KUBE_CONTEXT)' -image '$(IMAGE)' -next-image '$(NEXT_IMAGE)' -client-image '$(CLIENT_IMAGE)' \
+		-released '$(RELEASED)' -released-image '$(RELEASED_IMAGE)'
 
 fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
@@ -104,6 +106,9 @@ image: ## Build the container image IMAGE
 
 client-image: ## Build CLIENT_IMAGE, the client of test-e2e
 	$(CONTAINER_TOOL) build --tag '$(CLIENT_IMAGE)' --file test/e2e/client/Dockerfile .
+
+released-image: ## Build RELEASED_IMAGE, from which test-e2e upgrades
+	git archive $(RELEASED) | $(CONTAINER_TOOL) build --tag '$(RELEASED_IMAGE)' -
 
 dist: $(HELM) $(KUBERNETES) ## Build archives for PLATFORMS, and the chart and install manifest for IMAGE, into dist/
 	PATH="$(abspath $(dir $(HELM))):$$KUBEBUILDER_ASSETS:$$PATH" hack/dist.sh '$(VERSION)' '$(IMAGE)' $(PLATFORMS)

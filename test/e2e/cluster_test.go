@@ -14,10 +14,12 @@ import (
 )
 
 var (
-	kubeContext = flag.String("context", "", "the kubeconfig context of a cluster that the test may change")
-	image       = flag.String("image", "", "Warren's image, as REPOSITORY:TAG")
-	nextImage   = flag.String("next-image", "", "the image to upgrade to, which may be the same under another name")
-	clientImage = flag.String("client-image", "", "the image built from client/Dockerfile")
+	kubeContext   = flag.String("context", "", "the kubeconfig context of a cluster that the test may change")
+	image         = flag.String("image", "", "Warren's image, as REPOSITORY:TAG")
+	nextImage     = flag.String("next-image", "", "the image to upgrade to, which may be the same under another name")
+	clientImage   = flag.String("client-image", "", "the image built from client/Dockerfile")
+	released      = flag.String("released", "", "the commit of the last release")
+	releasedImage = flag.String("released-image", "", "the image built from that commit, as REPOSITORY:TAG")
 )
 
 const (
@@ -29,7 +31,10 @@ const (
 // attempt runs kubectl or helm against the named cluster, and returns its standard output.
 func attempt(input, program string, args ...string) (string, error) {
 	contextFlag := map[string]string{"kubectl": "--context=", "helm": "--kube-context="}[program]
-	command := exec.Command(program, append([]string{contextFlag + *kubeContext}, args...)...)
+	return output(exec.Command(program, append([]string{contextFlag + *kubeContext}, args...)...), input)
+}
+
+func output(command *exec.Cmd, input string) (string, error) {
 	var stderr bytes.Buffer
 	command.Stdin, command.Stderr = strings.NewReader(input), &stderr
 	out, err := command.Output()
@@ -93,7 +98,7 @@ func claimCluster(t *testing.T) {
 		t.Fatal("name the cluster and the images: make test-e2e KUBE_CONTEXT=kind-kind IMAGE=REPOSITORY:TAG")
 	}
 	found := kubectl(t, "get", "--ignore-not-found", "--output=name",
-		"crd/brokers.warrenmq.io", "namespace/"+system, "namespace/"+application)
+		"crd/brokers.warrenmq.io", "namespace/"+system, "namespace/"+application, "namespace/"+otherTeam)
 	if found != "" {
 		t.Fatalf("the test needs a cluster without Warren, and %s has:\n%s", *kubeContext, found)
 	}
@@ -103,7 +108,7 @@ func claimCluster(t *testing.T) {
 		}
 		removeWarren(t)
 	})
-	for _, namespace := range []string{system, application} {
+	for _, namespace := range []string{system, application, otherTeam} {
 		kubectl(t, "create", "namespace", namespace)
 		kubectl(t, "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	}
@@ -124,10 +129,10 @@ func describeCluster(t *testing.T) {
 func removeWarren(t *testing.T) {
 	helm(t, "uninstall", release, "--namespace", system, "--ignore-not-found")
 	kubectl(t, "delete", "namespace", system, "--ignore-not-found", timeout)
-	if left, _ := attempt("", "kubectl", "get", "warren", "--namespace", application, "--output=json"); strings.Contains(left, "finalizers") {
+	if left, _ := attempt("", "kubectl", "get", "warren", "--all-namespaces", "--output=json"); strings.Contains(left, "finalizers") {
 		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	}
-	kubectl(t, "delete", "namespace", application, "--ignore-not-found", timeout)
+	kubectl(t, "delete", "namespace", application, otherTeam, "--ignore-not-found", timeout)
 	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
 }
 

@@ -15,6 +15,7 @@ const (
 	release     = "warren"
 	system      = "warren-system"
 	application = "warren-e2e"
+	otherTeam   = "warren-e2e-other"
 
 	operator  = "deployment/warren-operator"
 	broker    = "brokers.warrenmq.io/warren"
@@ -101,7 +102,7 @@ func withoutOperator(t *testing.T, meanwhile func()) {
 // chart installs or upgrades the release, and waits for it.
 func chart(t *testing.T, verb, folder string, args ...string) {
 	t.Helper()
-	repository, tag := splitImage()
+	repository, tag := splitImage(*image)
 	helm(t, append([]string{
 		verb, release, folder, "--namespace", system, "--wait", timeout,
 		"--set-string=image.repository=" + repository, "--set-string=image.tag=" + tag,
@@ -126,9 +127,9 @@ func laterChart(t *testing.T) string {
 	return folder
 }
 
-func splitImage() (repository, tag string) {
-	colon := strings.LastIndex(*image, ":")
-	return (*image)[:colon], (*image)[colon+1:]
+func splitImage(image string) (repository, tag string) {
+	colon := strings.LastIndex(image, ":")
+	return image[:colon], image[colon+1:]
 }
 
 func applySamplesAndRoute(t *testing.T) {

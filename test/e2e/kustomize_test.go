@@ -29,7 +29,7 @@ func overlay(t *testing.T) string {
 	if err := os.CopyFS(filepath.Join(folder, "config"), os.DirFS(root+"/config")); err != nil {
 		t.Fatal(err)
 	}
-	repository, tag := splitImage()
+	repository, tag := splitImage(*image)
 	text := fmt.Sprintf("resources: [config/default]\nimages: [{name: warren, newName: %q, newTag: %q}]\n", repository, tag)
 	if err := os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte(text), 0o600); err != nil {
 		t.Fatal(err)

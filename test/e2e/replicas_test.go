@@ -41,12 +41,7 @@ func changeUnderLoad(t *testing.T) {
 	change("five become three", scaleTo(3, *nextImage))
 	change("three become one", scaleTo(1, *nextImage))
 
-	confirmed := stream.confirmed()
-	kubectl(t, "delete", stream.pod, "--namespace", application, timeout)
-	found := lastNumber(client(t, application, user, "audit"), "found ")
-	if t.Logf("%d messages were confirmed, and the first %d are in the queue", confirmed, found); found < confirmed || confirmed == 0 {
-		t.Error("confirmed messages are lost")
-	}
+	stream.stopAndAudit(t)
 }
 
 // awaitTopology takes one listing, where kubectl wait takes a watch for each resource.
@@ -106,6 +101,16 @@ func (p *publisher) awaitProgress(t *testing.T) {
 		if time.Now().After(deadline) {
 			t.Fatalf("nothing is confirmed any more:\n%s", kubectl(t, "logs", p.pod, "--namespace", application, "--tail=20"))
 		}
+	}
+}
+
+func (p *publisher) stopAndAudit(t *testing.T) {
+	t.Helper()
+	confirmed := p.confirmed()
+	kubectl(t, "delete", p.pod, "--namespace", application, timeout)
+	found := lastNumber(client(t, application, user, "audit"), "found ")
+	if t.Logf("%d messages were confirmed, and the first %d are in the queue", confirmed, found); found < confirmed || confirmed == 0 {
+		t.Error("confirmed messages are lost")
 	}
 }
 
