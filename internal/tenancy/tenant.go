@@ -115,18 +115,22 @@ func (t Tenant) VhostOf(resource v1beta1.Resource) (string, error) {
 // SettledVhost gives the vhost that a resource has on record or names, or nothing if it takes its namespace's default.
 func SettledVhost(resource v1beta1.Resource) string {
 	status := resource.GetObjectStatus()
-	record := cmp.Or(status.Applied, status.Pending)
-	if record == nil && !status.Revoked {
+	if status.Applied == nil && status.Pending == nil && !status.Revoked {
 		return resource.GetVhost()
 	}
-	var recorded struct {
+	// What is pending may never have been made, so the spec can still correct it.
+	// A User that was applied without a status.vhost is from when every default was "/".
+	return cmp.Or(vhostIn(status.Applied), resource.GetVhost(), vhostIn(status.Pending), status.Vhost, v1beta1.DefaultVhost)
+}
+
+func vhostIn(record *v1beta1.Record) string {
+	var object struct {
 		Vhost string `json:"vhost"`
 	}
 	if record != nil {
-		_ = json.Unmarshal(record.Object.Raw, &recorded) // an unreadable record names no vhost, like a user's
+		_ = json.Unmarshal(record.Object.Raw, &object) // an unreadable record names no vhost, like a user's
 	}
-	// A User that was applied without a status.vhost is from when every default was "/".
-	return cmp.Or(recorded.Vhost, resource.GetVhost(), status.Vhost, v1beta1.DefaultVhost)
+	return object.Vhost
 }
 
 // Limits gives those of a vhost that belongs to the namespace and asks for these: of each, the lower of its own and the Broker's.

@@ -8,6 +8,9 @@ import (
 	"syscall"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -25,6 +28,7 @@ func (r *rig) measureReactions(ctx context.Context) error {
 		r.awaitAll(ctx, v1beta1.ReasonReady),
 		func() error { return r.measureRepairs(ctx) },
 		func() error { return r.measureLateEnds(ctx) },
+		func() error { return r.measureWithdrawals(ctx) },
 		func() error { return r.measureOutages(ctx) },
 		func() error { return r.measureCounts(ctx) },
 	)
@@ -72,6 +76,54 @@ func (r *rig) measureLateEnds(ctx context.Context) error {
 	return err
 }
 
+func (r *rig) measureWithdrawals(ctx context.Context) error {
+	hand, err := r.byHand(ctx)
+	if err != nil {
+		return err
+	}
+	defer hand.Close()
+	exchange := &v1beta1.Exchange{ObjectMeta: metav1.ObjectMeta{Namespace: brokerNamespace, Name: "exported"}}
+	binding := &v1beta1.Binding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "import"}, Spec: v1beta1.BindingSpec{
+		SourceRef: &v1beta1.ExchangeReference{Namespace: exchange.Namespace, Name: exchange.Name}, Destination: v1beta1.Name(resource(1).GetName()),
+	}}
+	export := func(to string, imports int) func() error {
+		return func() error {
+			patch := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"exportTo": `+to+`}}`))
+			if err := r.kube.Patch(ctx, exchange, patch); err != nil {
+				return err
+			}
+			return until(ctx, "the imports follow the grant", func(ctx context.Context) (bool, error) {
+				found, err := hand.Imports(ctx, vhost)
+				return len(found) == imports, err
+			})
+		}
+	}
+	if err := errors.Join(r.kube.Create(ctx, exchange), r.kube.Create(ctx, binding)); err != nil {
+		return err
+	}
+	var slowest float64
+	for range repairTrials {
+		if err := export(`["*"]`, 1)(); err != nil {
+			return err
+		}
+		took, err := timed(export("null", 0))
+		if err != nil {
+			return err
+		}
+		slowest = max(slowest, took)
+	}
+	report("An import is unbound after its grant is withdrawn (slowest of 15)", slowest, 1, " s")
+	if err := errors.Join(r.kube.Delete(ctx, binding), r.kube.Delete(ctx, exchange)); err != nil {
+		return err
+	}
+	return until(ctx, "the export is gone", func(ctx context.Context) (bool, error) {
+		gone := func(o client.Object) bool {
+			return apierrors.IsNotFound(r.statuses.cache.Get(ctx, client.ObjectKeyFromObject(o), o))
+		}
+		return gone(binding) && gone(exchange), nil
+	})
+}
+
 func (r *rig) measureOutages(ctx context.Context) error {
 	kill := func() error { r.broker.kill(); return nil }
 	for _, step := range []struct {
@@ -95,7 +147,7 @@ func (r *rig) measureOutages(ctx context.Context) error {
 }
 
 func (r *rig) measureCounts(ctx context.Context) error {
-	conn, err := amqp.Dial(r.endpoint.URI)
+	conn, err := amqp.Dial(r.endpoint.URI + "/" + vhost)
 	if err != nil {
 		return err
 	}

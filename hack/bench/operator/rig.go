@@ -22,9 +22,16 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/config/crd"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
-const namespace = "default"
+// The resources are a tenant's, in the vhost that it gets by default.
+const (
+	namespace       = "default"
+	brokerNamespace = "kube-public"
+)
+
+var vhost = tenancy.NamespaceVhost(namespace)
 
 // rig is an API server, a broker and an operator that manages it as an external Broker.
 type rig struct {
@@ -100,13 +107,15 @@ func (r *rig) dataDir() string { return filepath.Join(r.dir, "data") }
 func (r *rig) startPrograms(ctx context.Context) error {
 	kubeconfig := filepath.Join(r.dir, "kubeconfig")
 	r.operator = process{path: filepath.Join(r.dir, "warren-operator"), args: []string{
-		"--kubeconfig", kubeconfig, "--default-broker", namespace + "/bench", "--log-level=error",
+		"--kubeconfig", kubeconfig, "--default-broker", brokerNamespace + "/bench", "--log-level=error",
 	}}
-	meta := metav1.ObjectMeta{Namespace: namespace, Name: "bench"}
+	meta := metav1.ObjectMeta{Namespace: brokerNamespace, Name: "bench"}
 	return errors.Join(
 		os.WriteFile(kubeconfig, r.cluster.KubeConfig, 0o600),
 		r.kube.Create(ctx, &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"uri": r.endpoint.URI, "managementUri": r.endpoint.ManagementURI}}),
-		r.kube.Create(ctx, &v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{External: &v1beta1.ExternalBroker{SecretName: meta.Name}}}),
+		r.kube.Create(ctx, &v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{
+			External: &v1beta1.ExternalBroker{SecretName: meta.Name}, AllowedNamespaces: &metav1.LabelSelector{},
+		}}),
 		r.broker.start(),
 		r.operator.start(),
 	)

@@ -36,11 +36,11 @@ func resource(i int) client.Object {
 func object(i int) (admin.Object, error) {
 	switch r := resource(i).(type) {
 	case *v1beta1.Exchange:
-		return topology.Exchange(r, v1beta1.DefaultVhost)
+		return topology.Exchange(r, vhost)
 	case *v1beta1.Queue:
-		return topology.Queue(r, v1beta1.DefaultVhost)
+		return topology.Queue(r, vhost)
 	default:
-		return topology.Binding(r.(*v1beta1.Binding), v1beta1.DefaultVhost)
+		return topology.Binding(r.(*v1beta1.Binding), vhost)
 	}
 }
 
