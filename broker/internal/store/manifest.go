@@ -114,6 +114,7 @@ func decodeManifestHead(d *decoder) *snapshot {
 	for range d.count() {
 		number := d.number()
 		head.backlogs[number] = int64(d.number())
+		head.lastBacklog = max(head.lastBacklog, number) // or the next file would take the place of one in use
 	}
 	return head
 }
