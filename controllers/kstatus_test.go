@@ -38,7 +38,7 @@ func TestKstatusAndTheDocumentedArgoCheckReadEachStateRightly(t *testing.T) {
 	restartOperator(func() {
 		reads(w.create("Queue", "unseen", ""), status.InProgressStatus, "Progressing")
 		reads(w.create("Broker", "unseen", ""), status.InProgressStatus, "Progressing")
-		reads(queue.edit("deleteIfUnused: true"), status.InProgressStatus, "Progressing")
+		reads(queue.edit("deleteIfUnused: false"), status.InProgressStatus, "Progressing")
 		w.setProxies(refusing)
 	})
 	reads(queue.is("BrokerUnreachable"), status.InProgressStatus, "Progressing")

@@ -22,8 +22,9 @@ func (w *world) migrated() any {
 }
 
 func TestNamespaceThatUsedTheDefaultVhostKeepsItUntilTheBrokerSaysOtherwise(t *testing.T) {
-	platform := newSerialWorld(t, openWarren(broker.Config{DataDir: t.TempDir()}))
-	t.Cleanup(platform.stop)
+	own := openWarren(broker.Config{DataDir: t.TempDir()})
+	t.Cleanup(own.stop)
+	platform := newSerialWorld(t, own)
 	platform.brokerResource.edit("allowedNamespaces: {}, sharedVhostNamespaces: {}").ready()
 	old, owner, later := platform.team().in("/"), platform.team().in("payments"), platform.team()
 	all := old.gettingStarted()
