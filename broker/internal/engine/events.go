@@ -55,6 +55,7 @@ func (s *eventStream) stop() {
 
 // noteBound is told of each new binding, and reports whether it is one to the event exchange.
 func (s *eventStream) noteBound(b *binding, by string) bool {
+	reviewEventFeed(b)
 	if b.Source.Name != EventExchange {
 		return false
 	}
@@ -67,6 +68,7 @@ func (s *eventStream) noteBound(b *binding, by string) bool {
 }
 
 func (s *eventStream) noteUnbound(b *binding) {
+	reviewEventFeed(b)
 	if b.Source.Name == EventExchange {
 		delete(s.binders, b)
 		s.wanted.Store(len(s.binders) > 0)

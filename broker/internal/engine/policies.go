@@ -95,6 +95,43 @@ func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
 	return g
 }
 
+func (q *queue) governanceAs(queueType string) governance {
+	if q.forReplies || q.isEventFeed() {
+		return governance{}
+	}
+	return q.vhost.governanceOf(aQueue, queueType, q.Name)
+}
+
+// isEventFeed reports whether the queue is an exclusive one that is bound to the event exchange. No policy holds
+// for it, since whoever shares its vhost could else drop the events of every vhost, or dead-letter them to itself.
+// One of the configured administrator counts until its first binding too, lest it expire before that.
+func (q *queue) isEventFeed() bool {
+	if q.owner == nil || q.vhost.name != DefaultVhost {
+		return false
+	}
+	unbound := true
+	for b := range q.node.Incoming() {
+		if unbound = false; b.Source.Name == EventExchange {
+			return true
+		}
+	}
+	return unbound && q.isAdministrators()
+}
+
+func (q *queue) isAdministrators() bool {
+	return q.owner != nil && q.owner.username == q.vhost.engine.config.Admin.Username
+}
+
+// reviewEventFeed follows a binding that was made or removed, if that may have begun or ended an event feed.
+func reviewEventFeed(b *binding) {
+	if b.Queue == nil {
+		return
+	}
+	if q := b.Queue.Value; q.owner != nil && !q.deleted && (b.Source.Name == EventExchange || q.isAdministrators()) {
+		q.configure()
+	}
+}
+
 // definition merges the two policies. Where both set a number the lower holds; otherwise the operator's.
 func (g governance) definition() map[string]any {
 	var merged map[string]any

@@ -62,9 +62,7 @@ func (v *vhost) addQueue(spec Queue) *queue {
 func (q *queue) configure() {
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	queueType := cmp.Or(string(kind), arguments.Classic)
-	if !q.forReplies {
-		q.governance = q.vhost.governanceOf(aQueue, queueType, q.Name)
-	}
+	q.governance = q.governanceAs(queueType)
 	expires := q.settings.Expires
 	q.settings = arguments.EffectiveQueue(q.Arguments.Map(), q.governance.definition(), queueType)
 	q.quorum = queueType == arguments.Quorum

@@ -163,6 +163,9 @@ func (c *Connection) createQueue(spec Queue) {
 			c.exclusive = map[*queue]struct{}{}
 		}
 		q.owner, c.exclusive[q] = c, struct{}{}
+		if q.isEventFeed() {
+			q.configure()
+		}
 	}
 }
 
