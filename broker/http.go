@@ -26,9 +26,12 @@ const (
 	httpGrace = 2 * time.Second
 )
 
-func (s *service) serveManagement(listener net.Listener) {
-	s.serveHTTP(listener, management.Proxied(web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger})))
+// newManagement gives the one handler for the ports with and without TLS, which so have the same marks and tickets.
+func (s *service) newManagement() http.Handler {
+	return management.Proxied(web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger}))
 }
+
+func (s *service) serveManagement(listener net.Listener) { s.serveHTTP(listener, s.management) }
 
 func (b *Broker) serveMetrics(listener net.Listener) {
 	b.serveHTTP(listener, metrics.Handler(metrics.Source{

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type service struct {
 	engine  *engine.Engine
 	sockets *transport.Server
 	mqtt    *mqtt.Server
+	// management serves the HTTP API and the web page.
+	management http.Handler
 	// entrances has a listener for each protocol's flag, also for those that are off on this node.
 	entrances map[string]*entrance
 
@@ -73,6 +76,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.sockets, sockets.Alarm, sockets.CountPanic = sockets, e.Alarm, e.CountPanic
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
+	s.management = s.newManagement()
 	s.watchResources()
 	for _, p := range b.protocols() {
 		door := &entrance{clients: make(chan net.Conn), closed: make(chan struct{})}

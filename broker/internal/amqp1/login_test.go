@@ -22,7 +22,8 @@ func TestLoginsAndVhosts(t *testing.T) {
 		"anonymous is guest":             {amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()}, ""},
 		"the hostname names a vhost":     {amqp.ConnOptions{SASLType: clerk, HostName: "vhost:shop"}, ""},
 		"any other hostname is vhost /":  {amqp.ConnOptions{SASLType: clerk, HostName: "shop"}, "amqp:not-allowed"},
-		"a missing vhost is not found":   {amqp.ConnOptions{SASLType: clerk, HostName: "vhost:none"}, "amqp:not-found"},
+		"a missing vhost is not found":   {amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), HostName: "vhost:none"}, "amqp:not-found"},
+		"a tenant cannot tell it is":     {amqp.ConnOptions{SASLType: clerk, HostName: "vhost:none"}, "amqp:not-allowed"},
 		"a wrong password fails in SASL": {amqp.ConnOptions{SASLType: amqp.SASLTypePlain("clerk", "x")}, "SASL PLAIN auth failed with code 0x1: "},
 	} {
 		_, _, err := a.dial(c.options)

@@ -83,15 +83,9 @@ func (e *Engine) Visit(id Identity, vhostName string) (*Connection, error) {
 
 func (e *Engine) enter(id Identity, vhostName string) (*Connection, error) {
 	username := id.User().Name
-	v, err := e.vhostLocked(vhostName)
-	if err != nil {
-		return nil, err
-	}
-	v.mu.Lock()
-	admitted := v.admits(username) && e.accounts[username] == id.account
-	v.mu.Unlock()
-	if !admitted {
-		return nil, refuse(NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, username)
+	v := e.vhosts[vhostName]
+	if v == nil || !v.admits(username) || e.accounts[username] != id.account {
+		return nil, e.refuseEntry(id, vhostName)
 	}
 	return &Connection{vhost: v, account: id.account, username: username, opened: time.Now()}, nil
 }

@@ -31,7 +31,7 @@ type vhost struct {
 	spec          Vhost      // written under Engine.mu too, so either lock will do for reading
 	closed        error      // why nothing more may be done here
 	router        *router
-	grants        map[string]*grant
+	grants        map[string]*grant // as spec is
 	policies      map[policyKey]*policy
 	replyQueues   int
 	retained      retainedNode

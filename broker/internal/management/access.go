@@ -21,12 +21,11 @@ var (
 	adminTags       = []string{engine.TagAdministrator}
 	monitoringTags  = []string{engine.TagMonitoring, engine.TagAdministrator}
 	policymakerTags = []string{engine.TagPolicymaker, engine.TagAdministrator}
-	managementTags  = []string{engine.TagManagement, engine.TagPolicymaker, engine.TagMonitoring, engine.TagAdministrator}
 
 	// members see into their own vhosts.
-	members = audience{managementTags, adminTags}
+	members = audience{engine.ManagementTags, adminTags}
 	// watchers are members, and monitoring users see every vhost.
-	watchers     = audience{managementTags, monitoringTags}
+	watchers     = audience{engine.ManagementTags, monitoringTags}
 	monitors     = audience{monitoringTags, monitoringTags}
 	policymakers = audience{policymakerTags, adminTags}
 	admins       = audience{adminTags, adminTags}
@@ -56,15 +55,23 @@ func (r *request) admit(to audience) error {
 }
 
 func (r *request) login() (err error) {
-	username, password, given := r.http.BasicAuth()
-	if !given {
-		return unauthorized("log in with basic authentication")
+	switch username, password, given := r.http.BasicAuth(); {
+	case given:
+		r.identity, err = r.Engine.Login(engine.Credentials{Username: username, Password: password}, r.remoteAddr())
+	case r.hasTicket():
+		r.identity, err = r.redeemTicket()
+	default:
+		err = unauthorized("log in with basic authentication")
 	}
-	from, _ := netip.ParseAddrPort(r.http.RemoteAddr) // the zero value is not loopback
-	if r.identity, err = r.Engine.Login(engine.Credentials{Username: username, Password: password}, from.Addr()); err == nil {
+	if err == nil {
 		r.user = r.identity.User()
 	}
 	return err
+}
+
+func (r *request) remoteAddr() netip.Addr {
+	from, _ := netip.ParseAddrPort(r.http.RemoteAddr) // the zero value is not loopback
+	return from.Addr()
 }
 
 func (r *request) reach(vhost string) error {
@@ -73,6 +80,14 @@ func (r *request) reach(vhost string) error {
 	}
 	_, err := r.Engine.Visit(r.identity, vhost)
 	return err
+}
+
+// reachable gives the vhosts that the user may see on this route.
+func (r *request) reachable() []string {
+	if r.user.HasTag(r.audience.everywhere...) {
+		return r.Engine.VhostNames()
+	}
+	return r.Engine.VhostsOf(r.identity)
 }
 
 // visit acts in the path's vhost with the user's permissions there.
@@ -84,10 +99,7 @@ func gather[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error
 		return read(vhost)
 	}
 	var all []T
-	for _, vhost := range r.Engine.VhostNames() {
-		if r.reach(vhost) != nil {
-			continue
-		}
+	for _, vhost := range r.reachable() {
 		// A vhost that has gone meanwhile has nothing to add.
 		switch items, err := read(vhost); {
 		case err != nil && engine.KindOf(err) != engine.NotFound:

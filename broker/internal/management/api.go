@@ -23,6 +23,7 @@ type API struct {
 
 	crossOrigin http.CrossOriginProtection
 	marks       marks
+	tickets     tickets
 }
 
 // request is one call of a route.

@@ -106,10 +106,10 @@ var routes = []route{
 	{get, "parameters/{component}/{vhost}/{name}", policymakers, (*request).getParameter},
 	{put, "parameters/{component}/{vhost}/{name}", policymakers, (*request).changeParameter},
 	{remove, "parameters/{component}/{vhost}/{name}", policymakers, (*request).changeParameter},
-	{get, "global-parameters", policymakers, (*request).listGlobalParameters},
-	{get, "global-parameters/{name}", policymakers, (*request).getGlobalParameter},
-	{put, "global-parameters/{name}", policymakers, (*request).putGlobalParameter},
-	{remove, "global-parameters/{name}", policymakers, (*request).deleteGlobalParameter},
+	{get, "global-parameters", admins, (*request).listGlobalParameters},
+	{get, "global-parameters/{name}", admins, (*request).getGlobalParameter},
+	{put, "global-parameters/{name}", admins, (*request).putGlobalParameter},
+	{remove, "global-parameters/{name}", admins, (*request).deleteGlobalParameter},
 
 	{get, "exchanges", members, (*request).listExchanges},
 	{get, "exchanges/{vhost}", members, (*request).listExchanges},
@@ -166,6 +166,8 @@ var routes = []route{
 	{get, "stream/consumers", watchers, (*request).listNothing},
 	{get, "stream/consumers/{vhost}", watchers, (*request).listNothing},
 
+	{post, "warren/ticket", members, (*request).issueTicket},
+	{remove, "warren/ticket", members, (*request).endTicket},
 	{get, "warren/cluster", members, (*request).getCluster},
 	{get, "warren/marks/{name}", admins, (*request).getMarks},
 	{put, "warren/marks/{name}", admins, (*request).putMarks},

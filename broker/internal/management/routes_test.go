@@ -146,10 +146,10 @@ var routeCases = map[string]routeCase{
 	"GET parameters/{component}/{vhost}/{name}":    {allowed: makersInside, name: "limits"},
 	"PUT parameters/{component}/{vhost}/{name}":    {allowed: makersInside, name: "limits", status: http.StatusBadRequest},
 	"DELETE parameters/{component}/{vhost}/{name}": {allowed: makersInside, name: "limits", status: http.StatusBadRequest},
-	"GET global-parameters":                        {allowed: anyMaker},
-	"GET global-parameters/{name}":                 {allowed: anyMaker, name: "shared/value"},
-	"PUT global-parameters/{name}":                 {allowed: anyMaker, name: "shared/value", body: `{"value": 2}`},
-	"DELETE global-parameters/{name}":              {allowed: anyMaker, name: "shared/value"},
+	"GET global-parameters":                        {allowed: onlyAdmins},
+	"GET global-parameters/{name}":                 {allowed: onlyAdmins, name: "shared/value"},
+	"PUT global-parameters/{name}":                 {allowed: onlyAdmins, name: "shared/value", body: `{"value": 2}`},
+	"DELETE global-parameters/{name}":              {allowed: onlyAdmins, name: "shared/value"},
 
 	"GET exchanges":                                         {allowed: everyone},
 	"GET exchanges/{vhost}":                                 {allowed: insidersAndAdmins},
@@ -206,6 +206,8 @@ var routeCases = map[string]routeCase{
 	"GET stream/consumers":           {allowed: everyone},
 	"GET stream/consumers/{vhost}":   {allowed: insidersAndWatch, nameless: true},
 
+	"POST warren/ticket":                                {allowed: everyone},
+	"DELETE warren/ticket":                              {allowed: everyone},
 	"GET warren/cluster":                                {allowed: everyone},
 	"GET warren/marks/{name}":                           {allowed: onlyAdmins},
 	"PUT warren/marks/{name}":                           {allowed: onlyAdmins, body: `{"objects": []}`},

@@ -83,7 +83,8 @@ func newPage(t *testing.T, options ...func(*broker.Config)) *page {
 
 func (p *page) checkConsole(lines []string) {
 	for _, line := range lines {
-		expected := false
+		// Each load asks whether a proxy has logged the page in.
+		expected := strings.Contains(line, "status of 401") && strings.HasSuffix(line, "/api/whoami")
 		for _, part := range p.expected {
 			expected = expected || strings.Contains(line, part)
 		}

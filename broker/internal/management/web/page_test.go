@@ -3,6 +3,8 @@ package web_test
 import (
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"testing"
 
@@ -61,16 +63,62 @@ func TestALoginOutlastsAReloadWithoutAStoredPassword(t *testing.T) {
 	p.sees("main", "Overview", "Message rates", "Replicas", "no alarm")
 	p.until("only a ticket is stored", `!localStorage.length && !document.cookie && sessionStorage.length === 1 && sessionStorage.ticket.startsWith("Ticket ")`)
 
+	var copied string
+	brokertest.Must(t, json.Unmarshal(p.until("the ticket is read", `sessionStorage.ticket`), &copied))
+	statusOfCopy := func() int {
+		request := p.api.Request(http.MethodGet, "/whoami", "")
+		request.Header.Set("Authorization", copied)
+		status, _ := brokertest.Send(t, request)
+		return status
+	}
+
 	p.do(chromedp.Reload())
+	p.sees("main", "Overview")
+	before := statusOfCopy()
 	p.click("header button", "Log out zoë")
 	p.sees(".login")
 	p.until("the ticket is gone", `!sessionStorage.length`)
+	if after := statusOfCopy(); before != http.StatusOK || after != http.StatusUnauthorized {
+		t.Errorf("a copy of the ticket gave %d before the logout, and %d after it", before, after)
+	}
 
 	p.logIn("zoë", "pä:ss")
 	p.sees("main", "Overview")
 	p.api.Do(http.MethodPut, "/users/zo%C3%AB", `{"password": "changed", "tags": "administrator"}`)
 	p.click("nav a", "Queues")
 	p.sees(".login")
+}
+
+func TestATenantBehindAProxyThatLogsItInSeesNoFormAndEveryView(t *testing.T) {
+	p := newPage(t)
+	p.api.Do(http.MethodPut, "/vhosts/ns.shop", "")
+	p.api.Do(http.MethodPut, "/queues/ns.shop/orders", `{"durable": true}`)
+	p.api.Do(http.MethodPost, "/bindings/ns.shop/e/amq.topic/q/orders", `{"routing_key": "order.#"}`)
+	p.api.AddUser("shop.app", "management", "ns.shop")
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "http", Host: p.broker.Addr("http")})
+		r.Out.SetBasicAuth("shop.app", "shop.app")
+	}})
+	t.Cleanup(proxy.Close)
+
+	p.do(chromedp.Navigate(proxy.URL))
+	p.sees("main", "Overview", "Replicas")
+	p.sees("header", "shop.app")
+	p.lists("header option", "ns.shop")
+	p.lists("header button", "Theme")
+	for _, view := range [][2]string{
+		{"topology?exchange=amq.topic&key=order.paid", "orders"}, {"queues", "orders"}, {"exchanges", "amq.topic"}, {"exchange?name=amq.topic", "order.#"},
+		{"bindings", "order.#"}, {"connections", "Connections"}, {"consumers", "Consumers"}, {"queue?name=orders", "No message is ready"},
+	} {
+		p.visit(view[0])
+		p.sees("main", view[1])
+		p.lists(".banners .notice")
+	}
+	p.click("main button", "Publish")
+	p.fill("body", "through the proxy")
+	p.submit("Published")
+	p.sees("[aria-label=Message]", "through the proxy")
+	p.until("nothing is stored", `!sessionStorage.length`)
 }
 
 func TestThePageHasOnlyItsUsersPermissions(t *testing.T) {
@@ -229,6 +277,8 @@ func TestAnAlarmAndALostBrokerAreAnnounced(t *testing.T) {
 	p.broker.Config.HTTP = ""
 	p.broker.Restart()
 	p.sees(".banners", "does not answer")
+	p.click("header button", "Log out guest")
+	p.sees(".toasts", "still logged in")
 }
 
 func TestTheKeyboardAloneWillDoAndKeepsItsPlaceInARefresh(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"path"
 	"strings"
-	"time"
 )
 
 //go:embed static
@@ -20,15 +19,11 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Handler passes the paths under /api to api, and serves the page on the others.
 func Handler(api http.Handler) http.Handler {
-	tickets := newTickets()
 	// Not a ServeMux, which would rewrite the API's paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.URL.Path == "/api" || strings.HasPrefix(r.URL.Path, "/api/"):
-			api.ServeHTTP(w, tickets.redeem(r, time.Now()))
-		case r.URL.Path == "/ticket" && r.Method == http.MethodPost:
-			tickets.serve(w, r)
-		default:
+		if r.URL.Path == "/api" || strings.HasPrefix(r.URL.Path, "/api/") {
+			api.ServeHTTP(w, r)
+		} else {
 			serveFile(w, r)
 		}
 	})

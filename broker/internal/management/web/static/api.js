@@ -6,7 +6,7 @@ import { parseExactly } from "./json.js";
 
 const timeout = 30_000;
 
-// The password stays in memory. For a reload, the tab keeps a ticket that only the broker can read.
+// The password stays in memory. For a reload, the tab keeps a ticket that the broker gave for it.
 let authorization = sessionStorage.getItem("ticket") ?? "";
 
 /** The broker's refusal of a call. */
@@ -44,14 +44,15 @@ export function path(parts, ...names) {
  * @param {string} method
  * @param {string} url
  * @param {unknown} [body]
+ * @param {string} [login]
  * @returns {Promise<any>}
  */
-export async function call(method, url, body) {
+export async function call(method, url, body, login = authorization) {
   const response = await fetch(url, {
     method,
     body: JSON.stringify(body),
     // With X-Requested-With, a refused login does not make the browser open its own dialog.
-    headers: { Authorization: authorization, "Content-Type": "application/json", "X-Requested-With": "fetch" },
+    headers: { Authorization: login, "Content-Type": "application/json", "X-Requested-With": "fetch" },
     signal: AbortSignal.timeout(timeout),
   }).catch(() => {
     throw new Error("The broker does not answer.");
@@ -76,20 +77,32 @@ export const get = (url) => call("GET", url);
 export async function logIn(username, password) {
   authorization = "Basic " + btoa(String.fromCharCode(...new TextEncoder().encode(`${username}:${password}`)));
   const user = await get(path`whoami`);
-  sessionStorage.setItem("ticket", await call("POST", "ticket"));
+  sessionStorage.setItem("ticket", (await call("POST", path`warren/ticket`)).authorization);
   return user;
 }
 
 /**
- * Gives the user who was logged in before a reload, if the login still holds.
+ * Gives the user who was logged in before a reload, if the login still holds, or the one that a proxy logs in.
  * @returns {Promise<User | undefined>}
  */
 export async function resumeLogin() {
-  return authorization ? get(path`whoami`).catch(() => undefined) : undefined;
+  return get(path`whoami`).catch(() => undefined);
+}
+
+/** A login that a proxy adds is not the page's to end. */
+export const hasOwnLogin = () => authorization !== "";
+
+/** Ends the ticket, so that a copy is of no use. It fails, and the user stays logged in, unless the broker has answered. */
+export async function logOut() {
+  const ticket = sessionStorage.getItem("ticket") ?? "";
+  await call("DELETE", path`warren/ticket`, undefined, ticket).catch((error) => {
+    if (!(error instanceof Refusal && error.status === 401)) throw error;
+  });
+  forgetLogin();
 }
 
 /** Starts the page afresh, so that nothing the user saw stays in it. */
-export function logOut() {
+export function forgetLogin() {
   sessionStorage.removeItem("ticket");
   location.reload();
 }

@@ -1,10 +1,10 @@
 // The frame around every view: navigation, alarms, and the one timer that keeps what is shown current.
 
-import { Refusal, get, logOut, path } from "./api.js";
+import { Refusal, forgetLogin, get, hasOwnLogin, logOut, path } from "./api.js";
 import { address, here, remember } from "./place.js";
 import { h, patch } from "./ui/dom.js";
-import { toasts } from "./ui/dialog.js";
-import { button, empty, notice } from "./ui/parts.js";
+import { announce, toasts } from "./ui/dialog.js";
+import { button, empty, muted, notice } from "./ui/parts.js";
 import { bindingsView } from "./views/bindings.js";
 import { connectionsView, consumersView } from "./views/clients.js";
 import { exchangeView, exchangesView } from "./views/exchanges.js";
@@ -67,7 +67,7 @@ class Shell {
     const [alarm, view] = await Promise.allSettled([checkAlarms(), this.refreshView(), sampleBroker()]);
     if (round !== this.round) return;
     const failure = view.status === "rejected" ? view.reason : undefined;
-    if (failure instanceof Refusal && failure.ofLogin) return logOut();
+    if (failure instanceof Refusal && failure.ofLogin) return forgetLogin();
     this.drawHeader();
     this.main.classList.toggle("stale", Boolean(failure));
     patch(this.banners,
@@ -118,8 +118,12 @@ class Shell {
       h("label", { class: "inline" }, "Vhost", h("select", { name: "vhost", onchange: switchVhost },
         [...vhosts].map((name) => h("option", { value: name, selected: name === parameters.vhost }, name)))),
       button("Theme", switchTheme, "quiet"),
-      button(`Log out ${this.user.name}`, logOut, "quiet"));
+      hasOwnLogin() ? button(`Log out ${this.user.name}`, tryToLogOut, "quiet") : muted(this.user.name));
   }
+}
+
+function tryToLogOut() {
+  logOut().catch((error) => announce(notice("bad", `You are still logged in. ${error.message} Try again, or close this tab.`)));
 }
 
 /** Says why publishers are blocked, if they are. Every user may ask this health check. */

@@ -9,7 +9,7 @@ const toastTime = 6000;
 export const toasts = h("div", { class: "toasts", role: "status" });
 
 /** @param {HTMLElement} toast */
-function announce(toast) {
+export function announce(toast) {
   toasts.replaceChildren(toast);
   setTimeout(() => toast.remove(), toastTime);
 }
