@@ -14,7 +14,7 @@ import (
 )
 
 func TestBrokerServesEveryMetricThatAnAlertUses(t *testing.T) {
-	metrics := "http://" + brokerWithAQueue(t).Addr("metrics") + "/metrics"
+	metrics := "http://guest:guest@" + brokerWithAQueue(t).Addr("metrics") + "/metrics"
 	served := scrape(t, metrics) + scrape(t, metrics+"/detailed?family=queue_coarse_metrics&family=queue_consumer_count")
 
 	var alerts struct {

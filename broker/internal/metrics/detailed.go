@@ -11,15 +11,18 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// selection is what a scrape asks for. A nil list asks for all.
-type selection struct{ families, vhosts []string }
+// selection is what a scrape asks for, and who asks. A nil list asks for all.
+type selection struct {
+	families, vhosts []string
+	viewer
+}
 
 func (s selection) hasFamily(families ...string) bool {
 	return s.families == nil || slices.ContainsFunc(families, func(family string) bool { return slices.Contains(s.families, family) })
 }
 
 func (s selection) hasVhost(vhost string) bool {
-	return s.vhosts == nil || slices.Contains(s.vhosts, vhost)
+	return s.seesVhost(vhost) && (s.vhosts == nil || slices.Contains(s.vhosts, vhost))
 }
 
 const (
@@ -45,9 +48,9 @@ func familiesOf[Object any](metrics []metric[Object]) (families []string) {
 }
 
 // serveDetailed gives the families and the vhosts in the query, or all if it names none.
-func (s Source) serveDetailed(w http.ResponseWriter, r *http.Request) {
+func (s Source) serveDetailed(w http.ResponseWriter, r *http.Request, who viewer) {
 	const prefix = "rabbitmq_detailed_"
-	wanted, e := selection{r.URL.Query()["family"], r.URL.Query()["vhost"]}, s.Engine()
+	wanted, e := selection{r.URL.Query()["family"], r.URL.Query()["vhost"], who}, who.engine
 	// A scrape that was set up for RabbitMQ may also name families that Warren lacks, and still gets the others.
 	if !wanted.hasFamily(knownFamilies...) {
 		http.Error(w, fmt.Sprintf("no such family; the families are %q", knownFamilies), http.StatusBadRequest)
@@ -74,12 +77,12 @@ func (s Source) serveDetailed(w http.ResponseWriter, r *http.Request) {
 }
 
 // servePerObject is /metrics, with a series for each object in place of each sum over objects.
-func (s Source) servePerObject(w http.ResponseWriter, r *http.Request) {
-	e := s.Engine()
+func (s Source) servePerObject(w http.ResponseWriter, r *http.Request, who viewer) {
+	e := who.engine
 	text := beginText(w, r, s.collectors(func(out series) { s.collectBroker(out, e, "per-object") })...)
 	defer text.end()
 	if e != nil {
-		writeObjects(text, "rabbitmq_", e, selection{})
+		writeObjects(text, "rabbitmq_", e, selection{viewer: who})
 	}
 }
 
@@ -94,12 +97,12 @@ func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted sele
 	exchanges := readIf(wanted, exchangeMetrics, func() []engine.ExchangeState { return inVhosts(e, wanted, e.Exchanges) })
 	write(text, prefix, wanted, exchangeMetrics, exchanges, func(x *engine.ExchangeState) string { return labels("exchange", x.Name, "vhost", x.Vhost) })
 
-	inWantedVhost := func(o engine.Origin) bool { return wanted.hasVhost(o.Vhost) }
-	channels := readIf(wanted, channelMetrics, func() []engine.ChannelState { return e.Channels(inWantedVhost) })
+	isWanted := func(o engine.Origin) bool { return wanted.hasVhost(o.Vhost) && wanted.seesClient(o) }
+	channels := readIf(wanted, channelMetrics, func() []engine.ChannelState { return e.Channels(isWanted) })
 	write(text, prefix, wanted, channelMetrics, channels, func(c *engine.ChannelState) string {
 		return labels("channel", c.ChannelName(c.Number), "vhost", c.Vhost)
 	})
-	connections := readIf(wanted, connectionMetrics, func() []engine.ConnectionState { return e.Connections(inWantedVhost) })
+	connections := readIf(wanted, connectionMetrics, func() []engine.ConnectionState { return e.Connections(isWanted) })
 	// RabbitMQ calls this label channel too, and queries that were written for it group by that.
 	write(text, prefix, wanted, connectionMetrics, connections, func(c *engine.ConnectionState) string {
 		return labels("channel", c.Peer.Name(), "vhost", c.Vhost)

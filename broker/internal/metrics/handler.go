@@ -1,4 +1,4 @@
-// Package metrics serves Prometheus metrics and health probes. None of its paths asks for a login.
+// Package metrics serves Prometheus metrics and health probes. Only the paths whose series name objects ask for a login.
 package metrics
 
 import (
@@ -13,9 +13,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/node"
 )
 
-// detailedScrapes is how many scrapes with series for each object run at once.
-const detailedScrapes = 2
-
 // Source is what the metrics are read from.
 type Source struct {
 	Node *node.Node
@@ -28,10 +25,10 @@ type Source struct {
 // Handler serves /metrics and the paths below it, /cluster, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
-	running := make(chan struct{}, detailedScrapes)
+	door := newDoorkeeper(source)
 	routes.Handle("GET /metrics", serve(source.collectors(source.collectTotals)...))
-	routes.Handle("GET /metrics/detailed", fewAtATime(running, source.serveDetailed))
-	routes.Handle("GET /metrics/per-object", fewAtATime(running, source.servePerObject))
+	routes.Handle("GET /metrics/detailed", door.guard(source.serveDetailed))
+	routes.Handle("GET /metrics/per-object", door.guard(source.servePerObject))
 	routes.Handle("GET /metrics/memory-breakdown", serve(collector(source.collectMemory)))
 	routes.HandleFunc("GET /cluster", source.serveCluster)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
@@ -56,16 +53,4 @@ func serve(from ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(from...)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-}
-
-// fewAtATime makes further requests wait, since each takes memory for every queue.
-func fewAtATime(running chan struct{}, handle http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case running <- struct{}{}:
-			defer func() { <-running }()
-			handle(w, r)
-		case <-r.Context().Done():
-		}
-	}
 }

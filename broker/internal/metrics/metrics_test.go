@@ -26,6 +26,7 @@ func scrape(t *testing.T, b *brokertest.Broker, target string) (status int, text
 	t.Helper()
 	request, err := http.NewRequest(http.MethodGet, "http://"+b.Addr("metrics")+target, nil)
 	must(t, err)
+	request.SetBasicAuth("guest", "guest")
 	return brokertest.Send(t, request)
 }
 
