@@ -69,6 +69,7 @@ type declaration struct {
 	Priority                                        int64
 	Limits                                          engine.Limits
 
+	SourceVhost      string `json:"source_vhost"`
 	AutoDelete       bool   `json:"auto_delete"`
 	DestinationType  string `json:"destination_type"`
 	RoutingKey       string `json:"routing_key"`
@@ -78,6 +79,7 @@ type declaration struct {
 
 // Declare adds a "vhost", "policy", "exchange", "queue" or "binding", given as JSON in the form of
 // exported definitions. The error is the refusal that a broker would give. A "permission" is only checked.
+// A binding with a source_vhost is an import.
 func (m *Model) Declare(kind string, definition []byte) error {
 	var d declaration
 	decoder := json.NewDecoder(bytes.NewReader(definition))
@@ -124,10 +126,14 @@ func (m *Model) declareInVhost(kind string, d declaration) error {
 		}
 		_, err = visit.DeclareQueue(engine.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
 	case "binding":
-		err = visit.Bind(engine.Binding{
+		b := engine.Binding{
 			Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == "exchange",
 			RoutingKey: d.RoutingKey, Arguments: args,
-		})
+		}
+		if d.SourceVhost != "" {
+			return m.engine.AddImport(modelOwner, engine.Import{Vhost: d.Vhost, SourceVhost: d.SourceVhost, Binding: b})
+		}
+		err = visit.Bind(b)
 	default:
 		err = fmt.Errorf("a model has no kind %q", kind)
 	}
@@ -146,7 +152,7 @@ func (m *Model) Explain(p Probe) (Explanation, error) {
 	return m.engine.Explain(p.Vhost, sent)
 }
 
-// Reach gives the queues that a message gets to, whether it was published or dead-lettered.
+// Reach gives the queues of its own vhost that a message gets to, whether it was published or dead-lettered.
 func (m *Model) Reach(p Probe) ([]string, error) {
 	sent, err := p.message()
 	if err != nil {

@@ -294,3 +294,45 @@ func TestHTTPAnswersWaitForTheSync(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryProtocolsConfirmWaitsForTheImportersCopy(t *testing.T) {
+	t.Parallel()
+	const definition = ` {"source_vhost": "/", "source": "amq.topic", "destination": "q", "routing_key": "#"}`
+	prepare := func(b *bench) {
+		b.do("PUT vhosts/importer", `PUT queues/importer/q {"durable": true}`, "POST warren/imports/importer"+definition)
+	}
+	// Only an import leads anywhere, so an answer that waits for the disk has waited for its copy.
+	for name, c := range map[string]struct {
+		listener string
+		dialogue
+	}{
+		"AMQP 0-9-1": {"amqp", dialogue{
+			open091 + frame091(1, 1, "\x00\x55\x00\x0a\x00"), "\x00\x55\x00\x0b\xce",
+			strings.Replace(publish091, frame091(1, 1, "\x00\x3c\x00\x28\x00\x00\x00\x01q\x00"), frame091(1, 1, "\x00\x3c\x00\x28\x00\x00\x09amq.topic\x01a\x00"), 1),
+			"\x00\x3c\x00\x50",
+		}},
+		"AMQP 1.0": {"amqp", dialogue{open10 + attachSender10("/exchanges/amq.topic/a"), startOf10(codec.Flow), transfer10, startOf10(codec.Accepted)}},
+		"MQTT":     {"mqtt", dialogue{connectMQTT, "\x20\x02\x00\x00", publishMQTT, "\x40\x02\x00\x07"}},
+		"STOMP":    {"stomp", dialogue{connectSTOMP, "CONNECTED", "SEND\ndestination:/topic/a\nreceipt:r\n" + endSTOMP, "receipt-id:r\n"}},
+	} {
+		checkWaitsForTheSync(t, name, func(b *bench) func() bool {
+			prepare(b)
+			socket := b.dial(c.listener)
+			b.exchange(socket, c.prepare, c.ready)
+			return func() bool { return b.isAnswered(socket, c.request, c.answer) }
+		})
+	}
+	for name, request := range map[string]string{
+		"an HTTP publish":      strings.Replace(postMessage, "amq.default", "amq.topic", 1),
+		"a new import":         "POST warren/imports/importer" + strings.Replace(definition, "#", "new", 1),
+		"the end of an import": "POST warren/imports/importer/remove" + definition,
+	} {
+		checkWaitsForTheSync(t, name, func(b *bench) func() bool {
+			prepare(b)
+			return func() bool {
+				ok, _ := b.call(request)
+				return ok
+			}
+		})
+	}
+}

@@ -29,6 +29,16 @@ func (d *Deque[T]) Push(value T) {
 	d.count++
 }
 
+// PushFront adds a value at the front.
+func (d *Deque[T]) PushFront(value T) {
+	if d.count == len(d.slots) {
+		d.resize(max(1, 2*d.count))
+	}
+	d.first = (d.first - 1) & (len(d.slots) - 1)
+	*d.At(0) = value
+	d.count++
+}
+
 // Pop removes the value at the front.
 func (d *Deque[T]) Pop() T {
 	var zero T

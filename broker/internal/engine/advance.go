@@ -95,8 +95,8 @@ func (q *queue) discardFront(l *lane, reason deathReason, awaited bool) bool {
 		if v.arrivals--; q.postponed && v.finishing && v.arrivals < 0 {
 			return false
 		}
-		// On a full disk it becomes pending, which takes memory, only to let a client past.
-		if !v.engine.store.HasRoomToMove() && (!awaited || !v.mayTrack(q.pendingDeadLetters.Len())) {
+		// On a full disk, or behind others that await an importer, it becomes pending, which takes memory, only to let a client past.
+		if (q.awaited != nil || !v.engine.store.HasRoomToMove()) && (!awaited || !v.mayTrack(q.pendingDeadLetters.Len())) {
 			q.retryLater()
 			return false
 		}

@@ -191,7 +191,11 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 func (v *vhost) emitBinding(key, by string, b *binding) {
 	v.engine.events.emit(key, by, func() fields {
 		d := describeBinding(b)
-		return fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,
+		headers := fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,
 			"destination_kind": d.destinationKind(), "routing_key": d.RoutingKey, "arguments": d.Arguments.Map()}
+		if importer := b.ImportedBy(); importer != "" {
+			headers["vhost"], headers["source_vhost"] = importer, exporterOf(b).name
+		}
+		return headers
 	})
 }

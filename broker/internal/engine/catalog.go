@@ -20,6 +20,7 @@ const (
 	kindPolicy          = "policy"
 	kindExchange        = "exchange"
 	kindBinding         = "binding"
+	kindImport          = "import"
 	kindRetained        = "retained"
 )
 
@@ -32,8 +33,9 @@ type exchangeRecord struct {
 type queueRecord struct {
 	Vhost string `json:"vhost"`
 	Queue
-	Edited []string     `json:"edited,omitempty"`
-	Parked parkedRecord `json:"parked,omitzero"`
+	Edited         []string     `json:"edited,omitempty"`
+	Parked         parkedRecord `json:"parked,omitzero"`
+	ImportsDropped int64        `json:"imports_dropped,omitempty"`
 	// Journal is set, in place of Queue, for what is no queue to clients.
 	Journal journalKind `json:"journal,omitempty"`
 }
@@ -72,6 +74,11 @@ func exchangeKey(vhost, name string) string { return catalogKey(kindExchange, vh
 func bindingKey(vhost string, b Binding) string {
 	return catalogKey(kindBinding, vhost, b.Source, b.destinationKind(), b.Destination, b.RoutingKey,
 		string(b.Arguments.AppendCanonical(message.Table{})))
+}
+
+func importKey(i Import) string {
+	return catalogKey(kindImport, i.Vhost, i.Destination, i.SourceVhost, i.Source, i.RoutingKey,
+		string(i.Arguments.AppendCanonical(message.Table{})))
 }
 
 func encodeRecord(record any) []byte {

@@ -165,8 +165,9 @@ func (c *Connection) Close() {
 			s.close()
 		}
 		for q := range c.exclusive {
+			_ = c.passOnAwaited(q) // they go in a closed vhost too
 			if q.delete(c.username); v.isSpent() {
-				_ = c.yield() // they go in a closed vhost too
+				_ = c.yield()
 			}
 		}
 	})
@@ -206,11 +207,11 @@ func (c *Connection) locked(operation func()) (commit Commit) {
 	return 0
 }
 
-// unlocked gives up the lock for a while, in the middle of an operation.
-func (c *Connection) unlocked(wait func(last holdResult)) {
+// unlocked is an unlocker.
+func (c *Connection) unlocked(wait func(last holdResult), guests ...*vhost) {
 	soFar := c.operation
 	defer func() {
-		c.vhost.lock()
+		c.vhost.lock(guests...)
 		c.operation = soFar
 	}()
 	ended := c.vhost.finishHold()

@@ -51,12 +51,16 @@ func (l *lane) discard(e entry, reason deathReason) {
 	case !q.forwards(&e, reason):
 		l.remove(&e)
 		return
-	case q.vhost.defersCopies():
+	case q.vhost.defersCopies() || q.awaited != nil:
 		q.postpone()
-	case l.passOn(&e, q.vhost.mayTrack(q.pendingDeadLetters.Len())):
-		return
 	default:
-		q.retryLater()
+		switch l.passOn(&e, q.vhost.mayTrack(q.pendingDeadLetters.Len())) {
+		case passedOn:
+			return
+		case mustWait:
+			q.retryLater()
+		case awaitsGuest:
+		}
 	}
 	if e.seq != 0 && reason <= lastStoredReason {
 		// So that the client's answer is on disk, and a restart does not deliver the message again.
@@ -73,20 +77,31 @@ func (l *lane) keepDeadLetter(e entry) {
 	l.queue.changeUnacked(1, int64(e.size))
 }
 
-// passOn reports false, and keeps the entry, if it cannot be written now or, with mayWait, if it
-// must reach its target and could not.
-func (l *lane) passOn(e *entry, mayWait bool) bool {
+// passage is what became of an attempt to pass a dead letter on.
+type passage uint8
+
+const (
+	passedOn passage = iota
+	mustWait
+	// awaitsGuest means that an importer's lock was taken. The vhost's worker tries again with it.
+	awaitsGuest
+)
+
+// passOn keeps the entry if it cannot be written now or, with mayWait, if it must reach its target and could not.
+func (l *lane) passOn(e *entry, mayWait bool) passage {
 	q := l.queue
 	if !q.forwards(e, e.death) {
 		l.remove(e)
-		return true
+		return passedOn
 	}
 	if !q.vhost.engine.store.HasRoomToMove() {
-		return false
+		return mustWait
 	}
 	m := l.messageOf(e)
-	if m == nil {
-		return e.lost
+	if m == nil && e.lost {
+		return passedOn
+	} else if m == nil {
+		return mustWait
 	}
 	if e.failures > 0 {
 		m = withFailures(m, e.failures)
@@ -94,15 +109,24 @@ func (l *lane) passOn(e *entry, mayWait bool) bool {
 	cause := ParkedDeliveryLimit
 	if q.settings.DeadLetterExchange != nil && e.death != reasonUndeliverable {
 		cause = q.sendDeadLetter(m, e.death, 0)
-		if cause != "" && cause != ParkedCycle && q.settings.DeadLetterAtLeastOnce && mayWait {
-			return false
+		if cause == guestBusy {
+			q.await(q.vhost.missing)
+			return awaitsGuest
+		} else if cause != "" && cause != ParkedCycle && q.settings.DeadLetterAtLeastOnce && mayWait {
+			return mustWait
 		}
 	}
 	if cause != "" && (!e.transient || e.death == reasonUndeliverable) {
 		q.park(m, e.death, cause)
 	}
 	l.remove(e)
-	return true
+	return passedOn
+}
+
+// await has the vhost's worker go on with the pending dead letters, in a hold that has those guests too.
+func (q *queue) await(guests []*vhost) {
+	q.awaited, q.deadLettersDue = slices.Concat(guests, q.awaited), 0
+	q.postpone()
 }
 
 // owesDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
@@ -114,15 +138,16 @@ func (q *queue) owesDeadLetters() bool {
 	return l != nil && q.settings.DeadLetterExchange != nil && (q.overflows() || q.vhost.hasReached(l.dueAt()))
 }
 
-// hoardsDeadLetters reports whether a full disk has made so many pending that no more may be rejected.
+// hoardsDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
 func (q *queue) hoardsDeadLetters() bool {
-	return !q.vhost.mayTrack(q.pendingDeadLetters.Len()) && !q.vhost.engine.store.HasRoomToMove()
+	return !q.vhost.mayTrack(q.pendingDeadLetters.Len()) && (q.awaited != nil || !q.vhost.engine.store.HasRoomToMove())
 }
 
 // retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
 func (q *queue) retryDeadLetters() {
 	pending, v, passed := &q.pendingDeadLetters, q.vhost, false
-	switch {
+	awaited := q.awaited
+	switch q.awaited = nil; {
 	case pending.Len() == 0:
 		return
 	case v.now < q.deadLettersDue:
@@ -132,29 +157,40 @@ func (q *queue) retryDeadLetters() {
 		q.retryLater()
 		return
 	}
+	q.awaited = awaited
 	for left := pending.Len(); left > 0 && !v.isSpent(); left-- {
 		d := pending.Pop()
 		q.changeUnacked(-1, -int64(d.entry.size))
-		if d.lane.passOn(&d.entry, true) {
+		switch d.lane.passOn(&d.entry, true) {
+		case passedOn:
 			passed = true
-		} else {
+		case mustWait:
 			d.lane.keepDeadLetter(d.entry)
+		case awaitsGuest:
+			pending.PushFront(d)
+			q.changeUnacked(1, int64(d.entry.size))
+			return
 		}
 		v.work += messageWork
 	}
 	switch {
 	case pending.Len() == 0:
+		q.awaited = nil
 		pending.Shrink()
 	case passed && v.isSpent():
 		q.postpone()
 	default:
+		q.awaited = nil
 		q.retryLater()
 		q.deadLettersDue = v.now + retryInterval.Milliseconds()
 	}
 }
 
+// guestBusy is no reason to park: nothing was sent, as the hold lacks a guest.
+const guestBusy ParkedReason = "guest-busy"
+
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
-// should have got it did not, or "".
+// should have got it did not, or "". After refusals it never gives guestBusy, since joinFor allows for them.
 func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
@@ -169,18 +205,21 @@ func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals 
 	if key := settings.DeadLetterRoutingKey; key != nil {
 		dead.RoutingKey, dead.Notes = []byte(*key), dead.Notes.Without(headerCC, headerBCC)
 	}
-	targets := v.route(x, dead, properties, nil)
-	if len(targets) == 0 {
+	var to targets
+	if v.route(x, dead, properties, &to); to.count() == 0 {
 		return ParkedNoRoute
 	}
 	// A queue on the circle has had the message, so it is lost only if there is no other.
-	if targets = slices.DeleteFunc(targets, func(target *queue) bool { return history.circlesTo(target.Name) }); len(targets) == 0 {
+	if v.breakCircles(dead, history, &to); to.count() == 0 {
 		return ParkedCycle
+	}
+	if !v.joinFor(&to) {
+		return guestBusy
 	}
 	t := confirmedTraitsOf(properties)
 	t.refusals = refusals
 	if settings.DeadLetterAtLeastOnce {
-		if slices.ContainsFunc(targets, func(target *queue) bool { return target.refuses(len(m.Body)) }) {
+		if slices.ContainsFunc(to.own, func(target *queue) bool { return target.refuses(len(m.Body)) }) {
 			return ParkedTargetFull
 		}
 		t.persistent = true
@@ -188,7 +227,7 @@ func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals 
 	q.meter.count(v.now, DeadLettered, 1)
 	v.meter.count(v.now, DeadLettered, 1)
 	v.work += deadLetterWork
-	if _, dropped := v.enqueue(dead, t, targets); dropped {
+	if _, dropped := v.enqueue(dead, t, &to); dropped {
 		return ParkedTargetFull
 	}
 	return ""

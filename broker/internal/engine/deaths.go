@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -13,6 +14,9 @@ const (
 	noteDied = "died"
 	// noteFailures is how many deliveries had failed when a quorum queue dead-lettered the message.
 	noteFailures = "failures"
+	// noteTrail has the vhosts and queues that a message has died in since its last reject. An import leaves
+	// x-death behind, so this is what ends a circle through several vhosts.
+	noteTrail = "trail"
 )
 
 // PastOf reports whether this broker has dead-lettered a message, and after how many failed deliveries.
@@ -38,17 +42,46 @@ func deathField(death message.Table, name string) string {
 	return string(text)
 }
 
-// circlesTo reports whether going to that queue would close a circle that no client had a part in.
-func (d deaths) circlesTo(queue string) bool {
-	for _, death := range d {
-		if deathField(death, "reason") == reasonRejected.String() {
+// sinceReject gives the deaths that no client had a part in, and whether those are all.
+func (d deaths) sinceReject() (unattended deaths, all bool) {
+	if i := slices.IndexFunc(d, func(death message.Table) bool { return deathField(death, "reason") == reasonRejected.String() }); i >= 0 {
+		return d[:i], false
+	}
+	return d, true
+}
+
+// breakCircles takes out the targets that would close a circle that no client had a part in. If the
+// dead letter goes on by an import, it notes its trail.
+func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets) {
+	unattended, all := history.sinceReject()
+	var trail []message.Value
+	if all {
+		trail = slices.Collect(dead.Notes.Get(noteTrail).Items())
+	}
+	onTrail := func(vhost, queue string) bool {
+		if len(trail) == 0 {
 			return false
 		}
-		if deathField(death, "queue") == queue {
-			return true
+		step := trailStep(vhost, queue)
+		return slices.ContainsFunc(trail, func(taken message.Value) bool { return bytes.Equal(taken, step) })
+	}
+	circles := func(q *queue) bool {
+		diedThere := func(death message.Table) bool { return deathField(death, "queue") == q.Name }
+		return q.vhost == v && slices.ContainsFunc(unattended, diedThere) || onTrail(q.vhost.name, q.Name)
+	}
+	if to.own, to.imported = slices.DeleteFunc(to.own, circles), slices.DeleteFunc(to.imported, circles); len(to.imported) == 0 {
+		return
+	}
+	for _, death := range unattended {
+		if queue := deathField(death, "queue"); !onTrail(v.name, queue) {
+			trail = append(trail, trailStep(v.name, queue))
 		}
 	}
-	return false
+	dead.Notes = dead.Notes.With(noteTrail, message.Array(trail...))
+}
+
+func trailStep(vhost, queue string) message.Value {
+	return message.Array(message.Text(vhost), message.Text(queue))
 }
 
 // recordDeath gives a copy of a message with one more death in its headers, and without its own TTL.

@@ -13,6 +13,8 @@ type Definitions struct {
 	Parameters []Parameter `json:"parameters,omitempty"`
 	// Inside has what goes into each vhost, by the vhost's name.
 	Inside map[string]*VhostDefinitions `json:"inside,omitempty"`
+	// Imports are the bindings across vhosts.
+	Imports []Import `json:"imports,omitempty"`
 }
 
 // VhostDefinitions is what an import puts into one vhost.
@@ -56,6 +58,7 @@ func (d *Definitions) steps() (steps []*Definitions) {
 		eachChunk(in.Queues, func(chunk []Queue) { step().In(name).Queues = chunk })
 		eachChunk(in.Bindings, func(chunk []Binding) { step().In(name).Bindings = chunk })
 	}
+	eachChunk(d.Imports, func(chunk []Import) { step().Imports = chunk })
 	return steps
 }
 

@@ -12,6 +12,7 @@ import (
 type importCheck struct {
 	engine   *Engine
 	users    map[string]bool
+	vhosts   map[string]vhostCheck
 	problems []error
 }
 
@@ -23,7 +24,7 @@ func (c *importCheck) note(err error, format string, args ...any) {
 
 // CheckDefinitions gives all that would keep the definitions from being imported whole. It changes nothing.
 func (e *Engine) CheckDefinitions(d *Definitions) []error {
-	c := &importCheck{engine: e, users: map[string]bool{}}
+	c := &importCheck{engine: e, users: map[string]bool{}, vhosts: map[string]vhostCheck{}}
 	for _, user := range e.Users() {
 		c.users[user.Name] = true
 	}
@@ -42,7 +43,39 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 	for _, name := range slices.Sorted(maps.Keys(d.Inside)) {
 		c.checkVhost(name, defined[name], d.Inside[name])
 	}
+	added := map[string]int{}
+	for _, i := range d.Imports {
+		c.note(c.checkImport(i, defined, added), "import from '%s' in vhost '%s' to '%s' in vhost '%s'", i.Source, i.SourceVhost, i.Destination, i.Vhost)
+	}
 	return c.problems
+}
+
+// checkImport counts the new imports into each vhost in added.
+func (c *importCheck) checkImport(i Import, defined map[string]*Vhost, added map[string]int) error {
+	for _, name := range []string{i.SourceVhost, i.Vhost} {
+		if _, checked := c.vhosts[name]; !checked {
+			if _, missing := c.engine.vhost(name); missing != nil && defined[name] == nil {
+				return missing
+			}
+			c.checkVhost(name, defined[name], &VhostDefinitions{})
+		}
+	}
+	exporter, importer := c.vhosts[i.SourceVhost], c.vhosts[i.Vhost]
+	importer.present.lock(exporter.present)
+	defer importer.present.unlock()
+	source, destination := exporter.exchange(i.Source), importer.queue(i.Destination)
+	switch err := c.engine.mayImport(i); {
+	case err != nil:
+		return err
+	case source == nil:
+		return refuse(NotFound, "there is no such source")
+	case destination == nil || destination.Value.forReplies:
+		return refuse(NotFound, "there is no such destination queue")
+	}
+	if exporter.present.router.FindImport(i.between(source, destination)) == nil {
+		added[i.Vhost]++
+	}
+	return cmp.Or(destination.Value.checkOwner(nil), i.Validate(source.Type), importer.present.checkImportLimit(added[i.Vhost]))
 }
 
 // vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
@@ -70,6 +103,7 @@ func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinition
 	c.note(d.Limits.validate(LimitConnections, LimitQueues), "vhost '%s'", name)
 
 	v := vhostCheck{c, present, newVhost(c.engine, spec)}
+	c.vhosts[name] = v
 	v.checkAccess(d)
 	inChunks(present, d.Exchanges, func(x Exchange) { v.noteIn(v.checkExchange(x), anExchange, x.Name) })
 	inChunks(present, d.Queues, func(q Queue) { v.noteIn(v.checkQueue(q), aQueue, q.Name) })

@@ -76,6 +76,9 @@ func (e *Engine) importStep(by string, d *Definitions) error {
 	for name, inside := range d.Inside {
 		err = errors.Join(err, e.importInto(by, name, inside))
 	}
+	for _, i := range d.Imports {
+		err = errors.Join(err, e.changeImports(by, nil, &i))
+	}
 	return err
 }
 

@@ -2,7 +2,8 @@
 //
 // One lock guards all that is in a vhost, and everything written to the store during one hold of
 // it is atomic. Protocols take it once for each socket read, not for each message. The order of
-// locks is Engine.mu, then one vhost's, then the store's or a client's output buffer.
+// locks is Engine.mu, then one vhost's, then the store's or a client's output buffer. guests.go says
+// how a hold gets the locks of further vhosts.
 package engine
 
 import (
@@ -54,12 +55,14 @@ type Config struct {
 
 // Engine is a running broker's state. It is safe for concurrent use.
 type Engine struct {
-	config Config
-	store  *store.Store
-	cache  cache
-	events eventStream
-	alarms alarms
-	churn  churn
+	config   Config
+	store    *store.Store
+	cache    cache
+	events   eventStream
+	alarms   alarms
+	churn    churn
+	imports  importTable
+	lastRank atomic.Uint64
 	// tracked counts the entries that TrackedBytes is for.
 	tracked       atomic.Int64
 	retainedBytes atomic.Int64
@@ -79,8 +82,9 @@ type Engine struct {
 	connections map[*Connection]struct{}
 	parameters  map[string]Parameter
 	// What deleted vhosts had counted, so that totals never fall.
-	retired      Counts
-	retiredSizes SizeHistogram
+	retired         Counts
+	retiredSizes    SizeHistogram
+	retiredImported uint64
 }
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.

@@ -10,7 +10,9 @@ type arrival struct {
 	traits
 	message *message.Message
 	weight  int64
-	cached  *cachedMessage // made when the first queue needs it, and shared by the rest
+	// cached is made when the first queue needs it, and shared by the rest in that vhost, whose lock guards it.
+	cached   *cachedMessage
+	cachedIn *vhost
 }
 
 // cache gives an entry the message, if its lane has room for that.
@@ -18,51 +20,81 @@ func (a *arrival) cache(l *lane, e *entry) bool {
 	if a.weight > l.allowance() {
 		return false
 	}
-	if a.cached == nil {
-		a.cached = newCachedMessage(a.message)
+	switch v := l.queue.vhost; {
+	case a.cached == nil:
+		a.cached, a.cachedIn = newCachedMessage(a.message), v
+	case a.cachedIn != v:
+		a.cached, a.cachedIn = &cachedMessage{Message: a.cached.Message, weight: a.cached.weight}, v
 	}
 	l.attach(e, a.cached)
 	return true
 }
 
-// enqueue puts a message in queues, and writes one record for all of them that store it. dropped
-// says that a full queue neither took it nor passed it on to another.
-func (v *vhost) enqueue(m *message.Message, t traits, targets []*queue) (outcome Outcome, dropped bool) {
-	return v.enqueueFor(nil, m, t, targets)
+// enqueue puts a message in queues, and writes one record for all of them that store it. The hold must
+// have joined their vhosts. dropped says that a full queue of its own neither took it nor passed it on.
+func (v *vhost) enqueue(m *message.Message, t traits, to *targets) (outcome Outcome, dropped bool) {
+	return v.enqueueFor(nil, m, t, to)
 }
 
 // enqueueFor is enqueue for a publisher that may give up the lock between the dead letters of full queues.
-func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, targets []*queue) (outcome Outcome, dropped bool) {
-	if len(targets) == 0 {
+func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, to *targets) (outcome Outcome, dropped bool) {
+	if to.count() == 0 {
 		return Unroutable, false
 	}
 	a := arrival{traits: t, message: m, weight: int64(weightOf(m)) + entryOverhead}
-	var full []*queue
+	var full targets
 	outcome, v.places = Unroutable, v.places[:0]
-	for _, q := range targets {
+	for _, q := range to.own {
 		switch {
 		case q.deleted:
 		case q.refuses(len(m.Body)):
-			full = append(full, q)
+			full.own = append(full.own, q)
 		default:
 			q.accept(&a)
 			outcome = Queued
 		}
 	}
-	v.arrivals += len(targets)
-	if v.work += len(targets) * handlingWork; len(v.places) > 0 {
+	for _, q := range to.imported {
+		if q.isGone() {
+			continue
+		}
+		if outcome = Queued; q.refusesImport(len(m.Body)) {
+			full.imported = append(full.imported, q)
+		} else {
+			q.accept(&a)
+		}
+		q.vhost.imported++
+	}
+	v.arrivals += to.count()
+	if v.work += to.count() * handlingWork; len(v.places) > 0 {
 		v.store(m, v.places)
 	}
-	for _, q := range full {
+	if len(full.own) > 0 {
 		outcome = Refused
-		passesOn := q.settings.Overflow == arguments.RejectPublishDLX
-		if passesOn && publisher != nil && v.isSpent() && publisher.yield() != nil {
-			break
+	}
+	return outcome, full.count() > 0 && v.overflow(publisher, m, t, full)
+}
+
+// overflow deals with a message that full queues have turned away, and reports whether one of its own dropped it.
+func (v *vhost) overflow(publisher *Connection, m *message.Message, t traits, full targets) (dropped bool) {
+	mayGoOn := func() bool {
+		return publisher == nil || !v.isSpent() || publisher.yield() == nil && publisher.waitFor(&full) == nil
+	}
+	for _, q := range full.own {
+		passesOn := q.passesOnOverflow()
+		if passesOn && !mayGoOn() {
+			return dropped
 		}
 		dropped = !passesOn || q.sendDeadLetter(m, reasonMaxLength, t.refusals+1) != "" || dropped
 	}
-	return outcome, dropped
+	for i := 0; i < len(full.imported) && mayGoOn(); i++ {
+		full.imported[i].overflowImport(m, t.refusals+1)
+	}
+	return dropped
 }
+
+// passesOnOverflow reports whether the queue, when it is full, dead-letters a message as that arrives.
+func (q *queue) passesOnOverflow() bool { return q.settings.Overflow == arguments.RejectPublishDLX }
 
 // accept hands the message straight to a waiting consumer, or else makes it wait in memory, on disk or
 // both. The store gets it only afterwards, so nothing here may remove an entry that has a seq.
@@ -105,7 +137,7 @@ func (q *queue) accept(a *arrival) {
 		v.places = append(v.places, l.place(&e))
 	}
 	q.noteServed(l)
-	consumer.deliver(l, &e, a.message, settled)
+	consumer.deliver(l, &e, v.received(a.message), settled)
 }
 
 // expiry is when a message with this TTL of its own, arriving now, expires here; zero for never.

@@ -120,7 +120,10 @@ func (s *eventStream) publish(ev *event) error {
 	m := &message.Message{Exchange: EventExchange, RoutingKey: []byte(ev.key), Properties: properties.Encode()}
 	v := s.home.Load()
 	_, err = v.run(func() error {
-		v.enqueue(m, traits{persistent: true, ttl: noTTL}, v.route(v.router.Exchange(EventExchange), m, &properties, nil))
+		var to targets
+		v.route(v.router.Exchange(EventExchange), m, &properties, &to)
+		to.imported = nil // an event tells of every vhost, so it leaves by no exchange that it is bound to
+		v.enqueue(m, traits{persistent: true, ttl: noTTL}, &to)
 		return nil
 	})
 	return err

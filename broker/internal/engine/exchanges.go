@@ -202,5 +202,8 @@ func (v *vhost) removeExchange(by string, x *exchange) []*binding {
 		v.define().Delete(exchangeKey(v.name, x.Name))
 	}
 	x.emit("exchange.deleted", by)
+	for _, b := range slices.Collect(x.node.Imports()) {
+		v.removeImport(by, b)
+	}
 	return v.router.RemoveExchange(x.node)
 }

@@ -17,13 +17,14 @@ type Explanation struct {
 }
 
 // Explain routes a message as a publish would, and changes nothing. It tells no more than the
-// vhost's bindings do, so whoever may list those may ask.
+// vhost's bindings do, but for the names of importers' queues, which Conceal takes out.
 func (e *Engine) Explain(vhostName string, m message.Message) (explanation Explanation, err error) {
 	err = e.rehearse(vhostName, m, func(x *exchange, targets []*queue) {
 		v := x.vhost
 		explanation.Explanation = v.router.Explain(x.node, &v.input)
 		if x.Internal {
-			explanation.Refused, explanation.Queues = "cannot publish to internal "+v.describe(anExchange, x.Name), []string{}
+			explanation.Refused = "cannot publish to internal " + v.describe(anExchange, x.Name)
+			explanation.Queues, explanation.Imports = []string{}, nil
 			return
 		}
 		for _, q := range targets {
@@ -35,7 +36,7 @@ func (e *Engine) Explain(vhostName string, m message.Message) (explanation Expla
 	return explanation, err
 }
 
-// Reach gives the queues that a message would get to from its exchange, however it came there.
+// Reach gives the queues of its own vhost that a message would get to from its exchange, however it came there.
 func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, err error) {
 	err = e.rehearse(vhostName, m, func(_ *exchange, targets []*queue) {
 		for _, q := range targets {
@@ -60,7 +61,9 @@ func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchan
 	return e.inspect(vhostName, func(v *vhost) error {
 		x, err := v.exchange(m.Exchange)
 		if err == nil {
-			show(x, v.route(x.node, &m, &properties, nil))
+			var to targets
+			v.route(x.node, &m, &properties, &to)
+			show(x, to.own)
 		}
 		return err
 	})

@@ -23,6 +23,8 @@ type QueueState struct {
 	Traffic Traffic
 	// Parked counts the messages in the ParkedQueue that came from this one.
 	Parked int64
+	// ImportsDropped counts the imported messages that it had no room for, and that could not be parked.
+	ImportsDropped int64
 	// DeliveryLimit is the one in force, or arguments.Unset.
 	DeliveryLimit int64
 	// Owner is the connection of an exclusive queue.
@@ -69,7 +71,8 @@ func (g governance) state() Governed {
 
 func (q *queue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type, DeliveryLimit: q.settings.DeliveryLimit,
-		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, Traffic: q.meter.read(q.vhost.now)}
+		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
+		Traffic: q.meter.read(q.vhost.now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
 	}

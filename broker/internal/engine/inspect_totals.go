@@ -51,6 +51,9 @@ type Totals struct {
 	ParkedFor [len(ParkedReasons)]uint64
 	// Damaged counts the messages that were set aside, and Panics those that were contained.
 	Damaged, Panics uint64
+	Imports         int
+	// Imported counts the copies that imports have led to queues, and ImportsDropped those that were neither queued nor parked.
+	Imported, ImportsDropped uint64
 }
 
 func (v *vhost) state() VhostState {
@@ -79,6 +82,7 @@ func (e *Engine) Vhost(name string) (state VhostState, err error) {
 // Totals sums up all vhosts.
 func (e *Engine) Totals() Totals {
 	totals := Totals{Store: e.store.Stats(), Damaged: e.damaged.Load(), Panics: e.panics.Load()}
+	totals.Imports, totals.ImportsDropped = e.imports.count(), e.imports.dropped.Load()
 	for i := range e.parked {
 		totals.ParkedFor[i] = e.parked[i].Load()
 	}
@@ -86,10 +90,12 @@ func (e *Engine) Totals() Totals {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	totals.Traffic.Counts, totals.Sizes, totals.Vhosts = e.retired, e.retiredSizes, len(e.vhosts)
+	totals.Imported = e.retiredImported
 	for _, v := range e.vhosts {
 		v.lock()
 		state := v.state()
 		totals.Sizes.add(&v.sizes)
+		totals.Imported += v.imported
 		v.unlock()
 		totals.Add(&state.Contents)
 	}

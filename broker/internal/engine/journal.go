@@ -29,6 +29,9 @@ type journal struct {
 	lane  *store.Lane
 	// targets has a transaction's queues, since another may take a name meanwhile. It is nil after a restart.
 	targets map[string]*queue
+	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
+	importers   map[int64]*queue
+	importerIDs map[*queue]int64
 }
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }

@@ -145,10 +145,10 @@ func cachePage(page []store.Stored, allowance int64) []cachedMessage {
 // messageOf gives the message of an entry that has left the lane, from the store if need be. One
 // from there is valid until the next read. It gives nil if the entry is lost, or cannot be read for now.
 func (l *lane) messageOf(e *entry) *message.Message {
-	if e.message != nil {
-		return &e.message.Message
-	}
 	v, ahead := l.queue.vhost, 1
+	if e.message != nil {
+		return v.received(&e.message.Message)
+	}
 	if v.recalledFor == l {
 		ahead = recallBytes
 	}
@@ -166,7 +166,7 @@ func (l *lane) messageOf(e *entry) *message.Message {
 		l.dropLost(e)
 		return nil
 	}
-	return &found.Message
+	return v.received(&found.Message)
 }
 
 func (v *vhost) findRecalled(l *lane, seq uint64) *store.Stored {

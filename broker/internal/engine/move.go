@@ -42,7 +42,11 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 	if alarm := c.vhost.engine.Alarm(); alarm != nil {
 		return result, refuse(Unavailable, "the broker is %s, and takes no messages until that is over", alarm.Reason())
 	}
-	err = c.change(func(*vhost) error {
+	err = c.change(func(v *vhost) error {
+		// A step cannot give up the lock between its scan and its last message.
+		if err := c.waitUntil(func() bool { return t.To.Exchange == nil || v.joinImporters() }); err != nil {
+			return err
+		}
 		q, err := c.queue(read, queueName)
 		if err != nil {
 			return err
@@ -71,18 +75,18 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 }
 
 // transferRoute gives the queues for a message, and may rewrite it. NotFound means that it has none.
-type transferRoute func(m *message.Message, properties *message.Properties) ([]*queue, error)
+type transferRoute func(m *message.Message, properties *message.Properties) (targets, error)
 
 // send reports whether the message went to all of its queues. If not, it went to none.
 func (t *Transferred) send(s sighting, route transferRoute) bool {
 	v := s.lane.queue.vhost
 	m, properties := *s.message, s.message.Decoded()
 	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
-	m.Notes = m.Notes.Without(noteDied, noteFailures, headerCC, headerBCC)
-	targets, err := route(&m, &properties)
-	for _, target := range targets {
+	m.Notes = m.Notes.Without(noteDied, noteFailures, noteTrail, headerCC, headerBCC)
+	to, err := route(&m, &properties)
+	for _, target := range to.own {
 		// Even a queue that would make room by dropping its head is full, since that loses a message.
-		if target.exceedsLimits(1, int64(len(m.Body))) {
+		if target.exceedsLimits(1, int64(len(m.Body))) || target.refuses(len(m.Body)) {
 			err = refuse(Precondition, "%s is full", target.describe())
 		}
 	}
@@ -96,7 +100,7 @@ func (t *Transferred) send(s sighting, route transferRoute) bool {
 	}
 	traits := confirmedTraitsOf(&properties)
 	traits.persistent = traits.persistent || !s.entry.transient
-	v.enqueue(&m, traits, targets)
+	v.enqueue(&m, traits, &to)
 	t.Sent++
 	return true
 }
@@ -113,7 +117,7 @@ func (c *Connection) routeTo(to Destination) (transferRoute, error) {
 		return c.routeToOrigin, err
 	}
 	q, err := c.vhost.queue(*to.Queue)
-	return func(*message.Message, *message.Properties) ([]*queue, error) { return []*queue{q}, nil }, err
+	return func(*message.Message, *message.Properties) (targets, error) { return targets{own: []*queue{q}}, nil }, err
 }
 
 func (c *Connection) routeToExchange(name string, key *string) (transferRoute, error) {
@@ -121,33 +125,32 @@ func (c *Connection) routeToExchange(name string, key *string) (transferRoute, e
 	if err == nil && key != nil {
 		err = checkName("routing key", *key)
 	}
-	return func(m *message.Message, properties *message.Properties) ([]*queue, error) {
+	return func(m *message.Message, properties *message.Properties) (to targets, err error) {
 		if m.Exchange = x.Name; key != nil {
 			m.RoutingKey = []byte(*key)
 		}
 		if err := c.mayUseKeys(write, x, m.RoutingKey); err != nil {
-			return nil, err
+			return to, err
 		}
-		targets := c.vhost.route(x.node, m, properties, nil)
-		if len(targets) == 0 {
-			return nil, refuse(NotFound, "%s routes the key '%s' to no queue", c.vhost.describe(anExchange, x.Name), m.RoutingKey)
+		if c.vhost.route(x.node, m, properties, &to); to.count() == 0 {
+			return to, refuse(NotFound, "%s routes the key '%s' to no queue", c.vhost.describe(anExchange, x.Name), m.RoutingKey)
 		}
-		return targets, nil
+		return to, nil
 	}, err
 }
 
-func (c *Connection) routeToOrigin(m *message.Message, _ *message.Properties) ([]*queue, error) {
+func (c *Connection) routeToOrigin(m *message.Message, _ *message.Properties) (targets, error) {
 	death := lastDeath(m)
 	name := deathField(death, "queue")
 	if name == "" {
-		return nil, refuse(NotFound, "the message is not a dead letter")
+		return targets{}, refuse(NotFound, "the message is not a dead letter")
 	}
 	q, err := c.vhost.queue(name)
 	if err != nil {
-		return nil, err
+		return targets{}, err
 	}
 	c.restoreAddress(m, death)
-	return []*queue{q}, nil
+	return targets{own: []*queue{q}}, nil
 }
 
 // restoreAddress gives a dead letter its old exchange and key, which consumers may go by. Anyone can

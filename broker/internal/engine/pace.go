@@ -14,9 +14,18 @@ const (
 
 // noteOutrun is told of a message that must wait in memory.
 func (q *queue) noteOutrun() {
-	if c := q.congestedBy; c != nil && c.congested && q.vhost.now >= c.unpacedUntil {
-		q.vhost.outrun = c
+	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.now >= *c.unpacedBy(v.host) {
+		v.outrun = c
 	}
+}
+
+// unpacedBy points to when that vhost's publishers may wait for the connection again. For other vhosts
+// all of an importer's connections count as one, so that many slow ones cost no more.
+func (c *Connection) unpacedBy(publishers *vhost) *int64 {
+	if publishers == c.vhost {
+		return &c.unpacedUntil
+	}
+	return &c.vhost.unpacedUntil
 }
 
 // pace gives up the lock until the outrun connection has caught up, or has shown that it is slow.
@@ -34,9 +43,9 @@ func (c *Connection) pace() {
 				timely = true
 			case <-time.After(paceStep):
 			}
-		})
+		}, behind.vhost)
 		if spent := time.Since(start); !timely || spent > paceLimit {
-			behind.unpacedUntil = v.now + (paceRest * min(spent, paceLimit)).Milliseconds()
+			*behind.unpacedBy(v) = v.now + (paceRest * min(spent, paceLimit)).Milliseconds()
 			break
 		}
 	}

@@ -62,8 +62,8 @@ type parking struct {
 }
 
 // park puts a message that has died in this queue in the ParkedQueue. Only limits that a user has
-// set on that queue itself can still drop it.
-func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason) {
+// set on that queue itself can still drop it, which it reports as false.
+func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason) bool {
 	v := q.vhost
 	if v.parking.queue == nil {
 		spec, _, _ := Queue{Name: ParkedQueue, Durable: true}.complete(arguments.Classic) // it is valid
@@ -71,14 +71,14 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 	}
 	parked := v.parking.queue
 	if q == parked && (reason == reasonExpired || reason == reasonMaxLength) {
-		return
+		return false
 	}
 	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
 	properties.SetHeaders(properties.Headers.With(headerParkedReason, message.Text(string(cause))))
 	dead.Properties = properties.Encode()
 	t := traits{ttl: noTTL, priority: properties.Priority, persistent: true, origin: v.parking.tagOf(q)}
 	v.work += deadLetterWork
-	outcome, _ := v.enqueue(dead, t, []*queue{parked})
+	outcome, _ := v.enqueue(dead, t, &targets{own: []*queue{parked}})
 	what := "a message is parked in " + ParkedQueue
 	if outcome == Queued {
 		v.engine.parked[slices.Index(ParkedReasons[:], cause)].Add(1)
@@ -89,6 +89,7 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 		q.parked.warnedAt, q.parked.warnedOf = v.now, outcome
 		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
 	}
+	return outcome == Queued
 }
 
 func (p *parking) messages() int64 {
@@ -127,10 +128,17 @@ func (p *parking) count(origin uint32, messages int64) {
 }
 
 func (p *parking) setCount(q *queue, messages int64) {
-	if q.parked.Messages != messages && !q.parked.unsaved {
+	if q.parked.Messages != messages {
+		q.parked.Messages = messages
+		p.saveLater(q)
+	}
+}
+
+// saveLater stores the queue's counts once, when the hold ends.
+func (p *parking) saveLater(q *queue) {
+	if !q.parked.unsaved {
 		q.parked.unsaved, p.unsaved = true, append(p.unsaved, q)
 	}
-	q.parked.Messages = messages
 }
 
 // forget is told of each queue that is deleted.
@@ -142,7 +150,7 @@ func (p *parking) forget(q *queue) {
 
 // save stores the counts in the same batch as the changes that they count.
 func (p *parking) save() {
-	if !p.changed {
+	if !p.changed && p.unsaved == nil {
 		return
 	}
 	if p.changed = false; p.queue == nil || p.queue.drained() {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -92,7 +93,11 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 				break
 			}
 		}
-		if err = s.publish(x, p); err != nil {
+		if err = s.publish(x, p); errors.Is(err, errGuestBusy) {
+			c.unlocked(noWait, v.wanted()...)
+			x, err = nil, v.closed
+			continue
+		} else if err != nil {
 			break
 		}
 		if taken++; v.outrun != nil {
@@ -125,6 +130,7 @@ func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
 	return x, err
 }
 
+// publish gives errGuestBusy if it has done nothing, and is to be called again in a hold with more guests.
 func (s *Session) publish(x *exchange, p *Publication) error {
 	v, m := s.connection.vhost, &p.Message
 	traits, err := s.admit(m, &v.properties)
@@ -134,9 +140,13 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	if p.Confirmed || s.confirming || s.transaction != nil {
 		traits.persistent = v.properties.DeliveryMode != message.Transient
 	}
-	v.targets = v.route(x.node, m, &v.properties, v.targets[:0])
+	to := &v.targets
+	v.route(x.node, m, &v.properties, to)
 	if err := s.connection.mayUseKeys(write, x, v.input.Keys...); err != nil {
 		return err
+	}
+	if s.transaction == nil && !v.joinFor(to) {
+		return errGuestBusy
 	}
 	if p.Retain {
 		if err := v.retain(m); err != nil {
@@ -146,8 +156,8 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	s.count(&x.meter, Published, 1)
 	v.sizes.observe(len(m.Body))
 	switch {
-	case len(v.targets) > 0:
-		s.count(&x.meter, Routed, len(v.targets))
+	case to.count() > 0:
+		s.count(&x.meter, Routed, to.count())
 	case p.Mandatory:
 		s.count(&x.meter, ReturnedUnroutable, 1)
 	default:
@@ -155,15 +165,21 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.holdPublish(p, traits, v.targets)
+		return s.holdPublish(p, traits, to)
 	}
-	for _, q := range v.targets {
-		if q.depth.Ready > 0 && q.refuses(len(m.Body)) {
-			q.liveFront(false) // expired messages take no room
+	dropExpiredIfFull(to.own, len(m.Body))
+	dropExpiredIfFull(to.imported, len(m.Body))
+	p.Outcome, _ = v.enqueueFor(s.connection, m, traits, to)
+	return v.closed
+}
+
+// dropExpiredIfFull keeps expired messages from taking the room of one that arrives.
+func dropExpiredIfFull(queues []*queue, size int) {
+	for _, q := range queues {
+		if q.depth.Ready > 0 && q.refuses(size) {
+			q.liveFront(false)
 		}
 	}
-	p.Outcome, _ = v.enqueueFor(s.connection, m, traits, v.targets)
-	return v.closed
 }
 
 // admit checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
@@ -222,14 +238,30 @@ func admitHeaders(m *message.Message, properties *message.Properties) error {
 	return nil
 }
 
-// route appends the queues that a message reaches. It leaves the message's keys in v.input.
-func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, into []*queue) []*queue {
+// targets are the queues that a message reaches.
+type targets struct {
+	own []*queue
+	// imported has those that only imports lead to. Until joinFor, only what never changes may be read of them.
+	imported []*queue
+}
+
+func (t *targets) count() int { return len(t.own) + len(t.imported) }
+
+// route finds the queues that a message reaches, and may add to its notes. It leaves the message's keys in v.input.
+func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	in := &v.input
 	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
 	if len(m.Notes) > 0 {
 		in.Keys = appendNotedKeys(appendNotedKeys(in.Keys, m, headerCC), m, headerBCC)
 	}
-	return v.router.Route(from, in, into)
+	to.own, to.imported = v.router.Route(from, in, to.own[:0]), to.imported[:0]
+	if len(v.importers) == 0 {
+		return
+	}
+	v.dropOrphans()
+	if to.imported = v.router.RouteImports(in, to.imported); len(to.imported) > 0 {
+		v.markPrivate(m, properties)
+	}
 }
 
 func appendNotedKeys(keys [][]byte, m *message.Message, note string) [][]byte {

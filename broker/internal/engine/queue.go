@@ -32,14 +32,20 @@ type queue struct {
 	abandonedBy string
 	// hasCapped says that a consumer waits, as its session holds too many deliveries.
 	hasCapped bool
+	// wasImporter says that an import has led here.
+	wasImporter bool
+	// importsDropped counts the imported messages that it had no room for, and that could not be parked.
+	importsDropped int64
 
 	lanes []*lane // one for each priority in use, highest first
 	epoch uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
 	// pendingDeadLetters have left their lanes, and no other queue has taken them yet. They count as unacknowledged.
 	pendingDeadLetters deque.Deque[deadLetter]
 	deadLettersDue     int64 // when they are next tried, after a round in which some failed
-	depth              Depth
-	meter              meter
+	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
+	awaited []*vhost
+	depth   Depth
+	meter   meter
 
 	consumerSet
 	quorumState
@@ -78,7 +84,9 @@ func (q *queue) save() {
 	if !q.survivesRestart() {
 		return
 	}
-	definition := encodeRecord(queueRecord{Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.parkedRecord})
+	definition := encodeRecord(queueRecord{
+		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.parkedRecord, ImportsDropped: q.importsDropped,
+	})
 	if q.stored == nil {
 		q.stored = q.vhost.define().CreateQueue(definition)
 	} else {

@@ -42,6 +42,11 @@ func (e *NotDrainedError) Error() string {
 func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
 	err = c.change(func(*vhost) error {
 		q, err := c.queue(configure, name)
+		for err == nil && q.awaited != nil {
+			if err = c.passOnAwaited(q); err == nil {
+				q, err = c.queue(configure, name)
+			}
+		}
 		if err != nil {
 			return ignoreNotFound(err)
 		}
@@ -108,7 +113,9 @@ func (q *queue) delete(by string) {
 		d := q.pendingDeadLetters.Pop()
 		d.lane.detach(&d.entry)
 	}
+	q.awaited = nil
 	v.parking.forget(q)
+	q.forgetImports(by)
 	if q.stored != nil {
 		v.define().DeleteQueue(q.stored)
 	}

@@ -33,6 +33,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 		{kindExchange, inVhost(e, func(r exchangeRecord) string { return r.Vhost }, (*vhost).restoreExchange)},
 		{kindRetained, inVhost(e, func(r retainedRecord) string { return r.Vhost }, (*vhost).restoreRetained)},
 		{kindBinding, inVhost(e, func(r bindingRecord) string { return r.Vhost }, (*vhost).restoreBinding)},
+		{kindImport, decoded(e.restoreImport)},
 	}
 	var journals []committedJournal
 	for _, step := range steps {
@@ -51,22 +52,26 @@ func (e *Engine) recover() (seeded bool, err error) {
 	if len(records) > 0 {
 		return false, fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(records)))
 	}
-	for _, v := range e.vhosts {
-		v.start()
-	}
+	e.start()
 	return seeded, e.finishJournals(journals)
 }
 
 // start configures the restored objects. No queue may advance before all are, or its dead letters
-// would meet targets without settings.
-func (v *vhost) start() {
-	v.lock()
-	defer v.unlock()
-	for node := range v.router.Exchanges() {
-		node.Value.configure()
+// would meet targets without settings. Imports lead those into other vhosts, so all start in one hold.
+func (e *Engine) start() {
+	all := e.allVhosts()
+	if len(all) == 0 {
+		return
 	}
-	for node := range v.router.Queues() {
-		node.Value.configure()
+	all[0].lock(all...)
+	defer all[0].unlock()
+	for _, v := range all {
+		for node := range v.router.Exchanges() {
+			node.Value.configure()
+		}
+		for node := range v.router.Queues() {
+			node.Value.configure()
+		}
 	}
 }
 
@@ -95,12 +100,14 @@ func (e *Engine) restoredVhost(name string) *vhost {
 }
 
 func (e *Engine) restoreQueues() (journals []committedJournal, err error) {
+	byID := map[int64]*queue{}
 	for _, stored := range e.store.Queues() {
 		restore := decoded(func(r queueRecord) error {
 			if r.Journal != "" {
-				journals = append(journals, committedJournal{journalIn(stored), r.Journal, r.Vhost})
+				j := journalIn(stored)
+				j.importers, journals = byID, append(journals, committedJournal{j, r.Journal, r.Vhost})
 			} else {
-				e.restoredVhost(r.Vhost).restoreQueue(r, stored)
+				byID[int64(stored.ID())] = e.restoredVhost(r.Vhost).restoreQueue(r, stored)
 			}
 			return nil
 		})
@@ -116,7 +123,7 @@ func (v *vhost) restoreExchange(r exchangeRecord) error {
 	return nil
 }
 
-func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) {
+func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) *queue {
 	if v.router.Queue(r.Name) != nil {
 		// A repair lost the record that deleted an earlier queue of this name. Keep both.
 		r.Name = fmt.Sprintf("%.200s.recovered-%d", r.Name, stored.ID())
@@ -127,6 +134,8 @@ func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) {
 		q.lane(storedLane.Priority()).restore(storedLane)
 	}
 	v.parking.restore(q, r.Parked)
+	q.importsDropped = r.ImportsDropped
+	return q
 }
 
 func (v *vhost) restoreBinding(r bindingRecord) error {

@@ -130,6 +130,7 @@ func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Pr
 			}
 			s.at.order = seen.entry.order
 			progress.Scanned++
+			seen.message = q.vhost.received(seen.message)
 			expired := q.vhost.hasReached(seen.entry.dueAt())
 			wanted := expired || !s.isChosen(seen) || !selection.matches(seen.message) || visit(seen)
 			more = wanted && progress.Scanned < scanMessages && s.bytes < scanBytes

@@ -74,7 +74,10 @@ func (v *vhost) runWorker() {
 	for v.closed == nil && v.postponed.Len() > 0 {
 		for waiting := v.postponed.Len(); waiting > 0 && !v.isSpent(); waiting-- {
 			q := v.postponed.Pop()
-			if q.postponed = false; !q.deleted {
+			if q.postponed = false; !v.joinAll(q.awaited) {
+				v.unlocked(noWait, v.wanted()...)
+			}
+			if !q.deleted && v.closed == nil {
 				q.contain((*queue).attend)
 			}
 			v.work += messageWork
@@ -87,9 +90,14 @@ func (v *vhost) runWorker() {
 // yield ends a hold, lets others have the lock and the disk, and starts the next.
 func (v *vhost) yield() { v.restWhile(v.unlocked) }
 
-// unlocked gives up the lock for a while, in the middle of an operation.
-func (v *vhost) unlocked(wait func(last holdResult)) {
-	defer v.lock()
+// unlocker gives up the lock for a while, in the middle of an operation. The next hold has those guests.
+type unlocker func(wait func(last holdResult), guests ...*vhost)
+
+func noWait(holdResult) {}
+
+// unlocked is an unlocker.
+func (v *vhost) unlocked(wait func(last holdResult), guests ...*vhost) {
+	defer v.lock(guests...)
 	ended := v.finishHold()
 	v.release()
 	wait(ended)
@@ -97,7 +105,7 @@ func (v *vhost) unlocked(wait func(last holdResult)) {
 
 // restWhile lies between two shares of a long operation. Those that store much take turns, each when
 // the disk has caught up, so that a confirm waits behind one share however many operations there are.
-func (v *vhost) restWhile(unlocked func(wait func(holdResult))) {
+func (v *vhost) restWhile(unlocked unlocker, guests ...*vhost) {
 	e, heavy := v.engine, false
 	unlocked(func(ended holdResult) {
 		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
@@ -107,12 +115,12 @@ func (v *vhost) restWhile(unlocked func(wait func(holdResult))) {
 			e.store.Throttle()
 		}
 		runtime.Gosched()
-	})
+	}, guests...)
 	v.hasTurn = heavy
 }
 
 // yield is the vhost's, for an operation of this connection. It gives why that cannot go on, or nil.
-func (c *Connection) yield() error {
-	c.vhost.restWhile(c.unlocked)
+func (c *Connection) yield(guests ...*vhost) error {
+	c.vhost.restWhile(c.unlocked, guests...)
 	return c.vhost.closed
 }

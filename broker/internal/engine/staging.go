@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // The notes in which a message keeps its routing while it is in a transaction's journal.
-const noteTargets, noteMandatory = "targets", "mandatory"
+const noteTargets, noteImporters, noteMandatory = "targets", "importers", "mandatory"
 
 const (
 	// stagingPatience is how long a disk alarm lasts before the open transactions give up their room.
@@ -35,13 +36,37 @@ func (s *Session) startJournal() {
 }
 
 func (v *vhost) stage(j *journal, p heldPublish) {
-	names := make([]message.Value, len(p.targets))
-	for i, q := range p.targets {
+	names := make([]message.Value, len(p.targets.own))
+	for i, q := range p.targets.own {
 		names[i], j.targets[q.Name] = message.Text(q.Name), q
 	}
 	staged := *p.message
 	staged.Notes = staged.Notes.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
+	if len(p.targets.imported) > 0 {
+		ids := make([]message.Value, len(p.targets.imported))
+		for i, q := range p.targets.imported {
+			ids[i] = message.Int(j.identify(q))
+		}
+		staged.Notes = staged.Notes.Append(noteImporters, message.Array(ids...))
+	}
 	v.store(&staged, j.end())
+}
+
+// identify numbers an importer's queue. One that outlasts a restart has the store's id, which no other
+// queue ever gets, and any other a negative number.
+func (j *journal) identify(q *queue) int64 {
+	id, known := j.importerIDs[q]
+	if known {
+		return id
+	}
+	if id = -1 - int64(len(j.importerIDs)); q.survivesRestart() {
+		id = int64(q.stored.ID())
+	}
+	if j.importerIDs == nil {
+		j.importerIDs, j.importers = map[*queue]int64{}, map[int64]*queue{}
+	}
+	j.importerIDs[q], j.importers[id] = id, q
+	return id
 }
 
 func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
@@ -54,15 +79,20 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 		if j.targets == nil {
 			target, _ = v.queue(string(name))
 		}
-		p.targets = append(p.targets, target)
+		p.targets.own = append(p.targets.own, target)
 	}
-	m.Notes = m.Notes.Without(noteTargets, noteMandatory)
+	for item := range m.Notes.Get(noteImporters).Items() {
+		if id, _ := item.Int(); j.importers[id] != nil {
+			p.targets.imported = append(p.targets.imported, j.importers[id])
+		}
+	}
+	m.Notes = m.Notes.Without(noteTargets, noteImporters, noteMandatory)
 	return p
 }
 
 // applyStaged moves a journal's messages to their queues. If inShares, it has the lock given up between
 // shares. It leaves the rest to the next start when the broker stops.
-func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked func(wait func(holdResult))) error {
+func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked unlocker) error {
 	e := v.engine
 	v.noteStored(e.config.ShareBytes) // so that even the first share waits for its turn
 	for {
@@ -75,14 +105,17 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked f
 			v.write().DeleteQueue(j.queue)
 			return nil
 		}
-		for i := 0; i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
-			c.applyStored(v, j, &entries[i])
+		joined := true
+		for i := 0; joined && i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
+			joined = c.applyStored(v, j, &entries[i])
 		}
 		switch {
+		case !joined:
+			v.restWhile(unlocked, v.wanted()...)
 		case !read:
 			unlocked(func(holdResult) { time.Sleep(shortageInterval) })
 		case inShares && v.isSpent():
-			v.restWhile(unlocked)
+			v.restWhile(unlocked, slices.Clone(v.guests)...)
 		default:
 			continue
 		}
@@ -98,26 +131,30 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked f
 	}
 }
 
-func (c *commitment) applyStored(v *vhost, j *journal, entry *store.Stored) {
+// applyStored does nothing, and reports false, if the hold lacks a guest.
+func (c *commitment) applyStored(v *vhost, j *journal, entry *store.Stored) bool {
 	if entry.Lost {
 		c.partial = true
 		v.engine.damaged.Add(1)
+	} else if p := v.unstage(j, entry.Message); v.joinFor(&p.targets) {
+		c.apply(v, p)
 	} else {
-		c.apply(v, v.unstage(j, entry.Message))
+		return false
 	}
 	j.remove(v.write(), entry)
 	v.work += entry.BodySize + messageWork
+	return true
 }
 
 // resumeCommit returns when the rest of a commit is applied or, on a full disk, has to wait for consumers.
 func (v *vhost) resumeCommit(j *journal) {
 	e, c, mayServe := v.engine, &commitment{}, make(chan struct{})
 	serve := sync.OnceFunc(func() { close(mayServe) })
-	unlocked := func(wait func(holdResult)) {
+	unlocked := func(wait func(holdResult), guests ...*vhost) {
 		if c.returned = nil; !e.store.HasRoomToMove() {
 			serve()
 		}
-		v.unlocked(wait)
+		v.unlocked(wait, guests...)
 	}
 	e.workers.Go(func() {
 		defer serve()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -26,7 +27,7 @@ type heldPublish struct {
 	message   *message.Message
 	traits    traits
 	mandatory bool
-	targets   []*queue // nil in the place of one that is gone
+	targets   targets // nil in the place of one of its own that is gone
 }
 
 // Returner is given each mandatory message of a transaction that reached no queue. It runs with no
@@ -50,23 +51,24 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (s *Session) holdPublish(p *Publication, traits traits, targets []*queue) error {
+func (s *Session) holdPublish(p *Publication, traits traits, to *targets) error {
 	t, v := s.transaction, s.connection.vhost
 	if limit := v.engine.config.MaxTransactionBytes; t.bytes > limit {
 		return refuse(Precondition, "the transaction holds more than the limit of %d bytes; commit more often", limit)
 	} else if t.failure != nil {
 		return t.failure
 	}
-	weight := int(weightOf(&p.Message)) + entryOverhead*(1+len(targets))
+	weight := int(weightOf(&p.Message)) + entryOverhead*(1+to.count())
 	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.free.Load()/2
 	if t.journal == nil && !fits {
 		s.startJournal()
 	}
 	t.messages, t.bytes = t.messages+1, t.bytes+weight
 	if t.journal != nil {
-		v.stage(t.journal, heldPublish{&p.Message, traits, p.Mandatory, targets})
+		v.stage(t.journal, heldPublish{&p.Message, traits, p.Mandatory, *to})
 	} else {
-		t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, slices.Clone(targets)})
+		kept := targets{slices.Clone(to.own), slices.Clone(to.imported)}
+		t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, kept})
 		v.engine.cache.free.Add(-int64(weight))
 	}
 	return nil
@@ -104,6 +106,16 @@ func (s *Session) dropPublishes() {
 	}
 }
 
+// join is joinFor for all the messages that the transaction has in memory.
+func (t *transaction) join(v *vhost) bool {
+	for i := range t.publishes {
+		if !v.joinFor(&t.publishes[i].targets) {
+			return false
+		}
+	}
+	return true
+}
+
 // commitment is a transaction's messages on their way to their queues.
 type commitment struct {
 	returned []*message.Message
@@ -111,9 +123,10 @@ type commitment struct {
 }
 
 func (c *commitment) apply(v *vhost, p heldPublish) {
-	targets := slices.DeleteFunc(p.targets, func(q *queue) bool { return q == nil || q.deleted })
-	outcome, _ := v.enqueue(p.message, p.traits, targets)
-	c.partial = c.partial || outcome == Refused || len(targets) < len(p.targets)
+	routed := len(p.targets.own)
+	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *queue) bool { return q == nil || q.deleted })
+	outcome, _ := v.enqueue(p.message, p.traits, &p.targets)
+	c.partial = c.partial || outcome == Refused || len(p.targets.own) < routed
 	if outcome == Unroutable && p.mandatory {
 		c.returned = append(c.returned, p.message)
 	}
@@ -133,8 +146,9 @@ func (s *Session) Commit(returner Returner) error {
 		t := s.transaction
 		if t == nil {
 			return errNoTransaction
-		} else if t.failure != nil {
-			return t.failure
+		}
+		if err := cmp.Or(s.connection.waitUntil(func() bool { return t.join(v) }), t.failure); err != nil {
+			return err
 		}
 		held, staged := s.takePublishes()
 		for _, p := range held {
@@ -145,11 +159,11 @@ func (s *Session) Commit(returner Returner) error {
 		owing := s.settleAnswers(t.answers)
 		*t = transaction{}
 		if staged != nil {
-			err := v.applyStaged(staged, &c, inShares, func(wait func(holdResult)) {
+			err := v.applyStaged(staged, &c, inShares, func(wait func(holdResult), guests ...*vhost) {
 				s.connection.unlocked(func(ended holdResult) {
 					c.sendReturns(returner)
 					wait(ended)
-				})
+				}, guests...)
 			})
 			if err != nil {
 				return err
@@ -181,14 +195,22 @@ func (s *Session) settleAnswers(answers []Settlement) (owing []*queue) {
 // client may delete them next.
 func (c *Connection) passOnDeferred(owing []*queue) error {
 	for _, q := range owing {
-		for pending := -1; pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
-			if err := c.yield(); err != nil {
+		for pending := -1; q.awaited != nil || pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
+			if err := c.yield(q.awaited...); err != nil {
 				return err
 			}
 			pending = q.pendingDeadLetters.Len()
 		}
 	}
 	return nil
+}
+
+// passOnAwaited keeps the dead letters that only wait for an importer's lock from going with their queue.
+func (c *Connection) passOnAwaited(q *queue) error {
+	if q.awaited == nil {
+		return nil
+	}
+	return c.passOnDeferred([]*queue{q})
 }
 
 // Rollback drops the transaction's publishes. What it answered is unacknowledged again.

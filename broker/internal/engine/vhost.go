@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
@@ -26,10 +27,17 @@ type vhost struct {
 	engine      *Engine
 	name        string
 	connections int // guarded by Engine.mu
+	// rank orders the vhosts, for whoever waits for several locks.
+	rank uint64
+	// guestOf is the hold of another vhost that has this one's lock, if any.
+	guestOf atomic.Pointer[hold]
+	// hasOrphans says that the router has imports whose queues are gone.
+	hasOrphans atomic.Bool
 
 	mu            sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
 	spec          Vhost      // written under Engine.mu too, so either lock will do for reading
 	closed        error      // why nothing more may be done here
+	deleted       bool
 	router        *router
 	grants        map[string]*grant // as spec is
 	policies      map[policyKey]*policy
@@ -50,12 +58,23 @@ type vhost struct {
 	staging map[*Session]struct{}
 	// defined is reached once every change to the topology so far is stored.
 	defined Commit
+	// importers counts the imports in the router, by the vhost that they lead to.
+	importers map[*vhost]int
+	// imported counts the copies that imports have led here.
+	imported uint64
+	// unpacedUntil is when a publisher of another vhost may again wait for a consumer here.
+	unpacedUntil int64
 
-	hold
+	// hold is ownHold, unless the vhost is a guest.
+	*hold
+	ownHold hold
 }
 
-// hold is the state of one hold of a vhost's lock, and scratch space for it.
+// hold is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
 type hold struct {
+	host *vhost
+	guestList
+
 	now      int64 // Unix milliseconds
 	tx       store.Tx
 	writing  bool
@@ -82,7 +101,7 @@ type hold struct {
 
 	properties message.Properties
 	input      routing.Input
-	targets    []*queue
+	targets    targets
 	places     []store.Place
 	delivery   Delivery
 }
@@ -91,17 +110,24 @@ func newVhost(e *Engine, spec Vhost) *vhost {
 	v := &vhost{
 		engine:   e,
 		name:     spec.Name,
+		rank:     e.lastRank.Add(1),
 		spec:     spec,
 		router:   routing.New[*exchange, *queue](),
 		grants:   map[string]*grant{},
 		policies: map[policyKey]*policy{},
 	}
+	v.hold, v.ownHold.host = &v.ownHold, v
 	v.addBuiltInExchanges()
 	return v
 }
 
-func (v *vhost) lock() {
-	v.mu.Lock()
+// lock begins a hold, with any other vhosts as its guests.
+func (v *vhost) lock(guests ...*vhost) {
+	if len(guests) == 0 {
+		v.mu.Lock()
+	} else {
+		v.lockWith(guests)
+	}
 	now, holdsLease := time.Now(), v.engine.config.HoldsLease
 	v.now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
 }
@@ -126,8 +152,10 @@ func (v *vhost) finishHold() (result holdResult) {
 		v.stirred[i], q.stirred = nil, false
 		q.contain((*queue).advance)
 	}
-	v.parking.save()
-	v.reportTracked()
+	v.account()
+	for _, guest := range v.guests {
+		guest.account()
+	}
 	if v.writing {
 		result = holdResult{v.tx.End(), v.storedBytes}
 	}
@@ -137,11 +165,20 @@ func (v *vhost) finishHold() (result holdResult) {
 	}
 	if v.defining {
 		v.defined = result.commit
+		for _, guest := range v.guests {
+			guest.defined = result.commit
+		}
 	}
 	v.releaseRecalled()
 	v.stirred, v.outrun, v.readErr, v.work, v.storedBytes, v.arrivals = v.stirred[:0], nil, nil, 0, 0, 0
 	v.writing, v.defining, v.finishing = false, false, false
 	return result
+}
+
+// account brings up to date what the store and the engine know of the vhost, as a hold ends.
+func (v *vhost) account() {
+	v.parking.save()
+	v.reportTracked()
 }
 
 func (v *vhost) release() {
@@ -152,6 +189,7 @@ func (v *vhost) release() {
 	}
 	clear(v.touched)
 	v.touched = v.touched[:0]
+	v.releaseGuests()
 	v.mu.Unlock()
 	for _, c := range touched {
 		// Writing to many sockets in turn would hold this caller up, for a few bytes each.
@@ -165,8 +203,8 @@ func (v *vhost) release() {
 
 // run makes a change under the lock. Its Commit also covers earlier changes to the topology,
 // since finding an object already there must not promise more than is stored.
-func (v *vhost) run(change func() error) (commit Commit, err error) {
-	v.lock()
+func (v *vhost) run(change func() error, guests ...*vhost) (commit Commit, err error) {
+	v.lock(guests...)
 	defer func() {
 		commit = v.finishHold().commit
 		commit = max(commit, v.defined)

@@ -156,11 +156,13 @@ func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 			}
 		}
 		v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
+		v.deleted = true
 		v.clear(by)
 		v.define().Delete(vhostKey(name))
 		delete(e.vhosts, name)
 		e.retired.add(&v.meter.total)
 		e.retiredSizes.add(&v.sizes)
+		e.retiredImported += v.imported
 		for c := range e.connections {
 			if c.vhost == v {
 				c.client.Disconnect(v.closed)

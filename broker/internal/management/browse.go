@@ -34,7 +34,9 @@ func (r *request) explainRoute() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.Engine.Explain(r.vhost(), message.Message{Exchange: r.exchange(), RoutingKey: []byte(body.RoutingKey), Properties: properties})
+	explanation, err := r.Engine.Explain(r.vhost(), message.Message{Exchange: r.exchange(), RoutingKey: []byte(body.RoutingKey), Properties: properties})
+	explanation.Conceal(r.maySee())
+	return explanation, err
 }
 
 // decodeExactly is decode that refuses unknown keys, since a misspelt filter would select everything.

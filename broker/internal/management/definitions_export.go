@@ -30,6 +30,7 @@ type brokerExport struct {
 	Permissions      []engine.Permission      `json:"permissions"`
 	TopicPermissions []engine.TopicPermission `json:"topic_permissions"`
 	GlobalParameters []engine.Parameter       `json:"global_parameters"`
+	Imports          []importDefinition       `json:"warren_imports,omitempty"`
 }
 
 func (r *request) exportDefinitions() (any, error) {
@@ -43,10 +44,27 @@ func (r *request) exportDefinitions() (any, error) {
 	topics, topicsErr := r.topicPermissions()
 	// RabbitMQ would take on this broker's identity with it.
 	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p engine.Parameter) bool { return p.Name == engine.ClusterID })
+	imports, importsErr := r.Engine.Imports("")
 	return brokerExport{
 		topology, convert(r.Engine.Users(), defineUser), convert(vhosts, defineVhost),
-		orEmpty(permissions), orEmpty(topics), orEmpty(parameters),
-	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr)
+		orEmpty(permissions), orEmpty(topics), orEmpty(parameters), convert(topology.between(imports), defineImport),
+	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr, importsErr)
+}
+
+// between leaves out the imports with an end that came too late for the export, since a load would refuse them.
+func (t *topologyExport) between(imports []engine.Import) []engine.Import {
+	type end struct{ kind, vhost, name string }
+	ends := map[end]bool{}
+	for i := 0; i < len(t.Queues) && len(imports) > 0; i++ {
+		ends[end{toQueue, t.Queues[i].Vhost, t.Queues[i].Name}] = true
+	}
+	for i := 0; i < len(t.Exchanges) && len(imports) > 0; i++ {
+		ends[end{toExchange, t.Exchanges[i].Vhost, t.Exchanges[i].Name}] = true
+	}
+	return slices.DeleteFunc(imports, func(i engine.Import) bool {
+		hasSource := ends[end{toExchange, i.SourceVhost, i.Source}] || strings.HasPrefix(i.Source, "amq.")
+		return !hasSource || !ends[end{toQueue, i.Vhost, i.Destination}]
+	})
 }
 
 // orEmpty keeps a list from being written as null.

@@ -42,6 +42,7 @@ var sections = map[string]section{
 	"permissions":       {(*importer).readPermission, true},
 	"topic_permissions": {(*importer).readTopicPermission, true},
 	"global_parameters": {(*importer).readGlobalParameter, true},
+	"warren_imports":    {(*importer).readImport, true},
 	"parameters":        {(*importer).readParameter, false},
 	"policies":          {(*importer).readPolicy, false},
 	"exchanges":         {(*importer).readExchange, false},
@@ -245,6 +246,20 @@ func (im *importer) readBinding(text []byte) error {
 	b, err := d.spec()
 	if implicit := b.Source == "" && !b.ToExchange && b.RoutingKey == b.Destination; err == nil && !implicit {
 		in.Bindings = append(in.Bindings, b)
+	}
+	return err
+}
+
+func (im *importer) readImport(text []byte) error {
+	var d importDefinition
+	if err := decodeObject(text, &d, "vhost", "source_vhost", "source", "destination"); err != nil {
+		return err
+	} else if d.SourceVhost == "" {
+		return errNoExporter
+	}
+	i, err := d.into(d.Vhost)
+	if err == nil {
+		im.Imports = append(im.Imports, i)
 	}
 	return err
 }

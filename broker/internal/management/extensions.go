@@ -9,7 +9,9 @@ import (
 
 // extensions names, in the overview, what Warren can do and RabbitMQ cannot. Their routes lie
 // under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
-var extensions = []string{"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed"}
+var extensions = []string{
+	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports",
+}
 
 func (r *request) editQueue() (any, error) {
 	return r.editArguments(r.name(), (*engine.Connection).EditQueue)
@@ -38,11 +40,15 @@ func (r *request) deleteDrainedVhost() (any, error) { return r.deleteVhostIf(tru
 
 func (r *request) replaceBinding() (any, error) {
 	var body struct {
-		Old bindingDefinition `json:"old"`
-		New bindingDefinition `json:"new"`
+		Old importDefinition `json:"old"`
+		New importDefinition `json:"new"`
+	}
+	invalid := r.decode(&body, "old", "new")
+	if invalid == nil && (body.Old.SourceVhost != "" || body.New.SourceVhost != "") {
+		return nil, r.replaceImport(&body.Old, &body.New)
 	}
 	c, err := r.visit()
-	if err := cmp.Or(err, r.decode(&body, "old", "new")); err != nil {
+	if err := cmp.Or(err, invalid); err != nil {
 		return nil, err
 	}
 	old, oldErr := body.Old.spec()

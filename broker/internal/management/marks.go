@@ -36,10 +36,17 @@ type markKey struct {
 	destination       string
 	toExchange        bool
 	properties        string
+	sourceVhost       string // of an import
 }
 
 func bindingMarkKey(vhost string, b *engine.Binding) markKey {
-	return markKey{"binding", vhost, b.Source, b.Destination, b.ToExchange, propertiesKey(b)}
+	return markKey{"binding", vhost, b.Source, b.Destination, b.ToExchange, propertiesKey(b), ""}
+}
+
+func importMarkKey(i *engine.Import) markKey {
+	key := bindingMarkKey(i.Vhost, &i.Binding)
+	key.sourceVhost = i.SourceVhost
+	return key
 }
 
 func (m *marks) managerOf(key markKey) string {
@@ -79,7 +86,7 @@ func (r *request) getMarks() (any, error) {
 func (r *request) putMarks() (any, error) {
 	var body struct {
 		Objects []struct {
-			bindingDefinition
+			importDefinition
 			Kind      string `json:"kind"`
 			Name      string `json:"name"`
 			ManagedBy string `json:"managed_by"`
@@ -99,7 +106,7 @@ func (r *request) putMarks() (any, error) {
 			if err != nil {
 				return nil, err
 			}
-			managers[bindingMarkKey(o.Vhost, &b)] = o.ManagedBy
+			managers[importMarkKey(&engine.Import{Vhost: o.Vhost, SourceVhost: o.SourceVhost, Binding: b})] = o.ManagedBy
 		default:
 			return nil, badRequest("kind is %.40q, and must be queue, exchange or binding", o.Kind)
 		}

@@ -55,6 +55,7 @@ type queueView struct {
 
 	depthView
 	Parked       int64      `json:"messages_parked"` // of its own, that are now in the parked queue
+	Dropped      int64      `json:"messages_dropped_imports,omitempty"`
 	Bytes        int64      `json:"message_bytes"`
 	ReadyBytes   int64      `json:"message_bytes_ready"`
 	UnackedBytes int64      `json:"message_bytes_unacknowledged"`
@@ -69,7 +70,7 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		ManagedBy: r.marks.managerOf(markKey{kind: toQueue, vhost: q.Vhost, name: q.Name}),
 		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
-		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Stats: viewQueueStats(&q.Traffic),
+		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Dropped: q.ImportsDropped, Stats: viewQueueStats(&q.Traffic),
 		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
 	}
 	if v.Effective == nil {

@@ -46,6 +46,7 @@ type routeCase struct {
 const (
 	policyBody  = `{"pattern": "^none$", "definition": {"max-length": 7}}`
 	bindingBody = `{"source": NAME, "destination": NAME, "destination_type": "queue", "routing_key": NAME}`
+	importBody  = `{"vhost": NAME, "source_vhost": NAME, "source": NAME, "destination": NAME, "routing_key": "imported"}`
 )
 
 var routeCases = map[string]routeCase{
@@ -216,6 +217,10 @@ var routeCases = map[string]routeCase{
 	"DELETE warren/queues/{vhost}/{name}":               {allowed: insiders, status: http.StatusConflict},
 	"DELETE warren/vhosts/{vhost}":                      {allowed: onlyAdmins, status: http.StatusConflict},
 	"POST warren/bindings/{vhost}/replace":              {allowed: insiders, body: `{"old": ` + bindingBody + `, "new": ` + bindingBody + `}`},
+	"GET warren/imports":                                {allowed: everyone},
+	"GET warren/imports/{vhost}":                        {allowed: insidersAndAdmins},
+	"POST warren/imports/{vhost}":                       {allowed: onlyAdmins, body: importBody},
+	"POST warren/imports/{vhost}/remove":                {allowed: onlyAdmins, body: importBody},
 	"POST warren/exchanges/{vhost}/{exchange}/explain":  {allowed: insidersAndAdmins, body: `{"routing_key": NAME}`},
 	"POST warren/queues/{vhost}/{name}/browse":          {allowed: insiders},
 	"POST warren/queues/{vhost}/{name}/move":            {allowed: insiders, body: `{"to": {"queue": "consumed"}}`},
@@ -235,6 +240,7 @@ const tenantDefinitions = `{
 	"policies": [{"vhost": NAME, "name": NAME, "pattern": "", "definition": {"max-length": 99}}],
 	"exchanges": [{"vhost": NAME, "name": NAME}],
 	"queues": [{"vhost": NAME, "name": NAME}, {"vhost": NAME, "name": "consumed"}],
+	"warren_imports": [` + importBody + `],
 	"bindings": [
 		{"vhost": NAME, "source": NAME, "destination": NAME, "destination_type": "queue", "routing_key": NAME},
 		{"vhost": NAME, "source": "amq.direct", "destination": NAME, "destination_type": "exchange"}]

@@ -84,6 +84,7 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectObjects(out, &totals, e.CountClients(func(engine.Origin) bool { return true }))
 	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
+	collectImports(out, &totals)
 	collectStore(out, &totals.Store)
 	collectSetAside(out, e, &totals)
 	return &totals
@@ -152,6 +153,12 @@ func collectMessages(out series, totals *engine.Totals) {
 		bounds[i] = float64(size)
 	}
 	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bounds, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
+}
+
+func collectImports(out series, totals *engine.Totals) {
+	add(out, "warren_imports", "Bindings across vhosts.", totals.Imports)
+	add(out, "warren_messages_imported_total", "Copies that imports have routed to queues.", totals.Imported)
+	add(out, "warren_imported_messages_dropped_total", "Imported copies that were neither queued nor parked.", totals.ImportsDropped)
 }
 
 func collectStore(out series, stats *store.Stats) {

@@ -47,14 +47,19 @@ func (b *Binding[X, Q]) destinationList() *list[*Binding[X, Q]] {
 	return &b.Exchange.incoming
 }
 
+func newBinding[X, Q any](b Binding[X, Q]) *Binding[X, Q] {
+	made := &Binding[X, Q]{Source: b.Source, Queue: b.Queue, Exchange: b.Exchange, Key: b.Key, Arguments: slices.Clone(b.Arguments)}
+	made.indexed.item, made.fromSource.item, made.toDestination.item = made, made, made
+	return made
+}
+
 // Bind stores a copy of a valid binding, unless the router has it already.
 func (r *Router[X, Q]) Bind(b Binding[X, Q]) (stored *Binding[X, Q], added bool) {
 	id := b.identity()
 	if stored = r.bindings[id]; stored != nil {
 		return stored, false
 	}
-	stored = &Binding[X, Q]{Source: b.Source, Queue: b.Queue, Exchange: b.Exchange, Key: b.Key, Arguments: slices.Clone(b.Arguments)}
-	stored.indexed.item, stored.fromSource.item, stored.toDestination.item = stored, stored, stored
+	stored = newBinding(b)
 	r.bindings[id] = stored
 	b.Source.outgoing.push(&stored.fromSource)
 	b.destinationList().push(&stored.toDestination)

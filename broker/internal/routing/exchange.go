@@ -1,6 +1,10 @@
 package routing
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/warrenmq/warren/internal/arguments"
+)
 
 // Exchange passes each message on along the bindings that match it.
 type Exchange[X, Q any] struct {
@@ -10,6 +14,7 @@ type Exchange[X, Q any] struct {
 	seen               mark
 	outgoing, incoming list[*Binding[X, Q]]
 	alternate          *string
+	rings              []*importRing[X, Q]
 
 	// The index for the type is set, and a fanout needs none. They are not behind an interface
 	// because a call through one would move the caller's Input to the heap.
@@ -26,6 +31,9 @@ func (e *Exchange[X, Q]) Configure(alternate *string, hashHeader, hashProperty s
 	if e.hash != nil {
 		e.hash.header, e.hash.property = hashHeader, hashProperty
 	}
+	for _, ring := range e.rings {
+		ring.Configure(nil, hashHeader, hashProperty)
+	}
 }
 
 // Outgoing yields the bindings from the exchange, oldest first. The loop may remove the one it was given.
@@ -34,8 +42,21 @@ func (e *Exchange[X, Q]) Outgoing() iter.Seq[*Binding[X, Q]] { return e.outgoing
 // Incoming yields the bindings to the exchange, oldest first. The loop may remove the one it was given.
 func (e *Exchange[X, Q]) Incoming() iter.Seq[*Binding[X, Q]] { return e.incoming.all() }
 
-// HasOutgoing reports whether the exchange is the source of any binding.
+// HasOutgoing reports whether the exchange is the source of any binding. An import is none.
 func (e *Exchange[X, Q]) HasOutgoing() bool { return !e.outgoing.empty() }
+
+func (e *Exchange[X, Q]) makeIndex() {
+	switch e.Type {
+	case arguments.Direct:
+		e.direct = &directIndex[*Binding[X, Q]]{}
+	case arguments.Topic:
+		e.topic = &topicIndex[*Binding[X, Q]]{}
+	case arguments.Headers:
+		e.headers = &headersIndex[*Binding[X, Q]]{}
+	case arguments.ConsistentHash:
+		e.hash = &hashIndex[*Binding[X, Q]]{}
+	}
+}
 
 func (e *Exchange[X, Q]) index(b *Binding[X, Q]) {
 	switch {

@@ -14,6 +14,34 @@ type Explanation struct {
 	Hops []Hop `json:"hops"`
 	// Queues are those that Route gives, in its order.
 	Queues []string `json:"queues"`
+	// Imports are the further queues that RouteImports gives, in its order.
+	Imports []Imported `json:"imports,omitempty"`
+}
+
+// Imported is a queue that an import leads to.
+type Imported struct {
+	Vhost string `json:"vhost"`
+	Queue string `json:"queue,omitempty"`
+}
+
+// Conceal takes out the names of the queues in those importing vhosts that the asker may not see.
+func (e *Explanation) Conceal(maySee func(vhost string) bool) {
+	conceal := func(vhost string, queue *string) {
+		if !maySee(vhost) {
+			*queue = ""
+		}
+	}
+	for i := range e.Imports {
+		conceal(e.Imports[i].Vhost, &e.Imports[i].Queue)
+	}
+	for _, hop := range e.Hops {
+		for i := range hop.Imports {
+			conceal(hop.Imports[i].Vhost, &hop.Imports[i].Destination)
+		}
+		for i := range hop.ImportMisses {
+			conceal(hop.ImportMisses[i].Vhost, &hop.ImportMisses[i].Destination)
+		}
+	}
 }
 
 // Hop is what one exchange does with the message.
@@ -27,13 +55,18 @@ type Hop struct {
 	Misses []Miss `json:"misses"`
 	// Unmatched counts all the bindings that did not match.
 	Unmatched int `json:"unmatched"`
+	// Imports are the imports that matched, and ImportMisses the nearest of those that did not.
+	Imports      []Match `json:"imports,omitempty"`
+	ImportMisses []Miss  `json:"import_misses,omitempty"`
 	// Notes are sentences on what the bindings alone do not show.
 	Notes []string `json:"notes,omitempty"`
 }
 
 // Match describes a binding from a hop's exchange.
 type Match struct {
-	Destination string `json:"destination"`
+	// Vhost is set for an import, and is the importer's.
+	Vhost       string `json:"vhost,omitempty"`
+	Destination string `json:"destination,omitempty"`
 	// DestinationType is "queue" or "exchange".
 	DestinationType string         `json:"destination_type"`
 	Key             string         `json:"routing_key"`
@@ -54,6 +87,8 @@ type explainer[X, Q any] struct {
 	// named has the queues that the default exchange reached.
 	named  []*Queue[X, Q]
 	listed map[string]bool
+	// imported has the imports that matched.
+	imported map[*Binding[X, Q]]bool
 	// effort is what is left for comparing the message with bindings that it missed.
 	effort int
 }
@@ -65,6 +100,7 @@ func (r *Router[X, Q]) Explain(from *Exchange[X, Q], in *Input) Explanation {
 		key:         string(in.routingKey()),
 		headers:     map[string]message.Value{},
 		listed:      map[string]bool{},
+		imported:    map[*Binding[X, Q]]bool{},
 		effort:      maxEffort,
 	}
 	for name, value := range in.headers().All() {
@@ -76,6 +112,10 @@ func (r *Router[X, Q]) Explain(from *Exchange[X, Q], in *Input) Explanation {
 	if from.Name == "" {
 		x.visitedDefault(r, from)
 	}
+	r.walkImports(in, nil, x)
+	for i, e := range r.reached {
+		x.finishImports(&x.Hops[i], e)
+	}
 	return x.Explanation
 }
 
@@ -84,7 +124,7 @@ func newHop[X, Q any](e *Exchange[X, Q]) Hop {
 }
 
 func describe[X, Q any](b *Binding[X, Q]) Match {
-	match := Match{Key: b.Key}
+	match := Match{Vhost: b.ImportedBy(), Key: b.Key}
 	match.DestinationType, match.Destination = b.destination()
 	if len(b.Arguments) > 0 {
 		match.Arguments = b.Arguments.JSONMap()
@@ -97,6 +137,31 @@ func (x *explainer[X, Q]) addMatch(hop *Hop, b *Binding[X, Q]) {
 	if b.Queue != nil && !x.listed[b.Queue.Name] {
 		x.listed[b.Queue.Name] = true
 		x.Queues = append(x.Queues, b.Queue.Name)
+	}
+}
+
+func (x *explainer[X, Q]) addImport(hop int, b *Binding[X, Q], firstToItsQueue bool) {
+	if !x.imported[b] {
+		x.imported[b] = true
+		x.Hops[hop].Imports = append(x.Hops[hop].Imports, describe(b))
+	}
+	if firstToItsQueue {
+		x.Imports = append(x.Imports, Imported{b.ImportedBy(), b.Queue.Name})
+	}
+}
+
+func (x *explainer[X, Q]) finishImports(hop *Hop, e *Exchange[X, Q]) {
+	var closest nearest[X, Q]
+	for b := range e.Imports() {
+		if !x.imported[b] {
+			x.addMiss(&Hop{}, &closest, b)
+		}
+	}
+	for _, c := range closest {
+		hop.ImportMisses = append(hop.ImportMisses, Miss{describe(c.binding), c.reason()})
+	}
+	if len(hop.Imports) > 0 && hop.Alternate != nil {
+		hop.Notes = append(hop.Notes, "The alternate exchange gets the message too, as only imports match it.")
 	}
 }
 
@@ -157,7 +222,7 @@ func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
 	switch {
 	case e.Name == "":
 		notes = append(notes, "The default exchange routes nothing as an alternate exchange.")
-	case !e.HasOutgoing():
+	case !e.HasOutgoing() && len(e.rings) == 0:
 		notes = append(notes, "Nothing is bound to this exchange.")
 	case e.Type == arguments.ConsistentHash:
 		notes = append(notes, x.hashNote(e.hash.header, e.hash.property))

@@ -65,10 +65,9 @@ func (r *Router[X, Q]) Route(from *Exchange[X, Q], in *Input, into []Q) []Q {
 // walk goes breadth first, without recursion, and tells the explainer, if any, of each step.
 func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	r.search.now++
-	if from.Name == "" {
+	if r.reached = r.reached[:0]; from.Name == "" {
 		return r.routeByName(in, into, explainer)
 	}
-	r.reached = r.reached[:0]
 	r.reach(from)
 	for i := 0; i < len(r.reached); i++ {
 		e := r.reached[i]

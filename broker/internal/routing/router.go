@@ -5,8 +5,6 @@ package routing
 import (
 	"iter"
 	"maps"
-
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // Router holds the topology of one vhost. X and Q are the caller's own exchange and queue.
@@ -17,6 +15,9 @@ type Router[X, Q any] struct {
 	exchanges map[string]*Exchange[X, Q]
 	queues    map[string]*Queue[X, Q]
 	bindings  map[identity[X, Q]]*Binding[X, Q]
+	// imports has those from its exchanges, and standIns the queues that they lead to, by their originals.
+	imports  map[identity[X, Q]]*Binding[X, Q]
+	standIns map[*Queue[X, Q]]*Queue[X, Q]
 
 	// search and reached are Route's working memory, kept so that it allocates nothing.
 	search  search[*Binding[X, Q]]
@@ -30,6 +31,7 @@ type Queue[X, Q any] struct {
 
 	seen     mark
 	incoming list[*Binding[X, Q]]
+	standIn  *standIn[X, Q] // nil unless it is the end of imports
 }
 
 // Incoming yields the bindings to the queue, oldest first. The loop may remove the one it was given.
@@ -48,16 +50,7 @@ func New[X, Q any]() *Router[X, Q] {
 // The one named "" is the default exchange, which routes by queue name.
 func (r *Router[X, Q]) AddExchange(name, exchangeType string, value X) *Exchange[X, Q] {
 	e := &Exchange[X, Q]{Name: name, Type: exchangeType, Value: value}
-	switch exchangeType {
-	case arguments.Direct:
-		e.direct = &directIndex[*Binding[X, Q]]{}
-	case arguments.Topic:
-		e.topic = &topicIndex[*Binding[X, Q]]{}
-	case arguments.Headers:
-		e.headers = &headersIndex[*Binding[X, Q]]{}
-	case arguments.ConsistentHash:
-		e.hash = &hashIndex[*Binding[X, Q]]{}
-	}
+	e.makeIndex()
 	r.exchanges[name] = e
 	return e
 }

@@ -27,10 +27,10 @@ type Conn struct {
 	unread   []byte // the part of buffer that has been read and not parsed
 }
 
-// Open logs in to the vhost "/" over the socket, which it closes on failure.
-func Open(socket net.Conn, user, password string) (*Conn, error) {
+// Open logs in to a vhost over the socket, which it closes on failure.
+func Open(socket net.Conn, user, password, vhost string) (*Conn, error) {
 	c := Relayed(socket)
-	if err := c.handshake(user, password); err != nil {
+	if err := c.handshake(user, password, vhost); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening an AMQP connection: %w", err), socket.Close())
 	}
 	return c, nil
@@ -42,7 +42,7 @@ func Relayed(socket net.Conn) *Conn {
 	return &Conn{socket: socket, frameMax: maxFrame, buffer: make([]byte, 1024)}
 }
 
-func (c *Conn) handshake(user, password string) error {
+func (c *Conn) handshake(user, password, vhost string) error {
 	if _, err := c.exchange([]byte("AMQP\x00\x00\x09\x01"), 1); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (c *Conn) handshake(user, password string) error {
 		c.frameMax = min(offered, maxFrame)
 	}
 	out := method(connectionTuneOK).u16(1).u32(uint32(c.frameMax)).u16(0).frame(nil, 0)
-	if _, err := c.exchange(method(connectionOpen).short("/").short("").u8(0).frame(out, 0), 1); err != nil {
+	if _, err := c.exchange(method(connectionOpen).short(vhost).short("").u8(0).frame(out, 0), 1); err != nil {
 		return err
 	}
 	c.opened = true

@@ -119,7 +119,7 @@ func FuzzBrokerOutput(f *testing.F) {
 	f.Add(method(basicAck).u64(1).u8(1).frame(nil, 1))
 	f.Add(method(connectionClose).u16(320).short("bye").frame(nil, 0))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		_, _ = Open(reading(input).socket, "guest", "guest")
+		_, _ = Open(reading(input).socket, "guest", "guest", "/")
 		publisher, _ := reading(input).Publisher(Message{Size: 16}, false)
 		if publisher.Listen(func(int) {}) == nil {
 			t.Error("the publisher took the end of its connection for success")

@@ -154,13 +154,16 @@ func (s *Server) DialProtocol() (net.Conn, error) {
 	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(s.Options.Protocol))
 }
 
-// Connect dials and logs in.
-func (s *Server) Connect(secure bool) (*rawamqp.Conn, error) {
+// Connect dials and logs in to the vhost "/".
+func (s *Server) Connect(secure bool) (*rawamqp.Conn, error) { return s.ConnectTo("/", secure) }
+
+// ConnectTo dials and logs in.
+func (s *Server) ConnectTo(vhost string, secure bool) (*rawamqp.Conn, error) {
 	socket, err := s.Dial(secure)
 	if err != nil {
 		return nil, err
 	}
-	return rawamqp.Open(socket, User, Password)
+	return rawamqp.Open(socket, User, Password, vhost)
 }
 
 // Log gives the end of what the broker has printed.

@@ -41,6 +41,7 @@ func Catalogue() []Workload {
 	}
 	add(Headline, headline())
 	add("routing", routingCosts())
+	add("imports", imports())
 	add("scale", scale())
 	add("amqp091", throughLibrary())
 	add("tls", throughTLS())

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// What becomes of a message that an import has led to a queue.
+
+// notePrivate names the vhost that a message's further routing keys and deaths belong to. They tell of
+// that vhost's queues, and would route in any other. The message is stored once for all of its
+// queues, so an importer leaves them out whenever it reads it.
+const notePrivate = "private"
+
+var (
+	privateNotes   = []string{headerCC, headerBCC, noteDied, noteFailures}
+	privateHeaders = []string{
+		headerDeaths, headerParkedReason,
+		"x-first-death-queue", "x-first-death-reason", "x-first-death-exchange",
+		"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange",
+	}
+)
+
+// markPrivate is told of each message that reaches an import.
+func (v *vhost) markPrivate(m *message.Message, properties *message.Properties) {
+	if hasAny(m.Notes, privateNotes) || hasAny(properties.Headers, privateHeaders) {
+		m.Notes = m.Notes.With(notePrivate, message.Text(v.name))
+	}
+}
+
+func hasAny(table message.Table, names []string) bool {
+	for name := range table.All() {
+		if slices.Contains(names, string(name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// received gives a message of one of the vhost's queues without what is private to another vhost.
+func (v *vhost) received(m *message.Message) *message.Message {
+	if len(m.Notes) == 0 {
+		return m
+	}
+	return v.withoutForeign(m)
+}
+
+func (v *vhost) withoutForeign(m *message.Message) *message.Message {
+	if owner, marked := m.Notes.Get(notePrivate).Text(); !marked || string(owner) == v.name {
+		return m
+	}
+	own, properties := *m, m.Decoded()
+	own.Notes = m.Notes.Without(privateNotes...).Without(notePrivate)
+	if hasAny(properties.Headers, privateHeaders) {
+		properties.SetHeaders(properties.Headers.Without(privateHeaders...))
+		own.Properties = properties.Encode()
+	}
+	return &own
+}
+
+// isGone reports whether an importer's queue has been deleted, or is about to be with its vhost.
+func (q *queue) isGone() bool { return q.deleted || q.vhost.deleted }
+
+func (q *queue) refusesImport(size int) bool { return q.refuses(size) }
+
+// overflowImport deals with a message that an importer's queue has no room for. Its publisher is
+// not told, so it is parked even if it is transient.
+func (q *queue) overflowImport(m *message.Message, refusals uint8) {
+	if q.isGone() {
+		return
+	}
+	v := q.vhost
+	m = v.received(m)
+	if q.passesOnOverflow() && q.sendDeadLetter(m, reasonMaxLength, refusals) == "" {
+		return
+	}
+	if !q.park(m, reasonMaxLength, ParkedTargetFull) {
+		q.countDroppedImport()
+	}
+}
+
+// countDroppedImport stores the count, since it is all that the importer has of the message.
+func (q *queue) countDroppedImport() {
+	q.importsDropped++
+	q.vhost.parking.saveLater(q)
+	q.vhost.engine.imports.dropped.Add(1)
+}

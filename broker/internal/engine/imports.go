@@ -1,0 +1,302 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/routing"
+)
+
+const (
+	// maxImports limits the imports into one vhost, so that no importer can use up another's.
+	maxImports = 4096
+	// importsFormat is the first of the store's formats whose releases know imports.
+	importsFormat = 2
+	// systemPrefix starts the names of the exchanges that tell of the broker: its events, log and trace.
+	systemPrefix = "amq.rabbitmq."
+)
+
+// Import is a binding from an exchange of SourceVhost to a queue of Vhost, which may be the same one.
+// It takes no permission, so only an administrator may be let to make or remove one.
+type Import struct {
+	Vhost       string `json:"vhost"`
+	SourceVhost string `json:"source_vhost"`
+	Binding
+}
+
+type importEnds = routing.Import[*exchange, *queue]
+
+func (i Import) between(source *exchangeNode, destination *queueNode) importEnds {
+	return importEnds{Binding: binding{Source: source, Queue: destination, Key: i.RoutingKey, Arguments: i.Arguments}, Vhost: i.Vhost}
+}
+
+func exporterOf(b *binding) *vhost { return b.Source.Value.vhost }
+
+func importerOf(b *binding) *vhost { return b.Queue.Value.vhost }
+
+func describeImport(b *binding) Import {
+	return Import{importerOf(b).name, exporterOf(b).name, describeBinding(b)}
+}
+
+// AddImport makes an import, unless it exists.
+func (e *Engine) AddImport(by string, i Import) error {
+	return e.awaitChange(e.changeImports(by, nil, &i))
+}
+
+// RemoveImport removes an import, if there is one. The messages that it has brought stay.
+func (e *Engine) RemoveImport(by string, i Import) error {
+	if _, err := e.vhost(i.Vhost); err != nil {
+		return e.Sync() // the import has gone with it
+	}
+	return e.awaitChange(e.changeImports(by, &i, nil))
+}
+
+// ReplaceImport is ReplaceBinding for two imports into one vhost. Either is an ordinary binding if it has no SourceVhost.
+func (e *Engine) ReplaceImport(by string, old, replacement Import) error {
+	return e.awaitChange(e.changeImports(by, &old, &replacement))
+}
+
+// awaitChange also waits for what other vhosts have written, since an import that is found gone may have gone with an end there.
+func (e *Engine) awaitChange(err error) error { return cmp.Or(err, e.Sync()) }
+
+// changeImports makes one and removes another, in one hold of all their vhosts. Either may be nil.
+func (e *Engine) changeImports(by string, old, wanted *Import) error {
+	importer, err := e.vhost(cmp.Or(wanted, old).Vhost)
+	if err != nil {
+		return err
+	}
+	oldExporter, exporter := importer, importer
+	if wanted != nil && wanted.SourceVhost != "" {
+		if exporter, err = e.vhost(wanted.SourceVhost); err != nil {
+			return err
+		}
+	}
+	if old != nil && old.SourceVhost != "" {
+		if oldExporter, err = e.vhost(old.SourceVhost); err != nil {
+			oldExporter, old = importer, nil
+		}
+	}
+	_, err = importer.run(func() (err error) {
+		var made *binding
+		if wanted != nil {
+			if made, err = importer.bindFrom(by, exporter, *wanted); err != nil {
+				return err
+			}
+		}
+		if old != nil {
+			importer.unbindFrom(by, oldExporter, *old, made)
+		}
+		return nil
+	}, exporter, oldExporter)
+	return err
+}
+
+// mayImport checks what no object's state decides.
+func (e *Engine) mayImport(i Import) error {
+	switch {
+	case i.ToExchange:
+		return refuse(Precondition, "an import leads to a queue, and '%s' is given as an exchange", i.Destination)
+	case i.Source == "":
+		return refuse(Precondition, "the default exchange cannot be imported")
+	case strings.HasPrefix(i.Source, systemPrefix):
+		return refuse(Precondition, "exchange '%s' tells of the whole broker, and cannot be imported", i.Source)
+	}
+	return e.needFormat(importsFormat, "an import")
+}
+
+func (e *Engine) needFormat(format uint32, what string) error {
+	if has := e.store.Format(); has < format {
+		return refuse(Unavailable, "%s needs format %d, and the cluster has format %d until every node is upgraded", what, format, has)
+	}
+	return nil
+}
+
+func (v *vhost) checkImportLimit(added int) error {
+	if added > 0 && v.engine.imports.countInto(v)+added > maxImports {
+		return refuse(Precondition, "vhost '%s' has reached the limit of %d imports", v.name, maxImports)
+	}
+	return nil
+}
+
+func (v *vhost) resolveImport(exporter *vhost, i Import) (importEnds, error) {
+	source, sourceErr := exporter.exchange(i.Source)
+	destination, err := v.queue(i.Destination)
+	if err := cmp.Or(sourceErr, err); err != nil {
+		return importEnds{}, err
+	}
+	return i.between(source.node, destination.node), nil
+}
+
+// bindFrom makes an import into the vhost or, without a SourceVhost, an ordinary binding.
+func (v *vhost) bindFrom(by string, exporter *vhost, i Import) (*binding, error) {
+	if i.SourceVhost == "" {
+		return v.bindUnchecked(by, i.Binding)
+	}
+	if exporter.deleted {
+		return nil, refuse(NotFound, "vhost '%s' not found", exporter.name)
+	}
+	ends, err := v.resolveImport(exporter, i)
+	if err := cmp.Or(exporter.closed, v.engine.mayImport(i), err); err != nil {
+		return nil, err
+	}
+	exporter.dropOrphans()
+	if b := exporter.router.FindImport(ends); b != nil {
+		return b, nil
+	}
+	if err := cmp.Or(ends.Queue.Value.checkOwner(nil), i.Validate(ends.Source.Type), v.checkImportLimit(1)); err != nil {
+		return nil, err
+	}
+	b := exporter.addImport(ends)
+	if isStored(b) {
+		v.define().Put(importKey(i), encodeRecord(i))
+	}
+	v.emitBinding("binding.created", by, b)
+	return b, nil
+}
+
+// bindUnchecked asks for no permission.
+func (v *vhost) bindUnchecked(by string, b Binding) (*binding, error) {
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return nil, errDefaultExchange
+	}
+	ends, err := v.resolveBinding(b)
+	if err == nil && ends.Queue != nil {
+		err = ends.Queue.Value.checkOwner(nil)
+	}
+	if err == nil {
+		err = b.Validate(ends.Source.Type)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return v.bind(by, ends), nil
+}
+
+// unbindFrom undoes bindFrom, unless that would remove the one to be kept.
+func (v *vhost) unbindFrom(by string, exporter *vhost, i Import, kept *binding) {
+	if i.SourceVhost == "" {
+		if ends, err := v.resolveBinding(i.Binding); err == nil && v.router.Find(ends) != kept {
+			v.unbind(by, ends)
+		}
+	} else if ends, err := v.resolveImport(exporter, i); err == nil && !i.ToExchange {
+		if b := exporter.router.FindImport(ends); b != nil && b != kept {
+			exporter.removeImport(by, b)
+		}
+	}
+}
+
+// addImport is the exporter's, in a hold that has the importer too.
+func (v *vhost) addImport(ends importEnds) *binding {
+	b, added := v.router.AddImport(ends)
+	if added {
+		if v.importers == nil {
+			v.importers = map[*vhost]int{}
+		}
+		v.importers[importerOf(b)]++
+		b.Queue.Value.wasImporter = true
+		v.engine.imports.add(b)
+	}
+	return b
+}
+
+// removeImport is the exporter's, and needs no lock of the importer.
+func (v *vhost) removeImport(by string, b *binding) {
+	v.endImport(by, b)
+	v.engine.imports.takeOrphan(b)
+	v.unrouteImport(b)
+}
+
+func (v *vhost) unrouteImport(b *binding) {
+	v.router.RemoveImport(b)
+	if v.importers[importerOf(b)]--; v.importers[importerOf(b)] == 0 {
+		delete(v.importers, importerOf(b))
+	}
+}
+
+// endImport is for the vhost at either end. Both may come to it at once, and then one does nothing.
+func (v *vhost) endImport(by string, b *binding) {
+	if isStored(b) {
+		// Before the table changes, so that a vhost which finds the import gone writes no earlier batch than this.
+		v.define()
+	}
+	if !v.engine.imports.remove(b) {
+		return
+	}
+	if isStored(b) {
+		v.define().Delete(importKey(describeImport(b)))
+	}
+	v.emitBinding("binding.deleted", by, b)
+}
+
+// forgetImports is told of each queue that is deleted. The exporters' routers learn of it when they are next used.
+func (q *queue) forgetImports(by string) {
+	if q.wasImporter {
+		for _, b := range q.vhost.engine.imports.into(q) {
+			q.vhost.endImport(by, b)
+		}
+	}
+}
+
+func (v *vhost) dropOrphans() {
+	if v.hasOrphans.Load() {
+		for _, b := range v.engine.imports.takeOrphans(v) {
+			v.unrouteImport(b)
+		}
+	}
+}
+
+func (e *Engine) restoreImport(i Import) error {
+	importer, importerErr := e.vhostLocked(i.Vhost)
+	exporter, err := e.vhostLocked(i.SourceVhost)
+	var ends importEnds
+	if err = cmp.Or(importerErr, err); err == nil {
+		ends, err = importer.resolveImport(exporter, i)
+	}
+	if err == nil {
+		exporter.addImport(ends)
+		return nil
+	}
+	// Left in the store, it would come back with a new end of the same name, which nobody has shared.
+	e.config.Logger.Warn("a stored import has lost an end, and is removed", "reason", err)
+	tx := e.store.Begin()
+	tx.Delete(importKey(i))
+	tx.End()
+	return nil
+}
+
+// Imports gives those with either end in a vhost or, for "", all. They are sorted by their ends.
+func (e *Engine) Imports(vhostName string) ([]Import, error) {
+	var v *vhost
+	if vhostName != "" {
+		var err error
+		if v, err = e.vhost(vhostName); err != nil {
+			return nil, err
+		}
+	}
+	return describeImports(e.imports.touching(v)), nil
+}
+
+// ImportsTo gives the imports that lead to a queue.
+func (e *Engine) ImportsTo(vhostName, queueName string) (imports []Import, err error) {
+	err = e.inspect(vhostName, func(v *vhost) error {
+		if node := v.router.Queue(queueName); node != nil {
+			imports = describeImports(e.imports.into(node.Value))
+		}
+		return nil
+	})
+	return imports, err
+}
+
+func describeImports(found []*binding) []Import {
+	imports := make([]Import, len(found))
+	for i, b := range found {
+		imports[i] = describeImport(b)
+	}
+	// The queue's name comes last, so that the order tells nothing of it to whoever may not see it.
+	slices.SortFunc(imports, func(a, b Import) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.SourceVhost, b.SourceVhost), cmp.Compare(a.Source, b.Source),
+			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments), cmp.Compare(a.Destination, b.Destination))
+	})
+	return imports
+}

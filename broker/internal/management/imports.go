@@ -1,0 +1,113 @@
+package management
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// importDefinition is a binding across vhosts, as it is made, exported and loaded.
+type importDefinition struct {
+	bindingDefinition
+	SourceVhost string `json:"source_vhost"`
+}
+
+func defineImport(i *engine.Import) importDefinition {
+	return importDefinition{defineBinding(i.Vhost, &i.Binding), i.SourceVhost}
+}
+
+// into gives the import for the importer's vhost, which the definition need not name.
+func (d *importDefinition) into(vhost string) (engine.Import, error) {
+	if d.Vhost != "" && d.Vhost != vhost {
+		return engine.Import{}, badRequest("the body has the vhost '%s', and the path '%s'; both must be the importer's", d.Vhost, vhost)
+	}
+	d.DestinationType = cmp.Or(d.DestinationType, toQueue)
+	b, err := d.spec()
+	return engine.Import{Vhost: vhost, SourceVhost: d.SourceVhost, Binding: b}, err
+}
+
+type importView struct {
+	importDefinition
+	// Destination hides the definition's. It and ManagedBy are left out for whoever may not see into the importer's vhost.
+	Destination string `json:"destination,omitempty"`
+	ManagedBy   string `json:"managed_by,omitempty"`
+}
+
+// maySee gives a check of the user's access to vhosts that asks the engine once for each.
+func (r *request) maySee() func(vhost string) bool {
+	known := map[string]bool{}
+	return func(vhost string) bool {
+		if _, asked := known[vhost]; !asked {
+			known[vhost] = r.reach(vhost) == nil
+		}
+		return known[vhost]
+	}
+}
+
+func (r *request) listImports() (any, error) {
+	var imports []engine.Import
+	var err error
+	switch vhost, named := r.parameters["vhost"]; {
+	case named && vhost == "":
+		return nil, errNotFound
+	case !r.query.Has("destination"):
+		imports, err = r.Engine.Imports(vhost)
+	case named:
+		imports, err = r.Engine.ImportsTo(vhost, r.query.Get("destination"))
+	default:
+		return nil, badRequest("destination names a queue, so it needs a vhost in the path")
+	}
+	views, maySee := []importView{}, r.maySee()
+	for _, i := range imports {
+		switch view := (importView{importDefinition: defineImport(&i)}); {
+		case maySee(i.Vhost):
+			view.Destination, view.ManagedBy = i.Destination, r.marks.managerOf(importMarkKey(&i))
+			views = append(views, view)
+		case maySee(i.SourceVhost):
+			views = append(views, view)
+		}
+	}
+	return views, err
+}
+
+func (r *request) readImport() (engine.Import, error) {
+	var body importDefinition
+	if err := r.decode(&body, "source_vhost", "source", "destination"); err != nil {
+		return engine.Import{}, err
+	}
+	if body.SourceVhost == "" {
+		return engine.Import{}, errNoExporter
+	}
+	return body.into(r.vhost())
+}
+
+var errNoExporter = badRequest("source_vhost is empty, and must name the exporter's vhost")
+
+func (r *request) postImport() (any, error) {
+	i, err := r.readImport()
+	if err != nil {
+		return nil, err
+	}
+	return response{status: http.StatusCreated}, r.Engine.AddImport(r.user.Name, i)
+}
+
+func (r *request) removeImport() (any, error) {
+	i, err := r.readImport()
+	if err != nil {
+		return nil, err
+	}
+	return nil, r.Engine.RemoveImport(r.user.Name, i)
+}
+
+func (r *request) replaceImport(old, replacement *importDefinition) error {
+	if !r.user.HasTag(adminTags...) {
+		return unauthorized("user '%s' needs the tag %s to change an import", r.user.Name, engine.TagAdministrator)
+	}
+	before, oldErr := old.into(r.vhost())
+	after, err := replacement.into(r.vhost())
+	if err := cmp.Or(oldErr, err); err != nil {
+		return err
+	}
+	return r.Engine.ReplaceImport(r.user.Name, before, after)
+}

@@ -1,0 +1,25 @@
+package metrics_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/warrenmq/warren/broker/internal/brokertest"
+)
+
+func TestImportsAndTheirMessagesAreCounted(t *testing.T) {
+	b := brokertest.Start(t)
+	const full = `{"durable": true, "arguments": {"x-max-length": 0, "x-overflow": "reject-publish"}}`
+	api := b.API()
+	api.Do(http.MethodPut, "/vhosts/importer", "")
+	for queue, settings := range map[string]string{"roomy": "", "full": full, "warren.parked": full} {
+		api.Do(http.MethodPut, "/queues/importer/"+queue, settings)
+	}
+	for _, queue := range []string{"roomy", "full"} {
+		api.Do(http.MethodPost, "/warren/imports/importer", `{"source_vhost": "/", "source": "amq.fanout", "destination": "`+queue+`"}`)
+	}
+	api.Do(http.MethodPost, "/exchanges/%2F/amq.fanout/publish", `{"routing_key": "", "payload": "", "payload_encoding": "string"}`)
+	expect(t, b, "/metrics", "warren_imports 2", "warren_messages_imported_total 2", "warren_imported_messages_dropped_total 1")
+	api.Do(http.MethodDelete, "/vhosts/importer", "")
+	expect(t, b, "/metrics", "warren_imports 0", "warren_messages_imported_total 2")
+}

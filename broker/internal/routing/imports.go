@@ -1,0 +1,142 @@
+package routing
+
+import (
+	"iter"
+	"slices"
+)
+
+// An import is a binding to a queue of any vhost. Imports have indexes of their own, so none changes
+// where the ordinary bindings, the alternate exchange or a consistent hash take a message.
+
+// Import names one. Queue is the importer's own, of which this router reads only the name and the value.
+type Import[X, Q any] struct {
+	Binding[X, Q]
+	Vhost string
+}
+
+// importRing is the imports that compete for a message. On a consistent-hash exchange each importing
+// vhost has one. On any other there is no competition, so all share one.
+type importRing[X, Q any] struct {
+	Exchange[X, Q]
+	vhost string
+}
+
+// standIn takes the place of an importer's queue, whose marks belong to another router.
+type standIn[X, Q any] struct {
+	original *Queue[X, Q]
+	vhost    string
+	// seen is the original's if that is in this router, so that it gets one copy.
+	seen *mark
+}
+
+// ImportedBy gives the vhost of an import's queue, or "" for an ordinary binding.
+func (b *Binding[X, Q]) ImportedBy() string {
+	if b.Queue == nil || b.Queue.standIn == nil {
+		return ""
+	}
+	return b.Queue.standIn.vhost
+}
+
+// AddImport stores a valid import, unless the router has it already.
+func (r *Router[X, Q]) AddImport(i Import[X, Q]) (stored *Binding[X, Q], added bool) {
+	if stored = r.FindImport(i); stored != nil {
+		return stored, false
+	}
+	if r.imports == nil {
+		r.imports, r.standIns = map[identity[X, Q]]*Binding[X, Q]{}, map[*Queue[X, Q]]*Queue[X, Q]{}
+	}
+	i.Queue = r.standInFor(i.Queue, i.Vhost)
+	stored = newBinding(i.Binding)
+	r.imports[stored.identity()] = stored
+	ring := i.Source.ringOf(i.Vhost)
+	ring.outgoing.push(&stored.fromSource)
+	i.Queue.incoming.push(&stored.toDestination)
+	ring.index(stored)
+	return stored, true
+}
+
+func (r *Router[X, Q]) standInFor(original *Queue[X, Q], vhost string) *Queue[X, Q] {
+	q := r.standIns[original]
+	if q == nil {
+		q = &Queue[X, Q]{Name: original.Name, Value: original.Value}
+		q.standIn = &standIn[X, Q]{original, vhost, &q.seen}
+		if r.queues[q.Name] == original {
+			q.standIn.seen = &original.seen
+		}
+		r.standIns[original] = q
+	}
+	return q
+}
+
+func (e *Exchange[X, Q]) ringOf(vhost string) *importRing[X, Q] {
+	if e.hash == nil {
+		vhost = ""
+	}
+	if i := slices.IndexFunc(e.rings, func(ring *importRing[X, Q]) bool { return ring.vhost == vhost }); i >= 0 {
+		return e.rings[i]
+	}
+	ring := &importRing[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
+	if ring.makeIndex(); e.hash != nil {
+		ring.Configure(nil, e.hash.header, e.hash.property)
+	}
+	e.rings = append(e.rings, ring)
+	return ring
+}
+
+// FindImport gives the stored import that is the same, or nil.
+func (r *Router[X, Q]) FindImport(i Import[X, Q]) *Binding[X, Q] {
+	if i.Queue = r.standIns[i.Queue]; i.Queue == nil {
+		return nil
+	}
+	return r.imports[i.identity()]
+}
+
+// RemoveImport removes a stored import. Imports do not go with their ends by themselves.
+func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
+	delete(r.imports, b.identity())
+	e, ring := b.Source, b.Source.ringOf(b.ImportedBy())
+	ring.outgoing.remove(&b.fromSource)
+	if ring.unindex(b); !ring.HasOutgoing() {
+		e.rings = slices.DeleteFunc(e.rings, func(other *importRing[X, Q]) bool { return other == ring })
+	}
+	if b.Queue.incoming.remove(&b.toDestination); b.Queue.incoming.empty() {
+		delete(r.standIns, b.Queue.standIn.original)
+		clear(r.search.found[:cap(r.search.found)])
+	}
+}
+
+// Imports yields the imports from the exchange. The loop may remove none.
+func (e *Exchange[X, Q]) Imports() iter.Seq[*Binding[X, Q]] {
+	return func(yield func(*Binding[X, Q]) bool) {
+		for _, ring := range e.rings {
+			for b := range ring.Outgoing() {
+				if !yield(b) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// RouteImports follows a Route of the same message. It appends the queues that only imports lead to, each once.
+func (r *Router[X, Q]) RouteImports(in *Input, into []Q) []Q { return r.walkImports(in, into, nil) }
+
+func (r *Router[X, Q]) walkImports(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
+	for hop, e := range r.reached {
+		for _, ring := range e.rings {
+			ring.match(in, &r.search)
+			for _, bindings := range r.search.found {
+				for at := bindings.first; at != nil; at = at.next {
+					first := at.item.Queue.standIn.seen.visit(r.search.now)
+					if first {
+						into = append(into, at.item.Queue.Value)
+					}
+					if explainer != nil {
+						explainer.addImport(hop, at.item, first)
+					}
+				}
+			}
+		}
+	}
+	return into
+}
