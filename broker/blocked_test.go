@@ -125,7 +125,7 @@ func TestAConnectionThatItsOwnHalfReceivedMessagesBlockIsClosed(t *testing.T) {
 		<-alarmed
 		_, _ = io.WriteString(socket, publish091)
 	}()
-	b.eventually("the alarm is raised", func() bool { return b.currentEngine().Alarm() != nil })
+	b.eventually("the vhost is blocked", func() bool { return strings.Contains(b.do("GET vhosts/%2F"), `"blocked":true`) })
 	close(alarmed)
 	b.awaitBlocked(1)
 	b.exchange(socket, "", "NOT_ALLOWED - the broker is low on memory")

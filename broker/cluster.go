@@ -63,7 +63,7 @@ func (b *Broker) runInCluster(options store.Options) error {
 			<-started
 			return b.openService(st, lease)
 		},
-		ShortOfDisk: c.isShortOfDisk, Usage: usage.Load,
+		DiskFreeLimit: c.DiskFreeLimit, Usage: usage.Load,
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
@@ -41,20 +42,41 @@ func liveMemory() int64 {
 // freeDisk is the space that is left for the data folder.
 func (c *Config) freeDisk() int64 { return disk.Free(c.DataDir) }
 
-func (c *Config) isShortOfDisk() bool { return c.freeDisk() < c.DiskFreeLimit }
+// heapInUse is at least the live memory, and does not wait for a garbage collection to show growth.
+func heapInUse() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+}
 
-// watchResources raises and clears the alarms, from now until the service stops.
+// diskRoom is what is left before the disk alarm: in a cluster, on the voter that has the least.
+func (s *service) diskRoom() int64 {
+	room := s.store.Free() - s.config.DiskFreeLimit
+	if n := s.replica.Load(); n != nil {
+		room = min(room, n.PeerDiskRoom())
+	}
+	return room
+}
+
+// watchResources raises and clears the alarms, from now until the service stops. That of the whole broker
+// has a goroutine of its own, which waits for no lock that a long change to a vhost holds.
 func (s *service) watchResources() {
+	limit := s.config.memoryAlarmLimit()
 	var collected time.Time
-	check := func() {
-		limit := s.config.memoryAlarmLimit()
+	s.keepChecking(nil, func() {
 		if liveMemory() > limit && time.Since(collected) > recollectInterval {
 			runtime.GC()
 			collected = time.Now()
 		}
-		n := s.replica.Load()
-		s.engine.SetShortage(liveMemory() > limit, s.config.isShortOfDisk() || n != nil && n.PeerShortOfDisk())
-	}
+		s.engine.SetShortage(liveMemory() > limit, s.diskRoom() < 0)
+	})
+	s.keepChecking(s.engine.ReviewDue(), func() {
+		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(), Memory: limit - liveMemory(), HeapIsLarge: heapInUse() > limit/2})
+	})
+}
+
+// keepChecking checks at once, and then at each interval and whenever that is due.
+func (s *service) keepChecking(due <-chan struct{}, check func()) {
 	check()
 	s.running.Go(func() {
 		ticker := time.NewTicker(resourceInterval)
@@ -62,10 +84,11 @@ func (s *service) watchResources() {
 		for {
 			select {
 			case <-ticker.C:
-				check()
+			case <-due:
 			case <-s.stopped.Done():
 				return
 			}
+			check()
 		}
 	})
 }

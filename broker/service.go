@@ -73,7 +73,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	}
 	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
-	s.sockets, sockets.Alarm, sockets.CountPanic = sockets, e.Alarm, e.CountPanic
+	s.sockets, sockets.Alarm, sockets.BlockedVhosts, sockets.CountPanic = sockets, e.Alarm, e.BlockedVhosts, e.CountPanic
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.management = s.newManagement()

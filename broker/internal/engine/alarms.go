@@ -1,20 +1,28 @@
 package engine
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
+// blockedWarningInterval is how often the log tells that one vhost is blocked.
+const blockedWarningInterval = time.Minute
+
 // Alarm is a shortage that blocks publishers for as long as it lasts.
 type Alarm struct {
 	Memory, Disk bool
+	// Vhost is set if only its publishers are blocked. Limit then says that it has reached MaxBytes.
+	Vhost    string
+	Limit    bool
+	MaxBytes int64
 	// Over is closed when nothing is short any more.
 	Over <-chan struct{}
 }
 
-// Reason says what is short, in RabbitMQ's words.
+// Reason says what is short: in RabbitMQ's words, and for a vhost with its name. It fits a short string.
 func (a *Alarm) Reason() string {
 	var short []string
 	if a.Memory {
@@ -23,15 +31,59 @@ func (a *Alarm) Reason() string {
 	if a.Disk {
 		short = append(short, "disk")
 	}
-	return "low on " + strings.Join(short, " & ")
+	reason, name := "low on "+strings.Join(short, " & "), strings.ToValidUTF8(a.Vhost[:min(len(a.Vhost), 150)], "")
+	switch {
+	case a.Vhost == "":
+		return reason
+	case a.Limit:
+		return fmt.Sprintf("vhost '%s' has reached its limit of %d bytes (%s)", name, a.MaxBytes, LimitBytes)
+	}
+	return fmt.Sprintf("%s, and vhost '%s' holds more than its share", reason, name)
+}
+
+// Cause is Reason as a sentence.
+func (a *Alarm) Cause() string {
+	if a.Limit {
+		return a.Reason()
+	}
+	return "the broker is " + a.Reason()
+}
+
+// alarmState is the alarm of the broker, or of one vhost.
+type alarmState struct {
+	current atomic.Pointer[Alarm]
+
+	mu   sync.Mutex // guards over, the fields of what it is part of, and writes to current
+	over chan struct{}
+}
+
+// set needs mu. It reports whether the alarm has been raised, has another reason, or is over.
+func (s *alarmState) set(now Alarm) (changed bool) {
+	before := s.current.Load()
+	switch short := now.Memory || now.Disk || now.Limit; {
+	case !short && before != nil:
+		s.current.Store(nil)
+		close(s.over)
+	case short && (before == nil || now != before.withoutOver()):
+		if before == nil {
+			s.over = make(chan struct{})
+		}
+		now.Over = s.over
+		s.current.Store(&now)
+	default:
+		return false
+	}
+	return true
+}
+
+func (a Alarm) withoutOver() Alarm {
+	a.Over = nil
+	return a
 }
 
 type alarms struct {
-	current atomic.Pointer[Alarm]
-
-	mu           sync.Mutex // guards the fields below, and writes to current
+	alarmState
 	memory, disk bool
-	over         chan struct{}
 	diskSince    time.Time // when the disk last had room, or open transactions were made to give theirs
 }
 
@@ -51,29 +103,25 @@ func (e *Engine) SetShortage(memory, disk bool) {
 	}
 	a.mu.Unlock()
 	if lasting {
-		e.dropStaged()
+		for _, v := range e.allVhosts() {
+			v.dropStaged(errNoRoomToStage)
+		}
 	}
 }
 
 func (e *Engine) updateAlarm() {
 	a := &e.alarms
-	before, now := a.current.Load(), Alarm{Memory: a.memory, Disk: a.disk || e.store.Full()}
-	switch short := now.Memory || now.Disk; {
-	case !short && before != nil:
-		a.current.Store(nil)
-		close(a.over)
-		e.config.Logger.Info("the alarm is over, and publishers go on")
-	case short && (before == nil || before.Reason() != now.Reason()):
-		if before == nil {
-			a.over = make(chan struct{})
-		}
-		now.Over = a.over
-		a.current.Store(&now)
+	if !a.set(Alarm{Memory: a.memory, Disk: a.disk || e.store.Full()}) {
+		return
+	}
+	if now := a.current.Load(); now != nil {
 		e.config.Logger.Warn("publishers are blocked until consumers catch up or room is made", "reason", now.Reason())
+	} else {
+		e.config.Logger.Info("the alarm is over, and publishers go on")
 	}
 }
 
-// Alarm gives the present alarm, or nil. A protocol asks before it reads on from a client that publishes.
+// Alarm gives the alarm of the whole broker, or nil.
 func (e *Engine) Alarm() *Alarm {
 	if e.alarms.current.Load() == nil && e.store.Full() {
 		e.alarms.mu.Lock()
@@ -81,4 +129,66 @@ func (e *Engine) Alarm() *Alarm {
 		e.alarms.mu.Unlock()
 	}
 	return e.alarms.current.Load()
+}
+
+// Alarm gives the broker's alarm, or else that of the connection's vhost, or nil. A protocol asks before
+// it reads on from a client that publishes.
+func (c *Connection) Alarm() *Alarm { return c.vhost.blockedBy() }
+
+func (v *vhost) blockedBy() *Alarm {
+	if alarm := v.engine.Alarm(); alarm != nil {
+		return alarm
+	}
+	return v.alarm.current.Load()
+}
+
+type vhostAlarm struct {
+	alarmState
+	causes   Alarm
+	warnedAt time.Time
+	warned   bool // of the present alarm
+}
+
+// changeAlarm may be called with or without the vhost's lock.
+func (v *vhost) changeAlarm(change func(causes *Alarm)) {
+	a, log := &v.alarm, v.engine.config.Logger
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.causes.Vhost = v.name
+	if change(&a.causes); !a.set(a.causes) {
+		return
+	}
+	switch now := a.current.Load(); {
+	case now == nil && a.warned:
+		a.warned = false
+		log.Info("a vhost's publishers go on", "vhost", v.name)
+	case now != nil && time.Since(a.warnedAt) >= blockedWarningInterval:
+		a.warnedAt, a.warned = time.Now(), true
+		log.Warn("a vhost's publishers are blocked until its consumers catch up", "vhost", v.name, "reason", now.Reason())
+	}
+}
+
+// BlockedVhosts counts the vhosts that have an alarm of their own, by its causes.
+type BlockedVhosts struct {
+	Limit, Disk, Memory int
+	// Dropping counts those that hold so much of the disk that their imports are dropped.
+	Dropping int
+}
+
+// BlockedVhosts waits for no vhost's lock.
+func (e *Engine) BlockedVhosts() (blocked BlockedVhosts) {
+	count := func(counter *int, is bool) {
+		if is {
+			*counter++
+		}
+	}
+	for _, v := range e.allVhosts() {
+		if a := v.alarm.current.Load(); a != nil {
+			count(&blocked.Limit, a.Limit)
+			count(&blocked.Disk, a.Disk)
+			count(&blocked.Memory, a.Memory)
+			count(&blocked.Dropping, v.dropsImports.Load() && e.imports.countInto(v) > 0)
+		}
+	}
+	return blocked
 }

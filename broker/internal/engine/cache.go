@@ -62,5 +62,7 @@ func (l *lane) charge(m *cachedMessage, onlyHolder bool, sign int64) {
 	if l.cached += sign * bytes; !onlyHolder {
 		bytes = entryOverhead
 	}
-	l.queue.vhost.engine.cache.free.Add(-sign * bytes)
+	v := l.queue.vhost
+	v.cachedBytes += sign * bytes
+	v.engine.cache.free.Add(-sign * bytes)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// Client is a protocol's side of a Connection. Its methods must not block or call the engine.
+// Client is a protocol's side of a Connection. Its methods must not block or wait for the engine.
 type Client interface {
 	// Flush sends what Sink methods have buffered. It is called with no vhost locked.
 	Flush()
@@ -20,6 +20,8 @@ type Client interface {
 	Disconnect(reason error)
 	// Reason gives the first reason that Disconnect was given, or else the fallback.
 	Reason(fallback error) error
+	// Admitted gives the client its Connection, whose Alarm and Hold it may call from then on.
+	Admitted(*Connection)
 	// Stats may be called from any goroutine.
 	Stats() ClientStats
 }
@@ -29,6 +31,8 @@ type ClientStats struct {
 	BytesReceived, BytesSent uint64
 	// Blocked says that an alarm keeps the client from publishing.
 	Blocked bool
+	// BufferedBytes is the memory of what waits to be sent, without the large bodies that connections share.
+	BufferedBytes int64
 }
 
 // Peer describes the far end of a connection, for those who list it.
@@ -105,6 +109,7 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client
 		return nil, err
 	}
 	c.client, c.peer = client, peer
+	client.Admitted(c)
 	e.connections[c] = struct{}{}
 	c.vhost.connections++
 	c.account.connections++

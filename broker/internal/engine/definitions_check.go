@@ -100,7 +100,7 @@ func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinition
 		spec.Adopt(*defined)
 	}
 	spec.Limits = spec.Limits.with(d.Limits)
-	c.note(d.Limits.validate(LimitConnections, LimitQueues), "vhost '%s'", name)
+	c.note(cmp.Or(d.Limits.validate(vhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
 
 	v := vhostCheck{c, present, newVhost(c.engine, spec)}
 	c.vhosts[name] = v

@@ -62,6 +62,7 @@ type Engine struct {
 	alarms   alarms
 	churn    churn
 	imports  importTable
+	fairness fairness
 	lastRank atomic.Uint64
 	// tracked counts the entries that TrackedBytes is for.
 	tracked       atomic.Int64
@@ -99,6 +100,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		parameters:  map[string]Parameter{},
 	}
 	e.cache.free.Store(config.CacheBytes)
+	e.fairness.due = make(chan struct{}, 1)
 	e.events.start(e)
 	seeded, err := e.recover()
 	if err != nil {

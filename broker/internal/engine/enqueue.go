@@ -104,6 +104,9 @@ func (q *queue) accept(a *arrival) {
 	durable := q.quorum || a.persistent && q.survivesRestart()
 	l.arrived++
 	e := entry{order: l.arrived, size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), origin: a.origin, transient: !durable}
+	if beyond := a.weight - int64(e.size) - (messageOverhead + entryOverhead + plainEnvelope); beyond > 0 {
+		q.changeEnvelopes(beyond)
+	}
 	if a.origin != 0 {
 		v.parking.count(a.origin, +1)
 	}

@@ -36,6 +36,7 @@ func (c *fakeClient) FlushSoon()              {}
 func (c *fakeClient) Disconnect(reason error) { c.disconnected = reason }
 func (c *fakeClient) Reason(err error) error  { return err }
 func (c *fakeClient) Stats() ClientStats      { return ClientStats{} }
+func (c *fakeClient) Admitted(*Connection)    {}
 func (c *fakeClient) Cancelled(*Consumer)     {}
 
 func (c *fakeClient) Deliver(_ *Consumer, d *Delivery) bool {

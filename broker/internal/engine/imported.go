@@ -62,7 +62,30 @@ func (v *vhost) withoutForeign(m *message.Message) *message.Message {
 // isGone reports whether an importer's queue has been deleted, or is about to be with its vhost.
 func (q *queue) isGone() bool { return q.deleted || q.vhost.deleted }
 
-func (q *queue) refusesImport(size int) bool { return q.refuses(size) }
+func (q *queue) refusesImport(size int) bool {
+	return q.refuses(size) || q.vhost.isFullForImports() && !q.staysSmall(size)
+}
+
+// isFullForImports leaves out what is parked, so that imports flow again once the consumers have caught up.
+func (v *vhost) isFullForImports() bool {
+	if v.dropsImports.Load() {
+		return true
+	}
+	held := v.queuedBytes()
+	if v.maxBytes >= 0 && v.parking.queue != nil {
+		held -= v.parking.queue.heldBytes()
+	}
+	return v.maxBytes >= 0 && held >= v.maxBytes
+}
+
+// keptUpBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
+const keptUpBytes = 1 << 20
+
+// staysSmall reports whether a queue is kept up with, or drops an old message for the new one.
+func (q *queue) staysSmall(size int) bool {
+	return len(q.consumers) > 0 && q.heldBytes()+(q.depth.Ready+q.depth.Unacked)*messageOverhead < keptUpBytes ||
+		q.settings.DeadLetterExchange == nil && q.exceedsLimits(1, int64(size)) && !q.refuses(size)
+}
 
 // overflowImport deals with a message that an importer's queue has no room for. Its publisher is
 // not told, so it is parked even if it is transient.
@@ -72,10 +95,12 @@ func (q *queue) overflowImport(m *message.Message, refusals uint8) {
 	}
 	v := q.vhost
 	m = v.received(m)
-	if q.passesOnOverflow() && q.sendDeadLetter(m, reasonMaxLength, refusals) == "" {
-		return
-	}
-	if !q.park(m, reasonMaxLength, ParkedTargetFull) {
+	switch {
+	case v.dropsImports.Load():
+		q.countDroppedImport()
+		q.warnOfParking(Unroutable, "an imported message is dropped, as its vhost holds too much of the disk", ParkedTargetFull)
+	case q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, reasonMaxLength, refusals) == "":
+	case !q.park(m, reasonMaxLength, ParkedTargetFull):
 		q.countDroppedImport()
 	}
 }

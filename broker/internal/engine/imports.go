@@ -11,8 +11,8 @@ import (
 const (
 	// maxImports limits the imports into one vhost, so that no importer can use up another's.
 	maxImports = 4096
-	// importsFormat is the first of the store's formats whose releases know imports.
-	importsFormat = 2
+	// tenantsFormat is the first of the store's formats whose releases know imports and the limit on bytes.
+	tenantsFormat = 2
 	// systemPrefix starts the names of the exchanges that tell of the broker: its events, log and trace.
 	systemPrefix = "amq.rabbitmq."
 )
@@ -97,12 +97,14 @@ func (e *Engine) mayImport(i Import) error {
 	switch {
 	case i.ToExchange:
 		return refuse(Precondition, "an import leads to a queue, and '%s' is given as an exchange", i.Destination)
+	case i.Destination == ParkedQueue:
+		return refuse(Precondition, "an import cannot lead to '%s', which takes what other queues have no room for", ParkedQueue)
 	case i.Source == "":
 		return refuse(Precondition, "the default exchange cannot be imported")
 	case strings.HasPrefix(i.Source, systemPrefix):
 		return refuse(Precondition, "exchange '%s' tells of the whole broker, and cannot be imported", i.Source)
 	}
-	return e.needFormat(importsFormat, "an import")
+	return e.needFormat(tenantsFormat, "an import")
 }
 
 func (e *Engine) needFormat(format uint32, what string) error {

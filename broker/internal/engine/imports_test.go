@@ -303,7 +303,7 @@ func leadAtFirstFormat(t *testing.T) (r *rig, raise func()) {
 	return (&rig{store: log.Store(), engine: e}).in(t, DefaultVhost), log.RaiseFormat
 }
 
-func TestAnImportIsRefusedWhileAClusterHasTheFirstFormat(t *testing.T) {
+func TestAnImportAndALimitOnBytesAreRefusedWhileAClusterHasTheFirstFormat(t *testing.T) {
 	r, raise := leadAtFirstFormat(t)
 	r.declare(t, "q", nil)
 	i := r.importOf("q", r)
@@ -313,7 +313,11 @@ func TestAnImportIsRefusedWhileAClusterHasTheFirstFormat(t *testing.T) {
 	if problems := r.engine.CheckDefinitions(&Definitions{Imports: []Import{i}}); len(problems) != 1 {
 		t.Errorf("definitions have the problems %v", problems)
 	}
+	if err := r.tryLimit(1); err == nil || !strings.Contains(err.Error(), "needs format 2") {
+		t.Errorf("the limit gives %v", err)
+	}
 	raise()
+	must(t, r.tryLimit(1))
 	must(t, r.engine.AddImport(guest, i))
 }
 

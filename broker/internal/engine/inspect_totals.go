@@ -32,6 +32,12 @@ func (c *Contents) Add(other *Contents) {
 type VhostState struct {
 	Vhost
 	Contents
+	// Bytes is what the limit max-bytes is on.
+	Bytes int64
+	// Alarm is what blocks its publishers, or nil.
+	Alarm *Alarm
+	// DropsImports says that it holds so much of the disk that imported messages which would wait are dropped.
+	DropsImports bool
 }
 
 // Churn counts openings and closings since the engine was opened.
@@ -57,7 +63,8 @@ type Totals struct {
 }
 
 func (v *vhost) state() VhostState {
-	return VhostState{v.spec, Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}}
+	contents := Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
+	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy(), v.dropsImports.Load() && v.engine.imports.countInto(v) > 0}
 }
 
 // VhostNames gives the names of all vhosts, sorted.

@@ -118,7 +118,7 @@ func (l *lane) remove(e *entry) {
 	if l.detach(e); e.seq != 0 {
 		v.write().Remove(l.stored, e.seq, e.seq+1, e.tally())
 	}
-	if l.queue == v.parking.queue {
+	if l.queue.releaseEnvelopes(1); l.queue == v.parking.queue {
 		v.parking.count(e.origin, -1)
 	}
 }
@@ -137,6 +137,7 @@ func (l *lane) purge() (purged int64) {
 		default:
 			v.write().Remove(l.stored, l.backlogFrom, l.stored.Next(), l.backlog)
 			l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
+			l.queue.releaseEnvelopes(l.backlog.Messages)
 			purged, l.backlog = purged+l.backlog.Messages, store.Tally{}
 		}
 	}

@@ -39,8 +39,9 @@ type Transferred struct {
 // Transfer takes one step of a transfer, and returns once it is stored. A step is one hold of the
 // lock, so a crash leaves each message in its old place or in its new one.
 func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred, err error) {
-	if alarm := c.vhost.engine.Alarm(); alarm != nil {
-		return result, refuse(Unavailable, "the broker is %s, and takes no messages until that is over", alarm.Reason())
+	// A move to a queue adds nothing to its vhost, and may be how parked messages get to a consumer.
+	if alarm := c.Alarm(); alarm != nil && (alarm.Vhost == "" || t.Copy || t.To.Exchange != nil) {
+		return result, refuse(Unavailable, "%s, and takes no messages until that is over", alarm.Cause())
 	}
 	err = c.change(func(v *vhost) error {
 		// A step cannot give up the lock between its scan and its last message.

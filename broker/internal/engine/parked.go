@@ -85,11 +85,16 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 	} else {
 		what = "a message cannot be parked, as " + ParkedQueue + " is at its limit"
 	}
-	if v.now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
+	q.warnOfParking(outcome, what, cause)
+	return outcome == Queued
+}
+
+// warnOfParking logs each kind of outcome at once, and then only now and again.
+func (q *queue) warnOfParking(outcome Outcome, what string, cause ParkedReason) {
+	if v := q.vhost; v.now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
 		q.parked.warnedAt, q.parked.warnedOf = v.now, outcome
 		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
 	}
-	return outcome == Queued
 }
 
 func (p *parking) messages() int64 {

@@ -45,7 +45,9 @@ type queue struct {
 	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
 	awaited []*vhost
 	depth   Depth
-	meter   meter
+	// envelopeBytes is about what its messages have beside their bodies, beyond plainEnvelope each.
+	envelopeBytes int64
+	meter         meter
 
 	consumerSet
 	quorumState

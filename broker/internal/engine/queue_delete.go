@@ -109,6 +109,7 @@ func (q *queue) delete(by string) {
 	}
 	q.changeReady(-q.depth.Ready, -q.depth.ReadyBytes)
 	q.changeUnacked(-q.depth.Unacked, -q.depth.UnackedBytes)
+	q.changeEnvelopes(-q.envelopeBytes)
 	for q.pendingDeadLetters.Len() > 0 {
 		d := q.pendingDeadLetters.Pop()
 		d.lane.detach(&d.entry)

@@ -66,6 +66,7 @@ func (e *Engine) start() {
 	all[0].lock(all...)
 	defer all[0].unlock()
 	for _, v := range all {
+		v.applyLimits()
 		for node := range v.router.Exchanges() {
 			node.Value.configure()
 		}
@@ -132,6 +133,7 @@ func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) *queue {
 	q.edited, q.stored = r.Edited, stored
 	for _, storedLane := range stored.Lanes() {
 		q.lane(storedLane.Priority()).restore(storedLane)
+		q.changeEnvelopes(max(storedLane.MeanEnvelope()-plainEnvelope, 0) * storedLane.State().Tally.Messages)
 	}
 	v.parking.restore(q, r.Parked)
 	q.importsDropped = r.ImportsDropped

@@ -168,14 +168,12 @@ func (v *vhost) resumeCommit(j *journal) {
 
 // dropStaged frees the disk that open transactions hold. Their clients are blocked before they can
 // commit, so an alarm that they have caused would otherwise never end.
-func (e *Engine) dropStaged() {
-	for _, v := range e.allVhosts() {
-		_, _ = v.run(func() error { // a closed vhost has none
-			for s := range v.staging {
-				s.dropPublishes()
-				s.transaction.failure = errNoRoomToStage
-			}
-			return nil
-		})
-	}
+func (v *vhost) dropStaged(failure error) {
+	_, _ = v.run(func() error { // a closed vhost has none
+		for s := range v.staging {
+			s.dropPublishes()
+			s.transaction.failure = failure
+		}
+		return nil
+	})
 }

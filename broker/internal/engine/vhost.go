@@ -33,6 +33,11 @@ type vhost struct {
 	guestOf atomic.Pointer[hold]
 	// hasOrphans says that the router has imports whose queues are gone.
 	hasOrphans atomic.Bool
+	usage      usage
+	alarm      vhostAlarm
+	blocked    blockedSince
+	// dropsImports says that it holds so much of a low disk that imports must add nothing.
+	dropsImports atomic.Bool
 
 	mu            sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
 	spec          Vhost      // written under Engine.mu too, so either lock will do for reading
@@ -64,6 +69,7 @@ type vhost struct {
 	imported uint64
 	// unpacedUntil is when a publisher of another vhost may again wait for a consumer here.
 	unpacedUntil int64
+	tally
 
 	// hold is ownHold, unless the vhost is a guest.
 	*hold
@@ -117,6 +123,7 @@ func newVhost(e *Engine, spec Vhost) *vhost {
 		policies: map[policyKey]*policy{},
 	}
 	v.hold, v.ownHold.host = &v.ownHold, v
+	v.maxBytes = -1
 	v.addBuiltInExchanges()
 	return v
 }
@@ -179,6 +186,7 @@ func (v *vhost) finishHold() (result holdResult) {
 func (v *vhost) account() {
 	v.parking.save()
 	v.reportTracked()
+	v.reportUsage()
 }
 
 func (v *vhost) release() {

@@ -12,8 +12,11 @@ import (
 const (
 	LimitConnections = "max-connections"
 	LimitQueues      = "max-queues"
+	LimitBytes       = "max-bytes"
 	LimitChannels    = "max-channels"
 )
+
+var vhostLimits = []string{LimitConnections, LimitQueues, LimitBytes}
 
 // Limits maps a limit's name to its value. One that is absent or negative is no limit.
 type Limits map[string]int64
@@ -59,7 +62,7 @@ func (spec Vhost) Validate() error {
 	if _, err := arguments.ParseQueue(nil, cmp.Or(spec.DefaultQueueType, arguments.Classic)); err != nil {
 		return refuse(Precondition, "invalid default queue type: %v", err)
 	}
-	return cmp.Or(checkGivenName("vhost name", spec.Name), spec.Limits.validate(LimitConnections, LimitQueues))
+	return cmp.Or(checkGivenName("vhost name", spec.Name), spec.Limits.validate(vhostLimits...))
 }
 
 // Adopt takes the wanted settings, but keeps the limits and a protection from deletion.
@@ -89,11 +92,15 @@ func (e *Engine) putVhost(by, name string, edit func(spec *Vhost, exists bool) e
 	if err := cmp.Or(edit(&spec, exists), spec.Validate()); err != nil {
 		return 0, err
 	}
+	if err := e.checkByteLimit(spec.Limits); err != nil {
+		return 0, err
+	}
 	if !exists {
 		v = e.addVhost(spec)
 	}
 	return v.run(func() error {
 		v.spec = spec
+		v.applyLimits()
 		v.define().Put(vhostKey(name), encodeRecord(spec))
 		switch {
 		case !exists:
@@ -107,6 +114,14 @@ func (e *Engine) putVhost(by, name string, edit func(spec *Vhost, exists bool) e
 		}
 		return v.setPermission(by, fullPermission(name, by))
 	})
+}
+
+// checkByteLimit refuses a limit that a leader of an older release would not enforce.
+func (e *Engine) checkByteLimit(limits Limits) error {
+	if _, set := limits[LimitBytes]; set {
+		return e.needFormat(tenantsFormat, "the limit "+LimitBytes)
+	}
+	return nil
 }
 
 func (v *vhost) emit(key, by string) {

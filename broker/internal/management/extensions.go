@@ -10,7 +10,7 @@ import (
 // extensions names, in the overview, what Warren can do and RabbitMQ cannot. Their routes lie
 // under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
 var extensions = []string{
-	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports",
+	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports", "max-bytes",
 }
 
 func (r *request) editQueue() (any, error) {

@@ -89,6 +89,7 @@ func TestAnImportThatCannotWorkIsRefusedWithItsCause(t *testing.T) {
 		step{post, paidWith("events", "amq.rabbitmq.trace"), 400, "cannot be imported"},
 		step{post, paidWith("events", "amq.rabbitmq.log"), 400, "cannot be imported"},
 		step{post, paidWith(`"queue"`, `"exchange"`), 400, "leads to a queue"},
+		step{post, paidWith("invoices", "warren.parked"), 400, "cannot lead to"},
 		step{post, paidWith("invoices", "mine"), 400, "exclusive"},
 		step{post, paidWith("*.paid", strings.Repeat("k", 256)), 400, "routing key"},
 		step{"POST /warren/imports/other", paidImport, 400, "must be the importer's"},

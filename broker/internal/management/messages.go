@@ -112,8 +112,8 @@ func (r *request) publish() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if alarm := r.Engine.Alarm(); alarm != nil {
-		return nil, refuse(http.StatusServiceUnavailable, "blocked", "publishers are blocked: the broker is %s", alarm.Reason())
+	if alarm := c.Alarm(); alarm != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "blocked", "publishers are blocked: %s", alarm.Cause())
 	}
 	m, err := r.readPublication()
 	if err != nil {

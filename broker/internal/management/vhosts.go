@@ -51,10 +51,22 @@ type vhostView struct {
 	ClusterState map[string]string `json:"cluster_state"`
 	contentsView
 	Stats clientStats `json:"message_stats"`
+
+	Bytes         int64  `json:"message_bytes"`
+	Blocked       bool   `json:"blocked"`
+	BlockedReason string `json:"blocked_reason,omitempty"`
+	DropsImports  bool   `json:"dropping_imports,omitempty"`
 }
 
 func (r *request) viewVhost(v *engine.VhostState) vhostView {
-	return vhostView{defineVhost(v), map[string]string{r.Node.Name: "running"}, r.viewContents(&v.Contents), viewClientStats(&v.Traffic)}
+	view := vhostView{
+		vhostDefinition: defineVhost(v), ClusterState: map[string]string{r.Node.Name: "running"},
+		contentsView: r.viewContents(&v.Contents), Stats: viewClientStats(&v.Traffic), Bytes: v.Bytes, DropsImports: v.DropsImports,
+	}
+	if v.Alarm != nil {
+		view.Blocked, view.BlockedReason = true, v.Alarm.Cause()
+	}
+	return view
 }
 
 // vhosts gives the one in the path, or all that the user may see.

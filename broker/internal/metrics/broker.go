@@ -85,6 +85,7 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
 	collectImports(out, &totals)
+	collectBlocked(out, e.BlockedVhosts())
 	collectStore(out, &totals.Store)
 	collectSetAside(out, e, &totals)
 	return &totals
@@ -159,6 +160,16 @@ func collectImports(out series, totals *engine.Totals) {
 	add(out, "warren_imports", "Bindings across vhosts.", totals.Imports)
 	add(out, "warren_messages_imported_total", "Copies that imports have routed to queues.", totals.Imported)
 	add(out, "warren_imported_messages_dropped_total", "Imported copies that were neither queued nor parked.", totals.ImportsDropped)
+}
+
+var blockedByReason = prometheus.NewDesc("warren_vhosts_blocked", "Vhosts whose publishers alone are blocked.", []string{"reason"}, nil)
+
+// collectBlocked names no vhost, since it is served without a login.
+func collectBlocked(out series, blocked engine.BlockedVhosts) {
+	for reason, vhosts := range map[string]int{engine.LimitBytes: blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory} {
+		out <- prometheus.MustNewConstMetric(blockedByReason, prometheus.GaugeValue, float64(vhosts), reason)
+	}
+	add(out, "warren_vhosts_dropping_imports", "Vhosts that hold so much of the disk that their imported messages are dropped.", blocked.Dropping)
 }
 
 func collectStore(out series, stats *store.Stats) {

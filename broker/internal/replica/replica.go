@@ -41,8 +41,8 @@ type Config struct {
 	// If leadership ends, nothing more commits in that store, and the Service is closed.
 	// The Service may deliver only while the Lease holds.
 	Serve func(*store.Store, *Lease) (Service, error)
-	// ShortOfDisk, if set, reports whether publishers should wait for this node's sake.
-	ShortOfDisk func() bool
+	// DiskFreeLimit is the free disk below which publishers should wait for this node's sake.
+	DiskFreeLimit int64
 	// Usage, if set, gives what this node tells its peers of its process. It must not block.
 	Usage func() *node.Usage
 	// OnFailure is called at most once, when the node cannot go on. It must not call Close.

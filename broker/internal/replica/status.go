@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ type report struct {
 	// Fit says that it is a voter that has caught up, and could lead.
 	Fit          bool        `json:"fit"`
 	ShortOfDisk  bool        `json:"short_of_disk"`
+	DiskRoom     *int64      `json:"disk_room,omitempty"`
 	LatestFormat uint32      `json:"latest_format"`
 	Usage        *node.Usage `json:"usage,omitempty"`
 
@@ -48,12 +50,19 @@ func (m member) role() string {
 // Status never waits for another node.
 func (n *Node) Status() node.Cluster { return n.report().Cluster }
 
-// PeerShortOfDisk reports whether a voter within reach is running out of disk.
-func (n *Node) PeerShortOfDisk() bool {
-	return slices.ContainsFunc(n.Status().Members, func(m node.Member) bool {
-		r, fresh := n.links.report(m.Name)
-		return fresh && m.Role != node.RoleLearner && r.ShortOfDisk
-	})
+// PeerDiskRoom gives the least that a voter within reach has left above its limit on free disk. It is negative if one is short.
+func (n *Node) PeerDiskRoom() int64 {
+	room := int64(math.MaxInt64)
+	for _, m := range n.Status().Members {
+		switch r, fresh := n.links.report(m.Name); {
+		case !fresh || m.Role == node.RoleLearner:
+		case r.ShortOfDisk:
+			return -1
+		case r.DiskRoom != nil:
+			room = min(room, *r.DiskRoom)
+		}
+	}
+	return room
 }
 
 // report has no standing until the node knows what it holds.
@@ -76,10 +85,11 @@ func (n *Node) publish(own report) {
 }
 
 func (n *Node) newReport() report {
+	room := n.volume.Free() - n.config.DiskFreeLimit
 	return report{
 		Cluster:  node.Cluster{Node: n.self.Name, Term: n.state.Term, Peers: namesOf(n.config.Peers), Members: []node.Member{}},
 		Standing: n.state.Standing, ClusterID: n.state.Cluster, ID: n.state.ID, LatestFormat: store.LatestFormat,
-		ShortOfDisk: n.config.ShortOfDisk != nil && n.config.ShortOfDisk(),
+		ShortOfDisk: room < 0, DiskRoom: &room,
 	}
 }
 

@@ -74,6 +74,21 @@ func (l *Lane) State() LaneState {
 // Next gives the seq that the next message gets.
 func (l *Lane) Next() uint64 { return l.live.next }
 
+// MeanEnvelope estimates what each of the lane's messages takes beside its body. It reads nothing.
+func (l *Lane) MeanEnvelope() int64 {
+	s := l.queue.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var bytes, messages int64
+	for _, e := range l.extents {
+		bytes, messages = bytes+max(int64(e.size)+int64(e.brought)-int64(e.bodies), 0), messages+int64(e.messages)
+	}
+	for _, e := range l.inLog.held() {
+		bytes, messages = bytes+int64(e.size)-int64(e.bodySize), messages+1
+	}
+	return bytes / max(messages, 1)
+}
+
 // ChangedHistory gives what SetHistory has set for the first live message from a seq on, or zero. It reads nothing.
 func (l *Lane) ChangedHistory(from uint64) uint64 { return l.histories.get(l.live.from(from), 0) }
 

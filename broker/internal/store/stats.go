@@ -40,6 +40,16 @@ func (s *Store) Stats() Stats {
 	return stats
 }
 
+// DiskUse gives the DiskBytes of Stats, and about how much more a checkpoint may take until it is done.
+func (s *Store) DiskUse() (held, passing int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.diskBytes(), min(s.diskBytes(), 4*s.options.SegmentBytes)
+}
+
+// Free gives the room that is left on the store's disk.
+func (s *Store) Free() int64 { return s.free() }
+
 // diskBytes needs mu.
 func (s *Store) diskBytes() int64 { return s.logBytes() + s.backlogBytes + s.manifestBytes }
 

@@ -49,6 +49,9 @@ func (lent) Close() error                       { return nil }
 // Close unlocks the folder.
 func (v *Volume) Close() error { return v.folder.Close() }
 
+// Free gives the room that is left on its disk.
+func (v *Volume) Free() int64 { return v.folder.Free() }
+
 // ReadMember gives what WriteMember last wrote, or nil.
 func (v *Volume) ReadMember() ([]byte, error) { return v.folder.readNote(memberName) }
 

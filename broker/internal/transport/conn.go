@@ -24,6 +24,8 @@ type Conn struct {
 	In     Inbox
 	Out    Outbox
 
+	// link is nil until the client has logged in.
+	link    atomic.Pointer[engine.Connection]
 	blocked atomic.Bool
 	held    atomic.Int64
 	ended   chan struct{}
@@ -39,7 +41,7 @@ func (s *Server) newConn(socket net.Conn) *Conn {
 	if plain, ok := socket.(*net.TCPConn); ok {
 		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
 	}
-	c.In.init(socket, raw, s.Alarm, &s.receiving.crowded)
+	c.In.init(socket, raw, c.presentAlarm, &s.receiving.crowded)
 	c.Out.init(c, raw)
 	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
 	return c
@@ -52,6 +54,12 @@ func (c *Conn) Established() {
 	if c.reason == nil {
 		_ = c.socket.SetDeadline(time.Time{})
 	}
+}
+
+// Admitted makes the alarm and the memory of that connection's vhost the socket's.
+func (c *Conn) Admitted(link *engine.Connection) {
+	link.Hold(c.held.Load())
+	c.link.Store(link)
 }
 
 // Disconnect makes reading fail from now on. The first reason is kept for Reason.
@@ -90,7 +98,9 @@ func (c *Conn) FlushSoon() { c.Out.flush(false) }
 
 // Stats gives the connection's byte counts and state.
 func (c *Conn) Stats() engine.ClientStats {
-	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}
+	return engine.ClientStats{
+		BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load(), BufferedBytes: int64(c.Out.copiedSize()),
+	}
 }
 
 // secured is a socket with TLS, or one that relays a client's.

@@ -43,6 +43,14 @@ func (b *batch) size() int {
 	return len(b.data) + b.sharedBytes
 }
 
+// copiedSize is the memory that the batch shares with no other.
+func (b *batch) copiedSize() int {
+	if b == nil {
+		return 0
+	}
+	return cap(b.data)
+}
+
 // parts lists the bytes in order, with no body longer than a piece.
 func (b *batch) parts() net.Buffers {
 	parts, at := make(net.Buffers, 0, 2*len(b.shared)+1), 0
@@ -82,11 +90,11 @@ type Outbox struct {
 	changed sync.Cond  // when a batch is taken, or writing ends
 	waiting *batch
 	writing bool
-	// sendingBytes is the size of the batch that a goroutine is writing.
-	sendingBytes int
-	broken       bool
-	full         bool // Append has said so, and onRoom is owed
-	onRoom       func()
+	// sendingBytes is the size of the batch that a goroutine is writing, and sendingCopied its copiedSize.
+	sendingBytes, sendingCopied int
+	broken                      bool
+	full                        bool // Append has said so, and onRoom is owed
+	onRoom                      func()
 }
 
 func (o *Outbox) init(conn *Conn, raw syscall.RawConn) {
@@ -172,7 +180,7 @@ func (o *Outbox) flush(atOnce bool) {
 			return
 		}
 	}
-	o.sendingBytes = o.sending.size()
+	o.sendingBytes, o.sendingCopied = o.sending.size(), o.sending.copiedSize()
 	o.mu.Unlock()
 	go o.writeAll()
 }
@@ -215,7 +223,7 @@ func (o *Outbox) writeAll() {
 			return
 		}
 		owed, onRoom := o.full, o.onRoom
-		o.full, o.sendingBytes = false, o.sending.size()
+		o.full, o.sendingBytes, o.sendingCopied = false, o.sending.size(), o.sending.copiedSize()
 		o.changed.Broadcast()
 		o.mu.Unlock()
 		switch afterWrite = nil; {
@@ -261,7 +269,7 @@ func (o *Outbox) write(b *batch) error {
 
 // stopWriting also unlocks.
 func (o *Outbox) stopWriting() {
-	o.writing, o.sendingBytes = false, 0
+	o.writing, o.sendingBytes, o.sendingCopied = false, 0, 0
 	o.changed.Broadcast()
 	o.mu.Unlock()
 }
@@ -277,6 +285,12 @@ func (o *Outbox) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.sendingBytes + o.waiting.size()
+}
+
+func (o *Outbox) copiedSize() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sendingCopied + o.waiting.copiedSize()
 }
 
 // WaitForRoom paces an answer that comes in many parts. If deliveries would pause, it blocks until what waits is being sent.

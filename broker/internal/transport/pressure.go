@@ -25,6 +25,13 @@ func (c *Conn) Alarm() *engine.Alarm {
 	if !c.In.readInAlarm {
 		return nil
 	}
+	return c.presentAlarm()
+}
+
+func (c *Conn) presentAlarm() *engine.Alarm {
+	if link := c.link.Load(); link != nil {
+		return link.Alarm()
+	}
 	return c.server.Alarm()
 }
 
@@ -46,6 +53,9 @@ func (c *Conn) WaitOut(alarm *engine.Alarm) error {
 func (c *Conn) Hold(size int) {
 	c.held.Add(int64(size))
 	c.server.held.Add(int64(size))
+	if link := c.link.Load(); link != nil {
+		link.Hold(int64(size))
+	}
 }
 
 // MayHoldMore reports whether connections hold so little that one may take on what it could also leave unread.
@@ -80,8 +90,9 @@ func (s *Server) reviewBudgets() {
 }
 
 // relieve disconnects the stuck connections that hold the most, until the rest are within MaxStuckBytes.
+// During the alarm of a vhost it looks only at that one's.
 func (s *Server) relieve(before map[*Conn]progress) (now map[*Conn]progress) {
-	if alarm := s.Alarm(); alarm == nil || !alarm.Memory {
+	if alarm := s.Alarm(); (alarm == nil || !alarm.Memory) && (s.BlockedVhosts == nil || s.BlockedVhosts().Memory == 0) {
 		return nil
 	}
 	type holder struct {
@@ -93,7 +104,7 @@ func (s *Server) relieve(before map[*Conn]progress) (now map[*Conn]progress) {
 	now = map[*Conn]progress{}
 	for _, c := range s.all() {
 		stats, held := c.Stats(), c.held.Load()+int64(c.Out.size())
-		if held == 0 || c.Reason(nil) != nil {
+		if alarm := c.presentAlarm(); held == 0 || alarm == nil || !alarm.Memory || c.Reason(nil) != nil {
 			continue
 		}
 		p := progress{moved: stats.BytesReceived + stats.BytesSent}

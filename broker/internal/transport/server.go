@@ -30,8 +30,9 @@ type Server struct {
 	MaxSockets int
 	// Lease is nil outside a cluster.
 	Lease Lease
-	// Alarm gives the engine's present alarm, or nil.
-	Alarm func() *engine.Alarm
+	// Alarm gives the alarm of the whole broker, or nil. BlockedVhosts, if set, tells of those of single vhosts.
+	Alarm         func() *engine.Alarm
+	BlockedVhosts func() engine.BlockedVhosts
 	// CountPanic, if set, is called for each panic that Conn.Guard contains.
 	CountPanic func()
 	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.

@@ -23,3 +23,12 @@ func TestImportsAndTheirMessagesAreCounted(t *testing.T) {
 	api.Do(http.MethodDelete, "/vhosts/importer", "")
 	expect(t, b, "/metrics", "warren_imports 0", "warren_messages_imported_total 2")
 }
+
+func TestBlockedVhostsAreCountedAndNotNamed(t *testing.T) {
+	b := brokertest.Start(t)
+	b.API().Do(http.MethodPut, "/vhosts/hoarder", "")
+	expect(t, b, "/metrics", `warren_vhosts_blocked{reason="max-bytes"} 0`)
+	b.API().Do(http.MethodPut, "/vhost-limits/hoarder/max-bytes", `{"value": 0}`)
+	expect(t, b, "/metrics", `warren_vhosts_blocked{reason="max-bytes"} 1`, `warren_vhosts_blocked{reason="disk"} 0`,
+		`warren_vhosts_blocked{reason="memory"} 0`, "warren_vhosts_dropping_imports 0", "rabbitmq_alarms_free_disk_space_watermark 0")
+}

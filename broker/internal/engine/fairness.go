@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// As disk or memory runs low, the vhosts that are the cause are blocked, long before the broker's alarm.
+//
+// A vhost's weight is what would be in use if no vhost held more than it does. Its fill is that weight
+// as a part of the weight and the room that is left. So a lone vhost, or the largest, is at 80% when
+// 80% of all the room is used, and a small one only when next to nothing is left.
+const (
+	blockingFill = 0.8
+	reopenFill   = 0.7
+	// droppingFill of the disk is where imports stop, since blocking its publishers does not stop those.
+	droppingFill = 0.9
+	// A vhost that holds less than minCause is never blocked, and with less than minDropping keeps its imports.
+	minCause, minDropping = 1 << 20, 16 << 20
+	// leastRoom, as a part of what is in use, stands in for a room that counts for nothing. With none, all would be at fault.
+	leastRoom = 0.05
+	// minBlockedTime keeps a vhost blocked across the ups and downs of a compaction or a garbage collection.
+	minBlockedTime = time.Second
+)
+
+// Room is what is left before the broker's alarms, in bytes. It is negative during one.
+type Room struct {
+	Disk int64
+	// Memory is as of the last garbage collection.
+	Memory int64
+	// HeapIsLarge says that memory may soon be short. Only then are the connections' buffers looked at.
+	HeapIsLarge bool
+}
+
+// fairness is the state of ReviewShares, which only one goroutine calls.
+type fairness struct {
+	due chan struct{}
+	// measuredRoom is the last Room.Memory, and measuredUse what all vhosts held when that was new.
+	measuredRoom, measuredUse int64
+}
+
+func (s *fairness) ask() {
+	select {
+	case s.due <- struct{}{}:
+	default:
+	}
+}
+
+// ReviewDue yields when a vhost has grown so fast that ReviewShares should not wait for its time.
+func (e *Engine) ReviewDue() <-chan struct{} { return e.fairness.due }
+
+// claim is one vhost's part in a resource.
+type claim struct {
+	vhost *vhost
+	bytes int64
+	// weight and room are floats, since a disk of unknown size has the highest number for its room.
+	weight, room float64
+}
+
+// weigh sorts the claims. No weight is above inUse: a body that many queues hold is stored once.
+// The room may dip by passing at any time, so as it nears that, it counts for less.
+func weigh(claims []claim, room, passing, inUse int64) {
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.bytes, b.bytes) })
+	var smaller float64
+	for i := range claims {
+		c := &claims[i]
+		c.weight = min(smaller+float64(c.bytes)*float64(len(claims)-i), float64(inUse))
+		smaller += float64(c.bytes)
+	}
+	counted := min(smaller, float64(inUse)) * leastRoom
+	if room > 0 {
+		counted = min(float64(room), max(counted, 4*float64(room-passing)))
+	}
+	for i := range claims {
+		claims[i].room = counted
+	}
+}
+
+// slack is how much more the vhost may take before it has that fill, and at least that many bytes.
+func (c *claim) slack(fill float64, least int64) int64 {
+	return max(int64(min(fill*(c.room+c.weight)-c.weight, math.MaxInt64/4)), least-c.bytes)
+}
+
+// isCause reports whether the vhost is to be blocked, or to stay so since then.
+func (c *claim) isCause(blockedSince *time.Time, now time.Time) bool {
+	switch {
+	case blockedSince.IsZero():
+		if c.slack(blockingFill, minCause) < 0 {
+			*blockedSince = now
+		}
+	case c.slack(reopenFill, minCause/2) >= 0 && now.Sub(*blockedSince) >= minBlockedTime:
+		*blockedSince = time.Time{}
+	}
+	return !blockedSince.IsZero()
+}
+
+// ReviewShares blocks and unblocks the publishers of single vhosts. It is to be called several times a
+// second, and at ReviewDue. It waits for no vhost's lock, but to drop the transactions of a blocked one.
+func (e *Engine) ReviewShares(room Room) {
+	vhosts, now := e.allVhosts(), time.Now()
+	e.reviewDisk(vhosts, room.Disk, now)
+	e.reviewMemory(vhosts, room, now)
+	for _, v := range vhosts {
+		v.reviewStaging(now)
+	}
+}
+
+func (e *Engine) reviewDisk(vhosts []*vhost, room int64, now time.Time) {
+	claims := make([]claim, len(vhosts))
+	for i, v := range vhosts {
+		claims[i] = claim{vhost: v, bytes: v.usage.disk.bytes.Load()}
+	}
+	inUse, passing := e.store.DiskUse()
+	weigh(claims, room, passing, inUse)
+	for _, c := range claims {
+		v, next := c.vhost, c.slack(blockingFill, minCause)
+		was := !v.blocked.forDisk.IsZero()
+		if is := c.isCause(&v.blocked.forDisk, now); is != was {
+			v.changeAlarm(func(a *Alarm) { a.Disk = is })
+		}
+		untilDropping := c.slack(droppingFill, minDropping)
+		if v.dropsImports.Store(untilDropping < 0); untilDropping < 0 {
+			next = math.MaxInt64 / 4
+		} else if !v.blocked.forDisk.IsZero() {
+			next = untilDropping
+		}
+		v.usage.disk.reviewAbove.Store(c.bytes + max(next, minReviewStep))
+	}
+}
+
+// minReviewStep keeps a vhost that stays just short of a threshold from asking for a review with each message.
+const minReviewStep = 256 << 10
+
+func (e *Engine) reviewMemory(vhosts []*vhost, room Room, now time.Time) {
+	buffered := map[*vhost]int64{}
+	if room.HeapIsLarge {
+		for _, c := range e.selectConnections(func(Origin) bool { return true }) {
+			buffered[c.vhost] += c.client.Stats().BufferedBytes
+		}
+	}
+	claims, use := make([]claim, len(vhosts)), int64(0)
+	for i, v := range vhosts {
+		claims[i] = claim{vhost: v, bytes: v.usage.memory.bytes.Load() + buffered[v]}
+		use += claims[i].bytes
+	}
+	// Until the next collection, the room moves with what the vhosts hold.
+	if s := &e.fairness; room.Memory != s.measuredRoom {
+		s.measuredRoom, s.measuredUse = room.Memory, use
+	}
+	weigh(claims, room.Memory-(use-e.fairness.measuredUse), 0, use)
+	for _, c := range claims {
+		v, next := c.vhost, c.slack(blockingFill, minCause)
+		was := !v.blocked.forMemory.IsZero()
+		is := c.isCause(&v.blocked.forMemory, now)
+		if is != was {
+			v.changeAlarm(func(a *Alarm) { a.Memory = is })
+		}
+		if is {
+			next = math.MaxInt64 / 4
+		}
+		v.usage.memory.reviewAbove.Store(c.bytes - buffered[v] + max(next, minReviewStep))
+	}
+}
+
+// reviewStaging frees what a blocked vhost's open transactions hold. Their clients are blocked before
+// they can commit, so a block that they have caused would otherwise never end.
+func (v *vhost) reviewStaging(now time.Time) {
+	switch alarm := v.alarm.current.Load(); {
+	case alarm == nil || !alarm.Disk && !alarm.Limit || !v.usage.stages.Load():
+		v.blocked.withStaging = now
+	case now.Sub(v.blocked.withStaging) > stagingPatience:
+		v.dropStaged(refuse(Precondition, "the transaction was dropped, as %s; send it again, or commit more often", alarm.Cause()))
+	}
+}
+
+// blockedSince has when a vhost was blocked, or zero. Only ReviewShares uses it.
+type blockedSince struct{ forDisk, forMemory, withStaging time.Time }

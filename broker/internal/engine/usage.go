@@ -1,0 +1,108 @@
+package engine
+
+import "sync/atomic"
+
+// plainEnvelope is how much of a message's key, properties and notes is not counted. Most have less, and
+// then a queue's bytes are those of its bodies, which the store knows without reading any.
+const plainEnvelope = 256
+
+// usage is what a vhost takes of the disk and the memory. It is read without the vhost's lock.
+type usage struct {
+	disk gauge
+	// memory has what queues and connections hold for messages.
+	memory gauge
+	// stages says that an open transaction has a part in disk.
+	stages atomic.Bool
+}
+
+// gauge is an amount, and where it calls for a review of the shares.
+type gauge struct{ bytes, reviewAbove atomic.Int64 }
+
+func (g *gauge) add(e *Engine, bytes int64) {
+	if bytes != 0 && g.bytes.Add(bytes) > g.reviewAbove.Load() && bytes > 0 {
+		e.fairness.ask()
+	}
+}
+
+// tally is the part of usage that the vhost's lock guards.
+type tally struct {
+	// envelopeBytes is the sum of its queues', and cachedBytes its part of the cache.
+	envelopeBytes, cachedBytes int64
+	// reportedDisk and reportedMemory are what the gauges have been told.
+	reportedDisk, reportedMemory int64
+	// maxBytes is its limit, or negative, and atLimit says that this blocks its publishers.
+	maxBytes int64
+	atLimit  bool
+}
+
+func (q *queue) heldBytes() int64 { return q.depth.ReadyBytes + q.depth.UnackedBytes + q.envelopeBytes }
+
+func (v *vhost) queuedBytes() int64 {
+	return v.depth.ReadyBytes + v.depth.UnackedBytes + v.envelopeBytes
+}
+
+func (v *vhost) stagedBytes() (bytes int64) {
+	for s := range v.staging {
+		bytes += int64(s.transaction.bytes)
+	}
+	return bytes
+}
+
+// heldBytes is what the limit max-bytes is on.
+func (v *vhost) heldBytes() int64 { return v.queuedBytes() + v.stagedBytes() }
+
+func (q *queue) changeEnvelopes(bytes int64) {
+	q.envelopeBytes += bytes
+	q.vhost.envelopeBytes += bytes
+}
+
+// releaseEnvelopes follows messages that have left the queue's depth for good. An entry does not know
+// its envelope, so each takes the queue's mean with it.
+func (q *queue) releaseEnvelopes(messages int64) {
+	if q.envelopeBytes > 0 {
+		left := q.depth.Ready + q.depth.Unacked
+		q.changeEnvelopes(q.envelopeBytes/(left+messages)*left - q.envelopeBytes)
+	}
+}
+
+// reportUsage is called as each hold ends.
+func (v *vhost) reportUsage() {
+	e, held := v.engine, v.queuedBytes()
+	if stages := len(v.staging) > 0; stages || v.usage.stages.Load() {
+		held += v.stagedBytes()
+		v.usage.stages.Store(stages)
+	}
+	disk := held + (v.depth.Ready+v.depth.Unacked)*messageOverhead
+	// A retained message is in the store's catalog too.
+	memory := v.cachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes)
+	v.usage.disk.add(e, disk-v.reportedDisk)
+	v.usage.memory.add(e, memory-v.reportedMemory)
+	v.reportedDisk, v.reportedMemory = disk, memory
+	if atLimit := v.maxBytes >= 0 && (held >= v.maxBytes || v.atLimit && held > v.maxBytes-v.maxBytes/reopenDivisor); atLimit != v.atLimit {
+		v.setAtLimit(atLimit)
+	}
+}
+
+// reopenDivisor makes a vhost drain a fifth of its limit before its publishers go on.
+const reopenDivisor = 5
+
+// applyLimits is called under the lock when the vhost is made or changed.
+func (v *vhost) applyLimits() {
+	limit, set := v.spec.Limits[LimitBytes]
+	if !set {
+		limit = -1
+	}
+	if limit != v.maxBytes {
+		v.maxBytes = limit
+		v.setAtLimit(limit >= 0 && v.heldBytes() >= limit)
+	}
+}
+
+func (v *vhost) setAtLimit(atLimit bool) {
+	v.atLimit = atLimit
+	v.changeAlarm(func(a *Alarm) { a.Limit, a.MaxBytes = atLimit, v.maxBytes })
+}
+
+// Hold counts memory that the connection keeps for a message that it has yet to publish. A negative size
+// gives it back. Any goroutine may call it, also after Close.
+func (c *Connection) Hold(size int64) { c.vhost.usage.memory.add(c.vhost.engine, size) }
