@@ -27,11 +27,16 @@ func (d *importDefinition) into(vhost string) (engine.Import, error) {
 	return engine.Import{Vhost: vhost, SourceVhost: d.SourceVhost, Binding: b}, err
 }
 
+// importView has no Destination and no ManagedBy for whoever may not see into the importer's vhost.
 type importView struct {
-	importDefinition
-	// Destination hides the definition's. It and ManagedBy are left out for whoever may not see into the importer's vhost.
-	Destination string `json:"destination,omitempty"`
-	ManagedBy   string `json:"managed_by,omitempty"`
+	Vhost           string `json:"vhost"`
+	SourceVhost     string `json:"source_vhost"`
+	Source          string `json:"source"`
+	Destination     string `json:"destination,omitempty"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+	Arguments       table  `json:"arguments"`
+	ManagedBy       string `json:"managed_by,omitempty"`
 }
 
 // maySee gives a check of the user's access to vhosts that asks the engine once for each.
@@ -60,7 +65,10 @@ func (r *request) listImports() (any, error) {
 	}
 	views, maySee := []importView{}, r.maySee()
 	for _, i := range imports {
-		switch view := (importView{importDefinition: defineImport(&i)}); {
+		view := importView{
+			Vhost: i.Vhost, SourceVhost: i.SourceVhost, Source: i.Source, DestinationType: toQueue, RoutingKey: i.RoutingKey, Arguments: table(i.Arguments),
+		}
+		switch {
 		case maySee(i.Vhost):
 			view.Destination, view.ManagedBy = i.Destination, r.marks.managerOf(importMarkKey(&i))
 			views = append(views, view)

@@ -62,6 +62,7 @@ func TestEachSideSeesOnlyItsOwnPartOfAnImport(t *testing.T) {
 	run(t, exporter,
 		step{"GET /warren/imports", "", 200, part},
 		step{"GET /warren/imports/orders", "", 200, part},
+		step{"GET /warren/imports?columns=vhost,destination&sort=destination", "", 200, `[{"vhost": "billing"}]`},
 		step{"GET /warren/imports/orders?destination=invoices", "", 200, "[]"},
 		step{explainPaid, `{"routing_key": "order.paid"}`, 200, `"imports":[{"vhost":"billing"}]`},
 	)
@@ -128,7 +129,7 @@ func TestTheWholeBrokersDefinitionsCarryItsImports(t *testing.T) {
 		step{"POST /definitions", `{"vhosts": [{"name": "billing"}], "warren_imports": [` + paidImport + `]}`, 400, "vhost 'orders' not found"},
 		step{"POST /definitions", strings.Replace(exported, `"name":"invoices"`, `"name":"other"`, 1), 400, "no such destination queue"},
 		step{"POST /definitions/%2F", `{"warren_imports": [` + paidImport + `]}`, 400, "cannot go into one vhost"},
-		step{"GET /definitions?columns=warren_imports", "", 200, "{}"},
+		step{"GET /warren/imports", "", 200, "[]"},
 		step{"POST /definitions", exported, 204, ""},
 		step{"POST /definitions", `{"warren_imports": [` + paidImport + `]}`, 204, ""},
 		step{"GET /warren/imports", "", 200, "[" + paidImport + "]"},
