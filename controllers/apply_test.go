@@ -199,6 +199,7 @@ func TestOperatorGivesItselfRightsInAVhostThatItDidNotMake(t *testing.T) {
 func TestResourceWithoutBrokerRefUsesTheDefaultBroker(t *testing.T) {
 	t.Parallel()
 	w := newNamespace(t, shared)
+	w.byDefault = true
 	queue := w.create("Queue", "q", "brokerRef: null").is("WaitingForBroker", "platform/main")
 
 	platform := newNamespace(t, nil)

@@ -35,7 +35,7 @@ func TestOutageIsReportedAndEndsWhenTheBrokerReturns(t *testing.T) {
 func TestBrokerThatHangsDoesNotStallAnother(t *testing.T) {
 	stuck := newSerialWorld(t, shared)
 	healthy := newSerialWorld(t, shared)
-	tenant := stuck.tenant()
+	tenant := stuck.team()
 	var last *resource
 	for i := range 80 { // more than a kind has workers
 		last = tenant.create("Exchange", fmt.Sprint("stuck-", i), "")
