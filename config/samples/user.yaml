@@ -10,7 +10,6 @@ kind: Permission
 metadata:
   name: sample-app
 spec:
-  vhost: /
   userReference:
     name: sample-app
   permissions:

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -27,6 +28,8 @@ type Location struct {
 	AMQP amqp.URI
 	// Management is the root of the management API, without /api and without a user.
 	Management *url.URL
+	// Via, if set, carries the requests for Management in place of a connection of the client's own.
+	Via http.RoundTripper
 
 	managementUser *url.Userinfo
 	tls            *tls.Config

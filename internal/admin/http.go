@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,9 +58,9 @@ func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, r
 	if err != nil {
 		return err
 	}
-	response, err := c.http.Do(request)
+	response, err := c.do(request)
 	if err != nil {
-		return unanswered("HTTP", err)
+		return err
 	}
 	defer response.Body.Close()
 	return read(response)
@@ -96,10 +97,30 @@ func (c *Client) request(ctx context.Context, method, route string, body any) (*
 	if err != nil {
 		return nil, err
 	}
-	password, _ := c.location.managementUser.Password()
-	request.SetBasicAuth(c.location.managementUser.Username(), password)
 	request.Header.Set("Content-Type", "application/json")
 	return request, nil
+}
+
+// do adds the login to a request and sends it. It follows no redirect, which could take the login elsewhere.
+func (c *Client) do(request *http.Request) (*http.Response, error) {
+	password, _ := c.location.managementUser.Password()
+	request.SetBasicAuth(c.location.managementUser.Username(), password)
+	response, err := cmp.Or(c.location.Via, c.http.Transport).RoundTrip(request)
+	if err != nil {
+		return nil, unanswered("HTTP", err)
+	}
+	return response, nil
+}
+
+// RoundTrip sends a request of the web page's, with the client's login. Of its URL only the path and the query count.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	target, err := url.Parse(c.location.Management.String() + request.URL.RequestURI())
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.URL, request.Host = target, ""
+	return c.do(request)
 }
 
 func httpFailure(status int, text []byte) error {

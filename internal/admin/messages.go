@@ -133,6 +133,16 @@ func (c *Client) Definitions(ctx context.Context) (export json.RawMessage, err e
 	return export, err
 }
 
+// VhostNames gives the vhosts that the client's user may see.
+func (c *Client) VhostNames(ctx context.Context) (names []string, err error) {
+	var vhosts []struct{ Name string }
+	err = c.get(ctx, path("vhosts")+"?columns=name", &vhosts)
+	for _, vhost := range vhosts {
+		names = append(names, vhost.Name)
+	}
+	return names, err
+}
+
 // Routing gives all that decides where messages go in a vhost. Any user of that vhost's management may ask.
 func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 	var all []Object
@@ -143,6 +153,7 @@ func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 		},
 		func() ([]Object, error) { return readAll[Queue](ctx, c, path("queues", vhost)+queueColumns) },
 		func() ([]Object, error) { return c.readBindings(ctx, path("bindings", vhost)) },
+		func() ([]Object, error) { return c.Imports(ctx, vhost) },
 	} {
 		objects, err := list()
 		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrLogin) {

@@ -89,7 +89,7 @@ The exit code is 0 for success, 1 if a check fails or a message stays behind, an
 		commands []*cobra.Command
 	}{
 		{"Topology:", []*cobra.Command{newRoute(), newLint(), newGraph(), newImport(), newDev()}},
-		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTransfer(false), newTransfer(true)}},
+		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTransfer(false), newTransfer(true), newOpen()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/netip"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/cli/dev"
@@ -21,6 +24,7 @@ import (
 	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/plan"
 	"github.com/warrenmq/warren/internal/cli/text"
+	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -34,13 +38,16 @@ const (
 // session is a run of warren dev.
 type session struct {
 	*source
-	output  *format
-	config  broker.Config
-	applier dev.Applier
+	output   *format
+	config   broker.Config
+	endpoint admin.Endpoint
+	applier  dev.Applier
 	// piped is standard input, which can be read only once.
 	piped   []byte
-	items   []plan.Item
+	plan    *plan.Plan
 	pending []string
+	// announced has the vhosts whose URI has been printed.
+	announced map[string]bool
 }
 
 func newDev() *cobra.Command {
@@ -50,6 +57,7 @@ func newDev() *cobra.Command {
 		Long: `Run a broker in this process, with no Kubernetes. The manifests are applied before it says that it
 is ready, and again whenever one is saved. A save with an error leaves the topology as it was.
 
+Each namespace has the vhost ns.NAMESPACE, as in a cluster; manifests that name none are in "/".
 Log in as guest/guest. A User has the password in its Secret if that is among the manifests, and
 otherwise its own username.`,
 		Example: `  warren dev -f manifests/
@@ -89,6 +97,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	if err := s.load(); err != nil {
 		return err
 	}
+	defer func() { s.plan.Close() }()
 	if s.config.DataDir == "" {
 		if s.config.DataDir, err = os.MkdirTemp("", "warren-dev-"); err != nil {
 			return err
@@ -104,8 +113,8 @@ func (s *session) run(ctx context.Context) (err error) {
 }
 
 func (s *session) serve(ctx context.Context, b *broker.Broker, fingerprint string) error {
-	endpoint := admin.Endpoint{URI: "amqp://guest:guest@" + dialable(b.Addr("amqp")), ManagementURI: "http://" + dialable(b.Addr("http"))}
-	location, err := endpoint.Parse()
+	s.endpoint = admin.Endpoint{URI: "amqp://guest:guest@" + dialable(b.Addr("amqp")), ManagementURI: "http://" + dialable(b.Addr("http"))}
+	location, err := s.endpoint.Parse()
 	if err != nil {
 		return err
 	}
@@ -116,22 +125,60 @@ func (s *session) serve(ctx context.Context, b *broker.Broker, fingerprint strin
 	if err := s.apply(ctx, true); err != nil {
 		return err
 	}
-	if err := s.announce(b, endpoint); err != nil {
+	if err := s.announce(b); err != nil {
 		return err
 	}
 	return s.watch(ctx, b, fingerprint)
 }
 
-func (s *session) announce(b *broker.Broker, endpoint admin.Endpoint) error {
-	event := map[string]any{"event": "ready", "amqp": endpoint.URI, "http": endpoint.ManagementURI}
-	lines := "  AMQP      " + endpoint.URI + "\n"
+func (s *session) announce(b *broker.Broker) error {
+	// Clients that name no vhost get "/", so only a namespace's own takes its place.
+	main, err := s.vhostOf(s.plan, "")
+	if _, reserved := tenancy.NamespaceOf(main); err != nil || !reserved {
+		main = v1beta1.DefaultVhost
+	}
+	event := map[string]any{"event": "ready", "amqp": s.uri(main), "http": s.endpoint.ManagementURI}
+	lines, variables := "  AMQP      "+s.uri(main)+"\n", urlVariable+"="+s.endpoint.ManagementURI
+	if main != v1beta1.DefaultVhost {
+		variables += " " + vhostVariable + "=" + main
+	}
+	s.announced = map[string]bool{v1beta1.DefaultVhost: true}
+	if vhosts := s.newVhosts(); len(vhosts) > 0 {
+		event["vhosts"] = vhosts
+		if !slices.Contains(s.plan.Vhosts(), main) {
+			lines = ""
+		}
+		for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
+			if vhost != main {
+				lines += "  AMQP      " + vhosts[vhost] + "\n"
+			}
+		}
+	}
 	for _, protocol := range []string{"mqtt", "stomp"} {
 		if address := dialable(b.Addr(protocol)); address != "" {
 			event[protocol], lines = address, lines+fmt.Sprintf("  %-9s %s\n", strings.ToUpper(protocol), address)
 		}
 	}
-	return s.tell(event, "Ready. Save a manifest to apply it, and stop with Ctrl-C.\n%s  Web page  %s (guest/guest)\n  Commands  export %s=%[2]s",
-		lines, endpoint.ManagementURI, urlVariable)
+	return s.tell(event, "Ready. Save a manifest to apply it, and stop with Ctrl-C.\n%s  Web page  %s (guest/guest)\n  Commands  export %s",
+		lines, s.endpoint.ManagementURI, variables)
+}
+
+func (s *session) uri(vhost string) string {
+	if vhost == v1beta1.DefaultVhost {
+		return s.endpoint.URI
+	}
+	return s.endpoint.URI + "/" + url.PathEscape(vhost)
+}
+
+// newVhosts gives the URIs of the vhosts in use that have not been announced, and counts them as announced.
+func (s *session) newVhosts() map[string]string {
+	uris := map[string]string{}
+	for _, vhost := range s.plan.Vhosts() {
+		if !s.announced[vhost] {
+			s.announced[vhost], uris[vhost] = true, s.uri(vhost)
+		}
+	}
+	return uris
 }
 
 // dialable turns the address of a listener on every interface into loopback, the only one from which guest may log in.
@@ -153,7 +200,7 @@ func (s *session) watch(ctx context.Context, b *broker.Broker, loaded string) (e
 		case err = <-b.Failed():
 		case <-retry.C:
 			// As under the operator, a queue that removed itself comes back.
-			if len(s.pending) > 0 || slices.ContainsFunc(s.items, func(item plan.Item) bool { return topology.RemovesItself(item.Object) }) {
+			if len(s.pending) > 0 || slices.ContainsFunc(s.plan.Items, func(item plan.Item) bool { return topology.RemovesItself(item.Object) }) {
 				err = s.apply(ctx, false)
 			}
 		case <-look.C:
@@ -170,7 +217,16 @@ func (s *session) reload(ctx context.Context) error {
 	if err := s.load(); err != nil {
 		return s.tell(map[string]any{"event": "refused", "reason": err.Error()}, "Not applied: %s.", text.Safe(err.Error()))
 	}
-	return s.apply(ctx, true)
+	if err := s.apply(ctx, true); err != nil {
+		return err
+	}
+	vhosts := s.newVhosts()
+	for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
+		if err := s.tell(map[string]any{"event": "vhost", "vhost": vhost, "amqp": vhosts[vhost]}, "  AMQP      %s", vhosts[vhost]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // load reads the manifests and prints what lint finds. It takes them only if they can be applied.
@@ -180,7 +236,7 @@ func (s *session) load() error {
 		return err
 	}
 	// An empty folder is a fine start.
-	set, err := plan.Build(documents, faults, s.namespace())
+	set, err := plan.Build(documents, faults, s.cluster.Namespace)
 	if err != nil {
 		return err
 	}
@@ -195,14 +251,16 @@ func (s *session) load() error {
 	if err != nil {
 		return err
 	}
-	defer p.Close()
-	s.items = p.Items
+	if s.plan != nil {
+		s.plan.Close()
+	}
+	s.plan = p
 	return nil
 }
 
 // apply says what it did if it was asked to, or if that is news.
 func (s *session) apply(ctx context.Context, asked bool) error {
-	outcome, err := s.applier.Apply(ctx, s.items)
+	outcome, err := s.applier.Apply(ctx, s.plan)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -210,7 +268,7 @@ func (s *session) apply(ctx context.Context, asked bool) error {
 		return err
 	}
 	s.pending = outcome.Pending
-	summary := fmt.Sprintf("Applied %s: %d created, %d changed, %d removed.", text.Count(len(s.items), "resource"), outcome.Created, outcome.Changed, outcome.Removed)
+	summary := fmt.Sprintf("Applied %s: %d created, %d changed, %d removed.", text.Count(len(s.plan.Items), "resource"), outcome.Created, outcome.Changed, outcome.Removed)
 	for _, reason := range s.pending {
 		summary += "\n  Waiting: " + text.Safe(reason)
 	}

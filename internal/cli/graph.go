@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,15 +26,11 @@ With the name of an exchange or a queue, draw only what feeds it and what it fee
 	from, output := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "tree", "mermaid", "dot", formatJSON)
 	from.completeFirst(admin.KindExchange, admin.KindQueue)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		p, err := from.plan()
+		p, vhost, err := from.plan(cmp.Or(args...))
 		if err != nil {
 			return err
 		}
 		defer p.Close()
-		vhost, err := from.vhostOf(p)
-		if err != nil {
-			return err
-		}
 		g := graph.Of(p, vhost)
 		if len(args) > 0 && !g.Focus(args[0]) {
 			return fmt.Errorf("no exchange or queue is named %q in vhost %q", args[0], vhost)
@@ -41,7 +38,7 @@ With the name of an exchange or a queue, draw only what feeds it and what it fee
 		if len(g.Nodes) == 0 {
 			remark(cmd, "The vhost %q has no exchange or queue of its own.", vhost)
 		}
-		if others := slices.DeleteFunc(p.Vhosts(), func(name string) bool { return name == vhost }); len(others) > 0 && from.vhost == "" {
+		if others := slices.DeleteFunc(p.Vhosts(), func(name string) bool { return name == vhost }); len(others) > 0 && from.vhost == "" && len(from.files) > 0 {
 			remark(cmd, "This is the vhost %q. --vhost shows another: %s", vhost, text.Names(others))
 		}
 		draw := map[string]func() string{"tree": g.Tree, "mermaid": g.Mermaid, "dot": g.DOT}[output.chosen]

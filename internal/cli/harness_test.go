@@ -29,6 +29,7 @@ const (
 // TestMain keeps the tests from any broker or cluster of whoever runs them.
 func TestMain(m *testing.M) {
 	os.Unsetenv("WARREN_URL")
+	os.Unsetenv("BROWSER")
 	os.Unsetenv("KUBERNETES_SERVICE_HOST")
 	os.Setenv("KUBECONFIG", os.DevNull)
 	m.Run()

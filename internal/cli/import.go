@@ -63,7 +63,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 func (s *source) imported(options importer.Options) (*importer.Result, error) {
 	documents, faults, err := s.read()
 	if len(s.files) == 0 {
-		err = s.onBroker(func(client *admin.Client) error {
+		err = s.connected(cluster.Purpose{WholeBroker: true}, func(client *admin.Client, _ *cluster.Access) error {
 			export, err := client.Definitions(s.cmd.Context())
 			if err != nil {
 				return fmt.Errorf("exporting the definitions, which takes an administrator: %w", err)

@@ -50,6 +50,7 @@ spec:
     name: app-login
   limits:
     channels: 5
+  vhost: Shop
 ---
 apiVersion: warrenmq.io/v1beta1
 kind: Permission
@@ -123,8 +124,9 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 		"Binding b source: x, destination: kept"+cluster, "Vhost v name: v, tracing: true"+cluster, "Shovel s name: s"+cluster)
 	pipe(t, input, "import", "-", "-o", "json").exits(0, "tracing in Vhost/v (<stdin>:9)", "Shovel/s").decode(&list)
 	specs, _ := json.Marshal(list.Items)
-	if want := `[{"Spec":{"durable":false,"name":"x"}},{"Spec":{"durable":true,"name":"kept"}},{"Spec":{"deleteIfEmpty":false,"durable":false,"name":"q"}},` +
-		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x"}},{"Spec":{"name":"v"}}]`; string(specs) != want {
+	if want := `[{"Spec":{"durable":false,"name":"x","vhost":"/"}},{"Spec":{"durable":true,"name":"kept","vhost":"/"}},` +
+		`{"Spec":{"deleteIfEmpty":false,"deleteIfUnused":false,"durable":false,"name":"q","vhost":"/"}},` +
+		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x","vhost":"/"}},{"Spec":{"name":"v"}}]`; string(specs) != want {
 		t.Errorf("got  %s\nwant %s", specs, want)
 	}
 	pipe(t, input, "import", "-", "--strict").exits(1)

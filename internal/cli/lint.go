@@ -26,9 +26,9 @@ func newLint() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint [PATH...]",
 		Short: "Find what would be refused, or would lose messages",
-		Long: `Find, with file and line, what the API server or the broker would refuse, and what they would
-accept but nobody can have meant: bindings to nothing, exchanges that lead nowhere, wildcards that
-are not wildcards, missing dead-letter targets, dead-letter loops and misspelt arguments.
+		Long: `Find, with file and line, what the API server, the operator or the broker would refuse, and what
+they would accept but nobody can have meant: bindings to nothing, exchanges that lead nowhere,
+wildcards that are not wildcards, missing dead-letter targets, dead-letter loops and misspelt arguments.
 
 With no files it checks the resources in the cluster, or the topology of the broker at --url.
 
@@ -51,6 +51,10 @@ in the annotation ` + lint.IgnoreAnnotation + `.`,
 			return err
 		}
 		defer set.Close()
+		// What a broker has belongs to no namespace yet.
+		if len(from.files) == 0 && from.address() != "" {
+			*ignored = append(*ignored, plan.RuleNotAllowed)
+		}
 		report := summarize(set.Resources, lint.Check(set, *ignored))
 		if err := output.write(cmd, report, report.String()); err != nil || report.Errors == 0 && (!*strict || report.Warnings == 0) {
 			return err
@@ -71,7 +75,7 @@ func (s *source) everything() (*plan.Set, error) {
 	case s.address() != "":
 		documents, err = s.importedFromBroker()
 	default:
-		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster); errors.Is(err, cluster.ErrNoCluster) {
+		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.tell); errors.Is(err, cluster.ErrNoCluster) {
 			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
 		}
 	}

@@ -80,7 +80,7 @@ and not their redelivered flag. A filter searches the whole queue, also what wai
 				p.truncate = 1024
 			}
 		}
-		return from.onBroker(func(client *admin.Client) error { return p.run(client, from.queue(args[0]), selection) })
+		return from.onBroker(func(b remote) error { return p.run(b.Client, b.queue(args[0]), selection) })
 	}
 	return cmd
 }

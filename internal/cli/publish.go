@@ -51,10 +51,10 @@ The message is persistent unless -p delivery_mode=1 is given. The command fails 
 		if err != nil {
 			return err
 		}
-		return from.onBroker(func(client *admin.Client) error {
-			routed, err := client.Publish(cmd.Context(), from.liveVhost(), exchange, key, properties, body)
+		return from.onBroker(func(b remote) error {
+			routed, err := b.Publish(cmd.Context(), b.vhost, exchange, key, properties, body)
 			if err != nil {
-				return fmt.Errorf("publishing to exchange %q in vhost %q: %w", exchange, from.liveVhost(), err)
+				return fmt.Errorf("publishing to exchange %q in vhost %q: %w", exchange, b.vhost, err)
 			}
 			result := map[string]any{"routed": routed, "payload_bytes": len(body)}
 			if routed {

@@ -50,24 +50,25 @@ that it reaches, and why the nearest other bindings miss. Nothing is published.`
 // explain asks the broker if it can answer, and otherwise a model of the topology.
 func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, err error) {
 	if len(s.files) > 0 {
-		p, err := s.planFiles()
+		p, vhost, err := s.plan(probe.Exchange)
 		if err != nil {
 			return explanation, err
 		}
+		probe.Vhost = vhost
 		return s.explainIn(p, probe)
 	}
-	err = s.onBroker(func(client *admin.Client) error {
-		if client.Info.ExplainsRoutes() {
-			return client.Explain(s.cmd.Context(), s.liveVhost(), probe.Exchange, probe.RoutingKey, probe.Headers, &explanation)
+	err = s.onBroker(func(b remote) error {
+		if probe.Vhost = b.vhost; b.Info.ExplainsRoutes() {
+			return b.Explain(s.cmd.Context(), probe.Vhost, probe.Exchange, probe.RoutingKey, probe.Headers, &explanation)
 		}
-		p, err := s.planBroker(client)
+		p, err := s.planBroker(b)
 		if err != nil {
 			return err
 		}
 		explanation, err = s.explainIn(p, probe)
 		for _, hop := range explanation.Hops {
 			if hop.Type == arguments.ConsistentHash {
-				remark(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, client.Info.Product)
+				remark(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, b.Info.Product)
 			}
 		}
 		return err
@@ -77,9 +78,6 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 
 func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker.Explanation, err error) {
 	defer p.Close()
-	if probe.Vhost, err = s.vhostOf(p); err != nil {
-		return explanation, err
-	}
 	if start := (admin.Key{Kind: admin.KindExchange, Vhost: probe.Vhost, Name: probe.Exchange}); !p.Has(start) {
 		return explanation, noSuchExchange(p, start)
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -18,9 +16,8 @@ import (
 	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/plan"
 	"github.com/warrenmq/warren/internal/cli/text"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
-
-const urlVariable = "WARREN_URL"
 
 // source is the flags that say what a command works on: files, a broker's URL, or a cluster.
 type source struct {
@@ -29,6 +26,8 @@ type source struct {
 	url, caFile string
 	vhost       string
 	cluster     cluster.Options
+	// completing says that the shell is asking for names.
+	completing bool
 }
 
 func newSource(cmd *cobra.Command) *source {
@@ -52,7 +51,7 @@ func (s *source) withBrokerName() *source {
 }
 
 func (s *source) withBroker() *source {
-	s.cmd.Flags().StringVar(&s.vhost, "vhost", "", "the `VHOST` (default \"/\")")
+	s.cmd.Flags().StringVar(&s.vhost, "vhost", "", "the `VHOST` (default: the namespace's)")
 	return s.withBrokerName().withURL()
 }
 
@@ -66,99 +65,12 @@ func (s *source) withURL() *source {
 	return s
 }
 
-// namespace is that of manifests that name none.
-func (s *source) namespace() string { return cmp.Or(s.cluster.Namespace, "default") }
-
-func (s *source) liveVhost() string { return cmp.Or(s.vhost, v1beta1.DefaultVhost) }
-
-func (s *source) queue(name string) admin.Key {
-	return admin.Key{Kind: admin.KindQueue, Vhost: s.liveVhost(), Name: name}
-}
-
-// onBroker runs use with a client of the broker at the URL, or else of the one in the cluster.
-func (s *source) onBroker(use func(*admin.Client) error) error {
-	access, err := s.reach()
-	if err != nil {
-		return err
-	}
-	defer access.Close()
-	if access.Elsewhere != "" {
-		remark(s.cmd, "Using Broker %s, the only one in the cluster.", access.Elsewhere)
-	}
-	location, err := access.Endpoint.Parse()
-	if err != nil {
-		return err
-	}
-	client, err := admin.Connect(s.cmd.Context(), location, access.Dial)
-	switch {
-	case errors.Is(err, admin.ErrLogin):
-		return fmt.Errorf("%s refused the login of user %q: check the password, and that the user has a management tag", location.Management, location.AMQP.Username)
-	case err != nil:
-		return fmt.Errorf("no management API answers at %s: %s", location.Management, strings.ReplaceAll(err.Error(), "managementUri", "it"))
-	}
-	defer client.Close()
-	return use(client)
-}
-
-// address is the broker's URL, or empty for the cluster's broker.
-func (s *source) address() string {
-	// Naming a cluster is more deliberate than a variable that was left set.
-	if s.url == "" && s.cluster == (cluster.Options{}) {
-		return os.Getenv(urlVariable)
-	}
-	return s.url
-}
-
-func (s *source) reach() (*cluster.Access, error) {
-	address := s.address()
-	if address == "" {
-		access, err := cluster.Reach(s.cmd.Context(), s.cluster)
-		if errors.Is(err, cluster.ErrNoCluster) {
-			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
-		}
-		return access, err
-	}
-	endpoint, err := endpointAt(address)
-	if err == nil && s.caFile != "" {
-		var pem []byte
-		pem, err = os.ReadFile(s.caFile)
-		endpoint.CA = string(pem)
-	}
-	return &cluster.Access{Endpoint: endpoint}, err
-}
-
-func (s *source) alternatives() string {
-	if s.cmd.Flags().Lookup("filename") != nil {
-		return "files with -f, or a broker with --url"
-	}
-	return "a broker with --url, such as http://localhost:15672"
-}
-
-// endpointAt logs in as guest if the URL has no user. Its errors never repeat the URL, which may hold a password.
-func endpointAt(address string) (admin.Endpoint, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	// A browser's address bar has the page's own place after the #.
-	address, _, _ = strings.Cut(address, "/#/")
-	parsed, err := url.Parse(address)
-	switch {
-	case err != nil || strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@"):
-		return admin.Endpoint{}, errors.New("the URL cannot be read: percent-encode any / ? # % or space in its user and password")
-	case parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
-		return admin.Endpoint{}, errors.New("the URL must be that of the management API, such as http://USER:PASSWORD@HOST:15672")
-	}
-	// Only HTTP is spoken, so the AMQP address serves for the login alone.
-	login := url.URL{Scheme: "amqp", User: cmp.Or(parsed.User, url.UserPassword("guest", "guest")), Host: parsed.Host}
-	return admin.Endpoint{URI: login.String(), ManagementURI: address}, nil
-}
-
 func (s *source) read() ([]*manifests.Document, []manifests.Fault, error) {
 	return manifests.Read(s.files, s.cmd.InOrStdin())
 }
 
 func (s *source) build(documents []*manifests.Document, faults []manifests.Fault) (*plan.Set, error) {
-	set, err := plan.Build(documents, faults, s.namespace())
+	set, err := plan.Build(documents, faults, s.cluster.Namespace)
 	if err != nil || set.Resources+len(set.Findings) > 0 {
 		return set, err
 	}
@@ -197,42 +109,77 @@ func (s *source) planFiles() (*plan.Plan, error) {
 		set.Close()
 		return nil, fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
 	}
-	return set.Keep(s.cluster.Broker)
+	p, err := set.Keep(s.cluster.Broker)
+	if err != nil {
+		return nil, err
+	}
+	for _, finding := range p.Access {
+		s.cmd.PrintErrln(finding)
+	}
+	return p, nil
 }
 
 // planBroker gives the topology of a broker's vhost. The caller closes it.
-func (s *source) planBroker(client *admin.Client) (*plan.Plan, error) {
-	objects, err := client.Routing(s.cmd.Context(), s.liveVhost())
+func (s *source) planBroker(b remote) (*plan.Plan, error) {
+	objects, err := b.Routing(s.cmd.Context(), b.vhost)
 	if err != nil {
 		return nil, err
 	}
 	return plan.Mirror(objects)
 }
 
-// plan gives the topology in the files or on the broker. The caller closes it.
-func (s *source) plan() (p *plan.Plan, err error) {
-	if len(s.files) > 0 {
-		return s.planFiles()
+// plan gives the topology in the files or on the broker, and the vhost that is meant. The name, if there is one,
+// is that of the exchange or queue that is asked about. The caller closes the plan.
+func (s *source) plan(name string) (p *plan.Plan, vhost string, err error) {
+	if len(s.files) == 0 {
+		err = s.onBroker(func(b remote) error {
+			p, err = s.planBroker(b)
+			vhost = b.vhost
+			return err
+		})
+		return p, vhost, err
 	}
-	err = s.onBroker(func(client *admin.Client) error {
-		p, err = s.planBroker(client)
-		return err
-	})
-	return p, err
+	if p, err = s.planFiles(); err != nil {
+		return nil, "", err
+	}
+	if vhost, err = s.vhostOf(p, name); err != nil {
+		p.Close()
+	}
+	return p, vhost, err
 }
 
-// vhostOf gives the vhost that is meant: the one named, or the default one, or the only one in use.
-func (s *source) vhostOf(p *plan.Plan) (string, error) {
-	used := p.Vhosts()
+// vhostOf gives the vhost of some files that is meant: the one named, or the namespace's, or the only one in use,
+// or that of the only namespace with an exchange or a queue of that name.
+func (s *source) vhostOf(p *plan.Plan, name string) (string, error) {
+	used, wanted := p.Vhosts(), cmp.Or(s.vhost, p.NamespaceVhost(s.cluster.Namespace))
 	switch {
-	case slices.Contains(used, s.liveVhost()), len(used) == 0 && s.liveVhost() == v1beta1.DefaultVhost:
-		return s.liveVhost(), nil
+	case slices.Contains(used, wanted), len(used) == 0 && (s.vhost == "" || wanted == v1beta1.DefaultVhost):
+		return wanted, nil
 	case s.vhost != "":
 		return "", fmt.Errorf("nothing is in the vhost %q; in use are: %s", s.vhost, text.Names(used))
-	case len(used) > 1:
-		return "", fmt.Errorf("choose a vhost with --vhost: %s", text.Names(used))
+	}
+	choices := slices.DeleteFunc(slices.Clone(used), func(vhost string) bool {
+		owner, reserved := tenancy.NamespaceOf(vhost)
+		return reserved && s.cluster.Namespace != "" && owner != s.cluster.Namespace
+	})
+	if len(choices) == 0 {
+		return "", fmt.Errorf("nothing is in namespace %q; the vhosts in use are: %s", s.cluster.Namespace, text.Names(used))
+	}
+	having := slices.DeleteFunc(slices.Clone(choices), func(vhost string) bool {
+		return !p.Has(admin.Key{Kind: admin.KindExchange, Vhost: vhost, Name: name}) && !p.Has(admin.Key{Kind: admin.KindQueue, Vhost: vhost, Name: name})
+	})
+	_, isNamespaces := tenancy.NamespaceOf(cmp.Or(having...))
+	switch {
+	case len(choices) == 1:
+		return choices[0], nil
+	case len(having) == 1 && isNamespaces:
+		return having[0], nil
 	default:
-		return used[0], nil
+		var hint string
+		if isNamespaces {
+			hint = "; or a namespace with -n"
+		}
+		return "", fmt.Errorf("choose a vhost with --vhost: %s%s", text.Names(choices), hint)
 	}
 }
 
@@ -242,12 +189,12 @@ func (s *source) complete(kinds ...admin.Kind) cobra.CompletionFunc {
 		if slices.Contains(s.files, manifests.Stdin) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		p, err := s.plan()
+		s.completing = true
+		p, vhost, err := s.plan("")
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		defer p.Close()
-		vhost, _ := s.vhostOf(p)
 		for _, item := range p.Items {
 			key := item.Key()
 			if slices.Contains(kinds, key.Kind) && key.Vhost == vhost && strings.HasPrefix(key.Name, typed) && text.Name(key.Name) == key.Name {

@@ -58,7 +58,7 @@ The command fails if a copy reaches no queue, or one that is full.`
 		if err := cmp.Or(err, t.readDestination()); err != nil {
 			return err
 		}
-		return from.onBroker(func(client *admin.Client) error { return t.report(output, t.run(client, from.queue(args[0]))) })
+		return from.onBroker(func(b remote) error { return t.report(output, t.run(b.Client, b.queue(args[0]))) })
 	}
 	return cmd
 }

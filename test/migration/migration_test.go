@@ -1,4 +1,5 @@
 // Package migration_test follows docs/migration.md: an export, warren import, kubectl apply, and the same routing.
+// It also has the other tests of the command that need an API server.
 package migration_test
 
 import (
@@ -97,14 +98,27 @@ func (s server) follower(t *testing.T) func(exchange, key string, headers amqp.T
 
 type cluster struct {
 	*testing.T
+	environment     *envtest.Environment
 	dir, kubeconfig string
 	kubectl         func(args ...string) (stdout, stderr io.Reader, err error)
 }
 
 // startCluster runs an API server and the operator, whose default Broker is the server.
 func startCluster(t *testing.T, target server) *cluster {
+	c := startOperator(t, controllers.Options{DefaultBroker: types.NamespacedName{Namespace: "default", Name: "new"}})
+	c.run("create", "secret", "generic", "new", "--from-literal=uri="+target.amqp, "--from-literal=managementUri="+target.http)
+	c.run("apply", "-f", c.save("broker.yaml", "{apiVersion: warrenmq.io/v1beta1, kind: Broker, metadata: {name: new}, spec: {external: {secretName: new}}}"))
+	return c
+}
+
+// startOperator takes pairs of a flag of the API server and its value.
+func startOperator(t *testing.T, options controllers.Options, flags ...string) *cluster {
 	log.SetLogger(logr.Discard())
 	environment := &envtest.Environment{}
+	// Without these two the API server looks for a default route, and does not start offline.
+	for flag := range slices.Chunk(append(flags, "advertise-address", "127.0.0.1", "endpoint-reconciler-type", "none"), 2) {
+		environment.ControlPlane.GetAPIServer().Configure().Set(flag[0], flag[1])
+	}
 	config, err := environment.Start()
 	if err != nil {
 		t.Fatalf("starting the API server (make test sets KUBEBUILDER_ASSETS): %v", err)
@@ -113,7 +127,7 @@ func startCluster(t *testing.T, target server) *cluster {
 	must(t, crd.Install(t.Context(), config))
 	user, err := environment.AddUser(envtest.User{Name: "person", Groups: []string{"system:masters"}}, nil)
 	must(t, err)
-	c := &cluster{T: t, dir: t.TempDir()}
+	c := &cluster{T: t, environment: environment, dir: t.TempDir()}
 	kubectl, err := user.Kubectl()
 	must(t, err)
 	kubeconfig, err := user.KubeConfig()
@@ -122,14 +136,9 @@ func startCluster(t *testing.T, target server) *cluster {
 
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error)
-	go func() {
-		ended <- controllers.Run(ctx, config, controllers.Options{
-			DefaultBroker: types.NamespacedName{Namespace: "default", Name: "new"}, MetricsAddress: "0", ProbeAddress: "0",
-		})
-	}()
+	options.MetricsAddress, options.ProbeAddress = "0", "0"
+	go func() { ended <- controllers.Run(ctx, config, options) }()
 	t.Cleanup(func() { stop(); must(t, <-ended) })
-	c.run("create", "secret", "generic", "new", "--from-literal=uri="+target.amqp, "--from-literal=managementUri="+target.http)
-	c.run("apply", "-f", c.save("broker.yaml", "{apiVersion: warrenmq.io/v1beta1, kind: Broker, metadata: {name: new}, spec: {external: {secretName: new}}}"))
 	return c
 }
 
@@ -202,7 +211,7 @@ func TestTheCommandFindsItsBroker(t *testing.T) {
 	says := func(want string, flags ...string) {
 		t.Helper()
 		var out strings.Builder
-		cli.Run(t.Context(), append([]string{"warren", "route", "amq.topic", "--kubeconfig", c.kubeconfig}, flags...), nil, &out, &out)
+		cli.Run(t.Context(), append([]string{"warren", "route", "amq.topic", "--vhost", "/", "--kubeconfig", c.kubeconfig}, flags...), nil, &out, &out)
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("with %q it says %q, want %q", flags, &out, want)
 		}

@@ -1,42 +1,92 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
-
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 const loopback = "127.0.0.1"
 
-// forward does what `kubectl port-forward service/NAME` does, until stop.
-func (c *client) forward(ctx context.Context, namespace, service, port string) (dial admin.DialFunc, stop func(), err error) {
-	pod, podPort, err := c.podBehind(ctx, namespace, service, port)
-	if err != nil {
-		return nil, nil, err
+// service is a port of a Service, and the scheme that is spoken there.
+type service struct{ scheme, namespace, name, port string }
+
+// serviceAt gives the Service that a URL names, if it names one.
+func serviceAt(address *url.URL) (service, bool) {
+	labels := strings.Split(address.Hostname(), ".")
+	if len(labels) < 3 || labels[2] != "svc" {
+		return service{}, false
 	}
-	stopped, ready, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
-	forwarder, err := c.forwarder(pod, podPort, stopped, ready)
-	if err != nil {
-		return nil, nil, err
+	return service{address.Scheme, labels[1], labels[0], cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])}, true
+}
+
+// tunnel does what `kubectl port-forward service/NAME` does, and goes on to another pod when one has gone.
+type tunnel struct {
+	client  *client
+	service service
+
+	mu      sync.Mutex // guards the rest
+	address string
+	stop    func()
+	ended   chan struct{}
+}
+
+// open gives the local address of a port that is being forwarded.
+func (t *tunnel) open(ctx context.Context) (string, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended != nil {
+		select {
+		case <-t.ended:
+		default:
+			return t.address, nil
+		}
 	}
-	go func() { ended <- forwarder.ForwardPorts() }()
+	pod, podPort, err := t.client.podBehind(ctx, t.service.namespace, t.service.name, t.service.port)
+	if err != nil {
+		return "", err
+	}
+	if err := t.start(ctx, pod, podPort); err != nil {
+		return "", fmt.Errorf("forwarding a port of pod %s: %w", pod.Name, err)
+	}
+	return t.address, nil
+}
+
+func (t *tunnel) start(ctx context.Context, pod *corev1.Pod, port int32) error {
+	stopped, ready, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	forwarder, err := t.client.forwarder(pod, port, stopped, ready)
+	if err != nil {
+		return err
+	}
+	var failure error
+	go func() {
+		defer close(ended)
+		failure = forwarder.ForwardPorts()
+	}()
 	select {
 	case <-ready:
-	case err = <-ended:
+	case <-ended:
+		// The forwarder keeps only the text of the API server's refusal.
+		if err = failure; err != nil && strings.Contains(err.Error(), " is forbidden: ") {
+			err = &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: err.Error()}}
+		}
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -46,13 +96,26 @@ func (c *client) forward(ctx context.Context, namespace, service, port string) (
 	}
 	if err != nil {
 		close(stopped)
-		return nil, nil, fmt.Errorf("forwarding a port of pod %s: %w", pod.Name, err)
+		return err
 	}
-	// TLS still checks the Service's name, since only the dialling is redirected.
-	dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(loopback, strconv.Itoa(int(ports[0].Local))))
+	t.address, t.ended = net.JoinHostPort(loopback, strconv.Itoa(int(ports[0].Local))), ended
+	t.stop = func() { close(stopped); <-ended }
+	return nil
+}
+
+// dial redirects only the dialling, so that TLS still checks the Service's name.
+func (t *tunnel) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	address, err := t.open(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return dial, func() { close(stopped); <-ended }, nil
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+func (t *tunnel) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stop()
 }
 
 // forwarder tries a WebSocket, which proxies let through, and then the older SPDY.
@@ -66,12 +129,12 @@ func (c *client) forwarder(pod *corev1.Pod, port int32, stopped, ready chan stru
 	if err != nil {
 		return nil, err
 	}
-	tunnel, err := portforward.NewSPDYOverWebsocketDialer(target, c.config)
+	websocket, err := portforward.NewSPDYOverWebsocketDialer(target, c.config)
 	if err != nil {
 		return nil, err
 	}
 	older := spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, target)
-	dialer := portforward.NewFallbackDialer(tunnel, older, func(error) bool { return true })
+	dialer := portforward.NewFallbackDialer(websocket, older, func(error) bool { return true })
 	return portforward.NewOnAddresses(dialer, []string{loopback}, []string{fmt.Sprintf("0:%d", port)}, stopped, ready, io.Discard, io.Discard)
 }
 

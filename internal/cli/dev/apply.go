@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -27,15 +29,17 @@ type Outcome struct {
 	Pending []string
 }
 
-// Apply makes the broker have the items, which must each come after those that they need.
-// It never discards a message, unless a Queue says deleteIfEmpty: false.
-func (a *Applier) Apply(ctx context.Context, items []plan.Item) (outcome Outcome, err error) {
+// Apply makes the broker have a plan's topology. It never discards a message, unless a Queue says deleteIfEmpty: false.
+func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err error) {
 	current, err := a.list(ctx)
 	if err != nil {
 		return outcome, err
 	}
+	if err := a.ensureVhosts(ctx, p, current); err != nil {
+		return outcome, err
+	}
 	wanted := map[admin.Key]plan.Item{}
-	for _, item := range items {
+	for _, item := range p.Items {
 		key := item.Key()
 		wanted[key] = item
 		if err := a.ensure(ctx, item, current, &outcome); ctx.Err() != nil {
@@ -44,8 +48,15 @@ func (a *Applier) Apply(ctx context.Context, items []plan.Item) (outcome Outcome
 			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s: %v", key, err))
 		}
 	}
+	for _, item := range p.Unresolved {
+		ref, _ := item.SourceRef()
+		outcome.Pending = append(outcome.Pending, fmt.Sprintf("Binding %s/%s: add the manifest of Exchange %s/%s with -f",
+			item.Resource.GetNamespace(), item.Resource.GetName(), ref.Namespace, ref.Name))
+	}
 	for _, item := range a.dropped(wanted) {
-		if err := a.delete(ctx, item.Object, item.Resource); err != nil {
+		if isKept(p, item) {
+			wanted[item.Key()] = item
+		} else if err := a.delete(ctx, item.Object, item.Resource); err != nil {
 			wanted[item.Key()] = item
 			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s is not removed yet: %v", item.Key(), err))
 		} else {
@@ -72,6 +83,30 @@ func (a *Applier) list(ctx context.Context) (*inventory, error) {
 	return current, err
 }
 
+// ensureVhosts makes those that no manifest declares. With no Kubernetes there is nobody else to do that.
+func (a *Applier) ensureVhosts(ctx context.Context, p *plan.Plan, current *inventory) error {
+	done := map[string]bool{"": true}
+	for _, item := range p.Items {
+		name := item.Key().Vhost
+		if _, declared := p.Find(admin.VhostKey(name)); declared || done[name] {
+			continue
+		}
+		done[name] = true
+		vhost := p.Implied(name)
+		existing, exists := current.objects[vhost.Key()].(admin.Vhost)
+		var err error
+		if _, reserved := tenancy.NamespaceOf(name); !exists {
+			err = a.create(ctx, vhost, current)
+		} else if reserved && !maps.Equal(existing.Limits, vhost.Limits) {
+			err = a.Client.SetVhostLimits(ctx, name, vhost.Limits)
+		}
+		if err != nil {
+			return fmt.Errorf("making %s: %w", vhost.Key(), err)
+		}
+	}
+	return nil
+}
+
 func (a *Applier) ensure(ctx context.Context, item plan.Item, current *inventory, outcome *Outcome) error {
 	key, object := item.Key(), item.Object
 	if user, isUser := object.(admin.User); isUser {
@@ -80,12 +115,6 @@ func (a *Applier) ensure(ctx context.Context, item plan.Item, current *inventory
 		}
 		user.Password = cmp.Or(user.Password, user.Name)
 		object = user
-	}
-	// With no Kubernetes there is nobody else to declare a vhost.
-	if vhost := (admin.Vhost{Name: key.Vhost}); key.Vhost != "" && current.objects[vhost.Key()] == nil {
-		if err := a.create(ctx, vhost, current); err != nil {
-			return err
-		}
 	}
 	existing := current.objects[key]
 	if existing == nil || slices.ContainsFunc(key.Needs(), func(need admin.Key) bool { return current.remade[need] }) {
@@ -120,7 +149,7 @@ func count(counter *int, err error) error {
 	return err
 }
 
-// dropped gives what is to go, each before those that it needs.
+// dropped gives what is no longer wanted, each before those that it needs.
 func (a *Applier) dropped(wanted map[admin.Key]plan.Item) (items []plan.Item) {
 	inUse := map[admin.Key]bool{}
 	for key := range wanted {
@@ -129,12 +158,21 @@ func (a *Applier) dropped(wanted map[admin.Key]plan.Item) (items []plan.Item) {
 	for key, item := range a.applied {
 		_, stays := wanted[key]
 		ownAccount := (key.Kind == admin.KindUser || key.Kind == admin.KindPermission) && a.Client.IsOwnAccount(key.Name)
-		if !stays && !inUse[key] && !ownAccount && !topology.BuiltIn(key) && deletionPolicy(item.Resource) != v1beta1.DeletionPolicyRetain {
+		if !stays && !inUse[key] && !ownAccount && !topology.BuiltIn(key) {
 			items = append(items, item)
 		}
 	}
 	slices.SortFunc(items, func(x, y plan.Item) int { return plan.Rank(y.Key().Kind) - plan.Rank(x.Key().Kind) })
 	return items
+}
+
+// isKept reports whether the operator would leave an object that is no longer wanted, or no longer allowed.
+func isKept(p *plan.Plan, item plan.Item) bool {
+	key := item.Key()
+	if _, reserved := tenancy.NamespaceOf(key.Name); reserved && key.Kind == admin.KindVhost {
+		return true
+	}
+	return !p.Revokes(item) && (p.Forbids(key) || deletionPolicy(item.Resource) == v1beta1.DeletionPolicyRetain)
 }
 
 func deletionPolicy(resource v1beta1.Resource) v1beta1.DeletionPolicy {

@@ -94,7 +94,7 @@ func (g *Graph) Mermaid() string {
 		if detail := n.detail(); detail != "" {
 			label += "<br>" + mermaidText(detail)
 		}
-		if n.Kind == admin.KindQueue {
+		if n.Kind != admin.KindExchange {
 			shape = `%s["%s"]`
 		}
 		fmt.Fprintf(&out, "  "+shape+"\n", n.ID, label)
@@ -138,7 +138,7 @@ func (g *Graph) DOT() string {
 		if detail := n.detail(); detail != "" {
 			label += `\n` + dotText(detail)
 		}
-		if n.Kind == admin.KindQueue {
+		if n.Kind != admin.KindExchange {
 			look = "shape=box"
 		}
 		if n.Missing {

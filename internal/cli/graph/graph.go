@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -21,13 +22,15 @@ type Graph struct {
 	Edges []*Edge `json:"edges"`
 }
 
-// Node is an exchange or a queue.
+// Node is an exchange or a queue or, where an import's queue is not known, the vhost that has it.
 type Node struct {
 	// ID is a plain word, whatever the name is.
 	ID   string     `json:"id"`
 	Kind admin.Kind `json:"kind"`
 	Name string     `json:"name"`
 	Type string     `json:"type,omitempty"`
+	// Vhost is set for the far end of an import. Nothing that lies behind that is in the graph.
+	Vhost string `json:"vhost,omitempty"`
 	// Missing marks one that an edge names but that does not exist.
 	Missing bool `json:"missing,omitempty"`
 
@@ -61,8 +64,8 @@ type builder struct {
 // Of gives the graph of a vhost. Built-in exchanges are in it only if they are used.
 func Of(p *plan.Plan, vhost string) *Graph {
 	b := builder{Graph: Graph{Vhost: vhost, Nodes: []*Node{}, Edges: []*Edge{}}, plan: p, nodes: map[admin.Key]*Node{}}
-	for _, item := range p.Items {
-		if item.Key().Vhost == vhost {
+	for _, item := range slices.Concat(p.Items, p.Unresolved) {
+		if key := item.Key(); key.Vhost == vhost || key.SourceVhost == vhost {
 			b.add(item.Object)
 		}
 	}
@@ -75,7 +78,7 @@ func Of(p *plan.Plan, vhost string) *Graph {
 }
 
 func compareNodes(a, b *Node) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 }
 
 func (g *Graph) link() {
@@ -103,9 +106,28 @@ func (b *builder) add(object admin.Object) {
 	case admin.Binding:
 		b.Edges = append(b.Edges, &Edge{
 			Kind: binding, RoutingKey: &o.RoutingKey, Arguments: o.Arguments,
-			from: b.node(admin.KindExchange, o.Source), to: b.node(o.DestinationType, o.Destination),
+			from: b.end(o.Key().Source()), to: b.end(plan.Ends(o.Key())[1]),
 		})
 	}
+}
+
+// end gives the node at one end of a binding, which may be in another vhost.
+func (b *builder) end(key admin.Key) *Node {
+	if key.Vhost == b.Vhost {
+		return b.node(key.Kind, key.Name)
+	}
+	if key.Kind == admin.KindQueue && key.Name == "" {
+		key = admin.VhostKey(key.Vhost)
+	}
+	n := b.nodes[key]
+	if n == nil {
+		n = &Node{Kind: key.Kind, Name: key.Name, Vhost: key.Vhost}
+		if key.Kind == admin.KindExchange {
+			n.Type = b.plan.ExchangeType(key.Vhost, key.Name)
+		}
+		b.nodes[key], b.Nodes = n, append(b.Nodes, n)
+	}
+	return n
 }
 
 // addDeadLetters leads past the default exchange, to the queue that the key names.
@@ -171,6 +193,8 @@ func (n *Node) detail() string {
 	switch {
 	case n.Missing:
 		return "missing"
+	case n.Vhost != "":
+		return strings.TrimPrefix(text.Safe(n.Type)+", in vhost "+text.Name(n.Vhost), ", ")
 	case n.Kind == admin.KindExchange && n.Name == "":
 		return "default"
 	case n.Type == arguments.Classic:
@@ -191,7 +215,9 @@ func (e *Edge) label() string {
 		return "dead letters"
 	case e.from.Type == arguments.Fanout, e.from.Type == arguments.Headers && len(e.Arguments) == 0:
 		return ""
-	case e.from.Type == arguments.Headers:
+	case e.from.Vhost != "" && e.from.Type == "" && *e.RoutingKey == "" && len(e.Arguments) == 0:
+		return ""
+	case e.from.Type == arguments.Headers, e.from.Type == "" && len(e.Arguments) > 0:
 		return text.Value(e.Arguments)
 	case e.from.Type == arguments.ConsistentHash:
 		return "weight " + text.Name(*e.RoutingKey)

@@ -59,6 +59,7 @@ type export struct {
 	Exchanges   []admin.Exchange
 	Queues      []admin.Queue
 	Bindings    []admin.Binding
+	Imports     []admin.Binding `json:"warren_imports"`
 	Parameters  []struct {
 		Vhost, Component, Name string
 		Value                  json.RawMessage
@@ -126,7 +127,7 @@ func (d *Definitions) addTopology(e *export, vhost string) {
 		o.Vhost, o.Type = cmp.Or(o.Vhost, vhost), cmp.Or(named, o.Type)
 		d.add(o)
 	}
-	for _, o := range e.Bindings {
+	for _, o := range slices.Concat(e.Bindings, e.Imports) {
 		if o.Vhost, o.DestinationType = cmp.Or(o.Vhost, vhost), cmp.Or(o.DestinationType, admin.KindQueue); o.Source != "" {
 			d.add(o)
 		}

@@ -111,7 +111,7 @@ func (im *importer) draftResource(what, kind, name string, spec map[string]any) 
 
 // check keeps the drafts that the API server and the broker would take.
 func (im *importer) check() error {
-	set, err := plan.Build(im.drafts, nil, cmp.Or(im.options.Namespace, "default"))
+	set, err := plan.Build(im.drafts, nil, im.options.Namespace)
 	if err != nil {
 		return err
 	}
@@ -121,8 +121,13 @@ func (im *importer) check() error {
 		refusals[f.Document] = cmp.Or(refusals[f.Document], f.Message)
 	}
 	for _, p := range set.Plans {
+		for _, f := range p.Access {
+			if f.Severity == plan.Error {
+				im.note(f.Document.File, f.Message)
+			}
+		}
 		for _, item := range p.Loose {
-			ends := item.Key().Needs()[1:]
+			ends := plan.Ends(item.Key())
 			missing := ends[slices.IndexFunc(ends, func(end admin.Key) bool { return !p.Has(end) })]
 			// No application can declare an end with a reserved name, but it may declare any other.
 			if p.Refused(missing) || strings.HasPrefix(missing.Name, "amq.") {
@@ -132,12 +137,24 @@ func (im *importer) check() error {
 			}
 		}
 	}
+	// An exchange comes before the bindings that refer to it.
+	lostExchanges := map[[2]string]bool{}
 	for _, d := range im.drafts {
+		if source := [2]string{cmp.Or(specField(d, "sourceRef", "namespace"), d.GetNamespace()), specField(d, "sourceRef", "name")}; lostExchanges[source] {
+			refusals[d] = "its exchange is left out"
+		}
 		if why := refusals[d]; why != "" {
 			im.leaveOut(d.File, why)
+			if d.GetKind() == "Exchange" && d.GetName() != "" {
+				lostExchanges[[2]string{d.GetNamespace(), d.GetName()}] = true
+			}
 		} else {
 			im.Manifests = append(im.Manifests, d)
 		}
+	}
+	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return specField(d, "vhost") == v1beta1.DefaultVhost }) {
+		im.note(`the vhost "/"`, "only the Broker's own namespace, and those that its spec.sharedVhostNamespaces selects, may use it. "+
+			"To move to the namespace's own vhost, delete the lines with spec.vhost and give the applications that vhost")
 	}
 	return nil
 }

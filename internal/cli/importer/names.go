@@ -12,12 +12,13 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 // maxMadeName leaves room for a hash within the 63 characters that a label's value can have.
 const maxMadeName = 54
 
-// names has the resource names that are given out, as KIND/NAME.
+// names has the resource names that are given out, as NAMESPACE/KIND/NAME.
 type names map[string]bool
 
 var (
@@ -27,6 +28,9 @@ var (
 
 // preferredName is the name on the broker if that will do, and otherwise words that recall the object.
 func preferredName(key admin.Key) (name string, exact bool) {
+	if _, reserved := tenancy.NamespaceOf(key.Vhost); reserved {
+		key.Vhost = v1beta1.DefaultVhost
+	}
 	inDefaultVhost := key.Vhost == "" || key.Vhost == v1beta1.DefaultVhost
 	if key.Kind != admin.KindBinding && inDefaultVhost && len(validation.IsDNS1123Subdomain(key.Name)) == 0 {
 		return key.Name, true
@@ -45,10 +49,10 @@ func plainLetters(name string) string {
 	return strings.Trim(forbidden.ReplaceAllString(strings.ToLower(accents.ReplaceAllString(norm.NFD.String(name), "")), "-"), "-")
 }
 
-// assign gives each key a valid name that no other resource of its kind has. Where several would have
-// the same, each gets a hash of its key, so that no name depends on the order of an export.
-func (taken names) assign(keys []admin.Key) map[admin.Key]string {
-	id := func(key admin.Key, name string) string { return string(key.Kind) + "/" + name }
+// assign gives each key a valid name that no other resource of its kind has in its namespace. Where several
+// would have the same, each gets a hash of its key, so that no name depends on the order of an export.
+func (taken names) assign(keys []admin.Key, namespaceOf func(admin.Key) string) map[admin.Key]string {
+	id := func(key admin.Key, name string) string { return namespaceOf(key) + "/" + string(key.Kind) + "/" + name }
 	claims := map[string]int{}
 	for _, key := range keys {
 		name, _ := preferredName(key)

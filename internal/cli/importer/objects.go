@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/api/v1beta1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/plan"
 	"github.com/warrenmq/warren/internal/cli/text"
 	"github.com/warrenmq/warren/internal/topology"
@@ -42,31 +44,37 @@ func (s spec) setTagsAndLimits(tags []string, limits admin.Limits) {
 	for name, value := range limits {
 		table[strings.TrimPrefix(name, "max-")] = value
 	}
+	if bytes, limited := limits[admin.MaxBytes]; limited {
+		table["bytes"] = resource.NewQuantity(bytes, resource.BinarySI).String()
+	}
 	s.setTable("limits", table)
 }
 
 // convert drafts a manifest for each object of a broker.
 func (im *importer) convert(all []admin.Object) {
 	objects := im.choose(all)
+	place := newPlacement(objects, im.options.Namespace)
+	exports := im.chooseImports(objects, place)
 	keys := slices.SortedFunc(maps.Keys(objects), func(a, b admin.Key) int {
 		if rank := plan.Rank(a.Kind) - plan.Rank(b.Kind); rank != 0 {
 			return rank
 		}
 		return slices.Compare(sortable(a), sortable(b))
 	})
-	names := im.names.assign(keys)
+	names := im.names.assign(keys, place.namespace)
 	var users []string
 	for _, key := range keys {
 		s := spec{}
 		if key.Vhost != "" {
-			s.set("vhost", key.Vhost, v1beta1.DefaultVhost)
+			s["vhost"] = key.Vhost
 		}
 		switch key.Kind {
 		case admin.KindUser:
-			im.draftSecret(s, key, names[key])
+			s["vhost"] = place.home(key.Name)
+			im.draftSecret(s, key, names[key]).SetNamespace(place.namespace(key))
 			users = append(users, key.Name)
 		case admin.KindPermission:
-			if name, imported := names[admin.UserKey(key.Name)]; imported {
+			if name, imported := names[admin.UserKey(key.Name)]; imported && place.namespace(admin.UserKey(key.Name)) == place.namespace(key) {
 				s["userReference"] = map[string]any{"name": name}
 			} else {
 				s["user"] = key.Name
@@ -76,7 +84,17 @@ func (im *importer) convert(all []admin.Object) {
 			s.set("name", key.Name, names[key])
 		}
 		im.fill(s, objects[key])
-		im.draftResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s)
+		if key.IsImport() {
+			ref := spec{"name": names[key.Source()]}
+			ref.set("namespace", place.namespace(key.Source()), place.namespace(key))
+			delete(s, "source")
+			s["sourceRef"] = map[string]any(ref)
+		}
+		for _, namespace := range slices.Compact(slices.Sorted(slices.Values(exports[key]))) {
+			list, _ := s["exportTo"].([]any)
+			s["exportTo"] = append(list, namespace)
+		}
+		im.draftResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s).SetNamespace(place.namespace(key))
 	}
 	if len(users) > 0 {
 		im.note("the passwords of "+text.Names(users), "an export has only their hashes. Add the key password to each user's Secret; "+
@@ -85,7 +103,7 @@ func (im *importer) convert(all []admin.Object) {
 }
 
 func sortable(k admin.Key) []string {
-	return []string{k.Vhost, k.Name, string(k.DestinationKind), k.Destination, k.RoutingKey, k.Arguments}
+	return []string{k.Vhost, k.SourceVhost, k.Name, string(k.DestinationKind), k.Destination, k.RoutingKey, k.Arguments}
 }
 
 // choose gives the objects that need a resource.
@@ -101,12 +119,14 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 	for _, object := range all {
 		key := object.Key()
 		switch {
+		case only != "" && key.Vhost != only && key.SourceVhost == only:
+			im.leaveOut(key.String(), "its queue is in another vhost than --vhost, so its Exchange is not exported")
 		case only != "" && key.Vhost != only && key != admin.VhostKey(only) && (key.Kind != admin.KindUser || !admitted[key.Name]):
 		case im.options.NoUsers && (key.Kind == admin.KindUser || key.Kind == admin.KindPermission):
 		case key.Kind == admin.KindUser && givenAccounts[key.Name] != "":
 			im.leaveOut(key.String()+" and its permissions", givenAccounts[key.Name])
 		case key.Kind == admin.KindPermission && givenAccounts[key.Name] != "":
-		case topology.BuiltIn(key) && !hasSettings(object):
+		case (topology.BuiltIn(key) || isNamespacesVhost(key)) && !hasSettings(object):
 		case isPlainParkedQueue(object) && !slices.ContainsFunc(all, func(other admin.Object) bool { return sendsTo(other, key) }):
 		default:
 			chosen[key] = object
@@ -115,7 +135,7 @@ func (im *importer) choose(all []admin.Object) map[admin.Key]admin.Object {
 	return chosen
 }
 
-// hasSettings reports whether an object that every broker comes with has been changed.
+// hasSettings reports whether an object that needs no resource has been changed.
 func hasSettings(object admin.Object) bool {
 	v, isVhost := object.(admin.Vhost)
 	return isVhost && (len(v.Limits)+len(v.Tags) > 0 || v.DefaultQueueType != "" && v.DefaultQueueType != arguments.Classic)
@@ -141,10 +161,10 @@ func sendsTo(object admin.Object, queue admin.Key) bool {
 }
 
 // draftSecret keeps a user's name, which only a Secret can give.
-func (im *importer) draftSecret(user spec, key admin.Key, name string) {
+func (im *importer) draftSecret(user spec, key admin.Key, name string) *manifests.Document {
 	name = strings.TrimRight(name[:min(len(name), 240)], ".-") + "-login"
-	im.draft("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
 	user["importCredentialsSecret"] = map[string]any{"name": name}
+	return im.draft("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
 }
 
 func (im *importer) fill(s spec, object admin.Object) {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/cli/manifests"
 )
@@ -17,13 +18,13 @@ const clusterReference = "rabbitmqClusterReference"
 
 // theirDefaults has the kinds that Warren has too, with the topology operator's defaults where Warren's differ.
 var theirDefaults = map[string]spec{
-	"Exchange":   {"durable": false},
-	"Queue":      {"durable": false, "deleteIfEmpty": false},
-	"Binding":    {"destinationType": "exchange"},
+	"Exchange":   {"vhost": v1beta1.DefaultVhost, "durable": false},
+	"Queue":      {"vhost": v1beta1.DefaultVhost, "durable": false, "deleteIfEmpty": false, "deleteIfUnused": false},
+	"Binding":    {"vhost": v1beta1.DefaultVhost, "destinationType": "exchange"},
 	"Vhost":      nil,
 	"User":       nil,
-	"Permission": nil,
-	"Policy":     nil,
+	"Permission": {"vhost": v1beta1.DefaultVhost},
+	"Policy":     {"vhost": v1beta1.DefaultVhost},
 }
 
 // IsTopologyOperators reports whether a document is a resource of RabbitMQ's operators.
@@ -47,7 +48,12 @@ func (im *importer) port(documents []*manifests.Document) {
 	clusters := map[[2]string]bool{}
 	// guests has the namespaces that use each vhost.
 	guests := map[string]map[string]bool{}
+	// entered has the vhosts in which each User has a Permission.
+	entered := map[[2]string][]string{}
 	for _, d := range documents {
+		if user := [2]string{d.GetNamespace(), specField(d, "userReference", "name")}; d.GetKind() == "Permission" {
+			entered[user] = append(entered[user], cmp.Or(specField(d, "vhost"), v1beta1.DefaultVhost))
+		}
 		if name, namespace := brokerOf(d); name != "" {
 			clusters[[2]string{name, cmp.Or(namespace, d.GetNamespace())}] = true
 		}
@@ -78,7 +84,10 @@ func (im *importer) port(documents []*manifests.Document) {
 		if d.GetKind() == "Vhost" {
 			admitNamespaces(s, guests[specField(d, "name")], d.GetNamespace())
 		}
-		im.names[strings.ToLower(d.GetKind())+"/"+d.GetName()] = true
+		if d.GetKind() == "User" {
+			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
+		}
+		im.names[cmp.Or(d.GetNamespace(), im.options.Namespace)+"/"+strings.ToLower(d.GetKind())+"/"+d.GetName()] = true
 		portMetadata(d, im.draftResource(describe(d), d.GetKind(), d.GetName(), s))
 	}
 }

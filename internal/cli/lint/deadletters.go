@@ -19,23 +19,28 @@ const (
 )
 
 // letter is a message on its way to an exchange. Its headers are JSON, so that it can be a map's key.
-type letter struct{ vhost, exchange, key, headers string }
+type letter struct {
+	vhost, exchange, key, headers string
+	// direct says that it has come with exactly this key.
+	direct bool
+}
 
 // arrivals gives a message for each binding to a queue, as that binding would bring it, or else one
 // sent by the queue's name. A topic pattern is a key that matches itself.
 func (l *linter) arrivals(q admin.Queue) (letters []letter) {
 	for _, b := range l.incoming[q.Key()] {
-		letters = append(letters, letter{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments})
+		direct := l.ExchangeType(b.Key().Source().Vhost, b.Source) == arguments.Direct
+		letters = append(letters, letter{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments, direct})
 	}
 	if len(letters) == 0 {
-		letters = append(letters, letter{vhost: q.Vhost, key: q.Name})
+		letters = append(letters, letter{vhost: q.Vhost, key: q.Name, direct: true})
 	}
 	return letters
 }
 
 // dead gives a message as a queue with a dead-letter exchange passes it on.
 func (m letter) dead(settings arguments.Queue) letter {
-	if m.exchange = *settings.DeadLetterExchange; settings.DeadLetterRoutingKey != nil {
+	if m.exchange, m.direct = *settings.DeadLetterExchange, false; settings.DeadLetterRoutingKey != nil {
 		m.key = *settings.DeadLetterRoutingKey
 	}
 	return m
@@ -94,18 +99,19 @@ func fateOfUnrouted(q admin.Queue, settings arguments.Queue) string {
 // lostKey gives a key that the queue's dead letters surely can have, and that gets them nowhere.
 func (l *linter) lostKey(q admin.Queue, settings arguments.Queue) (key string, lost bool) {
 	for _, m := range l.arrivals(q) {
-		known := settings.DeadLetterRoutingKey != nil || l.ExchangeType(m.vhost, m.exchange) == arguments.Direct
-		if m = m.dead(settings); known && len(l.reach(m)) == 0 && !l.dependsOnHeaders(m) {
+		known := settings.DeadLetterRoutingKey != nil || m.direct
+		if m = m.dead(settings); known && len(l.reach(m)) == 0 && !l.mayGoFurther(m) {
 			return m.key, true
 		}
 	}
 	return "", false
 }
 
-func (l *linter) dependsOnHeaders(m letter) bool {
+// mayGoFurther reports whether a message is imported, or meets an exchange that looks at its headers or that others may bind to.
+func (l *linter) mayGoFurther(m letter) bool {
 	explanation, _ := l.Model.Explain(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key})
 	for _, hop := range explanation.Hops {
-		if hop.Type == arguments.Headers {
+		if hop.Type == arguments.Headers || l.exported[exchangeKey(m.vhost, hop.Exchange)] {
 			return true
 		}
 	}

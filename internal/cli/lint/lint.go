@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/cli/plan"
+	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -28,7 +29,8 @@ const (
 
 // Rules are those that can be ignored. What cannot be applied at all is always reported.
 var Rules = []string{
-	ruleMissingEnd, ruleMissingVhost, ruleMissingAlternate, ruleDeadEnd, ruleWildcard, ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt,
+	plan.RuleNotAllowed, ruleMissingEnd, ruleMissingVhost, ruleMissingAlternate, ruleDeadEnd, ruleWildcard,
+	ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt,
 }
 
 // Check gives all findings on a set of manifests, in order, but for those of the ignored rules.
@@ -37,7 +39,7 @@ func Check(set *plan.Set, ignored []string) []plan.Finding {
 	for _, p := range set.Plans {
 		l := newLinter(p)
 		l.run()
-		findings = append(findings, slices.DeleteFunc(l.findings, func(f plan.Finding) bool {
+		findings = append(findings, slices.DeleteFunc(append(l.findings, p.Access...), func(f plan.Finding) bool {
 			own := strings.FieldsFunc(f.Document.GetAnnotations()[IgnoreAnnotation], func(r rune) bool { return r == ',' || r == ' ' })
 			return slices.Contains(ignored, f.Rule) || slices.Contains(own, f.Rule)
 		})...)
@@ -53,6 +55,8 @@ type linter struct {
 	incoming map[admin.Key][]admin.Binding
 	// leading has the exchanges from which some path ends in a queue.
 	leading map[admin.Key]bool
+	// exported has those that other namespaces may bind to, in manifests that need not be here.
+	exported map[admin.Key]bool
 	// lookalikes has names on the broker by what may be typed for them: the resource's name, or another case.
 	lookalikes map[admin.Key]string
 }
@@ -62,10 +66,12 @@ func exchangeKey(vhost, name string) admin.Key {
 }
 
 func newLinter(p *plan.Plan) *linter {
-	l := &linter{Plan: p, incoming: map[admin.Key][]admin.Binding{}, leading: map[admin.Key]bool{}, lookalikes: map[admin.Key]string{}}
+	l := &linter{
+		Plan: p, incoming: map[admin.Key][]admin.Binding{}, leading: map[admin.Key]bool{}, exported: map[admin.Key]bool{}, lookalikes: map[admin.Key]string{},
+	}
 	feeders := map[admin.Key][]admin.Key{}
 	var reached []admin.Key
-	for _, item := range p.Items {
+	for _, item := range slices.Concat(p.Items, p.Unresolved) {
 		key := item.Key()
 		switch o := item.Object.(type) {
 		case admin.Binding:
@@ -78,6 +84,9 @@ func newLinter(p *plan.Plan) *linter {
 			}
 			continue
 		case admin.Exchange:
+			if len(item.Resource.(*v1beta1.Exchange).Spec.ExportTo) > 0 {
+				l.exported[key], reached = true, append(reached, key)
+			}
 			if settings, _ := p.Model.Exchange(o.Vhost, o.Name); settings.Alternate != nil {
 				alternate := exchangeKey(o.Vhost, *settings.Alternate)
 				feeders[alternate] = append(feeders[alternate], key)
@@ -113,12 +122,40 @@ func (l *linter) run() {
 		case admin.Queue:
 			l.checkDeadLetterTarget(item, o)
 		}
-		if vhost := item.Key().Vhost; !knownVhosts[vhost] {
+		vhost := item.Key().Vhost
+		if _, madeOnDemand := tenancy.NamespaceOf(vhost); !knownVhosts[vhost] && !madeOnDemand && !l.Refused(admin.VhostKey(vhost)) {
 			knownVhosts[vhost] = true
 			l.report(item, "spec.vhost", plan.Warning, ruleMissingVhost, "no manifest declares the vhost %q", vhost)
 		}
 	}
+	l.checkUnresolved()
 	l.checkDeadLetterLoops()
+}
+
+// checkUnresolved passes over the Exchange of a team that has none among the manifests.
+func (l *linter) checkUnresolved() {
+	present := map[string]bool{}
+	for _, item := range l.Items {
+		if item.Key().Kind == admin.KindExchange {
+			present[item.Resource.GetNamespace()] = true
+		}
+	}
+	for _, item := range l.Unresolved {
+		const field, format = "spec.sourceRef", "its source is missing: no manifest for this Broker declares the Exchange %s/%s"
+		switch ref, _ := item.SourceRef(); {
+		case ref.Namespace == item.Resource.GetNamespace():
+			l.report(item, field, plan.Error, ruleMissingEnd, format, ref.Namespace, ref.Name)
+		case present[ref.Namespace]:
+			l.report(item, field, plan.Warning, ruleMissingEnd, format, ref.Namespace, ref.Name)
+		}
+		l.checkEnd(item, "destination", plan.Ends(item.Key())[1])
+	}
+}
+
+func (l *linter) checkEnd(item plan.Item, field string, end admin.Key) {
+	if missing := l.missing(end); missing != "" {
+		l.report(item, "spec."+field, plan.Error, ruleMissingEnd, "its %s is missing: %s", field, missing)
+	}
 }
 
 func (l *linter) checkSpelling(item plan.Item) {
@@ -163,16 +200,13 @@ func (l *linter) checkExchange(item plan.Item, x admin.Exchange) {
 }
 
 func (l *linter) checkBinding(item plan.Item, b admin.Binding) {
-	ends := b.Key().Needs()[1:]
-	for i, field := range []string{"source", "destination"} {
-		if missing := l.missing(ends[i]); missing != "" {
-			l.report(item, "spec."+field, plan.Error, ruleMissingEnd, "its %s is missing: %s", field, missing)
-		}
-	}
+	ends := plan.Ends(b.Key())
+	l.checkEnd(item, "source", ends[0])
+	l.checkEnd(item, "destination", ends[1])
 	const field = "spec.routingKey"
 	words := strings.Split(b.RoutingKey, ".")
 	isWildcard := func(word string) bool { return word == "*" || word == "#" }
-	switch sourceType := l.ExchangeType(b.Vhost, b.Source); {
+	switch sourceType := l.ExchangeType(ends[0].Vhost, b.Source); {
 	case sourceType == arguments.Direct && slices.ContainsFunc(words, isWildcard):
 		l.report(item, field, plan.Warning, ruleWildcard,
 			"%q is a direct exchange, so %q matches only that very key: wildcards need type topic", b.Source, b.RoutingKey)

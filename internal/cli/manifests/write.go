@@ -38,7 +38,7 @@ func YAML(documents []*Document) (string, error) {
 
 // word is text that needs no quotes, unless Kubernetes' YAML 1.1 takes it for a keyword.
 var (
-	word    = regexp.MustCompile(`^[A-Za-z][\w./-]*( [\w./-]+)*$`)
+	word    = regexp.MustCompile(`^[A-Za-z/][\w./-]*( [\w./-]+)*$`)
 	keyword = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
 )
 

@@ -9,12 +9,15 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/cli/manifests"
 	"github.com/warrenmq/warren/internal/cli/schema"
+	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -57,27 +60,47 @@ func (s *Set) Keep(name string) (*Plan, error) {
 
 type builder struct {
 	Set
-	namespace string
+	// namespace is for the documents that name none. If it is only a stand-in, unnamed has it too.
+	namespace, unnamed string
 	// named has the documents by kind, namespace and name: Warren's, and the Secrets.
 	named map[[3]string]*manifests.Document
-	// invalid has the objects that the API server's refusals leave out, as far as they can be told.
-	invalid map[admin.Key]bool
+	// invalid has the documents that the API server would refuse.
+	invalid []*manifests.Document
+	// brokers has the Brokers by NAMESPACE/NAME, and labels those of the Namespaces.
+	brokers map[string]*v1beta1.Broker
+	labels  map[string]map[string]string
 }
 
-// Build makes plans of the documents that are Warren's. The namespace is for those that name none.
+// Build makes plans of the documents that are Warren's. The namespace, which may be empty, is for those that name none.
 func Build(documents []*manifests.Document, faults []manifests.Fault, namespace string) (*Set, error) {
-	b := &builder{namespace: namespace, named: map[[3]string]*manifests.Document{}, invalid: map[admin.Key]bool{}}
+	b := &builder{
+		namespace: cmp.Or(namespace, metav1.NamespaceDefault),
+		named:     map[[3]string]*manifests.Document{}, brokers: map[string]*v1beta1.Broker{}, labels: map[string]map[string]string{},
+	}
+	if namespace == "" && !slices.ContainsFunc(documents, func(d *manifests.Document) bool { return isWarrens(d) && d.GetNamespace() == b.namespace }) {
+		b.unnamed = b.namespace
+	}
 	for _, f := range faults {
 		b.Findings = append(b.Findings, Finding{File: f.File, Line: f.Line, Severity: Error, Rule: RuleSyntax, Message: f.Message})
 	}
 	var items []Item
 	for _, d := range documents {
-		resource, err := b.admit(d)
+		object, err := b.admit(d)
 		if err != nil {
 			return nil, err
 		}
-		if resource != nil {
-			items = append(items, Item{Resource: resource, Document: d})
+		switch o := object.(type) {
+		case *v1beta1.Broker:
+			restoreStatus(d, &o.Status)
+			b.brokers[o.Namespace+"/"+o.Name] = o
+			b.checkSelector(d, "allowedNamespaces", o.Spec.AllowedNamespaces)
+			b.checkSelector(d, "sharedVhostNamespaces", o.Spec.SharedVhostNamespaces)
+		case v1beta1.Resource:
+			restoreStatus(d, o.GetObjectStatus())
+			items = append(items, Item{Resource: o, Document: d})
+			if vhost, isVhost := o.(*v1beta1.Vhost); isVhost {
+				b.checkSelector(d, "allowedNamespaces", vhost.Spec.AllowedNamespaces)
+			}
 		}
 	}
 	byBroker := b.group(items)
@@ -89,6 +112,21 @@ func Build(documents []*manifests.Document, faults []manifests.Fault, namespace 
 	}
 	Sort(b.Findings)
 	return &b.Set, nil
+}
+
+// restoreStatus keeps what the operator has settled for a resource that comes from a cluster, such as its vhost.
+func restoreStatus[Status any](d *manifests.Document, status *Status) {
+	var read Status
+	// The API server ignores the status of a manifest, so one that cannot be read is no fault.
+	if given, ok := d.Object["status"].(map[string]any); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(given, &read) == nil {
+		*status = read
+	}
+}
+
+func (b *builder) checkSelector(d *manifests.Document, field string, selector *metav1.LabelSelector) {
+	if err := tenancy.CheckSelector(field, selector); err != nil {
+		b.refuse(d, "spec."+field, RuleRefused, "%v", err)
+	}
 }
 
 func (b *builder) refuse(d *manifests.Document, field, rule, format string, args ...any) {
@@ -103,12 +141,15 @@ func isWarrens(d *manifests.Document) bool {
 		(version == "" || version == v1beta1.GroupVersion.Version) && slices.Contains(kinds, admin.Kind(strings.ToLower(kind)))
 }
 
-// admit gives the resource of a document that the API server would take and that stands for an object.
-func (b *builder) admit(d *manifests.Document) (v1beta1.Resource, error) {
+// admit gives the resource of a document that is Warren's, and that the API server would take.
+func (b *builder) admit(d *manifests.Document) (runtime.Object, error) {
 	id := [3]string{d.GetKind(), cmp.Or(d.GetNamespace(), b.namespace), d.GetName()}
 	if !isWarrens(d) {
-		if d.GetKind() == "Secret" {
+		switch d.GetKind() {
+		case "Secret":
 			b.named[id] = d
+		case "Namespace":
+			b.labels[d.GetName()] = d.GetLabels()
 		}
 		return nil, nil
 	}
@@ -122,9 +163,7 @@ func (b *builder) admit(d *manifests.Document) (v1beta1.Resource, error) {
 		b.refuse(d, v.Field, RuleInvalid, "%s", v.Message)
 	}
 	if object == nil {
-		name, _, _ := unstructured.NestedString(d.Object, "spec", "name")
-		vhost, _, _ := unstructured.NestedString(d.Object, "spec", "vhost")
-		b.invalid[admin.Key{Kind: admin.Kind(strings.ToLower(d.GetKind())), Vhost: cmp.Or(vhost, v1beta1.DefaultVhost), Name: cmp.Or(name, d.GetName())}] = true
+		b.invalid = append(b.invalid, d)
 		return nil, err
 	}
 	if first := b.named[id]; first != nil && d.GetName() != "" {
@@ -134,8 +173,7 @@ func (b *builder) admit(d *manifests.Document) (v1beta1.Resource, error) {
 		return nil, nil
 	}
 	b.named[id] = d
-	resource, _ := object.(v1beta1.Resource)
-	return resource, nil
+	return object, nil
 }
 
 // group sorts items by their Broker. If only one is ever named, it is taken to be the default one too.
@@ -157,16 +195,49 @@ func (b *builder) group(items []Item) map[string][]Item {
 	return byBroker
 }
 
+// site gives the surroundings of the items for one Broker. Its name is empty for the operator's default.
+func (b *builder) site(broker string, items []Item) *site {
+	s := &site{
+		broker: b.brokers[cmp.Or(broker, usualBroker)], labels: b.labels, unnamed: b.unnamed, namespaces: map[string]bool{},
+		vhosts: map[string]*v1beta1.Vhost{}, users: map[string]*v1beta1.User{}, exchanges: map[admin.Key][]*v1beta1.Exchange{},
+	}
+	if all := slices.Collect(maps.Values(b.brokers)); broker == "" && len(all) == 1 {
+		s.broker = all[0]
+	}
+	if s.given, s.located = s.broker != nil, s.broker != nil || broker != ""; !s.given {
+		namespace, name, _ := strings.Cut(cmp.Or(broker, usualBroker), "/")
+		s.broker = standIn(namespace, name, b.unnamed)
+	}
+	for namespace := range b.labels {
+		s.namespaces[namespace] = true
+	}
+	for _, item := range items {
+		s.namespaces[item.Resource.GetNamespace()] = true
+	}
+	return s
+}
+
 func (b *builder) plan(name string, items []Item) error {
 	p, err := newPlan(name)
 	if err != nil {
 		return err
 	}
-	b.Plans = append(b.Plans, p)
-	maps.Copy(p.refused, b.invalid)
+	b.Plans, p.site = append(b.Plans, p), b.site(name, items)
+	p.noteSharing(items)
+	exchanges := map[v1beta1.ExchangeReference]Item{}
+	noteExchange := func(d *manifests.Document, item Item) {
+		if d.GetKind() == "Exchange" {
+			exchanges[v1beta1.ExchangeReference{Namespace: cmp.Or(d.GetNamespace(), b.namespace), Name: d.GetName()}] = item
+		}
+	}
+	for _, d := range b.invalid {
+		p.refused[b.guessKey(d, p.site)] = true
+		noteExchange(d, Item{})
+	}
 	var usable []Item
 	for _, item := range items {
-		if item.Object, err = b.object(item.Resource); err == nil {
+		noteExchange(item.Document, Item{})
+		if item.Object, err = b.object(item.Resource, p.site.vhostOf(item.Resource)); err == nil {
 			usable = append(usable, item)
 		} else {
 			p.refused[item.Key()] = true
@@ -175,11 +246,37 @@ func (b *builder) plan(name string, items []Item) error {
 	}
 	sortItems(usable)
 	for _, item := range usable {
-		if rule, err := p.add(item); err != nil {
-			b.refuse(item.Document, blame(item.Document, err), rule, "%v", err)
+		if p.resolve(&item, exchanges) && p.allows(item) && b.add(p, item) {
+			noteExchange(item.Document, item)
 		}
 	}
+	Sort(p.Access)
 	return nil
+}
+
+func (b *builder) add(p *Plan, item Item) bool {
+	if vhost, isVhost := item.Object.(admin.Vhost); isVhost {
+		// Its owner decides its limits.
+		p.site.hold(item)
+		item.Object = p.site.limited(vhost)
+	}
+	rule, err := p.add(item)
+	if err != nil {
+		b.refuse(item.Document, blame(item.Document, err), rule, "%v", err)
+		return false
+	}
+	p.site.hold(item)
+	return true
+}
+
+// guessKey gives the object that an invalid document was to make, as far as that can be told.
+func (b *builder) guessKey(d *manifests.Document, s *site) admin.Key {
+	name, _, _ := unstructured.NestedString(d.Object, "spec", "name")
+	vhost, _, _ := unstructured.NestedString(d.Object, "spec", "vhost")
+	return admin.Key{
+		Kind: admin.Kind(strings.ToLower(d.GetKind())), Name: cmp.Or(name, d.GetName()),
+		Vhost: cmp.Or(vhost, s.defaultVhost(cmp.Or(d.GetNamespace(), b.namespace))),
+	}
 }
 
 // blame gives the argument or field of spec that an error names first, for the sake of its line.
@@ -195,8 +292,7 @@ func blame(d *manifests.Document, err error) string {
 	return "spec"
 }
 
-func (b *builder) object(resource v1beta1.Resource) (admin.Object, error) {
-	vhost := cmp.Or(resource.GetVhost(), v1beta1.DefaultVhost)
+func (b *builder) object(resource v1beta1.Resource, vhost string) (admin.Object, error) {
 	switch r := resource.(type) {
 	case *v1beta1.Exchange:
 		return topology.Exchange(r, vhost)

@@ -27,6 +27,9 @@ const (
 	RuleConflict = "conflict"
 )
 
+// RuleNotAllowed is about what a namespace may not do. The operator applies the other resources all the same.
+const RuleNotAllowed = "not-allowed"
+
 // Finding is something wrong at a place in a file.
 type Finding struct {
 	File     string   `json:"file"`

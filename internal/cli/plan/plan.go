@@ -32,11 +32,18 @@ type Plan struct {
 	Model *broker.Model
 	// Loose are the bindings with an end that the model lacks.
 	Loose []Item
+	// Unresolved are the Bindings whose sourceRef names no Exchange among the manifests. They are not in Items,
+	// and their source is a guess.
+	Unresolved []Item
+	// Access has the findings on what namespaces may do. What has an error among them is not in Items.
+	Access []Finding
 
+	// site is nil in a Mirror.
+	site    *site
 	objects map[admin.Key]Item
 	// refused has what was asked for in vain, so that what needs it is not blamed as well.
-	refused map[admin.Key]bool
-	vhosts  map[string]bool
+	refused, forbidden map[admin.Key]bool
+	vhosts             map[string]bool
 }
 
 // kinds has each kind after those that it needs.
@@ -46,6 +53,9 @@ var kinds = []admin.Kind{
 
 // Rank orders kinds so that each comes after those that it needs.
 func Rank(kind admin.Kind) int { return slices.Index(kinds, kind) }
+
+// Ends gives a binding's source and its destination.
+func Ends(binding admin.Key) []admin.Key { return binding.Needs()[1:3] }
 
 func sortItems(items []Item) {
 	ranked := make([][]Item, len(kinds))
@@ -58,7 +68,10 @@ func sortItems(items []Item) {
 
 func newPlan(name string) (*Plan, error) {
 	model, err := broker.NewModel()
-	return &Plan{Broker: name, Model: model, objects: map[admin.Key]Item{}, refused: map[admin.Key]bool{}, vhosts: map[string]bool{}}, err
+	return &Plan{
+		Broker: name, Model: model,
+		objects: map[admin.Key]Item{}, refused: map[admin.Key]bool{}, forbidden: map[admin.Key]bool{}, vhosts: map[string]bool{},
+	}, err
 }
 
 // Close releases the model, which has nothing to lose.
@@ -81,7 +94,7 @@ func (p *Plan) Has(key admin.Key) (found bool) {
 }
 
 // Refused reports whether a manifest asks for the object, and has a finding for it.
-func (p *Plan) Refused(key admin.Key) bool { return p.refused[key] }
+func (p *Plan) Refused(key admin.Key) bool { return p.refused[key] || p.forbidden[key] }
 
 // Vhosts gives the vhosts that have a policy, an exchange, a queue or a binding.
 func (p *Plan) Vhosts() []string { return slices.Sorted(maps.Keys(p.vhosts)) }
@@ -108,12 +121,12 @@ func (p *Plan) declare(item Item) error {
 	if key.Kind != admin.KindVhost && key.Kind != admin.KindPermission && !p.vhosts[key.Vhost] {
 		p.vhosts[key.Vhost] = true
 		if _, declared := p.objects[admin.VhostKey(key.Vhost)]; !declared {
-			if err := p.declare(Item{Object: admin.Vhost{Name: key.Vhost}}); err != nil {
+			if err := p.declare(Item{Object: p.Implied(key.Vhost)}); err != nil {
 				return err
 			}
 		}
 	}
-	if key.Kind == admin.KindBinding && slices.ContainsFunc(key.Needs()[1:], func(end admin.Key) bool { return !p.Has(end) }) {
+	if key.Kind == admin.KindBinding && slices.ContainsFunc(Ends(key), func(end admin.Key) bool { return !p.Has(end) }) {
 		p.Loose = append(p.Loose, item)
 		return nil
 	}
