@@ -27,7 +27,7 @@ that it reaches, and why the nearest other bindings miss. Nothing is published.`
 		Args: between(1, 2, `name an exchange ("" is the default one), and then a routing key`),
 	}
 	from, output, headers := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
-	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none")
+	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none, and VHOST/QUEUE or VHOST an importer's")
 	from.completeFirst(admin.KindExchange)
 	from.completeFlag("expect", admin.KindQueue)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -42,7 +42,7 @@ that it reaches, and why the nearest other bindings miss. Nothing is published.`
 		if err := output.write(cmd, explanation, describeRoute(explanation)); err != nil || !cmd.Flags().Changed("expect") {
 			return err
 		}
-		return compareQueues(explanation.Queues, *expected)
+		return compareQueues(reachedAs(explanation, *expected), *expected)
 	}
 	return cmd
 }
@@ -88,7 +88,7 @@ func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker
 	}
 	for _, item := range p.Loose {
 		switch key := item.Key(); {
-		case key.Vhost != probe.Vhost || !visited[key.Name]:
+		case key.Source().Vhost != probe.Vhost || !visited[key.Name]:
 		case item.Document != nil:
 			remark(s.cmd, "warning: %s:%d: this binding is left out, since no manifest declares its %s %q",
 				item.Document.File, item.Document.Line("spec.destination"), key.DestinationKind, key.Destination)
@@ -103,6 +103,11 @@ func noSuchExchange(p *plan.Plan, key admin.Key) error {
 	const maxNamed = 12
 	if exchangeType := p.ExchangeType(key.Vhost, key.Name); exchangeType != "" {
 		return fmt.Errorf("%s is of type %s, whose routing Warren does not know", key, exchangeType)
+	}
+	for _, item := range p.Unresolved {
+		if ref, _ := item.SourceRef(); ref.Name == key.Name {
+			return fmt.Errorf("there is no %s: add the manifest of Exchange %s/%s with -f", key, ref.Namespace, ref.Name)
+		}
 	}
 	var names []string
 	for _, item := range p.Items {
@@ -126,11 +131,11 @@ func describeRoute(e broker.Explanation) string {
 	line := func(format string, args ...any) { out.WriteString(text.Safe(fmt.Sprintf(format, args...)) + "\n") }
 	for _, hop := range e.Hops {
 		line("exchange %s (%s)", text.Name(hop.Exchange), hop.Type)
-		for _, m := range hop.Matched {
-			line("  ✓ %s→ %s %s", condition(hop.Type, m.Key, m.Arguments), m.DestinationType, text.Name(m.Destination))
+		for _, m := range slices.Concat(hop.Matched, hop.Imports) {
+			line("  ✓ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 		}
-		for _, m := range hop.Misses {
-			line("  ✗ %s→ %s %s", condition(hop.Type, m.Key, m.Arguments), m.DestinationType, text.Name(m.Destination))
+		for _, m := range slices.Concat(hop.Misses, hop.ImportMisses) {
+			line("  ✗ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 			line("      %s", m.Reason)
 		}
 		if more := hop.Unmatched - len(hop.Misses); more > 0 && hop.Exchange != "" {
@@ -147,16 +152,52 @@ func describeRoute(e broker.Explanation) string {
 	switch {
 	case e.Refused != "":
 		line("Reaches no queue: a client %s. It would take this path if it came by a binding or as a dead letter.", e.Refused)
-	case len(e.Queues) == 0:
+	case len(e.Queues)+len(e.Imports) == 0:
 		line("Reaches no queue: the message is dropped, or returned if it is mandatory.")
 		line("Warren would park a stored dead letter that came this way, in %s.", arguments.ParkedQueue)
 	default:
-		line("Reaches %s: %s", text.Count(len(e.Queues), "queue"), text.Names(slices.Sorted(slices.Values(e.Queues))))
+		var names []string
+		for _, name := range slices.Sorted(slices.Values(e.Queues)) {
+			names = append(names, text.Name(name))
+		}
+		for _, imported := range e.Imports {
+			names = append(names, strings.TrimPrefix(destination(imported.Vhost, "queue", imported.Queue), "queue "))
+		}
+		slices.Sort(names[len(e.Queues):])
+		line("Reaches %s: %s", text.Count(len(names), "queue"), strings.Join(names, ", "))
 	}
 	if len(e.Full) > 0 {
 		line("Full now, and would refuse it: %s", text.Names(e.Full))
 	}
 	return out.String()
+}
+
+// destination says where a binding leads. Only an import has a vhost, and its queue has no name for who may not see that vhost.
+func destination(vhost, kind, name string) string {
+	switch {
+	case vhost == "":
+		return kind + " " + text.Name(name)
+	case name == "":
+		return "a queue in vhost " + text.Name(vhost)
+	default:
+		return "queue " + text.Name(name) + " in vhost " + text.Name(vhost)
+	}
+}
+
+// reachedAs gives the queues that are reached, each importer's as it is expected: as VHOST/QUEUE, VHOST or QUEUE.
+func reachedAs(e broker.Explanation, expected []string) []string {
+	names := slices.Clone(e.Queues)
+	isExpected := func(name string) bool {
+		return name != "" && !slices.Contains(e.Queues, name) && slices.ContainsFunc(expected, func(given string) bool { return strings.TrimSpace(given) == name })
+	}
+	for _, imported := range e.Imports {
+		forms := []string{imported.Vhost + "/" + imported.Queue, imported.Vhost, imported.Queue}
+		if imported.Queue == "" {
+			forms = forms[1:]
+		}
+		names = append(names, forms[max(0, slices.IndexFunc(forms, isExpected))])
+	}
+	return names
 }
 
 // condition is the part of a binding that its exchange looks at, with a space after it.

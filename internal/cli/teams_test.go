@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // in is resources, in a namespace.
@@ -66,6 +68,8 @@ func TestLintFollowsTheRulesOfTenancy(t *testing.T) {
 		{"the Broker's limits", in("mq", "Broker main allowedNamespaces: {}, namespaceLimits: {queues: 1}") + in("a", "Queue q", "Queue r") +
 			in("b", "Vhost v name: ns.b, limits: {queues: 9}", "Queue s", "Queue t") + in("mq", "Queue u", "Queue v"), "Queue/r error refused, Queue/t error refused", "limit"},
 
+		{"an export", orders("billing") + billing, "", ""},
+		{"an export to all", orders(`"*"`) + billing, "", ""},
 		{"no grant", orders("audit") + billing, "Binding/paid error not-allowed", "exportTo"},
 		{"the importer alone", billing, "", ""},
 		{"the importer alone, without its queue", in("billing", importsPaid), "Binding/paid error missing-end", "destination"},
@@ -73,6 +77,7 @@ func TestLintFollowsTheRulesOfTenancy(t *testing.T) {
 		{"a mistyped Exchange", orders("billing") + strings.Replace(billing, "name: events", "name: event", 1), "Binding/paid warning missing-end", "orders/event"},
 		{"an invalid Exchange is reported once", in("orders", "Exchange events type: topik") + billing, "Exchange/events error invalid", ""},
 		{"an Exchange of one's own", in("a", "Exchange x", "Queue q", "Binding b sourceRef: {name: x}, destination: q", "Binding c sourceRef: {name: z}, destination: q"), "Binding/c error missing-end", "a/z"},
+		{"a wildcard across vhosts", in("orders", "Exchange events exportTo: [billing]") + strings.Replace(billing, "order.paid", `"order.*"`, 1), "Binding/paid warning wildcard", ""},
 
 		{"what the operator has put in /", withStatus(in("a", "Queue q"), "/", "Ready") + withStatus(in("a", "Binding b vhost: /, source: amq.fanout, destination: q"), "/", "Ready"), "", ""},
 		{"what the operator has refused", withStatus(in("a", "Queue q vhost: /"), "/", "NotAllowed"), "Queue/q error not-allowed", ""},
@@ -116,6 +121,92 @@ func TestRouteKeepsNamespacesApart(t *testing.T) {
 	if r := pipe(t, capped, "route", "-f", "-", "x").exits(0, "[not-allowed]"); strings.Contains(r.stdout, "alternate") {
 		t.Errorf("a policy that is not allowed applies:\n%s", r.stdout)
 	}
+}
+
+const routeAcross = `
+exchange order-events (topic)
+  ✓ order.* → queue shipping
+  ✓ order.paid → queue invoices in vhost ns.billing
+
+Reaches 2 queues: shipping, invoices in vhost ns.billing
+`
+
+func TestRouteAndGraphOfFilesCrossAnExport(t *testing.T) {
+	files := orders("billing") + billing
+	route := func(files string, args ...string) result {
+		return pipe(t, files, append([]string{"route", "-f", "-", "order-events"}, args...)...)
+	}
+	route(files, "order.paid").exits(0).prints(routeAcross)
+	route(files, "order.lost").exits(0, "✗ order.paid → queue invoices in vhost ns.billing", "Reaches 1 queue: shipping")
+	for _, importer := range []string{"ns.billing/invoices", "ns.billing", " invoices"} {
+		route(files, "order.paid", "--expect", "shipping,"+importer).exits(0)
+	}
+	route(files, "order.paid", "--expect", "shipping").exits(1, "reaches ns.billing/invoices, which is not expected")
+	route(orders("")+billing, "order.paid", "--expect", "shipping").exits(0, "[not-allowed]")
+	pipe(t, billing, "route", "-f", "-", "events").exits(2, "add the manifest of Exchange orders/events")
+
+	pipe(t, files, "graph", "-f", "-", "-n", "orders").exits(0).prints(`
+exchange order-events (topic)
+├─ order.* ─▶ queue shipping
+└─ order.paid ─▶ queue invoices (in vhost ns.billing)
+`)
+	pipe(t, files, "graph", "-f", "-", "-n", "billing").exits(0).prints(`
+exchange order-events (topic, in vhost ns.orders)
+└─ order.paid ─▶ queue invoices
+   └─ dead letters ─▶ queue disputes
+`)
+	pipe(t, billing, "graph", "-f", "-").exits(0, "exchange events (in vhost ns.orders)\n└─ order.paid ─▶ queue invoices\n")
+}
+
+func TestEachSideOfAnExportSeesItsOwnPart(t *testing.T) {
+	login := []string{"User app tags: [management]", `Permission app userReference: {name: app}, permissions: {read: ".*"}`}
+	b, _ := startDev(t, save(t, t.TempDir(), "teams.yaml", orders("billing")+billing+in("orders", login...)+in("billing", login...)))
+	as := func(namespace string, args ...string) result {
+		return warren(t, append(args, "--url", strings.Replace(b.url, "//", fmt.Sprintf("//%s.app:%[1]s.app@", namespace), 1))...)
+	}
+	b.warren("route", "order-events", "order.paid", "-n", "orders").exits(0).prints(routeAcross)
+	as("orders", "route", "order-events", "order.paid", "--expect", "shipping,ns.billing").exits(0).prints(`
+exchange order-events (topic)
+  ✓ order.* → queue shipping
+  ✓ order.paid → a queue in vhost ns.billing
+
+Reaches 2 queues: shipping, a queue in vhost ns.billing
+`)
+	as("orders", "graph").exits(0).prints(`
+exchange order-events (topic)
+├─ order.* ─▶ queue shipping
+└─ order.paid ─▶ vhost ns.billing
+`)
+	as("billing", "graph").exits(0).prints(`
+exchange order-events (in vhost ns.orders)
+└─ order.paid ─▶ queue invoices
+   └─ dead letters ─▶ queue disputes
+`)
+	as("billing", "graph", "--vhost", "ns.orders").exits(2, "may see")
+}
+
+func TestDevMakesAnImportAndUnbindsItOnWithdrawal(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name, content string) func() { return func() { save(t, dir, name, content) } }
+	write("billing.yaml", strings.Replace(billing, "routingKey: order.paid", "routingKey: order.paid, deletionPolicy: retain", 1))()
+	importer, out := startDev(t, dir)
+	result{T: t, stdout: out.String()}.exits(0, "add the manifest of Exchange orders/events")
+	root, cut := strings.CutSuffix(importer.uri, "/ns.billing")
+	if !cut {
+		t.Fatalf("the URI is %s", importer.uri)
+	}
+	out.after(t, write("orders.yaml", orders("billing")), `{"amqp":"`+root+`/ns.orders","event":"vhost","vhost":"ns.orders"}`)
+	exporter := dial(t, root+"/ns.orders", "")
+	pay := func(body string) { exporter.send("order-events", "order.paid", amqp.Publishing{Body: []byte(body)}) }
+	pay("granted")
+	out.after(t, write("orders.yaml", orders("")), `"removed":1`)
+	pay("withdrawn")
+	out.after(t, write("orders.yaml", orders("billing")), `"created":1`)
+	out.after(t, write("billing.yaml", strings.Replace(billing, in("billing", importsPaid), "", 1)), `"removed":0`)
+	pay("retained")
+	out.after(t, write("orders.yaml", orders("audit")), `"removed":1`)
+	pay("withdrawn")
+	importer.had("invoices", "granted retained")
 }
 
 func TestDevGivesEachNamespaceAVhost(t *testing.T) {
@@ -165,4 +256,27 @@ func TestImportWritesTheVhost(t *testing.T) {
 		}
 		pipe(t, imported, "lint", "-").exits(0, "0 errors, 1 warning")
 	}
+}
+
+func TestImportOfTeamsGivesTheirManifestsBack(t *testing.T) {
+	teams := orders("billing") + billing + in("billing", "Vhost v name: ns.billing, limits: {bytes: 1Gi}", "Queue shipping", "User app",
+		"Permission app userReference: {name: app}, permissions: {}")
+	b, _ := startDev(t, save(t, t.TempDir(), "teams.yaml", teams))
+	imported := b.warren("import").exits(0, `bytes: "1Gi"`, "exportTo:\n  - billing", "sourceRef:\n    name: order-events\n    namespace: orders", "left out 1").stdout
+	if strings.Count(imported, "  name: shipping\n") != 2 || strings.Count(imported, "kind: Vhost") != 1 {
+		t.Errorf("want the name shipping in both namespaces, and one Vhost:\n%s", imported)
+	}
+	pipe(t, open+imported, "lint", "-", "--strict").exits(0)
+	b.warren("lint", "--strict").exits(0)
+	_, export := b.call(http.MethodGet, "definitions", "")
+	pipe(t, export, "route", "-f", "-", "order-events", "order.paid").exits(0).prints(routeAcross)
+	pipe(t, imported, "route", "-f", "-", "order-events", "order.paid").exits(0).prints(routeAcross)
+
+	for _, vhost := range []string{"ns.orders", "ns.billing"} {
+		b.warren("import", "--vhost", vhost, "--no-users", "--strict").exits(1, `exchange "order-events" of vhost "ns.orders" to queue "invoices"`, "left out 1")
+	}
+	outside := strings.ReplaceAll(export, "ns.orders", "shop")
+	pipe(t, outside, "import", "-").exits(0, "say with -n")
+	pipe(t, outside, "import", "-", "-n", "mq").exits(0, "name: shop-order-events\n    namespace: mq")
+	pipe(t, strings.ReplaceAll(export, `"topic"`, `"x-random"`), "import", "-").exits(0, "its exchange is left out")
 }

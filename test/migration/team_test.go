@@ -168,6 +168,22 @@ func TestATeamWithOnlyEdit(t *testing.T) {
 		page("%2E%2E/%2E%2E/%2E%2E/%2E%2E/staging/secrets").has("404").lacks("SecretList")
 	})
 
+	t.Run("sees its own part of an export", func(t *testing.T) {
+		orders, billing := c.join(t, "orders", "edit"), c.join(t, "billing", "edit")
+		orders.applies("Exchange events type: topic, exportTo: [billing]", "Queue shipping", `Binding all source: events, destination: shipping, routingKey: "#"`)
+		billing.applies("Queue invoices", "Binding paid sourceRef: {namespace: orders, name: events}, destination: invoices, routingKey: order.paid")
+		orders.warren(0, "route", "events", "order.paid", "--expect", "shipping,ns.billing").lacks("invoices")
+		orders.warren(0, "graph", "-o", "json").has("ns.billing").lacks("invoices")
+		billing.warren(0, "graph").has("exchange events (in vhost ns.orders)", "queue invoices").lacks("shipping")
+		billing.warren(0, "lint", "--strict")
+		orders.warren(0, "publish", "events", "order.paid", "twelve euros")
+		billing.warren(0, "peek", "invoices").has("twelve euros")
+
+		orders.applies("Exchange events type: topic")
+		billing.run("wait", "wbind/paid", "-n", "billing", "--for=condition=Stalled", "--timeout=1m")
+		billing.warren(1, "lint").has("Binding/paid", "[not-allowed]")
+	})
+
 	t.Run("reaches any name, and a Vhost of its own", func(t *testing.T) {
 		odd := c.join(t, "odd", "edit")
 		names, lines := []string{"a/b", "/", ".", "..", "a/../b", "100%", "%2F", "a b+c?d#e", "注文"}, []string{"Vhost eu name: shop/eu"}

@@ -115,7 +115,7 @@ func (l *linter) mayGoFurther(m letter) bool {
 			return true
 		}
 	}
-	return false
+	return len(explanation.Imports) > 0
 }
 
 // discardsByItself reports whether a queue dead-letters with no client's doing.
