@@ -111,6 +111,13 @@ groups:
         annotations:
           summary: Messages wait in a queue that nobody consumes.
           description: "The queue {{ $labels.queue }} in the vhost {{ $labels.vhost }} holds {{ $value }} messages and has no consumer."
+      - alert: WarrenQueuesNotScraped
+        expr: up{job="warren-queues"} == 0 and on (namespace, pod) up{job="warren-broker"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker runs, and its queues cannot be scraped.
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} gives no series for its queues. They need the login of a User with the tag monitoring."
   - name: warren-operator
     rules:
       - alert: WarrenOperatorDown

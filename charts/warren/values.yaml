@@ -17,12 +17,18 @@ broker:
   name: warren
   # 1, 3 or 5. Three ride out the loss of one pod, and five the loss of two.
   replicas: 1
-  # A label selector for the namespaces that may use it. {} admits all, and null only the release's.
+  # The namespaces that may use it besides the release's: a label selector, all or none. {} admits all too, but an
+  # upgrade never replaces a narrower selector with it. Each namespace gets a vhost of its own.
   allowedNamespaces: {}
+  # The namespaces that share the vhost / instead, and so must trust each other: a label selector, all or none.
+  # sharedVhostNamespaces: {matchLabels: {team: platform}}
+  # What each other namespace's vhost may hold.
+  # namespaceLimits: {connections: 500, queues: 1000, bytes: 2Gi}
   # storage: {size: 50Gi, storageClassName: fast}
   # resources: {requests: {cpu: "1", memory: 2Gi}, limits: {memory: 2Gi}}
   # service: {type: LoadBalancer}
-  # tls: {secretName: warren-tls}
+  # With {} the operator issues and renews the certificate. With {secretName: warren-tls} you do.
+  # tls: {}
   # mqtt: {enabled: true, webSocket: true}
   # stomp: {enabled: true, webSocket: true}
   # external: {secretName: my-rabbitmq}
@@ -55,14 +61,25 @@ rbac:
   # its own login. With this, a team needs only `edit` in its namespace for `warren peek`, `move`, `graph` and `open`.
   serviceProxy: true
 
+# A NetworkPolicy leaves the Broker's client ports open, its peer port to its own pods, and its metrics port to the
+# operator and the scrapers.
+networkPolicy: {}
+  # Unset, it is on, except that an upgrade does not add it to a namespace that has NetworkPolicies of its own.
+  # enabled: true
+  # The scrapers, as in a NetworkPolicy's `from`. Unset, they are the pods whose app.kubernetes.io/name is prometheus,
+  # prometheus-agent, vmagent or alloy. If an upgrade added the policy, they are all pods until this is set.
+  # metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+
 # These need the Prometheus operator's CRDs.
 monitoring:
   serviceMonitor:
     enabled: false
     labels: {}
     interval: 30s
-    # Also scrape series for each queue.
+    # Also scrape series for each queue of the Broker above, as a User with the tag monitoring that the chart makes.
     perQueue: false
+    # Further Brokers for perQueue, as NAMESPACE/NAME.
+    otherBrokers: []
   prometheusRule:
     enabled: false
     labels: {}

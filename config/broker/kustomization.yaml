@@ -3,4 +3,5 @@ kind: Kustomization
 namespace: warren-system
 resources:
   - broker.yaml
+  - network-policy.yaml
   - service-proxy.yaml

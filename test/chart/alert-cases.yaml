@@ -29,6 +29,18 @@ tests:
         eval_time: 16m
         exp_samples: [{labels: '{alertname="WarrenQueueHasNoConsumer", alertstate="firing"}', value: 1}]
 
+  - name: a refused scrape of the queues is told, unless the whole pod is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="warren-broker", pod="refusing"}', values: 1x10}
+      - {series: 'up{job="warren-queues", pod="refusing"}', values: 0x10}
+      - {series: 'up{job="warren-broker", pod="down"}', values: 0x10}
+      - {series: 'up{job="warren-queues", pod="down"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="WarrenQueuesNotScraped", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{pod="refusing"}', value: 1}]
+
   - name: damage is told once for each pod, however it became known
     interval: 1m
     input_series:

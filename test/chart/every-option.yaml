@@ -12,6 +12,8 @@ broker:
   mqtt: {enabled: true, webSocket: true}
   stomp: {enabled: true, webSocket: true}
   allowedNamespaces: {matchLabels: {team: payments}}
+  sharedVhostNamespaces: none
+  namespaceLimits: {connections: 500, queues: 1000, bytes: 2Gi}
   storage: {size: 50Gi, storageClassName: fast}
   tls: {secretName: warren-tls, disableNonTLSListeners: true}
 operator:
@@ -27,6 +29,9 @@ operator:
         - topologyKey: kubernetes.io/hostname
           labelSelector: {matchLabels: {app.kubernetes.io/name: warren-operator}}
   priorityClassName: system-cluster-critical
+networkPolicy:
+  enabled: true
+  metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
 monitoring:
-  serviceMonitor: {enabled: true, perQueue: true, labels: {release: prometheus}}
+  serviceMonitor: {enabled: true, perQueue: true, otherBrokers: [messaging/shared], labels: {release: prometheus}}
   prometheusRule: {enabled: true, labels: {release: prometheus}}

@@ -1,5 +1,10 @@
 {{- if .Values.broker.enabled }}
-{{- $spec := omit .Values.broker "enabled" "name" }}
+{{- $spec := include "warren.namespaceSelectors" . | fromYaml }}
+{{- range $field, $value := omit .Values.broker "enabled" "name" "allowedNamespaces" "sharedVhostNamespaces" }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $_ := set $spec $field $value }}
+{{- end }}
+{{- end }}
 {{- if not $spec.external }}
 {{- with .Values.imagePullSecrets }}
 {{- $spec = merge $spec (dict "imagePullSecrets" .) }}

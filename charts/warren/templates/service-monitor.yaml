@@ -17,15 +17,6 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ $monitor.interval }}
-    {{- if $monitor.perQueue }}
-    - port: metrics
-      interval: {{ $monitor.interval }}
-      path: /metrics/detailed
-      params:
-        family: [queue_coarse_metrics, queue_consumer_count]
-      relabelings:
-        - {action: replace, targetLabel: job, replacement: warren-queues}
-    {{- end }}
 ---
 apiVersion: v1
 kind: Service
