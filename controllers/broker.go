@@ -59,7 +59,7 @@ func brokerTopics(object client.Object) []string {
 		secrets = append(secrets, external.SecretName)
 	}
 	if tls := broker.Spec.TLS; tls != nil {
-		secrets = append(secrets, tls.SecretName, tls.CASecretName)
+		secrets = append(secrets, workload.CertificateSecretName(broker), workload.AuthoritySecretName(broker), tls.CASecretName)
 	}
 	topics := []string{brokerTopic(client.ObjectKeyFromObject(broker)), namespaceTopic(broker.Namespace)}
 	for _, name := range secrets {
@@ -94,6 +94,9 @@ func (c *brokerController) Reconcile(ctx context.Context, request reconcile.Requ
 	c.wakeResources(ctx, broker)
 	if err == nil && len(broker.Status.Members) > 0 {
 		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, settledPoll), settledPoll)
+	}
+	if err == nil && workload.IsIssued(broker) {
+		result.RequeueAfter = cmp.Or(result.RequeueAfter, certificatePoll)
 	}
 	return result, err
 }

@@ -81,7 +81,12 @@ func (c *brokerController) checkTLS(ctx context.Context, broker *v1beta1.Broker)
 	if spec == nil {
 		return "", nil
 	}
-	secret, err := c.readSecret(ctx, broker.Namespace, spec.SecretName)
+	if workload.IsIssued(broker) {
+		if err := c.applyCertificate(ctx, broker); err != nil {
+			return "", err
+		}
+	}
+	secret, err := c.readSecret(ctx, broker.Namespace, workload.CertificateSecretName(broker))
 	if err != nil {
 		return "", err
 	}
@@ -90,7 +95,7 @@ func (c *brokerController) checkTLS(ctx context.Context, broker *v1beta1.Broker)
 		err = pair.Leaf.VerifyHostname(workload.Host(broker))
 	}
 	if err != nil {
-		return "", notReady(v1beta1.ReasonRejected, "the tls.crt and tls.key of Secret %q are unusable: %s", spec.SecretName, err)
+		return "", notReady(v1beta1.ReasonRejected, "the tls.crt and tls.key of Secret %q are unusable: %s", secret.Name, err)
 	}
 	if spec.CASecretName != "" {
 		clientCA, err := c.readSecret(ctx, broker.Namespace, spec.CASecretName)

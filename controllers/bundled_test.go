@@ -202,8 +202,7 @@ func TestCertificateIsServedAndRotatesWithoutARestart(t *testing.T) {
 	t.Parallel()
 	w := newBundled(t, "tls: {secretName: tls, disableNonTLSListeners: true}")
 	w.brokerResource.is("WaitingForDependency", `Secret "tls"`)
-	host, dir := "broker."+w.namespace+".svc", t.TempDir()
-	config := broker.Config{DataDir: t.TempDir(), AMQPS: "127.0.0.1:0", HTTPS: "127.0.0.1:0", TLSCert: filepath.Join(dir, "crt"), TLSKey: filepath.Join(dir, "key")}
+	host, config := "broker."+w.namespace+".svc", tlsPod(t)
 	issue := func(name string) certificate {
 		c := newCertificate(name)
 		check(os.WriteFile(config.TLSCert, []byte(c.crt), 0o600))

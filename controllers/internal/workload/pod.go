@@ -35,8 +35,8 @@ func podTemplate(broker *v1beta1.Broker, image, password string, oldAnnotations 
 	pod := podSpec(broker, image)
 	mountSecret(&pod, "admin", BrokerSecretName(broker), UsernameKey, PasswordKey)
 	addArguments(&pod, "--admin-credentials="+path.Join(secretPath, "admin"))
-	if tls := broker.Spec.TLS; tls != nil {
-		addTLS(&pod, tls)
+	if broker.Spec.TLS != nil {
+		addTLS(&pod, broker)
 	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: merged(broker.Spec.PodLabels, selector(broker)), Annotations: annotations},
@@ -128,13 +128,13 @@ func probe(route string, periodSeconds, failures int32) *corev1.Probe {
 }
 
 // addTLS mounts the certificates. The kubelet renews the files and the broker reads them again, so a rotation restarts nothing.
-func addTLS(pod *corev1.PodSpec, tls *v1beta1.BrokerTLS) {
-	mountSecret(pod, "tls", tls.SecretName, corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
+func addTLS(pod *corev1.PodSpec, broker *v1beta1.Broker) {
+	mountSecret(pod, "tls", CertificateSecretName(broker), corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
 	addArguments(pod,
 		"--tls-cert="+path.Join(secretPath, "tls", corev1.TLSCertKey),
 		"--tls-key="+path.Join(secretPath, "tls", corev1.TLSPrivateKeyKey))
-	if tls.CASecretName != "" {
-		mountSecret(pod, "client-ca", tls.CASecretName, CAKey)
+	if clientCA := broker.Spec.TLS.CASecretName; clientCA != "" {
+		mountSecret(pod, "client-ca", clientCA, CAKey)
 		addArguments(pod, "--tls-client-ca="+path.Join(secretPath, "client-ca", CAKey))
 	}
 }
