@@ -46,6 +46,22 @@ groups:
         annotations:
           summary: A broker blocks publishers for want of disk space.
           description: "The volume of {{ $labels.namespace }}/{{ $labels.pod }} is full. Drain its queues, or raise the Broker's storage.size."
+      - alert: WarrenVhostBlocked
+        # It looks back, since a vhost at its limit is let go and blocked again as its consumers make room.
+        expr: max by (namespace, service, reason) (max_over_time(warren_vhosts_blocked{job="warren-broker"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker blocks the publishers of a vhost that holds too much.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.service }} blocks vhosts for {{ $labels.reason }}: {{ $value }}. The web page's overview
+            and the broker's log name them. Drain their queues, or raise their limit or the Broker's storage.size or memory.
+      - alert: WarrenImportedMessagesDropped
+        expr: sum by (namespace, service) (increase(warren_imported_messages_dropped_total{job="warren-broker"}[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Messages for an importing vhost are dropped, as it has no room to queue or park them.
+          description: "The log of {{ $labels.namespace }}/{{ $labels.service }} names the queue. Drain that vhost, or lift the limit on its warren.parked."
       - alert: WarrenDiskFillingUp
         expr: |
           predict_linear(rabbitmq_disk_space_available_bytes{job="warren-broker"}[1h], 6 * 3600)

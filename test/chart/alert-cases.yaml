@@ -29,6 +29,27 @@ tests:
         eval_time: 16m
         exp_samples: [{labels: '{alertname="WarrenQueueHasNoConsumer", alertstate="firing"}', value: 1}]
 
+  - name: a vhost that is blocked on and off raises one alert, and a moment's block none
+    interval: 1m
+    input_series:
+      - {series: 'warren_vhosts_blocked{job="warren-broker", service="a", reason="max-bytes"}', values: 1 0 1 0 1 0 1 0x10}
+      - {series: 'warren_vhosts_blocked{job="warren-broker", service="a", reason="disk"}', values: 0 1 0x15}
+    promql_expr_test:
+      - expr: count by (reason) (ALERTS{alertname="WarrenVhostBlocked", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{reason="max-bytes"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenVhostBlocked"}', eval_time: 10m, exp_samples: []}
+
+  - name: a dropped import is told at once
+    interval: 1m
+    input_series:
+      - {series: 'warren_imported_messages_dropped_total{job="warren-broker", service="a"}', values: 0x4 3x20}
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="WarrenImportedMessagesDropped", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{service="a"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenImportedMessagesDropped"}', eval_time: 20m, exp_samples: []}
+
   - name: a refused scrape of the queues is told, unless the whole pod is down
     interval: 1m
     input_series:

@@ -3,7 +3,9 @@ package management
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
@@ -82,12 +84,21 @@ func (r *request) reach(vhost string) error {
 	return err
 }
 
-// reachable gives the vhosts that the user may see on this route.
+// reachable gives the vhosts that the user may see on this route, sorted.
 func (r *request) reachable() []string {
 	if r.user.HasTag(r.audience.everywhere...) {
 		return r.Engine.VhostNames()
 	}
 	return r.Engine.VhostsOf(r.identity)
+}
+
+// maySee gives a check for many vhosts. Unlike reach, it words no refusal, which takes a look at every vhost.
+func (r *request) maySee() func(vhost string) bool {
+	reachable := sync.OnceValue(r.reachable)
+	return func(vhost string) bool {
+		_, found := slices.BinarySearch(reachable(), vhost)
+		return found
+	}
 }
 
 // visit acts in the path's vhost with the user's permissions there.

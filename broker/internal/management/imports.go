@@ -39,17 +39,6 @@ type importView struct {
 	ManagedBy       string `json:"managed_by,omitempty"`
 }
 
-// maySee gives a check of the user's access to vhosts that asks the engine once for each.
-func (r *request) maySee() func(vhost string) bool {
-	known := map[string]bool{}
-	return func(vhost string) bool {
-		if _, asked := known[vhost]; !asked {
-			known[vhost] = r.reach(vhost) == nil
-		}
-		return known[vhost]
-	}
-}
-
 func (r *request) listImports() (any, error) {
 	var imports []engine.Import
 	var err error

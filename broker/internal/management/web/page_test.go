@@ -273,7 +273,8 @@ func TestAnAlarmAndALostBrokerAreAnnounced(t *testing.T) {
 	p.expected = []string{"status of 503", "net::ERR_"}
 	p.open("overview")
 	p.sees(".banners", "publishers are blocked", "disk")
-	p.lists("main .badge.bad", "alarm")
+	p.lists(".banners strong", "Alarm: ")
+	p.lists("main .badge.bad", "blocked", "alarm")
 	p.broker.Config.HTTP = ""
 	p.broker.Restart()
 	p.sees(".banners", "does not answer")

@@ -12,7 +12,7 @@ import { overviewView, sampleBroker } from "./views/overview.js";
 import { queueView, queuesView } from "./views/queues.js";
 import { topologyView } from "./topology/view.js";
 
-/** @import {User, View} from "./types.js" */
+/** @import {User, Vhost, View} from "./types.js" */
 /** @typedef {{user: User, vhost: string, parameters: import("./place.js").Parameters}} Context */
 
 const refreshInterval = 2000;
@@ -36,7 +36,7 @@ class Shell {
   header = h("header");
   banners = h("div", { class: "banners", role: "alert" });
   main = h("main", { tabindex: -1 });
-  /** @type {string[]} */
+  /** @type {Vhost[]} */
   vhosts = [];
   /** @type {View | undefined} */
   view;
@@ -70,17 +70,19 @@ class Shell {
     if (failure instanceof Refusal && failure.ofLogin) return forgetLogin();
     this.drawHeader();
     this.main.classList.toggle("stale", Boolean(failure));
+    const vhost = this.vhosts.find(({ name }) => name === here().parameters.vhost);
+    const raised = alarm.status === "fulfilled" && alarm.value;
     patch(this.banners,
-      alarm.status === "fulfilled" && alarm.value && notice("bad", h("strong", {}, "Alarm: "), alarm.value),
+      raised && notice("bad", h("strong", {}, "Alarm: "), raised),
+      !raised && vhost?.blocked_reason && notice("bad", h("strong", {}, "This vhost's publishers are blocked: "), vhost.blocked_reason, ". Consume or purge its messages."),
+      vhost?.dropping_imports && notice("bad", "This vhost holds so much of the disk that the messages it imports are dropped."),
       failure && notice("warn", describeFailure(failure)));
     const rest = failure ? 0 : restFactor * (performance.now() - started);
     this.timer = setTimeout(() => this.refresh(), Math.max(refreshInterval, rest));
   }
 
   async refreshView() {
-    /** @type {{name: string}[]} */
-    const vhosts = await get(path`vhosts` + "?columns=name");
-    this.vhosts = vhosts.map((vhost) => vhost.name);
+    this.vhosts = await get(path`vhosts` + "?columns=name,blocked_reason,dropping_imports");
     if (!this.view) {
       this.view = this.makeView();
       document.title = `${this.view.title} · Warren`;
@@ -95,7 +97,7 @@ class Shell {
   /** @returns {View} */
   makeView() {
     const { view, parameters } = here();
-    const vhost = parameters.vhost ?? (this.vhosts.includes("/") ? "/" : this.vhosts[0]);
+    const vhost = parameters.vhost ?? (this.vhosts.find(({ name }) => name === "/") ?? this.vhosts[0])?.name;
     const make = views.get(view);
     if (!make || vhost === undefined) {
       const reason = make ? `${this.user.name} has no permissions in any vhost. Ask an administrator for some.` : "There is no such page.";
@@ -108,7 +110,7 @@ class Shell {
   drawHeader() {
     const { view, parameters } = here();
     const current = sections.map((name) => name.toLowerCase()).find((name) => name.startsWith(view)) ?? "overview";
-    const vhosts = new Set([...this.vhosts, ...(parameters.vhost ? [parameters.vhost] : [])]);
+    const vhosts = new Set([...this.vhosts.map(({ name }) => name), ...(parameters.vhost ? [parameters.vhost] : [])]);
     const switchVhost = (/** @type {Event} */ event) =>
       location.assign(address(current, { vhost: /** @type {HTMLSelectElement} */ (event.target).value }));
     patch(this.header,

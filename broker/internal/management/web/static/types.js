@@ -5,6 +5,7 @@
 /** @typedef {{name: string, tags: string[]}} User */
 /** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_parked: number}} Depth */
 /** @typedef {{name: string, messages_parked: number}} ParkingVhost */
+/** @typedef {{name: string, message_bytes: number, blocked_reason?: string, dropping_imports?: boolean}} Vhost */
 
 /**
  * @typedef {object} Overview
@@ -50,6 +51,8 @@
 /** @typedef {"queue" | "exchange"} Kind */
 /** @typedef {{destination: string, destination_type: Kind, routing_key: string, arguments?: Table}} Target */
 /** @typedef {Target & {source: string, properties_key: string, managed_by?: string}} Binding */
+/** @typedef {{vhost: string, destination?: string, routing_key: string, arguments?: Table}} ImportTarget Its queue is named only to who may see it. */
+/** @typedef {ImportTarget & {source_vhost: string, source: string, managed_by?: string}} Import */
 
 /**
  * @typedef {object} Connection
@@ -84,11 +87,13 @@
  * @property {Target[]} [matched]
  * @property {(Target & {reason: string})[]} [misses]
  * @property {number} [unmatched]
+ * @property {ImportTarget[]} [imports]
+ * @property {(ImportTarget & {reason: string})[]} [import_misses]
  * @property {string} [alternate]
  * @property {string[]} [notes]
  */
 
-/** @typedef {{queues: string[], refused?: string, full?: string[], hops: Hop[]}} Explanation */
+/** @typedef {{queues: string[], imports?: {vhost: string}[], refused?: string, full?: string[], hops: Hop[]}} Explanation */
 
 /**
  * @typedef {object} Message

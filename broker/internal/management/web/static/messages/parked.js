@@ -13,7 +13,7 @@ const reasons = new Map([
   ["delivery-limit", "It came back to its queue too often, or could not be delivered."],
   ["no-exchange", "Its queue's dead-letter exchange was missing."],
   ["no-route", "Its queue's dead-letter exchange routed it to no queue."],
-  ["target-full", "A queue that should have got it as a dead letter was full."],
+  ["target-full", "A queue that should have got it, as a dead letter or by an import, was full."],
   ["cycle", "As a dead letter it would have gone round in a circle."],
 ]);
 

@@ -61,12 +61,13 @@ function drawLabel({ edge, boxes, port }) {
  */
 function drawNode(box, focus, choose) {
   const node = /** @type {GraphNode} */ (box.node);
-  const { queue, exchange } = node;
-  const kind = queue ? "queue" : exchange ? "exchange" : "fold";
+  const { queue, exchange, foreign } = node;
+  const kind = queue ? "queue" : exchange ? "exchange" : foreign ? `${foreign.kind} foreign` : "fold";
   const manager = (queue ?? exchange)?.managed_by;
   const rate = queue ? rateOf(queue, "publish") : exchange ? rateOf(exchange, "publish_in") : 0;
   const stuck = queue && queue.messages_ready > 0 && !queue.consumers;
-  const detail = queue ? `${compact(queue.messages_ready)} ready` : exchange ? exchange.type : "Show them";
+  const detail = queue ? `${compact(queue.messages_ready)} ready` : exchange ? exchange.type
+    : foreign ? (foreign.named ? `in ${foreign.vhost}` : "another vhost") : "Show them";
   return h("button", {
     type: "button",
     class: `node ${kind} ${node.lit ? "lit" : ""}`,

@@ -4,7 +4,7 @@ import { tableLines } from "../json.js";
 import { compareText, plural } from "../ui/format.js";
 import { isBuiltIn } from "../views/exchanges.js";
 
-/** @import {Binding, Exchange, Explanation, Kind, Policy, Queue, Target} from "../types.js" */
+/** @import {Binding, Exchange, Explanation, Import, ImportTarget, Kind, Policy, Queue, Target} from "../types.js" */
 
 /**
  * @typedef {object} GraphNode
@@ -13,6 +13,7 @@ import { isBuiltIn } from "../views/exchanges.js";
  * @property {Exchange} [exchange]
  * @property {Queue} [queue]
  * @property {string} [foldOf] For a node that stands for many queues, the id of their exchange.
+ * @property {{kind: Kind, vhost: string, named: boolean}} [foreign] For the far end of an import. Unnamed, it is all of a vhost's queues.
  * @property {boolean} [lit]
  */
 
@@ -26,7 +27,7 @@ import { isBuiltIn } from "../views/exchanges.js";
  */
 
 /** @typedef {{nodes: GraphNode[], edges: Edge[]}} Graph */
-/** @typedef {{exchanges: Exchange[], queues: Queue[], bindings: Binding[], policies: Policy[]}} Topology */
+/** @typedef {{vhost: string, exchanges: Exchange[], queues: Queue[], bindings: Binding[], imports: Import[], policies: Policy[]}} Topology */
 
 // A graph of up to roomyNodes is drawn whole. A larger one has each exchange's queues folded, down to
 // fewestUnfolded, and is then cut at mostNodes.
@@ -43,7 +44,7 @@ export const idOf = (kind, name) => `${kind}:${name}`;
 /** @param {Target} binding */
 const idOfTarget = (binding) => idOf(binding.destination_type, binding.destination);
 
-/** @param {Target} binding */
+/** @param {Target | ImportTarget} binding */
 export const labelOf = (binding) => [binding.routing_key, ...tableLines(binding.arguments)].filter(Boolean).join(" ");
 
 /**
@@ -51,11 +52,19 @@ export const labelOf = (binding) => [binding.routing_key, ...tableLines(binding.
  * @param {Explanation} [explanation] The path to light up.
  * @returns {Graph}
  */
-export function buildGraph({ exchanges, queues, bindings, policies }, explanation) {
+export function buildGraph({ vhost, exchanges, queues, bindings, imports, policies }, explanation) {
   /** @type {Map<string, GraphNode>} */
   const nodes = new Map();
   for (const exchange of exchanges) nodes.set(idOf("exchange", exchange.name), { id: idOf("exchange", exchange.name), name: exchange.name, exchange });
   for (const queue of queues) nodes.set(idOf("queue", queue.name), { id: idOf("queue", queue.name), name: queue.name, queue });
+
+  /** @type {(kind: Kind, home: string, name?: string) => string} */
+  const endOfImport = (kind, home, name) => {
+    if (home === vhost) return idOf(kind, name);
+    const id = `foreign-${idOf(kind, JSON.stringify([home, name]))}`;
+    if (!nodes.has(id)) nodes.set(id, { id, name: name ?? home, foreign: { kind, vhost: home, named: name !== undefined } });
+    return id;
+  };
 
   /** @type {Map<string, Edge>} */
   const edges = new Map();
@@ -72,15 +81,21 @@ export function buildGraph({ exchanges, queues, bindings, policies }, explanatio
   for (const hop of explanation?.hops ?? []) {
     const from = idOf("exchange", hop.exchange);
     for (const binding of hop.matched ?? []) join(from, idOfTarget(binding), "binding", hop.exchange && labelOf(binding), true);
+    const importers = (hop.imports ?? []).map((i) => {
+      const to = endOfImport("queue", i.vhost, i.destination);
+      join(from, to, "binding", labelOf(i), true);
+      return to;
+    });
     if (hop.alternate) join(from, idOf("exchange", hop.alternate), "alternate", "if unrouted", true);
-    for (const id of [from, ...(hop.matched ?? []).map(idOfTarget)]) Object.assign(nodes.get(id) ?? {}, { lit: true });
+    for (const id of [from, ...importers, ...(hop.matched ?? []).map(idOfTarget)]) Object.assign(nodes.get(id) ?? {}, { lit: true });
   }
   for (const binding of bindings) join(idOf("exchange", binding.source), idOfTarget(binding), "binding", labelOf(binding));
+  for (const i of imports) join(endOfImport("exchange", i.source_vhost, i.source), endOfImport("queue", i.vhost, i.destination), "binding", labelOf(i));
   for (const { name, policy, arguments: given } of exchanges) {
     const alternate = given["alternate-exchange"] ?? policies.find((p) => p.name === policy)?.definition["alternate-exchange"];
     if (alternate !== undefined) join(idOf("exchange", name), idOf("exchange", alternate), "alternate", "if unrouted");
   }
-  const bound = new Set(bindings.map(idOfTarget));
+  const bound = new Set([...bindings.map(idOfTarget), ...imports.map((i) => endOfImport("queue", i.vhost, i.destination))]);
   for (const { name, arguments: given, effective_policy_definition: policy } of queues) {
     const deadLetters = given["x-dead-letter-exchange"] ?? policy["dead-letter-exchange"];
     if (deadLetters !== undefined) join(idOf("queue", name), idOf("exchange", deadLetters), "dead-letter");

@@ -4,42 +4,58 @@ import { address } from "../place.js";
 import { h } from "../ui/dom.js";
 import { count, exchangeName, perSecond, plural, rateOf } from "../ui/format.js";
 import { badge, card, code, facts, link, managedNotice, muted, notice } from "../ui/parts.js";
+import { importEnd } from "../views/imports.js";
 import { labelOf } from "./graph.js";
 
-/** @import {Explanation, Hop, Target} from "../types.js" */
+/** @import {Explanation, Hop, ImportTarget, Target} from "../types.js" */
 
 const mostListed = 12;
 
-/** @param {Explanation} explanation */
-export function routeCard({ queues, refused, full, hops }) {
+/**
+ * @param {string} vhost
+ * @param {Explanation} explanation
+ */
+export function routeCard(vhost, { queues, imports = [], refused, full, hops }) {
+  const imported = imports.length ? `, ${count(imports.length)} by import` : "";
   return card("Route",
     refused ? notice("bad", `A client cannot publish this: ${refused}`)
-      : queues.length ? notice("good", `It reaches ${plural(queues.length, "queue")}.`)
+      : queues.length || imports.length ? notice("good", `It reaches ${plural(queues.length + imports.length, "queue")}${imported}.`)
       : notice("warn", "It reaches no queue."),
     full && notice("warn", `Full, and would turn it away now: ${full.join(", ")}`),
-    hops.slice(0, mostListed).map(describeHop),
+    hops.slice(0, mostListed).map((hop) => describeHop(vhost, hop)),
     hops.length > mostListed && muted(`and ${plural(hops.length - mostListed, "more exchange")}`));
 }
 
-/** @param {Hop} hop */
-function describeHop(hop) {
-  const [matched, misses] = [hop.matched ?? [], hop.misses ?? []];
+/**
+ * @param {string} vhost
+ * @param {Hop} hop
+ */
+function describeHop(vhost, hop) {
+  const misses = hop.misses ?? [];
   const others = (hop.unmatched ?? 0) - misses.length;
   const target = (/** @type {Target} */ binding) => [link(binding.destination_type, binding.destination), " ", labelOf(binding) && code(labelOf(binding))];
+  const importer = (/** @type {ImportTarget} */ i) => [importEnd(vhost, "queue", i.vhost, i.destination), " ", labelOf(i) && code(labelOf(i))];
+  const matched = [...(hop.matched ?? []), ...(hop.imports ?? [])];
   const hit = { class: "hit" };
   return h("div", { class: "hop" },
     h("h3", {}, exchangeName(hop.exchange), badge(hop.type)),
     h("ul", {},
-      matched.slice(0, mostListed).map((binding) => h("li", hit, target(binding))),
+      matched.slice(0, mostListed).map((binding) => h("li", hit, "vhost" in binding ? importer(binding) : target(binding))),
       matched.length > mostListed && h("li", hit, `and ${count(matched.length - mostListed)} more`),
       hop.alternate && h("li", hit, link("exchange", hop.alternate), muted(" as its alternate exchange")),
       misses.map((miss) => h("li", { class: "miss" }, target(miss), h("small", {}, miss.reason))),
+      hop.import_misses?.map((miss) => h("li", { class: "miss" }, importer(miss), h("small", {}, miss.reason))),
       others > 0 && h("li", { class: "miss" }, muted(plural(others, misses.length ? "other binding" : "binding"))),
       hop.notes?.map((note) => h("li", {}, h("small", {}, note)))));
 }
 
 /** @param {import("./graph.js").GraphNode} node */
-export function nodeCard({ name, queue, exchange }) {
+export function nodeCard({ name, queue, exchange, foreign }) {
+  if (foreign) {
+    return card(name, muted(foreign.kind === "exchange"
+      ? `An exchange in the vhost ${foreign.vhost}, from which this vhost imports.`
+      : `The vhost ${foreign.vhost} imports from this one.`));
+  }
   const kind = queue ? "queue" : "exchange";
   return card(exchangeName(name),
     queue && facts([
@@ -59,7 +75,7 @@ export function keyCard() {
   return card("Where will a message go?",
     muted("Pick an exchange and type a routing key or headers. The broker's own router answers, and nothing is published. Click a node to see only what leads to and from it."),
     h("ul", { class: "key" },
-      entry("node exchange", "Exchange"), entry("node queue", "Queue"), entry("line", "Binding"),
+      entry("node exchange", "Exchange"), entry("node queue", "Queue"), entry("node queue foreign", "In another vhost"), entry("line", "Binding"),
       entry("line alternate", "Alternate exchange"), entry("line dead-letter", "Dead letters"), entry("mark", "Managed by the operator"),
       h("li", {}, h("span", { class: "stuck" }, "9 ready"), "Waiting, with no consumer")));
 }

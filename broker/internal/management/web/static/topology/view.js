@@ -7,6 +7,7 @@ import { field, input, textarea } from "../ui/form.js";
 import { count, exchangeName } from "../ui/format.js";
 import { button, empty, heading, muted, notice } from "../ui/parts.js";
 import { listBindings } from "../views/bindings.js";
+import { listImports } from "../views/imports.js";
 import { drawGraph } from "./drawing.js";
 import { buildGraph, idOf, narrow } from "./graph.js";
 import { keyCard, nodeCard, routeCard } from "./panel.js";
@@ -60,10 +61,10 @@ class TopologyView {
 
   async refresh() {
     const vhost = this.#vhost;
-    const [exchanges, queues, bindings, policies] = await Promise.all([
-      get(path`exchanges/${vhost}`), listQueues(vhost), listBindings(vhost), get(path`policies/${vhost}`),
+    const [exchanges, queues, bindings, imports, policies] = await Promise.all([
+      get(path`exchanges/${vhost}`), listQueues(vhost), listBindings(vhost), listImports(vhost), get(path`policies/${vhost}`),
     ]);
-    this.#topology = { exchanges, queues, bindings, policies };
+    this.#topology = { vhost, exchanges, queues, bindings, imports, policies };
     await this.#explain();
   }
 
@@ -134,7 +135,7 @@ class TopologyView {
       ? drawGraph(shown, this.#canvas.clientWidth, focus, (node) => this.#choose(node))
       : empty(search || focus ? "No exchange or queue has such a name." : "Nothing is declared in this vhost yet.")));
     patch(this.#panel,
-      h("div", { class: "stack", "aria-live": "polite" }, this.#problem && notice("warn", this.#problem), explanation && routeCard(explanation)),
+      h("div", { class: "stack", "aria-live": "polite" }, this.#problem && notice("warn", this.#problem), explanation && routeCard(this.#vhost, explanation)),
       focused && nodeCard(focused), !explanation && !focused && keyCard());
   }
 

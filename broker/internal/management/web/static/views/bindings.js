@@ -5,6 +5,7 @@ import { h } from "../ui/dom.js";
 import { field, input, nameField, select, tableHint, textarea } from "../ui/form.js";
 import { badge, button, code, facts, heading, link, managedBadge, managedNotice } from "../ui/parts.js";
 import { Listing } from "../ui/table.js";
+import { ImportsCard, listImports } from "./imports.js";
 
 /** @import {Binding, View} from "../types.js" */
 
@@ -35,10 +36,16 @@ export const bindingListing = (vhost, nothing, whole) => new Listing([
  */
 export function bindingsView({ vhost }) {
   const listing = bindingListing(vhost, "This vhost has no bindings yet.", true);
+  const imports = new ImportsCard(vhost, "Across vhosts");
   return {
     title: "Bindings",
-    element: h("div", { class: "stack" }, heading("Bindings", button("Add a binding", () => askToBind(vhost, {}), "primary")), listing.element),
-    refresh: async () => listing.show(await listBindings(vhost)),
+    element: h("div", { class: "stack" },
+      heading("Bindings", button("Add a binding", () => askToBind(vhost, {}), "primary")), listing.element, imports.element),
+    async refresh() {
+      const [bindings, imported] = await Promise.all([listBindings(vhost), listImports(vhost)]);
+      listing.show(bindings);
+      imports.show(imported);
+    },
   };
 }
 

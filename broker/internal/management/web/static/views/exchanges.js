@@ -10,8 +10,9 @@ import { exchangeName, perSecond, rateOf } from "../ui/format.js";
 import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, traits } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
 import { askToBind, bindingListing } from "./bindings.js";
+import { ImportsCard, listImports } from "./imports.js";
 
-/** @import {Binding, Exchange, View} from "../types.js" */
+/** @import {Binding, Exchange, Import, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
 
 /** @param {string} name */
@@ -51,13 +52,15 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
   const rates = new Chart("Message rates", ["Published to it", "Queued from those"], perSecond);
   const top = h("div", { class: "stack" });
   const bindings = bindingListing(vhost, name ? "It has no bindings." : "It takes no bindings. It routes to the queue whose name is the routing key.");
+  const importers = new ImportsCard(vhost, "Imported by");
 
   async function refresh() {
-    /** @type {[Exchange, Binding[], Binding[]]} */
-    const [exchange, outgoing, incoming] = await Promise.all([
+    /** @type {[Exchange, Binding[], Binding[], Import[]]} */
+    const [exchange, outgoing, incoming, imports] = await Promise.all([
       get(path`exchanges/${vhost}/${name}`),
       name ? get(path`exchanges/${vhost}/${name}/bindings/source`) : [],
       name ? get(path`exchanges/${vhost}/${name}/bindings/destination`) : [],
+      listImports(vhost),
     ]);
     rates.add(rateOf(exchange, "publish_in"), rateOf(exchange, "publish_out"));
     patch(top,
@@ -70,9 +73,11 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
         ["Type", exchange.type], ["Durable", exchange.durable ? "yes" : "no"], ...fieldsOf(exchange.arguments), ["Policy", exchange.policy],
       ]))));
     bindings.show([...outgoing, ...incoming.filter((binding) => binding.source !== name)]);
+    importers.show(imports.filter((i) => i.source_vhost === vhost && i.source === name));
   }
   const bind = name && button("Add a binding", () => askToBind(vhost, { source: name }), "corner");
-  return { title: exchangeName(name), element: h("div", { class: "stack" }, top, card("Bindings", bind, bindings.element)), refresh };
+  const element = h("div", { class: "stack" }, top, card("Bindings", bind, bindings.element), importers.element);
+  return { title: exchangeName(name), element, refresh };
 }
 
 /** @param {string} vhost */

@@ -3,11 +3,12 @@ import { parkedNotice } from "../messages/parked.js";
 import { address } from "../place.js";
 import { Chart } from "../ui/chart.js";
 import { h, patch } from "../ui/dom.js";
-import { bytes, count, duration, perSecond, rateOf } from "../ui/format.js";
+import { bytes, count, duration, perSecond, plural, rateOf } from "../ui/format.js";
 import { badge, card, empty, facts, heading, muted, notice, tile } from "../ui/parts.js";
 import { numbers, plainTable } from "../ui/table.js";
 
-/** @import {BrokerNode, Cluster, Member, Overview, Queue, View} from "../types.js" */
+/** @import {BrokerNode, Cluster, Member, Overview, ParkingVhost, Queue, Vhost, View} from "../types.js" */
+/** @typedef {{vhost: string, value: Record<string, number | undefined>}} VhostLimits */
 /** @typedef {Queue & {vhost: string}} Backlog */
 
 const rates = new Chart("Message rates", ["Published", "Delivered", "Acknowledged", "Unroutable"], perSecond);
@@ -27,6 +28,7 @@ export function sampleBroker() {
   return latest;
 }
 
+const listedVhosts = 10;
 const longestQueues = "?page=1&page_size=6&sort=messages_ready&sort_reverse=true&columns=name,vhost,messages_ready,consumers";
 
 /**
@@ -37,11 +39,11 @@ export function overviewView({ user }) {
   const monitors = user.tags.some((tag) => tag === "monitoring" || tag === "administrator");
   const element = h("div", { class: "stack" });
   async function refresh() {
-    /** @type {[Overview, Cluster, {items: Backlog[]}, BrokerNode[]]} */
-    const [overview, cluster, longest, nodes] = await Promise.all([
+    /** @type {[Overview, Cluster, {items: Backlog[]}, BrokerNode[], (Vhost & ParkingVhost)[], VhostLimits[]]} */
+    const [overview, cluster, longest, nodes, vhosts, limits] = await Promise.all([
       latest, get(path`warren/cluster`), get(path`queues` + longestQueues), monitors ? get(path`nodes`) : [],
+      get(path`vhosts` + "?columns=name,messages_parked,message_bytes,blocked_reason"), get(path`vhost-limits`),
     ]);
-    const vhosts = overview.queue_totals.messages_parked ? await get(path`vhosts` + "?columns=name,messages_parked") : [];
     const totals = overview.object_totals;
     patch(element,
       heading("Overview", muted(`All your vhosts on ${overview.cluster_name}`)),
@@ -53,7 +55,7 @@ export function overviewView({ user }) {
         tile("Consumers", count(totals.consumers), address("consumers"))),
       h("div", { class: "columns" }, rates.draw(), depths.draw()),
       h("div", { class: "columns" },
-        backlogCard(longest.items.filter((queue) => queue.messages_ready)),
+        h("div", { class: "stack" }, backlogCard(longest.items.filter((queue) => queue.messages_ready)), vhostsCard(vhosts, limits)),
         h("div", { class: "stack" }, replicasCard(cluster), healthCard(overview, nodes.find((node) => node.name === `warren@${cluster.leader}`)))));
   }
   return { title: "Overview", element, refresh };
@@ -67,6 +69,23 @@ function backlogCard(queues) {
     numbers("Ready", (queue) => queue.messages_ready),
     { title: "Consumers", numeric: true, cell: (queue) => (queue.consumers ? count(queue.consumers) : badge("none", "warn")) },
   ], queues));
+}
+
+/**
+ * Lists those that are blocked, and then the largest.
+ * @param {Vhost[]} vhosts
+ * @param {VhostLimits[]} limits
+ */
+function vhostsCard(vhosts, limits) {
+  const maxBytes = new Map(limits.map(({ vhost, value }) => [vhost, value["max-bytes"]]));
+  const limitOf = (/** @type {Vhost} */ { name }) => maxBytes.get(name) ?? -1;
+  const ranked = vhosts.toSorted((a, b) => Number(!a.blocked_reason) - Number(!b.blocked_reason) || b.message_bytes - a.message_bytes);
+  return card("Vhosts", plainTable([
+    { title: "Vhost", cell: ({ name }) => h("a", { href: address("queues", { vhost: name }) }, name) },
+    numbers("Size", (vhost) => vhost.message_bytes, bytes),
+    { title: "Limit", numeric: true, cell: (vhost) => (limitOf(vhost) < 0 ? muted("none") : bytes(limitOf(vhost))) },
+    { title: "", cell: ({ blocked_reason }) => blocked_reason && badge("blocked", "bad", blocked_reason) },
+  ], ranked.slice(0, listedVhosts)), ranked.length > listedVhosts && muted(`and ${plural(ranked.length - listedVhosts, "more vhost")}`));
 }
 
 /** @param {Cluster} cluster */

@@ -13,8 +13,9 @@ import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, til
 import { Listing, numbers } from "../ui/table.js";
 import { askToBind, bindingListing } from "./bindings.js";
 import { consumerListing } from "./clients.js";
+import { ImportsCard, listImports } from "./imports.js";
 
-/** @import {Binding, Queue, QueueDetails, View} from "../types.js" */
+/** @import {Binding, Import, Queue, QueueDetails, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
 
 /** @param {Queue} queue */
@@ -56,13 +57,16 @@ export function queueView({ vhost, parameters: { name = "", from } }) {
   const rates = new Chart("Message rates", ["In", "Delivered", "Acknowledged", "Redelivered"], perSecond);
   const [top, details] = [h("div", { class: "stack" }), h("div", { class: "columns" })];
   const browser = new MessageBrowser(vhost, name, from);
-  const bindings = bindingListing(vhost, "Nothing is bound to it. The default exchange still reaches it by its name.");
+  const bindings = bindingListing(vhost, "Nothing is bound to it in this vhost. The default exchange still reaches it by its name.");
+  const imports = new ImportsCard(vhost, "Imports");
   const consumers = consumerListing("Nothing consumes from this queue.");
   const bind = button("Add a binding", () => askToBind(vhost, { destination: name }), "corner");
 
   async function refresh() {
-    /** @type {[QueueDetails, Binding[]]} */
-    const [queue, bound] = await Promise.all([get(path`queues/${vhost}/${name}`), get(path`queues/${vhost}/${name}/bindings`)]);
+    /** @type {[QueueDetails, Binding[], Import[]]} */
+    const [queue, bound, imported] = await Promise.all([
+      get(path`queues/${vhost}/${name}`), get(path`queues/${vhost}/${name}/bindings`), listImports(vhost, name),
+    ]);
     rates.add(...["publish", "deliver_get", "ack", "redeliver"].map((counter) => rateOf(queue, counter)));
     patch(top, summary(vhost, queue, browser));
     patch(details, rates.draw(), card("Settings", facts([
@@ -71,11 +75,12 @@ export function queueView({ vhost, parameters: { name = "", from } }) {
       ["Policy", queue.policy], ...fieldsOf(queue.effective_policy_definition),
     ])));
     bindings.show(bound.filter((binding) => binding.source));
+    imports.show(imported);
     consumers.show(queue.consumer_details ?? []);
     browser.noteDepth(queue.messages_ready);
   }
   const element = h("div", { class: "stack" },
-    top, browser.element, details, card("Bindings", bind, bindings.element), card("Consumers", consumers.element));
+    top, browser.element, details, card("Bindings", bind, bindings.element), imports.element, card("Consumers", consumers.element));
   return { title: name, element, refresh };
 }
 

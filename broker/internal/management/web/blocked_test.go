@@ -1,0 +1,28 @@
+package web_test
+
+import (
+	"net/http"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+func TestAVhostsBytesItsLimitAndItsBlockAreShown(t *testing.T) {
+	p := newPage(t)
+	ch := p.broker.Channel()
+	p.declareQueue(ch, "backlog", nil)
+	p.publish(ch, "backlog", amqp.Publishing{Body: make([]byte, 4096)})
+	p.api.Do(http.MethodPut, "/vhosts/calm", "")
+	p.api.Do(http.MethodPut, "/vhost-limits/%2F/max-bytes", `{"value": 2048}`)
+
+	p.open("overview")
+	p.lists("[aria-label=Vhosts] td", "/", "4 KiB", "2 KiB", "blocked", "calm", "0 B", "none", "")
+	p.sees(".banners", "publishers are blocked", "max-bytes")
+	p.visit("queues?vhost=calm")
+	p.lists(".banners .notice")
+
+	p.visit("queues?vhost=%2F")
+	p.sees(".banners", "max-bytes")
+	p.api.Do(http.MethodDelete, "/queues/%2F/backlog/contents", "")
+	p.lists(".banners .notice")
+}
