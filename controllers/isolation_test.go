@@ -244,8 +244,14 @@ func TestEvictionRevokesWhatWasLeftBehind(t *testing.T) {
 
 	platform.evict(w.namespace)
 	w.await("can log in", false, func() any { return w.canLogIn(login["username"], login["password"]) })
-	_, open := <-deliveries
-	w.expect("its consumer goes on", false, open)
+	w.await("its consumer goes on", false, func() any {
+		select {
+		case _, open := <-deliveries:
+			return open
+		default:
+			return true
+		}
+	})
 	platform.brokerResource.hasEvent("Warning Revoked", login["username"])
 	w.expect("the policy in its own vhost is left", true, w.has("policies", "own"))
 }
@@ -344,18 +350,21 @@ func TestPolicyCannotDeadLetterTheOperatorsEvents(t *testing.T) {
 	w.brokerResource.edit("allowedNamespaces: {}").ready()
 	private, sharer := w.team(), w.team()
 	w.share(sharer.namespace)
-	policy := fmt.Sprintf(`pattern: '^amq\.gen', definition: {max-length: 0, dead-letter-exchange: %s}`, sharer.namespace)
+	policy := fmt.Sprintf(`pattern: '^amq\.gen', definition: {message-ttl: 0, dead-letter-exchange: %s}`, sharer.namespace)
 	private.in("/").create("Policy", "tap", "%s", policy).is("NotAllowed")
 	sharer = sharer.in("/")
 	all := []*resource{
 		sharer.create("Exchange", sharer.namespace, "type: fanout"), sharer.create("Queue", sharer.namespace, "deleteIfEmpty: false"),
 		sharer.create("Binding", "tap", "source: %s, destination: %[1]s", sharer.namespace).ready(), sharer.create("Policy", "tap", "%s", policy).ready(),
 	}
-	// Enough at once that some events have to wait in the feed's queue.
-	c := w.channel()
-	for i := range 500 {
-		check(c.ExchangeDeclare(fmt.Sprint("e", i), "direct", false, false, false, true, nil))
+	// While the operator reads nothing, large events fill its socket, and the next ones expire in its queue.
+	c, bulk := w.channel(), amqp.Table{"bulk": strings.Repeat("x", 60_000)}
+	resume := w.amqpProxy.stall()
+	for i := range 600 {
+		check(c.ExchangeDeclare(fmt.Sprint("e", i), "direct", false, false, false, true, bulk))
 	}
+	check(c.ExchangeDeclare("last", "direct", false, false, false, false, nil))
+	resume()
 	private.create("Queue", "after", "").ready()
 	w.expect("events that the tenant got", 0, sharer.depth(sharer.namespace))
 	for _, r := range slices.Backward(all) {

@@ -28,6 +28,9 @@ type proxy struct {
 	// probes counts the health checks over HTTP.
 	probes atomic.Int64
 
+	// stalled is locked while nothing is read from the broker.
+	stalled sync.RWMutex
+
 	mu      sync.Mutex // guards the rest
 	target  string
 	mode    proxyMode
@@ -76,6 +79,16 @@ func (p *proxy) adjust(change func()) {
 	change()
 }
 
+func (p *proxy) stall() (resume func()) {
+	p.stalled.Lock()
+	return p.stalled.Unlock
+}
+
+func (p *proxy) awaitResumed() {
+	p.stalled.RLock()
+	defer p.stalled.RUnlock()
+}
+
 func (p *proxy) serve(client net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -120,6 +133,8 @@ func (p *proxy) relay(to io.WriteCloser, from io.Reader, era int, toBroker bool)
 		}
 		if toBroker {
 			p.count(data)
+		} else {
+			p.awaitResumed()
 		}
 		if toBroker && edit != nil {
 			data = edit(data)

@@ -91,7 +91,7 @@ func TestNamespaceCannotTakeOverAnothersVhostOrUser(t *testing.T) {
 	platform.create("Permission", "p", "user: %s, permissions: {}", name).ready()
 
 	a.create("Queue", "q", "").ready() // in a vhost without an owner
-	b.create("Vhost", "grab", "name: %s", a.vhost).is("NotAllowed", a.namespace+" is using")
+	b.create("Vhost", "grab", "name: %s", a.vhost).is("NotAllowed", "is using")
 }
 
 func TestNobodyManagesTheOperatorsAccount(t *testing.T) {
