@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -38,8 +37,8 @@ With the name of an exchange or a queue, draw only what feeds it and what it fee
 		if len(g.Nodes) == 0 {
 			remark(cmd, "The vhost %q has no exchange or queue of its own.", vhost)
 		}
-		if others := slices.DeleteFunc(p.Vhosts(), func(name string) bool { return name == vhost }); len(others) > 0 && from.vhost == "" && len(from.files) > 0 {
-			remark(cmd, "This is the vhost %q. --vhost shows another: %s", vhost, text.Names(others))
+		if len(from.otherVhosts) > 0 {
+			remark(cmd, "This is the vhost %q. --vhost shows another: %s", vhost, text.Names(from.otherVhosts))
 		}
 		draw := map[string]func() string{"tree": g.Tree, "mermaid": g.Mermaid, "dot": g.DOT}[output.chosen]
 		if draw == nil {

@@ -142,6 +142,12 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 	pipe(t, resources("Queue q"), "import", "-").exits(2, "nothing to import")
 }
 
+func TestImportNamesALimitThatItCannotRead(t *testing.T) {
+	pipe(t, `{"vhosts": [{"name": "v"}], "users": [{"name": "u", "limits": {"max-channels": null}}],
+	  "parameters": [{"vhost": "v", "component": "vhost-limits", "value": {"max-bytes": "1Gi", "max-queues": -1}}]}`, "import", "-", "--strict").
+		exits(1, `limit "max-bytes" of vhost "v": "1Gi" is not a whole number`, `limit "max-channels" of user "u"`, "left out 2")
+}
+
 func TestImportWithoutUsers(t *testing.T) {
 	const export = `{"users": [{"name": "u"}], "permissions": [{"user": "u", "vhost": "/"}], "queues": [{"name": "q"}]}`
 	pipe(t, export+"\n---\n{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: v}}", "import", "-", "--no-users").exits(0, "kind: Queue", "Wrote 1 manifest; left out 0")

@@ -41,7 +41,11 @@ func (s *source) onBroker(use func(remote) error) error {
 		if err != nil {
 			return err
 		}
-		return use(remote{client, vhost})
+		err = use(remote{client, vhost})
+		if errors.As(err, new(*admin.Refusal)) && len(s.otherVhosts) > 0 {
+			return fmt.Errorf("%w; --vhost chooses another: %s", err, text.Names(s.otherVhosts))
+		}
+		return err
 	})
 }
 
@@ -91,6 +95,7 @@ func (s *source) vhostOn(client *admin.Client, access *cluster.Access) (string, 
 	case len(visible) == 1:
 		return visible[0], nil
 	default:
+		s.otherVhosts = slices.DeleteFunc(visible, func(name string) bool { return name == v1beta1.DefaultVhost })
 		return v1beta1.DefaultVhost, nil
 	}
 }

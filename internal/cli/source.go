@@ -26,6 +26,8 @@ type source struct {
 	url, caFile string
 	vhost       string
 	cluster     cluster.Options
+	// otherVhosts has those that were passed over, if the vhost was not named.
+	otherVhosts []string
 	// completing says that the shell is asking for names.
 	completing bool
 }
@@ -144,6 +146,8 @@ func (s *source) plan(name string) (p *plan.Plan, vhost string, err error) {
 	}
 	if vhost, err = s.vhostOf(p, name); err != nil {
 		p.Close()
+	} else if s.vhost == "" {
+		s.otherVhosts = slices.DeleteFunc(p.Vhosts(), func(other string) bool { return other == vhost })
 	}
 	return p, vhost, err
 }

@@ -229,7 +229,8 @@ func TestDevGivesEachNamespaceAVhost(t *testing.T) {
 	t.Setenv("WARREN_URL", b.url)
 	t.Setenv("WARREN_VHOST", "ns.prod")
 	warren(t, "peek", "q").exits(0, "real")
-	b.warren("peek", "q").exits(2, "vhost '/'")
+	b.warren("peek", "q").exits(2, "vhost '/'; --vhost chooses another: ns.prod, ns.staging")
+	b.warren("graph").exits(0, "--vhost shows another: ns.prod, ns.staging")
 
 	has := func(path string, status int, text string) {
 		t.Helper()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -98,7 +99,7 @@ func ReadDefinitions(d *manifests.Document, vhost string) (Definitions, error) {
 		read.add(admin.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: slices.Concat(v.Tags, v.Metadata.Tags), Limits: limits[v.Name]})
 	}
 	for _, u := range e.Users {
-		read.add(admin.User{Name: u.Name, Tags: u.Tags, Limits: limitsOf(u.Limits)})
+		read.add(admin.User{Name: u.Name, Tags: u.Tags, Limits: read.limitsOf(admin.UserKey(u.Name), u.Limits)})
 	}
 	read.addTopology(&e, vhost)
 	return read, nil
@@ -143,7 +144,7 @@ func (d *Definitions) addParameters(e *export, vhost string) map[string]admin.Li
 	for _, p := range e.Parameters {
 		var table admin.Table
 		if p.Vhost = cmp.Or(p.Vhost, vhost); p.Component == "vhost-limits" && json.Unmarshal(p.Value, &table) == nil {
-			limits[p.Vhost] = limitsOf(table)
+			limits[p.Vhost] = d.limitsOf(admin.VhostKey(p.Vhost), table)
 		} else {
 			leaveOut(noResource, "%s %q in vhost %q", strings.ReplaceAll(p.Component, "_", " "), p.Name, p.Vhost)
 		}
@@ -161,10 +162,13 @@ func (d *Definitions) addParameters(e *export, vhost string) map[string]admin.Li
 	return limits
 }
 
-func limitsOf(table admin.Table) admin.Limits {
+// limitsOf gives the limits that are in force. A negative one is none.
+func (d *Definitions) limitsOf(owner admin.Key, table admin.Table) admin.Limits {
 	limits := admin.Limits{}
-	for name, value := range table {
-		if n, whole := value.(int64); whole && n >= 0 {
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if n, whole := table[name].(int64); !whole {
+			d.Others = append(d.Others, Remark{fmt.Sprintf("limit %q of %s", name, owner), admin.Canonical(table[name]) + " is not a whole number"})
+		} else if n >= 0 {
 			limits[name] = n
 		}
 	}
