@@ -193,8 +193,10 @@ func TestATeamWithOnlyEdit(t *testing.T) {
 		odd.applies(lines...)
 		for _, name := range names {
 			odd.warren(0, "publish", "", name, "for "+name, "--vhost", "shop/eu")
-			odd.warren(0, "peek", name, "--vhost", "shop/eu").has("│ for "+name+"\n", "Showed 1 of 1")
+			odd.warren(0, "peek", name).has("│ for "+name+"\n", "Showed 1 of 1")
 		}
+		odd.applies("Queue plain")
+		odd.warren(0, "graph", "-o", "json").has(`"vhost": "ns.odd"`)
 	})
 
 	t.Run("gets the vhost / if its namespace shares that", func(t *testing.T) {
@@ -274,6 +276,8 @@ func TestAnExternalBrokerIsReachedDirectlyInTheNamespacesVhost(t *testing.T) {
 	administrator := member{c, "default", c.kubeconfig}
 	administrator.warren(0, "peek", "jobs", "-n", "shop").has("hello").lacks("Created")
 	administrator.warren(2, "peek", "jobs").has("vhost '/'")
+	c.run("label", "namespace", "shop", "shares=yes")
+	administrator.warren(0, "peek", "jobs", "-n", "shop").has("hello")
 	administrator.warren(2, "graph", "-n", "kube-public").has(`namespace "kube-public" has nothing on this broker`, "ns.kube-public")
 	c.run("label", "namespace", "kube-public", "shares=yes")
 	administrator.warren(0, "graph", "-n", "kube-public", "-o", "json").has(`"vhost": "/"`)

@@ -20,8 +20,8 @@ import (
 // maxSurveyed is how many Queues, and how many Exchanges, are read to learn what a namespace uses.
 const maxSurveyed = 500
 
-// usage has the Brokers that a namespace uses and, for each, the vhosts of its resources that name none.
-type usage map[string][]string
+// usage has the Brokers that a namespace uses and, for each, the vhosts of its resources and of those that name none.
+type usage map[string]struct{ all, byDefault []string }
 
 func (c *client) survey(ctx context.Context) (usage, error) {
 	used := usage{}
@@ -31,10 +31,13 @@ func (c *client) survey(ctx context.Context) (usage, error) {
 			return nil, err
 		}
 		for _, resource := range resources {
-			broker, vhost := brokerOf(&resource), field(&resource, "status", "vhost")
+			broker := brokerOf(&resource)
 			vhosts := used[broker]
-			if vhost != "" && field(&resource, "spec", "vhost") == "" && !slices.Contains(vhosts, vhost) {
-				vhosts = append(vhosts, vhost)
+			if vhost := field(&resource, "status", "applied", "object", "vhost"); vhost != "" {
+				vhosts.all = append(vhosts.all, vhost)
+				if field(&resource, "spec", "vhost") == "" {
+					vhosts.byDefault = append(vhosts.byDefault, vhost)
+				}
 			}
 			used[broker] = vhosts
 		}
@@ -68,11 +71,13 @@ func (u usage) broker(named string) (string, error) {
 	}
 }
 
-// vhost gives the one that the namespace's resources have been given on a Broker, or "" unless there is just one.
+// vhost gives the one that the namespace's resources are in on a Broker, or else those of them that name none, or "".
 // They keep it also when the namespace's default changes.
 func (u usage) vhost(broker string) string {
-	if vhosts := u[broker]; len(vhosts) == 1 {
-		return vhosts[0]
+	for _, vhosts := range [][]string{u[broker].all, u[broker].byDefault} {
+		if len(vhosts) > 0 && slices.Min(vhosts) == slices.Max(vhosts) {
+			return vhosts[0]
+		}
 	}
 	return ""
 }
