@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	corev1 "k8s.io/api/core/v1"
@@ -355,15 +356,30 @@ func TestPolicyCannotDeadLetterTheOperatorsEvents(t *testing.T) {
 	sharer = sharer.in("/")
 	all := []*resource{
 		sharer.create("Exchange", sharer.namespace, "type: fanout"), sharer.create("Queue", sharer.namespace, "deleteIfEmpty: false"),
-		sharer.create("Binding", "tap", "source: %s, destination: %[1]s", sharer.namespace).ready(), sharer.create("Policy", "tap", "%s", policy).ready(),
+		sharer.create("Binding", "tap", "source: %s, destination: %[1]s", sharer.namespace).ready(), sharer.create("Policy", sharer.namespace, "%s", policy).ready(),
 	}
 	// While the operator reads nothing, large events fill its socket, and the next ones expire in its queue.
 	c, bulk := w.channel(), amqp.Table{"bulk": strings.Repeat("x", 60_000)}
+	witness := sharer.channel()
+	must(witness.QueueDeclare(w.unique("witness"), false, false, true, false, nil))
+	check(witness.QueueBind(w.unique("witness"), "exchange.created", "amq.rabbitmq.event", false, nil))
+	events := must(witness.Consume(w.unique("witness"), "", true, false, false, false, nil))
 	resume := w.amqpProxy.stall()
 	for i := range 600 {
 		check(c.ExchangeDeclare(fmt.Sprint("e", i), "direct", false, false, false, true, bulk))
 	}
-	check(c.ExchangeDeclare("last", "direct", false, false, false, false, nil))
+	w.await("the last event", true, func() any {
+		for {
+			select {
+			case event := <-events:
+				if event.Headers["name"] == "e599" {
+					return true
+				}
+			case <-time.After(time.Second):
+				return false
+			}
+		}
+	})
 	resume()
 	private.create("Queue", "after", "").ready()
 	w.expect("events that the tenant got", 0, sharer.depth(sharer.namespace))
