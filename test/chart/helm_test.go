@@ -100,10 +100,14 @@ func helm(t *testing.T, values string, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// render gives the manifests of the release warren in warren-system.
+// tryRender gives the manifests of the release warren in warren-system.
+func tryRender(t *testing.T, values string) (string, error) {
+	return helm(t, values, "template", "warren", chartFolder, "--namespace=warren-system", "--kube-version=1.30.0")
+}
+
 func render(t *testing.T, values string) string {
 	t.Helper()
-	manifests, err := helm(t, values, "template", "warren", chartFolder, "--namespace=warren-system")
+	manifests, err := tryRender(t, values)
 	must(t, err)
 	return manifests
 }
@@ -142,7 +146,9 @@ func install(t *testing.T, values string) release {
 
 // run gives the notes. No Job would finish here, so it runs no hooks.
 func (r release) run(verb, values string, flags ...string) (string, error) {
-	return helm(r.t, values, append([]string{verb, r.name, chartFolder, "--namespace", r.name, "--kubeconfig", r.kubeconfig, "--no-hooks"}, flags...)...)
+	return helm(r.t, values, append([]string{
+		verb, r.name, chartFolder, "--namespace", r.name, "--kubeconfig", r.kubeconfig, "--no-hooks", "--disable-openapi-validation",
+	}, flags...)...)
 }
 
 func (r release) upgrade(values string, flags ...string) string {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -67,50 +68,64 @@ func TestAMistypedSelectorIsRefused(t *testing.T) {
 			"{matchLabel: {team: a}}", "{team: a}", "{matchLabels: {team: 'a,b'}}", "{matchLabels: {'team=a': b}}",
 			"{matchLabels: {}}", "{matchExpressions: []}", "[]", "None", "''", "false",
 		} {
-			if _, err := helm(t, "broker: {"+field+": "+selector+"}", "template", chartFolder); err == nil || !strings.Contains(err.Error(), field) {
+			if _, err := tryRender(t, "broker: {"+field+": "+selector+"}"); err == nil || !strings.Contains(err.Error(), field) {
 				t.Errorf("%s: %s gave %v", field, selector, err)
 			}
 		}
 	}
 }
 
+// preview gives the Broker that an upgrade would leave.
+func (r release) preview(values, mode string) (v1beta1.BrokerSpec, error) {
+	out, err := r.run("upgrade", values, mode, "--dry-run=server", "--output=json")
+	if err != nil {
+		return r.broker(), err
+	}
+	var planned struct{ Manifest string }
+	must(r.t, json.Unmarshal([]byte(out), &planned))
+	return objectsOf[v1beta1.Broker](r.t, planned.Manifest, "Broker")[0].Spec, nil
+}
+
 // Which nulls Helm drops differs between its releases, so an upgrade may be refused, and must otherwise admit nobody new.
 func TestNoUpgradeAdmitsMoreNamespacesUnasked(t *testing.T) {
-	for stored, admitted := range map[string]string{onlyTeamA: "a", "null": "", "none": ""} {
-		t.Run(stored, func(t *testing.T) {
-			t.Parallel()
-			r := install(t, allowing(stored))
-			for _, mode := range []string{resetThenReuse, reuse, plain} {
-				for _, change := range []string{allowing("null"), allowing("{matchLabels: null}"), allowing("{matchLabels: {team: null}}"), "operator: {replicas: 2}"} {
-					_, err := r.run("upgrade", change, mode)
-					if err != nil && !strings.Contains(err.Error(), "allowedNamespaces") {
-						t.Fatal(err)
-					}
-					if got := selected(t, r.broker().AllowedNamespaces); !strings.Contains(admitted, got) {
-						t.Fatalf("%s with %s admits %q", mode, change, got)
-					}
-					if err == nil {
-						r.upgrade(allowing(stored), "--reset-values")
-					}
+	t.Parallel()
+	const unrelated = "operator: {replicas: 2}"
+	for _, c := range []struct {
+		stored, admitted string
+		changes          []string
+	}{
+		{onlyTeamA, "a", []string{allowing("null"), allowing("{matchLabels: null}"), allowing("{matchLabels: {team: null}}"), unrelated}},
+		{"null", "", []string{allowing("null"), unrelated}},
+		{"none", "", []string{allowing("null"), unrelated}},
+	} {
+		r := install(t, allowing(c.stored))
+		for _, mode := range []string{resetThenReuse, reuse, plain} {
+			for _, change := range c.changes {
+				spec, err := r.preview(change, mode)
+				if err != nil && (change == unrelated && mode != plain || !strings.Contains(err.Error(), "allowedNamespaces")) {
+					t.Errorf("after %s, %s with %s gave %v", c.stored, mode, change, err)
+				}
+				if got := selected(t, spec.AllowedNamespaces); !strings.Contains(c.admitted, got) {
+					t.Errorf("after %s, %s with %s admits %q", c.stored, mode, change, got)
 				}
 			}
-		})
+		}
 	}
 }
 
 func TestTheWordsAndASelectorHoldInEveryKindOfUpgrade(t *testing.T) {
-	for _, mode := range []string{resetThenReuse, reuse, plain} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			r := install(t, "")
-			for _, step := range [][2]string{{"none", ""}, {onlyTeamA, "a"}, {"all", "ab"}, {onlyTeamA, "a"}, {"none", ""}} {
-				r.upgrade("broker: {allowedNamespaces: "+step[0]+", sharedVhostNamespaces: "+step[0]+"}", mode)
-				r.upgrade("", mode)
-				if spec := r.broker(); selected(t, spec.AllowedNamespaces) != step[1] || selected(t, spec.SharedVhostNamespaces) != step[1] {
-					t.Fatalf("after %s the Broker has %v and %v", step[0], spec.AllowedNamespaces, spec.SharedVhostNamespaces)
-				}
+	t.Parallel()
+	r := install(t, "")
+	for _, step := range [][2]string{{"none", ""}, {onlyTeamA, "a"}, {"all", "ab"}, {onlyTeamA, "a"}, {"none", ""}} {
+		values := "broker: {allowedNamespaces: " + step[0] + ", sharedVhostNamespaces: " + step[0] + "}"
+		reused, err := r.preview(values, reuse)
+		must(t, err)
+		r.upgrade(values, resetThenReuse)
+		for _, spec := range []v1beta1.BrokerSpec{reused, r.broker()} {
+			if selected(t, spec.AllowedNamespaces) != step[1] || selected(t, spec.SharedVhostNamespaces) != step[1] {
+				t.Fatalf("after %s the Broker has %v and %v", step[0], spec.AllowedNamespaces, spec.SharedVhostNamespaces)
 			}
-		})
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
@@ -180,7 +181,7 @@ func TestQueuesAreScrapedWithALoginThatGoesOnlyToItsOwnBroker(t *testing.T) {
 	if slices.Sort(scraped); !slices.Equal(scraped, []string{"bank/vault", "warren-system/warren"}) {
 		t.Errorf("the queues of %q are scraped", scraped)
 	}
-	if _, err := helm(t, "{broker: {enabled: false}, monitoring: {serviceMonitor: {enabled: true, perQueue: true}}}", "template", chartFolder); err == nil {
-		t.Error("perQueue is accepted with no broker to scrape")
+	if _, err := tryRender(t, "{broker: {enabled: false}, monitoring: {serviceMonitor: {enabled: true, perQueue: true}}}"); !strings.Contains(fmt.Sprint(err), "otherBrokers") {
+		t.Errorf("perQueue with no broker to scrape gave %v", err)
 	}
 }
