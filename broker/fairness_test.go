@@ -190,37 +190,34 @@ func TestALowDiskBlocksOnlyTheVhostThatHasFilledIt(t *testing.T) {
 	hoarder.expectUnblocked()
 }
 
-func TestAnImporterThatNeverConsumesLosesItsOwnMessagesAndStopsNobody(t *testing.T) {
+func TestAnImporterThatFillsTheDiskLosesNothingAndStopsOnlyItsExporter(t *testing.T) {
 	t.Parallel()
-	const size = 256 << 20
-	b := openBench(t, Config{Logger: watchAlarms(t)}, smallDisk{size: size})
-	exporter := b.tenant("exporter")
-	b.tenant("idle")
-	deliveries, err := b.tenant("keen").Consume("q", "", true, false, false, false, nil)
-	b.must(err)
-	for _, vhost := range []string{"idle", "keen"} {
-		b.do("POST warren/imports/" + vhost + ` {"source_vhost": "exporter", "source": "amq.fanout", "destination": "q"}`)
+	const size, link = 256 << 20, ` {"source_vhost": "exporter", "source": "amq.fanout", "destination": "q"}`
+	for name, remedy := range map[string]string{"drained": "DELETE queues/idle/q/contents", "unbound": "POST warren/imports/idle/remove" + link} {
+		t.Run(name, func(t *testing.T) {
+			b := openBench(t, Config{Logger: watchAlarms(t)}, smallDisk{size: size})
+			exporter, bystander := b.tenant("exporter"), b.tenant("bystander")
+			b.tenant("idle")
+			b.do("POST warren/imports/idle" + link)
+			confirmed, notice := -1, ""
+			for ; notice == "" && confirmed < size/floodBytes; confirmed++ {
+				notice = exporter.publish("amq.fanout", floodBytes)
+			}
+			if want := "low on disk, and vhost 'idle', which imports from this one, holds more than its share"; notice != want {
+				t.Fatalf("the exporter is told %q, want %q", notice, want)
+			}
+			var queued int
+			_, err := fmt.Sscanf(b.do("GET queues/idle/q?columns=messages"), `{"messages":%d}`, &queued)
+			if b.must(err); queued < confirmed || queued < size/floodBytes/5 {
+				t.Errorf("of %d confirmed messages, %d are queued", confirmed, queued)
+			}
+			if notice := bystander.publish("", floodBytes); notice != "" {
+				t.Errorf("a third vhost is told %q", notice)
+			}
+			b.do(remedy)
+			exporter.expectUnblocked()
+		})
 	}
-	const messages = size / floodBytes
-	for range messages {
-		if notice := exporter.publish("amq.fanout", floodBytes); notice != "" {
-			t.Fatalf("the exporter is told %q", notice)
-		}
-		<-deliveries
-	}
-	var queued, dropped int
-	_, err = fmt.Sscanf(b.do("GET queues/idle/q?columns=messages,messages_dropped_imports"), `{"messages":%d,"messages_dropped_imports":%d}`, &queued, &dropped)
-	if b.must(err); queued+dropped != messages || queued < messages/5 {
-		t.Errorf("of %d messages, %d are queued and %d counted as dropped", messages, queued, dropped)
-	}
-	b.expectVhost("idle", `"dropping_imports":true`)
-
-	b.do("DELETE queues/idle/q/contents")
-	b.eventually("imports flow again", func() bool {
-		exporter.publish("amq.fanout", 1)
-		<-deliveries
-		return !strings.Contains(b.do("GET queues/idle/q"), `"messages":0,`)
-	})
 }
 
 func TestAClusterSharesOutItsSmallestDisk(t *testing.T) {

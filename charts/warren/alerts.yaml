@@ -60,7 +60,7 @@ groups:
         expr: sum by (namespace, service) (increase(warren_imported_messages_dropped_total{job="warren-broker"}[10m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: Messages for an importing vhost are dropped, as it has no room to queue or park them.
+          summary: Messages for an importing vhost are dropped, as a limit on its warren.parked turns them away.
           description: "The log of {{ $labels.namespace }}/{{ $labels.service }} names the queue. Drain that vhost, or lift the limit on its warren.parked."
       - alert: WarrenDiskFillingUp
         expr: |

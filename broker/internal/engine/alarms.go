@@ -18,6 +18,8 @@ type Alarm struct {
 	Vhost    string
 	Limit    bool
 	MaxBytes int64
+	// Importer is set if Vhost is blocked since its messages go to that vhost, which crowds the disk.
+	Importer string
 	// Over is closed when nothing is short any more.
 	Over <-chan struct{}
 }
@@ -31,12 +33,15 @@ func (a *Alarm) Reason() string {
 	if a.Disk {
 		short = append(short, "disk")
 	}
-	reason, name := "low on "+strings.Join(short, " & "), strings.ToValidUTF8(a.Vhost[:min(len(a.Vhost), 150)], "")
+	shortened := func(name string) string { return strings.ToValidUTF8(name[:min(len(name), 150)], "") }
+	reason, name := "low on "+strings.Join(short, " & "), shortened(a.Vhost)
 	switch {
 	case a.Vhost == "":
 		return reason
 	case a.Limit:
 		return fmt.Sprintf("vhost '%s' has reached its limit of %d bytes (%s)", name, a.MaxBytes, LimitBytes)
+	case len(short) == 0:
+		return fmt.Sprintf("low on disk, and vhost '%s', which imports from this one, holds more than its share", shortened(a.Importer))
 	}
 	return fmt.Sprintf("%s, and vhost '%s' holds more than its share", reason, name)
 }
@@ -60,7 +65,7 @@ type alarmState struct {
 // set needs mu. It reports whether the alarm has been raised, has another reason, or is over.
 func (s *alarmState) set(now Alarm) (changed bool) {
 	before := s.current.Load()
-	switch short := now.Memory || now.Disk || now.Limit; {
+	switch short := now.Memory || now.Disk || now.Limit || now.Importer != ""; {
 	case !short && before != nil:
 		s.current.Store(nil)
 		close(s.over)
@@ -170,9 +175,7 @@ func (v *vhost) changeAlarm(change func(causes *Alarm)) {
 
 // BlockedVhosts counts the vhosts that have an alarm of their own, by its causes.
 type BlockedVhosts struct {
-	Limit, Disk, Memory int
-	// Dropping counts those that hold so much of the disk that their imports are dropped.
-	Dropping int
+	Limit, Disk, Memory, Importer int
 }
 
 // BlockedVhosts waits for no vhost's lock.
@@ -187,7 +190,7 @@ func (e *Engine) BlockedVhosts() (blocked BlockedVhosts) {
 			count(&blocked.Limit, a.Limit)
 			count(&blocked.Disk, a.Disk)
 			count(&blocked.Memory, a.Memory)
-			count(&blocked.Dropping, v.dropsImports.Load() && e.imports.countInto(v) > 0)
+			count(&blocked.Importer, a.Importer != "")
 		}
 	}
 	return blocked

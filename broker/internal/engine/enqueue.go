@@ -58,6 +58,9 @@ func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, 
 		if q.isGone() {
 			continue
 		}
+		if q.crowdsDiskFurther(len(m.Body)) {
+			v.waitForImporter(q.vhost)
+		}
 		if outcome = Queued; q.refusesImport(len(m.Body)) {
 			full.imported = append(full.imported, q)
 		} else {

@@ -15,10 +15,11 @@ import (
 const (
 	blockingFill = 0.8
 	reopenFill   = 0.7
-	// droppingFill of the disk is where imports stop, since blocking its publishers does not stop those.
-	droppingFill = 0.9
-	// A vhost that holds less than minCause is never blocked, and with less than minDropping keeps its imports.
-	minCause, minDropping = 1 << 20, 16 << 20
+	// From crowdingFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own
+	// publishers does not stop imports. All that is left otherwise is to drop confirmed messages.
+	crowdingFill, uncrowdedFill = 0.9, 0.85
+	// A vhost that holds less than minCause is never blocked, and with less than minCrowding blocks no exporter.
+	minCause, minCrowding = 1 << 20, 16 << 20
 	// leastRoom, as a part of what is in use, stands in for a room that counts for nothing. With none, all would be at fault.
 	leastRoom = 0.05
 	// minBlockedTime keeps a vhost blocked across the ups and downs of a compaction or a garbage collection.
@@ -120,13 +121,42 @@ func (e *Engine) reviewDisk(vhosts []*vhost, room int64, now time.Time) {
 		if is := c.isCause(&v.blocked.forDisk, now); is != was {
 			v.changeAlarm(func(a *Alarm) { a.Disk = is })
 		}
-		untilDropping := c.slack(droppingFill, minDropping)
-		if v.dropsImports.Store(untilDropping < 0); untilDropping < 0 {
+		untilCrowding := c.slack(crowdingFill, minCrowding)
+		crowds := untilCrowding < 0 || v.crowdsDisk.Load() && c.slack(uncrowdedFill, minCrowding/2) < 0
+		if v.crowdsDisk.Store(crowds); crowds {
 			next = math.MaxInt64 / 4
 		} else if !v.blocked.forDisk.IsZero() {
-			next = untilDropping
+			next = untilCrowding
 		}
 		v.usage.disk.reviewAbove.Store(c.bytes + max(next, minReviewStep))
+	}
+	for _, v := range vhosts {
+		v.reviewImporter()
+	}
+}
+
+// waitForImporter blocks the publishers of an exporter that has just added to a vhost which crowds the disk.
+func (v *vhost) waitForImporter(importer *vhost) {
+	if v.slowImporter.Load() == nil {
+		v.changeAlarm(func(a *Alarm) {
+			a.Importer = importer.name
+			v.slowImporter.Store(importer)
+		})
+	}
+}
+
+// reviewImporter lets the exporter go on once that vhost has drained, or imports from it no more.
+func (v *vhost) reviewImporter() {
+	importer := v.slowImporter.Load()
+	if importer == nil {
+		return
+	}
+	feeds := func(b *binding) bool { return exporterOf(b) == v && importerOf(b) == importer }
+	if !importer.crowdsDisk.Load() || !slices.ContainsFunc(v.engine.imports.touching(importer), feeds) {
+		v.changeAlarm(func(a *Alarm) {
+			a.Importer = ""
+			v.slowImporter.Store(nil)
+		})
 	}
 }
 

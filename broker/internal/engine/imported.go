@@ -68,14 +68,16 @@ func (q *queue) refusesImport(size int) bool {
 
 // isFullForImports leaves out what is parked, so that imports flow again once the consumers have caught up.
 func (v *vhost) isFullForImports() bool {
-	if v.dropsImports.Load() {
-		return true
-	}
 	held := v.queuedBytes()
 	if v.maxBytes >= 0 && v.parking.queue != nil {
 		held -= v.parking.queue.heldBytes()
 	}
 	return v.maxBytes >= 0 && held >= v.maxBytes
+}
+
+// crowdsDiskFurther reports whether an imported message adds to a vhost that holds too much of the disk already.
+func (q *queue) crowdsDiskFurther(size int) bool {
+	return q.vhost.crowdsDisk.Load() && (q.refuses(size) || !q.staysSmall(size))
 }
 
 // keptUpBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
@@ -95,12 +97,8 @@ func (q *queue) overflowImport(m *message.Message, refusals uint8) {
 	}
 	v := q.vhost
 	m = v.received(m)
-	switch {
-	case v.dropsImports.Load():
-		q.countDroppedImport()
-		q.warnOfParking(Unroutable, "an imported message is dropped, as its vhost holds too much of the disk", ParkedTargetFull)
-	case q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, reasonMaxLength, refusals) == "":
-	case !q.park(m, reasonMaxLength, ParkedTargetFull):
+	passedOn := q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, reasonMaxLength, refusals) == ""
+	if !passedOn && !q.park(m, reasonMaxLength, ParkedTargetFull) {
 		q.countDroppedImport()
 	}
 }

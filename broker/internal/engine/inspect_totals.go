@@ -36,8 +36,6 @@ type VhostState struct {
 	Bytes int64
 	// Alarm is what blocks its publishers, or nil.
 	Alarm *Alarm
-	// DropsImports says that it holds so much of the disk that imported messages which would wait are dropped.
-	DropsImports bool
 }
 
 // Churn counts openings and closings since the engine was opened.
@@ -64,7 +62,7 @@ type Totals struct {
 
 func (v *vhost) state() VhostState {
 	contents := Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
-	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy(), v.dropsImports.Load() && v.engine.imports.countInto(v) > 0}
+	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy()}
 }
 
 // VhostNames gives the names of all vhosts, sorted.

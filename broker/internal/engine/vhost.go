@@ -36,8 +36,10 @@ type vhost struct {
 	usage      usage
 	alarm      vhostAlarm
 	blocked    blockedSince
-	// dropsImports says that it holds so much of a low disk that imports must add nothing.
-	dropsImports atomic.Bool
+	// crowdsDisk says that it holds so much of a low disk that its exporters must add no more.
+	crowdsDisk atomic.Bool
+	// slowImporter is the vhost that its publishers are blocked for. It changes with alarm.
+	slowImporter atomic.Pointer[vhost]
 
 	mu            sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
 	spec          Vhost      // written under Engine.mu too, so either lock will do for reading

@@ -55,13 +55,12 @@ type vhostView struct {
 	Bytes         int64  `json:"message_bytes"`
 	Blocked       bool   `json:"blocked"`
 	BlockedReason string `json:"blocked_reason,omitempty"`
-	DropsImports  bool   `json:"dropping_imports,omitempty"`
 }
 
 func (r *request) viewVhost(v *engine.VhostState) vhostView {
 	view := vhostView{
 		vhostDefinition: defineVhost(v), ClusterState: map[string]string{r.Node.Name: "running"},
-		contentsView: r.viewContents(&v.Contents), Stats: viewClientStats(&v.Traffic), Bytes: v.Bytes, DropsImports: v.DropsImports,
+		contentsView: r.viewContents(&v.Contents), Stats: viewClientStats(&v.Traffic), Bytes: v.Bytes,
 	}
 	if v.Alarm != nil {
 		view.Blocked, view.BlockedReason = true, v.Alarm.Cause()

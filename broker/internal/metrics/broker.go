@@ -166,10 +166,9 @@ var blockedByReason = prometheus.NewDesc("warren_vhosts_blocked", "Vhosts whose 
 
 // collectBlocked names no vhost, since it is served without a login.
 func collectBlocked(out series, blocked engine.BlockedVhosts) {
-	for reason, vhosts := range map[string]int{engine.LimitBytes: blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory} {
+	for reason, vhosts := range map[string]int{engine.LimitBytes: blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory, "importer": blocked.Importer} {
 		out <- prometheus.MustNewConstMetric(blockedByReason, prometheus.GaugeValue, float64(vhosts), reason)
 	}
-	add(out, "warren_vhosts_dropping_imports", "Vhosts that hold so much of the disk that their imported messages are dropped.", blocked.Dropping)
 }
 
 func collectStore(out series, stats *store.Stats) {

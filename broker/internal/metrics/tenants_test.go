@@ -30,5 +30,5 @@ func TestBlockedVhostsAreCountedAndNotNamed(t *testing.T) {
 	expect(t, b, "/metrics", `warren_vhosts_blocked{reason="max-bytes"} 0`)
 	b.API().Do(http.MethodPut, "/vhost-limits/hoarder/max-bytes", `{"value": 0}`)
 	expect(t, b, "/metrics", `warren_vhosts_blocked{reason="max-bytes"} 1`, `warren_vhosts_blocked{reason="disk"} 0`,
-		`warren_vhosts_blocked{reason="memory"} 0`, "warren_vhosts_dropping_imports 0", "rabbitmq_alarms_free_disk_space_watermark 0")
+		`warren_vhosts_blocked{reason="memory"} 0`, `warren_vhosts_blocked{reason="importer"} 0`, "rabbitmq_alarms_free_disk_space_watermark 0")
 }

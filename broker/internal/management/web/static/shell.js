@@ -74,15 +74,14 @@ class Shell {
     const raised = alarm.status === "fulfilled" && alarm.value;
     patch(this.banners,
       raised && notice("bad", h("strong", {}, "Alarm: "), raised),
-      !raised && vhost?.blocked_reason && notice("bad", h("strong", {}, "This vhost's publishers are blocked: "), vhost.blocked_reason, ". Consume or purge its messages."),
-      vhost?.dropping_imports && notice("bad", "This vhost holds so much of the disk that the messages it imports are dropped."),
+      !raised && vhost?.blocked_reason && notice("bad", h("strong", {}, "This vhost's publishers are blocked: "), vhost.blocked_reason, ". Consume or purge that vhost's messages."),
       failure && notice("warn", describeFailure(failure)));
     const rest = failure ? 0 : restFactor * (performance.now() - started);
     this.timer = setTimeout(() => this.refresh(), Math.max(refreshInterval, rest));
   }
 
   async refreshView() {
-    this.vhosts = await get(path`vhosts` + "?columns=name,blocked_reason,dropping_imports");
+    this.vhosts = await get(path`vhosts` + "?columns=name,blocked_reason");
     if (!this.view) {
       this.view = this.makeView();
       document.title = `${this.view.title} · Warren`;
