@@ -28,10 +28,12 @@ KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
 export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
 endif
 
-.PHONY: help build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image released-image dist clean
+.PHONY: help tools build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image released-image dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+tools: $(KUBERNETES) $(HELM) ## Install what the tests run. Without Helm, those of the chart are skipped
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...

@@ -17,6 +17,8 @@ type audience struct {
 	tags []string
 	// everywhere has the tags that reach vhosts in which their user has no permission.
 	everywhere []string
+	// vhost, if set, takes the place of one in the path.
+	vhost string
 }
 
 var (
@@ -25,12 +27,14 @@ var (
 	policymakerTags = []string{engine.TagPolicymaker, engine.TagAdministrator}
 
 	// members see into their own vhosts.
-	members = audience{engine.ManagementTags, adminTags}
+	members = audience{tags: engine.ManagementTags, everywhere: adminTags}
 	// watchers are members, and monitoring users see every vhost.
-	watchers     = audience{engine.ManagementTags, monitoringTags}
-	monitors     = audience{monitoringTags, monitoringTags}
-	policymakers = audience{policymakerTags, adminTags}
-	admins       = audience{adminTags, adminTags}
+	watchers     = audience{tags: engine.ManagementTags, everywhere: monitoringTags}
+	monitors     = audience{tags: monitoringTags, everywhere: monitoringTags}
+	policymakers = audience{tags: policymakerTags, everywhere: adminTags}
+	// What is global is not for the policymaker of one team's vhost.
+	globalPolicymakers = audience{tags: policymakerTags, everywhere: adminTags, vhost: "/"}
+	admins             = audience{tags: adminTags, everywhere: adminTags}
 )
 
 func unauthorized(format string, args ...any) error {
@@ -52,6 +56,9 @@ func (r *request) admit(to audience) error {
 	}
 	if vhost, named := r.parameters["vhost"]; named {
 		return r.reach(vhost)
+	}
+	if to.vhost != "" {
+		return r.reach(to.vhost)
 	}
 	return nil
 }

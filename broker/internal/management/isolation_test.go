@@ -108,3 +108,15 @@ func TestNothingThatATenantSendsChangesAnythingOutsideItsVhost(t *testing.T) {
 		}
 	}
 }
+
+func TestAPolicymakerHasTheGlobalParametersOnlyWithAPermissionInTheDefaultVhost(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	_, team := newTeam(t, b)
+	before, _ := team.Call(http.MethodPut, "/global-parameters/region", `{"value": "north"}`)
+	b.API().Do(http.MethodPut, "/permissions/%2F/team", `{"configure": "", "write": "", "read": ""}`)
+	after, _ := team.Call(http.MethodPut, "/global-parameters/region", `{"value": "north"}`)
+	if before != http.StatusUnauthorized || after != http.StatusCreated {
+		t.Errorf("got %d without the permission and %d with it", before, after)
+	}
+}
