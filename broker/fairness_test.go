@@ -294,6 +294,29 @@ func TestLowMemoryBlocksOnlyTheVhostThatHoldsIt(t *testing.T) {
 	hoarder.expectUnblocked()
 }
 
+// It fills the whole process's heap, so it does not run in parallel.
+func TestSubscribersThatStopReadingRaiseNoAlarmForOtherVhosts(t *testing.T) {
+	const subscribers, messages, size = 100, 400, 16 << 10
+	b := openBench(t, Config{MemoryLimit: 2*collectedHeap() + 64<<20, Logger: watchAlarms(t)}, nil)
+	hoarder, modest := b.tenant("/"), b.tenant("modest")
+	for i := range subscribers {
+		queue := fmt.Sprintf("%02d", i)
+		b.do("PUT queues/%2F/"+queue, "POST bindings/%2F/e/amq.fanout/q/"+queue)
+		socket := b.dial("amqp")
+		b.must(socket.(*net.TCPConn).SetReadBuffer(4 << 10))
+		b.exchange(socket, open091+frame091(1, 1, "\x00\x3c\x00\x14\x00\x00\x02"+queue+"\x00\x02\x00\x00\x00\x00"), "amq.ctag")
+	}
+	for range messages {
+		if hoarder.publish("amq.fanout", size) != "" {
+			break
+		}
+	}
+	if held, limit := collectedHeap(), b.config.memoryAlarmLimit(); held > limit {
+		t.Errorf("%d MiB are in use, and the alarm is at %d", held>>20, limit>>20)
+	}
+	modest.expectToPublish()
+}
+
 func TestAVhostsLimitBlocksAndReleasesThePublishersOfEveryProtocol(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -42,13 +42,6 @@ func liveMemory() int64 {
 // freeDisk is the space that is left for the data folder.
 func (c *Config) freeDisk() int64 { return disk.Free(c.DataDir) }
 
-// heapInUse is at least the live memory, and does not wait for a garbage collection to show growth.
-func heapInUse() int64 {
-	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
-}
-
 // diskRoom is what is left before the disk alarm: in a cluster, on the voter that has the least.
 func (s *service) diskRoom() int64 {
 	room := s.store.Free() - s.config.DiskFreeLimit
@@ -71,7 +64,7 @@ func (s *service) watchResources() {
 		s.engine.SetShortage(liveMemory() > limit, s.diskRoom() < 0)
 	})
 	s.keepChecking(s.engine.ReviewDue(), func() {
-		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(), Memory: limit - liveMemory(), HeapIsLarge: heapInUse() > limit/2})
+		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(), Memory: limit - liveMemory()})
 	})
 }
 

@@ -20,7 +20,7 @@ type Client interface {
 	Disconnect(reason error)
 	// Reason gives the first reason that Disconnect was given, or else the fallback.
 	Reason(fallback error) error
-	// Admitted gives the client its Connection, whose Alarm and Hold it may call from then on.
+	// Admitted gives the client its Connection, whose Alarm, Hold and HoldsMuchMemory it may call from then on.
 	Admitted(*Connection)
 	// Stats may be called from any goroutine.
 	Stats() ClientStats
@@ -31,8 +31,6 @@ type ClientStats struct {
 	BytesReceived, BytesSent uint64
 	// Blocked says that an alarm keeps the client from publishing.
 	Blocked bool
-	// BufferedBytes is the memory of what waits to be sent, without the large bodies that connections share.
-	BufferedBytes int64
 }
 
 // Peer describes the far end of a connection, for those who list it.

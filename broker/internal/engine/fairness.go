@@ -15,6 +15,8 @@ import (
 const (
 	blockingFill = 0.8
 	reopenFill   = 0.7
+	// tighteningFill of the memory is where a vhost's consumers get small buffers.
+	tighteningFill = 0.4
 	// From crowdingFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own
 	// publishers does not stop imports. All that is left otherwise is to drop confirmed messages.
 	crowdingFill, uncrowdedFill = 0.9, 0.85
@@ -31,8 +33,6 @@ type Room struct {
 	Disk int64
 	// Memory is as of the last garbage collection.
 	Memory int64
-	// HeapIsLarge says that memory may soon be short. Only then are the connections' buffers looked at.
-	HeapIsLarge bool
 }
 
 // fairness is the state of ReviewShares, which only one goroutine calls.
@@ -102,7 +102,7 @@ func (c *claim) isCause(blockedSince *time.Time, now time.Time) bool {
 func (e *Engine) ReviewShares(room Room) {
 	vhosts, now := e.allVhosts(), time.Now()
 	e.reviewDisk(vhosts, room.Disk, now)
-	e.reviewMemory(vhosts, room, now)
+	e.reviewMemory(vhosts, room.Memory, now)
 	for _, v := range vhosts {
 		v.reviewStaging(now)
 	}
@@ -163,23 +163,17 @@ func (v *vhost) reviewImporter() {
 // minReviewStep keeps a vhost that stays just short of a threshold from asking for a review with each message.
 const minReviewStep = 256 << 10
 
-func (e *Engine) reviewMemory(vhosts []*vhost, room Room, now time.Time) {
-	buffered := map[*vhost]int64{}
-	if room.HeapIsLarge {
-		for _, c := range e.selectConnections(func(Origin) bool { return true }) {
-			buffered[c.vhost] += c.client.Stats().BufferedBytes
-		}
-	}
+func (e *Engine) reviewMemory(vhosts []*vhost, room int64, now time.Time) {
 	claims, use := make([]claim, len(vhosts)), int64(0)
 	for i, v := range vhosts {
-		claims[i] = claim{vhost: v, bytes: v.usage.memory.bytes.Load() + buffered[v]}
+		claims[i] = claim{vhost: v, bytes: v.usage.memory.bytes.Load()}
 		use += claims[i].bytes
 	}
 	// Until the next collection, the room moves with what the vhosts hold.
-	if s := &e.fairness; room.Memory != s.measuredRoom {
-		s.measuredRoom, s.measuredUse = room.Memory, use
+	if s := &e.fairness; room != s.measuredRoom {
+		s.measuredRoom, s.measuredUse = room, use
 	}
-	weigh(claims, room.Memory-(use-e.fairness.measuredUse), 0, use)
+	weigh(claims, room-(use-e.fairness.measuredUse), 0, use)
 	for _, c := range claims {
 		v, next := c.vhost, c.slack(blockingFill, minCause)
 		was := !v.blocked.forMemory.IsZero()
@@ -190,7 +184,8 @@ func (e *Engine) reviewMemory(vhosts []*vhost, room Room, now time.Time) {
 		if is {
 			next = math.MaxInt64 / 4
 		}
-		v.usage.memory.reviewAbove.Store(c.bytes - buffered[v] + max(next, minReviewStep))
+		v.usage.muchMemory.Store(c.bytes + c.slack(tighteningFill, minCause))
+		v.usage.memory.reviewAbove.Store(c.bytes + max(next, minReviewStep))
 	}
 }
 

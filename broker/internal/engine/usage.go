@@ -11,6 +11,8 @@ type usage struct {
 	disk gauge
 	// memory has what queues and connections hold for messages.
 	memory gauge
+	// muchMemory is where its connections begin to keep less.
+	muchMemory atomic.Int64
 	// stages says that an open transaction has a part in disk.
 	stages atomic.Bool
 }
@@ -103,6 +105,12 @@ func (v *vhost) setAtLimit(atLimit bool) {
 	v.changeAlarm(func(a *Alarm) { a.Limit, a.MaxBytes = atLimit, v.maxBytes })
 }
 
-// Hold counts memory that the connection keeps for a message that it has yet to publish. A negative size
+// Hold counts memory that the connection keeps for messages on their way in or out. A negative size
 // gives it back. Any goroutine may call it, also after Close.
 func (c *Connection) Hold(size int64) { c.vhost.usage.memory.add(c.vhost.engine, size) }
+
+// HoldsMuchMemory reports whether the connection's vhost is on its way to being blocked for memory. Any goroutine may call it.
+func (c *Connection) HoldsMuchMemory() bool {
+	u := &c.vhost.usage
+	return u.memory.bytes.Load() > max(u.muchMemory.Load(), minCause)
+}

@@ -98,9 +98,7 @@ func (c *Conn) FlushSoon() { c.Out.flush(false) }
 
 // Stats gives the connection's byte counts and state.
 func (c *Conn) Stats() engine.ClientStats {
-	return engine.ClientStats{
-		BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load(), BufferedBytes: int64(c.Out.copiedSize()),
-	}
+	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}
 }
 
 // secured is a socket with TLS, or one that relays a client's.

@@ -13,6 +13,9 @@ import (
 const (
 	// roomBytes is how much may wait for a client before deliveries to it pause.
 	roomBytes = 256 << 10
+	// tightRoomBytes replaces it while the client's vhost holds much of the memory. One read from a publisher
+	// would otherwise fill the buffers of all its subscribers before that publisher could be blocked.
+	tightRoomBytes = 16 << 10
 	// stallBytes is how much more than one message may wait before the broker stops reading the client's requests.
 	stallBytes = 4 << 20
 	// pieceBytes is about how much of a large body goes to the socket in one call.
@@ -94,7 +97,10 @@ type Outbox struct {
 	sendingBytes, sendingCopied int
 	broken                      bool
 	full                        bool // Append has said so, and onRoom is owed
-	onRoom                      func()
+	// charged is what the client's vhost has been told of the batches' memory, until the outbox is closed.
+	charged int
+	closed  bool
+	onRoom  func()
 }
 
 func (o *Outbox) init(conn *Conn, raw syscall.RawConn) {
@@ -113,7 +119,7 @@ func (o *Outbox) OnRoom(f func()) {
 func (o *Outbox) Append(encode func(buffer []byte) []byte) (room bool) {
 	o.mu.Lock()
 	if o.waiting == nil {
-		o.waiting = batches.Get().(*batch)
+		o.waiting = o.newBatch()
 	}
 	b, whole := o.waiting, len(o.waiting.shared)
 	defer func() {
@@ -124,13 +130,46 @@ func (o *Outbox) Append(encode func(buffer []byte) []byte) (room bool) {
 	}()
 	b.data = encode(b.data)
 	whole = len(b.shared)
-	if room = b.size() < roomBytes && !o.broken; !room {
+	if room = o.hasRoom(b.size()) && !o.broken; !room {
 		o.full = true
 	}
 	if o.broken {
 		o.waiting = nil
 	}
+	o.charge()
 	return room
+}
+
+func (o *Outbox) isTight() bool {
+	link := o.conn.link.Load()
+	return link != nil && link.HoldsMuchMemory()
+}
+
+func (o *Outbox) newBatch() *batch {
+	b := batches.Get().(*batch)
+	if cap(b.data) > 2*tightRoomBytes && o.isTight() {
+		b.data = nil
+	}
+	return b
+}
+
+func (o *Outbox) hasRoom(waitingBytes int) bool {
+	return waitingBytes < tightRoomBytes || waitingBytes < roomBytes && !o.isTight()
+}
+
+// charge needs mu. It leaves out large bodies, which connections share and a budget bounds.
+func (o *Outbox) charge() {
+	now := o.sendingCopied + o.waiting.copiedSize()
+	if o.closed {
+		now = 0
+	}
+	if now == o.charged {
+		return
+	}
+	if link := o.conn.link.Load(); link != nil {
+		link.Hold(int64(now - o.charged))
+		o.charged = now
+	}
 }
 
 // AppendBody appends all or a part of a message's body, inside Append. A large body is not copied.
@@ -224,11 +263,12 @@ func (o *Outbox) writeAll() {
 		}
 		owed, onRoom := o.full, o.onRoom
 		o.full, o.sendingBytes, o.sendingCopied = false, o.sending.size(), o.sending.copiedSize()
+		o.charge()
 		o.changed.Broadcast()
 		o.mu.Unlock()
 		switch afterWrite = nil; {
 		case !owed:
-		case len(o.sending.pinned) == 0 || budget.isAmple(o.sending.sharedBytes):
+		case (len(o.sending.pinned) == 0 || budget.isAmple(o.sending.sharedBytes)) && !o.isTight():
 			o.tell(onRoom)
 		default:
 			afterWrite = onRoom // so that a slow client holds one body, and not two
@@ -270,6 +310,7 @@ func (o *Outbox) write(b *batch) error {
 // stopWriting also unlocks.
 func (o *Outbox) stopWriting() {
 	o.writing, o.sendingBytes, o.sendingCopied = false, 0, 0
+	o.charge()
 	o.changed.Broadcast()
 	o.mu.Unlock()
 }
@@ -285,12 +326,6 @@ func (o *Outbox) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.sendingBytes + o.waiting.size()
-}
-
-func (o *Outbox) copiedSize() int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.sendingCopied + o.waiting.copiedSize()
 }
 
 // WaitForRoom paces an answer that comes in many parts. If deliveries would pause, it blocks until what waits is being sent.
@@ -318,7 +353,7 @@ func (o *Outbox) WaitForClient(largestMessage int) {
 	}
 }
 
-// drain reports whether all was sent.
+// drain closes the outbox, and reports whether all was sent.
 func (o *Outbox) drain() bool {
 	o.Flush()
 	o.mu.Lock()
@@ -326,5 +361,7 @@ func (o *Outbox) drain() bool {
 	for o.writing {
 		o.changed.Wait()
 	}
+	o.closed = true
+	o.charge()
 	return !o.broken
 }
