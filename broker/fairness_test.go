@@ -175,7 +175,7 @@ func TestALowDiskBlocksOnlyTheVhostThatHasFilledIt(t *testing.T) {
 	b.Broker, err = open(b.config, small)
 	b.must(err)
 	hoarder = b.tenant("hoarder")
-	// A start frees the reserve's spare room, which may let a little more in.
+	// The data folder's size changes a little with a restart, which may let some more in.
 	if sent := hoarder.flood(hoardsDisk, size); sent > size/16 {
 		t.Errorf("after a restart it could add %d MiB", sent>>20)
 	}
@@ -222,7 +222,7 @@ func TestAnImporterThatFillsTheDiskLosesNothingAndStopsOnlyItsExporter(t *testin
 
 func TestAClusterSharesOutItsSmallestDisk(t *testing.T) {
 	t.Parallel()
-	const size = 192 << 20
+	const size = 256 << 20
 	secret := filepath.Join(t.TempDir(), "secret")
 	if err := os.WriteFile(secret, []byte("the secret of these nodes"), 0o600); err != nil {
 		t.Fatal(err)
@@ -239,18 +239,12 @@ func TestAClusterSharesOutItsSmallestDisk(t *testing.T) {
 	}
 	nodes[0].eventually("all are ready", func() bool { return nodes[0].ready() == nil && nodes[1].ready() == nil && nodes[2].ready() == nil })
 	hoarder := nodes[1].tenant("hoarder")
-	// A follower tells of its disk a few times a second, so this is a flood that it can keep up with.
-	for notice := ""; notice != hoardsDisk; notice = hoarder.publish("", floodBytes/8) {
-		if notice != "" {
-			t.Fatalf("it is told %q", notice)
-		}
-	}
+	hoarder.flood(hoardsDisk, size)
 	nodes[2].tenant("modest").expectToPublish()
 
 	nodes[0].must(nodes[0].Close())
-	modest := nodes[1].tenant("modest")
-	nodes[1].eventually("the next leader blocks it too", func() bool { return strings.Contains(nodes[1].do("GET vhosts/hoarder"), hoardsDisk) })
-	modest.expectToPublish()
+	nodes[1].tenant("hoarder").flood(hoardsDisk, size/8)
+	nodes[2].tenant("modest").expectToPublish()
 }
 
 func unusedAddress(t *testing.T) string {
@@ -296,21 +290,28 @@ func TestLowMemoryBlocksOnlyTheVhostThatHoldsIt(t *testing.T) {
 
 // It fills the whole process's heap, so it does not run in parallel.
 func TestSubscribersThatStopReadingRaiseNoAlarmForOtherVhosts(t *testing.T) {
-	const subscribers, messages, size = 100, 400, 16 << 10
+	const subscribers, messages, size = 200, 400, 16 << 10
 	b := openBench(t, Config{MemoryLimit: 2*collectedHeap() + 64<<20, Logger: watchAlarms(t)}, nil)
 	hoarder, modest := b.tenant("/"), b.tenant("modest")
 	for i := range subscribers {
-		queue := fmt.Sprintf("%02d", i)
+		queue := fmt.Sprintf("%02x", i)
 		b.do("PUT queues/%2F/"+queue, "POST bindings/%2F/e/amq.fanout/q/"+queue)
 		socket := b.dial("amqp")
 		b.must(socket.(*net.TCPConn).SetReadBuffer(4 << 10))
 		b.exchange(socket, open091+frame091(1, 1, "\x00\x3c\x00\x14\x00\x00\x02"+queue+"\x00\x02\x00\x00\x00\x00"), "amq.ctag")
 	}
-	for range messages {
-		if hoarder.publish("amq.fanout", size) != "" {
-			break
+	// Without a pause, so that one read has enough to fill every buffer.
+	var sent atomic.Bool
+	go func() {
+		var last *amqp.DeferredConfirmation
+		for i, err := 0, error(nil); i < messages && err == nil; i++ {
+			last, err = hoarder.PublishWithDeferredConfirm("amq.fanout", "", false, false, amqp.Publishing{Body: make([]byte, size)})
 		}
-	}
+		sent.Store(last != nil && last.Wait())
+	}()
+	b.eventually("all are sent, or the sockets take no more", func() bool {
+		return sent.Load() || !strings.Contains(b.do("GET queues/%2F?name=^..$&use_regex=true&page=1&page_size=500"), `"messages":0,`)
+	})
 	if held, limit := collectedHeap(), b.config.memoryAlarmLimit(); held > limit {
 		t.Errorf("%d MiB are in use, and the alarm is at %d", held>>20, limit>>20)
 	}

@@ -42,11 +42,11 @@ func liveMemory() int64 {
 // freeDisk is the space that is left for the data folder.
 func (c *Config) freeDisk() int64 { return disk.Free(c.DataDir) }
 
-// diskRoom is what is left before the disk alarm: in a cluster, on the voter that has the least.
-func (s *service) diskRoom() int64 {
+// diskRoom is what is left before the disk alarm: in a cluster, on the voter that has the least once it holds that much.
+func (s *service) diskRoom(held int64) int64 {
 	room := s.store.Free() - s.config.DiskFreeLimit
 	if n := s.replica.Load(); n != nil {
-		room = min(room, n.PeerDiskRoom())
+		room = min(room, n.PeerDiskRoom(held))
 	}
 	return room
 }
@@ -61,10 +61,11 @@ func (s *service) watchResources() {
 			runtime.GC()
 			collected = time.Now()
 		}
-		s.engine.SetShortage(liveMemory() > limit, s.diskRoom() < 0)
+		s.engine.SetShortage(liveMemory() > limit, s.diskRoom(0) < 0)
 	})
 	s.keepChecking(s.engine.ReviewDue(), func() {
-		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(), Memory: limit - liveMemory()})
+		held, _ := s.store.DiskUse()
+		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(held), Memory: limit - liveMemory()})
 	})
 }
 

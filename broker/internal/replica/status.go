@@ -34,6 +34,7 @@ type report struct {
 	Fit          bool        `json:"fit"`
 	ShortOfDisk  bool        `json:"short_of_disk"`
 	DiskRoom     *int64      `json:"disk_room,omitempty"`
+	DiskBytes    int64       `json:"disk_bytes,omitempty"`
 	LatestFormat uint32      `json:"latest_format"`
 	Usage        *node.Usage `json:"usage,omitempty"`
 
@@ -51,15 +52,16 @@ func (m member) role() string {
 func (n *Node) Status() node.Cluster { return n.report().Cluster }
 
 // PeerDiskRoom gives the least that a voter within reach has left above its limit on free disk. It is negative if one is short.
-func (n *Node) PeerDiskRoom() int64 {
+// A report is a little old, and its node may lag. So it gives the room that is left once each holds at least that many bytes.
+func (n *Node) PeerDiskRoom(held int64) int64 {
 	room := int64(math.MaxInt64)
 	for _, m := range n.Status().Members {
 		switch r, fresh := n.links.report(m.Name); {
 		case !fresh || m.Role == node.RoleLearner:
 		case r.ShortOfDisk:
 			return -1
-		case r.DiskRoom != nil:
-			room = min(room, *r.DiskRoom)
+		case r.DiskRoom != nil && r.DiskBytes > 0:
+			room = min(room, *r.DiskRoom-max(held-r.DiskBytes, 0))
 		}
 	}
 	return room
@@ -108,6 +110,7 @@ func (s *session) publishEnd() {
 func (s *session) publishState() {
 	own := s.newReport()
 	own.Format = s.log.Store().Format()
+	own.DiskBytes, _ = s.log.Store().DiskUse()
 	own.End, own.Commit, own.ShortOfDisk = s.log.end, s.applied, own.ShortOfDisk || s.log.Store().Full()
 	leader, known := s.peerWithID(s.leader)
 	lead, fresh := s.links.report(leader.Name)
