@@ -190,7 +190,7 @@ func (q *queue) retryDeadLetters() {
 const guestBusy ParkedReason = "guest-busy"
 
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
-// should have got it did not, or "". After refusals it never gives guestBusy, since joinFor allows for them.
+// should have got it did not, or "". joinFor allows for refusals, so a message that it was asked of meets no guestBusy then.
 func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {

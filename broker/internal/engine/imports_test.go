@@ -175,6 +175,27 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestNoDeadLetterOvertakesThoseThatWaitForAnImporter(t *testing.T) {
+	r := startRig(t)
+	importer := r.in(t, "importer")
+	importer.importing(t, "q", r, nil)
+	r.declare(t, "work", toFanout)
+	fill(t, r.session, "", "work", message.Persistent, 3, 4)
+	v, release := r.connection.vhost, importer.occupy(t)
+	_, err := v.run(func() error {
+		l := v.router.Queue("work").Value.front()
+		l.discard(l.pop(), reasonRejected)
+		l.discard(l.pop(), reasonRejected)
+		l.queue.retryDeadLetters()
+		release()
+		l.discard(l.pop(), reasonRejected)
+		return nil
+	})
+	must(t, err)
+	eventually(t, "all have left", func() bool { return r.queue("work").Depth == Depth{} })
+	importer.drainsInOrder(t, "q", 3)
+}
+
 // Each vhost imports from every other, and passes what it imports on to the next. Meanwhile one more comes and goes.
 func TestVhostsThatImportFromEachOtherLoseNothingAndKeepTheOrder(t *testing.T) {
 	const count = 300
