@@ -6,7 +6,10 @@ import (
 	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/admin"
@@ -40,19 +43,39 @@ func (s *scope) allow(ctx context.Context, object admin.Object) error {
 		return err
 	}
 	err = notAllowed(s.tenant.Check(object, facts))
-	if trouble, refused := errors.AsType[*problem](err); refused && len(facts.Vhost.UsedBy) > 0 {
-		return trouble.retried() // nothing wakes a Vhost when the others leave
+	if trouble, refused := errors.AsType[*problem](err); refused && len(facts.Vhost.UsedBy)+len(facts.Retained) > 0 {
+		return trouble.retried() // nothing wakes a Vhost when those change
 	}
 	return err
 }
 
 // revokes reports whether an object that the namespace has made must now be removed.
 func (s *scope) revokes(ctx context.Context, key admin.Key) (bool, error) {
-	if !tenancy.IsRevocable(key) {
+	foreignBinding := key.Kind == admin.KindBinding && s.tenant.OwnerOf(key.Vhost, tenancy.Vhost{}) != s.namespace
+	if !tenancy.IsRevocable(key) && !foreignBinding {
 		return false, nil
 	}
 	facts, err := s.facts(ctx, key)
+	if err != nil || !s.tenant.Revokes(key, facts) {
+		return false, err
+	}
+	if tenancy.IsRevocable(key) {
+		return true, nil
+	}
+	ends := key.Needs()[1:]
+	if facts.SourceHolders, err = s.namespacesHolding(ctx, ends[0]); err == nil {
+		facts.DestinationHolders, err = s.namespacesHolding(ctx, ends[1])
+	}
 	return err == nil && s.tenant.Revokes(key, facts), err
+}
+
+func (s *scope) namespacesHolding(ctx context.Context, key admin.Key) ([]string, error) {
+	holders, err := s.holdersOf(ctx, key)
+	namespaces := sets.New[string]()
+	for _, holder := range holders {
+		namespaces.Insert(holder.GetNamespace())
+	}
+	return sets.List(namespaces), err
 }
 
 // facts gathers what the rules go by. Without a view, no vhost is known to exist, so a refusal may still follow.
@@ -61,6 +84,9 @@ func (s *scope) facts(ctx context.Context, key admin.Key) (facts tenancy.Facts, 
 	case admin.KindVhost:
 		if facts.Vhost, err = s.vhostFacts(ctx, key.Name); err == nil && facts.Vhost.Exists && facts.Vhost.Owner == nil {
 			facts.Vhost.UsedBy, err = s.namespacesIn(ctx, key)
+		}
+		if err == nil && !facts.Vhost.Exists && facts.Vhost.Owner == nil {
+			facts.Retained, err = s.retainedVhosts(ctx)
 		}
 		return facts, err
 	case admin.KindUser:
@@ -96,13 +122,28 @@ func (s *scope) vhostFacts(ctx context.Context, name string) (facts tenancy.Vhos
 	if _, reserved := tenancy.NamespaceOf(name); reserved || name == v1beta1.DefaultVhost {
 		return facts, nil
 	}
-	ledgers, err := s.ledgersWith(ctx, objectTopic(s.brokerName, key))
-	for _, l := range ledgers {
-		if l.has(key) {
-			facts.RetainedBy = l.namespace()
+	facts.RetainedBy, err = s.enteredBy(ctx, key)
+	return facts, err
+}
+
+// retainedVhosts gives, in order, those that the namespace has made and that no Vhost holds.
+func (s *scope) retainedVhosts(ctx context.Context) (names []string, err error) {
+	own := ledger{&corev1.ConfigMap{}}
+	if err := s.cached.Get(ctx, ledgerName(s.brokerName, s.namespace), own.ConfigMap, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	for _, key := range own.entries() {
+		if key.Kind != admin.KindVhost || key.Name == tenancy.NamespaceVhost(s.namespace) {
+			continue
+		}
+		if facts, err := s.vhostFacts(ctx, key.Name); err != nil {
+			return nil, err
+		} else if facts.Exists && facts.Owner == nil {
+			names = append(names, key.Name)
 		}
 	}
-	return facts, err
+	slices.Sort(names)
+	return names, nil
 }
 
 func (s *scope) userFacts(ctx context.Context, name string) (facts tenancy.User, err error) {
@@ -113,7 +154,17 @@ func (s *scope) userFacts(ctx context.Context, name string) (facts tenancy.User,
 		}
 		facts.PrefixIsNamespace = metadata.Name != ""
 	}
-	facts.Owner, err = ownerOf[*v1beta1.User](ctx, s, &v1beta1.UserList{}, admin.UserKey(name))
+	key := admin.UserKey(name)
+	if facts.Owner, err = ownerOf[*v1beta1.User](ctx, s, &v1beta1.UserList{}, key); facts.Owner != nil || err != nil || s.view == nil {
+		return facts, err
+	}
+	// The entry of a deleted user stays a moment longer.
+	if facts.LeftBy, err = s.enteredBy(ctx, key); facts.LeftBy != "" {
+		var found admin.Object
+		if found, err = s.view.Find(ctx, key); found == nil {
+			facts.LeftBy = ""
+		}
+	}
 	return facts, err
 }
 

@@ -52,6 +52,7 @@ func (p *pass[R]) apply(ctx context.Context) error {
 
 // enter connects to the broker, takes away what the namespace may no longer have, and checks its access.
 func (p *pass[R]) enter(ctx context.Context) error {
+	unentered := p.enterRecords(ctx) // a full ledger must not hold off a revocation
 	if err := p.connect(); err != nil {
 		if p.hasRevocable() {
 			return err // NotAllowed would say that it is gone
@@ -61,13 +62,7 @@ func (p *pass[R]) enter(ctx context.Context) error {
 	if err := p.revoke(ctx); err != nil {
 		return err
 	}
-	if err := p.admitToVhost(ctx); err != nil {
-		return err
-	}
-	if applied := p.applied(); applied != nil {
-		return p.enterInLedger(ctx, applied.Key())
-	}
-	return nil
+	return cmp.Or(p.admitToVhost(ctx), unentered)
 }
 
 // admitToVhost checks that the namespace may use the Broker and the resource's vhost.

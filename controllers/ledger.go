@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -29,7 +31,7 @@ const (
 	ledgerMigratedKey = "migrated"
 )
 
-// ledger is a ConfigMap beside a Broker that lists the vhosts and the revocable objects that one namespace has made there.
+// ledger is a ConfigMap beside a Broker that lists the vhosts, users and revocable objects that one namespace has made there.
 // A resource can be retained, suspended or stripped of its finalizer and then deleted, but its team cannot edit the
 // ledger. Like the Broker's volumes, it outlives the Broker.
 type ledger struct{ *corev1.ConfigMap }
@@ -50,10 +52,36 @@ func (l ledger) broker() types.NamespacedName {
 
 func (l ledger) has(key admin.Key) bool { return l.Data[entryName(key)] != "" }
 
+// entry is what a ledger's line says. Its key has no Kind if the line is no entry.
+type entry struct {
+	key    admin.Key
+	topics []string
+}
+
+// readEntries spares reading a whole ledger again for each line that is added to it.
+var readEntries = lru.New(1 << 15)
+
+func (l ledger) entry(name string) entry {
+	type line struct {
+		broker types.NamespacedName
+		name   string
+	}
+	id := line{l.broker(), name}
+	if known, ok := readEntries.Get(id); ok {
+		return known.(entry)
+	}
+	var key admin.Key
+	if json.Unmarshal([]byte(l.Data[name]), &key) != nil || name != entryName(key) || !belongsInLedger(key) {
+		return entry{}
+	}
+	read := entry{key, keyTopics(id.broker, key)}
+	readEntries.Add(id, read)
+	return read
+}
+
 func (l ledger) entries() (keys []admin.Key) {
-	for name, text := range l.Data {
-		var key admin.Key
-		if json.Unmarshal([]byte(text), &key) == nil && name == entryName(key) && belongsInLedger(key) {
+	for name := range l.Data {
+		if key := l.entry(name).key; key.Kind != "" {
 			keys = append(keys, key)
 		}
 	}
@@ -61,16 +89,16 @@ func (l ledger) entries() (keys []admin.Key) {
 }
 
 func belongsInLedger(key admin.Key) bool {
-	return key.Kind == admin.KindVhost && !topology.BuiltIn(key) || tenancy.IsRevocable(key)
+	return key.Kind == admin.KindVhost && !topology.BuiltIn(key) || key.Kind == admin.KindUser || tenancy.IsRevocable(key)
 }
 
 func ledgerTopics(object client.Object) []string {
 	l := ledger{object.(*corev1.ConfigMap)}
-	topics := []string{brokerTopic(l.broker()), namespaceTopic(l.namespace())}
-	for _, key := range l.entries() {
-		topics = append(topics, keyTopics(l.broker(), key)...)
+	topics := sets.New(brokerTopic(l.broker()), namespaceTopic(l.namespace()))
+	for name := range l.Data {
+		topics.Insert(l.entry(name).topics...)
 	}
-	return topics
+	return topics.UnsortedList()
 }
 
 // ledgersWith gives those with a topic, by namespace. They are the cache's own, and must not be changed.
@@ -83,6 +111,25 @@ func (o *operator) ledgersWith(ctx context.Context, topic string) ([]ledger, err
 	}
 	slices.SortFunc(ledgers, func(a, b ledger) int { return strings.Compare(a.namespace(), b.namespace()) })
 	return ledgers, err
+}
+
+// enteredBy gives a namespace whose ledger has an object, or nothing.
+func (s *scope) enteredBy(ctx context.Context, key admin.Key) (string, error) {
+	ledgers, err := s.ledgersWith(ctx, objectTopic(s.brokerName, key))
+	if i := slices.IndexFunc(ledgers, func(l ledger) bool { return l.has(key) }); i >= 0 {
+		return ledgers[i].namespace(), err
+	}
+	return "", err
+}
+
+// enterRecords fills in what was made before there were ledgers, or before this one was deleted.
+func (p *pass[R]) enterRecords(ctx context.Context) error {
+	for _, object := range p.records() {
+		if err := p.enterInLedger(ctx, object.Key()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // enterInLedger comes before the object is made, so that none is ever missing.
@@ -122,6 +169,9 @@ func (o *operator) writeLedger(ctx context.Context, broker types.NamespacedName,
 			delete(wanted.Data, key)
 		}
 		err = o.cached.Patch(ctx, wanted, client.MergeFrom(before))
+	}
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil // the Broker goes too
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
 		return notReady(v1beta1.ReasonRejected, "the API server refused the ConfigMap %s, which lists what namespace %s has on the Broker: %s", name, namespace, err).retried()

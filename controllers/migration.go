@@ -20,7 +20,7 @@ func (c *brokerController) migrate(ctx context.Context, broker *v1beta1.Broker) 
 	name, selector := client.ObjectKeyFromObject(broker), broker.Spec.SharedVhostNamespaces
 	replaced := selector != nil && checkSelector("", selector) == nil
 	if done := broker.Status.Migration; done != nil && (!replaced || len(done.SharedVhostNamespaces) == 0) {
-		return nil
+		return c.markMigrated(ctx, name, done.SharedVhostNamespaces, "true")
 	}
 	ledgers, err := c.ledgersWith(ctx, brokerTopic(name))
 	if err != nil {
@@ -39,11 +39,8 @@ func (c *brokerController) migrate(ctx context.Context, broker *v1beta1.Broker) 
 		}
 		migration.SharedVhostNamespaces, mark = sets.List(sharing), "true"
 	}
-	// The ledgers have it for a Broker that is deleted and made again.
-	for namespace := range sharing {
-		if err := c.writeLedger(ctx, name, namespace, ledgerMigratedKey, mark); err != nil {
-			return err
-		}
+	if err := c.markMigrated(ctx, name, sharing.UnsortedList(), mark); err != nil {
+		return err
 	}
 	migrated := broker.DeepCopy()
 	migrated.Status.Migration = migration
@@ -55,6 +52,16 @@ func (c *brokerController) migrate(ctx context.Context, broker *v1beta1.Broker) 
 		c.events.warning(broker, eventMigrated, `these namespaces go on sharing the vhost "/", until spec.sharedVhostNamespaces says otherwise: %s`, strings.Join(kept, ", "))
 	}
 	c.wakeAll(routine, brokerTopic(name))
+	return nil
+}
+
+// markMigrated keeps the outcome in the ledgers, for a Broker that is deleted and made again.
+func (c *brokerController) markMigrated(ctx context.Context, broker types.NamespacedName, namespaces []string, mark string) error {
+	for _, namespace := range namespaces {
+		if err := c.writeLedger(ctx, broker, namespace, ledgerMigratedKey, mark); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

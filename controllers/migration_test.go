@@ -3,6 +3,7 @@ package controllers_test
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -55,6 +56,12 @@ func TestNamespaceThatUsedTheDefaultVhostKeepsItUntilTheBrokerSaysOtherwise(t *t
 		platform.connect("allowedNamespaces: {}")
 		platform.brokerResource.ready()
 	}
+	platform.deleteLedgers()
+	platform.await("its ledger is marked again", true, func() any {
+		var list corev1.ConfigMapList
+		check(kube.List(t.Context(), &list, client.InNamespace(platform.namespace), client.MatchingLabels{"warrenmq.io/tenant": old.namespace}))
+		return len(list.Items) == 1 && list.Items[0].Data["migrated"] != ""
+	})
 	remakeBroker()
 	platform.expect("migrated, on a Broker that was made again", []string{old.namespace}, platform.migrated())
 	all[1].ready()

@@ -36,10 +36,17 @@ func (p *pass[R]) finalize(ctx context.Context) error {
 }
 
 func (p *pass[R]) cleanUp(ctx context.Context) error {
-	if p.kind.retains != nil && p.kind.retains(p.resource) {
-		return p.retain(ctx)
+	lives, err := p.brokerLivesOn(ctx)
+	retains, suspended := p.kind.retains != nil && p.kind.retains(p.resource), p.resource.GetTarget().Suspend
+	if lives && (retains || suspended) {
+		err = p.enterRecords(ctx)
 	}
-	if p.resource.GetTarget().Suspend {
+	switch {
+	case err != nil:
+		return err
+	case retains:
+		return p.retain(ctx)
+	case suspended, !lives:
 		return nil
 	}
 	if reach, err := p.reachBroker(ctx); !reach {
@@ -78,14 +85,17 @@ func (p *pass[R]) suspectUnrecorded(ctx context.Context) error {
 	return err
 }
 
-// reachBroker connects, unless the Broker is going or gone, or the namespace has lost its access.
-func (p *pass[R]) reachBroker(ctx context.Context) (bool, error) {
-	if err := p.findBroker(ctx); err != nil {
-		return false, ignoreReason(err, v1beta1.ReasonWaitingForBroker)
-	}
+// brokerLivesOn is false when the Broker is going or gone.
+func (p *pass[R]) brokerLivesOn(ctx context.Context) (bool, error) {
 	if doomed, err := p.terminating(ctx, p.brokerName.Namespace); doomed || err != nil {
 		return false, err
 	}
+	err := p.findBroker(ctx)
+	return err == nil, ignoreReason(err, v1beta1.ReasonWaitingForBroker)
+}
+
+// reachBroker connects, unless the namespace has lost its access.
+func (p *pass[R]) reachBroker(ctx context.Context) (bool, error) {
 	if err := p.place(p.resource); err != nil {
 		return false, nil // it has no record, and has made nothing
 	}

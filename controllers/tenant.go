@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -33,6 +35,12 @@ func addTenantController(ctx context.Context, mgr manager.Manager, o *operator) 
 	return builder.ControllerManagedBy(mgr).
 		Named("tenant").
 		For(&corev1.ConfigMap{}).
+		Watches(&corev1.ConfigMap{}, handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ requestQueue) {
+			// The resources and the Broker write again what they know.
+			l := ledger{e.Object.(*corev1.ConfigMap)}
+			o.wakeAll(urgent, namespaceTopic(l.namespace()))
+			o.brokers.wake(urgent, brokerTopic(l.broker()))
+		}}).
 		WatchesRawSource(o.ledgers).
 		WatchesMetadata(&corev1.Namespace{}, onChange(func(namespace metav1.Object) {
 			o.ledgers.wake(urgent, namespaceTopic(namespace.GetName()))
@@ -118,7 +126,7 @@ func (s *scope) keepLimits(ctx context.Context, vhost admin.Vhost, tuned bool) e
 
 // revokeLeftover removes an object whose resource is gone, once its namespace has lost its access or is gone too.
 func (s *scope) revokeLeftover(ctx context.Context, key admin.Key) error {
-	if revokes, err := s.revokes(ctx, key); !revokes {
+	if facts, err := s.facts(ctx, key); err != nil || !s.tenant.RevokesLeftover(key, facts) {
 		return err
 	}
 	removed, err := s.withdraw(ctx, key)

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 // topicIndex is the cache's index of resources by topic: something whose change matters to them.
@@ -165,7 +164,7 @@ func (o *operator) objectChanged(priority int, broker types.NamespacedName, key 
 	if key.IsImport() {
 		o.loops[admin.KindExchange].wake(routine, objectTopic(broker, key.Source()))
 	}
-	if tenancy.IsRevocable(key) {
+	if belongsInLedger(key) {
 		o.ledgers.wake(routine, topic)
 	}
 }

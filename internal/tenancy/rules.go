@@ -29,6 +29,10 @@ type Facts struct {
 	Exports []*v1beta1.Exchange
 	// SourceVhost is, for an import, about its source's vhost.
 	SourceVhost Vhost
+	// SourceHolders and DestinationHolders are, for another binding, the namespaces whose resources hold its ends. Only Revokes uses them.
+	SourceHolders, DestinationHolders []string
+	// Retained are, for a vhost, the others that the namespace owns without a Vhost.
+	Retained []string
 }
 
 // Vhost is what is known of a vhost.
@@ -47,6 +51,8 @@ type Vhost struct {
 type User struct {
 	// Owner is the User that holds it, if one does.
 	Owner *v1beta1.User
+	// LeftBy is the namespace whose User last held it, and left it on the broker.
+	LeftBy string
 	// PrefixIsNamespace says that what stands before the name's first dot is a namespace.
 	PrefixIsNamespace bool
 }
@@ -59,12 +65,15 @@ func (t Tenant) Check(object admin.Object, facts Facts) error {
 	}
 	switch o := object.(type) {
 	case admin.Vhost:
-		return t.checkOwning(o.Name, facts.Vhost)
+		return cmp.Or(t.checkOwning(o.Name, facts.Vhost), t.checkFurtherVhost(o.Name, facts))
 	case admin.User:
 		return t.checkUser(o, facts.User)
 	case admin.Permission:
 		if owner := facts.User.Owner; owner != nil && owner.Namespace != t.Namespace {
 			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to User %s/%s", o.User, owner.Namespace, owner.Name))
+		}
+		if left := facts.User.LeftBy; left != "" && left != t.Namespace {
+			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to namespace %s", o.User, left))
 		}
 	case admin.Policy:
 		return t.checkPolicy(o)
@@ -87,7 +96,9 @@ func (t Tenant) Admit(key admin.Key, facts Facts) error {
 	if namespace, reserved := NamespaceOf(key.Name); key.Kind == admin.KindVhost && reserved && namespace != t.Namespace {
 		refusals = append(refusals, refuse("the prefix %s is reserved: with it, a Vhost here can only be named %s", namespacePrefix, NamespaceVhost(t.Namespace)))
 	}
-	if key.IsImport() && !t.owns(key.SourceVhost, facts.SourceVhost) && !slices.ContainsFunc(facts.Exports, t.MayImport) {
+	// An exchange of its own that a namespace has retained needs no Exchange.
+	ownSource := len(facts.Exports) == 0 && t.owns(key.SourceVhost, facts.SourceVhost)
+	if key.IsImport() && !ownSource && !slices.ContainsFunc(facts.Exports, t.MayImport) {
 		refusals = append(refusals, refuse("no Exchange exports %s to namespace %s: its spec.exportTo must name it", key.Source(), t.Namespace))
 	}
 	// A sure refusal holds whatever an invalid selector was meant to say.
@@ -95,16 +106,33 @@ func (t Tenant) Admit(key admin.Key, facts Facts) error {
 }
 
 // Revokes reports whether an object that the namespace has made must now be removed. Those are the ones that
-// give access or act on other teams' queues, and never one that holds data.
+// give access or act on other teams' messages, and never one that holds data.
 func (t Tenant) Revokes(key admin.Key, facts Facts) bool {
-	if !IsRevocable(key) || key.Kind == admin.KindPolicy && t.owns(key.Vhost, facts.Vhost) {
+	isOther := func(namespace string) bool { return namespace != t.Namespace }
+	switch {
+	case key.Kind == admin.KindPermission, key.IsImport():
+	case t.owns(key.Vhost, facts.Vhost), key.Kind != admin.KindPolicy && key.Kind != admin.KindBinding:
 		return false
+	case key.Kind == admin.KindBinding:
+		// One from its own exchange takes nothing from the others, and one to another's queue is not for it.
+		if slices.Equal(facts.SourceHolders, []string{t.Namespace}) || slices.ContainsFunc(facts.DestinationHolders, isOther) {
+			return false
+		}
 	}
+	return t.hasLost(key, facts)
+}
+
+// RevokesLeftover is Revokes for an object whose resource is gone. Then a user goes too, as nothing else would ever delete it.
+func (t Tenant) RevokesLeftover(key admin.Key, facts Facts) bool {
+	return t.Revokes(key, facts) || key.Kind == admin.KindUser && t.hasLost(key, facts)
+}
+
+func (t Tenant) hasLost(key admin.Key, facts Facts) bool {
 	err := t.Admit(key, facts)
 	return err != nil && !IsFrozen(err)
 }
 
-// IsRevocable reports whether Revokes can ever be true of an object.
+// IsRevocable reports whether an object is of a kind that must not outlast its namespace's access, even without a resource.
 func IsRevocable(key admin.Key) bool {
 	return key.Kind == admin.KindPermission || key.Kind == admin.KindPolicy || key.IsImport()
 }
@@ -221,6 +249,15 @@ func (t Tenant) checkOwning(name string, vhost Vhost) error {
 	return t.admitAsSharer(fmt.Sprintf("vhost %q, which exists and has no owner", name))
 }
 
+// checkFurtherVhost keeps a namespace from multiplying the Broker's limits by retaining one vhost after another,
+// which no quota on Vhosts would count.
+func (t Tenant) checkFurtherVhost(name string, facts Facts) error {
+	if len(facts.Retained) == 0 || facts.Vhost.Exists || name == NamespaceVhost(t.Namespace) || len(t.Limits(nil)) == 0 {
+		return nil
+	}
+	return refuse("under the Broker's namespaceLimits, namespace %s gets no further vhost while it has retained %q: apply a Vhost for that one first", t.Namespace, facts.Retained[0])
+}
+
 func (t Tenant) checkUser(user admin.User, known User) error {
 	for _, tag := range user.Tags {
 		if slices.Contains(privilegedTags, strings.ToLower(tag)) {
@@ -228,7 +265,7 @@ func (t Tenant) checkUser(user admin.User, known User) error {
 		}
 	}
 	// Whoever holds the name keeps it, also if a namespace of that name is made later.
-	if prefix := UsernamePrefix(user.Name); known.PrefixIsNamespace && prefix != t.Namespace && known.Owner == nil {
+	if prefix := UsernamePrefix(user.Name); known.PrefixIsNamespace && prefix != t.Namespace && known.Owner == nil && known.LeftBy != t.Namespace {
 		return t.reserved(fmt.Sprintf("use the name %q, which is kept for the Users of namespace %s: choose another", user.Name, prefix))
 	}
 	return nil

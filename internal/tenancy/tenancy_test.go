@@ -102,6 +102,8 @@ func TestWhatReachesBeyondAVhostAgainstEveryKindOfNamespace(t *testing.T) {
 		{admin.Permission{Vhost: "v", User: "team.app"}, Facts{Vhost: open, User: teams}, "y-y---"},
 		{admin.Binding{Vhost: "/", Source: admin.EventExchange}, Facts{}, "y-----"},
 		{admin.Policy{Vhost: "/", Pattern: "event", ApplyTo: "all", Definition: admin.Table{"alternate-exchange": "mine"}}, Facts{}, "y-----"},
+		{admin.Permission{Vhost: "v", User: "left"}, Facts{Vhost: open, User: User{LeftBy: "team"}}, "y-y---"},
+		{admin.Binding{Vhost: "v", SourceVhost: "ns.guest"}, export(), "--y---"},
 		{imported, export(), "--y---"},
 		{imported, export("guest", "outsider"), "--yy--"},
 		{imported, export("*"), "yyyyy-"},
@@ -122,7 +124,7 @@ func TestLosingAccessRevokesNothingThatHoldsDataAndAnInvalidSelectorNothingAtAll
 		admin.Policy{Vhost: "/"}.Key():                    true,
 		admin.Binding{Vhost: own, SourceVhost: own}.Key(): true,
 		admin.Policy{Vhost: own}.Key():                    false,
-		admin.Binding{Vhost: "/"}.Key():                   false,
+		admin.Binding{Vhost: own}.Key():                   false,
 		admin.Queue{Vhost: "/"}.Key():                     false,
 		admin.VhostKey(own):                               false,
 	} {
@@ -190,5 +192,22 @@ func TestOnlyNamespacesThatWereUsingASharedVhostAreMigrated(t *testing.T) {
 	})
 	if want := []string{"default", "login", "ownerless", "replaced", "waiting"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestBindingInASharedVhostIsRevokedOnlyIfItLeadsOthersMessagesToTheNamespace(t *testing.T) {
+	own, both := []string{"other"}, []string{"other", "team"}
+	for i, test := range []struct {
+		facts Facts
+		want  bool
+	}{
+		{Facts{}, true},
+		{Facts{SourceHolders: both, DestinationHolders: own}, true},
+		{Facts{SourceHolders: own, DestinationHolders: own}, false},
+		{Facts{DestinationHolders: both}, false},
+	} {
+		if got := tenant("other").Revokes(admin.Binding{Vhost: "/"}.Key(), test.facts); got != test.want {
+			t.Errorf("%d: got %t", i, got)
+		}
 	}
 }
