@@ -100,7 +100,8 @@ func (s *scope) facts(ctx context.Context, key admin.Key) (facts tenancy.Facts, 
 			facts.Exports, err = s.exportsOf(ctx, key.Source())
 		}
 	}
-	if err == nil {
+	// The name alone admits a namespace to its own vhost.
+	if err == nil && key.Vhost != tenancy.NamespaceVhost(s.namespace) {
 		facts.Vhost, err = s.vhostFacts(ctx, key.Vhost)
 	}
 	return facts, err

@@ -21,12 +21,15 @@ var exchanges = &kind[*v1beta1.Exchange]{
 	retains:     func(e *v1beta1.Exchange) bool { return e.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain },
 }
 
-func exchangeImports(broker types.NamespacedName, resource *v1beta1.Exchange) []string {
+func exchangeImports(broker types.NamespacedName, resource *v1beta1.Exchange) (admin.Kind, []string) {
 	topics := []string{exchangeTopic(resource.Namespace, resource.Name)}
-	if applied := recorded(admin.KindExchange, broker, resource.Status.Applied); applied != nil && len(resource.Spec.ExportTo) > 0 {
+	if len(resource.Spec.ExportTo) == 0 {
+		return admin.KindBinding, topics
+	}
+	if applied := recorded(admin.KindExchange, broker, resource.Status.Applied); applied != nil {
 		topics = append(topics, exportTopic(broker, applied.Key()))
 	}
-	return topics
+	return admin.KindBinding, topics
 }
 
 // observeImporters goes by the ledgers, which also have the imports that were retained.

@@ -26,8 +26,8 @@ type kind[R v1beta1.Resource] struct {
 	// references are their topics.
 	resolve    func(context.Context, *scope, R) (admin.Object, error)
 	references func(R) []string
-	// dependents are the topics of the resources that depend on this one.
-	dependents func(types.NamespacedName, R) []string
+	// dependents gives the kind and the topics of the resources that depend on this one.
+	dependents func(types.NamespacedName, R) (admin.Kind, []string)
 	// tunes reports whether the resource may change an object that it has not made.
 	tunes func(context.Context, *scope, admin.Key) (bool, error)
 	// observe copies into the status what the broker shows of the object.

@@ -3,8 +3,8 @@ package controllers
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -40,7 +40,10 @@ func ledgerName(broker types.NamespacedName, namespace string) client.ObjectKey 
 	return client.ObjectKey{Namespace: broker.Namespace, Name: "warren-tenant-" + namespace + "-" + digest(broker.Name)[:10]}
 }
 
-func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text)))[:32] }
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
 
 func entryName(key admin.Key) string { return string(key.Kind) + "-" + digest(key.String()) }
 

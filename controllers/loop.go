@@ -101,7 +101,9 @@ func (l *loop[R]) wakeRelated(changed metav1.Object) {
 		}
 	}
 	if l.kind.dependents != nil {
-		l.wakeAll(urgent, l.kind.dependents(broker, resource)...)
+		kind, topics := l.kind.dependents(broker, resource)
+		l.loops[kind].wake(urgent, topics...)
+		l.ledgers.wake(urgent, topics...)
 	}
 }
 

@@ -23,14 +23,16 @@ var users = &kind[*v1beta1.User]{
 	fromSpec:    func(*v1beta1.User, string) (admin.Object, error) { return admin.User{}, nil },
 	resolve:     resolveUser,
 	references:  userSecrets,
-	dependents: func(_ types.NamespacedName, u *v1beta1.User) []string {
-		return []string{userTopic(u.Namespace, u.Name)}
-	},
-	observe:    observeRights,
-	publish:    publishUser,
-	private:    true,
-	credential: true,
-	rekeys:     true,
+	dependents:  userPermissions,
+	observe:     observeRights,
+	publish:     publishUser,
+	private:     true,
+	credential:  true,
+	rekeys:      true,
+}
+
+func userPermissions(_ types.NamespacedName, resource *v1beta1.User) (admin.Kind, []string) {
+	return admin.KindPermission, []string{userTopic(resource.Namespace, resource.Name)}
 }
 
 func userSecrets(resource *v1beta1.User) []string {
