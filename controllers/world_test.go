@@ -3,6 +3,7 @@ package controllers_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -255,6 +256,10 @@ func (w *world) drain(queue string) (bodies []string) {
 	defer c.Close()
 	for {
 		message, ok, err := c.Get(queue, true)
+		// A deletion that waits for the queue to be empty may go ahead right after its last message.
+		if refusal, refused := errors.AsType[*amqp.Error](err); refused && refusal.Code == amqp.NotFound && len(bodies) > 0 {
+			return bodies
+		}
 		if check(err); !ok {
 			return bodies
 		}
