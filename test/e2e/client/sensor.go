@@ -11,7 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// sensor finds the MQTT ports in the User's Secret.
+// sensor finds the MQTT ports and username in the User's Secret.
 func sensor(_ context.Context, channel *amqp.Channel) error {
 	at := func(portKey string) string { return net.JoinHostPort(os.Getenv("host"), os.Getenv(portKey)) }
 	for _, server := range []string{"tcp://" + at("mqttPort"), "ws://" + at("mqttWebSocketPort") + "/ws"} {
@@ -27,7 +27,7 @@ func sensor(_ context.Context, channel *amqp.Channel) error {
 }
 
 func publishReading(server string) error {
-	client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(server).SetUsername(os.Getenv("username")).SetPassword(os.Getenv("password")))
+	client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(server).SetUsername(os.Getenv("mqttUsername")).SetPassword(os.Getenv("password")))
 	if err := outcome(client.Connect()); err != nil {
 		return err
 	}
