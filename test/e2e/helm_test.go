@@ -83,7 +83,8 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 
 	step(t, "reinstall of a later release finds the messages and logs in", func(t *testing.T) {
 		chart(t, "install", laterChart(t))
-		client(t, system, broker, "drain")
+		client(t, system, broker, "login")
+		client(t, application, user, "drain")
 		awaitSamples(t)
 		client(t, application, user, "routes")
 	})

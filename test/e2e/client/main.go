@@ -1,5 +1,6 @@
 // Command client is the application of the end-to-end test. It runs in a pod, with a Secret's keys as its environment.
 //
+//	client login    only connects and opens a channel
 //	client routes   checks where messages go in the topology of the samples
 //	client fill     leaves confirmed, numbered messages in a queue
 //	client drain    consumes them, and checks that each is there once and in order
@@ -31,6 +32,7 @@ const (
 
 var commands = map[string]func(context.Context, *amqp.Channel) error{
 	"routes": func(ctx context.Context, channel *amqp.Channel) error { return samples.Check(ctx, channel, os.Stdout) },
+	"login":  func(context.Context, *amqp.Channel) error { return nil },
 	"fill":   fill,
 	"drain":  drain,
 	"audit":  audit,
@@ -42,7 +44,7 @@ func main() {
 		stream()
 	}
 	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
-		log.Fatal("usage: client routes|fill|drain|stream|audit|sensor")
+		log.Fatal("usage: client login|routes|fill|drain|stream|audit|sensor")
 	}
 	if err := run(commands[os.Args[1]]); err != nil {
 		log.Fatal(err)
