@@ -117,7 +117,7 @@ func (s *scope) vhostFacts(ctx context.Context, name string) (facts tenancy.Vhos
 		}
 		facts.Exists = found != nil
 	}
-	if facts.Owner, err = ownerOf[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, key); facts.Owner != nil || err != nil {
+	if facts.Owner, err = ownerOf[*v1beta1.Vhost](ctx, s, key); facts.Owner != nil || err != nil {
 		return facts, err
 	}
 	if _, reserved := tenancy.NamespaceOf(name); reserved || name == v1beta1.DefaultVhost {
@@ -156,7 +156,7 @@ func (s *scope) userFacts(ctx context.Context, name string) (facts tenancy.User,
 		facts.PrefixIsNamespace = metadata.Name != ""
 	}
 	key := admin.UserKey(name)
-	if facts.Owner, err = ownerOf[*v1beta1.User](ctx, s, &v1beta1.UserList{}, key); facts.Owner != nil || err != nil || s.view == nil {
+	if facts.Owner, err = ownerOf[*v1beta1.User](ctx, s, key); facts.Owner != nil || err != nil || s.view == nil {
 		return facts, err
 	}
 	// The entry of a deleted user stays a moment longer.

@@ -82,14 +82,11 @@ func (s *scope) isAbout(record *v1beta1.Record, key admin.Key) bool {
 }
 
 // ownerOf gives the resource whose namespace a private object belongs to, or nil.
-func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, list client.ObjectList, key admin.Key) (owner R, err error) {
-	resources, err := concerned[R](ctx, s, list, key)
+func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, key admin.Key) (owner R, err error) {
+	holders, err := s.holdersOf(ctx, key)
 	var claims []claim
-	for _, resource := range resources {
-		status := resource.GetObjectStatus()
-		if holds := s.isAbout(status.Applied, key); holds || s.isAbout(status.Pending, key) {
-			claims = append(claims, claim{resource: resource, holds: holds})
-		}
+	for _, holder := range holders {
+		claims = append(claims, claim{resource: holder, holds: s.isAbout(holder.GetObjectStatus().Applied, key)})
 	}
 	if len(claims) > 0 {
 		owner = slices.MinFunc(claims, precedence).resource.(R)

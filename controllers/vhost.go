@@ -153,23 +153,16 @@ func retainedQueues(resource *v1beta1.Vhost) []string {
 	return names
 }
 
-// ownersOf gives the Vhosts that have a vhost on record. Whichever is deleted last decides its fate.
-func (s *scope) ownersOf(ctx context.Context, vhost admin.Key) ([]*v1beta1.Vhost, error) {
-	owners, err := concerned[*v1beta1.Vhost](ctx, s, &v1beta1.VhostList{}, vhost)
-	return slices.DeleteFunc(owners, func(v *v1beta1.Vhost) bool {
-		return !s.isAbout(v.Status.Applied, vhost) && !s.isAbout(v.Status.Pending, vhost)
-	}), err
-}
-
 // noteRetainedQueue tells the owners of a queue's vhost that the queue was left on purpose. Nothing on the broker would show it.
 func noteRetainedQueue(ctx context.Context, s *scope, queue admin.Object) error {
 	key, vhost := queue.Key(), admin.VhostKey(queue.Key().Vhost)
 	if topology.BuiltIn(vhost) {
 		return nil
 	}
-	owners, err := s.ownersOf(ctx, vhost)
-	for _, owner := range owners {
-		if err == nil && !slices.Contains(retainedQueues(owner), key.Name) {
+	// Each gets the note, since whichever is deleted last decides the vhost's fate.
+	holders, err := s.holdersOf(ctx, vhost)
+	for _, holder := range holders {
+		if owner := holder.(*v1beta1.Vhost); err == nil && !slices.Contains(retainedQueues(owner), key.Name) {
 			err = s.addRetainedQueue(ctx, owner, key.Name)
 		}
 	}
