@@ -42,9 +42,9 @@ linters:
           list-mode: lax
           files:
             - ${config-path}/api/**
-            - ${config-path}/broker/internal/{deque,message,node}/**
+            - ${config-path}/broker/internal/{deque,message,node,stats,web}/**
             - ${config-path}/config/**
-            - ${config-path}/internal/arguments/**
+            - ${config-path}/internal/{arguments,brokerclient}/**
             - "!$test"
           deny: &own-packages
             - pkg: github.com/warrenmq/warren
@@ -54,7 +54,7 @@ linters:
           files:
             - ${config-path}/broker/**
             - ${config-path}/cmd/warren-broker/**
-            - ${config-path}/internal/admin/**
+            - ${config-path}/internal/brokerclient/**
             - ${config-path}/internal/arguments/**
           deny:
             - {pkg: k8s.io, desc: the broker and its client know nothing of Kubernetes}
@@ -66,13 +66,13 @@ linters:
           allow:
             - github.com/warrenmq/warren/api
             - github.com/warrenmq/warren/controllers
-            - github.com/warrenmq/warren/internal/admin
+            - github.com/warrenmq/warren/internal/brokerclient
             - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology
           deny: *own-packages
         workload:
           list-mode: lax
-          files: ["${config-path}/controllers/internal/workload/**", "!$test"]
+          files: ["${config-path}/controllers/internal/brokers/workload/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/api
           deny: *own-packages
@@ -85,48 +85,63 @@ linters:
           deny: *own-packages
         protocols:
           list-mode: lax
-          files: ["${config-path}/broker/internal/{amqp,amqp1,mqtt,stomp}/**", "!$test"]
+          files: ["${config-path}/broker/internal/protocol/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/message
-            - github.com/warrenmq/warren/broker/internal/deque
-            - github.com/warrenmq/warren/broker/internal/transport
-            - github.com/warrenmq/warren/broker/internal/amqp/
-            - github.com/warrenmq/warren/broker/internal/amqp1/
-          deny: *own-packages
-        transport:
-          list-mode: lax
-          files: ["${config-path}/broker/internal/transport/**", "!$test"]
-          allow:
-            - github.com/warrenmq/warren/broker/internal/deque
-            - github.com/warrenmq/warren/broker/internal/message
-            - github.com/warrenmq/warren/broker/internal/engine
+            - github.com/warrenmq/warren/broker/internal/protocol
+            - github.com/warrenmq/warren/broker/internal/stats
           deny: *own-packages
         management:
           list-mode: lax
           files: ["${config-path}/broker/internal/management/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/management/
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/node
+            - github.com/warrenmq/warren/broker/internal/queue
+            - github.com/warrenmq/warren/broker/internal/stats
+            - github.com/warrenmq/warren/broker/internal/web
             - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
         metrics:
           list-mode: lax
           files: ["${config-path}/broker/internal/metrics/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/auth
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/node
+            - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/store$
           deny: *own-packages
         engine:
           list-mode: lax
           files: ["${config-path}/broker/internal/engine/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/catalog
+            - github.com/warrenmq/warren/broker/internal/deque
+            - github.com/warrenmq/warren/broker/internal/engine/
+            - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/queue
+            - github.com/warrenmq/warren/broker/internal/routing
+            - github.com/warrenmq/warren/broker/internal/stats
+            - github.com/warrenmq/warren/broker/internal/store
+            - github.com/warrenmq/warren/internal/arguments
+          deny: *own-packages
+        engine-leaves:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/{auth,catalog,queue}/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/message
-            - github.com/warrenmq/warren/broker/internal/routing
+            - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/store
             - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
@@ -144,43 +159,40 @@ linters:
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/store/
           deny: *own-packages
-        replica:
+        cluster:
           list-mode: lax
-          files: ["${config-path}/broker/internal/replica/**", "!$test"]
+          files: ["${config-path}/broker/internal/{cluster,replica}/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/cluster/
             - github.com/warrenmq/warren/broker/internal/node
             - github.com/warrenmq/warren/broker/internal/store
-          deny: *own-packages
-        admin:
-          list-mode: lax
-          files: ["${config-path}/internal/admin/**", "!$test"]
           deny: *own-packages
         topology:
           list-mode: lax
           files: ["${config-path}/internal/topology/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/api
-            - github.com/warrenmq/warren/internal/admin
             - github.com/warrenmq/warren/internal/arguments
+            - github.com/warrenmq/warren/internal/brokerclient
           deny: *own-packages
         tenancy:
           list-mode: lax
           files: ["${config-path}/internal/tenancy/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/api
-            - github.com/warrenmq/warren/internal/admin
+            - github.com/warrenmq/warren/internal/brokerclient
             - github.com/warrenmq/warren/internal/topology
           deny: *own-packages
-        cli:
+        command:
           list-mode: lax
-          files: ["${config-path}/internal/cli/**", "!$test"]
+          files: ["${config-path}/cmd/warren/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/api
             - github.com/warrenmq/warren/broker$
+            - github.com/warrenmq/warren/cmd/warren/internal/
             - github.com/warrenmq/warren/config/crd
-            - github.com/warrenmq/warren/internal/admin
             - github.com/warrenmq/warren/internal/arguments
-            - github.com/warrenmq/warren/internal/cli/
+            - github.com/warrenmq/warren/internal/brokerclient
             - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology
           deny: *own-packages

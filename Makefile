@@ -1,5 +1,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
+# The cache holds absolute paths, so one that two checkouts share reports on the other's files.
+export GOLANGCI_LINT_CACHE ?= $(abspath bin/lint-cache)
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
 IMAGE ?= warren:$(VERSION)
@@ -10,8 +12,8 @@ CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
 # Every package that starts goroutines, and the tests that have real clients at work side by side.
-RACE_PACKAGES ?= ./broker ./controllers ./internal/admin ./internal/cli ./internal/cli/cluster ./hack/bench/... ./hack/sandbox \
-	$(addprefix ./broker/internal/,amqp amqp1 engine management metrics mqtt replica stomp store transport) ./test/protocols ./test/cluster
+RACE_PACKAGES ?= ./broker ./controllers ./internal/brokerclient ./cmd/warren/internal/cli ./bench/... ./hack/sandbox \
+	$(addprefix ./broker/internal/,engine/... management metrics protocol/... replica store/...) ./test/protocols ./test/cluster
 # Go's race detector can crash when two threads fire a synctest bubble's timers (https://go.dev/issue/78156), so these get one.
 # It goes by the order of events and not by their timing, so it still finds races.
 SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))
@@ -76,8 +78,8 @@ fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
-	go run ./hack/bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk
-	go run ./hack/bench/operator
+	go run ./bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk
+	go run ./bench/operator
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the resource reference
 	go generate ./...
@@ -100,7 +102,7 @@ lint-chart: $(HELM)
 	$(HELM) lint --strict charts/warren
 	$(HELM) lint --strict charts/warren --values test/chart/every-option.yaml
 
-lint-web: $(wildcard broker/internal/management/web/tsconfig.json)
+lint-web: $(wildcard broker/internal/web/tsconfig.json)
 	$(if $^,npx --yes --package typescript@5.9.3 tsc --noEmit --project $^)
 
 image: ## Build the container image IMAGE

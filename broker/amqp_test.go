@@ -8,6 +8,7 @@ import (
 	amqp1 "github.com/Azure/go-amqp"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAMQP1LogsInByCertificateOnTheTLSPort(t *testing.T) {
@@ -18,10 +19,10 @@ func TestAMQP1LogsInByCertificateOnTheTLSPort(t *testing.T) {
 		return amqp1.Dial(t.Context(), "amqps://"+b.Addr("amqps"), &amqp1.ConnOptions{TLSConfig: ca.client(own), SASLType: amqp1.SASLTypeExternal("")})
 	}
 	conn, err := dial(ca.issue("shop"))
-	brokertest.Must(t, err)
+	testenv.Must(t, err)
 	defer conn.Close()
 	_, err = conn.NewSession(t.Context(), nil)
-	brokertest.Must(t, err)
+	testenv.Must(t, err)
 	const want = `[{"auth_mechanism":"EXTERNAL","protocol":"AMQP 1-0","user":"CN=shop"}]`
 	if got := b.API().Do(http.MethodGet, "/connections?columns=user,auth_mechanism,protocol", ""); got != want {
 		t.Errorf("the connections are %s", got)

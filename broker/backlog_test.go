@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
@@ -34,7 +34,7 @@ func (a *app) drainsNumbered(queue string, first, end int) {
 	consumer := a.sibling()
 	deliveries := consumer.subscribe(queue, nil)
 	for i := first; i < end; i++ {
-		a.equal("the next message in "+queue, numberOf(brokertest.Receive(a.t, deliveries)), i)
+		a.equal("the next message in "+queue, numberOf(testenv.Receive(a.t, deliveries)), i)
 	}
 	a.must(consumer.Ack(uint64(end-first), true))
 	a.must(consumer.Close())
@@ -56,7 +56,7 @@ func TestALongQueueKeepsItsOrderThroughARequeueOfEverything(t *testing.T) {
 		consumer := a.sibling()
 		deliveries := consumer.subscribe("q", nil)
 		for range longQueue {
-			brokertest.Receive(a.t, deliveries)
+			testenv.Receive(a.t, deliveries)
 		}
 		a.must(consumer.Close())
 		a.sendNumbered("q", longQueue, 2*longQueue, m)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
 // These tests measure or fill the whole process's heap, so they do not run in parallel.

@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 type vhostView struct {
@@ -42,7 +43,7 @@ func TestAVhostAtItsLimitOfBytesBlocksOnlyItsOwnPublishersUntilAFifthIsDrained(t
 
 	notices := hoarder.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
 	confirm := hoarder.post("", "q", persistent("a"))
-	a.equal("notice", brokertest.Receive(t, notices), amqp.Blocking{Active: true, Reason: reason})
+	a.equal("notice", testenv.Receive(t, notices), amqp.Blocking{Active: true, Reason: reason})
 	status, reply := a.broker.API().Call(http.MethodPost, "/exchanges/hoarder/amq.default/publish", `{"routing_key": "q", "payload": "b", "payload_encoding": "string"}`)
 	a.equal("an HTTP publish gives "+reply, status == http.StatusServiceUnavailable && strings.Contains(reply, reason), true)
 	a.queue("q")
@@ -54,7 +55,7 @@ func TestAVhostAtItsLimitOfBytesBlocksOnlyItsOwnPublishersUntilAFifthIsDrained(t
 	consumer.sync()
 	a.equal("just below the limit, with one unacknowledged", consumer.viewVhost(), vhostView{9, true, reason})
 	a.must(second.Ack(false))
-	a.equal("still blocked", brokertest.Receive(t, notices).Active, false)
+	a.equal("still blocked", testenv.Receive(t, notices).Active, false)
 	a.equal("the blocked message is confirmed", a.acked(confirm), true)
 	consumer.drains("q", "2 3 4 5 6 7 8 9 a")
 }
@@ -79,7 +80,7 @@ func TestTheReasonOfABlockFitsAFrameWhateverTheVhostsName(t *testing.T) {
 	a.limitBytes("0")
 	notices := a.conn.NotifyBlocked(make(chan amqp.Blocking, 1))
 	a.post("", "q", persistent("blocked"))
-	reason := brokertest.Receive(t, notices).Reason
+	reason := testenv.Receive(t, notices).Reason
 	a.equal(reason, strings.HasSuffix(reason, "я' has reached its limit of 0 bytes (max-bytes)"), true)
 }
 

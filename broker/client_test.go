@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // app is an application with one channel. Its helpers end the test on an error. They write a run of
@@ -77,7 +78,7 @@ func (a *app) restart() {
 
 func (a *app) must(err error) {
 	a.t.Helper()
-	brokertest.Must(a.t, err)
+	testenv.Must(a.t, err)
 }
 
 func (a *app) equal(what string, got, want any) {
@@ -98,7 +99,7 @@ func (a *app) refused(err error, code int, cause string) {
 // ended waits for the broker to close the channel or its connection.
 func (a *app) ended(code int, cause string) {
 	a.t.Helper()
-	a.refused(brokertest.Receive(a.t, a.closed), code, cause)
+	a.refused(testenv.Receive(a.t, a.closed), code, cause)
 }
 
 // sync returns once the broker has dealt with all that was sent on the channel.
@@ -219,7 +220,7 @@ func (a *app) acked(confirm *amqp.DeferredConfirmation) bool {
 	a.t.Helper()
 	done := make(chan bool, 1)
 	go func() { done <- confirm.Wait() }()
-	return brokertest.Receive(a.t, done)
+	return testenv.Receive(a.t, done)
 }
 
 func persistent(body string) amqp.Publishing {
@@ -245,7 +246,7 @@ func (a *app) sendAs(queue, words string, m amqp.Publishing) string {
 // take waits for a message, gets it, and leaves it unacknowledged.
 func (a *app) take(queue string) (d amqp.Delivery) {
 	a.t.Helper()
-	brokertest.Eventually(a.t, queue+" has a message", func() (found bool) {
+	testenv.Eventually(a.t, queue+" has a message", func() (found bool) {
 		var err error
 		d, found, err = a.Get(queue, false)
 		a.must(err)
@@ -287,7 +288,7 @@ func (a *app) receives(deliveries <-chan amqp.Delivery, want string) (last amqp.
 	a.t.Helper()
 	var got []string
 	for range strings.FieldsSeq(want) {
-		last = brokertest.Receive(a.t, deliveries)
+		last = testenv.Receive(a.t, deliveries)
 		got = append(got, marked(last))
 	}
 	a.equal("deliveries", strings.Join(got, " "), want)

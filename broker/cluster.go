@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/replica"
 	"github.com/warrenmq/warren/broker/internal/store"
-	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 // shortSecretBytes is the length below which a peer secret may be guessed.

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestConsumersTakeTurns(t *testing.T) {
@@ -121,13 +121,13 @@ func TestOneForgottenDeliveryOutlastsThousandsOfAnsweredOnes(t *testing.T) {
 	a.sendNumbered("q", 0, 5000, amqp.Publishing{})
 	deliveries := a.prefetching(100).subscribe("q", nil)
 	for i := range 5000 {
-		if d := brokertest.Receive(t, deliveries); i != 0 && i != 2500 {
+		if d := testenv.Receive(t, deliveries); i != 0 && i != 2500 {
 			a.must(d.Ack(false))
 		}
 	}
 	a.must(a.Ack(2501, false))
 	a.must(a.Reject(1, true))
-	a.equal("the message that came back", numberOf(brokertest.Receive(t, deliveries)), 0)
+	a.equal("the message that came back", numberOf(testenv.Receive(t, deliveries)), 0)
 }
 
 func TestAHigherPriorityConsumerIsServedWhileItHasRoom(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestADamagedMessageIsSetAsideAndTheRestAreDelivered(t *testing.T) {
@@ -26,7 +26,7 @@ func TestADamagedMessageIsSetAsideAndTheRestAreDelivered(t *testing.T) {
 				a.publish("", "payments", amqp.Publishing{Body: body(i)})
 			}
 			var files []string
-			brokertest.Eventually(t, "the messages are in a backlog file", func() bool {
+			testenv.Eventually(t, "the messages are in a backlog file", func() bool {
 				log, _ := filepath.Glob(filepath.Join(a.broker.Config.DataDir, "*1.log"))
 				files, _ = filepath.Glob(filepath.Join(a.broker.Config.DataDir, "*.backlog"))
 				return len(files) > 0 && (len(log) == 0 || !strings.HasSuffix(log[0], "00000001.log"))

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // deathsOf writes a message's x-death as queue/reason/count, the latest first.
@@ -95,9 +95,9 @@ func TestAnAtLeastOnceDeadLetterWaitsUntilItsTargetTakesIt(t *testing.T) {
 	a.restart()
 
 	a.queue("dead", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
-	brokertest.Eventually(t, "the target is full", func() bool { return a.ready("dead") == 2 })
+	testenv.Eventually(t, "the target is full", func() bool { return a.ready("dead") == 2 })
 	a.equal("the first", marked(a.take("dead")), "1")
-	brokertest.Eventually(t, "the last one follows", func() bool { return a.ready("dead") == 2 })
+	testenv.Eventually(t, "the last one follows", func() bool { return a.ready("dead") == 2 })
 	a.restart()
 	a.drains("dead", "1* 2 3")
 }

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const anHour = 3_600_000
@@ -71,7 +71,7 @@ func TestAQueueExpiresOnlyWhileItHasNoConsumer(t *testing.T) {
 		a.mortalQueue("idle", arguments)
 		gone := func(queue string) {
 			// A passive declare would renew the lease. A publish does not.
-			brokertest.Eventually(a.t, queue+" expires", func() bool { return a.send(queue, "probe") == "returned" })
+			testenv.Eventually(a.t, queue+" expires", func() bool { return a.send(queue, "probe") == "returned" })
 		}
 		gone("idle")
 		a.drains("dead", "")

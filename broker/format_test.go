@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var newFormat = flag.String("write-format", "", "write the data folder of a new format there, to be added to testdata")
@@ -65,7 +65,7 @@ func (a *app) storeOneOfEverything() {
 	a.queue("deleted")
 	a.publish("", "deleted", amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 4<<20)})
 	a.must(a.take("deleted").Ack(false))
-	brokertest.Eventually(a.t, "the messages are in a backlog file", func() bool {
+	testenv.Eventually(a.t, "the messages are in a backlog file", func() bool {
 		files, err := filepath.Glob(filepath.Join(a.broker.Config.DataDir, "*.backlog"))
 		return err == nil && len(files) > 0
 	})
@@ -127,7 +127,7 @@ func TestTheDataFolderOfEveryReleasedFormatOpens(t *testing.T) {
 	for _, format := range []string{"format-1", "format-2"} {
 		t.Run(format, func(t *testing.T) {
 			startApp(t, func(c *broker.Config) {
-				brokertest.Must(t, os.CopyFS(c.DataDir, os.DirFS(filepath.Join("testdata", format))))
+				testenv.Must(t, os.CopyFS(c.DataDir, os.DirFS(filepath.Join("testdata", format))))
 			}).findsOneOfEverything()
 		})
 	}

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/warrenmq/warren/broker/internal/management"
-	"github.com/warrenmq/warren/broker/internal/management/web"
 	"github.com/warrenmq/warren/broker/internal/metrics"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/web"
 )
 
 // The limits of each HTTP listener.

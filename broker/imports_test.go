@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // in makes a vhost, if need be, and opens a channel there in confirm mode.
@@ -239,7 +240,7 @@ func TestAnImportedMessageBringsNoKeysOrDeathsOfTheExporter(t *testing.T) {
 				billing.queue(name)
 			}
 			orders.publish("", "work", amqp.Publishing{Headers: amqp.Table{"BCC": []any{"blind"}, "CC": []any{"copied"}}, Expiration: "0"})
-			brokertest.Eventually(t, "it is imported", func() bool { return billing.ready("invoices") == 1 })
+			testenv.Eventually(t, "it is imported", func() bool { return billing.ready("invoices") == 1 })
 			if restarts {
 				orders.broker.Restart()
 				orders, billing = orders.in("orders"), orders.in("billing")
@@ -288,7 +289,7 @@ func TestADeadLetterThatCirclesThroughVhostsIsParked(t *testing.T) {
 		each.importing("q", ring[(i+2)%3], "", amqp.Table{"x-dead-letter-exchange": "events", "x-message-ttl": 0})
 	}
 	ring[0].send("q", "restless")
-	brokertest.Eventually(t, "it is parked", func() bool { return ring[2].hasQueue(parked) })
+	testenv.Eventually(t, "it is parked", func() bool { return ring[2].hasQueue(parked) })
 	d := ring[2].take(parked)
 	a.equal("the cause", []any{d.Headers["x-parked-reason"], deathsOf(d)}, []any{"cycle", "q/expired/1"})
 }
@@ -351,7 +352,7 @@ func TestNoEventLeavesByAnImport(t *testing.T) {
 
 func TestAModelExplainsAnImport(t *testing.T) {
 	m, err := broker.NewModel()
-	brokertest.Must(t, err)
+	testenv.Must(t, err)
 	defer m.Close()
 	for _, declaration := range []string{
 		`vhost {"name": "billing"}`,
@@ -359,10 +360,10 @@ func TestAModelExplainsAnImport(t *testing.T) {
 		`binding {"vhost": "billing", "source_vhost": "/", "source": "amq.topic", "destination": "invoices", "routing_key": "*.paid"}`,
 	} {
 		kind, definition, _ := strings.Cut(declaration, " ")
-		brokertest.Must(t, m.Declare(kind, []byte(definition)))
+		testenv.Must(t, m.Declare(kind, []byte(definition)))
 	}
 	explanation, err := m.Explain(broker.Probe{Vhost: "/", Exchange: "amq.topic", RoutingKey: "order.paid"})
-	if brokertest.Must(t, err); fmt.Sprint(explanation.Queues, explanation.Imports) != "[] [{billing invoices}]" {
+	if testenv.Must(t, err); fmt.Sprint(explanation.Queues, explanation.Imports) != "[] [{billing invoices}]" {
 		t.Errorf("it reaches %v and %v", explanation.Queues, explanation.Imports)
 	}
 }

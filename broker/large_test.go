@@ -14,7 +14,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
 // These tests measure the whole process's heap, so they do not run in parallel.

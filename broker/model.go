@@ -110,7 +110,7 @@ func (m *Model) Declare(kind string, definition []byte) error {
 }
 
 func (m *Model) declareInVhost(kind string, d declaration) error {
-	visit, visitErr := m.engine.Visit(m.owner, d.Vhost)
+	visit, visitErr := m.engine.ConnectForRequest(m.owner, d.Vhost)
 	args, err := message.TableOf(d.Arguments)
 	if err := cmp.Or(visitErr, err); err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var modelSeeds = flag.Int("seeds", 6, "how many random histories to compare with the model of a queue")
@@ -56,7 +56,7 @@ func TestAQueueFollowsItsModelThroughRandomOperationsAndRestarts(t *testing.T) {
 // awaitCounts waits, since more than a megabyte is dead-lettered in several turns.
 func (m *queueModel) awaitCounts() {
 	m.t.Helper()
-	brokertest.Eventually(m.t, fmt.Sprintf("%d are ready and %d dead", len(m.waiting), len(m.dropped)), func() bool {
+	testenv.Eventually(m.t, fmt.Sprintf("%d are ready and %d dead", len(m.waiting), len(m.dropped)), func() bool {
 		return m.ready("q") == len(m.waiting) && m.ready("dead") == len(m.dropped)
 	})
 }
@@ -144,7 +144,7 @@ func (m *queueModel) consume(count int) {
 	}
 	deliveries := m.prefetching(count).subscribe("q", nil)
 	for range count {
-		m.delivered(brokertest.Receive(m.t, deliveries))
+		m.delivered(testenv.Receive(m.t, deliveries))
 	}
 	m.must(m.Cancel("q", false))
 }

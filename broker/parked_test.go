@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const parked = "warren.parked"
@@ -147,6 +147,6 @@ func TestARejectedDeadLetterThatWaitsForItsTargetIsNotDeliveredAgainAfterARestar
 	a.restart()
 	a.drains("q", "next")
 	a.queue("dead")
-	brokertest.Eventually(t, "it has arrived", func() bool { return a.ready("dead") == 1 })
+	testenv.Eventually(t, "it has arrived", func() bool { return a.ready("dead") == 1 })
 	a.equal("deaths", deathsOf(a.take("dead")), "q/rejected/1")
 }

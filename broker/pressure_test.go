@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestADiskAlarmBlocksPublishersWhileConsumersDrain(t *testing.T) {
@@ -25,7 +26,7 @@ func TestADiskAlarmBlocksPublishersWhileConsumersDrain(t *testing.T) {
 	publisher := a.stranger().confirming()
 	notices := publisher.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
 	confirm := publisher.post("", "q", persistent("blocked"))
-	a.equal("notice", brokertest.Receive(t, notices), amqp.Blocking{Active: true, Reason: "low on disk"})
+	a.equal("notice", testenv.Receive(t, notices), amqp.Blocking{Active: true, Reason: "low on disk"})
 	a.drains("q", "1 2 3")
 
 	a.broker.Config.DiskFreeLimit = 0
@@ -53,7 +54,7 @@ func TestAMemoryAlarmBlocksPublishersUntilThereIsRoom(t *testing.T) {
 	ballast := make([]byte, limit)
 	var last *amqp.DeferredConfirmation
 	sent := 0
-	brokertest.Eventually(t, "the publisher is blocked", func() bool {
+	testenv.Eventually(t, "the publisher is blocked", func() bool {
 		last = publisher.post("", "q", persistent(strconv.Itoa(sent)))
 		sent++
 		select {
@@ -70,7 +71,7 @@ func TestAMemoryAlarmBlocksPublishersUntilThereIsRoom(t *testing.T) {
 	}
 	runtime.KeepAlive(ballast)
 
-	a.equal("still blocked", brokertest.Receive(t, notices).Active, false)
+	a.equal("still blocked", testenv.Receive(t, notices).Active, false)
 	a.equal("the blocked message is confirmed", a.acked(last), true)
 	a.receives(deliveries, strconv.Itoa(sent-1))
 }
@@ -117,14 +118,14 @@ func TestAConsumerThatStopsReadingSlowsNoOtherAndTakesNoMemory(t *testing.T) {
 	for i := range messages {
 		binary.BigEndian.PutUint32(body, uint32(i))
 		a.post("amq.fanout", "", amqp.Publishing{Body: body})
-		a.equal("the busy consumer's message", numberOf(brokertest.Receive(t, prompt)), i)
+		a.equal("the busy consumer's message", numberOf(testenv.Receive(t, prompt)), i)
 	}
 	if grown := liveHeap() - before; grown > messages*size/2 {
 		t.Errorf("the heap grew by %d MiB for %d MiB of messages", grown>>20, messages*size>>20)
 	}
 	resume()
 	for i := range messages {
-		a.equal("the stalled consumer's message", numberOf(brokertest.Receive(t, late)), i)
+		a.equal("the stalled consumer's message", numberOf(testenv.Receive(t, late)), i)
 	}
 }
 
@@ -145,6 +146,6 @@ func TestOneQueuesBacklogDoesNotKeepAConnectionFromAnother(t *testing.T) {
 		t.Errorf("it came as delivery %d of %d", tag, messages+1)
 	}
 	for range messages {
-		brokertest.Receive(t, long)
+		testenv.Receive(t, long)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestEveryPropertyAndFieldTypeArrivesUnchanged(t *testing.T) {
@@ -56,7 +56,7 @@ func TestBodiesOfAnySizeArriveWholeInAnyFrameSize(t *testing.T) {
 		a.post("amq.fanout", "", amqp.Publishing{Body: body, DeliveryMode: uint8(1 + i%2)})
 	}
 	for _, body := range bodies {
-		if !bytes.Equal(brokertest.Receive(t, live).Body, body) || !bytes.Equal(a.take("later").Body, body) {
+		if !bytes.Equal(testenv.Receive(t, live).Body, body) || !bytes.Equal(a.take("later").Body, body) {
 			t.Fatalf("a body of %d bytes changed", len(body))
 		}
 	}

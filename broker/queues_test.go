@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestARedeclareMustMatchInAllThatMatters(t *testing.T) {
@@ -122,7 +122,7 @@ func TestDeleteHeedsItsConditionsAndCancelsConsumers(t *testing.T) {
 		a.must(err)
 		a.equal("deleted messages", count, want)
 	}
-	a.equal("cancelled consumer", brokertest.Receive(t, cancelled), "q")
+	a.equal("cancelled consumer", testenv.Receive(t, cancelled), "q")
 
 	a.queue("q")
 	a.must(held.Reject(true))

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/mqtt"
+	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/store"
-	"github.com/warrenmq/warren/broker/internal/transport"
 )
 
 const (

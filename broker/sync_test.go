@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/broker/internal/amqp1/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 

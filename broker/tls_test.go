@@ -20,6 +20,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // authority issues certificates, and keeps a broker's TLS files.
@@ -40,7 +41,7 @@ func newAuthority(t *testing.T) *authority {
 // issue gives a certificate for ten days, for loopback. The first one signs itself.
 func (a *authority) issue(name string) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	brokertest.Must(a.t, err)
+	testenv.Must(a.t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 10), BasicConstraintsValid: true,
@@ -50,20 +51,20 @@ func (a *authority) issue(name string) tls.Certificate {
 		template.IsCA, parent, signer = true, template, key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	brokertest.Must(a.t, err)
+	testenv.Must(a.t, err)
 	leaf, err := x509.ParseCertificate(der)
-	brokertest.Must(a.t, err)
+	testenv.Must(a.t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
 
 func (a *authority) write(file, kind string, der []byte) {
-	brokertest.Must(a.t, os.WriteFile(filepath.Join(a.dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+	testenv.Must(a.t, os.WriteFile(filepath.Join(a.dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 }
 
 func (a *authority) install(name string) {
 	certificate := a.issue(name)
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	brokertest.Must(a.t, err)
+	testenv.Must(a.t, err)
 	a.write("tls.crt", "CERTIFICATE", certificate.Leaf.Raw)
 	a.write("tls.key", "PRIVATE KEY", key)
 }
@@ -94,13 +95,13 @@ func TestEveryTLSListenerTakesANewCertificateWithoutARestart(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
 		conn, err := dialTLS(b, config, guestLogin)
-		brokertest.Must(t, err)
+		testenv.Must(t, err)
 		defer conn.Close()
 		states := []tls.ConnectionState{conn.ConnectionState()}
 		for _, target := range []string{"guest:guest@" + b.Addr("https") + "/api/overview", b.Addr("metrics-tls") + "/metrics"} {
 			response, err := client.Get("https://" + target)
-			brokertest.Must(t, err)
-			if brokertest.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+			testenv.Must(t, err)
+			if testenv.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
 				t.Errorf("%s gave %s", target, response.Status)
 			}
 			states = append(states, *response.TLS)
@@ -113,7 +114,7 @@ func TestEveryTLSListenerTakesANewCertificateWithoutARestart(t *testing.T) {
 	}
 	expect("first")
 	open, err := dialTLS(b, config, guestLogin)
-	brokertest.Must(t, err)
+	testenv.Must(t, err)
 	defer open.Close()
 
 	ca.write("tls.crt", "CERTIFICATE", ca.issue("without its key").Leaf.Raw)
@@ -135,7 +136,7 @@ func TestExternalLogsInTheSubjectOfAVerifiedCertificate(t *testing.T) {
 	b := brokertest.Start(t, ca.configure)
 	b.API().AddUser("CN=shop", "", "/")
 	conn, err := dialTLS(b, ca.client(ca.issue("shop")), &amqp.ExternalAuth{})
-	brokertest.Must(t, err)
+	testenv.Must(t, err)
 	defer conn.Close()
 	const want = `[{"auth_mechanism":"EXTERNAL","peer_cert_subject":"CN=shop","ssl":true,"user":"CN=shop"}]`
 	if got := b.API().Do(http.MethodGet, "/connections?columns=user,ssl,auth_mechanism,peer_cert_subject", ""); got != want {
@@ -157,8 +158,8 @@ func TestClientCertificatesCanBeRequired(t *testing.T) {
 		t.Error("a client with no certificate was let in")
 	}
 	conn, err := dialTLS(b, ca.client(ca.issue("anyone")), guestLogin)
-	brokertest.Must(t, err)
-	brokertest.Must(t, conn.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, conn.Close())
 }
 
 func TestUnusableTLSSettingsStopTheStart(t *testing.T) {

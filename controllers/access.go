@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
@@ -27,13 +27,13 @@ func notAllowed(refusal error) error {
 }
 
 // admit checks that the namespace has access to where an object is.
-func (s *scope) admit(ctx context.Context, key admin.Key) error {
+func (s *scope) admit(ctx context.Context, key brokerclient.Key) error {
 	facts, err := s.facts(ctx, key)
 	return cmp.Or(err, notAllowed(s.tenant.Admit(key, facts)))
 }
 
 // allow checks that the namespace may make or change an object.
-func (s *scope) allow(ctx context.Context, object admin.Object) error {
+func (s *scope) allow(ctx context.Context, object brokerclient.Object) error {
 	key := object.Key()
 	if s.isOwnAccount(key) {
 		return notReady(v1beta1.ReasonNotAllowed, "user %q is the operator's own account: choose another username", key.Name)
@@ -50,8 +50,8 @@ func (s *scope) allow(ctx context.Context, object admin.Object) error {
 }
 
 // revokes reports whether an object that the namespace has made must now be removed.
-func (s *scope) revokes(ctx context.Context, key admin.Key) (bool, error) {
-	foreignBinding := key.Kind == admin.KindBinding && s.tenant.OwnerOf(key.Vhost, tenancy.Vhost{}) != s.namespace
+func (s *scope) revokes(ctx context.Context, key brokerclient.Key) (bool, error) {
+	foreignBinding := key.Kind == brokerclient.KindBinding && s.tenant.OwnerOf(key.Vhost, tenancy.Vhost{}) != s.namespace
 	if !tenancy.IsRevocable(key) && !foreignBinding {
 		return false, nil
 	}
@@ -69,7 +69,7 @@ func (s *scope) revokes(ctx context.Context, key admin.Key) (bool, error) {
 	return err == nil && s.tenant.Revokes(key, facts), err
 }
 
-func (s *scope) namespacesHolding(ctx context.Context, key admin.Key) ([]string, error) {
+func (s *scope) namespacesHolding(ctx context.Context, key brokerclient.Key) ([]string, error) {
 	holders, err := s.holdersOf(ctx, key)
 	namespaces := sets.New[string]()
 	for _, holder := range holders {
@@ -79,9 +79,9 @@ func (s *scope) namespacesHolding(ctx context.Context, key admin.Key) ([]string,
 }
 
 // facts gathers what the rules go by. Without a view, no vhost is known to exist, so a refusal may still follow.
-func (s *scope) facts(ctx context.Context, key admin.Key) (facts tenancy.Facts, err error) {
+func (s *scope) facts(ctx context.Context, key brokerclient.Key) (facts tenancy.Facts, err error) {
 	switch key.Kind {
-	case admin.KindVhost:
+	case brokerclient.KindVhost:
 		if facts.Vhost, err = s.vhostFacts(ctx, key.Name); err == nil && facts.Vhost.Exists && facts.Vhost.Owner == nil {
 			facts.Vhost.UsedBy, err = s.namespacesIn(ctx, key)
 		}
@@ -89,10 +89,10 @@ func (s *scope) facts(ctx context.Context, key admin.Key) (facts tenancy.Facts, 
 			facts.Retained, err = s.retainedVhosts(ctx)
 		}
 		return facts, err
-	case admin.KindUser:
+	case brokerclient.KindUser:
 		facts.User, err = s.userFacts(ctx, key.Name)
 		return facts, err
-	case admin.KindPermission:
+	case brokerclient.KindPermission:
 		facts.User, err = s.userFacts(ctx, key.Name)
 	}
 	if key.IsImport() {
@@ -108,7 +108,7 @@ func (s *scope) facts(ctx context.Context, key admin.Key) (facts tenancy.Facts, 
 }
 
 func (s *scope) vhostFacts(ctx context.Context, name string) (facts tenancy.Vhost, err error) {
-	key := admin.VhostKey(name)
+	key := brokerclient.VhostKey(name)
 	// An owner is on record before its vhost exists, so only a look after the vhost was seen is sure to find it.
 	if s.view != nil {
 		found, err := s.view.Find(ctx, key)
@@ -134,7 +134,7 @@ func (s *scope) retainedVhosts(ctx context.Context) (names []string, err error) 
 		return nil, client.IgnoreNotFound(err)
 	}
 	for _, key := range own.entries() {
-		if key.Kind != admin.KindVhost || key.Name == tenancy.NamespaceVhost(s.namespace) {
+		if key.Kind != brokerclient.KindVhost || key.Name == tenancy.NamespaceVhost(s.namespace) {
 			continue
 		}
 		if facts, err := s.vhostFacts(ctx, key.Name); err != nil {
@@ -155,13 +155,13 @@ func (s *scope) userFacts(ctx context.Context, name string) (facts tenancy.User,
 		}
 		facts.PrefixIsNamespace = metadata.Name != ""
 	}
-	key := admin.UserKey(name)
+	key := brokerclient.UserKey(name)
 	if facts.Owner, err = ownerOf[*v1beta1.User](ctx, s, key); facts.Owner != nil || err != nil || s.view == nil {
 		return facts, err
 	}
 	// The entry of a deleted user stays a moment longer.
 	if facts.LeftBy, err = s.enteredBy(ctx, key); facts.LeftBy != "" {
-		var found admin.Object
+		var found brokerclient.Object
 		if found, err = s.view.Find(ctx, key); found == nil {
 			facts.LeftBy = ""
 		}
@@ -170,7 +170,7 @@ func (s *scope) userFacts(ctx context.Context, name string) (facts tenancy.User,
 }
 
 // namespacesIn gives, in order, those with a resource that holds something in a vhost.
-func (s *scope) namespacesIn(ctx context.Context, vhost admin.Key) (namespaces []string, err error) {
+func (s *scope) namespacesIn(ctx context.Context, vhost brokerclient.Key) (namespaces []string, err error) {
 	for _, loop := range s.loops {
 		resources, err := concerned[v1beta1.Resource](ctx, s, loop.newList(), vhost)
 		if err != nil {
@@ -187,7 +187,7 @@ func (s *scope) namespacesIn(ctx context.Context, vhost admin.Key) (namespaces [
 }
 
 // exportsOf gives the Exchanges that hold an exchange, but for those of namespaces that have lost their access to it.
-func (s *scope) exportsOf(ctx context.Context, exchange admin.Key) (exports []*v1beta1.Exchange, err error) {
+func (s *scope) exportsOf(ctx context.Context, exchange brokerclient.Key) (exports []*v1beta1.Exchange, err error) {
 	resources, err := concerned[*v1beta1.Exchange](ctx, s, &v1beta1.ExchangeList{}, exchange)
 	if err != nil {
 		return nil, err

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 // act makes the writes that the broker needs, if any, and gives the object as read back.
-func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Object, error) {
+func (p *pass[R]) act(ctx context.Context, found, wanted brokerclient.Object) (brokerclient.Object, error) {
 	key, fault := wanted.Key(), faultIn(found, wanted)
 	holds, old := p.holds(key), p.applied()
 	if fault == "" {
@@ -51,7 +51,7 @@ func (p *pass[R]) act(ctx context.Context, found, wanted admin.Object) (admin.Ob
 }
 
 // adopt notes its claim before it lets an old object go, or two resources that trade objects would each wait for the other.
-func (p *pass[R]) adopt(ctx context.Context, found admin.Object) (err error) {
+func (p *pass[R]) adopt(ctx context.Context, found brokerclient.Object) (err error) {
 	if p.status.Pending, err = p.newRecord(found); err != nil {
 		return err
 	}
@@ -65,15 +65,15 @@ func (p *pass[R]) adopt(ctx context.Context, found admin.Object) (err error) {
 // vhostTeardown is the time that RabbitMQ is given to finish deleting a vhost. One made again sooner can be left broken.
 const vhostTeardown = 2 * time.Second
 
-func (p *pass[R]) awaitTeardown(vhost admin.Key) error {
+func (p *pass[R]) awaitTeardown(vhost brokerclient.Key) error {
 	if wait := p.pacing.teardown.left(vhostTeardown); wait > 0 && !p.view.Info.IsWarren() {
 		return notReady(v1beta1.ReasonRepairDelayed, "%s is made again once the broker has finished deleting it", vhost).recheckedAfter(wait)
 	}
 	return nil
 }
 
-func (p *pass[R]) paceRepair(found, wanted admin.Object) error {
-	if key := wanted.Key(); found == nil && key.Kind == admin.KindVhost {
+func (p *pass[R]) paceRepair(found, wanted brokerclient.Object) error {
+	if key := wanted.Key(); found == nil && key.Kind == brokerclient.KindVhost {
 		if err := p.awaitTeardown(key); err != nil {
 			return err
 		}
@@ -95,11 +95,11 @@ func (p *pass[R]) paceRepair(found, wanted admin.Object) error {
 }
 
 // write creates or updates an object, and reads it back.
-func (p *pass[R]) write(ctx context.Context, found, wanted admin.Object) (admin.Object, error) {
+func (p *pass[R]) write(ctx context.Context, found, wanted brokerclient.Object) (brokerclient.Object, error) {
 	key := wanted.Key()
 	if key.Vhost != "" {
 		// RabbitMQ deletes a vhost piece by piece, and fails if a piece is repaired meanwhile.
-		p.locks.awaitFree(objectTopic(p.brokerName, admin.VhostKey(key.Vhost)))
+		p.locks.awaitFree(objectTopic(p.brokerName, brokerclient.VhostKey(key.Vhost)))
 	}
 	var err error
 	if found == nil {
@@ -107,7 +107,7 @@ func (p *pass[R]) write(ctx context.Context, found, wanted admin.Object) (admin.
 	} else {
 		err = p.view.Update(ctx, wanted)
 	}
-	if errors.Is(err, admin.ErrNotFound) {
+	if errors.Is(err, brokerclient.ErrNotFound) {
 		for _, need := range key.Needs() {
 			p.view.Changed(need)
 		}
@@ -131,7 +131,7 @@ func (p *pass[R]) write(ctx context.Context, found, wanted admin.Object) (admin.
 }
 
 // create makes an object, and keeps it pending until it is known to be there.
-func (p *pass[R]) create(ctx context.Context, wanted admin.Object) (err error) {
+func (p *pass[R]) create(ctx context.Context, wanted brokerclient.Object) (err error) {
 	if p.holds(wanted.Key()) {
 		return p.view.Create(ctx, wanted)
 	}
@@ -146,15 +146,15 @@ func (p *pass[R]) create(ctx context.Context, wanted admin.Object) (err error) {
 		}
 	}
 	err = p.createOrRebind(ctx, wanted)
-	if errors.As(err, new(*admin.Refusal)) {
+	if errors.As(err, new(*brokerclient.Refusal)) {
 		p.status.Pending = nil
 	}
 	return err
 }
 
 // createOrRebind swaps an edited binding in one step, unless the old one has to stay.
-func (p *pass[R]) createOrRebind(ctx context.Context, wanted admin.Object) error {
-	old, isBinding := p.applied().(admin.Binding)
+func (p *pass[R]) createOrRebind(ctx context.Context, wanted brokerclient.Object) error {
+	old, isBinding := p.applied().(brokerclient.Binding)
 	if !isBinding {
 		return p.view.Create(ctx, wanted)
 	}
@@ -166,11 +166,11 @@ func (p *pass[R]) createOrRebind(ctx context.Context, wanted admin.Object) error
 		return p.view.Create(ctx, wanted)
 	}
 	defer p.view.Forget(old.Key())
-	return p.view.Rebind(ctx, old, wanted.(admin.Binding))
+	return p.view.Rebind(ctx, old, wanted.(brokerclient.Binding))
 }
 
 // leaveOld removes what the resource held before an edit gave its object another key.
-func (p *pass[R]) leaveOld(ctx context.Context, current admin.Key) error {
+func (p *pass[R]) leaveOld(ctx context.Context, current brokerclient.Key) error {
 	if old := p.applied(); old != nil && old.Key() != current {
 		_, err := p.release(ctx, old)
 		return err

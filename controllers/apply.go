@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -42,7 +42,7 @@ func (p *pass[R]) apply(ctx context.Context) error {
 		if err = p.converge(ctx, wanted); p.wrote || err == nil {
 			p.pacing.setback.note(p.attempt(), err)
 		}
-		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*admin.Refusal))
+		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*brokerclient.Refusal))
 		if invalid == nil || !failed {
 			return err
 		}
@@ -81,7 +81,7 @@ func (p *pass[R]) unlessFrozen(refusal error) error {
 }
 
 // checkIdentity catches an edit of the name or vhost that came while the first object was being made. From then on the API server refuses one.
-func (p *pass[R]) checkIdentity(wanted admin.Object) error {
+func (p *pass[R]) checkIdentity(wanted brokerclient.Object) error {
 	applied, named := p.applied(), p.resource.GetVhost()
 	if applied == nil {
 		return nil
@@ -94,7 +94,7 @@ func (p *pass[R]) checkIdentity(wanted admin.Object) error {
 }
 
 // want gives the object that a resource asks for.
-func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (admin.Object, error) {
+func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (brokerclient.Object, error) {
 	wanted, invalid := k.fromSpec(resource, s.vhost)
 	if invalid == nil && k.resolve != nil {
 		var err error
@@ -109,7 +109,7 @@ func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (admin.Object,
 }
 
 // prepare checks that an object may be made and can be, and gives those that it needs.
-func (p *pass[R]) prepare(ctx context.Context, wanted admin.Object) ([]admin.Object, error) {
+func (p *pass[R]) prepare(ctx context.Context, wanted brokerclient.Object) ([]brokerclient.Object, error) {
 	needs, missing, err := p.findAll(ctx, wanted.Key().Needs())
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (p *pass[R]) prepare(ctx context.Context, wanted admin.Object) ([]admin.Obj
 	return needs, waitFor(missing...)
 }
 
-func (s *scope) findAll(ctx context.Context, keys []admin.Key) (found []admin.Object, missing []string, err error) {
+func (s *scope) findAll(ctx context.Context, keys []brokerclient.Key) (found []brokerclient.Object, missing []string, err error) {
 	for _, key := range keys {
 		object, err := s.view.Find(ctx, key)
 		switch {
@@ -144,7 +144,7 @@ func waitFor(missing ...string) error {
 	return notReady(v1beta1.ReasonWaitingForDependency, "waiting for %s: create what is missing, or correct the name", strings.Join(missing, " and "))
 }
 
-func (p *pass[R]) converge(ctx context.Context, wanted admin.Object) error {
+func (p *pass[R]) converge(ctx context.Context, wanted brokerclient.Object) error {
 	if !p.onlyWatches() {
 		if err := p.settle(ctx); err != nil {
 			return err
@@ -187,7 +187,7 @@ func (p *pass[R]) converge(ctx context.Context, wanted admin.Object) error {
 	return p.kind.publish(ctx, &p.scope, p.resource, wanted)
 }
 
-func (p *pass[R]) observe(ctx context.Context, found admin.Object) error {
+func (p *pass[R]) observe(ctx context.Context, found brokerclient.Object) error {
 	if found == nil || p.kind.observe == nil {
 		return nil
 	}
@@ -196,7 +196,7 @@ func (p *pass[R]) observe(ctx context.Context, found admin.Object) error {
 
 func (p *pass[R]) onlyWatches() bool { return p.resource.GetTarget().Suspend || p.frozen != nil }
 
-func (p *pass[R]) watchOnly(found, wanted admin.Object) error {
+func (p *pass[R]) watchOnly(found, wanted brokerclient.Object) error {
 	fault := faultIn(found, wanted)
 	if old := p.applied(); fault == "" && old != nil && old.Key() != wanted.Key() {
 		fault = fmt.Sprintf("it has not replaced %s", old.Key())
@@ -211,7 +211,7 @@ func (p *pass[R]) watchOnly(found, wanted admin.Object) error {
 }
 
 // faultIn says how what was found falls short, or nothing if it is as wanted.
-func faultIn(found, wanted admin.Object) string {
+func faultIn(found, wanted brokerclient.Object) string {
 	if found == nil {
 		return "it is missing"
 	}
@@ -219,7 +219,7 @@ func faultIn(found, wanted admin.Object) string {
 }
 
 // checkChangeable reports a Mismatch if an existing object differs, and either is not the resource's or cannot change in place.
-func (p *pass[R]) checkChangeable(ctx context.Context, found, wanted admin.Object) error {
+func (p *pass[R]) checkChangeable(ctx context.Context, found, wanted brokerclient.Object) error {
 	if found == nil {
 		return nil
 	}

@@ -8,15 +8,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 var bindings = &kind[*v1beta1.Binding]{
-	object:      admin.KindBinding,
+	object:      brokerclient.KindBinding,
 	newResource: func() *v1beta1.Binding { return &v1beta1.Binding{} },
 	newList:     func() client.ObjectList { return &v1beta1.BindingList{} },
-	fromSpec:    func(b *v1beta1.Binding, vhost string) (admin.Object, error) { return topology.Binding(b, vhost) },
+	fromSpec:    func(b *v1beta1.Binding, vhost string) (brokerclient.Object, error) { return topology.Binding(b, vhost) },
 	resolve:     resolveBinding,
 	references:  bindingSource,
 	retains:     func(b *v1beta1.Binding) bool { return b.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain },
@@ -31,7 +31,7 @@ func bindingSource(resource *v1beta1.Binding) []string {
 }
 
 // resolveBinding takes, for a sourceRef, the exchange that the Exchange holds on this Broker.
-func resolveBinding(ctx context.Context, s *scope, resource *v1beta1.Binding) (admin.Object, error) {
+func resolveBinding(ctx context.Context, s *scope, resource *v1beta1.Binding) (brokerclient.Object, error) {
 	binding, err := topology.Binding(resource, s.vhost)
 	ref := resource.Spec.SourceRef
 	if ref == nil || err != nil {
@@ -48,7 +48,7 @@ func resolveBinding(ctx context.Context, s *scope, resource *v1beta1.Binding) (a
 	if err := s.tenant.CheckImport(*ref, exchange); err != nil {
 		return nil, notAllowed(err)
 	}
-	source := recorded(admin.KindExchange, s.brokerName, exchange.Status.Applied)
+	source := recorded(brokerclient.KindExchange, s.brokerName, exchange.Status.Applied)
 	if source == nil || finalized(exchange) {
 		return nil, waitFor(fmt.Sprintf("Exchange %s on Broker %s", name, s.brokerName))
 	}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // brokerController runs Brokers, and keeps a session with each. A Broker has no finalizer: what it
@@ -153,8 +153,8 @@ func (c *brokerController) reachExternal(ctx context.Context, broker *v1beta1.Br
 	return message, cmp.Or(c.writeAdminSecret(ctx, broker, address, uri.Username, uri.Password), unreachable)
 }
 
-func endpointIn(secret *corev1.Secret) admin.Endpoint {
-	return admin.Endpoint{
+func endpointIn(secret *corev1.Secret) brokerclient.Endpoint {
+	return brokerclient.Endpoint{
 		URI:           secretLine(secret, workload.URIKey),
 		ManagementURI: secretLine(secret, workload.ManagementURIKey),
 		CA:            string(secret.Data[workload.CAKey]),
@@ -173,11 +173,11 @@ func (c *brokerController) writeAdminSecret(ctx context.Context, broker *v1beta1
 }
 
 // connect keeps a session with an endpoint, and gives the message for Ready or why the broker is not.
-func (c *brokerController) connect(broker *v1beta1.Broker, endpoint admin.Endpoint, location admin.Location, address workload.Address) (string, error) {
+func (c *brokerController) connect(broker *v1beta1.Broker, endpoint brokerclient.Endpoint, location brokerclient.Location, address workload.Address) (string, error) {
 	name := client.ObjectKeyFromObject(broker)
 	conn, _ := c.connections.get(name)
 	if conn.session == nil || conn.endpoint != endpoint {
-		conn.session, conn.gate = admin.StartSession(location, observer{c.operator, name}, c.options.Sessions), newGate()
+		conn.session, conn.gate = brokerclient.StartSession(location, observer{c.operator, name}, c.options.Sessions), newGate()
 	}
 	health := conn.session.Health()
 	if conn.outage == nil || health.View != nil {
@@ -187,7 +187,7 @@ func (c *brokerController) connect(broker *v1beta1.Broker, endpoint admin.Endpoi
 	c.connections.set(name, &conn)
 
 	switch {
-	case errors.Is(health.Err, admin.ErrLogin):
+	case errors.Is(health.Err, brokerclient.ErrLogin):
 		return "", outOfReach(broker, "%s: check the user and password in its Secret", health.Err)
 	case health.Err != nil:
 		return "", outOfReach(broker, "cannot reach the broker at %s: %s", address.Host, health.Err)
@@ -198,7 +198,7 @@ func (c *brokerController) connect(broker *v1beta1.Broker, endpoint admin.Endpoi
 	broker.Status.Product, broker.Status.Version = cmp.Or(info.Product, "RabbitMQ"), info.Version
 	message := fmt.Sprintf("%s %s answers", broker.Status.Product, info.Version)
 	if health.Polled {
-		message += "; it sends no events to " + admin.EventExchange + ", so changes on it are found by polling"
+		message += "; it sends no events to " + brokerclient.EventExchange + ", so changes on it are found by polling"
 	}
 	return message, nil
 }

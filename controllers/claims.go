@@ -13,14 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 // claim is one resource's interest in an object.
 type claim struct {
 	resource v1beta1.Resource
-	object   admin.Object
+	object   brokerclient.Object
 	// holds is set once the resource has made or adopted the object, and pending while it is doing so.
 	holds, pending bool
 }
@@ -62,7 +62,7 @@ func describe(resource v1beta1.Resource) string {
 }
 
 // concerned gives the resources of one kind that stand for an object, or need it. They are the cache's own, and must not be changed.
-func concerned[R v1beta1.Resource](ctx context.Context, s *scope, list client.ObjectList, key admin.Key) ([]R, error) {
+func concerned[R v1beta1.Resource](ctx context.Context, s *scope, list client.ObjectList, key brokerclient.Key) ([]R, error) {
 	if err := s.cached.List(ctx, list, client.MatchingFields{topicIndex: objectTopic(s.brokerName, key)}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
@@ -76,13 +76,13 @@ func concerned[R v1beta1.Resource](ctx context.Context, s *scope, list client.Ob
 	return resources, err
 }
 
-func (s *scope) isAbout(record *v1beta1.Record, key admin.Key) bool {
+func (s *scope) isAbout(record *v1beta1.Record, key brokerclient.Key) bool {
 	object := recorded(key.Kind, s.brokerName, record)
 	return object != nil && object.Key() == key
 }
 
 // ownerOf gives the resource whose namespace a private object belongs to, or nil.
-func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, key admin.Key) (owner R, err error) {
+func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, key brokerclient.Key) (owner R, err error) {
 	holders, err := s.holdersOf(ctx, key)
 	var claims []claim
 	for _, holder := range holders {
@@ -95,7 +95,7 @@ func ownerOf[R v1beta1.Resource](ctx context.Context, s *scope, key admin.Key) (
 }
 
 // holdersOf gives the resources that have an object on record.
-func (s *scope) holdersOf(ctx context.Context, key admin.Key) ([]v1beta1.Resource, error) {
+func (s *scope) holdersOf(ctx context.Context, key brokerclient.Key) ([]v1beta1.Resource, error) {
 	resources, err := concerned[v1beta1.Resource](ctx, s, s.loops[key.Kind].newList(), key)
 	return slices.DeleteFunc(resources, func(resource v1beta1.Resource) bool {
 		status := resource.GetObjectStatus()
@@ -104,7 +104,7 @@ func (s *scope) holdersOf(ctx context.Context, key admin.Key) ([]v1beta1.Resourc
 }
 
 // rivals gives the other resources' claims to an object, in order of precedence.
-func (p *pass[R]) rivals(ctx context.Context, key admin.Key) ([]claim, error) {
+func (p *pass[R]) rivals(ctx context.Context, key brokerclient.Key) ([]claim, error) {
 	resources, err := concerned[R](ctx, &p.scope, p.kind.newList(), key)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (p *pass[R]) rivals(ctx context.Context, key admin.Key) ([]claim, error) {
 }
 
 // claimOf gives a claim without an object if the resource has none to this one.
-func (p *pass[R]) claimOf(ctx context.Context, other R, key admin.Key) (claim, error) {
+func (p *pass[R]) claimOf(ctx context.Context, other R, key brokerclient.Key) (claim, error) {
 	status := other.GetObjectStatus()
 	rival := claim{resource: other, holds: p.isAbout(status.Applied, key), pending: p.isAbout(status.Pending, key)}
 	if !rival.holds && !rival.pending && !contends(other) {
@@ -148,7 +148,7 @@ func (p *pass[R]) claimOf(ctx context.Context, other R, key admin.Key) (claim, e
 }
 
 // wantOf gives what another resource asks for, if it may. So one that has no access never stands in the way.
-func (p *pass[R]) wantOf(ctx context.Context, other R) (admin.Object, error) {
+func (p *pass[R]) wantOf(ctx context.Context, other R) (brokerclient.Object, error) {
 	theirs, err := p.as(ctx, other)
 	if err != nil {
 		return nil, err
@@ -171,7 +171,7 @@ func contends(resource v1beta1.Resource) bool {
 }
 
 // contest reports a Conflict if a resource with precedence wants the object otherwise.
-func (p *pass[R]) contest(ctx context.Context, wanted admin.Object) error {
+func (p *pass[R]) contest(ctx context.Context, wanted brokerclient.Object) error {
 	key := wanted.Key()
 	rivals, err := p.rivals(ctx, key)
 	if err != nil {

@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // connection is how the resources of one Broker reach it. The Broker controller replaces it whole.
 type connection struct {
 	// session is nil when there is nothing to connect to.
-	session  *admin.Session
-	endpoint admin.Endpoint
+	session  *brokerclient.Session
+	endpoint brokerclient.Endpoint
 	address  workload.Address
 	gate     *gate
 	// outage is the budget for reporting the present or next outage.

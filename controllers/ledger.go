@@ -18,7 +18,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
@@ -45,7 +45,7 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func entryName(key admin.Key) string { return string(key.Kind) + "-" + digest(key.String()) }
+func entryName(key brokerclient.Key) string { return string(key.Kind) + "-" + digest(key.String()) }
 
 func (l ledger) namespace() string { return l.Labels[ledgerLabel] }
 
@@ -53,11 +53,11 @@ func (l ledger) broker() types.NamespacedName {
 	return types.NamespacedName{Namespace: l.Namespace, Name: l.Data[ledgerBrokerKey]}
 }
 
-func (l ledger) has(key admin.Key) bool { return l.Data[entryName(key)] != "" }
+func (l ledger) has(key brokerclient.Key) bool { return l.Data[entryName(key)] != "" }
 
 // entry is what a ledger's line says. Its key has no Kind if the line is no entry.
 type entry struct {
-	key    admin.Key
+	key    brokerclient.Key
 	topics []string
 }
 
@@ -73,7 +73,7 @@ func (l ledger) entry(name string) entry {
 	if known, ok := readEntries.Get(id); ok {
 		return known.(entry)
 	}
-	var key admin.Key
+	var key brokerclient.Key
 	if json.Unmarshal([]byte(l.Data[name]), &key) != nil || name != entryName(key) || !belongsInLedger(key) {
 		return entry{}
 	}
@@ -82,7 +82,7 @@ func (l ledger) entry(name string) entry {
 	return read
 }
 
-func (l ledger) entries() (keys []admin.Key) {
+func (l ledger) entries() (keys []brokerclient.Key) {
 	for name := range l.Data {
 		if key := l.entry(name).key; key.Kind != "" {
 			keys = append(keys, key)
@@ -91,8 +91,8 @@ func (l ledger) entries() (keys []admin.Key) {
 	return keys
 }
 
-func belongsInLedger(key admin.Key) bool {
-	return key.Kind == admin.KindVhost && !topology.BuiltIn(key) || key.Kind == admin.KindUser || tenancy.IsRevocable(key)
+func belongsInLedger(key brokerclient.Key) bool {
+	return key.Kind == brokerclient.KindVhost && !topology.BuiltIn(key) || key.Kind == brokerclient.KindUser || tenancy.IsRevocable(key)
 }
 
 func ledgerTopics(object client.Object) []string {
@@ -117,7 +117,7 @@ func (o *operator) ledgersWith(ctx context.Context, topic string) ([]ledger, err
 }
 
 // enteredBy gives a namespace whose ledger has an object, or nothing.
-func (s *scope) enteredBy(ctx context.Context, key admin.Key) (string, error) {
+func (s *scope) enteredBy(ctx context.Context, key brokerclient.Key) (string, error) {
 	ledgers, err := s.ledgersWith(ctx, objectTopic(s.brokerName, key))
 	if i := slices.IndexFunc(ledgers, func(l ledger) bool { return l.has(key) }); i >= 0 {
 		return ledgers[i].namespace(), err
@@ -136,8 +136,8 @@ func (p *pass[R]) enterRecords(ctx context.Context) error {
 }
 
 // enterInLedger comes before the object is made, so that none is ever missing.
-func (s *scope) enterInLedger(ctx context.Context, key admin.Key) error {
-	if !belongsInLedger(key) || key.Kind == admin.KindPolicy && key.Vhost == tenancy.NamespaceVhost(s.namespace) {
+func (s *scope) enterInLedger(ctx context.Context, key brokerclient.Key) error {
+	if !belongsInLedger(key) || key.Kind == brokerclient.KindPolicy && key.Vhost == tenancy.NamespaceVhost(s.namespace) {
 		return nil
 	}
 	text, err := json.Marshal(key)

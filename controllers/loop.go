@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
@@ -78,7 +78,7 @@ func addLoop[R v1beta1.Resource](ctx context.Context, mgr manager.Manager, o *op
 	if slices.Contains(markedKinds, k.object) {
 		b = b.Watches(k.newResource(), o.onMarkChange())
 	}
-	if k.object == admin.KindUser {
+	if k.object == brokerclient.KindUser {
 		b = b.WatchesMetadata(&corev1.Secret{}, onChange(func(secret metav1.Object) {
 			o.loops[k.object].wake(urgent, secretTopic(secret.GetNamespace(), secret.GetName()))
 		}))
@@ -152,24 +152,24 @@ func (l *loop[R]) newPass(request reconcile.Request, resource R) *pass[R] {
 
 // asProblem words a failed call to a broker for the resource's status.
 func asProblem(broker types.NamespacedName, err error) error {
-	if refusal, ok := errors.AsType[*admin.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*brokerclient.Refusal](err); ok {
 		return notReady(v1beta1.ReasonRejected, "the broker refused: %s", refusal).retried()
 	}
-	if errors.Is(err, admin.ErrNotFound) {
+	if errors.Is(err, brokerclient.ErrNotFound) {
 		return notReady(v1beta1.ReasonWaitingForDependency, "the broker lacks something that it had listed, and is asked again: %s", err).retried()
 	}
-	if lost, ok := errors.AsType[*admin.Unanswered](err); ok {
+	if lost, ok := errors.AsType[*brokerclient.Unanswered](err); ok {
 		return notReady(v1beta1.ReasonBrokerUnreachable, "a call to Broker %s failed and is being retried: %s", broker, lost).retried()
 	}
 	return err
 }
 
 // lock keeps other resources from deciding about the objects that this one has on record, or wants.
-func (p *pass[R]) lock(wanted admin.Object) {
+func (p *pass[R]) lock(wanted brokerclient.Object) {
 	p.held = append(p.held, p.locks.lock(p.lockNames(wanted)))
 }
 
-func (p *pass[R]) lockNames(wanted admin.Object) (names []string) {
+func (p *pass[R]) lockNames(wanted brokerclient.Object) (names []string) {
 	for _, object := range append(p.records(), wanted) {
 		if object != nil {
 			names = append(names, objectTopic(p.brokerName, object.Key()))

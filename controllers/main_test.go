@@ -32,7 +32,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/config/crd"
 	"github.com/warrenmq/warren/controllers"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // All tests share one API server, one operator and one broker. Each has a namespace, a Broker
@@ -55,7 +55,7 @@ var usualOptions = controllers.Options{
 	BrokerImage:    "warren:test",
 	MetricsAddress: "0",
 	ProbeAddress:   "0",
-	Sessions:       admin.SessionOptions{Resync: time.Hour, Dial: dialLocally},
+	Sessions:       brokerclient.SessionOptions{Resync: time.Hour, Dial: dialLocally},
 }
 
 func TestMain(m *testing.M) {

@@ -13,11 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // markedKinds are those that a broker's web page shows as managed.
-var markedKinds = []admin.Kind{admin.KindExchange, admin.KindQueue, admin.KindBinding}
+var markedKinds = []brokerclient.Kind{brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding}
 
 // enforced gives the record of the object that the operator would restore for a resource, or nil.
 func enforced(object client.Object) *v1beta1.Record {
@@ -29,7 +29,7 @@ func enforced(object client.Object) *v1beta1.Record {
 }
 
 // Marks reads them from the cache, and sorts them so that the same resources give the same list.
-func (o observer) Marks(ctx context.Context) (set string, marks []admin.Mark, err error) {
+func (o observer) Marks(ctx context.Context) (set string, marks []brokerclient.Mark, err error) {
 	for _, kind := range markedKinds {
 		list := o.operator.loops[kind].newList()
 		if err := o.operator.cache.List(ctx, list, client.MatchingFields{topicIndex: brokerTopic(o.broker)}, client.UnsafeDisableDeepCopy); err != nil {
@@ -38,7 +38,7 @@ func (o observer) Marks(ctx context.Context) (set string, marks []admin.Mark, er
 		err := meta.EachListItem(list, func(item runtime.Object) error {
 			resource := item.(v1beta1.Resource)
 			if object := recorded(kind, o.broker, enforced(resource)); object != nil {
-				marks = append(marks, admin.Mark{Object: object, ManagedBy: describe(resource)})
+				marks = append(marks, brokerclient.Mark{Object: object, ManagedBy: describe(resource)})
 			}
 			return nil
 		})
@@ -46,7 +46,7 @@ func (o observer) Marks(ctx context.Context) (set string, marks []admin.Mark, er
 			return "", nil, err
 		}
 	}
-	slices.SortFunc(marks, func(a, b admin.Mark) int { return strings.Compare(a.ManagedBy, b.ManagedBy) })
+	slices.SortFunc(marks, func(a, b brokerclient.Mark) int { return strings.Compare(a.ManagedBy, b.ManagedBy) })
 	return o.broker.String(), marks, nil
 }
 

@@ -26,7 +26,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 //go:generate go tool controller-gen rbac:roleName=warren-operator paths=. output:rbac:dir=../config/rbac
@@ -55,7 +55,7 @@ type Options struct {
 	// MetricsAddress and ProbeAddress are HOST:PORT, or "0" for none.
 	MetricsAddress, ProbeAddress string
 	// Sessions adjusts how brokers are reached and how often they are listed.
-	Sessions admin.SessionOptions
+	Sessions brokerclient.SessionOptions
 }
 
 // operator is what the controllers share.
@@ -74,7 +74,7 @@ type operator struct {
 	// absenceBudget stands in for the outage budget of every Broker that has been deleted.
 	absenceBudget *rate.Limiter
 	// loops has each kind's waker. It is filled before anything runs.
-	loops            map[admin.Kind]*waker
+	loops            map[brokerclient.Kind]*waker
 	brokers, ledgers *waker
 }
 
@@ -95,7 +95,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		live:          live,
 		absenceBudget: newOutageBudget(),
 		countBudget:   newCountBudget(),
-		loops:         map[admin.Kind]*waker{},
+		loops:         map[brokerclient.Kind]*waker{},
 	}
 	o.events = newRecorder(o, mgr.GetEventRecorder(workload.ManagedBy))
 	defer o.connections.closeAll()

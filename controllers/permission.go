@@ -7,15 +7,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 var permissions = &kind[*v1beta1.Permission]{
-	object:      admin.KindPermission,
+	object:      brokerclient.KindPermission,
 	newResource: func() *v1beta1.Permission { return &v1beta1.Permission{} },
 	newList:     func() client.ObjectList { return &v1beta1.PermissionList{} },
-	fromSpec: func(p *v1beta1.Permission, vhost string) (admin.Object, error) {
+	fromSpec: func(p *v1beta1.Permission, vhost string) (brokerclient.Object, error) {
 		return topology.Permission(p, vhost, ""), nil
 	},
 	resolve:    resolvePermission,
@@ -32,7 +32,7 @@ func permissionUser(resource *v1beta1.Permission) []string {
 }
 
 // resolvePermission takes the username that the referenced User holds on this Broker.
-func resolvePermission(ctx context.Context, s *scope, resource *v1beta1.Permission) (admin.Object, error) {
+func resolvePermission(ctx context.Context, s *scope, resource *v1beta1.Permission) (brokerclient.Object, error) {
 	ref := resource.Spec.UserReference
 	if ref == nil {
 		return topology.Permission(resource, s.vhost, ""), nil
@@ -41,10 +41,10 @@ func resolvePermission(ctx context.Context, s *scope, resource *v1beta1.Permissi
 	if err := s.cached.Get(ctx, client.ObjectKey{Namespace: resource.Namespace, Name: ref.Name}, user); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	if applied := recorded(admin.KindUser, s.brokerName, user.Status.Applied); applied != nil {
+	if applied := recorded(brokerclient.KindUser, s.brokerName, user.Status.Applied); applied != nil {
 		return topology.Permission(resource, s.vhost, applied.Key().Name), nil
 	}
-	_, missing, err := s.findAll(ctx, []admin.Key{admin.VhostKey(s.vhost)})
+	_, missing, err := s.findAll(ctx, []brokerclient.Key{brokerclient.VhostKey(s.vhost)})
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/rollout"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // livePods gives, by name, the pods of a StatefulSet that are not being deleted.
@@ -61,7 +61,7 @@ func (c *brokerController) askPod(ctx context.Context, set *appsv1.StatefulSet, 
 	default:
 		var err error
 		described.Running = true
-		if described.Report, err = admin.AskNode(ctx, workload.MetricsAddress(pod), c.options.Sessions.Dial); err != nil {
+		if described.Report, err = brokerclient.AskNode(ctx, workload.MetricsAddress(pod), c.options.Sessions.Dial); err != nil {
 			described.Silence = "the operator cannot reach its metrics port: " + err.Error()
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // lagInterval is the least time between a Broker's status write and one that only refreshes the lag.
@@ -28,9 +28,9 @@ type outlook struct {
 	generation  int64
 	reason      string
 	terminating bool
-	endpoint    admin.Endpoint
-	session     *admin.Session
-	view        *admin.View
+	endpoint    brokerclient.Endpoint
+	session     *brokerclient.Session
+	view        *brokerclient.View
 }
 
 func (q *quiet) forget(broker types.NamespacedName) {

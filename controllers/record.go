@@ -8,29 +8,29 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 // applied is the object that the resource made or adopted, or nil.
-func (p *pass[R]) applied() admin.Object {
+func (p *pass[R]) applied() brokerclient.Object {
 	return recorded(p.kind.object, p.brokerName, p.status.Applied)
 }
 
 // pending is the object that the resource may have made, or nil.
-func (p *pass[R]) pending() admin.Object {
+func (p *pass[R]) pending() brokerclient.Object {
 	return recorded(p.kind.object, p.brokerName, p.status.Pending)
 }
 
 // records gives the objects that are applied or pending.
-func (p *pass[R]) records() []admin.Object {
-	return slices.DeleteFunc([]admin.Object{p.applied(), p.pending()}, func(o admin.Object) bool { return o == nil })
+func (p *pass[R]) records() []brokerclient.Object {
+	return slices.DeleteFunc([]brokerclient.Object{p.applied(), p.pending()}, func(o brokerclient.Object) bool { return o == nil })
 }
 
-func (p *pass[R]) holds(key admin.Key) bool { return p.isAbout(p.status.Applied, key) }
+func (p *pass[R]) holds(key brokerclient.Key) bool { return p.isAbout(p.status.Applied, key) }
 
-func (p *pass[R]) newRecord(object admin.Object) (*v1beta1.Record, error) {
-	text, err := admin.Marshal(object)
+func (p *pass[R]) newRecord(object brokerclient.Object) (*v1beta1.Record, error) {
+	text, err := brokerclient.Marshal(object)
 	return &v1beta1.Record{
 		Broker:     v1beta1.BrokerReference{Namespace: p.brokerName.Namespace, Name: p.brokerName.Name},
 		Object:     runtime.RawExtension{Raw: text},
@@ -40,7 +40,7 @@ func (p *pass[R]) newRecord(object admin.Object) (*v1beta1.Record, error) {
 }
 
 // recordApplied notes that the resource holds an object, as the broker shows it. A record that says so already is left as it is.
-func (p *pass[R]) recordApplied(found admin.Object) error {
+func (p *pass[R]) recordApplied(found brokerclient.Object) error {
 	p.status.Pending, p.status.Revoked = nil, false
 	old, holds := p.status.Applied, p.holds(found.Key())
 	if holds && old.Generation == p.resource.GetGeneration() && len(topology.Compare(found, p.applied())) == 0 {
@@ -77,7 +77,7 @@ func (p *pass[R]) settle(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass[R]) wasMade(ctx context.Context, pending admin.Object) (bool, error) {
+func (p *pass[R]) wasMade(ctx context.Context, pending brokerclient.Object) (bool, error) {
 	p.view.Forget(pending.Key())
 	found, err := p.view.Find(ctx, pending.Key())
 	if found == nil {

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
@@ -140,12 +140,12 @@ func (p *pass[R]) retain(ctx context.Context) error {
 }
 
 // release removes an object that the resource holds. If it leaves the object instead, it says why.
-func (p *pass[R]) release(ctx context.Context, held admin.Object) (left string, err error) {
+func (p *pass[R]) release(ctx context.Context, held brokerclient.Object) (left string, err error) {
 	key := held.Key()
 	if topology.BuiltIn(key) || p.isOwnAccount(key) {
 		return "the broker or the operator needs it", nil
 	}
-	if key == admin.VhostKey(tenancy.NamespaceVhost(p.namespace)) {
+	if key == brokerclient.VhostKey(tenancy.NamespaceVhost(p.namespace)) {
 		return "it is the namespace's own", nil
 	}
 	p.view.Forget(key)
@@ -186,7 +186,7 @@ type sparedError string
 func (s sparedError) Error() string { return string(s) }
 
 // handOver says which other resource keeps an object, and waits for one that is about to adopt it.
-func (p *pass[R]) handOver(ctx context.Context, found admin.Object) (string, error) {
+func (p *pass[R]) handOver(ctx context.Context, found brokerclient.Object) (string, error) {
 	rivals, err := p.rivals(ctx, found.Key())
 	if err != nil {
 		return "", err

@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/rollout"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // No event tells of membership or lag, so a replicated Broker's pods are asked this often.
@@ -105,8 +105,8 @@ func explainStep(broker *v1beta1.Broker, step rollout.Step, unreachable error) e
 	return unreachable
 }
 
-func showMembers(status *v1beta1.BrokerStatus, view *admin.Cluster) {
-	view = cmp.Or(view, &admin.Cluster{})
+func showMembers(status *v1beta1.BrokerStatus, view *brokerclient.Cluster) {
+	view = cmp.Or(view, &brokerclient.Cluster{})
 	status.Leader, status.Members = view.Leader, nil
 	for _, m := range view.Members {
 		status.Members = append(status.Members, v1beta1.BrokerMember{Name: m.Name, Role: m.Role, Ready: m.Ready, Lag: m.Lag})

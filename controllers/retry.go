@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // These end a reconcile that has no condition to report.
@@ -38,7 +38,7 @@ const (
 // attempt is one spec on one connection to a broker.
 type attempt struct {
 	generation int64
-	view       weak.Pointer[admin.View]
+	view       weak.Pointer[brokerclient.View]
 }
 
 func (p *pass[R]) attempt() attempt { return attempt{p.resource.GetGeneration(), weak.Make(p.view)} }

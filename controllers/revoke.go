@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
 func (p *pass[R]) hasRevocable() bool {
-	return slices.ContainsFunc(p.records(), func(o admin.Object) bool { return tenancy.IsRevocable(o.Key()) })
+	return slices.ContainsFunc(p.records(), func(o brokerclient.Object) bool { return tenancy.IsRevocable(o.Key()) })
 }
 
 // revoke removes what the resource has made, if the namespace may no longer have it. Suspending does not hold that off.
@@ -45,7 +45,7 @@ func (p *pass[R]) revoke(ctx context.Context) error {
 }
 
 // withdraw removes an object that the namespace may no longer have, unless a namespace that may have it holds it too.
-func (s *scope) withdraw(ctx context.Context, key admin.Key) (removed bool, err error) {
+func (s *scope) withdraw(ctx context.Context, key brokerclient.Key) (removed bool, err error) {
 	holders, err := s.holdersOf(ctx, key)
 	if err != nil {
 		return false, err
@@ -68,7 +68,7 @@ func (s *scope) withdraw(ctx context.Context, key admin.Key) (removed bool, err 
 		return false, err
 	}
 	s.view.Changed(key)
-	if key.Kind == admin.KindPermission {
+	if key.Kind == brokerclient.KindPermission {
 		return true, s.view.Disconnect(ctx, key.Name)
 	}
 	return true, nil

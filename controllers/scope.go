@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
@@ -23,7 +23,7 @@ type scope struct {
 	tenant     tenancy.Tenant
 	vhost      string
 	connection connection
-	view       *admin.View
+	view       *brokerclient.View
 	// held is let go only after the status is written, so that the next to decide sees it.
 	held []func()
 	// edited is set by a kind's resolve when something other than the spec has changed what is wanted.
@@ -119,6 +119,6 @@ func (o *operator) terminating(ctx context.Context, namespace string) (bool, err
 }
 
 // isOwnAccount reports whether a key is the operator's user, or one of its permissions.
-func (s *scope) isOwnAccount(key admin.Key) bool {
-	return (key.Kind == admin.KindUser || key.Kind == admin.KindPermission) && s.view.IsOwnAccount(key.Name)
+func (s *scope) isOwnAccount(key brokerclient.Key) bool {
+	return (key.Kind == brokerclient.KindUser || key.Kind == brokerclient.KindPermission) && s.view.IsOwnAccount(key.Name)
 }

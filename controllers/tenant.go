@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/topology"
 )
@@ -83,7 +83,7 @@ func (s *scope) audit(ctx context.Context, l ledger) error {
 	return failure
 }
 
-func (s *scope) auditEntry(ctx context.Context, key admin.Key) error {
+func (s *scope) auditEntry(ctx context.Context, key brokerclient.Key) error {
 	// A resource keeps the lock until its record is written, so an entry that has none under the lock is left over.
 	defer s.locks.lock([]string{objectTopic(s.brokerName, key)})()
 	holders, err := s.holdersOf(ctx, key)
@@ -91,7 +91,7 @@ func (s *scope) auditEntry(ctx context.Context, key admin.Key) error {
 		return err
 	}
 	held := slices.ContainsFunc(holders, func(r v1beta1.Resource) bool { return r.GetNamespace() == s.namespace })
-	if held && key.Kind != admin.KindVhost {
+	if held && key.Kind != brokerclient.KindVhost {
 		return nil // the resource sees to it
 	}
 	found, err := s.view.Find(ctx, key)
@@ -100,19 +100,19 @@ func (s *scope) auditEntry(ctx context.Context, key admin.Key) error {
 		return err
 	case found == nil, !held && len(holders) > 0:
 		return s.strikeFromLedger(ctx, key)
-	case key.Kind == admin.KindVhost:
-		return s.keepLimits(ctx, found.(admin.Vhost), held)
+	case key.Kind == brokerclient.KindVhost:
+		return s.keepLimits(ctx, found.(brokerclient.Vhost), held)
 	default:
 		return s.revokeLeftover(ctx, key)
 	}
 }
 
-func (s *scope) strikeFromLedger(ctx context.Context, key admin.Key) error {
+func (s *scope) strikeFromLedger(ctx context.Context, key brokerclient.Key) error {
 	return s.writeLedger(ctx, s.brokerName, s.namespace, entryName(key), "")
 }
 
 // keepLimits holds a vhost to the Broker's namespaceLimits. The namespace's own has exactly those, unless a Vhost tunes it.
-func (s *scope) keepLimits(ctx context.Context, vhost admin.Vhost, tuned bool) error {
+func (s *scope) keepLimits(ctx context.Context, vhost brokerclient.Vhost, tuned bool) error {
 	wanted := vhost
 	if wanted.Limits = s.limits(vhost.Limits); !tuned && vhost.Name == tenancy.NamespaceVhost(s.namespace) {
 		wanted.Limits = s.limits(nil)
@@ -125,7 +125,7 @@ func (s *scope) keepLimits(ctx context.Context, vhost admin.Vhost, tuned bool) e
 }
 
 // revokeLeftover removes an object whose resource is gone, once its namespace has lost its access or is gone too.
-func (s *scope) revokeLeftover(ctx context.Context, key admin.Key) error {
+func (s *scope) revokeLeftover(ctx context.Context, key brokerclient.Key) error {
 	if facts, err := s.facts(ctx, key); err != nil || !s.tenant.RevokesLeftover(key, facts) {
 		return err
 	}

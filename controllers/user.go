@@ -12,15 +12,15 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/workload"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 var users = &kind[*v1beta1.User]{
-	object:      admin.KindUser,
+	object:      brokerclient.KindUser,
 	newResource: func() *v1beta1.User { return &v1beta1.User{} },
 	newList:     func() client.ObjectList { return &v1beta1.UserList{} },
-	fromSpec:    func(*v1beta1.User, string) (admin.Object, error) { return admin.User{}, nil },
+	fromSpec:    func(*v1beta1.User, string) (brokerclient.Object, error) { return brokerclient.User{}, nil },
 	resolve:     resolveUser,
 	references:  userSecrets,
 	dependents:  userPermissions,
@@ -31,8 +31,8 @@ var users = &kind[*v1beta1.User]{
 	rekeys:      true,
 }
 
-func userPermissions(_ types.NamespacedName, resource *v1beta1.User) (admin.Kind, []string) {
-	return admin.KindPermission, []string{userTopic(resource.Namespace, resource.Name)}
+func userPermissions(_ types.NamespacedName, resource *v1beta1.User) (brokerclient.Kind, []string) {
+	return brokerclient.KindPermission, []string{userTopic(resource.Namespace, resource.Name)}
 }
 
 func userSecrets(resource *v1beta1.User) []string {
@@ -44,7 +44,7 @@ func userSecrets(resource *v1beta1.User) []string {
 }
 
 // resolveUser takes the credentials from the imported Secret, or else from the one that the User yielded before.
-func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.Object, error) {
+func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (brokerclient.Object, error) {
 	own, err := s.ownSecret(ctx, resource.Namespace, workload.UserSecretName(resource))
 	if err != nil {
 		return nil, err
@@ -67,13 +67,13 @@ func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (admin.O
 	return user, nil
 }
 
-func (s *scope) userSecret(user admin.User) map[string][]byte {
+func (s *scope) userSecret(user brokerclient.User) map[string][]byte {
 	return s.connection.address.UserSecret(user.Name, user.Password, s.vhost, len(user.Tags) > 0)
 }
 
 // observeRights warns of a user whose uri will not work.
-func observeRights(ctx context.Context, s *scope, _ *v1beta1.User, user admin.Object) error {
-	rights, err := s.view.Find(ctx, admin.Permission{Vhost: s.vhost, User: user.Key().Name}.Key())
+func observeRights(ctx context.Context, s *scope, _ *v1beta1.User, user brokerclient.Object) error {
+	rights, err := s.view.Find(ctx, brokerclient.Permission{Vhost: s.vhost, User: user.Key().Name}.Key())
 	if s.warnings = nil; rights == nil {
 		s.warnings = []string{fmt.Sprintf("the user has no Permission on its vhost %q, so it cannot connect there: create one with a userReference to this User", s.vhost)}
 	}
@@ -81,8 +81,8 @@ func observeRights(ctx context.Context, s *scope, _ *v1beta1.User, user admin.Ob
 }
 
 // publishUser writes the Secret only now, so that an application never finds credentials that do not work yet.
-func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted admin.Object) error {
-	user, secret := wanted.(admin.User), &corev1.Secret{}
+func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted brokerclient.Object) error {
+	user, secret := wanted.(brokerclient.User), &corev1.Secret{}
 	resource.Status.Username = user.Name
 	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
 		secret.Data = s.userSecret(user)

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -26,10 +26,10 @@ const (
 )
 
 var vhosts = &kind[*v1beta1.Vhost]{
-	object:      admin.KindVhost,
+	object:      brokerclient.KindVhost,
 	newResource: func() *v1beta1.Vhost { return &v1beta1.Vhost{} },
 	newList:     func() client.ObjectList { return &v1beta1.VhostList{} },
-	fromSpec:    func(v *v1beta1.Vhost, _ string) (admin.Object, error) { return topology.Vhost(v), nil },
+	fromSpec:    func(v *v1beta1.Vhost, _ string) (brokerclient.Object, error) { return topology.Vhost(v), nil },
 	resolve:     resolveVhost,
 	tunes:       tunesVhost,
 	retains:     func(v *v1beta1.Vhost) bool { return v.Spec.DeletionPolicy == v1beta1.DeletionPolicyRetain },
@@ -38,7 +38,7 @@ var vhosts = &kind[*v1beta1.Vhost]{
 }
 
 // resolveVhost holds the limits to the Broker's.
-func resolveVhost(_ context.Context, s *scope, resource *v1beta1.Vhost) (admin.Object, error) {
+func resolveVhost(_ context.Context, s *scope, resource *v1beta1.Vhost) (brokerclient.Object, error) {
 	if err := cmp.Or(checkSelector("allowedNamespaces", resource.Spec.AllowedNamespaces), noByteLimit("limits", resource.Spec.Limits, s.view.Info)); err != nil {
 		return nil, err
 	}
@@ -50,27 +50,27 @@ func resolveVhost(_ context.Context, s *scope, resource *v1beta1.Vhost) (admin.O
 			s.warnings = append(s.warnings, fmt.Sprintf("the Broker's namespaceLimits hold %s to %d", name, most))
 		}
 	}
-	if applied := recorded(admin.KindVhost, s.brokerName, resource.Status.Applied); applied != nil {
-		s.edited = !maps.Equal(applied.(admin.Vhost).Limits, vhost.Limits)
+	if applied := recorded(brokerclient.KindVhost, s.brokerName, resource.Status.Applied); applied != nil {
+		s.edited = !maps.Equal(applied.(brokerclient.Vhost).Limits, vhost.Limits)
 	}
 	return vhost, nil
 }
 
 // tunesVhost is true of one that is the namespace's already: "/", its own, or one that it has retained.
-func tunesVhost(ctx context.Context, s *scope, key admin.Key) (bool, error) {
+func tunesVhost(ctx context.Context, s *scope, key brokerclient.Key) (bool, error) {
 	facts, err := s.vhostFacts(ctx, key.Name)
 	return facts.Owner == nil && s.tenant.OwnerOf(key.Name, facts) == s.namespace, err
 }
 
 // queuesIn gives, in a fixed order, the Queues that hold a queue in a vhost.
-func (s *scope) queuesIn(ctx context.Context, vhost admin.Key) ([]*v1beta1.Queue, error) {
+func (s *scope) queuesIn(ctx context.Context, vhost brokerclient.Key) ([]*v1beta1.Queue, error) {
 	children, err := concerned[*v1beta1.Queue](ctx, s, &v1beta1.QueueList{}, vhost)
 	children = slices.DeleteFunc(children, func(q *v1beta1.Queue) bool { return q.Status.Applied == nil })
 	slices.SortFunc(children, func(a, b *v1beta1.Queue) int { return strings.Compare(string(a.UID), string(b.UID)) })
 	return children, err
 }
 
-func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found admin.Object) error {
+func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found brokerclient.Object) error {
 	inside, err := s.view.Queues(ctx, found.Key().Name)
 	if err != nil {
 		return err
@@ -80,8 +80,8 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found a
 		return err
 	}
 	if len(obstacles) == 0 {
-		err := s.view.DeleteVhost(ctx, found.(admin.Vhost))
-		if occupied, ok := errors.AsType[*admin.Occupied](err); ok {
+		err := s.view.DeleteVhost(ctx, found.(brokerclient.Vhost))
+		if occupied, ok := errors.AsType[*brokerclient.Occupied](err); ok {
 			return blockedVhost(occupied.Error(), inside)
 		}
 		return err
@@ -97,7 +97,7 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found a
 	return blockedVhost(strings.Join(obstacles, ", "), inside)
 }
 
-func blockedVhost(obstacles string, inside []admin.Queue) error {
+func blockedVhost(obstacles string, inside []brokerclient.Queue) error {
 	advice := "drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost"
 	// Nobody declared this queue, and no consumer will drain it.
 	if i := slices.IndexFunc(inside, topology.IsParkedQueue); i >= 0 && inside[i].Messages > 0 {
@@ -108,7 +108,7 @@ func blockedVhost(obstacles string, inside []admin.Queue) error {
 
 // obstacles names the queues that are retained or that a Queue declares and, if there are any, those that hold
 // messages too. They are passing if one holds messages, or its Queue goes with the vhost's own namespace.
-func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside []admin.Queue) (names []string, passing bool, err error) {
+func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside []brokerclient.Queue) (names []string, passing bool, err error) {
 	children, err := s.queuesIn(ctx, topology.Vhost(resource).Key())
 	if err != nil {
 		return nil, false, err
@@ -124,7 +124,7 @@ func (s *scope) obstacles(ctx context.Context, resource *v1beta1.Vhost, inside [
 		declared[queue.Name] = child
 	}
 	retained, kept := retainedQueues(latest), false
-	slices.SortFunc(inside, func(a, b admin.Queue) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(inside, func(a, b brokerclient.Queue) int { return strings.Compare(a.Name, b.Name) })
 	for _, queue := range inside {
 		var reasons []string
 		if queue.Messages > 0 {
@@ -154,8 +154,8 @@ func retainedQueues(resource *v1beta1.Vhost) []string {
 }
 
 // noteRetainedQueue tells the owners of a queue's vhost that the queue was left on purpose. Nothing on the broker would show it.
-func noteRetainedQueue(ctx context.Context, s *scope, queue admin.Object) error {
-	key, vhost := queue.Key(), admin.VhostKey(queue.Key().Vhost)
+func noteRetainedQueue(ctx context.Context, s *scope, queue brokerclient.Object) error {
+	key, vhost := queue.Key(), brokerclient.VhostKey(queue.Key().Vhost)
 	if topology.BuiltIn(vhost) {
 		return nil
 	}

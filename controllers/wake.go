@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // topicIndex is the cache's index of resources by topic: something whose change matters to them.
@@ -31,19 +31,19 @@ func secretTopic(namespace, name string) string { return "Secret " + namespace +
 func userTopic(namespace, name string) string { return "User " + namespace + "/" + name }
 
 // objectTopic is for an object on a broker. With only a kind in the key, it is for any of that kind.
-func objectTopic(broker types.NamespacedName, key admin.Key) string {
+func objectTopic(broker types.NamespacedName, key brokerclient.Key) string {
 	return broker.String() + " " + key.Group().String()
 }
 
 func exchangeTopic(namespace, name string) string { return "Exchange " + namespace + "/" + name }
 
 // exportTopic is for who may import an exchange.
-func exportTopic(broker types.NamespacedName, exchange admin.Key) string {
+func exportTopic(broker types.NamespacedName, exchange brokerclient.Key) string {
 	return "Export " + objectTopic(broker, exchange)
 }
 
 // keyTopics gives those of an object, and of all that it depends on.
-func keyTopics(broker types.NamespacedName, key admin.Key) (topics []string) {
+func keyTopics(broker types.NamespacedName, key brokerclient.Key) (topics []string) {
 	for _, need := range key.Needs() {
 		topics = append(topics, objectTopic(broker, need))
 	}
@@ -139,30 +139,30 @@ type observer struct {
 // HealthChanged wakes only the Broker, which wakes its resources once its own status is written.
 func (o observer) HealthChanged() { o.operator.brokers.wake(urgent, brokerTopic(o.broker)) }
 
-func (o observer) Changed(key admin.Key) { o.operator.objectChanged(urgent, o.broker, key) }
+func (o observer) Changed(key brokerclient.Key) { o.operator.objectChanged(urgent, o.broker, key) }
 
-func (o observer) Differs(key admin.Key) { o.operator.objectChanged(routine, o.broker, key) }
+func (o observer) Differs(key brokerclient.Key) { o.operator.objectChanged(routine, o.broker, key) }
 
 // objectChanged wakes the resources that stand for an object, or need it.
-func (o *operator) objectChanged(priority int, broker types.NamespacedName, key admin.Key) {
+func (o *operator) objectChanged(priority int, broker types.NamespacedName, key brokerclient.Key) {
 	topic := objectTopic(broker, key)
 	switch key.Kind {
-	case admin.KindVhost:
+	case brokerclient.KindVhost:
 		o.wakeAll(priority, topic)
-	case admin.KindUser:
-		o.loops[admin.KindUser].wake(priority, topic, objectTopic(broker, admin.Key{Kind: key.Kind}))
-		o.loops[admin.KindPermission].wake(priority, topic)
-	case admin.KindPermission:
-		o.loops[key.Kind].wake(priority, topic, objectTopic(broker, admin.Key{Kind: key.Kind}))
-		o.loops[admin.KindUser].wake(routine, objectTopic(broker, admin.UserKey(key.Name)))
-	case admin.KindExchange, admin.KindQueue:
+	case brokerclient.KindUser:
+		o.loops[brokerclient.KindUser].wake(priority, topic, objectTopic(broker, brokerclient.Key{Kind: key.Kind}))
+		o.loops[brokerclient.KindPermission].wake(priority, topic)
+	case brokerclient.KindPermission:
+		o.loops[key.Kind].wake(priority, topic, objectTopic(broker, brokerclient.Key{Kind: key.Kind}))
+		o.loops[brokerclient.KindUser].wake(routine, objectTopic(broker, brokerclient.UserKey(key.Name)))
+	case brokerclient.KindExchange, brokerclient.KindQueue:
 		o.loops[key.Kind].wake(priority, topic)
-		o.loops[admin.KindBinding].wake(priority, topic)
+		o.loops[brokerclient.KindBinding].wake(priority, topic)
 	default:
 		o.loops[key.Kind].wake(priority, topic)
 	}
 	if key.IsImport() {
-		o.loops[admin.KindExchange].wake(routine, objectTopic(broker, key.Source()))
+		o.loops[brokerclient.KindExchange].wake(routine, objectTopic(broker, key.Source()))
 	}
 	if belongsInLedger(key) {
 		o.ledgers.wake(routine, topic)

@@ -6,7 +6,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/warrenmq/warren/internal/cli"
+	"github.com/warrenmq/warren/cmd/warren/internal/cli"
 )
 
 func main() { os.Exit(cli.Run(context.Background(), os.Args, os.Stdin, os.Stdout, os.Stderr)) }

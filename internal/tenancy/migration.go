@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // FormerSharers gives the namespaces that were using "/", or a vhost without an owner, before each had a vhost of
@@ -27,7 +27,7 @@ func FormerSharers(resources []v1beta1.Resource) []string {
 			if applied == nil {
 				continue
 			}
-			if object, err := admin.Unmarshal(admin.KindPermission, applied.Object.Raw); err == nil {
+			if object, err := brokerclient.Unmarshal(brokerclient.KindPermission, applied.Object.Raw); err == nil {
 				rights[object.Key().Name] = append(rights[object.Key().Name], object.Key().Vhost)
 			}
 		}

@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
 var (
 	// reportingExchanges carry news of every vhost.
-	reportingExchanges = []string{admin.EventExchange, "amq.rabbitmq.log"}
+	reportingExchanges = []string{brokerclient.EventExchange, "amq.rabbitmq.log"}
 	// privilegedTags see every vhost, or act as any user.
 	privilegedTags = []string{"administrator", "monitoring", "impersonator"}
 )
@@ -58,28 +58,28 @@ type User struct {
 }
 
 // Check says why the namespace may not make or change an object. Its errors, like Admit's, are of type *Refusal.
-func (t Tenant) Check(object admin.Object, facts Facts) error {
+func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 	key := object.Key()
 	if err := t.Admit(key, facts); err != nil {
 		return err
 	}
 	switch o := object.(type) {
-	case admin.Vhost:
+	case brokerclient.Vhost:
 		return cmp.Or(t.checkOwning(o.Name, facts.Vhost), t.checkFurtherVhost(o.Name, facts))
-	case admin.User:
+	case brokerclient.User:
 		return t.checkUser(o, facts.User)
-	case admin.Permission:
+	case brokerclient.Permission:
 		if owner := facts.User.Owner; owner != nil && owner.Namespace != t.Namespace {
 			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to User %s/%s", o.User, owner.Namespace, owner.Name))
 		}
 		if left := facts.User.LeftBy; left != "" && left != t.Namespace {
 			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to namespace %s", o.User, left))
 		}
-	case admin.Policy:
+	case brokerclient.Policy:
 		return t.checkPolicy(o)
-	case admin.Binding:
+	case brokerclient.Binding:
 		for _, end := range key.Needs() {
-			if end.Kind == admin.KindExchange && slices.Contains(reportingExchanges, end.Name) {
+			if end.Kind == brokerclient.KindExchange && slices.Contains(reportingExchanges, end.Name) {
 				return t.reserved(fmt.Sprintf("bind to %s, which reports on every vhost", end.Name))
 			}
 		}
@@ -88,12 +88,12 @@ func (t Tenant) Check(object admin.Object, facts Facts) error {
 }
 
 // Admit says why the namespace has no access to where an object is: the Broker, the vhost, and an import's source.
-func (t Tenant) Admit(key admin.Key, facts Facts) error {
+func (t Tenant) Admit(key brokerclient.Key, facts Facts) error {
 	refusals := []error{t.admitToBroker()}
 	if key.Vhost != "" {
 		refusals = append(refusals, t.admitToVhost(key.Vhost, facts.Vhost))
 	}
-	if namespace, reserved := NamespaceOf(key.Name); key.Kind == admin.KindVhost && reserved && namespace != t.Namespace {
+	if namespace, reserved := NamespaceOf(key.Name); key.Kind == brokerclient.KindVhost && reserved && namespace != t.Namespace {
 		refusals = append(refusals, refuse("the prefix %s is reserved: with it, a Vhost here can only be named %s", namespacePrefix, NamespaceVhost(t.Namespace)))
 	}
 	// An exchange of its own that a namespace has retained needs no Exchange.
@@ -107,13 +107,13 @@ func (t Tenant) Admit(key admin.Key, facts Facts) error {
 
 // Revokes reports whether an object that the namespace has made must now be removed. Those are the ones that
 // give access or act on other teams' messages, and never one that holds data.
-func (t Tenant) Revokes(key admin.Key, facts Facts) bool {
+func (t Tenant) Revokes(key brokerclient.Key, facts Facts) bool {
 	isOther := func(namespace string) bool { return namespace != t.Namespace }
 	switch {
-	case key.Kind == admin.KindPermission, key.IsImport():
-	case t.owns(key.Vhost, facts.Vhost), key.Kind != admin.KindPolicy && key.Kind != admin.KindBinding:
+	case key.Kind == brokerclient.KindPermission, key.IsImport():
+	case t.owns(key.Vhost, facts.Vhost), key.Kind != brokerclient.KindPolicy && key.Kind != brokerclient.KindBinding:
 		return false
-	case key.Kind == admin.KindBinding:
+	case key.Kind == brokerclient.KindBinding:
 		// One from its own exchange takes nothing from the others, and one to another's queue is not for it.
 		if slices.Equal(facts.SourceHolders, []string{t.Namespace}) || slices.ContainsFunc(facts.DestinationHolders, isOther) {
 			return false
@@ -123,18 +123,18 @@ func (t Tenant) Revokes(key admin.Key, facts Facts) bool {
 }
 
 // RevokesLeftover is Revokes for an object whose resource is gone. Then a user goes too, as nothing else would ever delete it.
-func (t Tenant) RevokesLeftover(key admin.Key, facts Facts) bool {
-	return t.Revokes(key, facts) || key.Kind == admin.KindUser && t.hasLost(key, facts)
+func (t Tenant) RevokesLeftover(key brokerclient.Key, facts Facts) bool {
+	return t.Revokes(key, facts) || key.Kind == brokerclient.KindUser && t.hasLost(key, facts)
 }
 
-func (t Tenant) hasLost(key admin.Key, facts Facts) bool {
+func (t Tenant) hasLost(key brokerclient.Key, facts Facts) bool {
 	err := t.Admit(key, facts)
 	return err != nil && !IsFrozen(err)
 }
 
 // IsRevocable reports whether an object is of a kind that must not outlast its namespace's access, even without a resource.
-func IsRevocable(key admin.Key) bool {
-	return key.Kind == admin.KindPermission || key.Kind == admin.KindPolicy || key.IsImport()
+func IsRevocable(key brokerclient.Key) bool {
+	return key.Kind == brokerclient.KindPermission || key.Kind == brokerclient.KindPolicy || key.IsImport()
 }
 
 // MayImport reports whether an Exchange lets the namespace bind to it.
@@ -258,7 +258,7 @@ func (t Tenant) checkFurtherVhost(name string, facts Facts) error {
 	return refuse("under the Broker's namespaceLimits, namespace %s gets no further vhost while it has retained %q: apply a Vhost for that one first", t.Namespace, facts.Retained[0])
 }
 
-func (t Tenant) checkUser(user admin.User, known User) error {
+func (t Tenant) checkUser(user brokerclient.User, known User) error {
 	for _, tag := range user.Tags {
 		if slices.Contains(privilegedTags, strings.ToLower(tag)) {
 			return t.reserved("give the tag " + tag)
@@ -280,14 +280,14 @@ func UsernamePrefix(username string) string {
 }
 
 // checkPolicy keeps a tenant from getting, as an alternate exchange, what it may not bind to.
-func (t Tenant) checkPolicy(policy admin.Policy) error {
+func (t Tenant) checkPolicy(policy brokerclient.Policy) error {
 	if policy.Vhost != v1beta1.DefaultVhost || !topology.SetsAlternateExchange(policy) {
 		return nil
 	}
 	// A pattern that only the broker can read may match anything.
 	pattern, unreadable := regexp.Compile(policy.Pattern)
 	if unreadable != nil || slices.ContainsFunc(reportingExchanges, pattern.MatchString) {
-		return t.reserved("set an alternate exchange with a pattern that may match " + admin.EventExchange)
+		return t.reserved("set an alternate exchange with a pattern that may match " + brokerclient.EventExchange)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 func selects(names ...string) *metav1.LabelSelector {
@@ -31,7 +31,7 @@ func ownedBy(namespace string, guests *metav1.LabelSelector) Vhost {
 }
 
 // row gives a letter for each column: y for allowed, - for refused and ? for frozen.
-func row(object admin.Object, facts Facts) (letters string) {
+func row(object brokerclient.Object, facts Facts) (letters string) {
 	for _, namespace := range columns {
 		switch err := tenant(namespace).Check(object, facts); {
 		case err == nil:
@@ -69,11 +69,11 @@ func TestEveryKindAgainstEveryKindOfNamespace(t *testing.T) {
 		{"one that is only waited for", "v", Vhost{}, "yyyyy-", "yyyyy-"},
 	} {
 		v := test.vhost
-		for _, object := range []admin.Object{
-			admin.Queue{Vhost: v}, admin.Exchange{Vhost: v}, admin.Binding{Vhost: v}, admin.Policy{Vhost: v}, admin.Permission{Vhost: v}, admin.Vhost{Name: v},
+		for _, object := range []brokerclient.Object{
+			brokerclient.Queue{Vhost: v}, brokerclient.Exchange{Vhost: v}, brokerclient.Binding{Vhost: v}, brokerclient.Policy{Vhost: v}, brokerclient.Permission{Vhost: v}, brokerclient.Vhost{Name: v},
 		} {
 			want := test.use
-			if object.Key().Kind == admin.KindVhost {
+			if object.Key().Kind == brokerclient.KindVhost {
 				want = test.own
 			}
 			if got := row(object, Facts{Vhost: test.facts}); got != want {
@@ -89,21 +89,21 @@ func TestWhatReachesBeyondAVhostAgainstEveryKindOfNamespace(t *testing.T) {
 	export := func(to ...v1beta1.NamespaceName) Facts {
 		return Facts{Vhost: open, Exports: []*v1beta1.Exchange{{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}, Spec: v1beta1.ExchangeSpec{ExportTo: to}}}}
 	}
-	imported := admin.Binding{Vhost: "v", SourceVhost: "ns.team", Source: "events"}
+	imported := brokerclient.Binding{Vhost: "v", SourceVhost: "ns.team", Source: "events"}
 	for i, test := range []struct {
-		object admin.Object
+		object brokerclient.Object
 		facts  Facts
 		want   string
 	}{
-		{admin.User{Name: "app", Tags: []string{"management", "policymaker"}}, Facts{}, "yyyyy-"},
-		{admin.User{Name: "app", Tags: []string{"Monitoring"}}, Facts{}, "y-----"},
-		{admin.User{Name: "jane.doe"}, Facts{}, "yyyyy-"},
-		{admin.User{Name: "team.app"}, Facts{User: User{PrefixIsNamespace: true}}, "y-y---"},
-		{admin.Permission{Vhost: "v", User: "team.app"}, Facts{Vhost: open, User: teams}, "y-y---"},
-		{admin.Binding{Vhost: "/", Source: admin.EventExchange}, Facts{}, "y-----"},
-		{admin.Policy{Vhost: "/", Pattern: "event", ApplyTo: "all", Definition: admin.Table{"alternate-exchange": "mine"}}, Facts{}, "y-----"},
-		{admin.Permission{Vhost: "v", User: "left"}, Facts{Vhost: open, User: User{LeftBy: "team"}}, "y-y---"},
-		{admin.Binding{Vhost: "v", SourceVhost: "ns.guest"}, export(), "--y---"},
+		{brokerclient.User{Name: "app", Tags: []string{"management", "policymaker"}}, Facts{}, "yyyyy-"},
+		{brokerclient.User{Name: "app", Tags: []string{"Monitoring"}}, Facts{}, "y-----"},
+		{brokerclient.User{Name: "jane.doe"}, Facts{}, "yyyyy-"},
+		{brokerclient.User{Name: "team.app"}, Facts{User: User{PrefixIsNamespace: true}}, "y-y---"},
+		{brokerclient.Permission{Vhost: "v", User: "team.app"}, Facts{Vhost: open, User: teams}, "y-y---"},
+		{brokerclient.Binding{Vhost: "/", Source: brokerclient.EventExchange}, Facts{}, "y-----"},
+		{brokerclient.Policy{Vhost: "/", Pattern: "event", ApplyTo: "all", Definition: brokerclient.Table{"alternate-exchange": "mine"}}, Facts{}, "y-----"},
+		{brokerclient.Permission{Vhost: "v", User: "left"}, Facts{Vhost: open, User: User{LeftBy: "team"}}, "y-y---"},
+		{brokerclient.Binding{Vhost: "v", SourceVhost: "ns.guest"}, export(), "--y---"},
 		{imported, export(), "--y---"},
 		{imported, export("guest", "outsider"), "--yy--"},
 		{imported, export("*"), "yyyyy-"},
@@ -119,14 +119,14 @@ func TestLosingAccessRevokesNothingThatHoldsDataAndAnInvalidSelectorNothingAtAll
 	evicted, frozen := tenant("outsider"), tenant("outsider")
 	frozen.Broker.Spec.AllowedNamespaces = mistyped
 	const own = "ns.outsider"
-	for key, want := range map[admin.Key]bool{
-		admin.Permission{Vhost: own}.Key():                true,
-		admin.Policy{Vhost: "/"}.Key():                    true,
-		admin.Binding{Vhost: own, SourceVhost: own}.Key(): true,
-		admin.Policy{Vhost: own}.Key():                    false,
-		admin.Binding{Vhost: own}.Key():                   false,
-		admin.Queue{Vhost: "/"}.Key():                     false,
-		admin.VhostKey(own):                               false,
+	for key, want := range map[brokerclient.Key]bool{
+		brokerclient.Permission{Vhost: own}.Key():                true,
+		brokerclient.Policy{Vhost: "/"}.Key():                    true,
+		brokerclient.Binding{Vhost: own, SourceVhost: own}.Key(): true,
+		brokerclient.Policy{Vhost: own}.Key():                    false,
+		brokerclient.Binding{Vhost: own}.Key():                   false,
+		brokerclient.Queue{Vhost: "/"}.Key():                     false,
+		brokerclient.VhostKey(own):                               false,
 	} {
 		if got := evicted.Revokes(key, Facts{}); got != want || frozen.Revokes(key, Facts{}) {
 			t.Errorf("%s: revoked %t, want %t; or revoked under an invalid selector", key, got, want)
@@ -206,7 +206,7 @@ func TestBindingInASharedVhostIsRevokedOnlyIfItLeadsOthersMessagesToTheNamespace
 		{Facts{SourceHolders: own, DestinationHolders: own}, false},
 		{Facts{DestinationHolders: both}, false},
 	} {
-		if got := tenant("other").Revokes(admin.Binding{Vhost: "/"}.Key(), test.facts); got != test.want {
+		if got := tenant("other").Revokes(brokerclient.Binding{Vhost: "/"}.Key(), test.facts); got != test.want {
 			t.Errorf("%d: got %t", i, got)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
@@ -134,8 +134,8 @@ func vhostIn(record *v1beta1.Record) string {
 }
 
 // Limits gives those of a vhost that belongs to the namespace and asks for these: of each, the lower of its own and the Broker's.
-func (t Tenant) Limits(asked admin.Limits) admin.Limits {
-	limits := admin.Limits{}
+func (t Tenant) Limits(asked brokerclient.Limits) brokerclient.Limits {
+	limits := brokerclient.Limits{}
 	maps.Copy(limits, asked)
 	if t.IsBrokersOwn() {
 		return limits

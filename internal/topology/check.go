@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 const (
@@ -54,7 +54,7 @@ func checkValue(where string, value any, depth int) error {
 }
 
 // CheckName refuses a name that no broker would keep as it is.
-func CheckName(key admin.Key) error {
+func CheckName(key brokerclient.Key) error {
 	switch name := key.Name; {
 	case len(name) > maxName:
 		return fmt.Errorf("the name has %d bytes, and the limit is %d", len(name), maxName)
@@ -69,29 +69,29 @@ func CheckName(key admin.Key) error {
 // Validate says why Warren would refuse an object. The needs are the objects of its Key.Needs, as far
 // as they are known: a vhost has a default queue type, and an exchange's type decides what a binding may be.
 // Regular expressions are left to the broker, whose dialect they are in.
-func Validate(object admin.Object, needs []admin.Object) error {
+func Validate(object brokerclient.Object, needs []brokerclient.Object) error {
 	switch o := object.(type) {
-	case admin.Exchange:
+	case brokerclient.Exchange:
 		_, err := arguments.ParseExchange(o.Type, o.Arguments)
 		return err
-	case admin.Queue:
+	case brokerclient.Queue:
 		return validateQueue(o, needs)
-	case admin.Binding:
+	case brokerclient.Binding:
 		for _, need := range needs {
-			if source, ok := need.(admin.Exchange); ok && source.Key() == o.Key().Source() {
+			if source, ok := need.(brokerclient.Exchange); ok && source.Key() == o.Key().Source() {
 				return arguments.ValidateBinding(source.Type, o.RoutingKey, o.Arguments)
 			}
 		}
-	case admin.Policy:
+	case brokerclient.Policy:
 		return arguments.ValidatePolicy(o.ApplyTo, o.Definition)
 	}
 	return nil
 }
 
-func validateQueue(queue admin.Queue, needs []admin.Object) error {
+func validateQueue(queue brokerclient.Queue, needs []brokerclient.Object) error {
 	queueType := queue.Type
 	for _, need := range needs {
-		if vhost, ok := need.(admin.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && !IsParkedQueue(queue) {
+		if vhost, ok := need.(brokerclient.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && !IsParkedQueue(queue) {
 			queueType = cmp.Or(queueType, arguments.Quorum)
 		}
 	}
@@ -100,19 +100,19 @@ func validateQueue(queue admin.Queue, needs []admin.Object) error {
 }
 
 // Warnings names what a broker would accept but is probably a slip.
-func Warnings(object admin.Object) []string {
-	var args admin.Table
+func Warnings(object brokerclient.Object) []string {
+	var args brokerclient.Table
 	switch o := object.(type) {
-	case admin.Exchange:
+	case brokerclient.Exchange:
 		args = o.Arguments
-	case admin.Queue:
+	case brokerclient.Queue:
 		args = o.Arguments
-	case admin.Binding:
+	case brokerclient.Binding:
 		args = o.Arguments
-	case admin.Policy:
+	case brokerclient.Policy:
 		return policyWarnings(o)
 	}
-	_, headers := object.(admin.Binding)
+	_, headers := object.(brokerclient.Binding)
 	var warnings []string
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		// A binding's other arguments are the names of an application's headers.
@@ -124,7 +124,7 @@ func Warnings(object admin.Object) []string {
 }
 
 // policyWarnings tells of a pattern that names the parked queue in vain. One that only happens to match it is meant to miss.
-func policyWarnings(policy admin.Policy) []string {
+func policyWarnings(policy brokerclient.Policy) []string {
 	exact := "^" + regexp.QuoteMeta(arguments.ParkedQueue) + "$"
 	if policy.Pattern == exact || !strings.Contains(strings.ReplaceAll(policy.Pattern, `\`, ""), arguments.ParkedQueue) {
 		return nil
@@ -137,26 +137,26 @@ func policyWarnings(policy admin.Policy) []string {
 }
 
 // RemovesItself reports whether the broker removes the object by itself once it is unused.
-func RemovesItself(object admin.Object) bool {
+func RemovesItself(object brokerclient.Object) bool {
 	switch o := object.(type) {
-	case admin.Exchange:
+	case brokerclient.Exchange:
 		return o.AutoDelete
-	case admin.Queue:
+	case brokerclient.Queue:
 		return o.AutoDelete || o.Arguments[arguments.Expires] != nil
 	}
 	return false
 }
 
 // SetsAlternateExchange reports whether a policy gives the exchanges that it matches an alternate one.
-func SetsAlternateExchange(policy admin.Policy) bool {
+func SetsAlternateExchange(policy brokerclient.Policy) bool {
 	toExchanges := policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
 	return toExchanges && policy.Definition[arguments.AlternateExchange] != nil
 }
 
 // IsParkedQueue reports whether a queue is the one in which Warren parks its vhost's messages.
-func IsParkedQueue(queue admin.Queue) bool { return queue.Name == arguments.ParkedQueue }
+func IsParkedQueue(queue brokerclient.Queue) bool { return queue.Name == arguments.ParkedQueue }
 
 // BuiltIn reports whether the broker comes with the object.
-func BuiltIn(key admin.Key) bool {
-	return key == admin.VhostKey("/") || key.Kind == admin.KindExchange && (key.Name == "" || strings.HasPrefix(key.Name, "amq."))
+func BuiltIn(key brokerclient.Key) bool {
+	return key == brokerclient.VhostKey("/") || key.Kind == brokerclient.KindExchange && (key.Name == "" || strings.HasPrefix(key.Name, "amq."))
 }

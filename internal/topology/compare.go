@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // maxShown is how many characters of a value a Difference repeats.
@@ -40,7 +40,7 @@ func (ds Differences) String() string {
 }
 
 // Fixed gives the differences that this broker cannot change in place.
-func (ds Differences) Fixed(broker admin.Info) Differences {
+func (ds Differences) Fixed(broker brokerclient.Info) Differences {
 	return slices.DeleteFunc(slices.Clone(ds), func(d Difference) bool {
 		return !d.fixed && (!d.argument || broker.EditsArguments())
 	})
@@ -48,28 +48,28 @@ func (ds Differences) Fixed(broker admin.Info) Differences {
 
 // Compare says how two objects with the same key differ. A queue type or a default queue type
 // that either leaves open is no difference, nor is a password that wanted does not have.
-func Compare(current, wanted admin.Object) Differences {
+func Compare(current, wanted brokerclient.Object) Differences {
 	var c comparison
 	switch w := wanted.(type) {
-	case admin.Exchange:
-		c.exchanges(current.(admin.Exchange), w)
-	case admin.Queue:
-		c.queues(current.(admin.Queue), w)
-	case admin.Vhost:
-		c.vhosts(current.(admin.Vhost), w)
-	case admin.User:
-		c.users(current.(admin.User), w)
-	case admin.Permission:
-		c.permissions(current.(admin.Permission), w)
-	case admin.Policy:
-		c.policies(current.(admin.Policy), w)
+	case brokerclient.Exchange:
+		c.exchanges(current.(brokerclient.Exchange), w)
+	case brokerclient.Queue:
+		c.queues(current.(brokerclient.Queue), w)
+	case brokerclient.Vhost:
+		c.vhosts(current.(brokerclient.Vhost), w)
+	case brokerclient.User:
+		c.users(current.(brokerclient.User), w)
+	case brokerclient.Permission:
+		c.permissions(current.(brokerclient.Permission), w)
+	case brokerclient.Policy:
+		c.policies(current.(brokerclient.Policy), w)
 	}
 	return c.found // a binding is all key
 }
 
 type comparison struct{ found Differences }
 
-func (c *comparison) exchanges(current, wanted admin.Exchange) {
+func (c *comparison) exchanges(current, wanted brokerclient.Exchange) {
 	c.fixed("type", current.Type, wanted.Type)
 	c.fixed("durable", current.Durable, wanted.Durable)
 	c.fixed("autoDelete", current.AutoDelete, wanted.AutoDelete)
@@ -77,7 +77,7 @@ func (c *comparison) exchanges(current, wanted admin.Exchange) {
 	c.arguments(current.Arguments, wanted.Arguments)
 }
 
-func (c *comparison) queues(current, wanted admin.Queue) {
+func (c *comparison) queues(current, wanted brokerclient.Queue) {
 	if current.Type != "" && wanted.Type != "" {
 		c.fixed("type", current.Type, wanted.Type)
 	}
@@ -88,13 +88,13 @@ func (c *comparison) queues(current, wanted admin.Queue) {
 }
 
 // withoutType drops the argument in which brokers repeat a queue's type.
-func withoutType(args admin.Table) admin.Table {
+func withoutType(args brokerclient.Table) brokerclient.Table {
 	args = maps.Clone(args)
 	delete(args, arguments.QueueType)
 	return args
 }
 
-func (c *comparison) vhosts(current, wanted admin.Vhost) {
+func (c *comparison) vhosts(current, wanted brokerclient.Vhost) {
 	if current.DefaultQueueType != "" && wanted.DefaultQueueType != "" {
 		c.field("defaultQueueType", current.DefaultQueueType, wanted.DefaultQueueType)
 	}
@@ -102,7 +102,7 @@ func (c *comparison) vhosts(current, wanted admin.Vhost) {
 	c.limits(current.Limits, wanted.Limits)
 }
 
-func (c *comparison) users(current, wanted admin.User) {
+func (c *comparison) users(current, wanted brokerclient.User) {
 	if wanted.Password != "" && !current.HasPassword(wanted.Password) {
 		c.found = append(c.found, Difference{Property: "the password"})
 	}
@@ -110,13 +110,13 @@ func (c *comparison) users(current, wanted admin.User) {
 	c.limits(current.Limits, wanted.Limits)
 }
 
-func (c *comparison) permissions(current, wanted admin.Permission) {
+func (c *comparison) permissions(current, wanted brokerclient.Permission) {
 	c.field("configure", current.Configure, wanted.Configure)
 	c.field("write", current.Write, wanted.Write)
 	c.field("read", current.Read, wanted.Read)
 }
 
-func (c *comparison) policies(current, wanted admin.Policy) {
+func (c *comparison) policies(current, wanted brokerclient.Policy) {
 	c.field("pattern", current.Pattern, wanted.Pattern)
 	c.field("applyTo", current.ApplyTo, wanted.ApplyTo)
 	c.field("priority", current.Priority, wanted.Priority)
@@ -130,9 +130,9 @@ func (c *comparison) tags(current, wanted []string) {
 	c.field("tags", set(current), set(wanted))
 }
 
-func (c *comparison) limits(current, wanted admin.Limits) {
-	inForce := func(limits admin.Limits) admin.Table {
-		set := admin.Table{}
+func (c *comparison) limits(current, wanted brokerclient.Limits) {
+	inForce := func(limits brokerclient.Limits) brokerclient.Table {
+		set := brokerclient.Table{}
 		for name, value := range limits {
 			if value >= 0 {
 				set[name] = value
@@ -143,7 +143,7 @@ func (c *comparison) limits(current, wanted admin.Limits) {
 	c.found = append(c.found, tableDifferences(inForce(current), inForce(wanted))...)
 }
 
-func (c *comparison) arguments(current, wanted admin.Table) {
+func (c *comparison) arguments(current, wanted brokerclient.Table) {
 	for _, d := range tableDifferences(current, wanted) {
 		d.argument, d.fixed = true, !arguments.Editable(d.Property)
 		c.found = append(c.found, d)
@@ -152,7 +152,7 @@ func (c *comparison) arguments(current, wanted admin.Table) {
 
 func (c *comparison) field(property string, current, wanted any) {
 	if current != wanted {
-		c.found = append(c.found, Difference{Property: property, Current: admin.Canonical(current), Wanted: admin.Canonical(wanted)})
+		c.found = append(c.found, Difference{Property: property, Current: brokerclient.Canonical(current), Wanted: brokerclient.Canonical(wanted)})
 	}
 }
 
@@ -163,10 +163,10 @@ func (c *comparison) fixed(property string, current, wanted any) {
 	}
 }
 
-func tableDifferences(current, wanted admin.Table) Differences {
-	show := func(table admin.Table, key string) string {
+func tableDifferences(current, wanted brokerclient.Table) Differences {
+	show := func(table brokerclient.Table, key string) string {
 		if value, set := table[key]; set {
-			return admin.Canonical(value)
+			return brokerclient.Canonical(value)
 		}
 		return "unset"
 	}

@@ -13,15 +13,15 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // Exchange gives the exchange that a resource asks for. With an error, it still has its key.
-func Exchange(resource *v1beta1.Exchange, vhost string) (admin.Exchange, error) {
+func Exchange(resource *v1beta1.Exchange, vhost string) (brokerclient.Exchange, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
-	return admin.Exchange{
+	return brokerclient.Exchange{
 		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Type:       cmp.Or(spec.Type, arguments.Direct),
@@ -33,10 +33,10 @@ func Exchange(resource *v1beta1.Exchange, vhost string) (admin.Exchange, error) 
 }
 
 // Queue gives the queue that a resource asks for. With an error, it still has its key.
-func Queue(resource *v1beta1.Queue, vhost string) (admin.Queue, error) {
+func Queue(resource *v1beta1.Queue, vhost string) (brokerclient.Queue, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
-	queue := admin.Queue{
+	queue := brokerclient.Queue{
 		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Type:       string(spec.Type),
@@ -53,35 +53,35 @@ func Queue(resource *v1beta1.Queue, vhost string) (admin.Queue, error) {
 }
 
 // Binding gives the binding that a resource asks for. With a sourceRef it has no source until Import gives it one.
-func Binding(resource *v1beta1.Binding, vhost string) (admin.Binding, error) {
+func Binding(resource *v1beta1.Binding, vhost string) (brokerclient.Binding, error) {
 	spec := resource.Spec
 	args, err := table("arguments", spec.Arguments)
-	return admin.Binding{
+	return brokerclient.Binding{
 		Vhost:           vhost,
 		Source:          spec.Source,
 		Destination:     string(spec.Destination),
-		DestinationType: cmp.Or(admin.Kind(spec.DestinationType), admin.KindQueue),
+		DestinationType: cmp.Or(brokerclient.Kind(spec.DestinationType), brokerclient.KindQueue),
 		RoutingKey:      spec.RoutingKey,
 		Arguments:       args,
 	}, err
 }
 
 // Import leads a binding from the exchange that its sourceRef stands for.
-func Import(binding admin.Binding, source admin.Key) admin.Binding {
+func Import(binding brokerclient.Binding, source brokerclient.Key) brokerclient.Binding {
 	binding.SourceVhost, binding.Source = source.Vhost, source.Name
 	return binding
 }
 
 // DeleteGuard gives what a Queue's queue must be for it to be deleted.
-func DeleteGuard(resource *v1beta1.Queue) admin.Guard {
-	return admin.Guard{Empty: ptr.Deref(resource.Spec.DeleteIfEmpty, true), Unused: ptr.Deref(resource.Spec.DeleteIfUnused, true)}
+func DeleteGuard(resource *v1beta1.Queue) brokerclient.Guard {
+	return brokerclient.Guard{Empty: ptr.Deref(resource.Spec.DeleteIfEmpty, true), Unused: ptr.Deref(resource.Spec.DeleteIfUnused, true)}
 }
 
 // Policy gives the policy that a resource asks for. With an error, it still has its key.
-func Policy(resource *v1beta1.Policy, vhost string) (admin.Policy, error) {
+func Policy(resource *v1beta1.Policy, vhost string) (brokerclient.Policy, error) {
 	spec := resource.Spec
 	definition, err := table("definition", &spec.Definition)
-	return admin.Policy{
+	return brokerclient.Policy{
 		Vhost:      vhost,
 		Name:       cmp.Or(string(spec.Name), resource.Name),
 		Pattern:    spec.Pattern,
@@ -92,40 +92,40 @@ func Policy(resource *v1beta1.Policy, vhost string) (admin.Policy, error) {
 }
 
 // Vhost gives the vhost that a resource asks for.
-func Vhost(resource *v1beta1.Vhost) admin.Vhost {
+func Vhost(resource *v1beta1.Vhost) brokerclient.Vhost {
 	spec := resource.Spec
-	return admin.Vhost{Name: resource.GetVhost(), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags), Limits: VhostLimits(spec.Limits)}
+	return brokerclient.Vhost{Name: resource.GetVhost(), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags), Limits: VhostLimits(spec.Limits)}
 }
 
 // VhostLimits gives the limits that are in force, by the broker's names.
-func VhostLimits(given *v1beta1.VhostLimits) admin.Limits {
+func VhostLimits(given *v1beta1.VhostLimits) brokerclient.Limits {
 	if given == nil {
 		return nil
 	}
-	set := limits(map[string]*int32{admin.MaxConnections: given.Connections, admin.MaxQueues: given.Queues})
+	set := limits(map[string]*int32{brokerclient.MaxConnections: given.Connections, brokerclient.MaxQueues: given.Queues})
 	// A larger number would not come back whole from JSON, and no disk holds it.
 	if bytes := given.Bytes; bytes != nil && bytes.Sign() >= 0 && bytes.AsApproximateFloat64() < 1<<53 {
-		set[admin.MaxBytes] = bytes.Value()
+		set[brokerclient.MaxBytes] = bytes.Value()
 	}
 	return set
 }
 
 // User gives the user that a resource asks for, with the credentials from its Secret.
 // An empty username becomes NAMESPACE.NAME.
-func User(resource *v1beta1.User, username, password string) admin.User {
+func User(resource *v1beta1.User, username, password string) brokerclient.User {
 	spec := resource.Spec
-	user := admin.User{Name: cmp.Or(username, resource.Namespace+"."+resource.Name), Password: password, Tags: tags(spec.Tags)}
+	user := brokerclient.User{Name: cmp.Or(username, resource.Namespace+"."+resource.Name), Password: password, Tags: tags(spec.Tags)}
 	if spec.Limits != nil {
-		user.Limits = limits(map[string]*int32{admin.MaxConnections: spec.Limits.Connections, admin.MaxChannels: spec.Limits.Channels})
+		user.Limits = limits(map[string]*int32{brokerclient.MaxConnections: spec.Limits.Connections, brokerclient.MaxChannels: spec.Limits.Channels})
 	}
 	return user
 }
 
 // Permission gives the permission that a resource asks for. The username is that of the User
 // that it refers to, if it names no user itself.
-func Permission(resource *v1beta1.Permission, vhost, username string) admin.Permission {
+func Permission(resource *v1beta1.Permission, vhost, username string) brokerclient.Permission {
 	spec := resource.Spec
-	return admin.Permission{
+	return brokerclient.Permission{
 		Vhost:     vhost,
 		User:      cmp.Or(string(spec.User), username),
 		Configure: spec.Permissions.Configure,
@@ -143,8 +143,8 @@ func tags(given []v1beta1.Tag) []string {
 	return slices.Compact(names)
 }
 
-func limits(given map[string]*int32) admin.Limits {
-	set := admin.Limits{}
+func limits(given map[string]*int32) brokerclient.Limits {
+	set := brokerclient.Limits{}
 	for name, value := range given {
 		if value != nil && *value >= 0 {
 			set[name] = int64(*value)
@@ -153,14 +153,14 @@ func limits(given map[string]*int32) admin.Limits {
 	return set
 }
 
-func table(field string, raw *runtime.RawExtension) (admin.Table, error) {
+func table(field string, raw *runtime.RawExtension) (brokerclient.Table, error) {
 	if raw == nil || len(raw.Raw) == 0 {
 		return nil, nil
 	}
 	if len(raw.Raw) > maxTableSize {
 		return nil, fmt.Errorf("%s take %d bytes as JSON, and the limit is %d", field, len(raw.Raw), maxTableSize)
 	}
-	var parsed admin.Table
+	var parsed brokerclient.Table
 	if err := json.Unmarshal(raw.Raw, &parsed); err != nil {
 		return nil, fmt.Errorf("%s: %w", field, err)
 	}

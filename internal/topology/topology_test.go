@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 var named = metav1.ObjectMeta{Name: "orders"}
@@ -20,12 +20,12 @@ func TestManifestThatNoAPIServerHasSeenGetsTheDefaults(t *testing.T) {
 	queue, _ := Queue(&v1beta1.Queue{ObjectMeta: named}, "/")
 	binding, _ := Binding(&v1beta1.Binding{Spec: v1beta1.BindingSpec{Source: "e", Destination: "q"}}, "/")
 	policy, _ := Policy(&v1beta1.Policy{ObjectMeta: named}, "/")
-	got := []admin.Object{exchange, queue, binding, policy}
-	want := []admin.Object{
-		admin.Exchange{Vhost: "/", Name: "orders", Type: "direct", Durable: true},
-		admin.Queue{Vhost: "/", Name: "orders", Durable: true},
-		admin.Binding{Vhost: "/", Source: "e", Destination: "q", DestinationType: admin.KindQueue},
-		admin.Policy{Vhost: "/", Name: "orders", ApplyTo: "all"},
+	got := []brokerclient.Object{exchange, queue, binding, policy}
+	want := []brokerclient.Object{
+		brokerclient.Exchange{Vhost: "/", Name: "orders", Type: "direct", Durable: true},
+		brokerclient.Queue{Vhost: "/", Name: "orders", Durable: true},
+		brokerclient.Binding{Vhost: "/", Source: "e", Destination: "q", DestinationType: brokerclient.KindQueue},
+		brokerclient.Policy{Vhost: "/", Name: "orders", ApplyTo: "all"},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
@@ -48,40 +48,40 @@ func TestArgumentsThatAMQPCannotCarryAreRefusedByName(t *testing.T) {
 }
 
 func TestDifferencesSayWhatEachBrokerCannotChange(t *testing.T) {
-	warren := admin.Info{Extensions: []string{"edit-arguments"}}
-	current := admin.Queue{Type: "classic", Durable: true, Arguments: admin.Table{"x-queue-type": "classic", "x-message-ttl": int64(1)}}
+	warren := brokerclient.Info{Extensions: []string{"edit-arguments"}}
+	current := brokerclient.Queue{Type: "classic", Durable: true, Arguments: brokerclient.Table{"x-queue-type": "classic", "x-message-ttl": int64(1)}}
 	for _, test := range []struct {
-		wanted             admin.Queue
+		wanted             brokerclient.Queue
 		onWarren, onRabbit string
 	}{
-		{admin.Queue{Durable: true, Arguments: admin.Table{"x-message-ttl": int64(1)}}, "", ""},
-		{admin.Queue{Durable: true}, "", "x-message-ttl is 1, not unset"},
-		{admin.Queue{Durable: true, Arguments: admin.Table{"x-message-ttl": "1"}}, "", `x-message-ttl is 1, not "1"`},
-		{admin.Queue{Type: "quorum", Durable: true, Arguments: current.Arguments}, `type is "classic", not "quorum"`, `type is "classic", not "quorum"`},
+		{brokerclient.Queue{Durable: true, Arguments: brokerclient.Table{"x-message-ttl": int64(1)}}, "", ""},
+		{brokerclient.Queue{Durable: true}, "", "x-message-ttl is 1, not unset"},
+		{brokerclient.Queue{Durable: true, Arguments: brokerclient.Table{"x-message-ttl": "1"}}, "", `x-message-ttl is 1, not "1"`},
+		{brokerclient.Queue{Type: "quorum", Durable: true, Arguments: current.Arguments}, `type is "classic", not "quorum"`, `type is "classic", not "quorum"`},
 	} {
 		differences := Compare(current, test.wanted)
-		if w, r := differences.Fixed(warren).String(), differences.Fixed(admin.Info{}).String(); w != test.onWarren || r != test.onRabbit {
+		if w, r := differences.Fixed(warren).String(), differences.Fixed(brokerclient.Info{}).String(); w != test.onWarren || r != test.onRabbit {
 			t.Errorf("%+v: got %q on Warren and %q on RabbitMQ", test.wanted, w, r)
 		}
 	}
 }
 
 func TestDifferenceInAPasswordShowsNeither(t *testing.T) {
-	current := admin.User{Password: "one", Tags: []string{"b", "a"}, Limits: admin.Limits{admin.MaxChannels: -1}}
-	if got := Compare(current, admin.User{Password: "two", Tags: []string{"a", "b"}}).String(); got != "the password differs" {
+	current := brokerclient.User{Password: "one", Tags: []string{"b", "a"}, Limits: brokerclient.Limits{brokerclient.MaxChannels: -1}}
+	if got := Compare(current, brokerclient.User{Password: "two", Tags: []string{"a", "b"}}).String(); got != "the password differs" {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestHeaderNamesInABindingAreNotTakenForSlips(t *testing.T) {
-	got := Warnings(admin.Binding{Arguments: admin.Table{"ttl": int64(1), "expires": "never", "x_match": "any"}})
+	got := Warnings(brokerclient.Binding{Arguments: brokerclient.Table{"ttl": int64(1), "expires": "never", "x_match": "any"}})
 	if len(got) != 1 || !strings.Contains(got[0], "x-match") {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestNameWithALineBreakIsRefused(t *testing.T) {
-	if CheckName(admin.Key{Name: "orders\n"}) == nil || CheckName(admin.Key{Name: "заказы a/b"}) != nil {
+	if CheckName(brokerclient.Key{Name: "orders\n"}) == nil || CheckName(brokerclient.Key{Name: "заказы a/b"}) != nil {
 		t.Error("only the first name should be refused")
 	}
 }

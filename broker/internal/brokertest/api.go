@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // API calls a broker's management API as one user.
@@ -35,7 +37,7 @@ func Path(segments ...string) string {
 func (a API) Request(method, path, body string) *http.Request {
 	a.t.Helper()
 	request, err := http.NewRequest(method, "http://"+a.broker.Addr("http")+"/api"+path, strings.NewReader(body))
-	Must(a.t, err)
+	testenv.Must(a.t, err)
 	request.SetBasicAuth(a.user, a.password)
 	return request
 }
@@ -44,10 +46,10 @@ func (a API) Request(method, path, body string) *http.Request {
 func Send(t testing.TB, request *http.Request) (status int, reply string) {
 	t.Helper()
 	response, err := http.DefaultTransport.RoundTrip(request)
-	Must(t, err)
+	testenv.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	Must(t, err)
+	testenv.Must(t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -70,14 +72,14 @@ func (a API) Do(method, path, body string) string {
 // Get decodes the answer to a GET that must succeed.
 func (a API) Get(path string, into any) {
 	a.t.Helper()
-	Must(a.t, json.Unmarshal([]byte(a.Do(http.MethodGet, path, "")), into))
+	testenv.Must(a.t, json.Unmarshal([]byte(a.Do(http.MethodGet, path, "")), into))
 }
 
 // AddUser makes a user whose password is its name, with every permission in the vhosts.
 func (a API) AddUser(name, tags string, vhosts ...string) {
 	a.t.Helper()
 	body, err := json.Marshal(map[string]string{"password": name, "tags": tags})
-	Must(a.t, err)
+	testenv.Must(a.t, err)
 	a.Do(http.MethodPut, Path("users", name), string(body))
 	for _, vhost := range vhosts {
 		a.Do(http.MethodPut, Path("permissions", vhost, name), `{"configure": ".*", "write": ".*", "read": ".*"}`)

@@ -10,10 +10,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
-
-// Patience is how long a test waits for something that should happen.
-const Patience = 30 * time.Second
 
 // AnyPort is the address of a listener that takes a free port.
 const AnyPort = "127.0.0.1:0"
@@ -36,7 +34,7 @@ func Start(t testing.TB, options ...func(*broker.Config)) *Broker {
 		option(&b.Config)
 	}
 	b.open()
-	t.Cleanup(func() { Must(t, b.Close()) })
+	t.Cleanup(func() { testenv.Must(t, b.Close()) })
 	return b
 }
 
@@ -44,13 +42,13 @@ func (b *Broker) open() {
 	b.t.Helper()
 	var err error
 	b.Broker, err = broker.Open(b.Config)
-	Must(b.t, err)
+	testenv.Must(b.t, err)
 }
 
 // Restart stops the broker cleanly and opens its data folder again, with Config as it now is, on new ports.
 func (b *Broker) Restart() {
 	b.t.Helper()
-	Must(b.t, b.Close())
+	testenv.Must(b.t, b.Close())
 	b.open()
 }
 
@@ -69,7 +67,7 @@ func (b *Broker) Dial() *amqp.Connection {
 func (b *Broker) DialAs(user, password, vhost string) *amqp.Connection {
 	b.t.Helper()
 	conn, err := amqp.Dial(b.URL(user, password, vhost))
-	Must(b.t, err)
+	testenv.Must(b.t, err)
 	b.t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) })
 	return conn
 }
@@ -78,40 +76,6 @@ func (b *Broker) DialAs(user, password, vhost string) *amqp.Connection {
 func (b *Broker) Channel() *amqp.Channel {
 	b.t.Helper()
 	ch, err := b.Dial().Channel()
-	Must(b.t, err)
+	testenv.Must(b.t, err)
 	return ch
-}
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Eventually waits until the condition holds, and ends the test if it does not within Patience.
-func Eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-// Receive waits for a value, and ends the test if the channel is closed or none comes within Patience.
-func Receive[T any](t testing.TB, from <-chan T) T {
-	t.Helper()
-	select {
-	case value, open := <-from:
-		if !open {
-			t.Fatalf("the channel of %T was closed", value)
-		}
-		return value
-	case <-time.After(Patience):
-		var zero T
-		t.Fatalf("gave up waiting for a %T", zero)
-		return zero
-	}
 }

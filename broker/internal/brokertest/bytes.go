@@ -7,6 +7,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // Converse sends bytes to a listener, ends its own side, and gives all that comes back. It fails
@@ -14,9 +16,9 @@ import (
 func (b *Broker) Converse(t testing.TB, listener string, sent []byte) []byte {
 	t.Helper()
 	socket, err := net.Dial("tcp", b.Addr(listener))
-	Must(t, err)
+	testenv.Must(t, err)
 	defer socket.Close()
-	Must(t, socket.SetDeadline(time.Now().Add(Patience)))
+	testenv.Must(t, socket.SetDeadline(time.Now().Add(testenv.Timeout)))
 	go func() {
 		// The broker may hang up first.
 		_, _ = socket.Write(sent)

@@ -20,8 +20,8 @@ type Alarm struct {
 	MaxBytes int64
 	// Importer is set if Vhost is blocked since its messages go to that vhost, which crowds the disk.
 	Importer string
-	// Over is closed when nothing is short any more.
-	Over <-chan struct{}
+	// Cleared is closed when nothing is short any more.
+	Cleared <-chan struct{}
 }
 
 // Reason says what is short: in RabbitMQ's words, and for a vhost with its name. It fits a short string.
@@ -73,7 +73,7 @@ func (s *alarmState) set(now Alarm) (changed bool) {
 		if before == nil {
 			s.over = make(chan struct{})
 		}
-		now.Over = s.over
+		now.Cleared = s.over
 		s.current.Store(&now)
 	default:
 		return false
@@ -82,7 +82,7 @@ func (s *alarmState) set(now Alarm) (changed bool) {
 }
 
 func (a Alarm) withoutOver() Alarm {
-	a.Over = nil
+	a.Cleared = nil
 	return a
 }
 

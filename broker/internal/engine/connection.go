@@ -66,8 +66,8 @@ type Connection struct {
 	sessions      map[*Session]struct{}
 	exclusive     map[*queue]struct{}
 	topicPatterns map[string]*pattern
-	written       Commit
-	operation     Commit // of the earlier holds of the operation under way
+	written       CommitIndex
+	operation     CommitIndex // of the earlier holds of the operation under way
 	touched       bool
 	congested     bool
 	starved       starvedList   // those that wait for the congestion to end
@@ -75,9 +75,9 @@ type Connection struct {
 	unpacedUntil  int64
 }
 
-// Visit gives a Connection for the length of one request. It is not listed, counts against no
+// ConnectForRequest gives a Connection for the length of one request. It is not listed, counts against no
 // limit, and cannot consume or own a queue. It needs no Close, but its sessions do.
-func (e *Engine) Visit(id Identity, vhostName string) (*Connection, error) {
+func (e *Engine) ConnectForRequest(id Identity, vhostName string) (*Connection, error) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	return e.enter(id, vhostName)
@@ -176,15 +176,15 @@ func (c *Connection) Close() {
 	})
 }
 
-// Written is reached once all that the connection has done is stored, its acknowledgements included.
-func (c *Connection) Written() Commit {
+// LastWrite is reached once all that the connection has done is stored, its acknowledgements included.
+func (c *Connection) LastWrite() CommitIndex {
 	c.vhost.mu.Lock()
 	defer c.vhost.mu.Unlock()
 	return c.written
 }
 
 // Sync returns once Written is reached.
-func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.Written()) }
+func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.LastWrite()) }
 
 // Resume says that the client has room again, after a Sink said that it had none.
 func (c *Connection) Resume() {
@@ -199,7 +199,7 @@ func (c *Connection) Resume() {
 }
 
 // locked runs an operation under the vhost's lock, and gives the Commit of what it wrote, if anything.
-func (c *Connection) locked(operation func()) (commit Commit) {
+func (c *Connection) locked(operation func()) (commit CommitIndex) {
 	c.vhost.lock()
 	c.operation = 0
 	defer func() {
@@ -222,10 +222,10 @@ func (c *Connection) unlocked(wait func(last holdResult), guests ...*vhost) {
 	wait(ended)
 }
 
-func (c *Connection) unlock() Commit { return c.release(c.vhost.finishHold()) }
+func (c *Connection) unlock() CommitIndex { return c.release(c.vhost.finishHold()) }
 
 // release is the vhost's. It notes a hold as this connection's, and gives the operation's Commit so far.
-func (c *Connection) release(ended holdResult) Commit {
+func (c *Connection) release(ended holdResult) CommitIndex {
 	commit := max(c.operation, ended.commit)
 	c.written = max(c.written, commit)
 	if ended.storedBytes > 0 {
@@ -257,7 +257,7 @@ func (c *Connection) act(operation func(*vhost) error) (err error) {
 // topology too, since finding an object already there must not promise more than is stored.
 func (c *Connection) change(operation func(*vhost) error) (err error) {
 	v := c.vhost
-	var earlier Commit
+	var earlier CommitIndex
 	commit := c.locked(func() {
 		if err = v.closed; err == nil {
 			err = operation(v)

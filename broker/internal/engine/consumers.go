@@ -23,8 +23,8 @@ type Subscription struct {
 	AckOnlyPersistent bool
 	Exclusive         bool
 	Arguments         message.Table
-	// Valve is nil unless the protocol has flow control of its own.
-	Valve Valve
+	// FlowControl is nil unless the protocol has flow control of its own.
+	FlowControl FlowControl
 }
 
 // Consumer is a running subscription. Its Subscription never changes.
@@ -108,15 +108,15 @@ func (s *Session) Cancel(tag string) {
 	})
 }
 
-// Withdraw ends the consumer, if the broker has not, and requeues what it leaves unacknowledged.
-func (c *Consumer) Withdraw() {
+// CancelAndRequeue ends the consumer, if the broker has not, and requeues what it leaves unacknowledged.
+func (c *Consumer) CancelAndRequeue() {
 	s := c.session
 	s.connection.locked(func() {
 		if !c.cancelled {
 			c.cancel()
 		}
 		if c.unacked > 0 {
-			s.settleAll(RangeSettlement{Last: s.lastTag, Fate: Requeue}, func(u *unacked) bool { return u.open() && u.consumer == c })
+			s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.open() && u.consumer == c })
 		}
 	})
 }

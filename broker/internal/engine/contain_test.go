@@ -49,7 +49,7 @@ func TestAPanicUnderTheLockLeavesTheVhostAndTheStoreWorking(t *testing.T) {
 			}
 		}()
 		amend := func(*message.Message) *message.Message { panic("cannot amend") }
-		_ = r.session.SettleRanges([]RangeSettlement{{First: 1, Last: 1}, {First: 2, Last: 2, Fate: Requeue, Amend: amend}})
+		_ = r.session.SettleRanges([]RangeSettlement{{First: 1, Last: 1}, {First: 2, Last: 2, Disposition: Requeue, Modify: amend}})
 	}()
 	r.declare(t, "other", nil)
 	fill(t, r.session, "", "other", message.Persistent, 1, 4)

@@ -64,7 +64,7 @@ func (l *lane) discard(e entry, reason deathReason) {
 	}
 	if e.seq != 0 && reason <= lastStoredReason {
 		// So that the client's answer is on disk, and a restart does not deliver the message again.
-		q.vhost.write().SetHistory(l.stored, e.seq, e.history())
+		q.vhost.write().SetDeliveryState(l.stored, e.seq, e.history())
 	}
 	l.keepDeadLetter(e)
 }
@@ -203,7 +203,7 @@ func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals 
 	dead, properties, history := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
 	dead.Exchange = x.Name
 	if key := settings.DeadLetterRoutingKey; key != nil {
-		dead.RoutingKey, dead.Notes = []byte(*key), dead.Notes.Without(headerCC, headerBCC)
+		dead.RoutingKey, dead.Annotations = []byte(*key), dead.Annotations.Without(headerCC, headerBCC)
 	}
 	var to targets
 	if v.route(x, dead, properties, &to); to.count() == 0 {

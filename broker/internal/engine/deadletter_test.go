@@ -78,7 +78,7 @@ func TestACommitsRejectsAreDeadLetteredBeforeItsAnswerAndPushOutNoOther(t *testi
 	fill(t, r.session, "", "q", message.Persistent, 100, 128<<10)
 	s.Cancel("c")
 	must(t, s.UseTransactions())
-	must(t, s.Settle(Settlement{Multiple: true, Fate: Reject}))
+	must(t, s.Settle(Settlement{Multiple: true, Disposition: Reject}))
 	must(t, s.Commit(nil))
 	if ready, _, err := r.connection.DeleteQueue("q", DeleteIf{}); ready != 50 || err != nil {
 		t.Errorf("%d were ready (%v)", ready, err)

@@ -19,18 +19,18 @@ const (
 	noteTrail = "trail"
 )
 
-// PastOf reports whether this broker has dead-lettered a message, and after how many failed deliveries.
-func PastOf(m *message.Message) (died bool, failures uint32) {
-	if m.Notes.Get(noteDied) == nil {
+// DeadLetterHistory reports whether this broker has dead-lettered a message, and after how many failed deliveries.
+func DeadLetterHistory(m *message.Message) (died bool, failures uint32) {
+	if m.Annotations.Get(noteDied) == nil {
 		return false, 0
 	}
-	n, _ := m.Notes.Get(noteFailures).Int()
+	n, _ := m.Annotations.Get(noteFailures).Int()
 	return true, uint32(n)
 }
 
 func withFailures(m *message.Message, failures uint8) *message.Message {
 	noted := *m
-	noted.Notes = m.Notes.With(noteFailures, message.Int(int64(failures)))
+	noted.Annotations = m.Annotations.With(noteFailures, message.Int(int64(failures)))
 	return &noted
 }
 
@@ -56,7 +56,7 @@ func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets)
 	unattended, all := history.sinceReject()
 	var trail []message.Value
 	if all {
-		trail = slices.Collect(dead.Notes.Get(noteTrail).Items())
+		trail = slices.Collect(dead.Annotations.Get(noteTrail).Items())
 	}
 	onTrail := func(vhost, queue string) bool {
 		if len(trail) == 0 {
@@ -77,7 +77,7 @@ func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets)
 			trail = append(trail, trailStep(v.name, queue))
 		}
 	}
-	dead.Notes = dead.Notes.With(noteTrail, message.Array(trail...))
+	dead.Annotations = dead.Annotations.With(noteTrail, message.Array(trail...))
 }
 
 func trailStep(vhost, queue string) message.Value {
@@ -95,8 +95,8 @@ func recordDeath(m *message.Message, queue, reason string, at time.Time) (*messa
 			Append(prefix+"exchange", message.Text(m.Exchange))
 	}
 	var history deaths
-	if m.Notes.Get(noteDied) == nil {
-		dead.Notes = m.Notes.With(noteDied, message.Void())
+	if m.Annotations.Get(noteDied) == nil {
+		dead.Annotations = m.Annotations.With(noteDied, message.Void())
 		summarize("x-first-death-")
 	} else {
 		for item := range headers.Get(headerDeaths).Items() {

@@ -72,7 +72,7 @@ func (e *Engine) finishImport(by string, j *journal) error {
 }
 
 func (e *Engine) importStep(by string, d *Definitions) error {
-	err := e.administer(func() (Commit, error) { return 0, e.importGlobals(by, d) })
+	err := e.administer(func() (CommitIndex, error) { return 0, e.importGlobals(by, d) })
 	for name, inside := range d.Inside {
 		err = errors.Join(err, e.importInto(by, name, inside))
 	}
@@ -83,7 +83,7 @@ func (e *Engine) importStep(by string, d *Definitions) error {
 }
 
 func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
-	note := func(_ Commit, err error) { problems = errors.Join(problems, err) }
+	note := func(_ CommitIndex, err error) { problems = errors.Join(problems, err) }
 	for _, wanted := range d.Users {
 		note(e.putUser(by, wanted.Name, func(user *User, _ bool) error { user.Adopt(wanted); return nil }))
 	}

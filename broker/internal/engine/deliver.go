@@ -65,7 +65,7 @@ func (s *Session) trySending(l *lane, e *entry, m *message.Message, consumer *Co
 	}()
 	d := &l.queue.vhost.delivery
 	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.redelivered, settled, m
-	if d.Seq, d.Returns, d.Failures = e.seq, e.returns, uint32(e.failures); e.returns > 0 {
+	if d.Seq, d.DeliveryCount, d.FailureCount = e.seq, e.returns, uint32(e.failures); e.returns > 0 {
 		d.Message = withDeliveryCount(m, e.returns)
 	}
 	if consumer == nil {

@@ -22,8 +22,8 @@ import (
 // DefaultVhost is made with a new data folder, and holds the event exchange.
 const DefaultVhost = "/"
 
-// Commit is a place in the log. What an operation changed is safe once its Commit is reached.
-type Commit = store.Index
+// CommitIndex is a place in the log. What an operation changed is safe once its Commit is reached.
+type CommitIndex = store.Index
 
 // Config is what an Engine is opened with.
 type Config struct {
@@ -155,14 +155,14 @@ func (e *Engine) CheckMessageSize(size uint64) error {
 }
 
 // Committed is the latest Commit that has been reached.
-func (e *Engine) Committed() Commit { return e.store.Committed() }
+func (e *Engine) Committed() CommitIndex { return e.store.Committed() }
 
 // Notify calls f once, when the Commit is reached or, with an error, when it never will be.
 // It may do so before it returns. f must not block.
-func (e *Engine) Notify(commit Commit, f func(error)) { e.store.Notify(commit, f) }
+func (e *Engine) Notify(commit CommitIndex, f func(error)) { e.store.Notify(commit, f) }
 
 // Wait returns when the Commit is reached.
-func (e *Engine) Wait(commit Commit) error {
+func (e *Engine) Wait(commit CommitIndex) error {
 	if commit <= e.store.Committed() {
 		return nil
 	}
@@ -204,8 +204,8 @@ func (e *Engine) vhostLocked(name string) (*vhost, error) {
 }
 
 // administer runs a change under the engine's lock, and returns once it is stored.
-func (e *Engine) administer(change func() (Commit, error)) error {
-	commit, err := func() (Commit, error) {
+func (e *Engine) administer(change func() (CommitIndex, error)) error {
+	commit, err := func() (CommitIndex, error) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		return change()
@@ -218,7 +218,7 @@ func (e *Engine) administer(change func() (Commit, error)) error {
 
 // administerVhost runs a change under the locks of the engine and one vhost, and returns once it is stored.
 func (e *Engine) administerVhost(name string, change func(*vhost) error) error {
-	return e.administer(func() (Commit, error) {
+	return e.administer(func() (CommitIndex, error) {
 		v, err := e.vhostLocked(name)
 		if err != nil {
 			return 0, err

@@ -61,8 +61,8 @@ func (e *entry) before(other *entry) bool {
 	return e.order < other.order
 }
 
-func (e *entry) tally() store.Tally {
-	t := store.Tally{Messages: 1, Bytes: int64(e.size)}
+func (e *entry) tally() store.Totals {
+	t := store.Totals{Messages: 1, Bytes: int64(e.size)}
 	if e.transient {
 		t.TransientMessages, t.TransientBytes = t.Messages, t.Bytes
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// Refusal is the kind of an Error. Each protocol has its own code for each.
-type Refusal uint8
+// ErrorKind is the kind of an Error. Each protocol has its own code for each.
+type ErrorKind uint8
 
 // The kinds of Error.
 const (
 	// Unavailable is the broker's fault, such as a failed disk.
-	Unavailable Refusal = iota
+	Unavailable ErrorKind = iota
 	// NotFound names an object that does not exist.
 	NotFound
 	// AccessRefused is a failed login, a missing permission or a reserved name.
@@ -35,7 +35,7 @@ const (
 
 // Error is a refusal that may be shown to the client that caused it.
 type Error struct {
-	Kind Refusal
+	Kind ErrorKind
 	Text string
 }
 
@@ -45,14 +45,14 @@ func (e *Error) Error() string { return e.Text }
 var ErrShutdown error = &Error{Forced, "broker forced connection closure with reason 'shutdown'"}
 
 // KindOf gives an error's kind, which is Unavailable for any that is not an Error.
-func KindOf(err error) Refusal {
+func KindOf(err error) ErrorKind {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal.Kind
 	}
 	return Unavailable
 }
 
-func refuse(kind Refusal, format string, args ...any) error {
+func refuse(kind ErrorKind, format string, args ...any) error {
 	return &Error{kind, fmt.Sprintf(format, args...)}
 }
 

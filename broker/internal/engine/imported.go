@@ -24,8 +24,8 @@ var (
 
 // markPrivate is told of each message that reaches an import.
 func (v *vhost) markPrivate(m *message.Message, properties *message.Properties) {
-	if hasAny(m.Notes, privateNotes) || hasAny(properties.Headers, privateHeaders) {
-		m.Notes = m.Notes.With(notePrivate, message.Text(v.name))
+	if hasAny(m.Annotations, privateNotes) || hasAny(properties.Headers, privateHeaders) {
+		m.Annotations = m.Annotations.With(notePrivate, message.Text(v.name))
 	}
 }
 
@@ -40,18 +40,18 @@ func hasAny(table message.Table, names []string) bool {
 
 // received gives a message of one of the vhost's queues without what is private to another vhost.
 func (v *vhost) received(m *message.Message) *message.Message {
-	if len(m.Notes) == 0 {
+	if len(m.Annotations) == 0 {
 		return m
 	}
 	return v.withoutForeign(m)
 }
 
 func (v *vhost) withoutForeign(m *message.Message) *message.Message {
-	if owner, marked := m.Notes.Get(notePrivate).Text(); !marked || string(owner) == v.name {
+	if owner, marked := m.Annotations.Get(notePrivate).Text(); !marked || string(owner) == v.name {
 		return m
 	}
 	own, properties := *m, m.Decoded()
-	own.Notes = m.Notes.Without(privateNotes...).Without(notePrivate)
+	own.Annotations = m.Annotations.Without(privateNotes...).Without(notePrivate)
 	if hasAny(properties.Headers, privateHeaders) {
 		properties.SetHeaders(properties.Headers.Without(privateHeaders...))
 		own.Properties = properties.Encode()

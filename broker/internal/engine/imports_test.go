@@ -25,7 +25,7 @@ func (r *rig) tryIn(vhost string) (*rig, error) {
 	}
 	identity, err := r.engine.Login(Credentials{guest, guest}, netip.IPv6Loopback())
 	if err == nil {
-		other.connection, err = r.engine.Visit(identity, vhost)
+		other.connection, err = r.engine.ConnectForRequest(identity, vhost)
 	}
 	if err == nil {
 		other.connection.client = other.client
@@ -132,7 +132,7 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 	reject := func(t *testing.T, r *rig) {
 		fill(t, r.session, "", "work", message.Persistent, count, 100)
 		r.consumeAll(t, r.session, "work", count)
-		must(t, r.session.Settle(Settlement{Multiple: true, Fate: Reject}))
+		must(t, r.session.Settle(Settlement{Multiple: true, Disposition: Reject}))
 	}
 	for name, c := range map[string]struct {
 		limits  fields

@@ -26,7 +26,7 @@ const shortageInterval = 100 * time.Millisecond
 // entries are applied and removed share by share, and the next start applies what a crash has left.
 type journal struct {
 	queue *store.Queue
-	lane  *store.Lane
+	lane  *store.SubQueue
 	// targets has a transaction's queues, since another may take a name meanwhile. It is nil after a restart.
 	targets map[string]*queue
 	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
@@ -36,9 +36,9 @@ type journal struct {
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
 
-func journalIn(q *store.Queue) *journal { return &journal{queue: q, lane: q.Lane(0)} }
+func journalIn(q *store.Queue) *journal { return &journal{queue: q, lane: q.SubQueue(0)} }
 
-func (j *journal) end() []store.Place { return []store.Place{{Lane: j.lane}} }
+func (j *journal) end() []store.Placement { return []store.Placement{{SubQueue: j.lane}} }
 
 // commit does nothing, and reports false, in a cluster that still has nodes of an older release.
 func (j *journal) commit(s *store.Store, tx store.Tx, kind journalKind, vhost string) bool {
@@ -51,13 +51,13 @@ func (j *journal) commit(s *store.Store, tx store.Tx, kind journalKind, vhost st
 
 // read gives the first entries, or none at the end. If it fails and the store has not, the cause is
 // a shortage that may pass.
-func (j *journal) read(maxBytes int) (entries []store.Stored, ok bool) {
+func (j *journal) read(maxBytes int) (entries []store.StoredMessage, ok bool) {
 	entries, err := j.lane.Read(0, maxBytes, nil)
 	return entries, err == nil
 }
 
-func (j *journal) remove(tx store.Tx, applied *store.Stored) {
-	tx.Remove(j.lane, applied.Seq, applied.Seq+1, store.Tally{Messages: 1, Bytes: int64(applied.BodySize)})
+func (j *journal) remove(tx store.Tx, applied *store.StoredMessage) {
+	tx.Remove(j.lane, applied.Seq, applied.Seq+1, store.Totals{Messages: 1, Bytes: int64(applied.BodySize)})
 }
 
 // committedJournal is one that a start has found.
@@ -85,7 +85,7 @@ func (e *Engine) finishJournals(found []committedJournal) error {
 	return nil
 }
 
-func (e *Engine) dropJournal(j *journal) Commit {
+func (e *Engine) dropJournal(j *journal) CommitIndex {
 	tx := e.store.Begin()
 	tx.DeleteQueue(j.queue)
 	return tx.End()

@@ -21,8 +21,8 @@ type lane struct {
 	unrewound int
 	arrived   uint64 // the order of the latest entry
 
-	stored         *store.Lane
-	backlog        store.Tally // what is stored from backlogFrom on
+	stored         *store.SubQueue
+	backlog        store.Totals // what is stored from backlogFrom on
 	backlogFrom    uint64
 	deliveredBelow uint64
 	// backlogDue holds for as long as backlogDueFrom is backlogFrom.
@@ -138,7 +138,7 @@ func (l *lane) purge() (purged int64) {
 			v.write().Remove(l.stored, l.backlogFrom, l.stored.Next(), l.backlog)
 			l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
 			l.queue.releaseEnvelopes(l.backlog.Messages)
-			purged, l.backlog = purged+l.backlog.Messages, store.Tally{}
+			purged, l.backlog = purged+l.backlog.Messages, store.Totals{}
 		}
 	}
 	l.head.Shrink()
@@ -151,7 +151,7 @@ func (l *lane) forget() {
 		l.detach(e)
 	}
 	l.queue.vhost.returned -= int64(len(l.returned))
-	l.returned, l.head, l.backlog = nil, deque.Deque[entry]{}, store.Tally{}
+	l.returned, l.head, l.backlog = nil, deque.Deque[entry]{}, store.Totals{}
 }
 
 // returnedEntries is a heap, by entry.before.

@@ -19,11 +19,11 @@ const (
 )
 
 // restore makes all that the store holds in a lane its backlog.
-func (l *lane) restore(stored *store.Lane) {
+func (l *lane) restore(stored *store.SubQueue) {
 	state := stored.State()
 	l.stored, l.deliveredBelow, l.arrived = stored, max(l.deliveredBelow, state.Delivered), max(l.arrived, state.Next-1)
-	l.backlog, l.backlogFrom, l.backlogDueFrom = state.Tally, state.First, 0
-	l.queue.changeReady(state.Tally.Messages, state.Tally.Bytes)
+	l.backlog, l.backlogFrom, l.backlogDueFrom = state.Totals, state.First, 0
+	l.queue.changeReady(state.Totals.Messages, state.Totals.Bytes)
 }
 
 // rewind gives back the memory of a mass requeue, if the store has all of the lane. Nothing may be unacknowledged.
@@ -46,16 +46,16 @@ func (l *lane) rewind() {
 }
 
 // place gives an entry the seq that the store is about to give it, and says where to store it.
-func (l *lane) place(e *entry) store.Place {
+func (l *lane) place(e *entry) store.Placement {
 	if l.stored == nil {
 		q := l.queue
 		if q.stored == nil {
 			q.stored = q.vhost.write().CreateQueue(nil)
 		}
-		l.stored = q.stored.Lane(l.priority)
+		l.stored = q.stored.SubQueue(l.priority)
 	}
 	e.seq = l.stored.Next()
-	return store.Place{Lane: l.stored, Expires: e.expires, Transient: e.transient, History: e.history()}
+	return store.Placement{SubQueue: l.stored, Expires: e.expires, Transient: e.transient, DeliveryState: e.history()}
 }
 
 // leaveBacklog takes an entry out of the backlog's count.
@@ -68,10 +68,10 @@ func (l *lane) leaveBacklog(e *entry) {
 
 // writeOffBacklog is for a backlog with no message left. What it still counts comes from guesses at damaged ones.
 func (l *lane) writeOffBacklog() {
-	if l.backlog != (store.Tally{}) {
-		l.queue.vhost.write().Correct(l.stored, l.backlog)
+	if l.backlog != (store.Totals{}) {
+		l.queue.vhost.write().CorrectTotals(l.stored, l.backlog)
 		l.queue.changeReady(-l.backlog.Messages, -l.backlog.Bytes)
-		l.backlog = store.Tally{}
+		l.backlog = store.Totals{}
 	}
 }
 
@@ -80,7 +80,7 @@ func (l *lane) writeOffBacklog() {
 func (l *lane) backlogDueAt() int64 {
 	if l.backlogDueFrom != l.backlogFrom {
 		first := entry{expires: l.stored.EarliestExpiry(l.backlogFrom)}
-		first.setHistory(l.stored.ChangedHistory(l.backlogFrom))
+		first.setHistory(l.stored.UpdatedDeliveryState(l.backlogFrom))
 		l.backlogDue, l.backlogDueFrom = first.dueAt(), l.backlogFrom
 	}
 	return l.backlogDue
@@ -90,9 +90,9 @@ func (l *lane) backlogDueAt() int64 {
 func (l *lane) orderOf(seq uint64) uint64 { return l.arrived - (l.stored.Next() - 1 - seq) }
 
 // entryOf gives the entry, without its message, of one in the backlog.
-func (l *lane) entryOf(s *store.Stored) entry {
+func (l *lane) entryOf(s *store.StoredMessage) entry {
 	e := entry{seq: s.Seq, order: l.orderOf(s.Seq), expires: s.Expires, size: int32(s.BodySize), transient: s.Transient}
-	e.setHistory(s.History)
+	e.setHistory(s.DeliveryState)
 	e.redelivered = s.Seq < l.deliveredBelow || e.returns > 0
 	return e
 }
@@ -123,7 +123,7 @@ func (l *lane) pageIn() {
 }
 
 // cachePage gives nil if the page's messages do not fit. They share their memory, so the last pays for all.
-func cachePage(page []store.Stored, allowance int64) []cachedMessage {
+func cachePage(page []store.StoredMessage, allowance int64) []cachedMessage {
 	var weight int32
 	last := -1
 	for i := range page {
@@ -169,8 +169,8 @@ func (l *lane) messageOf(e *entry) *message.Message {
 	return v.received(&found.Message)
 }
 
-func (v *vhost) findRecalled(l *lane, seq uint64) *store.Stored {
-	i, found := slices.BinarySearchFunc(v.recalled, seq, func(s store.Stored, seq uint64) int { return cmp.Compare(s.Seq, seq) })
+func (v *vhost) findRecalled(l *lane, seq uint64) *store.StoredMessage {
+	i, found := slices.BinarySearchFunc(v.recalled, seq, func(s store.StoredMessage, seq uint64) int { return cmp.Compare(s.Seq, seq) })
 	if !found || v.recalledFor != l || v.recalled[i].Unread {
 		return nil
 	}
@@ -178,10 +178,10 @@ func (v *vhost) findRecalled(l *lane, seq uint64) *store.Stored {
 }
 
 // read fills the hold's recalled, for its caller to claim.
-func (l *lane) read(how func(uint64, int, []store.Stored) ([]store.Stored, error), from uint64, bytes int) ([]store.Stored, bool) {
+func (l *lane) read(how func(uint64, int, []store.StoredMessage) ([]store.StoredMessage, error), from uint64, bytes int) ([]store.StoredMessage, bool) {
 	v := l.queue.vhost
 	if v.forgetRecalled(); v.recalled == nil {
-		v.recalled = *pages.Get().(*[]store.Stored)
+		v.recalled = *pages.Get().(*[]store.StoredMessage)
 	}
 	var err error
 	if v.recalled, err = how(from, bytes, v.recalled); err != nil {
@@ -200,7 +200,7 @@ func (v *vhost) forgetRecalled() {
 }
 
 // pages keeps a vhost that is not reading from holding room for one.
-var pages = sync.Pool{New: func() any { return new(make([]store.Stored, 0, 16)) }}
+var pages = sync.Pool{New: func() any { return new(make([]store.StoredMessage, 0, 16)) }}
 
 func (v *vhost) releaseRecalled() {
 	if v.recalled != nil {

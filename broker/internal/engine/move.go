@@ -71,7 +71,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		result.Ready = q.depth.Ready
 		return nil
 	})
-	c.vhost.engine.store.Pace(c.Written())
+	c.vhost.engine.store.ThrottleBulkWork(c.LastWrite())
 	return result, err
 }
 
@@ -83,7 +83,7 @@ func (t *Transferred) send(s sighting, route transferRoute) bool {
 	v := s.lane.queue.vhost
 	m, properties := *s.message, s.message.Decoded()
 	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
-	m.Notes = m.Notes.Without(noteDied, noteFailures, noteTrail, headerCC, headerBCC)
+	m.Annotations = m.Annotations.Without(noteDied, noteFailures, noteTrail, headerCC, headerBCC)
 	to, err := route(&m, &properties)
 	for _, target := range to.own {
 		// Even a queue that would make room by dropping its head is full, since that loses a message.

@@ -105,8 +105,8 @@ func (m *queueModel) get() {
 func (m *queueModel) settle() {
 	for tag := range m.client.lastTag + uint64(m.arrivals)*4 {
 		if l := m.held[tag]; l != nil && m.random.IntN(3) > 0 {
-			fate := []Fate{Accept, Requeue}[m.random.IntN(2)]
-			must(m.T, m.session.Settle(Settlement{Tag: tag, Fate: fate}))
+			fate := []Disposition{Accept, Requeue}[m.random.IntN(2)]
+			must(m.T, m.session.Settle(Settlement{Tag: tag, Disposition: fate}))
 			if delete(m.held, tag); fate == Requeue {
 				l.redelivered, m.ready = true, append(m.ready, l)
 			}

@@ -41,7 +41,7 @@ func (e *Engine) PutParameter(by string, p Parameter) (created bool, err error) 
 	if err := p.Validate(); err != nil {
 		return false, err
 	}
-	err = e.administer(func() (Commit, error) {
+	err = e.administer(func() (CommitIndex, error) {
 		_, exists := e.parameters[p.Name]
 		created = !exists
 		return e.putParameter(by, p), nil
@@ -49,7 +49,7 @@ func (e *Engine) PutParameter(by string, p Parameter) (created bool, err error) 
 	return created, err
 }
 
-func (e *Engine) putParameter(by string, p Parameter) Commit {
+func (e *Engine) putParameter(by string, p Parameter) CommitIndex {
 	e.parameters[p.Name] = p
 	e.events.emit("parameter.set", by, func() fields { return fields{"component": "global", "name": p.Name} })
 	tx := e.store.Begin()
@@ -59,7 +59,7 @@ func (e *Engine) putParameter(by string, p Parameter) Commit {
 
 // DeleteParameter removes a global parameter.
 func (e *Engine) DeleteParameter(by, name string) error {
-	return e.administer(func() (Commit, error) {
+	return e.administer(func() (CommitIndex, error) {
 		if _, exists := e.parameters[name]; !exists {
 			return 0, refuse(NotFound, "parameter '%s' not found", name)
 		}

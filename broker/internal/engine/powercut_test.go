@@ -79,12 +79,12 @@ func (l *ledger) consume(random *rand.Rand, r *rig) error {
 			return err
 		}
 		l.sent[id] = true
-		fate := Fate(random.IntN(3))
+		fate := Disposition(random.IntN(3))
 		if fate == Accept && id != 0 {
 			delete(l.owed, id)
 			accepted = append(accepted, id)
 		}
-		if err := r.session.Settle(Settlement{Tag: tag, Fate: fate}); err != nil {
+		if err := r.session.Settle(Settlement{Tag: tag, Disposition: fate}); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (l *ledger) transact(random *rand.Rand, r *rig) error {
 			l.sent[id], l.rejected[l.last] = true, append(l.rejected[l.last], id)
 		}
 	}
-	if err := session.Settle(Settlement{Multiple: true, Fate: Reject}); err != nil {
+	if err := session.Settle(Settlement{Multiple: true, Disposition: Reject}); err != nil {
 		return err
 	}
 	err = session.Commit(nil)

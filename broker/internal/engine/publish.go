@@ -68,7 +68,7 @@ func confirmedTraitsOf(p *message.Properties) traits {
 // Publish routes messages in order, and stops at the first that it must refuse with an error. It gives
 // how many it took, and the Commit that must be reached before any of them is confirmed. The
 // messages' memory is the caller's again when it returns.
-func (s *Session) Publish(batch []Publication) (taken int, commit Commit, err error) {
+func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, err error) {
 	c, confirming := s.connection, false
 	commit = c.locked(func() {
 		taken, err = s.publishAll(batch)
@@ -228,7 +228,7 @@ func admitHeaders(m *message.Message, properties *message.Properties) error {
 		if keys.Kind() != message.KindArray {
 			return refuse(Precondition, "invalid message: the header %s must be an array of routing keys", name)
 		}
-		m.Notes = m.Notes.With(string(name), keys)
+		m.Annotations = m.Annotations.With(string(name), keys)
 		blind = blind || string(name) == headerBCC
 	}
 	if blind {
@@ -251,7 +251,7 @@ func (t *targets) count() int { return len(t.own) + len(t.imported) }
 func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	in := &v.input
 	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
-	if len(m.Notes) > 0 {
+	if len(m.Annotations) > 0 {
 		in.Keys = appendNotedKeys(appendNotedKeys(in.Keys, m, headerCC), m, headerBCC)
 	}
 	to.own, to.imported = v.router.Route(from, in, to.own[:0]), to.imported[:0]
@@ -265,7 +265,7 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 }
 
 func appendNotedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
-	for item := range m.Notes.Get(note).Items() {
+	for item := range m.Annotations.Get(note).Items() {
 		if key, _ := item.Text(); item.Kind() == message.KindText && len(key) <= message.MaxShortString {
 			keys = append(keys, key)
 		}

@@ -21,8 +21,8 @@ type Queue struct {
 	Arguments  message.Table `json:"arguments,omitempty"`
 }
 
-// Declared is the answer to a queue's declaration.
-type Declared struct {
+// DeclareResult is the answer to a queue's declaration.
+type DeclareResult struct {
 	Name             string
 	Ready, Consumers int64
 	Created          bool
@@ -102,7 +102,7 @@ func (q *queue) locked() error {
 }
 
 // DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name asks for a new one.
-func (c *Connection) DeclareQueue(spec Queue) (declared Declared, err error) {
+func (c *Connection) DeclareQueue(spec Queue) (declared DeclareResult, err error) {
 	if isReplyAddress(spec.Name) {
 		return c.CheckQueue(spec.Name)
 	}
@@ -129,7 +129,7 @@ func (c *Connection) DeclareQueue(spec Queue) (declared Declared, err error) {
 			return err
 		}
 		c.createQueue(spec)
-		declared = Declared{Name: spec.Name, Created: true}
+		declared = DeclareResult{Name: spec.Name, Created: true}
 		return nil
 	})
 	return declared, err
@@ -193,10 +193,10 @@ func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
 	)
 }
 
-func (q *queue) redeclare() Declared {
+func (q *queue) redeclare() DeclareResult {
 	q.use()
 	q.advance()
-	declared := Declared{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
+	declared := DeclareResult{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
 	if q.quorum && q.active != nil {
 		declared.Consumers = 1 // RabbitMQ leaves out those that wait
 	}
@@ -204,13 +204,13 @@ func (q *queue) redeclare() Declared {
 }
 
 // CheckQueue is a passive declare: it fails unless the queue exists, and counts as a use of it.
-func (c *Connection) CheckQueue(name string) (declared Declared, err error) {
+func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error) {
 	err = c.change(func(v *vhost) error {
 		if err := c.mayLook(); err != nil {
 			return err
 		}
 		if name == ReplyTo || isReplyAddress(name) && v.router.Queue(name) != nil {
-			declared = Declared{Name: name, Consumers: 1}
+			declared = DeclareResult{Name: name, Consumers: 1}
 			return nil
 		}
 		q, err := v.queue(name)

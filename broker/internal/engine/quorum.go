@@ -71,7 +71,7 @@ func (l *lane) countReturn(e entry, asked bool) {
 	q.returns++
 	e.turn = q.returns
 	l.putBack(e)
-	q.vhost.write().SetHistory(l.stored, e.seq, e.history())
+	q.vhost.write().SetDeliveryState(l.stored, e.seq, e.history())
 }
 
 // putLast stores an entry anew at the end of the lane. It reports false if the entry is still the caller's.

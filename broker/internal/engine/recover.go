@@ -131,9 +131,9 @@ func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) *queue {
 	}
 	q := v.addQueue(r.Queue)
 	q.edited, q.stored = r.Edited, stored
-	for _, storedLane := range stored.Lanes() {
+	for _, storedLane := range stored.SubQueues() {
 		q.lane(storedLane.Priority()).restore(storedLane)
-		q.changeEnvelopes(max(storedLane.MeanEnvelope()-plainEnvelope, 0) * storedLane.State().Tally.Messages)
+		q.changeEnvelopes(max(storedLane.MeanEnvelope()-plainEnvelope, 0) * storedLane.State().Totals.Messages)
 	}
 	v.parking.restore(q, r.Parked)
 	q.importsDropped = r.ImportsDropped
@@ -175,7 +175,7 @@ func (e *Engine) seed(fresh bool) error {
 			return err
 		}
 	}
-	return e.administer(func() (Commit, error) {
+	return e.administer(func() (CommitIndex, error) {
 		if name := e.config.Admin.Username; name != "" {
 			if err := e.admitEverywhere(name); err != nil {
 				return 0, err

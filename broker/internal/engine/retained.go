@@ -105,7 +105,7 @@ func (v *vhost) retain(m *message.Message) error {
 	v.countRetained(growth)
 	if kept != nil {
 		v.noteStored(2 * m.Size()) // in JSON
-		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Notes, m.Body}))
+		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Annotations, m.Body}))
 	} else if former != nil {
 		v.write().Delete(retainedKey(v.name, m))
 	}
@@ -129,7 +129,7 @@ func (v *vhost) countRetained(growth int) {
 }
 
 func (v *vhost) restoreRetained(r retainedRecord) error {
-	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Notes: r.Notes, Body: r.Body}
+	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Annotations: r.Notes, Body: r.Body}
 	_, growth := v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
 	v.countRetained(growth)
 	return nil

@@ -157,7 +157,7 @@ func (c *Consumer) hasRoom() bool {
 		q.congestedBy = s.connection
 		s.connection.starved.add(c)
 		return false
-	case c.Valve != nil && !c.Valve.Open():
+	case c.FlowControl != nil && !c.FlowControl.Open():
 		s.starved.add(c)
 		return false
 	case c.NoAck:

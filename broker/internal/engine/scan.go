@@ -69,7 +69,7 @@ type scanner struct {
 	at cursor
 	// chosen, unless nil, has the rising orders of the only messages to look at, by priority.
 	chosen map[uint8][]uint64
-	page   []store.Stored
+	page   []store.StoredMessage
 	bytes  int
 	err    error
 }
@@ -200,7 +200,7 @@ func (s *scanner) from(l *lane, order uint64, readAhead int) iter.Seq[sighting] 
 }
 
 // read gives the first stored message from a seq on, or nil. The seqs asked of one lane must rise.
-func (s *scanner) read(l *lane, seq uint64, readAhead int) *store.Stored {
+func (s *scanner) read(l *lane, seq uint64, readAhead int) *store.StoredMessage {
 	for len(s.page) > 0 && s.page[0].Seq < seq {
 		s.page = s.page[1:]
 	}

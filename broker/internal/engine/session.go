@@ -17,8 +17,8 @@ type Delivery struct {
 	// Settled says that the engine expects no answer.
 	Settled bool
 	// Returns is how often the message came back to a quorum queue, and Failures how many of those were failures.
-	Returns, Failures uint32
-	Message           *message.Message
+	DeliveryCount, FailureCount uint32
+	Message                     *message.Message
 }
 
 // Sink takes a session's deliveries. Its methods run under the vhost's lock: they append to a

@@ -6,13 +6,13 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// Fate is a client's answer to a delivery.
-type Fate uint8
+// Disposition is a client's answer to a delivery.
+type Disposition uint8
 
 // The fates of a delivered message.
 const (
 	// Accept removes it.
-	Accept Fate = iota
+	Accept Disposition = iota
 	// Requeue returns it to its place in the queue.
 	Requeue
 	// Reject dead-letters it.
@@ -23,9 +23,9 @@ const (
 
 // Settlement answers the delivery with this tag or, with Multiple, all up to it; then zero means all.
 type Settlement struct {
-	Tag      uint64
-	Multiple bool
-	Fate     Fate
+	Tag         uint64
+	Multiple    bool
+	Disposition Disposition
 }
 
 // Settle applies answers in order, and stops at one with an unknown tag.
@@ -55,23 +55,23 @@ func (s *Session) answer(a Settlement) error {
 	case s.transaction != nil:
 		s.holdAnswer(a, last)
 	case a.Multiple:
-		s.settleAll(RangeSettlement{Last: s.unacked.At(last).tag, Fate: a.Fate}, (*unacked).open)
+		s.settleAll(RangeSettlement{Last: s.unacked.At(last).tag, Disposition: a.Disposition}, (*unacked).open)
 	default:
-		s.settle(last, a.Fate, nil)
+		s.settle(last, a.Disposition, nil)
 		s.unacked.sweep()
 	}
 	return nil
 }
 
-// Amendment gives a changed copy of a message, with the same body. It runs under the vhost's lock.
-type Amendment func(*message.Message) *message.Message
+// Modification gives a changed copy of a message, with the same body. It runs under the vhost's lock.
+type Modification func(*message.Message) *message.Message
 
 // RangeSettlement answers whichever deliveries from First to Last are still unanswered.
 type RangeSettlement struct {
 	First, Last uint64
-	Fate        Fate
+	Disposition Disposition
 	// Amend, if set, changes the messages that go back to a quorum queue or are dead-lettered by one.
-	Amend Amendment
+	Modify Modification
 }
 
 // SettleRanges applies answers in order. It is for sessions without transactions.
@@ -93,12 +93,12 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 		u := s.unacked.At(i)
 		if !v.isSpent() {
 			if chosen(u) {
-				s.settle(i, a.Fate, a.Amend)
+				s.settle(i, a.Disposition, a.Modify)
 			}
 			i++
 			continue
 		}
-		if a.Fate == Requeue || a.Fate == Fail {
+		if a.Disposition == Requeue || a.Disposition == Fail {
 			paused.add(v.stirred)
 		}
 		next := u.tag
@@ -132,7 +132,7 @@ func (p *pausedQueues) resume() {
 }
 
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
-func (s *Session) settle(i int, fate Fate, amend Amendment) {
+func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	u := *s.unacked.At(i)
 	l, q := u.lane, u.lane.queue
 	gone := q.deleted || q.vhost.closed != nil
@@ -162,7 +162,7 @@ func (s *Session) settle(i int, fate Fate, amend Amendment) {
 }
 
 // noteAnswer keeps what a quorum queue remembers of a delivery that was not accepted.
-func (l *lane) noteAnswer(e *entry, failed bool, amend Amendment) {
+func (l *lane) noteAnswer(e *entry, failed bool, amend Modification) {
 	if failed && e.failures < math.MaxUint8 {
 		e.failures++
 	}
@@ -192,5 +192,5 @@ func (s *Session) Recover() error {
 }
 
 func (s *Session) requeueAll() {
-	s.settleAll(RangeSettlement{Last: s.lastTag, Fate: Requeue}, func(u *unacked) bool { return u.open() || u.lane != nil && s.closed })
+	s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.open() || u.lane != nil && s.closed })
 }

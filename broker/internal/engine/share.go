@@ -35,7 +35,7 @@ func (v *vhost) defersCopies() bool {
 }
 
 // store writes a message to the log.
-func (v *vhost) store(m *message.Message, places []store.Place) {
+func (v *vhost) store(m *message.Message, places []store.Placement) {
 	v.write().Publish(m, places)
 	v.noteStored(m.Size() + len(places)*placeWork)
 }
@@ -110,7 +110,7 @@ func (v *vhost) restWhile(unlocked unlocker, guests ...*vhost) {
 	unlocked(func(ended holdResult) {
 		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
 			e.turn.Lock()
-			e.store.Pace(e.store.Begin().End())
+			e.store.ThrottleBulkWork(e.store.Begin().End())
 		} else if ended.storedBytes > 0 {
 			e.store.Throttle()
 		}

@@ -128,14 +128,14 @@ func TestNoOperationOnManyMessagesMakesALargeBatch(t *testing.T) {
 		endsIn string
 		do     func(*testing.T, *rig)
 	}{
-		"a nack":           {nil, "dead", holding(func(t *testing.T, s *Session) { must(t, s.Settle(Settlement{Multiple: true, Fate: Reject})) })},
+		"a nack":           {nil, "dead", holding(func(t *testing.T, s *Session) { must(t, s.Settle(Settlement{Multiple: true, Disposition: Reject})) })},
 		"a consumer's end": {quorum(0), "dead", holding(func(_ *testing.T, s *Session) { s.Close() })},
 		"a requeue to the end": {quorum(-1), "q", holding(func(t *testing.T, s *Session) {
-			must(t, s.Settle(Settlement{Multiple: true, Fate: Requeue}))
+			must(t, s.Settle(Settlement{Multiple: true, Disposition: Requeue}))
 		})},
 		"a transaction's nack": {nil, "dead", holding(func(t *testing.T, s *Session) {
 			must(t, s.UseTransactions())
-			must(t, s.Settle(Settlement{Multiple: true, Fate: Reject}))
+			must(t, s.Settle(Settlement{Multiple: true, Disposition: Reject}))
 			must(t, s.Commit(nil))
 		})},
 		"a lowered length limit": {nil, "dead", func(t *testing.T, r *rig) {
@@ -329,12 +329,12 @@ func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
 		r.client.see = func(d *Delivery) {
 			// A delivery before the requeue's end could be of a new message, ahead of those yet to return.
 			unacked := r.connection.vhost.depth.Unacked
-			if got := binary.BigEndian.Uint32(d.Message.Body); got != next || !d.Redelivered || d.Returns != returns || unacked != int64(next) {
-				t.Errorf("%s: delivery %d is message %d, redelivered %v after %d returns, beside %d others", kind, next, got, d.Redelivered, d.Returns, unacked)
+			if got := binary.BigEndian.Uint32(d.Message.Body); got != next || !d.Redelivered || d.DeliveryCount != returns || unacked != int64(next) {
+				t.Errorf("%s: delivery %d is message %d, redelivered %v after %d returns, beside %d others", kind, next, got, d.Redelivered, d.DeliveryCount, unacked)
 			}
 			next++
 		}
-		must(t, s.Settle(Settlement{Multiple: true, Fate: Requeue}))
+		must(t, s.Settle(Settlement{Multiple: true, Disposition: Requeue}))
 		eventually(t, "all are delivered again", func() bool { return r.queue("q").Unacked == held })
 	}
 }
@@ -401,7 +401,7 @@ func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 	retain := func(vhost string) error {
 		_, err := r.engine.PutVhost(guest, vhost, func(*Vhost, bool) error { return nil })
 		must(t, err)
-		visit, err := r.engine.Visit(Identity{r.connection.account}, vhost)
+		visit, err := r.engine.ConnectForRequest(Identity{r.connection.account}, vhost)
 		must(t, err)
 		s, err := visit.OpenSession(1, nil)
 		must(t, err)

@@ -41,13 +41,13 @@ func (v *vhost) stage(j *journal, p heldPublish) {
 		names[i], j.targets[q.Name] = message.Text(q.Name), q
 	}
 	staged := *p.message
-	staged.Notes = staged.Notes.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
+	staged.Annotations = staged.Annotations.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
 	if len(p.targets.imported) > 0 {
 		ids := make([]message.Value, len(p.targets.imported))
 		for i, q := range p.targets.imported {
 			ids[i] = message.Int(j.identify(q))
 		}
-		staged.Notes = staged.Notes.Append(noteImporters, message.Array(ids...))
+		staged.Annotations = staged.Annotations.Append(noteImporters, message.Array(ids...))
 	}
 	v.store(&staged, j.end())
 }
@@ -72,8 +72,8 @@ func (j *journal) identify(q *queue) int64 {
 func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 	properties := m.Decoded()
 	p := heldPublish{message: &m, traits: confirmedTraitsOf(&properties)}
-	p.mandatory, _ = m.Notes.Get(noteMandatory).Bool()
-	for item := range m.Notes.Get(noteTargets).Items() {
+	p.mandatory, _ = m.Annotations.Get(noteMandatory).Bool()
+	for item := range m.Annotations.Get(noteTargets).Items() {
 		name, _ := item.Text()
 		target := j.targets[string(name)]
 		if j.targets == nil {
@@ -81,12 +81,12 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 		}
 		p.targets.own = append(p.targets.own, target)
 	}
-	for item := range m.Notes.Get(noteImporters).Items() {
+	for item := range m.Annotations.Get(noteImporters).Items() {
 		if id, _ := item.Int(); j.importers[id] != nil {
 			p.targets.imported = append(p.targets.imported, j.importers[id])
 		}
 	}
-	m.Notes = m.Notes.Without(noteTargets, noteImporters, noteMandatory)
+	m.Annotations = m.Annotations.Without(noteTargets, noteImporters, noteMandatory)
 	return p
 }
 
@@ -96,7 +96,7 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked u
 	e := v.engine
 	v.noteStored(e.config.ShareBytes) // so that even the first share waits for its turn
 	for {
-		var entries []store.Stored
+		var entries []store.StoredMessage
 		read := false
 		if !inShares || e.store.HasRoomToMove() {
 			entries, read = j.read(maxPageBytes)
@@ -132,7 +132,7 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked u
 }
 
 // applyStored does nothing, and reports false, if the hold lacks a guest.
-func (c *commitment) applyStored(v *vhost, j *journal, entry *store.Stored) bool {
+func (c *commitment) applyStored(v *vhost, j *journal, entry *store.StoredMessage) bool {
 	if entry.Lost {
 		c.partial = true
 		v.engine.damaged.Add(1)

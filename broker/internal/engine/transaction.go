@@ -83,7 +83,7 @@ func (s *Session) holdAnswer(a Settlement, last int) {
 	for i := first; i <= last; i++ {
 		if u := s.unacked.At(i); u.open() {
 			u.answered = true
-			t.answers = append(t.answers, Settlement{Tag: u.tag, Fate: a.Fate})
+			t.answers = append(t.answers, Settlement{Tag: u.tag, Disposition: a.Disposition})
 		}
 	}
 }
@@ -183,7 +183,7 @@ func (s *Session) settleAnswers(answers []Settlement) (owing []*queue) {
 		i := s.unacked.find(a.Tag)
 		q := s.unacked.At(i).lane.queue
 		before := q.pendingDeadLetters.Len()
-		if s.settle(i, a.Fate, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
+		if s.settle(i, a.Disposition, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
 			owing = append(owing, q)
 		}
 	}

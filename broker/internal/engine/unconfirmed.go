@@ -14,11 +14,11 @@ type unconfirmed struct {
 }
 
 type awaitedBatch struct {
-	commit   Commit
+	commit   CommitIndex
 	messages int
 }
 
-func (u *unconfirmed) add(messages int, commit, reached Commit) {
+func (u *unconfirmed) add(messages int, commit, reached CommitIndex) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.forget(reached)
@@ -33,14 +33,14 @@ func (u *unconfirmed) add(messages int, commit, reached Commit) {
 	u.messages += messages
 }
 
-func (u *unconfirmed) count(reached Commit) int {
+func (u *unconfirmed) count(reached CommitIndex) int {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.forget(reached)
 	return u.messages
 }
 
-func (u *unconfirmed) forget(reached Commit) {
+func (u *unconfirmed) forget(reached CommitIndex) {
 	for u.batches.Len() > 0 && u.batches.At(0).commit <= reached {
 		u.messages -= u.batches.Pop().messages
 	}

@@ -105,9 +105,9 @@ func (v *vhost) setAtLimit(atLimit bool) {
 	v.changeAlarm(func(a *Alarm) { a.Limit, a.MaxBytes = atLimit, v.maxBytes })
 }
 
-// Hold counts memory that the connection keeps for messages on their way in or out. A negative size
+// ChargeMemory counts memory that the connection keeps for messages on their way in or out. A negative size
 // gives it back. Any goroutine may call it, also after Close.
-func (c *Connection) Hold(size int64) { c.vhost.usage.memory.add(c.vhost.engine, size) }
+func (c *Connection) ChargeMemory(size int64) { c.vhost.usage.memory.add(c.vhost.engine, size) }
 
 // HoldsMuchMemory reports whether the connection's vhost is on its way to being blocked for memory. Any goroutine may call it.
 func (c *Connection) HoldsMuchMemory() bool {

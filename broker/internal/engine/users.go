@@ -131,14 +131,14 @@ func (u *User) Adopt(wanted User) {
 
 // PutUser creates a user or changes it. edit gets the present settings, or just the name.
 func (e *Engine) PutUser(by, name string, edit func(user *User, exists bool) error) (created bool, err error) {
-	err = e.administer(func() (Commit, error) {
+	err = e.administer(func() (CommitIndex, error) {
 		created = e.accounts[name] == nil
 		return e.putUser(by, name, edit)
 	})
 	return created, err
 }
 
-func (e *Engine) putUser(by, name string, edit func(user *User, exists bool) error) (Commit, error) {
+func (e *Engine) putUser(by, name string, edit func(user *User, exists bool) error) (CommitIndex, error) {
 	known, exists := e.accounts[name]
 	before := &User{Name: name}
 	if exists {
@@ -186,7 +186,7 @@ func (e *Engine) setUser(user User) {
 
 // DeleteUser removes a user and its permissions, and ends its connections.
 func (e *Engine) DeleteUser(by, name string) error {
-	return e.administer(func() (Commit, error) {
+	return e.administer(func() (CommitIndex, error) {
 		known := e.accounts[name]
 		if known == nil {
 			return 0, refuse(NotFound, "user '%s' not found", name)

@@ -2,18 +2,18 @@ package engine
 
 import "slices"
 
-// Valve is a protocol's own flow control for one consumer, such as link credit. Its methods run
+// FlowControl is a protocol's own flow control for one consumer, such as link credit. Its methods run
 // under the vhost's lock, as a Sink's do.
-type Valve interface {
+type FlowControl interface {
 	// Open reports whether the consumer may be sent a message. After false, only Session.Regulate may open it.
 	Open() bool
 	// Drained answers a drain: the queue has nothing more for the consumer.
 	Drained()
 }
 
-// Regulate runs change under the vhost's lock, and then delivers what the session's valves let through.
+// UpdateFlow runs change under the vhost's lock, and then delivers what the session's valves let through.
 // change may give a consumer to drain, whose Valve is told as soon as nothing is left for it.
-func (s *Session) Regulate(change func() (drain *Consumer)) error {
+func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 	return s.connection.act(func(*vhost) error {
 		if c := change(); c != nil && !c.cancelled {
 			if !c.draining {
@@ -33,7 +33,7 @@ func (q *queue) finishDrains() {
 			return false
 		}
 		c.draining = false
-		c.Valve.Drained()
+		c.FlowControl.Drained()
 		c.session.connection.touch()
 		return true
 	})

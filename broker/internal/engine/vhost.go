@@ -64,7 +64,7 @@ type vhost struct {
 	// staging has the sessions whose open transactions are in journals.
 	staging map[*Session]struct{}
 	// defined is reached once every change to the topology so far is stored.
-	defined Commit
+	defined CommitIndex
 	// importers counts the imports in the router, by the vhost that they lead to.
 	importers map[*vhost]int
 	// imported counts the copies that imports have led here.
@@ -101,7 +101,7 @@ type hold struct {
 	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
 	finishing bool
 	// recalled is the last read of a lane's store.
-	recalled    []store.Stored
+	recalled    []store.StoredMessage
 	recalledFor *lane
 	// leaseLapsed says that another node may lead by now, and deliver the same messages.
 	leaseLapsed bool
@@ -110,7 +110,7 @@ type hold struct {
 	properties message.Properties
 	input      routing.Input
 	targets    targets
-	places     []store.Place
+	places     []store.Placement
 	delivery   Delivery
 }
 
@@ -143,7 +143,7 @@ func (v *vhost) lock(guests ...*vhost) {
 
 // holdResult is what a hold has written. The commit is zero if that is nothing.
 type holdResult struct {
-	commit      Commit
+	commit      CommitIndex
 	storedBytes int
 }
 
@@ -213,7 +213,7 @@ func (v *vhost) release() {
 
 // run makes a change under the lock. Its Commit also covers earlier changes to the topology,
 // since finding an object already there must not promise more than is stored.
-func (v *vhost) run(change func() error, guests ...*vhost) (commit Commit, err error) {
+func (v *vhost) run(change func() error, guests ...*vhost) (commit CommitIndex, err error) {
 	v.lock(guests...)
 	defer func() {
 		commit = v.finishHold().commit

@@ -74,14 +74,14 @@ func (spec *Vhost) Adopt(wanted Vhost) {
 // PutVhost creates a vhost or changes its settings. edit gets the present ones, or just the name.
 // The user who creates a vhost gets every permission in it.
 func (e *Engine) PutVhost(by, name string, edit func(spec *Vhost, exists bool) error) (created bool, err error) {
-	err = e.administer(func() (Commit, error) {
+	err = e.administer(func() (CommitIndex, error) {
 		created = e.vhosts[name] == nil
 		return e.putVhost(by, name, edit)
 	})
 	return created, err
 }
 
-func (e *Engine) putVhost(by, name string, edit func(spec *Vhost, exists bool) error) (Commit, error) {
+func (e *Engine) putVhost(by, name string, edit func(spec *Vhost, exists bool) error) (CommitIndex, error) {
 	v, exists := e.vhosts[name]
 	before := Vhost{Name: name}
 	if exists {

@@ -87,7 +87,7 @@ func (r *request) reach(vhost string) error {
 	if r.user.HasTag(r.audience.everywhere...) {
 		return nil
 	}
-	_, err := r.Engine.Visit(r.identity, vhost)
+	_, err := r.Engine.ConnectForRequest(r.identity, vhost)
 	return err
 }
 
@@ -109,7 +109,9 @@ func (r *request) maySee() func(vhost string) bool {
 }
 
 // visit acts in the path's vhost with the user's permissions there.
-func (r *request) visit() (*engine.Connection, error) { return r.Engine.Visit(r.identity, r.vhost()) }
+func (r *request) visit() (*engine.Connection, error) {
+	return r.Engine.ConnectForRequest(r.identity, r.vhost())
+}
 
 // gather joins what read gives for the vhost in the path or, with none there, for each that the user may see.
 func gather[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestStatusCodesAreRabbitMQs(t *testing.T) {
@@ -187,7 +188,7 @@ func TestClientsAreListedWithWhatTheyHold(t *testing.T) {
 	request := own.Request(http.MethodDelete, path("connections", conn.LocalAddr().String()+" -> "+b.Addr("amqp")), "")
 	request.Header.Set("X-Reason", "time to go")
 	brokertest.Send(t, request)
-	if err := brokertest.Receive(t, closed); !strings.Contains(err.Reason, "time to go") {
+	if err := testenv.Receive(t, closed); !strings.Contains(err.Reason, "time to go") {
 		t.Errorf("the connection ended with %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const eventExchange = "amq.rabbitmq.event"
@@ -49,7 +50,7 @@ func TestNoPolicyTakesTheEventsOfAnExclusiveQueue(t *testing.T) {
 		expectPolicy(t, tenant, ordinary, "tap")
 
 		b.API().Do(http.MethodPut, "/vhosts/secret", "")
-		brokertest.Eventually(t, "the event waits in the feed", func() bool {
+		testenv.Eventually(t, "the event waits in the feed", func() bool {
 			_, got, err := ch.Get(feed, true)
 			must(t, err)
 			return got

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestChangesAreReportedAsEvents(t *testing.T) {
@@ -47,9 +48,9 @@ func TestChangesAreReportedAsEvents(t *testing.T) {
 	} {
 		method, target, _ := strings.Cut(c.call, " ")
 		api.Do(method, target, c.body)
-		event := brokertest.Receive(t, events)
+		event := testenv.Receive(t, events)
 		for event.RoutingKey != c.key {
-			event = brokertest.Receive(t, events)
+			event = testenv.Receive(t, events)
 		}
 		for header := range strings.FieldsSeq(c.headers + " user_who_performed_action=guest") {
 			if name, want, _ := strings.Cut(header, "="); fmt.Sprint(event.Headers[name]) != want || event.Headers["timestamp_in_ms"] == nil {
@@ -86,7 +87,7 @@ func TestOnlyMonitorsBindToEventsAndOnlyWhileTheyHaveTheTag(t *testing.T) {
 	b.Restart()
 	api.AddUser("u", "management")
 	api.Do(http.MethodPut, "/vhosts/secret", "")
-	brokertest.Receive(t, consume(t, b.Channel(), "ours"))
+	testenv.Receive(t, consume(t, b.Channel(), "ours"))
 	run(t, api,
 		step{"GET /exchanges/%2F/amq.rabbitmq.event/bindings/source?columns=destination", "", 200, `[{"destination": "ours"}]`},
 		step{"GET /queues/%2F/theirs?columns=messages", "", 200, `{"messages": 0}`})

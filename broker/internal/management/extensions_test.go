@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAnEditKeepsTheQueueAndLetsOldDeclarationsPass(t *testing.T) {
@@ -24,7 +25,7 @@ func TestAnEditKeepsTheQueueAndLetsOldDeclarationsPass(t *testing.T) {
 	fill(api, "q", 5)
 	ch := b.Channel()
 	must(t, ch.Qos(1, 0, false))
-	brokertest.Receive(t, consume(t, ch, "q"))
+	testenv.Receive(t, consume(t, ch, "q"))
 	const look = "GET /queues/%2F/q?columns=messages_ready,consumers,arguments"
 	run(t, api,
 		step{"GET /overview", "", 200, `"warren_extensions":["edit-arguments","delete-if-drained","replace-binding"`},
@@ -70,7 +71,7 @@ func TestAGuardedDeleteWaitsForEveryMessage(t *testing.T) {
 			step{"POST /exchanges/v/amq.default/publish", publication("q", ""), 200, ""},
 			step{"DELETE /warren/queues/v/q", "", 409, `"queues":[{"name":"q","messages_ready":1,"messages_unacknowledged":0,"consumers":0}]`})
 		ch := channel(t, b.DialAs("guest", "guest", "v"))
-		delivery := brokertest.Receive(t, consume(t, ch, "q"))
+		delivery := testenv.Receive(t, consume(t, ch, "q"))
 		run(t, api,
 			step{"DELETE /warren/queues/v/q", "", 409, `"error":"not_drained"`},
 			step{"DELETE /warren/vhosts/v", "", 409, `"messages_unacknowledged":1`})

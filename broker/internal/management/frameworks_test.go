@@ -16,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAMQP10ClientsAreToldRabbitMQsVersionAndTheOperatorWarrens(t *testing.T) {
@@ -59,12 +60,12 @@ func TestADelayedMessageWaitsUntilItsTargetExists(t *testing.T) {
 	api.Do(http.MethodPut, "/queues/%2F/level", quorum(`, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
 		"x-message-ttl": 1, "x-dead-letter-exchange": "amq.topic"`))
 	api.Do(http.MethodPost, "/exchanges/%2F/amq.default/publish", publication("level", "later"))
-	brokertest.Eventually(t, "the message has expired", func() bool {
+	testenv.Eventually(t, "the message has expired", func() bool {
 		return fits(api.Do(http.MethodGet, "/queues/%2F/level?columns=messages_ready", ""), `{"messages_ready": 0}`)
 	})
 	api.Do(http.MethodPut, "/queues/%2F/endpoint", quorum(""))
 	api.Do(http.MethodPost, "/bindings/%2F/e/amq.topic/q/endpoint", `{"routing_key": "#"}`)
-	if got := brokertest.Receive(t, consume(t, b.Channel(), "endpoint")); string(got.Body) != "later" {
+	if got := testenv.Receive(t, consume(t, b.Channel(), "endpoint")); string(got.Body) != "later" {
 		t.Errorf("got %q", got.Body)
 	}
 }

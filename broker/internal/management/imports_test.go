@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
@@ -142,7 +143,7 @@ func TestAnImportsEventsNameBothVhosts(t *testing.T) {
 	api.Do(http.MethodPut, "/queues/%2F/events", "")
 	api.Do(http.MethodPost, "/bindings/%2F/e/amq.rabbitmq.event/q/events", `{"routing_key": "binding.*"}`)
 	events := consume(t, b.Channel(), "events")
-	brokertest.Receive(t, events)
+	testenv.Receive(t, events)
 	for _, c := range []struct{ call, body, key string }{
 		{"POST /warren/imports/billing/remove", paidImport, "binding.deleted"},
 		{"POST /warren/imports/billing", paidImport, "binding.created"},
@@ -155,7 +156,7 @@ func TestAnImportsEventsNameBothVhosts(t *testing.T) {
 		if api.Do(method, target, c.body); c.key == "" {
 			continue
 		}
-		event := brokertest.Receive(t, events)
+		event := testenv.Receive(t, events)
 		h := event.Headers
 		if got := fmt.Sprintln(event.RoutingKey, h["vhost"], h["destination_name"], h["source_vhost"], h["source_name"]); got != c.key+" billing invoices orders events\n" {
 			t.Errorf("%s gives the event %s", c.call, got)

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestMarksNameTheirObjectsAloneUntilReplacedOrARestart(t *testing.T) {
@@ -25,7 +26,7 @@ func TestMarksNameTheirObjectsAloneUntilReplacedOrARestart(t *testing.T) {
 	api.Do(http.MethodPut, "/queues/%2F/orders", `{"durable": true}`)
 	api.Do(http.MethodPut, "/exchanges/%2F/orders", `{"type": "headers", "durable": true}`)
 	for _, pages := range []int16{3, 4} {
-		brokertest.Must(t, ch.QueueBind("orders", "", "orders", false, amqp.Table{"pages": pages}))
+		testenv.Must(t, ch.QueueBind("orders", "", "orders", false, amqp.Table{"pages": pages}))
 	}
 	expect := func(want ...string) {
 		t.Helper()

@@ -156,7 +156,7 @@ type getOptions struct {
 	Truncate *integer `json:"truncate"`
 }
 
-var ackModes = map[string]engine.Fate{
+var ackModes = map[string]engine.Disposition{
 	"ack_requeue_true": engine.Requeue, "reject_requeue_true": engine.Requeue,
 	"ack_requeue_false": engine.Accept, "reject_requeue_false": engine.Reject,
 }
@@ -215,6 +215,6 @@ func (r *request) getMessages() (any, error) {
 			messages, size = append(messages, options.view(&got, ready)), size+got.Message.Size()
 		}
 	}
-	err = session.Settle(engine.Settlement{Multiple: true, Fate: ackModes[options.AckMode]})
+	err = session.Settle(engine.Settlement{Multiple: true, Disposition: ackModes[options.AckMode]})
 	return messages, cmp.Or(err, c.Sync())
 }

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func only[T any](_ T, err error) error { return err }
@@ -169,10 +170,10 @@ func TestAConsumerThatLosesReadAccessIsCancelled(t *testing.T) {
 	b.API().AddUser("u", "", "v")
 	ch := channel(t, b.DialAs("u", "u", "v"))
 	cancelled := ch.NotifyCancel(make(chan string, 1))
-	must(t, brokertest.Receive(t, consume(t, ch, "q")).Ack(false))
+	must(t, testenv.Receive(t, consume(t, ch, "q")).Ack(false))
 	must(t, ch.Qos(0, 0, false))
 	grant(b.API(), "v", "u", "cw")
-	brokertest.Receive(t, cancelled)
+	testenv.Receive(t, cancelled)
 	run(t, b.API(),
 		step{"POST /exchanges/v/x/publish", publication("k", "later"), 200, ""},
 		step{"GET /queues/v/q?columns=consumers,messages_ready", "", 200, `{"consumers": 0, "messages_ready": 1}`})
@@ -189,7 +190,7 @@ func TestConnectionsEndWithTheirUserOrVhostOrWhenClosed(t *testing.T) {
 		bystander := b.Channel()
 		closed := b.DialAs("u", "u", "v").NotifyClose(make(chan *amqp.Error, 1))
 		b.API().Do(http.MethodDelete, target, "")
-		if err := brokertest.Receive(t, closed); err.Code != amqp.ConnectionForced || !strings.Contains(err.Reason, reason) {
+		if err := testenv.Receive(t, closed); err.Code != amqp.ConnectionForced || !strings.Contains(err.Reason, reason) {
 			t.Errorf("DELETE %s ended the connection with %v", target, err)
 		}
 		must(t, bystander.Qos(0, 0, false))

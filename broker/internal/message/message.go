@@ -13,9 +13,9 @@ type Message struct {
 	RoutingKey []byte
 	// Properties is the encoded AMQP 0-9-1 property list, flags first. See ParseProperties.
 	Properties []byte
-	// Notes are what the broker knows about the message and does not show to consumers.
-	Notes Table
-	Body  []byte
+	// Annotations are what the broker knows about the message and does not show to consumers.
+	Annotations Table
+	Body        []byte
 }
 
 // Clone copies the message into memory of its own.
@@ -23,7 +23,7 @@ func (m *Message) Clone() *Message { return new(m.Copy()) }
 
 // Copy is Clone for a message that is to be part of something else.
 func (m *Message) Copy() Message {
-	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Notes), len(m.Body) > MaxBorrowedBody
+	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Annotations), len(m.Body) > MaxBorrowedBody
 	if !shared {
 		size += len(m.Body)
 	}
@@ -34,11 +34,11 @@ func (m *Message) Copy() Message {
 		return data[start:len(data):len(data)]
 	}
 	clone := Message{
-		Exchange:   m.Exchange,
-		RoutingKey: keep(m.RoutingKey),
-		Properties: keep(m.Properties),
-		Notes:      keep(m.Notes),
-		Body:       m.Body,
+		Exchange:    m.Exchange,
+		RoutingKey:  keep(m.RoutingKey),
+		Properties:  keep(m.Properties),
+		Annotations: keep(m.Annotations),
+		Body:        m.Body,
 	}
 	if !shared {
 		clone.Body = keep(m.Body)
@@ -48,5 +48,5 @@ func (m *Message) Copy() Message {
 
 // Size is the number of bytes in all of the message's parts.
 func (m *Message) Size() int {
-	return len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Notes) + len(m.Body)
+	return len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Annotations) + len(m.Body)
 }

@@ -68,13 +68,13 @@ func TestReadingAMessageAllocatesNothing(t *testing.T) {
 
 func TestACloneOutlivesTheReadBuffer(t *testing.T) {
 	over := func(buffer []byte) *Message {
-		return &Message{Exchange: "x", RoutingKey: buffer[:3], Properties: buffer[3:5], Notes: buffer[5:8], Body: buffer[8:]}
+		return &Message{Exchange: "x", RoutingKey: buffer[:3], Properties: buffer[3:5], Annotations: buffer[5:8], Body: buffer[8:]}
 	}
 	const parts = "key\x00\x00\x01nVbody"
 	buffer := []byte(parts)
 	clone := over(buffer).Clone()
 	clear(buffer)
-	_ = clone.Notes.Append("", Void())
+	_ = clone.Annotations.Append("", Void())
 	if !reflect.DeepEqual(clone, over([]byte(parts))) || clone.Size() != 1+len(parts) {
 		t.Errorf("the clone is %+v, of %d bytes", clone, clone.Size())
 	}

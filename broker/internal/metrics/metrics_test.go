@@ -18,9 +18,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/metrics"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-var must = brokertest.Must
+var must = testenv.Must
 
 func scrape(t *testing.T, b *brokertest.Broker, target string) (status int, text string) {
 	t.Helper()
@@ -95,8 +96,8 @@ func TestPerObjectHasASeriesForEachObjectInPlaceOfTheirSum(t *testing.T) {
 	must(t, ch.Qos(2, 0, false))
 	deliveries, err := ch.Consume("busy", "", false, false, false, false, nil)
 	must(t, err)
-	brokertest.Receive(t, deliveries)
-	brokertest.Receive(t, deliveries)
+	testenv.Receive(t, deliveries)
+	testenv.Receive(t, deliveries)
 
 	const busy = `{queue="busy",vhost="/"}`
 	client := conn.LocalAddr().String() + " -> " + b.Addr("amqp")

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestParkedMessagesAreCountedByReasonAndShownWhileTheyWait(t *testing.T) {
@@ -48,7 +49,7 @@ func TestDamageShowsAcrossRestartsUntilItsFileIsDeleted(t *testing.T) {
 		must(t, ch.Publish("", "q", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: fmt.Appendf(make([]byte, 1<<20), "parcel %d.", i)}))
 	}
 	must(t, ch.Close())
-	brokertest.Eventually(t, "the log's first segment is gone", func() bool { return !strings.HasSuffix(filesLike(t, b, "*.log")[0], "0000001.log") })
+	testenv.Eventually(t, "the log's first segment is gone", func() bool { return !strings.HasSuffix(filesLike(t, b, "*.log")[0], "0000001.log") })
 	expect(t, b, "/metrics", "warren_messages_damaged_total 0", "warren_store_damaged_files 0")
 	must(t, b.Close())
 	for _, file := range filesLike(t, b, "*.backlog") {

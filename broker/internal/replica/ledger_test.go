@@ -66,7 +66,7 @@ func (l *ledger) noteElection(leader string) {
 
 // audit holds a store to the promises up to its own end: a leader that is slow to start may have
 // been replaced already. A store that lacks later ones is found out when it has grown past them.
-func (l *ledger) audit(end store.Index, held []store.Stored, delivered uint64) {
+func (l *ledger) audit(end store.Index, held []store.StoredMessage, delivered uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	has, previous := map[int]bool{}, -1
@@ -96,7 +96,7 @@ func (l *ledger) audit(end store.Index, held []store.Stored, delivered uint64) {
 type worker struct {
 	*ledger
 	store   *store.Store
-	lane    *store.Lane
+	lane    *store.SubQueue
 	random  *rand.Rand
 	stopped context.Context
 	stop    context.CancelFunc
@@ -114,7 +114,7 @@ func (l *ledger) serve(s *store.Store, seed uint64) (Service, error) {
 	if err := s.Wait(end); err != nil {
 		return nil, err
 	}
-	w.lane = s.Queues()[0].Lane(0)
+	w.lane = s.Queues()[0].SubQueue(0)
 	held, err := w.lane.Read(0, 1<<30, nil)
 	if err != nil {
 		return nil, err
@@ -135,13 +135,13 @@ func (w *worker) publish() {
 	var number int
 	w.locked(func() { number, w.messages = len(w.messages), append(w.messages, outcome{}) })
 	tx := w.store.Begin()
-	tx.Publish(&message.Message{Body: bodyOf(number)}, []store.Place{{Lane: w.lane}})
+	tx.Publish(&message.Message{Body: bodyOf(number)}, []store.Placement{{SubQueue: w.lane}})
 	w.promise(tx.End(), func(index store.Index) { w.messages[number].stored, w.confirmed = index, w.confirmed+1 })
 }
 
 // consume leaves a backlog, so that there are files to compact and to send.
 func (w *worker) consume() {
-	if w.lane.State().Tally.Messages < 60 {
+	if w.lane.State().Totals.Messages < 60 {
 		return
 	}
 	taken, err := w.lane.Read(0, 2<<10, nil)
@@ -152,7 +152,7 @@ func (w *worker) consume() {
 		number := numberOf(m.Message.Body)
 		w.locked(func() { w.messages[number].taken = true })
 		tx := w.store.Begin()
-		tx.Remove(w.lane, m.Seq, m.Seq+1, store.Tally{Messages: 1, Bytes: int64(len(m.Message.Body))})
+		tx.Remove(w.lane, m.Seq, m.Seq+1, store.Totals{Messages: 1, Bytes: int64(len(m.Message.Body))})
 		w.promise(tx.End(), func(index store.Index) { w.messages[number].removed = index })
 	}
 }

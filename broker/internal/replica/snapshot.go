@@ -55,7 +55,7 @@ func (l *leadership) sendSnapshot(to uint64) {
 	}
 	t := &transfer{index: l.applied, done: make(chan error, 1)}
 	l.transfers[to] = t
-	snapshot, err := l.log.Copy()
+	snapshot, err := l.log.Log.Snapshot()
 	if err != nil {
 		t.done <- err
 		return
@@ -69,7 +69,7 @@ func (l *leadership) sendSnapshot(to uint64) {
 	})
 }
 
-func (n *Node) transmit(ctx context.Context, to Peer, head *snapshotHead, snapshot *store.Copy) error {
+func (n *Node) transmit(ctx context.Context, to Peer, head *snapshotHead, snapshot *store.Snapshot) error {
 	conn, err := n.dial(ctx, to, hello{Purpose: purposeSnapshot, Snapshot: head})
 	if err != nil {
 		return err
@@ -222,7 +222,7 @@ func (s *session) scrub() error {
 	}
 	done := make(chan error, 1)
 	s.scrubbing = done
-	snapshot, err := s.log.Copy()
+	snapshot, err := s.log.Log.Snapshot()
 	if err != nil {
 		done <- err
 		return s.log.Err()

@@ -22,9 +22,9 @@ type batch struct {
 }
 
 type removal struct {
-	lane  *Lane
+	lane  *SubQueue
 	gone  span
-	tally Tally
+	tally Totals
 }
 
 func newBatch(index Index, at position, buffer []byte) *batch {

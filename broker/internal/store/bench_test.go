@@ -23,13 +23,13 @@ func liveHeap() float64 {
 }
 
 // fillLanes publishes to the lanes in turn as the broker would, and gives the most live heap seen.
-func fillLanes(b *testing.B, s *Store, lanes []*Lane, messages, size int) (peakHeap float64) {
-	m, places := &message.Message{Exchange: "x", RoutingKey: []byte("key"), Body: make([]byte, size)}, make([]Place, 1)
+func fillLanes(b *testing.B, s *Store, lanes []*SubQueue, messages, size int) (peakHeap float64) {
+	m, places := &message.Message{Exchange: "x", RoutingKey: []byte("key"), Body: make([]byte, size)}, make([]Placement, 1)
 	var index Index
 	for i, nextSample := 0, 0; i < messages; {
 		tx := s.Begin()
 		for end := min(messages, i+1+socketRead/size); i < end; i++ {
-			places[0].Lane = lanes[i%len(lanes)]
+			places[0].SubQueue = lanes[i%len(lanes)]
 			tx.Publish(m, places)
 		}
 		index = tx.End()
@@ -42,9 +42,9 @@ func fillLanes(b *testing.B, s *Store, lanes []*Lane, messages, size int) (peakH
 	return peakHeap
 }
 
-func drainLane(b *testing.B, s *Store, l *Lane) {
-	var page []Stored
-	for l.State().Tally.Messages > 0 {
+func drainLane(b *testing.B, s *Store, l *SubQueue) {
+	var page []StoredMessage
+	for l.State().Totals.Messages > 0 {
 		var err error
 		page, err = l.Read(0, 4*socketRead, page[:0])
 		must(b, err)
@@ -77,7 +77,7 @@ func BenchmarkBacklog(b *testing.B) {
 
 				began = time.Now()
 				for _, q := range s.Queues() {
-					drainLane(b, s, q.Lane(0))
+					drainLane(b, s, q.SubQueue(0))
 				}
 				b.ReportMetric(float64(c.messages)/time.Since(began).Seconds(), "drain/s")
 				time.Sleep(4 * compactorTick)
@@ -93,7 +93,7 @@ func BenchmarkOneCommitAtATime(b *testing.B) {
 	m := &message.Message{Body: make([]byte, 1024)}
 	b.Run("store", func(b *testing.B) {
 		s := openWith(b, b.TempDir(), Options{})
-		places := []Place{{Lane: newLane(b, s)}}
+		places := []Placement{{SubQueue: newLane(b, s)}}
 		for b.Loop() {
 			commit(b, s, func(tx Tx) { tx.Publish(m, places) })
 		}
@@ -113,14 +113,14 @@ func BenchmarkOneCommitAtATime(b *testing.B) {
 // BenchmarkKeepingUp has 1,000 messages of 1 KiB awaiting their commit, and removes each afterwards.
 func BenchmarkKeepingUp(b *testing.B) {
 	s := openWith(b, b.TempDir(), Options{})
-	m, places := &message.Message{Body: make([]byte, 1024)}, []Place{{Lane: newLane(b, s)}}
+	m, places := &message.Message{Body: make([]byte, 1024)}, []Placement{{SubQueue: newLane(b, s)}}
 	const perTx = 50
 	var inFlight [1000 / perTx]Index
 	b.ReportAllocs()
 	for i := 0; i < b.N; i += perTx {
 		oldest := &inFlight[i/perTx%len(inFlight)]
 		must(b, s.Wait(*oldest))
-		tx, l := s.Begin(), places[0].Lane
+		tx, l := s.Begin(), places[0].SubQueue
 		for range perTx {
 			if tx.Publish(m, places); *oldest > 0 {
 				tx.Remove(l, l.State().First, l.State().First+1, tallyOf(1024, false))
@@ -134,12 +134,12 @@ func BenchmarkReadOneMessage(b *testing.B) {
 	s := openWith(b, b.TempDir(), Options{})
 	l := newLane(b, s)
 	const messages = 200_000
-	fillLanes(b, s, []*Lane{l}, messages, 1024)
+	fillLanes(b, s, []*SubQueue{l}, messages, 1024)
 	s.compactor.mu.Lock() // or an idle store would empty its log
 	defer s.compactor.mu.Unlock()
 	for name, from := range map[string]uint64{"backlog": 1, "log": messages - 10_000} {
 		b.Run(name, func(b *testing.B) {
-			page := make([]Stored, 1)
+			page := make([]StoredMessage, 1)
 			for b.Loop() {
 				_, err := l.Read(from+rand.Uint64N(10_000), 1, page[:0])
 				must(b, err)

@@ -71,7 +71,7 @@ func appendDefinition(out, definition []byte) []byte {
 	return appendBytes(appendNumbers(out, bit(definition != nil)), definition)
 }
 
-func appendTally(out []byte, t Tally) []byte {
+func appendTally(out []byte, t Totals) []byte {
 	return appendNumbers(out, uint64(t.Messages), uint64(t.Bytes), uint64(t.TransientMessages), uint64(t.TransientBytes))
 }
 
@@ -80,7 +80,7 @@ func appendMessage(out []byte, m *message.Message) []byte {
 	out = appendBytes(out, m.Exchange)
 	out = appendBytes(out, m.RoutingKey)
 	out = appendBytes(out, m.Properties)
-	out = appendBytes(out, m.Notes)
+	out = appendBytes(out, m.Annotations)
 	return append(out, m.Body...)
 }
 
@@ -135,8 +135,8 @@ func (d *decoder) definition() []byte {
 	return definition
 }
 
-func (d *decoder) tally() Tally {
-	return Tally{int64(d.number()), int64(d.number()), int64(d.number()), int64(d.number())}
+func (d *decoder) tally() Totals {
+	return Totals{int64(d.number()), int64(d.number()), int64(d.number()), int64(d.number())}
 }
 
 // message points m into the data. It keeps m's Exchange if that is the same, to save an allocation.
@@ -144,7 +144,7 @@ func (d *decoder) message(m *message.Message) {
 	if exchange := d.bytes(); m.Exchange != string(exchange) {
 		m.Exchange = string(exchange)
 	}
-	m.RoutingKey, m.Properties, m.Notes = d.bytes(), d.bytes(), d.bytes()
+	m.RoutingKey, m.Properties, m.Annotations = d.bytes(), d.bytes(), d.bytes()
 	m.Body = d.take(len(d.data))
 }
 

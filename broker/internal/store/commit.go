@@ -90,9 +90,9 @@ func (s *Store) updateThrottle() {
 // unwrittenBytes needs mu.
 func (s *Store) unwrittenBytes() int64 { return int64(s.open.endsAt() - s.lastSegment().end) }
 
-// Pace holds up the next share of bulk work, such as a mass dead-lettering, until the last is committed.
+// ThrottleBulkWork holds up the next share of bulk work, such as a mass dead-lettering, until the last is committed.
 // It also gives way to compaction well before publishers have to. The caller must hold no Tx.
-func (s *Store) Pace(last Index) {
+func (s *Store) ThrottleBulkWork(last Index) {
 	committed := make(chan error, 1)
 	s.Notify(last, func(err error) { committed <- err })
 	for waiting := true; waiting; {

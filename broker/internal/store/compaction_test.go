@@ -18,16 +18,16 @@ func step(t *testing.T, s *Store, change func(Tx)) {
 	synctest.Wait()
 }
 
-func fill(t *testing.T, s *Store, l *Lane, messages, size int) {
+func fill(t *testing.T, s *Store, l *SubQueue, messages, size int) {
 	t.Helper()
 	for range messages / 20 {
 		step(t, s, func(tx Tx) { publish(tx, l, 20, size) })
 	}
 }
 
-func drain(t *testing.T, s *Store, l *Lane) {
+func drain(t *testing.T, s *Store, l *SubQueue) {
 	t.Helper()
-	for l.State().Tally.Messages > 0 && !t.Failed() {
+	for l.State().Totals.Messages > 0 && !t.Failed() {
 		step(t, s, func(tx Tx) { consume(t, tx, l, 20<<10) })
 		time.Sleep(compactorTick / 10)
 	}
@@ -68,7 +68,7 @@ func TestAQueueThatKeepsUpIsWrittenOnce(t *testing.T) {
 		for range 200 {
 			step(t, s, func(tx Tx) {
 				publish(tx, l, 20, 1000)
-				tx.Remove(l, l.State().First, l.State().First+20, Tally{Messages: 20, Bytes: 20_000})
+				tx.Remove(l, l.State().First, l.State().First+20, Totals{Messages: 20, Bytes: 20_000})
 			})
 		}
 		wantAtMost(t, "bytes written", s.Stats().BytesWritten, 4020*1050)
@@ -85,16 +85,16 @@ func TestAStalledQueueAmongBusyOnesHoldsAtMostTwiceItsSize(t *testing.T) {
 					step(t, s, func(tx Tx) {
 						publish(tx, stalled, 2, 1000)
 						publish(tx, busy, 20, 1000)
-						for busy.State().Tally.Messages > lag && consume(t, tx, busy, 10<<10) > 0 {
+						for busy.State().Totals.Messages > lag && consume(t, tx, busy, 10<<10) > 0 {
 							continue
 						}
 					})
-					live := stalled.State().Tally.Bytes + busy.State().Tally.Bytes
+					live := stalled.State().Totals.Bytes + busy.State().Totals.Bytes
 					wantAtMost(t, "bytes on disk", s.Stats().DiskBytes, live*21/10+6*testSegmentBytes)
 				}
 				drain(t, s, busy)
 				idle()
-				wantAtMost(t, "bytes on disk when idle", s.Stats().DiskBytes, stalled.State().Tally.Bytes*21/10)
+				wantAtMost(t, "bytes on disk when idle", s.Stats().DiskBytes, stalled.State().Totals.Bytes*21/10)
 				wantSeqs(t, stalled, 1, 2001)
 			})
 		})
@@ -159,7 +159,7 @@ func TestARestartFreesTheDiskOfSpilledMessages(t *testing.T) {
 				l := newLane(t, s)
 				for seq := 1; seq <= 1000; seq++ {
 					m := &message.Message{Body: bodyOf(uint64(seq), 1000)}
-					step(t, s, func(tx Tx) { tx.Publish(m, []Place{{Lane: l, Transient: seq%persistentEvery != 0}}) })
+					step(t, s, func(tx Tx) { tx.Publish(m, []Placement{{SubQueue: l, Transient: seq%persistentEvery != 0}}) })
 				}
 				must(t, s.Close())
 				s = openOn(t, fs)
@@ -188,7 +188,7 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 						publish(tx, lanes[1], 4, 1000)
 					})
 				}
-				wantAtMost(t, "unused bytes", capacity-lanes[1].State().Tally.Bytes, capacity/8+5*testSegmentBytes)
+				wantAtMost(t, "unused bytes", capacity-lanes[1].State().Totals.Bytes, capacity/8+5*testSegmentBytes)
 				if idle(); !s.Full() {
 					t.Errorf("a disk of %d bytes stopped being full with nothing consumed", capacity)
 				}
@@ -197,7 +197,7 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 					wantErrorWith(t, s.Close(), simfs.ErrGone.Error())
 					s = openOn(t, fs)
 				}
-				drain(t, s, s.Queues()[1].Lane(0))
+				drain(t, s, s.Queues()[1].SubQueue(0))
 				if idle(); s.Full() {
 					t.Fatalf("a disk of %d bytes is still full with %+v", capacity, s.Stats())
 				}
@@ -285,7 +285,9 @@ func TestACheckpointThatOutlastsARestartLeavesTheLiveSeqsToTheirOwner(t *testing
 		c := &s.compactor
 		c.mu.Lock()
 		l := newLane(t, s)
-		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Place{{Lane: l, Transient: true}}) })
+		commit(t, s, func(tx Tx) {
+			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Placement{{SubQueue: l, Transient: true}})
+		})
 		must(t, s.tail.rotateFrom(1))
 		snap := s.takeSnapshot(s.segments[1].start)
 		must(t, c.save(snap, s.segments[1].first, nil, false))

@@ -64,7 +64,7 @@ func (s *Store) oldLogWeight() (weight int64) {
 }
 
 // noteFreed needs mu.
-func (s *Store) noteFreed(t Tally) { s.freedBytes += t.Bytes + t.Messages*messageOverhead }
+func (s *Store) noteFreed(t Totals) { s.freedBytes += t.Bytes + t.Messages*messageOverhead }
 
 // requestCheckpoint needs mu.
 func (s *Store) requestCheckpoint() {

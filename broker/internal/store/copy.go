@@ -10,9 +10,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
-// Copy is the files of a store that has been closed just after its last committed batch. It holds
+// Snapshot is the files of a store that has been closed just after its last committed batch. It holds
 // them open, so the real store goes on as ever.
-type Copy struct {
+type Snapshot struct {
 	store    *Store
 	last     Index
 	manifest []byte
@@ -25,10 +25,10 @@ type copiedFile struct {
 	size int64
 }
 
-// Copy gives the store as of Committed. Damage also fails the store.
-func (l *Log) Copy() (*Copy, error) {
+// Snapshot gives the store as of Committed. Damage also fails the store.
+func (l *Log) Snapshot() (*Snapshot, error) {
 	s := l.store
-	c := &Copy{store: s, last: s.Committed()}
+	c := &Snapshot{store: s, last: s.Committed()}
 	// A store that has failed may have ignored a Commit.
 	if err := s.Err(); err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (s *Store) failIfDamaged(err error) error {
 }
 
 // openFiles goes by the manifest on the disk, which may be newer than what the store has in memory.
-func (c *Copy) openFiles() (err error) {
+func (c *Snapshot) openFiles() (err error) {
 	s := c.store
 	if c.manifest, err = s.folder.readFile(manifestName); err != nil {
 		return err
@@ -85,7 +85,7 @@ func (c *Copy) openFiles() (err error) {
 }
 
 // Size gives the bytes of all the files.
-func (c *Copy) Size() int64 {
+func (c *Snapshot) Size() int64 {
 	size := int64(len(c.manifest))
 	for _, f := range c.files {
 		size += f.size
@@ -94,7 +94,7 @@ func (c *Copy) Size() int64 {
 }
 
 // Close lets go of the files.
-func (c *Copy) Close() {
+func (c *Snapshot) Close() {
 	for _, f := range c.files {
 		if f.file != nil {
 			_ = f.file.Close() // nothing was written
@@ -104,7 +104,7 @@ func (c *Copy) Close() {
 
 // Send writes the files for Volume.Stage. It checks every byte on the way, and at damage it leaves
 // the stream unfinished, and fails the store or has the file replaced for the next try. It ends early if the store is closed.
-func (c *Copy) Send(to io.Writer) error {
+func (c *Snapshot) Send(to io.Writer) error {
 	w := bufio.NewWriterSize(to, backlogWriteBytes)
 	for _, f := range c.files {
 		if err := c.sendFile(w, f); err != nil {
@@ -124,11 +124,11 @@ func (c *Copy) Send(to io.Writer) error {
 	return w.Flush()
 }
 
-func (c *Copy) sendFile(w io.Writer, f copiedFile) error {
+func (c *Snapshot) sendFile(w io.Writer, f copiedFile) error {
 	if err := writeFileHead(w, f.name, f.size); err != nil {
 		return err
 	}
-	r := &checker{Copy: c, copiedFile: f, to: w, from: bufio.NewReaderSize(io.NewSectionReader(f.file, 0, f.size), 64<<10)}
+	r := &checker{Snapshot: c, copiedFile: f, to: w, from: bufio.NewReaderSize(io.NewSectionReader(f.file, 0, f.size), 64<<10)}
 	data, err := r.next(fileHeaderSize)
 	if err != nil {
 		return err
@@ -147,7 +147,7 @@ func (c *Copy) sendFile(w io.Writer, f copiedFile) error {
 
 // checker passes one file on as it reads it.
 type checker struct {
-	*Copy
+	*Snapshot
 	copiedFile
 	from   io.Reader
 	to     io.Writer

@@ -27,14 +27,14 @@ func openAsReplica(o Options) (*Store, error) {
 }
 
 // readEverything opens a folder, and gives what its lanes hold.
-func readEverything(fs FS) (map[laneKey][]Stored, error) {
+func readEverything(fs FS) (map[laneKey][]StoredMessage, error) {
 	s, err := openAsReplica(testOptions(fs))
 	if err != nil {
 		return nil, err
 	}
-	held := map[laneKey][]Stored{}
+	held := map[laneKey][]StoredMessage{}
 	for _, q := range s.Queues() {
-		for _, l := range q.Lanes() {
+		for _, l := range q.SubQueues() {
 			messages, readErr := readLane(l)
 			held[laneKey{q.ID(), l.Priority()}], err = messages, errors.Join(err, readErr)
 		}
@@ -62,7 +62,7 @@ func repairSample(t *testing.T, fs *simfs.FS) (report string, lost int) {
 	}
 	for key, want := range sampleModel().lanes {
 		for _, m := range held[key] {
-			if m.History = 0; !sameStored(m, sampleMessage(m.Seq)) {
+			if m.DeliveryState = 0; !sameStored(m, sampleMessage(m.Seq)) {
 				t.Fatalf("message %d is not as it was published after this repair:\n%s", m.Seq, &out)
 			}
 		}
@@ -231,7 +231,7 @@ func TestAMessageThatHoldsALogDoesNotMakeATornBatchLookDamaged(t *testing.T) {
 	otherLog := crashedFolder(t, true)[segmentName(1)]
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 		l := newLane(t, s)
-		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: otherLog}, []Place{{Lane: l}}) })
+		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: otherLog}, []Placement{{SubQueue: l}}) })
 		crashed, name := sample{fs.Files()}, segmentName(1)
 		delete(crashed.files, reachName)
 		torn := crashed.files[name][:bytes.Index(crashed.files[name], otherLog)+len(otherLog)-1]

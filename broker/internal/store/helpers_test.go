@@ -62,34 +62,34 @@ func commit(t testing.TB, s *Store, change func(Tx)) {
 	must(t, s.Wait(tx.End()))
 }
 
-func newLanes(t testing.TB, s *Store, n int) (lanes []*Lane) {
+func newLanes(t testing.TB, s *Store, n int) (lanes []*SubQueue) {
 	t.Helper()
 	commit(t, s, func(tx Tx) {
 		for i := range n {
-			lanes = append(lanes, tx.CreateQueue(fmt.Append(nil, "queue ", i)).Lane(0))
+			lanes = append(lanes, tx.CreateQueue(fmt.Append(nil, "queue ", i)).SubQueue(0))
 		}
 	})
 	return lanes
 }
 
-func newLane(t testing.TB, s *Store) *Lane {
+func newLane(t testing.TB, s *Store) *SubQueue {
 	t.Helper()
 	return newLanes(t, s, 1)[0]
 }
 
-func firstLane(s *Store) *Lane { return s.Queues()[0].Lane(0) }
+func firstLane(s *Store) *SubQueue { return s.Queues()[0].SubQueue(0) }
 
 func bodyOf(seq uint64, size int) []byte { return fmt.Appendf(nil, "message%0*d", size-7, seq) }
 
 // publish adds n messages whose bodies tell their seqs.
-func publish(tx Tx, l *Lane, n, size int) {
+func publish(tx Tx, l *SubQueue, n, size int) {
 	for range n {
-		tx.Publish(&message.Message{Body: bodyOf(l.State().Next, size)}, []Place{{Lane: l}})
+		tx.Publish(&message.Message{Body: bodyOf(l.State().Next, size)}, []Placement{{SubQueue: l}})
 	}
 }
 
 // contents gives the seqs of a lane that publish filled, after checking their bodies.
-func contents(t testing.TB, l *Lane) []uint64 {
+func contents(t testing.TB, l *SubQueue) []uint64 {
 	t.Helper()
 	all, err := readLane(l)
 	must(t, err)
@@ -101,7 +101,7 @@ func contents(t testing.TB, l *Lane) []uint64 {
 	return seqsOf(all)
 }
 
-func wantSeqs(t testing.TB, l *Lane, from, to uint64) {
+func wantSeqs(t testing.TB, l *SubQueue, from, to uint64) {
 	t.Helper()
 	got := contents(t, l)
 	if uint64(len(got)) != to-from || from < to && (got[0] != from || got[len(got)-1] != to-1) {
@@ -110,7 +110,7 @@ func wantSeqs(t testing.TB, l *Lane, from, to uint64) {
 }
 
 // consume removes up to about maxBytes from the head of a lane, and gives how many messages that was.
-func consume(t testing.TB, tx Tx, l *Lane, maxBytes int) int {
+func consume(t testing.TB, tx Tx, l *SubQueue, maxBytes int) int {
 	t.Helper()
 	got, err := l.Read(0, maxBytes, nil)
 	if err != nil {

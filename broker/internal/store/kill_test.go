@@ -22,7 +22,7 @@ func runVictim(t *testing.T, dir string) {
 	for {
 		tx := s.Begin()
 		publish(tx, l, 20, 500)
-		if l.State().Tally.Messages > 600 {
+		if l.State().Totals.Messages > 600 {
 			consume(t, tx, l, 20<<10)
 		}
 		state := l.State()

@@ -5,28 +5,28 @@ import (
 	"slices"
 )
 
-// Tally counts messages and the bytes of their bodies. The first two include the transient ones.
-type Tally struct {
+// Totals counts messages and the bytes of their bodies. The first two include the transient ones.
+type Totals struct {
 	Messages, Bytes, TransientMessages, TransientBytes int64
 }
 
-func tallyOf(bodySize int, transient bool) Tally {
+func tallyOf(bodySize int, transient bool) Totals {
 	if transient {
-		return Tally{1, int64(bodySize), 1, int64(bodySize)}
+		return Totals{1, int64(bodySize), 1, int64(bodySize)}
 	}
-	return Tally{Messages: 1, Bytes: int64(bodySize)}
+	return Totals{Messages: 1, Bytes: int64(bodySize)}
 }
 
 // Add adds another tally, or with a sign of -1 subtracts it.
-func (t *Tally) Add(other Tally, sign int64) {
+func (t *Totals) Add(other Totals, sign int64) {
 	t.Messages += sign * other.Messages
 	t.Bytes += sign * other.Bytes
 	t.TransientMessages += sign * other.TransientMessages
 	t.TransientBytes += sign * other.TransientBytes
 }
 
-// Lane is a queue's messages of one priority, numbered from 1 in the order of their arrival.
-type Lane struct {
+// SubQueue is a queue's messages of one priority, numbered from 1 in the order of their arrival.
+type SubQueue struct {
 	queue    *Queue
 	priority uint8
 	progress
@@ -39,7 +39,7 @@ type Lane struct {
 // progress is what has become of a lane's messages, wherever they lie.
 type progress struct {
 	live      liveSet
-	tally     Tally
+	tally     Totals
 	delivered uint64
 	// staleBelow is the first seq since the last start, if that start ended any transient message.
 	// A transient message below it is gone, though live learns so only when a read comes across it.
@@ -54,28 +54,28 @@ func (p progress) clone() progress {
 
 func (p *progress) isStale(it *item) bool { return it.transient && it.seq < p.staleBelow }
 
-// LaneState sums up a lane.
-type LaneState struct {
+// SubQueueState sums up a lane.
+type SubQueueState struct {
 	// First is at most the lowest live seq, and Next is the seq that the next message gets.
 	First, Next uint64
 	// Delivered is above every seq that may have been sent before the store was opened.
 	Delivered uint64
-	Tally     Tally
+	Totals    Totals
 }
 
 // Priority gives the priority that the lane was made for.
-func (l *Lane) Priority() uint8 { return l.priority }
+func (l *SubQueue) Priority() uint8 { return l.priority }
 
 // State sums up the lane, with every change so far, committed or not.
-func (l *Lane) State() LaneState {
-	return LaneState{First: l.live.first, Next: l.live.next, Delivered: l.delivered, Tally: l.tally}
+func (l *SubQueue) State() SubQueueState {
+	return SubQueueState{First: l.live.first, Next: l.live.next, Delivered: l.delivered, Totals: l.tally}
 }
 
 // Next gives the seq that the next message gets.
-func (l *Lane) Next() uint64 { return l.live.next }
+func (l *SubQueue) Next() uint64 { return l.live.next }
 
 // MeanEnvelope estimates what each of the lane's messages takes beside its body. It reads nothing.
-func (l *Lane) MeanEnvelope() int64 {
+func (l *SubQueue) MeanEnvelope() int64 {
 	s := l.queue.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,18 +89,20 @@ func (l *Lane) MeanEnvelope() int64 {
 	return bytes / max(messages, 1)
 }
 
-// ChangedHistory gives what SetHistory has set for the first live message from a seq on, or zero. It reads nothing.
-func (l *Lane) ChangedHistory(from uint64) uint64 { return l.histories.get(l.live.from(from), 0) }
+// UpdatedDeliveryState gives what SetDeliveryState has set for the first live message from a seq on, or zero. It reads nothing.
+func (l *SubQueue) UpdatedDeliveryState(from uint64) uint64 {
+	return l.histories.get(l.live.from(from), 0)
+}
 
 // add gives a message the next seq.
-func (l *Lane) add(entry logEntry) {
+func (l *SubQueue) add(entry logEntry) {
 	l.queue.preserve()
 	l.inLog.add(l.live.next, entry)
 	l.live.next++
 	l.tally.Add(tallyOf(int(entry.bodySize), entry.transient), +1)
 }
 
-func (l *Lane) remove(gone span, removed Tally) {
+func (l *SubQueue) remove(gone span, removed Totals) {
 	l.queue.preserve()
 	l.live.remove(gone)
 	l.inLog.dropBelow(l.live.first)
@@ -108,20 +110,20 @@ func (l *Lane) remove(gone span, removed Tally) {
 	l.histories.remove(gone)
 }
 
-func (l *Lane) setHistory(seq, history uint64) {
+func (l *SubQueue) setHistory(seq, history uint64) {
 	if l.live.has(seq) {
 		l.queue.preserve()
 		l.histories.set(seq, history)
 	}
 }
 
-func (l *Lane) markDelivered(below uint64) {
+func (l *SubQueue) markDelivered(below uint64) {
 	l.queue.preserve()
 	l.delivered = max(l.delivered, min(below, l.live.next))
 }
 
 // restart ends the transient messages, without reading any.
-func (l *Lane) restart(crashed bool) {
+func (l *SubQueue) restart(crashed bool) {
 	l.queue.preserve()
 	if crashed {
 		l.markDelivered(l.live.next)
@@ -130,11 +132,11 @@ func (l *Lane) restart(crashed bool) {
 		return
 	}
 	l.staleBelow = l.live.next
-	l.tally = Tally{Messages: l.tally.Messages - l.tally.TransientMessages, Bytes: l.tally.Bytes - l.tally.TransientBytes}
+	l.tally = Totals{Messages: l.tally.Messages - l.tally.TransientMessages, Bytes: l.tally.Bytes - l.tally.TransientBytes}
 	l.extents = withTransientEnded(l.extents)
 	for _, e := range l.extents {
 		if e.stale == e.messages {
-			l.remove(e.seqs, Tally{})
+			l.remove(e.seqs, Totals{})
 		}
 	}
 }

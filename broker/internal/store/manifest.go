@@ -137,7 +137,7 @@ func (s *Store) decodeManifest(d *decoder) logBounds {
 			d.fail()
 			break
 		}
-		q.Lane(uint8(d.number())).decode(d, head.format)
+		q.SubQueue(uint8(d.number())).decode(d, head.format)
 	}
 	if bounds.first == 0 {
 		d.fail()
@@ -145,7 +145,7 @@ func (s *Store) decodeManifest(d *decoder) logBounds {
 	return bounds
 }
 
-func (l *Lane) decode(d *decoder, format uint32) {
+func (l *SubQueue) decode(d *decoder, format uint32) {
 	l.live = liveSet{first: d.number(), next: d.number()}
 	l.delivered, l.staleBelow, l.tally = d.number(), d.number(), d.tally()
 	if l.live.first == 0 || l.live.first > l.live.next {

@@ -26,7 +26,7 @@ type laneKey struct {
 
 // modelLane's messages are replaced, never changed, so that clones can share them.
 type modelLane struct {
-	messages             []Stored
+	messages             []StoredMessage
 	published, delivered uint64
 }
 
@@ -52,7 +52,7 @@ func (m *model) restart(crashed bool) {
 		}
 	}
 	for key, l := range m.lanes {
-		l.messages = slices.DeleteFunc(slices.Clone(l.messages), func(m Stored) bool { return m.Transient })
+		l.messages = slices.DeleteFunc(slices.Clone(l.messages), func(m StoredMessage) bool { return m.Transient })
 		if crashed {
 			l.delivered = l.published
 		}
@@ -60,21 +60,21 @@ func (m *model) restart(crashed bool) {
 	}
 }
 
-func tallyOfAll(messages []Stored) (t Tally) {
+func tallyOfAll(messages []StoredMessage) (t Totals) {
 	for _, m := range messages {
 		t.Add(tallyOf(len(m.Message.Body), m.Transient), +1)
 	}
 	return t
 }
 
-func sameStored(a, b Stored) bool {
+func sameStored(a, b StoredMessage) bool {
 	x, y := a.Message, b.Message
-	return a.Seq == b.Seq && a.Expires == b.Expires && a.History == b.History && a.Transient == b.Transient &&
+	return a.Seq == b.Seq && a.Expires == b.Expires && a.DeliveryState == b.DeliveryState && a.Transient == b.Transient &&
 		x.Exchange == y.Exchange && bytes.Equal(x.RoutingKey, y.RoutingKey) && bytes.Equal(x.Properties, y.Properties) &&
-		bytes.Equal(x.Notes, y.Notes) && bytes.Equal(x.Body, y.Body)
+		bytes.Equal(x.Annotations, y.Annotations) && bytes.Equal(x.Body, y.Body)
 }
 
-func seqsOf(messages []Stored) []uint64 {
+func seqsOf(messages []StoredMessage) []uint64 {
 	seqs := make([]uint64, len(messages))
 	for i, m := range messages {
 		seqs[i] = m.Seq
@@ -83,7 +83,7 @@ func seqsOf(messages []Stored) []uint64 {
 }
 
 // readLane reads all of a lane, a little at a time.
-func readLane(l *Lane) (all []Stored, err error) {
+func readLane(l *SubQueue) (all []StoredMessage, err error) {
 	for from := uint64(0); ; from = all[len(all)-1].Seq + 1 {
 		had := len(all)
 		if all, err = l.Read(from, 3000, all); err != nil || len(all) == had {
@@ -114,7 +114,7 @@ func (m *model) check(s *Store) error {
 			return differs("queue %d is %q, want %q", q.ID(), q.Definition(), want)
 		}
 		for priority := range uint8(modelPriorities) {
-			if err := m.lanes[laneKey{q.ID(), priority}].check(q.Lane(priority)); err != nil {
+			if err := m.lanes[laneKey{q.ID(), priority}].check(q.SubQueue(priority)); err != nil {
 				return fmt.Errorf("queue %d, priority %d: %w", q.ID(), priority, err)
 			}
 		}
@@ -122,9 +122,9 @@ func (m *model) check(s *Store) error {
 	return nil
 }
 
-func (want modelLane) check(l *Lane) error {
+func (want modelLane) check(l *SubQueue) error {
 	state := l.State()
-	if state.Next != want.published+1 || state.Delivered != want.delivered+1 || state.Tally != tallyOfAll(want.messages) ||
+	if state.Next != want.published+1 || state.Delivered != want.delivered+1 || state.Totals != tallyOfAll(want.messages) ||
 		len(want.messages) > 0 && state.First > want.messages[0].Seq {
 		return differs("the state is %+v, want %d published, %d delivered and %+v",
 			state, want.published, want.delivered, tallyOfAll(want.messages))
@@ -170,7 +170,7 @@ func (w *workload) change() error {
 		return w.createQueue()
 	}
 	q := queues[w.IntN(len(queues))]
-	switch l := q.Lane(uint8(w.IntN(modelPriorities))); {
+	switch l := q.SubQueue(uint8(w.IntN(modelPriorities))); {
 	case choice < 50:
 		w.publish(queues)
 	case choice < 75:
@@ -203,7 +203,7 @@ func (w *workload) bytes(limit int) []byte {
 	return data
 }
 
-func (w *workload) edit(l *Lane, edit func(*modelLane)) {
+func (w *workload) edit(l *SubQueue, edit func(*modelLane)) {
 	key := laneKey{l.queue.ID(), l.Priority()}
 	m := w.model.lanes[key]
 	m.messages = slices.Clone(m.messages)
@@ -238,25 +238,25 @@ func (w *workload) changeCatalog() {
 
 func (w *workload) publish(queues []*Queue) {
 	m := message.Message{
-		Exchange: fmt.Sprint("x", w.IntN(2)), RoutingKey: w.bytes(8), Properties: w.bytes(8), Notes: w.bytes(3),
+		Exchange: fmt.Sprint("x", w.IntN(2)), RoutingKey: w.bytes(8), Properties: w.bytes(8), Annotations: w.bytes(3),
 		Body: w.bytes([]int{4, 100, 100, 100, 400, 1500}[w.IntN(6)]),
 	}
-	var places []Place
+	var places []Placement
 	for _, i := range w.Perm(len(queues))[:1+w.IntN(min(3, len(queues)))] {
-		lane := queues[i].Lane(uint8(w.IntN(modelPriorities)))
-		places = append(places, Place{Lane: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0, History: w.Uint64N(2) * w.Uint64()})
+		lane := queues[i].SubQueue(uint8(w.IntN(modelPriorities)))
+		places = append(places, Placement{SubQueue: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0, DeliveryState: w.Uint64N(2) * w.Uint64()})
 	}
 	w.tx.Publish(&m, places)
 	for _, p := range places {
-		w.edit(p.Lane, func(l *modelLane) {
+		w.edit(p.SubQueue, func(l *modelLane) {
 			l.published++
-			l.messages = append(l.messages, Stored{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, History: p.History, Message: m})
+			l.messages = append(l.messages, StoredMessage{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, DeliveryState: p.DeliveryState, Message: m})
 		})
 	}
 }
 
 // remove ends a run of messages, mostly at the head, one by one or as a range.
-func (w *workload) remove(l *Lane) {
+func (w *workload) remove(l *SubQueue) {
 	w.edit(l, func(m *modelLane) {
 		if len(m.messages) == 0 {
 			return
@@ -274,21 +274,21 @@ func (w *workload) remove(l *Lane) {
 	})
 }
 
-func (w *workload) setHistory(l *Lane) {
+func (w *workload) setHistory(l *SubQueue) {
 	w.edit(l, func(m *modelLane) {
 		if len(m.messages) > 0 {
 			returned := &m.messages[w.IntN(len(m.messages))]
-			returned.History++
-			w.tx.SetHistory(l, returned.Seq, returned.History)
+			returned.DeliveryState++
+			w.tx.SetDeliveryState(l, returned.Seq, returned.DeliveryState)
 		}
 	})
 }
 
-func (w *workload) read(l *Lane) error {
+func (w *workload) read(l *SubQueue) error {
 	from := w.Uint64N(l.State().Next + 1)
 	got, err := l.Read(from, w.IntN(1000), nil)
 	want := slices.DeleteFunc(slices.Clone(w.model.lanes[laneKey{l.queue.ID(), l.Priority()}].messages),
-		func(m Stored) bool { return m.Seq < from })
+		func(m StoredMessage) bool { return m.Seq < from })
 	if err == nil && !slices.EqualFunc(got, want[:min(max(len(got), 1), len(want))], sameStored) {
 		return differs("a read from %d gave %v, want the first of %v", from, seqsOf(got), seqsOf(want))
 	}

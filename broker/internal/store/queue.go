@@ -12,7 +12,7 @@ type Queue struct {
 	store      *Store
 	id         uint64
 	definition []byte
-	lanes      []*Lane // by rising priority
+	lanes      []*SubQueue // by rising priority
 	deleted    bool
 	// copiedFor is the serial of the last snapshot that has, or does not need, this queue.
 	copiedFor uint32
@@ -24,11 +24,11 @@ func (q *Queue) ID() uint64 { return q.id }
 // Definition gives what the queue was last defined with. The caller must not change it.
 func (q *Queue) Definition() []byte { return q.definition }
 
-// Lanes gives the lanes made so far, by rising priority.
-func (q *Queue) Lanes() []*Lane { return slices.Clone(q.lanes) }
+// SubQueues gives the lanes made so far, by rising priority.
+func (q *Queue) SubQueues() []*SubQueue { return slices.Clone(q.lanes) }
 
-// Lane gives the lane of a priority, and makes it if need be.
-func (q *Queue) Lane(priority uint8) *Lane {
+// SubQueue gives the lane of a priority, and makes it if need be.
+func (q *Queue) SubQueue(priority uint8) *SubQueue {
 	if i, found := q.findLane(priority); found {
 		return q.lanes[i]
 	}
@@ -38,16 +38,16 @@ func (q *Queue) Lane(priority uint8) *Lane {
 }
 
 func (q *Queue) findLane(priority uint8) (int, bool) {
-	return slices.BinarySearchFunc(q.lanes, priority, func(l *Lane, priority uint8) int {
+	return slices.BinarySearchFunc(q.lanes, priority, func(l *SubQueue, priority uint8) int {
 		return cmp.Compare(l.priority, priority)
 	})
 }
 
 // lane is Lane under Store.mu.
-func (q *Queue) lane(priority uint8) *Lane {
+func (q *Queue) lane(priority uint8) *SubQueue {
 	i, found := q.findLane(priority)
 	if !found {
-		lane := &Lane{queue: q, priority: priority}
+		lane := &SubQueue{queue: q, priority: priority}
 		lane.live, lane.delivered = liveSet{first: 1, next: 1}, 1
 		q.lanes = slices.Insert(q.lanes, i, lane)
 	}

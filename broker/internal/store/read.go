@@ -9,13 +9,13 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
-// Stored is a message as its lane holds it.
-type Stored struct {
-	Seq       uint64
-	Expires   int64
-	History   uint64
-	BodySize  int
-	Transient bool
+// StoredMessage is a message as its lane holds it.
+type StoredMessage struct {
+	Seq           uint64
+	Expires       int64
+	DeliveryState uint64
+	BodySize      int
+	Transient     bool
 	// Unread says that List has left the message out.
 	Unread bool
 	// Lost says that the message was damaged, and has been set aside. It stays until it is removed.
@@ -36,7 +36,7 @@ var readers = sync.Pool{New: func() any { return new(reader) }}
 // reader is the state of one Read or List.
 type reader struct {
 	scanner
-	lane       *Lane
+	lane       *SubQueue
 	readsLarge bool
 	next       uint64 // every live message before it has been found
 	room       int    // in bytes
@@ -49,18 +49,18 @@ type reader struct {
 // Read appends the live messages from a seq on, in order: at least one if there is any, and up to
 // about maxBytes. It sees whatever has been published, committed or not, and waits for no sync.
 // The small messages share one new buffer. Damage that is not set aside also fails the store.
-func (l *Lane) Read(from uint64, maxBytes int, into []Stored) ([]Stored, error) {
+func (l *SubQueue) Read(from uint64, maxBytes int, into []StoredMessage) ([]StoredMessage, error) {
 	return l.read(from, maxBytes, true, into)
 }
 
 // List is Read that leaves large messages unread.
-func (l *Lane) List(from uint64, maxBytes int, into []Stored) ([]Stored, error) {
+func (l *SubQueue) List(from uint64, maxBytes int, into []StoredMessage) ([]StoredMessage, error) {
 	return l.read(from, maxBytes, false, into)
 }
 
 // EarliestExpiry gives a time before which the first live message from a seq on does not expire, or
 // zero if it never does. It reads nothing.
-func (l *Lane) EarliestExpiry(from uint64) int64 {
+func (l *SubQueue) EarliestExpiry(from uint64) int64 {
 	from = l.live.from(from)
 	l.queue.store.mu.Lock()
 	defer l.queue.store.mu.Unlock()
@@ -80,7 +80,7 @@ func (l *Lane) EarliestExpiry(from uint64) int64 {
 }
 
 // earliestOfAll and extentFrom need Store.mu.
-func (l *Lane) earliestOfAll() (at int64) {
+func (l *SubQueue) earliestOfAll() (at int64) {
 	for i := range l.extents {
 		at = earlier(at, l.extents[i].earliest)
 	}
@@ -98,14 +98,14 @@ func earlier(a, b int64) int64 {
 	return a
 }
 
-func (l *Lane) extentFrom(seq uint64) (extent, bool) {
+func (l *SubQueue) extentFrom(seq uint64) (extent, bool) {
 	if i := sort.Search(len(l.extents), func(i int) bool { return l.extents[i].seqs.to > seq }); i < len(l.extents) {
 		return l.extents[i], true
 	}
 	return extent{}, false
 }
 
-func (l *Lane) read(from uint64, maxBytes int, readsLarge bool, into []Stored) ([]Stored, error) {
+func (l *SubQueue) read(from uint64, maxBytes int, readsLarge bool, into []StoredMessage) ([]StoredMessage, error) {
 	if from = l.live.from(from); from >= l.live.next {
 		return into, nil
 	}
@@ -211,16 +211,16 @@ func (r *reader) skipTo(seq uint64) {
 		return
 	}
 	r.store.mu.Lock()
-	l.remove(span{r.next, seq}, Tally{})
+	l.remove(span{r.next, seq}, Totals{})
 	r.store.mu.Unlock()
 	r.next = l.live.from(seq)
 }
 
-func (l *Lane) missingMessage(seq uint64) error {
+func (l *SubQueue) missingMessage(seq uint64) error {
 	return l.queue.store.folder.damage(manifestName, "no file holds message %d of queue %d", seq, l.queue.id)
 }
 
-func (r *reader) decode(into []Stored) []Stored {
+func (r *reader) decode(into []StoredMessage) []StoredMessage {
 	var m message.Message
 	gathered := decoder{data: bytes.Clone(r.gathered)}
 	for i := range r.found {
@@ -228,8 +228,8 @@ func (r *reader) decode(into []Stored) []Stored {
 		if it.message != nil {
 			d.data = it.message
 		}
-		stored := Stored{
-			Seq: it.seq, Expires: it.expires, History: r.lane.histories.get(it.seq, it.history), BodySize: int(it.bodySize),
+		stored := StoredMessage{
+			Seq: it.seq, Expires: it.expires, DeliveryState: r.lane.histories.get(it.seq, it.history), BodySize: int(it.bodySize),
 			Transient: it.transient, Lost: it.lost, Unread: !it.lost && !d.more(),
 		}
 		if d.more() {

@@ -27,7 +27,7 @@ const (
 
 var errMalformed = errors.New("a record is malformed")
 
-func appendLane(out []byte, l *Lane) []byte {
+func appendLane(out []byte, l *SubQueue) []byte {
 	return appendNumbers(out, l.queue.id, uint64(l.priority))
 }
 
@@ -215,7 +215,7 @@ func (a *applier) applyPlaces(d *decoder, entry logEntry) (err error) {
 	return err
 }
 
-func (a *applier) place(l *Lane, seq uint64, entry logEntry) error {
+func (a *applier) place(l *SubQueue, seq uint64, entry logEntry) error {
 	if a.salvage != nil {
 		a.salvage.bridgeGap(l, seq, a.known)
 	}

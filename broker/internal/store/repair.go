@@ -125,11 +125,11 @@ func (r *repairer) doWithoutManifest() {
 }
 
 // recount reads all of a lane's messages, removes the seqs that have none, and sets its tally.
-func (r *repairer) recount(l *Lane) error {
+func (r *repairer) recount(l *SubQueue) error {
 	r.endExtentsAtLog(l)
 	sc := &scanner{store: r.store, salvage: r.salvage}
 	defer sc.closeFiles()
-	var tally Tally
+	var tally Totals
 	var missing []span
 	next := l.live.first
 	pass := func(to uint64) {
@@ -168,14 +168,14 @@ func (r *repairer) recount(l *Lane) error {
 	}
 	r.reportLost(l, missing, tally)
 	for _, gone := range missing {
-		l.remove(gone, Tally{})
+		l.remove(gone, Totals{})
 	}
 	l.tally = tally
 	return nil
 }
 
 // endExtentsAtLog leaves each seq in one place. A read looks in the log only past the last extent.
-func (r *repairer) endExtentsAtLog(l *Lane) {
+func (r *repairer) endExtentsAtLog(l *SubQueue) {
 	first := l.inLog.first
 	if len(l.inLog.held()) == 0 || len(l.extents) == 0 || l.extents[len(l.extents)-1].seqs.to <= first {
 		return

@@ -36,7 +36,7 @@ func openMember(t testing.TB, fs *simfs.FS) (*Volume, *Log) {
 func leadWith(l *Log, messages int, commit bool) (entries []Entry) {
 	l.Lead(1)
 	tx := l.store.Begin()
-	lane := tx.CreateQueue([]byte("queue")).Lane(0)
+	lane := tx.CreateQueue([]byte("queue")).SubQueue(0)
 	for i := 0; ; i++ {
 		index := tx.End()
 		if time.Sleep(2 * linger); commit {
@@ -47,7 +47,7 @@ func leadWith(l *Log, messages int, commit bool) (entries []Entry) {
 			return entries
 		}
 		tx = l.store.Begin()
-		tx.Publish(&message.Message{Body: fmt.Appendf(nil, "%200d", i)}, []Place{{Lane: lane}})
+		tx.Publish(&message.Message{Body: fmt.Appendf(nil, "%200d", i)}, []Placement{{SubQueue: lane}})
 	}
 }
 
@@ -56,7 +56,7 @@ func messagesIn(t testing.TB, l *Log) int {
 	if len(l.store.Queues()) == 0 {
 		return 0
 	}
-	held, err := l.store.Queues()[0].Lane(0).Read(0, 1<<30, nil)
+	held, err := l.store.Queues()[0].SubQueue(0).Read(0, 1<<30, nil)
 	succeed(t, err)
 	return len(held)
 }
@@ -101,7 +101,7 @@ func ledFolder(t *testing.T, messages int, commit bool) map[string][]byte {
 }
 
 func copyOf(l *Log) ([]byte, error) {
-	c, err := l.Copy()
+	c, err := l.Snapshot()
 	if err != nil {
 		return nil, err
 	}

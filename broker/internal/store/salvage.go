@@ -72,7 +72,7 @@ func (v *salvage) warnOfLostRecords() {
 }
 
 // bridgeGap gives a lane an empty entry for each seq before this one whose record is lost.
-func (v *salvage) bridgeGap(l *Lane, seq uint64, known bool) {
+func (v *salvage) bridgeGap(l *SubQueue, seq uint64, known bool) {
 	// A start refuses a gap, so it is damage even if no record is known to be lost.
 	skips := !known && seq > l.live.next || len(l.inLog.held()) > 0 && seq > l.inLog.end()
 	if skips && len(v.problems) == 0 {
@@ -90,7 +90,7 @@ func (v *salvage) bridgeGap(l *Lane, seq uint64, known bool) {
 }
 
 // reportLost tells which of a lane's live seqs have no message, given the tally of those that have.
-func (v *salvage) reportLost(l *Lane, missing []span, found Tally) {
+func (v *salvage) reportLost(l *SubQueue, missing []span, found Totals) {
 	var lost int64
 	var ranges []string
 	for _, gap := range missing {

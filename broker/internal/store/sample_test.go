@@ -15,14 +15,14 @@ type sample struct{ files map[string][]byte }
 
 const sampleMessages = 12
 
-func sampleMessage(seq uint64) Stored {
+func sampleMessage(seq uint64) StoredMessage {
 	size := 20
 	if seq == 3 {
 		size = blockBytes // so that it lies apart or, in format 1, its extent has a table
 	}
-	return Stored{Seq: seq, Expires: int64(seq%2) * 1_800_000_000_000, Message: message.Message{
+	return StoredMessage{Seq: seq, Expires: int64(seq%2) * 1_800_000_000_000, Message: message.Message{
 		Exchange: "orders", RoutingKey: fmt.Append(nil, "key.", seq), Properties: []byte{0x10, 0, 2},
-		Notes: message.Table{}.Append("n", message.Bool(true)), Body: bodyOf(seq, size),
+		Annotations: message.Table{}.Append("n", message.Bool(true)), Body: bodyOf(seq, size),
 	}}
 }
 
@@ -37,10 +37,10 @@ func sampleModel() *model {
 			l.messages = append(l.messages, sampleMessage(seq))
 		}
 		if key.queue == 1 {
-			l.messages[1].History, l.messages[7].History, l.delivered = 2, 1, 8
-			l.messages = slices.DeleteFunc(l.messages, func(m Stored) bool { return m.Seq == 1 || m.Seq == 5 || m.Seq == 9 })
+			l.messages[1].DeliveryState, l.messages[7].DeliveryState, l.delivered = 2, 1, 8
+			l.messages = slices.DeleteFunc(l.messages, func(m StoredMessage) bool { return m.Seq == 1 || m.Seq == 5 || m.Seq == 9 })
 		} else {
-			l.messages = slices.DeleteFunc(l.messages, func(m Stored) bool { return m.Seq == 3 || m.Seq == 10 })
+			l.messages = slices.DeleteFunc(l.messages, func(m StoredMessage) bool { return m.Seq == 3 || m.Seq == 10 })
 		}
 		m.lanes[key] = l
 	}
@@ -51,30 +51,32 @@ func sampleFolder(t testing.TB) sample {
 	t.Helper()
 	fs := simfs.New(1)
 	s := openOn(t, fs)
-	var payments, audit *Lane
+	var payments, audit *SubQueue
 	add := func(tx Tx, from, to uint64) {
 		for seq := from; seq < to; seq++ {
 			m := sampleMessage(seq)
-			tx.Publish(&m.Message, []Place{{Lane: payments, Expires: m.Expires}, {Lane: audit, Expires: m.Expires, Transient: seq == 10}})
+			tx.Publish(&m.Message, []Placement{{SubQueue: payments, Expires: m.Expires}, {SubQueue: audit, Expires: m.Expires, Transient: seq == 10}})
 		}
 	}
-	remove := func(tx Tx, l *Lane, seq uint64) { tx.Remove(l, seq, seq+1, tallyOfAll([]Stored{sampleMessage(seq)})) }
+	remove := func(tx Tx, l *SubQueue, seq uint64) {
+		tx.Remove(l, seq, seq+1, tallyOfAll([]StoredMessage{sampleMessage(seq)}))
+	}
 	commit(t, s, func(tx Tx) {
 		tx.Put("vhost", []byte("/"))
 		tx.Put("exchange", []byte("orders"))
-		payments, audit = tx.CreateQueue([]byte("payments")).Lane(0), tx.CreateQueue([]byte("audit")).Lane(1)
+		payments, audit = tx.CreateQueue([]byte("payments")).SubQueue(0), tx.CreateQueue([]byte("audit")).SubQueue(1)
 		add(tx, 1, 7)
 		remove(tx, payments, 1)
 		remove(tx, payments, 5)
 		remove(tx, audit, 3)
-		tx.SetHistory(payments, 2, 2)
+		tx.SetDeliveryState(payments, 2, 2)
 	})
 	must(t, s.compactor.tidy(true))
 	must(t, s.Close())
 
 	s = openOn(t, fs)
 	s.compactor.mu.Lock() // what follows stays in the log
-	payments, audit = s.Queues()[0].Lane(0), s.Queues()[1].Lane(1)
+	payments, audit = s.Queues()[0].SubQueue(0), s.Queues()[1].SubQueue(1)
 	commit(t, s, func(tx Tx) { add(tx, 7, 10) })
 	must(t, s.tail.rotateFrom(1))
 	commit(t, s, func(tx Tx) {
@@ -87,7 +89,7 @@ func sampleFolder(t testing.TB) sample {
 	})
 	commit(t, s, func(tx Tx) {
 		remove(tx, payments, 9)
-		tx.SetHistory(payments, 8, 1)
+		tx.SetDeliveryState(payments, 8, 1)
 		tx.MarkDelivered(payments, 9)
 	})
 	s.compactor.untidy = false

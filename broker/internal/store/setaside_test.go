@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
-func lostSeqs(t *testing.T, l *Lane, messages int) (lost []uint64) {
+func lostSeqs(t *testing.T, l *SubQueue, messages int) (lost []uint64) {
 	t.Helper()
 	all, err := readLane(l)
 	must(t, err)
@@ -43,7 +43,7 @@ func TestAFlippedBitInABacklogCostsALoneStoreOneMessageAtMost(t *testing.T) {
 				s := openOn(t, fs)
 				var found []uint64
 				for _, q := range s.Queues() {
-					found = append(found, lostSeqs(t, q.Lane(0), c.messages)...)
+					found = append(found, lostSeqs(t, q.SubQueue(0), c.messages)...)
 				}
 				if len(slices.Compact(slices.Clone(found))) > 1 || s.DamagedFiles() != 1 {
 					t.Fatalf("byte %d lost %v, and %d files are set aside", offset, found, s.DamagedFiles())
@@ -57,7 +57,7 @@ func TestAFlippedBitInABacklogCostsALoneStoreOneMessageAtMost(t *testing.T) {
 				defer s.Close()
 				var again []uint64
 				for _, q := range s.Queues() {
-					again = append(again, lostSeqs(t, q.Lane(0), c.messages)...)
+					again = append(again, lostSeqs(t, q.SubQueue(0), c.messages)...)
 				}
 				if !slices.Equal(again, found) {
 					t.Fatalf("byte %d lost %v, and %v after a restart", offset, found, again)
@@ -126,7 +126,7 @@ func TestALoneStoreWithUnnoticedDamageCanStillBeCopied(t *testing.T) {
 		log.SetAlone(true)
 		log.Commit(log.Synced())
 		send := func() error {
-			copied, err := log.Copy()
+			copied, err := log.Snapshot()
 			must(t, err)
 			defer copied.Close()
 			return copied.Send(io.Discard)

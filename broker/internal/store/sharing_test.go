@@ -10,22 +10,22 @@ import (
 )
 
 // fanOut publishes messages to all of the lanes, which must be level.
-func fanOut(t *testing.T, s *Store, lanes []*Lane, messages, size int) {
+func fanOut(t *testing.T, s *Store, lanes []*SubQueue, messages, size int) {
 	t.Helper()
 	for range messages {
-		places := make([]Place, len(lanes))
+		places := make([]Placement, len(lanes))
 		for i, l := range lanes {
-			places[i].Lane = l
+			places[i].SubQueue = l
 		}
 		step(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: bodyOf(lanes[0].State().Next, size)}, places) })
 	}
 }
 
-func removeFirst(t *testing.T, s *Store, lanes []*Lane, messages, size int64) {
+func removeFirst(t *testing.T, s *Store, lanes []*SubQueue, messages, size int64) {
 	t.Helper()
 	step(t, s, func(tx Tx) {
 		for _, l := range lanes {
-			tx.Remove(l, l.State().First, l.State().First+uint64(messages), Tally{Messages: messages, Bytes: messages * size})
+			tx.Remove(l, l.State().First, l.State().First+uint64(messages), Totals{Messages: messages, Bytes: messages * size})
 		}
 	})
 	idle()
@@ -47,7 +47,7 @@ func TestAMessageOfManyLanesIsStoredOnceUntilTheLastLetsGo(t *testing.T) {
 			must(t, s.Close())
 			s = openOn(t, fs)
 			for i, q := range s.Queues() {
-				lanes[i] = q.Lane(0)
+				lanes[i] = q.SubQueue(0)
 			}
 			lanes = lanes[queues/4:]
 			removeFirst(t, s, lanes, messages-4, size)
@@ -126,12 +126,14 @@ func TestAHistoryGivenWithItsMessageTakesNoMemory(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
 		l := newLane(t, s)
 		for seq := uint64(1); seq <= 1000; seq++ {
-			step(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: bodyOf(seq, 20)}, []Place{{Lane: l, History: seq}}) })
+			step(t, s, func(tx Tx) {
+				tx.Publish(&message.Message{Body: bodyOf(seq, 20)}, []Placement{{SubQueue: l, DeliveryState: seq}})
+			})
 		}
 		idle()
 		all, err := readLane(l)
 		must(t, err)
-		if len(l.histories) > 0 || len(all) != 1000 || all[0].History != 1 || all[999].History != 1000 {
+		if len(l.histories) > 0 || len(all) != 1000 || all[0].DeliveryState != 1 || all[999].DeliveryState != 1000 {
 			t.Errorf("%d pages are in memory for %d messages", len(l.histories), len(all))
 		}
 	})
@@ -144,7 +146,7 @@ func TestLargeMessagesThatWaitForTheWriterAreInBatchesOfTheirOwn(t *testing.T) {
 		indexes := map[Index]bool{}
 		for range 4 {
 			tx := s.Begin()
-			tx.Publish(&message.Message{Body: make([]byte, maxSpareBytes)}, []Place{{Lane: l}})
+			tx.Publish(&message.Message{Body: make([]byte, maxSpareBytes)}, []Placement{{SubQueue: l}})
 			indexes[tx.End()] = true
 			synctest.Wait()
 		}

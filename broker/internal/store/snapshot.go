@@ -38,7 +38,7 @@ type queueSnapshot struct {
 
 type laneSnapshot struct {
 	queueID uint64 // here too, for sorting without a cache miss
-	lane    *Lane
+	lane    *SubQueue
 	progress
 	extents []extent
 	// leaving are the live messages in the segments that are about to go.

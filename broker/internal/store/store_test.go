@@ -164,7 +164,7 @@ func TestThrottleHoldsPublishersWhileTheDiskIsBehind(t *testing.T) {
 			}
 		})
 		synctest.Wait()
-		if got := l.State().Tally.Bytes; got > maxUnwrittenBytes+2*largeBatchBytes {
+		if got := l.State().Totals.Bytes; got > maxUnwrittenBytes+2*largeBatchBytes {
 			t.Errorf("%d bytes were taken with nothing synced", got)
 		}
 		release()
@@ -192,9 +192,9 @@ func TestChangesToADeletedQueueDoNothing(t *testing.T) {
 		commit(t, s, func(tx Tx) {
 			publish(tx, gone, 3, 20)
 			tx.DeleteQueue(gone.queue)
-			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Place{{Lane: gone}, {Lane: kept}})
+			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Placement{{SubQueue: gone}, {SubQueue: kept}})
 			tx.Remove(gone, 1, 2, tallyOf(20, false))
-			tx.SetHistory(gone, 2, 1)
+			tx.SetDeliveryState(gone, 2, 1)
 			tx.MarkDelivered(gone, 3)
 			tx.DefineQueue(gone.queue, []byte("back"))
 			tx.DeleteQueue(gone.queue)
@@ -236,17 +236,17 @@ func TestManyGoroutinesShareAStoreWhileItCompacts(t *testing.T) {
 		t.Error("there was no checkpoint")
 	}
 	for i, q := range openOn(t, fs).Queues() {
-		wantSeqs(t, q.Lane(0), lanes[i].State().First, 1201)
+		wantSeqs(t, q.SubQueue(0), lanes[i].State().First, 1201)
 	}
 }
 
 func TestPublishAndRemoveDoNotAllocate(t *testing.T) {
 	s := openWith(t, t.TempDir(), Options{})
-	m, places := &message.Message{Body: make([]byte, 100)}, []Place{{Lane: newLane(t, s)}}
+	m, places := &message.Message{Body: make([]byte, 100)}, []Placement{{SubQueue: newLane(t, s)}}
 	allocations := testing.AllocsPerRun(10000, func() {
 		tx := s.Begin()
 		tx.Publish(m, places)
-		tx.Remove(places[0].Lane, places[0].Seq, places[0].Seq+1, tallyOf(100, false))
+		tx.Remove(places[0].SubQueue, places[0].Seq, places[0].Seq+1, tallyOf(100, false))
 		tx.End()
 	})
 	if allocations != 0 {

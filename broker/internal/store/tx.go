@@ -8,15 +8,15 @@ import (
 // deleted queue do nothing.
 type Tx struct{ s *Store }
 
-// Place is one lane that a message goes to.
-type Place struct {
-	Lane *Lane
+// Placement is one lane that a message goes to.
+type Placement struct {
+	SubQueue *SubQueue
 	// Expires is in Unix milliseconds, and zero for never. The store only keeps it.
 	Expires int64
 	// Transient marks a message spilled from memory, which is gone at the next Open.
 	Transient bool
-	// History is what the queue remembers of the message's past. The store only keeps it.
-	History uint64
+	// DeliveryState is what the queue remembers of the message's past. The store only keeps it.
+	DeliveryState uint64
 	// Seq is set by Publish.
 	Seq uint64
 }
@@ -102,7 +102,7 @@ func (t Tx) DeleteQueue(q *Queue) {
 }
 
 // Publish copies m to the log once, adds it to the lane of each place, and sets each place's Seq.
-func (t Tx) Publish(m *message.Message, places []Place) {
+func (t Tx) Publish(m *message.Message, places []Placement) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
 	b, keepsHistory := t.s.open, t.s.Format() > firstFormat
@@ -111,26 +111,26 @@ func (t Tx) Publish(m *message.Message, places []Place) {
 	record := b.begin(recordPlaces)
 	for i := range places {
 		p := &places[i]
-		p.Seq = p.Lane.live.next
-		if p.Lane.queue.deleted {
+		p.Seq = p.SubQueue.live.next
+		if p.SubQueue.queue.deleted {
 			continue
 		}
-		entry.expires, entry.transient, entry.history = p.Expires, p.Transient, p.History*bit(keepsHistory)
-		record = appendPlace(appendLane(record, p.Lane), p.Seq, p.Expires, entry.history, bit(p.Transient)*flagTransient)
-		p.Lane.add(entry)
+		entry.expires, entry.transient, entry.history = p.Expires, p.Transient, p.DeliveryState*bit(keepsHistory)
+		record = appendPlace(appendLane(record, p.SubQueue), p.Seq, p.Expires, entry.history, bit(p.Transient)*flagTransient)
+		p.SubQueue.add(entry)
 	}
 	b.end(record)
 	b.places += len(places)
 	for i := 0; i < len(places) && !keepsHistory; i++ {
-		if p := &places[i]; p.History != 0 {
-			t.setHistory(p.Lane, p.Seq, p.History)
+		if p := &places[i]; p.DeliveryState != 0 {
+			t.setHistory(p.SubQueue, p.Seq, p.DeliveryState)
 		}
 	}
 }
 
 // Remove ends the messages from seq from up to, but not including, to. Some may be gone already:
 // removed counts those that were not.
-func (t Tx) Remove(l *Lane, from, to uint64, removed Tally) {
+func (t Tx) Remove(l *SubQueue, from, to uint64, removed Totals) {
 	gone := span{from, min(to, l.live.next)}
 	if l.queue.deleted || gone.from >= gone.to {
 		return
@@ -142,17 +142,17 @@ func (t Tx) Remove(l *Lane, from, to uint64, removed Tally) {
 	t.s.noteFreed(removed)
 }
 
-// Correct takes what a lane's tally has too much off it, after guesses at lost messages.
-func (t Tx) Correct(l *Lane, excess Tally) { t.Remove(l, 0, 1, excess) } // no message has the seq 0
+// CorrectTotals takes what a lane's tally has too much off it, after guesses at lost messages.
+func (t Tx) CorrectTotals(l *SubQueue, excess Totals) { t.Remove(l, 0, 1, excess) } // no message has the seq 0
 
-// SetHistory replaces the history that a message was published with.
-func (t Tx) SetHistory(l *Lane, seq, history uint64) {
+// SetDeliveryState replaces the history that a message was published with.
+func (t Tx) SetDeliveryState(l *SubQueue, seq, history uint64) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
 	t.setHistory(l, seq, history)
 }
 
-func (t Tx) setHistory(l *Lane, seq, history uint64) {
+func (t Tx) setHistory(l *SubQueue, seq, history uint64) {
 	if !l.queue.deleted {
 		b := t.s.open
 		b.end(appendNumbers(appendLane(b.begin(recordHistory), l), seq, history))
@@ -162,7 +162,7 @@ func (t Tx) setHistory(l *Lane, seq, history uint64) {
 
 // MarkDelivered notes that the seqs below one may have been sent. It is needed only just before
 // Close: after a crash every message counts as sent.
-func (t Tx) MarkDelivered(l *Lane, below uint64) {
+func (t Tx) MarkDelivered(l *SubQueue, below uint64) {
 	if l.queue.deleted || below <= l.delivered {
 		return
 	}

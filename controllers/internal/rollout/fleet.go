@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // Pod is what is known of one ordinal of a StatefulSet.
@@ -17,7 +17,7 @@ type Pod struct {
 	// Running and Ready are the kubelet's view. Ready outlasts an election.
 	Running, Ready bool
 	// Report is its own view. Without one, Silence says why.
-	Report  *admin.Cluster
+	Report  *brokerclient.Cluster
 	Silence string
 }
 
@@ -39,7 +39,7 @@ func (p Pod) trouble() string {
 type fleet struct {
 	all, staying []Pod
 	// leader is the report of the pod that leads, or nil.
-	leader *admin.Cluster
+	leader *brokerclient.Cluster
 }
 
 func newFleet(pods []Pod, wanted int) fleet {
@@ -55,7 +55,7 @@ func newFleet(pods []Pod, wanted int) fleet {
 func (f fleet) stays(pod Pod) bool { return slices.Contains(names(f.staying), pod.Name) }
 
 // membership is the leader's word on a pod, and is empty if there is no leader or the pod is no member.
-func (f fleet) membership(pod Pod) admin.Member {
+func (f fleet) membership(pod Pod) brokerclient.Member {
 	if f.leader != nil {
 		for _, member := range f.leader.Members {
 			if member.Name == pod.Name {
@@ -63,7 +63,7 @@ func (f fleet) membership(pod Pod) admin.Member {
 			}
 		}
 	}
-	return admin.Member{}
+	return brokerclient.Member{}
 }
 
 func (f fleet) isMember(pod Pod) bool { return f.membership(pod).Name != "" }
@@ -81,7 +81,7 @@ func (f fleet) idle(pods []Pod) []Pod {
 // hasMajorityWithout reports whether the other pods that serve are a majority of the voters.
 func (f fleet) hasMajorityWithout(absent Pod) bool {
 	serving := where(f.all, func(pod Pod) bool { return pod.Name != absent.Name && f.serves(pod) })
-	return f.leader != nil && 2*len(serving) > len(where(f.leader.Members, admin.Member.Votes))
+	return f.leader != nil && 2*len(serving) > len(where(f.leader.Members, brokerclient.Member.Votes))
 }
 
 // hasWantedMembers reports whether the pods that stay are the only members, and none of them would add another.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // State sums up a cluster.
@@ -39,7 +39,7 @@ type Step struct {
 	State   State
 	Message string
 	// View is the leader's report or, with no leader, that of some member. It may be nil.
-	View *admin.Cluster
+	View *brokerclient.Cluster
 }
 
 // Next plans for a StatefulSet whose template lists the first wanted pods as peers.

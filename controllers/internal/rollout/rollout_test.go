@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 // cluster reads pods as words, such as "lead old, old, down". A pod with no word is a current follower that serves.
@@ -24,8 +24,8 @@ import (
 //	lists5   it was started with five peers, whatever is wanted
 func cluster(text string, wanted int) (pods []Pod) {
 	var leader string
-	var members []admin.Member
-	var reports []*admin.Cluster
+	var members []brokerclient.Member
+	var reports []*brokerclient.Cluster
 	for ordinal, words := range strings.Split(text, ",") {
 		is := func(wanted ...string) bool {
 			return slices.ContainsFunc(strings.Fields(words), func(word string) bool { return slices.Contains(wanted, word) })
@@ -35,7 +35,7 @@ func cluster(text string, wanted int) (pods []Pod) {
 			Running: !is("gone", "down"), Ready: !is("gone", "down", "behind", "outside", "new"),
 		}
 		if !is("gone", "down", "mute") {
-			pod.Report = &admin.Cluster{Peers: []string{"w-0", "w-1", "w-2", "w-3", "w-4"}}
+			pod.Report = &brokerclient.Cluster{Peers: []string{"w-0", "w-1", "w-2", "w-3", "w-4"}}
 			if !is("lists5") {
 				pod.Report.Peers = pod.Report.Peers[:wanted]
 			}
@@ -48,7 +48,7 @@ func cluster(text string, wanted int) (pods []Pod) {
 		}
 		if !is("outside") {
 			// The leader has not noticed yet that a pod is gone.
-			members = append(members, admin.Member{Name: pod.Name, Role: "follower", Ready: !is("down", "behind", "lagging")})
+			members = append(members, brokerclient.Member{Name: pod.Name, Role: "follower", Ready: !is("down", "behind", "lagging")})
 			reports = append(reports, pod.Report)
 		}
 		pods = append(pods, pod)

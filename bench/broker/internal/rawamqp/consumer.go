@@ -1,0 +1,143 @@
+package rawamqp
+
+import (
+	"encoding/binary"
+	"strconv"
+
+	"github.com/warrenmq/warren/bench/broker/internal/flow"
+)
+
+const readSize = 256 << 10
+
+// Consumer takes deliveries from some queues. It is a [flow.Consumer].
+type Consumer struct {
+	conn     *Conn
+	ack      []byte // an ack frame to patch; nil with auto-ack
+	acks     []byte // frames to write before the next read
+	delivery delivery
+}
+
+// delivery is the message whose frames are arriving.
+type delivery struct {
+	subscription  int
+	tag           uint64
+	size, missing int                  // bytes of the body
+	start         [flow.StampSize]byte // kept only if the body takes several frames
+}
+
+// Consumer gives the connection over to consuming; a queue's subscription is its index. With a
+// prefetch each message is acked singly, and without one the broker expects no ack.
+func (c *Conn) Consumer(queues []string, prefetch int) (*Consumer, error) {
+	const noAck, noWait = 1 << 1, 1 << 3
+	consumer := &Consumer{conn: c}
+	var out []byte
+	flags, replies := byte(noAck), 0
+	if prefetch > 0 {
+		consumer.ack = method(basicAck).u64(0).u8(0).frame(nil, 1)
+		out = method(basicQos).u32(0).u16(uint16(prefetch)).u8(0).frame(out, 1)
+		flags, replies = 0, 1
+	}
+	for i, queue := range queues {
+		wait := byte(noWait)
+		if i == len(queues)-1 {
+			wait, replies = 0, replies+1
+		}
+		out = method(basicConsume).u16(0).short(queue).short(strconv.Itoa(i)).u8(flags|wait).table(nil).frame(out, 1)
+	}
+	if _, err := c.exchange(out, replies); err != nil {
+		c.Drop()
+		return nil, err
+	}
+	c.buffer = make([]byte, readSize)
+	return consumer, nil
+}
+
+// Receive hands deliveries to the sink. It acks and flushes once for each read from the socket.
+func (c *Consumer) Receive(sink *flow.Sink) error {
+	defer c.conn.Drop()
+	defer sink.Flush()
+	for {
+		if err := c.parse(sink); err != nil {
+			return err
+		}
+		if len(c.acks) > 0 {
+			if _, err := c.conn.socket.Write(c.acks); err != nil {
+				return err
+			}
+			c.acks = c.acks[:0]
+		}
+		sink.Flush()
+		if err := c.conn.fill(); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Consumer) parse(sink *flow.Sink) error {
+	d, unread := &c.delivery, c.conn.unread
+	for {
+		kind, payload, rest := cut(unread)
+		unread = rest
+		switch kind {
+		case 0:
+			c.conn.unread = unread
+			return nil
+		case frameMethod:
+			if !d.open(payload, !c.conn.opened) {
+				return unexpected(payload)
+			}
+		case frameHeader:
+			if len(payload) < 12 {
+				return errMalformed
+			}
+			d.size = int(binary.BigEndian.Uint64(payload[4:]))
+			d.missing = d.size
+		case frameBody:
+			if len(payload) > d.missing {
+				return errMalformed
+			}
+			c.body(payload, sink)
+		}
+	}
+}
+
+// open reads a basic.deliver or, from a relay, a basic.publish.
+func (d *delivery) open(m []byte, relayed bool) bool {
+	if len(m) < 5 {
+		return false
+	}
+	if id := binary.BigEndian.Uint32(m); id != basicDeliver {
+		return relayed && id == basicPublish
+	}
+	end := 5 + int(m[4])
+	if len(m) < end+8 {
+		return false
+	}
+	d.subscription = 0
+	for _, digit := range m[5:end] {
+		d.subscription = d.subscription*10 + int(digit-'0')
+	}
+	d.tag = binary.BigEndian.Uint64(m[end:])
+	return true
+}
+
+func (c *Consumer) body(part []byte, sink *flow.Sink) {
+	d := &c.delivery
+	before := d.size - d.missing
+	d.missing -= len(part)
+	if len(part) < d.size {
+		copy(d.start[min(before, len(d.start)):], part)
+		if d.missing > 0 {
+			return
+		}
+		part = d.start[:]
+	}
+	sink.Deliver(d.subscription, part, d.size)
+	if c.ack != nil {
+		binary.BigEndian.PutUint64(c.ack[framePrefix+4:], d.tag)
+		c.acks = append(c.acks, c.ack...)
+	}
+}
+
+// Close ends the connection once Receive has read all that the broker still sends.
+func (c *Consumer) Close() error { return c.conn.hangUp() }

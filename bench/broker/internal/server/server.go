@@ -1,0 +1,201 @@
+// Package server runs the programs under test, each as a process on loopback with a data folder of
+// its own, and reads from Linux what they use.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+)
+
+// The account that both brokers give a new data folder.
+const (
+	User     = "guest"
+	Password = "guest"
+)
+
+const startTimeout = 2 * time.Minute
+
+// Launcher knows how to run one kind of broker.
+type Launcher interface {
+	// Name is the broker's name in flags and results.
+	Name() string
+	// launch starts the processes that a server needs; the broker is the last.
+	launch(s *Server) error
+	// booted returns nil once a broker that takes connections has nothing more to start.
+	booted(s *Server) error
+}
+
+// Options are the departures from a broker's defaults.
+type Options struct {
+	TLS bool // adds the listener "amqps"
+	// Protocol is "mqtt" or "stomp", for which RabbitMQ needs a plugin.
+	Protocol string
+	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
+	Nodes       int
+	ViaFollower bool
+	// MemoryLimit is Warren's --memory-limit in bytes, unless it is zero.
+	MemoryLimit int
+}
+
+// Server is a running broker. Its methods are for one goroutine, but for Addr and the dialling ones.
+type Server struct {
+	Options Options
+	// StartTime is how long the latest start took, to the first open AMQP connection.
+	StartTime time.Duration
+
+	ctx       context.Context
+	launcher  Launcher
+	dir       string
+	addresses map[string]string // by listener, kept across restarts
+	trust     *tls.Config
+	processes []*process
+	members   []member // of a cluster
+	leader    int
+}
+
+// Start runs a new, empty broker with its files under parent, and waits until it takes a connection.
+func Start(ctx context.Context, l Launcher, parent string, options Options) (*Server, error) {
+	dir, err := os.MkdirTemp(parent, l.Name())
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Options: options, ctx: ctx, launcher: l, dir: dir}
+	s.addresses, err = freeAddresses("amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "epmd", "distribution")
+	if err == nil && options.TLS {
+		s.trust, err = writeCertificate(s.path(certFile), s.path(keyFile))
+	}
+	if err == nil {
+		err = s.start()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting %s: %w", l.Name(), err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) start() error {
+	if err := os.WriteFile(s.path(logFile), nil, 0o600); err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := s.launcher.launch(s); err != nil {
+		return err
+	}
+	err := s.poll(began, func() error {
+		conn, err := s.Connect(false)
+		if err != nil {
+			return err
+		}
+		s.StartTime = time.Since(began)
+		return conn.Close()
+	})
+	if err != nil {
+		return err
+	}
+	return s.poll(began, func() error { return s.launcher.booted(s) })
+}
+
+// poll repeats a check until it passes, at intervals of about a hundredth of the time so far.
+func (s *Server) poll(began time.Time, check func() error) error {
+	for err := check(); err != nil; err = check() {
+		if time.Since(began) > startTimeout {
+			return fmt.Errorf("not ready within %v: %w", startTimeout, err)
+		}
+		select {
+		case <-s.broker().exited:
+			return fmt.Errorf("it exited, saying:\n%s", s.Log())
+		case <-time.After(time.Millisecond + time.Since(began)/100):
+		}
+	}
+	return nil
+}
+
+// Restart ends the broker with the signal, and starts it on the same data and addresses.
+func (s *Server) Restart(signal syscall.Signal) error {
+	s.stop(signal)
+	return s.start()
+}
+
+func (s *Server) stop(signal syscall.Signal) {
+	for len(s.processes) > 0 {
+		s.broker().stop(signal)
+		s.processes = s.processes[:len(s.processes)-1]
+	}
+}
+
+// Close kills the broker and removes its files.
+func (s *Server) Close() error {
+	s.stop(syscall.SIGKILL)
+	return os.RemoveAll(s.dir)
+}
+
+// Addr gives a listener's HOST:PORT, by the name of Warren's flag for it.
+func (s *Server) Addr(listener string) string { return s.addresses[listener] }
+
+// Dial opens a socket to the AMQP listener, or to the one with TLS.
+func (s *Server) Dial(secure bool) (net.Conn, error) {
+	if secure {
+		return (&tls.Dialer{Config: s.trust}).DialContext(s.ctx, "tcp", s.Addr("amqps"))
+	}
+	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr("amqp"))
+}
+
+// DialProtocol opens a socket to the listener of Options.Protocol.
+func (s *Server) DialProtocol() (net.Conn, error) {
+	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(s.Options.Protocol))
+}
+
+// Connect dials and logs in to the vhost "/".
+func (s *Server) Connect(secure bool) (*rawamqp.Conn, error) { return s.ConnectTo("/", secure) }
+
+// ConnectTo dials and logs in.
+func (s *Server) ConnectTo(vhost string, secure bool) (*rawamqp.Conn, error) {
+	socket, err := s.Dial(secure)
+	if err != nil {
+		return nil, err
+	}
+	return rawamqp.Open(socket, User, Password, vhost)
+}
+
+// Log gives the end of what the broker has printed.
+func (s *Server) Log() string {
+	log, err := os.ReadFile(s.path(logFile))
+	if err != nil {
+		return err.Error()
+	}
+	return string(log[max(len(log)-2000, 0):])
+}
+
+func (s *Server) broker() *process { return s.processes[len(s.processes)-1] }
+
+// The names in a server's folder.
+const (
+	dataDir  = "data"
+	logFile  = "log"
+	certFile = "cert.pem"
+	keyFile  = "key.pem"
+)
+
+func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
+
+func freeAddresses(names ...string) (map[string]string, error) {
+	addresses := map[string]string{}
+	for _, name := range names {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = l.Close() }() // Held to the end, so that no port comes twice.
+		addresses[name] = l.Addr().String()
+	}
+	return addresses, nil
+}

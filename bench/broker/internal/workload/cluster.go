@@ -1,0 +1,116 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/broker/internal/server"
+)
+
+// failoverPatience is where a failover counts as failed.
+const failoverPatience = 30 * time.Second
+
+var (
+	threeNodes        = server.Options{Nodes: 3}
+	threeNodesRelayed = server.Options{Nodes: 3, ViaFollower: true}
+)
+
+func cluster() []Workload {
+	on := func(options server.Options, s steady) Workload {
+		w := s.workload()
+		w.options = options
+		return w
+	}
+	return []Workload{
+		on(threeNodes, steady{
+			name: "cluster-confirm-1000", target: 2, traffic: confirmed1K,
+			title: "Three nodes against one of RabbitMQ: persistent, 1 KiB, 1,000 confirms in flight",
+		}),
+		on(threeNodes, steady{
+			name: "cluster-confirm-1", traffic: traffic{topology: quorum, size: kib, inFlight: 1},
+			title: "Three nodes against one of RabbitMQ: one confirm in flight",
+		}),
+		on(threeNodesRelayed, steady{
+			name: "cluster-relayed", traffic: confirmed1K,
+			title: "Three nodes against one of RabbitMQ: 1,000 confirms in flight, through a follower",
+		}),
+		failover("cluster-kill", "From killing the leader to the next confirm", syscall.SIGKILL, 3*time.Second),
+		failover("cluster-freeze", "From freezing the leader, as when its host is lost, to the next confirm", syscall.SIGSTOP, 3*time.Second),
+		failover("cluster-handover", "From SIGTERM to the leader to the next leader's first confirm", syscall.SIGTERM, time.Second),
+	}
+}
+
+func failover(name, title string, signal syscall.Signal, target time.Duration) Workload {
+	gap := report.Figure{Title: title, Unit: report.Seconds, Bound: target.Seconds()}
+	measure := func(t *trial) error {
+		return t.repeat(func() error {
+			took, err := t.timeFailover(signal)
+			if err != nil {
+				return err
+			}
+			t.record(gap, took.Seconds())
+			return t.broker.RestoreLeader()
+		})
+	}
+	return Workload{Name: name, figures: []report.Figure{gap}, options: threeNodesRelayed, onlyWarren: true, measure: measure}
+}
+
+// timeFailover signals the leader while a client publishes, and waits for a confirm on a later connection.
+func (t *trial) timeFailover(signal syscall.Signal) (time.Duration, error) {
+	const confirmsBefore = 200
+	ctx, cancel := context.WithTimeout(t.ctx, failoverPatience)
+	defer cancel()
+	var signalled time.Time
+	var signalErr error
+	err := t.publishWhile(ctx, func(confirms int) bool {
+		if confirms == confirmsBefore {
+			signalled, signalErr = time.Now(), t.broker.SignalLeader(signal)
+		}
+		return signalErr == nil
+	})
+	if signalled.IsZero() || signalErr != nil {
+		return 0, errors.Join(err, signalErr)
+	}
+	for ctx.Err() == nil {
+		if err = t.publishWhile(ctx, func(int) bool { return false }); err == nil {
+			return time.Since(signalled), nil
+		}
+	}
+	return 0, errors.Join(err, ctx.Err())
+}
+
+// publishWhile connects, and publishes with one confirm in flight until goOn says no or that fails.
+func (t *trial) publishWhile(ctx context.Context, goOn func(confirms int) bool) error {
+	conn, err := t.dialLibrary()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }() // The broker may have.
+	ch, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	queue, err := ch.QueueDeclare(t.name("queue"), true, false, false, false, nil)
+	if err = errors.Join(err, ch.Confirm(false)); err != nil {
+		return err
+	}
+	for confirms := 0; confirms == 0 || goOn(confirms); confirms++ {
+		confirm, err := ch.PublishWithDeferredConfirm("", queue.Name, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, kib)})
+		if err != nil {
+			return err
+		}
+		if acked, err := confirm.WaitContext(ctx); !acked {
+			return errors.Join(errors.New("a message was not confirmed"), err)
+		}
+	}
+	return nil
+}
+
+func (t *trial) dialLibrary() (*amqp.Connection, error) {
+	return amqp.Dial("amqp://" + server.User + ":" + server.Password + "@" + t.broker.Addr("amqp"))
+}

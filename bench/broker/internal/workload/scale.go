@@ -1,0 +1,140 @@
+package workload
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/warrenmq/warren/bench/broker/internal/report"
+)
+
+func scale() []Workload {
+	return []Workload{
+		steady{name: "size-1m", title: "Transient, 1 MiB", traffic: traffic{topology: classic, size: mib}, limit: relayRate}.workload(),
+		steady{name: "pairs-50-shared", title: "50 producers and 50 consumers on one queue, 16 B", traffic: traffic{topology: sharedQueue, size: 16, pairs: 50}}.workload(),
+		steady{name: "pairs-50", title: "50 producers and 50 consumers on 50 queues, 16 B", traffic: traffic{topology: classic, size: 16, pairs: 50}}.workload(),
+		latencyBesideFlood(),
+		steady{name: "hops-50", title: "50 exchange-to-exchange hops", traffic: routed(hops(50))}.workload(),
+		steady{name: "fanout-500", title: "Fanout to 500 queues, in deliveries", traffic: routed(fanout(500))}.workload(),
+		steady{name: "direct-100k", title: "Direct, 100,000 bindings", traffic: routed(direct.with(100_000)), alone: true}.workload().heavy(),
+		steady{name: "topic-100k", title: "Topic, 100,000 wildcard bindings", traffic: routed(topic.with(100_000)), alone: true}.workload().heavy(),
+		steady{name: "headers-10k", title: "Headers, 10,000 bindings", traffic: routed(headers.with(10_000)), alone: true}.workload().heavy(),
+		rebind(direct, 10_000).heavy(),
+		rebind(direct, 100_000).heavy(),
+		rebind(topic, 10_000).heavy(),
+		rebind(topic, 100_000).heavy(),
+		rebind(headers, 1000),
+		rebind(headers, 10_000).heavy(),
+		crowdOfQueues().heavy(),
+		crowdOfConnections(),
+		listQueues().heavy(),
+	}
+}
+
+// recordCrowd adds n things to an unused broker, and records how fast they came and the memory that each took.
+func (t *trial) recordCrowd(rate, each report.Figure, n int, add func(n int) error) error {
+	before, err := t.settledRSS()
+	if err != nil {
+		return err
+	}
+	_, err = t.recordGrowth(each, before, n, func(n int) error {
+		start := time.Now()
+		err := add(n)
+		t.record(rate, float64(n)/time.Since(start).Seconds())
+		return err
+	})
+	return err
+}
+
+func crowdOfQueues() Workload {
+	const n = 100_000
+	declared := report.Figure{Title: "100,000 queues: declared", Unit: report.Rate}
+	each := report.Figure{Title: "100,000 queues: RSS for each", Unit: report.Bytes, Bound: 4 * kib}
+	restart := report.Figure{Title: "100,000 queues: restart", Unit: report.Seconds}
+	messages := report.Figure{Title: "100,000 queues: 16 B messages to each in turn", Unit: report.Rate}
+	measure := func(t *trial) error {
+		if err := t.recordCrowd(declared, each, t.count(n), t.declareIdle); err != nil {
+			return err
+		}
+		if err := t.broker.Restart(syscall.SIGTERM); err != nil {
+			return err
+		}
+		t.record(restart, t.broker.StartTime.Seconds())
+		s, err := routed(idleQueues(t.count(n))).start(t, "")
+		if err != nil {
+			return err
+		}
+		return t.recordRuns(messages, s.Flow)
+	}
+	return Workload{Name: "queues-100k", figures: []report.Figure{declared, each, restart, messages}, alone: true, measure: measure}
+}
+
+func crowdOfConnections() Workload {
+	opened := report.Figure{Title: "10,000 connections: opened", Unit: report.Rate}
+	each := report.Figure{Title: "10,000 connections: RSS for each", Unit: report.Bytes, Bound: 24 * kib}
+	messages := report.Figure{Title: "10,000 connections: 16 B messages on two more", Unit: report.Rate}
+	measure := func(t *trial) error {
+		if err := t.recordCrowd(opened, each, t.count(10_000), t.openIdle); err != nil {
+			return err
+		}
+		s, err := transient16.start(t, "")
+		if err != nil {
+			return err
+		}
+		return t.recordRuns(messages, s.Flow)
+	}
+	return Workload{Name: "connections-10k", figures: []report.Figure{opened, each, messages}, alone: true, measure: measure}
+}
+
+func listQueues() Workload {
+	listing := report.Figure{Title: "List 10,000 queues under load", Unit: report.Seconds, Bound: 0.2}
+	stall := report.Figure{Title: "The publisher's worst stall meanwhile", Unit: report.Seconds}
+	usual := report.Figure{Title: "Its worst stall with no listing", Unit: report.Seconds}
+	measure := func(t *trial) error {
+		if err := t.declareListed(t.count(10_000)); err != nil {
+			return err
+		}
+		load, err := transient1K.start(t, "")
+		if err != nil {
+			return err
+		}
+		list := func() error {
+			stats, err := t.loop(func() error { return t.get("http", "/api/queues", io.Discard) })
+			t.record(listing, 1/stats.Rate())
+			return err
+		}
+		return t.repeat(func() error {
+			listed, err := t.beside(load, list)
+			if err != nil {
+				return err
+			}
+			t.record(stall, listed.WorstStall.Seconds())
+			undisturbed, err := load.Run(t.bound())
+			t.record(usual, undisturbed.WorstStall.Seconds())
+			return err
+		})
+	}
+	return Workload{Name: "list-10k", figures: []report.Figure{listing, stall, usual}, alone: true, measure: measure}
+}
+
+// declareListed declares queues, and checks that the listing has all of them.
+func (t *trial) declareListed(n int) error {
+	if err := t.declareIdle(n); err != nil {
+		return err
+	}
+	var page bytes.Buffer
+	if err := t.get("http", "/api/queues", &page); err != nil {
+		return err
+	}
+	var queues []struct{}
+	if err := json.Unmarshal(page.Bytes(), &queues); err != nil {
+		return fmt.Errorf("reading the list of queues: %w", err)
+	}
+	if len(queues) != n {
+		return fmt.Errorf("%d of %d queues were listed", len(queues), n)
+	}
+	return nil
+}

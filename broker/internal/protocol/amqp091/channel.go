@@ -1,0 +1,201 @@
+package amqp091
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+// channel is one AMQP channel, and the engine.Sink of its session.
+type channel struct {
+	conn    *connection
+	id      uint16
+	session *engine.Session
+	// closing says that the broker has closed it, and ignores all until the client agrees.
+	closing   bool
+	lastQueue string
+	incoming  incoming
+	confirms  *transport.Promises // nil unless the client wants them
+	published uint64              // since then
+}
+
+func (c *connection) openChannel(id uint16, d *decoder) error {
+	d.text()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	if len(c.channels) >= c.channelMax {
+		return fault(notAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
+	}
+	ch := &channel{conn: c, id: id}
+	var err error
+	if ch.session, err = c.link.OpenSession(int(id), ch); err != nil {
+		return err
+	}
+	c.channels[id] = ch
+	ch.send(channelOpenOK, fields{}.long(0))
+	return nil
+}
+
+func (ch *channel) send(m method, arguments fields) { ch.conn.send(ch.id, m, arguments) }
+
+// reply answers a method that succeeded, unless the client asked for no answer.
+func (ch *channel) reply(err error, noWait bool, m method, arguments fields) error {
+	if err == nil && !noWait {
+		ch.send(m, arguments)
+	}
+	return err
+}
+
+// handleFrame gives only errors that end the connection.
+func (ch *channel) handleFrame(f *frame) error {
+	if f.kind != frameMethod {
+		if ch.closing {
+			return nil
+		}
+		return ch.raise(ch.handleContent(f), basicPublish)
+	}
+	d := decoder{data: f.payload}
+	m := method(d.long())
+	if ch.incoming.stage != awaitingMethod {
+		return fault(unexpectedFrame, "expected the content of a message, got %v", m)
+	}
+	if err := ch.flushBefore(m); err != nil {
+		return err
+	}
+	if ch.closing {
+		return ch.handleWhileClosing(m)
+	}
+	return ch.raise(ch.handleMethod(m, &d), m)
+}
+
+func (ch *channel) handleMethod(m method, d *decoder) error {
+	switch m {
+	case basicPublish:
+		return ch.beginPublish(d)
+	case basicAck, basicNack, basicReject:
+		return ch.answer(m, d)
+	default:
+		// A copy, so that the decoder of the methods above stays on the stack.
+		return ch.handleRareMethod(m, *d)
+	}
+}
+
+var errSecondOpen = fault(channelError, "second 'channel.open' seen")
+
+var handlers = map[method]func(*channel, *decoder) error{
+	channelOpen:       func(*channel, *decoder) error { return errSecondOpen },
+	channelClose:      (*channel).closeForClient,
+	channelFlow:       (*channel).flow,
+	accessRequest:     (*channel).grantTicket,
+	exchangeDeclare:   (*channel).declareExchange,
+	exchangeDelete:    (*channel).deleteExchange,
+	exchangeBind:      (*channel).bindExchange,
+	exchangeUnbind:    (*channel).unbindExchange,
+	queueDeclare:      (*channel).declareQueue,
+	queueBind:         (*channel).bindQueue,
+	queueUnbind:       (*channel).unbindQueue,
+	queuePurge:        (*channel).purgeQueue,
+	queueDelete:       (*channel).deleteQueue,
+	basicQos:          (*channel).setPrefetch,
+	basicConsume:      (*channel).consume,
+	basicCancel:       (*channel).cancel,
+	basicCancelOK:     func(*channel, *decoder) error { return nil },
+	basicGet:          (*channel).get,
+	basicRecover:      (*channel).recoverAndReply,
+	basicRecoverAsync: (*channel).recoverAsync,
+	confirmSelect:     (*channel).selectConfirms,
+	txSelect:          (*channel).selectTransactions,
+	txCommit:          (*channel).commit,
+	txRollback:        (*channel).rollback,
+}
+
+func (ch *channel) handleRareMethod(m method, d decoder) error {
+	if handle := handlers[m]; handle != nil {
+		return handle(ch, &d)
+	}
+	if m.class() == classConnection {
+		return fault(commandInvalid, "%v belongs on channel 0", m)
+	}
+	return cmp.Or(d.err, fault(commandInvalid, "%v is not one that a client may send", m))
+}
+
+// raise closes the channel for an error that concerns it alone, and passes on any other.
+func (ch *channel) raise(err error, cause method) error {
+	if err == nil {
+		return nil
+	}
+	e := exceptionOf(err, cause)
+	if e == nil {
+		return err
+	}
+	if !e.closesOnlyChannel() {
+		return e
+	}
+	// What came before the error still counts, and may fail first.
+	if err := ch.flush(); err != nil || ch.closing {
+		return err
+	}
+	ch.conn.Logger.Debug("closing an AMQP channel", "connection", ch.conn.peer.Name(), "channel", ch.id, "reason", e)
+	if err := ch.shutDown(); err != nil {
+		return err
+	}
+	ch.send(channelClose, closeArguments(e))
+	return nil
+}
+
+// shutDown ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
+func (ch *channel) shutDown() error {
+	ch.finishBody()
+	ch.closing, ch.incoming = true, incoming{}
+	ch.session.Close()
+	err := ch.conn.link.Sync()
+	ch.endConfirms()
+	return err
+}
+
+func (ch *channel) closeForClient(d *decoder) error {
+	_, _, _ = d.short(), d.shortBytes(), d.long() // the client's reason
+	if err := cmp.Or(d.finish(), ch.shutDown()); err != nil {
+		return err
+	}
+	ch.send(channelCloseOK, nil)
+	ch.forget()
+	return nil
+}
+
+func (ch *channel) handleWhileClosing(m method) error {
+	switch m {
+	case channelOpen:
+		return exceptionOf(errSecondOpen, m)
+	case channelClose:
+		ch.send(channelCloseOK, nil)
+		ch.forget()
+	case channelCloseOK:
+		ch.forget()
+	default:
+	}
+	return nil
+}
+
+func (ch *channel) forget() {
+	delete(ch.conn.channels, ch.id)
+	ch.conn.current = nil
+}
+
+func (ch *channel) flow(d *decoder) error {
+	active := d.bits().has(0)
+	if err := d.finish(); err != nil {
+		return err
+	}
+	if !active {
+		return fault(notImplemented, "active=false")
+	}
+	return ch.reply(nil, false, channelFlowOK, fields{}.flag(true))
+}
+
+// grantTicket answers clients that still ask, as AMQP 0-8 had them do. Tickets mean nothing.
+func (ch *channel) grantTicket(*decoder) error {
+	return ch.reply(nil, false, accessRequestOK, fields{}.short(1))
+}

@@ -1,0 +1,185 @@
+package amqp091
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+const protocolHeader = "AMQP\x00\x00\x09\x01"
+
+// What the broker offers in connection.tune. A client may ask for less.
+const (
+	offeredChannelMax = 2047
+	offeredFrameMax   = 128 << 10
+	offeredHeartbeat  = 60
+
+	minFrameMax       = 4096
+	handshakeFrameMax = 8192
+)
+
+var errNotAMQP = errors.New("the client does not speak AMQP 0-9-1")
+
+func (c *connection) handshake() error {
+	header, err := c.socket.In.Need(len(protocolHeader))
+	if c.peer = c.socket.Peer("AMQP 0-9-1"); err != nil {
+		return explainTimeout(err)
+	}
+	// 1-1-0-9 is how clients of AMQP 0-9 ask, which RabbitMQ serves alike.
+	if !bytes.HasPrefix(header, []byte(protocolHeader)) && !bytes.HasPrefix(header, []byte("AMQP\x01\x01\x00\x09")) {
+		c.socket.Out.Send([]byte(protocolHeader))
+		return errNotAMQP
+	}
+	c.socket.In.Skip(len(protocolHeader))
+	identity, err := c.start()
+	if err == nil {
+		err = c.tune()
+	}
+	if err == nil {
+		err = c.open(identity)
+	}
+	return explainTimeout(err)
+}
+
+func explainTimeout(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errors.New("the handshake was not finished in time (--handshake-timeout)")
+	}
+	return err
+}
+
+// expect sends what is buffered, and waits for the one method that may come next.
+func (c *connection) expect(wanted method) (*decoder, error) {
+	c.socket.Flush()
+	in := &c.socket.In
+	for {
+		f, size, err := parseFrame(in.Bytes(), c.frameMax)
+		if err == nil && size == 0 {
+			err = in.Fill()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if in.Skip(size); size == 0 || f.kind == frameHeartbeat {
+			continue
+		}
+		d := &decoder{data: f.payload}
+		switch got := method(d.long()); {
+		case f.kind != frameMethod || f.channel != 0:
+			return nil, fault(commandInvalid, "a frame for channel %d came before the connection was open", f.channel)
+		case got == connectionClose:
+			return nil, errGoodbye
+		case got != wanted:
+			return nil, fault(commandInvalid, "expected %v, got %v", wanted, got)
+		}
+		return d, nil
+	}
+}
+
+func (s *Server) properties() message.Table {
+	var capabilities message.Table
+	for _, name := range []string{
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
+	} {
+		capabilities = capabilities.Append(name, message.Bool(true))
+	}
+	properties := message.Table{}.Append("capabilities", message.Nested(capabilities))
+	for _, p := range s.Engine.ServerProperties(s.Version, s.Node) {
+		properties = properties.Append(p[0], message.Text(p[1]))
+	}
+	return properties
+}
+
+func (c *connection) start() (engine.Identity, error) {
+	mechanisms := "PLAIN AMQPLAIN"
+	if c.peer.CertificateSubject != "" {
+		mechanisms += " EXTERNAL"
+	}
+	c.send(0, connectionStart, fields{0, 9}.longBytes(c.properties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
+	d, err := c.expect(connectionStartOK)
+	if err != nil {
+		return engine.Identity{}, err
+	}
+	c.peer.Properties, c.peer.Mechanism = slices.Clone(d.table()), d.text()
+	response := d.longBytes()
+	d.text() // the locale
+	if err := d.finish(); err != nil {
+		return engine.Identity{}, err
+	}
+	capabilities, _ := c.peer.Properties.Get("capabilities").Table()
+	c.hearsCancel, _ = capabilities.Get("consumer_cancel_notify").Bool()
+	c.hearsBlocked, _ = capabilities.Get("connection.blocked").Bool()
+	c.hearsLoginFailure, _ = capabilities.Get("authentication_failure_close").Bool()
+
+	identity, err := c.login(response)
+	if err != nil && !c.hearsLoginFailure {
+		err = errors.New(err.Error()) // no longer one that the client is told of
+	}
+	return identity, err
+}
+
+func (c *connection) login(response []byte) (engine.Identity, error) {
+	switch c.peer.Mechanism {
+	case "PLAIN", "AMQPLAIN":
+		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
+		if err != nil {
+			return engine.Identity{}, fault(syntaxError, "%v", err)
+		}
+		return c.Engine.Login(credentials, c.peer.Remote.Addr())
+	case "EXTERNAL":
+		return c.Engine.LoginCertified(&c.peer)
+	default:
+		return engine.Identity{}, fault(commandInvalid, "unknown authentication mechanism '%s'", c.peer.Mechanism)
+	}
+}
+
+func (c *connection) tune() error {
+	c.send(0, connectionTune, fields{}.short(offeredChannelMax).long(offeredFrameMax).short(offeredHeartbeat))
+	d, err := c.expect(connectionTuneOK)
+	if err != nil {
+		return err
+	}
+	channelMax, frameMax, heartbeat := cmp.Or(d.short(), offeredChannelMax), cmp.Or(d.long(), offeredFrameMax), d.short()
+	switch err := d.finish(); {
+	case err != nil:
+		return err
+	case channelMax > offeredChannelMax:
+		return fault(notAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, offeredChannelMax)
+	case frameMax < minFrameMax || frameMax > offeredFrameMax:
+		return fault(notAllowed, "negotiated frame_max = %d is outside the allowed range (%d to %d)", frameMax, minFrameMax, offeredFrameMax)
+	}
+	c.channelMax, c.frameMax = int(channelMax), int(frameMax)
+	c.peer.ChannelMax, c.peer.FrameMax, c.peer.Heartbeat = c.channelMax, c.frameMax, time.Duration(heartbeat)*time.Second
+	return nil
+}
+
+func (c *connection) open(identity engine.Identity) error {
+	d, err := c.expect(connectionOpen)
+	if err != nil {
+		return err
+	}
+	vhost, _, _ := d.text(), d.text(), d.bits()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	if c.link, err = c.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
+		e := exceptionOf(err, connectionOpen)
+		if e.code == notFound {
+			e.code = notAllowed
+		}
+		return e
+	}
+	c.socket.Established()
+	c.socket.Out.OnRoom(c.link.Resume)
+	c.socket.KeepAlive(heartbeatFrame, c.peer.Heartbeat, 2*c.peer.Heartbeat)
+	c.send(0, connectionOpenOK, fields{}.text(""))
+	return nil
+}

@@ -1,0 +1,154 @@
+package amqp10
+
+import (
+	"strconv"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+)
+
+// The capabilities of a dynamic terminus: an exclusive queue, or RabbitMQ's direct reply-to.
+const (
+	temporaryQueue = "temporary-queue"
+	volatileQueue  = "rabbitmq:volatile-queue"
+)
+
+// consumer is a link on which the client receives, and the engine.Valve for it.
+type consumer struct {
+	link
+	subscription    *engine.Consumer // nil if the attach was refused
+	maxMessageBytes uint64           // zero for no limit
+
+	// Guarded by the vhost's lock.
+	count, credit uint32
+	draining      bool
+	// owesFlow says that the link's state is to be sent, after the message that waits for the session's window.
+	owesFlow bool
+}
+
+func (s *session) attachConsumer(a *attachment) error {
+	c := &consumer{link: link{session: s, handle: a.handle}, maxMessageBytes: a.maxMessageBytes}
+	s.consumers[a.handle] = c
+	if a.sendMode != sendSettled {
+		a.sendMode = sendUnsettled
+	}
+	sub := engine.Subscription{Tag: "link-" + strconv.Itoa(int(a.handle)), NoAck: a.sendMode == sendSettled, FlowControl: c}
+	if priority, given := integer(a.properties.Get("rabbitmq:priority")); given {
+		sub.Arguments = sub.Arguments.Append("x-priority", message.Int(priority))
+	}
+	t, err := readTerminus(a.source, codec.Source)
+	if err == nil {
+		sub.Queue, err = c.queueOf(&t)
+	}
+	if err == nil {
+		// Under the vhost's lock, the attach goes out before the queue's deletion can send a detach.
+		err = s.engine.Consume(sub, func(started *engine.Consumer) {
+			c.subscription = started
+			s.conn.send(s.channel, codec.Attach, a.answer(a.receiveMode, c.source(&t), a.target).Nulls(2).Uint(0))
+		})
+	}
+	if err != nil {
+		return c.refuse(a, err)
+	}
+	return nil
+}
+
+func integer(v codec.Value) (int64, bool) {
+	if n, ok := v.Uint(); ok {
+		return int64(n), true
+	}
+	return v.Int()
+}
+
+// queueOf finds or makes the queue that a source stands for.
+func (c *consumer) queueOf(t *terminus) (string, error) {
+	conn := c.session.conn
+	if t.dynamic && t.capabilities.Has(volatileQueue) {
+		return engine.ReplyTo, nil
+	}
+	if t.dynamic {
+		_, err := c.makeQueue()
+		return c.ownQueue, err
+	}
+	from, err := parseAddress(t.address, true)
+	switch {
+	case err != nil:
+	case from.declares:
+		err = conn.findQueue(&from, t.durable)
+	case !from.isQueue:
+		if _, err = c.makeQueue(); err == nil {
+			err = conn.broker.Bind(engine.Binding{Source: from.exchange, Destination: c.ownQueue, RoutingKey: string(from.key)})
+		}
+		return c.ownQueue, err
+	}
+	return string(from.key), err
+}
+
+// source has no filter, which tells a client that asked for one that none is in force.
+func (c *consumer) source(t *terminus) codec.Encoder {
+	if t.dynamic {
+		t.address = convert.QueueAddress(c.subscription.QueueName())
+	}
+	fields := t.fields().Symbol("move").Null().Composite(codec.Released, nil).
+		Symbols("amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list")
+	switch {
+	case c.subscription.Queue == engine.ReplyTo:
+		fields = fields.Symbols(volatileQueue)
+	case t.dynamic:
+		fields = fields.Symbols(temporaryQueue)
+	}
+	return codec.Encoder{}.Composite(codec.Source, fields)
+}
+
+// release requeues what the link leaves unsettled.
+func (c *consumer) release() {
+	if s := c.session; c.subscription != nil && !s.ended {
+		c.subscription.CancelAndRequeue()
+		_ = s.engine.UpdateFlow(func() *engine.Consumer { // fails only with the connection
+			s.abandon(c)
+			return nil
+		})
+	}
+	c.dropQueue()
+}
+
+// The methods below run under the vhost's lock.
+
+// Open reports whether the link has credit, and its session can start a message.
+func (c *consumer) Open() bool {
+	return c.credit > 0 && c.session.window > 0 && c.session.sending == nil && !c.detached.Load()
+}
+
+// regulate follows a flow from the client, and gives the consumer that the engine is to drain, if any.
+func (c *consumer) regulate(drain, echo bool) *engine.Consumer {
+	if c.draining = drain; drain && c.credit > 0 {
+		return c.subscription
+	}
+	if drain || echo {
+		c.sendState()
+	}
+	return nil
+}
+
+// Drained uses up the credit that is left.
+func (c *consumer) Drained() {
+	if c.draining && c.credit > 0 {
+		c.count, c.credit = c.count+c.credit, 0
+		c.sendState()
+	}
+}
+
+func (c *consumer) sendState() {
+	if c.owesFlow = c.session.sending == c; !c.owesFlow && !c.detached.Load() {
+		c.session.sendFlow(newFields().Uint(c.handle).Uint(c.count).Uint(c.credit).Uint(0).Bool(c.draining))
+	}
+}
+
+// expel detaches the link. What it has not settled is requeued when the client answers.
+func (c *consumer) expel(reason *fault) {
+	if !c.detached.Swap(true) {
+		c.session.conn.socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
+	}
+}

@@ -1,0 +1,138 @@
+package convert
+
+import (
+	"bytes"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+)
+
+const (
+	headerDeaths     = "x-death"
+	annotationDeaths = "x-opt-deaths"
+	annotationCount  = "x-delivery-count"
+)
+
+var deathSummaries = []string{
+	"x-first-death-queue", "x-first-death-reason", "x-first-death-exchange",
+	"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange",
+}
+
+func tellsOfDeath(name []byte) bool {
+	return string(name) == headerDeaths || string(name) == annotationDeaths || slices.Contains(deathSummaries, string(name))
+}
+
+// appendDeaths gives the headers of a dead letter as RabbitMQ shows them to AMQP 1.0.
+func appendDeaths(pairs codec.Encoder, headers message.Table) codec.Encoder {
+	for _, name := range deathSummaries {
+		pairs = appendValue(pairs.Symbol(name), headers.Get(name))
+	}
+	var deaths codec.Encoder
+	for item := range headers.Get(headerDeaths).Items() {
+		death, _ := item.Table()
+		deaths = deaths.Map(deathPairs(death))
+	}
+	return pairs.Symbol(annotationDeaths).Array(codec.Map, deaths)
+}
+
+func deathPairs(death message.Table) (pairs codec.Encoder) {
+	reason, _ := death.Get("reason").Text()
+	count, _ := death.Get("count").Int()
+	pairs = appendValue(pairs.Symbol("queue"), death.Get("queue"))
+	pairs = pairs.Symbol("reason").SymbolBytes(reason).Symbol("count").Ulong(uint64(count))
+	pairs = appendValue(pairs.Symbol("first-time"), death.Get("time"))
+	pairs = appendValue(pairs.Symbol("last-time"), death.Get("time"))
+	pairs = appendValue(pairs.Symbol("exchange"), death.Get("exchange"))
+	var keys codec.Encoder
+	for item := range death.Get("routing-keys").Items() {
+		key, _ := item.Text()
+		keys = keys.StringBytes(bytes.ToValidUTF8(key, []byte(string(utf8.RuneError))))
+	}
+	pairs = pairs.Symbol("routing-keys").Array(codec.String, keys)
+	if expiration, expired := death.Get("original-expiration").Text(); expired {
+		pairs = appendTTL(pairs.Symbol("ttl"), expiration)
+	}
+	return pairs
+}
+
+// appendSentAnnotations gives those of an AMQP 1.0 publisher, but for any that the broker has its own value for.
+func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, returns uint32) codec.Encoder {
+	if returns > 0 {
+		pairs = appendValue(pairs.Symbol(annotationCount), message.Int(int64(returns)))
+	}
+	for key, value := range sent.Pairs() {
+		switch name := key.Text(); {
+		case string(name) == annotationExchange, string(name) == annotationKey:
+		case died && tellsOfDeath(name), returns > 0 && string(name) == annotationCount:
+		default:
+			pairs = pairs.Value(key).Value(value)
+		}
+	}
+	return pairs
+}
+
+// appendHeaderAnnotations gives those of a message from another protocol.
+func appendHeaderAnnotations(pairs codec.Encoder, p *message.Properties, died bool) codec.Encoder {
+	if p.Has(message.Type) {
+		pairs = appendText(pairs.Symbol(annotationType), p.Type)
+	}
+	for name, value := range p.Headers.All() {
+		switch {
+		case string(name) == headerCC:
+			pairs = appendValue(pairs.Symbol(annotationCC), value)
+		case isHeaderAnnotation(name) && utf8.Valid(name) && (!died || !tellsOfDeath(name)):
+			pairs = appendValue(pairs.SymbolBytes(name), value)
+		}
+	}
+	return pairs
+}
+
+// Annotate gives what adds a consumer's annotations to a message, or nil if there are none. Only those
+// that start with x- count, and none if the message would outgrow MaxEnvelopeBytes.
+func Annotate(annotations codec.Value) engine.Modification {
+	var pairs codec.Encoder
+	var headers message.Table
+	replaced := map[string]bool{}
+	for key, value := range annotations.Pairs() {
+		if name := key.Text(); isHeaderAnnotation(name) && !tellsOfDeath(name) && !replaced[string(name)] {
+			pairs, headers = pairs.Value(key).Value(value), appendField(headers, name, value)
+			replaced[string(name)] = true
+		}
+	}
+	if len(pairs) == 0 {
+		return nil
+	}
+	return func(m *message.Message) *message.Message {
+		amended, p := *m, m.Decoded()
+		merged := slices.Clone(headers)
+		for name, value := range p.Headers.All() {
+			if !replaced[string(name)] {
+				merged = merged.Append(string(name), value)
+			}
+		}
+		p.SetHeaders(merged)
+		amended.Properties = p.Encode()
+		var sent original
+		if sent.read(m) {
+			sent.annotations = mergeAnnotations(sent.annotations, pairs, replaced)
+			amended.Annotations = sent.appendNote(m.Annotations.Without(noteName))
+		}
+		if max(len(merged), len(sent.annotations)) > MaxEnvelopeBytes {
+			return m
+		}
+		return &amended
+	}
+}
+
+func mergeAnnotations(old codec.Value, added codec.Encoder, replaced map[string]bool) []byte {
+	pairs := slices.Clone(added)
+	for key, value := range old.Pairs() {
+		if !replaced[string(key.Text())] {
+			pairs = pairs.Value(key).Value(value)
+		}
+	}
+	return codec.Encoder{}.Map(pairs)
+}

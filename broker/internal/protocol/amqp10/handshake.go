@@ -1,0 +1,171 @@
+package amqp10
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+const (
+	// HeaderBytes is the size of the protocol header that a client of any version of AMQP starts with.
+	HeaderBytes = 8
+	saslHeader  = "AMQP\x03\x01\x00\x00"
+	amqpHeader  = "AMQP\x00\x01\x00\x00"
+
+	// idleTimeout is what the client is told. It is disconnected after twice that.
+	idleTimeout = 30 * time.Second
+	// shortestIdleTimeout is the least that a client may ask for.
+	shortestIdleTimeout = 100 * time.Millisecond
+
+	saslOK, saslRefused = 0, 1
+)
+
+// Speaks reports whether a protocol header asks for AMQP 1.0, with any layer.
+func Speaks(header []byte) bool {
+	return len(header) >= HeaderBytes && string(header[:4]) == "AMQP" && string(header[5:HeaderBytes]) == amqpHeader[5:]
+}
+
+func (c *connection) handshake() error {
+	c.peer = c.socket.Peer("AMQP 1-0")
+	if err := c.exchangeHeaders(saslHeader); err != nil {
+		return err
+	}
+	identity, err := c.authenticate()
+	if err != nil {
+		return err
+	}
+	if err := c.exchangeHeaders(amqpHeader); err != nil {
+		return err
+	}
+	// The broker's open comes first even if a close must follow.
+	f, err := c.expect(frameAMQP, codec.Open, maxFrameBytes)
+	c.sendOpen()
+	if err != nil {
+		return err
+	}
+	return c.open(identity, f)
+}
+
+// exchangeHeaders answers with the header that must come now, whichever did.
+func (c *connection) exchangeHeaders(wanted string) error {
+	c.socket.Flush()
+	header, err := c.socket.In.Need(HeaderBytes)
+	if err != nil {
+		return err
+	}
+	c.socket.Out.Send([]byte(wanted))
+	if string(header[:HeaderBytes]) != wanted {
+		return fmt.Errorf("the client sent the protocol header %q where %q belongs: it must log in with SASL", header[:HeaderBytes], wanted)
+	}
+	c.socket.In.Skip(HeaderBytes)
+	return nil
+}
+
+// expect sends what is buffered, and waits for the one performative that may come next.
+func (c *connection) expect(kind byte, wanted codec.Descriptor, limit uint32) (*codec.Fields, error) {
+	c.socket.Flush()
+	for in := &c.socket.In; ; {
+		var f frame
+		err := f.parse(in.Bytes(), limit)
+		if err == nil && f.raw == nil {
+			err = in.Fill()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if in.Skip(len(f.raw)); f.performative == 0 {
+			continue
+		}
+		if f.kind != kind || f.performative != wanted {
+			return nil, connectionFault(illegalState, "the performative %#x came where %#x belongs", f.performative, wanted)
+		}
+		return &f.fields, nil
+	}
+}
+
+func (c *connection) authenticate() (identity engine.Identity, err error) {
+	mechanisms := []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}
+	if c.peer.CertificateSubject != "" {
+		mechanisms = append(mechanisms, "EXTERNAL")
+	}
+	c.send(0, codec.SASLMechanisms, newFields().Symbols(mechanisms...))
+	f, err := c.expect(frameSASL, codec.SASLInit, handshakeFrameBytes)
+	if err != nil {
+		return identity, err
+	}
+	c.peer.Mechanism = string(f.Bytes())
+	outcome := uint8(saslOK)
+	if identity, err = c.login(f.Bytes()); err != nil {
+		outcome = saslRefused
+	}
+	c.send(0, codec.SASLOutcome, newFields().Ubyte(outcome))
+	return identity, err
+}
+
+func (c *connection) login(response []byte) (engine.Identity, error) {
+	switch c.peer.Mechanism {
+	case "PLAIN", "AMQPLAIN":
+		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
+		if err != nil {
+			return engine.Identity{}, err
+		}
+		return c.Engine.Login(credentials, c.peer.Remote.Addr())
+	case "ANONYMOUS":
+		return c.Engine.LoginAnonymous(&c.peer)
+	case "EXTERNAL":
+		return c.Engine.LoginCertified(&c.peer)
+	default:
+		return engine.Identity{}, fmt.Errorf("unknown authentication mechanism %.40q", c.peer.Mechanism)
+	}
+}
+
+func (c *connection) sendOpen() {
+	var properties codec.Encoder
+	for _, p := range c.Engine.ServerProperties(c.Version, c.Node) {
+		properties = properties.Symbol(p[0]).String(p[1])
+	}
+	c.send(0, codec.Open, newFields().String(cmp.Or(c.Node, "warren")).Null().Uint(maxFrameBytes).Ushort(maxChannel).
+		Uint(uint32(idleTimeout.Milliseconds())).Nulls(2).Symbols("ANONYMOUS-RELAY").Null().Map(properties))
+	c.opened = true
+}
+
+func (c *connection) open(identity engine.Identity, f *codec.Fields) (err error) {
+	container, hostname := f.Bytes(), string(f.Bytes())
+	frameMax, channelMax := f.Uint(math.MaxUint32), f.Uint(math.MaxUint16)
+	idle := time.Duration(f.Uint(0)) * time.Millisecond
+	f.Skip(4) // locales and capabilities
+	properties := convert.Table(f.Next())
+	switch {
+	case f.Err() != nil:
+		return undecodable(f.Err())
+	case frameMax < minFrameBytes:
+		return connectionFault(invalidField, "max-frame-size is %d, and must be at least %d", frameMax, minFrameBytes)
+	case idle > 0 && idle < shortestIdleTimeout:
+		return connectionFault(notAllowed, "idle-time-out is %v, and must be at least %v", idle, shortestIdleTimeout)
+	}
+	if properties.Get("connection_name") == nil {
+		properties = properties.Append("connection_name", message.Text(container))
+	}
+	c.peer.FrameMax, c.peer.ChannelMax = int(min(frameMax, maxFrameBytes)), int(min(channelMax, maxChannel))
+	c.peer.Properties, c.peer.Heartbeat = properties, idleTimeout
+	vhost, named := strings.CutPrefix(hostname, "vhost:")
+	if !named {
+		vhost = engine.DefaultVhost
+	}
+	if c.broker, err = c.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
+		return err
+	}
+	c.username = identity.User().Name
+	c.socket.Established()
+	c.socket.Out.OnRoom(c.broker.Resume)
+	c.socket.KeepAlive(heartbeat, idle/2, 2*idleTimeout)
+	return nil
+}

@@ -1,0 +1,170 @@
+package amqp10
+
+import (
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+)
+
+const (
+	roleSender, roleReceiver = false, true
+
+	sendUnsettled, sendSettled, sendMixed = 0, 1, 2
+	receiveFirst                          = 0
+)
+
+// link is what publishers and consumers have in common.
+type link struct {
+	session *session
+	handle  uint32
+	// detached says that the broker's detach is sent or about to be. The engine may set it from any goroutine.
+	detached atomic.Bool
+	// ownQueue was made for this link, and ends with it.
+	ownQueue string
+}
+
+// attachment is a client's attach.
+type attachment struct {
+	name                  []byte
+	handle                uint32
+	receives              bool // the client's role
+	sendMode, receiveMode uint32
+	source, target        codec.Value
+	count                 uint32
+	maxMessageBytes       uint64
+	properties            codec.Value
+}
+
+// terminus is the end of a link that lies in the broker.
+type terminus struct {
+	address          string
+	durable, dynamic bool
+	capabilities     codec.Value
+}
+
+func (s *session) attach(f *codec.Fields) error {
+	a := attachment{name: f.Bytes(), handle: f.Required(), receives: f.Bool(), sendMode: f.Uint(sendMixed), receiveMode: f.Uint(receiveFirst)}
+	a.source, a.target = f.Next(), f.Next()
+	f.Skip(2) // what is unsettled: links are not resumed
+	a.count = f.Uint(0)
+	a.maxMessageBytes, _ = f.Next().Uint()
+	f.Skip(2) // capabilities
+	a.properties = f.Next()
+	switch {
+	case f.Err() != nil:
+		return undecodable(f.Err())
+	case a.handle > maxHandle:
+		return connectionFault(framingError, "link handle value (%d) exceeds maximum link handle value (%d)", a.handle, maxHandle)
+	case s.publishers[a.handle] != nil || s.consumers[a.handle] != nil:
+		return sessionFault(handleInUse, "a link is attached with the handle %d already", a.handle)
+	case !a.receives:
+		return s.attachPublisher(&a)
+	default:
+		return s.attachConsumer(&a)
+	}
+}
+
+// readTerminus reads a source or a target.
+func readTerminus(v codec.Value, wanted codec.Descriptor) (t terminus, err error) {
+	kind, list := v.Described()
+	if kind == codec.Coordinator {
+		return t, linkFault(notImplemented, "transactions are not supported over AMQP 1.0")
+	}
+	f := list.Fields()
+	t.address, t.durable = string(f.Bytes()), f.Uint(0) > 0
+	f.Skip(2) // expiry-policy, timeout
+	t.dynamic = f.Bool()
+	if f.Skip(1); kind == codec.Source { // dynamic-node-properties
+		f.Skip(4) // distribution-mode, filter, default-outcome, outcomes
+	}
+	if t.capabilities = f.Next(); kind != wanted || f.Err() != nil {
+		return t, linkFault(invalidField, "the link's source or target is missing or malformed")
+	}
+	return t, nil
+}
+
+// fields gives those that a source and a target both start with.
+func (t *terminus) fields() codec.Encoder {
+	fields := codec.Encoder{}
+	switch {
+	case t.dynamic:
+		lifetime := codec.Encoder{}.Symbol("lifetime-policy").Composite(codec.DeleteOnClose, nil)
+		return fields.String(t.address).Uint(0).Symbol("link-detach").Uint(0).Bool(true).Map(lifetime)
+	case t.address == "":
+		return fields.Nulls(6)
+	default:
+		return fields.String(t.address).Nulls(5)
+	}
+}
+
+// answer gives the fields of the broker's attach, up to its target.
+func (a *attachment) answer(receiveMode uint32, source, target []byte) codec.Encoder {
+	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.receives).
+		Ubyte(uint8(a.sendMode)).Ubyte(uint8(receiveMode)).Value(source).Value(target)
+}
+
+// refuse answers an attach with one that has no terminus in the broker, and detaches.
+func (l *link) refuse(a *attachment, reason error) error {
+	f := faultOf(reason)
+	if f == nil || f.scope != linkScope {
+		return reason
+	}
+	fields := a.answer(receiveFirst, a.source, nil)
+	if a.receives {
+		fields = a.answer(receiveFirst, nil, a.target).Nulls(2).Uint(0)
+	}
+	l.session.conn.send(l.session.channel, codec.Attach, fields)
+	l.dropQueue()
+	return l.sendDetach(true, f)
+}
+
+// makeQueue declares the link's own queue, and gives its address.
+func (l *link) makeQueue() (address string, err error) {
+	declared, err := l.session.conn.broker.DeclareQueue(engine.Queue{Exclusive: true})
+	l.ownQueue = declared.Name
+	return convert.QueueAddress(declared.Name), err
+}
+
+func (l *link) dropQueue() {
+	if l.ownQueue != "" {
+		// Should the user have lost the right to, the queue ends with the connection.
+		_, _, _ = l.session.conn.broker.DeleteQueue(l.ownQueue, engine.DeleteIf{})
+		l.ownQueue = ""
+	}
+}
+
+func (l *link) appendDetach(out []byte, closed bool, reason *fault) []byte {
+	return appendFrame(out, l.session.channel, codec.Detach, reason.appendTo(newFields().Uint(l.handle).Bool(closed)))
+}
+
+// sendDetach, unless one was sent, waits until all that the link did is stored, so that its outcomes go first.
+func (l *link) sendDetach(closed bool, reason *fault) error {
+	if l.detached.Swap(true) {
+		return nil
+	}
+	err := l.session.conn.broker.Sync()
+	if err == nil {
+		l.session.promises.Add(0, l.appendDetach(nil, closed, reason))
+	}
+	return err
+}
+
+func (s *session) detach(f *codec.Fields) error {
+	handle, closed := f.Required(), f.Bool()
+	if f.Err() != nil {
+		return undecodable(f.Err())
+	}
+	if p := s.publishers[handle]; p != nil {
+		delete(s.publishers, handle)
+		p.release()
+		return p.sendDetach(closed, nil)
+	}
+	if c := s.consumers[handle]; c != nil {
+		delete(s.consumers, handle)
+		c.release()
+		return c.sendDetach(closed, nil)
+	}
+	return nil
+}

@@ -1,0 +1,244 @@
+package amqp10
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+const (
+	// publisherCredit is what a link that sends is given, again whenever it has used half.
+	publisherCredit = 2048
+	// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
+	maxUnfinishedMessages = 16
+	maxDeliveryTagBytes   = 32
+)
+
+// publisher is a link on which the client sends.
+type publisher struct {
+	link
+	// target is the link's or, if it is anonymous, that of the last message, whose address was lastTo.
+	target    address
+	anonymous bool
+	lastTo    string
+
+	count, grantedAt uint32
+	// arriving is the delivery whose frames are coming, and gathered its payload so far.
+	arriving *delivery
+	gathered []byte
+	// room is what that may grow to. It is zero until the message is about to be large.
+	room int
+}
+
+// delivery is a message from a client, as far as its outcome needs it.
+type delivery struct {
+	from    *publisher
+	id      uint32
+	settled bool
+	tag     []byte
+}
+
+func (s *session) attachPublisher(a *attachment) error {
+	p := &publisher{link: link{session: s, handle: a.handle}, count: a.count}
+	s.publishers[a.handle] = p
+	t, err := readTerminus(a.target, codec.Target)
+	if err == nil && t.dynamic {
+		t.address, err = p.makeQueue()
+	}
+	if p.anonymous = t.address == ""; err == nil && !p.anonymous {
+		err = p.aim(&t)
+	}
+	if err == nil && a.sendMode != sendSettled {
+		err = s.engine.UseConfirms()
+	}
+	if err != nil {
+		return p.refuse(a, err)
+	}
+	target := t.fields()
+	if t.dynamic {
+		target = target.Symbols(temporaryQueue)
+	}
+	s.conn.send(s.channel, codec.Attach, a.answer(receiveFirst, a.source, codec.Encoder{}.Composite(codec.Target, target)).
+		Nulls(3).Ulong(uint64(s.conn.Engine.MaxMessageBytes())))
+	p.grant()
+	return nil
+}
+
+// aim checks that the link's target exists and that the user may publish to it.
+func (p *publisher) aim(t *terminus) (err error) {
+	if p.target, err = parseAddress(t.address, false); err != nil {
+		return err
+	}
+	c, to := p.session.conn, &p.target
+	if err := c.broker.CheckPublish(to.exchange); err != nil || !to.isQueue {
+		return err
+	}
+	if err := c.findQueue(to, t.durable); engine.KindOf(err) != engine.Locked {
+		return err
+	}
+	return nil // anyone may send to an exclusive queue
+}
+
+// findQueue takes a queue that exists as it is, so that one from a manifest needs no matching terminus.
+func (c *connection) findQueue(a *address, durable bool) error {
+	_, err := c.broker.CheckQueue(string(a.key))
+	if a.declares && engine.KindOf(err) == engine.NotFound {
+		_, err = c.broker.DeclareQueue(engine.Queue{Name: string(a.key), Durable: durable})
+	}
+	return err
+}
+
+func (p *publisher) needsCredit() bool { return p.count-p.grantedAt >= publisherCredit/2 }
+
+func (p *publisher) grant() {
+	if p.grantedAt = p.count; !p.detached.Load() {
+		p.session.sendFlow(newFields().Uint(p.handle).Uint(p.count).Uint(publisherCredit))
+	}
+}
+
+func (p *publisher) release() {
+	p.takeGathered()
+	p.dropQueue()
+}
+
+func (p *publisher) takeGathered() []byte {
+	payload := p.gathered
+	p.session.conn.unfinishedBytes -= len(payload)
+	p.session.conn.socket.Hold(-cap(payload))
+	p.session.conn.room -= p.room
+	p.arriving, p.gathered, p.room = nil, nil, 0
+	return payload
+}
+
+func (s *session) transfer(f *codec.Fields, payload []byte) error {
+	s.nextIncoming.Add(1)
+	handle := f.Required()
+	id, numbered := f.Optional()
+	tag, format, settled, more := f.Bytes(), f.Uint(0), f.Bool(), f.Bool()
+	f.Skip(3) // rcv-settle-mode, state, resume
+	aborted, p := f.Bool(), s.publishers[handle]
+	switch {
+	case f.Err() != nil:
+		return undecodable(f.Err())
+	case p == nil:
+		return unattached(handle)
+	case p.detached.Load():
+		return nil
+	case format != 0:
+		return p.fail(linkFault(notImplemented, "the message format %#x is not supported", format))
+	case len(tag) > maxDeliveryTagBytes:
+		return p.fail(linkFault(invalidField, "a delivery-tag has more than %d bytes", maxDeliveryTagBytes))
+	case p.arriving == nil && !numbered, p.arriving != nil && numbered && id != p.arriving.id:
+		return p.fail(linkFault(invalidField, "a transfer's delivery-id is missing, or is not that of the unfinished message"))
+	}
+	if size, limit := len(p.gathered)+len(payload), s.conn.Engine.MaxMessageBytes(); size > limit {
+		return sessionFault(sizeExceeded, "message size (%d bytes) > maximum message size (%d bytes, --max-message-size)", size, limit)
+	}
+	d := delivery{p, id, settled, tag}
+	if p.arriving == nil {
+		if p.count++; p.needsCredit() {
+			p.grant()
+		}
+	}
+	switch {
+	case aborted:
+		p.takeGathered()
+		return nil
+	case more || p.arriving != nil:
+		if err := p.gather(d, payload); more || err != nil {
+			return err
+		}
+		d = *p.arriving
+		payload = p.takeGathered()
+	}
+	return p.receive(d, payload)
+}
+
+// gather copies one of a message's many frames out of the inbox.
+func (p *publisher) gather(d delivery, payload []byte) error {
+	c := p.session.conn
+	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+len(payload) > limit {
+		return connectionFault(limitExceeded, "the unfinished messages of all links are over the limit of %d bytes", limit)
+	}
+	if p.arriving == nil {
+		p.arriving = &delivery{from: p, id: d.id, tag: slices.Clone(d.tag)}
+	}
+	p.arriving.settled = p.arriving.settled || d.settled
+	p.gathered, c.unfinishedBytes = c.socket.Gather(p.gathered, payload, p.room), c.unfinishedBytes+len(payload)
+	// No size is declared, so room is made for one more frame like this before that is read.
+	if next := min(len(p.gathered)+len(payload), c.Engine.MaxMessageBytes()); next > p.room && transport.IsLarge(next) {
+		room := transport.RoomFor(next, c.Engine.MaxMessageBytes())
+		p.room, c.room = room, c.room+room-p.room
+	}
+	return nil
+}
+
+// receive converts a whole message, and adds it to the batch.
+func (p *publisher) receive(d delivery, payload []byte) error {
+	b := p.session.openBatch()
+	a, err := b.inbound.Convert(payload)
+	switch {
+	case errors.Is(err, convert.ErrEnvelopeTooLarge):
+		return p.fail(linkFault(sizeExceeded, "%v", err))
+	case err != nil:
+		return p.fail(linkFault(decodeError, "%v", err))
+	}
+	if p.anonymous && (string(a.To) != p.lastTo || p.lastTo == "") {
+		to, ok := parseCurrentAddress(string(a.To))
+		if !ok {
+			return d.misaddressed(a.To)
+		}
+		p.target, p.lastTo = to, string(a.To)
+	}
+	if a.Message.Exchange, a.Message.RoutingKey = p.target.exchange, p.target.key; p.target.keyFromSubject {
+		a.Message.RoutingKey = a.Subject
+	}
+	if transport.IsLarge(len(payload)) {
+		// The router keeps its last key, which must not keep a large payload.
+		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
+	}
+	b.publishes = append(b.publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
+	b.deliveries = append(b.deliveries, d)
+	return nil
+}
+
+func (d delivery) misaddressed(to []byte) error {
+	reason := linkFault(preconditionFailed, "bad 'to' address string: %s", to)
+	if to == nil {
+		reason = linkFault(preconditionFailed, "anonymous terminus requires 'to' address to be set")
+	}
+	if err := d.from.session.conn.flush(); err != nil {
+		return err
+	}
+	return d.reject(reason)
+}
+
+// reject turns down one message of an anonymous link. If the client has settled it, only a detach can say so.
+func (d delivery) reject(reason *fault) error {
+	s := d.from.session
+	if d.settled {
+		reason.deliveryTag = d.tag
+		return d.from.detach(reason)
+	}
+	if !d.from.detached.Load() {
+		s.promises.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, codec.Encoder{}.Composite(codec.Rejected, reason.appendTo(nil))))
+	}
+	return nil
+}
+
+// fail detaches the link, after the messages that came before.
+func (p *publisher) fail(reason *fault) error {
+	if err := p.session.conn.flush(); err != nil {
+		return err
+	}
+	return p.detach(reason)
+}
+
+func (p *publisher) detach(reason *fault) error {
+	p.release()
+	return p.sendDetach(true, reason)
+}

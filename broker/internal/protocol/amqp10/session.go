@@ -1,0 +1,152 @@
+package amqp10
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+const (
+	// maxHandle is the highest handle that a link may have.
+	maxHandle = 255
+	// openWindow is both of the broker's session windows. Link credit and TCP hold publishers back instead.
+	openWindow = math.MaxInt32
+)
+
+// session uses the client's channel and handles as its own.
+type session struct {
+	conn     *connection
+	channel  uint16
+	engine   *engine.Session
+	promises *transport.Promises
+	// ended says that the broker has sent its end, and waits for the client's.
+	ended      bool
+	publishers map[uint32]*publisher
+	consumers  map[uint32]*consumer
+
+	nextIncoming atomic.Uint32
+	outflow
+}
+
+func (c *connection) begin(channel uint16, f *codec.Fields) (err error) {
+	s := &session{conn: c, channel: channel, publishers: map[uint32]*publisher{}, consumers: map[uint32]*consumer{}}
+	_, answers := f.Optional()
+	s.nextIncoming.Store(f.Required())
+	s.window = f.Required()
+	switch {
+	case f.Err() != nil:
+		return undecodable(f.Err())
+	case int(channel) > c.peer.ChannelMax:
+		return connectionFault(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.peer.ChannelMax)
+	case c.sessions[channel] != nil:
+		return connectionFault(illegalState, "channel %d has a session already", channel)
+	case answers:
+		return connectionFault(illegalState, "a begin answers one that the broker never sent")
+	}
+	if s.engine, err = c.broker.OpenSession(int(channel), s); err != nil {
+		return err
+	}
+	s.promises = c.socket.NewPromises(c.Engine)
+	c.sessions[channel] = s
+	c.send(channel, codec.Begin, newFields().Ushort(channel).Uint(0).Uint(openWindow).Uint(openWindow).Uint(maxHandle))
+	return nil
+}
+
+func (s *session) handle(f *frame) error {
+	switch f.performative {
+	case codec.Transfer:
+		return s.transfer(&f.fields, f.payload)
+	case codec.Disposition:
+		return s.disposition(&f.fields)
+	case codec.Flow:
+		return s.flow(&f.fields)
+	case codec.Attach:
+		return s.attach(&f.fields)
+	default:
+		return s.detach(&f.fields)
+	}
+}
+
+// end requeues what is unsettled, and sends the broker's end once all that the session did is stored.
+func (s *session) end(reason *fault) error {
+	if s.ended {
+		return nil
+	}
+	s.ended = true
+	s.engine.Close()
+	s.abandon(s.sending) // the engine no longer calls the session
+	for _, p := range s.publishers {
+		p.release()
+	}
+	for _, c := range s.consumers {
+		c.release()
+	}
+	s.publishers, s.consumers = nil, nil
+	err := s.conn.broker.Sync()
+	if s.promises.Close(); err == nil {
+		s.conn.send(s.channel, codec.End, reason.appendTo(nil))
+	}
+	return err
+}
+
+// sendFlow states the session's windows, and then those fields of a link.
+func (s *session) sendFlow(link codec.Encoder) {
+	s.conn.socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
+}
+
+// appendFlow needs the outbox's lock.
+func (s *session) appendFlow(out []byte, link codec.Encoder) []byte {
+	fields := newFields().Uint(s.nextIncoming.Load()).Uint(openWindow).Uint(s.nextOutgoing).Uint(openWindow)
+	return appendFrame(out, s.channel, codec.Flow, append(fields, link...))
+}
+
+func (s *session) flow(f *codec.Fields) error {
+	received, window := f.Uint(0), f.Required()
+	f.Skip(2) // the client's next-outgoing-id and outgoing-window
+	handle, forLink := f.Optional()
+	count, counted := f.Optional()
+	credit, credited := f.Optional()
+	f.Skip(1) // available
+	drain, echo := f.Bool(), f.Bool()
+	if f.Err() != nil {
+		return undecodable(f.Err())
+	}
+	var c *consumer
+	switch p := s.publishers[handle]; {
+	case !forLink:
+		if echo {
+			s.sendFlow(nil)
+		}
+	case p != nil:
+		if counted {
+			p.count = count
+		}
+		if echo || p.needsCredit() {
+			p.grant()
+		}
+	default:
+		if c = s.consumers[handle]; c == nil {
+			return unattached(handle)
+		}
+	}
+	return s.engine.UpdateFlow(func() *engine.Consumer {
+		s.setWindow(received, window)
+		if c == nil {
+			return nil
+		}
+		if credited {
+			c.credit = remaining(credit, c.count-count)
+		}
+		return c.regulate(drain, echo)
+	})
+}
+
+// remaining is what is left of an allowance after what was on its way when the client gave it.
+func remaining(allowance, inFlight uint32) uint32 { return allowance - min(inFlight, allowance) }
+
+func unattached(handle uint32) error {
+	return sessionFault(unattachedHandle, "no link is attached with the handle %d", handle)
+}

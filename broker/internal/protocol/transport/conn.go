@@ -1,0 +1,124 @@
+// Package transport is what every protocol needs of a socket: reading in place, writing in
+// batches, liveness, and being ended from outside. An idle connection holds no buffer and has one goroutine.
+package transport
+
+import (
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// farewellTime is how long a client has to read the broker's last words, and to answer them.
+const farewellTime = 2 * time.Second
+
+// Conn is a client's socket, and the engine.Client for it. Only the goroutine that serves it may read.
+type Conn struct {
+	server *Server
+	socket net.Conn
+	In     Inbox
+	Out    Outbox
+
+	// link is nil until the client has logged in.
+	link    atomic.Pointer[engine.Connection]
+	blocked atomic.Bool
+	held    atomic.Int64
+	ended   chan struct{}
+
+	mu        sync.Mutex // guards the fields below, and orders changes to the socket's deadlines
+	reason    error
+	keepAlive *time.Timer
+}
+
+func (s *Server) newConn(socket net.Conn) *Conn {
+	c := &Conn{server: s, socket: socket, ended: make(chan struct{})}
+	var raw syscall.RawConn
+	if plain, ok := socket.(*net.TCPConn); ok {
+		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
+	}
+	c.In.init(socket, raw, c.presentAlarm, &s.receiving.crowded)
+	c.Out.init(c, raw)
+	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
+	return c
+}
+
+// Established lifts the time limit on the handshake.
+func (c *Conn) Established() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reason == nil {
+		_ = c.socket.SetDeadline(time.Time{})
+	}
+}
+
+// Admitted makes the alarm and the memory of that connection's vhost the socket's.
+func (c *Conn) Admitted(link *engine.Connection) {
+	link.ChargeMemory(c.held.Load())
+	c.link.Store(link)
+}
+
+// Disconnect makes reading fail from now on. The first reason is kept for Reason.
+func (c *Conn) Disconnect(reason error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reason == nil {
+		c.reason = reason
+		close(c.ended)
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
+		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTime))
+	}
+}
+
+// Reason gives why the connection was disconnected, or else the error that its reader met.
+func (c *Conn) Reason(readErr error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reason != nil {
+		return c.reason
+	}
+	return readErr
+}
+
+// Farewell allows a short time more to read and write, whatever has happened before.
+func (c *Conn) Farewell() {
+	c.Disconnect(net.ErrClosed)
+	_ = c.socket.SetDeadline(time.Now().Add(farewellTime))
+}
+
+// Flush starts sending what is buffered.
+func (c *Conn) Flush() { c.Out.Flush() }
+
+// FlushSoon has another goroutine send what is buffered.
+func (c *Conn) FlushSoon() { c.Out.flush(false) }
+
+// Stats gives the connection's byte counts and state.
+func (c *Conn) Stats() engine.ClientStats {
+	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}
+}
+
+// secured is a socket with TLS, or one that relays a client's.
+type secured interface{ ConnectionState() tls.ConnectionState }
+
+// Peer describes the client, as far as the socket can. It is complete after the first read.
+func (c *Conn) Peer(protocol string) engine.Peer {
+	peer := engine.Peer{Protocol: protocol, Remote: addrPort(c.socket.RemoteAddr()), Local: addrPort(c.socket.LocalAddr())}
+	if socket, ok := c.socket.(secured); ok {
+		if state := socket.ConnectionState(); state.HandshakeComplete {
+			peer.TLSVersion, peer.TLSCipher = tls.VersionName(state.Version), tls.CipherSuiteName(state.CipherSuite)
+			if len(state.VerifiedChains) > 0 {
+				peer.CertificateSubject = state.VerifiedChains[0][0].Subject.String()
+			}
+		}
+	}
+	return peer
+}
+
+func addrPort(address net.Addr) netip.AddrPort {
+	parsed, _ := netip.ParseAddrPort(address.String()) // the zero value, for any other kind, is not loopback
+	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}

@@ -1,0 +1,184 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const patience = 30 * time.Second
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func socketPair(t *testing.T) (served, client net.Conn) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	client, err = net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	must(t, client.SetDeadline(time.Now().Add(patience)))
+	served, err = listener.Accept()
+	must(t, err)
+	return served, client
+}
+
+func newServer(t *testing.T) *Server {
+	server := &Server{
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), HandshakeTime: time.Hour, MaxSockets: 10,
+		Alarm: func() *engine.Alarm { return nil },
+	}
+	server.LimitBodies(1 << 30)
+	return server
+}
+
+// eachSocket runs a test on plain TCP, which has a path of its own, and on any other kind of socket.
+func eachSocket(t *testing.T, test func(t *testing.T, c *Conn, client net.Conn)) {
+	for _, kind := range []string{"tcp", "wrapped"} {
+		t.Run(kind, func(t *testing.T) {
+			served, client := socketPair(t)
+			if kind == "wrapped" {
+				served = struct{ net.Conn }{served}
+			}
+			c := newServer(t).newConn(served)
+			defer c.close(t.Context())
+			defer client.Close()
+			test(t, c, client)
+		})
+	}
+}
+
+func randomBytes(n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+	return data
+}
+
+func TestTheInboxGivesTheStreamInPiecesOfAnySize(t *testing.T) {
+	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
+		stream, random := randomBytes(4<<20), rand.New(rand.NewPCG(1, 2))
+		go func() {
+			_, _ = client.Write(stream) // a failure shows as a short stream
+			_ = client.Close()
+		}()
+		for rest := stream; len(rest) > 0; {
+			n := min(len(rest), InboxBytes>>random.IntN(18))
+			got, err := c.In.Need(n)
+			must(t, err)
+			if !bytes.Equal(got[:n], rest[:n]) {
+				t.Fatalf("the %d bytes at %d differ", n, len(stream)-len(rest))
+			}
+			c.In.Skip(n)
+			rest = rest[n:]
+		}
+		if err := c.In.Fill(); !errors.Is(err, io.EOF) {
+			t.Errorf("the stream ends with %v", err)
+		}
+	})
+}
+
+func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
+	const writers, records, size = 4, 250, 4000
+	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
+		large := &message.Message{Body: randomBytes(message.MaxBorrowedBody + 1)}
+		payload := large.Body[:size]
+		var running sync.WaitGroup
+		defer running.Wait()
+		for writer := range byte(writers) {
+			running.Go(func() {
+				for i := range byte(records) {
+					c.Out.Append(func(buffer []byte) []byte {
+						if buffer = append(buffer, writer); i%50 == 49 {
+							return append(c.Out.AppendBody(buffer, large, payload), i)
+						}
+						return append(append(buffer, payload...), i)
+					})
+					c.Flush()
+				}
+			})
+		}
+		var next [writers]byte
+		record := make([]byte, size+2)
+		for range writers * records {
+			_, err := io.ReadFull(client, record)
+			must(t, err)
+			if !bytes.Equal(record[1:size+1], payload) || record[size+1] != next[record[0]] {
+				t.Fatalf("a record is torn or out of order after %v", next)
+			}
+			next[record[0]]++
+		}
+	})
+}
+
+// fill writes until the client's silence leaves no room, and gives the number of bytes.
+func fill(c *Conn) (written int) {
+	for chunk, room := make([]byte, 8<<10), true; room; written += len(chunk) {
+		room = c.Out.Append(func(buffer []byte) []byte { return append(buffer, chunk...) })
+		c.Flush()
+	}
+	return written
+}
+
+func TestAFullOutboxSaysWhenItHasRoomAgain(t *testing.T) {
+	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
+		var told atomic.Int32
+		c.Out.OnRoom(func() { told.Add(1) })
+		_, err := io.CopyN(io.Discard, client, int64(fill(c)))
+		must(t, err)
+		if told.Load() == 0 || !c.Out.Append(func(buffer []byte) []byte { return buffer }) {
+			t.Errorf("after all was read, room was announced %d times", told.Load())
+		}
+	})
+}
+
+func TestDisconnectEndsAReadAndKeepsTheFirstReason(t *testing.T) {
+	eachSocket(t, func(t *testing.T, c *Conn, _ net.Conn) {
+		first := errors.New("first")
+		go c.Disconnect(first)
+		err := c.In.Fill()
+		c.Disconnect(errors.New("second"))
+		c.Established()
+		if !errors.Is(c.Reason(err), first) || c.In.Fill() == nil || !errors.Is(c.WaitOut(&engine.Alarm{}), first) {
+			t.Errorf("the read ended with %v, for the reason %v", err, c.Reason(err))
+		}
+	})
+}
+
+func TestAServerTurnsAwaySocketsOverItsLimitAndClosesOnesThatDoNotRead(t *testing.T) {
+	server := newServer(t)
+	server.MaxSockets = 1
+	served, _ := socketPair(t)
+	filled, reason, stop := make(chan struct{}), make(chan error, 1), errors.New("stop")
+	go server.Handle(served, func(c *Conn) {
+		c.Out.Send(make([]byte, 16<<20))
+		c.Flush()
+		close(filled)
+		reason <- c.Reason(c.In.Fill())
+	})
+	<-filled
+	extra, client := socketPair(t)
+	server.Handle(extra, func(*Conn) { t.Error("a socket over the limit was served") })
+	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("its client read %v", err)
+	}
+	server.Close(stop)
+	if err := <-reason; !errors.Is(err, stop) {
+		t.Errorf("the handler was told %v", err)
+	}
+}

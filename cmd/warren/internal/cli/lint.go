@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
+	"github.com/warrenmq/warren/cmd/warren/internal/lint"
+	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+)
+
+type lintReport struct {
+	Resources int            `json:"resources"`
+	Errors    int            `json:"errors"`
+	Warnings  int            `json:"warnings"`
+	Findings  []plan.Finding `json:"findings"`
+}
+
+func newLint() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "lint [PATH...]",
+		Short: "Find what would be refused, or would lose messages",
+		Long: `Find, with file and line, what the API server, the operator or the broker would refuse, and what
+they would accept but nobody can have meant: bindings to nothing, exchanges that lead nowhere,
+wildcards that are not wildcards, missing dead-letter targets, dead-letter loops and misspelt arguments.
+
+With no files it checks the resources in the cluster, or the topology of the broker at --url.
+
+It fails on an error, and with --strict on a warning. To turn a rule off for one resource, name it
+in the annotation ` + lint.IgnoreAnnotation + `.`,
+		Example: `  warren lint -f manifests/
+  helm template ./chart | warren lint -f - --strict`,
+	}
+	from, output := newSource(cmd).withFiles().withURL(), addFormat(cmd, "text", formatJSON)
+	strict := cmd.Flags().Bool("strict", false, "fail on warnings too")
+	ignored := cmd.Flags().StringSlice("ignore", nil, "`RULES` to turn off: "+strings.Join(lint.Rules, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(lint.Rules, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if i := slices.IndexFunc(*ignored, func(rule string) bool { return !slices.Contains(lint.Rules, rule) }); i >= 0 {
+			return misuse{fmt.Errorf("--ignore takes %s, not %q", strings.Join(lint.Rules, ", "), (*ignored)[i])}
+		}
+		from.files = append(from.files, args...)
+		set, err := from.everything()
+		if err != nil {
+			return err
+		}
+		defer set.Close()
+		// What a broker has belongs to no namespace yet.
+		if len(from.files) == 0 && from.address() != "" {
+			*ignored = append(*ignored, plan.RuleNotAllowed)
+		}
+		report := summarize(set.Resources, lint.Check(set, *ignored))
+		if err := output.write(cmd, report, report.String()); err != nil || report.Errors == 0 && (!*strict || report.Warnings == 0) {
+			return err
+		}
+		return verdict("")
+	}
+	return cmd
+}
+
+// everything gives the resources in the files or in the cluster, or those that would make the broker's topology.
+func (s *source) everything() (*plan.Set, error) {
+	var documents []*manifests.Document
+	var faults []manifests.Fault
+	var err error
+	switch {
+	case len(s.files) > 0:
+		documents, faults, err = s.read()
+	case s.address() != "":
+		documents, err = s.importedFromBroker()
+	default:
+		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.tell); errors.Is(err, cluster.ErrNoCluster) {
+			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.build(documents, faults)
+}
+
+func summarize(resources int, findings []plan.Finding) lintReport {
+	report := lintReport{Resources: resources, Findings: append([]plan.Finding{}, findings...)}
+	for _, finding := range findings {
+		if finding.Severity == plan.Error {
+			report.Errors++
+		} else {
+			report.Warnings++
+		}
+	}
+	return report
+}
+
+func (r lintReport) String() string {
+	var out strings.Builder
+	for _, finding := range r.Findings {
+		fmt.Fprintln(&out, finding)
+	}
+	fmt.Fprintf(&out, "%s: %s, %s\n", text.Count(r.Resources, "resource"), text.Count(r.Errors, "error"), text.Count(r.Warnings, "warning"))
+	return out.String()
+}

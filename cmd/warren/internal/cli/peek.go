@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+const (
+	// pageMessages is the most that a broker gives in one reply.
+	pageMessages       = 1000
+	parkedReasonHeader = "x-parked-reason"
+)
+
+// addSelection gives a command the flags that pick messages, and a function that reads them.
+func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (brokerclient.Selection, error) {
+	var s brokerclient.Selection
+	flags := cmd.Flags()
+	flags.StringSliceVar(&s.IDs, "id", nil, "only the messages with these `IDS`, as peek shows them")
+	flags.StringVar(&s.Contains, "contains", "", "only those with this `TEXT` in their body, key or properties")
+	flags.String("key", "", "only those whose routing key matches this topic `PATTERN`")
+	flags.Int64Var(&s.Limit, "limit", limit, limitUsage)
+	s.Headers = addHeaders(cmd, "only those with this header")
+	return func() (brokerclient.Selection, error) {
+		s.RoutingKey = given(cmd, "key")
+		// A script's empty variable must not widen a selection to the whole queue.
+		switch {
+		case flags.Changed("id") && len(s.IDs) == 0:
+			return s, misuse{errors.New("--id is empty")}
+		case flags.Changed("contains") && s.Contains == "":
+			return s, misuse{errors.New("--contains is empty")}
+		case flags.Changed("limit") && s.Limit < 1:
+			return s, misuse{errors.New("--limit must be at least 1")}
+		}
+		return s, nil
+	}
+}
+
+func newPeek() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "peek QUEUE",
+		Short: "Show waiting messages without taking them",
+		Long: `Show a queue's ready messages in the order of their delivery. Nothing changes: not their order,
+and not their redelivered flag. A filter searches the whole queue, also what waits on disk.`,
+		Example: `  warren peek card-payments
+  warren peek dead-letters --contains timeout --all
+  warren peek warren.parked -H x-parked-reason=no-route
+  warren peek invoices --id 3fa9c1d2-0-17 -o body > invoice.pdf`,
+		Args: between(1, 1, "name one queue"),
+	}
+	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON, "body")
+	selected := addSelection(cmd, 10, "show at most `N` messages")
+	all := cmd.Flags().Bool("all", false, "show every message")
+	truncate := cmd.Flags().Int64("truncate", 0, "show only so many `BYTES` of each body (default: 1024 as text, else all)")
+	cmd.MarkFlagsMutuallyExclusive("all", "limit")
+	from.completeFirst(brokerclient.KindQueue)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		selection, err := selected()
+		if err != nil {
+			return err
+		}
+		if *all || len(selection.IDs) > 0 && !cmd.Flags().Changed("limit") {
+			selection.Limit = math.MaxInt64
+		}
+		p := peek{cmd: cmd, format: output.chosen, truncate: *truncate}
+		if !cmd.Flags().Changed("truncate") {
+			if p.truncate = maxBodyBytes; p.format == "text" {
+				p.truncate = 1024
+			}
+		}
+		return from.onBroker(func(b remote) error { return p.run(b.Client, b.queue(args[0]), selection) })
+	}
+	return cmd
+}
+
+type peek struct {
+	cmd      *cobra.Command
+	format   string
+	truncate int64
+	shown    int64
+}
+
+// run prints page by page, so that a long queue is never in memory.
+func (p *peek) run(client *brokerclient.Client, queue brokerclient.Key, selection brokerclient.Selection) error {
+	progress := newProgress(p.cmd.ErrOrStderr())
+	defer progress.clear()
+	for limit, scanned := selection.Limit, int64(0); ; {
+		selection.Limit = min(limit-p.shown, pageMessages)
+		page, err := client.Browse(p.cmd.Context(), queue, selection, p.truncate)
+		if err != nil {
+			return err
+		}
+		progress.clear()
+		for _, m := range page.Messages {
+			if err := p.print(p.cmd.OutOrStdout(), queue.Name, m); err != nil {
+				return err
+			}
+			p.shown++
+		}
+		if selection.Cursor, scanned = page.Next, scanned+page.Scanned; page.Next == "" || p.shown == limit {
+			return p.finish(page.Progress)
+		}
+		progress.show("Searched %d of %d messages", scanned, page.Ready)
+	}
+}
+
+func (p *peek) print(out io.Writer, queue string, m brokerclient.Message) (err error) {
+	body := []byte(m.Payload)
+	if m.Encoding == "base64" {
+		if body, err = base64.StdEncoding.DecodeString(m.Payload); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.format == formatJSON && p.shown == 0:
+		_, err = io.WriteString(out, "[\n  "+text.Value(m))
+	case p.format == formatJSON:
+		_, err = io.WriteString(out, ",\n  "+text.Value(m))
+	case p.format == "text":
+		_, err = io.WriteString(out, describeMessage(queue, m, body))
+	case isTerminal(out):
+		_, err = io.WriteString(out, describeBody(m, body, ""))
+	default:
+		_, err = out.Write(body)
+	}
+	return err
+}
+
+func (p *peek) finish(end brokerclient.Progress) (err error) {
+	switch {
+	case p.format == formatJSON && p.shown == 0:
+		_, err = io.WriteString(p.cmd.OutOrStdout(), "[]\n")
+	case p.format == formatJSON:
+		_, err = io.WriteString(p.cmd.OutOrStdout(), "\n]\n")
+	case end.Next != "":
+		remark(p.cmd, "Showed %d of %s; --limit or --all shows more.", p.shown, text.Count(end.Ready, "ready message"))
+	default:
+		remark(p.cmd, "Showed %d of %s.", p.shown, text.Count(end.Ready, "ready message"))
+	}
+	return err
+}
+
+func describeMessage(queue string, m brokerclient.Message, body []byte) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s  exchange %s, key %s, %s", text.Safe(m.ID), text.Name(m.Exchange), text.Name(m.RoutingKey), text.Count(m.PayloadBytes, "byte"))
+	if m.Redelivered {
+		out.WriteString(", redelivered")
+	}
+	headers, _ := m.Properties["headers"].(map[string]any)
+	// A message keeps the header when it is moved on.
+	if reason, _ := headers[parkedReasonHeader].(string); reason != "" && m.Origin != "" && queue == arguments.ParkedQueue {
+		fmt.Fprintf(&out, ", parked from %s (%s)", text.Name(m.Origin), text.Name(reason))
+	} else if m.Origin != "" {
+		out.WriteString(", dead-lettered from " + text.Name(m.Origin))
+	}
+	out.WriteString("\n")
+	list := func(prefix string, values map[string]any) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			fmt.Fprintf(&out, "  %s%s: %s\n", prefix, text.Name(name), text.Value(values[name]))
+		}
+	}
+	delete(m.Properties, "headers")
+	list("", m.Properties)
+	list("header ", headers)
+	out.WriteString(describeBody(m, body, "  │ "))
+	if m.Truncated {
+		fmt.Fprintf(&out, "  … and %s\n", text.Count(m.PayloadBytes-int64(len(body)), "more byte"))
+	}
+	return out.String() + "\n"
+}
+
+// describeBody gives text line by line, and anything else as a hex dump.
+func describeBody(m brokerclient.Message, body []byte, margin string) string {
+	shown := string(body)
+	if m.Encoding == "base64" {
+		shown = hex.Dump(body)
+	}
+	var out strings.Builder
+	for line := range strings.Lines(shown) {
+		out.WriteString(margin + text.Safe(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	return out.String()
+}

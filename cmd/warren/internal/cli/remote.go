@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/tenancy"
+)
+
+const (
+	urlVariable = "WARREN_URL"
+	// vhostVariable counts only where urlVariable does.
+	vhostVariable = "WARREN_VHOST"
+)
+
+// remote is a running broker, and the vhost in it that a command is about.
+type remote struct {
+	*brokerclient.Client
+	vhost string
+}
+
+func (b remote) queue(name string) brokerclient.Key {
+	return brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: b.vhost, Name: name}
+}
+
+func (s *source) tell(format string, args ...any) { remark(s.cmd, format, args...) }
+
+// onBroker runs use on the broker at the URL, or else on the one in the cluster.
+func (s *source) onBroker(use func(remote) error) error {
+	return s.connected(cluster.Purpose{Vhost: s.vhost, ReadOnly: s.completing}, func(client *brokerclient.Client, access *cluster.Access) error {
+		vhost, err := s.vhostOn(client, access)
+		if err != nil {
+			return err
+		}
+		err = use(remote{client, vhost})
+		if errors.As(err, new(*brokerclient.Refusal)) && len(s.otherVhosts) > 0 {
+			return fmt.Errorf("%w; --vhost chooses another: %s", err, text.Names(s.otherVhosts))
+		}
+		return err
+	})
+}
+
+func (s *source) connected(purpose cluster.Purpose, use func(*brokerclient.Client, *cluster.Access) error) error {
+	purpose.Tell = s.tell
+	access, err := s.reach(purpose)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	location := access.Location
+	client, err := brokerclient.Connect(s.cmd.Context(), location, access.Dial)
+	switch refusal, byProxy := errors.AsType[*cluster.ProxyError](err); {
+	case byProxy:
+		return refusal
+	case errors.Is(err, brokerclient.ErrLogin) && location.Via != nil:
+		return fmt.Errorf("%s refused the login of user %q; only Warren takes one through the API server, so reach a RabbitMQ with --url", location.Management, location.AMQP.Username)
+	case errors.Is(err, brokerclient.ErrLogin):
+		return fmt.Errorf("%s refused the login of user %q: check the password, and that the user has a management tag", location.Management, location.AMQP.Username)
+	case err != nil:
+		return fmt.Errorf("no management API answers at %s: %s", location.Management, strings.ReplaceAll(err.Error(), "managementUri", "it"))
+	}
+	defer client.Close()
+	return use(client, access)
+}
+
+// vhostOn gives the vhost that is named, or else the namespace's. A URL knows no namespaces: there it is the vhost
+// named for -n if the broker has that, or the only one that the user may see, or "/".
+func (s *source) vhostOn(client *brokerclient.Client, access *cluster.Access) (string, error) {
+	if s.vhost != "" {
+		return s.vhost, nil
+	}
+	if named := os.Getenv(vhostVariable); named != "" && s.url == "" && s.address() != "" {
+		return named, nil
+	}
+	visible, err := client.VhostNames(s.cmd.Context())
+	switch own := tenancy.NamespaceVhost(s.cluster.Namespace); {
+	case err != nil:
+		return "", err
+	case slices.Contains(visible, access.Vhost):
+		return access.Vhost, nil
+	case access.Vhost != "":
+		return "", fmt.Errorf("namespace %q has nothing on this broker, so its vhost %s does not exist: choose another namespace with -n, or a vhost with --vhost",
+			access.Namespace, text.Name(access.Vhost))
+	case slices.Contains(visible, own):
+		return own, nil
+	case len(visible) == 1:
+		return visible[0], nil
+	default:
+		s.otherVhosts = slices.DeleteFunc(visible, func(name string) bool { return name == v1beta1.DefaultVhost })
+		return v1beta1.DefaultVhost, nil
+	}
+}
+
+// address is the broker's URL, or empty for the cluster's broker.
+func (s *source) address() string {
+	// Naming a cluster is more deliberate than a variable that was left set.
+	if s.url == "" && s.cluster == (cluster.Options{}) {
+		return os.Getenv(urlVariable)
+	}
+	return s.url
+}
+
+func (s *source) reach(purpose cluster.Purpose) (*cluster.Access, error) {
+	address := s.address()
+	if address == "" {
+		access, err := cluster.Reach(s.cmd.Context(), s.cluster, purpose)
+		if errors.Is(err, cluster.ErrNoCluster) {
+			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
+		}
+		return access, err
+	}
+	endpoint, err := endpointAt(address)
+	if err == nil && s.caFile != "" {
+		var pem []byte
+		pem, err = os.ReadFile(s.caFile)
+		endpoint.CA = string(pem)
+	}
+	if err != nil {
+		return nil, err
+	}
+	location, err := endpoint.Parse()
+	return &cluster.Access{Location: location}, err
+}
+
+func (s *source) alternatives() string {
+	if s.cmd.Flags().Lookup("filename") != nil {
+		return "files with -f, or a broker with --url"
+	}
+	return "a broker with --url, such as http://localhost:15672"
+}
+
+// endpointAt logs in as guest if the URL has no user. Its errors never repeat the URL, which may hold a password.
+func endpointAt(address string) (brokerclient.Endpoint, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	// A browser's address bar has the page's own place after the #.
+	address, _, _ = strings.Cut(address, "/#/")
+	parsed, err := url.Parse(address)
+	switch {
+	case err != nil || strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@"):
+		return brokerclient.Endpoint{}, errors.New("the URL cannot be read: percent-encode any / ? # % or space in its user and password")
+	case parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
+		return brokerclient.Endpoint{}, errors.New("the URL must be that of the management API, such as http://USER:PASSWORD@HOST:15672")
+	}
+	// Only HTTP is spoken, so the AMQP address serves for the login alone.
+	login := url.URL{Scheme: "amqp", User: cmp.Or(parsed.User, url.UserPassword("guest", "guest")), Host: parsed.Host}
+	return brokerclient.Endpoint{URI: login.String(), ManagementURI: address}, nil
+}

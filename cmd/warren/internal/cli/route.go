@@ -1,0 +1,245 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+func newRoute() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "route EXCHANGE [KEY]",
+		Short: "Show where a message goes, and why not elsewhere",
+		Long: `Show where a message goes: each exchange that sees it, the bindings that match, the queues
+that it reaches, and why the nearest other bindings miss. Nothing is published.`,
+		Example: `  warren route -f manifests/ events billing.error
+  warren route documents -H format=pdf -H pages:=3
+  warren route "" tasks                                  # the default exchange
+  warren route -f manifests/ orders order.paid --expect analytics,shipping`,
+		Args: between(1, 2, `name an exchange ("" is the default one), and then a routing key`),
+	}
+	from, output, headers := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
+	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none, and VHOST/QUEUE or VHOST an importer's")
+	from.completeFirst(brokerclient.KindExchange)
+	from.completeFlag("expect", brokerclient.KindQueue)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		exchange, key, err := address(args)
+		if err != nil {
+			return err
+		}
+		explanation, err := from.explain(broker.Probe{Exchange: exchange, RoutingKey: key, Headers: headers})
+		if err != nil {
+			return err
+		}
+		if err := output.write(cmd, explanation, describeRoute(explanation)); err != nil || !cmd.Flags().Changed("expect") {
+			return err
+		}
+		return compareQueues(reachedAs(explanation, *expected), *expected)
+	}
+	return cmd
+}
+
+// explain asks the broker if it can answer, and otherwise a model of the topology.
+func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, err error) {
+	if len(s.files) > 0 {
+		p, vhost, err := s.plan(probe.Exchange)
+		if err != nil {
+			return explanation, err
+		}
+		probe.Vhost = vhost
+		return s.explainIn(p, probe)
+	}
+	err = s.onBroker(func(b remote) error {
+		if probe.Vhost = b.vhost; b.Info.ExplainsRoutes() {
+			return b.Explain(s.cmd.Context(), probe.Vhost, probe.Exchange, probe.RoutingKey, probe.Headers, &explanation)
+		}
+		p, err := s.planBroker(b)
+		if err != nil {
+			return err
+		}
+		explanation, err = s.explainIn(p, probe)
+		for _, hop := range explanation.Hops {
+			if hop.Type == arguments.ConsistentHash {
+				remark(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, b.Info.Product)
+			}
+		}
+		return err
+	})
+	return explanation, err
+}
+
+func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker.Explanation, err error) {
+	defer p.Close()
+	if start := (brokerclient.Key{Kind: brokerclient.KindExchange, Vhost: probe.Vhost, Name: probe.Exchange}); !p.Has(start) {
+		return explanation, noSuchExchange(p, start)
+	}
+	explanation, err = p.Model.Explain(probe)
+	visited := map[string]bool{}
+	for _, hop := range explanation.Hops {
+		visited[hop.Exchange] = true
+	}
+	for _, item := range p.Loose {
+		switch key := item.Key(); {
+		case key.Source().Vhost != probe.Vhost || !visited[key.Name]:
+		case item.Document != nil:
+			remark(s.cmd, "warning: %s:%d: this binding is left out, since no manifest declares its %s %q",
+				item.Document.File, item.Document.Line("spec.destination"), key.DestinationKind, key.Destination)
+		default:
+			remark(s.cmd, "warning: the %s is left out, since Warren cannot have it", key)
+		}
+	}
+	return explanation, err
+}
+
+func noSuchExchange(p *plan.Plan, key brokerclient.Key) error {
+	const maxNamed = 12
+	if exchangeType := p.ExchangeType(key.Vhost, key.Name); exchangeType != "" {
+		return fmt.Errorf("%s is of type %s, whose routing Warren does not know", key, exchangeType)
+	}
+	for _, item := range p.Unresolved {
+		if ref, _ := item.SourceRef(); ref.Name == key.Name {
+			return fmt.Errorf("there is no %s: add the manifest of Exchange %s/%s with -f", key, ref.Namespace, ref.Name)
+		}
+	}
+	var names []string
+	for _, item := range p.Items {
+		switch other := item.Key(); {
+		case other.Kind != brokerclient.KindExchange:
+		case other.Name == key.Name:
+			return fmt.Errorf("there is no %s: try --vhost %s", key, text.Name(other.Vhost))
+		case other.Vhost == key.Vhost && other.Name != "" && !strings.HasPrefix(other.Name, "amq."):
+			names = append(names, other.Name)
+		}
+	}
+	if len(names) == 0 || len(names) > maxNamed {
+		return fmt.Errorf("there is no %s", key)
+	}
+	slices.Sort(names)
+	return fmt.Errorf("there is no %s, only %s", key, text.Names(names))
+}
+
+func describeRoute(e broker.Explanation) string {
+	var out strings.Builder
+	line := func(format string, args ...any) { out.WriteString(text.Safe(fmt.Sprintf(format, args...)) + "\n") }
+	for _, hop := range e.Hops {
+		line("exchange %s (%s)", text.Name(hop.Exchange), hop.Type)
+		for _, m := range slices.Concat(hop.Matched, hop.Imports) {
+			line("  ✓ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+		}
+		for _, m := range slices.Concat(hop.Misses, hop.ImportMisses) {
+			line("  ✗ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+			line("      %s", m.Reason)
+		}
+		if more := hop.Unmatched - len(hop.Misses); more > 0 && hop.Exchange != "" {
+			line("  ✗ %s", text.Count(more, "more binding"))
+		}
+		if hop.Alternate != nil {
+			line("  ✓ nothing matches → alternate exchange %s", text.Name(*hop.Alternate))
+		}
+		for _, note := range hop.Notes {
+			line("  %s", note)
+		}
+		line("")
+	}
+	switch {
+	case e.Refused != "":
+		line("Reaches no queue: a client %s. It would take this path if it came by a binding or as a dead letter.", e.Refused)
+	case len(e.Queues)+len(e.Imports) == 0:
+		line("Reaches no queue: the message is dropped, or returned if it is mandatory.")
+		line("Warren would park a stored dead letter that came this way, in %s.", arguments.ParkedQueue)
+	default:
+		var names []string
+		for _, name := range slices.Sorted(slices.Values(e.Queues)) {
+			names = append(names, text.Name(name))
+		}
+		for _, imported := range e.Imports {
+			names = append(names, strings.TrimPrefix(destination(imported.Vhost, "queue", imported.Queue), "queue "))
+		}
+		slices.Sort(names[len(e.Queues):])
+		line("Reaches %s: %s", text.Count(len(names), "queue"), strings.Join(names, ", "))
+	}
+	if len(e.Full) > 0 {
+		line("Full now, and would refuse it: %s", text.Names(e.Full))
+	}
+	return out.String()
+}
+
+// destination says where a binding leads. Only an import has a vhost, and its queue has no name for who may not see that vhost.
+func destination(vhost, kind, name string) string {
+	switch {
+	case vhost == "":
+		return kind + " " + text.Name(name)
+	case name == "":
+		return "a queue in vhost " + text.Name(vhost)
+	default:
+		return "queue " + text.Name(name) + " in vhost " + text.Name(vhost)
+	}
+}
+
+// reachedAs gives the queues that are reached, each importer's as it is expected: as VHOST/QUEUE, VHOST or QUEUE.
+func reachedAs(e broker.Explanation, expected []string) []string {
+	names := slices.Clone(e.Queues)
+	isExpected := func(name string) bool {
+		return name != "" && !slices.Contains(e.Queues, name) && slices.ContainsFunc(expected, func(given string) bool { return strings.TrimSpace(given) == name })
+	}
+	for _, imported := range e.Imports {
+		forms := []string{imported.Vhost + "/" + imported.Queue, imported.Vhost, imported.Queue}
+		if imported.Queue == "" {
+			forms = forms[1:]
+		}
+		names = append(names, forms[max(0, slices.IndexFunc(forms, isExpected))])
+	}
+	return names
+}
+
+// condition is the part of a binding that its exchange looks at, with a space after it.
+func condition(exchangeType, key string, args map[string]any) string {
+	switch {
+	case exchangeType == arguments.Fanout, exchangeType == arguments.Headers && len(args) == 0:
+		return ""
+	case exchangeType == arguments.Headers:
+		return text.Value(args) + " "
+	case exchangeType == arguments.ConsistentHash:
+		return "weight " + text.Name(key) + " "
+	default:
+		return text.Name(key) + " "
+	}
+}
+
+func compareQueues(reached, expected []string) error {
+	unexpected := map[string]bool{}
+	for _, name := range reached {
+		unexpected[name] = true
+	}
+	var missed, faults []string
+	for i, name := range expected {
+		// A space after a comma is no part of the name, unless a queue has such a name.
+		if !unexpected[name] {
+			expected[i] = strings.TrimSpace(name)
+		}
+		if !unexpected[expected[i]] && expected[i] != "" {
+			missed = append(missed, expected[i])
+		}
+	}
+	for _, name := range expected {
+		delete(unexpected, name)
+	}
+	if len(missed) > 0 {
+		faults = append(faults, "does not reach "+text.Names(missed))
+	}
+	if extra := slices.DeleteFunc(slices.Sorted(slices.Values(reached)), func(name string) bool { return !unexpected[name] }); len(extra) > 0 {
+		faults = append(faults, "reaches "+text.Names(extra)+", which is not expected")
+	}
+	if len(faults) > 0 {
+		return verdict("the message " + strings.Join(faults, ", and "))
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+// transfer is a move or, if it keeps the messages, a copy.
+type transfer struct {
+	cmd       *cobra.Command
+	keep      bool
+	done      string // the verb's past tense
+	selection brokerclient.Selection
+	to        brokerclient.Destination
+	sum       brokerclient.Transferred
+}
+
+func newTransfer(keep bool) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "move QUEUE",
+		Short: "Move messages to a queue, to an exchange, or back where they came from",
+		Long: `Move all of a queue's ready messages, or a selection. The broker does it in atomic steps, so an
+interruption or a crash loses nothing and doubles nothing. A message that reaches no queue, or one
+that is full, stays in its place; the command then fails.`,
+		Example: `  warren move dead-letters --to-origin
+  warren move warren.parked --to-origin -H x-last-death-queue=orders
+  warren move orders --to-queue orders-held --key 'order.eu.#' --limit 100
+  warren move unrouted --to-exchange events`,
+		Args: between(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),
+	}
+	t := transfer{cmd: cmd, keep: keep, done: "Moved"}
+	if keep {
+		t.done, cmd.Use, cmd.Short = "Copied", "copy QUEUE", "Copy messages to a queue, to an exchange, or back where they came from"
+		cmd.Long = `Copy all of a queue's ready messages, or a selection. The queue itself does not change.
+The command fails if a copy reaches no queue, or one that is full.`
+		cmd.Example = `  warren copy orders --to-queue orders-debug --limit 100`
+	}
+	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON)
+	selected := addSelection(cmd, 0, "stop after `N` messages")
+	flags := cmd.Flags()
+	flags.String("to-queue", "", "send them to this `QUEUE`")
+	flags.String("to-exchange", "", "publish them to this `EXCHANGE`")
+	flags.String("to-key", "", "with --to-exchange, give them this routing `KEY` in place of their own")
+	flags.BoolVar(&t.to.Origin, "to-origin", false, "send each dead letter back to the queue that it came from")
+	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange", "to-origin")
+	from.completeFirst(brokerclient.KindQueue)
+	from.completeFlag("to-queue", brokerclient.KindQueue)
+	from.completeFlag("to-exchange", brokerclient.KindExchange)
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		t.selection, err = selected()
+		if err := cmp.Or(err, t.readDestination()); err != nil {
+			return err
+		}
+		return from.onBroker(func(b remote) error { return t.report(output, t.run(b.Client, b.queue(args[0]))) })
+	}
+	return cmd
+}
+
+func (t *transfer) readDestination() error {
+	t.to.Queue, t.to.Exchange, t.to.RoutingKey = given(t.cmd, "to-queue"), given(t.cmd, "to-exchange"), given(t.cmd, "to-key")
+	switch {
+	case t.to.Queue == nil && t.to.Exchange == nil && !t.to.Origin:
+		return misuse{errors.New("say where to, with --to-queue, --to-exchange or --to-origin")}
+	case t.to.RoutingKey != nil && t.to.Exchange == nil:
+		return misuse{errors.New("--to-key needs --to-exchange")}
+	}
+	return nil
+}
+
+func (t *transfer) run(client *brokerclient.Client, queue brokerclient.Key) error {
+	progress, sum := newProgress(t.cmd.ErrOrStderr()), &t.sum
+	defer progress.clear()
+	ctx, stop := untilInterrupted(t.cmd)
+	defer stop()
+	for ctx.Err() == nil {
+		// A step under way is waited for, so that an interrupted run still counts exactly.
+		step, err := client.Transfer(context.WithoutCancel(ctx), queue, t.selection, t.to, t.keep)
+		if err != nil {
+			return err
+		}
+		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
+		sum.Scanned, sum.Ready, sum.Reason = sum.Scanned+step.Scanned, step.Ready, cmp.Or(sum.Reason, step.Reason)
+		if t.selection.Cursor = step.Next; step.Next == "" {
+			return nil
+		}
+		if t.selection.Limit > 0 {
+			t.selection.Limit -= step.Sent
+		}
+		progress.show("%s %d; looked at %d; %d in the queue", t.done, sum.Sent, sum.Scanned, sum.Ready)
+	}
+	return errors.New("interrupted; every message is in its old place or in its new one")
+}
+
+// report says what was done, also if an error cut it short.
+func (t *transfer) report(output *format, failure error) error {
+	sum := t.sum
+	if errors.As(failure, new(*brokerclient.Unanswered)) {
+		failure = fmt.Errorf("%w; the last step may have been done without being counted, and no message is lost", failure)
+	}
+	if failure != nil && sum.Scanned == 0 {
+		return failure
+	}
+	summary := fmt.Sprintf("%s %s. The queue now has %d ready.\n", t.done, text.Count(sum.Sent, "message"), sum.Ready)
+	if err := cmp.Or(output.write(t.cmd, sum, summary), failure); err != nil {
+		return err
+	}
+	if left := sum.Unroutable + sum.Refused; left > 0 {
+		return verdict(fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
+			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason))
+	}
+	if gone := int64(len(t.selection.IDs)) - sum.Sent; gone > 0 && !t.cmd.Flags().Changed("limit") {
+		return verdict(fmt.Sprintf("%d of the ids matched no ready message", gone))
+	}
+	return nil
+}

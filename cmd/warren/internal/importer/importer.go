@@ -1,0 +1,160 @@
+// Package importer makes Warren's manifests of a broker's definitions, or of the manifests of
+// RabbitMQ's topology operator, and says what it could not carry over.
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+const noResource = "Warren has no resource for it"
+
+// Options say what to import, and where it is to be applied. Each may be empty.
+type Options struct {
+	// Namespace is for resources that have none.
+	Namespace string
+	// Broker is NAME or NAMESPACE/NAME.
+	Broker string
+	// Vhost keeps only that vhost of a broker's definitions, and names the vhost of an export of one.
+	Vhost string
+	// NoUsers passes over users and permissions.
+	NoUsers bool
+}
+
+// Remark says what became of something, or what to do about it.
+type Remark struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+// Result is manifests that Warren accepts, and what they do not hold.
+type Result struct {
+	// Manifests each have, as their File, a description of their origin.
+	Manifests []*manifests.Document
+	LeftOut   []Remark
+	Notes     []Remark
+}
+
+type importer struct {
+	Result
+	options Options
+	// drafts have yet to be checked. The File of each describes its origin.
+	drafts []*manifests.Document
+	names  names
+}
+
+// Import converts the documents that are definitions or the topology operator's.
+func Import(documents []*manifests.Document, options Options) (*Result, error) {
+	im := &importer{options: options, names: names{}}
+	var objects []brokerclient.Object
+	var ported []*manifests.Document
+	found := false
+	for _, d := range documents {
+		switch {
+		case IsDefinitions(d):
+			read, err := ReadDefinitions(d, options.Vhost)
+			if err != nil {
+				return nil, err
+			}
+			objects, im.LeftOut, found = append(objects, read.Objects...), append(im.LeftOut, read.Others...), true
+		case IsTopologyOperators(d):
+			ported, found = append(ported, d), true
+		case d.GetKind() != "":
+			im.leaveOut(describe(d), "it is not the topology operator's, so keep it as it is")
+		}
+	}
+	if !found {
+		return nil, errors.New("there is nothing to import: expected RabbitMQ's exported definitions, or manifests with apiVersion rabbitmq.com/v1beta1")
+	}
+	im.port(ported)
+	im.convert(objects)
+	return &im.Result, im.check()
+}
+
+func describe(d *manifests.Document) string {
+	return fmt.Sprintf("%s/%s (%s:%d)", d.GetKind(), d.GetName(), d.File, d.Line(""))
+}
+
+func (im *importer) leaveOut(what, why string) { im.LeftOut = append(im.LeftOut, Remark{what, why}) }
+
+func (im *importer) note(what, why string) { im.Notes = append(im.Notes, Remark{what, why}) }
+
+func (im *importer) draft(what, apiVersion, kind, name string, content map[string]any) *manifests.Document {
+	d := &manifests.Document{Unstructured: unstructured.Unstructured{Object: content}, File: what}
+	d.SetAPIVersion(apiVersion)
+	d.SetKind(kind)
+	d.SetName(name)
+	d.SetNamespace(im.options.Namespace)
+	im.drafts = append(im.drafts, d)
+	return d
+}
+
+func (im *importer) draftResource(what, kind, name string, spec map[string]any) *manifests.Document {
+	if broker := im.options.Broker; broker != "" {
+		spec["brokerRef"] = map[string]any{"name": broker}
+		if namespace, name, qualified := strings.Cut(broker, "/"); qualified {
+			spec["brokerRef"] = map[string]any{"name": name, "namespace": namespace}
+		}
+	}
+	return im.draft(what, v1beta1.GroupVersion.String(), kind, name, map[string]any{"spec": spec})
+}
+
+// check keeps the drafts that the API server and the broker would take.
+func (im *importer) check() error {
+	set, err := plan.Build(im.drafts, nil, im.options.Namespace)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	refusals := map[*manifests.Document]string{}
+	for _, f := range set.Findings {
+		refusals[f.Document] = cmp.Or(refusals[f.Document], f.Message)
+	}
+	for _, p := range set.Plans {
+		for _, f := range p.Access {
+			if f.Severity == plan.Error {
+				im.note(f.Document.File, f.Message)
+			}
+		}
+		for _, item := range p.Loose {
+			ends := plan.Ends(item.Key())
+			missing := ends[slices.IndexFunc(ends, func(end brokerclient.Key) bool { return !p.Has(end) })]
+			// No application can declare an end with a reserved name, but it may declare any other.
+			if p.Refused(missing) || strings.HasPrefix(missing.Name, "amq.") {
+				refusals[item.Document] = fmt.Sprintf("its %s %q is left out", missing.Kind, missing.Name)
+			} else {
+				im.note(item.Document.File, fmt.Sprintf("it will wait until something declares the %s %q", missing.Kind, missing.Name))
+			}
+		}
+	}
+	// An exchange comes before the bindings that refer to it.
+	lostExchanges := map[[2]string]bool{}
+	for _, d := range im.drafts {
+		if source := [2]string{cmp.Or(specField(d, "sourceRef", "namespace"), d.GetNamespace()), specField(d, "sourceRef", "name")}; lostExchanges[source] {
+			refusals[d] = "its exchange is left out"
+		}
+		if why := refusals[d]; why != "" {
+			im.leaveOut(d.File, why)
+			if d.GetKind() == "Exchange" && d.GetName() != "" {
+				lostExchanges[[2]string{d.GetNamespace(), d.GetName()}] = true
+			}
+		} else {
+			im.Manifests = append(im.Manifests, d)
+		}
+	}
+	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return specField(d, "vhost") == v1beta1.DefaultVhost }) {
+		im.note(`the vhost "/"`, "only the Broker's own namespace, and those that its spec.sharedVhostNamespaces selects, may use it. "+
+			"To move to the namespace's own vhost, delete the lines with spec.vhost and give the applications that vhost")
+	}
+	return nil
+}

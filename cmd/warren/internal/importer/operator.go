@@ -1,0 +1,145 @@
+package importer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+const clusterReference = "rabbitmqClusterReference"
+
+// theirDefaults has the kinds that Warren has too, with the topology operator's defaults where Warren's differ.
+var theirDefaults = map[string]spec{
+	"Exchange":   {"vhost": v1beta1.DefaultVhost, "durable": false},
+	"Queue":      {"vhost": v1beta1.DefaultVhost, "durable": false, "deleteIfEmpty": false, "deleteIfUnused": false},
+	"Binding":    {"vhost": v1beta1.DefaultVhost, "destinationType": "exchange"},
+	"Vhost":      nil,
+	"User":       nil,
+	"Permission": {"vhost": v1beta1.DefaultVhost},
+	"Policy":     {"vhost": v1beta1.DefaultVhost},
+}
+
+// IsTopologyOperators reports whether a document is a resource of RabbitMQ's operators.
+func IsTopologyOperators(d *manifests.Document) bool {
+	return strings.HasPrefix(d.GetAPIVersion(), "rabbitmq.com/")
+}
+
+func specField(d *manifests.Document, path ...string) string {
+	value, _, _ := unstructured.NestedString(d.Object, append([]string{"spec"}, path...)...)
+	return value
+}
+
+// brokerOf gives a reference to a Broker that is named as the document's cluster is.
+func brokerOf(d *manifests.Document) (name, namespace string) {
+	name = cmp.Or(specField(d, clusterReference, "name"), specField(d, clusterReference, "connectionSecret", "name"))
+	return name, specField(d, clusterReference, "namespace")
+}
+
+// port drafts a manifest for each of the topology operator's.
+func (im *importer) port(documents []*manifests.Document) {
+	clusters := map[[2]string]bool{}
+	// guests has the namespaces that use each vhost.
+	guests := map[string]map[string]bool{}
+	// entered has the vhosts in which each User has a Permission.
+	entered := map[[2]string][]string{}
+	for _, d := range documents {
+		if user := [2]string{d.GetNamespace(), specField(d, "userReference", "name")}; d.GetKind() == "Permission" {
+			entered[user] = append(entered[user], cmp.Or(specField(d, "vhost"), v1beta1.DefaultVhost))
+		}
+		if name, namespace := brokerOf(d); name != "" {
+			clusters[[2]string{name, cmp.Or(namespace, d.GetNamespace())}] = true
+		}
+		if vhost := specField(d, "vhost"); guests[vhost] == nil {
+			guests[vhost] = map[string]bool{d.GetNamespace(): true}
+		} else {
+			guests[vhost][d.GetNamespace()] = true
+		}
+	}
+	keepApart := len(clusters) > 1 && im.options.Broker == ""
+	if keepApart {
+		im.note("brokerRef", "the manifests name several clusters, so each refers to a Broker of its cluster's name; --broker-ref puts them all on one")
+	}
+	for _, d := range documents {
+		if _, known := theirDefaults[d.GetKind()]; !known {
+			im.leaveOut(describe(d), cmp.Or(map[string]string{"RabbitmqCluster": "a Broker takes its place"}[d.GetKind()], noResource))
+			continue
+		}
+		if im.options.NoUsers && (d.GetKind() == "User" || d.GetKind() == "Permission") {
+			continue
+		}
+		s := im.portSpec(d)
+		if name, namespace := brokerOf(d); keepApart && name != "" {
+			ref := spec{"name": name}
+			ref.set("namespace", namespace, "")
+			s["brokerRef"] = map[string]any(ref)
+		}
+		if d.GetKind() == "Vhost" {
+			admitNamespaces(s, guests[specField(d, "name")], d.GetNamespace())
+		}
+		if d.GetKind() == "User" {
+			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
+		}
+		im.names[cmp.Or(d.GetNamespace(), im.options.Namespace)+"/"+strings.ToLower(d.GetKind())+"/"+d.GetName()] = true
+		portMetadata(d, im.draftResource(describe(d), d.GetKind(), d.GetName(), s))
+	}
+}
+
+func (im *importer) portSpec(d *manifests.Document) spec {
+	s := spec{}
+	maps.Copy(s, theirDefaults[d.GetKind()])
+	given, _ := d.Object["spec"].(map[string]any)
+	for field, value := range given {
+		if value != nil && (value != "" || field == "pattern") {
+			s[field] = value
+		}
+	}
+	if s["tracing"] == true {
+		im.leaveOut("tracing in "+describe(d), "Warren has no such setting")
+	}
+	delete(s, "tracing")
+	delete(s, clusterReference)
+	if definition, given := s["definition"].(map[string]any); given {
+		s["definition"] = im.supported(describe(d), brokerclient.Table(definition))
+	}
+	if d.GetKind() == "User" {
+		tags, _, _ := unstructured.NestedStringSlice(s, "tags")
+		im.noteTags(describe(d), tags)
+		if s["importCredentialsSecret"] == nil {
+			im.note(describe(d), "it gets a new username and password; to keep them, copy its Secret and name the copy in importCredentialsSecret")
+		}
+	}
+	return s
+}
+
+// admitNamespaces lets other namespaces go on using a vhost, which on Warren they may not by default.
+func admitNamespaces(vhost spec, using map[string]bool, own string) {
+	var others []any
+	for _, namespace := range slices.Sorted(maps.Keys(using)) {
+		if namespace != own && namespace != "" {
+			others = append(others, namespace)
+		}
+	}
+	if len(others) > 0 {
+		vhost["allowedNamespaces"] = map[string]any{
+			"matchExpressions": []any{map[string]any{"key": corev1.LabelMetadataName, "operator": "In", "values": others}},
+		}
+	}
+}
+
+// portMetadata carries over what people write, and nothing that a cluster has added.
+func portMetadata(from, to *manifests.Document) {
+	to.SetNamespace(cmp.Or(from.GetNamespace(), to.GetNamespace()))
+	to.SetLabels(from.GetLabels())
+	annotations := from.GetAnnotations()
+	if delete(annotations, corev1.LastAppliedConfigAnnotation); len(annotations) > 0 {
+		to.SetAnnotations(annotations)
+	}
+}

@@ -1,0 +1,194 @@
+package lint
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
+	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+const (
+	exchangeField = "spec.arguments." + arguments.DeadLetterExchange
+	// maxShownLoop is how many queues of a loop a finding names.
+	maxShownLoop = 10
+)
+
+// letter is a message on its way to an exchange. Its headers are JSON, so that it can be a map's key.
+type letter struct {
+	vhost, exchange, key, headers string
+	// direct says that it has come with exactly this key.
+	direct bool
+}
+
+// arrivals gives a message for each binding to a queue, as that binding would bring it, or else one
+// sent by the queue's name. A topic pattern is a key that matches itself.
+func (l *linter) arrivals(q brokerclient.Queue) (letters []letter) {
+	for _, b := range l.incoming[q.Key()] {
+		direct := l.ExchangeType(b.Key().Source().Vhost, b.Source) == arguments.Direct
+		letters = append(letters, letter{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments, direct})
+	}
+	if len(letters) == 0 {
+		letters = append(letters, letter{vhost: q.Vhost, key: q.Name, direct: true})
+	}
+	return letters
+}
+
+// dead gives a message as a queue with a dead-letter exchange passes it on.
+func (m letter) dead(settings arguments.Queue) letter {
+	if m.exchange, m.direct = *settings.DeadLetterExchange, false; settings.DeadLetterRoutingKey != nil {
+		m.key = *settings.DeadLetterRoutingKey
+	}
+	return m
+}
+
+// reach asks the broker's router. A message that cannot be routed reaches nothing.
+func (l *linter) reach(m letter) []string {
+	var headers brokerclient.Table
+	_ = json.Unmarshal([]byte(m.headers), &headers)
+	queues, _ := l.Model.Reach(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key, Headers: headers})
+	return queues
+}
+
+func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
+	settings, _ := l.Model.Queue(q.Vhost, q.Name)
+	if settings.DeadLetterExchange == nil {
+		return
+	}
+	target := exchangeKey(q.Vhost, *settings.DeadLetterExchange)
+	report := func(severity plan.Severity, field, format string, args ...any) {
+		if q.Arguments[arguments.DeadLetterExchange] == nil {
+			format += " (a policy sets its dead-letter exchange)"
+		}
+		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+fateOfUnrouted(q, settings)+": "+format, args...)
+	}
+	switch missing, targetType := l.missing(target), l.ExchangeType(q.Vhost, target.Name); {
+	case missing != "":
+		report(plan.Error, exchangeField, "%s", missing)
+	case !l.Has(target):
+	case target.Name != "" && !l.leading[target]:
+		report(plan.Error, exchangeField, "no binding leads from exchange %q to a queue", target.Name)
+	case targetType != arguments.Direct && targetType != arguments.Topic:
+	case settings.DeadLetterRoutingKey != nil:
+		if key, lost := l.lostKey(q, settings); lost {
+			report(plan.Error, "spec.arguments."+arguments.DeadLetterRoutingKey, "exchange %q routes nothing with the key %q", target.Name, key)
+		}
+	default:
+		if key, lost := l.lostKey(q, settings); lost {
+			report(plan.Warning, exchangeField, "they keep their key, and exchange %q routes nothing with the key %q", target.Name, key)
+		}
+	}
+}
+
+// fateOfUnrouted says what becomes of a queue's dead letters that no other queue takes.
+func fateOfUnrouted(q brokerclient.Queue, settings arguments.Queue) string {
+	switch {
+	case settings.DeadLetterAtLeastOnce:
+		return "they pile up in it"
+	case q.Durable:
+		return "Warren parks the stored ones in " + arguments.ParkedQueue
+	default:
+		return "they are dropped"
+	}
+}
+
+// lostKey gives a key that the queue's dead letters surely can have, and that gets them nowhere.
+func (l *linter) lostKey(q brokerclient.Queue, settings arguments.Queue) (key string, lost bool) {
+	for _, m := range l.arrivals(q) {
+		known := settings.DeadLetterRoutingKey != nil || m.direct
+		if m = m.dead(settings); known && len(l.reach(m)) == 0 && !l.mayGoFurther(m) {
+			return m.key, true
+		}
+	}
+	return "", false
+}
+
+// mayGoFurther reports whether a message is imported, or meets an exchange that looks at its headers or that others may bind to.
+func (l *linter) mayGoFurther(m letter) bool {
+	explanation, _ := l.Model.Explain(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key})
+	for _, hop := range explanation.Hops {
+		if hop.Type == arguments.Headers || l.exported[exchangeKey(m.vhost, hop.Exchange)] {
+			return true
+		}
+	}
+	return len(explanation.Imports) > 0
+}
+
+// discardsByItself reports whether a queue dead-letters with no client's doing.
+func discardsByItself(q arguments.Queue) bool {
+	return q.MessageTTL != arguments.Unset ||
+		(q.MaxLength != arguments.Unset || q.MaxLengthBytes != arguments.Unset) && q.Overflow != arguments.RejectPublish
+}
+
+// checkDeadLetterLoops passes over a loop in which some queues have a TTL and others none, since
+// that is how a delayed retry is built.
+func (l *linter) checkDeadLetterLoops() {
+	for _, automatic := range []bool{true, false} {
+		search := loopSearch{linter: l, automatic: automatic, depth: map[letter]int{}, reported: map[brokerclient.Key]bool{}}
+		for _, item := range l.Items {
+			if q, isQueue := item.Object.(brokerclient.Queue); isQueue {
+				for _, m := range l.arrivals(q) {
+					search.follow(q.Name, m)
+				}
+			}
+		}
+	}
+}
+
+// loopSearch goes depth first among the queues that discard by themselves, or among those that do not.
+type loopSearch struct {
+	*linter
+	automatic bool
+	path      []string
+	// depth is, for each letter being followed, the length of the path when it was sent; then -1.
+	depth    map[letter]int
+	reported map[brokerclient.Key]bool
+}
+
+func (s *loopSearch) follow(queue string, m letter) {
+	settings, _ := s.Model.Queue(m.vhost, queue)
+	if settings.DeadLetterExchange == nil || discardsByItself(settings) != s.automatic {
+		return
+	}
+	s.path = append(s.path, queue)
+	m = m.dead(settings)
+	if depth, seen := s.depth[m]; !seen {
+		s.depth[m] = len(s.path)
+		for _, next := range s.reach(m) {
+			s.follow(next, m)
+		}
+		s.depth[m] = -1
+	} else if depth >= 0 {
+		s.reportLoop(m.vhost, s.path[depth:])
+	}
+	s.path = s.path[:len(s.path)-1]
+}
+
+func (s *loopSearch) reportLoop(vhost string, loop []string) {
+	first := slices.Index(loop, slices.Min(loop))
+	key := brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: vhost, Name: loop[first]}
+	if s.reported[key] {
+		return
+	}
+	s.reported[key] = true
+	var shown []string
+	for i := range min(len(loop), maxShownLoop) {
+		shown = append(shown, text.Name(loop[(first+i)%len(loop)]))
+	}
+	if len(loop) > maxShownLoop {
+		shown = append(shown, "…")
+	}
+	circle := strings.Join(append(shown, shown[0]), " → ")
+	item, _ := s.Find(key)
+	if s.automatic {
+		s.report(item, exchangeField, plan.Error, ruleDeadLetterLoop,
+			"dead letters go round in a circle (%s), so the broker takes out those that expire or overflow: Warren parks the stored ones that no other queue takes", circle)
+	} else {
+		s.report(item, exchangeField, plan.Warning, ruleDeadLetterLoop,
+			"dead letters go round in a circle (%s), so a rejected message comes back at once, for ever", circle)
+	}
+}

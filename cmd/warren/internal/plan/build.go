@@ -1,0 +1,342 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
+	"github.com/warrenmq/warren/cmd/warren/internal/schema"
+	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/tenancy"
+	"github.com/warrenmq/warren/internal/topology"
+)
+
+// Set is all that some manifests ask for.
+type Set struct {
+	// Plans has one for each broker, sorted by name.
+	Plans []*Plan
+	// Findings has what cannot be applied. None of that is in a plan.
+	Findings []Finding
+	// Resources counts the documents of Warren's kinds.
+	Resources int
+}
+
+// Close releases the plans.
+func (s *Set) Close() {
+	for _, p := range s.Plans {
+		p.Close()
+	}
+}
+
+// Keep closes every plan but that for one Broker, named as NAME or NAMESPACE/NAME. If there is only one,
+// it needs no name.
+func (s *Set) Keep(name string) (*Plan, error) {
+	var names []string
+	var fitting []*Plan
+	for _, p := range s.Plans {
+		shown := cmp.Or(p.Broker, "default")
+		if names = append(names, shown); name == "" || shown == name || strings.HasSuffix(p.Broker, "/"+name) {
+			fitting = append(fitting, p)
+		}
+	}
+	if len(fitting) != 1 {
+		s.Close()
+		return nil, fmt.Errorf("choose one of the manifests' brokers with --broker: %s", strings.Join(names, ", "))
+	}
+	s.Plans = slices.DeleteFunc(s.Plans, func(p *Plan) bool { return p == fitting[0] })
+	s.Close()
+	return fitting[0], nil
+}
+
+type builder struct {
+	Set
+	// namespace is for the documents that name none. If it is only a stand-in, unnamed has it too.
+	namespace, unnamed string
+	// named has the documents by kind, namespace and name: Warren's, and the Secrets.
+	named map[[3]string]*manifests.Document
+	// invalid has the documents that the API server would refuse.
+	invalid []*manifests.Document
+	// brokers has the Brokers by NAMESPACE/NAME, and labels those of the Namespaces.
+	brokers map[string]*v1beta1.Broker
+	labels  map[string]map[string]string
+}
+
+// Build makes plans of the documents that are Warren's. The namespace, which may be empty, is for those that name none.
+func Build(documents []*manifests.Document, faults []manifests.Fault, namespace string) (*Set, error) {
+	b := &builder{
+		namespace: cmp.Or(namespace, metav1.NamespaceDefault),
+		named:     map[[3]string]*manifests.Document{}, brokers: map[string]*v1beta1.Broker{}, labels: map[string]map[string]string{},
+	}
+	if namespace == "" && !slices.ContainsFunc(documents, func(d *manifests.Document) bool { return isWarrens(d) && d.GetNamespace() == b.namespace }) {
+		b.unnamed = b.namespace
+	}
+	for _, f := range faults {
+		b.Findings = append(b.Findings, Finding{File: f.File, Line: f.Line, Severity: Error, Rule: RuleSyntax, Message: f.Message})
+	}
+	var items []Item
+	for _, d := range documents {
+		object, err := b.admit(d)
+		if err != nil {
+			return nil, err
+		}
+		switch o := object.(type) {
+		case *v1beta1.Broker:
+			restoreStatus(d, &o.Status)
+			b.brokers[o.Namespace+"/"+o.Name] = o
+			b.checkSelector(d, "allowedNamespaces", o.Spec.AllowedNamespaces)
+			b.checkSelector(d, "sharedVhostNamespaces", o.Spec.SharedVhostNamespaces)
+		case v1beta1.Resource:
+			restoreStatus(d, o.GetObjectStatus())
+			items = append(items, Item{Resource: o, Document: d})
+			if vhost, isVhost := o.(*v1beta1.Vhost); isVhost {
+				b.checkSelector(d, "allowedNamespaces", vhost.Spec.AllowedNamespaces)
+			}
+		}
+	}
+	byBroker := b.group(items)
+	for _, name := range slices.Sorted(maps.Keys(byBroker)) {
+		if err := b.plan(name, byBroker[name]); err != nil {
+			b.Close()
+			return nil, err
+		}
+	}
+	Sort(b.Findings)
+	return &b.Set, nil
+}
+
+// restoreStatus keeps what the operator has settled for a resource that comes from a cluster, such as its vhost.
+func restoreStatus[Status any](d *manifests.Document, status *Status) {
+	var read Status
+	// The API server ignores the status of a manifest, so one that cannot be read is no fault.
+	if given, ok := d.Object["status"].(map[string]any); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(given, &read) == nil {
+		*status = read
+	}
+}
+
+func (b *builder) checkSelector(d *manifests.Document, field string, selector *metav1.LabelSelector) {
+	if err := tenancy.CheckSelector(field, selector); err != nil {
+		b.refuse(d, "spec."+field, RuleRefused, "%v", err)
+	}
+}
+
+func (b *builder) refuse(d *manifests.Document, field, rule, format string, args ...any) {
+	b.Findings = append(b.Findings, At(d, field, Error, rule, format, args...))
+}
+
+// isWarrens also holds for near misses of the apiVersion, so that they are reported and not passed over.
+func isWarrens(d *manifests.Document) bool {
+	version, kind := strings.ToLower(d.GetAPIVersion()), d.GetKind()
+	group, _, _ := strings.Cut(version, "/")
+	return strings.HasPrefix(strings.TrimSpace(group), "warren") && (kind != "" || d.Object["metadata"] != nil) ||
+		(version == "" || version == v1beta1.GroupVersion.Version) && slices.Contains(kinds, brokerclient.Kind(strings.ToLower(kind)))
+}
+
+// admit gives the resource of a document that is Warren's, and that the API server would take.
+func (b *builder) admit(d *manifests.Document) (runtime.Object, error) {
+	id := [3]string{d.GetKind(), cmp.Or(d.GetNamespace(), b.namespace), d.GetName()}
+	if !isWarrens(d) {
+		switch d.GetKind() {
+		case "Secret":
+			b.named[id] = d
+		case "Namespace":
+			b.labels[d.GetName()] = d.GetLabels()
+		}
+		return nil, nil
+	}
+	b.Resources++
+	for _, repeat := range d.Repeats() {
+		b.refuse(d, "", RuleInvalid, "%s is given twice, and only the last counts", repeat.Key)
+		b.Findings[len(b.Findings)-1].Line = repeat.Line
+	}
+	object, violations, err := schema.Admit(&d.Unstructured, b.namespace)
+	for _, v := range violations {
+		b.refuse(d, v.Field, RuleInvalid, "%s", v.Message)
+	}
+	if object == nil {
+		b.invalid = append(b.invalid, d)
+		return nil, err
+	}
+	if first := b.named[id]; first != nil && d.GetName() != "" {
+		if !reflect.DeepEqual(first.Object["spec"], d.Object["spec"]) {
+			b.refuse(d, "metadata.name", RuleConflict, "%s has a %s of this name too, so only one of them will exist", place(first), d.GetKind())
+		}
+		return nil, nil
+	}
+	b.named[id] = d
+	return object, nil
+}
+
+// group sorts items by their Broker. If only one is ever named, it is taken to be the default one too.
+func (b *builder) group(items []Item) map[string][]Item {
+	byBroker := map[string][]Item{}
+	for _, item := range items {
+		var name string
+		if ref := item.Resource.GetTarget().BrokerRef; ref != nil {
+			name = cmp.Or(ref.Namespace, item.Resource.GetNamespace()) + "/" + ref.Name
+		}
+		byBroker[name] = append(byBroker[name], item)
+	}
+	if len(byBroker) == 0 {
+		byBroker[""] = nil
+	}
+	if len(byBroker) == 2 && byBroker[""] != nil {
+		return map[string][]Item{slices.Max(slices.Collect(maps.Keys(byBroker))): items}
+	}
+	return byBroker
+}
+
+// site gives the surroundings of the items for one Broker. Its name is empty for the operator's default.
+func (b *builder) site(broker string, items []Item) *site {
+	s := &site{
+		broker: b.brokers[cmp.Or(broker, usualBroker)], labels: b.labels, unnamed: b.unnamed, namespaces: map[string]bool{},
+		vhosts: map[string]*v1beta1.Vhost{}, users: map[string]*v1beta1.User{}, exchanges: map[brokerclient.Key][]*v1beta1.Exchange{},
+	}
+	if all := slices.Collect(maps.Values(b.brokers)); broker == "" && len(all) == 1 {
+		s.broker = all[0]
+	}
+	if s.given, s.located = s.broker != nil, s.broker != nil || broker != ""; !s.given {
+		namespace, name, _ := strings.Cut(cmp.Or(broker, usualBroker), "/")
+		s.broker = standIn(namespace, name, b.unnamed)
+	}
+	for namespace := range b.labels {
+		s.namespaces[namespace] = true
+	}
+	for _, item := range items {
+		s.namespaces[item.Resource.GetNamespace()] = true
+	}
+	return s
+}
+
+func (b *builder) plan(name string, items []Item) error {
+	p, err := newPlan(name)
+	if err != nil {
+		return err
+	}
+	b.Plans, p.site = append(b.Plans, p), b.site(name, items)
+	p.noteSharing(items)
+	exchanges := map[v1beta1.ExchangeReference]Item{}
+	noteExchange := func(d *manifests.Document, item Item) {
+		if d.GetKind() == "Exchange" {
+			exchanges[v1beta1.ExchangeReference{Namespace: cmp.Or(d.GetNamespace(), b.namespace), Name: d.GetName()}] = item
+		}
+	}
+	for _, d := range b.invalid {
+		p.refused[b.guessKey(d, p.site)] = true
+		noteExchange(d, Item{})
+	}
+	var usable []Item
+	for _, item := range items {
+		noteExchange(item.Document, Item{})
+		if item.Object, err = b.object(item.Resource, p.site.vhostOf(item.Resource)); err == nil {
+			usable = append(usable, item)
+		} else {
+			p.refused[item.Key()] = true
+			b.refuse(item.Document, blame(item.Document, err), RuleRefused, "%v", err)
+		}
+	}
+	sortItems(usable)
+	for _, item := range usable {
+		if p.resolve(&item, exchanges) && p.allows(item) && b.add(p, item) {
+			noteExchange(item.Document, item)
+		}
+	}
+	Sort(p.Access)
+	return nil
+}
+
+func (b *builder) add(p *Plan, item Item) bool {
+	if vhost, isVhost := item.Object.(brokerclient.Vhost); isVhost {
+		// Its owner decides its limits.
+		p.site.hold(item)
+		item.Object = p.site.limited(vhost)
+	}
+	rule, err := p.add(item)
+	if err != nil {
+		b.refuse(item.Document, blame(item.Document, err), rule, "%v", err)
+		return false
+	}
+	p.site.hold(item)
+	return true
+}
+
+// guessKey gives the object that an invalid document was to make, as far as that can be told.
+func (b *builder) guessKey(d *manifests.Document, s *site) brokerclient.Key {
+	name, _, _ := unstructured.NestedString(d.Object, "spec", "name")
+	vhost, _, _ := unstructured.NestedString(d.Object, "spec", "vhost")
+	return brokerclient.Key{
+		Kind: brokerclient.Kind(strings.ToLower(d.GetKind())), Name: cmp.Or(name, d.GetName()),
+		Vhost: cmp.Or(vhost, s.defaultVhost(cmp.Or(d.GetNamespace(), b.namespace))),
+	}
+}
+
+// blame gives the argument or field of spec that an error names first, for the sake of its line.
+func blame(d *manifests.Document, err error) string {
+	words := strings.FieldsFunc(err.Error(), func(r rune) bool { return strings.ContainsRune(` '":,`, r) })
+	for _, table := range [][]string{{"spec", "arguments"}, {"spec", "definition"}, {"spec", "permissions"}, {"spec"}} {
+		for _, word := range words {
+			if _, found, _ := unstructured.NestedFieldNoCopy(d.Object, append(table, word)...); found {
+				return strings.Join(append(table, word), ".")
+			}
+		}
+	}
+	return "spec"
+}
+
+func (b *builder) object(resource v1beta1.Resource, vhost string) (brokerclient.Object, error) {
+	switch r := resource.(type) {
+	case *v1beta1.Exchange:
+		return topology.Exchange(r, vhost)
+	case *v1beta1.Queue:
+		return topology.Queue(r, vhost)
+	case *v1beta1.Binding:
+		return topology.Binding(r, vhost)
+	case *v1beta1.Policy:
+		return topology.Policy(r, vhost)
+	case *v1beta1.Vhost:
+		return topology.Vhost(r), nil
+	case *v1beta1.User:
+		username, password := b.credentials(r.Namespace, r.Name)
+		return topology.User(r, username, password), nil
+	default:
+		permission := r.(*v1beta1.Permission)
+		var username string
+		if ref := permission.Spec.UserReference; ref != nil {
+			user := &v1beta1.User{}
+			user.Namespace, user.Name = permission.Namespace, ref.Name
+			username, _ = b.credentials(user.Namespace, user.Name)
+			username = topology.User(user, username, "").Name
+		}
+		return topology.Permission(permission, vhost, username), nil
+	}
+}
+
+// credentials gives what a User imports, if its Secret is among the manifests.
+func (b *builder) credentials(namespace, userName string) (username, password string) {
+	user := b.named[[3]string{"User", namespace, userName}]
+	if user == nil {
+		return "", ""
+	}
+	secretName, _, _ := unstructured.NestedString(user.Object, "spec", "importCredentialsSecret", "name")
+	secret := b.named[[3]string{"Secret", namespace, secretName}]
+	if secret == nil {
+		return "", ""
+	}
+	value := func(key string) string {
+		plain, _, _ := unstructured.NestedString(secret.Object, "stringData", key)
+		encoded, _, _ := unstructured.NestedString(secret.Object, "data", key)
+		// A Secret that is not base64 is the API server's to refuse.
+		decoded, _ := base64.StdEncoding.DecodeString(encoded)
+		return strings.TrimRight(cmp.Or(plain, string(decoded)), "\r\n")
+	}
+	return value("username"), value("password")
+}

@@ -1,0 +1,170 @@
+package brokerclient
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// linkIdleTime is short because, on RabbitMQ, a connection counts against its vhost's limit.
+	linkIdleTime = 2 * time.Second
+	// closeTimeout is how long a broker is given to acknowledge a goodbye.
+	closeTimeout = 250 * time.Millisecond
+)
+
+// connection is an AMQP connection whose calls a context can end.
+type connection struct {
+	*amqp.Connection
+	socket net.Conn
+}
+
+// do runs calls on the connection. AMQP cannot take a call back, so if ctx ends first the connection does too.
+func (c *connection) do(ctx context.Context, calls func() error) error {
+	defer context.AfterFunc(ctx, func() { c.socket.Close() })()
+	return amqpFailure(ctx, calls())
+}
+
+func (c *connection) close() {
+	// The socket is closed whether or not the broker answers.
+	_ = c.CloseDeadline(time.Now().Add(closeTimeout))
+	c.socket.Close()
+}
+
+// link is the connection to one vhost, shared by the calls under way.
+type link struct {
+	users int
+	idle  *time.Timer
+
+	dialling   sync.Mutex // guards connection
+	connection *connection
+}
+
+func (l *link) close() {
+	if !l.dialling.TryLock() {
+		return // only a closing client gets here, and it ends the dial's socket itself
+	}
+	defer l.dialling.Unlock()
+	if l.connection != nil {
+		l.connection.close()
+	}
+}
+
+// onChannel runs calls on a channel of their own, so that a refusal harms no other call.
+func (c *Client) onChannel(ctx context.Context, vhost string, calls func(*amqp.Channel) error) error {
+	ctx, cancel := c.within(ctx, callTimeout)
+	defer cancel()
+	l := c.borrowLink(vhost)
+	defer c.returnLink(vhost, l)
+	conn, err := c.connectLink(ctx, vhost, l)
+	if err != nil {
+		return err
+	}
+	return conn.do(ctx, func() error {
+		channel, err := conn.Channel()
+		if err != nil {
+			return err
+		}
+		defer channel.Close()
+		return calls(channel)
+	})
+}
+
+func (c *Client) borrowLink(vhost string) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.links[vhost]
+	if l == nil {
+		l = &link{}
+		c.links[vhost] = l
+	}
+	if l.idle != nil {
+		l.idle.Stop()
+	}
+	l.users++
+	return l
+}
+
+func (c *Client) returnLink(vhost string, l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.users--; l.users == 0 {
+		l.idle = time.AfterFunc(linkIdleTime, func() { c.closeIdleLink(vhost) })
+	}
+}
+
+func (c *Client) closeIdleLink(vhost string) {
+	c.mu.Lock()
+	l := c.links[vhost]
+	idle := l != nil && l.users == 0
+	if idle {
+		delete(c.links, vhost)
+	}
+	c.mu.Unlock()
+	if idle {
+		l.close()
+	}
+}
+
+func (c *Client) connectLink(ctx context.Context, vhost string, l *link) (*connection, error) {
+	l.dialling.Lock()
+	defer l.dialling.Unlock()
+	if l.connection == nil || l.connection.IsClosed() {
+		conn, err := c.enter(ctx, vhost)
+		if err != nil {
+			return nil, err
+		}
+		l.connection = conn
+	}
+	return l.connection, nil
+}
+
+// enter connects to a vhost, first giving the account rights there if it has none.
+func (c *Client) enter(ctx context.Context, vhost string) (*connection, error) {
+	conn, err := c.dialAMQP(ctx, vhost)
+	if !errors.As(err, new(*Refusal)) {
+		return conn, err
+	}
+	if err := c.get(ctx, path("vhosts", vhost), new(Vhost)); err != nil {
+		return nil, err
+	}
+	all := Permission{Vhost: vhost, User: c.location.AMQP.Username, Configure: ".*", Write: ".*", Read: ".*"}
+	err = c.get(ctx, all.path(), new(Permission))
+	if errors.Is(err, ErrNotFound) {
+		err = all.create(ctx, c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.dialAMQP(ctx, vhost)
+}
+
+func (c *Client) dialAMQP(ctx context.Context, vhost string) (*connection, error) {
+	uri := c.location.AMQP
+	socket, err := c.dialWhileOpen(ctx, "tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)))
+	if err != nil {
+		return nil, unanswered("AMQP", err)
+	}
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	properties := amqp.NewConnectionProperties()
+	properties.SetClientConnectionName("warren-admin")
+	conn, err := amqp.DialConfig(uri.String(), amqp.Config{
+		Vhost:           vhost,
+		Properties:      properties,
+		TLSClientConfig: c.location.tls.Clone(),
+		Dial:            func(string, string) (net.Conn, error) { return socket, nil },
+	})
+	if err == nil {
+		return &connection{conn, socket}, nil
+	}
+	socket.Close()
+	if ctx.Err() == nil && errors.Is(err, amqp.ErrCredentials) {
+		return nil, &Unanswered{ErrLogin}
+	}
+	return nil, amqpFailure(ctx, err)
+}

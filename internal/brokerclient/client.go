@@ -1,0 +1,201 @@
+package brokerclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// callTimeout bounds a call about one object, and listTimeout one that lists a whole kind.
+	callTimeout = 15 * time.Second
+	listTimeout = 2 * time.Minute
+	// idleHTTPConnections is how many connections to the management API are kept for reuse.
+	idleHTTPConnections = 32
+)
+
+// What Warren can do and RabbitMQ cannot, as the overview advertises it.
+const (
+	editArguments   = "edit-arguments"
+	deleteIfDrained = "delete-if-drained"
+	replaceBinding  = "replace-binding"
+	markManaged     = "mark-managed"
+	imports         = "imports"
+	maxBytes        = "max-bytes"
+)
+
+// DialFunc opens a network connection, as net.Dialer.DialContext does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Info is what a broker says of itself.
+type Info struct {
+	Product    string   `json:"product_name"`
+	Version    string   `json:"product_version"`
+	Extensions []string `json:"warren_extensions"`
+}
+
+// IsWarren reports whether the broker is Warren's own.
+func (i Info) IsWarren() bool { return i.Product == "Warren" }
+
+// EditsArguments reports whether the broker changes a queue's or an exchange's arguments in place.
+func (i Info) EditsArguments() bool { return i.has(editArguments) }
+
+// Imports reports whether the broker routes from one vhost to another.
+func (i Info) Imports() bool { return i.has(imports) }
+
+// LimitsBytes reports whether the broker knows the limit MaxBytes.
+func (i Info) LimitsBytes() bool { return i.has(maxBytes) }
+
+func (i Info) has(extension string) bool { return slices.Contains(i.Extensions, extension) }
+
+// Client makes calls to one broker. It is safe for concurrent use, and every call has a deadline.
+type Client struct {
+	// Info is as the broker gave it when the client connected.
+	Info Info
+
+	location Location
+	dial     DialFunc
+	http     *http.Client
+	open     context.Context // ends when the client is closed, and every call with it
+	close    context.CancelFunc
+
+	mu         sync.Mutex // guards links, their users and timers, and emptySince
+	links      map[string]*link
+	emptySince map[Key]time.Time
+}
+
+// Connect logs in to a broker's management API. A nil dial is the system's.
+func Connect(ctx context.Context, location Location, dial DialFunc) (*Client, error) {
+	c := newClient(location, dial)
+	if err := c.describe(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func newClient(location Location, dial DialFunc) *Client {
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	c := &Client{location: location, dial: dial, links: map[string]*link{}, emptySince: map[Key]time.Time{}}
+	c.open, c.close = context.WithCancel(context.Background())
+	c.http = &http.Client{
+		Transport: &http.Transport{
+			DialContext:         c.dialWhileOpen,
+			TLSClientConfig:     location.tls.Clone(),
+			MaxIdleConnsPerHost: idleHTTPConnections,
+			IdleConnTimeout:     30 * time.Second,
+			DisableCompression:  true,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return c
+}
+
+func (c *Client) describe(ctx context.Context) error {
+	return noAPI(c.get(ctx, path("overview")+"?disable_stats=true", &c.Info))
+}
+
+func (c *Client) checkAccount(ctx context.Context) error {
+	var account struct {
+		Name string   `json:"name"`
+		Tags []string `json:"tags"`
+	}
+	if err := c.get(ctx, path("whoami"), &account); err != nil {
+		return noAPI(err)
+	}
+	if !slices.Contains(account.Tags, "administrator") {
+		return fmt.Errorf("%w: user %q needs the tag administrator", ErrLogin, account.Name)
+	}
+	return nil
+}
+
+// noAPI explains the absence of a route that every broker has.
+func noAPI(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return errors.New("managementUri does not lead to a management API")
+	}
+	return err
+}
+
+// Close ends every call and connection.
+func (c *Client) Close() {
+	c.mu.Lock()
+	links := c.links
+	c.links = map[string]*link{}
+	c.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, l := range links {
+		closing.Go(l.close)
+	}
+	closing.Wait()
+	c.close()
+}
+
+// IsOwnAccount reports whether the client logs in as this user.
+func (c *Client) IsOwnAccount(username string) bool {
+	return username == c.location.AMQP.Username || username == c.location.managementUser.Username()
+}
+
+// Create makes an object. Making one that is already there, with the same properties, does nothing.
+func (c *Client) Create(ctx context.Context, object Object) error { return object.create(ctx, c) }
+
+// Update changes an existing object in place. For a queue or an exchange it changes only the
+// arguments, and only if Info.EditsArguments.
+func (c *Client) Update(ctx context.Context, wanted Object) error {
+	switch o := wanted.(type) {
+	case Queue:
+		return c.putArguments(ctx, "queues", o.Key(), o.declaredArguments())
+	case Exchange:
+		return c.putArguments(ctx, "exchanges", o.Key(), o.Arguments)
+	default:
+		return wanted.create(ctx, c)
+	}
+}
+
+func (c *Client) putArguments(ctx context.Context, collection string, key Key, arguments Table) error {
+	if !c.Info.EditsArguments() {
+		return &Refusal{fmt.Sprintf("%s cannot change the arguments of a %s", c.Info.Product, key.Kind)}
+	}
+	body := map[string]any{"arguments": arguments.amqp()}
+	return c.send(ctx, http.MethodPut, path("warren", collection, key.Vhost, key.Name, "arguments"), body)
+}
+
+// Delete removes an object, whatever it holds. One that is already gone is no error.
+func (c *Client) Delete(ctx context.Context, object Object) error {
+	return ignoreNotFound(object.remove(ctx, c))
+}
+
+// within limits ctx by a timeout and by the life of the client.
+func (c *Client) within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	stop := context.AfterFunc(c.open, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// dialWhileOpen gives a connection that Close ends, whatever state it is in.
+func (c *Client) dialWhileOpen(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := c.within(ctx, callTimeout)
+	defer cancel()
+	conn, err := c.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return socket{conn, context.AfterFunc(c.open, func() { conn.Close() })}, nil
+}
+
+type socket struct {
+	net.Conn
+	disown func() bool
+}
+
+func (s socket) Close() error {
+	s.disown()
+	return s.Conn.Close()
+}

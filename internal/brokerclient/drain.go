@@ -1,0 +1,178 @@
+package brokerclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// statisticsLag is longer than RabbitMQ takes to publish a quorum queue's counts.
+	statisticsLag = 6 * time.Second
+	// emptyMemory is how long it counts that a queue was once seen empty.
+	emptyMemory = time.Minute
+	// maxNamedQueues is how many queues an Occupied names in its text.
+	maxNamedQueues = 20
+)
+
+// Guard says what a queue must be for it to be deleted.
+type Guard struct {
+	// Empty is without ready and unacknowledged messages. Unused is without consumers.
+	Empty, Unused bool
+}
+
+// Backlog is what one queue holds.
+type Backlog struct {
+	Name           string `json:"name"`
+	Ready          int64  `json:"messages_ready"`
+	Unacknowledged int64  `json:"messages_unacknowledged"`
+	Consumers      int64  `json:"consumers"`
+	// Uncertain is set when the queue looks empty, but may have unacknowledged messages that the broker does not show yet.
+	Uncertain bool `json:"-"`
+}
+
+// Messages counts ready and unacknowledged messages.
+func (b Backlog) Messages() int64 { return b.Ready + b.Unacknowledged }
+
+func (b Backlog) String() string {
+	switch {
+	case b.Messages() > 0:
+		return fmt.Sprintf("queue %q holds %s (%d ready, %d unacknowledged)", b.Name, count(b.Messages(), "message"), b.Ready, b.Unacknowledged)
+	case b.Uncertain && b.Consumers > 0:
+		return fmt.Sprintf("queue %q has %s, whose unacknowledged messages RabbitMQ shows only later", b.Name, count(b.Consumers, "consumer"))
+	case b.Uncertain:
+		return fmt.Sprintf("queue %q looks empty, which RabbitMQ takes a few seconds to confirm", b.Name)
+	default:
+		return fmt.Sprintf("queue %q has %s", b.Name, count(b.Consumers, "consumer"))
+	}
+}
+
+func count(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (b Backlog) passes(guard Guard) bool {
+	return (!guard.Empty || b.Messages() == 0 && !b.Uncertain) && (!guard.Unused || b.Consumers == 0)
+}
+
+// Occupied is the error of a guarded delete that did not happen.
+type Occupied struct{ Queues []Backlog }
+
+func (o *Occupied) Error() string {
+	var parts []string
+	for _, queue := range o.Queues[:min(len(o.Queues), maxNamedQueues)] {
+		parts = append(parts, queue.String())
+	}
+	if more := len(o.Queues) - len(parts); more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// DeleteQueue deletes a queue that passes the guard, and otherwise returns an *Occupied.
+// On Warren the check and the delete are one step. On RabbitMQ the check comes just before.
+func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard Guard) error {
+	switch {
+	case guard == Guard{}:
+		return c.Delete(ctx, queue)
+	case guard.Empty && c.Info.has(deleteIfDrained):
+		route := path("warren", "queues", queue.Vhost, queue.Name)
+		if guard.Unused {
+			route += "?if-unused=true"
+		}
+		return ignoreNotFound(c.send(ctx, http.MethodDelete, route, nil))
+	}
+	if err := c.check(ctx, guard, queue); err != nil {
+		return err
+	}
+	defer c.idleFor(queue.Key(), false) // a new queue of this name starts afresh
+	if queue.Type != amqp.QueueTypeClassic {
+		return c.Delete(ctx, queue) // RabbitMQ answers a condition on any other type by closing the connection
+	}
+	err := queue.removeIf(ctx, c, guard)
+	if errors.As(err, new(*Refusal)) {
+		if occupied := c.check(ctx, guard, queue); occupied != nil {
+			return occupied
+		}
+	}
+	return ignoreNotFound(err)
+}
+
+// DeleteVhost deletes a vhost whose queues are all empty, and otherwise returns an *Occupied.
+func (c *Client) DeleteVhost(ctx context.Context, vhost Vhost) error {
+	if c.Info.has(deleteIfDrained) {
+		c.closeIdleLink(vhost.Name)
+		return ignoreNotFound(c.send(ctx, http.MethodDelete, path("warren", "vhosts", vhost.Name), nil))
+	}
+	queues, err := c.Queues(ctx, vhost.Name)
+	if err != nil {
+		return err
+	}
+	if err := c.check(ctx, Guard{Empty: true}, queues...); err != nil {
+		return err
+	}
+	return c.Delete(ctx, vhost)
+}
+
+func (c *Client) check(ctx context.Context, guard Guard, queues ...Queue) error {
+	var occupied Occupied
+	for _, queue := range queues {
+		backlog, err := c.measure(ctx, queue, guard)
+		if ignoreNotFound(err) != nil {
+			return err
+		}
+		if err == nil && !backlog.passes(guard) {
+			occupied.Queues = append(occupied.Queues, backlog)
+		}
+	}
+	if len(occupied.Queues) > 0 {
+		return &occupied
+	}
+	return nil
+}
+
+// measure counts as exactly as RabbitMQ allows. With these parameters it asks a classic queue itself,
+// but gives a quorum queue's statistics, which lag. A passive declare is current, but overlooks
+// unacknowledged messages and renews the queue's expiry, so it comes last.
+func (c *Client) measure(ctx context.Context, queue Queue, guard Guard) (Backlog, error) {
+	var backlog Backlog
+	err := c.get(ctx, path("queues", queue.Vhost, queue.Name)+"?disable_stats=true&enable_queue_totals=true", &backlog)
+	if err == nil && backlog.passes(guard) && !queue.Exclusive {
+		err = c.onChannel(ctx, queue.Vhost, func(channel *amqp.Channel) error {
+			state, err := channel.QueueDeclarePassive(queue.Name, false, false, false, false, nil)
+			backlog.Ready, backlog.Consumers = int64(state.Messages), int64(state.Consumers)
+			return err
+		})
+	}
+	if err == nil && guard.Empty && queue.Type != amqp.QueueTypeClassic {
+		idle := backlog.Messages() == 0 && backlog.Consumers == 0
+		backlog.Uncertain = c.idleFor(queue.Key(), idle) < statisticsLag && backlog.Messages() == 0
+	}
+	return backlog, err
+}
+
+// idleFor notes whether a queue is idle now, and gives how long it has been at every look.
+func (c *Client) idleFor(key Key, idle bool) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.emptySince, func(_ Key, since time.Time) bool { return time.Since(since) > emptyMemory })
+	since, seen := c.emptySince[key]
+	switch {
+	case !idle:
+		delete(c.emptySince, key)
+	case !seen:
+		c.emptySince[key] = time.Now()
+	default:
+		return time.Since(since)
+	}
+	return 0
+}

@@ -1,0 +1,79 @@
+package brokerclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+var (
+	// ErrNotFound says that the object, or something that it needs, is not on the broker.
+	ErrNotFound = errors.New("not found on the broker")
+	// ErrLogin says that the broker refused the account.
+	ErrLogin = errors.New("the broker refused the login")
+
+	errNoAnswer = errors.New("no answer in time")
+)
+
+// Refusal is a broker's answer that it will not do what was asked.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// Unanswered is a call that failed on the way, so that it may or may not have taken effect.
+type Unanswered struct{ Cause error }
+
+func (u *Unanswered) Error() string { return u.Cause.Error() }
+
+func (u *Unanswered) Unwrap() error { return u.Cause }
+
+// unanswered drops the URL and the local port from a transport's error, so that one fault always reads the same.
+func unanswered(protocol string, err error) error {
+	var (
+		request *url.Error
+		socket  *net.OpError
+		lookup  *net.DNSError
+	)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		err = errNoAnswer
+	case errors.As(err, &lookup):
+		err = fmt.Errorf("cannot resolve %s", lookup.Name)
+	case errors.As(err, &socket):
+		err = socket.Err
+	case errors.As(err, &request):
+		err = request.Err
+	}
+	return &Unanswered{fmt.Errorf("%s: %w", protocol, err)}
+}
+
+// amqpFailure sorts the error of an AMQP call made under ctx.
+func amqpFailure(ctx context.Context, err error) error {
+	var reply *amqp.Error
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return unanswered("AMQP", ctx.Err())
+	case !errors.As(err, &reply):
+		return unanswered("AMQP", err)
+	case !reply.Server, reply.Code == amqp.ConnectionForced:
+		return unanswered("AMQP", errors.New("the connection was closed"))
+	case reply.Code == amqp.NotFound:
+		return fmt.Errorf("%w: %s", ErrNotFound, reply.Reason)
+	default:
+		return &Refusal{reply.Reason}
+	}
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}

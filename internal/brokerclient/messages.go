@@ -1,0 +1,188 @@
+package brokerclient
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+// The extensions that look at routes and messages.
+const (
+	explainRoute   = "explain-route"
+	browseMessages = "browse-messages"
+	moveMessages   = "move-messages"
+)
+
+// ExplainsRoutes reports whether the broker answers Explain.
+func (i Info) ExplainsRoutes() bool { return i.has(explainRoute) }
+
+// Selection picks among the ready messages of a queue. All that is set must hold.
+type Selection struct {
+	IDs []string `json:"ids,omitempty"`
+	// Contains is looked for in the body, the routing key and the properties.
+	Contains string `json:"contains,omitempty"`
+	// RoutingKey is a topic pattern.
+	RoutingKey *string        `json:"routing_key,omitempty"`
+	Headers    map[string]any `json:"headers,omitempty"`
+	// Limit is the most messages to give or send in one call.
+	Limit int64 `json:"limit,omitempty"`
+	// Cursor is the Next of the call before.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// Progress says how far a call got through a queue.
+type Progress struct {
+	Scanned int64 `json:"scanned"`
+	Ready   int64 `json:"ready"`
+	// Next is empty at the end.
+	Next string `json:"next,omitempty"`
+}
+
+// Message waits in a queue.
+type Message struct {
+	ID          string         `json:"id"`
+	Exchange    string         `json:"exchange"`
+	RoutingKey  string         `json:"routing_key"`
+	Redelivered bool           `json:"redelivered"`
+	Properties  map[string]any `json:"properties"`
+	Payload     string         `json:"payload"`
+	// Encoding is "string" or "base64".
+	Encoding     string `json:"payload_encoding"`
+	PayloadBytes int64  `json:"payload_bytes"`
+	Truncated    bool   `json:"truncated"`
+	// Origin is the queue that it was last dead-lettered from, if any.
+	Origin string `json:"origin,omitempty"`
+}
+
+// Page is some of a queue's messages. It may have none before the end.
+type Page struct {
+	Messages []Message `json:"messages"`
+	Progress
+}
+
+// Destination is a queue, an exchange, or for each dead letter the queue that it came from.
+type Destination struct {
+	Queue      *string `json:"queue,omitempty"`
+	Exchange   *string `json:"exchange,omitempty"`
+	RoutingKey *string `json:"routing_key,omitempty"`
+	Origin     bool    `json:"origin,omitempty"`
+}
+
+// Transferred counts the messages that were sent on, and those that stay. Reason is why the first of those does.
+type Transferred struct {
+	Sent       int64  `json:"sent"`
+	Unroutable int64  `json:"unroutable"`
+	Refused    int64  `json:"refused"`
+	Reason     string `json:"reason,omitempty"`
+	Progress
+}
+
+func exchangeSegment(name string) string { return cmp.Or(name, "amq.default") }
+
+// Explain fills in the broker's account of where a message would go.
+func (c *Client) Explain(ctx context.Context, vhost, exchange, key string, headers map[string]any, explanation any) error {
+	body := map[string]any{"routing_key": key, "properties": map[string]any{"headers": headers}}
+	return c.ask(ctx, http.MethodPost, path("warren", "exchanges", vhost, exchangeSegment(exchange), "explain"), body, explanation)
+}
+
+// Publish sends one message over HTTP, and reports whether it reached a queue.
+func (c *Client) Publish(ctx context.Context, vhost, exchange, key string, properties map[string]any, payload []byte) (bool, error) {
+	var reply struct{ Routed bool }
+	body := map[string]any{"routing_key": key, "properties": properties, "payload": append([]byte{}, payload...), "payload_encoding": "base64"}
+	err := c.ask(ctx, http.MethodPost, path("exchanges", vhost, exchangeSegment(exchange), "publish"), body, &reply)
+	return reply.Routed, err
+}
+
+// Browse gives the next page of a queue, with so many bytes of each body, and changes nothing.
+func (c *Client) Browse(ctx context.Context, queue Key, selection Selection, truncate int64) (page Page, err error) {
+	if !c.Info.has(browseMessages) {
+		return page, &Refusal{c.Info.Product + " cannot show a message without delivering it, which marks it redelivered and can reorder its queue"}
+	}
+	body := struct {
+		Selection
+		Truncate int64 `json:"truncate"`
+	}{selection, truncate}
+	err = c.ask(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, "browse"), body, &page)
+	return page, err
+}
+
+// Transfer moves the next of a queue's selected messages or, with keep, copies them.
+func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, to Destination, keep bool) (result Transferred, err error) {
+	verb := "move"
+	if keep {
+		verb = "copy"
+	}
+	if !c.Info.has(moveMessages) {
+		return result, &Refusal{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
+	}
+	body := struct {
+		Selection
+		To Destination `json:"to"`
+	}{selection, to}
+	err = c.ask(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, verb), body, &result)
+	return result, err
+}
+
+// Definitions gives the broker's export, of all its vhosts.
+func (c *Client) Definitions(ctx context.Context) (export json.RawMessage, err error) {
+	err = c.ask(ctx, http.MethodGet, path("definitions"), nil, &export)
+	return export, err
+}
+
+// VhostNames gives the vhosts that the client's user may see.
+func (c *Client) VhostNames(ctx context.Context) (names []string, err error) {
+	var vhosts []struct{ Name string }
+	err = c.get(ctx, path("vhosts")+"?columns=name", &vhosts)
+	for _, vhost := range vhosts {
+		names = append(names, vhost.Name)
+	}
+	return names, err
+}
+
+// Routing gives all that decides where messages go in a vhost. Any user of that vhost's management may ask.
+func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
+	var all []Object
+	for _, list := range []func() ([]Object, error){
+		func() ([]Object, error) { return readAll[Policy](ctx, c, path("policies", vhost)) },
+		func() ([]Object, error) {
+			return readAll[Exchange](ctx, c, path("exchanges", vhost)+"?disable_stats=true")
+		},
+		func() ([]Object, error) { return readAll[Queue](ctx, c, path("queues", vhost)+queueColumns) },
+		func() ([]Object, error) { return c.readBindings(ctx, path("bindings", vhost)) },
+		func() ([]Object, error) { return c.Imports(ctx, vhost) },
+	} {
+		objects, err := list()
+		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrLogin) {
+			return nil, &Refusal{fmt.Sprintf("there is no vhost %q that user %q may see", vhost, c.location.managementUser.Username())}
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+// ask is a call on behalf of a person: every refusal keeps the broker's own words, and numbers keep their digits.
+func (c *Client) ask(ctx context.Context, method, route string, body, reply any) error {
+	return c.roundTrip(ctx, listTimeout, method, route, body, func(response *http.Response) error { return readVerbatim(response, reply) })
+}
+
+func readVerbatim(response *http.Response, reply any) error {
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))
+	decoder.UseNumber()
+	if response.StatusCode == http.StatusOK {
+		if err := decoder.Decode(reply); err != nil {
+			return unanswered("HTTP", err)
+		}
+		return nil
+	}
+	var refusal struct{ Reason string }
+	if decoder.Decode(&refusal) != nil || refusal.Reason == "" {
+		return unanswered("HTTP", errors.New("status "+response.Status))
+	}
+	return &Refusal{refusal.Reason}
+}

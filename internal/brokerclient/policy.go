@@ -1,0 +1,27 @@
+package brokerclient
+
+import (
+	"context"
+	"net/http"
+)
+
+// Policy is a policy on a broker.
+type Policy struct {
+	Vhost      string `json:"vhost"`
+	Name       string `json:"name"`
+	Pattern    string `json:"pattern"`
+	ApplyTo    string `json:"apply-to"`
+	Priority   int64  `json:"priority"`
+	Definition Table  `json:"definition"`
+}
+
+// Key implements Object.
+func (p Policy) Key() Key { return Key{Kind: KindPolicy, Vhost: p.Vhost, Name: p.Name} }
+
+func (p Policy) create(ctx context.Context, c *Client) error {
+	return c.send(ctx, http.MethodPut, path("policies", p.Vhost, p.Name), p)
+}
+
+func (p Policy) remove(ctx context.Context, c *Client) error {
+	return c.send(ctx, http.MethodDelete, path("policies", p.Vhost, p.Name), nil)
+}

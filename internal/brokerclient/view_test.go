@@ -1,0 +1,120 @@
+package brokerclient
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+var (
+	testExchange = Exchange{Vhost: "/", Name: "e", Type: "direct"}
+	testQueue    = Queue{Vhost: "/", Name: "q", Durable: true}
+	testBinding  = Binding{Vhost: "/", Source: "e", Destination: "q", DestinationType: KindQueue, Arguments: Table{"n": int64(1)}}
+)
+
+// spy calls a function with each request that the view sends.
+type spy struct {
+	net.Conn
+	onRequest *atomic.Pointer[func(string)]
+}
+
+func (s spy) Write(data []byte) (int, error) {
+	if call := s.onRequest.Load(); call != nil {
+		(*call)(string(data))
+	}
+	return s.Conn.Write(data)
+}
+
+// filledView gives a view that gets no events, and another client with which to change the broker behind its back.
+func filledView(t *testing.T) (view *View, other *Client, onRequest *atomic.Pointer[func(string)]) {
+	b, err := broker.Open(broker.Config{DataDir: t.TempDir(), AMQP: "127.0.0.1:0", HTTP: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	succeed(t, err)
+	t.Cleanup(func() { succeed(t, b.Close()) })
+	location, err := Endpoint{URI: "amqp://guest:guest@" + b.Addr("amqp"), ManagementURI: "http://" + b.Addr("http")}.Parse()
+	succeed(t, err)
+	other, err = Connect(t.Context(), location, nil)
+	succeed(t, err)
+	t.Cleanup(other.Close)
+	for _, object := range []Object{testExchange, testQueue, testBinding} {
+		succeed(t, other.Create(t.Context(), object))
+	}
+
+	onRequest = new(atomic.Pointer[func(string)])
+	client, err := Connect(t.Context(), location, func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return spy{conn, onRequest}, err
+	})
+	succeed(t, err)
+	t.Cleanup(client.Close)
+	view = newView(client, nil)
+	_, err = view.refill(t.Context())
+	succeed(t, err)
+	return view, other, onRequest
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func finds(t *testing.T, view *View, object Object) bool {
+	t.Helper()
+	found, err := view.Find(t.Context(), object.Key())
+	succeed(t, err)
+	return found != nil
+}
+
+func TestViewAnswersFromItsListingWithoutACall(t *testing.T) {
+	view, _, onRequest := filledView(t)
+	onRequest.Store(new(func(request string) { t.Errorf("sent %q", request) }))
+	if !finds(t, view, testBinding) {
+		t.Error("the binding is not found")
+	}
+}
+
+func TestViewDoubtsABindingWhoseEndWasMadeAgain(t *testing.T) {
+	view, other, _ := filledView(t)
+	succeed(t, other.Delete(t.Context(), testExchange))
+	succeed(t, other.Create(t.Context(), testExchange))
+	view.Forget(testExchange.Key())
+	if !finds(t, view, testExchange) || finds(t, view, testBinding) {
+		t.Error("the binding outlived its exchange")
+	}
+}
+
+func TestListingDoesNotBringBackWhatWasDeletedWhileItRan(t *testing.T) {
+	view, other, onRequest := filledView(t)
+	onRequest.Store(new(func(request string) {
+		if strings.HasPrefix(request, "GET /api/bindings ") { // the queues have been listed
+			if err := other.Delete(t.Context(), testQueue); err != nil {
+				t.Error(err)
+			}
+			view.Forget(testQueue.Key())
+		}
+	}))
+	_, err := view.refill(t.Context())
+	succeed(t, err)
+	if finds(t, view, testQueue) {
+		t.Error("the queue is still found")
+	}
+}
+
+func TestListingReportsOnlyWhatDiffers(t *testing.T) {
+	view, other, _ := filledView(t)
+	added := Exchange{Vhost: "/", Name: "added", Type: "fanout"}
+	succeed(t, other.Create(t.Context(), added))
+	succeed(t, other.Delete(t.Context(), testBinding))
+	differing, err := view.refill(t.Context())
+	succeed(t, err)
+	if want := []Key{testBinding.Key().Group(), added.Key()}; !slices.Equal(differing, want) {
+		t.Errorf("got %v, want %v", differing, want)
+	}
+}
