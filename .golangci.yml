@@ -161,7 +161,7 @@ linters:
           deny: *own-packages
         cluster:
           list-mode: lax
-          files: ["${config-path}/broker/internal/{cluster,replica}/**", "!$test"]
+          files: ["${config-path}/broker/internal/cluster/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/broker/internal/cluster/
             - github.com/warrenmq/warren/broker/internal/node

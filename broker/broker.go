@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
-	"github.com/warrenmq/warren/broker/internal/replica"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -25,7 +25,7 @@ type Broker struct {
 	// service is nil while this node runs no engine.
 	service atomic.Pointer[service]
 	// replica is nil unless this node is in a cluster.
-	replica atomic.Pointer[replica.Node]
+	replica atomic.Pointer[cluster.Node]
 
 	// running has the goroutines that end with the listeners and closeData.
 	running   sync.WaitGroup
@@ -62,7 +62,7 @@ func open(config Config, fs store.FS) (*Broker, error) {
 }
 
 func (b *Broker) runAlone(options store.Options) error {
-	if err := replica.CheckAlone(b.config.DataDir, options); err != nil {
+	if err := cluster.CheckAlone(b.config.DataDir, options); err != nil {
 		return err
 	}
 	options.OnFailure = b.fail
@@ -131,4 +131,4 @@ func (b *Broker) shutDown() error {
 
 // Repair makes a damaged data folder usable again. It keeps what is intact, sets the damaged files
 // aside, and writes what is lost to the report.
-func Repair(dataDir string, report io.Writer) error { return replica.Repair(dataDir, report) }
+func Repair(dataDir string, report io.Writer) error { return cluster.Repair(dataDir, report) }

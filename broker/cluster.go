@@ -16,9 +16,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
-	"github.com/warrenmq/warren/broker/internal/replica"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -30,7 +30,7 @@ const usageInterval = 2 * time.Second
 // member is a broker's part in a cluster.
 type member struct {
 	*Broker
-	node    *replica.Node
+	node    *cluster.Node
 	stopped context.Context
 	// routing counts the clients that wait for a leader, or are relayed to one.
 	routing atomic.Int64
@@ -38,7 +38,7 @@ type member struct {
 
 func (b *Broker) runInCluster(options store.Options) error {
 	c := &b.config
-	peers, err := replica.ParsePeers(c.Peers)
+	peers, err := cluster.ParsePeers(c.Peers)
 	if err != nil {
 		return fmt.Errorf("--peers: %w", err)
 	}
@@ -49,17 +49,17 @@ func (b *Broker) runInCluster(options store.Options) error {
 	var usage atomic.Pointer[node.Usage]
 	started := make(chan struct{}) // a service asks this node of the cluster
 	defer close(started)
-	n, err := replica.Start(replica.Config{
+	n, err := cluster.Start(cluster.Config{
 		Name: c.Node, Peers: peers, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
-		Listen: func(address string) (replica.Network, error) {
-			network, err := replica.Listen(cmp.Or(c.PeerListen, address), secret)
+		Listen: func(address string) (cluster.Network, error) {
+			network, err := cluster.Listen(cmp.Or(c.PeerListen, address), secret)
 			if err != nil {
 				return nil, fmt.Errorf("opening the peer port (--peers, --peer-listen): %w", err)
 			}
 			c.Logger.Info("listening", "listener", "peers", "address", network.Addr().String())
 			return network, nil
 		},
-		Serve: func(st *store.Store, lease *replica.Lease) (replica.Service, error) {
+		Serve: func(st *store.Store, lease *cluster.Lease) (cluster.Service, error) {
 			<-started
 			return b.openService(st, lease)
 		},
@@ -124,7 +124,7 @@ func (m *member) admit(flag string, client net.Conn) {
 			return
 		}
 		m.config.Logger.Info("turned a client away", "listener", flag, "client", client.RemoteAddr().String(), "reason", err)
-		if errors.Is(err, replica.ErrNoLeader) && (flag == "http" || flag == "https") {
+		if errors.Is(err, cluster.ErrNoLeader) && (flag == "http" || flag == "https") {
 			refuseRequest(client, fmt.Sprintf("%v: %s", err, m.node.Status().Problem))
 		}
 		_ = client.Close() // it is told no more
@@ -155,7 +155,7 @@ func refuseRequest(client net.Conn, reason string) {
 		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 }
 
-var _ transport.Relay = replica.RelayAddr{}
+var _ transport.Relay = cluster.RelayAddr{}
 
 // closeEvictedWhenIdle lets the HTTP client of a stopping follower finish its request, as that of a stopping leader may.
 func closeEvictedWhenIdle(client net.Conn, state http.ConnState) {
@@ -181,5 +181,5 @@ func (b *Broker) describeCluster() node.Cluster {
 // Recover turns the data folder of a cluster's last survivor into a single node's, which can then
 // found a new cluster. It writes what it did to the report.
 func Recover(dataDir string, report io.Writer) error {
-	return replica.Recover(dataDir, store.Options{}, report)
+	return cluster.Recover(dataDir, store.Options{}, report)
 }

@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+func withVolume(dir string, options store.Options, use func(*store.Volume) error) error {
+	volume, err := store.OpenVolume(dir, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(volume), volume.Close())
+}
+
+// CheckAlone refuses a data folder whose history other nodes share, since writing to it without
+// them would split that history in two.
+func CheckAlone(dir string, options store.Options) error {
+	return withVolume(dir, options, func(volume *store.Volume) error {
+		s, err := readState(volume)
+		if err != nil && !isLoss(err) {
+			return err
+		}
+		if err == nil && (s.Standing == "" || s.Standing == standingSingle || len(s.Members) == 1 && s.isAlone()) {
+			return nil
+		}
+		return fmt.Errorf("the data folder %s belongs to a cluster%s: run it with --node, --peers and --peer-secret or, "+
+			"if the other nodes are gone for good, run \"warren-broker recover\" first", dir, s.describeMembers())
+	})
+}
+
+func (s state) describeMembers() string {
+	if len(s.Members) == 0 {
+		return ""
+	}
+	names := make([]string, len(s.Members))
+	for i, m := range s.Members {
+		names[i] = m.Name
+	}
+	return " of " + strings.Join(names, ", ")
+}
+
+// Recover turns a member's data folder into a single node's, with all that its log holds. It
+// reports what it did.
+func Recover(dir string, options store.Options, report io.Writer) error {
+	return withVolume(dir, options, func(volume *store.Volume) error {
+		if used, err := volume.HasData(); err != nil {
+			return err
+		} else if !used {
+			return fmt.Errorf("the data folder %s holds no data of Warren's", dir)
+		}
+		s, err := readState(volume)
+		if err != nil && !isLoss(err) {
+			return err
+		}
+		if err == nil && s.Standing == standingSingle {
+			_, err = fmt.Fprintf(report, "%s is a single node's data folder already.\n", dir)
+			return err
+		}
+		if err := volume.Detach(state{Standing: standingSingle}.encode()); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
+			"Empty the data folders of the other nodes before they start again.\n", dir, s.describeMembers())
+		return err
+	})
+}
+
+// Repair is the store's, for a folder that no other node shares. A repair rewrites history, so the
+// folder of a cluster's only member leaves that cluster.
+func Repair(dir string, report io.Writer) error {
+	var options store.Options
+	if err := CheckAlone(dir, options); err != nil {
+		return err
+	}
+	if err := store.Repair(dir, report); err != nil {
+		return err
+	}
+	return withVolume(dir, options, func(volume *store.Volume) error {
+		if s, err := readState(volume); err != nil || s.Standing != standingMember {
+			return err
+		}
+		return volume.Detach(state{Standing: standingSingle}.encode())
+	})
+}

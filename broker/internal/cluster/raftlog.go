@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// logEnd is the last entry of a log.
+type logEnd struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// isBehind is Raft's order of logs.
+func (e logEnd) isBehind(other logEnd) bool {
+	return e.Term < other.Term || e.Term == other.Term && e.Index < other.Index
+}
+
+// raftLog shows the store's log to Raft.
+type raftLog struct {
+	*store.Log
+	hard *raftpb.HardState
+	conf *raftpb.ConfState
+	// end is the last entry that Raft knows of. A leader's store may have made more.
+	end logEnd
+	// recent has the entries up to end that were appended since the start, and are not yet applied.
+	recent []*raftpb.Entry
+	// first moves only in catchUp, so that Raft never sees it change in the middle of a step.
+	first uint64
+}
+
+// unreadable is the panic of a log that cannot be read. Raft has no way to take such an error, and
+// must send nothing more.
+type unreadable struct{ error }
+
+func newRaftLog(log *store.Log) *raftLog {
+	base, last := log.Bounds()
+	term, _ := log.Term(last)
+	return &raftLog{Log: log, end: logEnd{term, uint64(last)}, first: uint64(base) + 1}
+}
+
+// catchUp lets go of what the store has compacted, except from an index on.
+func (l *raftLog) catchUp(keepFrom uint64) { l.first = uint64(l.Trim(store.Index(keepFrom))) + 1 }
+
+func (l *raftLog) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	return l.hard, l.conf, nil
+}
+
+func (l *raftLog) FirstIndex() (uint64, error) { return l.first, nil }
+
+func (l *raftLog) LastIndex() (uint64, error) { return l.end.Index, nil }
+
+func (l *raftLog) Term(index uint64) (uint64, error) {
+	if index > l.end.Index {
+		return 0, raft.ErrUnavailable
+	}
+	if term, held := l.Log.Term(store.Index(index)); held {
+		return term, nil
+	}
+	return 0, raft.ErrCompacted
+}
+
+func (l *raftLog) has(end logEnd) bool {
+	term, err := l.Term(end.Index)
+	return err == nil && term == end.Term
+}
+
+// Snapshot only tells that one is due. The files go by a connection of their own.
+func (l *raftLog) Snapshot() (*raftpb.Snapshot, error) {
+	index := uint64(l.Store().Committed())
+	term, err := l.Term(index)
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: &index, Term: &term}}, err
+}
+
+func (l *raftLog) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error) {
+	if from < l.first {
+		return nil, raft.ErrCompacted
+	}
+	var entries []*raftpb.Entry
+	for index, size := from, uint64(0); index < to && size <= maxBytes; index++ {
+		entry := l.entry(index)
+		entries, size = append(entries, entry), size+uint64(len(entry.Data))+entryOverhead
+	}
+	return entries, nil
+}
+
+// entryOverhead is at least what an entry's encoding adds to its data.
+const entryOverhead = 32
+
+func (l *raftLog) entry(index uint64) *raftpb.Entry {
+	if back := l.end.Index - index; back < uint64(len(l.recent)) {
+		return l.recent[len(l.recent)-1-int(back)]
+	}
+	stored, err := l.Read(store.Index(index))
+	if err != nil {
+		panic(unreadable{err})
+	}
+	entry := &raftpb.Entry{Index: &index, Term: &stored.Term, Data: stored.Data}
+	if stored.Membership {
+		entry.Type = raftpb.EntryConfChange.Enum()
+	}
+	return entry
+}
+
+// add notes entries that follow end, and gives them to the store unless that is where they came from.
+func (l *raftLog) add(entries []*raftpb.Entry, own bool) error {
+	for _, e := range entries {
+		if !own {
+			membership := e.GetType() == raftpb.EntryConfChange
+			entry := store.Entry{Index: store.Index(e.GetIndex()), Term: e.GetTerm(), Data: e.Data, Membership: membership}
+			if err := l.Append(entry); err != nil {
+				return err
+			}
+		}
+		l.end, l.recent = logEnd{e.GetTerm(), e.GetIndex()}, append(l.recent, e)
+	}
+	return nil
+}
+
+func (l *raftLog) applied(index uint64) {
+	done := max(0, len(l.recent)-int(l.end.Index-index))
+	clear(l.recent[:done])
+	l.recent = l.recent[done:]
+	l.Commit(store.Index(index))
+}
+
+// raftLogger passes on what Raft says as detail: the loop logs what matters in its own words.
+type raftLogger struct{ *slog.Logger }
+
+func (l raftLogger) say(text string) { l.Logger.Debug("raft", "says", text) }
+
+func (raftLogger) Debug(...any)                       {}
+func (raftLogger) Debugf(string, ...any)              {}
+func (l raftLogger) Info(v ...any)                    { l.say(fmt.Sprint(v...)) }
+func (l raftLogger) Infof(format string, v ...any)    { l.say(fmt.Sprintf(format, v...)) }
+func (l raftLogger) Warning(v ...any)                 { l.Info(v...) }
+func (l raftLogger) Warningf(format string, v ...any) { l.Infof(format, v...) }
+func (l raftLogger) Error(v ...any)                   { l.Info(v...) }
+func (l raftLogger) Errorf(format string, v ...any)   { l.Infof(format, v...) }
+func (l raftLogger) Fatal(v ...any)                   { l.Panic(v...) }
+func (l raftLogger) Fatalf(format string, v ...any)   { l.Panicf(format, v...) }
+func (raftLogger) Panic(v ...any)                     { panic(errors.New(fmt.Sprint(v...))) }
+func (l raftLogger) Panicf(format string, v ...any)   { l.Panic(fmt.Sprintf(format, v...)) }
