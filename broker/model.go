@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
-	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/simfs"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -40,7 +40,7 @@ const modelOwner = "model"
 // NewModel gives a model of a new broker.
 func NewModel() (*Model, error) {
 	quiet, owner := slog.New(slog.DiscardHandler), engine.Credentials{Username: modelOwner, Password: modelOwner}
-	s, err := store.Open("", store.Options{FS: disk.Memory{}, Logger: quiet})
+	s, err := store.Open("", store.Options{FS: simfs.New(0), Logger: quiet})
 	if err != nil {
 		return nil, err
 	}

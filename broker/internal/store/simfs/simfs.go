@@ -1,5 +1,5 @@
-// Package simfs is a file system in memory for tests of the store. It can lose power, which drops
-// or tears whatever was not synced, and it can fill up or fail.
+// Package simfs is a file system in memory, for a store that nothing has to outlive and for tests. A test
+// can cut its power, which drops or tears whatever was not synced, and can make it fill up or fail.
 package simfs
 
 import (
