@@ -73,6 +73,9 @@ type Connection struct {
 	starved       starvedList   // those that wait for the congestion to end
 	roomMade      chan struct{} // closed by Resume, if a publisher waits for it
 	unpacedUntil  int64
+	// transactions has those from Begin that hold messages, and transactionBytes their size.
+	transactions     map[*Transaction]struct{}
+	transactionBytes int
 }
 
 // ConnectForRequest gives a Connection for the length of one request. It is not listed, counts against no
@@ -148,7 +151,7 @@ func (c *Connection) emit(key string) {
 	})
 }
 
-// Close ends the sessions and deletes the exclusive queues. It must be called exactly once.
+// Close ends the transactions and sessions, and deletes the exclusive queues. It must be called exactly once.
 func (c *Connection) Close() {
 	v, e := c.vhost, c.vhost.engine
 	defer func() {
@@ -161,6 +164,9 @@ func (c *Connection) Close() {
 		c.emit("connection.closed")
 	}()
 	c.locked(func() {
+		for t := range c.transactions {
+			t.dropPublishes()
+		}
 		for s := range c.sessions {
 			s.cancelAll()
 		}

@@ -116,7 +116,7 @@ func (c *Consumer) CancelAndRequeue() {
 			c.cancel()
 		}
 		if c.unacked > 0 {
-			s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.open() && u.consumer == c })
+			s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.consumer == c })
 		}
 	})
 }

@@ -60,7 +60,7 @@ func (s *Session) state() ChannelState {
 	}
 	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
 	if t := s.transaction; t != nil {
-		state.Transactional, state.Uncommitted, state.UncommittedAcks = true, t.messages, len(t.answers)
+		state.Transactional, state.Uncommitted, state.UncommittedAcks = true, t.messages, len(t.settlements)
 	}
 	return state
 }

@@ -101,30 +101,38 @@ func (l *ledger) transact(random *rand.Rand, r *rig) error {
 		return err
 	}
 	defer session.Close()
-	if err := session.UseTransactions(); err != nil {
-		return err
+	// It is a channel's transaction, or one of the connection that settles for two sessions.
+	tx, sessions := r.connection.Begin(), []*Session{session, r.session}
+	defer func() { tx.Rollback() }()
+	if random.IntN(2) == 0 {
+		if err := session.UseTransactions(); err != nil {
+			return err
+		}
+		tx, sessions = session.transaction, sessions[:1]
 	}
 	first := l.last + 1
 	for _, queue := range []string{"left", "right"} {
 		for l.last = first - 1; l.last < first+first%5; {
 			l.last++
-			if _, _, err := session.Publish([]Publication{l.publish(random, queue, l.last)}); err != nil {
+			if _, err := tx.Publish([]Publication{l.publish(random, queue, l.last)}); err != nil {
 				return err
 			}
 		}
 	}
-	for range random.IntN(8) {
+	for i := range random.IntN(8) {
 		var id uint64
-		if found, err := session.Get("work", false, func(d *Delivery, _ int64) { id = binary.BigEndian.Uint64(d.Message.Body) }); err != nil {
+		if found, err := sessions[i%len(sessions)].Get("work", false, func(d *Delivery, _ int64) { id = binary.BigEndian.Uint64(d.Message.Body) }); err != nil {
 			return err
 		} else if found && id != 0 {
 			l.sent[id], l.rejected[l.last] = true, append(l.rejected[l.last], id)
 		}
 	}
-	if err := session.Settle(Settlement{Multiple: true, Disposition: Reject}); err != nil {
-		return err
+	for _, s := range sessions {
+		if err := tx.Settle(s, Settlement{Multiple: true, Disposition: Reject}); err != nil {
+			return err
+		}
 	}
-	err = session.Commit(nil)
+	err = tx.Commit(nil)
 	for id := first; id <= l.last; id++ {
 		l.paired[id] = err == nil
 	}

@@ -165,7 +165,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.holdPublish(p, traits, to)
+		return s.transaction.holdPublish(p, traits, to)
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))

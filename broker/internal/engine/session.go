@@ -43,13 +43,15 @@ type Session struct {
 	consumers map[string]*Consumer
 	lastTag   uint64
 	unacked   unackedList
+	// heldUpTo is the tag of the last multiple settlement in a transaction. No open delivery lies before it.
+	heldUpTo uint64
 	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
 	starved                  starvedList // those that wait for the shared prefetch, or for their Valve
 	confirming               bool
 	warned                   bool // that it holds too many deliveries
-	transaction              *transaction
+	transaction              *Transaction
 	replyQueue               *queue
 	meter                    meter
 }
@@ -98,7 +100,7 @@ func (s *Session) close() {
 	}
 	c := s.connection
 	if s.transaction != nil {
-		s.dropPublishes()
+		s.transaction.dropPublishes()
 	}
 	s.closed, s.transaction = true, nil
 	s.requeueAll()

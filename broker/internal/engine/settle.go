@@ -30,15 +30,18 @@ type Settlement struct {
 
 // Settle applies answers in order, and stops at one with an unknown tag.
 func (s *Session) Settle(answers ...Settlement) error {
-	return s.connection.act(func(*vhost) (err error) {
-		for i := 0; i < len(answers) && err == nil; i++ {
-			err = s.answer(answers[i])
-		}
-		return err
-	})
+	return s.connection.act(func(*vhost) error { return s.settleEach(answers, s.transaction) })
 }
 
-func (s *Session) answer(a Settlement) error {
+// settleEach leaves the settlements to a transaction, unless that is nil.
+func (s *Session) settleEach(settlements []Settlement, t *Transaction) (err error) {
+	for i := 0; i < len(settlements) && err == nil; i++ {
+		err = s.answer(settlements[i], t)
+	}
+	return err
+}
+
+func (s *Session) answer(a Settlement, t *Transaction) error {
 	if s.connection.vhost.isSpent() {
 		if err := s.connection.yield(); err != nil {
 			return err
@@ -52,8 +55,8 @@ func (s *Session) answer(a Settlement) error {
 	}
 	switch {
 	case last < 0:
-	case s.transaction != nil:
-		s.holdAnswer(a, last)
+	case t != nil:
+		t.holdSettlement(s, a, last)
 	case a.Multiple:
 		s.settleAll(RangeSettlement{Last: s.unacked.At(last).tag, Disposition: a.Disposition}, (*unacked).open)
 	default:

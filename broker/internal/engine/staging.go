@@ -21,8 +21,8 @@ const (
 var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the broker is low on disk; send it again, or commit more often")
 
 // startJournal moves a transaction's messages out of memory.
-func (s *Session) startJournal() {
-	t, v := s.transaction, s.connection.vhost
+func (t *Transaction) startJournal() {
+	v := t.session.connection.vhost
 	t.journal = newJournal(v.write())
 	t.journal.targets = map[string]*queue{}
 	for _, p := range t.publishes {
@@ -30,9 +30,9 @@ func (s *Session) startJournal() {
 	}
 	v.engine.cache.free.Add(int64(t.bytes))
 	if t.publishes = nil; v.staging == nil {
-		v.staging = map[*Session]struct{}{}
+		v.staging = map[*Transaction]struct{}{}
 	}
-	v.staging[s] = struct{}{}
+	v.staging[t] = struct{}{}
 }
 
 func (v *vhost) stage(j *journal, p heldPublish) {
@@ -170,9 +170,9 @@ func (v *vhost) resumeCommit(j *journal) {
 // commit, so an alarm that they have caused would otherwise never end.
 func (v *vhost) dropStaged(failure error) {
 	_, _ = v.run(func() error { // a closed vhost has none
-		for s := range v.staging {
-			s.dropPublishes()
-			s.transaction.failure = failure
+		for t := range v.staging {
+			t.dropPublishes()
+			t.failure = failure
 		}
 		return nil
 	})

@@ -7,20 +7,39 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// transaction is what a session has done since its last commit. Messages are routed when they are
-// published, and reach their queues at the commit.
-type transaction struct {
+// Transaction collects publishes and settlements, which take effect together at Commit. A message is
+// routed when it is published, and reaches its queues at the commit. After Commit or Rollback the
+// transaction is empty, and can be used again. It is guarded by the vhost's lock.
+type Transaction struct {
+	// session publishes for it. That is its channel or, for one from Begin, a session that is not listed.
+	session *Session
+	// ofChannel marks the transaction of an AMQP 0-9-1 channel. It has the limit on bytes to itself,
+	// and may settle the deliveries of a consumer that has been cancelled.
+	ofChannel bool
+
 	// The messages are in publishes or, from when they outgrow a share of work or the cache, all in the journal.
 	publishes []heldPublish
 	journal   *journal
 	messages  int
 	bytes     int
 	// failure is why the broker has dropped the messages.
-	failure error
+	failure     error
+	settlements []heldSettlement
+}
 
-	answers []Settlement
-	// answeredUpTo is the tag of the last multiple answer, before which the next need not look.
-	answeredUpTo uint64
+type heldSettlement struct {
+	session     *Session
+	tag         uint64
+	disposition Disposition
+}
+
+// delivery is nil if the end of its session or its consumer has requeued it.
+func (h heldSettlement) delivery() *unacked {
+	list := &h.session.unacked
+	if i := list.find(h.tag); i >= 0 && list.At(i).lane != nil && !h.session.closed {
+		return list.At(i)
+	}
+	return nil
 }
 
 type heldPublish struct {
@@ -38,6 +57,29 @@ var errPartialCommit = refuse(Precondition, "partial tx completion: a queue was 
 
 var errNoTransaction = refuse(Precondition, "channel is not transactional")
 
+// ErrConsumerEnded refuses the commit of a transaction that settles a delivery whose consumer or session has ended.
+var ErrConsumerEnded = refuse(Precondition, "the transaction settles a delivery of a consumer that has ended")
+
+// Begin opens a transaction that is tied to no session. Any number may be open, and together they may
+// hold MaxTransactionBytes. Closing the connection rolls them back.
+func (c *Connection) Begin() *Transaction {
+	t := &Transaction{}
+	t.session = &Session{connection: c, transaction: t}
+	return t
+}
+
+// Publish is Session.Publish for messages that wait for Commit.
+func (t *Transaction) Publish(batch []Publication) (taken int, err error) {
+	taken, _, err = t.session.Publish(batch)
+	return taken, err
+}
+
+// Settle is Session.Settle, on any session of the connection, for settlements that wait for Commit.
+// Until the transaction ends, nothing else can settle those deliveries.
+func (t *Transaction) Settle(s *Session, settlements ...Settlement) error {
+	return t.session.connection.act(func(*vhost) error { return s.settleEach(settlements, t) })
+}
+
 // UseTransactions makes the session's publishes and answers wait for Commit.
 func (s *Session) UseTransactions() error {
 	return s.connection.act(func(*vhost) error {
@@ -45,25 +87,34 @@ func (s *Session) UseTransactions() error {
 			return refuse(Precondition, "cannot switch from confirm to tx mode")
 		}
 		if s.transaction == nil {
-			s.transaction = &transaction{}
+			s.transaction = &Transaction{session: s, ofChannel: true}
 		}
 		return nil
 	})
 }
 
-func (s *Session) holdPublish(p *Publication, traits traits, to *targets) error {
-	t, v := s.transaction, s.connection.vhost
-	if limit := v.engine.config.MaxTransactionBytes; t.bytes > limit {
+func (t *Transaction) holdPublish(p *Publication, traits traits, to *targets) error {
+	c, v := t.session.connection, t.session.connection.vhost
+	switch limit := v.engine.config.MaxTransactionBytes; {
+	case t.ofChannel && t.bytes > limit:
 		return refuse(Precondition, "the transaction holds more than the limit of %d bytes; commit more often", limit)
-	} else if t.failure != nil {
+	case !t.ofChannel && c.transactionBytes > limit:
+		return refuse(Precondition, "the open transactions hold more than the limit of %d bytes; commit more often", limit)
+	case t.failure != nil:
 		return t.failure
 	}
 	weight := int(weightOf(&p.Message)) + entryOverhead*(1+to.count())
 	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.free.Load()/2
 	if t.journal == nil && !fits {
-		s.startJournal()
+		t.startJournal()
 	}
 	t.messages, t.bytes = t.messages+1, t.bytes+weight
+	if !t.ofChannel {
+		if c.transactions == nil {
+			c.transactions = map[*Transaction]struct{}{}
+		}
+		c.transactions[t], c.transactionBytes = struct{}{}, c.transactionBytes+weight
+	}
 	if t.journal != nil {
 		v.stage(t.journal, heldPublish{&p.Message, traits, p.Mandatory, *to})
 	} else {
@@ -74,40 +125,44 @@ func (s *Session) holdPublish(p *Publication, traits traits, to *targets) error 
 	return nil
 }
 
-// holdAnswer keeps the answer to the delivery at a position and, if it is multiple, to those before.
-func (s *Session) holdAnswer(a Settlement, last int) {
-	t, first := s.transaction, last
+// holdSettlement keeps the settlement of the delivery at a position and, if it is multiple, of those before.
+func (t *Transaction) holdSettlement(s *Session, a Settlement, last int) {
+	first := last
 	if a.Multiple {
-		first, t.answeredUpTo = s.unacked.from(t.answeredUpTo), s.unacked.At(last).tag
+		first, s.heldUpTo = s.unacked.from(s.heldUpTo), s.unacked.At(last).tag
 	}
 	for i := first; i <= last; i++ {
 		if u := s.unacked.At(i); u.open() {
 			u.answered = true
-			t.answers = append(t.answers, Settlement{Tag: u.tag, Disposition: a.Disposition})
+			t.settlements = append(t.settlements, heldSettlement{s, u.tag, a.Disposition})
 		}
 	}
 }
 
 // takePublishes empties the transaction of its messages, and gives them.
-func (s *Session) takePublishes() (held []heldPublish, staged *journal) {
-	t, v := s.transaction, s.connection.vhost
+func (t *Transaction) takePublishes() (held []heldPublish, staged *journal) {
+	c, v := t.session.connection, t.session.connection.vhost
 	if held, staged = t.publishes, t.journal; staged == nil {
 		v.engine.cache.free.Add(int64(t.bytes))
 	} else {
-		delete(v.staging, s)
+		delete(v.staging, t)
+	}
+	if !t.ofChannel {
+		delete(c.transactions, t)
+		c.transactionBytes -= t.bytes
 	}
 	t.publishes, t.journal, t.messages, t.bytes = nil, nil, 0, 0
 	return held, staged
 }
 
-func (s *Session) dropPublishes() {
-	if _, staged := s.takePublishes(); staged != nil {
-		s.connection.vhost.write().DeleteQueue(staged.queue)
+func (t *Transaction) dropPublishes() {
+	if _, staged := t.takePublishes(); staged != nil {
+		t.session.connection.vhost.write().DeleteQueue(staged.queue)
 	}
 }
 
 // join is joinFor for all the messages that the transaction has in memory.
-func (t *transaction) join(v *vhost) bool {
+func (t *Transaction) join(v *vhost) bool {
 	for i := range t.publishes {
 		if !v.joinFor(&t.publishes[i].targets) {
 			return false
@@ -139,28 +194,34 @@ func (c *commitment) sendReturns(to Returner) {
 	c.returned = nil
 }
 
-// Commit applies the transaction, all of it or after a crash none, and returns once it is stored.
+// Commit commits the session's transaction.
 func (s *Session) Commit(returner Returner) error {
+	if s.transaction == nil {
+		return errNoTransaction
+	}
+	return s.transaction.Commit(returner)
+}
+
+// Commit applies the transaction, all of it or after a crash none, and returns once it is stored.
+// If it is refused before anything is applied, it is rolled back.
+func (t *Transaction) Commit(returner Returner) error {
 	var c commitment
-	err := s.connection.change(func(v *vhost) error {
-		t := s.transaction
-		if t == nil {
-			return errNoTransaction
-		}
-		if err := cmp.Or(s.connection.waitUntil(func() bool { return t.join(v) }), t.failure); err != nil {
+	connection := t.session.connection
+	err := connection.change(func(v *vhost) error {
+		if err := cmp.Or(connection.waitUntil(func() bool { return t.join(v) }), t.failure, t.checkSettlements()); err != nil {
+			t.rollback()
 			return err
 		}
-		held, staged := s.takePublishes()
+		held, staged := t.takePublishes()
 		for _, p := range held {
 			c.apply(v, p)
 		}
 		inShares := staged != nil && staged.commit(v.engine.store, v.write(), journalOfTransaction, v.name)
 		v.indivisible = true
-		owing := s.settleAnswers(t.answers)
-		*t = transaction{}
+		owing := t.applySettlements()
 		if staged != nil {
 			err := v.applyStaged(staged, &c, inShares, func(wait func(holdResult), guests ...*vhost) {
-				s.connection.unlocked(func(ended holdResult) {
+				connection.unlocked(func(ended holdResult) {
 					c.sendReturns(returner)
 					wait(ended)
 				}, guests...)
@@ -169,7 +230,7 @@ func (s *Session) Commit(returner Returner) error {
 				return err
 			}
 		}
-		return s.connection.passOnDeferred(owing)
+		return connection.passOnDeferred(owing)
 	})
 	if c.sendReturns(returner); err == nil && c.partial {
 		return errPartialCommit
@@ -177,17 +238,28 @@ func (s *Session) Commit(returner Returner) error {
 	return err
 }
 
-// settleAnswers gives the queues in which that has left dead letters pending.
-func (s *Session) settleAnswers(answers []Settlement) (owing []*queue) {
-	for _, a := range answers {
-		i := s.unacked.find(a.Tag)
-		q := s.unacked.At(i).lane.queue
-		before := q.pendingDeadLetters.Len()
-		if s.settle(i, a.Disposition, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
-			owing = append(owing, q)
+func (t *Transaction) checkSettlements() error {
+	for _, h := range t.settlements {
+		if u := h.delivery(); u == nil || !t.ofChannel && u.consumer != nil && u.consumer.cancelled {
+			return ErrConsumerEnded
 		}
 	}
-	s.unacked.sweep()
+	return nil
+}
+
+// applySettlements gives the queues in which that has left dead letters pending.
+func (t *Transaction) applySettlements() (owing []*queue) {
+	for _, h := range t.settlements {
+		s := h.session
+		i := s.unacked.find(h.tag)
+		q := s.unacked.At(i).lane.queue
+		before := q.pendingDeadLetters.Len()
+		if s.settle(i, h.disposition, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
+			owing = append(owing, q)
+		}
+		s.unacked.sweep()
+	}
+	t.settlements = nil
 	return owing
 }
 
@@ -213,18 +285,24 @@ func (c *Connection) passOnAwaited(q *queue) error {
 	return c.passOnDeferred([]*queue{q})
 }
 
-// Rollback drops the transaction's publishes. What it answered is unacknowledged again.
+// Rollback rolls back the session's transaction.
 func (s *Session) Rollback() error {
-	return s.connection.act(func(*vhost) error {
-		t := s.transaction
-		if t == nil {
-			return errNoTransaction
+	if s.transaction == nil {
+		return errNoTransaction
+	}
+	s.transaction.Rollback()
+	return nil
+}
+
+// Rollback drops the transaction's publishes. What it settled is unacknowledged again.
+func (t *Transaction) Rollback() { t.session.connection.locked(t.rollback) }
+
+func (t *Transaction) rollback() {
+	t.dropPublishes()
+	for _, h := range t.settlements {
+		if u := h.delivery(); u != nil {
+			u.answered, h.session.heldUpTo = false, 0
 		}
-		s.dropPublishes()
-		for _, a := range t.answers {
-			s.unacked.At(s.unacked.find(a.Tag)).answered = false
-		}
-		*t = transaction{}
-		return nil
-	})
+	}
+	t.settlements, t.failure = nil, nil
 }

@@ -44,8 +44,8 @@ func (v *vhost) queuedBytes() int64 {
 }
 
 func (v *vhost) stagedBytes() (bytes int64) {
-	for s := range v.staging {
-		bytes += int64(s.transaction.bytes)
+	for t := range v.staging {
+		bytes += int64(t.bytes)
 	}
 	return bytes
 }

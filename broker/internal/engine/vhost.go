@@ -61,8 +61,8 @@ type vhost struct {
 	// postponed has the queues with work for the worker, a goroutine that runs only while there are any.
 	postponed deque.Deque[*queue]
 	hasWorker bool
-	// staging has the sessions whose open transactions are in journals.
-	staging map[*Session]struct{}
+	// staging has the open transactions that are in journals.
+	staging map[*Transaction]struct{}
 	// defined is reached once every change to the topology so far is stored.
 	defined CommitIndex
 	// importers counts the imports in the router, by the vhost that they lead to.
