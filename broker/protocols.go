@@ -16,7 +16,7 @@ func (s *service) serveAMQP(listener net.Listener) {
 	v10 := &amqp10.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
 	s.sockets.Serve(listener, func(client *transport.Conn) {
 		// A client that sends no header fails the same way again, for 0-9-1 to report.
-		if header, _ := client.In.Need(amqp10.HeaderBytes); amqp10.Speaks(header) {
+		if header, _ := client.In.Need(amqp10.ProtocolHeaderBytes); amqp10.IsProtocolHeader(header) {
 			v10.Serve(client)
 		} else {
 			v091.Serve(client)

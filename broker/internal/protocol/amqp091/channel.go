@@ -13,20 +13,20 @@ type channel struct {
 	id      uint16
 	session *engine.Session
 	// closing says that the broker has closed it, and ignores all until the client agrees.
-	closing   bool
-	lastQueue string
-	incoming  incoming
-	confirms  *transport.Promises // nil unless the client wants them
-	published uint64              // since then
+	closing    bool
+	lastQueue  string
+	incoming   incoming
+	confirms   *transport.Promises // nil unless the client wants them
+	publishSeq uint64              // since then
 }
 
 func (c *connection) openChannel(id uint16, d *decoder) error {
-	d.text()
+	d.shortString()
 	if err := d.finish(); err != nil {
 		return err
 	}
 	if len(c.channels) >= c.channelMax {
-		return fault(notAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
+		return newException(notAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
 	}
 	ch := &channel{conn: c, id: id}
 	var err error
@@ -34,14 +34,14 @@ func (c *connection) openChannel(id uint16, d *decoder) error {
 		return err
 	}
 	c.channels[id] = ch
-	ch.send(channelOpenOK, fields{}.long(0))
+	ch.send(channelOpenOK, encoder{}.long(0))
 	return nil
 }
 
-func (ch *channel) send(m method, arguments fields) { ch.conn.send(ch.id, m, arguments) }
+func (ch *channel) send(m method, arguments encoder) { ch.conn.send(ch.id, m, arguments) }
 
 // reply answers a method that succeeded, unless the client asked for no answer.
-func (ch *channel) reply(err error, noWait bool, m method, arguments fields) error {
+func (ch *channel) reply(err error, noWait bool, m method, arguments encoder) error {
 	if err == nil && !noWait {
 		ch.send(m, arguments)
 	}
@@ -54,12 +54,12 @@ func (ch *channel) handleFrame(f *frame) error {
 		if ch.closing {
 			return nil
 		}
-		return ch.raise(ch.handleContent(f), basicPublish)
+		return ch.closeOnError(ch.handleContent(f), basicPublish)
 	}
 	d := decoder{data: f.payload}
 	m := method(d.long())
 	if ch.incoming.stage != awaitingMethod {
-		return fault(unexpectedFrame, "expected the content of a message, got %v", m)
+		return newException(unexpectedFrame, "expected the content of a message, got %v", m)
 	}
 	if err := ch.flushBefore(m); err != nil {
 		return err
@@ -67,7 +67,7 @@ func (ch *channel) handleFrame(f *frame) error {
 	if ch.closing {
 		return ch.handleWhileClosing(m)
 	}
-	return ch.raise(ch.handleMethod(m, &d), m)
+	return ch.closeOnError(ch.handleMethod(m, &d), m)
 }
 
 func (ch *channel) handleMethod(m method, d *decoder) error {
@@ -75,20 +75,20 @@ func (ch *channel) handleMethod(m method, d *decoder) error {
 	case basicPublish:
 		return ch.beginPublish(d)
 	case basicAck, basicNack, basicReject:
-		return ch.answer(m, d)
+		return ch.settle(m, d)
 	default:
 		// A copy, so that the decoder of the methods above stays on the stack.
 		return ch.handleRareMethod(m, *d)
 	}
 }
 
-var errSecondOpen = fault(channelError, "second 'channel.open' seen")
+var errSecondOpen = newException(channelError, "second 'channel.open' seen")
 
 var handlers = map[method]func(*channel, *decoder) error{
 	channelOpen:       func(*channel, *decoder) error { return errSecondOpen },
-	channelClose:      (*channel).closeForClient,
+	channelClose:      (*channel).handleClose,
 	channelFlow:       (*channel).flow,
-	accessRequest:     (*channel).grantTicket,
+	accessRequest:     (*channel).requestAccess,
 	exchangeDeclare:   (*channel).declareExchange,
 	exchangeDelete:    (*channel).deleteExchange,
 	exchangeBind:      (*channel).bindExchange,
@@ -116,21 +116,21 @@ func (ch *channel) handleRareMethod(m method, d decoder) error {
 		return handle(ch, &d)
 	}
 	if m.class() == classConnection {
-		return fault(commandInvalid, "%v belongs on channel 0", m)
+		return newException(commandInvalid, "%v belongs on channel 0", m)
 	}
-	return cmp.Or(d.err, fault(commandInvalid, "%v is not one that a client may send", m))
+	return cmp.Or(d.err, newException(commandInvalid, "%v is not one that a client may send", m))
 }
 
-// raise closes the channel for an error that concerns it alone, and passes on any other.
-func (ch *channel) raise(err error, cause method) error {
+// closeOnError closes the channel for an error that concerns it alone, and passes on any other.
+func (ch *channel) closeOnError(err error, cause method) error {
 	if err == nil {
 		return nil
 	}
-	e := exceptionOf(err, cause)
+	e := asException(err, cause)
 	if e == nil {
 		return err
 	}
-	if !e.closesOnlyChannel() {
+	if !e.isChannelException() {
 		return e
 	}
 	// What came before the error still counts, and may fail first.
@@ -138,48 +138,48 @@ func (ch *channel) raise(err error, cause method) error {
 		return err
 	}
 	ch.conn.Logger.Debug("closing an AMQP channel", "connection", ch.conn.peer.Name(), "channel", ch.id, "reason", e)
-	if err := ch.shutDown(); err != nil {
+	if err := ch.endSession(); err != nil {
 		return err
 	}
 	ch.send(channelClose, closeArguments(e))
 	return nil
 }
 
-// shutDown ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
-func (ch *channel) shutDown() error {
+// endSession ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
+func (ch *channel) endSession() error {
 	ch.finishBody()
 	ch.closing, ch.incoming = true, incoming{}
 	ch.session.Close()
 	err := ch.conn.link.Sync()
-	ch.endConfirms()
+	ch.closeConfirms()
 	return err
 }
 
-func (ch *channel) closeForClient(d *decoder) error {
+func (ch *channel) handleClose(d *decoder) error {
 	_, _, _ = d.short(), d.shortBytes(), d.long() // the client's reason
-	if err := cmp.Or(d.finish(), ch.shutDown()); err != nil {
+	if err := cmp.Or(d.finish(), ch.endSession()); err != nil {
 		return err
 	}
 	ch.send(channelCloseOK, nil)
-	ch.forget()
+	ch.unregister()
 	return nil
 }
 
 func (ch *channel) handleWhileClosing(m method) error {
 	switch m {
 	case channelOpen:
-		return exceptionOf(errSecondOpen, m)
+		return asException(errSecondOpen, m)
 	case channelClose:
 		ch.send(channelCloseOK, nil)
-		ch.forget()
+		ch.unregister()
 	case channelCloseOK:
-		ch.forget()
+		ch.unregister()
 	default:
 	}
 	return nil
 }
 
-func (ch *channel) forget() {
+func (ch *channel) unregister() {
 	delete(ch.conn.channels, ch.id)
 	ch.conn.current = nil
 }
@@ -190,12 +190,12 @@ func (ch *channel) flow(d *decoder) error {
 		return err
 	}
 	if !active {
-		return fault(notImplemented, "active=false")
+		return newException(notImplemented, "active=false")
 	}
-	return ch.reply(nil, false, channelFlowOK, fields{}.flag(true))
+	return ch.reply(nil, false, channelFlowOK, encoder{}.flag(true))
 }
 
-// grantTicket answers clients that still ask, as AMQP 0-8 had them do. Tickets mean nothing.
-func (ch *channel) grantTicket(*decoder) error {
-	return ch.reply(nil, false, accessRequestOK, fields{}.short(1))
+// requestAccess answers clients that still ask, as AMQP 0-8 had them do. Tickets mean nothing.
+func (ch *channel) requestAccess(*decoder) error {
+	return ch.reply(nil, false, accessRequestOK, encoder{}.short(1))
 }

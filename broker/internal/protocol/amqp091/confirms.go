@@ -21,9 +21,9 @@ func (ch *channel) confirm(batch []engine.Publication, commit engine.CommitIndex
 	if ch.confirms == nil {
 		return
 	}
-	frames, run := make(fields, 0, 64), 0
+	frames, run := make(encoder, 0, 64), 0
 	for i := range batch {
-		ch.published++
+		ch.publishSeq++
 		run++
 		refused := batch[i].Outcome == engine.Refused
 		if i+1 < len(batch) && refused == (batch[i+1].Outcome == engine.Refused) {
@@ -33,12 +33,12 @@ func (ch *channel) confirm(batch []engine.Publication, commit engine.CommitIndex
 		if refused {
 			answer = basicNack
 		}
-		frames, run = frames.methodFrame(ch.id, answer, make(fields, 0, 9).longLong(ch.published).flag(run > 1)), 0
+		frames, run = frames.methodFrame(ch.id, answer, make(encoder, 0, 9).longLong(ch.publishSeq).flag(run > 1)), 0
 	}
 	ch.confirms.Add(commit, frames)
 }
 
-func (ch *channel) endConfirms() {
+func (ch *channel) closeConfirms() {
 	if ch.confirms != nil {
 		ch.confirms.Close()
 	}

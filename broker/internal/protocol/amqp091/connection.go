@@ -30,7 +30,7 @@ type connection struct {
 
 	frameMax, channelMax int
 	// What the client has said that it can be told.
-	hearsCancel, hearsBlocked, hearsLoginFailure bool
+	supportsCancelNotify, supportsBlocked, supportsAuthFailureClose bool
 
 	channels        map[uint16]*channel
 	unfinishedBytes int // declared by the messages that are still arriving
@@ -47,7 +47,7 @@ var errGoodbye = errors.New("the client closed the connection")
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{Server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
-	c.end(socket.Reason(socket.Guard(c.run)))
+	c.end(socket.Reason(socket.CatchPanic(c.run)))
 }
 
 func (c *connection) run() error {
@@ -57,7 +57,7 @@ func (c *connection) run() error {
 		case failure != nil:
 			err = failure
 		case alarm != nil:
-			err = c.waitOut(alarm)
+			err = c.block(alarm)
 		case c.largeBytes != c.reserved:
 			c.reserved, err = c.largeBytes, c.socket.Reserve(c.largeBytes)
 		default:
@@ -86,7 +86,7 @@ func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 		err = c.handleFrame(&f)
 	}
 	// What came before a bad frame still counts.
-	err = cmp.Or(c.leaveChannel(), err)
+	err = cmp.Or(c.finishChannel(), err)
 	c.pending.giveBack()
 	c.pending = nil
 	return blockedBy, err
@@ -97,16 +97,16 @@ func (c *connection) waitForClient() { c.socket.Out.WaitForClient(c.Engine.MaxMe
 func (c *connection) handleFrame(f *frame) error {
 	switch {
 	case f.kind == frameHeartbeat && len(f.payload) > 0:
-		return fault(frameError, "a heartbeat has a payload")
+		return newException(frameError, "a heartbeat has a payload")
 	case f.kind == frameHeartbeat && f.channel == 0:
 		return nil
 	case f.kind == frameHeartbeat:
-		return fault(unexpectedFrame, "a heartbeat came on channel %d", f.channel)
-	case f.kind < frameMethod || f.kind > frameBody:
-		return fault(frameError, "unknown frame type %d", f.kind)
+		return newException(unexpectedFrame, "a heartbeat came on channel %d", f.channel)
+	case f.kind < frameMethod || f.kind > frameContentBody:
+		return newException(frameError, "unknown frame type %d", f.kind)
 	}
 	if c.current == nil || c.current.id != f.channel {
-		if err := c.leaveChannel(); err != nil {
+		if err := c.finishChannel(); err != nil {
 			return err
 		}
 		if c.current = c.channels[f.channel]; c.current == nil {
@@ -116,20 +116,20 @@ func (c *connection) handleFrame(f *frame) error {
 	return c.current.handleFrame(f)
 }
 
-// leaveChannel finishes the current channel's work, so that nothing points into the inbox any more.
-func (c *connection) leaveChannel() error {
+// finishChannel finishes the current channel's work, so that nothing points into the inbox any more.
+func (c *connection) finishChannel() error {
 	ch := c.current
 	if ch == nil {
 		return nil
 	}
 	c.current = nil
-	ch.incoming.detach()
+	ch.incoming.copyBorrowed()
 	return ch.flush()
 }
 
 func (c *connection) handleWithoutChannel(f *frame) error {
 	if f.kind != frameMethod {
-		return fault(unexpectedFrame, "content came on channel %d, which is not open", f.channel)
+		return newException(unexpectedFrame, "content came on channel %d, which is not open", f.channel)
 	}
 	d := decoder{data: f.payload}
 	m := method(d.long())
@@ -143,9 +143,9 @@ func (c *connection) handleWithoutChannel(f *frame) error {
 		err = c.openChannel(f.channel, &d)
 	case m == channelCloseOK: // both sides closed it at once
 	default:
-		err = fault(channelError, "expected 'channel.open'")
+		err = newException(channelError, "expected 'channel.open'")
 	}
-	if e := exceptionOf(err, m); e != nil {
+	if e := asException(err, m); e != nil {
 		return e
 	}
 	return err
@@ -162,13 +162,13 @@ func (c *connection) handleConnectionMethod(m method) error {
 		c.send(0, connectionUpdateSecretOK, nil)
 		return nil
 	default:
-		return fault(channelError, "unexpected %v on channel 0", m)
+		return newException(channelError, "unexpected %v on channel 0", m)
 	}
 }
 
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
 func (c *connection) end(reason error) {
-	e := exceptionOf(reason, 0)
+	e := asException(reason, 0)
 	orderly := e != nil || errors.Is(reason, errGoodbye)
 	if c.link != nil {
 		c.link.Close()
@@ -177,12 +177,12 @@ func (c *connection) end(reason error) {
 		}
 	}
 	for _, ch := range c.channels {
-		ch.endConfirms()
+		ch.closeConfirms()
 	}
 	switch {
 	case e != nil:
 		c.logEnd(e)
-		c.socket.Farewell()
+		c.socket.BeginCloseHandshake()
 		c.send(0, connectionClose, closeArguments(e))
 		c.awaitCloseOK()
 	case orderly:

@@ -15,14 +15,14 @@ type decoder struct {
 }
 
 var (
-	errCutShort = fault(frameError, "a method frame is cut short")
-	errTooLong  = fault(frameError, "a method frame is longer than its fields")
-	zeroes      [8]byte
+	errTruncated = newException(frameError, "a method frame is cut short")
+	errTooLong   = newException(frameError, "a method frame is longer than its fields")
+	zeroes       [8]byte
 )
 
 func (d *decoder) take(n int) []byte {
 	if n > len(d.data) {
-		d.data, d.err = nil, errCutShort
+		d.data, d.err = nil, errTruncated
 		return zeroes[:min(n, len(zeroes))]
 	}
 	taken := d.data[:n:n]
@@ -39,10 +39,10 @@ func (d *decoder) bits() bits       { return bits(d.octet()) }
 func (d *decoder) shortBytes() []byte { return d.take(int(d.octet())) }
 func (d *decoder) longBytes() []byte  { return d.take(int(min(d.long(), offeredFrameMax+1))) }
 
-func (d *decoder) text() string {
+func (d *decoder) shortString() string {
 	text := d.shortBytes()
 	if !utf8.Valid(text) {
-		d.err = fault(frameError, "%q is not valid UTF-8", text)
+		d.err = newException(frameError, "%q is not valid UTF-8", text)
 	}
 	return string(text)
 }
@@ -50,7 +50,7 @@ func (d *decoder) text() string {
 var lineBreaks = strings.NewReplacer("\n", "", "\r", "")
 
 // name reads the name of a queue or an exchange, from which RabbitMQ strips line breaks.
-func (d *decoder) name() string { return lineBreaks.Replace(d.text()) }
+func (d *decoder) name() string { return lineBreaks.Replace(d.shortString()) }
 
 // skipTicket passes over the reserved field that starts most methods.
 func (d *decoder) skipTicket() { d.take(2) }
@@ -61,7 +61,7 @@ func (d *decoder) table() message.Table {
 		return nil
 	}
 	if err := table.Validate(); err != nil {
-		d.err = fault(frameError, "%v", err)
+		d.err = newException(frameError, "%v", err)
 		return nil
 	}
 	return table

@@ -73,11 +73,11 @@ func (c *connection) expect(wanted method) (*decoder, error) {
 		d := &decoder{data: f.payload}
 		switch got := method(d.long()); {
 		case f.kind != frameMethod || f.channel != 0:
-			return nil, fault(commandInvalid, "a frame for channel %d came before the connection was open", f.channel)
+			return nil, newException(commandInvalid, "a frame for channel %d came before the connection was open", f.channel)
 		case got == connectionClose:
 			return nil, errGoodbye
 		case got != wanted:
-			return nil, fault(commandInvalid, "expected %v, got %v", wanted, got)
+			return nil, newException(commandInvalid, "expected %v, got %v", wanted, got)
 		}
 		return d, nil
 	}
@@ -103,24 +103,24 @@ func (c *connection) start() (engine.Identity, error) {
 	if c.peer.CertificateSubject != "" {
 		mechanisms += " EXTERNAL"
 	}
-	c.send(0, connectionStart, fields{0, 9}.longBytes(c.properties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
+	c.send(0, connectionStart, encoder{0, 9}.longBytes(c.properties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
 	d, err := c.expect(connectionStartOK)
 	if err != nil {
 		return engine.Identity{}, err
 	}
-	c.peer.Properties, c.peer.Mechanism = slices.Clone(d.table()), d.text()
+	c.peer.Properties, c.peer.Mechanism = slices.Clone(d.table()), d.shortString()
 	response := d.longBytes()
-	d.text() // the locale
+	d.shortString() // the locale
 	if err := d.finish(); err != nil {
 		return engine.Identity{}, err
 	}
 	capabilities, _ := c.peer.Properties.Get("capabilities").Table()
-	c.hearsCancel, _ = capabilities.Get("consumer_cancel_notify").Bool()
-	c.hearsBlocked, _ = capabilities.Get("connection.blocked").Bool()
-	c.hearsLoginFailure, _ = capabilities.Get("authentication_failure_close").Bool()
+	c.supportsCancelNotify, _ = capabilities.Get("consumer_cancel_notify").Bool()
+	c.supportsBlocked, _ = capabilities.Get("connection.blocked").Bool()
+	c.supportsAuthFailureClose, _ = capabilities.Get("authentication_failure_close").Bool()
 
 	identity, err := c.login(response)
-	if err != nil && !c.hearsLoginFailure {
+	if err != nil && !c.supportsAuthFailureClose {
 		err = errors.New(err.Error()) // no longer one that the client is told of
 	}
 	return identity, err
@@ -131,18 +131,18 @@ func (c *connection) login(response []byte) (engine.Identity, error) {
 	case "PLAIN", "AMQPLAIN":
 		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
 		if err != nil {
-			return engine.Identity{}, fault(syntaxError, "%v", err)
+			return engine.Identity{}, newException(syntaxError, "%v", err)
 		}
 		return c.Engine.Login(credentials, c.peer.Remote.Addr())
 	case "EXTERNAL":
 		return c.Engine.LoginCertified(&c.peer)
 	default:
-		return engine.Identity{}, fault(commandInvalid, "unknown authentication mechanism '%s'", c.peer.Mechanism)
+		return engine.Identity{}, newException(commandInvalid, "unknown authentication mechanism '%s'", c.peer.Mechanism)
 	}
 }
 
 func (c *connection) tune() error {
-	c.send(0, connectionTune, fields{}.short(offeredChannelMax).long(offeredFrameMax).short(offeredHeartbeat))
+	c.send(0, connectionTune, encoder{}.short(offeredChannelMax).long(offeredFrameMax).short(offeredHeartbeat))
 	d, err := c.expect(connectionTuneOK)
 	if err != nil {
 		return err
@@ -152,9 +152,9 @@ func (c *connection) tune() error {
 	case err != nil:
 		return err
 	case channelMax > offeredChannelMax:
-		return fault(notAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, offeredChannelMax)
+		return newException(notAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, offeredChannelMax)
 	case frameMax < minFrameMax || frameMax > offeredFrameMax:
-		return fault(notAllowed, "negotiated frame_max = %d is outside the allowed range (%d to %d)", frameMax, minFrameMax, offeredFrameMax)
+		return newException(notAllowed, "negotiated frame_max = %d is outside the allowed range (%d to %d)", frameMax, minFrameMax, offeredFrameMax)
 	}
 	c.channelMax, c.frameMax = int(channelMax), int(frameMax)
 	c.peer.ChannelMax, c.peer.FrameMax, c.peer.Heartbeat = c.channelMax, c.frameMax, time.Duration(heartbeat)*time.Second
@@ -166,12 +166,12 @@ func (c *connection) open(identity engine.Identity) error {
 	if err != nil {
 		return err
 	}
-	vhost, _, _ := d.text(), d.text(), d.bits()
+	vhost, _, _ := d.shortString(), d.shortString(), d.bits()
 	if err := d.finish(); err != nil {
 		return err
 	}
 	if c.link, err = c.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
-		e := exceptionOf(err, connectionOpen)
+		e := asException(err, connectionOpen)
 		if e.code == notFound {
 			e.code = notAllowed
 		}
@@ -179,7 +179,7 @@ func (c *connection) open(identity engine.Identity) error {
 	}
 	c.socket.Established()
 	c.socket.Out.OnRoom(c.link.Resume)
-	c.socket.KeepAlive(heartbeatFrame, c.peer.Heartbeat, 2*c.peer.Heartbeat)
-	c.send(0, connectionOpenOK, fields{}.text(""))
+	c.socket.StartHeartbeats(heartbeatFrame, c.peer.Heartbeat, 2*c.peer.Heartbeat)
+	c.send(0, connectionOpenOK, encoder{}.shortString(""))
 	return nil
 }

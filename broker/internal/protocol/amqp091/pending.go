@@ -49,11 +49,11 @@ func (ch *channel) flush() error {
 		p.publishes = publishes[:0]
 		err := ch.publish(publishes)
 		clear(publishes)
-		return ch.raise(err, basicPublish)
+		return ch.closeOnError(err, basicPublish)
 	}
 	if answers := p.answers; len(answers) > 0 {
 		p.answers = answers[:0]
-		return ch.raise(ch.session.Settle(answers...), p.answerBy)
+		return ch.closeOnError(ch.session.Settle(answers...), p.answerBy)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 func (ch *channel) declareExchange(d *decoder) error {
 	d.skipTicket()
-	name, kind, flags, arguments := d.name(), d.text(), d.bits(), d.table()
+	name, kind, flags, arguments := d.name(), d.shortString(), d.bits(), d.table()
 	err := d.finish()
 	switch {
 	case err != nil:
@@ -34,7 +34,7 @@ func (ch *channel) deleteExchange(d *decoder) error {
 
 func readExchangeBinding(d *decoder) (b engine.Binding, noWait bool, err error) {
 	d.skipTicket()
-	b = engine.Binding{ToExchange: true, Destination: d.name(), Source: d.name(), RoutingKey: d.text()}
+	b = engine.Binding{ToExchange: true, Destination: d.name(), Source: d.name(), RoutingKey: d.shortString()}
 	noWait, b.Arguments = d.bits().has(0), d.table()
 	return b, noWait, d.finish()
 }
@@ -58,7 +58,7 @@ func (ch *channel) unbindExchange(d *decoder) error {
 // queueOrLast reads the empty name as that of the queue last declared on the channel.
 func (ch *channel) queueOrLast(name string) (string, error) {
 	if name = cmp.Or(name, ch.lastQueue); name == "" {
-		return "", fault(notFound, "no previously declared queue")
+		return "", newException(notFound, "no previously declared queue")
 	}
 	return name, nil
 }
@@ -78,7 +78,7 @@ func (ch *channel) declareQueue(d *decoder) error {
 		})
 	}
 	ch.lastQueue = declared.Name
-	return ch.reply(err, flags.has(4), queueDeclareOK, fields{}.text(declared.Name).count(declared.Ready).count(declared.Consumers))
+	return ch.reply(err, flags.has(4), queueDeclareOK, encoder{}.shortString(declared.Name).count(declared.Ready).count(declared.Consumers))
 }
 
 // readQueueBinding reads the fields that queue.bind and queue.unbind start with. Where the queue is
@@ -86,7 +86,7 @@ func (ch *channel) declareQueue(d *decoder) error {
 func (ch *channel) readQueueBinding(d *decoder) (b engine.Binding, err error) {
 	d.skipTicket()
 	name := d.name()
-	b.Source, b.RoutingKey = d.name(), d.text()
+	b.Source, b.RoutingKey = d.name(), d.shortString()
 	if b.Destination, err = ch.queueOrLast(name); name == "" {
 		b.RoutingKey = cmp.Or(b.RoutingKey, b.Destination)
 	}
@@ -127,7 +127,7 @@ func (ch *channel) purgeQueue(d *decoder) error {
 		return err
 	}
 	purged, err := ch.conn.link.PurgeQueue(name)
-	return ch.reply(err, flags.has(0), queuePurgeOK, fields{}.count(purged))
+	return ch.reply(err, flags.has(0), queuePurgeOK, encoder{}.count(purged))
 }
 
 func (ch *channel) deleteQueue(d *decoder) error {
@@ -136,5 +136,5 @@ func (ch *channel) deleteQueue(d *decoder) error {
 		return err
 	}
 	ready, _, err := ch.conn.link.DeleteQueue(name, engine.DeleteIf{Unused: flags.has(0), Empty: flags.has(1)})
-	return ch.reply(err, flags.has(2), queueDeleteOK, fields{}.count(ready))
+	return ch.reply(err, flags.has(2), queueDeleteOK, encoder{}.count(ready))
 }

@@ -20,8 +20,8 @@ type address struct {
 	keyFromSubject bool
 }
 
-// parseCurrentAddress reads /queues/NAME, /exchanges/NAME and /exchanges/NAME/KEY, with each part percent-encoded.
-func parseCurrentAddress(text string) (a address, ok bool) {
+// parseAddressV2 reads /queues/NAME, /exchanges/NAME and /exchanges/NAME/KEY, with each part percent-encoded.
+func parseAddressV2(text string) (a address, ok bool) {
 	rest, isQueue := strings.CutPrefix(text, convert.QueuePrefix)
 	rest, isExchange := strings.CutPrefix(rest, exchangePrefix)
 	parts := strings.Split(rest, "/")
@@ -41,8 +41,8 @@ func parseCurrentAddress(text string) (a address, ok bool) {
 	}
 }
 
-// parseOlderAddress reads the forms of RabbitMQ 3, in which only %2F is an escape.
-func parseOlderAddress(text string) (a address, ok bool) {
+// parseAddressV1 reads the forms of RabbitMQ 3, in which only %2F is an escape.
+func parseAddressV1(text string) (a address, ok bool) {
 	unescape := func(part string) string { return strings.ReplaceAll(part, "%2F", "/") }
 	queue := func(name string, declares bool) (address, bool) {
 		return address{key: []byte(unescape(name)), isQueue: true, declares: declares}, name != "" && !strings.Contains(name, "/")
@@ -70,18 +70,18 @@ func parseOlderAddress(text string) (a address, ok bool) {
 // parseAddress reads a link's address. A source that is an exchange has only the older forms.
 func parseAddress(text string, isSource bool) (address, error) {
 	if text == "/management" {
-		return address{}, linkFault(notImplemented, "RabbitMQ's /management node is not supported: declare by manifest, HTTP or AMQP 0-9-1")
+		return address{}, linkError(notImplemented, "RabbitMQ's /management node is not supported: declare by manifest, HTTP or AMQP 0-9-1")
 	}
-	a, ok := parseCurrentAddress(text)
+	a, ok := parseAddressV2(text)
 	if ok = ok && (a.isQueue || !isSource); !ok {
-		a, ok = parseOlderAddress(text)
+		a, ok = parseAddressV1(text)
 	}
 	switch {
 	case ok && utf8.ValidString(text) && (!isSource || a.isQueue || a.exchange != ""):
 		return a, nil
 	case isSource:
-		return a, linkFault(invalidField, "bad source address %q: it must be /queues/NAME, percent-encoded", text)
+		return a, linkError(invalidField, "bad source address %q: it must be /queues/NAME, percent-encoded", text)
 	default:
-		return a, linkFault(invalidField, "bad target address %q: it must be /queues/NAME or /exchanges/NAME/KEY, each part percent-encoded", text)
+		return a, linkError(invalidField, "bad target address %q: it must be /queues/NAME or /exchanges/NAME/KEY, each part percent-encoded", text)
 	}
 }

@@ -5,32 +5,32 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
-// maxParkedBytes is where the broker stops reading from a client that publishes during an alarm.
-const maxParkedBytes = 4 << 20
+// maxBlockedBytes is where the broker stops reading from a client that publishes during an alarm.
+const maxBlockedBytes = 4 << 20
 
-// parkedFrames is the transfers that came during an alarm. They earn no new credit, so their sender
+// blockedTransfers is the transfers that came during an alarm. They earn no new credit, so their sender
 // soon stops, while the connection's consumers go on and may end the alarm.
-type parkedFrames struct {
+type blockedTransfers struct {
 	frames []byte
 	done   chan struct{} // closed when they have been handled, or the connection has ended
 }
 
-// park reports whether it has kept the frame for after the alarm.
-func (c *connection) park(f *frame) bool {
+// bufferIfBlocked reports whether it has kept the frame for after the alarm.
+func (c *connection) bufferIfBlocked(f *frame) bool {
 	if f.performative != codec.Transfer {
 		return false
 	}
 	alarm := c.socket.Alarm()
-	if alarm == nil && c.parked == nil || c.continuesMessage(f) {
+	if alarm == nil && c.blocked == nil || c.continuesMessage(f) {
 		return false
 	}
-	if c.parked == nil {
-		c.parked = &parkedFrames{done: make(chan struct{})}
-		go c.waitOut(alarm, c.parked)
+	if c.blocked == nil {
+		c.blocked = &blockedTransfers{done: make(chan struct{})}
+		go c.resumeAfterAlarm(alarm, c.blocked)
 	}
-	before := cap(c.parked.frames)
-	c.parked.frames = append(c.parked.frames, f.raw...)
-	c.socket.Hold(cap(c.parked.frames) - before)
+	before := cap(c.blocked.frames)
+	c.blocked.frames = append(c.blocked.frames, f.raw...)
+	c.socket.ChargeMemory(cap(c.blocked.frames) - before)
 	return true
 }
 
@@ -41,11 +41,11 @@ func (c *connection) continuesMessage(f *frame) bool {
 		return false
 	}
 	p := s.publishers[fields.Required()]
-	return p != nil && p.arriving != nil
+	return p != nil && p.partial != nil
 }
 
-// mustFollowParked reports whether a frame ends something that parked transfers may need.
-func (c *connection) mustFollowParked(f *frame) bool {
+// mustFollowBlocked reports whether a frame ends something that parked transfers may need.
+func (c *connection) mustFollowBlocked(f *frame) bool {
 	s := c.sessions[f.channel]
 	if fields := f.fields; f.performative == codec.Detach && s != nil {
 		return s.publishers[fields.Required()] != nil
@@ -53,9 +53,9 @@ func (c *connection) mustFollowParked(f *frame) bool {
 	return f.performative == codec.Close || f.performative == codec.End && s != nil && len(s.publishers) > 0
 }
 
-// waitForParked gives up the lock and the inbox's buffer meanwhile.
-func (c *connection) waitForParked() error {
-	done, err := c.parked.done, c.finishBatch()
+// waitForBlocked gives up the lock and the inbox's buffer meanwhile.
+func (c *connection) waitForBlocked() error {
+	done, err := c.blocked.done, c.finishBatch()
 	if err != nil {
 		c.socket.Disconnect(err)
 	}
@@ -67,13 +67,13 @@ func (c *connection) waitForParked() error {
 	return c.socket.Reason(nil)
 }
 
-// waitOut ends with the alarm or the connection, which waits for it.
-func (c *connection) waitOut(alarm *engine.Alarm, parked *parkedFrames) {
+// block ends with the alarm or the connection, which waits for it.
+func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, parked *blockedTransfers) {
 	defer close(parked.done)
-	ended := c.socket.WaitOut(alarm)
-	_ = c.work(func() error {
-		c.parked = nil
-		c.socket.Hold(-cap(parked.frames))
+	ended := c.socket.WaitUntilCleared(alarm)
+	_ = c.handleLocked(func() error {
+		c.blocked = nil
+		c.socket.ChargeMemory(-cap(parked.frames))
 		var f frame
 		err := ended
 		for rest := parked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {

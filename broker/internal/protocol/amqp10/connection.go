@@ -41,7 +41,7 @@ type connection struct {
 	unfinishedBytes int    // of the messages that are still arriving
 	// room is the sum of the publishers', and reserved what the socket was last told of it.
 	room, reserved int
-	parked         *parkedFrames
+	blocked        *blockedTransfers
 }
 
 var errGoodbye = errors.New("the client closed the connection")
@@ -49,13 +49,13 @@ var errGoodbye = errors.New("the client closed the connection")
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{Server: s, socket: socket, sessions: map[uint16]*session{}}
-	c.end(socket.Reason(socket.Guard(c.run)))
+	c.end(socket.Reason(socket.CatchPanic(c.run)))
 }
 
 func (c *connection) run() error {
 	err := c.handshake()
 	for err == nil {
-		if err = c.work(c.handleBuffered); err == nil {
+		if err = c.handleLocked(c.handleBuffered); err == nil {
 			c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes())
 			err = c.socket.In.Fill()
 		}
@@ -63,11 +63,11 @@ func (c *connection) run() error {
 	return err
 }
 
-// work handles frames under the lock, and leaves no batch pending. An error ends the connection.
-func (c *connection) work(handleFrames func() error) error {
+// handleLocked handles frames under the lock, and leaves no batch pending. An error ends the connection.
+func (c *connection) handleLocked(handleFrames func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := c.socket.Guard(func() error {
+	err := c.socket.CatchPanic(func() error {
 		err := handleFrames()
 		// What came before a bad frame still counts.
 		return cmp.Or(c.finishBatch(), err)
@@ -92,17 +92,17 @@ func (c *connection) handleBuffered() error {
 		if err = f.parse(in.Bytes(), maxFrameBytes); err != nil || f.raw == nil {
 			break
 		}
-		if c.parked == nil || !c.mustFollowParked(&f) {
-			if in.Skip(len(f.raw)); !c.park(&f) {
+		if c.blocked == nil || !c.mustFollowBlocked(&f) {
+			if in.Skip(len(f.raw)); !c.bufferIfBlocked(&f) {
 				err = c.handle(&f)
 				continue
 			}
-			if len(c.parked.frames) <= maxParkedBytes && c.socket.MayHoldMore() {
+			if len(c.blocked.frames) <= maxBlockedBytes && c.socket.CanBufferMore() {
 				continue
 			}
 		}
 		f = frame{} // it would keep the inbox's buffer in memory
-		err = c.waitForParked()
+		err = c.waitForBlocked()
 	}
 	return err
 }
@@ -119,13 +119,13 @@ func (c *connection) reserve() error {
 func (c *connection) handle(f *frame) error {
 	switch {
 	case f.kind != frameAMQP:
-		return connectionFault(framingError, "a frame of type %d came after the handshake", f.kind)
+		return connectionError(framingError, "a frame of type %d came after the handshake", f.kind)
 	case f.performative == 0:
 		return nil
 	case f.performative == codec.Close:
 		return errGoodbye
 	case f.performative < codec.Begin || f.performative > codec.End:
-		return connectionFault(illegalState, "the performative %#x is out of place", f.performative)
+		return connectionError(illegalState, "the performative %#x is out of place", f.performative)
 	}
 	s := c.sessions[f.channel]
 	if b := c.batch; b != nil && !b.takes(s, f.performative) {
@@ -137,7 +137,7 @@ func (c *connection) handle(f *frame) error {
 	case f.performative == codec.Begin:
 		return c.begin(f.channel, &f.fields)
 	case s == nil:
-		return connectionFault(illegalState, "channel %d has no session", f.channel)
+		return connectionError(illegalState, "channel %d has no session", f.channel)
 	case f.performative == codec.End:
 		delete(c.sessions, f.channel)
 		return s.end(nil)
@@ -148,7 +148,7 @@ func (c *connection) handle(f *frame) error {
 	if err == nil {
 		return nil
 	}
-	if refusal := faultOf(err); refusal != nil && refusal.scope < connectionScope {
+	if refusal := asAMQPError(err); refusal != nil && refusal.scope < connectionScope {
 		return cmp.Or(c.flush(), s.end(refusal))
 	}
 	return err
@@ -163,27 +163,27 @@ func (c *connection) end(reason error) {
 	c.socket.Disconnect(reason)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.parked != nil {
-		_ = c.waitForParked() // its error is the reason
+	if c.blocked != nil {
+		_ = c.waitForBlocked() // its error is the reason
 	}
 	if c.broker != nil {
 		c.broker.Close()
-		if errors.Is(reason, errGoodbye) || faultOf(reason) != nil {
+		if errors.Is(reason, errGoodbye) || asAMQPError(reason) != nil {
 			reason = cmp.Or(c.broker.Sync(), reason)
 		}
 	}
 	for _, s := range c.sessions {
-		s.promises.Close()
+		s.confirms.Close()
 	}
 	goodbye := errors.Is(reason, errGoodbye)
 	if !goodbye && !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.Logger.Warn("closing an AMQP 1.0 connection", "connection", c.peer.Name(), "reason", reason)
 	}
-	if errors.Is(reason, transport.ErrSilent) {
-		reason = connectionFault(limitExceeded, "nothing came from the client for %v", 2*idleTimeout)
+	if errors.Is(reason, transport.ErrMissedHeartbeats) {
+		reason = connectionError(limitExceeded, "nothing came from the client for %v", 2*idleTimeout)
 	}
-	if c.opened && (goodbye || faultOf(reason) != nil) {
-		c.socket.Farewell()
-		c.send(0, codec.Close, faultOf(reason).appendTo(nil))
+	if c.opened && (goodbye || asAMQPError(reason) != nil) {
+		c.socket.BeginCloseHandshake()
+		c.send(0, codec.Close, asAMQPError(reason).appendTo(nil))
 	}
 }

@@ -18,23 +18,23 @@ const (
 // consumer is a link on which the client receives, and the engine.Valve for it.
 type consumer struct {
 	link
-	subscription    *engine.Consumer // nil if the attach was refused
+	engineConsumer  *engine.Consumer // nil if the attach was refused
 	maxMessageBytes uint64           // zero for no limit
 
 	// Guarded by the vhost's lock.
-	count, credit uint32
-	draining      bool
-	// owesFlow says that the link's state is to be sent, after the message that waits for the session's window.
-	owesFlow bool
+	deliveryCount, linkCredit uint32
+	draining                  bool
+	// flowPending says that the link's state is to be sent, after the message that waits for the session's window.
+	flowPending bool
 }
 
-func (s *session) attachConsumer(a *attachment) error {
+func (s *session) attachConsumer(a *attachFrame) error {
 	c := &consumer{link: link{session: s, handle: a.handle}, maxMessageBytes: a.maxMessageBytes}
 	s.consumers[a.handle] = c
-	if a.sendMode != sendSettled {
-		a.sendMode = sendUnsettled
+	if a.sndSettleMode != sendSettled {
+		a.sndSettleMode = sendUnsettled
 	}
-	sub := engine.Subscription{Tag: "link-" + strconv.Itoa(int(a.handle)), NoAck: a.sendMode == sendSettled, FlowControl: c}
+	sub := engine.Subscription{Tag: "link-" + strconv.Itoa(int(a.handle)), NoAck: a.sndSettleMode == sendSettled, FlowControl: c}
 	if priority, given := integer(a.properties.Get("rabbitmq:priority")); given {
 		sub.Arguments = sub.Arguments.Append("x-priority", message.Int(priority))
 	}
@@ -44,9 +44,9 @@ func (s *session) attachConsumer(a *attachment) error {
 	}
 	if err == nil {
 		// Under the vhost's lock, the attach goes out before the queue's deletion can send a detach.
-		err = s.engine.Consume(sub, func(started *engine.Consumer) {
-			c.subscription = started
-			s.conn.send(s.channel, codec.Attach, a.answer(a.receiveMode, c.source(&t), a.target).Nulls(2).Uint(0))
+		err = s.engineSession.Consume(sub, func(started *engine.Consumer) {
+			c.engineConsumer = started
+			s.conn.send(s.channel, codec.Attach, a.replyFields(a.rcvSettleMode, c.source(&t), a.target).Nulls(2).Uint(0))
 		})
 	}
 	if err != nil {
@@ -69,8 +69,8 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 		return engine.ReplyTo, nil
 	}
 	if t.dynamic {
-		_, err := c.makeQueue()
-		return c.ownQueue, err
+		_, err := c.declareExclusiveQueue()
+		return c.exclusiveQueue, err
 	}
 	from, err := parseAddress(t.address, true)
 	switch {
@@ -78,10 +78,10 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 	case from.declares:
 		err = conn.findQueue(&from, t.durable)
 	case !from.isQueue:
-		if _, err = c.makeQueue(); err == nil {
-			err = conn.broker.Bind(engine.Binding{Source: from.exchange, Destination: c.ownQueue, RoutingKey: string(from.key)})
+		if _, err = c.declareExclusiveQueue(); err == nil {
+			err = conn.broker.Bind(engine.Binding{Source: from.exchange, Destination: c.exclusiveQueue, RoutingKey: string(from.key)})
 		}
-		return c.ownQueue, err
+		return c.exclusiveQueue, err
 	}
 	return string(from.key), err
 }
@@ -89,12 +89,12 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 // source has no filter, which tells a client that asked for one that none is in force.
 func (c *consumer) source(t *terminus) codec.Encoder {
 	if t.dynamic {
-		t.address = convert.QueueAddress(c.subscription.QueueName())
+		t.address = convert.QueueAddress(c.engineConsumer.QueueName())
 	}
 	fields := t.fields().Symbol("move").Null().Composite(codec.Released, nil).
 		Symbols("amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list")
 	switch {
-	case c.subscription.Queue == engine.ReplyTo:
+	case c.engineConsumer.Queue == engine.ReplyTo:
 		fields = fields.Symbols(volatileQueue)
 	case t.dynamic:
 		fields = fields.Symbols(temporaryQueue)
@@ -104,50 +104,50 @@ func (c *consumer) source(t *terminus) codec.Encoder {
 
 // release requeues what the link leaves unsettled.
 func (c *consumer) release() {
-	if s := c.session; c.subscription != nil && !s.ended {
-		c.subscription.CancelAndRequeue()
-		_ = s.engine.UpdateFlow(func() *engine.Consumer { // fails only with the connection
-			s.abandon(c)
+	if s := c.session; c.engineConsumer != nil && !s.ended {
+		c.engineConsumer.CancelAndRequeue()
+		_ = s.engineSession.UpdateFlow(func() *engine.Consumer { // fails only with the connection
+			s.dropOutgoing(c)
 			return nil
 		})
 	}
-	c.dropQueue()
+	c.deleteExclusiveQueue()
 }
 
 // The methods below run under the vhost's lock.
 
 // Open reports whether the link has credit, and its session can start a message.
 func (c *consumer) Open() bool {
-	return c.credit > 0 && c.session.window > 0 && c.session.sending == nil && !c.detached.Load()
+	return c.linkCredit > 0 && c.session.remoteIncomingWindow > 0 && c.session.sending == nil && !c.detached.Load()
 }
 
-// regulate follows a flow from the client, and gives the consumer that the engine is to drain, if any.
-func (c *consumer) regulate(drain, echo bool) *engine.Consumer {
-	if c.draining = drain; drain && c.credit > 0 {
-		return c.subscription
+// applyFlow follows a flow from the client, and gives the consumer that the engine is to drain, if any.
+func (c *consumer) applyFlow(drain, echo bool) *engine.Consumer {
+	if c.draining = drain; drain && c.linkCredit > 0 {
+		return c.engineConsumer
 	}
 	if drain || echo {
-		c.sendState()
+		c.sendFlow()
 	}
 	return nil
 }
 
 // Drained uses up the credit that is left.
 func (c *consumer) Drained() {
-	if c.draining && c.credit > 0 {
-		c.count, c.credit = c.count+c.credit, 0
-		c.sendState()
+	if c.draining && c.linkCredit > 0 {
+		c.deliveryCount, c.linkCredit = c.deliveryCount+c.linkCredit, 0
+		c.sendFlow()
 	}
 }
 
-func (c *consumer) sendState() {
-	if c.owesFlow = c.session.sending == c; !c.owesFlow && !c.detached.Load() {
-		c.session.sendFlow(newFields().Uint(c.handle).Uint(c.count).Uint(c.credit).Uint(0).Bool(c.draining))
+func (c *consumer) sendFlow() {
+	if c.flowPending = c.session.sending == c; !c.flowPending && !c.detached.Load() {
+		c.session.sendFlow(newFields().Uint(c.handle).Uint(c.deliveryCount).Uint(c.linkCredit).Uint(0).Bool(c.draining))
 	}
 }
 
-// expel detaches the link. What it has not settled is requeued when the client answers.
-func (c *consumer) expel(reason *fault) {
+// forceDetach detaches the link. What it has not settled is requeued when the client answers.
+func (c *consumer) forceDetach(reason *amqpError) {
 	if !c.detached.Swap(true) {
 		c.session.conn.socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
 	}

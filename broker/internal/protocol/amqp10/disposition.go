@@ -6,8 +6,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
 )
 
-// maxAmendmentBytes limits the annotations of a modified outcome, times the deliveries that it is for.
-const maxAmendmentBytes = 16 << 20
+// maxModifiedBytes limits the annotations of a modified outcome, times the deliveries that it is for.
+const maxModifiedBytes = 16 << 20
 
 // appendDisposition settles a range of deliveries.
 func (s *session) appendDisposition(out []byte, role bool, first, last uint32, state []byte) []byte {
@@ -26,11 +26,11 @@ func (s *session) disposition(f *codec.Fields) error {
 	kind, outcome := state.Described()
 	switch {
 	case f.Err() != nil:
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	case !fromReceiver, !settled && (state == nil || kind == codec.Received):
 		return nil
 	case int32(last-first) < 0:
-		return sessionFault(invalidField, "a disposition's last (%d) comes before its first (%d)", last, first)
+		return sessionError(invalidField, "a disposition's last (%d) comes before its first (%d)", last, first)
 	}
 	var answer engine.RangeSettlement
 	switch {
@@ -43,11 +43,11 @@ func (s *session) disposition(f *codec.Fields) error {
 	case kind == codec.Modified:
 		answer.Disposition, answer.Modify = readModified(outcome.Fields())
 	default:
-		return sessionFault(invalidField, "a disposition has a state that is no outcome")
+		return sessionError(invalidField, "a disposition has a state that is no outcome")
 	}
 	answer.First, answer.Last = tagsOf(first, last, s.lastTag.Load())
-	if answer.Modify != nil && (uint64(last-first)+1)*uint64(len(state)) > maxAmendmentBytes {
-		return sessionFault(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxAmendmentBytes)
+	if answer.Modify != nil && (uint64(last-first)+1)*uint64(len(state)) > maxModifiedBytes {
+		return sessionError(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxModifiedBytes)
 	}
 	b := s.openBatch()
 	b.answers = append(b.answers, answer)

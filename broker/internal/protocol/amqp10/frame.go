@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	frameHeadBytes = 8
+	frameHeaderBytes = 8
 	// maxFrameBytes is the largest frame that the broker takes, and sends.
 	maxFrameBytes = 128 << 10
 	// minFrameBytes is the least that a peer may ask for.
@@ -19,7 +19,7 @@ const (
 	frameSASL = 1
 )
 
-var heartbeat = appendFrameHead(nil, frameAMQP, 0, 0)
+var heartbeat = appendFrameHeader(nil, frameAMQP, 0, 0)
 
 // frame points into what it was parsed from.
 type frame struct {
@@ -34,15 +34,15 @@ type frame struct {
 
 // parse reads the frame at the start of data.
 func (f *frame) parse(data []byte, limit uint32) error {
-	if *f = (frame{}); len(data) < frameHeadBytes {
+	if *f = (frame{}); len(data) < frameHeaderBytes {
 		return nil
 	}
 	size, offset := binary.BigEndian.Uint32(data), 4*uint32(data[4])
 	switch {
 	case size > limit:
-		return connectionFault(framingError, "frame size (%d bytes) > maximum frame size (%d bytes)", size, limit)
-	case offset < frameHeadBytes || offset > size:
-		return connectionFault(framingError, "a frame of %d bytes has its body at byte %d", size, offset)
+		return connectionError(framingError, "frame size (%d bytes) > maximum frame size (%d bytes)", size, limit)
+	case offset < frameHeaderBytes || offset > size:
+		return connectionError(framingError, "a frame of %d bytes has its body at byte %d", size, offset)
 	case len(data) < int(size):
 		return nil
 	}
@@ -52,7 +52,7 @@ func (f *frame) parse(data []byte, limit uint32) error {
 	}
 	body, payload := codec.Split(f.raw[offset:])
 	if err := body.Validate(); err != nil {
-		return undecodable(err)
+		return decodingError(err)
 	}
 	performative, list := body.Described()
 	if performative == 0 {
@@ -62,9 +62,9 @@ func (f *frame) parse(data []byte, limit uint32) error {
 	return nil
 }
 
-func appendFrameHead(out []byte, kind byte, channel uint16, bodySize int) []byte {
-	out = binary.BigEndian.AppendUint32(out, uint32(frameHeadBytes+bodySize))
-	return binary.BigEndian.AppendUint16(append(out, frameHeadBytes/4, kind), channel)
+func appendFrameHeader(out []byte, kind byte, channel uint16, bodySize int) []byte {
+	out = binary.BigEndian.AppendUint32(out, uint32(frameHeaderBytes+bodySize))
+	return binary.BigEndian.AppendUint16(append(out, frameHeaderBytes/4, kind), channel)
 }
 
 // appendFrame appends a frame that has no payload.
@@ -73,7 +73,7 @@ func appendFrame(out []byte, channel uint16, performative codec.Descriptor, fiel
 	if performative >= codec.SASLMechanisms {
 		kind = frameSASL
 	}
-	out = codec.Encoder(appendFrameHead(out, kind, channel, 0)).Composite(performative, fields)
+	out = codec.Encoder(appendFrameHeader(out, kind, channel, 0)).Composite(performative, fields)
 	binary.BigEndian.PutUint32(out[start:], uint32(len(out)-start))
 	return out
 }

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
 // FuzzConnection sends bytes on a connection that has logged in and begun a session. Whatever they are,

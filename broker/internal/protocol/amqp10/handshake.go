@@ -15,22 +15,22 @@ import (
 )
 
 const (
-	// HeaderBytes is the size of the protocol header that a client of any version of AMQP starts with.
-	HeaderBytes = 8
-	saslHeader  = "AMQP\x03\x01\x00\x00"
-	amqpHeader  = "AMQP\x00\x01\x00\x00"
+	// ProtocolHeaderBytes is the size of the protocol header that a client of any version of AMQP starts with.
+	ProtocolHeaderBytes = 8
+	saslHeader          = "AMQP\x03\x01\x00\x00"
+	amqpHeader          = "AMQP\x00\x01\x00\x00"
 
 	// idleTimeout is what the client is told. It is disconnected after twice that.
 	idleTimeout = 30 * time.Second
 	// shortestIdleTimeout is the least that a client may ask for.
 	shortestIdleTimeout = 100 * time.Millisecond
 
-	saslOK, saslRefused = 0, 1
+	saslOK, saslAuthFailed = 0, 1
 )
 
-// Speaks reports whether a protocol header asks for AMQP 1.0, with any layer.
-func Speaks(header []byte) bool {
-	return len(header) >= HeaderBytes && string(header[:4]) == "AMQP" && string(header[5:HeaderBytes]) == amqpHeader[5:]
+// IsProtocolHeader reports whether a protocol header asks for AMQP 1.0, with any layer.
+func IsProtocolHeader(header []byte) bool {
+	return len(header) >= ProtocolHeaderBytes && string(header[:4]) == "AMQP" && string(header[5:ProtocolHeaderBytes]) == amqpHeader[5:]
 }
 
 func (c *connection) handshake() error {
@@ -57,15 +57,15 @@ func (c *connection) handshake() error {
 // exchangeHeaders answers with the header that must come now, whichever did.
 func (c *connection) exchangeHeaders(wanted string) error {
 	c.socket.Flush()
-	header, err := c.socket.In.Need(HeaderBytes)
+	header, err := c.socket.In.Need(ProtocolHeaderBytes)
 	if err != nil {
 		return err
 	}
 	c.socket.Out.Send([]byte(wanted))
-	if string(header[:HeaderBytes]) != wanted {
-		return fmt.Errorf("the client sent the protocol header %q where %q belongs: it must log in with SASL", header[:HeaderBytes], wanted)
+	if string(header[:ProtocolHeaderBytes]) != wanted {
+		return fmt.Errorf("the client sent the protocol header %q where %q belongs: it must log in with SASL", header[:ProtocolHeaderBytes], wanted)
 	}
-	c.socket.In.Skip(HeaderBytes)
+	c.socket.In.Skip(ProtocolHeaderBytes)
 	return nil
 }
 
@@ -85,7 +85,7 @@ func (c *connection) expect(kind byte, wanted codec.Descriptor, limit uint32) (*
 			continue
 		}
 		if f.kind != kind || f.performative != wanted {
-			return nil, connectionFault(illegalState, "the performative %#x came where %#x belongs", f.performative, wanted)
+			return nil, connectionError(illegalState, "the performative %#x came where %#x belongs", f.performative, wanted)
 		}
 		return &f.fields, nil
 	}
@@ -104,7 +104,7 @@ func (c *connection) authenticate() (identity engine.Identity, err error) {
 	c.peer.Mechanism = string(f.Bytes())
 	outcome := uint8(saslOK)
 	if identity, err = c.login(f.Bytes()); err != nil {
-		outcome = saslRefused
+		outcome = saslAuthFailed
 	}
 	c.send(0, codec.SASLOutcome, newFields().Ubyte(outcome))
 	return identity, err
@@ -145,11 +145,11 @@ func (c *connection) open(identity engine.Identity, f *codec.Fields) (err error)
 	properties := convert.Table(f.Next())
 	switch {
 	case f.Err() != nil:
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	case frameMax < minFrameBytes:
-		return connectionFault(invalidField, "max-frame-size is %d, and must be at least %d", frameMax, minFrameBytes)
+		return connectionError(invalidField, "max-frame-size is %d, and must be at least %d", frameMax, minFrameBytes)
 	case idle > 0 && idle < shortestIdleTimeout:
-		return connectionFault(notAllowed, "idle-time-out is %v, and must be at least %v", idle, shortestIdleTimeout)
+		return connectionError(notAllowed, "idle-time-out is %v, and must be at least %v", idle, shortestIdleTimeout)
 	}
 	if properties.Get("connection_name") == nil {
 		properties = properties.Append("connection_name", message.Text(container))
@@ -166,6 +166,6 @@ func (c *connection) open(identity engine.Identity, f *codec.Fields) (err error)
 	c.username = identity.User().Name
 	c.socket.Established()
 	c.socket.Out.OnRoom(c.broker.Resume)
-	c.socket.KeepAlive(heartbeat, idle/2, 2*idleTimeout)
+	c.socket.StartHeartbeats(heartbeat, idle/2, 2*idleTimeout)
 	return nil
 }

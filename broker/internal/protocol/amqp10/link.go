@@ -21,20 +21,20 @@ type link struct {
 	handle  uint32
 	// detached says that the broker's detach is sent or about to be. The engine may set it from any goroutine.
 	detached atomic.Bool
-	// ownQueue was made for this link, and ends with it.
-	ownQueue string
+	// exclusiveQueue was made for this link, and ends with it.
+	exclusiveQueue string
 }
 
-// attachment is a client's attach.
-type attachment struct {
-	name                  []byte
-	handle                uint32
-	receives              bool // the client's role
-	sendMode, receiveMode uint32
-	source, target        codec.Value
-	count                 uint32
-	maxMessageBytes       uint64
-	properties            codec.Value
+// attachFrame is a client's attach.
+type attachFrame struct {
+	name                         []byte
+	handle                       uint32
+	isReceiver                   bool // the client's role
+	sndSettleMode, rcvSettleMode uint32
+	source, target               codec.Value
+	initialDeliveryCount         uint32
+	maxMessageBytes              uint64
+	properties                   codec.Value
 }
 
 // terminus is the end of a link that lies in the broker.
@@ -45,21 +45,21 @@ type terminus struct {
 }
 
 func (s *session) attach(f *codec.Fields) error {
-	a := attachment{name: f.Bytes(), handle: f.Required(), receives: f.Bool(), sendMode: f.Uint(sendMixed), receiveMode: f.Uint(receiveFirst)}
+	a := attachFrame{name: f.Bytes(), handle: f.Required(), isReceiver: f.Bool(), sndSettleMode: f.Uint(sendMixed), rcvSettleMode: f.Uint(receiveFirst)}
 	a.source, a.target = f.Next(), f.Next()
 	f.Skip(2) // what is unsettled: links are not resumed
-	a.count = f.Uint(0)
+	a.initialDeliveryCount = f.Uint(0)
 	a.maxMessageBytes, _ = f.Next().Uint()
 	f.Skip(2) // capabilities
 	a.properties = f.Next()
 	switch {
 	case f.Err() != nil:
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	case a.handle > maxHandle:
-		return connectionFault(framingError, "link handle value (%d) exceeds maximum link handle value (%d)", a.handle, maxHandle)
+		return connectionError(framingError, "link handle value (%d) exceeds maximum link handle value (%d)", a.handle, maxHandle)
 	case s.publishers[a.handle] != nil || s.consumers[a.handle] != nil:
-		return sessionFault(handleInUse, "a link is attached with the handle %d already", a.handle)
-	case !a.receives:
+		return sessionError(handleInUse, "a link is attached with the handle %d already", a.handle)
+	case !a.isReceiver:
 		return s.attachPublisher(&a)
 	default:
 		return s.attachConsumer(&a)
@@ -70,7 +70,7 @@ func (s *session) attach(f *codec.Fields) error {
 func readTerminus(v codec.Value, wanted codec.Descriptor) (t terminus, err error) {
 	kind, list := v.Described()
 	if kind == codec.Coordinator {
-		return t, linkFault(notImplemented, "transactions are not supported over AMQP 1.0")
+		return t, linkError(notImplemented, "transactions are not supported over AMQP 1.0")
 	}
 	f := list.Fields()
 	t.address, t.durable = string(f.Bytes()), f.Uint(0) > 0
@@ -80,7 +80,7 @@ func readTerminus(v codec.Value, wanted codec.Descriptor) (t terminus, err error
 		f.Skip(4) // distribution-mode, filter, default-outcome, outcomes
 	}
 	if t.capabilities = f.Next(); kind != wanted || f.Err() != nil {
-		return t, linkFault(invalidField, "the link's source or target is missing or malformed")
+		return t, linkError(invalidField, "the link's source or target is missing or malformed")
 	}
 	return t, nil
 }
@@ -99,54 +99,54 @@ func (t *terminus) fields() codec.Encoder {
 	}
 }
 
-// answer gives the fields of the broker's attach, up to its target.
-func (a *attachment) answer(receiveMode uint32, source, target []byte) codec.Encoder {
-	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.receives).
-		Ubyte(uint8(a.sendMode)).Ubyte(uint8(receiveMode)).Value(source).Value(target)
+// replyFields gives the fields of the broker's attach, up to its target.
+func (a *attachFrame) replyFields(receiveMode uint32, source, target []byte) codec.Encoder {
+	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.isReceiver).
+		Ubyte(uint8(a.sndSettleMode)).Ubyte(uint8(receiveMode)).Value(source).Value(target)
 }
 
 // refuse answers an attach with one that has no terminus in the broker, and detaches.
-func (l *link) refuse(a *attachment, reason error) error {
-	f := faultOf(reason)
+func (l *link) refuse(a *attachFrame, reason error) error {
+	f := asAMQPError(reason)
 	if f == nil || f.scope != linkScope {
 		return reason
 	}
-	fields := a.answer(receiveFirst, a.source, nil)
-	if a.receives {
-		fields = a.answer(receiveFirst, nil, a.target).Nulls(2).Uint(0)
+	fields := a.replyFields(receiveFirst, a.source, nil)
+	if a.isReceiver {
+		fields = a.replyFields(receiveFirst, nil, a.target).Nulls(2).Uint(0)
 	}
 	l.session.conn.send(l.session.channel, codec.Attach, fields)
-	l.dropQueue()
+	l.deleteExclusiveQueue()
 	return l.sendDetach(true, f)
 }
 
-// makeQueue declares the link's own queue, and gives its address.
-func (l *link) makeQueue() (address string, err error) {
+// declareExclusiveQueue declares the link's own queue, and gives its address.
+func (l *link) declareExclusiveQueue() (address string, err error) {
 	declared, err := l.session.conn.broker.DeclareQueue(engine.Queue{Exclusive: true})
-	l.ownQueue = declared.Name
+	l.exclusiveQueue = declared.Name
 	return convert.QueueAddress(declared.Name), err
 }
 
-func (l *link) dropQueue() {
-	if l.ownQueue != "" {
+func (l *link) deleteExclusiveQueue() {
+	if l.exclusiveQueue != "" {
 		// Should the user have lost the right to, the queue ends with the connection.
-		_, _, _ = l.session.conn.broker.DeleteQueue(l.ownQueue, engine.DeleteIf{})
-		l.ownQueue = ""
+		_, _, _ = l.session.conn.broker.DeleteQueue(l.exclusiveQueue, engine.DeleteIf{})
+		l.exclusiveQueue = ""
 	}
 }
 
-func (l *link) appendDetach(out []byte, closed bool, reason *fault) []byte {
+func (l *link) appendDetach(out []byte, closed bool, reason *amqpError) []byte {
 	return appendFrame(out, l.session.channel, codec.Detach, reason.appendTo(newFields().Uint(l.handle).Bool(closed)))
 }
 
 // sendDetach, unless one was sent, waits until all that the link did is stored, so that its outcomes go first.
-func (l *link) sendDetach(closed bool, reason *fault) error {
+func (l *link) sendDetach(closed bool, reason *amqpError) error {
 	if l.detached.Swap(true) {
 		return nil
 	}
 	err := l.session.conn.broker.Sync()
 	if err == nil {
-		l.session.promises.Add(0, l.appendDetach(nil, closed, reason))
+		l.session.confirms.Add(0, l.appendDetach(nil, closed, reason))
 	}
 	return err
 }
@@ -154,7 +154,7 @@ func (l *link) sendDetach(closed bool, reason *fault) error {
 func (s *session) detach(f *codec.Fields) error {
 	handle, closed := f.Required(), f.Bool()
 	if f.Err() != nil {
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	}
 	if p := s.publishers[handle]; p != nil {
 		delete(s.publishers, handle)

@@ -26,9 +26,9 @@ type publisher struct {
 	anonymous bool
 	lastTo    string
 
-	count, grantedAt uint32
-	// arriving is the delivery whose frames are coming, and gathered its payload so far.
-	arriving *delivery
+	deliveryCount, grantedAt uint32
+	// partial is the delivery whose frames are coming, and gathered its payload so far.
+	partial  *delivery
 	gathered []byte
 	// room is what that may grow to. It is zero until the message is about to be large.
 	room int
@@ -36,24 +36,24 @@ type publisher struct {
 
 // delivery is a message from a client, as far as its outcome needs it.
 type delivery struct {
-	from    *publisher
-	id      uint32
-	settled bool
-	tag     []byte
+	publisher *publisher
+	id        uint32
+	settled   bool
+	tag       []byte
 }
 
-func (s *session) attachPublisher(a *attachment) error {
-	p := &publisher{link: link{session: s, handle: a.handle}, count: a.count}
+func (s *session) attachPublisher(a *attachFrame) error {
+	p := &publisher{link: link{session: s, handle: a.handle}, deliveryCount: a.initialDeliveryCount}
 	s.publishers[a.handle] = p
 	t, err := readTerminus(a.target, codec.Target)
 	if err == nil && t.dynamic {
-		t.address, err = p.makeQueue()
+		t.address, err = p.declareExclusiveQueue()
 	}
 	if p.anonymous = t.address == ""; err == nil && !p.anonymous {
-		err = p.aim(&t)
+		err = p.resolveTarget(&t)
 	}
-	if err == nil && a.sendMode != sendSettled {
-		err = s.engine.UseConfirms()
+	if err == nil && a.sndSettleMode != sendSettled {
+		err = s.engineSession.UseConfirms()
 	}
 	if err != nil {
 		return p.refuse(a, err)
@@ -62,14 +62,14 @@ func (s *session) attachPublisher(a *attachment) error {
 	if t.dynamic {
 		target = target.Symbols(temporaryQueue)
 	}
-	s.conn.send(s.channel, codec.Attach, a.answer(receiveFirst, a.source, codec.Encoder{}.Composite(codec.Target, target)).
+	s.conn.send(s.channel, codec.Attach, a.replyFields(receiveFirst, a.source, codec.Encoder{}.Composite(codec.Target, target)).
 		Nulls(3).Ulong(uint64(s.conn.Engine.MaxMessageBytes())))
-	p.grant()
+	p.grantCredit()
 	return nil
 }
 
-// aim checks that the link's target exists and that the user may publish to it.
-func (p *publisher) aim(t *terminus) (err error) {
+// resolveTarget checks that the link's target exists and that the user may publish to it.
+func (p *publisher) resolveTarget(t *terminus) (err error) {
 	if p.target, err = parseAddress(t.address, false); err != nil {
 		return err
 	}
@@ -92,30 +92,30 @@ func (c *connection) findQueue(a *address, durable bool) error {
 	return err
 }
 
-func (p *publisher) needsCredit() bool { return p.count-p.grantedAt >= publisherCredit/2 }
+func (p *publisher) needsCredit() bool { return p.deliveryCount-p.grantedAt >= publisherCredit/2 }
 
-func (p *publisher) grant() {
-	if p.grantedAt = p.count; !p.detached.Load() {
-		p.session.sendFlow(newFields().Uint(p.handle).Uint(p.count).Uint(publisherCredit))
+func (p *publisher) grantCredit() {
+	if p.grantedAt = p.deliveryCount; !p.detached.Load() {
+		p.session.sendFlow(newFields().Uint(p.handle).Uint(p.deliveryCount).Uint(publisherCredit))
 	}
 }
 
 func (p *publisher) release() {
 	p.takeGathered()
-	p.dropQueue()
+	p.deleteExclusiveQueue()
 }
 
 func (p *publisher) takeGathered() []byte {
 	payload := p.gathered
 	p.session.conn.unfinishedBytes -= len(payload)
-	p.session.conn.socket.Hold(-cap(payload))
+	p.session.conn.socket.ChargeMemory(-cap(payload))
 	p.session.conn.room -= p.room
-	p.arriving, p.gathered, p.room = nil, nil, 0
+	p.partial, p.gathered, p.room = nil, nil, 0
 	return payload
 }
 
 func (s *session) transfer(f *codec.Fields, payload []byte) error {
-	s.nextIncoming.Add(1)
+	s.nextIncomingID.Add(1)
 	handle := f.Required()
 	id, numbered := f.Optional()
 	tag, format, settled, more := f.Bytes(), f.Uint(0), f.Bool(), f.Bool()
@@ -123,51 +123,51 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 	aborted, p := f.Bool(), s.publishers[handle]
 	switch {
 	case f.Err() != nil:
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	case p == nil:
-		return unattached(handle)
+		return unattachedError(handle)
 	case p.detached.Load():
 		return nil
 	case format != 0:
-		return p.fail(linkFault(notImplemented, "the message format %#x is not supported", format))
+		return p.fail(linkError(notImplemented, "the message format %#x is not supported", format))
 	case len(tag) > maxDeliveryTagBytes:
-		return p.fail(linkFault(invalidField, "a delivery-tag has more than %d bytes", maxDeliveryTagBytes))
-	case p.arriving == nil && !numbered, p.arriving != nil && numbered && id != p.arriving.id:
-		return p.fail(linkFault(invalidField, "a transfer's delivery-id is missing, or is not that of the unfinished message"))
+		return p.fail(linkError(invalidField, "a delivery-tag has more than %d bytes", maxDeliveryTagBytes))
+	case p.partial == nil && !numbered, p.partial != nil && numbered && id != p.partial.id:
+		return p.fail(linkError(invalidField, "a transfer's delivery-id is missing, or is not that of the unfinished message"))
 	}
 	if size, limit := len(p.gathered)+len(payload), s.conn.Engine.MaxMessageBytes(); size > limit {
-		return sessionFault(sizeExceeded, "message size (%d bytes) > maximum message size (%d bytes, --max-message-size)", size, limit)
+		return sessionError(sizeExceeded, "message size (%d bytes) > maximum message size (%d bytes, --max-message-size)", size, limit)
 	}
 	d := delivery{p, id, settled, tag}
-	if p.arriving == nil {
-		if p.count++; p.needsCredit() {
-			p.grant()
+	if p.partial == nil {
+		if p.deliveryCount++; p.needsCredit() {
+			p.grantCredit()
 		}
 	}
 	switch {
 	case aborted:
 		p.takeGathered()
 		return nil
-	case more || p.arriving != nil:
-		if err := p.gather(d, payload); more || err != nil {
+	case more || p.partial != nil:
+		if err := p.appendFrame(d, payload); more || err != nil {
 			return err
 		}
-		d = *p.arriving
+		d = *p.partial
 		payload = p.takeGathered()
 	}
 	return p.receive(d, payload)
 }
 
-// gather copies one of a message's many frames out of the inbox.
-func (p *publisher) gather(d delivery, payload []byte) error {
+// appendFrame copies one of a message's many frames out of the inbox.
+func (p *publisher) appendFrame(d delivery, payload []byte) error {
 	c := p.session.conn
 	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+len(payload) > limit {
-		return connectionFault(limitExceeded, "the unfinished messages of all links are over the limit of %d bytes", limit)
+		return connectionError(limitExceeded, "the unfinished messages of all links are over the limit of %d bytes", limit)
 	}
-	if p.arriving == nil {
-		p.arriving = &delivery{from: p, id: d.id, tag: slices.Clone(d.tag)}
+	if p.partial == nil {
+		p.partial = &delivery{publisher: p, id: d.id, tag: slices.Clone(d.tag)}
 	}
-	p.arriving.settled = p.arriving.settled || d.settled
+	p.partial.settled = p.partial.settled || d.settled
 	p.gathered, c.unfinishedBytes = c.socket.Gather(p.gathered, payload, p.room), c.unfinishedBytes+len(payload)
 	// No size is declared, so room is made for one more frame like this before that is read.
 	if next := min(len(p.gathered)+len(payload), c.Engine.MaxMessageBytes()); next > p.room && transport.IsLarge(next) {
@@ -183,14 +183,14 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	a, err := b.inbound.Convert(payload)
 	switch {
 	case errors.Is(err, convert.ErrEnvelopeTooLarge):
-		return p.fail(linkFault(sizeExceeded, "%v", err))
+		return p.fail(linkError(sizeExceeded, "%v", err))
 	case err != nil:
-		return p.fail(linkFault(decodeError, "%v", err))
+		return p.fail(linkError(decodeError, "%v", err))
 	}
 	if p.anonymous && (string(a.To) != p.lastTo || p.lastTo == "") {
-		to, ok := parseCurrentAddress(string(a.To))
+		to, ok := parseAddressV2(string(a.To))
 		if !ok {
-			return d.misaddressed(a.To)
+			return d.rejectAddress(a.To)
 		}
 		p.target, p.lastTo = to, string(a.To)
 	}
@@ -206,39 +206,39 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	return nil
 }
 
-func (d delivery) misaddressed(to []byte) error {
-	reason := linkFault(preconditionFailed, "bad 'to' address string: %s", to)
+func (d delivery) rejectAddress(to []byte) error {
+	reason := linkError(preconditionFailed, "bad 'to' address string: %s", to)
 	if to == nil {
-		reason = linkFault(preconditionFailed, "anonymous terminus requires 'to' address to be set")
+		reason = linkError(preconditionFailed, "anonymous terminus requires 'to' address to be set")
 	}
-	if err := d.from.session.conn.flush(); err != nil {
+	if err := d.publisher.session.conn.flush(); err != nil {
 		return err
 	}
 	return d.reject(reason)
 }
 
 // reject turns down one message of an anonymous link. If the client has settled it, only a detach can say so.
-func (d delivery) reject(reason *fault) error {
-	s := d.from.session
+func (d delivery) reject(reason *amqpError) error {
+	s := d.publisher.session
 	if d.settled {
 		reason.deliveryTag = d.tag
-		return d.from.detach(reason)
+		return d.publisher.detach(reason)
 	}
-	if !d.from.detached.Load() {
-		s.promises.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, codec.Encoder{}.Composite(codec.Rejected, reason.appendTo(nil))))
+	if !d.publisher.detached.Load() {
+		s.confirms.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, codec.Encoder{}.Composite(codec.Rejected, reason.appendTo(nil))))
 	}
 	return nil
 }
 
 // fail detaches the link, after the messages that came before.
-func (p *publisher) fail(reason *fault) error {
+func (p *publisher) fail(reason *amqpError) error {
 	if err := p.session.conn.flush(); err != nil {
 		return err
 	}
 	return p.detach(reason)
 }
 
-func (p *publisher) detach(reason *fault) error {
+func (p *publisher) detach(reason *amqpError) error {
 	p.release()
 	return p.sendDetach(true, reason)
 }

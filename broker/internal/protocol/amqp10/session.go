@@ -12,46 +12,46 @@ import (
 const (
 	// maxHandle is the highest handle that a link may have.
 	maxHandle = 255
-	// openWindow is both of the broker's session windows. Link credit and TCP hold publishers back instead.
-	openWindow = math.MaxInt32
+	// sessionWindow is both of the broker's session windows. Link credit and TCP hold publishers back instead.
+	sessionWindow = math.MaxInt32
 )
 
 // session uses the client's channel and handles as its own.
 type session struct {
-	conn     *connection
-	channel  uint16
-	engine   *engine.Session
-	promises *transport.Promises
+	conn          *connection
+	channel       uint16
+	engineSession *engine.Session
+	confirms      *transport.Promises
 	// ended says that the broker has sent its end, and waits for the client's.
 	ended      bool
 	publishers map[uint32]*publisher
 	consumers  map[uint32]*consumer
 
-	nextIncoming atomic.Uint32
-	outflow
+	nextIncomingID atomic.Uint32
+	outgoing
 }
 
 func (c *connection) begin(channel uint16, f *codec.Fields) (err error) {
 	s := &session{conn: c, channel: channel, publishers: map[uint32]*publisher{}, consumers: map[uint32]*consumer{}}
 	_, answers := f.Optional()
-	s.nextIncoming.Store(f.Required())
-	s.window = f.Required()
+	s.nextIncomingID.Store(f.Required())
+	s.remoteIncomingWindow = f.Required()
 	switch {
 	case f.Err() != nil:
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	case int(channel) > c.peer.ChannelMax:
-		return connectionFault(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.peer.ChannelMax)
+		return connectionError(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.peer.ChannelMax)
 	case c.sessions[channel] != nil:
-		return connectionFault(illegalState, "channel %d has a session already", channel)
+		return connectionError(illegalState, "channel %d has a session already", channel)
 	case answers:
-		return connectionFault(illegalState, "a begin answers one that the broker never sent")
+		return connectionError(illegalState, "a begin answers one that the broker never sent")
 	}
-	if s.engine, err = c.broker.OpenSession(int(channel), s); err != nil {
+	if s.engineSession, err = c.broker.OpenSession(int(channel), s); err != nil {
 		return err
 	}
-	s.promises = c.socket.NewPromises(c.Engine)
+	s.confirms = c.socket.NewPromises(c.Engine)
 	c.sessions[channel] = s
-	c.send(channel, codec.Begin, newFields().Ushort(channel).Uint(0).Uint(openWindow).Uint(openWindow).Uint(maxHandle))
+	c.send(channel, codec.Begin, newFields().Ushort(channel).Uint(0).Uint(sessionWindow).Uint(sessionWindow).Uint(maxHandle))
 	return nil
 }
 
@@ -71,13 +71,13 @@ func (s *session) handle(f *frame) error {
 }
 
 // end requeues what is unsettled, and sends the broker's end once all that the session did is stored.
-func (s *session) end(reason *fault) error {
+func (s *session) end(reason *amqpError) error {
 	if s.ended {
 		return nil
 	}
 	s.ended = true
-	s.engine.Close()
-	s.abandon(s.sending) // the engine no longer calls the session
+	s.engineSession.Close()
+	s.dropOutgoing(s.sending) // the engine no longer calls the session
 	for _, p := range s.publishers {
 		p.release()
 	}
@@ -86,7 +86,7 @@ func (s *session) end(reason *fault) error {
 	}
 	s.publishers, s.consumers = nil, nil
 	err := s.conn.broker.Sync()
-	if s.promises.Close(); err == nil {
+	if s.confirms.Close(); err == nil {
 		s.conn.send(s.channel, codec.End, reason.appendTo(nil))
 	}
 	return err
@@ -99,7 +99,7 @@ func (s *session) sendFlow(link codec.Encoder) {
 
 // appendFlow needs the outbox's lock.
 func (s *session) appendFlow(out []byte, link codec.Encoder) []byte {
-	fields := newFields().Uint(s.nextIncoming.Load()).Uint(openWindow).Uint(s.nextOutgoing).Uint(openWindow)
+	fields := newFields().Uint(s.nextIncomingID.Load()).Uint(sessionWindow).Uint(s.nextOutgoingID).Uint(sessionWindow)
 	return appendFrame(out, s.channel, codec.Flow, append(fields, link...))
 }
 
@@ -112,7 +112,7 @@ func (s *session) flow(f *codec.Fields) error {
 	f.Skip(1) // available
 	drain, echo := f.Bool(), f.Bool()
 	if f.Err() != nil {
-		return undecodable(f.Err())
+		return decodingError(f.Err())
 	}
 	var c *consumer
 	switch p := s.publishers[handle]; {
@@ -122,31 +122,31 @@ func (s *session) flow(f *codec.Fields) error {
 		}
 	case p != nil:
 		if counted {
-			p.count = count
+			p.deliveryCount = count
 		}
 		if echo || p.needsCredit() {
-			p.grant()
+			p.grantCredit()
 		}
 	default:
 		if c = s.consumers[handle]; c == nil {
-			return unattached(handle)
+			return unattachedError(handle)
 		}
 	}
-	return s.engine.UpdateFlow(func() *engine.Consumer {
+	return s.engineSession.UpdateFlow(func() *engine.Consumer {
 		s.setWindow(received, window)
 		if c == nil {
 			return nil
 		}
 		if credited {
-			c.credit = remaining(credit, c.count-count)
+			c.linkCredit = remaining(credit, c.deliveryCount-count)
 		}
-		return c.regulate(drain, echo)
+		return c.applyFlow(drain, echo)
 	})
 }
 
 // remaining is what is left of an allowance after what was on its way when the client gave it.
 func remaining(allowance, inFlight uint32) uint32 { return allowance - min(inFlight, allowance) }
 
-func unattached(handle uint32) error {
-	return sessionFault(unattachedHandle, "no link is attached with the handle %d", handle)
+func unattachedError(handle uint32) error {
+	return sessionError(unattachedHandle, "no link is attached with the handle %d", handle)
 }

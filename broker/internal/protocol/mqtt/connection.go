@@ -27,26 +27,26 @@ type Server struct {
 	Logger *slog.Logger
 
 	mu      sync.Mutex // guards the fields below
-	holders map[clientKey]*connection
+	clients map[clientKey]*connection
 	// spareIDs has what absent sessions left in flight with a spare packet identifier, which is rare.
-	spareIDs map[clientKey][]flying
+	spareIDs map[clientKey][]inFlightMessage
 }
 
 // connection belongs to the goroutine that reads its socket, and is the engine.Sink of its session.
 type connection struct {
-	server *Server
-	socket *transport.Conn
-	peer   engine.Peer
-	key    clientKey
-	user   string
-	clean  bool
-	will   *engine.Publication
+	server       *Server
+	socket       *transport.Conn
+	peer         engine.Peer
+	key          clientKey
+	user         string
+	cleanSession bool
+	will         *engine.Publication
 	// released is closed once the connection has let go of its client id and queues.
 	released chan struct{}
 
 	link    *engine.Connection // nil until the client has logged in
 	session *engine.Session
-	acks    *transport.Promises
+	pubAcks *transport.Promises
 	batch   *batch // nil while nothing is pending
 	// reserved is the size of the large packet that is being read or handled.
 	reserved int
@@ -59,8 +59,8 @@ var errGoodbye = errors.New("the client disconnected")
 
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
-	c := &connection{server: s, socket: socket, acks: socket.NewPromises(s.Engine), released: make(chan struct{})}
-	err := socket.Guard(c.run)
+	c := &connection{server: s, socket: socket, pubAcks: socket.NewPromises(s.Engine), released: make(chan struct{})}
+	err := socket.CatchPanic(c.run)
 	if !errors.Is(err, errGoodbye) {
 		err = socket.Reason(err)
 	}
@@ -68,7 +68,7 @@ func (s *Server) Serve(socket *transport.Conn) {
 }
 
 func (c *connection) run() error {
-	err := c.connect()
+	err := c.handshake()
 	for err == nil {
 		var p packet
 		if err = c.read(&p); err == nil {
@@ -86,7 +86,7 @@ func (c *connection) run() error {
 func (c *connection) read(p *packet) error {
 	for in := &c.socket.In; ; {
 		data := in.Bytes()
-		length, size, err := parseHead(data)
+		length, size, err := parseFixedHeader(data)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (c *connection) read(p *packet) error {
 			}
 			if length > message.MaxBorrowedBody {
 				in.Skip(size)
-				return c.gather(p, length)
+				return c.readLargePacket(p, length)
 			}
 			if len(data) >= size+length {
 				p.rest = data[size : size+length]
@@ -119,11 +119,11 @@ func (c *connection) waitOut(alarm *engine.Alarm) error {
 		return err
 	}
 	c.socket.In.Shrink()
-	return c.socket.WaitOut(alarm)
+	return c.socket.WaitUntilCleared(alarm)
 }
 
-// gather reads a packet that is too large to stay in the inbox into memory of its own, as it arrives.
-func (c *connection) gather(p *packet, length int) error {
+// readLargePacket reads a packet that is too large to stay in the inbox into memory of its own, as it arrives.
+func (c *connection) readLargePacket(p *packet, length int) error {
 	if p.kind != typePublish || c.link == nil {
 		return fmt.Errorf("a packet of %d bytes is over the limit of %d", length, message.MaxBorrowedBody)
 	}
@@ -133,7 +133,7 @@ func (c *connection) gather(p *packet, length int) error {
 	if err := c.reserve(length); err != nil {
 		return err
 	}
-	defer func() { c.socket.Hold(-cap(p.rest)) }()
+	defer func() { c.socket.ChargeMemory(-cap(p.rest)) }()
 	for in := &c.socket.In; ; {
 		part := in.Bytes()[:min(len(in.Bytes()), length-len(p.rest))]
 		p.rest = c.socket.Gather(p.rest, part, length)
@@ -174,13 +174,13 @@ func (c *connection) handle(p *packet) error {
 	case p.kind == typePublish:
 		return c.publish(p)
 	case p.kind == typePubAck && plain:
-		return c.acknowledge(p)
+		return c.settle(p)
 	case p.kind == typeSubscribe && atLeastOnce:
 		return c.subscribe(p)
 	case p.kind == typeUnsubscribe && atLeastOnce:
 		return c.unsubscribe(p)
-	case p.kind == typePingRequest && plain:
-		c.socket.Out.Send([]byte{typePingReply << 4, 0})
+	case p.kind == typePingReq && plain:
+		c.socket.Out.Send([]byte{typePingResp << 4, 0})
 		return p.finish()
 	case p.kind == typeDisconnect && plain:
 		return cmp.Or(p.finish(), errGoodbye)
@@ -193,14 +193,14 @@ func (c *connection) handle(p *packet) error {
 // MQTT 3 has no way to tell a client why.
 func (c *connection) end(reason error) {
 	if c.session != nil && c.will != nil && !errors.Is(reason, errGoodbye) {
-		if err := c.socket.Guard(c.publishWill); err != nil {
+		if err := c.socket.CatchPanic(c.publishWill); err != nil {
 			c.server.Logger.Warn("an MQTT client's will is not published", "connection", c.peer.Name(), "reason", err)
 		}
 	}
-	if c.leave(); c.link != nil {
+	if c.closeSession(); c.link != nil {
 		_ = c.link.Sync() // only so that the acks that are owed go out; on an error they do not
 	}
-	c.acks.Close()
+	c.pubAcks.Close()
 	if !errors.Is(reason, errGoodbye) && !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.server.Logger.Warn("closing an MQTT connection", "connection", c.peer.Name(), "client", c.peer.ClientID, "reason", reason)
 	}
@@ -211,8 +211,8 @@ func (c *connection) publishWill() error {
 	return err
 }
 
-// leave lets go of the client id whatever happens, since the client's next connection waits for it.
-func (c *connection) leave() {
+// closeSession lets go of the client id whatever happens, since the client's next connection waits for it.
+func (c *connection) closeSession() {
 	defer c.server.release(c)
 	if c.link != nil {
 		c.link.Close()

@@ -14,15 +14,15 @@ var errTakenOver = &engine.Error{Kind: engine.Forced, Text: "another connection 
 // If that is another user's, it gives the refusal instead, unless that is nil.
 func (s *Server) takeOver(c *connection, refusal error) error {
 	s.mu.Lock()
-	former := s.holders[c.key]
+	former := s.clients[c.key]
 	if former != nil && former.user != c.user && refusal != nil {
 		s.mu.Unlock()
 		return fmt.Errorf("another user is connected with this client id: %w", refusal)
 	}
-	if s.holders == nil {
-		s.holders, s.spareIDs = map[clientKey]*connection{}, map[clientKey][]flying{}
+	if s.clients == nil {
+		s.clients, s.spareIDs = map[clientKey]*connection{}, map[clientKey][]inFlightMessage{}
 	}
-	s.holders[c.key] = c
+	s.clients[c.key] = c
 	s.mu.Unlock()
 	if former != nil {
 		former.socket.Disconnect(errTakenOver)
@@ -30,7 +30,7 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !c.clean {
+	if !c.cleanSession {
 		c.inFlight.expected = s.spareIDs[c.key]
 	}
 	delete(s.spareIDs, c.key)
@@ -40,10 +40,10 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 func (s *Server) release(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.holders[c.key] == c {
-		delete(s.holders, c.key)
+	if s.clients[c.key] == c {
+		delete(s.clients, c.key)
 	}
-	if spares := c.inFlight.spares(); len(spares) > 0 && len(s.spareIDs) < maxRememberedSessions {
+	if spares := c.inFlight.spares(); len(spares) > 0 && len(s.spareIDs) < maxOfflineSessions {
 		s.spareIDs[c.key] = spares
 	}
 	close(c.released)

@@ -7,8 +7,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// answer takes an ACK or a NACK.
-func (c *connection) answer(f *frame) error {
+// settle takes an ACK or a NACK.
+func (c *connection) settle(f *frame) error {
 	t, err := c.transactionOf(f)
 	if err != nil {
 		return err
@@ -45,11 +45,11 @@ func (c *connection) settlementOf(f *frame) (*subscription, engine.Settlement, e
 	subscriptionTag, serial := cutLastPart(rest)
 	tag, err := strconv.ParseUint(string(number), 10, 64)
 	if err != nil || tag == 0 || len(serial) == 0 {
-		return nil, engine.Settlement{}, declined("Invalid header", "%q must include a valid %q header", f.command, name)
+		return nil, engine.Settlement{}, recoverableError("Invalid header", "%q must include a valid %q header", f.command, name)
 	}
 	s := c.subscriptions[string(subscriptionTag)]
 	if s == nil || s.serial != string(serial) {
-		return nil, engine.Settlement{}, declined("Subscription not found", "Message with id %q has no subscription", id)
+		return nil, engine.Settlement{}, recoverableError("Subscription not found", "Message with id %q has no subscription", id)
 	}
 	answer := engine.Settlement{Tag: tag, Multiple: s.cumulative}
 	if string(f.command) == "NACK" {

@@ -24,15 +24,15 @@ type Server struct {
 // connection belongs to the goroutine that reads its socket.
 type connection struct {
 	*Server
-	socket   *transport.Conn
-	peer     engine.Peer
-	version  version
-	id       string
-	vhost    string
-	frame    frame
-	receipts *transport.Promises
-	// lastReceipt answers the DISCONNECT.
-	lastReceipt []byte
+	socket    *transport.Conn
+	peer      engine.Peer
+	version   version
+	sessionID string
+	vhost     string
+	frame     frame
+	receipts  *transport.Promises
+	// disconnectReceipt answers the DISCONNECT.
+	disconnectReceipt []byte
 
 	link      *engine.Connection // nil until the client has logged in
 	publisher *engine.Session
@@ -61,7 +61,7 @@ func (s *Server) Serve(socket *transport.Conn) {
 		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
 		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
-	err := socket.Guard(c.run)
+	err := socket.CatchPanic(c.run)
 	if !errors.Is(err, errGoodbye) {
 		err = socket.Reason(err)
 	}
@@ -69,12 +69,12 @@ func (s *Server) Serve(socket *transport.Conn) {
 }
 
 func (c *connection) run() error {
-	err := c.connect()
+	err := c.handshake()
 	for err == nil {
 		var f *frame
 		if f, err = c.nextFrame(); err == nil {
 			if err = c.handle(f); err != nil {
-				err = c.decline(f, blame(err, f.receipt()))
+				err = c.sendIfRecoverable(f, withReceipt(err, f.receipt()))
 			}
 		}
 		if c.reserved > 0 && err == nil {
@@ -87,17 +87,17 @@ func (c *connection) run() error {
 	return err
 }
 
-// decline sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
-func (c *connection) decline(f *frame, err error) error {
-	refusal := faultOf(err)
+// sendIfRecoverable sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
+func (c *connection) sendIfRecoverable(f *frame, err error) error {
+	refusal := asErrorFrame(err)
 	if refusal == nil || refusal.fatal {
 		return err
 	}
 	if t := c.transactions[f.text("transaction")]; t != nil && string(f.command) != "BEGIN" {
-		t.spoiled = true
+		t.failed = true
 	}
 	err = c.flush()
-	c.receipts.Add(0, refusal.frame(c.version))
+	c.receipts.Add(0, refusal.encode(c.version))
 	return err
 }
 
@@ -114,13 +114,13 @@ func (c *connection) handle(f *frame) error {
 	case "SEND":
 		return c.send(f)
 	case "ACK", "NACK":
-		return c.answer(f)
+		return c.settle(f)
 	case "SUBSCRIBE":
 		return c.subscribe(f)
 	}
 	handle := handlers[string(f.command)]
 	if handle == nil {
-		return declined("Bad command", "Could not interpret command %.40q", f.command)
+		return recoverableError("Bad command", "Could not interpret command %.40q", f.command)
 	}
 	if err := c.flush(); err != nil {
 		return err
@@ -132,7 +132,7 @@ func (c *connection) handle(f *frame) error {
 }
 
 func (c *connection) disconnect(f *frame) error {
-	c.lastReceipt = c.appendReceipt(nil, f.receipt())
+	c.disconnectReceipt = c.appendReceipt(nil, f.receipt())
 	return errGoodbye
 }
 
@@ -159,20 +159,20 @@ func (c *connection) appendReceipt(out, id []byte) []byte {
 func (c *connection) end(reason error) {
 	if c.link != nil {
 		c.link.Close()
-		if errors.Is(reason, errGoodbye) || faultOf(reason) != nil {
+		if errors.Is(reason, errGoodbye) || asErrorFrame(reason) != nil {
 			reason = cmp.Or(c.link.Sync(), reason)
 		}
 	}
 	c.receipts.Close()
 	if errors.Is(reason, errGoodbye) {
-		c.socket.Out.Send(c.lastReceipt)
+		c.socket.Out.Send(c.disconnectReceipt)
 		return
 	}
 	if !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
 		c.Logger.Warn("closing a STOMP connection", "connection", c.peer.Name(), "reason", reason)
 	}
-	if f := faultOf(reason); f != nil {
-		c.socket.Farewell()
-		c.socket.Out.Send(f.frame(c.version))
+	if f := asErrorFrame(reason); f != nil {
+		c.socket.BeginCloseHandshake()
+		c.socket.Out.Send(f.encode(c.version))
 	}
 }

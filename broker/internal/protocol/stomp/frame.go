@@ -64,16 +64,16 @@ func (f *frame) clone() *frame {
 	return copied
 }
 
-// parseHead reads a command and its headers, and gives their size, which is zero if they are not all there yet.
+// parseFixedHeader reads a command and its headers, and gives their size, which is zero if they are not all there yet.
 func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 	f.command, f.headers, f.body = nil, f.headers[:0], nil
 	for rest, lines := data[:min(len(data), maxHeadBytes)], 0; ; lines++ {
 		line, after, whole := bytes.Cut(rest, []byte{'\n'})
 		switch {
 		case bytes.IndexByte(line, 0) >= 0:
-			return 0, fatal("Bad frame", "a frame ends before the blank line after its headers")
+			return 0, fatalError("Bad frame", "a frame ends before the blank line after its headers")
 		case !whole && len(data) >= maxHeadBytes:
-			return 0, fatal("Frame too big", "a frame's headers are over the limit of %d bytes", maxHeadBytes)
+			return 0, fatalError("Frame too big", "a frame's headers are over the limit of %d bytes", maxHeadBytes)
 		case !whole:
 			return 0, nil
 		}
@@ -84,7 +84,7 @@ func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 		case f.command == nil:
 			f.command = line
 		case lines > maxHeaders:
-			return 0, fatal("Frame too big", "a frame has more than %d headers", maxHeaders)
+			return 0, fatalError("Frame too big", "a frame has more than %d headers", maxHeaders)
 		default:
 			if err := f.addHeader(line, v); err != nil {
 				return 0, err
@@ -96,7 +96,7 @@ func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 func (f *frame) addHeader(line []byte, v version) (err error) {
 	name, value, found := bytes.Cut(line, []byte{':'})
 	if !found {
-		return fatal("Bad frame", "a header of a %.20s frame has no colon", f.command)
+		return fatalError("Bad frame", "a header of a %.20s frame has no colon", f.command)
 	}
 	if v > 0 && bytes.IndexByte(line, '\\') >= 0 {
 		if name, err = unescape(name, v); err != nil {
@@ -125,7 +125,7 @@ func unescape(text []byte, v version) ([]byte, error) {
 		letter := after[:min(len(after), 1)]
 		at := bytes.Index([]byte(escapeLetters[v]), letter)
 		if at < 0 || len(letter) == 0 {
-			return nil, fatal("Bad frame", `a header has the escape \%s, which STOMP %v does not define`, letter, v)
+			return nil, fatalError("Bad frame", `a header has the escape \%s, which STOMP %v does not define`, letter, v)
 		}
 		plain, text = append(plain, escaped[at]), after[1:]
 	}

@@ -13,7 +13,7 @@ import (
 // noLength stands for a missing content-length. The body then ends at the first zero byte.
 const noLength = -1
 
-var errLongerThanDeclared = fatal("Bad frame", "a body does not end where its content-length says")
+var errLongerThanDeclared = fatalError("Bad frame", "a body does not end where its content-length says")
 
 // nextFrame gives a frame that is valid until the next call.
 func (c *connection) nextFrame() (*frame, error) {
@@ -39,7 +39,7 @@ func (c *connection) nextFrame() (*frame, error) {
 	end := bodyEnd(rest, length)
 	if end < 0 || end > message.MaxBorrowedBody {
 		in.Skip(headSize)
-		return c.gatherBody(f.clone(), length)
+		return c.readBody(f.clone(), length)
 	}
 	if rest[end] != 0 {
 		return nil, errLongerThanDeclared
@@ -49,7 +49,7 @@ func (c *connection) nextFrame() (*frame, error) {
 	return f, nil
 }
 
-// waitOut lets go of all that points into the inbox, so the head must be read again.
+// block lets go of all that points into the inbox, so the head must be read again.
 func (c *connection) waitOut(alarm *engine.Alarm) error {
 	if err := c.flush(); err != nil {
 		return err
@@ -57,7 +57,7 @@ func (c *connection) waitOut(alarm *engine.Alarm) error {
 	c.releaseBatch()
 	c.frame = frame{}
 	c.socket.In.Shrink()
-	return c.socket.WaitOut(alarm)
+	return c.socket.WaitUntilCleared(alarm)
 }
 
 // readHead parses a command and its headers into c.frame, and gives their size in the inbox.
@@ -100,14 +100,14 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 	}
 	length, err := strconv.ParseUint(string(bytes.TrimSpace(text)), 10, 64)
 	if err != nil {
-		return 0, fatal("Bad frame", "the content-length %.40q is not a number of bytes", text)
+		return 0, fatalError("Bad frame", "the content-length %.40q is not a number of bytes", text)
 	}
-	return int(length), blame(c.Engine.CheckMessageSize(length), f.receipt())
+	return int(length), withReceipt(c.Engine.CheckMessageSize(length), f.receipt())
 }
 
-// gatherBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
-func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
-	defer func() { c.socket.Hold(-cap(f.body)) }()
+// readBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
+func (c *connection) readBody(f *frame, length int) (*frame, error) {
+	defer func() { c.socket.ChargeMemory(-cap(f.body)) }()
 	for in := &c.socket.In; ; {
 		missing := noLength
 		if length != noLength {
@@ -132,7 +132,7 @@ func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
 			return nil, errNotConnected
 		}
 		if err := c.Engine.CheckMessageSize(uint64(len(f.body))); err != nil {
-			return nil, blame(err, f.receipt())
+			return nil, withReceipt(err, f.receipt())
 		}
 		if err := c.fill(); err != nil {
 			return nil, err
@@ -140,7 +140,7 @@ func (c *connection) gatherBody(f *frame, length int) (*frame, error) {
 	}
 }
 
-// makeRoom reserves a large body's declared length or, without one, a step more than has arrived.
+// freeSpace reserves a large body's declared length or, without one, a step more than has arrived.
 func (c *connection) makeRoom(arrived, length int) error {
 	switch size := max(arrived, length); {
 	case size <= c.reserved || !transport.IsLarge(size) || c.link == nil:

@@ -30,8 +30,8 @@ type transaction struct {
 	receipts []byte
 	// Its size, the part of that which is pending, and what its answers and receipts take in memory.
 	bytes, pendingBytes, held int
-	// spoiled says that one of its frames was turned down, so that the rest must not be committed.
-	spoiled bool
+	// failed says that one of its frames was turned down, so that the rest must not be committed.
+	failed bool
 }
 
 type heldAnswer struct {
@@ -44,7 +44,7 @@ func (c *connection) transactionOf(f *frame) (*transaction, error) {
 	id, named := f.get("transaction")
 	t := c.transactions[string(id)]
 	if named && t == nil {
-		return nil, declined("Bad transaction", "Invalid transaction identifier: %q", id)
+		return nil, recoverableError("Bad transaction", "Invalid transaction identifier: %q", id)
 	}
 	return t, nil
 }
@@ -70,7 +70,7 @@ func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, decl
 func (c *connection) addPending(t *transaction, size int) {
 	t.pendingBytes += size
 	c.pendingBytes += size
-	c.socket.Hold(size)
+	c.socket.ChargeMemory(size)
 }
 
 // handOver gives the pending messages to the engine's transaction.
@@ -99,25 +99,25 @@ func (c *connection) handOver(t *transaction) (err error) {
 // charge counts a frame of a transaction against the connection's limit, and what is held for it until the end.
 func (c *connection) charge(t *transaction, size, held int) error {
 	if limit := c.Engine.MaxTransactionBytes(); c.transactionBytes > limit {
-		return fatal("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
+		return fatalError("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
 	}
 	t.bytes += heldFrameBytes + size
 	c.transactionBytes += heldFrameBytes + size
 	t.held += held
-	c.socket.Hold(held)
+	c.socket.ChargeMemory(held)
 	return nil
 }
 
 func (c *connection) begin(f *frame) error {
 	switch id := f.text("transaction"); {
 	case id == "":
-		return declined("Missing transaction", `"BEGIN" must include a 'transaction' header`)
+		return recoverableError("Missing transaction", `"BEGIN" must include a 'transaction' header`)
 	case len(id) > maxIDBytes:
-		return declined("Invalid header", "'transaction' is over the limit of %d bytes", maxIDBytes)
+		return recoverableError("Invalid header", "'transaction' is over the limit of %d bytes", maxIDBytes)
 	case c.transactions[id] != nil:
-		return declined("Bad transaction", "The transaction %q has already begun", id)
+		return recoverableError("Bad transaction", "The transaction %q has already begun", id)
 	case len(c.transactions) == maxTransactions:
-		return fatal("not_allowed", "the connection has reached the limit of %d open transactions", maxTransactions)
+		return fatalError("not_allowed", "the connection has reached the limit of %d open transactions", maxTransactions)
 	default:
 		c.transactions[id] = &transaction{queues: map[string]engine.Queue{}}
 		return nil
@@ -128,7 +128,7 @@ func (c *connection) begin(f *frame) error {
 func (c *connection) finish(f *frame) (*transaction, error) {
 	t, err := c.transactionOf(f)
 	if t == nil {
-		return nil, cmp.Or(err, declined("Missing transaction", "%q must include a 'transaction' header", f.command))
+		return nil, cmp.Or(err, recoverableError("Missing transaction", "%q must include a 'transaction' header", f.command))
 	}
 	delete(c.transactions, f.text("transaction"))
 	return t, nil
@@ -137,7 +137,7 @@ func (c *connection) finish(f *frame) (*transaction, error) {
 func (c *connection) discard(t *transaction) {
 	c.transactionBytes -= t.bytes
 	c.addPending(t, -t.pendingBytes)
-	c.socket.Hold(-t.held)
+	c.socket.ChargeMemory(-t.held)
 	if t.session != nil {
 		t.session.Close()
 	}
@@ -159,8 +159,8 @@ func (c *connection) commit(f *frame) error {
 		return err
 	}
 	defer c.discard(t)
-	if t.spoiled || slices.ContainsFunc(t.answers, func(a heldAnswer) bool { return c.subscriptions[a.subscription.tag] != a.subscription }) {
-		return declined("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
+	if t.failed || slices.ContainsFunc(t.answers, func(a heldAnswer) bool { return c.subscriptions[a.subscription.tag] != a.subscription }) {
+		return recoverableError("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
 	}
 	if err := c.publishAtomically(t); err != nil {
 		return err

@@ -36,9 +36,9 @@ func (s budgeted) expectWaiting(want int) {
 // queueUp returns once the connection is in line.
 func (s budgeted) queueUp(c *Conn, size int) <-chan error {
 	s.t.Helper()
-	before, result := s.receiving.lineLength(), make(chan error, 1)
+	before, result := s.receiving.waiterCount(), make(chan error, 1)
 	go func() { result <- c.Reserve(size) }()
-	for s.receiving.lineLength() == before {
+	for s.receiving.waiterCount() == before {
 		select {
 		case <-result:
 			s.t.Fatal("it did not have to wait")
@@ -63,8 +63,8 @@ func TestRoomForBodiesGoesToTheFirstInLineWhoIsStillThere(t *testing.T) {
 	holder, gone, large, small := s.connect(), s.connect(), s.connect(), s.connect()
 	must(t, holder.Reserve(6*mebibyte))
 	left, largeIn, smallIn := s.queueUp(gone, 6*mebibyte), s.queueUp(large, 50*mebibyte), s.queueUp(small, mebibyte)
-	gone.Disconnect(ErrSilent)
-	if err := await(t, left); !errors.Is(err, ErrSilent) {
+	gone.Disconnect(ErrMissedHeartbeats)
+	if err := await(t, left); !errors.Is(err, ErrMissedHeartbeats) {
 		t.Fatalf("the wait ended with %v", err)
 	}
 	s.expectWaiting(2)
@@ -97,11 +97,11 @@ func TestABudgetStretchesOnlyForAClientThatHasStalled(t *testing.T) {
 	holder, other := s.connect(), s.connect()
 	must(t, holder.Reserve(9*mebibyte))
 	otherIn := s.queueUp(other, 9*mebibyte)
-	for range maxPatience {
+	for range maxGraceReviews {
 		s.reviewBudgets() // it waits for the disk
 	}
 	holder.In.filling.Store(true)
-	for range maxPatience {
+	for range maxGraceReviews {
 		holder.In.received.Add(stuckBytes)
 		s.reviewBudgets()
 	}

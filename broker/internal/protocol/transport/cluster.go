@@ -26,14 +26,14 @@ type Relay interface {
 }
 
 // MarkDelivery says, inside Append, that a message is being added. AppendBody implies it.
-func (o *Outbox) MarkDelivery() { o.waiting.delivers = true }
+func (o *WriteBuffer) MarkDelivery() { o.pending.hasDelivery = true }
 
-func (o *Outbox) mayWrite(b *batch) bool {
-	return o.lease == nil || !b.delivers || o.lease.Holds(time.Now())
+func (o *WriteBuffer) mayWrite(b *output) bool {
+	return o.lease == nil || !b.hasDelivery || o.lease.Holds(time.Now())
 }
 
 // writeUnderLease fails if the batch has messages that another leader may have delivered by now.
-func (o *Outbox) writeUnderLease(b *batch) error {
+func (o *WriteBuffer) writeUnderLease(b *output) error {
 	if !o.mayWrite(b) && !o.lease.Await() {
 		return engine.ErrShutdown
 	}
@@ -48,10 +48,10 @@ func (c *Conn) joinCluster(lease Lease) {
 	}
 }
 
-// reasonForSilence does not blame a client for the silence of the node that relays it.
-func (c *Conn) reasonForSilence() error {
+// missedHeartbeatsError does not blame a client for the silence of the node that relays it.
+func (c *Conn) missedHeartbeatsError() error {
 	if relay, ok := c.socket.LocalAddr().(Relay); ok && relay.IsSilent() {
 		return engine.ErrShutdown
 	}
-	return ErrSilent
+	return ErrMissedHeartbeats
 }

@@ -53,14 +53,14 @@ func (relayedSocket) OnEviction(func())     {}
 func (s relayedSocket) IsSilent() bool      { return s.silent }
 
 func TestMissedHeartbeatsAreTheClientsFaultOnlyWhileItsNodeAnswers(t *testing.T) {
-	for silent, want := range map[bool]error{false: ErrSilent, true: engine.ErrShutdown} {
+	for silent, want := range map[bool]error{false: ErrMissedHeartbeats, true: engine.ErrShutdown} {
 		served, client := socketPair(t)
 		c := newServer(t).newConn(relayedSocket{served, served.LocalAddr(), silent})
-		c.KeepAlive(nil, 0, 20*time.Millisecond)
+		c.StartHeartbeats(nil, 0, 20*time.Millisecond)
 		if reason := c.Reason(c.In.Fill()); !errors.Is(reason, want) {
 			t.Errorf("the connection ends with %v, want %v", reason, want)
 		}
 		must(t, client.Close())
-		c.close(t.Context())
+		c.closeGracefully(t.Context())
 	}
 }

@@ -14,25 +14,25 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// farewellTime is how long a client has to read the broker's last words, and to answer them.
-const farewellTime = 2 * time.Second
+// closeHandshakeTime is how long a client has to read the broker's last words, and to answer them.
+const closeHandshakeTime = 2 * time.Second
 
 // Conn is a client's socket, and the engine.Client for it. Only the goroutine that serves it may read.
 type Conn struct {
 	server *Server
 	socket net.Conn
-	In     Inbox
-	Out    Outbox
+	In     ReadBuffer
+	Out    WriteBuffer
 
-	// link is nil until the client has logged in.
-	link    atomic.Pointer[engine.Connection]
-	blocked atomic.Bool
-	held    atomic.Int64
-	ended   chan struct{}
+	// engineConn is nil until the client has logged in.
+	engineConn atomic.Pointer[engine.Connection]
+	blocked    atomic.Bool
+	charged    atomic.Int64
+	ended      chan struct{}
 
 	mu        sync.Mutex // guards the fields below, and orders changes to the socket's deadlines
 	reason    error
-	keepAlive *time.Timer
+	heartbeat *time.Timer
 }
 
 func (s *Server) newConn(socket net.Conn) *Conn {
@@ -41,7 +41,7 @@ func (s *Server) newConn(socket net.Conn) *Conn {
 	if plain, ok := socket.(*net.TCPConn); ok {
 		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
 	}
-	c.In.init(socket, raw, c.presentAlarm, &s.receiving.crowded)
+	c.In.init(socket, raw, c.currentAlarm, &s.receiving.contended)
 	c.Out.init(c, raw)
 	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
 	return c
@@ -58,8 +58,8 @@ func (c *Conn) Established() {
 
 // Admitted makes the alarm and the memory of that connection's vhost the socket's.
 func (c *Conn) Admitted(link *engine.Connection) {
-	link.ChargeMemory(c.held.Load())
-	c.link.Store(link)
+	link.ChargeMemory(c.charged.Load())
+	c.engineConn.Store(link)
 }
 
 // Disconnect makes reading fail from now on. The first reason is kept for Reason.
@@ -70,7 +70,7 @@ func (c *Conn) Disconnect(reason error) {
 		c.reason = reason
 		close(c.ended)
 		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeHandshakeTime))
 	}
 }
 
@@ -84,10 +84,10 @@ func (c *Conn) Reason(readErr error) error {
 	return readErr
 }
 
-// Farewell allows a short time more to read and write, whatever has happened before.
-func (c *Conn) Farewell() {
+// BeginCloseHandshake allows a short time more to read and write, whatever has happened before.
+func (c *Conn) BeginCloseHandshake() {
 	c.Disconnect(net.ErrClosed)
-	_ = c.socket.SetDeadline(time.Now().Add(farewellTime))
+	_ = c.socket.SetDeadline(time.Now().Add(closeHandshakeTime))
 }
 
 // Flush starts sending what is buffered.
@@ -101,13 +101,13 @@ func (c *Conn) Stats() engine.ClientStats {
 	return engine.ClientStats{BytesReceived: c.In.received.Load(), BytesSent: c.Out.sent.Load(), Blocked: c.blocked.Load()}
 }
 
-// secured is a socket with TLS, or one that relays a client's.
-type secured interface{ ConnectionState() tls.ConnectionState }
+// tlsSocket is a socket with TLS, or one that relays a client's.
+type tlsSocket interface{ ConnectionState() tls.ConnectionState }
 
 // Peer describes the client, as far as the socket can. It is complete after the first read.
 func (c *Conn) Peer(protocol string) engine.Peer {
 	peer := engine.Peer{Protocol: protocol, Remote: addrPort(c.socket.RemoteAddr()), Local: addrPort(c.socket.LocalAddr())}
-	if socket, ok := c.socket.(secured); ok {
+	if socket, ok := c.socket.(tlsSocket); ok {
 		if state := socket.ConnectionState(); state.HandshakeComplete {
 			peer.TLSVersion, peer.TLSCipher = tls.VersionName(state.Version), tls.CipherSuiteName(state.CipherSuite)
 			if len(state.VerifiedChains) > 0 {

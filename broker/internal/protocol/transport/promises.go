@@ -54,7 +54,7 @@ func (p *Promises) committed(err error) {
 		p.conn.Disconnect(&engine.Error{Kind: engine.Unavailable, Text: "a change could not be stored: " + err.Error()})
 		return
 	}
-	_ = p.conn.Guard(func() error {
+	_ = p.conn.CatchPanic(func() error {
 		p.update(func() { p.waiting = false })
 		p.conn.Flush()
 		return nil
@@ -69,7 +69,7 @@ func (p *Promises) update(change func()) (next engine.CommitIndex, piledUp bool)
 		defer p.mu.Unlock()
 		change()
 		if p.sendDue(); p.owed.Len() > 0 && !p.closed {
-			next, piledUp = p.owed.At(0).commit, len(p.frames) > roomBytes
+			next, piledUp = p.owed.At(0).commit, len(p.frames) > highWaterBytes
 			ask, p.waiting = !p.waiting, true
 		}
 	}()
@@ -87,7 +87,7 @@ func (p *Promises) sendDue() {
 	if due > 0 && !p.closed {
 		p.conn.Out.Send(p.frames[:due])
 	}
-	if p.frames = p.frames[:copy(p.frames, p.frames[due:])]; len(p.frames) == 0 && cap(p.frames) > roomBytes {
+	if p.frames = p.frames[:copy(p.frames, p.frames[due:])]; len(p.frames) == 0 && cap(p.frames) > highWaterBytes {
 		p.frames = nil
 	}
 }

@@ -43,7 +43,7 @@ type Server struct {
 	sending   sendBudget
 
 	running sync.WaitGroup
-	held    atomic.Int64 // the sum of Conn.Hold
+	charged atomic.Int64 // the sum of Conn.Hold
 
 	mu     sync.Mutex                   // guards the fields below
 	conns  map[*Conn]context.CancelFunc // which hurries its close
@@ -54,13 +54,13 @@ type Server struct {
 // in each direction, and gives what the engine is to ask before it delivers one.
 func (s *Server) LimitBodies(bytes int) engine.Budget {
 	s.receiving.limit, s.sending.limit = max(bytes, 1), max(bytes, 1)
-	s.sending.holders, s.sending.claims = map[bodyID]int{}, map[any]*claim{}
+	s.sending.pins, s.sending.requests = map[bodyID]int{}, map[any]*waiter{}
 	return &s.sending
 }
 
 // WaitingForRoom counts the connections that wait to send a large body, and the queues and gets that wait to deliver one.
 func (s *Server) WaitingForRoom() (incoming, outgoing int) {
-	return s.receiving.lineLength(), s.sending.lineLength()
+	return s.receiving.waiterCount(), s.sending.waiterCount()
 }
 
 // Serve hands each socket from the listener to the handler, until the listener is closed.
@@ -85,24 +85,24 @@ func (s *Server) Handle(socket net.Conn, handle Handler) {
 	defer hurry()
 	c := s.newConn(socket)
 	c.joinCluster(s.Lease)
-	if !s.admit(c, hurry) {
+	if !s.register(c, hurry) {
 		_ = socket.Close() // at once, since to linger would keep one more socket open
 		return
 	}
 	defer s.running.Done()
-	_ = c.Guard(func() error {
+	_ = c.CatchPanic(func() error {
 		handle(c)
 		return nil
 	})
-	c.Hold(-int(c.held.Load()))
+	c.ChargeMemory(-int(c.charged.Load()))
 	s.receiving.resize(c, 0)
-	c.close(stopping)
+	c.closeGracefully(stopping)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
 }
 
-func (s *Server) admit(c *Conn, hurry context.CancelFunc) bool {
+func (s *Server) register(c *Conn, hurry context.CancelFunc) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || len(s.conns) >= s.MaxSockets {

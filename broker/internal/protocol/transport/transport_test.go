@@ -57,7 +57,7 @@ func eachSocket(t *testing.T, test func(t *testing.T, c *Conn, client net.Conn))
 				served = struct{ net.Conn }{served}
 			}
 			c := newServer(t).newConn(served)
-			defer c.close(t.Context())
+			defer c.closeGracefully(t.Context())
 			defer client.Close()
 			test(t, c, client)
 		})
@@ -78,7 +78,7 @@ func TestTheInboxGivesTheStreamInPiecesOfAnySize(t *testing.T) {
 			_ = client.Close()
 		}()
 		for rest := stream; len(rest) > 0; {
-			n := min(len(rest), InboxBytes>>random.IntN(18))
+			n := min(len(rest), ReadBufferBytes>>random.IntN(18))
 			got, err := c.In.Need(n)
 			must(t, err)
 			if !bytes.Equal(got[:n], rest[:n]) {
@@ -154,7 +154,7 @@ func TestDisconnectEndsAReadAndKeepsTheFirstReason(t *testing.T) {
 		err := c.In.Fill()
 		c.Disconnect(errors.New("second"))
 		c.Established()
-		if !errors.Is(c.Reason(err), first) || c.In.Fill() == nil || !errors.Is(c.WaitOut(&engine.Alarm{}), first) {
+		if !errors.Is(c.Reason(err), first) || c.In.Fill() == nil || !errors.Is(c.WaitUntilCleared(&engine.Alarm{}), first) {
 			t.Errorf("the read ended with %v, for the reason %v", err, c.Reason(err))
 		}
 	})

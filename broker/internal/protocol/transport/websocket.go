@@ -40,7 +40,7 @@ func (s *Server) ServeWebSocket(listener net.Listener, protocol WebSocketProtoco
 			origin, err := url.Parse(r.Header.Get("Origin"))
 			foreign := err != nil || origin.String() != "" && origin.Host != r.Host
 			socket := upgraded.NetConn().(fixedDeadlines).Conn
-			go s.Handle(&webSocket{Conn: socket, messages: upgraded, protocol: &protocol, foreign: foreign}, handle)
+			go s.Handle(&webSocket{Conn: socket, messages: upgraded, protocol: &protocol, crossOrigin: foreign}, handle)
 		}
 	})
 	server := &http.Server{
@@ -72,8 +72,8 @@ type webSocket struct {
 	reading  io.Reader
 	// unfinished is the start of a frame, whose rest a later Write brings.
 	unfinished []byte
-	// foreign says that another site's page connected. A browser shows its certificate unasked, so that proves nothing.
-	foreign bool
+	// crossOrigin says that another site's page connected. A browser shows its certificate unasked, so that proves nothing.
+	crossOrigin bool
 }
 
 func (w *webSocket) Read(into []byte) (n int, err error) {
@@ -122,17 +122,17 @@ func (w *webSocket) Write(data []byte) (int, error) {
 // CloseWrite tells the client that nothing more will come.
 func (w *webSocket) CloseWrite() error {
 	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
-	return w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(farewellTime))
+	return w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeHandshakeTime))
 }
 
 // NetConn gives the socket that the WebSocket runs over.
 func (w *webSocket) NetConn() net.Conn { return w.Conn }
 
 func (w *webSocket) ConnectionState() (state tls.ConnectionState) {
-	if socket, ok := w.Conn.(secured); ok {
+	if socket, ok := w.Conn.(tlsSocket); ok {
 		state = socket.ConnectionState()
 	}
-	if w.foreign {
+	if w.crossOrigin {
 		state.VerifiedChains = nil
 	}
 	return state

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	headerDeaths     = "x-death"
-	annotationDeaths = "x-opt-deaths"
-	annotationCount  = "x-delivery-count"
+	headerDeaths            = "x-death"
+	annotationDeaths        = "x-opt-deaths"
+	annotationDeliveryCount = "x-delivery-count"
 )
 
 var deathSummaries = []string{
@@ -21,7 +21,7 @@ var deathSummaries = []string{
 	"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange",
 }
 
-func tellsOfDeath(name []byte) bool {
+func isAboutDeath(name []byte) bool {
 	return string(name) == headerDeaths || string(name) == annotationDeaths || slices.Contains(deathSummaries, string(name))
 }
 
@@ -61,12 +61,12 @@ func deathPairs(death message.Table) (pairs codec.Encoder) {
 // appendSentAnnotations gives those of an AMQP 1.0 publisher, but for any that the broker has its own value for.
 func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, returns uint32) codec.Encoder {
 	if returns > 0 {
-		pairs = appendValue(pairs.Symbol(annotationCount), message.Int(int64(returns)))
+		pairs = appendValue(pairs.Symbol(annotationDeliveryCount), message.Int(int64(returns)))
 	}
 	for key, value := range sent.Pairs() {
 		switch name := key.Text(); {
 		case string(name) == annotationExchange, string(name) == annotationKey:
-		case died && tellsOfDeath(name), returns > 0 && string(name) == annotationCount:
+		case died && isAboutDeath(name), returns > 0 && string(name) == annotationDeliveryCount:
 		default:
 			pairs = pairs.Value(key).Value(value)
 		}
@@ -83,7 +83,7 @@ func appendHeaderAnnotations(pairs codec.Encoder, p *message.Properties, died bo
 		switch {
 		case string(name) == headerCC:
 			pairs = appendValue(pairs.Symbol(annotationCC), value)
-		case isHeaderAnnotation(name) && utf8.Valid(name) && (!died || !tellsOfDeath(name)):
+		case isHeaderAnnotation(name) && utf8.Valid(name) && (!died || !isAboutDeath(name)):
 			pairs = appendValue(pairs.SymbolBytes(name), value)
 		}
 	}
@@ -97,7 +97,7 @@ func Annotate(annotations codec.Value) engine.Modification {
 	var headers message.Table
 	replaced := map[string]bool{}
 	for key, value := range annotations.Pairs() {
-		if name := key.Text(); isHeaderAnnotation(name) && !tellsOfDeath(name) && !replaced[string(name)] {
+		if name := key.Text(); isHeaderAnnotation(name) && !isAboutDeath(name) && !replaced[string(name)] {
 			pairs, headers = pairs.Value(key).Value(value), appendField(headers, name, value)
 			replaced[string(name)] = true
 		}
@@ -118,7 +118,7 @@ func Annotate(annotations codec.Value) engine.Modification {
 		var sent original
 		if sent.read(m) {
 			sent.annotations = mergeAnnotations(sent.annotations, pairs, replaced)
-			amended.Annotations = sent.appendNote(m.Annotations.Without(noteName))
+			amended.Annotations = sent.appendAnnotation(m.Annotations.Without(originalAnnotation))
 		}
 		if max(len(merged), len(sent.annotations)) > MaxEnvelopeBytes {
 			return m

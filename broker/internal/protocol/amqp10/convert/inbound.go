@@ -31,11 +31,11 @@ var errLongUserID = errors.New("the user-id is longer than any user's name")
 // Inbound converts messages on their way in. What it gives points into their payloads and into its
 // own memory, and is valid until Reset.
 type Inbound struct {
-	kept []byte
+	encoded []byte
 	// The rest is for one message at a time.
-	properties       message.Properties
-	headers          message.Table
-	framing, written []byte
+	properties         message.Properties
+	headers            message.Table
+	framing, formatted []byte
 }
 
 // Addressed is a message that has yet to be given an exchange and a key, with the properties that may name them.
@@ -45,10 +45,10 @@ type Addressed struct {
 }
 
 // Reset lets the memory of all earlier messages be used again.
-func (in *Inbound) Reset() { in.kept, in.properties = in.kept[:0], message.Properties{} }
+func (in *Inbound) Reset() { in.encoded, in.properties = in.encoded[:0], message.Properties{} }
 
 // Size is the memory that Reset would free.
-func (in *Inbound) Size() int { return len(in.kept) }
+func (in *Inbound) Size() int { return len(in.encoded) }
 
 // Convert takes the payload of a whole delivery.
 func (in *Inbound) Convert(payload []byte) (a Addressed, err error) {
@@ -57,7 +57,7 @@ func (in *Inbound) Convert(payload []byte) (a Addressed, err error) {
 		return a, err
 	}
 	p := &in.properties
-	*p, in.headers, in.written = message.Properties{}, in.headers[:0], in.written[:0]
+	*p, in.headers, in.formatted = message.Properties{}, in.headers[:0], in.formatted[:0]
 	if s.header.Kind() == codec.List {
 		err = in.readHeader(s.header.Fields())
 	}
@@ -82,11 +82,11 @@ func (in *Inbound) Convert(payload []byte) (a Addressed, err error) {
 	o := original{annotations: s.annotations, bare: s.bare}
 	a.Message.Body = in.readBody(&s, &o)
 
-	start := len(in.kept)
-	in.kept = p.Append(in.kept)
-	middle := len(in.kept)
-	in.kept = o.appendNote(in.kept)
-	a.Message.Properties, a.Message.Annotations = in.kept[start:middle:middle], in.kept[middle:len(in.kept):len(in.kept)]
+	start := len(in.encoded)
+	in.encoded = p.Append(in.encoded)
+	middle := len(in.encoded)
+	in.encoded = o.appendAnnotation(in.encoded)
+	a.Message.Properties, a.Message.Annotations = in.encoded[start:middle:middle], in.encoded[middle:len(in.encoded):len(in.encoded)]
 	return a, nil
 }
 
@@ -101,9 +101,9 @@ func (in *Inbound) set(property message.Property, text []byte) bool {
 }
 
 func (in *Inbound) setNumber(property message.Property, n uint64) {
-	start := len(in.written)
-	in.written = strconv.AppendUint(in.written, n, 10)
-	in.set(property, in.written[start:])
+	start := len(in.formatted)
+	in.formatted = strconv.AppendUint(in.formatted, n, 10)
+	in.set(property, in.formatted[start:])
 }
 
 func (in *Inbound) readHeader(f codec.Fields) error {
@@ -161,9 +161,9 @@ func (in *Inbound) setID(property message.Property, header string, id codec.Valu
 	case isNumber:
 		in.setNumber(property, n)
 	case id.Kind() == codec.UUID:
-		start := len(in.written)
-		in.written = appendURN(in.written, id.Bytes())
-		in.set(property, in.written[start:])
+		start := len(in.formatted)
+		in.formatted = appendURN(in.formatted, id.Bytes())
+		in.set(property, in.formatted[start:])
 	case id.Kind() == codec.Binary:
 		in.headers = in.headers.Append(header, message.Bytes(id.Bytes()))
 	case !utf8.Valid(id.Text()) || !in.set(property, id.Text()):
@@ -195,7 +195,7 @@ func isHeaderAnnotation(name []byte) bool {
 	return bytes.HasPrefix(name, []byte("x-"))
 }
 
-// readBody gives the content of data sections, or else the sections as they are.
+// readContentBody gives the content of data sections, or else the sections as they are.
 func (in *Inbound) readBody(s *sections, o *original) (body []byte) {
 	if s.bodyKind != codec.Data {
 		in.set(message.Type, []byte(encodedBodyType))

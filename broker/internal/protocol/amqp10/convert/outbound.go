@@ -16,8 +16,8 @@ import (
 // Piece is a stretch of an encoded message.
 type Piece struct {
 	Data []byte
-	// OfBody says that it lies in the message's Body, and so may be shared as that may.
-	OfBody bool
+	// InBody says that it lies in the message's Body, and so may be shared as that may.
+	InBody bool
 }
 
 // Outbound converts messages on their way out, one at a time.
@@ -26,12 +26,12 @@ type Outbound struct {
 	pieces      []Piece
 }
 
-// keptBytes is the most memory that an Outbound keeps from one message to the next.
-const keptBytes = 4 << 10
+// maxReusedBytes is the most memory that an Outbound keeps from one message to the next.
+const maxReusedBytes = 4 << 10
 
 // Release lets go of the last message.
 func (o *Outbound) Release() {
-	if clear(o.pieces); cap(o.head)+cap(o.items)+cap(o.pieces)*32 > keptBytes {
+	if clear(o.pieces); cap(o.head)+cap(o.items)+cap(o.pieces)*32 > maxReusedBytes {
 		*o = Outbound{}
 	}
 }

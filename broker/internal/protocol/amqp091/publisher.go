@@ -1,0 +1,191 @@
+package amqp091
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
+
+// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
+const maxUnfinishedMessages = 16
+
+type stage uint8
+
+const (
+	awaitingMethod stage = iota
+	awaitingHeader
+	awaitingBody
+)
+
+// incoming is a message whose frames are arriving. It points into the inbox until it is detached.
+type incoming struct {
+	engine.Publication
+	stage    stage
+	bodySize int
+	held     int // what the socket counts for the body
+	// keyBorrowed and propertiesBorrowed say what still points into the inbox.
+	keyBorrowed, propertiesBorrowed bool
+}
+
+func (in *incoming) copyBorrowed() {
+	m := &in.Message
+	if in.stage == awaitingMethod {
+		*m = message.Message{Exchange: m.Exchange}
+		return
+	}
+	if in.keyBorrowed {
+		m.RoutingKey = slices.Clone(m.RoutingKey)
+	}
+	if in.propertiesBorrowed {
+		m.Properties = slices.Clone(m.Properties)
+	}
+	in.keyBorrowed, in.propertiesBorrowed = false, false
+}
+
+func (ch *channel) beginPublish(d *decoder) error {
+	d.skipTicket()
+	exchange, key, flags := d.shortBytes(), d.shortBytes(), d.bits()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	if flags.has(1) {
+		return newException(notImplemented, "immediate=true")
+	}
+	in := &ch.incoming
+	// A channel mostly keeps to one exchange, whose name is then allocated once.
+	if in.Message.Exchange != string(exchange) {
+		in.Message.Exchange = string(exchange)
+	}
+	in.Message.RoutingKey, in.Message.Body, in.Mandatory = key, nil, flags.has(0)
+	in.stage, in.keyBorrowed = awaitingHeader, true
+	return nil
+}
+
+// beginsPublish reports whether a frame is a basic.publish that will not be ignored.
+func (c *connection) beginsPublish(f *frame) bool {
+	d, ch := decoder{data: f.payload}, c.channels[f.channel]
+	return f.kind == frameMethod && method(d.long()) == basicPublish && ch != nil && !ch.closing
+}
+
+func (c *connection) block(alarm *engine.Alarm) error {
+	c.socket.In.Shrink()
+	if c.supportsBlocked {
+		c.send(0, connectionBlocked, encoder{}.shortString(alarm.Reason()))
+	}
+	err := c.socket.WaitUntilCleared(alarm)
+	if err == nil && c.supportsBlocked {
+		c.send(0, connectionUnblocked, nil)
+	}
+	return err
+}
+
+func (ch *channel) handleContent(f *frame) (err error) {
+	in := &ch.incoming
+	switch {
+	case f.kind == frameContentHeader && in.stage == awaitingHeader:
+		err = ch.readContentHeader(f.payload)
+	case f.kind == frameContentBody && in.stage == awaitingBody:
+		err = ch.readContentBody(f.payload)
+	default:
+		err = newException(unexpectedFrame, "a content frame of type %d is out of place", f.kind)
+	}
+	if err == nil && len(in.Message.Body) == in.bodySize {
+		p := ch.conn.pending
+		ch.finishBody()
+		p.publishes, in.stage = append(p.publishes, in.Publication), awaitingMethod
+	}
+	return err
+}
+
+func (ch *channel) readContentHeader(payload []byte) error {
+	if len(payload) < contentHeaderBytes {
+		return newException(frameError, "a content header is cut short")
+	}
+	if class, weight := binary.BigEndian.Uint16(payload), binary.BigEndian.Uint16(payload[2:]); class != classBasic || weight != 0 {
+		return newException(unexpectedFrame, "expected a content header of class %d and weight 0, got %d and %d", classBasic, class, weight)
+	}
+	size := binary.BigEndian.Uint64(payload[4:])
+	if err := ch.conn.Engine.CheckMessageSize(size); err != nil {
+		return err
+	}
+	c, in := ch.conn, &ch.incoming
+	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+int(size) > limit {
+		return newException(notAllowed, "the unfinished messages of all channels are over the limit of %d bytes", limit)
+	}
+	if c.unfinishedBytes += int(size); transport.IsLarge(int(size)) {
+		c.largeBytes += int(size)
+	}
+	in.Message.Properties, in.bodySize = payload[contentHeaderBytes:], int(size)
+	in.stage, in.propertiesBorrowed = awaitingBody, true
+	return nil
+}
+
+func (ch *channel) readContentBody(part []byte) error {
+	in := &ch.incoming
+	switch {
+	case len(in.Message.Body)+len(part) > in.bodySize:
+		return newException(unexpectedFrame, "a body is longer than the %d bytes that its header declared", in.bodySize)
+	case len(part) == in.bodySize:
+		in.Message.Body = part
+	default:
+		in.Message.Body = ch.conn.socket.Gather(in.Message.Body, part, in.bodySize)
+		in.held = cap(in.Message.Body)
+	}
+	return nil
+}
+
+// finishBody stops counting the incoming message as unfinished.
+func (ch *channel) finishBody() {
+	in := &ch.incoming
+	if in.held > 0 {
+		ch.conn.socket.ChargeMemory(-in.held)
+	}
+	if ch.conn.unfinishedBytes -= in.bodySize; transport.IsLarge(in.bodySize) {
+		ch.conn.largeBytes -= in.bodySize
+	}
+	in.bodySize, in.held = 0, 0
+}
+
+func (ch *channel) publish(batch []engine.Publication) error {
+	taken, commit, err := ch.session.Publish(batch)
+	for i := range batch[:taken] {
+		if p := &batch[i]; p.Mandatory && p.Outcome == engine.Unroutable {
+			ch.sendReturn(&p.Message)
+		}
+	}
+	ch.confirm(batch[:taken], commit)
+	return err
+}
+
+func (ch *channel) sendReturn(m *message.Message) {
+	arguments := encoder{}.short(uint16(noRoute)).shortString(replyNames[noRoute]).shortString(m.Exchange).shortBytes(m.RoutingKey)
+	ch.conn.sendMessage(ch.id, basicReturn, arguments, m)
+}
+
+func (ch *channel) selectTransactions(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
+	return ch.reply(ch.session.UseTransactions(), false, txSelectOK, nil)
+}
+
+func (ch *channel) commit(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
+	err := ch.session.Commit(func(m *message.Message) {
+		ch.sendReturn(m)
+		ch.conn.waitForClient()
+	})
+	return ch.reply(err, false, txCommitOK, nil)
+}
+
+func (ch *channel) rollback(d *decoder) error {
+	if err := d.finish(); err != nil {
+		return err
+	}
+	return ch.reply(ch.session.Rollback(), false, txRollbackOK, nil)
+}

@@ -1,0 +1,144 @@
+package amqp10
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+)
+
+// transferOverhead is the most that a transfer frame has before its payload.
+const transferOverhead = 32
+
+// outgoing is what a session sends. It is guarded by the vhost's lock, under which this file's methods run.
+type outgoing struct {
+	lastTag atomic.Uint64
+	// nextOutgoingID changes only while the outbox is locked too, so either lock will do to read it.
+	nextOutgoingID uint32
+	// remoteIncomingWindow is how many more transfer frames the client takes.
+	remoteIncomingWindow uint32
+	converter            convert.Outbound
+
+	// sending is the link whose message is partly sent, and the rest describes that message.
+	// Outside Deliver there is one only while the window is closed, and the session starts no other.
+	sending     *consumer
+	message     *message.Message
+	settled     bool
+	pieces      []convert.Piece
+	unsentBytes int
+	charged     int // what the socket counts for the message while it waits
+}
+
+// Deliver encodes a message straight into the connection's outbox, as far as the window allows.
+func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (room bool) {
+	c := subscription.FlowControl.(*consumer)
+	s.lastTag.Store(d.Tag)
+	c.deliveryCount, c.linkCredit = c.deliveryCount+1, c.linkCredit-1
+	s.pieces, s.unsentBytes = s.converter.Convert(d)
+	s.sending, s.message, s.settled = c, d.Message, d.Settled
+	if c.maxMessageBytes > 0 && uint64(s.unsentBytes) > c.maxMessageBytes {
+		return s.abort(c)
+	}
+	if uint64(s.unsentBytes) > uint64(s.remoteIncomingWindow)*uint64(s.payloadPerFrame()) {
+		kept := *d
+		kept.Message = d.Message.Clone()
+		s.message, s.charged = kept.Message, kept.Message.Size()
+		s.conn.socket.ChargeMemory(s.charged)
+		s.conn.socket.Pin(s.message.Body)
+		s.pieces, s.unsentBytes = s.converter.Convert(&kept)
+	}
+	c.flowPending = c.draining && c.linkCredit == 0
+	return s.sendFrames()
+}
+
+func (s *session) payloadPerFrame() int { return s.conn.peer.FrameMax - transferOverhead }
+
+func (s *session) sendFrames() (room bool) {
+	c := s.sending
+	if room = s.conn.socket.Out.Append(s.appendFrames); s.unsentBytes == 0 {
+		if s.dropOutgoing(c); c.flowPending {
+			c.sendFlow()
+		}
+	}
+	return room
+}
+
+// appendFrames appends as much of the message as the window takes.
+func (s *session) appendFrames(out []byte) []byte {
+	for s.unsentBytes > 0 && s.remoteIncomingWindow > 0 {
+		s.conn.socket.Out.MarkDelivery()
+		size := min(s.unsentBytes, s.payloadPerFrame())
+		s.unsentBytes -= size
+		out = s.appendTransfer(out, s.transferFields(newFields()).Bool(s.unsentBytes > 0), size)
+		for size > 0 {
+			piece := &s.pieces[0]
+			part := piece.Data[:min(size, len(piece.Data))]
+			if piece.InBody && len(part) > 0 {
+				out = s.conn.socket.Out.AppendBody(out, s.message, part)
+			} else {
+				out = append(out, part...)
+			}
+			if size, piece.Data = size-len(part), piece.Data[len(part):]; len(piece.Data) == 0 {
+				s.pieces = s.pieces[1:]
+			}
+		}
+	}
+	return out
+}
+
+// transferFields appends those up to settled. The delivery's id is its tag too.
+func (s *session) transferFields(fields codec.Encoder) codec.Encoder {
+	var tag [4]byte
+	id := deliveryID(s.lastTag.Load())
+	binary.BigEndian.PutUint32(tag[:], id)
+	return fields.Uint(s.sending.handle).Uint(id).Binary(tag[:]).Uint(0).Bool(s.settled)
+}
+
+// appendTransfer starts a frame whose payload is to follow. It needs the outbox's lock.
+func (s *session) appendTransfer(out []byte, fields codec.Encoder, payloadSize int) []byte {
+	start := len(out)
+	out = appendFrame(out, s.channel, codec.Transfer, fields)
+	binary.BigEndian.PutUint32(out[start:], uint32(len(out)-start+payloadSize))
+	s.remoteIncomingWindow, s.nextOutgoingID = s.remoteIncomingWindow-1, s.nextOutgoingID+1
+	return out
+}
+
+// abort detaches a link that cannot take its message. The delivery's id is still sent, as clients allow no gap in those.
+func (s *session) abort(c *consumer) (room bool) {
+	reason := linkError(sizeExceeded, "message size (%d bytes) > the link's max-message-size (%d bytes)", s.unsentBytes, c.maxMessageBytes)
+	room = s.conn.socket.Out.Append(func(out []byte) []byte {
+		return s.appendTransfer(out, s.transferFields(newFields()).Bool(false).Nulls(3).Bool(true), 0)
+	})
+	s.dropOutgoing(c)
+	c.forceDetach(reason)
+	return room
+}
+
+// dropOutgoing lets go of the message that is being sent, if it is that link's.
+func (s *session) dropOutgoing(c *consumer) {
+	if s.sending == c {
+		if s.charged > 0 {
+			s.conn.socket.ChargeMemory(-s.charged)
+			s.conn.socket.Unpin(s.message.Body)
+		}
+		s.sending, s.message, s.pieces, s.charged = nil, nil, nil, 0
+		s.converter.Release()
+	}
+}
+
+// setWindow takes the window that the client had after so many frames, and goes on with a message that waited for it.
+func (s *session) setWindow(received, window uint32) {
+	if s.remoteIncomingWindow = remaining(window, s.nextOutgoingID-received); s.sending != nil && s.remoteIncomingWindow > 0 {
+		s.sendFrames()
+	}
+}
+
+// Cancelled detaches a link whose queue is gone, or whose user may no longer read it.
+func (s *session) Cancelled(subscription *engine.Consumer) {
+	c := subscription.FlowControl.(*consumer)
+	s.dropOutgoing(c)
+	c.forceDetach(linkError(resourceDeleted, "the queue '%s' has been deleted, or the user may no longer read it", subscription.Queue))
+}

@@ -1,0 +1,81 @@
+package mqtt
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const (
+	topicExchange = "amq.topic"
+	// topicAnnotation keeps a topic that has dots, which its routing key cannot tell from slashes.
+	topicAnnotation = "mqtt-topic"
+)
+
+// deliveryModes has the encoded properties of a message of QoS 0 and of QoS 1.
+var deliveryModes = [2][]byte{
+	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Transient}).Encode(),
+	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Persistent}).Encode(),
+}
+
+// convertPublish turns a topic into a routing key where it lies.
+func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool) error {
+	if len(topic) == 0 || len(topic) > message.MaxShortString || bytes.ContainsAny(topic, "+#") {
+		return fmt.Errorf("cannot publish to %.300q: a topic has 1 to %d bytes, and no wildcard", topic, message.MaxShortString)
+	}
+	*m = message.Message{Exchange: topicExchange, RoutingKey: topic, Properties: deliveryModes[0], Body: payload}
+	if atLeastOnce {
+		m.Properties = deliveryModes[1]
+	}
+	if bytes.IndexByte(topic, '.') >= 0 {
+		m.Annotations = m.Annotations.Append(topicAnnotation, message.Text(topic))
+	}
+	replace(topic, '/', '.')
+	return nil
+}
+
+// appendTopic appends a message's topic. Another protocol's routing key may be empty or no text, for which
+// a client would have to close its connection, and would then be sent the same message again.
+func appendTopic(out []byte, m *message.Message) []byte {
+	// Dead-lettering or a move may have given it another key since.
+	if topic, noted := m.Annotations.Get(topicAnnotation).Text(); noted &&
+		slices.EqualFunc(topic, m.RoutingKey, func(t, k byte) bool { return t == k || t == '/' && k == '.' }) {
+		return append(out, topic...)
+	}
+	key := m.RoutingKey
+	if len(key) == 0 {
+		key = []byte{'.'}
+	} else if !isText(key) {
+		key = bytes.ReplaceAll(bytes.ToValidUTF8(key, []byte{0}), []byte{0}, []byte(string(utf8.RuneError)))
+	}
+	out = append(out, key...)
+	replace(out[len(out)-len(key):], '.', '/')
+	return out
+}
+
+func replace(text []byte, from, to byte) {
+	for i, b := range text {
+		if b == from {
+			text[i] = to
+		}
+	}
+}
+
+// bindingKeyOf turns a topic filter into a binding key.
+func bindingKeyOf(filter string) (string, error) {
+	levels := strings.Split(filter, "/")
+	for i, level := range levels {
+		switch {
+		case level == "+":
+			levels[i] = "*"
+		case level == "#" && i == len(levels)-1:
+		case filter == "" || strings.ContainsAny(level, "+#"):
+			return "", fmt.Errorf("%.300q is not a topic filter: + is a whole level, and # the whole last one", filter)
+		}
+	}
+	return strings.Join(levels, "."), nil
+}

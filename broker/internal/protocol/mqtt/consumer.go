@@ -1,0 +1,181 @@
+package mqtt
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+const (
+	queuePrefix = "mqtt-subscription-"
+	// prefetch is how many QoS 1 messages a client may have unacknowledged. It is RabbitMQ's, and spares small devices.
+	prefetch = 10
+	// sessionExpiry is how long a persistent session outlives its last connection.
+	sessionExpiry = 24 * time.Hour
+	// subAckFailure is a SUBACK's code for a filter that was not taken.
+	subAckFailure = 0x80
+)
+
+// queueName is that of the queue which holds the session's subscriptions of one QoS, as its bindings.
+func (c *connection) queueName(qos byte) string {
+	return queuePrefix + c.key.clientID + "qos" + strconv.Itoa(int(qos))
+}
+
+// openSession resumes an earlier session's queues, or deletes them. It calls resumed before any delivery from each.
+func (c *connection) openSession(resumed func()) error {
+	session, err := c.link.OpenSession(1, c)
+	if err != nil {
+		return err
+	}
+	c.session = session
+	session.SetPrefetch(prefetch, false)
+	for qos := range byte(len(c.consuming)) {
+		switch _, err = c.link.CheckQueue(c.queueName(qos)); {
+		case engine.KindOf(err) == engine.NotFound:
+			continue
+		case err != nil:
+		case c.cleanSession:
+			_, _, err = c.link.DeleteQueue(c.queueName(qos), engine.DeleteIf{})
+		default:
+			err = c.consume(qos, resumed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *connection) consume(qos byte, started func()) error {
+	subscription := engine.Subscription{Queue: c.queueName(qos), NoAck: qos == 0, AckOnlyPersistent: true}
+	return c.session.Consume(subscription, func(*engine.Consumer) {
+		c.consuming[qos] = true
+		started()
+	})
+}
+
+func (c *connection) ensureQueue(qos byte) error {
+	if c.consuming[qos] {
+		return nil
+	}
+	spec := engine.Queue{Name: c.queueName(qos), Exclusive: c.cleanSession, Durable: !c.cleanSession}
+	if !c.cleanSession {
+		// Classic whatever the vhost's default, so that a message keeps its place until its PUBACK.
+		spec.Arguments = message.Table{}.
+			Append("x-expires", message.Int(sessionExpiry.Milliseconds())).
+			Append("x-queue-type", message.Text("classic"))
+	}
+	if _, err := c.link.DeclareQueue(spec); err != nil {
+		return err
+	}
+	return c.consume(qos, func() {})
+}
+
+func (c *connection) binding(qos byte, pattern string) engine.Binding {
+	return engine.Binding{Source: topicExchange, Destination: c.queueName(qos), RoutingKey: pattern}
+}
+
+type filter struct {
+	bindingKey string
+	qos        byte
+	invalid    error
+}
+
+func (c *connection) subscribe(p *packet) error {
+	id := p.id()
+	var filters []filter
+	for len(filters) == 0 || len(p.rest) > 0 {
+		var f filter
+		f.bindingKey, f.invalid = bindingKeyOf(string(p.text()))
+		if f.qos = p.byte(); f.qos > 2 {
+			p.fail(errBadQoS)
+		}
+		f.qos = min(f.qos, 1)
+		filters = append(filters, f)
+	}
+	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+		return err
+	}
+	codes, err := c.addSubscriptions(filters)
+	if err != nil {
+		return err
+	}
+	c.socket.Out.Send(appendAck(nil, typeSubAck, id, codes...))
+	for i, f := range filters {
+		if codes[i] == subAckFailure {
+			continue
+		}
+		send := func(m *message.Message) { c.sendRetained(m, f.qos) }
+		if err := c.link.Retained(topicExchange, f.bindingKey, send, c.waitForRoom); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// waitForRoom fails if the connection has been ended.
+func (c *connection) waitForRoom() error {
+	c.socket.Out.WaitForRoom()
+	return c.socket.Reason(nil)
+}
+
+// addSubscriptions gives the SUBACK's code for each filter, and logs the first refusal.
+func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error) {
+	var firstRefusal error
+	for _, f := range filters {
+		refusal := f.invalid
+		if refusal == nil {
+			if refusal = c.addSubscription(f); isUnavailable(refusal) {
+				return nil, refusal
+			}
+		}
+		if err := c.socket.Reason(nil); err != nil {
+			return nil, err
+		}
+		code := f.qos
+		if refusal != nil {
+			code, firstRefusal = subAckFailure, cmp.Or(firstRefusal, refusal)
+		}
+		codes = append(codes, code)
+	}
+	if firstRefusal != nil {
+		c.server.Logger.Warn("an MQTT subscription is refused", "connection", c.peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
+	}
+	return codes, nil
+}
+
+// addSubscription also ends one to the same filter at the other QoS, with no gap between them.
+func (c *connection) addSubscription(f filter) error {
+	if err := c.ensureQueue(f.qos); err != nil {
+		return err
+	}
+	if other := 1 - f.qos; c.consuming[other] {
+		return c.link.ReplaceBinding(c.binding(other, f.bindingKey), c.binding(f.qos, f.bindingKey))
+	}
+	return c.link.Bind(c.binding(f.qos, f.bindingKey))
+}
+
+func (c *connection) unsubscribe(p *packet) error {
+	id, patterns := p.id(), []string{}
+	for first := true; first || len(p.rest) > 0; first = false {
+		// Nobody can be subscribed to an invalid filter.
+		if pattern, invalid := bindingKeyOf(string(p.text())); invalid == nil {
+			patterns = append(patterns, pattern)
+		}
+	}
+	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+		return err
+	}
+	for qos, consuming := range c.consuming {
+		for i := 0; consuming && i < len(patterns); i++ {
+			if _, err := c.link.Unbind(c.binding(byte(qos), patterns[i])); err != nil {
+				return err
+			}
+		}
+	}
+	c.socket.Out.Send(appendAck(nil, typeUnsubAck, id))
+	return nil
+}

@@ -1,0 +1,57 @@
+package mqtt
+
+import (
+	"encoding/binary"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// maxCopiedRetained is the largest retained body that is copied for each subscriber.
+const maxCopiedRetained = 1 << 10
+
+// Deliver encodes a PUBLISH straight into the connection's outbox.
+func (c *connection) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
+	if d.Settled {
+		return c.sendPublish(d.Message, 0, 0)
+	}
+	var flags byte
+	if d.Redelivered {
+		flags = flagDuplicate
+	}
+	return c.sendPublish(d.Message, flags, c.inFlight.add(d, !c.cleanSession))
+}
+
+func (c *connection) sendRetained(m *message.Message, qos byte) {
+	var id uint16
+	if qos > 0 && m.Decoded().DeliveryMode == message.Persistent {
+		id = c.inFlight.retainedID()
+	}
+	c.sendPublish(m, flagRetain, id)
+}
+
+// sendPublish uses QoS 1 if it is given an identifier.
+func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (room bool) {
+	topic := appendTopic(make([]byte, 0, message.MaxShortString), m)
+	length, outbox := 2+len(topic)+len(m.Body), &c.socket.Out
+	if id != 0 {
+		length, flags = length+2, flags|1<<flagQoSShift
+	}
+	return outbox.Append(func(out []byte) []byte {
+		out = appendFixedHeader(out, typePublish, flags, length)
+		out = append(binary.BigEndian.AppendUint16(out, uint16(len(topic))), topic...)
+		if id != 0 {
+			out = binary.BigEndian.AppendUint16(out, id)
+		}
+		// A retained message stays in memory anyway, and many are sent between two looks at the room.
+		if flags&flagRetain != 0 && len(m.Body) > maxCopiedRetained {
+			return outbox.AppendShared(out, m.Body)
+		}
+		return outbox.AppendBody(out, m, m.Body)
+	})
+}
+
+// Cancelled ends the connection: MQTT 3 has no other way to say that subscriptions are gone.
+func (c *connection) Cancelled(consumer *engine.Consumer) {
+	c.socket.Disconnect(&engine.Error{Kind: engine.Forced, Text: "queue '" + consumer.Queue + "' is gone, or may no longer be read"})
+}

@@ -1,0 +1,181 @@
+package mqtt
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// The return codes of a CONNACK.
+const (
+	connectionAccepted  = 0
+	unacceptableVersion = 1
+	identifierRejected  = 2
+	serverUnavailable   = 3
+	badCredentials      = 4
+	notAuthorized       = 5
+)
+
+// The flags of a CONNECT.
+const (
+	connectReserved     = 1 << 0
+	connectCleanSession = 1 << 1
+	connectWill         = 1 << 2
+	connectWillQoS      = 3 << 3
+	connectWillRetain   = 1 << 5
+	connectPassword     = 1 << 6
+	connectUsername     = 1 << 7
+)
+
+// The protocol's versions, as the connection list shows them.
+const (
+	protocol31  = "MQTT 3-1"
+	protocol311 = "MQTT 3-1-1"
+)
+
+// maxClientID leaves room for the rest of the names of its queues.
+const maxClientID = message.MaxShortString - len(queuePrefix) - len("qos0")
+
+// connectOptions is what a CONNECT says beside the session's own settings.
+type connectOptions struct {
+	credentials engine.Credentials
+	keepAlive   time.Duration
+}
+
+func (c *connection) handshake() error {
+	var p packet
+	err := c.read(&p)
+	if c.peer = c.socket.Peer("MQTT"); err != nil {
+		return err
+	}
+	if p.kind != typeConnect || p.flags != 0 {
+		return errors.New("the first packet is not a CONNECT")
+	}
+	switch name, level := string(p.text()), p.byte(); {
+	case name == "MQTT" && level == 4:
+		c.peer.Protocol = protocol311
+	case name == "MQIsdp" && level == 3:
+		c.peer.Protocol = protocol31
+	case name == "MQTT" || name == "MQIsdp":
+		return c.refuseConnection(unacceptableVersion, fmt.Errorf("protocol level %d is not supported; use MQTT 3.1.1", level))
+	default:
+		return errors.New("the client does not speak MQTT")
+	}
+	h, err := c.readConnectOptions(&p)
+	if err != nil {
+		return err
+	}
+	if id := c.peer.ClientID; len(id) > maxClientID || id == "" && !c.cleanSession {
+		c.peer.ClientID = ""
+		return c.refuseConnection(identifierRejected, fmt.Errorf("a client id has at most %d bytes, and a persistent session needs one", maxClientID))
+	}
+	c.peer.ClientID = cmp.Or(c.peer.ClientID, "mqtt-"+rand.Text())
+	c.peer.Heartbeat, c.peer.Properties = h.keepAlive, message.Table{}.Append("client_id", message.Text(c.peer.ClientID))
+	return c.establish(h)
+}
+
+func (c *connection) readConnectOptions(p *packet) (h connectOptions, err error) {
+	flags := p.byte()
+	h.keepAlive = time.Duration(p.uint16()) * time.Second
+	c.peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
+	hasWill := flags&connectWill != 0
+	if flags&connectReserved != 0 || flags&connectWillQoS == connectWillQoS || !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 {
+		return h, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
+	}
+	if hasWill {
+		c.will = &engine.Publication{Retain: flags&connectWillRetain != 0}
+		err = convertPublish(&c.will.Message, p.text(), p.bytes(), flags&connectWillQoS != 0)
+		c.will.Message = *c.will.Message.Clone()
+	}
+	if flags&connectUsername != 0 {
+		h.credentials.Username = string(p.text())
+	}
+	if flags&connectPassword != 0 {
+		h.credentials.Password = string(p.bytes())
+	}
+	return h, cmp.Or(p.finish(), err)
+}
+
+func (c *connection) establish(h connectOptions) error {
+	identity, vhost, err := c.login(h)
+	if err != nil {
+		return c.refuseConnection(badCredentials, err)
+	}
+	// The CONNACK must come before the first delivery, and yet say whether the session may be read.
+	answered := false
+	accept := func() {
+		if !answered {
+			answered = true
+			c.sendConnAck(c.consuming != [2]bool{} && c.peer.Protocol != protocol31, connectionAccepted)
+		}
+	}
+	if err = c.claimClientID(identity, vhost); err == nil {
+		c.socket.Established()
+		c.socket.Out.OnRoom(c.link.Resume)
+		err = c.openSession(accept)
+	}
+	switch {
+	case err == nil:
+		accept()
+		c.socket.StartHeartbeats(nil, 0, h.keepAlive*3/2)
+		return nil
+	case answered:
+		return err
+	case isUnavailable(err):
+		return c.refuseConnection(serverUnavailable, err)
+	case engine.KindOf(err) == engine.NotFound:
+		return c.refuseConnection(badCredentials, err) // the vhost is a part of the user name
+	default:
+		return c.refuseConnection(notAuthorized, err)
+	}
+}
+
+// isUnavailable tells an error that may pass from a refusal of what the client asked for.
+func isUnavailable(err error) bool {
+	return err != nil && (engine.KindOf(err) == engine.Unavailable || engine.KindOf(err) == engine.Forced)
+}
+
+// claimClientID takes over the client id before it counts as a connection, lest a client's own stale one keep it at a limit.
+// To take it from another user needs the right to delete that session.
+func (c *connection) claimClientID(identity engine.Identity, vhost string) error {
+	visit, err := c.server.Engine.ConnectForRequest(identity, vhost)
+	if err != nil {
+		return err
+	}
+	c.key, c.user = clientKey{vhost, c.peer.ClientID}, identity.User().Name
+	if err := c.server.takeOver(c, cmp.Or(visit.MayDeleteQueue(c.queueName(0)), visit.MayDeleteQueue(c.queueName(1)))); err != nil {
+		return err
+	}
+	c.link, err = c.server.Engine.Connect(identity, vhost, c.peer, c.socket)
+	return err
+}
+
+// login reads a user name as USER or VHOST:USER.
+func (c *connection) login(h connectOptions) (identity engine.Identity, vhost string, err error) {
+	vhost = engine.DefaultVhost
+	if at := strings.LastIndexByte(h.credentials.Username, ':'); at >= 0 {
+		vhost, h.credentials.Username = h.credentials.Username[:at], h.credentials.Username[at+1:]
+	}
+	identity, err = c.server.Engine.LoginAsGiven(h.credentials, &c.peer)
+	return identity, vhost, err
+}
+
+func (c *connection) sendConnAck(sessionPresent bool, code byte) {
+	packet := []byte{typeConnAck << 4, 2, 0, code}
+	if sessionPresent {
+		packet[2] = 1
+	}
+	c.socket.Out.Send(packet)
+}
+
+func (c *connection) refuseConnection(code byte, reason error) error {
+	c.will = nil
+	c.sendConnAck(false, code)
+	return reason
+}

@@ -1,0 +1,117 @@
+package mqtt
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+// A message that is sent again must have the same packet identifier (MQTT-4.4.0-1). So a persistent
+// session's identifiers follow from the messages' numbers in the store, which outlast a restart.
+// They are 1 to derivedIDs. The spare ones above are for a message whose own is still in flight.
+const (
+	derivedIDs = 32_000
+	// firstRetainedID starts the identifiers of retained messages, whose PUBACK changes nothing.
+	firstRetainedID = 1 << 15
+	// maxOfflineSessions bounds the absent sessions whose spare identifiers are kept.
+	maxOfflineSessions = 1 << 16
+)
+
+// inFlight has the deliveries that wait for a PUBACK, of which there are at most prefetch.
+type inFlight struct {
+	mu         sync.Mutex // guards the fields below, between the reader and whoever delivers
+	deliveries []inFlightMessage
+	// expected is what had a spare identifier on an earlier connection, and has not been sent again yet.
+	expected           []inFlightMessage
+	last, lastRetained uint16
+}
+
+type inFlightMessage struct {
+	id  uint16
+	tag uint64
+	// message is set only with a spare identifier.
+	message storedMessage
+}
+
+// storedMessage names one within its queue, where each priority has numbers of its own.
+type storedMessage struct {
+	seq      uint64
+	priority uint8
+}
+
+func indexOf(deliveries []inFlightMessage, id uint16) int {
+	return slices.IndexFunc(deliveries, func(d inFlightMessage) bool { return d.id == id })
+}
+
+// add gives the identifier of a delivery. A session that is not resumable only counts.
+func (f *inFlight) add(d *engine.Delivery, resumable bool) uint16 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	sent := inFlightMessage{tag: d.Tag}
+	if resumable && d.Seq != 0 {
+		sent.id, sent.message = f.stableID(d)
+	} else {
+		sent.id = f.nextFree(1, derivedIDs)
+	}
+	f.deliveries = append(f.deliveries, sent)
+	return sent.id
+}
+
+func (f *inFlight) stableID(d *engine.Delivery) (uint16, storedMessage) {
+	derived := uint16((d.Seq-1)%derivedIDs + 1)
+	free := indexOf(f.deliveries, derived) < 0
+	if free && len(f.expected) == 0 {
+		return derived, storedMessage{}
+	}
+	m := storedMessage{d.Seq, d.Message.Decoded().Priority}
+	if i := slices.IndexFunc(f.expected, func(e inFlightMessage) bool { return e.message == m }); i >= 0 {
+		id := f.expected[i].id
+		f.expected = slices.Delete(f.expected, i, i+1)
+		return id, m
+	}
+	if free {
+		return derived, storedMessage{}
+	}
+	return f.nextFree(derivedIDs+1, firstRetainedID-1), m
+}
+
+// nextFree counts on within a range, which is far larger than what can be in use.
+func (f *inFlight) nextFree(first, last uint16) uint16 {
+	for {
+		if f.last++; f.last < first || f.last > last {
+			f.last = first
+		}
+		if indexOf(f.deliveries, f.last) < 0 && indexOf(f.expected, f.last) < 0 {
+			return f.last
+		}
+	}
+}
+
+func (f *inFlight) take(id uint16) (tag uint64, known bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	i := indexOf(f.deliveries, id)
+	if i < 0 {
+		return 0, false
+	}
+	tag = f.deliveries[i].tag
+	f.deliveries = slices.Delete(f.deliveries, i, i+1)
+	return tag, true
+}
+
+func (f *inFlight) retainedID() uint16 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lastRetained++
+	return f.lastRetained | firstRetainedID
+}
+
+// spares gives what the session's next connection is to expect.
+func (f *inFlight) spares() []inFlightMessage {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	all := slices.DeleteFunc(slices.Concat(f.deliveries, f.expected), func(d inFlightMessage) bool { return d.id <= derivedIDs })
+	// Any more than these have expired or been purged.
+	return all[:min(len(all), prefetch)]
+}

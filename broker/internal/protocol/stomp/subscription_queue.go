@@ -1,0 +1,114 @@
+package stomp
+
+import (
+	"cmp"
+	"crypto/md5"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+func isDurable(f *frame) bool { return f.flag("durable", false) || f.flag("persistent", false) }
+
+func subscriptionQueueName(digest []byte) string {
+	return "stomp-subscription-" + base64.RawURLEncoding.EncodeToString(digest[:md5.Size])
+}
+
+// rabbitMQQueueName is RabbitMQ's, so that a subscriber finds a queue that was imported from there: the MD5
+// of the pair {key, id} in Erlang's external term format.
+func rabbitMQQueueName(key, id string) string {
+	const version, smallTuple, emptyList, byteList = 131, 104, 106, 107
+	term := []byte{version, smallTuple, 2}
+	for _, text := range []string{key, id} {
+		if text == "" {
+			term = append(term, emptyList)
+		} else {
+			term = append(binary.BigEndian.AppendUint16(append(term, byteList), uint16(len(text))), text...)
+		}
+	}
+	digest := md5.Sum(term)
+	return subscriptionQueueName(digest[:])
+}
+
+// uniqueQueueName tells apart two exchanges' subscriptions with one key and id, which rabbitMQQueueName does not.
+// Data folders of the first release have it for every durable subscription.
+func uniqueQueueName(destination, id string) string {
+	digest := sha256.Sum256([]byte(id + "\x00" + destination))
+	return subscriptionQueueName(digest[:])
+}
+
+// nameSubscriptionQueue chooses the queue of a subscription to an exchange. A durable one finds the same each time.
+func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from destination) error {
+	if s.queue = f.text("x-queue-name"); s.queue != "" {
+		return nil
+	}
+	if !isDurable(f) {
+		s.queue = rabbitMQQueueName("", rand.Text())
+		return nil
+	}
+	usual, exact := rabbitMQQueueName(string(from.key), s.id), uniqueQueueName(f.text("destination"), s.id)
+	bindings, err := c.Engine.BindingsTo(c.vhost, usual, false)
+	if err != nil {
+		return err
+	}
+	_, err = c.link.CheckQueue(exact)
+	hasExact := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
+	usualIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.exchange })
+	switch {
+	case usualIsOurs && hasExact:
+		s.queue, s.legacyQueue = usual, exact
+	case usualIsOurs, !hasExact && len(bindings) == 0:
+		s.queue = usual
+	default:
+		s.queue = exact
+	}
+	return nil
+}
+
+func (c *connection) subscribeToExchange(s *subscription, f *frame, from destination, start func() error) error {
+	if err := c.nameSubscriptionQueue(s, f, from); err != nil {
+		return err
+	}
+	spec := queueOf(f, s.queue, false)
+	spec.Durable = isDurable(f)
+	declared, err := c.link.DeclareQueue(spec)
+	if err != nil {
+		return err
+	}
+	binding := engine.Binding{Source: from.exchange, Destination: s.queue, RoutingKey: string(from.key)}
+	if err = c.link.Bind(binding); err == nil && s.legacyQueue != "" {
+		err = c.unbindLegacyQueue(s, binding)
+	}
+	if err == nil {
+		err = start()
+	}
+	if err != nil && declared.Created {
+		// No consumer will come whose leaving would delete it.
+		_, _, _ = c.link.DeleteQueue(s.queue, engine.DeleteIf{})
+	}
+	return err
+}
+
+// unbindLegacyQueue keeps the second queue of a subscription from filling, and deletes it if nothing is left in it.
+func (c *connection) unbindLegacyQueue(s *subscription, binding engine.Binding) error {
+	binding.Destination = s.legacyQueue
+	if _, err := c.link.Unbind(binding); err != nil {
+		return err
+	}
+	if _, _, err := c.link.DeleteQueue(s.legacyQueue, engine.DeleteIf{Drained: true, Unused: true}); err == nil {
+		s.legacyQueue = ""
+	}
+	return nil
+}
+
+func (c *connection) deleteSubscriptionQueues(s *subscription) (err error) {
+	for _, queue := range s.queues() {
+		_, _, failure := c.link.DeleteQueue(queue, engine.DeleteIf{})
+		err = cmp.Or(err, failure)
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+)
+
+const (
+	// ReadBufferBytes is the most that a protocol can wait to see at once. It gathers larger things itself.
+	ReadBufferBytes = 256 << 10
+	// idleReadBytes is what a socket holds while it waits, if it cannot wait without a buffer.
+	idleReadBytes = 2 << 10
+	// alarmReadBytes is the most that is read at once during an alarm, since it may have to wait that out.
+	alarmReadBytes = 4 << 10
+	// contendedReadBytes is the same while connections wait for room for their bodies.
+	contendedReadBytes = 16 << 10
+)
+
+var readBuffers = sync.Pool{New: func() any { return new([ReadBufferBytes]byte) }}
+
+// ReadBuffer reads from a socket into a buffer that protocols parse in place.
+type ReadBuffer struct {
+	socket    net.Conn
+	raw       syscall.RawConn // nil unless the socket is plain TCP
+	tryRead   func(fd uintptr) bool
+	alarm     func() *engine.Alarm
+	contended *atomic.Bool
+	received  atomic.Uint64
+	filling   atomic.Bool
+
+	pooled *[ReadBufferBytes]byte
+	small  []byte
+	unread []byte // runs to the end of its buffer in capacity
+	count  int    // the result of the last read
+	err    error
+	// readInAlarm says that there was an alarm at the last read.
+	readInAlarm bool
+}
+
+func (in *ReadBuffer) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm, crowded *atomic.Bool) {
+	in.socket, in.raw, in.alarm, in.contended, in.tryRead = socket, raw, alarm, crowded, in.readReady
+}
+
+// Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill or Shrink.
+func (in *ReadBuffer) Bytes() []byte { return in.unread }
+
+// Skip marks the first n bytes as dealt with.
+func (in *ReadBuffer) Skip(n int) { in.unread = in.unread[n:] }
+
+// Shrink gives the buffer back before a long wait, and keeps only what is unread.
+func (in *ReadBuffer) Shrink() {
+	unread := bytes.Clone(in.unread)
+	in.release()
+	in.unread = unread
+}
+
+// Need waits until there are at least n bytes, which must be no more than ReadBufferBytes.
+func (in *ReadBuffer) Need(n int) ([]byte, error) {
+	for len(in.unread) < n {
+		if err := in.Fill(); err != nil {
+			return nil, err
+		}
+	}
+	return in.unread, nil
+}
+
+// Fill waits for more bytes.
+func (in *ReadBuffer) Fill() error {
+	in.filling.Store(true)
+	defer in.filling.Store(false)
+	switch {
+	case len(in.unread) == ReadBufferBytes:
+		return io.ErrShortBuffer
+	case in.raw == nil:
+		in.readBlocking()
+	default:
+		if err := in.raw.Read(in.tryRead); err != nil {
+			return err
+		}
+	}
+	if in.count <= 0 {
+		return in.err
+	}
+	in.unread = in.unread[:len(in.unread)+in.count]
+	in.received.Add(uint64(in.count))
+	return nil
+}
+
+// readReady reads what is there. If nothing is, it gives the buffer back for the wait.
+func (in *ReadBuffer) readReady(fd uintptr) bool {
+	room := in.freeSpace()
+	for {
+		n, err := syscall.Read(int(fd), room)
+		switch in.count, in.err = n, io.EOF; {
+		case err == nil:
+			return true
+		case errors.Is(err, syscall.EINTR):
+		case errors.Is(err, syscall.EAGAIN):
+			if len(in.unread) == 0 {
+				in.release()
+			}
+			return false
+		default:
+			in.err = os.NewSyscallError("read", err)
+			return true
+		}
+	}
+}
+
+// readBlocking waits in a small buffer unless it is in the middle of something.
+func (in *ReadBuffer) readBlocking() {
+	if len(in.unread) > 0 {
+		in.count, in.err = in.socket.Read(in.freeSpace())
+		in.readInAlarm = in.alarm() != nil
+		return
+	}
+	in.release()
+	if in.small == nil {
+		in.small = make([]byte, idleReadBytes)
+	}
+	in.unread = in.small[:0]
+	in.count, in.err = in.socket.Read(in.small)
+	in.readInAlarm = in.alarm() != nil
+}
+
+// freeSpace moves what is unread to the start of a full-sized buffer, and gives the rest of that.
+func (in *ReadBuffer) freeSpace() []byte {
+	if in.pooled == nil {
+		in.pooled = readBuffers.Get().(*[ReadBufferBytes]byte)
+	}
+	if cap(in.unread) != ReadBufferBytes || &in.unread[:1][0] != &in.pooled[0] {
+		in.unread = in.pooled[:copy(in.pooled[:], in.unread)]
+	}
+	room := in.pooled[len(in.unread):]
+	if in.readInAlarm = in.alarm() != nil; in.readInAlarm {
+		return room[:min(len(room), alarmReadBytes)]
+	}
+	if in.contended.Load() {
+		return room[:min(len(room), contendedReadBytes)]
+	}
+	return room
+}
+
+func (in *ReadBuffer) release() {
+	if in.pooled != nil {
+		readBuffers.Put(in.pooled)
+	}
+	in.pooled, in.unread = nil, nil
+}

@@ -1,0 +1,144 @@
+package transport
+
+// bodyID is a body that is being sent. A fanout shares one among many connections, and it counts once.
+type bodyID struct {
+	start *byte
+	size  int
+}
+
+func idOf(body []byte) bodyID { return bodyID{&body[0], len(body)} }
+
+// sendBudget is for the bodies that wait for clients, and is the engine.Budget.
+type sendBudget struct {
+	budget
+	// pins counts the connections that have each body.
+	pins map[bodyID]int
+	// requests has those of the askers that are in line, or whose turn it is.
+	requests map[any]*waiter
+}
+
+// Reserve lets a body through that is counted already, since it takes no more memory.
+func (b *sendBudget) Reserve(asker any, size int, body []byte, retry func()) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if body != nil && b.pins[idOf(body)] > 0 {
+		b.used += size
+		return true
+	}
+	earlier := b.requests[asker]
+	hasTurn := earlier != nil
+	if hasTurn {
+		if !earlier.admitted {
+			return false
+		}
+		delete(b.requests, asker)
+		b.used -= earlier.size // the message may be another by now
+	}
+	if b.take(size, hasTurn) {
+		return true
+	}
+	c := &waiter{size: size}
+	c.admit = func() {
+		go func() { // it ends after one hold of a vhost's lock, or with a get
+			defer b.releaseUnused(asker, c)
+			retry()
+		}()
+	}
+	b.requests[asker] = c
+	b.enqueue(c, hasTurn)
+	return false
+}
+
+// releaseUnused gives back room that its asker had no use for.
+func (b *sendBudget) releaseUnused(asker any, c *waiter) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.requests[asker] == c {
+		delete(b.requests, asker)
+		b.release(c.size)
+	}
+}
+
+// Release ends a reservation.
+func (b *sendBudget) Release(size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.release(size)
+}
+
+// Pin counts a body that waits for the client, if it is large, until Unpin or the connection's end.
+// Any goroutine may call them.
+func (c *Conn) Pin(body []byte) {
+	if IsLarge(len(body)) {
+		c.server.sending.pin(c, idOf(body))
+	}
+}
+
+// Unpin undoes one Pin.
+func (c *Conn) Unpin(body []byte) {
+	if IsLarge(len(body)) {
+		c.server.sending.unpin(c, idOf(body))
+	}
+}
+
+func (b *sendBudget) pin(c *Conn, id bodyID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.allocationOf(c)
+	if s.bodies == nil {
+		s.bodies = map[bodyID]int{}
+	}
+	if s.bodies[id]++; s.bodies[id] > 1 {
+		return
+	}
+	s.bytes += id.size
+	if b.pins[id]++; b.pins[id] == 1 {
+		b.used += id.size
+	}
+}
+
+func (b *sendBudget) unpin(c *Conn, id bodyID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.allocations[c]; s != nil {
+		if s.bodies[id]--; s.bodies[id] == 0 {
+			b.drop(c, s, id)
+		}
+	}
+}
+
+func (b *sendBudget) unpinAll(c *Conn) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.allocations[c]; s != nil {
+		for id := range s.bodies {
+			b.drop(c, s, id)
+		}
+	}
+}
+
+func (b *sendBudget) drop(c *Conn, s *allocation, id bodyID) {
+	delete(s.bodies, id)
+	if s.bytes -= id.size; s.bytes == 0 {
+		delete(b.allocations, c)
+	}
+	if b.pins[id]--; b.pins[id] == 0 {
+		delete(b.pins, id)
+		b.release(id.size)
+	}
+}
+
+// hasHeadroom reports whether so many more bytes would leave half of the budget to others.
+func (b *sendBudget) hasHeadroom(size int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used-b.overcommit+size <= b.limit/2
+}
+
+// reviewReceivers waits the longer the further the budget is stretched: a socket takes bytes in
+// bursts, so a slow client looks stalled for seconds at a time.
+func (b *sendBudget) reviewReceivers() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.review(min(1+2*b.overcommit/b.limit, maxGraceReviews), func(c *Conn) (uint64, bool) { return c.Out.sent.Load(), true })
+}
