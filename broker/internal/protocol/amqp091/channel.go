@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
 // channel is one AMQP channel, and the engine.Sink of its session.
@@ -16,8 +16,8 @@ type channel struct {
 	closing    bool
 	lastQueue  string
 	incoming   incoming
-	confirms   *transport.Promises // nil unless the client wants them
-	publishSeq uint64              // since then
+	confirms   *protocol.PendingConfirms // nil unless the client wants them
+	publishSeq uint64                    // since then
 }
 
 func (c *connection) openChannel(id uint16, d *decoder) error {
@@ -30,7 +30,7 @@ func (c *connection) openChannel(id uint16, d *decoder) error {
 	}
 	ch := &channel{conn: c, id: id}
 	var err error
-	if ch.session, err = c.link.OpenSession(int(id), ch); err != nil {
+	if ch.session, err = c.EngineConn.OpenSession(int(id), ch); err != nil {
 		return err
 	}
 	c.channels[id] = ch
@@ -61,7 +61,7 @@ func (ch *channel) handleFrame(f *frame) error {
 	if ch.incoming.stage != awaitingMethod {
 		return newException(unexpectedFrame, "expected the content of a message, got %v", m)
 	}
-	if err := ch.flushBefore(m); err != nil {
+	if err := ch.conn.PrepareBatch(ch.session, uint32(m)); err != nil {
 		return err
 	}
 	if ch.closing {
@@ -134,10 +134,10 @@ func (ch *channel) closeOnError(err error, cause method) error {
 		return e
 	}
 	// What came before the error still counts, and may fail first.
-	if err := ch.flush(); err != nil || ch.closing {
+	if err := ch.conn.Submit(); err != nil || ch.closing {
 		return err
 	}
-	ch.conn.Logger.Debug("closing an AMQP channel", "connection", ch.conn.peer.Name(), "channel", ch.id, "reason", e)
+	ch.conn.Logger.Debug("closing an AMQP channel", "connection", ch.conn.Peer.Name(), "channel", ch.id, "reason", e)
 	if err := ch.endSession(); err != nil {
 		return err
 	}
@@ -147,10 +147,10 @@ func (ch *channel) closeOnError(err error, cause method) error {
 
 // endSession ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
 func (ch *channel) endSession() error {
-	ch.finishBody()
+	ch.conn.TakeBody(&ch.incoming.body)
 	ch.closing, ch.incoming = true, incoming{}
 	ch.session.Close()
-	err := ch.conn.link.Sync()
+	err := ch.conn.EngineConn.Sync()
 	ch.closeConfirms()
 	return err
 }

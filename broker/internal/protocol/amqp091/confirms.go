@@ -11,31 +11,43 @@ func (ch *channel) selectConfirms(d *decoder) error {
 	}
 	err := ch.session.UseConfirms()
 	if err == nil && ch.confirms == nil {
-		ch.confirms = ch.conn.socket.NewPromises(ch.conn.Engine)
+		ch.confirms = ch.conn.NewPendingConfirms()
 	}
 	return ch.reply(err, noWait, confirmSelectOK, nil)
 }
 
-// confirm promises one answer for each run of publishes that fared alike.
-func (ch *channel) confirm(batch []engine.Publication, commit engine.CommitIndex) {
-	if ch.confirms == nil {
-		return
+// publish hands a batch to the engine, returns its unroutable mandatory messages, and confirms it.
+func (ch *channel) publish(b *batch) error {
+	taken, commit, err := ch.session.Publish(b.Publishes)
+	for i := range b.Publishes[:taken] {
+		if p := &b.Publishes[i]; p.Mandatory && p.Outcome == engine.Unroutable {
+			ch.sendReturn(&p.Message)
+		}
 	}
-	frames, run := make(encoder, 0, 64), 0
-	for i := range batch {
+	if ch.confirms != nil {
+		b.Confirms = ch.appendConfirms(b.Confirms, b.Publishes[:taken])
+		ch.confirms.Add(commit, b.Confirms)
+	}
+	return err
+}
+
+// appendConfirms appends one basic.ack, or one basic.nack, for each run of publishes with the same result.
+func (ch *channel) appendConfirms(frames encoder, publishes []engine.Publication) encoder {
+	run := 0
+	for i := range publishes {
 		ch.publishSeq++
 		run++
-		refused := batch[i].Outcome == engine.Refused
-		if i+1 < len(batch) && refused == (batch[i+1].Outcome == engine.Refused) {
+		refused := publishes[i].Outcome == engine.Refused
+		if i+1 < len(publishes) && refused == (publishes[i+1].Outcome == engine.Refused) {
 			continue
 		}
-		answer := basicAck
+		confirm := basicAck
 		if refused {
-			answer = basicNack
+			confirm = basicNack
 		}
-		frames, run = frames.methodFrame(ch.id, answer, make(encoder, 0, 9).longLong(ch.publishSeq).flag(run > 1)), 0
+		frames, run = frames.methodFrame(ch.id, confirm, make(encoder, 0, 9).longLong(ch.publishSeq).flag(run > 1)), 0
 	}
-	ch.confirms.Add(commit, frames)
+	return frames
 }
 
 func (ch *channel) closeConfirms() {

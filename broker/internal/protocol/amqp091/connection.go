@@ -5,49 +5,39 @@ package amqp091
 import (
 	"cmp"
 	"errors"
-	"io"
-	"log/slog"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 // Server serves AMQP 0-9-1 clients.
-type Server struct {
-	Engine  *engine.Engine
-	Logger  *slog.Logger
-	Version string
-	// Node stands in for the cluster's name until that is set.
-	Node string
-}
+type Server protocol.Server
 
-// connection belongs to the goroutine that reads its socket. Others only add to the socket's outbox.
+// connection belongs to the goroutine that reads its socket. Others only add to the socket's write buffer.
 type connection struct {
-	*Server
-	socket *transport.Conn
-	peer   engine.Peer
-	link   *engine.Connection // nil until the handshake is over
+	protocol.Connection[struct{}]
 
 	frameMax, channelMax int
-	// What the client has said that it can be told.
+	// The capabilities that the client has announced.
 	supportsCancelNotify, supportsBlocked, supportsAuthFailureClose bool
 
-	channels        map[uint16]*channel
-	unfinishedBytes int // declared by the messages that are still arriving
-	// largeBytes is the part of that which needs a reservation, and reserved what the socket was last told of it.
-	largeBytes, reserved int
-	// current had the last frame. Only it can have work in pending, or point into the inbox.
+	channels map[uint16]*channel
+	// current had the last frame. Only this channel can have work in the batch, or point into the read buffer.
 	current *channel
-	pending *pending
 }
 
-// errGoodbye is the client closing its connection.
-var errGoodbye = errors.New("the client closed the connection")
+// batch has the method of its frames as its Kind.
+type batch = protocol.Batch[struct{}]
+
+var batches sync.Pool
 
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
-	c := &connection{Server: s, socket: socket, frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
-	c.end(socket.Reason(socket.CatchPanic(c.run)))
+	c := &connection{frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
+	c.Init(protocol.Server(*s), socket, &batches, c.submit)
+	c.end(socket.Reason(c.Run(c.run)))
 }
 
 func (c *connection) run() error {
@@ -58,11 +48,10 @@ func (c *connection) run() error {
 			err = failure
 		case alarm != nil:
 			err = c.block(alarm)
-		case c.largeBytes != c.reserved:
-			c.reserved, err = c.largeBytes, c.socket.Reserve(c.largeBytes)
+		case c.MustReserve():
+			err = c.Reserve()
 		default:
-			c.waitForClient()
-			err = c.socket.In.Fill()
+			err = c.Fill()
 		}
 	}
 	return err
@@ -71,9 +60,8 @@ func (c *connection) run() error {
 // handleBuffered deals with every whole frame that has been read, up to a publish that an alarm blocks,
 // or the start or end of a large body.
 func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
-	in := &c.socket.In
-	c.pending = borrowPending()
-	for alarm := c.socket.Alarm(); err == nil && c.largeBytes == c.reserved; {
+	in := &c.Socket.In
+	for alarm := c.Socket.Alarm(); err == nil && !c.MustReserve(); {
 		f, size, malformed := parseFrame(in.Bytes(), c.frameMax)
 		if err = malformed; size == 0 {
 			break
@@ -86,13 +74,8 @@ func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 		err = c.handleFrame(&f)
 	}
 	// What came before a bad frame still counts.
-	err = cmp.Or(c.finishChannel(), err)
-	c.pending.giveBack()
-	c.pending = nil
-	return blockedBy, err
+	return blockedBy, cmp.Or(c.finishChannel(), err)
 }
-
-func (c *connection) waitForClient() { c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes()) }
 
 func (c *connection) handleFrame(f *frame) error {
 	switch {
@@ -116,15 +99,24 @@ func (c *connection) handleFrame(f *frame) error {
 	return c.current.handleFrame(f)
 }
 
-// finishChannel finishes the current channel's work, so that nothing points into the inbox any more.
+// finishChannel submits the current channel's work, so that nothing points into the read buffer any more.
 func (c *connection) finishChannel() error {
-	ch := c.current
-	if ch == nil {
+	if c.current == nil {
 		return nil
 	}
+	c.current.incoming.copyBorrowed()
+	err := c.Submit()
 	c.current = nil
-	ch.incoming.copyBorrowed()
-	return ch.flush()
+	return err
+}
+
+// submit gives only errors that end the connection.
+func (c *connection) submit(b *batch) error {
+	err := b.Settle()
+	if len(b.Publishes) > 0 {
+		err = c.current.publish(b)
+	}
+	return c.current.closeOnError(err, method(b.Kind))
 }
 
 func (c *connection) handleWithoutChannel(f *frame) error {
@@ -154,7 +146,7 @@ func (c *connection) handleWithoutChannel(f *frame) error {
 func (c *connection) handleConnectionMethod(m method) error {
 	switch m {
 	case connectionClose:
-		return errGoodbye
+		return protocol.ErrClientClosed
 	case connectionBlocked, connectionUnblocked:
 		return nil
 	case connectionUpdateSecret:
@@ -166,63 +158,56 @@ func (c *connection) handleConnectionMethod(m method) error {
 	}
 }
 
-// end releases what the connection holds, and then takes leave of the client as the reason calls for.
+// end leaves the vhost, and then closes the connection as the reason calls for.
 func (c *connection) end(reason error) {
-	e := asException(reason, 0)
-	orderly := e != nil || errors.Is(reason, errGoodbye)
-	if c.link != nil {
-		c.link.Close()
-		if orderly && c.link.Sync() != nil {
-			orderly = false
-		}
-	}
+	e, clientClosed := asException(reason, 0), errors.Is(reason, protocol.ErrClientClosed)
+	syncErr := c.LeaveVhost(e != nil || clientClosed)
 	for _, ch := range c.channels {
 		ch.closeConfirms()
 	}
-	switch {
-	case e != nil:
-		c.logEnd(e)
-		c.socket.BeginCloseHandshake()
+	if e != nil && !errors.Is(reason, engine.ErrShutdown) {
+		reason = e // so that the log has the reply code
+	}
+	c.LogEnd("closing an AMQP connection", cmp.Or(syncErr, reason))
+	if e != nil {
+		c.Socket.BeginCloseHandshake()
 		c.send(0, connectionClose, closeArguments(e))
 		c.awaitCloseOK()
-	case orderly:
+	} else if clientClosed && syncErr == nil {
 		c.send(0, connectionCloseOK, nil)
-	case !errors.Is(reason, io.EOF):
-		c.logEnd(reason)
 	}
 }
 
-func (c *connection) logEnd(reason error) {
-	if !errors.Is(c.socket.Reason(nil), engine.ErrShutdown) {
-		c.Logger.Warn("closing an AMQP connection", "connection", c.peer.Name(), "reason", reason)
-	}
-}
-
-// awaitCloseOK reads on until the client answers.
+// awaitCloseOK discards what the client sends until it agrees to the close.
 func (c *connection) awaitCloseOK() {
-	c.socket.Flush()
-	in := &c.socket.In
 	for {
-		f, size, err := parseFrame(in.Bytes(), offeredFrameMax)
-		if err != nil {
-			in.Skip(len(in.Bytes()))
+		f, err := c.readFrame(offeredFrameMax)
+		d := decoder{data: f.payload}
+		switch m := method(d.long()); {
+		case asException(err, 0) != nil:
+			c.Socket.In.Skip(len(c.Socket.In.Bytes())) // the frames' boundaries are lost
+		case err != nil:
+			return
+		case f.kind != frameMethod || f.channel != 0:
+		case m == connectionClose:
+			c.send(0, connectionCloseOK, nil)
+			return
+		case m == connectionCloseOK:
+			return
 		}
-		if size == 0 {
-			if in.Fill() != nil {
-				return
-			}
-			continue
+	}
+}
+
+// readFrame sends what is buffered and waits for one frame. It serves the handshakes, which batch nothing.
+func (c *connection) readFrame(maxPayload int) (frame, error) {
+	c.Socket.Flush()
+	for in := &c.Socket.In; ; {
+		f, size, err := parseFrame(in.Bytes(), maxPayload)
+		if err == nil && size == 0 {
+			err = in.Fill()
 		}
-		in.Skip(size)
-		if d := (decoder{data: f.payload}); f.kind == frameMethod && f.channel == 0 {
-			switch method(d.long()) {
-			case connectionClose:
-				c.send(0, connectionCloseOK, nil)
-				return
-			case connectionCloseOK:
-				return
-			default:
-			}
+		if in.Skip(size); size > 0 || err != nil {
+			return f, err
 		}
 	}
 }

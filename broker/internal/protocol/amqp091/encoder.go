@@ -38,17 +38,17 @@ func (f encoder) methodFrame(channel uint16, m method, arguments encoder) encode
 
 // send buffers a method.
 func (c *connection) send(channel uint16, m method, arguments encoder) {
-	c.socket.Out.Append(func(out []byte) []byte { return encoder(out).methodFrame(channel, m, arguments) })
+	c.Socket.Out.Append(func(out []byte) []byte { return encoder(out).methodFrame(channel, m, arguments) })
 }
 
 // appendContent appends the frames that follow a method with a message.
 func (c *connection) appendContent(f encoder, channel uint16, m *message.Message) encoder {
-	c.socket.Out.MarkDelivery()
+	c.Socket.Out.MarkDelivery()
 	f = f.frameHeader(frameContentHeader, channel, contentHeaderBytes+len(m.Properties)).long(classBasic << 16).longLong(uint64(len(m.Body)))
 	f = append(append(f, m.Properties...), frameEnd)
 	for rest := m.Body; len(rest) > 0; {
 		part := rest[:min(len(rest), c.frameMax-frameOverhead)]
-		f = c.socket.Out.AppendBody(f.frameHeader(frameContentBody, channel, len(part)), m, part)
+		f = c.Socket.Out.AppendBody(f.frameHeader(frameContentBody, channel, len(part)), m, part)
 		f, rest = append(f, frameEnd), rest[len(part):]
 	}
 	return f
@@ -56,7 +56,7 @@ func (c *connection) appendContent(f encoder, channel uint16, m *message.Message
 
 // sendMessage buffers a method and its message.
 func (c *connection) sendMessage(channel uint16, m method, arguments encoder, content *message.Message) {
-	c.socket.Out.Append(func(out []byte) []byte {
+	c.Socket.Out.Append(func(out []byte) []byte {
 		return c.appendContent(encoder(out).methodFrame(channel, m, arguments), channel, content)
 	})
 }

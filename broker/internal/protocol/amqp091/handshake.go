@@ -6,11 +6,12 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
 const protocolHeader = "AMQP\x00\x00\x09\x01"
@@ -28,16 +29,16 @@ const (
 var errNotAMQP = errors.New("the client does not speak AMQP 0-9-1")
 
 func (c *connection) handshake() error {
-	header, err := c.socket.In.Need(len(protocolHeader))
-	if c.peer = c.socket.Peer("AMQP 0-9-1"); err != nil {
+	header, err := c.Socket.In.Need(len(protocolHeader))
+	if c.Peer = c.Socket.Peer("AMQP 0-9-1"); err != nil {
 		return explainTimeout(err)
 	}
 	// 1-1-0-9 is how clients of AMQP 0-9 ask, which RabbitMQ serves alike.
 	if !bytes.HasPrefix(header, []byte(protocolHeader)) && !bytes.HasPrefix(header, []byte("AMQP\x01\x01\x00\x09")) {
-		c.socket.Out.Send([]byte(protocolHeader))
+		c.Socket.Out.Send([]byte(protocolHeader))
 		return errNotAMQP
 	}
-	c.socket.In.Skip(len(protocolHeader))
+	c.Socket.In.Skip(len(protocolHeader))
 	identity, err := c.start()
 	if err == nil {
 		err = c.tune()
@@ -55,35 +56,28 @@ func explainTimeout(err error) error {
 	return err
 }
 
-// expect sends what is buffered, and waits for the one method that may come next.
+// expect waits for the one method that may come next.
 func (c *connection) expect(wanted method) (*decoder, error) {
-	c.socket.Flush()
-	in := &c.socket.In
 	for {
-		f, size, err := parseFrame(in.Bytes(), c.frameMax)
-		if err == nil && size == 0 {
-			err = in.Fill()
-		}
-		if err != nil {
-			return nil, err
-		}
-		if in.Skip(size); size == 0 || f.kind == frameHeartbeat {
-			continue
-		}
+		f, err := c.readFrame(c.frameMax)
 		d := &decoder{data: f.payload}
 		switch got := method(d.long()); {
+		case err != nil:
+			return nil, err
+		case f.kind == frameHeartbeat:
 		case f.kind != frameMethod || f.channel != 0:
 			return nil, newException(commandInvalid, "a frame for channel %d came before the connection was open", f.channel)
 		case got == connectionClose:
-			return nil, errGoodbye
+			return nil, protocol.ErrClientClosed
 		case got != wanted:
 			return nil, newException(commandInvalid, "expected %v, got %v", wanted, got)
+		default:
+			return d, nil
 		}
-		return d, nil
 	}
 }
 
-func (s *Server) properties() message.Table {
+func (c *connection) serverProperties() message.Table {
 	var capabilities message.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -92,53 +86,40 @@ func (s *Server) properties() message.Table {
 		capabilities = capabilities.Append(name, message.Bool(true))
 	}
 	properties := message.Table{}.Append("capabilities", message.Nested(capabilities))
-	for _, p := range s.Engine.ServerProperties(s.Version, s.Node) {
+	for _, p := range c.Engine.ServerProperties(c.Version, c.Node) {
 		properties = properties.Append(p[0], message.Text(p[1]))
 	}
 	return properties
 }
 
 func (c *connection) start() (engine.Identity, error) {
-	mechanisms := "PLAIN AMQPLAIN"
-	if c.peer.CertificateSubject != "" {
-		mechanisms += " EXTERNAL"
-	}
-	c.send(0, connectionStart, encoder{0, 9}.longBytes(c.properties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
+	mechanisms := strings.Join(c.SASLMechanisms(), " ")
+	c.send(0, connectionStart, encoder{0, 9}.longBytes(c.serverProperties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
 	d, err := c.expect(connectionStartOK)
 	if err != nil {
 		return engine.Identity{}, err
 	}
-	c.peer.Properties, c.peer.Mechanism = slices.Clone(d.table()), d.shortString()
+	c.Peer.Properties, c.Peer.Mechanism = slices.Clone(d.table()), d.shortString()
 	response := d.longBytes()
 	d.shortString() // the locale
 	if err := d.finish(); err != nil {
 		return engine.Identity{}, err
 	}
-	capabilities, _ := c.peer.Properties.Get("capabilities").Table()
+	capabilities, _ := c.Peer.Properties.Get("capabilities").Table()
 	c.supportsCancelNotify, _ = capabilities.Get("consumer_cancel_notify").Bool()
 	c.supportsBlocked, _ = capabilities.Get("connection.blocked").Bool()
 	c.supportsAuthFailureClose, _ = capabilities.Get("authentication_failure_close").Bool()
 
-	identity, err := c.login(response)
+	identity, err := c.LoginSASL(response)
+	if errors.Is(err, protocol.ErrMalformedPLAIN) {
+		err = newException(syntaxError, "%v", err)
+	} else if errors.Is(err, protocol.ErrUnknownMechanism) {
+		err = newException(commandInvalid, "%v", err)
+	}
 	if err != nil && !c.supportsAuthFailureClose {
 		err = errors.New(err.Error()) // no longer one that the client is told of
 	}
 	return identity, err
-}
-
-func (c *connection) login(response []byte) (engine.Identity, error) {
-	switch c.peer.Mechanism {
-	case "PLAIN", "AMQPLAIN":
-		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
-		if err != nil {
-			return engine.Identity{}, newException(syntaxError, "%v", err)
-		}
-		return c.Engine.Login(credentials, c.peer.Remote.Addr())
-	case "EXTERNAL":
-		return c.Engine.LoginCertified(&c.peer)
-	default:
-		return engine.Identity{}, newException(commandInvalid, "unknown authentication mechanism '%s'", c.peer.Mechanism)
-	}
 }
 
 func (c *connection) tune() error {
@@ -157,7 +138,7 @@ func (c *connection) tune() error {
 		return newException(notAllowed, "negotiated frame_max = %d is outside the allowed range (%d to %d)", frameMax, minFrameMax, offeredFrameMax)
 	}
 	c.channelMax, c.frameMax = int(channelMax), int(frameMax)
-	c.peer.ChannelMax, c.peer.FrameMax, c.peer.Heartbeat = c.channelMax, c.frameMax, time.Duration(heartbeat)*time.Second
+	c.Peer.ChannelMax, c.Peer.FrameMax, c.Peer.Heartbeat = c.channelMax, c.frameMax, time.Duration(heartbeat)*time.Second
 	return nil
 }
 
@@ -170,16 +151,14 @@ func (c *connection) open(identity engine.Identity) error {
 	if err := d.finish(); err != nil {
 		return err
 	}
-	if c.link, err = c.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
+	if err := c.Connect(identity, vhost); err != nil {
 		e := asException(err, connectionOpen)
 		if e.code == notFound {
 			e.code = notAllowed
 		}
 		return e
 	}
-	c.socket.Established()
-	c.socket.Out.OnRoom(c.link.Resume)
-	c.socket.StartHeartbeats(heartbeatFrame, c.peer.Heartbeat, 2*c.peer.Heartbeat)
+	c.Socket.StartHeartbeats(heartbeatFrame, c.Peer.Heartbeat, 2*c.Peer.Heartbeat)
 	c.send(0, connectionOpenOK, encoder{}.shortString(""))
 	return nil
 }

@@ -6,11 +6,8 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
-
-// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
-const maxUnfinishedMessages = 16
 
 type stage uint8
 
@@ -25,7 +22,7 @@ type incoming struct {
 	engine.Publication
 	stage    stage
 	bodySize int
-	held     int // what the socket counts for the body
+	body     protocol.Body // stays empty if the body comes in one frame
 	// keyBorrowed and propertiesBorrowed say what still points into the inbox.
 	keyBorrowed, propertiesBorrowed bool
 }
@@ -71,11 +68,10 @@ func (c *connection) beginsPublish(f *frame) bool {
 }
 
 func (c *connection) block(alarm *engine.Alarm) error {
-	c.socket.In.Shrink()
 	if c.supportsBlocked {
 		c.send(0, connectionBlocked, encoder{}.shortString(alarm.Reason()))
 	}
-	err := c.socket.WaitUntilCleared(alarm)
+	err := c.WaitForAlarm(alarm)
 	if err == nil && c.supportsBlocked {
 		c.send(0, connectionUnblocked, nil)
 	}
@@ -93,9 +89,11 @@ func (ch *channel) handleContent(f *frame) (err error) {
 		err = newException(unexpectedFrame, "a content frame of type %d is out of place", f.kind)
 	}
 	if err == nil && len(in.Message.Body) == in.bodySize {
-		p := ch.conn.pending
-		ch.finishBody()
-		p.publishes, in.stage = append(p.publishes, in.Publication), awaitingMethod
+		c := ch.conn
+		c.TakeBody(&in.body)
+		// Another read, or another channel's frames, may have come since the basic.publish.
+		in.stage, err = awaitingMethod, c.PrepareBatch(ch.session, uint32(basicPublish))
+		c.Batch.Publishes = append(c.Batch.Publishes, in.Publication)
 	}
 	return err
 }
@@ -112,12 +110,10 @@ func (ch *channel) readContentHeader(payload []byte) error {
 		return err
 	}
 	c, in := ch.conn, &ch.incoming
-	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+int(size) > limit {
+	if limit, ok := c.CheckUnfinished(int(size)); !ok {
 		return newException(notAllowed, "the unfinished messages of all channels are over the limit of %d bytes", limit)
 	}
-	if c.unfinishedBytes += int(size); transport.IsLarge(int(size)) {
-		c.largeBytes += int(size)
-	}
+	c.DeclareBody(&in.body, int(size))
 	in.Message.Properties, in.bodySize = payload[contentHeaderBytes:], int(size)
 	in.stage, in.propertiesBorrowed = awaitingBody, true
 	return nil
@@ -131,61 +127,12 @@ func (ch *channel) readContentBody(part []byte) error {
 	case len(part) == in.bodySize:
 		in.Message.Body = part
 	default:
-		in.Message.Body = ch.conn.socket.Gather(in.Message.Body, part, in.bodySize)
-		in.held = cap(in.Message.Body)
+		in.Message.Body = ch.conn.AppendBody(&in.body, part)
 	}
 	return nil
-}
-
-// finishBody stops counting the incoming message as unfinished.
-func (ch *channel) finishBody() {
-	in := &ch.incoming
-	if in.held > 0 {
-		ch.conn.socket.ChargeMemory(-in.held)
-	}
-	if ch.conn.unfinishedBytes -= in.bodySize; transport.IsLarge(in.bodySize) {
-		ch.conn.largeBytes -= in.bodySize
-	}
-	in.bodySize, in.held = 0, 0
-}
-
-func (ch *channel) publish(batch []engine.Publication) error {
-	taken, commit, err := ch.session.Publish(batch)
-	for i := range batch[:taken] {
-		if p := &batch[i]; p.Mandatory && p.Outcome == engine.Unroutable {
-			ch.sendReturn(&p.Message)
-		}
-	}
-	ch.confirm(batch[:taken], commit)
-	return err
 }
 
 func (ch *channel) sendReturn(m *message.Message) {
 	arguments := encoder{}.short(uint16(noRoute)).shortString(replyNames[noRoute]).shortString(m.Exchange).shortBytes(m.RoutingKey)
 	ch.conn.sendMessage(ch.id, basicReturn, arguments, m)
-}
-
-func (ch *channel) selectTransactions(d *decoder) error {
-	if err := d.finish(); err != nil {
-		return err
-	}
-	return ch.reply(ch.session.UseTransactions(), false, txSelectOK, nil)
-}
-
-func (ch *channel) commit(d *decoder) error {
-	if err := d.finish(); err != nil {
-		return err
-	}
-	err := ch.session.Commit(func(m *message.Message) {
-		ch.sendReturn(m)
-		ch.conn.waitForClient()
-	})
-	return ch.reply(err, false, txCommitOK, nil)
-}
-
-func (ch *channel) rollback(d *decoder) error {
-	if err := d.finish(); err != nil {
-		return err
-	}
-	return ch.reply(ch.session.Rollback(), false, txRollbackOK, nil)
 }

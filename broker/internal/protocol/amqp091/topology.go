@@ -13,9 +13,9 @@ func (ch *channel) declareExchange(d *decoder) error {
 	switch {
 	case err != nil:
 	case flags.has(0):
-		err = ch.conn.link.CheckExchange(name)
+		err = ch.conn.EngineConn.CheckExchange(name)
 	default:
-		_, err = ch.conn.link.DeclareExchange(engine.Exchange{
+		_, err = ch.conn.EngineConn.DeclareExchange(engine.Exchange{
 			Name: name, Type: kind, Durable: flags.has(1), AutoDelete: flags.has(2), Internal: flags.has(3), Arguments: arguments,
 		})
 	}
@@ -28,7 +28,7 @@ func (ch *channel) deleteExchange(d *decoder) error {
 	if err := d.finish(); err != nil {
 		return err
 	}
-	_, err := ch.conn.link.DeleteExchange(name, flags.has(0))
+	_, err := ch.conn.EngineConn.DeleteExchange(name, flags.has(0))
 	return ch.reply(err, flags.has(1), exchangeDeleteOK, nil)
 }
 
@@ -42,7 +42,7 @@ func readExchangeBinding(d *decoder) (b engine.Binding, noWait bool, err error) 
 func (ch *channel) bindExchange(d *decoder) error {
 	b, noWait, err := readExchangeBinding(d)
 	if err == nil {
-		err = ch.conn.link.Bind(b)
+		err = ch.conn.EngineConn.Bind(b)
 	}
 	return ch.reply(err, noWait, exchangeBindOK, nil)
 }
@@ -50,7 +50,7 @@ func (ch *channel) bindExchange(d *decoder) error {
 func (ch *channel) unbindExchange(d *decoder) error {
 	b, noWait, err := readExchangeBinding(d)
 	if err == nil {
-		_, err = ch.conn.link.Unbind(b)
+		_, err = ch.conn.EngineConn.Unbind(b)
 	}
 	return ch.reply(err, noWait, exchangeUnbindOK, nil)
 }
@@ -71,9 +71,9 @@ func (ch *channel) declareQueue(d *decoder) error {
 	switch {
 	case err != nil:
 	case flags.has(0):
-		declared, err = ch.conn.link.CheckQueue(name)
+		declared, err = ch.conn.EngineConn.CheckQueue(name)
 	default:
-		declared, err = ch.conn.link.DeclareQueue(engine.Queue{
+		declared, err = ch.conn.EngineConn.DeclareQueue(engine.Queue{
 			Name: name, Durable: flags.has(1), Exclusive: flags.has(2), AutoDelete: flags.has(3), Arguments: arguments,
 		})
 	}
@@ -100,7 +100,7 @@ func (ch *channel) bindQueue(d *decoder) error {
 	if err := cmp.Or(d.finish(), err); err != nil {
 		return err
 	}
-	return ch.reply(ch.conn.link.Bind(b), noWait, queueBindOK, nil)
+	return ch.reply(ch.conn.EngineConn.Bind(b), noWait, queueBindOK, nil)
 }
 
 func (ch *channel) unbindQueue(d *decoder) error {
@@ -109,7 +109,7 @@ func (ch *channel) unbindQueue(d *decoder) error {
 	if err := cmp.Or(d.finish(), err); err != nil {
 		return err
 	}
-	_, err = ch.conn.link.Unbind(b)
+	_, err = ch.conn.EngineConn.Unbind(b)
 	return ch.reply(err, false, queueUnbindOK, nil)
 }
 
@@ -126,7 +126,7 @@ func (ch *channel) purgeQueue(d *decoder) error {
 	if err != nil {
 		return err
 	}
-	purged, err := ch.conn.link.PurgeQueue(name)
+	purged, err := ch.conn.EngineConn.PurgeQueue(name)
 	return ch.reply(err, flags.has(0), queuePurgeOK, encoder{}.count(purged))
 }
 
@@ -135,6 +135,6 @@ func (ch *channel) deleteQueue(d *decoder) error {
 	if err != nil {
 		return err
 	}
-	ready, _, err := ch.conn.link.DeleteQueue(name, engine.DeleteIf{Unused: flags.has(0), Empty: flags.has(1)})
+	ready, _, err := ch.conn.EngineConn.DeleteQueue(name, engine.DeleteIf{Unused: flags.has(0), Empty: flags.has(1)})
 	return ch.reply(err, flags.has(2), queueDeleteOK, encoder{}.count(ready))
 }

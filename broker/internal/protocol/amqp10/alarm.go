@@ -20,7 +20,7 @@ func (c *connection) bufferIfBlocked(f *frame) bool {
 	if f.performative != codec.Transfer {
 		return false
 	}
-	alarm := c.socket.Alarm()
+	alarm := c.Socket.Alarm()
 	if alarm == nil && c.blocked == nil || c.continuesMessage(f) {
 		return false
 	}
@@ -30,7 +30,7 @@ func (c *connection) bufferIfBlocked(f *frame) bool {
 	}
 	before := cap(c.blocked.frames)
 	c.blocked.frames = append(c.blocked.frames, f.raw...)
-	c.socket.ChargeMemory(cap(c.blocked.frames) - before)
+	c.Socket.ChargeMemory(cap(c.blocked.frames) - before)
 	return true
 }
 
@@ -55,25 +55,25 @@ func (c *connection) mustFollowBlocked(f *frame) bool {
 
 // waitForBlocked gives up the lock and the inbox's buffer meanwhile.
 func (c *connection) waitForBlocked() error {
-	done, err := c.blocked.done, c.finishBatch()
+	done, err := c.blocked.done, c.FinishBatch()
 	if err != nil {
-		c.socket.Disconnect(err)
+		c.Socket.Disconnect(err)
 	}
-	c.socket.In.Shrink()
-	c.socket.Flush()
+	c.Socket.In.Shrink()
+	c.Socket.Flush()
 	c.mu.Unlock()
 	<-done
 	c.mu.Lock()
-	return c.socket.Reason(nil)
+	return c.Socket.Reason(nil)
 }
 
 // block ends with the alarm or the connection, which waits for it.
 func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, parked *blockedTransfers) {
 	defer close(parked.done)
-	ended := c.socket.WaitUntilCleared(alarm)
+	ended := c.Socket.WaitUntilCleared(alarm)
 	_ = c.handleLocked(func() error {
 		c.blocked = nil
-		c.socket.ChargeMemory(-cap(parked.frames))
+		c.Socket.ChargeMemory(-cap(parked.frames))
 		var f frame
 		err := ended
 		for rest := parked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {
@@ -83,5 +83,5 @@ func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, parked *blockedTransf
 		}
 		return err
 	})
-	c.socket.Flush()
+	c.Socket.Flush()
 }

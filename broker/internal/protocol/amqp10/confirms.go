@@ -1,33 +1,10 @@
 package amqp10
 
 import (
-	"sync"
-
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
 )
-
-const (
-	// maxBatch bounds how long one connection holds its vhost's lock.
-	maxBatch = 512
-	// maxBatchBytes bounds the converted properties in a batch.
-	maxBatchBytes = 256 << 10
-)
-
-// batch is a run of one session's transfers, or of its dispositions, that goes to the engine in one call.
-type batch struct {
-	session    *session
-	inbound    convert.Inbound
-	publishes  []engine.Publication
-	deliveries []delivery // one for each of publishes
-	answers    []engine.RangeSettlement
-	// frames is the dispositions that the broker owes for either.
-	frames []byte
-}
-
-var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // The outcome that the client is told for each of the engine's.
 var outcomes = [...]codec.Encoder{
@@ -36,76 +13,24 @@ var outcomes = [...]codec.Encoder{
 	engine.Refused:    codec.Encoder{}.Composite(codec.Rejected, nil),
 }
 
-func (s *session) openBatch() *batch {
-	c := s.conn
-	if c.batch == nil {
-		c.batch = batches.Get().(*batch)
-	}
-	c.batch.session = s
-	return c.batch
-}
-
-// takes reports whether a frame can be handled while the batch is pending.
-func (b *batch) takes(s *session, performative codec.Descriptor) bool {
-	switch {
-	case s != b.session:
-		return false
-	case performative == codec.Transfer:
-		return len(b.answers) == 0 && len(b.publishes) < maxBatch && b.inbound.Size() < maxBatchBytes
-	default:
-		return performative == codec.Disposition && len(b.publishes) == 0 && len(b.answers) < maxBatch
-	}
-}
-
-// flush hands what is pending to the engine. An error ends the connection.
-func (c *connection) flush() (err error) {
-	b := c.batch
-	if b == nil {
-		return nil
-	}
-	if len(b.answers) > 0 {
-		if err = b.session.engineSession.SettleRanges(b.answers); err == nil && len(b.frames) > 0 {
-			b.session.confirms.Add(c.broker.LastWrite(), b.frames)
-		}
-	} else {
-		err = b.publish()
-	}
-	clear(b.publishes)
-	clear(b.deliveries)
-	clear(b.answers)
-	b.inbound.Reset()
-	b.publishes, b.deliveries, b.answers, b.frames = b.publishes[:0], b.deliveries[:0], b.answers[:0], b.frames[:0]
-	return err
-}
-
-// finishBatch flushes, so that nothing points into the inbox any more, and gives the batch back.
-func (c *connection) finishBatch() error {
-	err := c.flush()
-	if c.batch != nil {
-		c.batch.session = nil
-		batches.Put(c.batch)
-		c.batch = nil
-	}
-	return err
-}
-
-// publish goes on after a message that fails, without the rest of a link or a session that this ends.
-func (b *batch) publish() error {
-	for at := 0; at < len(b.publishes) && !b.session.ended; {
+// publish goes on after a message that fails, but skips the rest of a link or a session that the failure ends.
+func (s *session) publish(b *batch) error {
+	deliveries := b.Extra.deliveries
+	for at := 0; at < len(deliveries) && !s.ended; {
 		end := at
-		for end < len(b.publishes) && !b.deliveries[end].publisher.detached.Load() {
+		for end < len(deliveries) && !deliveries[end].publisher.detached.Load() {
 			end++
 		}
 		if end == at {
 			at++
 			continue
 		}
-		taken, commit, refusal := b.session.engineSession.Publish(b.publishes[at:end])
-		if err := b.confirm(at, at+taken, commit); err != nil {
+		taken, commit, refusal := b.Session.Publish(b.Publishes[at:end])
+		if err := s.confirm(b, at, at+taken, commit); err != nil {
 			return err
 		}
 		if at += taken; refusal != nil {
-			if err := b.deliveries[at].reportFailure(&b.publishes[at].Message, refusal); err != nil {
+			if err := deliveries[at].reportFailure(&b.Publishes[at].Message, refusal); err != nil {
 				return err
 			}
 			at++
@@ -115,28 +40,28 @@ func (b *batch) publish() error {
 }
 
 // confirm promises one disposition for each run of messages with the same outcome.
-func (b *batch) confirm(from, to int, commit engine.CommitIndex) error {
-	s := b.session
+func (s *session) confirm(b *batch, from, to int, commit engine.CommitIndex) error {
+	deliveries := b.Extra.deliveries
 	var orphaned []*publisher
-	b.frames = b.frames[:0]
+	b.Confirms = b.Confirms[:0]
 	for i := from; i < to; i++ {
-		d, outcome := &b.deliveries[i], b.publishes[i].Outcome
-		if outcome == engine.Unroutable && d.publisher.target.isQueue && !d.publisher.anonymous {
+		d, outcome := &deliveries[i], b.Publishes[i].Outcome
+		if outcome == engine.Unroutable && d.publisher.target.IsQueue && !d.publisher.anonymous {
 			orphaned = append(orphaned, d.publisher)
 		}
 		if d.settled {
 			continue
 		}
 		last := d.id
-		for outcome != engine.Unroutable && i+1 < to && b.publishes[i+1].Outcome == outcome &&
-			!b.deliveries[i+1].settled && b.deliveries[i+1].id == last+1 && last+1 != 0 {
+		for outcome != engine.Unroutable && i+1 < to && b.Publishes[i+1].Outcome == outcome &&
+			!deliveries[i+1].settled && deliveries[i+1].id == last+1 && last+1 != 0 {
 			i, last = i+1, last+1
 		}
-		b.frames = s.appendDisposition(b.frames, roleReceiver, d.id, last, outcomes[outcome])
+		b.Confirms = s.appendDisposition(b.Confirms, roleReceiver, d.id, last, outcomes[outcome])
 	}
-	s.confirms.Add(commit, b.frames)
+	s.confirms.Add(commit, b.Confirms)
 	for _, p := range orphaned {
-		if err := p.detach(linkError(resourceDeleted, "the queue '%s' has been deleted", p.target.key)); err != nil {
+		if err := p.detach(linkError(resourceDeleted, "the queue '%s' has been deleted", p.target.Key)); err != nil {
 			return err
 		}
 	}
@@ -159,4 +84,39 @@ func (d delivery) reportFailure(m *message.Message, refusal error) error {
 		s.confirms.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, outcomes[engine.Unroutable]))
 	}
 	return d.publisher.detach(f)
+}
+
+func (d delivery) rejectAddress(to []byte) error {
+	reason := linkError(preconditionFailed, "bad 'to' address string: %s", to)
+	if to == nil {
+		reason = linkError(preconditionFailed, "anonymous terminus requires 'to' address to be set")
+	}
+	if err := d.publisher.session.conn.Submit(); err != nil {
+		return err
+	}
+	return d.reject(reason)
+}
+
+// reject turns down one message of an anonymous link. If the client has settled it, only a detach can say so.
+func (d delivery) reject(reason *amqpError) error {
+	s := d.publisher.session
+	if d.settled {
+		reason.deliveryTag = d.tag
+		return d.publisher.detach(reason)
+	}
+	if !d.publisher.detached.Load() {
+		s.confirms.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, codec.Encoder{}.Composite(codec.Rejected, reason.appendTo(nil))))
+	}
+	return nil
+}
+
+// appendDisposition settles a range of deliveries.
+func (s *session) appendDisposition(out []byte, role bool, first, last uint32, state []byte) []byte {
+	fields := newFields().Bool(role).Uint(first)
+	if last == first {
+		fields = fields.Null()
+	} else {
+		fields = fields.Uint(last)
+	}
+	return appendFrame(out, s.channel, codec.Disposition, fields.Bool(true).Value(state))
 }

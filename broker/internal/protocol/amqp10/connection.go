@@ -4,60 +4,60 @@ package amqp10
 import (
 	"cmp"
 	"errors"
-	"io"
-	"log/slog"
 	"sync"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
-// maxChannel is the highest channel that a session may have.
-const maxChannel = 255
+const (
+	// maxChannel is the highest channel that a session may have.
+	maxChannel = 255
+	// maxBatchBytes bounds the converted properties in a batch.
+	maxBatchBytes = 256 << 10
+)
 
 // Server serves AMQP 1.0 clients.
-type Server struct {
-	Engine  *engine.Engine
-	Logger  *slog.Logger
-	Version string
-	// Node is the broker's container id, and stands in for the cluster's name until that is set.
-	Node string
-}
+type Server protocol.Server
 
 type connection struct {
-	*Server
-	socket   *transport.Conn
-	peer     engine.Peer
-	opened   bool               // the broker has sent its open
-	broker   *engine.Connection // nil until the handshake is over
+	opened   bool // the broker has sent its open
 	username string
 
-	// mu guards the fields below, and all of sessions and links that is not marked otherwise. The
-	// goroutine that reads holds it while it works, and so does the one that waits out an alarm.
-	mu              sync.Mutex
-	sessions        map[uint16]*session
-	batch           *batch // nil while nothing is pending
-	unfinishedBytes int    // of the messages that are still arriving
-	// room is the sum of the publishers', and reserved what the socket was last told of it.
-	room, reserved int
-	blocked        *blockedTransfers
+	// mu guards the batch, the unfinished bodies, the fields below, and all of sessions and links that is not marked
+	// otherwise. The goroutine that reads holds it while it works, and so does the one that resumes after an alarm.
+	mu sync.Mutex
+	protocol.Connection[batchExtra]
+	sessions map[uint16]*session
+	blocked  *blockedTransfers
 }
 
-var errGoodbye = errors.New("the client closed the connection")
+// batch has the performative of its frames as its Kind.
+type batch = protocol.Batch[batchExtra]
+
+type batchExtra struct {
+	channel    uint16
+	inbound    convert.Inbound
+	deliveries []delivery // one for each publish
+}
+
+var batches sync.Pool
 
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
-	c := &connection{Server: s, socket: socket, sessions: map[uint16]*session{}}
-	c.end(socket.Reason(socket.CatchPanic(c.run)))
+	c := &connection{sessions: map[uint16]*session{}}
+	c.Init(protocol.Server(*s), socket, &batches, c.submit)
+	c.end(socket.Reason(c.Run(c.run)))
 }
 
 func (c *connection) run() error {
 	err := c.handshake()
 	for err == nil {
 		if err = c.handleLocked(c.handleBuffered); err == nil {
-			c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes())
-			err = c.socket.In.Fill()
+			c.WaitForClient()
+			err = c.Socket.In.Fill()
 		}
 	}
 	return err
@@ -67,14 +67,14 @@ func (c *connection) run() error {
 func (c *connection) handleLocked(handleFrames func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := c.socket.CatchPanic(func() error {
+	err := c.Socket.CatchPanic(func() error {
 		err := handleFrames()
 		// What came before a bad frame still counts.
-		return cmp.Or(c.finishBatch(), err)
+		return cmp.Or(c.FinishBatch(), err)
 	})
-	c.batch = nil // after a panic, a part of it may have been published
-	if err != nil && !errors.Is(err, errGoodbye) {
-		c.socket.Disconnect(err)
+	c.Batch = nil // only a panic leaves one, and it must not be published later
+	if err != nil && !errors.Is(err, protocol.ErrClientClosed) {
+		c.Socket.Disconnect(err)
 	}
 	return err
 }
@@ -83,10 +83,10 @@ func (c *connection) handleLocked(handleFrames func() error) error {
 func (c *connection) handleBuffered() error {
 	var err error
 	var f frame
-	for in := &c.socket.In; err == nil; {
-		if c.room != c.reserved {
+	for in := &c.Socket.In; err == nil; {
+		if c.MustReserve() {
 			f = frame{} // it would keep the inbox's buffer in memory
-			err = c.reserve()
+			err = c.Reserve()
 			continue
 		}
 		if err = f.parse(in.Bytes(), maxFrameBytes); err != nil || f.raw == nil {
@@ -97,7 +97,7 @@ func (c *connection) handleBuffered() error {
 				err = c.handle(&f)
 				continue
 			}
-			if len(c.blocked.frames) <= maxBlockedBytes && c.socket.CanBufferMore() {
+			if len(c.blocked.frames) <= maxBlockedBytes && c.Socket.CanBufferMore() {
 				continue
 			}
 		}
@@ -107,15 +107,6 @@ func (c *connection) handleBuffered() error {
 	return err
 }
 
-// reserve gives back the room of finished messages once the engine has them, or waits for more.
-func (c *connection) reserve() error {
-	if err := c.finishBatch(); err != nil {
-		return err
-	}
-	c.reserved = c.room
-	return c.socket.Reserve(c.room)
-}
-
 func (c *connection) handle(f *frame) error {
 	switch {
 	case f.kind != frameAMQP:
@@ -123,15 +114,13 @@ func (c *connection) handle(f *frame) error {
 	case f.performative == 0:
 		return nil
 	case f.performative == codec.Close:
-		return errGoodbye
+		return protocol.ErrClientClosed
 	case f.performative < codec.Begin || f.performative > codec.End:
 		return connectionError(illegalState, "the performative %#x is out of place", f.performative)
 	}
 	s := c.sessions[f.channel]
-	if b := c.batch; b != nil && !b.takes(s, f.performative) {
-		if err := c.flush(); err != nil {
-			return err
-		}
+	if err := c.prepareBatch(s, f.performative); err != nil {
+		return err
 	}
 	switch {
 	case f.performative == codec.Begin:
@@ -149,41 +138,64 @@ func (c *connection) handle(f *frame) error {
 		return nil
 	}
 	if refusal := asAMQPError(err); refusal != nil && refusal.scope < connectionScope {
-		return cmp.Or(c.flush(), s.end(refusal))
+		return cmp.Or(c.Submit(), s.end(refusal))
 	}
 	return err
 }
 
+// prepareBatch submits the batch unless the frame is a transfer or a disposition that can join it.
+func (c *connection) prepareBatch(s *session, performative codec.Descriptor) error {
+	if s == nil || c.Batch != nil && c.Batch.Extra.inbound.Size() >= maxBatchBytes {
+		if err := c.Submit(); err != nil || s == nil {
+			return err
+		}
+	}
+	err := c.PrepareBatch(s.engineSession, uint32(performative))
+	c.Batch.Extra.channel = s.channel
+	return err
+}
+
+// submit gives only errors that end the connection.
+func (c *connection) submit(b *batch) error {
+	err := b.Settle()
+	if len(b.Publishes) > 0 {
+		err = c.sessions[b.Extra.channel].publish(b)
+	} else if err == nil && len(b.Confirms) > 0 {
+		c.sessions[b.Extra.channel].confirms.Add(c.EngineConn.LastWrite(), b.Confirms)
+	}
+	clear(b.Extra.deliveries)
+	b.Extra.deliveries = b.Extra.deliveries[:0]
+	b.Extra.inbound.Reset()
+	return err
+}
+
 func (c *connection) send(channel uint16, performative codec.Descriptor, fields codec.Encoder) {
-	c.socket.Out.Append(func(out []byte) []byte { return appendFrame(out, channel, performative, fields) })
+	c.Socket.Out.Append(func(out []byte) []byte { return appendFrame(out, channel, performative, fields) })
 }
 
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
 func (c *connection) end(reason error) {
-	c.socket.Disconnect(reason)
+	c.Socket.Disconnect(reason)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.blocked != nil {
 		_ = c.waitForBlocked() // its error is the reason
 	}
-	if c.broker != nil {
-		c.broker.Close()
-		if errors.Is(reason, errGoodbye) || asAMQPError(reason) != nil {
-			reason = cmp.Or(c.broker.Sync(), reason)
-		}
-	}
+	reason = cmp.Or(c.LeaveVhost(isGraceful(reason)), reason)
 	for _, s := range c.sessions {
 		s.confirms.Close()
 	}
-	goodbye := errors.Is(reason, errGoodbye)
-	if !goodbye && !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
-		c.Logger.Warn("closing an AMQP 1.0 connection", "connection", c.peer.Name(), "reason", reason)
-	}
+	c.LogEnd("closing an AMQP 1.0 connection", reason)
 	if errors.Is(reason, transport.ErrMissedHeartbeats) {
 		reason = connectionError(limitExceeded, "nothing came from the client for %v", 2*idleTimeout)
 	}
-	if c.opened && (goodbye || asAMQPError(reason) != nil) {
-		c.socket.BeginCloseHandshake()
+	if c.opened && isGraceful(reason) {
+		c.Socket.BeginCloseHandshake()
 		c.send(0, codec.Close, asAMQPError(reason).appendTo(nil))
 	}
+}
+
+// isGraceful reports whether a connection that ends for this reason gets a close frame.
+func isGraceful(reason error) bool {
+	return errors.Is(reason, protocol.ErrClientClosed) || asAMQPError(reason) != nil
 }

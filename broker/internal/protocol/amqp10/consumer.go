@@ -75,15 +75,15 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 	from, err := parseAddress(t.address, true)
 	switch {
 	case err != nil:
-	case from.declares:
+	case from.Declares:
 		err = conn.findQueue(&from, t.durable)
-	case !from.isQueue:
+	case !from.IsQueue:
 		if _, err = c.declareExclusiveQueue(); err == nil {
-			err = conn.broker.Bind(engine.Binding{Source: from.exchange, Destination: c.exclusiveQueue, RoutingKey: string(from.key)})
+			err = conn.EngineConn.Bind(engine.Binding{Source: from.Exchange, Destination: c.exclusiveQueue, RoutingKey: string(from.Key)})
 		}
 		return c.exclusiveQueue, err
 	}
-	return string(from.key), err
+	return string(from.Key), err
 }
 
 // source has no filter, which tells a client that asked for one that none is in force.
@@ -149,6 +149,13 @@ func (c *consumer) sendFlow() {
 // forceDetach detaches the link. What it has not settled is requeued when the client answers.
 func (c *consumer) forceDetach(reason *amqpError) {
 	if !c.detached.Swap(true) {
-		c.session.conn.socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
+		c.session.conn.Socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
 	}
+}
+
+// Cancelled detaches a link whose queue is gone, or whose user may no longer read it.
+func (s *session) Cancelled(subscription *engine.Consumer) {
+	c := subscription.FlowControl.(*consumer)
+	s.dropOutgoing(c)
+	c.forceDetach(linkError(resourceDeleted, "the queue '%s' has been deleted, or the user may no longer read it", subscription.Queue))
 }

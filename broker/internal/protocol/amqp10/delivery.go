@@ -46,19 +46,19 @@ func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (ro
 		kept := *d
 		kept.Message = d.Message.Clone()
 		s.message, s.charged = kept.Message, kept.Message.Size()
-		s.conn.socket.ChargeMemory(s.charged)
-		s.conn.socket.Pin(s.message.Body)
+		s.conn.Socket.ChargeMemory(s.charged)
+		s.conn.Socket.Pin(s.message.Body)
 		s.pieces, s.unsentBytes = s.converter.Convert(&kept)
 	}
 	c.flowPending = c.draining && c.linkCredit == 0
 	return s.sendFrames()
 }
 
-func (s *session) payloadPerFrame() int { return s.conn.peer.FrameMax - transferOverhead }
+func (s *session) payloadPerFrame() int { return s.conn.Peer.FrameMax - transferOverhead }
 
 func (s *session) sendFrames() (room bool) {
 	c := s.sending
-	if room = s.conn.socket.Out.Append(s.appendFrames); s.unsentBytes == 0 {
+	if room = s.conn.Socket.Out.Append(s.appendFrames); s.unsentBytes == 0 {
 		if s.dropOutgoing(c); c.flowPending {
 			c.sendFlow()
 		}
@@ -69,7 +69,7 @@ func (s *session) sendFrames() (room bool) {
 // appendFrames appends as much of the message as the window takes.
 func (s *session) appendFrames(out []byte) []byte {
 	for s.unsentBytes > 0 && s.remoteIncomingWindow > 0 {
-		s.conn.socket.Out.MarkDelivery()
+		s.conn.Socket.Out.MarkDelivery()
 		size := min(s.unsentBytes, s.payloadPerFrame())
 		s.unsentBytes -= size
 		out = s.appendTransfer(out, s.transferFields(newFields()).Bool(s.unsentBytes > 0), size)
@@ -77,7 +77,7 @@ func (s *session) appendFrames(out []byte) []byte {
 			piece := &s.pieces[0]
 			part := piece.Data[:min(size, len(piece.Data))]
 			if piece.InBody && len(part) > 0 {
-				out = s.conn.socket.Out.AppendBody(out, s.message, part)
+				out = s.conn.Socket.Out.AppendBody(out, s.message, part)
 			} else {
 				out = append(out, part...)
 			}
@@ -109,7 +109,7 @@ func (s *session) appendTransfer(out []byte, fields codec.Encoder, payloadSize i
 // abort detaches a link that cannot take its message. The delivery's id is still sent, as clients allow no gap in those.
 func (s *session) abort(c *consumer) (room bool) {
 	reason := linkError(sizeExceeded, "message size (%d bytes) > the link's max-message-size (%d bytes)", s.unsentBytes, c.maxMessageBytes)
-	room = s.conn.socket.Out.Append(func(out []byte) []byte {
+	room = s.conn.Socket.Out.Append(func(out []byte) []byte {
 		return s.appendTransfer(out, s.transferFields(newFields()).Bool(false).Nulls(3).Bool(true), 0)
 	})
 	s.dropOutgoing(c)
@@ -121,8 +121,8 @@ func (s *session) abort(c *consumer) (room bool) {
 func (s *session) dropOutgoing(c *consumer) {
 	if s.sending == c {
 		if s.charged > 0 {
-			s.conn.socket.ChargeMemory(-s.charged)
-			s.conn.socket.Unpin(s.message.Body)
+			s.conn.Socket.ChargeMemory(-s.charged)
+			s.conn.Socket.Unpin(s.message.Body)
 		}
 		s.sending, s.message, s.pieces, s.charged = nil, nil, nil, 0
 		s.converter.Release()
@@ -136,9 +136,63 @@ func (s *session) setWindow(received, window uint32) {
 	}
 }
 
-// Cancelled detaches a link whose queue is gone, or whose user may no longer read it.
-func (s *session) Cancelled(subscription *engine.Consumer) {
-	c := subscription.FlowControl.(*consumer)
-	s.dropOutgoing(c)
-	c.forceDetach(linkError(resourceDeleted, "the queue '%s' has been deleted, or the user may no longer read it", subscription.Queue))
+// maxModifiedBytes limits the annotations of a modified outcome, times the deliveries that it is for.
+const maxModifiedBytes = 16 << 20
+
+func (s *session) disposition(f *codec.Fields) error {
+	fromReceiver, first := f.Bool(), f.Required()
+	last, settled, state := f.Uint(first), f.Bool(), f.Next()
+	kind, outcome := state.Described()
+	switch {
+	case f.Err() != nil:
+		return decodingError(f.Err())
+	case !fromReceiver, !settled && (state == nil || kind == codec.Received):
+		return nil
+	case int32(last-first) < 0:
+		return sessionError(invalidField, "a disposition's last (%d) comes before its first (%d)", last, first)
+	}
+	var settlement engine.RangeSettlement
+	switch {
+	case kind == codec.Accepted:
+		settlement.Disposition = engine.Accept
+	case kind == codec.Rejected:
+		settlement.Disposition = engine.Reject
+	case kind == codec.Released, kind == codec.Received, state == nil:
+		settlement.Disposition = engine.Requeue
+	case kind == codec.Modified:
+		settlement.Disposition, settlement.Modify = readModified(outcome.Fields())
+	default:
+		return sessionError(invalidField, "a disposition has a state that is no outcome")
+	}
+	settlement.First, settlement.Last = tagsOf(first, last, s.lastTag.Load())
+	if settlement.Modify != nil && (uint64(last-first)+1)*uint64(len(state)) > maxModifiedBytes {
+		return sessionError(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxModifiedBytes)
+	}
+	b := s.conn.Batch
+	b.Ranges = append(b.Ranges, settlement)
+	if !settled {
+		b.Confirms = s.appendDisposition(b.Confirms, roleSender, first, last, state)
+	}
+	return nil
+}
+
+func readModified(f codec.Fields) (engine.Disposition, engine.Modification) {
+	failed, undeliverableHere, modify := f.Bool(), f.Bool(), convert.Annotate(f.Next())
+	switch {
+	case undeliverableHere:
+		return engine.Reject, modify
+	case failed:
+		return engine.Fail, modify
+	default:
+		return engine.Requeue, modify
+	}
+}
+
+// deliveryID is the engine's tag, counted from zero and wrapping round.
+func deliveryID(tag uint64) uint32 { return uint32(tag - 1) }
+
+// tagsOf gives the tags of a range of ids, as far as they have been sent. A client cannot answer what it has not seen.
+func tagsOf(first, last uint32, lastTag uint64) (firstTag, endTag uint64) {
+	end := int64(lastTag) + int64(int32(last-deliveryID(lastTag)))
+	return uint64(max(end-int64(last-first), 1)), uint64(max(min(end, int64(lastTag)), 0))
 }

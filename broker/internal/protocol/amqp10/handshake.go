@@ -11,7 +11,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 const (
@@ -34,7 +33,7 @@ func IsProtocolHeader(header []byte) bool {
 }
 
 func (c *connection) handshake() error {
-	c.peer = c.socket.Peer("AMQP 1-0")
+	c.Peer = c.Socket.Peer("AMQP 1-0")
 	if err := c.exchangeHeaders(saslHeader); err != nil {
 		return err
 	}
@@ -56,23 +55,23 @@ func (c *connection) handshake() error {
 
 // exchangeHeaders answers with the header that must come now, whichever did.
 func (c *connection) exchangeHeaders(wanted string) error {
-	c.socket.Flush()
-	header, err := c.socket.In.Need(ProtocolHeaderBytes)
+	c.Socket.Flush()
+	header, err := c.Socket.In.Need(ProtocolHeaderBytes)
 	if err != nil {
 		return err
 	}
-	c.socket.Out.Send([]byte(wanted))
+	c.Socket.Out.Send([]byte(wanted))
 	if string(header[:ProtocolHeaderBytes]) != wanted {
 		return fmt.Errorf("the client sent the protocol header %q where %q belongs: it must log in with SASL", header[:ProtocolHeaderBytes], wanted)
 	}
-	c.socket.In.Skip(ProtocolHeaderBytes)
+	c.Socket.In.Skip(ProtocolHeaderBytes)
 	return nil
 }
 
 // expect sends what is buffered, and waits for the one performative that may come next.
 func (c *connection) expect(kind byte, wanted codec.Descriptor, limit uint32) (*codec.Fields, error) {
-	c.socket.Flush()
-	for in := &c.socket.In; ; {
+	c.Socket.Flush()
+	for in := &c.Socket.In; ; {
 		var f frame
 		err := f.parse(in.Bytes(), limit)
 		if err == nil && f.raw == nil {
@@ -92,16 +91,12 @@ func (c *connection) expect(kind byte, wanted codec.Descriptor, limit uint32) (*
 }
 
 func (c *connection) authenticate() (identity engine.Identity, err error) {
-	mechanisms := []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}
-	if c.peer.CertificateSubject != "" {
-		mechanisms = append(mechanisms, "EXTERNAL")
-	}
-	c.send(0, codec.SASLMechanisms, newFields().Symbols(mechanisms...))
+	c.send(0, codec.SASLMechanisms, newFields().Symbols(c.SASLMechanisms("ANONYMOUS")...))
 	f, err := c.expect(frameSASL, codec.SASLInit, handshakeFrameBytes)
 	if err != nil {
 		return identity, err
 	}
-	c.peer.Mechanism = string(f.Bytes())
+	c.Peer.Mechanism = string(f.Bytes())
 	outcome := uint8(saslOK)
 	if identity, err = c.login(f.Bytes()); err != nil {
 		outcome = saslAuthFailed
@@ -111,20 +106,10 @@ func (c *connection) authenticate() (identity engine.Identity, err error) {
 }
 
 func (c *connection) login(response []byte) (engine.Identity, error) {
-	switch c.peer.Mechanism {
-	case "PLAIN", "AMQPLAIN":
-		credentials, err := transport.SASLCredentials(c.peer.Mechanism, response)
-		if err != nil {
-			return engine.Identity{}, err
-		}
-		return c.Engine.Login(credentials, c.peer.Remote.Addr())
-	case "ANONYMOUS":
-		return c.Engine.LoginAnonymous(&c.peer)
-	case "EXTERNAL":
-		return c.Engine.LoginCertified(&c.peer)
-	default:
-		return engine.Identity{}, fmt.Errorf("unknown authentication mechanism %.40q", c.peer.Mechanism)
+	if c.Peer.Mechanism == "ANONYMOUS" {
+		return c.Engine.LoginAnonymous(&c.Peer)
 	}
+	return c.LoginSASL(response)
 }
 
 func (c *connection) sendOpen() {
@@ -137,7 +122,7 @@ func (c *connection) sendOpen() {
 	c.opened = true
 }
 
-func (c *connection) open(identity engine.Identity, f *codec.Fields) (err error) {
+func (c *connection) open(identity engine.Identity, f *codec.Fields) error {
 	container, hostname := f.Bytes(), string(f.Bytes())
 	frameMax, channelMax := f.Uint(math.MaxUint32), f.Uint(math.MaxUint16)
 	idle := time.Duration(f.Uint(0)) * time.Millisecond
@@ -154,18 +139,16 @@ func (c *connection) open(identity engine.Identity, f *codec.Fields) (err error)
 	if properties.Get("connection_name") == nil {
 		properties = properties.Append("connection_name", message.Text(container))
 	}
-	c.peer.FrameMax, c.peer.ChannelMax = int(min(frameMax, maxFrameBytes)), int(min(channelMax, maxChannel))
-	c.peer.Properties, c.peer.Heartbeat = properties, idleTimeout
+	c.Peer.FrameMax, c.Peer.ChannelMax = int(min(frameMax, maxFrameBytes)), int(min(channelMax, maxChannel))
+	c.Peer.Properties, c.Peer.Heartbeat = properties, idleTimeout
 	vhost, named := strings.CutPrefix(hostname, "vhost:")
 	if !named {
 		vhost = engine.DefaultVhost
 	}
-	if c.broker, err = c.Engine.Connect(identity, vhost, c.peer, c.socket); err != nil {
+	if err := c.Connect(identity, vhost); err != nil {
 		return err
 	}
 	c.username = identity.User().Name
-	c.socket.Established()
-	c.socket.Out.OnRoom(c.broker.Resume)
-	c.socket.StartHeartbeats(heartbeat, idle/2, 2*idleTimeout)
+	c.Socket.StartHeartbeats(heartbeat, idle/2, 2*idleTimeout)
 	return nil
 }

@@ -122,7 +122,7 @@ func (l *link) refuse(a *attachFrame, reason error) error {
 
 // declareExclusiveQueue declares the link's own queue, and gives its address.
 func (l *link) declareExclusiveQueue() (address string, err error) {
-	declared, err := l.session.conn.broker.DeclareQueue(engine.Queue{Exclusive: true})
+	declared, err := l.session.conn.EngineConn.DeclareQueue(engine.Queue{Exclusive: true})
 	l.exclusiveQueue = declared.Name
 	return convert.QueueAddress(declared.Name), err
 }
@@ -130,7 +130,7 @@ func (l *link) declareExclusiveQueue() (address string, err error) {
 func (l *link) deleteExclusiveQueue() {
 	if l.exclusiveQueue != "" {
 		// Should the user have lost the right to, the queue ends with the connection.
-		_, _, _ = l.session.conn.broker.DeleteQueue(l.exclusiveQueue, engine.DeleteIf{})
+		_, _, _ = l.session.conn.EngineConn.DeleteQueue(l.exclusiveQueue, engine.DeleteIf{})
 		l.exclusiveQueue = ""
 	}
 }
@@ -144,7 +144,7 @@ func (l *link) sendDetach(closed bool, reason *amqpError) error {
 	if l.detached.Swap(true) {
 		return nil
 	}
-	err := l.session.conn.broker.Sync()
+	err := l.session.conn.EngineConn.Sync()
 	if err == nil {
 		l.session.confirms.Add(0, l.appendDetach(nil, closed, reason))
 	}

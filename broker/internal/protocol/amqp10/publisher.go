@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
@@ -12,26 +13,22 @@ import (
 
 const (
 	// publisherCredit is what a link that sends is given, again whenever it has used half.
-	publisherCredit = 2048
-	// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
-	maxUnfinishedMessages = 16
-	maxDeliveryTagBytes   = 32
+	publisherCredit     = 2048
+	maxDeliveryTagBytes = 32
 )
 
 // publisher is a link on which the client sends.
 type publisher struct {
 	link
 	// target is the link's or, if it is anonymous, that of the last message, whose address was lastTo.
-	target    address
+	target    protocol.Address
 	anonymous bool
 	lastTo    string
 
 	deliveryCount, grantedAt uint32
-	// partial is the delivery whose frames are coming, and gathered its payload so far.
-	partial  *delivery
-	gathered []byte
-	// room is what that may grow to. It is zero until the message is about to be large.
-	room int
+	// partial is the delivery whose frames are arriving, and body is its payload so far.
+	partial *delivery
+	body    protocol.Body
 }
 
 // delivery is a message from a client, as far as its outcome needs it.
@@ -74,7 +71,7 @@ func (p *publisher) resolveTarget(t *terminus) (err error) {
 		return err
 	}
 	c, to := p.session.conn, &p.target
-	if err := c.broker.CheckPublish(to.exchange); err != nil || !to.isQueue {
+	if err := c.EngineConn.CheckPublish(to.Exchange); err != nil || !to.IsQueue {
 		return err
 	}
 	if err := c.findQueue(to, t.durable); engine.KindOf(err) != engine.Locked {
@@ -84,10 +81,10 @@ func (p *publisher) resolveTarget(t *terminus) (err error) {
 }
 
 // findQueue takes a queue that exists as it is, so that one from a manifest needs no matching terminus.
-func (c *connection) findQueue(a *address, durable bool) error {
-	_, err := c.broker.CheckQueue(string(a.key))
-	if a.declares && engine.KindOf(err) == engine.NotFound {
-		_, err = c.broker.DeclareQueue(engine.Queue{Name: string(a.key), Durable: durable})
+func (c *connection) findQueue(a *protocol.Address, durable bool) error {
+	_, err := c.EngineConn.CheckQueue(string(a.Key))
+	if a.Declares && engine.KindOf(err) == engine.NotFound {
+		_, err = c.EngineConn.DeclareQueue(engine.Queue{Name: string(a.Key), Durable: durable})
 	}
 	return err
 }
@@ -101,17 +98,13 @@ func (p *publisher) grantCredit() {
 }
 
 func (p *publisher) release() {
-	p.takeGathered()
+	p.takePartial()
 	p.deleteExclusiveQueue()
 }
 
-func (p *publisher) takeGathered() []byte {
-	payload := p.gathered
-	p.session.conn.unfinishedBytes -= len(payload)
-	p.session.conn.socket.ChargeMemory(-cap(payload))
-	p.session.conn.room -= p.room
-	p.partial, p.gathered, p.room = nil, nil, 0
-	return payload
+func (p *publisher) takePartial() (payload []byte) {
+	p.partial = nil
+	return p.session.conn.TakeBody(&p.body)
 }
 
 func (s *session) transfer(f *codec.Fields, payload []byte) error {
@@ -135,7 +128,7 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 	case p.partial == nil && !numbered, p.partial != nil && numbered && id != p.partial.id:
 		return p.fail(linkError(invalidField, "a transfer's delivery-id is missing, or is not that of the unfinished message"))
 	}
-	if size, limit := len(p.gathered)+len(payload), s.conn.Engine.MaxMessageBytes(); size > limit {
+	if size, limit := p.body.Len()+len(payload), s.conn.Engine.MaxMessageBytes(); size > limit {
 		return sessionError(sizeExceeded, "message size (%d bytes) > maximum message size (%d bytes, --max-message-size)", size, limit)
 	}
 	d := delivery{p, id, settled, tag}
@@ -146,41 +139,41 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 	}
 	switch {
 	case aborted:
-		p.takeGathered()
+		p.takePartial()
 		return nil
 	case more || p.partial != nil:
-		if err := p.appendFrame(d, payload); more || err != nil {
+		if err := p.appendPartial(d, payload); more || err != nil {
 			return err
 		}
 		d = *p.partial
-		payload = p.takeGathered()
+		payload = p.takePartial()
 	}
 	return p.receive(d, payload)
 }
 
-// appendFrame copies one of a message's many frames out of the inbox.
-func (p *publisher) appendFrame(d delivery, payload []byte) error {
+// appendPartial adds a transfer to a message that comes in many.
+func (p *publisher) appendPartial(d delivery, payload []byte) error {
 	c := p.session.conn
-	if limit := maxUnfinishedMessages * c.Engine.MaxMessageBytes(); c.unfinishedBytes+len(payload) > limit {
+	if limit, ok := c.CheckUnfinished(len(payload)); !ok {
 		return connectionError(limitExceeded, "the unfinished messages of all links are over the limit of %d bytes", limit)
 	}
 	if p.partial == nil {
 		p.partial = &delivery{publisher: p, id: d.id, tag: slices.Clone(d.tag)}
 	}
 	p.partial.settled = p.partial.settled || d.settled
-	p.gathered, c.unfinishedBytes = c.socket.Gather(p.gathered, payload, p.room), c.unfinishedBytes+len(payload)
-	// No size is declared, so room is made for one more frame like this before that is read.
-	if next := min(len(p.gathered)+len(payload), c.Engine.MaxMessageBytes()); next > p.room && transport.IsLarge(next) {
-		room := transport.RoomFor(next, c.Engine.MaxMessageBytes())
-		p.room, c.room = room, c.room+room-p.room
-	}
+	c.AppendBody(&p.body, payload)
+	// No size is declared, so room is reserved for one more frame like this before that is read.
+	c.GrowBody(&p.body, min(p.body.Len()+len(payload), c.Engine.MaxMessageBytes()))
 	return nil
 }
 
 // receive converts a whole message, and adds it to the batch.
 func (p *publisher) receive(d delivery, payload []byte) error {
-	b := p.session.openBatch()
-	a, err := b.inbound.Convert(payload)
+	b := p.session.conn.Batch
+	if len(b.Publishes) == 0 {
+		b.Extra.inbound.Reset() // messages that were rejected before they joined the batch may have filled it
+	}
+	a, err := b.Extra.inbound.Convert(payload)
 	switch {
 	case errors.Is(err, convert.ErrEnvelopeTooLarge):
 		return p.fail(linkError(sizeExceeded, "%v", err))
@@ -194,45 +187,21 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 		}
 		p.target, p.lastTo = to, string(a.To)
 	}
-	if a.Message.Exchange, a.Message.RoutingKey = p.target.exchange, p.target.key; p.target.keyFromSubject {
+	if a.Message.Exchange, a.Message.RoutingKey = p.target.Exchange, p.target.Key; p.target.NoKey {
 		a.Message.RoutingKey = a.Subject
 	}
 	if transport.IsLarge(len(payload)) {
 		// The router keeps its last key, which must not keep a large payload.
 		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}
-	b.publishes = append(b.publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
-	b.deliveries = append(b.deliveries, d)
-	return nil
-}
-
-func (d delivery) rejectAddress(to []byte) error {
-	reason := linkError(preconditionFailed, "bad 'to' address string: %s", to)
-	if to == nil {
-		reason = linkError(preconditionFailed, "anonymous terminus requires 'to' address to be set")
-	}
-	if err := d.publisher.session.conn.flush(); err != nil {
-		return err
-	}
-	return d.reject(reason)
-}
-
-// reject turns down one message of an anonymous link. If the client has settled it, only a detach can say so.
-func (d delivery) reject(reason *amqpError) error {
-	s := d.publisher.session
-	if d.settled {
-		reason.deliveryTag = d.tag
-		return d.publisher.detach(reason)
-	}
-	if !d.publisher.detached.Load() {
-		s.confirms.Add(0, s.appendDisposition(nil, roleReceiver, d.id, d.id, codec.Encoder{}.Composite(codec.Rejected, reason.appendTo(nil))))
-	}
+	b.Publishes = append(b.Publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
+	b.Extra.deliveries = append(b.Extra.deliveries, d)
 	return nil
 }
 
 // fail detaches the link, after the messages that came before.
 func (p *publisher) fail(reason *amqpError) error {
-	if err := p.session.conn.flush(); err != nil {
+	if err := p.session.conn.Submit(); err != nil {
 		return err
 	}
 	return p.detach(reason)

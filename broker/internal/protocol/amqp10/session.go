@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 const (
@@ -21,7 +21,7 @@ type session struct {
 	conn          *connection
 	channel       uint16
 	engineSession *engine.Session
-	confirms      *transport.Promises
+	confirms      *protocol.PendingConfirms
 	// ended says that the broker has sent its end, and waits for the client's.
 	ended      bool
 	publishers map[uint32]*publisher
@@ -39,17 +39,17 @@ func (c *connection) begin(channel uint16, f *codec.Fields) (err error) {
 	switch {
 	case f.Err() != nil:
 		return decodingError(f.Err())
-	case int(channel) > c.peer.ChannelMax:
-		return connectionError(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.peer.ChannelMax)
+	case int(channel) > c.Peer.ChannelMax:
+		return connectionError(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.Peer.ChannelMax)
 	case c.sessions[channel] != nil:
 		return connectionError(illegalState, "channel %d has a session already", channel)
 	case answers:
 		return connectionError(illegalState, "a begin answers one that the broker never sent")
 	}
-	if s.engineSession, err = c.broker.OpenSession(int(channel), s); err != nil {
+	if s.engineSession, err = c.EngineConn.OpenSession(int(channel), s); err != nil {
 		return err
 	}
-	s.confirms = c.socket.NewPromises(c.Engine)
+	s.confirms = c.NewPendingConfirms()
 	c.sessions[channel] = s
 	c.send(channel, codec.Begin, newFields().Ushort(channel).Uint(0).Uint(sessionWindow).Uint(sessionWindow).Uint(maxHandle))
 	return nil
@@ -85,7 +85,7 @@ func (s *session) end(reason *amqpError) error {
 		c.release()
 	}
 	s.publishers, s.consumers = nil, nil
-	err := s.conn.broker.Sync()
+	err := s.conn.EngineConn.Sync()
 	if s.confirms.Close(); err == nil {
 		s.conn.send(s.channel, codec.End, reason.appendTo(nil))
 	}
@@ -94,7 +94,7 @@ func (s *session) end(reason *amqpError) error {
 
 // sendFlow states the session's windows, and then those fields of a link.
 func (s *session) sendFlow(link codec.Encoder) {
-	s.conn.socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
+	s.conn.Socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
 }
 
 // appendFlow needs the outbox's lock.

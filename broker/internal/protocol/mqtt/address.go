@@ -8,13 +8,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
-const (
-	topicExchange = "amq.topic"
-	// topicAnnotation keeps a topic that has dots, which its routing key cannot tell from slashes.
-	topicAnnotation = "mqtt-topic"
-)
+// topicAnnotation keeps a topic that has dots, which its routing key cannot tell from slashes.
+const topicAnnotation = "mqtt-topic"
 
 // deliveryModes has the encoded properties of a message of QoS 0 and of QoS 1.
 var deliveryModes = [2][]byte{
@@ -27,7 +25,7 @@ func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool)
 	if len(topic) == 0 || len(topic) > message.MaxShortString || bytes.ContainsAny(topic, "+#") {
 		return fmt.Errorf("cannot publish to %.300q: a topic has 1 to %d bytes, and no wildcard", topic, message.MaxShortString)
 	}
-	*m = message.Message{Exchange: topicExchange, RoutingKey: topic, Properties: deliveryModes[0], Body: payload}
+	*m = message.Message{Exchange: protocol.TopicExchange, RoutingKey: topic, Properties: deliveryModes[0], Body: payload}
 	if atLeastOnce {
 		m.Properties = deliveryModes[1]
 	}

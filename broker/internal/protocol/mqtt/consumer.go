@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
 const (
@@ -26,19 +27,19 @@ func (c *connection) queueName(qos byte) string {
 
 // openSession resumes an earlier session's queues, or deletes them. It calls resumed before any delivery from each.
 func (c *connection) openSession(resumed func()) error {
-	session, err := c.link.OpenSession(1, c)
+	session, err := c.EngineConn.OpenSession(1, c)
 	if err != nil {
 		return err
 	}
 	c.session = session
 	session.SetPrefetch(prefetch, false)
 	for qos := range byte(len(c.consuming)) {
-		switch _, err = c.link.CheckQueue(c.queueName(qos)); {
+		switch _, err = c.EngineConn.CheckQueue(c.queueName(qos)); {
 		case engine.KindOf(err) == engine.NotFound:
 			continue
 		case err != nil:
 		case c.cleanSession:
-			_, _, err = c.link.DeleteQueue(c.queueName(qos), engine.DeleteIf{})
+			_, _, err = c.EngineConn.DeleteQueue(c.queueName(qos), engine.DeleteIf{})
 		default:
 			err = c.consume(qos, resumed)
 		}
@@ -68,14 +69,14 @@ func (c *connection) ensureQueue(qos byte) error {
 			Append("x-expires", message.Int(sessionExpiry.Milliseconds())).
 			Append("x-queue-type", message.Text("classic"))
 	}
-	if _, err := c.link.DeclareQueue(spec); err != nil {
+	if _, err := c.EngineConn.DeclareQueue(spec); err != nil {
 		return err
 	}
 	return c.consume(qos, func() {})
 }
 
 func (c *connection) binding(qos byte, pattern string) engine.Binding {
-	return engine.Binding{Source: topicExchange, Destination: c.queueName(qos), RoutingKey: pattern}
+	return engine.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: pattern}
 }
 
 type filter struct {
@@ -96,20 +97,20 @@ func (c *connection) subscribe(p *packet) error {
 		f.qos = min(f.qos, 1)
 		filters = append(filters, f)
 	}
-	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
 		return err
 	}
 	codes, err := c.addSubscriptions(filters)
 	if err != nil {
 		return err
 	}
-	c.socket.Out.Send(appendAck(nil, typeSubAck, id, codes...))
+	c.Socket.Out.Send(appendAck(nil, typeSubAck, id, codes...))
 	for i, f := range filters {
 		if codes[i] == subAckFailure {
 			continue
 		}
 		send := func(m *message.Message) { c.sendRetained(m, f.qos) }
-		if err := c.link.Retained(topicExchange, f.bindingKey, send, c.waitForRoom); err != nil {
+		if err := c.EngineConn.Retained(protocol.TopicExchange, f.bindingKey, send, c.waitForRoom); err != nil {
 			return err
 		}
 	}
@@ -118,8 +119,8 @@ func (c *connection) subscribe(p *packet) error {
 
 // waitForRoom fails if the connection has been ended.
 func (c *connection) waitForRoom() error {
-	c.socket.Out.WaitForRoom()
-	return c.socket.Reason(nil)
+	c.Socket.Out.WaitForRoom()
+	return c.Socket.Reason(nil)
 }
 
 // addSubscriptions gives the SUBACK's code for each filter, and logs the first refusal.
@@ -132,7 +133,7 @@ func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error
 				return nil, refusal
 			}
 		}
-		if err := c.socket.Reason(nil); err != nil {
+		if err := c.Socket.Reason(nil); err != nil {
 			return nil, err
 		}
 		code := f.qos
@@ -142,7 +143,7 @@ func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error
 		codes = append(codes, code)
 	}
 	if firstRefusal != nil {
-		c.server.Logger.Warn("an MQTT subscription is refused", "connection", c.peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
+		c.Logger.Warn("an MQTT subscription is refused", "connection", c.Peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
 	}
 	return codes, nil
 }
@@ -153,9 +154,9 @@ func (c *connection) addSubscription(f filter) error {
 		return err
 	}
 	if other := 1 - f.qos; c.consuming[other] {
-		return c.link.ReplaceBinding(c.binding(other, f.bindingKey), c.binding(f.qos, f.bindingKey))
+		return c.EngineConn.ReplaceBinding(c.binding(other, f.bindingKey), c.binding(f.qos, f.bindingKey))
 	}
-	return c.link.Bind(c.binding(f.qos, f.bindingKey))
+	return c.EngineConn.Bind(c.binding(f.qos, f.bindingKey))
 }
 
 func (c *connection) unsubscribe(p *packet) error {
@@ -166,16 +167,21 @@ func (c *connection) unsubscribe(p *packet) error {
 			patterns = append(patterns, pattern)
 		}
 	}
-	if err := cmp.Or(p.finish(), c.flush()); err != nil {
+	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
 		return err
 	}
 	for qos, consuming := range c.consuming {
 		for i := 0; consuming && i < len(patterns); i++ {
-			if _, err := c.link.Unbind(c.binding(byte(qos), patterns[i])); err != nil {
+			if _, err := c.EngineConn.Unbind(c.binding(byte(qos), patterns[i])); err != nil {
 				return err
 			}
 		}
 	}
-	c.socket.Out.Send(appendAck(nil, typeUnsubAck, id))
+	c.Socket.Out.Send(appendAck(nil, typeUnsubAck, id))
 	return nil
+}
+
+// Cancelled ends the connection: MQTT 3 has no other way to say that subscriptions are gone.
+func (c *connection) Cancelled(consumer *engine.Consumer) {
+	c.Socket.Disconnect(&engine.Error{Kind: engine.Forced, Text: "queue '" + consumer.Queue + "' is gone, or may no longer be read"})
 }

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -33,7 +34,7 @@ func (c *connection) sendRetained(m *message.Message, qos byte) {
 // sendPublish uses QoS 1 if it is given an identifier.
 func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (room bool) {
 	topic := appendTopic(make([]byte, 0, message.MaxShortString), m)
-	length, outbox := 2+len(topic)+len(m.Body), &c.socket.Out
+	length, outbox := 2+len(topic)+len(m.Body), &c.Socket.Out
 	if id != 0 {
 		length, flags = length+2, flags|1<<flagQoSShift
 	}
@@ -51,7 +52,14 @@ func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (roo
 	})
 }
 
-// Cancelled ends the connection: MQTT 3 has no other way to say that subscriptions are gone.
-func (c *connection) Cancelled(consumer *engine.Consumer) {
-	c.socket.Disconnect(&engine.Error{Kind: engine.Forced, Text: "queue '" + consumer.Queue + "' is gone, or may no longer be read"})
+// settle takes a PUBACK. One with an identifier that is not in flight is ignored.
+func (c *connection) settle(p *packet) error {
+	id := p.id()
+	if err := cmp.Or(p.finish(), c.PrepareBatch(c.session, 0)); err != nil {
+		return err
+	}
+	if tag, known := c.inFlight.take(id); known {
+		c.Batch.Settlements = append(c.Batch.Settlements, engine.Settlement{Tag: tag})
+	}
+	return nil
 }

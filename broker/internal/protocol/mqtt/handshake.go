@@ -51,7 +51,7 @@ type connectOptions struct {
 func (c *connection) handshake() error {
 	var p packet
 	err := c.read(&p)
-	if c.peer = c.socket.Peer("MQTT"); err != nil {
+	if c.Peer = c.Socket.Peer("MQTT"); err != nil {
 		return err
 	}
 	if p.kind != typeConnect || p.flags != 0 {
@@ -59,9 +59,9 @@ func (c *connection) handshake() error {
 	}
 	switch name, level := string(p.text()), p.byte(); {
 	case name == "MQTT" && level == 4:
-		c.peer.Protocol = protocol311
+		c.Peer.Protocol = protocol311
 	case name == "MQIsdp" && level == 3:
-		c.peer.Protocol = protocol31
+		c.Peer.Protocol = protocol31
 	case name == "MQTT" || name == "MQIsdp":
 		return c.refuseConnection(unacceptableVersion, fmt.Errorf("protocol level %d is not supported; use MQTT 3.1.1", level))
 	default:
@@ -71,19 +71,19 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	if id := c.peer.ClientID; len(id) > maxClientID || id == "" && !c.cleanSession {
-		c.peer.ClientID = ""
+	if id := c.Peer.ClientID; len(id) > maxClientID || id == "" && !c.cleanSession {
+		c.Peer.ClientID = ""
 		return c.refuseConnection(identifierRejected, fmt.Errorf("a client id has at most %d bytes, and a persistent session needs one", maxClientID))
 	}
-	c.peer.ClientID = cmp.Or(c.peer.ClientID, "mqtt-"+rand.Text())
-	c.peer.Heartbeat, c.peer.Properties = h.keepAlive, message.Table{}.Append("client_id", message.Text(c.peer.ClientID))
+	c.Peer.ClientID = cmp.Or(c.Peer.ClientID, "mqtt-"+rand.Text())
+	c.Peer.Heartbeat, c.Peer.Properties = h.keepAlive, message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
 	return c.establish(h)
 }
 
 func (c *connection) readConnectOptions(p *packet) (h connectOptions, err error) {
 	flags := p.byte()
 	h.keepAlive = time.Duration(p.uint16()) * time.Second
-	c.peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
+	c.Peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
 	hasWill := flags&connectWill != 0
 	if flags&connectReserved != 0 || flags&connectWillQoS == connectWillQoS || !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 {
 		return h, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
@@ -112,18 +112,16 @@ func (c *connection) establish(h connectOptions) error {
 	accept := func() {
 		if !answered {
 			answered = true
-			c.sendConnAck(c.consuming != [2]bool{} && c.peer.Protocol != protocol31, connectionAccepted)
+			c.sendConnAck(c.consuming != [2]bool{} && c.Peer.Protocol != protocol31, connectionAccepted)
 		}
 	}
 	if err = c.claimClientID(identity, vhost); err == nil {
-		c.socket.Established()
-		c.socket.Out.OnRoom(c.link.Resume)
 		err = c.openSession(accept)
 	}
 	switch {
 	case err == nil:
 		accept()
-		c.socket.StartHeartbeats(nil, 0, h.keepAlive*3/2)
+		c.Socket.StartHeartbeats(nil, 0, h.keepAlive*3/2)
 		return nil
 	case answered:
 		return err
@@ -144,16 +142,15 @@ func isUnavailable(err error) bool {
 // claimClientID takes over the client id before it counts as a connection, lest a client's own stale one keep it at a limit.
 // To take it from another user needs the right to delete that session.
 func (c *connection) claimClientID(identity engine.Identity, vhost string) error {
-	visit, err := c.server.Engine.ConnectForRequest(identity, vhost)
+	visit, err := c.Engine.ConnectForRequest(identity, vhost)
 	if err != nil {
 		return err
 	}
-	c.key, c.user = clientKey{vhost, c.peer.ClientID}, identity.User().Name
+	c.key, c.user = clientKey{vhost, c.Peer.ClientID}, identity.User().Name
 	if err := c.server.takeOver(c, cmp.Or(visit.MayDeleteQueue(c.queueName(0)), visit.MayDeleteQueue(c.queueName(1)))); err != nil {
 		return err
 	}
-	c.link, err = c.server.Engine.Connect(identity, vhost, c.peer, c.socket)
-	return err
+	return c.Connect(identity, vhost)
 }
 
 // login reads a user name as USER or VHOST:USER.
@@ -162,7 +159,7 @@ func (c *connection) login(h connectOptions) (identity engine.Identity, vhost st
 	if at := strings.LastIndexByte(h.credentials.Username, ':'); at >= 0 {
 		vhost, h.credentials.Username = h.credentials.Username[:at], h.credentials.Username[at+1:]
 	}
-	identity, err = c.server.Engine.LoginAsGiven(h.credentials, &c.peer)
+	identity, err = c.Engine.LoginAsGiven(h.credentials, &c.Peer)
 	return identity, vhost, err
 }
 
@@ -171,7 +168,7 @@ func (c *connection) sendConnAck(sessionPresent bool, code byte) {
 	if sessionPresent {
 		packet[2] = 1
 	}
-	c.socket.Out.Send(packet)
+	c.Socket.Out.Send(packet)
 }
 
 func (c *connection) refuseConnection(code byte, reason error) error {

@@ -25,7 +25,7 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 	s.clients[c.key] = c
 	s.mu.Unlock()
 	if former != nil {
-		former.socket.Disconnect(errTakenOver)
+		former.Socket.Disconnect(errTakenOver)
 		<-former.released
 	}
 	s.mu.Lock()

@@ -2,89 +2,59 @@ package stomp
 
 import (
 	"bytes"
+	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
+// The destinations that only STOMP has, both for replies.
 const (
-	topicExchange = "amq.topic"
-
-	queuePrefix         = "/queue/"
-	topicPrefix         = "/topic/"
-	exchangePrefix      = "/exchange/"
-	existingQueuePrefix = "/amq/queue/"
-	tempQueuePrefix     = "/temp-queue/"
-	replyQueuePrefix    = "/reply-queue/"
+	tempQueuePrefix  = "/temp-queue/"
+	replyQueuePrefix = "/reply-queue/"
 )
 
-// destination is where a SEND goes or a SUBSCRIBE reads. With no exchange, the key is a queue's name.
-type destination struct {
-	exchange string
-	key      []byte
-	// declares says that the queue is made if it is missing.
-	declares bool
-}
-
-func parseDestination(f *frame) (d destination, err error) {
+// parseDestination gives where a SEND goes or a SUBSCRIBE reads. With no exchange, the key is a queue's name.
+func parseDestination(f *frame) (a protocol.Address, err error) {
 	text, present := f.get("destination")
 	if !present {
-		return d, recoverableError("Missing destination", "%q must include a 'destination' header", f.command)
+		return a, recoverableError("Missing destination", "%q must include a 'destination' header", f.command)
 	}
-	var rest []byte
-	starts := func(prefix string) (found bool) {
-		rest, found = bytes.CutPrefix(text, []byte(prefix))
-		return found
-	}
-	switch {
-	case starts(topicPrefix):
-		d.exchange = topicExchange
-	case starts(exchangePrefix):
-		name, key, _ := bytes.Cut(rest, []byte{'/'})
-		d.exchange, rest = string(unescapeSlashes(name)), key
-	case starts(queuePrefix), !starts("/"):
-		d.declares = true
-	case starts(existingQueuePrefix), starts(replyQueuePrefix) && string(f.command) == "SEND":
-	case starts(tempQueuePrefix), starts(replyQueuePrefix):
-		return d, recoverableError("Invalid destination", "'%s' is not a valid destination for '%s'", text, f.command)
+	switch name, isReply := bytes.CutPrefix(text, []byte(replyQueuePrefix)); {
+	case isReply && string(f.command) == "SEND":
+		a.Key, err = protocol.ParseName(name)
+	case isReply, bytes.HasPrefix(text, []byte(tempQueuePrefix)):
+		return a, recoverableError("Invalid destination", "'%s' is not a valid destination for '%s'", text, f.command)
 	default:
-		return d, recoverableError("Unknown destination", "'%s' is not a valid destination. It must start with %s, %s, %s or %s",
-			text, queuePrefix, topicPrefix, exchangePrefix, existingQueuePrefix)
+		a, err = protocol.ParseAddress(text)
 	}
-	d.key = unescapeSlashes(rest)
-	unnamed := len(rest) == 0 && (d.exchange == "" || bytes.HasPrefix(text, []byte(topicPrefix)))
-	if unnamed || text[0] == '/' && bytes.IndexByte(rest, '/') >= 0 || max(len(d.key), len(d.exchange)) > message.MaxShortString {
-		return d, recoverableError("Invalid destination", "'%s' is not a valid destination: a name has 1 to %d bytes, and a slash in it is written %%2F",
+	switch longest := max(len(a.Key), len(a.Exchange)); {
+	case errors.Is(err, protocol.ErrUnknownAddress):
+		return a, recoverableError("Unknown destination", "'%s' is not a valid destination. It must start with %s, %s, %s or %s",
+			text, protocol.QueuePrefix, protocol.TopicPrefix, protocol.ExchangePrefix, protocol.ExistingQueuePrefix)
+	case err != nil || longest == 0 || longest > message.MaxShortString:
+		return a, recoverableError("Invalid destination", "'%s' is not a valid destination: a name has 1 to %d bytes, and a slash in it is written %%2F",
 			text, message.MaxShortString)
 	}
-	return d, nil
-}
-
-func unescapeSlashes(name []byte) []byte {
-	if bytes.IndexByte(name, '%') < 0 {
-		return name
-	}
-	return bytes.ReplaceAll(name, []byte("%2F"), []byte("/"))
+	return a, nil
 }
 
 // appendDestination appends the destination to which a STOMP client would have sent the message.
 func appendDestination(out []byte, m *message.Message) []byte {
 	switch m.Exchange {
 	case "":
-		out = append(out, queuePrefix...)
-	case topicExchange:
-		out = append(out, topicPrefix...)
+		out = append(out, protocol.QueuePrefix...)
+	case protocol.TopicExchange:
+		out = append(out, protocol.TopicPrefix...)
 	default:
-		if out = append(append(out, exchangePrefix...), strings.ReplaceAll(m.Exchange, "/", "%2F")...); len(m.RoutingKey) > 0 {
+		if out = append(append(out, protocol.ExchangePrefix...), strings.ReplaceAll(m.Exchange, "/", "%2F")...); len(m.RoutingKey) > 0 {
 			out = append(out, '/')
 		}
 	}
-	if bytes.IndexByte(m.RoutingKey, '/') < 0 {
-		return append(out, m.RoutingKey...)
-	}
-	return append(out, bytes.ReplaceAll(m.RoutingKey, []byte("/"), []byte("%2F"))...)
+	return protocol.AppendName(out, m.RoutingKey)
 }
 
 // queueArguments are the headers that become arguments of a queue that a frame declares.

@@ -4,10 +4,10 @@ package stomp
 import (
 	"cmp"
 	"errors"
-	"io"
-	"log/slog"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
@@ -15,30 +15,20 @@ import (
 var WebSocket = transport.WebSocketProtocol{Names: []string{"v12.stomp", "v11.stomp", "v10.stomp"}, Text: true, FrameSize: sentFrameSize}
 
 // Server serves STOMP clients.
-type Server struct {
-	Engine  *engine.Engine
-	Logger  *slog.Logger
-	Version string
-}
+type Server protocol.Server
 
 // connection belongs to the goroutine that reads its socket.
 type connection struct {
-	*Server
-	socket    *transport.Conn
-	peer      engine.Peer
+	protocol.Connection[[]send]
 	version   version
 	sessionID string
 	vhost     string
 	frame     frame
-	receipts  *transport.Promises
+	receipts  *protocol.PendingConfirms
 	// disconnectReceipt answers the DISCONNECT.
 	disconnectReceipt []byte
 
-	link      *engine.Connection // nil until the client has logged in
 	publisher *engine.Session
-	batch     *batch // nil while nothing is pending
-	// reserved is the room for the large body that is being read or handled.
-	reserved int
 	// declared has the queues that a SEND need not declare again.
 	declared map[string]engine.Queue
 
@@ -52,20 +42,20 @@ type connection struct {
 	transactionBytes, pendingBytes int
 }
 
-var errGoodbye = errors.New("the client disconnected")
+// batch is a run of SENDs, or of ACKs and NACKs for one subscription. Their sessions tell them apart.
+type batch = protocol.Batch[[]send]
+
+var batches sync.Pool
 
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{
-		Server: s, socket: socket, receipts: socket.NewPromises(s.Engine),
 		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
 		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
-	err := socket.CatchPanic(c.run)
-	if !errors.Is(err, errGoodbye) {
-		err = socket.Reason(err)
-	}
-	c.end(err)
+	c.Init(protocol.Server(*s), socket, &batches, c.submit)
+	c.receipts = c.NewPendingConfirms()
+	c.end(c.Run(c.run))
 }
 
 func (c *connection) run() error {
@@ -77,14 +67,12 @@ func (c *connection) run() error {
 				err = c.sendIfRecoverable(f, withReceipt(err, f.receipt()))
 			}
 		}
-		if c.reserved > 0 && err == nil {
-			err = c.reserve(0)
+		if err == nil && c.MustReserve() {
+			err = c.Reserve()
 		}
 	}
 	// What came before a bad frame still counts.
-	err = cmp.Or(c.flush(), err)
-	c.releaseBatch()
-	return err
+	return cmp.Or(c.FinishBatch(), err)
 }
 
 // sendIfRecoverable sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
@@ -96,7 +84,7 @@ func (c *connection) sendIfRecoverable(f *frame, err error) error {
 	if t := c.transactions[f.text("transaction")]; t != nil && string(f.command) != "BEGIN" {
 		t.failed = true
 	}
-	err = c.flush()
+	err = c.Submit()
 	c.receipts.Add(0, refusal.encode(c.version))
 	return err
 }
@@ -122,7 +110,7 @@ func (c *connection) handle(f *frame) error {
 	if handle == nil {
 		return recoverableError("Bad command", "Could not interpret command %.40q", f.command)
 	}
-	if err := c.flush(); err != nil {
+	if err := c.Submit(); err != nil {
 		return err
 	}
 	if err := handle(c, f); err != nil {
@@ -133,46 +121,19 @@ func (c *connection) handle(f *frame) error {
 
 func (c *connection) disconnect(f *frame) error {
 	c.disconnectReceipt = c.appendReceipt(nil, f.receipt())
-	return errGoodbye
-}
-
-// sendReceipt answers a frame that asks for it, once all that the connection has done is stored.
-func (c *connection) sendReceipt(f *frame) error {
-	if receipt := c.appendReceipt(nil, f.receipt()); receipt != nil {
-		if err := c.flush(); err != nil {
-			return err
-		}
-		c.receipts.Add(c.link.LastWrite(), receipt)
-	}
-	return nil
-}
-
-func (c *connection) appendReceipt(out, id []byte) []byte {
-	if id == nil {
-		return out
-	}
-	out = appendHeader(append(out, "RECEIPT\n"...), c.version, "receipt-id", id)
-	return append(out, "\n"+frameEnd...)
+	return protocol.ErrClientClosed
 }
 
 // end releases what the connection holds, and then takes leave of the client as the reason calls for.
 func (c *connection) end(reason error) {
-	if c.link != nil {
-		c.link.Close()
-		if errors.Is(reason, errGoodbye) || asErrorFrame(reason) != nil {
-			reason = cmp.Or(c.link.Sync(), reason)
-		}
-	}
+	graceful := errors.Is(reason, protocol.ErrClientClosed) || asErrorFrame(reason) != nil
+	reason = cmp.Or(c.LeaveVhost(graceful), reason)
 	c.receipts.Close()
-	if errors.Is(reason, errGoodbye) {
-		c.socket.Out.Send(c.disconnectReceipt)
-		return
-	}
-	if !errors.Is(reason, io.EOF) && !errors.Is(reason, engine.ErrShutdown) {
-		c.Logger.Warn("closing a STOMP connection", "connection", c.peer.Name(), "reason", reason)
-	}
-	if f := asErrorFrame(reason); f != nil {
-		c.socket.BeginCloseHandshake()
-		c.socket.Out.Send(f.encode(c.version))
+	c.LogEnd("closing a STOMP connection", reason)
+	if errors.Is(reason, protocol.ErrClientClosed) {
+		c.Socket.Out.Send(c.disconnectReceipt)
+	} else if f := asErrorFrame(reason); f != nil {
+		c.Socket.BeginCloseHandshake()
+		c.Socket.Out.Send(f.encode(c.version))
 	}
 }

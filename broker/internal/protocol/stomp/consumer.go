@@ -52,7 +52,7 @@ func (s *subscription) queues() []string {
 }
 
 func (c *connection) subscribe(f *frame) error {
-	if err := c.flush(); err != nil {
+	if err := c.Submit(); err != nil {
 		return err
 	}
 	c.dropCancelled()
@@ -62,8 +62,8 @@ func (c *connection) subscribe(f *frame) error {
 	}
 	mode := cmp.Or(f.text("ack"), "auto")
 	s := &subscription{
-		conn: c, tag: tagOf(f), id: f.text("id"), queue: string(from.key),
-		toExchange: from.exchange != "", noAck: mode == "auto", cumulative: mode == "client",
+		conn: c, tag: tagOf(f), id: f.text("id"), queue: string(from.Key),
+		toExchange: from.Exchange != "", noAck: mode == "auto", cumulative: mode == "client",
 	}
 	prefetch, err := strconv.ParseUint(cmp.Or(f.text("prefetch-count"), "0"), 10, 16)
 	start := func() error { return c.startSubscription(s, int(prefetch), argumentsOf(f, "x-priority"), f.receipt()) }
@@ -80,7 +80,7 @@ func (c *connection) subscribe(f *frame) error {
 		return fatalError("Duplicated subscription identifier", "A subscription identified by '%s' already exists.", s.tag)
 	case s.toExchange:
 		return c.subscribeToExchange(s, f, from, start)
-	case from.declares:
+	case from.Declares:
 		if err := c.ensureQueue(queueOf(f, s.queue, true)); err != nil {
 			return err
 		}
@@ -113,7 +113,7 @@ func (c *connection) startSubscription(s *subscription, prefetch int, arguments 
 	s.session.SetPrefetch(prefetch, false)
 	if receipt != nil {
 		// Then no earlier receipt is still waiting, and this one goes out at once.
-		if err := c.link.Sync(); err != nil {
+		if err := c.EngineConn.Sync(); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (c *connection) replyQueue(destination string) ([]byte, error) {
 	if name := c.replyQueues[destination]; name != nil {
 		return name, nil
 	}
-	declared, err := c.link.DeclareQueue(engine.Queue{Exclusive: true, AutoDelete: true})
+	declared, err := c.EngineConn.DeclareQueue(engine.Queue{Exclusive: true, AutoDelete: true})
 	if err != nil {
 		return nil, err
 	}
@@ -155,4 +155,14 @@ func (c *connection) unsubscribe(f *frame) error {
 		return nil
 	}
 	return c.deleteSubscriptionQueues(s)
+}
+
+// Cancelled tells the client which subscription has ended. As in RabbitMQ, the others go on.
+func (s *subscription) Cancelled(consumer *engine.Consumer) {
+	if consumer.Queue == s.legacyQueue {
+		return
+	}
+	s.cancelled.Store(true)
+	ended := errorFrame{summary: "Server cancelled subscription", detail: "The queue '" + s.queue + "' is gone, or the user may no longer read it."}
+	s.conn.Socket.Out.Send(ended.encode(s.conn.version, "subscription", s.id))
 }

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -16,7 +17,7 @@ func (s *subscription) prepareFrames() {
 
 // Deliver encodes a MESSAGE straight into the connection's outbox.
 func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
-	v, m, outbox := s.conn.version, d.Message, &s.conn.socket.Out
+	v, m, outbox := s.conn.version, d.Message, &s.conn.Socket.Out
 	return outbox.Append(func(out []byte) []byte {
 		out = appendHeader(append(out, s.framePrefix...), v, "destination", appendDestination(make([]byte, 0, 128), m))
 		out = s.appendID(out, "message-id:", d.Tag)
@@ -33,12 +34,60 @@ func (s *subscription) appendID(out []byte, nameAndColon string, tag uint64) []b
 	return appendNumber(append(append(out, nameAndColon...), s.idPrefix...), "", tag)
 }
 
-// Cancelled tells the client which subscription has ended. As in RabbitMQ, the others go on.
-func (s *subscription) Cancelled(consumer *engine.Consumer) {
-	if consumer.Queue == s.legacyQueue {
-		return
+// settle takes an ACK or a NACK.
+func (c *connection) settle(f *frame) error {
+	t, err := c.transactionOf(f)
+	if err != nil {
+		return err
 	}
-	s.cancelled.Store(true)
-	ended := errorFrame{summary: "Server cancelled subscription", detail: "The queue '" + s.queue + "' is gone, or the user may no longer read it."}
-	s.conn.socket.Out.Send(ended.encode(s.conn.version, "subscription", s.id))
+	s, settlement, err := c.settlementOf(f)
+	if err != nil {
+		return err
+	}
+	if t != nil {
+		t.answers = append(t.answers, heldAnswer{s, settlement})
+		if err := c.charge(t, 0, heldAnswerBytes); err != nil {
+			return err
+		}
+		return c.sendReceipt(f)
+	}
+	if err := c.PrepareBatch(s.session, 0); err != nil {
+		return err
+	}
+	c.Batch.Settlements = append(c.Batch.Settlements, settlement)
+	return c.sendReceipt(f)
+}
+
+func (c *connection) settlementOf(f *frame) (*subscription, engine.Settlement, error) {
+	name := "id"
+	if c.version < 2 {
+		name = "message-id"
+	}
+	id, _ := f.get(name)
+	// From the end, since a client's subscription id may have the separator in it.
+	rest, number := cutLastPart(id)
+	subscriptionTag, serial := cutLastPart(rest)
+	tag, err := strconv.ParseUint(string(number), 10, 64)
+	if err != nil || tag == 0 || len(serial) == 0 {
+		return nil, engine.Settlement{}, recoverableError("Invalid header", "%q must include a valid %q header", f.command, name)
+	}
+	s := c.subscriptions[string(subscriptionTag)]
+	if s == nil || s.serial != string(serial) {
+		return nil, engine.Settlement{}, recoverableError("Subscription not found", "Message with id %q has no subscription", id)
+	}
+	settlement := engine.Settlement{Tag: tag, Multiple: s.cumulative}
+	if string(f.command) == "NACK" {
+		if settlement.Disposition = engine.Reject; f.flag("requeue", true) {
+			settlement.Disposition = engine.Requeue
+		}
+	}
+	return s, settlement, nil
+}
+
+func cutLastPart(id []byte) (rest, part []byte) {
+	at := bytes.LastIndex(id, []byte(idSeparator))
+	if at < 0 {
+		return nil, nil
+	}
+	return id[:at], id[at+len(idSeparator):]
 }

@@ -20,7 +20,7 @@ const (
 
 func (c *connection) handshake() error {
 	f, err := c.nextFrame()
-	if c.peer = c.socket.Peer("STOMP"); err != nil {
+	if c.Peer = c.Socket.Peer("STOMP"); err != nil {
 		return err
 	}
 	if command := string(f.command); command != "CONNECT" && command != "STOMP" {
@@ -34,7 +34,7 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	c.peer.Protocol, c.peer.Heartbeat = "STOMP "+agreed.String(), fromClient
+	c.Peer.Protocol, c.Peer.Heartbeat = "STOMP "+agreed.String(), fromClient
 	if err := c.login(f); err != nil {
 		return fatalError("Bad CONNECT", "%v", err)
 	}
@@ -42,10 +42,8 @@ func (c *connection) handshake() error {
 		return err
 	}
 	c.version, c.sessionID = agreed, "session-"+rand.Text()
-	c.socket.Established()
-	c.socket.Out.OnRoom(c.link.Resume)
-	c.socket.StartHeartbeats([]byte{'\n'}, toClient, 2*fromClient)
-	c.socket.Out.Send(appendFrame(nil, 0, "CONNECTED", "", "server", "Warren/"+c.Version, "session", c.sessionID,
+	c.Socket.StartHeartbeats([]byte{'\n'}, toClient, 2*fromClient)
+	c.Socket.Out.Send(appendFrame(nil, 0, "CONNECTED", "", "server", "Warren/"+c.Version, "session", c.sessionID,
 		"heart-beat", fmt.Sprintf("%d,%d", toClient.Milliseconds(), fromClient.Milliseconds()), "version", agreed.String()))
 	return nil
 }
@@ -77,15 +75,15 @@ func negotiateHeartbeats(f *frame) (fromClient, toClient time.Duration, err erro
 }
 
 func (c *connection) login(f *frame) error {
-	identity, err := c.Engine.LoginAsGiven(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, &c.peer)
+	identity, err := c.Engine.LoginAsGiven(engine.Credentials{Username: f.text("login"), Password: f.text("passcode")}, &c.Peer)
 	if err == nil {
 		c.vhost = cmp.Or(f.text("host"), engine.DefaultVhost)
-		c.link, err = c.Engine.Connect(identity, c.vhost, c.peer, c.socket)
+		err = c.Connect(identity, c.vhost)
 	}
 	return err
 }
 
 func (c *connection) openSession(sink engine.Sink) (*engine.Session, error) {
 	c.lastSession++
-	return c.link.OpenSession(c.lastSession, sink)
+	return c.EngineConn.OpenSession(c.lastSession, sink)
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
 // textProperties are the headers that are a text property under another name, or the same.
@@ -118,7 +119,7 @@ func replyDestination(replyTo []byte) []byte {
 	if bytes.HasPrefix(replyTo, []byte{'/'}) {
 		return replyTo
 	}
-	return append([]byte(replyQueuePrefix), bytes.ReplaceAll(replyTo, []byte("/"), []byte("%2F"))...)
+	return protocol.AppendName([]byte(replyQueuePrefix), replyTo)
 }
 
 func appendNumber(out []byte, nameAndColon string, n uint64) []byte {

@@ -2,28 +2,13 @@ package stomp
 
 import (
 	"bytes"
-	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-const (
-	// maxBatch bounds how long one connection holds its vhost's lock.
-	maxBatch = 512
-	// maxDeclaredQueues bounds the queue names that a connection keeps.
-	maxDeclaredQueues = 1024
-)
-
-// batch is a run of SENDs, or of answers for one subscription, that goes to the engine in one call.
-type batch struct {
-	publishes []engine.Publication
-	sends     []send // one for each publish
-	receipts  []byte
-
-	answers  []engine.Settlement
-	answered *subscription
-}
+// maxDeclaredQueues bounds the queues that a connection remembers having declared.
+const maxDeclaredQueues = 1024
 
 // send is what a SEND said beside its message.
 type send struct {
@@ -32,60 +17,7 @@ type send struct {
 	declares bool
 }
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
-
 var errQueueFull = fatalError("Message refused", "a queue that the message is for is full, and takes no more")
-
-func (c *connection) openBatch() *batch {
-	if c.batch == nil {
-		c.batch = batches.Get().(*batch)
-	}
-	return c.batch
-}
-
-func (c *connection) releaseBatch() {
-	if c.batch != nil {
-		batches.Put(c.batch)
-		c.batch = nil
-	}
-}
-
-// flush hands what is pending to the engine.
-func (c *connection) flush() error {
-	b := c.batch
-	if b == nil {
-		return nil
-	}
-	var err error
-	if len(b.answers) > 0 {
-		err = b.answered.session.Settle(b.answers...)
-	} else if len(b.publishes) > 0 {
-		err = c.publish(b)
-	}
-	clear(b.publishes)
-	clear(b.sends)
-	*b = batch{publishes: b.publishes[:0], sends: b.sends[:0], receipts: b.receipts[:0], answers: b.answers[:0]}
-	return err
-}
-
-// publish gives receipts up to the first message that failed, since a receipt also vouches for all before it.
-func (c *connection) publish(b *batch) error {
-	taken, _, err := c.publisher.Publish(b.publishes)
-	for i, s := range b.sends[:taken] {
-		if failure := c.checkOutcome(b.publishes[i:i+1], s.declares); failure != nil {
-			taken, err = i, failure
-			break
-		}
-		b.receipts = c.appendReceipt(b.receipts, s.receipt)
-	}
-	if len(b.receipts) > 0 {
-		c.receipts.Add(c.link.LastWrite(), b.receipts)
-	}
-	if err != nil && taken < len(b.sends) {
-		return withReceipt(err, b.sends[taken].receipt)
-	}
-	return err
-}
 
 // checkOutcome acts on the outcome of one publish. If its queue has been deleted since it was declared, both are done again.
 func (c *connection) checkOutcome(one []engine.Publication, declares bool) (err error) {
@@ -110,27 +42,24 @@ func (c *connection) send(f *frame) error {
 	if err != nil {
 		return err
 	}
-	m := message.Message{Exchange: to.exchange, RoutingKey: to.key, Body: f.body}
+	m := message.Message{Exchange: to.Exchange, RoutingKey: to.Key, Body: f.body}
 	if m.Properties, err = c.propertiesOf(f); err != nil {
 		return err
 	}
-	if to.declares {
-		if err := c.declareOnce(f, to.key); err != nil {
+	if to.Declares {
+		if err := c.declareOnce(f, to.Key); err != nil {
 			return err
 		}
 	}
 	if t != nil {
-		return c.holdSend(t, f, &m, to.declares)
+		return c.holdSend(t, f, &m, to.Declares)
 	}
-	b := c.openBatch()
-	if len(b.answers) > 0 || len(b.publishes) == maxBatch {
-		if err := c.flush(); err != nil {
-			return err
-		}
+	if err := c.PrepareBatch(c.publisher, 0); err != nil {
+		return err
 	}
 	// Even without a receipt of its own, since that of any later frame vouches for it.
-	b.publishes = append(b.publishes, engine.Publication{Message: m, Confirmed: true})
-	b.sends = append(b.sends, send{f.receipt(), to.declares})
+	c.Batch.Publishes = append(c.Batch.Publishes, engine.Publication{Message: m, Confirmed: true})
+	c.Batch.Extra = append(c.Batch.Extra, send{f.receipt(), to.Declares})
 	return nil
 }
 
@@ -156,7 +85,7 @@ func (c *connection) declareOnce(f *frame, name []byte) error {
 	if _, known := c.declared[string(name)]; known {
 		return nil
 	}
-	if err := c.flush(); err != nil {
+	if err := c.Submit(); err != nil {
 		return err
 	}
 	if len(c.declared) == maxDeclaredQueues {
@@ -170,9 +99,9 @@ func (c *connection) declareOnce(f *frame, name []byte) error {
 // ensureQueue declares the queue of a /queue/ destination. A frame that says nothing about the queue
 // takes one that exists as it is, so that a queue from a manifest needs no matching headers.
 func (c *connection) ensureQueue(spec engine.Queue) error {
-	_, err := c.link.CheckQueue(spec.Name)
+	_, err := c.EngineConn.CheckQueue(spec.Name)
 	if plain := spec.Durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; err != nil || !plain {
-		_, err = c.link.DeclareQueue(spec)
+		_, err = c.EngineConn.DeclareQueue(spec)
 	}
 	return err
 }

@@ -5,8 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
@@ -17,14 +16,15 @@ var errLongerThanDeclared = fatalError("Bad frame", "a body does not end where i
 
 // nextFrame gives a frame that is valid until the next call.
 func (c *connection) nextFrame() (*frame, error) {
-	in, f := &c.socket.In, &c.frame
+	in, f := &c.Socket.In, &c.frame
 	headSize, err := c.readHead()
-	for err == nil && string(f.command) == "SEND" && c.link != nil {
-		alarm := c.socket.Alarm()
+	for err == nil && string(f.command) == "SEND" && c.EngineConn != nil {
+		alarm := c.Socket.Alarm()
 		if alarm == nil {
 			break
 		}
-		if err = c.waitOut(alarm); err == nil {
+		c.frame = frame{} // it would keep the read buffer in memory, so the head is read again afterwards
+		if err = c.WaitForAlarm(alarm); err == nil {
 			headSize, err = c.readHead()
 		}
 	}
@@ -37,7 +37,7 @@ func (c *connection) nextFrame() (*frame, error) {
 	}
 	rest := in.Bytes()[headSize:]
 	end := bodyEnd(rest, length)
-	if end < 0 || end > message.MaxBorrowedBody {
+	if end < 0 || transport.IsLarge(end) {
 		in.Skip(headSize)
 		return c.readBody(f.clone(), length)
 	}
@@ -49,21 +49,10 @@ func (c *connection) nextFrame() (*frame, error) {
 	return f, nil
 }
 
-// block lets go of all that points into the inbox, so the head must be read again.
-func (c *connection) waitOut(alarm *engine.Alarm) error {
-	if err := c.flush(); err != nil {
-		return err
-	}
-	c.releaseBatch()
-	c.frame = frame{}
-	c.socket.In.Shrink()
-	return c.socket.WaitUntilCleared(alarm)
-}
-
 // readHead parses a command and its headers into c.frame, and gives their size in the inbox.
 func (c *connection) readHead() (size int, err error) {
 	// What has been seen is parsed again only with another line, so a client that trickles costs little.
-	for in, seen := &c.socket.In, 0; ; {
+	for in, seen := &c.Socket.In, 0; ; {
 		// Line breaks between frames are heart-beats. Some clients end a frame twice.
 		for len(in.Bytes()) > 0 && strings.IndexByte("\r\n\x00", in.Bytes()[0]) >= 0 {
 			in.Skip(1)
@@ -75,7 +64,7 @@ func (c *connection) readHead() (size int, err error) {
 			}
 		}
 		seen = len(data)
-		if err := c.fill(); err != nil {
+		if err := c.Fill(); err != nil {
 			return 0, err
 		}
 	}
@@ -107,8 +96,9 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 
 // readBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
 func (c *connection) readBody(f *frame, length int) (*frame, error) {
-	defer func() { c.socket.ChargeMemory(-cap(f.body)) }()
-	for in := &c.socket.In; ; {
+	var body protocol.Body
+	defer c.TakeBody(&body)
+	for in := &c.Socket.In; ; {
 		missing := noLength
 		if length != noLength {
 			missing = length - len(f.body)
@@ -117,10 +107,20 @@ func (c *connection) readBody(f *frame, length int) (*frame, error) {
 		if end >= 0 {
 			arrived = end
 		}
-		if err := c.makeRoom(len(f.body)+arrived, length); err != nil {
-			return nil, err
+		switch {
+		case c.EngineConn == nil: // a client that has not logged in gets no room in the budget
+		case length == noLength:
+			c.GrowBody(&body, len(f.body)+arrived)
+		default:
+			c.DeclareBody(&body, length)
 		}
-		f.body = c.socket.Gather(f.body, in.Bytes()[:arrived], c.reserved)
+		if c.MustReserve() {
+			c.frame = frame{} // it would keep the read buffer in memory
+			if err := c.Reserve(); err != nil {
+				return nil, err
+			}
+		}
+		f.body = c.AppendBody(&body, in.Bytes()[:arrived])
 		if in.Skip(arrived); end >= 0 {
 			if in.Bytes()[0] != 0 {
 				return nil, errLongerThanDeclared
@@ -128,46 +128,14 @@ func (c *connection) readBody(f *frame, length int) (*frame, error) {
 			in.Skip(1)
 			return f, nil
 		}
-		if c.link == nil && len(f.body) > maxHeadBytes {
+		if c.EngineConn == nil && len(f.body) > maxHeadBytes {
 			return nil, errNotConnected
 		}
 		if err := c.Engine.CheckMessageSize(uint64(len(f.body))); err != nil {
 			return nil, withReceipt(err, f.receipt())
 		}
-		if err := c.fill(); err != nil {
+		if err := c.Fill(); err != nil {
 			return nil, err
 		}
 	}
-}
-
-// freeSpace reserves a large body's declared length or, without one, a step more than has arrived.
-func (c *connection) makeRoom(arrived, length int) error {
-	switch size := max(arrived, length); {
-	case size <= c.reserved || !transport.IsLarge(size) || c.link == nil:
-		return nil
-	case length == noLength:
-		return c.reserve(transport.RoomFor(arrived, c.Engine.MaxMessageBytes()))
-	default:
-		return c.reserve(length)
-	}
-}
-
-// reserve finishes all work that points into the inbox, and then waits for room for a large body or gives that back.
-func (c *connection) reserve(size int) error {
-	if err := c.flush(); err != nil {
-		return err
-	}
-	c.releaseBatch()
-	c.frame, c.reserved = frame{}, size
-	return c.socket.Reserve(size)
-}
-
-// fill finishes all work that points into the inbox, and waits for more bytes.
-func (c *connection) fill() error {
-	if err := c.flush(); err != nil {
-		return err
-	}
-	c.releaseBatch()
-	c.socket.Out.WaitForClient(c.Engine.MaxMessageBytes())
-	return c.socket.In.Fill()
 }

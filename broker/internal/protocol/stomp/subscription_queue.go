@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
 func isDurable(f *frame) bool { return f.flag("durable", false) || f.flag("persistent", false) }
@@ -42,7 +43,7 @@ func uniqueQueueName(destination, id string) string {
 }
 
 // nameSubscriptionQueue chooses the queue of a subscription to an exchange. A durable one finds the same each time.
-func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from destination) error {
+func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from protocol.Address) error {
 	if s.queue = f.text("x-queue-name"); s.queue != "" {
 		return nil
 	}
@@ -50,14 +51,14 @@ func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from desti
 		s.queue = rabbitMQQueueName("", rand.Text())
 		return nil
 	}
-	usual, exact := rabbitMQQueueName(string(from.key), s.id), uniqueQueueName(f.text("destination"), s.id)
+	usual, exact := rabbitMQQueueName(string(from.Key), s.id), uniqueQueueName(f.text("destination"), s.id)
 	bindings, err := c.Engine.BindingsTo(c.vhost, usual, false)
 	if err != nil {
 		return err
 	}
-	_, err = c.link.CheckQueue(exact)
+	_, err = c.EngineConn.CheckQueue(exact)
 	hasExact := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
-	usualIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.exchange })
+	usualIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
 	switch {
 	case usualIsOurs && hasExact:
 		s.queue, s.legacyQueue = usual, exact
@@ -69,18 +70,18 @@ func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from desti
 	return nil
 }
 
-func (c *connection) subscribeToExchange(s *subscription, f *frame, from destination, start func() error) error {
+func (c *connection) subscribeToExchange(s *subscription, f *frame, from protocol.Address, start func() error) error {
 	if err := c.nameSubscriptionQueue(s, f, from); err != nil {
 		return err
 	}
 	spec := queueOf(f, s.queue, false)
 	spec.Durable = isDurable(f)
-	declared, err := c.link.DeclareQueue(spec)
+	declared, err := c.EngineConn.DeclareQueue(spec)
 	if err != nil {
 		return err
 	}
-	binding := engine.Binding{Source: from.exchange, Destination: s.queue, RoutingKey: string(from.key)}
-	if err = c.link.Bind(binding); err == nil && s.legacyQueue != "" {
+	binding := engine.Binding{Source: from.Exchange, Destination: s.queue, RoutingKey: string(from.Key)}
+	if err = c.EngineConn.Bind(binding); err == nil && s.legacyQueue != "" {
 		err = c.unbindLegacyQueue(s, binding)
 	}
 	if err == nil {
@@ -88,7 +89,7 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from destina
 	}
 	if err != nil && declared.Created {
 		// No consumer will come whose leaving would delete it.
-		_, _, _ = c.link.DeleteQueue(s.queue, engine.DeleteIf{})
+		_, _, _ = c.EngineConn.DeleteQueue(s.queue, engine.DeleteIf{})
 	}
 	return err
 }
@@ -96,10 +97,10 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from destina
 // unbindLegacyQueue keeps the second queue of a subscription from filling, and deletes it if nothing is left in it.
 func (c *connection) unbindLegacyQueue(s *subscription, binding engine.Binding) error {
 	binding.Destination = s.legacyQueue
-	if _, err := c.link.Unbind(binding); err != nil {
+	if _, err := c.EngineConn.Unbind(binding); err != nil {
 		return err
 	}
-	if _, _, err := c.link.DeleteQueue(s.legacyQueue, engine.DeleteIf{Drained: true, Unused: true}); err == nil {
+	if _, _, err := c.EngineConn.DeleteQueue(s.legacyQueue, engine.DeleteIf{Drained: true, Unused: true}); err == nil {
 		s.legacyQueue = ""
 	}
 	return nil
@@ -107,7 +108,7 @@ func (c *connection) unbindLegacyQueue(s *subscription, binding engine.Binding) 
 
 func (c *connection) deleteSubscriptionQueues(s *subscription) (err error) {
 	for _, queue := range s.queues() {
-		_, _, failure := c.link.DeleteQueue(queue, engine.DeleteIf{})
+		_, _, failure := c.EngineConn.DeleteQueue(queue, engine.DeleteIf{})
 		err = cmp.Or(err, failure)
 	}
 	return err

@@ -70,7 +70,7 @@ func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, decl
 func (c *connection) addPending(t *transaction, size int) {
 	t.pendingBytes += size
 	c.pendingBytes += size
-	c.socket.ChargeMemory(size)
+	c.Socket.ChargeMemory(size)
 }
 
 // handOver gives the pending messages to the engine's transaction.
@@ -104,7 +104,7 @@ func (c *connection) charge(t *transaction, size, held int) error {
 	t.bytes += heldFrameBytes + size
 	c.transactionBytes += heldFrameBytes + size
 	t.held += held
-	c.socket.ChargeMemory(held)
+	c.Socket.ChargeMemory(held)
 	return nil
 }
 
@@ -137,7 +137,7 @@ func (c *connection) finish(f *frame) (*transaction, error) {
 func (c *connection) discard(t *transaction) {
 	c.transactionBytes -= t.bytes
 	c.addPending(t, -t.pendingBytes)
-	c.socket.ChargeMemory(-t.held)
+	c.Socket.ChargeMemory(-t.held)
 	if t.session != nil {
 		t.session.Close()
 	}
@@ -170,7 +170,7 @@ func (c *connection) commit(f *frame) error {
 			return err
 		}
 	}
-	c.receipts.Add(c.link.LastWrite(), t.receipts)
+	c.receipts.Add(c.EngineConn.LastWrite(), t.receipts)
 	return nil
 }
 

@@ -76,12 +76,12 @@ func (c *Conn) Disconnect(reason error) {
 
 // Reason gives why the connection was disconnected, or else the error that its reader met.
 func (c *Conn) Reason(readErr error) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.reason != nil {
+	select {
+	case <-c.ended:
 		return c.reason
+	default:
+		return readErr
 	}
-	return readErr
 }
 
 // BeginCloseHandshake allows a short time more to read and write, whatever has happened before.

@@ -39,12 +39,6 @@ func (panickyClock) SetWriteDeadline(time.Time) error { panic("a bug") }
 
 func TestAPanicOnAnotherGoroutineEndsOnlyTheConnection(t *testing.T) {
 	for name, provoke := range map[string]func(*Conn){
-		"the commit callback": func(c *Conn) {
-			promises := c.NewPromises(nil)
-			promises.committed(nil) // with no engine to ask
-			promises.mu.Lock()
-			defer promises.mu.Unlock()
-		},
 		"the call for room": func(c *Conn) {
 			c.Out.OnRoom(func() { panic("a bug") })
 			c.Out.Send(make([]byte, highWaterBytes))

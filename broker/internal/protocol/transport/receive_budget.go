@@ -2,9 +2,6 @@ package transport
 
 import "github.com/warrenmq/warren/broker/internal/message"
 
-// bodyGrowth is how far ahead of the bytes that have arrived a body's memory may be.
-const bodyGrowth = 10
-
 // Reserve sets how many bytes the connection may have of large bodies that the engine has not taken.
 // For more than before it may have to wait, which fails only if the connection ends. Nothing may
 // point into the inbox, and no finished message may be pending.
@@ -26,24 +23,6 @@ func (c *Conn) Reserve(size int) error {
 		b.cancel(waiting)
 		return c.Reason(nil)
 	}
-}
-
-// RoomFor gives what to reserve next for a body of no declared size, when it outgrows what it has.
-func RoomFor(arrived, largestMessage int) int {
-	return max(arrived, min(arrived+arrived/2, largestMessage))
-}
-
-// Gather appends a part to a body that has so much room: its declared size, or else what is reserved
-// for it. The connection holds the body's capacity, until the caller gives that back with Hold.
-func (c *Conn) Gather(body, part []byte, room int) []byte {
-	before := cap(body)
-	if arrived := len(body) + len(part); arrived > before && arrived <= room {
-		body = append(make([]byte, 0, min(room, bodyGrowth*arrived)), body...)
-	}
-	if body = append(body, part...); cap(body) > before {
-		c.ChargeMemory(cap(body) - before)
-	}
-	return body
 }
 
 // IsLarge reports whether a body of that size needs a reservation.

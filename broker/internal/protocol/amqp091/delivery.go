@@ -1,0 +1,49 @@
+package amqp091
+
+import "github.com/warrenmq/warren/broker/internal/engine"
+
+// Deliver encodes a delivery straight into the connection's outbox.
+func (ch *channel) Deliver(consumer *engine.Consumer, d *engine.Delivery) bool {
+	return ch.conn.Socket.Out.Append(func(out []byte) []byte {
+		const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
+		m := d.Message
+		f := encoder(out).frameHeader(frameMethod, ch.id, fixedBytes+len(consumer.Tag)+len(m.Exchange)+len(m.RoutingKey)).
+			long(uint32(basicDeliver)).shortString(consumer.Tag).longLong(d.Tag).flag(d.Redelivered).
+			shortString(m.Exchange).shortBytes(m.RoutingKey).octet(frameEnd)
+		return ch.conn.appendContent(f, ch.id, m)
+	})
+}
+
+// settle reads an ack, a nack or a reject.
+func (ch *channel) settle(m method, d *decoder) error {
+	tag, flags := d.longLong(), d.bits()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	settlement := engine.Settlement{Tag: tag, Multiple: m != basicReject && flags.has(0), Disposition: engine.Reject}
+	switch {
+	case m == basicAck:
+		settlement.Disposition = engine.Accept
+	case m == basicNack && flags.has(1), m == basicReject && flags.has(0):
+		settlement.Disposition = engine.Requeue
+	}
+	ch.conn.Batch.Settlements = append(ch.conn.Batch.Settlements, settlement)
+	return nil
+}
+
+func (ch *channel) recoverAsync(d *decoder) error { return ch.recoverDeliveries(d, true) }
+
+func (ch *channel) recoverAndReply(d *decoder) error { return ch.recoverDeliveries(d, false) }
+
+func (ch *channel) recoverDeliveries(d *decoder, noWait bool) error {
+	requeue := d.bits().has(0)
+	err := d.finish()
+	if err == nil && !requeue {
+		err = newException(notImplemented, "requeue=false")
+	}
+	// The reply parts the old delivery tags from the new ones.
+	if err := ch.reply(err, noWait, basicRecoverOK, nil); err != nil {
+		return err
+	}
+	return ch.session.Recover()
+}
