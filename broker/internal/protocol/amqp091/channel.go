@@ -12,12 +12,12 @@ type channel struct {
 	conn    *connection
 	id      uint16
 	session *engine.Session
-	// closing says that the broker has closed it, and ignores all until the client agrees.
+	// closing says that the broker has sent channel.close, and ignores frames until the client's close-ok.
 	closing    bool
 	lastQueue  string
 	incoming   incoming
-	confirms   *protocol.PendingConfirms // nil unless the client wants them
-	publishSeq uint64                    // since then
+	confirms   *protocol.PendingConfirms // nil unless the channel is in confirm mode
+	publishSeq uint64                    // the delivery tag of the last publish in confirm mode
 }
 
 func (c *connection) openChannel(id uint16, d *decoder) error {
@@ -40,7 +40,7 @@ func (c *connection) openChannel(id uint16, d *decoder) error {
 
 func (ch *channel) send(m method, arguments encoder) { ch.conn.send(ch.id, m, arguments) }
 
-// reply answers a method that succeeded, unless the client asked for no answer.
+// reply sends the -ok of a method that succeeded, unless the client set no-wait.
 func (ch *channel) reply(err error, noWait bool, m method, arguments encoder) error {
 	if err == nil && !noWait {
 		ch.send(m, arguments)
@@ -121,7 +121,7 @@ func (ch *channel) handleRareMethod(m method, d decoder) error {
 	return cmp.Or(d.err, newException(commandInvalid, "%v is not one that a client may send", m))
 }
 
-// closeOnError closes the channel for an error that concerns it alone, and passes on any other.
+// closeOnError closes the channel for a channel exception, and gives back any other error.
 func (ch *channel) closeOnError(err error, cause method) error {
 	if err == nil {
 		return nil
@@ -133,7 +133,7 @@ func (ch *channel) closeOnError(err error, cause method) error {
 	if !e.isChannelException() {
 		return e
 	}
-	// What came before the error still counts, and may fail first.
+	// The frames before the error still take effect, and one of them may close the channel first.
 	if err := ch.conn.Submit(); err != nil || ch.closing {
 		return err
 	}
@@ -145,7 +145,7 @@ func (ch *channel) closeOnError(err error, cause method) error {
 	return nil
 }
 
-// endSession ends the session, and sends the confirms that are still owed. Nothing is sent on the channel afterwards.
+// endSession closes the session and sends the pending confirms. No delivery or confirm follows it.
 func (ch *channel) endSession() error {
 	ch.conn.TakeBody(&ch.incoming.body)
 	ch.closing, ch.incoming = true, incoming{}
@@ -195,7 +195,7 @@ func (ch *channel) flow(d *decoder) error {
 	return ch.reply(nil, false, channelFlowOK, encoder{}.flag(true))
 }
 
-// requestAccess answers clients that still ask, as AMQP 0-8 had them do. Tickets mean nothing.
+// requestAccess replies to clients that still ask for a ticket, as in AMQP 0-8. The ticket is never checked.
 func (ch *channel) requestAccess(*decoder) error {
 	return ch.reply(nil, false, accessRequestOK, encoder{}.short(1))
 }

@@ -1,5 +1,5 @@
-// Package amqp091 speaks AMQP 0-9-1 with RabbitMQ's extensions: the wire format, and the state of
-// connections and channels. What a method does is the engine's business.
+// Package amqp091 speaks AMQP 0-9-1 with RabbitMQ's extensions. It has the wire format and the
+// state of connections and channels, and turns each method into a call to the engine.
 package amqp091
 
 import (
@@ -57,8 +57,8 @@ func (c *connection) run() error {
 	return err
 }
 
-// handleBuffered deals with every whole frame that has been read, up to a publish that an alarm blocks,
-// or the start or end of a large body.
+// handleBuffered handles every whole frame that has been read. It stops early at a publish that an
+// alarm blocks, and at the start or end of a large body.
 func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 	in := &c.Socket.In
 	for alarm := c.Socket.Alarm(); err == nil && !c.MustReserve(); {
@@ -73,7 +73,7 @@ func (c *connection) handleBuffered() (blockedBy *engine.Alarm, err error) {
 		in.Skip(size)
 		err = c.handleFrame(&f)
 	}
-	// What came before a bad frame still counts.
+	// The frames before a bad one still take effect.
 	return blockedBy, cmp.Or(c.finishChannel(), err)
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// Cancelled tells a client that has said it can be told.
+// Cancelled sends a basic.cancel, if the client supports consumer cancel notifications.
 func (ch *channel) Cancelled(consumer *engine.Consumer) {
 	if ch.conn.supportsCancelNotify {
 		ch.send(basicCancel, encoder{}.shortString(consumer.Tag).flag(true))

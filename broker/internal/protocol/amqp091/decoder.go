@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// decoder reads a method's fields in place. After a failure it goes on harmlessly, so callers check once, with finish.
+// decoder reads a method's fields in place. After an error it gives zeroes, so callers check only once, with finish.
 type decoder struct {
 	data []byte
 	err  error

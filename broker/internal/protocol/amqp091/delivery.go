@@ -2,7 +2,7 @@ package amqp091
 
 import "github.com/warrenmq/warren/broker/internal/engine"
 
-// Deliver encodes a delivery straight into the connection's outbox.
+// Deliver encodes a delivery straight into the connection's write buffer.
 func (ch *channel) Deliver(consumer *engine.Consumer, d *engine.Delivery) bool {
 	return ch.conn.Socket.Out.Append(func(out []byte) []byte {
 		const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
@@ -14,7 +14,7 @@ func (ch *channel) Deliver(consumer *engine.Consumer, d *engine.Delivery) bool {
 	})
 }
 
-// settle reads an ack, a nack or a reject.
+// settle adds a basic.ack, basic.nack or basic.reject to the batch.
 func (ch *channel) settle(m method, d *decoder) error {
 	tag, flags := d.longLong(), d.bits()
 	if err := d.finish(); err != nil {
@@ -41,7 +41,7 @@ func (ch *channel) recoverDeliveries(d *decoder, noWait bool) error {
 	if err == nil && !requeue {
 		err = newException(notImplemented, "requeue=false")
 	}
-	// The reply parts the old delivery tags from the new ones.
+	// The reply goes first, so that the client can tell the old delivery tags from the new ones.
 	if err := ch.reply(err, noWait, basicRecoverOK, nil); err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (e *exception) isChannelException() bool {
 	return e.code >= accessRefused && e.code <= preconditionFailed
 }
 
-// asException gives what to tell the client of an error, or nil if the socket itself has failed.
+// asException gives the exception to send for an error, or nil if there is none or the socket itself has failed.
 func asException(err error, cause method) *exception {
 	if e, ok := errors.AsType[*exception](err); ok {
 		return &exception{e.code, e.text, cmp.Or(e.cause, cause)}

@@ -33,7 +33,7 @@ func (c *connection) handshake() error {
 	if c.Peer = c.Socket.Peer("AMQP 0-9-1"); err != nil {
 		return explainTimeout(err)
 	}
-	// 1-1-0-9 is how clients of AMQP 0-9 ask, which RabbitMQ serves alike.
+	// Clients of AMQP 0-9 send 1-1-0-9, and RabbitMQ serves them in the same way.
 	if !bytes.HasPrefix(header, []byte(protocolHeader)) && !bytes.HasPrefix(header, []byte("AMQP\x01\x01\x00\x09")) {
 		c.Socket.Out.Send([]byte(protocolHeader))
 		return errNotAMQP
@@ -117,7 +117,7 @@ func (c *connection) start() (engine.Identity, error) {
 		err = newException(commandInvalid, "%v", err)
 	}
 	if err != nil && !c.supportsAuthFailureClose {
-		err = errors.New(err.Error()) // no longer one that the client is told of
+		err = errors.New(err.Error()) // a plain error closes the socket with no connection.close
 	}
 	return identity, err
 }

@@ -17,13 +17,13 @@ const (
 	awaitingBody
 )
 
-// incoming is a message whose frames are arriving. It points into the inbox until it is detached.
+// incoming is a message whose frames are arriving. It points into the read buffer until copyBorrowed.
 type incoming struct {
 	engine.Publication
 	stage    stage
 	bodySize int
 	body     protocol.Body // stays empty if the body comes in one frame
-	// keyBorrowed and propertiesBorrowed say what still points into the inbox.
+	// keyBorrowed and propertiesBorrowed say what still points into the read buffer.
 	keyBorrowed, propertiesBorrowed bool
 }
 
@@ -52,7 +52,7 @@ func (ch *channel) beginPublish(d *decoder) error {
 		return newException(notImplemented, "immediate=true")
 	}
 	in := &ch.incoming
-	// A channel mostly keeps to one exchange, whose name is then allocated once.
+	// A channel mostly publishes to one exchange, whose name is then allocated only once.
 	if in.Message.Exchange != string(exchange) {
 		in.Message.Exchange = string(exchange)
 	}

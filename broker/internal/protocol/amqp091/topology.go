@@ -81,8 +81,8 @@ func (ch *channel) declareQueue(d *decoder) error {
 	return ch.reply(err, flags.has(4), queueDeclareOK, encoder{}.shortString(declared.Name).count(declared.Ready).count(declared.Consumers))
 }
 
-// readQueueBinding reads the fields that queue.bind and queue.unbind start with. Where the queue is
-// left out, so may the key be, which is then the queue's name.
+// readQueueBinding reads the fields that queue.bind and queue.unbind start with. If both the queue
+// and the key are empty, both are the name of the last declared queue.
 func (ch *channel) readQueueBinding(d *decoder) (b engine.Binding, err error) {
 	d.skipTicket()
 	name := d.name()

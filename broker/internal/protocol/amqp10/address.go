@@ -41,7 +41,7 @@ func parseAddressV1(text string) (protocol.Address, bool) {
 	return a, err == nil || strings.HasPrefix(text, protocol.TopicPrefix) // a topic may be empty, or have slashes
 }
 
-// parseAddress reads a link's address. A source that is an exchange has only the older forms.
+// parseAddress reads a link's address, in RabbitMQ's format v2 or else v1. Only v1 allows an exchange as a source.
 func parseAddress(text string, isSource bool) (protocol.Address, error) {
 	if text == "/management" {
 		return protocol.Address{}, linkError(notImplemented, "RabbitMQ's /management node is not supported: declare by manifest, HTTP or AMQP 0-9-1")

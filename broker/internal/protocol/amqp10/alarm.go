@@ -8,8 +8,8 @@ import (
 // maxBlockedBytes is where the broker stops reading from a client that publishes during an alarm.
 const maxBlockedBytes = 4 << 20
 
-// blockedTransfers is the transfers that came during an alarm. They earn no new credit, so their sender
-// soon stops, while the connection's consumers go on and may end the alarm.
+// blockedTransfers buffers the transfers that arrive during an alarm. They earn no new link credit, so their sender
+// soon stops. The connection is still read meanwhile, so that its consumers can go on and perhaps end the alarm.
 type blockedTransfers struct {
 	frames []byte
 	done   chan struct{} // closed when they have been handled, or the connection has ended
@@ -34,7 +34,7 @@ func (c *connection) bufferIfBlocked(f *frame) bool {
 	return true
 }
 
-// continuesMessage reports whether a transfer belongs to a message that began before the alarm. To finish that frees its memory.
+// continuesMessage reports whether a transfer belongs to a message that began before the alarm. Finishing it frees memory.
 func (c *connection) continuesMessage(f *frame) bool {
 	s, fields := c.sessions[f.channel], f.fields
 	if s == nil {
@@ -44,7 +44,7 @@ func (c *connection) continuesMessage(f *frame) bool {
 	return p != nil && p.partial != nil
 }
 
-// mustFollowBlocked reports whether a frame ends something that parked transfers may need.
+// mustFollowBlocked reports whether a frame ends a link, session or connection that the blocked transfers may need.
 func (c *connection) mustFollowBlocked(f *frame) bool {
 	s := c.sessions[f.channel]
 	if fields := f.fields; f.performative == codec.Detach && s != nil {
@@ -53,7 +53,7 @@ func (c *connection) mustFollowBlocked(f *frame) bool {
 	return f.performative == codec.Close || f.performative == codec.End && s != nil && len(s.publishers) > 0
 }
 
-// waitForBlocked gives up the lock and the inbox's buffer meanwhile.
+// waitForBlocked returns once the blocked transfers are handled. It releases the lock and the read buffer meanwhile.
 func (c *connection) waitForBlocked() error {
 	done, err := c.blocked.done, c.FinishBatch()
 	if err != nil {
@@ -68,15 +68,15 @@ func (c *connection) waitForBlocked() error {
 }
 
 // block ends with the alarm or the connection, which waits for it.
-func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, parked *blockedTransfers) {
-	defer close(parked.done)
+func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, blocked *blockedTransfers) {
+	defer close(blocked.done)
 	ended := c.Socket.WaitUntilCleared(alarm)
 	_ = c.handleLocked(func() error {
 		c.blocked = nil
-		c.Socket.ChargeMemory(-cap(parked.frames))
+		c.Socket.ChargeMemory(-cap(blocked.frames))
 		var f frame
 		err := ended
-		for rest := parked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {
+		for rest := blocked.frames; err == nil && len(rest) > 0; rest = rest[len(f.raw):] {
 			if err = f.parse(rest, maxFrameBytes); err == nil {
 				err = c.handle(&f)
 			}

@@ -39,15 +39,15 @@ func (s *session) publish(b *batch) error {
 	return nil
 }
 
-// confirm promises one disposition for each run of messages with the same outcome.
+// confirm queues one disposition for each run of messages with the same outcome.
 func (s *session) confirm(b *batch, from, to int, commit engine.CommitIndex) error {
 	deliveries := b.Extra.deliveries
-	var orphaned []*publisher
+	var queueDeleted []*publisher
 	b.Confirms = b.Confirms[:0]
 	for i := from; i < to; i++ {
 		d, outcome := &deliveries[i], b.Publishes[i].Outcome
 		if outcome == engine.Unroutable && d.publisher.target.IsQueue && !d.publisher.anonymous {
-			orphaned = append(orphaned, d.publisher)
+			queueDeleted = append(queueDeleted, d.publisher)
 		}
 		if d.settled {
 			continue
@@ -60,7 +60,7 @@ func (s *session) confirm(b *batch, from, to int, commit engine.CommitIndex) err
 		b.Confirms = s.appendDisposition(b.Confirms, roleReceiver, d.id, last, outcomes[outcome])
 	}
 	s.confirms.Add(commit, b.Confirms)
-	for _, p := range orphaned {
+	for _, p := range queueDeleted {
 		if err := p.detach(linkError(resourceDeleted, "the queue '%s' has been deleted", p.target.Key)); err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (d delivery) rejectAddress(to []byte) error {
 	return d.reject(reason)
 }
 
-// reject turns down one message of an anonymous link. If the client has settled it, only a detach can say so.
+// reject refuses one message of an anonymous link. If the client has pre-settled it, only a detach can say so.
 func (d delivery) reject(reason *amqpError) error {
 	s := d.publisher.session
 	if d.settled {

@@ -69,7 +69,7 @@ func (c *connection) handleLocked(handleFrames func() error) error {
 	defer c.mu.Unlock()
 	err := c.Socket.CatchPanic(func() error {
 		err := handleFrames()
-		// What came before a bad frame still counts.
+		// The frames before a bad one still take effect.
 		return cmp.Or(c.FinishBatch(), err)
 	})
 	c.Batch = nil // only a panic leaves one, and it must not be published later
@@ -79,13 +79,13 @@ func (c *connection) handleLocked(handleFrames func() error) error {
 	return err
 }
 
-// handleBuffered deals with every whole frame that has been read.
+// handleBuffered handles every whole frame that has been read.
 func (c *connection) handleBuffered() error {
 	var err error
 	var f frame
 	for in := &c.Socket.In; err == nil; {
 		if c.MustReserve() {
-			f = frame{} // it would keep the inbox's buffer in memory
+			f = frame{} // it would keep the read buffer in memory
 			err = c.Reserve()
 			continue
 		}
@@ -101,7 +101,7 @@ func (c *connection) handleBuffered() error {
 				continue
 			}
 		}
-		f = frame{} // it would keep the inbox's buffer in memory
+		f = frame{} // it would keep the read buffer in memory
 		err = c.waitForBlocked()
 	}
 	return err
@@ -173,7 +173,7 @@ func (c *connection) send(channel uint16, performative codec.Descriptor, fields 
 	c.Socket.Out.Append(func(out []byte) []byte { return appendFrame(out, channel, performative, fields) })
 }
 
-// end releases what the connection holds, and then takes leave of the client as the reason calls for.
+// end leaves the vhost, and then closes the connection as the reason calls for.
 func (c *connection) end(reason error) {
 	c.Socket.Disconnect(reason)
 	c.mu.Lock()

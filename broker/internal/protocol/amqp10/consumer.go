@@ -15,7 +15,7 @@ const (
 	volatileQueue  = "rabbitmq:volatile-queue"
 )
 
-// consumer is a link on which the client receives, and the engine.Valve for it.
+// consumer is a link on which the client receives. Its link credit is the engine.FlowControl of its engine consumer.
 type consumer struct {
 	link
 	engineConsumer  *engine.Consumer // nil if the attach was refused
@@ -86,7 +86,7 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 	return string(from.Key), err
 }
 
-// source has no filter, which tells a client that asked for one that none is in force.
+// source encodes the link's source. It has no filter, which tells a client that asked for one that none applies.
 func (c *consumer) source(t *terminus) codec.Encoder {
 	if t.dynamic {
 		t.address = convert.QueueAddress(c.engineConsumer.QueueName())
@@ -121,7 +121,7 @@ func (c *consumer) Open() bool {
 	return c.linkCredit > 0 && c.session.remoteIncomingWindow > 0 && c.session.sending == nil && !c.detached.Load()
 }
 
-// applyFlow follows a flow from the client, and gives the consumer that the engine is to drain, if any.
+// applyFlow acts on the client's drain and echo flags, and gives the consumer that the engine is to drain, if any.
 func (c *consumer) applyFlow(drain, echo bool) *engine.Consumer {
 	if c.draining = drain; drain && c.linkCredit > 0 {
 		return c.engineConsumer
@@ -146,7 +146,7 @@ func (c *consumer) sendFlow() {
 	}
 }
 
-// forceDetach detaches the link. What it has not settled is requeued when the client answers.
+// forceDetach detaches the link. Its unsettled deliveries are requeued when the client's detach arrives.
 func (c *consumer) forceDetach(reason *amqpError) {
 	if !c.detached.Swap(true) {
 		c.session.conn.Socket.Out.Append(func(out []byte) []byte { return c.appendDetach(out, true, reason) })
@@ -154,8 +154,8 @@ func (c *consumer) forceDetach(reason *amqpError) {
 }
 
 // Cancelled detaches a link whose queue is gone, or whose user may no longer read it.
-func (s *session) Cancelled(subscription *engine.Consumer) {
-	c := subscription.FlowControl.(*consumer)
+func (s *session) Cancelled(engineConsumer *engine.Consumer) {
+	c := engineConsumer.FlowControl.(*consumer)
 	s.dropOutgoing(c)
-	c.forceDetach(linkError(resourceDeleted, "the queue '%s' has been deleted, or the user may no longer read it", subscription.Queue))
+	c.forceDetach(linkError(resourceDeleted, "the queue '%s' has been deleted, or the user may no longer read it", engineConsumer.Queue))
 }

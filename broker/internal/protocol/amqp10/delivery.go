@@ -13,28 +13,28 @@ import (
 // transferOverhead is the most that a transfer frame has before its payload.
 const transferOverhead = 32
 
-// outgoing is what a session sends. It is guarded by the vhost's lock, under which this file's methods run.
+// outgoing is a session's sending side. It is guarded by the vhost's lock.
 type outgoing struct {
 	lastTag atomic.Uint64
-	// nextOutgoingID changes only while the outbox is locked too, so either lock will do to read it.
+	// nextOutgoingID changes only while the write buffer is locked too, so either lock will do to read it.
 	nextOutgoingID uint32
 	// remoteIncomingWindow is how many more transfer frames the client takes.
 	remoteIncomingWindow uint32
 	converter            convert.Outbound
 
-	// sending is the link whose message is partly sent, and the rest describes that message.
-	// Outside Deliver there is one only while the window is closed, and the session starts no other.
+	// sending is the link whose message is partly sent, and the fields after it describe that message. Outside
+	// Deliver it is set only while the window is closed, and the session then starts no other message.
 	sending     *consumer
 	message     *message.Message
 	settled     bool
 	pieces      []convert.Piece
 	unsentBytes int
-	charged     int // what the socket counts for the message while it waits
+	charged     int // the memory charged for the message while it waits
 }
 
-// Deliver encodes a message straight into the connection's outbox, as far as the window allows.
-func (s *session) Deliver(subscription *engine.Consumer, d *engine.Delivery) (room bool) {
-	c := subscription.FlowControl.(*consumer)
+// Deliver encodes a message straight into the connection's write buffer, as far as the window allows.
+func (s *session) Deliver(engineConsumer *engine.Consumer, d *engine.Delivery) (room bool) {
+	c := engineConsumer.FlowControl.(*consumer)
 	s.lastTag.Store(d.Tag)
 	c.deliveryCount, c.linkCredit = c.deliveryCount+1, c.linkCredit-1
 	s.pieces, s.unsentBytes = s.converter.Convert(d)
@@ -89,7 +89,7 @@ func (s *session) appendFrames(out []byte) []byte {
 	return out
 }
 
-// transferFields appends those up to settled. The delivery's id is its tag too.
+// transferFields appends a transfer's fields up to settled. The delivery id is also the delivery tag.
 func (s *session) transferFields(fields codec.Encoder) codec.Encoder {
 	var tag [4]byte
 	id := deliveryID(s.lastTag.Load())
@@ -97,7 +97,7 @@ func (s *session) transferFields(fields codec.Encoder) codec.Encoder {
 	return fields.Uint(s.sending.handle).Uint(id).Binary(tag[:]).Uint(0).Bool(s.settled)
 }
 
-// appendTransfer starts a frame whose payload is to follow. It needs the outbox's lock.
+// appendTransfer starts a frame whose payload is to follow. It needs the write buffer's lock.
 func (s *session) appendTransfer(out []byte, fields codec.Encoder, payloadSize int) []byte {
 	start := len(out)
 	out = appendFrame(out, s.channel, codec.Transfer, fields)
@@ -106,7 +106,7 @@ func (s *session) appendTransfer(out []byte, fields codec.Encoder, payloadSize i
 	return out
 }
 
-// abort detaches a link that cannot take its message. The delivery's id is still sent, as clients allow no gap in those.
+// abort detaches a link that cannot take its message. An aborted transfer is still sent, as clients allow no gap in the ids.
 func (s *session) abort(c *consumer) (room bool) {
 	reason := linkError(sizeExceeded, "message size (%d bytes) > the link's max-message-size (%d bytes)", s.unsentBytes, c.maxMessageBytes)
 	room = s.conn.Socket.Out.Append(func(out []byte) []byte {
@@ -117,7 +117,7 @@ func (s *session) abort(c *consumer) (room bool) {
 	return room
 }
 
-// dropOutgoing lets go of the message that is being sent, if it is that link's.
+// dropOutgoing releases the message that is being sent, if it belongs to that link.
 func (s *session) dropOutgoing(c *consumer) {
 	if s.sending == c {
 		if s.charged > 0 {
@@ -129,7 +129,7 @@ func (s *session) dropOutgoing(c *consumer) {
 	}
 }
 
-// setWindow takes the window that the client had after so many frames, and goes on with a message that waited for it.
+// setWindow takes the incoming window that the client had after it received so many frames, and resumes a waiting message.
 func (s *session) setWindow(received, window uint32) {
 	if s.remoteIncomingWindow = remaining(window, s.nextOutgoingID-received); s.sending != nil && s.remoteIncomingWindow > 0 {
 		s.sendFrames()
@@ -191,7 +191,7 @@ func readModified(f codec.Fields) (engine.Disposition, engine.Modification) {
 // deliveryID is the engine's tag, counted from zero and wrapping round.
 func deliveryID(tag uint64) uint32 { return uint32(tag - 1) }
 
-// tagsOf gives the tags of a range of ids, as far as they have been sent. A client cannot answer what it has not seen.
+// tagsOf gives the engine's tags for a range of delivery ids, cut off at the last delivery that was sent.
 func tagsOf(first, last uint32, lastTag uint64) (firstTag, endTag uint64) {
 	end := int64(lastTag) + int64(int32(last-deliveryID(lastTag)))
 	return uint64(max(end-int64(last-first), 1)), uint64(max(min(end, int64(lastTag)), 0))

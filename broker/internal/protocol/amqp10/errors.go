@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
-// The conditions of errors.
+// The error conditions of the specification.
 const (
 	internalError      = "amqp:internal-error"
 	notFound           = "amqp:not-found"
@@ -30,7 +30,7 @@ const (
 	sizeExceeded       = "amqp:link:message-size-exceeded"
 )
 
-// scope is what a fault ends.
+// scope is what an error ends.
 type scope uint8
 
 const (
@@ -39,11 +39,11 @@ const (
 	connectionScope
 )
 
-// amqpError is an error that the client is told of.
+// amqpError is an error that is sent to the client in a detach, an end, a close or a rejected outcome.
 type amqpError struct {
 	scope                  scope
 	condition, description string
-	// deliveryTag names the message at fault, if the client has settled it and so can be told no other way.
+	// deliveryTag names the message that caused the error, if the client pre-settled it and so gets no disposition.
 	deliveryTag []byte
 }
 
@@ -61,7 +61,7 @@ func connectionError(condition, format string, args ...any) error {
 	return &amqpError{scope: connectionScope, condition: condition, description: fmt.Sprintf(format, args...)}
 }
 
-// decodingError gives the fault for a frame's error, if it has one.
+// decodingError gives the decode-error for a frame that could not be read, or nil.
 func decodingError(err error) error {
 	if err == nil {
 		return nil
@@ -95,7 +95,7 @@ func asAMQPError(err error) *amqpError {
 // maxDescription lets an error fit the smallest frame.
 const maxDescription = 380
 
-// appendTo appends the fault as a field, which is null for nil.
+// appendTo appends the error as a field, which is null for nil.
 func (f *amqpError) appendTo(e codec.Encoder) codec.Encoder {
 	if f == nil {
 		return e.Null()

@@ -53,7 +53,7 @@ func (c *connection) handshake() error {
 	return c.open(identity, f)
 }
 
-// exchangeHeaders answers with the header that must come now, whichever did.
+// exchangeHeaders reads a protocol header, and replies with the expected one even if the client sent another.
 func (c *connection) exchangeHeaders(wanted string) error {
 	c.Socket.Flush()
 	header, err := c.Socket.In.Need(ProtocolHeaderBytes)
@@ -127,7 +127,7 @@ func (c *connection) open(identity engine.Identity, f *codec.Fields) error {
 	frameMax, channelMax := f.Uint(math.MaxUint32), f.Uint(math.MaxUint16)
 	idle := time.Duration(f.Uint(0)) * time.Millisecond
 	f.Skip(4) // locales and capabilities
-	properties := convert.Table(f.Next())
+	properties := convert.AppendTable(nil, f.Next())
 	switch {
 	case f.Err() != nil:
 		return decodingError(f.Err())

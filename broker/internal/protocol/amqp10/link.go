@@ -21,7 +21,7 @@ type link struct {
 	handle  uint32
 	// detached says that the broker's detach is sent or about to be. The engine may set it from any goroutine.
 	detached atomic.Bool
-	// exclusiveQueue was made for this link, and ends with it.
+	// exclusiveQueue was declared for this link, and is deleted with it.
 	exclusiveQueue string
 }
 
@@ -47,7 +47,7 @@ type terminus struct {
 func (s *session) attach(f *codec.Fields) error {
 	a := attachFrame{name: f.Bytes(), handle: f.Required(), isReceiver: f.Bool(), sndSettleMode: f.Uint(sendMixed), rcvSettleMode: f.Uint(receiveFirst)}
 	a.source, a.target = f.Next(), f.Next()
-	f.Skip(2) // what is unsettled: links are not resumed
+	f.Skip(2) // unsettled and incomplete-unsettled: links are not resumed
 	a.initialDeliveryCount = f.Uint(0)
 	a.maxMessageBytes, _ = f.Next().Uint()
 	f.Skip(2) // capabilities
@@ -100,12 +100,12 @@ func (t *terminus) fields() codec.Encoder {
 }
 
 // replyFields gives the fields of the broker's attach, up to its target.
-func (a *attachFrame) replyFields(receiveMode uint32, source, target []byte) codec.Encoder {
+func (a *attachFrame) replyFields(rcvSettleMode uint32, source, target []byte) codec.Encoder {
 	return codec.Encoder{}.StringBytes(a.name).Uint(a.handle).Bool(!a.isReceiver).
-		Ubyte(uint8(a.sndSettleMode)).Ubyte(uint8(receiveMode)).Value(source).Value(target)
+		Ubyte(uint8(a.sndSettleMode)).Ubyte(uint8(rcvSettleMode)).Value(source).Value(target)
 }
 
-// refuse answers an attach with one that has no terminus in the broker, and detaches.
+// refuse replies to an attach with a null terminus and then detaches, which is how the specification refuses a link.
 func (l *link) refuse(a *attachFrame, reason error) error {
 	f := asAMQPError(reason)
 	if f == nil || f.scope != linkScope {
@@ -129,7 +129,7 @@ func (l *link) declareExclusiveQueue() (address string, err error) {
 
 func (l *link) deleteExclusiveQueue() {
 	if l.exclusiveQueue != "" {
-		// Should the user have lost the right to, the queue ends with the connection.
+		// If the user may no longer delete the queue, it is deleted with the connection.
 		_, _, _ = l.session.conn.EngineConn.DeleteQueue(l.exclusiveQueue, engine.DeleteIf{})
 		l.exclusiveQueue = ""
 	}
@@ -139,7 +139,7 @@ func (l *link) appendDetach(out []byte, closed bool, reason *amqpError) []byte {
 	return appendFrame(out, l.session.channel, codec.Detach, reason.appendTo(newFields().Uint(l.handle).Bool(closed)))
 }
 
-// sendDetach, unless one was sent, waits until all that the link did is stored, so that its outcomes go first.
+// sendDetach sends at most one detach. It first waits for the store, so that the link's pending confirms go before it.
 func (l *link) sendDetach(closed bool, reason *amqpError) error {
 	if l.detached.Swap(true) {
 		return nil

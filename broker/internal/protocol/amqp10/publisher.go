@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// publisherCredit is what a link that sends is given, again whenever it has used half.
+	// publisherCredit is the link credit that a publisher is granted, and granted again whenever it has used half.
 	publisherCredit     = 2048
 	maxDeliveryTagBytes = 32
 )
@@ -20,7 +20,7 @@ const (
 // publisher is a link on which the client sends.
 type publisher struct {
 	link
-	// target is the link's or, if it is anonymous, that of the last message, whose address was lastTo.
+	// target is the link's address. On an anonymous link it is the last message's, which was parsed from lastTo.
 	target    protocol.Address
 	anonymous bool
 	lastTo    string
@@ -31,7 +31,7 @@ type publisher struct {
 	body    protocol.Body
 }
 
-// delivery is a message from a client, as far as its outcome needs it.
+// delivery is what the broker must remember of a client's message to send its outcome.
 type delivery struct {
 	publisher *publisher
 	id        uint32
@@ -80,7 +80,7 @@ func (p *publisher) resolveTarget(t *terminus) (err error) {
 	return nil // anyone may send to an exclusive queue
 }
 
-// findQueue takes a queue that exists as it is, so that one from a manifest needs no matching terminus.
+// findQueue accepts an existing queue as it is, so that a queue from a manifest needs no matching terminus.
 func (c *connection) findQueue(a *protocol.Address, durable bool) error {
 	_, err := c.EngineConn.CheckQueue(string(a.Key))
 	if a.Declares && engine.KindOf(err) == engine.NotFound {
@@ -191,7 +191,7 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 		a.Message.RoutingKey = a.Subject
 	}
 	if transport.IsLarge(len(payload)) {
-		// The router keeps its last key, which must not keep a large payload.
+		// The router remembers its last key, which would keep the whole payload in memory.
 		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}
 	b.Publishes = append(b.Publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})

@@ -33,7 +33,7 @@ type session struct {
 
 func (c *connection) begin(channel uint16, f *codec.Fields) (err error) {
 	s := &session{conn: c, channel: channel, publishers: map[uint32]*publisher{}, consumers: map[uint32]*consumer{}}
-	_, answers := f.Optional()
+	_, isReply := f.Optional()
 	s.nextIncomingID.Store(f.Required())
 	s.remoteIncomingWindow = f.Required()
 	switch {
@@ -43,7 +43,7 @@ func (c *connection) begin(channel uint16, f *codec.Fields) (err error) {
 		return connectionError(framingError, "channel number (%d) exceeds maximum channel number (%d)", channel, c.Peer.ChannelMax)
 	case c.sessions[channel] != nil:
 		return connectionError(illegalState, "channel %d has a session already", channel)
-	case answers:
+	case isReply:
 		return connectionError(illegalState, "a begin answers one that the broker never sent")
 	}
 	if s.engineSession, err = c.EngineConn.OpenSession(int(channel), s); err != nil {
@@ -92,12 +92,12 @@ func (s *session) end(reason *amqpError) error {
 	return err
 }
 
-// sendFlow states the session's windows, and then those fields of a link.
+// sendFlow sends the session's windows, followed by a link's fields if there are any.
 func (s *session) sendFlow(link codec.Encoder) {
 	s.conn.Socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
 }
 
-// appendFlow needs the outbox's lock.
+// appendFlow needs the write buffer's lock.
 func (s *session) appendFlow(out []byte, link codec.Encoder) []byte {
 	fields := newFields().Uint(s.nextIncomingID.Load()).Uint(sessionWindow).Uint(s.nextOutgoingID).Uint(sessionWindow)
 	return appendFrame(out, s.channel, codec.Flow, append(fields, link...))
@@ -144,7 +144,7 @@ func (s *session) flow(f *codec.Fields) error {
 	})
 }
 
-// remaining is what is left of an allowance after what was on its way when the client gave it.
+// remaining is what is left of a window or of link credit after what was in flight when the client granted it.
 func remaining(allowance, inFlight uint32) uint32 { return allowance - min(inFlight, allowance) }
 
 func unattachedError(handle uint32) error {

@@ -20,7 +20,7 @@ var deliveryModes = [2][]byte{
 	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Persistent}).Encode(),
 }
 
-// convertPublish turns a topic into a routing key where it lies.
+// convertPublish fills in a message. It turns the topic into a routing key in place.
 func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool) error {
 	if len(topic) == 0 || len(topic) > message.MaxShortString || bytes.ContainsAny(topic, "+#") {
 		return fmt.Errorf("cannot publish to %.300q: a topic has 1 to %d bytes, and no wildcard", topic, message.MaxShortString)
@@ -36,11 +36,11 @@ func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool)
 	return nil
 }
 
-// appendTopic appends a message's topic. Another protocol's routing key may be empty or no text, for which
-// a client would have to close its connection, and would then be sent the same message again.
+// appendTopic appends a message's topic. A routing key from another protocol may be empty or not UTF-8. It is
+// repaired, because a client would have to close its connection, and would then be sent the same message again.
 func appendTopic(out []byte, m *message.Message) []byte {
 	// Dead-lettering or a move may have given it another key since.
-	if topic, noted := m.Annotations.Get(topicAnnotation).Text(); noted &&
+	if topic, found := m.Annotations.Get(topicAnnotation).Text(); found &&
 		slices.EqualFunc(topic, m.RoutingKey, func(t, k byte) bool { return t == k || t == '/' && k == '.' }) {
 		return append(out, topic...)
 	}

@@ -40,7 +40,7 @@ type connection struct {
 	user         string
 	cleanSession bool
 	will         *engine.Publication
-	// released is closed once the connection has let go of its client id and queues.
+	// released is closed once the connection has given up its client id and its queues.
 	released chan struct{}
 
 	session *engine.Session
@@ -77,11 +77,11 @@ func (c *connection) run() error {
 			err = c.Reserve()
 		}
 	}
-	// What came before a bad packet still counts.
+	// The packets before a bad one still take effect.
 	return cmp.Or(c.FinishBatch(), err)
 }
 
-// read gives a packet that is valid until the next fill.
+// read gives a packet that is valid until the next Fill.
 func (c *connection) read(p *packet) error {
 	for in := &c.Socket.In; ; {
 		data := in.Bytes()
@@ -113,7 +113,7 @@ func (c *connection) read(p *packet) error {
 	}
 }
 
-// readLargePacket reads a packet that is too large to stay in the inbox into memory of its own, as it arrives.
+// readLargePacket copies a PUBLISH that is too large for the read buffer into memory of its own.
 func (c *connection) readLargePacket(p *packet, length int) error {
 	if p.kind != typePublish || c.EngineConn == nil {
 		return fmt.Errorf("a packet of %d bytes is over the limit of %d", length, message.MaxBorrowedBody)
@@ -161,8 +161,7 @@ func (c *connection) handle(p *packet) error {
 	}
 }
 
-// end publishes the will unless the client took leave, and releases what the connection holds.
-// MQTT 3 has no way to tell a client why.
+// end publishes the will unless the client sent a DISCONNECT, and leaves the vhost. MQTT 3 cannot tell a client why.
 func (c *connection) end(reason error) {
 	if c.session != nil && c.will != nil && !errors.Is(reason, protocol.ErrClientClosed) {
 		if err := c.Socket.CatchPanic(c.publishWill); err != nil {
@@ -176,7 +175,7 @@ func (c *connection) end(reason error) {
 	c.LogEnd("closing an MQTT connection", reason, "client", c.Peer.ClientID)
 }
 
-// closeSession lets go of the client id whatever happens, since the client's next connection waits for it.
+// closeSession releases the client id even after a panic, since the client's next connection waits for it.
 func (c *connection) closeSession() {
 	defer c.server.release(c)
 	_ = c.LeaveVhost(false) // fails only if it waits for the store

@@ -20,12 +20,12 @@ const (
 	subAckFailure = 0x80
 )
 
-// queueName is that of the queue which holds the session's subscriptions of one QoS, as its bindings.
+// queueName names the session's queue for one QoS. The subscriptions at that QoS are its bindings.
 func (c *connection) queueName(qos byte) string {
 	return queuePrefix + c.key.clientID + "qos" + strconv.Itoa(int(qos))
 }
 
-// openSession resumes an earlier session's queues, or deletes them. It calls resumed before any delivery from each.
+// openSession resumes an earlier session's queues or, for a clean session, deletes them. It calls resumed before any delivery.
 func (c *connection) openSession(resumed func()) error {
 	session, err := c.EngineConn.OpenSession(1, c)
 	if err != nil {
@@ -75,8 +75,8 @@ func (c *connection) ensureQueue(qos byte) error {
 	return c.consume(qos, func() {})
 }
 
-func (c *connection) binding(qos byte, pattern string) engine.Binding {
-	return engine.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: pattern}
+func (c *connection) binding(qos byte, bindingKey string) engine.Binding {
+	return engine.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: bindingKey}
 }
 
 type filter struct {
@@ -117,7 +117,7 @@ func (c *connection) subscribe(p *packet) error {
 	return nil
 }
 
-// waitForRoom fails if the connection has been ended.
+// waitForRoom keeps retained messages from piling up for a slow client. It fails if the connection has been ended.
 func (c *connection) waitForRoom() error {
 	c.Socket.Out.WaitForRoom()
 	return c.Socket.Reason(nil)
@@ -148,7 +148,7 @@ func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error
 	return codes, nil
 }
 
-// addSubscription also ends one to the same filter at the other QoS, with no gap between them.
+// addSubscription atomically replaces a subscription to the same filter at the other QoS.
 func (c *connection) addSubscription(f filter) error {
 	if err := c.ensureQueue(f.qos); err != nil {
 		return err
@@ -160,19 +160,19 @@ func (c *connection) addSubscription(f filter) error {
 }
 
 func (c *connection) unsubscribe(p *packet) error {
-	id, patterns := p.id(), []string{}
+	id, bindingKeys := p.id(), []string{}
 	for first := true; first || len(p.rest) > 0; first = false {
 		// Nobody can be subscribed to an invalid filter.
-		if pattern, invalid := bindingKeyOf(string(p.text())); invalid == nil {
-			patterns = append(patterns, pattern)
+		if bindingKey, invalid := bindingKeyOf(string(p.text())); invalid == nil {
+			bindingKeys = append(bindingKeys, bindingKey)
 		}
 	}
 	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
 		return err
 	}
 	for qos, consuming := range c.consuming {
-		for i := 0; consuming && i < len(patterns); i++ {
-			if _, err := c.EngineConn.Unbind(c.binding(byte(qos), patterns[i])); err != nil {
+		for i := 0; consuming && i < len(bindingKeys); i++ {
+			if _, err := c.EngineConn.Unbind(c.binding(byte(qos), bindingKeys[i])); err != nil {
 				return err
 			}
 		}

@@ -11,7 +11,7 @@ import (
 // maxCopiedRetained is the largest retained body that is copied for each subscriber.
 const maxCopiedRetained = 1 << 10
 
-// Deliver encodes a PUBLISH straight into the connection's outbox.
+// Deliver encodes a PUBLISH straight into the connection's write buffer.
 func (c *connection) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 	if d.Settled {
 		return c.sendPublish(d.Message, 0, 0)
@@ -34,21 +34,21 @@ func (c *connection) sendRetained(m *message.Message, qos byte) {
 // sendPublish uses QoS 1 if it is given an identifier.
 func (c *connection) sendPublish(m *message.Message, flags byte, id uint16) (room bool) {
 	topic := appendTopic(make([]byte, 0, message.MaxShortString), m)
-	length, outbox := 2+len(topic)+len(m.Body), &c.Socket.Out
+	length, buffer := 2+len(topic)+len(m.Body), &c.Socket.Out
 	if id != 0 {
 		length, flags = length+2, flags|1<<flagQoSShift
 	}
-	return outbox.Append(func(out []byte) []byte {
+	return buffer.Append(func(out []byte) []byte {
 		out = appendFixedHeader(out, typePublish, flags, length)
 		out = append(binary.BigEndian.AppendUint16(out, uint16(len(topic))), topic...)
 		if id != 0 {
 			out = binary.BigEndian.AppendUint16(out, id)
 		}
-		// A retained message stays in memory anyway, and many are sent between two looks at the room.
+		// A retained message stays in memory anyway, and many are sent between two checks for room.
 		if flags&flagRetain != 0 && len(m.Body) > maxCopiedRetained {
-			return outbox.AppendShared(out, m.Body)
+			return buffer.AppendShared(out, m.Body)
 		}
-		return outbox.AppendBody(out, m, m.Body)
+		return buffer.AppendBody(out, m, m.Body)
 	})
 }
 

@@ -40,15 +40,15 @@ var (
 	errNoID      = errors.New("a packet's identifier is zero")
 )
 
-// packet reads its fields in place. After a failure it gives zeroes, so callers check once, with finish.
+// packet is MQTT's frame. It reads fields in place, and gives zeroes after an error, so callers check only once, with finish.
 type packet struct {
 	kind, flags byte
 	rest        []byte
 	err         error
 }
 
-// parseFixedHeader gives the length of the packet at the start of data, and the size of what comes before
-// that many bytes. The size is zero if that part is not all there yet.
+// parseFixedHeader gives a packet's remaining length, and the size of its fixed header. That size
+// is zero if the header has not all arrived.
 func parseFixedHeader(data []byte) (length, size int, err error) {
 	if len(data) < 2 {
 		return 0, 0, nil
@@ -114,7 +114,7 @@ func appendFixedHeader(out []byte, kind, flags byte, length int) []byte {
 	return binary.AppendUvarint(append(out, kind<<4|flags), uint64(length))
 }
 
-// appendAck appends a packet that has an identifier, and perhaps codes.
+// appendAck appends a PUBACK, a SUBACK or an UNSUBACK.
 func appendAck(out []byte, kind byte, id uint16, codes ...byte) []byte {
 	return append(binary.BigEndian.AppendUint16(appendFixedHeader(out, kind, 0, 2+len(codes)), id), codes...)
 }

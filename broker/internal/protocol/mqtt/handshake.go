@@ -42,7 +42,7 @@ const (
 // maxClientID leaves room for the rest of the names of its queues.
 const maxClientID = message.MaxShortString - len(queuePrefix) - len("qos0")
 
-// connectOptions is what a CONNECT says beside the session's own settings.
+// connectOptions is the part of a CONNECT that is needed only during the handshake.
 type connectOptions struct {
 	credentials engine.Credentials
 	keepAlive   time.Duration
@@ -67,7 +67,7 @@ func (c *connection) handshake() error {
 	default:
 		return errors.New("the client does not speak MQTT")
 	}
-	h, err := c.readConnectOptions(&p)
+	options, err := c.readConnectOptions(&p)
 	if err != nil {
 		return err
 	}
@@ -76,17 +76,17 @@ func (c *connection) handshake() error {
 		return c.refuseConnection(identifierRejected, fmt.Errorf("a client id has at most %d bytes, and a persistent session needs one", maxClientID))
 	}
 	c.Peer.ClientID = cmp.Or(c.Peer.ClientID, "mqtt-"+rand.Text())
-	c.Peer.Heartbeat, c.Peer.Properties = h.keepAlive, message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
-	return c.establish(h)
+	c.Peer.Heartbeat, c.Peer.Properties = options.keepAlive, message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
+	return c.establish(options)
 }
 
-func (c *connection) readConnectOptions(p *packet) (h connectOptions, err error) {
+func (c *connection) readConnectOptions(p *packet) (options connectOptions, err error) {
 	flags := p.byte()
-	h.keepAlive = time.Duration(p.uint16()) * time.Second
+	options.keepAlive = time.Duration(p.uint16()) * time.Second
 	c.Peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
 	hasWill := flags&connectWill != 0
 	if flags&connectReserved != 0 || flags&connectWillQoS == connectWillQoS || !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 {
-		return h, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
+		return options, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
 	}
 	if hasWill {
 		c.will = &engine.Publication{Retain: flags&connectWillRetain != 0}
@@ -94,24 +94,24 @@ func (c *connection) readConnectOptions(p *packet) (h connectOptions, err error)
 		c.will.Message = *c.will.Message.Clone()
 	}
 	if flags&connectUsername != 0 {
-		h.credentials.Username = string(p.text())
+		options.credentials.Username = string(p.text())
 	}
 	if flags&connectPassword != 0 {
-		h.credentials.Password = string(p.bytes())
+		options.credentials.Password = string(p.bytes())
 	}
-	return h, cmp.Or(p.finish(), err)
+	return options, cmp.Or(p.finish(), err)
 }
 
-func (c *connection) establish(h connectOptions) error {
-	identity, vhost, err := c.login(h)
+func (c *connection) establish(options connectOptions) error {
+	identity, vhost, err := c.login(options)
 	if err != nil {
 		return c.refuseConnection(badCredentials, err)
 	}
-	// The CONNACK must come before the first delivery, and yet say whether the session may be read.
-	answered := false
+	// The CONNACK must come before the first delivery, but only after the right to read the session is checked.
+	connAckSent := false
 	accept := func() {
-		if !answered {
-			answered = true
+		if !connAckSent {
+			connAckSent = true
 			c.sendConnAck(c.consuming != [2]bool{} && c.Peer.Protocol != protocol31, connectionAccepted)
 		}
 	}
@@ -121,9 +121,9 @@ func (c *connection) establish(h connectOptions) error {
 	switch {
 	case err == nil:
 		accept()
-		c.Socket.StartHeartbeats(nil, 0, h.keepAlive*3/2)
+		c.Socket.StartHeartbeats(nil, 0, options.keepAlive*3/2)
 		return nil
-	case answered:
+	case connAckSent:
 		return err
 	case isUnavailable(err):
 		return c.refuseConnection(serverUnavailable, err)
@@ -134,32 +134,32 @@ func (c *connection) establish(h connectOptions) error {
 	}
 }
 
-// isUnavailable tells an error that may pass from a refusal of what the client asked for.
+// isUnavailable tells a failure of the broker, which may pass, from a refusal of what the client asked for.
 func isUnavailable(err error) bool {
 	return err != nil && (engine.KindOf(err) == engine.Unavailable || engine.KindOf(err) == engine.Forced)
 }
 
-// claimClientID takes over the client id before it counts as a connection, lest a client's own stale one keep it at a limit.
-// To take it from another user needs the right to delete that session.
+// claimClientID takes over the client id before it connects, so that a client's own stale connection cannot
+// keep it out at a connection limit. Taking the id from another user needs the right to delete that session.
 func (c *connection) claimClientID(identity engine.Identity, vhost string) error {
-	visit, err := c.Engine.ConnectForRequest(identity, vhost)
+	request, err := c.Engine.ConnectForRequest(identity, vhost)
 	if err != nil {
 		return err
 	}
 	c.key, c.user = clientKey{vhost, c.Peer.ClientID}, identity.User().Name
-	if err := c.server.takeOver(c, cmp.Or(visit.MayDeleteQueue(c.queueName(0)), visit.MayDeleteQueue(c.queueName(1)))); err != nil {
+	if err := c.server.takeOver(c, cmp.Or(request.MayDeleteQueue(c.queueName(0)), request.MayDeleteQueue(c.queueName(1)))); err != nil {
 		return err
 	}
 	return c.Connect(identity, vhost)
 }
 
 // login reads a user name as USER or VHOST:USER.
-func (c *connection) login(h connectOptions) (identity engine.Identity, vhost string, err error) {
+func (c *connection) login(options connectOptions) (identity engine.Identity, vhost string, err error) {
 	vhost = engine.DefaultVhost
-	if at := strings.LastIndexByte(h.credentials.Username, ':'); at >= 0 {
-		vhost, h.credentials.Username = h.credentials.Username[:at], h.credentials.Username[at+1:]
+	if at := strings.LastIndexByte(options.credentials.Username, ':'); at >= 0 {
+		vhost, options.credentials.Username = options.credentials.Username[:at], options.credentials.Username[at+1:]
 	}
-	identity, err = c.Engine.LoginAsGiven(h.credentials, &c.Peer)
+	identity, err = c.Engine.LoginAsGiven(options.credentials, &c.Peer)
 	return identity, vhost, err
 }
 

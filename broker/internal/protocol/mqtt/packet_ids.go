@@ -7,14 +7,14 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// A message that is sent again must have the same packet identifier (MQTT-4.4.0-1). So a persistent
-// session's identifiers follow from the messages' numbers in the store, which outlast a restart.
-// They are 1 to derivedIDs. The spare ones above are for a message whose own is still in flight.
+// A message that is sent again must have the same packet identifier (MQTT-4.4.0-1). So a persistent session
+// derives identifiers 1 to derivedIDs from the messages' sequence numbers, which survive a restart. The
+// identifiers above those are spares, for a message whose derived identifier is still in flight.
 const (
 	derivedIDs = 32_000
 	// firstRetainedID starts the identifiers of retained messages, whose PUBACK changes nothing.
 	firstRetainedID = 1 << 15
-	// maxOfflineSessions bounds the absent sessions whose spare identifiers are kept.
+	// maxOfflineSessions bounds the disconnected sessions whose spare identifiers are kept.
 	maxOfflineSessions = 1 << 16
 )
 
@@ -34,7 +34,7 @@ type inFlightMessage struct {
 	message storedMessage
 }
 
-// storedMessage names one within its queue, where each priority has numbers of its own.
+// storedMessage identifies a message within its queue, where each priority has its own sequence numbers.
 type storedMessage struct {
 	seq      uint64
 	priority uint8
@@ -44,7 +44,7 @@ func indexOf(deliveries []inFlightMessage, id uint16) int {
 	return slices.IndexFunc(deliveries, func(d inFlightMessage) bool { return d.id == id })
 }
 
-// add gives the identifier of a delivery. A session that is not resumable only counts.
+// add gives the identifier of a delivery. A session that cannot be resumed just takes the next free one.
 func (f *inFlight) add(d *engine.Delivery, resumable bool) uint16 {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 
 var errBadQoS = errors.New("a QoS is above 2")
 
-// publish takes QoS 2 as QoS 1, and answers it with a PUBACK, as RabbitMQ does.
+// publish treats QoS 2 as QoS 1, and replies with a PUBACK, as RabbitMQ does.
 func (c *connection) publish(p *packet) error {
 	topic, id := p.text(), uint16(0)
 	switch p.flags >> flagQoSShift & 3 {
@@ -21,7 +21,7 @@ func (c *connection) publish(p *packet) error {
 		id = p.id()
 	}
 	if c.MustReserve() {
-		topic = slices.Clone(topic) // the router keeps its last key, which must not keep a large packet
+		topic = slices.Clone(topic) // the router remembers its last key, which would keep a large packet in memory
 	}
 	publication := engine.Publication{Retain: p.flags&flagRetain != 0, Confirmed: id != 0}
 	if err := cmp.Or(p.err, convertPublish(&publication.Message, topic, p.rest, id != 0)); err != nil {

@@ -10,8 +10,8 @@ type clientKey struct{ vhost, clientID string }
 
 var errTakenOver = &engine.Error{Kind: engine.Forced, Text: "another connection has come with this client id"}
 
-// takeOver makes c the holder of its client id, once the connection that held it has let go.
-// If that is another user's, it gives the refusal instead, unless that is nil.
+// takeOver gives c its client id, once the connection that had it has ended. refusal, if set, is
+// why c's user may not take it from another user.
 func (s *Server) takeOver(c *connection, refusal error) error {
 	s.mu.Lock()
 	former := s.clients[c.key]

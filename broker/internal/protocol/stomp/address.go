@@ -63,7 +63,7 @@ var queueArguments = []string{
 	"x-max-priority", "x-message-ttl", "x-overflow", "x-queue-type", "x-delivery-limit", "x-single-active-consumer",
 }
 
-// argumentsOf types the named headers of a frame. One that is not of its type stays text, for the engine to refuse.
+// argumentsOf turns the named headers into typed arguments. An invalid value stays text, for the engine to refuse.
 func argumentsOf(f *frame, names ...string) (arguments message.Table) {
 	for _, name := range names {
 		text, present := f.get(name)
@@ -83,12 +83,12 @@ func argumentsOf(f *frame, names ...string) (arguments message.Table) {
 	return arguments
 }
 
-// queueOf is the queue that a frame declares. One behind /queue/ lasts unless the frame says otherwise.
-func queueOf(f *frame, name string, lasting bool) engine.Queue {
+// queueOf gives the queue that a frame declares. A shared one is durable unless the frame says otherwise.
+func queueOf(f *frame, name string, shared bool) engine.Queue {
 	return engine.Queue{
 		Name:       name,
-		Durable:    f.flag("durable", lasting || f.flag("persistent", false)),
-		AutoDelete: f.flag("auto-delete", !lasting),
+		Durable:    f.flag("durable", shared || f.flag("persistent", false)),
+		AutoDelete: f.flag("auto-delete", !shared),
 		Exclusive:  f.flag("exclusive", false),
 		Arguments:  argumentsOf(f, queueArguments...),
 	}

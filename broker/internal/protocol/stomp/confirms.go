@@ -25,7 +25,7 @@ func (c *connection) submit(b *batch) error {
 	return err
 }
 
-// sendReceipt answers a frame that asks for it, once all that the connection has done is stored.
+// sendReceipt queues the RECEIPT that a frame asks for, to be sent once all that the connection has done is stored.
 func (c *connection) sendReceipt(f *frame) error {
 	if receipt := c.appendReceipt(nil, f.receipt()); receipt != nil {
 		if err := c.Submit(); err != nil {

@@ -25,7 +25,7 @@ type connection struct {
 	vhost     string
 	frame     frame
 	receipts  *protocol.PendingConfirms
-	// disconnectReceipt answers the DISCONNECT.
+	// disconnectReceipt is sent last, after the connection's work is stored.
 	disconnectReceipt []byte
 
 	publisher *engine.Session
@@ -71,11 +71,11 @@ func (c *connection) run() error {
 			err = c.Reserve()
 		}
 	}
-	// What came before a bad frame still counts.
+	// The frames before a bad one still take effect.
 	return cmp.Or(c.FinishBatch(), err)
 }
 
-// sendIfRecoverable sends an error that the connection outlives, in its turn among the receipts. It gives back any other.
+// sendIfRecoverable sends a recoverable ERROR in its turn among the receipts. It gives back any other error.
 func (c *connection) sendIfRecoverable(f *frame, err error) error {
 	refusal := asErrorFrame(err)
 	if refusal == nil || refusal.fatal {
@@ -124,7 +124,7 @@ func (c *connection) disconnect(f *frame) error {
 	return protocol.ErrClientClosed
 }
 
-// end releases what the connection holds, and then takes leave of the client as the reason calls for.
+// end leaves the vhost, and then sends the RECEIPT or the ERROR that the reason calls for.
 func (c *connection) end(reason error) {
 	graceful := errors.Is(reason, protocol.ErrClientClosed) || asErrorFrame(reason) != nil
 	reason = cmp.Or(c.LeaveVhost(graceful), reason)

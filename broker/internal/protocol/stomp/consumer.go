@@ -11,7 +11,7 @@ import (
 
 const (
 	maxSubscriptions = 2047
-	// idSeparator parts a message id into the subscription's tag, its serial and the delivery tag.
+	// idSeparator separates the parts of a message id: the subscription's tag, its serial and the delivery tag.
 	idSeparator = "@@"
 )
 
@@ -25,11 +25,11 @@ type subscription struct {
 	queue   string
 	// legacyQueue is a second queue of a durable subscription, which is read until it is empty.
 	legacyQueue string
-	// serial is unique to the connection and the subscription, lest a late ACK settle a message of a later one with the same id.
+	// serial is unique, so that a late ACK cannot settle a message of a later subscription with the same id.
 	serial string
-	// framePrefix is the start of each MESSAGE, and idPrefix that of each message id, both escaped.
+	// framePrefix is the start of each MESSAGE, and idPrefix is the start of each message id. Both are escaped.
 	framePrefix, idPrefix []byte
-	// toExchange says that the queue was made for this subscription.
+	// toExchange says that the destination is an exchange, so the queue was declared for this subscription.
 	toExchange        bool
 	noAck, cumulative bool
 	cancelled         atomic.Bool
@@ -112,7 +112,7 @@ func (c *connection) startSubscription(s *subscription, prefetch int, arguments 
 	c.subscriptions[s.tag] = s
 	s.session.SetPrefetch(prefetch, false)
 	if receipt != nil {
-		// Then no earlier receipt is still waiting, and this one goes out at once.
+		// After this no earlier receipt is pending, so this one goes out at once.
 		if err := c.EngineConn.Sync(); err != nil {
 			return err
 		}

@@ -15,10 +15,10 @@ func (s *subscription) prepareFrames() {
 	s.idPrefix = appendEscaped(nil, v, s.tag+idSeparator+s.serial+idSeparator)
 }
 
-// Deliver encodes a MESSAGE straight into the connection's outbox.
+// Deliver encodes a MESSAGE straight into the connection's write buffer.
 func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
-	v, m, outbox := s.conn.version, d.Message, &s.conn.Socket.Out
-	return outbox.Append(func(out []byte) []byte {
+	v, m, buffer := s.conn.version, d.Message, &s.conn.Socket.Out
+	return buffer.Append(func(out []byte) []byte {
 		out = appendHeader(append(out, s.framePrefix...), v, "destination", appendDestination(make([]byte, 0, 128), m))
 		out = s.appendID(out, "message-id:", d.Tag)
 		if !s.noAck && v >= 2 {
@@ -26,7 +26,7 @@ func (s *subscription) Deliver(_ *engine.Consumer, d *engine.Delivery) bool {
 		}
 		out = append(strconv.AppendBool(append(out, "redelivered:"...), d.Redelivered), '\n')
 		out = appendNumber(appendProperties(out, v, m), "content-length:", uint64(len(m.Body)))
-		return append(outbox.AppendBody(append(out, '\n'), m, m.Body), frameEnd...)
+		return append(buffer.AppendBody(append(out, '\n'), m, m.Body), frameEnd...)
 	})
 }
 
@@ -34,7 +34,7 @@ func (s *subscription) appendID(out []byte, nameAndColon string, tag uint64) []b
 	return appendNumber(append(append(out, nameAndColon...), s.idPrefix...), "", tag)
 }
 
-// settle takes an ACK or a NACK.
+// settle handles an ACK or a NACK.
 func (c *connection) settle(f *frame) error {
 	t, err := c.transactionOf(f)
 	if err != nil {

@@ -8,11 +8,11 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// errorFrame is an ERROR frame. As in RabbitMQ, the connection outlives one that only turns down a well-formed frame.
+// errorFrame is an ERROR frame. As in RabbitMQ, the connection stays open after a well-formed frame with an invalid header.
 type errorFrame struct {
 	summary, detail string
 	fatal           bool
-	// attributed says that the frame at fault is known, and receipt is what it asked for.
+	// attributed says that the frame that caused the error is known, and receipt is that frame's receipt header.
 	attributed bool
 	receipt    string
 }
@@ -35,7 +35,7 @@ var engineErrorSummaries = map[engine.ErrorKind]string{
 	engine.Malformed: "frame_error", engine.Forced: "connection_forced", engine.Unsupported: "not_implemented",
 }
 
-// asErrorFrame gives what to tell the client of an error, or nil if the socket itself has failed.
+// asErrorFrame gives what to send the client for an error, or nil if there is none or the socket itself has failed.
 func asErrorFrame(err error) *errorFrame {
 	if err == nil {
 		return nil
@@ -47,15 +47,15 @@ func asErrorFrame(err error) *errorFrame {
 	return f
 }
 
-// withReceipt ties an error to the frame that asked for this receipt, unless it is already tied to an earlier one.
+// withReceipt attributes an error to the frame with this receipt header, unless an earlier frame caused it.
 func withReceipt(err error, receipt []byte) error {
 	f := asErrorFrame(err)
 	if f == nil || f.attributed || errors.Is(err, engine.ErrShutdown) {
 		return err
 	}
-	tied := *f
-	tied.attributed, tied.receipt = true, string(receipt)
-	return &tied
+	attributed := *f
+	attributed.attributed, attributed.receipt = true, string(receipt)
+	return &attributed
 }
 
 func (f *errorFrame) encode(v version, more ...string) []byte {

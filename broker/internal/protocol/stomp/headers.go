@@ -36,7 +36,7 @@ func isFrameHeader(header []byte) bool {
 	return false
 }
 
-// setProperties fills in the properties from a SEND, but for reply-to. It appends to p.Headers.
+// setProperties fills in the properties from a SEND's headers, except reply-to. It appends to p.Headers.
 func setProperties(p *message.Properties, f *frame) error {
 	for _, h := range f.headers {
 		var err error
@@ -99,7 +99,7 @@ func appendProperties(out []byte, v version, m *message.Message) []byte {
 	return out
 }
 
-// isForwarded leaves out a message's header that a client would take for something that the broker says.
+// isForwarded is false for a message's header that a client would mistake for one that the broker sets.
 func isForwarded(header []byte, p *message.Properties) bool {
 	switch string(header) {
 	case "", "user-id", "persistent":
@@ -114,7 +114,7 @@ func isForwarded(header []byte, p *message.Properties) bool {
 	return !isFrameHeader(header) && p.Present&textProperty(header) == 0
 }
 
-// replyDestination takes a reply-to that is not a destination for a queue's name.
+// replyDestination treats a reply-to that is not a destination as the name of a queue.
 func replyDestination(replyTo []byte) []byte {
 	if bytes.HasPrefix(replyTo, []byte{'/'}) {
 		return replyTo

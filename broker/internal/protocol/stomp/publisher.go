@@ -10,7 +10,7 @@ import (
 // maxDeclaredQueues bounds the queues that a connection remembers having declared.
 const maxDeclaredQueues = 1024
 
-// send is what a SEND said beside its message.
+// send is what a batch keeps of a SEND beside its message.
 type send struct {
 	receipt []byte
 	// declares says that its queue is to be made if it is missing.
@@ -19,7 +19,7 @@ type send struct {
 
 var errQueueFull = fatalError("Message refused", "a queue that the message is for is full, and takes no more")
 
-// checkOutcome acts on the outcome of one publish. If its queue has been deleted since it was declared, both are done again.
+// checkOutcome fails if a full queue refused the message. If its queue was deleted, it declares and publishes again.
 func (c *connection) checkOutcome(one []engine.Publication, declares bool) (err error) {
 	p := &one[0]
 	if declares && p.Outcome == engine.Unroutable {
@@ -57,7 +57,7 @@ func (c *connection) send(f *frame) error {
 	if err := c.PrepareBatch(c.publisher, 0); err != nil {
 		return err
 	}
-	// Even without a receipt of its own, since that of any later frame vouches for it.
+	// Confirmed even with no receipt of its own, since the receipt of any later frame confirms it too.
 	c.Batch.Publishes = append(c.Batch.Publishes, engine.Publication{Message: m, Confirmed: true})
 	c.Batch.Extra = append(c.Batch.Extra, send{f.receipt(), to.Declares})
 	return nil
@@ -96,8 +96,8 @@ func (c *connection) declareOnce(f *frame, name []byte) error {
 	return c.ensureQueue(spec)
 }
 
-// ensureQueue declares the queue of a /queue/ destination. A frame that says nothing about the queue
-// takes one that exists as it is, so that a queue from a manifest needs no matching headers.
+// ensureQueue declares the queue of a /queue/ destination. A frame with no queue headers accepts
+// an existing queue as it is, so that a queue from a manifest needs no matching headers.
 func (c *connection) ensureQueue(spec engine.Queue) error {
 	_, err := c.EngineConn.CheckQueue(spec.Name)
 	if plain := spec.Durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; err != nil || !plain {

@@ -49,9 +49,9 @@ func (c *connection) nextFrame() (*frame, error) {
 	return f, nil
 }
 
-// readHead parses a command and its headers into c.frame, and gives their size in the inbox.
+// readHead parses a command and its headers into c.frame, and gives their size in the read buffer.
 func (c *connection) readHead() (size int, err error) {
-	// What has been seen is parsed again only with another line, so a client that trickles costs little.
+	// The head is parsed again only when another line has arrived, so a client that sends byte by byte costs little.
 	for in, seen := &c.Socket.In, 0; ; {
 		// Line breaks between frames are heart-beats. Some clients end a frame twice.
 		for len(in.Bytes()) > 0 && strings.IndexByte("\r\n\x00", in.Bytes()[0]) >= 0 {
@@ -94,7 +94,7 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 	return int(length), withReceipt(c.Engine.CheckMessageSize(length), f.receipt())
 }
 
-// readBody reads a body that is not all there, or is too large to stay in the inbox, into memory of its own as it arrives.
+// readBody copies a body out of the read buffer as it arrives, because it is incomplete or too large to stay there.
 func (c *connection) readBody(f *frame, length int) (*frame, error) {
 	var body protocol.Body
 	defer c.TakeBody(&body)

@@ -19,8 +19,8 @@ func subscriptionQueueName(digest []byte) string {
 	return "stomp-subscription-" + base64.RawURLEncoding.EncodeToString(digest[:md5.Size])
 }
 
-// rabbitMQQueueName is RabbitMQ's, so that a subscriber finds a queue that was imported from there: the MD5
-// of the pair {key, id} in Erlang's external term format.
+// rabbitMQQueueName is the MD5 of the pair {key, id} in Erlang's external term format, as in
+// RabbitMQ, so that a subscriber finds a queue that was imported from there.
 func rabbitMQQueueName(key, id string) string {
 	const version, smallTuple, emptyList, byteList = 131, 104, 106, 107
 	term := []byte{version, smallTuple, 2}
@@ -35,8 +35,8 @@ func rabbitMQQueueName(key, id string) string {
 	return subscriptionQueueName(digest[:])
 }
 
-// uniqueQueueName tells apart two exchanges' subscriptions with one key and id, which rabbitMQQueueName does not.
-// Data folders of the first release have it for every durable subscription.
+// uniqueQueueName tells apart subscriptions to two exchanges with the same key and id, which RabbitMQ's name
+// does not. The first release used it for every durable subscription, so its data folders have such queues.
 func uniqueQueueName(destination, id string) string {
 	digest := sha256.Sum256([]byte(id + "\x00" + destination))
 	return subscriptionQueueName(digest[:])
@@ -51,21 +51,21 @@ func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from proto
 		s.queue = rabbitMQQueueName("", rand.Text())
 		return nil
 	}
-	usual, exact := rabbitMQQueueName(string(from.Key), s.id), uniqueQueueName(f.text("destination"), s.id)
-	bindings, err := c.Engine.BindingsTo(c.vhost, usual, false)
+	rabbitMQs, unique := rabbitMQQueueName(string(from.Key), s.id), uniqueQueueName(f.text("destination"), s.id)
+	bindings, err := c.Engine.BindingsTo(c.vhost, rabbitMQs, false)
 	if err != nil {
 		return err
 	}
-	_, err = c.EngineConn.CheckQueue(exact)
-	hasExact := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
-	usualIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
+	_, err = c.EngineConn.CheckQueue(unique)
+	hasUnique := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
+	rabbitMQsIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
 	switch {
-	case usualIsOurs && hasExact:
-		s.queue, s.legacyQueue = usual, exact
-	case usualIsOurs, !hasExact && len(bindings) == 0:
-		s.queue = usual
+	case rabbitMQsIsOurs && hasUnique:
+		s.queue, s.legacyQueue = rabbitMQs, unique
+	case rabbitMQsIsOurs, !hasUnique && len(bindings) == 0:
+		s.queue = rabbitMQs
 	default:
-		s.queue = exact
+		s.queue = unique
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from protoco
 		err = start()
 	}
 	if err != nil && declared.Created {
-		// No consumer will come whose leaving would delete it.
+		// The queue would never be auto-deleted, since it gets no consumer.
 		_, _, _ = c.EngineConn.DeleteQueue(s.queue, engine.DeleteIf{})
 	}
 	return err

@@ -12,15 +12,15 @@ import (
 
 const (
 	reviewInterval = time.Second
-	// A connection is stuck after stuckReviews in which it moved under stuckBytes, which heartbeats never reach.
+	// A connection is stuck if it moves less than stuckBytes in each of stuckReviews. Heartbeats alone are less.
 	stuckReviews = 5
 	stuckBytes   = 4 << 10
-	// maxGraceReviews is the most intervals that a budget waits before it stretches, which is longer than relief takes.
+	// maxGraceReviews is the longest that a budget waits before it overcommits. Stuck connections are closed sooner.
 	maxGraceReviews = stuckReviews + 2
 )
 
-// Alarm gives the alarm that must be waited out before the next publish in the inbox is parsed, or
-// nil. What was read before an alarm passes, so that a blocked connection holds next to no memory.
+// Alarm gives the alarm that blocks the next publish in the read buffer, or nil. Publishes that
+// were read before the alarm go through, so that a blocked connection holds almost no memory.
 func (c *Conn) Alarm() *engine.Alarm {
 	if !c.In.readInAlarm {
 		return nil
@@ -29,8 +29,8 @@ func (c *Conn) Alarm() *engine.Alarm {
 }
 
 func (c *Conn) currentAlarm() *engine.Alarm {
-	if link := c.engineConn.Load(); link != nil {
-		return link.Alarm()
+	if engineConn := c.engineConn.Load(); engineConn != nil {
+		return engineConn.Alarm()
 	}
 	return c.server.Alarm()
 }
@@ -48,27 +48,27 @@ func (c *Conn) WaitUntilCleared(alarm *engine.Alarm) error {
 	}
 }
 
-// ChargeMemory counts memory that the connection keeps until its client, or the end of an alarm, lets it go
-// on: a half-received message, say. A negative size gives it back. Any goroutine may call it.
+// ChargeMemory counts memory that only the client, or the end of an alarm, can free: a
+// half-received message, for example. A negative size gives it back. Any goroutine may call it.
 func (c *Conn) ChargeMemory(size int) {
 	c.charged.Add(int64(size))
 	c.server.charged.Add(int64(size))
-	if link := c.engineConn.Load(); link != nil {
-		link.ChargeMemory(int64(size))
+	if engineConn := c.engineConn.Load(); engineConn != nil {
+		engineConn.ChargeMemory(int64(size))
 	}
 }
 
-// CanBufferMore reports whether connections hold so little that one may take on what it could also leave unread.
+// CanBufferMore reports whether all connections together hold so little that a blocked one may go on reading.
 func (c *Conn) CanBufferMore() bool { return c.server.charged.Load() < c.server.MaxStuckBytes/2 }
 
-// progress is what Relieve remembers of a connection.
+// progress is what one review remembers of a connection for the next.
 type progress struct {
 	moved       uint64
 	idleReviews int
 }
 
-// Relieve keeps connections from holding up a memory alarm or a budget for good, until the context ends. One
-// that is blocked cannot finish its half-received messages, and a client that has stalled may never.
+// Relieve reviews the connections every second until the context ends. Otherwise a memory alarm could last
+// forever: a blocked connection cannot finish its half-received messages, and a stalled client may never do so.
 func (s *Server) Relieve(ctx context.Context) {
 	ticker := time.NewTicker(reviewInterval)
 	defer ticker.Stop()
@@ -89,8 +89,8 @@ func (s *Server) reviewBudgets() {
 	s.sending.reviewReceivers()
 }
 
-// closeStuck disconnects the stuck connections that hold the most, until the rest are within MaxStuckBytes.
-// During the alarm of a vhost it looks only at that one's.
+// closeStuck disconnects the stuck connections that hold the most, until the rest are within
+// MaxStuckBytes. If only one vhost has an alarm, only its connections are considered.
 func (s *Server) closeStuck(before map[*Conn]progress) (now map[*Conn]progress) {
 	if alarm := s.Alarm(); (alarm == nil || !alarm.Memory) && (s.BlockedVhosts == nil || s.BlockedVhosts().Memory == 0) {
 		return nil

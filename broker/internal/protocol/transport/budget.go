@@ -6,18 +6,18 @@ import (
 	"sync/atomic"
 )
 
-// budget bounds the bytes of the large bodies that are in flight in one direction. Those who find
-// no room wait in line. There is always room for one, whatever its size.
+// budget is a weighted semaphore for the bytes of the large bodies that are in flight in one
+// direction. Waiters are served in order. One body always fits, whatever its size.
 type budget struct {
 	limit int
-	// contended says that somebody is in line.
+	// contended says that there are waiters.
 	contended atomic.Bool
 
-	mu          sync.Mutex // guards the fields below, and all shares and claims
+	mu          sync.Mutex // guards the fields below, and all allocations and waiters
 	used        int
 	allocations map[*Conn]*allocation
 	waiters     []*waiter
-	// waitersBytes is the part of used whose holders are in line for more.
+	// waitersBytes is the part of used that belongs to connections that are waiting for more.
 	waitersBytes int
 	// overcommit is the part of used that does not count, because stalled clients hold it.
 	overcommit int
@@ -28,7 +28,7 @@ type budget struct {
 // allocation is what one connection holds of a budget.
 type allocation struct {
 	bytes int
-	// bodies counts, for each that is being sent, how often the connection refers to it.
+	// bodies counts the connection's references to each body that it is sending.
 	bodies  map[bodyID]int
 	waiting bool
 	// moved is the connection's byte count at the last review, if there has been one.
@@ -36,10 +36,10 @@ type allocation struct {
 	reviewed bool
 }
 
-// waiter is a place in line.
+// waiter is a request for room that could not be granted at once.
 type waiter struct {
 	size int
-	// allocation is set if the claim adds to a share.
+	// allocation is set if the request is to enlarge one.
 	allocation *allocation
 	// admit is called under the budget's lock, and must not block.
 	admit    func()
@@ -63,13 +63,13 @@ func (b *budget) waiterCount() int {
 	return len(b.waiters)
 }
 
-// fits also holds if all holders are in line, since none of them would ever make room.
+// fits is also true if every holder is waiting for more, since none of them would ever make room.
 func (b *budget) fits(size int) bool {
 	counted := b.used - b.overcommit
 	return counted+size <= b.limit || counted <= b.waitersBytes
 }
 
-// take uses room if there is some, and nobody has to be passed for it.
+// take uses room if there is enough. Only a caller that may go first can overtake the waiters.
 func (b *budget) take(size int, first bool) bool {
 	if !first && len(b.waiters) > 0 || !b.fits(size) {
 		return false
@@ -103,7 +103,7 @@ func (b *budget) release(size int) {
 	b.admitWaiters()
 }
 
-// admitWaiters admits the first in line for as long as there is room.
+// admitWaiters grants requests in order, for as long as there is room.
 func (b *budget) admitWaiters() {
 	for len(b.waiters) > 0 && b.take(b.waiters[0].size, true) {
 		c := b.waiters[0]
@@ -114,10 +114,10 @@ func (b *budget) admitWaiters() {
 	b.contended.Store(len(b.waiters) > 0)
 }
 
-// review keeps stalled clients from holding the budget against all others. Once nothing has moved for
-// so many reviews, some of what they hold stops counting, until they move or leave. If that raises
-// the memory alarm, Relieve closes them. progress gives a byte count, and whether it is up to the client.
-func (b *budget) review(patience int, progress func(*Conn) (moved uint64, upToClient bool)) {
+// review keeps stalled clients from blocking all others. After graceReviews in which nothing has moved, a
+// part of what they hold stops counting until they move or leave. If that raises the memory alarm, Relieve
+// closes them. progress gives a connection's byte count, and whether the broker is waiting for its client.
+func (b *budget) review(graceReviews int, progress func(*Conn) (moved uint64, upToClient bool)) {
 	stalled := 0
 	for c, s := range b.allocations {
 		switch moved, upToClient := progress(c); {
@@ -129,7 +129,7 @@ func (b *budget) review(patience int, progress func(*Conn) (moved uint64, upToCl
 			s.moved, s.reviewed, b.idleReviews = moved, true, -1
 		}
 	}
-	if b.idleReviews++; b.idleReviews >= patience && len(b.waiters) > 0 {
+	if b.idleReviews++; b.idleReviews >= graceReviews && len(b.waiters) > 0 {
 		b.overcommit, b.idleReviews = b.overcommit+max(b.waiters[0].size, b.limit/4), 0
 	}
 	b.overcommit = min(b.overcommit, stalled, b.used)

@@ -125,8 +125,8 @@ func TestASharedBodyCountsOnceAndAnUnusedTurnPassesOn(t *testing.T) {
 		t.Fatal("the body counts twice")
 	}
 	turns := make(chan string, 2)
-	for _, asker := range []string{"a", "b", "a"} {
-		if s.sending.Reserve(asker, 8*mebibyte, nil, func() { turns <- asker }) {
+	for _, requester := range []string{"a", "b", "a"} {
+		if s.sending.Reserve(requester, 8*mebibyte, nil, func() { turns <- requester }) {
 			t.Fatal("there is room beyond the limit")
 		}
 	}

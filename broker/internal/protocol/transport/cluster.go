@@ -6,17 +6,17 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// Lease is a leader's right to hand out messages. A delivery that was buffered under it may have
-// waited since, as when the process stood still, so the lease is asked again before each write.
+// Lease is a leader's right to deliver messages. It may expire while a delivery is buffered, for
+// example if the process is paused, so it is checked again before each write.
 type Lease interface {
 	// Holds must not block.
 	Holds(now time.Time) bool
-	// Await waits while the lease has lapsed, and reports false if it is over for good.
+	// Await waits for an expired lease to be renewed, and reports false if the leadership is lost.
 	Await() bool
 }
 
-// Relay is the local address of a client that comes by way of another node. It is an address so
-// that it shows through WebSocket and HTTP, which wrap the socket.
+// Relay is the local address of a client that is proxied by another node. It is an address because
+// WebSocket and HTTP wrap the socket, and pass on little else.
 type Relay interface {
 	// OnEviction sets what is called when that node stops or is lost, before any read or write
 	// fails for that reason. If that has happened already, the call comes at once.
@@ -25,14 +25,14 @@ type Relay interface {
 	IsSilent() bool
 }
 
-// MarkDelivery says, inside Append, that a message is being added. AppendBody implies it.
+// MarkDelivery says, inside Append, that a message is being added, which needs the lease. AppendBody implies it.
 func (o *WriteBuffer) MarkDelivery() { o.pending.hasDelivery = true }
 
 func (o *WriteBuffer) mayWrite(b *output) bool {
 	return o.lease == nil || !b.hasDelivery || o.lease.Holds(time.Now())
 }
 
-// writeUnderLease fails if the batch has messages that another leader may have delivered by now.
+// writeUnderLease fails if the output has messages that another leader may have delivered by now.
 func (o *WriteBuffer) writeUnderLease(b *output) error {
 	if !o.mayWrite(b) && !o.lease.Await() {
 		return engine.ErrShutdown

@@ -1,5 +1,5 @@
-// Package transport is what every protocol needs of a socket: reading in place, writing in
-// batches, liveness, and being ended from outside. An idle connection holds no buffer and has one goroutine.
+// Package transport is a client's socket, whatever the protocol: listeners, read and write buffers, heartbeats,
+// WebSocket, and back-pressure from alarms and memory budgets. An idle connection has one goroutine and no buffer.
 package transport
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// closeHandshakeTime is how long a client has to read the broker's last words, and to answer them.
+// closeHandshakeTime is how long a client has to read the broker's close frame and to reply.
 const closeHandshakeTime = 2 * time.Second
 
 // Conn is a client's socket, and the engine.Client for it. Only the goroutine that serves it may read.
@@ -30,7 +30,7 @@ type Conn struct {
 	charged    atomic.Int64
 	ended      chan struct{}
 
-	mu        sync.Mutex // guards the fields below, and orders changes to the socket's deadlines
+	mu        sync.Mutex // guards changes to the fields below and to the socket's deadlines
 	reason    error
 	heartbeat *time.Timer
 }
@@ -56,10 +56,10 @@ func (c *Conn) Established() {
 	}
 }
 
-// Admitted makes the alarm and the memory of that connection's vhost the socket's.
-func (c *Conn) Admitted(link *engine.Connection) {
-	link.ChargeMemory(c.charged.Load())
-	c.engineConn.Store(link)
+// Admitted is called when the client enters a vhost, whose alarms and memory limit apply from then on.
+func (c *Conn) Admitted(engineConn *engine.Connection) {
+	engineConn.ChargeMemory(c.charged.Load())
+	c.engineConn.Store(engineConn)
 }
 
 // Disconnect makes reading fail from now on. The first reason is kept for Reason.

@@ -19,20 +19,20 @@ func (c *Conn) StartHeartbeats(beat []byte, sendWithin, silenceLimit time.Durati
 		return
 	}
 	var received, sent uint64
-	heard, spoke := time.Now(), time.Now()
+	lastReceived, lastSent := time.Now(), time.Now()
 	tick := func() error {
 		now, stats := time.Now(), c.Stats()
-		// While the broker waits for an alarm, the disk or room for a body it does not read, so it cannot tell.
+		// The broker does not read while it waits for an alarm, the disk or the budget, so that time is not counted.
 		if stats.BytesReceived != received || !c.waitsForClient() {
-			received, heard = stats.BytesReceived, now
+			received, lastReceived = stats.BytesReceived, now
 		}
-		if silenceLimit > 0 && now.Sub(heard) > silenceLimit {
+		if silenceLimit > 0 && now.Sub(lastReceived) > silenceLimit {
 			c.Disconnect(c.missedHeartbeatsError())
 		}
 		if stats.BytesSent != sent {
-			sent, spoke = stats.BytesSent, now.Add(-interval)
+			sent, lastSent = stats.BytesSent, now.Add(-interval)
 		}
-		if sendWithin > 0 && now.Sub(spoke) >= sendWithin/2 && c.Out.idle() {
+		if sendWithin > 0 && now.Sub(lastSent) >= sendWithin/2 && c.Out.idle() {
 			c.Out.Send(beat)
 			c.Flush()
 		}

@@ -14,9 +14,9 @@ const (
 	stopLingerTime = 250 * time.Millisecond
 )
 
-// closeGracefully sends what is buffered, as far as the client takes it in time, and closes the socket after the
-// client has. To close it with bytes unread would reset it: the client's next write would fail, and
-// what it has not yet received would be lost.
+// closeGracefully sends what is buffered, as far as the client takes it in time, and closes the
+// socket after the client has. Closing with bytes unread would reset the connection: the client's
+// next write would fail, and what it has not yet received would be lost.
 func (c *Conn) closeGracefully(stopping context.Context) {
 	c.Disconnect(net.ErrClosed)
 	c.stopHeartbeats()
@@ -25,7 +25,7 @@ func (c *Conn) closeGracefully(stopping context.Context) {
 	bottom := layers[len(layers)-1]
 	cutOff := func() { _ = bottom.Close() } // nothing is left to do about an error
 
-	// Reading starts first, for a client that reads nothing until its own write is through.
+	// Reading starts first, because a client may read nothing until its own write has finished.
 	clientDone := make(chan struct{})
 	_ = bottom.SetReadDeadline(time.Time{})
 	go func() {
@@ -56,8 +56,8 @@ func layersOf(socket net.Conn) []net.Conn {
 	return []net.Conn{socket}
 }
 
-// closeWrite has each layer say that nothing more will come. Only the last must succeed, since TLS
-// cannot before its handshake, nor a WebSocket that has answered its client's close.
+// closeWrite half-closes each layer. Only the last must succeed: TLS fails before its handshake,
+// and a WebSocket fails once it has replied to its client's close.
 func closeWrite(layers []net.Conn) (err error) {
 	for _, layer := range layers {
 		err = net.ErrClosed

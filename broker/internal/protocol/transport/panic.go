@@ -9,8 +9,8 @@ import (
 // ErrPanic ends a connection whose work has panicked.
 var ErrPanic error = &engine.Error{Kind: engine.Unavailable, Text: "the broker failed while serving this connection; its log has the cause"}
 
-// CatchPanic gives the result of work. If that panics, it logs why, disconnects the client and gives
-// ErrPanic. All that any goroutine does for a connection runs in it, so that a bug ends no other.
+// CatchPanic gives the result of work. If work panics, it logs why, disconnects the client and gives
+// ErrPanic. Every goroutine that works for a connection uses it, so that a bug ends only that connection.
 func (c *Conn) CatchPanic(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

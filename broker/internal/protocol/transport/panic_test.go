@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-func TestAPanicWhileEncodingLeavesTheOutboxOpenAndWithoutHalfAFrame(t *testing.T) {
+func TestAPanicWhileEncodingLeavesTheWriteBufferOpenAndWithoutHalfAFrame(t *testing.T) {
 	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
 		large := &message.Message{Body: randomBytes(message.MaxBorrowedBody + 1)}
 		c.Out.Append(func(out []byte) []byte { return c.Out.AppendShared(out, []byte("before, ")) })

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// ReadBufferBytes is the most that a protocol can wait to see at once. It gathers larger things itself.
+	// ReadBufferBytes is the most that a protocol can see at once. A larger body is copied out as it arrives.
 	ReadBufferBytes = 256 << 10
-	// idleReadBytes is what a socket holds while it waits, if it cannot wait without a buffer.
+	// idleReadBytes is the buffer in which a TLS or WebSocket connection waits. Plain TCP waits with none.
 	idleReadBytes = 2 << 10
-	// alarmReadBytes is the most that is read at once during an alarm, since it may have to wait that out.
+	// alarmReadBytes is the most that is read at once during an alarm, since it may stay in memory until that ends.
 	alarmReadBytes = 4 << 10
-	// contendedReadBytes is the same while connections wait for room for their bodies.
+	// contendedReadBytes is the same limit while connections wait for the receive budget.
 	contendedReadBytes = 16 << 10
 )
 
@@ -38,15 +38,15 @@ type ReadBuffer struct {
 
 	pooled *[ReadBufferBytes]byte
 	small  []byte
-	unread []byte // runs to the end of its buffer in capacity
+	unread []byte // its capacity reaches the end of the buffer
 	count  int    // the result of the last read
 	err    error
 	// readInAlarm says that there was an alarm at the last read.
 	readInAlarm bool
 }
 
-func (in *ReadBuffer) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm, crowded *atomic.Bool) {
-	in.socket, in.raw, in.alarm, in.contended, in.tryRead = socket, raw, alarm, crowded, in.readReady
+func (in *ReadBuffer) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm, contended *atomic.Bool) {
+	in.socket, in.raw, in.alarm, in.contended, in.tryRead = socket, raw, alarm, contended, in.readReady
 }
 
 // Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill or Shrink.
@@ -115,7 +115,7 @@ func (in *ReadBuffer) readReady(fd uintptr) bool {
 	}
 }
 
-// readBlocking waits in a small buffer unless it is in the middle of something.
+// readBlocking waits in a small buffer, unless a part of a frame has already arrived.
 func (in *ReadBuffer) readBlocking() {
 	if len(in.unread) > 0 {
 		in.count, in.err = in.socket.Read(in.freeSpace())

@@ -2,9 +2,8 @@ package transport
 
 import "github.com/warrenmq/warren/broker/internal/message"
 
-// Reserve sets how many bytes the connection may have of large bodies that the engine has not taken.
-// For more than before it may have to wait, which fails only if the connection ends. Nothing may
-// point into the inbox, and no finished message may be pending.
+// Reserve sets how many bytes of the receive budget the connection holds. To get more it may have
+// to wait, which fails only if the connection ends. Nothing may point into the read buffer.
 func (c *Conn) Reserve(size int) error {
 	if size > 0 {
 		size += ReadBufferBytes // which is held for as long as a body arrives
@@ -31,13 +30,13 @@ func IsLarge(size int) bool { return size > message.MaxBorrowedBody }
 // receiveBudget is for the bodies that clients send.
 type receiveBudget struct{ budget }
 
-// resize gives a claim if the connection has to wait. One that holds a share goes to the front of
-// the line, because it can give that back only by going on.
+// resize gives a waiter if there is no room yet. A connection that already holds some goes first,
+// because it can give that back only by finishing its message.
 func (b *receiveBudget) resize(c *Conn, size int) (waiting *waiter, admitted <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.allocationOf(c)
-	more, holds := size-s.bytes, s.bytes > 0
+	more, hasSome := size-s.bytes, s.bytes > 0
 	if more <= 0 {
 		if s.bytes = size; size == 0 {
 			delete(b.allocations, c)
@@ -47,19 +46,19 @@ func (b *receiveBudget) resize(c *Conn, size int) (waiting *waiter, admitted <-c
 		}
 		return nil, nil
 	}
-	if b.take(more, holds) {
+	if b.take(more, hasSome) {
 		s.bytes = size
 		return nil, nil
 	}
-	turn := make(chan struct{})
+	granted := make(chan struct{})
 	waiting = &waiter{size: more, allocation: s, admit: func() {
 		s.bytes = size
-		close(turn)
+		close(granted)
 	}}
-	if b.enqueue(waiting, holds); waiting.admitted {
+	if b.enqueue(waiting, hasSome); waiting.admitted {
 		return nil, nil
 	}
-	return waiting, turn
+	return waiting, granted
 }
 
 func (b *receiveBudget) cancel(waiting *waiter) {
@@ -71,14 +70,14 @@ func (b *receiveBudget) cancel(waiting *waiter) {
 	}
 }
 
-// reviewSenders does not blame a client for the time that its message waits for the disk.
-// During a memory alarm it lets Relieve act first.
+// reviewSenders does not count the time for which a client's message waits for the disk. During a
+// memory alarm it gives Relieve time to close stuck connections first.
 func (b *receiveBudget) reviewSenders(shortOfMemory bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	patience := 1
+	graceReviews := 1
 	if shortOfMemory {
-		patience = maxGraceReviews
+		graceReviews = maxGraceReviews
 	}
-	b.review(patience, func(c *Conn) (uint64, bool) { return c.In.received.Load(), c.waitsForClient() })
+	b.review(graceReviews, func(c *Conn) (uint64, bool) { return c.In.received.Load(), c.waitsForClient() })
 }

@@ -13,48 +13,48 @@ type sendBudget struct {
 	budget
 	// pins counts the connections that have each body.
 	pins map[bodyID]int
-	// requests has those of the askers that are in line, or whose turn it is.
+	// requests has the requesters that are waiting, or that have been admitted and have yet to retry.
 	requests map[any]*waiter
 }
 
-// Reserve lets a body through that is counted already, since it takes no more memory.
-func (b *sendBudget) Reserve(asker any, size int, body []byte, retry func()) bool {
+// Reserve always succeeds for a body that is already counted, since that takes no more memory.
+func (b *sendBudget) Reserve(requester any, size int, body []byte, retry func()) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if body != nil && b.pins[idOf(body)] > 0 {
 		b.used += size
 		return true
 	}
-	earlier := b.requests[asker]
-	hasTurn := earlier != nil
-	if hasTurn {
+	earlier := b.requests[requester]
+	isRetry := earlier != nil
+	if isRetry {
 		if !earlier.admitted {
 			return false
 		}
-		delete(b.requests, asker)
-		b.used -= earlier.size // the message may be another by now
+		delete(b.requests, requester)
+		b.used -= earlier.size // the retry may be for a different message
 	}
-	if b.take(size, hasTurn) {
+	if b.take(size, isRetry) {
 		return true
 	}
 	c := &waiter{size: size}
 	c.admit = func() {
-		go func() { // it ends after one hold of a vhost's lock, or with a get
-			defer b.releaseUnused(asker, c)
+		go func() { // it ends after one dispatch, or with its basic.get
+			defer b.releaseUnused(requester, c)
 			retry()
 		}()
 	}
-	b.requests[asker] = c
-	b.enqueue(c, hasTurn)
+	b.requests[requester] = c
+	b.enqueue(c, isRetry)
 	return false
 }
 
-// releaseUnused gives back room that its asker had no use for.
-func (b *sendBudget) releaseUnused(asker any, c *waiter) {
+// releaseUnused gives back room that was granted to a requester whose retry did not use it.
+func (b *sendBudget) releaseUnused(requester any, c *waiter) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.requests[asker] == c {
-		delete(b.requests, asker)
+	if b.requests[requester] == c {
+		delete(b.requests, requester)
 		b.release(c.size)
 	}
 }
@@ -66,8 +66,7 @@ func (b *sendBudget) Release(size int) {
 	b.release(size)
 }
 
-// Pin counts a body that waits for the client, if it is large, until Unpin or the connection's end.
-// Any goroutine may call them.
+// Pin counts a large body against the send budget, until Unpin or the connection's end. Any goroutine may call both.
 func (c *Conn) Pin(body []byte) {
 	if IsLarge(len(body)) {
 		c.server.sending.pin(c, idOf(body))
@@ -135,8 +134,8 @@ func (b *sendBudget) hasHeadroom(size int) bool {
 	return b.used-b.overcommit+size <= b.limit/2
 }
 
-// reviewReceivers waits the longer the further the budget is stretched: a socket takes bytes in
-// bursts, so a slow client looks stalled for seconds at a time.
+// reviewReceivers allows more time the further the budget is overcommitted. A socket takes bytes
+// in bursts, so a slow client looks stalled for seconds at a time.
 func (b *sendBudget) reviewReceivers() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

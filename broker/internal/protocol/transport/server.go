@@ -25,15 +25,15 @@ type Server struct {
 	Logger *slog.Logger
 	// HandshakeTime limits the time until a handler calls Conn.Established.
 	HandshakeTime time.Duration
-	// MaxSockets is where sockets are closed unanswered. It lies above the engine's limit on
-	// connections, which clients are told of.
+	// MaxSockets is the number above which a socket is closed with no reply. It is higher than the
+	// engine's limit on connections, so that clients can be told of that limit.
 	MaxSockets int
 	// Lease is nil outside a cluster.
 	Lease Lease
-	// Alarm gives the alarm of the whole broker, or nil. BlockedVhosts, if set, tells of those of single vhosts.
+	// Alarm gives the alarm of the whole broker, or nil. BlockedVhosts, if set, counts the vhosts that have their own.
 	Alarm         func() *engine.Alarm
 	BlockedVhosts func() engine.BlockedVhosts
-	// CountPanic, if set, is called for each panic that Conn.Guard contains.
+	// CountPanic, if set, is called for each panic that Conn.CatchPanic catches.
 	CountPanic func()
 	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.
 	MaxStuckBytes int64
@@ -43,15 +43,15 @@ type Server struct {
 	sending   sendBudget
 
 	running sync.WaitGroup
-	charged atomic.Int64 // the sum of Conn.Hold
+	charged atomic.Int64 // the sum of Conn.ChargeMemory
 
 	mu     sync.Mutex                   // guards the fields below
-	conns  map[*Conn]context.CancelFunc // which hurries its close
+	conns  map[*Conn]context.CancelFunc // the function shortens the connection's linger time
 	closed bool
 }
 
 // LimitBodies must come before the first socket. It sets how many bytes of large bodies may be in flight
-// in each direction, and gives what the engine is to ask before it delivers one.
+// in each direction, and gives the budget in which the engine reserves room before it delivers one.
 func (s *Server) LimitBodies(bytes int) engine.Budget {
 	s.receiving.limit, s.sending.limit = max(bytes, 1), max(bytes, 1)
 	s.sending.pins, s.sending.requests = map[bodyID]int{}, map[any]*waiter{}
@@ -81,11 +81,11 @@ func (s *Server) Serve(listener net.Listener, handle Handler) {
 
 // Handle serves one socket, and closes it.
 func (s *Server) Handle(socket net.Conn, handle Handler) {
-	stopping, hurry := context.WithCancel(context.Background())
-	defer hurry()
+	stopping, shortenLinger := context.WithCancel(context.Background())
+	defer shortenLinger()
 	c := s.newConn(socket)
 	c.joinCluster(s.Lease)
-	if !s.register(c, hurry) {
+	if !s.register(c, shortenLinger) {
 		_ = socket.Close() // at once, since to linger would keep one more socket open
 		return
 	}
@@ -102,7 +102,7 @@ func (s *Server) Handle(socket net.Conn, handle Handler) {
 	delete(s.conns, c)
 }
 
-func (s *Server) register(c *Conn, hurry context.CancelFunc) bool {
+func (s *Server) register(c *Conn, shortenLinger context.CancelFunc) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || len(s.conns) >= s.MaxSockets {
@@ -111,7 +111,7 @@ func (s *Server) register(c *Conn, hurry context.CancelFunc) bool {
 	if s.conns == nil {
 		s.conns = map[*Conn]context.CancelFunc{}
 	}
-	s.conns[c] = hurry
+	s.conns[c] = shortenLinger
 	s.running.Add(1)
 	return true
 }
@@ -126,9 +126,9 @@ func (s *Server) all() []*Conn {
 func (s *Server) Close(reason error) {
 	s.mu.Lock()
 	s.closed = true
-	for c, hurry := range s.conns {
+	for c, shortenLinger := range s.conns {
 		c.Disconnect(reason)
-		hurry()
+		shortenLinger()
 	}
 	s.mu.Unlock()
 	s.running.Wait()

@@ -70,7 +70,7 @@ func randomBytes(n int) []byte {
 	return data
 }
 
-func TestTheInboxGivesTheStreamInPiecesOfAnySize(t *testing.T) {
+func TestTheReadBufferGivesTheStreamInPiecesOfAnySize(t *testing.T) {
 	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
 		stream, random := randomBytes(4<<20), rand.New(rand.NewPCG(1, 2))
 		go func() {
@@ -93,7 +93,7 @@ func TestTheInboxGivesTheStreamInPiecesOfAnySize(t *testing.T) {
 	})
 }
 
-func TestTheOutboxKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
+func TestTheWriteBufferKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 	const writers, records, size = 4, 250, 4000
 	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
 		large := &message.Message{Body: randomBytes(message.MaxBorrowedBody + 1)}
@@ -135,7 +135,7 @@ func fill(c *Conn) (written int) {
 	return written
 }
 
-func TestAFullOutboxSaysWhenItHasRoomAgain(t *testing.T) {
+func TestAFullWriteBufferSaysWhenItHasRoomAgain(t *testing.T) {
 	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
 		var told atomic.Int32
 		c.Out.OnRoom(func() { told.Add(1) })

@@ -38,9 +38,9 @@ func (s *Server) ServeWebSocket(listener net.Listener, protocol WebSocketProtoco
 		// On an error, Upgrade has answered the client.
 		if upgraded, err := upgrader.Upgrade(hijacker{w}, r, nil); err == nil {
 			origin, err := url.Parse(r.Header.Get("Origin"))
-			foreign := err != nil || origin.String() != "" && origin.Host != r.Host
+			crossOrigin := err != nil || origin.String() != "" && origin.Host != r.Host
 			socket := upgraded.NetConn().(fixedDeadlines).Conn
-			go s.Handle(&webSocket{Conn: socket, messages: upgraded, protocol: &protocol, crossOrigin: foreign}, handle)
+			go s.Handle(&webSocket{Conn: socket, messages: upgraded, protocol: &protocol, crossOrigin: crossOrigin}, handle)
 		}
 	})
 	server := &http.Server{
@@ -51,8 +51,8 @@ func (s *Server) ServeWebSocket(listener net.Listener, protocol WebSocketProtoco
 	_ = server.Serve(listener) // always an error: the listener is closed
 }
 
-// hijacker gives the library a socket whose write deadline it cannot move. It would lift it before
-// each message, and a client that reads nothing could then never be disconnected.
+// hijacker gives the WebSocket library a socket whose write deadline it cannot change. The library clears
+// the deadline before each message, so a client that reads nothing could otherwise never be disconnected.
 type hijacker struct{ http.ResponseWriter }
 
 type fixedDeadlines struct{ net.Conn }
@@ -72,7 +72,7 @@ type webSocket struct {
 	reading  io.Reader
 	// unfinished is the start of a frame, whose rest a later Write brings.
 	unfinished []byte
-	// crossOrigin says that another site's page connected. A browser shows its certificate unasked, so that proves nothing.
+	// crossOrigin says that another site's page connected. Browsers present certificates unasked, so its own is ignored.
 	crossOrigin bool
 }
 
@@ -121,8 +121,8 @@ func (w *webSocket) Write(data []byte) (int, error) {
 
 // CloseWrite tells the client that nothing more will come.
 func (w *webSocket) CloseWrite() error {
-	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
-	return w.messages.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeHandshakeTime))
+	closing := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+	return w.messages.WriteControl(websocket.CloseMessage, closing, time.Now().Add(closeHandshakeTime))
 }
 
 // NetConn gives the socket that the WebSocket runs over.

@@ -13,16 +13,16 @@ import (
 const (
 	// highWaterBytes is how much may wait for a client before deliveries to it pause.
 	highWaterBytes = 256 << 10
-	// lowMemoryHighWaterBytes replaces it while the client's vhost holds much of the memory. One read from a publisher
-	// would otherwise fill the buffers of all its subscribers before that publisher could be blocked.
+	// lowMemoryHighWaterBytes replaces it while the client's vhost is short of memory. One read from a
+	// publisher could otherwise fill the buffers of all its subscribers before that publisher is blocked.
 	lowMemoryHighWaterBytes = 16 << 10
-	// maxUnreadReplyBytes is how much more than one message may wait before the broker stops reading the client's requests.
+	// maxUnreadReplyBytes is how much may wait, beyond one message, before the broker stops reading the client's requests.
 	maxUnreadReplyBytes = 4 << 20
 	// writeChunkBytes is about how much of a large body goes to the socket in one call.
 	writeChunkBytes = 1 << 20
 )
 
-// output is bytes to send: data, with large bodies spliced in by reference.
+// output is the bytes for one write: data, with large bodies spliced in by reference.
 type output struct {
 	data        []byte
 	shared      []sharedPart
@@ -46,7 +46,7 @@ func (b *output) size() int {
 	return len(b.data) + b.sharedBytes
 }
 
-// copiedSize is the memory that the batch shares with no other.
+// copiedSize is the memory that belongs to this output alone.
 func (b *output) copiedSize() int {
 	if b == nil {
 		return 0
@@ -54,7 +54,7 @@ func (b *output) copiedSize() int {
 	return cap(b.data)
 }
 
-// parts lists the bytes in order, with no body longer than a piece.
+// parts lists the bytes in order, with bodies cut into chunks.
 func (b *output) parts() net.Buffers {
 	parts, at := make(net.Buffers, 0, 2*len(b.shared)+1), 0
 	for _, part := range b.shared {
@@ -63,7 +63,7 @@ func (b *output) parts() net.Buffers {
 	return append(parts, b.data[at:])
 }
 
-// unshare drops the bodies from that one on.
+// unshare drops the shared parts from that index on.
 func (b *output) unshare(from int) {
 	for _, part := range b.shared[from:] {
 		b.sharedBytes -= len(part.data)
@@ -90,14 +90,14 @@ type WriteBuffer struct {
 	sending *output
 
 	mu      sync.Mutex // guards the fields below
-	changed sync.Cond  // when a batch is taken, or writing ends
+	changed sync.Cond  // signalled when the pending output is taken, or writing ends
 	pending *output
 	writing bool
-	// sendingBytes is the size of the batch that a goroutine is writing, and sendingCopied its copiedSize.
+	// sendingBytes is the size of the output that a goroutine is writing, and sendingCopied is its copiedSize.
 	sendingBytes, sendingCopied int
 	failed                      bool
-	full                        bool // Append has said so, and onRoom is owed
-	// charged is what the client's vhost has been told of the batches' memory, until the outbox is closed.
+	full                        bool // Append has reported no room, so onRoom must be called
+	// charged is the memory that is charged to the client's vhost, until the buffer is closed.
 	charged int
 	closed  bool
 	onRoom  func()
@@ -114,8 +114,8 @@ func (o *WriteBuffer) OnRoom(f func()) {
 	o.onRoom = f
 }
 
-// Append has encode append whole frames to the buffer, under the outbox's lock, and reports whether
-// there is room for more deliveries. If encode panics, nothing of what it appended is sent.
+// Append calls encode under the buffer's lock to append whole frames, and reports whether there is
+// room for more deliveries. If encode panics, none of what it appended is sent.
 func (o *WriteBuffer) Append(encode func(buffer []byte) []byte) (room bool) {
 	o.mu.Lock()
 	if o.pending == nil {
@@ -141,8 +141,8 @@ func (o *WriteBuffer) Append(encode func(buffer []byte) []byte) (room bool) {
 }
 
 func (o *WriteBuffer) isLowOnMemory() bool {
-	link := o.conn.engineConn.Load()
-	return link != nil && link.HoldsMuchMemory()
+	engineConn := o.conn.engineConn.Load()
+	return engineConn != nil && engineConn.HoldsMuchMemory()
 }
 
 func (o *WriteBuffer) newOutput() *output {
@@ -157,7 +157,7 @@ func (o *WriteBuffer) hasRoom(waitingBytes int) bool {
 	return waitingBytes < lowMemoryHighWaterBytes || waitingBytes < highWaterBytes && !o.isLowOnMemory()
 }
 
-// charge needs mu. It leaves out large bodies, which connections share and a budget bounds.
+// charge must be called with mu held. It leaves out large bodies, which the send budget counts.
 func (o *WriteBuffer) charge() {
 	now := o.sendingCopied + o.pending.copiedSize()
 	if o.closed {
@@ -166,8 +166,8 @@ func (o *WriteBuffer) charge() {
 	if now == o.charged {
 		return
 	}
-	if link := o.conn.engineConn.Load(); link != nil {
-		link.ChargeMemory(int64(now - o.charged))
+	if engineConn := o.conn.engineConn.Load(); engineConn != nil {
+		engineConn.ChargeMemory(int64(now - o.charged))
 		o.charged = now
 	}
 }
@@ -198,8 +198,8 @@ func (o *WriteBuffer) Send(data []byte) {
 	o.Append(func(buffer []byte) []byte { return append(buffer, data...) })
 }
 
-// Flush starts sending. It writes what the socket takes at once, which spares a switch of
-// goroutines, and leaves the rest to a goroutine that ends when all is sent.
+// Flush starts sending. It writes what the socket takes at once, which saves a goroutine switch,
+// and leaves the rest to a goroutine that ends when all is sent.
 func (o *WriteBuffer) Flush() { o.flush(true) }
 
 func (o *WriteBuffer) flush(atOnce bool) {
@@ -252,7 +252,7 @@ func (o *WriteBuffer) writeAll() {
 		if err != nil {
 			o.conn.Disconnect(err)
 		} else {
-			o.tell(afterWrite)
+			o.notify(afterWrite)
 		}
 		o.mu.Lock()
 		o.sending, o.pending = o.pending, nil
@@ -261,22 +261,22 @@ func (o *WriteBuffer) writeAll() {
 			o.stopWriting()
 			return
 		}
-		owed, onRoom := o.full, o.onRoom
+		wasFull, onRoom := o.full, o.onRoom
 		o.full, o.sendingBytes, o.sendingCopied = false, o.sending.size(), o.sending.copiedSize()
 		o.charge()
 		o.changed.Broadcast()
 		o.mu.Unlock()
 		switch afterWrite = nil; {
-		case !owed:
+		case !wasFull:
 		case (len(o.sending.pinned) == 0 || budget.hasHeadroom(o.sending.sharedBytes)) && !o.isLowOnMemory():
-			o.tell(onRoom)
+			o.notify(onRoom)
 		default:
 			afterWrite = onRoom // so that a slow client holds one body, and not two
 		}
 	}
 }
 
-func (o *WriteBuffer) tell(onRoom func()) {
+func (o *WriteBuffer) notify(onRoom func()) {
 	if onRoom != nil {
 		_ = o.conn.CatchPanic(func() error {
 			onRoom()
@@ -285,7 +285,7 @@ func (o *WriteBuffer) tell(onRoom func()) {
 	}
 }
 
-// write counts a large batch piece by piece, so that a slow client can be told from one that has stopped.
+// write counts a large output chunk by chunk, so that a slow client can be told from one that has stopped.
 func (o *WriteBuffer) write(b *output) error {
 	if len(b.shared) == 0 {
 		n, err := o.conn.socket.Write(b.data)
@@ -297,8 +297,8 @@ func (o *WriteBuffer) write(b *output) error {
 		for size := 0; count < len(parts) && size < writeChunkBytes; count++ {
 			size += len(parts[count])
 		}
-		piece := parts[:count]
-		n, err := piece.WriteTo(o.conn.socket)
+		chunk := parts[:count]
+		n, err := chunk.WriteTo(o.conn.socket)
 		if o.sent.Add(uint64(n)); err != nil {
 			return err
 		}
@@ -321,14 +321,14 @@ func (o *WriteBuffer) idle() bool {
 	return !o.writing
 }
 
-// size is how many bytes the outbox keeps in memory.
+// size is how many bytes the write buffer keeps in memory.
 func (o *WriteBuffer) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.sendingBytes + o.pending.size()
 }
 
-// WaitForRoom paces an answer that comes in many parts. If deliveries would pause, it blocks until what waits is being sent.
+// WaitForRoom is back-pressure for a reply of many parts. Above the high-water mark, it blocks until those are being sent.
 func (o *WriteBuffer) WaitForRoom() {
 	o.Flush()
 	o.mu.Lock()
@@ -340,8 +340,8 @@ func (o *WriteBuffer) WaitForRoom() {
 	}
 }
 
-// WaitForClient blocks while a client leaves the answers to its requests unread. Deliveries alone,
-// which pause by themselves, never fill the outbox that far.
+// WaitForClient blocks while a client leaves the replies to its requests unread. Deliveries alone
+// never fill the buffer that far, because they pause at the high-water mark.
 func (o *WriteBuffer) WaitForClient(largestMessage int) {
 	o.Flush()
 	o.mu.Lock()
@@ -353,7 +353,7 @@ func (o *WriteBuffer) WaitForClient(largestMessage int) {
 	}
 }
 
-// drain closes the outbox, and reports whether all was sent.
+// drain closes the write buffer, and reports whether all was sent.
 func (o *WriteBuffer) drain() bool {
 	o.Flush()
 	o.mu.Lock()

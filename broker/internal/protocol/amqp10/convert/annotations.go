@@ -58,15 +58,15 @@ func deathPairs(death message.Table) (pairs codec.Encoder) {
 	return pairs
 }
 
-// appendSentAnnotations gives those of an AMQP 1.0 publisher, but for any that the broker has its own value for.
-func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, returns uint32) codec.Encoder {
-	if returns > 0 {
-		pairs = appendValue(pairs.Symbol(annotationDeliveryCount), message.Int(int64(returns)))
+// appendSentAnnotations appends an AMQP 1.0 publisher's annotations, except those that the broker sets itself.
+func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, deliveryCount uint32) codec.Encoder {
+	if deliveryCount > 0 {
+		pairs = appendValue(pairs.Symbol(annotationDeliveryCount), message.Int(int64(deliveryCount)))
 	}
 	for key, value := range sent.Pairs() {
 		switch name := key.Text(); {
 		case string(name) == annotationExchange, string(name) == annotationKey:
-		case died && isAboutDeath(name), returns > 0 && string(name) == annotationDeliveryCount:
+		case died && isAboutDeath(name), deliveryCount > 0 && string(name) == annotationDeliveryCount:
 		default:
 			pairs = pairs.Value(key).Value(value)
 		}
@@ -74,7 +74,7 @@ func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, ret
 	return pairs
 }
 
-// appendHeaderAnnotations gives those of a message from another protocol.
+// appendHeaderAnnotations appends the annotations that stand for another protocol's headers.
 func appendHeaderAnnotations(pairs codec.Encoder, p *message.Properties, died bool) codec.Encoder {
 	if p.Has(message.Type) {
 		pairs = appendText(pairs.Symbol(annotationType), p.Type)
@@ -90,8 +90,8 @@ func appendHeaderAnnotations(pairs codec.Encoder, p *message.Properties, died bo
 	return pairs
 }
 
-// Annotate gives what adds a consumer's annotations to a message, or nil if there are none. Only those
-// that start with x- count, and none if the message would outgrow MaxEnvelopeBytes.
+// Annotate gives a function that adds the annotations of a modified outcome to a message, or nil if there
+// are none. Only names that start with x- are added, and none if the message would outgrow MaxEnvelopeBytes.
 func Annotate(annotations codec.Value) engine.Modification {
 	var pairs codec.Encoder
 	var headers message.Table
@@ -106,7 +106,7 @@ func Annotate(annotations codec.Value) engine.Modification {
 		return nil
 	}
 	return func(m *message.Message) *message.Message {
-		amended, p := *m, m.Decoded()
+		modified, p := *m, m.Decoded()
 		merged := slices.Clone(headers)
 		for name, value := range p.Headers.All() {
 			if !replaced[string(name)] {
@@ -114,16 +114,16 @@ func Annotate(annotations codec.Value) engine.Modification {
 			}
 		}
 		p.SetHeaders(merged)
-		amended.Properties = p.Encode()
+		modified.Properties = p.Encode()
 		var sent original
 		if sent.read(m) {
 			sent.annotations = mergeAnnotations(sent.annotations, pairs, replaced)
-			amended.Annotations = sent.appendAnnotation(m.Annotations.Without(originalAnnotation))
+			modified.Annotations = sent.appendAnnotation(m.Annotations.Without(originalAnnotation))
 		}
 		if max(len(merged), len(sent.annotations)) > MaxEnvelopeBytes {
 			return m
 		}
-		return &amended
+		return &modified
 	}
 }
 

@@ -6,11 +6,11 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// originalAnnotation is the note of a message that came by AMQP 1.0.
+// originalAnnotation names the broker's own annotation on a message that came by AMQP 1.0. The name is stored.
 const originalAnnotation = "amqp1"
 
-// original is what makes the message as it was sent out of its body. It is stored, as each part's
-// size (a uvarint) and bytes in turn.
+// original is what is needed beside the body to rebuild the message as it was sent. It is stored
+// as the size (a uvarint) and the bytes of each part in turn.
 type original struct {
 	annotations []byte // a map, if there was one
 	bare        []byte // the sections of properties and application properties
@@ -43,7 +43,7 @@ func cutSize(data []byte) (size int, rest []byte) {
 	return int(uint32(n)), data[width:]
 }
 
-// appendAnnotation appends the note as a field of a table.
+// appendAnnotation appends the original as a field of the message's annotations.
 func (o *original) appendAnnotation(out []byte) []byte {
 	out = message.Table(out).Append(originalAnnotation, message.Value{byte(message.KindBytes), 0, 0, 0, 0})
 	start := len(out)
@@ -59,11 +59,11 @@ func endLength(out []byte, start int) []byte {
 	return out
 }
 
-// read reports whether the message came by AMQP 1.0.
+// read fills in the original, and reports whether the message came by AMQP 1.0.
 func (o *original) read(m *message.Message) bool {
-	note, found := m.Annotations.Get(originalAnnotation).Text()
+	stored, found := m.Annotations.Get(originalAnnotation).Text()
 	for _, part := range o.parts() {
-		*part, note = cutPart(note)
+		*part, stored = cutPart(stored)
 	}
 	return found
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 )
 
-// Piece is a stretch of an encoded message.
+// Piece is a part of an encoded message.
 type Piece struct {
 	Data []byte
-	// InBody says that it lies in the message's Body, and so may be shared as that may.
+	// InBody says that Data lies in the message's Body, so that a large one need not be copied.
 	InBody bool
 }
 
@@ -73,10 +73,10 @@ func (o *Outbound) Convert(d *engine.Delivery) (pieces []Piece, size int) {
 	body := m.Body
 	for framing := sent.framing; len(framing) > 0; {
 		head, rest := cutPart(framing)
-		share, rest := cutSize(rest)
-		share = min(share, len(body))
-		o.pieces = append(o.pieces, Piece{Data: head}, Piece{body[:share], true})
-		framing, body = rest, body[share:]
+		length, rest := cutSize(rest)
+		length = min(length, len(body))
+		o.pieces = append(o.pieces, Piece{Data: head}, Piece{body[:length], true})
+		framing, body = rest, body[length:]
 	}
 	o.pieces = append(o.pieces, Piece{body, true}, Piece{Data: sent.footer})
 	for _, piece := range o.pieces {

@@ -1,5 +1,4 @@
-// Package convert turns an AMQP 1.0 message into the broker's one message form, and that form
-// into an AMQP 1.0 message. docs/amqp1.md has the table.
+// Package convert turns an AMQP 1.0 message into the broker's own message form, and back again.
 package convert
 
 import (
@@ -20,7 +19,7 @@ var (
 	errSectionType      = errors.New("a section of the message is of the wrong type")
 )
 
-// sections is a message as it was sent. The values are the sections' contents, and the rest whole sections.
+// sections is a message as it was sent. Each codec.Value is a section's content, and each []byte is whole sections.
 type sections struct {
 	header, annotations, properties, application codec.Value
 	// bare is the properties and the application properties.

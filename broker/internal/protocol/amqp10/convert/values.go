@@ -13,9 +13,9 @@ import (
 
 // numbers pairs the kinds that have the same bytes in both protocols.
 var numbers = []struct {
-	amqp1 codec.Kind
-	field message.Kind
-	width int
+	amqp10 codec.Kind
+	field  message.Kind
+	width  int
 }{
 	{codec.Long, message.KindInt64, 8}, {codec.Int, message.KindInt32, 4}, {codec.Short, message.KindInt16, 2},
 	{codec.Byte, message.KindInt8, 1}, {codec.Uint, message.KindUint32, 4}, {codec.Ushort, message.KindUint16, 2},
@@ -67,12 +67,7 @@ func appendContainer(out []byte, v codec.Value) []byte {
 	if v.Kind() == codec.Map {
 		out = appendSized(out, message.KindTable, nil)
 		start := len(out)
-		for key, value := range v.Pairs() {
-			if name := key.Text(); name != nil {
-				out = appendField(out, name, value)
-			}
-		}
-		return endLength(out, start)
+		return endLength(AppendTable(out, v), start)
 	}
 	out = appendSized(out, message.KindArray, nil)
 	start := len(out)
@@ -92,14 +87,14 @@ func appendNumber(out []byte, v codec.Value) []byte {
 		copy(full[len(full)-len(v.Bytes()):], v.Bytes())
 	}
 	for _, number := range numbers {
-		if number.amqp1 == v.Kind() {
+		if number.amqp10 == v.Kind() {
 			return append(append(out, byte(number.field)), full[len(full)-number.width:]...)
 		}
 	}
 	return append(out, message.Void()...)
 }
 
-// appendValue is the other way: from a field's value.
+// appendValue converts the other way, from a field table's value to AMQP 1.0.
 func appendValue(e codec.Encoder, v message.Value) codec.Encoder {
 	switch v.Kind() {
 	case message.KindVoid, 0:
@@ -126,10 +121,10 @@ func appendValue(e codec.Encoder, v message.Value) codec.Encoder {
 	}
 	for _, number := range numbers {
 		if number.field == v.Kind() {
-			return e.Fixed(number.amqp1, v[1:])
+			return e.Fixed(number.amqp10, v[1:])
 		}
 	}
-	return e.Fixed(codec.Long, v[1:]) // its other letter
+	return e.Fixed(codec.Long, v[1:]) // a field table has two type letters for a 64-bit integer
 }
 
 func itemsOf(array message.Value) (items codec.Encoder) {
@@ -177,8 +172,8 @@ func appendID(e codec.Encoder, id []byte) codec.Encoder {
 	return appendText(e, id)
 }
 
-// Table gives a map's entries whose keys are text as a field table.
-func Table(v codec.Value) (t message.Table) {
+// AppendTable appends a map's entries to a field table, except those whose keys are not text.
+func AppendTable(t message.Table, v codec.Value) message.Table {
 	for key, value := range v.Pairs() {
 		if name := key.Text(); name != nil {
 			t = appendField(t, name, value)
