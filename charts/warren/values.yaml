@@ -70,7 +70,7 @@ networkPolicy: {}
   # prometheus-agent, vmagent or alloy. If an upgrade added the policy, they are all pods until this is set.
   # metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
 
-# These need the Prometheus operator's CRDs.
+# serviceMonitor and prometheusRule need the Prometheus operator's CRDs.
 monitoring:
   serviceMonitor:
     enabled: false
@@ -83,3 +83,8 @@ monitoring:
   prometheusRule:
     enabled: false
     labels: {}
+  # A ConfigMap with the Grafana dashboard, for Grafana's sidecar. Without labels it has grafana_dashboard: "1".
+  dashboard:
+    enabled: false
+    labels: {}
+    annotations: {}

@@ -10,7 +10,10 @@ tests:
       - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="warren.parked"}', values: 2x39 0x20}
       - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="warren.parked"}', values: 0x60}
     promql_expr_test:
-      - {expr: ALERTS, eval_time: 4m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="WarrenMessagesParked", alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: count by (service) (ALERTS{alertname="WarrenMessagesParked", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{service="a"}', value: 1}]
       - expr: count by (alertname, alertstate) (ALERTS)
         eval_time: 5m
         exp_samples: &parked [{labels: '{alertname="WarrenMessagesParked", alertstate="firing"}', value: 1}]
@@ -24,10 +27,13 @@ tests:
       - *operator
       - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="orders"}', values: 2x20}
       - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="orders"}', values: 0x20}
+      - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="consumed"}', values: 2x20}
+      - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="consumed"}', values: 1x20}
     promql_expr_test:
-      - expr: count by (alertname, alertstate) (ALERTS)
+      - {expr: 'ALERTS{alertname="WarrenQueueHasNoConsumer", alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: count by (queue) (ALERTS{alertname="WarrenQueueHasNoConsumer", alertstate="firing"})
         eval_time: 16m
-        exp_samples: [{labels: '{alertname="WarrenQueueHasNoConsumer", alertstate="firing"}', value: 1}]
+        exp_samples: [{labels: '{queue="orders"}', value: 1}]
 
   - name: a vhost that is blocked on and off raises one alert, and a moment's block none
     interval: 1m
@@ -61,6 +67,7 @@ tests:
       - expr: count by (pod) (ALERTS{alertname="WarrenQueuesNotScraped", alertstate="firing"})
         eval_time: 6m
         exp_samples: [{labels: '{pod="refusing"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenQueuesNotScraped", alertstate="firing"}', eval_time: 4m, exp_samples: []}
 
   - name: damage is told once for each pod, however it became known
     interval: 1m
@@ -84,7 +91,7 @@ tests:
       - expr: count by (pod) (ALERTS{alertname="WarrenDataDamaged", alertstate="firing"})
         eval_time: 100m
         exp_samples: [{labels: '{pod="restarted"}', value: 1}, {labels: '{pod="unsaved"}', value: 1}]
-      - {expr: ALERTS, eval_time: 130m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="WarrenDataDamaged"}', eval_time: 130m, exp_samples: []}
 
   - name: damage is told for a day, and again when there is more
     interval: 5m
@@ -113,4 +120,115 @@ tests:
       - expr: count by (pod) (ALERTS{alertname="WarrenPanicContained", alertstate="firing"})
         eval_time: 71m
         exp_samples: [{labels: '{pod="late"}', value: 1}]
-      - {expr: ALERTS, eval_time: 135m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="WarrenPanicContained"}', eval_time: 135m, exp_samples: []}
+
+  - name: a pod that stays down is told, and one that restarts is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="warren-broker", pod="down"}', values: 1 0x5 1x3}
+      - {series: 'up{job="warren-broker", pod="restarts"}', values: 1 1 1 0 1x6}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="WarrenBrokerDown", alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{labels: '{pod="down"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenBrokerDown", alertstate="firing"}', eval_time: 7m, exp_samples: []}
+
+  - name: a broker that has lost its pods is told for an hour
+    interval: 1m
+    input_series:
+      - {series: 'up{job="warren-broker", service="gone", pod="gone-0"}', values: 1x4 stale}
+      - {series: 'up{job="warren-broker", service="runs", pod="runs-0"}', values: 1x70}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenBrokerMissing", alertstate="firing"}', eval_time: 7m, exp_samples: []}
+      - expr: count by (service) (ALERTS{alertname="WarrenBrokerMissing", alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{labels: '{service="gone"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenBrokerMissing", alertstate="firing"}', eval_time: 66m, exp_samples: []}
+
+  - name: a broker without a leader is told, and a change of leader is not
+    interval: 1m
+    input_series:
+      - {series: 'warren_cluster_is_leader{job="warren-broker", service="split", pod="split-0"}', values: 1 0x3 1x3}
+      - {series: 'warren_cluster_is_leader{job="warren-broker", service="moves", pod="moves-0"}', values: 1 0x7}
+      - {series: 'warren_cluster_is_leader{job="warren-broker", service="moves", pod="moves-1"}', values: 0 0 1x6}
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="WarrenNoLeader", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{service="split"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenNoLeader", alertstate="firing"}', eval_time: 6m, exp_samples: []}
+
+  - name: a member that stays behind is told, and one that catches up is not
+    interval: 1m
+    input_series:
+      - {series: 'warren_cluster_members{job="warren-broker", service="stuck"}', values: 3x15}
+      - {series: 'warren_cluster_members_ready{job="warren-broker", service="stuck"}', values: 2x11 3x3}
+      - {series: 'warren_cluster_members{job="warren-broker", service="rolls"}', values: 3x15}
+      - {series: 'warren_cluster_members_ready{job="warren-broker", service="rolls"}', values: 2x5 3x9}
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="WarrenMemberNotReady", alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{labels: '{service="stuck"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenMemberNotReady", alertstate="firing"}', eval_time: 13m, exp_samples: []}
+
+  - name: even a short alarm is told at once
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_alarms_memory_used_watermark{job="warren-broker", pod="a"}', values: 0 1 0x8}
+      - {series: 'rabbitmq_alarms_free_disk_space_watermark{job="warren-broker", pod="a"}', values: 0x4 1 0x4}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="WarrenMemoryAlarm", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{pod="a"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenDiskAlarm", alertstate="firing"}', eval_time: 2m, exp_samples: []}
+      - expr: count by (pod) (ALERTS{alertname="WarrenDiskAlarm", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{pod="a"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenMemoryAlarm", alertstate="firing"}', eval_time: 6m, exp_samples: []}
+
+  - name: a disk that is full in two hours is told, and one that lasts for days is not
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_disk_space_available_bytes{job="warren-broker", pod="fast"}', values: 12000-100x40}
+      - {series: 'rabbitmq_disk_space_available_limit_bytes{job="warren-broker", pod="fast"}', values: 64x40}
+      - {series: 'rabbitmq_disk_space_available_bytes{job="warren-broker", pod="slow"}', values: 12000-1x40}
+      - {series: 'rabbitmq_disk_space_available_limit_bytes{job="warren-broker", pod="slow"}', values: 64x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenDiskFillingUp", alertstate="firing"}', eval_time: 25m, exp_samples: []}
+      - expr: count by (pod) (ALERTS{alertname="WarrenDiskFillingUp", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{pod="fast"}', value: 1}]
+
+  - name: file descriptors are told above four fifths of the limit
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_process_open_fds{job="warren-broker", pod="leaks"}', values: 81x12}
+      - {series: 'rabbitmq_process_max_fds{job="warren-broker", pod="leaks"}', values: 100x12}
+      - {series: 'rabbitmq_process_open_fds{job="warren-broker", pod="busy"}', values: 79x12}
+      - {series: 'rabbitmq_process_max_fds{job="warren-broker", pod="busy"}', values: 100x12}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenFileDescriptorsNearLimit", alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - expr: count by (pod) (ALERTS{alertname="WarrenFileDescriptorsNearLimit", alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{labels: '{pod="leaks"}', value: 1}]
+
+  - name: a message that reaches no queue is told for five minutes
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_global_messages_unroutable_dropped_total{job="warren-broker", pod="drops"}', values: 0x2 1x10}
+      - {series: 'rabbitmq_global_messages_unroutable_dropped_total{job="warren-broker", pod="long-ago"}', values: 7x13}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="WarrenUnroutableMessagesDropped", alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{labels: '{pod="drops"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenUnroutableMessagesDropped", alertstate="firing"}', eval_time: 10m, exp_samples: []}
+
+  - name: the operator is told of only when none of its pods answers
+    interval: 1m
+    input_series:
+      - {series: 'up{job="warren-operator", pod="a"}', values: 0x20}
+      - {series: 'up{job="warren-operator", pod="b"}', values: 1x9 0x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenOperatorDown", alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - expr: count by (severity) (ALERTS{alertname="WarrenOperatorDown", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{severity="warning"}', value: 1}]

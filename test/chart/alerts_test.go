@@ -1,89 +1,65 @@
 package chart
 
 import (
-	"io"
-	"log/slog"
-	"net/http"
-	"os/exec"
-	"regexp"
+	"strings"
 	"testing"
-
-	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/warrenmq/warren/broker"
 )
 
-func TestBrokerServesEveryMetricThatAnAlertUses(t *testing.T) {
-	metrics := "http://guest:guest@" + brokerWithAQueue(t).Addr("metrics") + "/metrics"
-	served := scrape(t, metrics) + scrape(t, metrics+"/detailed?family=queue_coarse_metrics&family=queue_consumer_count")
+type alert struct{ Alert, Expr string }
 
-	var alerts struct {
-		Groups []struct {
-			Rules []struct{ Alert, Expr string }
-		}
+func alerts(t *testing.T) (all []alert) {
+	t.Helper()
+	var file struct {
+		Groups []struct{ Rules []alert }
 	}
-	read(t, "charts/warren/alerts.yaml", &alerts)
-	checked, named := 0, map[string]bool{}
-	for _, group := range alerts.Groups {
-		for _, rule := range group.Rules {
-			if named[rule.Alert] {
-				t.Errorf("%s is defined twice", rule.Alert)
-			}
-			named[rule.Alert] = true
-			for _, name := range regexp.MustCompile(`(rabbitmq|warren)_\w+`).FindAllString(rule.Expr, -1) {
-				checked++
-				if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(served) {
-					t.Errorf("%s uses %s, which the broker does not serve", rule.Alert, name)
-				}
-			}
-		}
+	read(t, "charts/warren/alerts.yaml", &file)
+	for _, group := range file.Groups {
+		all = append(all, group.Rules...)
 	}
-	if checked == 0 {
-		t.Error("alerts.yaml names no metric")
+	if len(all) == 0 {
+		t.Fatal("alerts.yaml has no rule")
+	}
+	return all
+}
+
+func TestBrokerServesEveryMetricThatAnAlertUses(t *testing.T) {
+	served := brokerMetrics(t)
+	for _, rule := range alerts(t) {
+		expectServed(t, served, rule.Expr)
 	}
 }
 
 func TestAlertsFireAndEndAsTheCasesSay(t *testing.T) {
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("promtool is not on PATH")
-	}
-	if out, err := exec.CommandContext(t.Context(), "promtool", "test", "rules", "alert-cases.yaml").CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
-	}
+	promtool(t, "test", "rules", "alert-cases.yaml")
 }
 
-func brokerWithAQueue(t *testing.T) *broker.Broker {
-	t.Helper()
-	b, err := broker.Open(broker.Config{DataDir: t.TempDir(), AMQP: "127.0.0.1:0", Metrics: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
+func TestEveryAlertHasAFiringAndAQuietCase(t *testing.T) {
+	var cases struct {
+		Tests []struct {
+			Checks []struct {
+				Expr    string
+				Samples []any `json:"exp_samples"`
+			} `json:"promql_expr_test"`
+		}
 	}
-	t.Cleanup(func() { b.Close() })
-	connection, err := amqp.Dial("amqp://guest:guest@" + b.Addr("amqp"))
-	if err != nil {
-		t.Fatal(err)
+	read(t, "test/chart/alert-cases.yaml", &cases)
+	named := map[string]bool{}
+	for _, rule := range alerts(t) {
+		if named[rule.Alert] {
+			t.Errorf("%s is defined twice", rule.Alert)
+		}
+		named[rule.Alert] = true
+		var fires, quiet bool
+		for _, test := range cases.Tests {
+			for _, check := range test.Checks {
+				if strings.Contains(check.Expr, `ALERTS{alertname="`+rule.Alert+`"`) {
+					fires = fires || len(check.Samples) > 0 && strings.Contains(check.Expr, `alertstate="firing"`)
+					quiet = quiet || len(check.Samples) == 0
+				}
+			}
+		}
+		if !fires || !quiet {
+			t.Errorf("%s has a case in which it fires: %t; one in which it is quiet: %t", rule.Alert, fires, quiet)
+		}
 	}
-	defer connection.Close()
-	channel, err := connection.Channel()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := channel.QueueDeclare("orders", true, false, false, false, nil); err != nil {
-		t.Fatal(err)
-	}
-	return b
-}
-
-func scrape(t *testing.T, url string) string {
-	t.Helper()
-	response, err := http.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("GET %s: %s (error: %v)", url, response.Status, err)
-	}
-	return string(body)
 }

@@ -35,3 +35,4 @@ networkPolicy:
 monitoring:
   serviceMonitor: {enabled: true, perQueue: true, otherBrokers: [messaging/shared], labels: {release: prometheus}}
   prometheusRule: {enabled: true, labels: {release: prometheus}}
+  dashboard: {enabled: true, labels: {dashboards: platform}, annotations: {grafana_folder: Messaging}}

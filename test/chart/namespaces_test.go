@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 func selected(t *testing.T, selector *metav1.LabelSelector) (names string) {
 	t.Helper()
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, name := range []string{"a", "b"} {
 		if parsed.Matches(labels.Set{"kubernetes.io/metadata.name": name, "team": name}) {
 			names += name
@@ -82,7 +83,7 @@ func (r release) preview(values, mode string) (v1beta1.BrokerSpec, error) {
 		return r.broker(), err
 	}
 	var planned struct{ Manifest string }
-	must(r.t, json.Unmarshal([]byte(out), &planned))
+	testenv.Must(r.t, json.Unmarshal([]byte(out), &planned))
 	return objectsOf[v1beta1.Broker](r.t, planned.Manifest, "Broker")[0].Spec, nil
 }
 
@@ -119,7 +120,7 @@ func TestTheWordsAndASelectorHoldInEveryKindOfUpgrade(t *testing.T) {
 	for _, step := range [][2]string{{"none", ""}, {onlyTeamA, "a"}, {"all", "ab"}, {onlyTeamA, "a"}, {"none", ""}} {
 		values := "broker: {allowedNamespaces: " + step[0] + ", sharedVhostNamespaces: " + step[0] + "}"
 		reused, err := r.preview(values, reuse)
-		must(t, err)
+		testenv.Must(t, err)
 		r.upgrade(values, resetThenReuse)
 		for _, spec := range []v1beta1.BrokerSpec{reused, r.broker()} {
 			if selected(t, spec.AllowedNamespaces) != step[1] || selected(t, spec.SharedVhostNamespaces) != step[1] {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
@@ -37,7 +38,7 @@ var (
 func reaches(t *testing.T, policy networkingv1.NetworkPolicy, from pod, port int) bool {
 	matches := func(selector *metav1.LabelSelector, set labels.Set) bool {
 		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		must(t, err)
+		testenv.Must(t, err)
 		return parsed.Matches(set)
 	}
 	admits := func(peer networkingv1.NetworkPolicyPeer) bool {
@@ -52,7 +53,7 @@ func reaches(t *testing.T, policy networkingv1.NetworkPolicy, from pod, port int
 
 func text(t *testing.T, path string) string {
 	content, err := os.ReadFile("../../" + path)
-	must(t, err)
+	testenv.Must(t, err)
 	return string(content)
 }
 
@@ -83,7 +84,7 @@ func TestPeerAndMetricsPortsAreLeftToThoseWhoNeedThem(t *testing.T) {
 
 func (r release) networkPolicy() (policy networkingv1.NetworkPolicy, exists bool) {
 	err := r.Get(r.t.Context(), client.ObjectKey{Namespace: r.name, Name: r.name + "-broker"}, &policy)
-	must(r.t, client.IgnoreNotFound(err))
+	testenv.Must(r.t, client.IgnoreNotFound(err))
 	return policy, err == nil
 }
 
@@ -107,7 +108,7 @@ func TestAnUpgradeThatBringsTheNetworkPolicyCutsOffNoScraper(t *testing.T) {
 func TestAnUpgradeOpensNoPortThatAnotherNetworkPolicyHasClosed(t *testing.T) {
 	t.Parallel()
 	r := install(t, "networkPolicy: {enabled: false}")
-	must(t, r.Create(t.Context(), &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: r.name, Name: "deny-all"}}))
+	testenv.Must(t, r.Create(t.Context(), &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: r.name, Name: "deny-all"}}))
 	notes := r.upgrade("", "--reset-values")
 	if _, exists := r.networkPolicy(); exists || !strings.Contains(notes, "networkPolicy.enabled=true") {
 		t.Fatalf("the chart added its policy, or does not say why not: %s", notes)
@@ -126,7 +127,7 @@ func TestEveryUserMayProxyToTheManagementPortAndNoOther(t *testing.T) {
 			User: "ann", Groups: []string{"system:authenticated"},
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: r.name, Verb: verb, Resource: "services", Subresource: "proxy", Name: name},
 		}}
-		must(t, r.Create(t.Context(), review))
+		testenv.Must(t, r.Create(t.Context(), review))
 		return review.Status.Allowed
 	}
 	for _, verb := range []string{"get", "create", "update", "delete"} {
