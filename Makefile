@@ -81,12 +81,13 @@ bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
 	go run ./bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk
 	go run ./bench/operator
 
-generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the resource reference
+generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the manual's reference
 	go generate ./...
 	rm -f charts/warren/crds/* charts/warren/files/*
 	cp config/crd/bases/*.yaml charts/warren/crds/
 	cp config/rbac/*role.yaml charts/warren/files/
-	go run ./hack/reference docs/resources.md
+	go build -o bin/ ./cmd/...
+	go run ./hack/reference
 
 verify: generate ## In a clean checkout, check that generated files and go.mod are current
 	@test -z "$$(git status --porcelain)" || { git status --short; echo "Run make generate and commit the result."; exit 1; }

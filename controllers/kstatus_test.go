@@ -47,7 +47,7 @@ func TestKstatusAndTheDocumentedArgoCheckReadEachStateRightly(t *testing.T) {
 
 // argoHealthCheck takes the Lua script out of the manual.
 func argoHealthCheck() string {
-	block := regexp.MustCompile("(?s)```yaml\n(data:\n  resource.customizations.*?)```").FindSubmatch(must(os.ReadFile("../docs/operator.md")))
+	block := regexp.MustCompile("(?s)```yaml\n(data:\n  resource.customizations.*?)```").FindSubmatch(must(os.ReadFile("../docs/operate/gitops.md")))
 	var configMap struct{ Data map[string]string }
 	check(yaml.Unmarshal(block[1], &configMap))
 	var customizations map[string]map[string]string

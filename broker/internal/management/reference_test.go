@@ -18,7 +18,7 @@ func TestEveryRouteOfRabbitMQIsServedOrListedAsLeftOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	manual, err := os.ReadFile("../../../docs/management-api.md")
+	manual, err := os.ReadFile("../../../docs/reference/http-api.md")
 	if err != nil {
 		t.Fatal(err)
 	}
