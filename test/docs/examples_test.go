@@ -38,7 +38,7 @@ func TestEveryManifestPassesLint(t *testing.T) {
 			lint := exec.CommandContext(t.Context(), warren, "lint", "--strict", "-f", "-")
 			lint.Stdin = strings.NewReader(strings.ReplaceAll("\n"+block, "\n"+indent, "\n"))
 			out, err := lint.CombinedOutput()
-			// Lint passes over what it does not take for Warren's, such as a manifest without an apiVersion.
+			// Lint passes over what it does not take for Warren's, such as a manifest of another API group.
 			count := fmt.Sprintf("%d resource", strings.Count(block, "kind: "))
 			if err != nil || !strings.HasPrefix(string(out), count) {
 				t.Errorf("%s:%d: want %ss and no finding, got:\n%s", page, lineAt(text, at[0]), count, out)
