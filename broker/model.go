@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net/netip"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -67,7 +69,7 @@ type declaration struct {
 	Durable, Internal                               bool
 	Arguments, Definition                           map[string]any
 	Priority                                        int64
-	Limits                                          engine.Limits
+	Limits                                          catalog.Limits
 
 	SourceVhost      string `json:"source_vhost"`
 	AutoDelete       bool   `json:"auto_delete"`
@@ -89,17 +91,17 @@ func (m *Model) Declare(kind string, definition []byte) error {
 	}
 	switch kind {
 	case "vhost":
-		_, err := m.engine.PutVhost(modelOwner, d.Name, func(spec *engine.Vhost, _ bool) error {
+		_, err := m.engine.PutVhost(modelOwner, d.Name, func(spec *catalog.Vhost, _ bool) error {
 			spec.DefaultQueueType, spec.Limits = d.DefaultQueueType, d.Limits
 			return nil
 		})
 		return err
 	case "permission":
-		return engine.Permission{Configure: d.Configure, Write: d.Write, Read: d.Read}.Validate()
+		return auth.Permission{Configure: d.Configure, Write: d.Write, Read: d.Read}.Validate()
 	case "policy":
 		table, err := message.TableOf(d.Definition)
 		if err == nil {
-			_, err = m.engine.PutPolicy(modelOwner, engine.Policy{
+			_, err = m.engine.PutPolicy(modelOwner, catalog.Policy{
 				Vhost: d.Vhost, Name: d.Name, Pattern: d.Pattern, ApplyTo: d.ApplyTo, Priority: d.Priority, Definition: table,
 			})
 		}
@@ -117,21 +119,21 @@ func (m *Model) declareInVhost(kind string, d declaration) error {
 	}
 	switch kind {
 	case "exchange":
-		_, err = visit.DeclareExchange(engine.Exchange{
+		_, err = visit.DeclareExchange(catalog.Exchange{
 			Name: d.Name, Type: d.Type, Durable: d.Durable, AutoDelete: d.AutoDelete, Internal: d.Internal, Arguments: args,
 		})
 	case "queue":
 		if d.Type != "" {
 			args = args.With(arguments.QueueType, message.Text(d.Type))
 		}
-		_, err = visit.DeclareQueue(engine.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
+		_, err = visit.DeclareQueue(catalog.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
 	case "binding":
-		b := engine.Binding{
+		b := catalog.Binding{
 			Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == "exchange",
 			RoutingKey: d.RoutingKey, Arguments: args,
 		}
 		if d.SourceVhost != "" {
-			return m.engine.AddImport(modelOwner, engine.Import{Vhost: d.Vhost, SourceVhost: d.SourceVhost, Binding: b})
+			return m.engine.AddImport(modelOwner, catalog.Import{Vhost: d.Vhost, SourceVhost: d.SourceVhost, Binding: b})
 		}
 		err = visit.Bind(b)
 	default:

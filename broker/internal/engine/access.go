@@ -2,23 +2,10 @@ package engine
 
 import (
 	"cmp"
-	"regexp"
-	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/internal/arguments"
 )
-
-// right is one of the three things that a permission grants.
-type right uint8
-
-const (
-	configure right = iota
-	write
-	read
-	rightCount
-)
-
-func (r right) String() string { return [...]string{"configure", "write", "read"}[r] }
 
 // The kinds of object that permissions cover.
 const (
@@ -30,11 +17,11 @@ const (
 const defaultExchangeAlias = "amq.default"
 
 // may is the one access check, for every protocol and for HTTP.
-func (c *Connection) may(r right, kind, name string) error {
+func (c *Connection) may(r auth.Access, kind, name string) error {
 	if kind == anExchange {
 		name = cmp.Or(name, defaultExchangeAlias)
 	}
-	if g := c.vhost.grants[c.username]; g != nil && g.permission != nil && g.patterns[r].matchesOften(name) {
+	if c.vhost.acl.Allows(c.username, r, name) {
 		return nil
 	}
 	return refuse(AccessRefused, "%s access to %s refused for user '%s'", r, c.vhost.describe(kind, name), c.username)
@@ -42,61 +29,30 @@ func (c *Connection) may(r right, kind, name string) error {
 
 // MayDeleteQueue says why the user could not delete a queue of that name, whether or not there is one.
 func (c *Connection) MayDeleteQueue(name string) error {
-	return c.act(func(*vhost) error { return c.may(configure, aQueue, name) })
+	return c.act(func(*vhost) error { return c.may(auth.Configure, aQueue, name) })
 }
 
 // mayLook is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.
 func (c *Connection) mayLook() error {
-	if !c.vhost.admits(c.username) {
+	if !c.vhost.acl.Admits(c.username) {
 		return refuse(AccessRefused, "access to vhost '%s' refused for user '%s'", c.vhost.name, c.username)
 	}
 	return nil
 }
 
 // mayUseKeys checks routing keys against the user's topic permission on an exchange, if it has one.
-func (c *Connection) mayUseKeys(r right, x *exchange, keys ...[]byte) error {
+func (c *Connection) mayUseKeys(r auth.Access, x *exchange, keys ...[]byte) error {
 	if x.Type != arguments.Topic {
 		return nil
 	}
-	g := c.vhost.grants[c.username]
-	if g == nil {
-		return nil
-	}
-	topics, limited := g.topics[x.Name]
-	if !limited {
-		return nil
-	}
-	source := topics.Write
-	if r == read {
-		source = topics.Read
-	}
-	allowed, err := c.topicPattern(source)
+	permission := c.vhost.acl.Topic(c.username, x.Name)
 	for _, key := range keys {
-		if err != nil || !allowed.matches(string(key)) {
+		if permission != nil && !c.topics.Allows(permission, r, key) {
 			return refuse(AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
 				r, key, c.vhost.describe(anExchange, x.Name), c.username)
 		}
 	}
 	return nil
-}
-
-func (c *Connection) topicPattern(source string) (*pattern, error) {
-	if known := c.topicPatterns[source]; known != nil {
-		return known, nil
-	}
-	compiled, err := compilePermission(strings.NewReplacer(
-		"{username}", regexp.QuoteMeta(c.username),
-		"{vhost}", regexp.QuoteMeta(c.vhost.name),
-		"{client_id}", regexp.QuoteMeta(c.peer.ClientID),
-	).Replace(source))
-	if err != nil {
-		return nil, err
-	}
-	if c.topicPatterns == nil || len(c.topicPatterns) >= rememberedNames {
-		c.topicPatterns = map[string]*pattern{}
-	}
-	c.topicPatterns[source] = compiled
-	return compiled, nil
 }
 
 // mayForward checks what naming a dead-letter or alternate exchange amounts to: reading from the
@@ -105,7 +61,7 @@ func (c *Connection) mayForward(kind, name string, to *string) error {
 	if to == nil {
 		return nil
 	}
-	return cmp.Or(c.may(read, kind, name), c.may(write, anExchange, *to))
+	return cmp.Or(c.may(auth.Read, kind, name), c.may(auth.Write, anExchange, *to))
 }
 
 // cancelForbiddenConsumers needs the engine's lock too.
@@ -117,7 +73,7 @@ func (v *vhost) cancelForbiddenConsumers(user string) {
 	for node := range v.router.Queues() {
 		for _, consumer := range node.Value.consumers {
 			c := consumer.session.connection
-			if c.username == user && (c.mayLook() != nil || !consumer.queue.forReplies && c.may(read, aQueue, node.Name) != nil) {
+			if c.username == user && (c.mayLook() != nil || !consumer.queue.forReplies && c.may(auth.Read, aQueue, node.Name) != nil) {
 				forbidden = append(forbidden, consumer)
 			}
 		}

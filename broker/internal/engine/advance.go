@@ -1,11 +1,9 @@
 package engine
 
-import (
-	"cmp"
-)
+import "cmp"
 
 // stir has the queue advanced before the lock is released.
-func (q *queue) stir() {
+func (q *liveQueue) stir() {
 	if !q.stirred {
 		q.stirred = true
 		q.vhost.stirred = append(q.vhost.stirred, q)
@@ -14,7 +12,7 @@ func (q *queue) stir() {
 
 // advance does what is due at the head of the queue: it expires, drops and delivers. What is beyond
 // the hold's share is postponed.
-func (q *queue) advance() {
+func (q *liveQueue) advance() {
 	for q.advanceOnce() {
 		continue
 	}
@@ -26,7 +24,7 @@ func (q *queue) advance() {
 	}
 }
 
-func (q *queue) advanceOnce() (more bool) {
+func (q *liveQueue) advanceOnce() (more bool) {
 	l := q.liveFront(len(q.consumers) > 0)
 	if l == nil {
 		return false
@@ -56,7 +54,7 @@ func (q *queue) advanceOnce() (more bool) {
 	return true
 }
 
-func (q *queue) wakeWhenDue(l *lane) {
+func (q *liveQueue) wakeWhenDue(l *lane) {
 	if due := l.dueAt(); due != 0 {
 		q.wakeBy(due)
 	}
@@ -64,7 +62,7 @@ func (q *queue) wakeWhenDue(l *lane) {
 
 // liveFront is front after the expired messages at the head are gone. It gives nil if they are not.
 // awaited says that a client waits for what lies behind them.
-func (q *queue) liveFront(awaited bool) *lane {
+func (q *liveQueue) liveFront(awaited bool) *lane {
 	v := q.vhost
 	for q.depth.Ready > 0 && !q.deleted && v.closed == nil {
 		if v.readErr != nil {
@@ -88,7 +86,7 @@ func (q *queue) liveFront(awaited bool) *lane {
 }
 
 // discardFront drops or dead-letters a lane's first message, unless that has to wait.
-func (q *queue) discardFront(l *lane, reason deathReason, awaited bool) bool {
+func (q *liveQueue) discardFront(l *lane, reason deathReason, awaited bool) bool {
 	v := q.vhost
 	if q.forwards(l.peek(), reason) {
 		// Once the worker has a queue, a client's hold pays only for the messages that it brought.

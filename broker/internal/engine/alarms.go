@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 // blockedWarningInterval is how often the log tells that one vhost is blocked.
@@ -39,7 +41,7 @@ func (a *Alarm) Reason() string {
 	case a.Vhost == "":
 		return reason
 	case a.Limit:
-		return fmt.Sprintf("vhost '%s' has reached its limit of %d bytes (%s)", name, a.MaxBytes, LimitBytes)
+		return fmt.Sprintf("vhost '%s' has reached its limit of %d bytes (%s)", name, a.MaxBytes, catalog.LimitBytes)
 	case len(short) == 0:
 		return fmt.Sprintf("low on disk, and vhost '%s', which imports from this one, holds more than its share", shortened(a.Importer))
 	}

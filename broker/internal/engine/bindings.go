@@ -3,34 +3,23 @@ package engine
 import (
 	"cmp"
 
-	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// Binding leads from an exchange to a queue or to another exchange. All its fields make up its identity.
-type Binding struct {
-	Source      string        `json:"source"`
-	Destination string        `json:"destination"`
-	ToExchange  bool          `json:"to_exchange,omitempty"`
-	RoutingKey  string        `json:"routing_key,omitempty"`
-	Arguments   message.Table `json:"arguments,omitempty"`
-}
-
-func (b Binding) destinationKind() string {
-	if b.ToExchange {
-		return anExchange
-	}
-	return aQueue
-}
-
-func describeBinding(b *binding) Binding {
-	described := Binding{Source: b.Source.Name, RoutingKey: b.Key, Arguments: b.Arguments}
+func describeBinding(b *binding) catalog.Binding {
+	described := catalog.Binding{Source: b.Source.Name, RoutingKey: b.Key, Arguments: b.Arguments}
 	if b.Queue != nil {
 		described.Destination = b.Queue.Name
 	} else {
 		described.Destination, described.ToExchange = b.Exchange.Name, true
 	}
 	return described
+}
+
+func (v *vhost) bindingRecord(b *binding) catalog.BindingRecord {
+	return catalog.BindingRecord{Vhost: v.name, Binding: describeBinding(b)}
 }
 
 func isStored(b *binding) bool {
@@ -41,7 +30,7 @@ func isStored(b *binding) bool {
 }
 
 // resolveBinding finds both ends of a binding.
-func (v *vhost) resolveBinding(b Binding) (binding, error) {
+func (v *vhost) resolveBinding(b catalog.Binding) (binding, error) {
 	source, err := v.exchange(b.Source)
 	if err != nil {
 		return binding{}, err
@@ -64,17 +53,17 @@ func (v *vhost) resolveBinding(b Binding) (binding, error) {
 }
 
 // reachBinding finds both ends of a binding that the user may make or remove.
-func (c *Connection) reachBinding(b Binding) (binding, error) {
-	if b.Source == "" || b.ToExchange && b.Destination == "" {
+func (c *Connection) reachBinding(b catalog.Binding) (binding, error) {
+	if b.HasDefaultExchange() {
 		return binding{}, errDefaultExchange
 	}
-	if err := cmp.Or(c.may(write, b.destinationKind(), b.Destination), c.may(read, anExchange, b.Source)); err != nil {
+	if err := cmp.Or(c.may(auth.Write, b.DestinationKind(), b.Destination), c.may(auth.Read, anExchange, b.Source)); err != nil {
 		return binding{}, err
 	}
 	touchesEvents := b.Source == EventExchange || b.ToExchange && b.Destination == EventExchange
 	if touchesEvents && !c.account.user.Load().SeesEveryVhost() {
 		return binding{}, refuse(AccessRefused, "%s reports on every vhost: user '%s' needs the tag %s or %s to bind to it",
-			EventExchange, c.username, TagMonitoring, TagAdministrator)
+			EventExchange, c.username, auth.TagMonitoring, auth.TagAdministrator)
 	}
 	ends, err := c.vhost.resolveBinding(b)
 	if err != nil {
@@ -83,27 +72,27 @@ func (c *Connection) reachBinding(b Binding) (binding, error) {
 	if ends.Queue != nil {
 		err = ends.Queue.Value.checkOwner(c)
 	}
-	return ends, cmp.Or(err, c.mayUseKeys(read, ends.Source.Value, []byte(b.RoutingKey)))
+	return ends, cmp.Or(err, c.mayUseKeys(auth.Read, ends.Source.Value, []byte(b.RoutingKey)))
 }
 
-// Validate says why the binding could not be made on an exchange of that type.
-func (b Binding) Validate(sourceType string) error {
+// checkBinding says why the binding could not be made on an exchange of that type.
+func checkBinding(b catalog.Binding, sourceType string) error {
 	if err := arguments.ValidateBinding(sourceType, b.RoutingKey, b.Arguments.Map()); err != nil {
 		return refuse(Precondition, "invalid binding from exchange '%s': %v", b.Source, err)
 	}
-	return checkName("routing key", b.RoutingKey)
+	return invalid(catalog.CheckName("routing key", b.RoutingKey))
 }
 
-func (c *Connection) reachNewBinding(b Binding) (binding, error) {
+func (c *Connection) reachNewBinding(b catalog.Binding) (binding, error) {
 	ends, err := c.reachBinding(b)
 	if err != nil {
 		return ends, err
 	}
-	return ends, b.Validate(ends.Source.Type)
+	return ends, checkBinding(b, ends.Source.Type)
 }
 
 // Bind makes a binding, unless it exists.
-func (c *Connection) Bind(b Binding) error {
+func (c *Connection) Bind(b catalog.Binding) error {
 	return c.change(func(v *vhost) error {
 		ends, err := c.reachNewBinding(b)
 		if err == nil {
@@ -114,7 +103,7 @@ func (c *Connection) Bind(b Binding) error {
 }
 
 // Unbind removes a binding. It reports whether there was one.
-func (c *Connection) Unbind(b Binding) (existed bool, err error) {
+func (c *Connection) Unbind(b catalog.Binding) (existed bool, err error) {
 	err = c.change(func(v *vhost) error {
 		ends, err := c.reachBinding(b)
 		if err == nil {
@@ -127,7 +116,7 @@ func (c *Connection) Unbind(b Binding) (existed bool, err error) {
 
 // ReplaceBinding swaps one binding for another, so that each message is routed by exactly one of
 // them, also across a crash. The old one need not exist.
-func (c *Connection) ReplaceBinding(old, replacement Binding) error {
+func (c *Connection) ReplaceBinding(old, replacement catalog.Binding) error {
 	return c.change(func(v *vhost) error {
 		oldEnds, oldErr := c.reachBinding(old)
 		ends, err := c.reachNewBinding(replacement)
@@ -153,12 +142,12 @@ func (v *vhost) bind(by string, ends binding) *binding {
 	if !added {
 		return b
 	}
-	record := bindingRecord{Vhost: v.name, Binding: describeBinding(b)}
+	record := v.bindingRecord(b)
 	if v.engine.events.noteBound(b, by) {
 		record.By = by
 	}
 	if isStored(b) {
-		v.define().Put(bindingKey(v.name, record.Binding), encodeRecord(record))
+		catalog.Put(v.define(), record)
 	}
 	v.emitBinding("binding.created", by, b)
 	return b
@@ -178,7 +167,7 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 	for i := 0; i < len(removed); i++ {
 		b := removed[i]
 		if isStored(b) {
-			v.define().Delete(bindingKey(v.name, describeBinding(b)))
+			v.define().Delete(v.bindingRecord(b).Key())
 		}
 		v.engine.events.noteUnbound(b)
 		v.emitBinding("binding.deleted", by, b)
@@ -192,7 +181,7 @@ func (v *vhost) emitBinding(key, by string, b *binding) {
 	v.engine.events.emit(key, by, func() fields {
 		d := describeBinding(b)
 		headers := fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,
-			"destination_kind": d.destinationKind(), "routing_key": d.RoutingKey, "arguments": d.Arguments.Map()}
+			"destination_kind": d.DestinationKind(), "routing_key": d.RoutingKey, "arguments": d.Arguments.Map()}
 		if importer := b.ImportedBy(); importer != "" {
 			headers["vhost"], headers["source_vhost"] = importer, exporterOf(b).name
 		}

@@ -3,6 +3,8 @@ package engine
 import (
 	"bytes"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/routing"
 )
@@ -29,7 +31,7 @@ func (s *Selection) validate() error {
 		return refuse(Precondition, "%d ids and %d headers are given, and the limits are %d and %d", len(s.IDs), headers, maxSelectedIDs, maxSelectedHeaders)
 	}
 	if s.RoutingKey != nil {
-		return checkName("routing key pattern", *s.RoutingKey)
+		return invalid(catalog.CheckName("routing key pattern", *s.RoutingKey))
 	}
 	return nil
 }
@@ -97,7 +99,7 @@ type Waiting struct {
 // most limit messages, and may give none before the end, since a step's work is bounded.
 func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress Progress, err error) {
 	err = c.act(func(*vhost) error {
-		q, err := c.queue(read, queueName)
+		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err
 		}

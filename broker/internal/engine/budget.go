@@ -38,7 +38,7 @@ func (e *entry) bodyInMemory() []byte {
 }
 
 // deliverFront gives a lane's first message to the next consumer, unless there is no room for its body.
-func (q *queue) deliverFront(l *lane, turns *rotation) bool {
+func (q *liveQueue) deliverFront(l *lane, turns *rotation) bool {
 	first := l.peek()
 	if budget := q.vhost.budgetFor(first.size); budget != nil {
 		if !budget.Reserve(q, int(first.size), first.bodyInMemory(), q.useRoom) {
@@ -54,7 +54,7 @@ func (q *queue) deliverFront(l *lane, turns *rotation) bool {
 }
 
 // useRoom advances the queue before it returns, since the room is kept no longer.
-func (q *queue) useRoom() {
+func (q *liveQueue) useRoom() {
 	v := q.vhost
 	if v.lock(); v.closed != nil {
 		v.mu.Unlock()

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -63,16 +65,16 @@ type Connection struct {
 	unthrottled atomic.Int64
 
 	// Guarded by the vhost's lock.
-	sessions      map[*Session]struct{}
-	exclusive     map[*queue]struct{}
-	topicPatterns map[string]*pattern
-	written       CommitIndex
-	operation     CommitIndex // of the earlier holds of the operation under way
-	touched       bool
-	congested     bool
-	starved       starvedList   // those that wait for the congestion to end
-	roomMade      chan struct{} // closed by Resume, if a publisher waits for it
-	unpacedUntil  int64
+	sessions     map[*Session]struct{}
+	exclusive    map[*liveQueue]struct{}
+	topics       auth.TopicChecker
+	written      CommitIndex
+	operation    CommitIndex // of the earlier holds of the operation under way
+	touched      bool
+	congested    bool
+	starved      starvedList   // those that wait for the congestion to end
+	roomMade     chan struct{} // closed by Resume, if a publisher waits for it
+	unpacedUntil int64
 	// transactions has those from Begin that hold messages, and transactionBytes their size.
 	transactions     map[*Transaction]struct{}
 	transactionBytes int
@@ -89,10 +91,11 @@ func (e *Engine) ConnectForRequest(id Identity, vhostName string) (*Connection, 
 func (e *Engine) enter(id Identity, vhostName string) (*Connection, error) {
 	username := id.User().Name
 	v := e.vhosts[vhostName]
-	if v == nil || !v.admits(username) || e.accounts[username] != id.account {
+	if v == nil || !v.acl.Admits(username) || e.accounts[username] != id.account {
 		return nil, e.refuseEntry(id, vhostName)
 	}
-	return &Connection{vhost: v, account: id.account, username: username, opened: time.Now()}, nil
+	return &Connection{vhost: v, account: id.account, username: username, opened: time.Now(),
+		topics: auth.TopicChecker{Username: username, Vhost: v.name}}, nil
 }
 
 // Connect admits a client to a vhost.
@@ -109,12 +112,12 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client
 	if err := e.checkConnectionLimits(c); err != nil {
 		return nil, err
 	}
-	c.client, c.peer = client, peer
+	c.client, c.peer, c.topics.ClientID = client, peer, peer.ClientID
 	client.Admitted(c)
 	e.connections[c] = struct{}{}
 	c.vhost.connections++
 	c.account.connections++
-	e.churn.connectionsOpened.Add(1)
+	e.churn.ConnectionsOpened.Add(1)
 	e.events.emit("user.authentication.success", c.username, func() fields {
 		return fields{"name": c.username, "connection_name": peer.Name(), "auth_mechanism": peer.Mechanism, "peer_host": peer.Remote.Addr().String()}
 	})
@@ -130,12 +133,12 @@ func (e *Engine) checkConnectionLimits(c *Connection) error {
 	case len(e.connections) >= e.config.MaxConnections:
 		return refuse(NotAllowed, "connection refused: node connection limit (%d) is reached (--max-connections)",
 			e.config.MaxConnections)
-	case vhostLimits.reached(LimitConnections, c.vhost.connections):
+	case vhostLimits.Reached(catalog.LimitConnections, c.vhost.connections):
 		return refuse(NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached",
-			c.vhost.name, c.username, vhostLimits[LimitConnections])
-	case userLimits.reached(LimitConnections, c.account.connections):
+			c.vhost.name, c.username, vhostLimits[catalog.LimitConnections])
+	case userLimits.Reached(catalog.LimitConnections, c.account.connections):
 		return refuse(NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached",
-			c.username, userLimits[LimitConnections])
+			c.username, userLimits[catalog.LimitConnections])
 	}
 	return nil
 }
@@ -160,7 +163,7 @@ func (c *Connection) Close() {
 		delete(e.connections, c)
 		v.connections--
 		c.account.connections--
-		e.churn.connectionsClosed.Add(1)
+		e.churn.ConnectionsClosed.Add(1)
 		c.emit("connection.closed")
 	}()
 	c.locked(func() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -31,7 +32,7 @@ type Subscription struct {
 type Consumer struct {
 	Subscription
 	session  *Session
-	queue    *queue
+	queue    *liveQueue
 	priority int64
 	prefetch int
 
@@ -55,7 +56,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		}
 		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
 		if err != nil {
-			_, missing := c.queue(read, sub.Queue)
+			_, missing := c.queue(auth.Read, sub.Queue)
 			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(aQueue, sub.Queue), err))
 		}
 		q, err := s.queueToConsume(sub)
@@ -75,14 +76,14 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 	})
 }
 
-func (s *Session) queueToConsume(sub Subscription) (*queue, error) {
+func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {
 	if sub.Queue == ReplyTo {
 		if err := s.connection.mayLook(); err != nil {
 			return nil, err
 		}
 		return s.openReplyQueue(sub)
 	}
-	q, err := s.connection.queue(read, sub.Queue)
+	q, err := s.connection.queue(auth.Read, sub.Queue)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 
 // contain does a queue's own work. After a panic the queue tries again later, and a message that was
 // on its way out stays in the store until the next start.
-func (q *queue) contain(work func(*queue)) {
+func (q *liveQueue) contain(work func(*liveQueue)) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			q.logPanic("a queue's work has failed", cause)
@@ -38,7 +38,7 @@ func (e *Engine) logPanic(what string, cause any, where ...any) {
 	e.config.Logger.Error(what, append(where, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))...)
 }
 
-func (q *queue) logPanic(what string, cause any) {
+func (q *liveQueue) logPanic(what string, cause any) {
 	q.vhost.engine.logPanic(what, cause, "vhost", q.vhost.name, "queue", q.Name)
 }
 

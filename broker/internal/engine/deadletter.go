@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // deathReason is why a message is dead-lettered.
@@ -38,7 +39,7 @@ type deadLetter struct {
 }
 
 // forwards reports whether an entry that dies goes on to another queue, or was meant to be dropped.
-func (q *queue) forwards(e *entry, reason deathReason) bool {
+func (q *liveQueue) forwards(e *entry, reason deathReason) bool {
 	return q.settings.DeadLetterExchange != nil || reason == reasonUndeliverable ||
 		reason == reasonDeliveryLimit && q.settings.DeliveryLimitIsDefault && !e.transient
 }
@@ -124,13 +125,13 @@ func (l *lane) passOn(e *entry, mayWait bool) passage {
 }
 
 // await has the vhost's worker go on with the pending dead letters, in a hold that has those guests too.
-func (q *queue) await(guests []*vhost) {
+func (q *liveQueue) await(guests []*vhost) {
 	q.awaited, q.deadLettersDue = slices.Concat(guests, q.awaited), 0
 	q.postpone()
 }
 
 // owesDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
-func (q *queue) owesDeadLetters() bool {
+func (q *liveQueue) owesDeadLetters() bool {
 	if q.pendingDeadLetters.Len() > 0 {
 		return true
 	}
@@ -139,12 +140,12 @@ func (q *queue) owesDeadLetters() bool {
 }
 
 // hoardsDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
-func (q *queue) hoardsDeadLetters() bool {
+func (q *liveQueue) hoardsDeadLetters() bool {
 	return !q.vhost.mayTrack(q.pendingDeadLetters.Len()) && (q.awaited != nil || !q.vhost.engine.store.HasRoomToMove())
 }
 
 // retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
-func (q *queue) retryDeadLetters() {
+func (q *liveQueue) retryDeadLetters() {
 	pending, v, passed := &q.pendingDeadLetters, q.vhost, false
 	awaited := q.awaited
 	switch q.awaited = nil; {
@@ -191,7 +192,7 @@ const guestBusy ParkedReason = "guest-busy"
 
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
 // should have got it did not, or "". joinFor allows for refusals, so a message that it was asked of meets no guestBusy then.
-func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
+func (q *liveQueue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
 		return ParkedTargetFull
@@ -219,13 +220,13 @@ func (q *queue) sendDeadLetter(m *message.Message, reason deathReason, refusals 
 	t := confirmedTraitsOf(properties)
 	t.refusals = refusals
 	if settings.DeadLetterAtLeastOnce {
-		if slices.ContainsFunc(to.own, func(target *queue) bool { return target.refuses(len(m.Body)) }) {
+		if slices.ContainsFunc(to.own, func(target *liveQueue) bool { return target.refuses(len(m.Body)) }) {
 			return ParkedTargetFull
 		}
 		t.persistent = true
 	}
-	q.meter.count(v.now, DeadLettered, 1)
-	v.meter.count(v.now, DeadLettered, 1)
+	q.meter.Count(v.now, stats.DeadLettered, 1)
+	v.meter.Count(v.now, stats.DeadLettered, 1)
 	v.work += deadLetterWork
 	if _, dropped := v.enqueue(dead, t, &to); dropped {
 		return ParkedTargetFull

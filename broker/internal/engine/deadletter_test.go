@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
@@ -58,7 +59,7 @@ func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := startRig(t)
 			r.declare(t, "dead", nil)
-			_, err := r.connection.DeclareQueue(Queue{Name: "q", Durable: true, AutoDelete: true, Arguments: tableOf(t, mortal(nil))})
+			_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true, AutoDelete: true, Arguments: tableOf(t, mortal(nil))})
 			must(t, err)
 			r.fillExpired(t, count, size)
 			end(r)

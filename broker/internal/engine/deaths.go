@@ -65,7 +65,7 @@ func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets)
 		step := trailStep(vhost, queue)
 		return slices.ContainsFunc(trail, func(taken message.Value) bool { return bytes.Equal(taken, step) })
 	}
-	circles := func(q *queue) bool {
+	circles := func(q *liveQueue) bool {
 		diedThere := func(death message.Table) bool { return deathField(death, "queue") == q.Name }
 		return q.vhost == v && slices.ContainsFunc(unattended, diedThere) || onTrail(q.vhost.name, q.Name)
 	}

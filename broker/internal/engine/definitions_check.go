@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 // importCheck collects what is wrong with some definitions.
@@ -35,7 +37,7 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 	for _, p := range d.Parameters {
 		c.note(p.Validate(), "global parameter '%s'", p.Name)
 	}
-	defined := map[string]*Vhost{}
+	defined := map[string]*catalog.Vhost{}
 	for i, spec := range d.Vhosts {
 		c.note(spec.Validate(), "vhost '%s'", spec.Name)
 		defined[spec.Name] = &d.Vhosts[i]
@@ -51,7 +53,7 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 }
 
 // checkImport counts the new imports into each vhost in added.
-func (c *importCheck) checkImport(i Import, defined map[string]*Vhost, added map[string]int) error {
+func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.Vhost, added map[string]int) error {
 	for _, name := range []string{i.SourceVhost, i.Vhost} {
 		if _, checked := c.vhosts[name]; !checked {
 			if _, missing := c.engine.vhost(name); missing != nil && defined[name] == nil {
@@ -72,10 +74,10 @@ func (c *importCheck) checkImport(i Import, defined map[string]*Vhost, added map
 	case destination == nil || destination.Value.forReplies:
 		return refuse(NotFound, "there is no such destination queue")
 	}
-	if exporter.present.router.FindImport(i.between(source, destination)) == nil {
+	if exporter.present.router.FindImport(importBetween(i, source, destination)) == nil {
 		added[i.Vhost]++
 	}
-	return cmp.Or(destination.Value.checkOwner(nil), i.Validate(source.Type), importer.present.checkImportLimit(added[i.Vhost]))
+	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(i.Binding, source.Type), importer.present.checkImportLimit(added[i.Vhost]))
 }
 
 // vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
@@ -84,34 +86,34 @@ type vhostCheck struct {
 	present, added *vhost
 }
 
-func (c *importCheck) checkVhost(name string, defined *Vhost, d *VhostDefinitions) {
+func (c *importCheck) checkVhost(name string, defined *catalog.Vhost, d *VhostDefinitions) {
 	present, missing := c.engine.vhost(name)
 	if missing != nil && defined == nil {
 		c.note(missing, "create the vhost first, or add it to \"vhosts\"")
 		return
 	}
 	if missing != nil {
-		present = newVhost(c.engine, Vhost{Name: name})
+		present = newVhost(c.engine, catalog.Vhost{Name: name})
 	}
 	present.mu.Lock()
 	spec, queues := present.spec, present.limitedQueues()
 	present.mu.Unlock()
 	if defined != nil {
-		spec.Adopt(*defined)
+		spec.Update(*defined)
 	}
-	spec.Limits = spec.Limits.with(d.Limits)
-	c.note(cmp.Or(d.Limits.validate(vhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
+	spec.Limits = spec.Limits.With(d.Limits)
+	c.note(cmp.Or(d.Limits.Validate(catalog.VhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
 
 	v := vhostCheck{c, present, newVhost(c.engine, spec)}
 	c.vhosts[name] = v
 	v.checkAccess(d)
-	inChunks(present, d.Exchanges, func(x Exchange) { v.noteIn(v.checkExchange(x), anExchange, x.Name) })
-	inChunks(present, d.Queues, func(q Queue) { v.noteIn(v.checkQueue(q), aQueue, q.Name) })
-	inChunks(present, d.Bindings, func(b Binding) {
+	inChunks(present, d.Exchanges, func(x catalog.Exchange) { v.noteIn(v.checkExchange(x), anExchange, x.Name) })
+	inChunks(present, d.Queues, func(q catalog.Queue) { v.noteIn(v.checkQueue(q), aQueue, q.Name) })
+	inChunks(present, d.Bindings, func(b catalog.Binding) {
 		c.note(v.checkBinding(b), "binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, name)
 	})
-	if added := v.added.limitedQueues(); added > 0 && spec.Limits.reached(LimitQueues, queues+added-1) {
-		c.note(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[LimitQueues]), "vhost '%s'", name)
+	if added := v.added.limitedQueues(); added > 0 && spec.Limits.Reached(catalog.LimitQueues, queues+added-1) {
+		c.note(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[catalog.LimitQueues]), "vhost '%s'", name)
 	}
 }
 
@@ -146,8 +148,8 @@ func (v vhostCheck) queue(name string) *queueNode {
 	return cmp.Or(v.present.router.Queue(name), v.added.router.Queue(name))
 }
 
-func (v vhostCheck) checkExchange(spec Exchange) error {
-	if err := spec.Validate(); err != nil {
+func (v vhostCheck) checkExchange(spec catalog.Exchange) error {
+	if _, err := parseExchange(spec); err != nil {
 		return err
 	}
 	if node := v.exchange(spec.Name); node != nil {
@@ -160,33 +162,33 @@ func (v vhostCheck) checkExchange(spec Exchange) error {
 	return nil
 }
 
-func (v vhostCheck) checkQueue(spec Queue) error {
-	spec, _, invalid := spec.complete(spec.typeByDefault(v.added.spec.DefaultQueueType))
+func (v vhostCheck) checkQueue(spec catalog.Queue) error {
+	spec, _, invalidSpec := spec.Complete(v.added.spec.DefaultQueueType)
 	if node := v.queue(spec.Name); node != nil {
-		return cmp.Or(invalid, node.Value.checkEquivalent(nil, spec))
+		return cmp.Or(invalidSpec, node.Value.checkEquivalent(nil, spec))
 	}
 	v.added.addQueue(spec) // even an invalid one, or each of its bindings would be a problem too
 	if strings.HasPrefix(spec.Name, reservedPrefix) && !strings.HasPrefix(spec.Name, generatedQueuePrefix) {
 		return refuse(AccessRefused, "the prefix %s is reserved", reservedPrefix)
 	}
-	return cmp.Or(invalid, checkGivenName("queue name", spec.Name))
+	return cmp.Or(invalidSpec, catalog.CheckRequiredName("queue name", spec.Name))
 }
 
-func (v vhostCheck) checkBinding(b Binding) error {
+func (v vhostCheck) checkBinding(b catalog.Binding) error {
 	source := v.exchange(b.Source)
 	switch {
-	case b.Source == "" || b.ToExchange && b.Destination == "":
+	case b.HasDefaultExchange():
 		return errDefaultExchange
 	case source == nil:
 		return refuse(NotFound, "there is no such source")
 	case b.ToExchange && v.exchange(b.Destination) == nil:
 		return refuse(NotFound, "there is no such destination exchange")
 	case b.ToExchange:
-		return b.Validate(source.Type)
+		return checkBinding(b, source.Type)
 	}
 	destination := v.queue(b.Destination)
 	if destination == nil || destination.Value.forReplies {
 		return refuse(NotFound, "there is no such destination queue")
 	}
-	return cmp.Or(destination.Value.checkOwner(nil), b.Validate(source.Type))
+	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(b, source.Type))
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -19,7 +21,7 @@ func (e *Engine) Import(by string, d *Definitions) error {
 	j := newJournal(tx)
 	tx.End()
 	for _, step := range d.steps() {
-		entry := &message.Message{Body: encodeRecord(step)}
+		entry := &message.Message{Body: catalog.Encode(step)}
 		tx := e.store.Begin()
 		tx.Publish(entry, j.end())
 		tx.End()
@@ -29,7 +31,7 @@ func (e *Engine) Import(by string, d *Definitions) error {
 		}
 	}
 	tx = e.store.Begin()
-	j.commit(e.store, tx, journalOfImport, "")
+	j.commit(e.store, tx, catalog.ImportJournal, "")
 	tx.End()
 	return e.finishImport(by, j)
 }
@@ -85,10 +87,10 @@ func (e *Engine) importStep(by string, d *Definitions) error {
 func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 	note := func(_ CommitIndex, err error) { problems = errors.Join(problems, err) }
 	for _, wanted := range d.Users {
-		note(e.putUser(by, wanted.Name, func(user *User, _ bool) error { user.Adopt(wanted); return nil }))
+		note(e.putUser(by, wanted.Name, func(user *auth.User, _ bool) error { user.Update(wanted); return nil }))
 	}
 	for _, wanted := range d.Vhosts {
-		note(e.putVhost(by, wanted.Name, func(spec *Vhost, _ bool) error { spec.Adopt(wanted); return nil }))
+		note(e.putVhost(by, wanted.Name, func(spec *catalog.Vhost, _ bool) error { spec.Update(wanted); return nil }))
 	}
 	for _, p := range d.Parameters {
 		e.putParameter(by, p)
@@ -99,7 +101,7 @@ func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 			continue // importInto says so
 		}
 		if len(inside.Limits) > 0 {
-			note(e.putVhost(by, name, func(spec *Vhost, _ bool) error { spec.Limits = spec.Limits.with(inside.Limits); return nil }))
+			note(e.putVhost(by, name, func(spec *catalog.Vhost, _ bool) error { spec.Limits = spec.Limits.With(inside.Limits); return nil }))
 		}
 		note(v.run(func() error { return v.importAccess(by, inside) }))
 	}
@@ -133,7 +135,7 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 			}
 		}
 		for _, spec := range d.Queues {
-			spec, _, err := spec.complete(spec.typeByDefault(v.spec.DefaultQueueType))
+			spec, _, err := spec.Complete(v.spec.DefaultQueueType)
 			if problems = errors.Join(problems, err); err == nil && v.router.Queue(spec.Name) == nil {
 				v.createQueue(by, spec)
 			}
@@ -149,10 +151,10 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 	return err
 }
 
-func (v *vhost) importBinding(by string, b Binding) error {
+func (v *vhost) importBinding(by string, b catalog.Binding) error {
 	ends, err := v.resolveBinding(b)
 	if err == nil {
-		err = b.Validate(ends.Source.Type) // the source may have been replaced since the check
+		err = checkBinding(b, ends.Source.Type) // the source may have been replaced since the check
 	}
 	if err == nil {
 		v.bind(by, ends)

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // deliveryCountHeader tells a quorum queue's consumer how often the message came back.
@@ -20,9 +22,9 @@ func (c *Consumer) settlesOnSending(m *message.Message) bool {
 }
 
 func (c *Consumer) deliver(l *lane, e *entry, m *message.Message, settled bool) {
-	s, counter := c.session, Delivered
+	s, counter := c.session, stats.Delivered
 	if settled {
-		counter = DeliveredNoAck
+		counter = stats.DeliveredNoAck
 	}
 	s.connection.touch()
 	s.handOver(l, e, m, c, counter, nil)
@@ -30,15 +32,15 @@ func (c *Consumer) deliver(l *lane, e *entry, m *message.Message, settled bool) 
 
 // handOver numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
 // the entry or, with no acknowledgement to come, ends it.
-func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter Counter, got func(*Delivery, int64)) (sent bool) {
-	q, settled := l.queue, counter == DeliveredNoAck || counter == GotNoAck
+func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
+	q, settled := l.queue, counter == stats.DeliveredNoAck || counter == stats.GotNoAck
 	if !s.trySending(l, e, m, consumer, settled, got) {
 		return false
 	}
 	s.lastTag++
 	s.count(&q.meter, counter, 1)
 	if q.vhost.work += handlingWork; e.redelivered {
-		s.count(&q.meter, Redelivered, 1)
+		s.count(&q.meter, stats.Redelivered, 1)
 	}
 	if e.seq != 0 {
 		l.detach(e) // should it come back, the store has it
@@ -114,8 +116,8 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 	return found, err
 }
 
-func (s *Session) queueToGet(name string, noAck bool) (*queue, error) {
-	q, err := s.connection.queue(read, name)
+func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
+	q, err := s.connection.queue(auth.Read, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -127,11 +129,11 @@ func (s *Session) queueToGet(name string, noAck bool) (*queue, error) {
 	return q, nil
 }
 
-func (s *Session) get(q *queue, noAck bool, g *getter, got func(*Delivery, int64)) (found bool, err error) {
+func (s *Session) get(q *liveQueue, noAck bool, g *getter, got func(*Delivery, int64)) (found bool, err error) {
 	q.use()
-	counter := Got
+	counter := stats.Got
 	if noAck {
-		counter = GotNoAck
+		counter = stats.GotNoAck
 	}
 	for l := q.liveFront(true); l != nil; l = q.liveFront(true) {
 		first := l.peek()
@@ -154,7 +156,7 @@ func (s *Session) get(q *queue, noAck bool, g *getter, got func(*Delivery, int64
 		}
 	}
 	if !q.vhost.isSpent() {
-		s.count(&q.meter, GotEmpty, 1)
+		s.count(&q.meter, stats.GotEmpty, 1)
 	}
 	return false, q.vhost.readErr
 }

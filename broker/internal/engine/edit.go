@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -12,15 +13,15 @@ import (
 // EditQueue replaces a queue's arguments in place. Messages keep the expiry times that they have.
 func (c *Connection) EditQueue(name string, args message.Table) error {
 	return c.change(func(v *vhost) error {
-		q, err := c.queue(configure, name)
+		q, err := c.queue(auth.Configure, name)
 		if err != nil {
 			return err
 		}
 		spec := q.Queue
 		spec.Arguments = args
-		spec, settings, err := spec.complete(q.settings.Type)
+		spec, settings, err := spec.Complete(q.settings.Type)
 		if err != nil {
-			return err
+			return invalid(err)
 		}
 		edited, err := editedKeys(v.describe(aQueue, name), q.Arguments, spec.Arguments, q.edited, arguments.QueueDifferences)
 		if err := cmp.Or(err, c.mayForward(aQueue, name, settings.DeadLetterExchange)); err != nil {
@@ -38,7 +39,7 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 func (c *Connection) EditExchange(name string, args message.Table) error {
 	return c.change(func(v *vhost) error {
 		x, err := v.exchange(name)
-		if err := cmp.Or(c.may(configure, anExchange, name), err); err != nil {
+		if err := cmp.Or(c.may(auth.Configure, anExchange, name), err); err != nil {
 			return err
 		}
 		object := v.describe(anExchange, name)
@@ -47,7 +48,7 @@ func (c *Connection) EditExchange(name string, args message.Table) error {
 		}
 		spec := x.Exchange
 		spec.Arguments = slices.Clone(args)
-		settings, err := spec.parse()
+		settings, err := parseExchange(spec)
 		if err != nil {
 			return err
 		}

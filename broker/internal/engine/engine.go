@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -60,7 +62,7 @@ type Engine struct {
 	cache    cache
 	events   eventStream
 	alarms   alarms
-	churn    churn
+	churn    stats.Churn
 	imports  importTable
 	fairness fairness
 	lastRank atomic.Uint64
@@ -81,10 +83,10 @@ type Engine struct {
 	vhosts      map[string]*vhost
 	accounts    map[string]*account
 	connections map[*Connection]struct{}
-	parameters  map[string]Parameter
+	parameters  map[string]catalog.Parameter
 	// What deleted vhosts had counted, so that totals never fall.
-	retired         Counts
-	retiredSizes    SizeHistogram
+	retired         stats.Counts
+	retiredSizes    stats.SizeHistogram
 	retiredImported uint64
 }
 
@@ -97,7 +99,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		vhosts:      map[string]*vhost{},
 		accounts:    map[string]*account{},
 		connections: map[*Connection]struct{}{},
-		parameters:  map[string]Parameter{},
+		parameters:  map[string]catalog.Parameter{},
 	}
 	e.cache.free.Store(config.CacheBytes)
 	e.fairness.due = make(chan struct{}, 1)

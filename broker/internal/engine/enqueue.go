@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -97,13 +98,13 @@ func (v *vhost) overflow(publisher *Connection, m *message.Message, t traits, fu
 }
 
 // passesOnOverflow reports whether the queue, when it is full, dead-letters a message as that arrives.
-func (q *queue) passesOnOverflow() bool { return q.settings.Overflow == arguments.RejectPublishDLX }
+func (q *liveQueue) passesOnOverflow() bool { return q.settings.Overflow == arguments.RejectPublishDLX }
 
 // accept hands the message straight to a waiting consumer, or else makes it wait in memory, on disk or
 // both. The store gets it only afterwards, so nothing here may remove an entry that has a seq.
-func (q *queue) accept(a *arrival) {
+func (q *liveQueue) accept(a *arrival) {
 	v, l := q.vhost, q.laneFor(a.priority)
-	q.meter.count(v.now, Published, 1)
+	q.meter.Count(v.now, stats.Published, 1)
 	durable := q.quorum || a.persistent && q.survivesRestart()
 	l.arrived++
 	e := entry{order: l.arrived, size: int32(len(a.message.Body)), expires: q.expiry(a.ttl), origin: a.origin, transient: !durable}
@@ -147,7 +148,7 @@ func (q *queue) accept(a *arrival) {
 }
 
 // expiry is when a message with this TTL of its own, arriving now, expires here; zero for never.
-func (q *queue) expiry(ttl int64) int64 {
+func (q *liveQueue) expiry(ttl int64) int64 {
 	if limit := q.settings.MessageTTL; limit >= 0 && (ttl < 0 || limit < ttl) {
 		ttl = limit
 	}

@@ -3,9 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
-
-	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // ErrorKind is the kind of an Error. Each protocol has its own code for each.
@@ -56,21 +53,10 @@ func refuse(kind ErrorKind, format string, args ...any) error {
 	return &Error{kind, fmt.Sprintf(format, args...)}
 }
 
-// checkName refuses what could not travel as a name in every protocol.
-func checkName(what, name string) error {
-	if len(name) > message.MaxShortString {
-		return refuse(Precondition, "the %s has %d bytes, and the limit is %d", what, len(name), message.MaxShortString)
+// invalid makes a Precondition error of a validation's error, and gives nil for nil.
+func invalid(err error) error {
+	if err == nil {
+		return nil
 	}
-	if !utf8.ValidString(name) {
-		return refuse(Precondition, "the %s %q is not valid UTF-8", what, name)
-	}
-	return nil
-}
-
-// checkGivenName is checkName for a name that cannot be empty.
-func checkGivenName(what, name string) error {
-	if name == "" {
-		return refuse(Precondition, "the %s is empty", what)
-	}
-	return checkName(what, name)
+	return &Error{Precondition, err.Error()}
 }

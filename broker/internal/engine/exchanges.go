@@ -5,42 +5,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // reservedPrefix starts the names that only the broker may give.
 const reservedPrefix = "amq."
 
-// Exchange is what an exchange is declared with.
-type Exchange struct {
-	Name       string        `json:"name"`
-	Type       string        `json:"type"`
-	Durable    bool          `json:"durable,omitempty"`
-	AutoDelete bool          `json:"auto_delete,omitempty"`
-	Internal   bool          `json:"internal,omitempty"`
-	Arguments  message.Table `json:"arguments,omitempty"`
-}
-
 type exchange struct {
-	Exchange
+	catalog.Exchange
 	vhost      *vhost
 	node       *exchangeNode
 	edited     []string // the arguments that were changed in place, which a redeclare need not match
 	governance governance
 	deleted    bool
-	meter      meter
+	meter      stats.Meter
 }
 
 var errDefaultExchange = refuse(AccessRefused, "operation not permitted on the default exchange")
 
-// Validate says why the exchange could not be declared.
-func (spec Exchange) Validate() error {
-	_, err := spec.parse()
-	return err
-}
-
-func (spec Exchange) parse() (arguments.Exchange, error) {
+func parseExchange(spec catalog.Exchange) (arguments.Exchange, error) {
 	if !arguments.ValidExchangeType(spec.Type) {
 		return arguments.Exchange{}, refuse(Precondition, "unknown exchange type '%s'", spec.Type)
 	}
@@ -48,7 +34,7 @@ func (spec Exchange) parse() (arguments.Exchange, error) {
 	if err != nil {
 		return settings, refuse(Precondition, "invalid arg for exchange '%s': %v", spec.Name, err)
 	}
-	return settings, checkName("exchange name", spec.Name)
+	return settings, invalid(catalog.CheckName("exchange name", spec.Name))
 }
 
 func (v *vhost) addBuiltInExchanges() {
@@ -60,16 +46,16 @@ func (v *vhost) addBuiltInExchanges() {
 		"amq.headers": arguments.Headers,
 		"amq.match":   arguments.Headers,
 	} {
-		v.addExchange(Exchange{Name: name, Type: kind, Durable: true})
+		v.addExchange(catalog.Exchange{Name: name, Type: kind, Durable: true})
 	}
 	// Nothing is traced, but exports from RabbitMQ may have bindings from it.
-	v.addExchange(Exchange{Name: "amq.rabbitmq.trace", Type: arguments.Topic, Durable: true, Internal: true})
+	v.addExchange(catalog.Exchange{Name: "amq.rabbitmq.trace", Type: arguments.Topic, Durable: true, Internal: true})
 	if v.name == DefaultVhost {
-		v.addExchange(Exchange{Name: EventExchange, Type: arguments.Topic, Durable: true, Internal: true})
+		v.addExchange(catalog.Exchange{Name: EventExchange, Type: arguments.Topic, Durable: true, Internal: true})
 	}
 }
 
-func (v *vhost) addExchange(spec Exchange) *exchange {
+func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 	spec.Arguments = slices.Clone(spec.Arguments)
 	x := &exchange{Exchange: spec, vhost: v}
 	x.node = v.router.AddExchange(spec.Name, spec.Type, x)
@@ -89,10 +75,13 @@ func (x *exchange) configure() {
 
 func (x *exchange) builtIn() bool { return x.Name == "" || strings.HasPrefix(x.Name, reservedPrefix) }
 
+func (x *exchange) record() catalog.ExchangeRecord {
+	return catalog.ExchangeRecord{Vhost: x.vhost.name, Exchange: x.Exchange, Edited: x.edited}
+}
+
 func (x *exchange) save() {
 	if x.Durable {
-		v := x.vhost
-		v.define().Put(exchangeKey(v.name, x.Name), encodeRecord(exchangeRecord{v.name, x.Exchange, x.edited}))
+		catalog.Put(x.vhost.define(), x.record())
 	}
 }
 
@@ -112,13 +101,13 @@ func (v *vhost) exchange(name string) (*exchange, error) {
 }
 
 // DeclareExchange creates an exchange, or checks that the one of that name is equivalent.
-func (c *Connection) DeclareExchange(spec Exchange) (created bool, err error) {
-	settings, invalid := spec.parse()
+func (c *Connection) DeclareExchange(spec catalog.Exchange) (created bool, err error) {
+	settings, invalidSpec := parseExchange(spec)
 	if spec.Name == "" {
-		return false, cmp.Or(invalid, errDefaultExchange)
+		return false, cmp.Or(invalidSpec, errDefaultExchange)
 	}
 	err = c.change(func(v *vhost) error {
-		if err := cmp.Or(c.may(configure, anExchange, spec.Name), invalid); err != nil {
+		if err := cmp.Or(c.may(auth.Configure, anExchange, spec.Name), invalidSpec); err != nil {
 			return err
 		}
 		if node := v.router.Exchange(spec.Name); node != nil {
@@ -137,14 +126,14 @@ func (c *Connection) DeclareExchange(spec Exchange) (created bool, err error) {
 	return created, err
 }
 
-func (v *vhost) createExchange(by string, spec Exchange) {
+func (v *vhost) createExchange(by string, spec catalog.Exchange) {
 	x := v.addExchange(spec)
 	x.configure()
 	x.save()
 	x.emit("exchange.created", by)
 }
 
-func (x *exchange) checkEquivalent(spec Exchange) error {
+func (x *exchange) checkEquivalent(spec catalog.Exchange) error {
 	object := x.vhost.describe(anExchange, x.Name)
 	return cmp.Or(
 		checkSame(object, "type", spec.Type, x.Type),
@@ -176,7 +165,7 @@ func (c *Connection) DeleteExchange(name string, ifUnused bool) (existed bool, e
 			return refuse(AccessRefused, "deletion of system %s not allowed", v.describe(anExchange, name))
 		}
 		node := v.router.Exchange(name)
-		if err := c.may(configure, anExchange, name); err != nil || node == nil {
+		if err := c.may(auth.Configure, anExchange, name); err != nil || node == nil {
 			return err
 		}
 		if ifUnused && node.HasOutgoing() {
@@ -199,7 +188,7 @@ func (v *vhost) deleteExchange(by string, x *exchange) {
 func (v *vhost) removeExchange(by string, x *exchange) []*binding {
 	x.deleted = true
 	if x.Durable && !x.builtIn() {
-		v.define().Delete(exchangeKey(v.name, x.Name))
+		v.define().Delete(x.record().Key())
 	}
 	x.emit("exchange.deleted", by)
 	for _, b := range slices.Collect(x.node.Imports()) {

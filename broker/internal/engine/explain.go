@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -19,7 +20,7 @@ type Explanation struct {
 // Explain routes a message as a publish would, and changes nothing. It tells no more than the
 // vhost's bindings do, but for the names of importers' queues, which Conceal takes out.
 func (e *Engine) Explain(vhostName string, m message.Message) (explanation Explanation, err error) {
-	err = e.rehearse(vhostName, m, func(x *exchange, targets []*queue) {
+	err = e.rehearse(vhostName, m, func(x *exchange, targets []*liveQueue) {
 		v := x.vhost
 		explanation.Explanation = v.router.Explain(x.node, &v.input)
 		if x.Internal {
@@ -38,7 +39,7 @@ func (e *Engine) Explain(vhostName string, m message.Message) (explanation Expla
 
 // Reach gives the queues of its own vhost that a message would get to from its exchange, however it came there.
 func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, err error) {
-	err = e.rehearse(vhostName, m, func(_ *exchange, targets []*queue) {
+	err = e.rehearse(vhostName, m, func(_ *exchange, targets []*liveQueue) {
 		for _, q := range targets {
 			queues = append(queues, q.Name)
 		}
@@ -47,9 +48,9 @@ func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, er
 }
 
 // rehearse routes a message, and shows the outcome under the vhost's lock instead of enqueuing it.
-func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchange, []*queue)) error {
+func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchange, []*liveQueue)) error {
 	if len(m.RoutingKey) > message.MaxShortString {
-		return checkName("routing key", string(m.RoutingKey))
+		return invalid(catalog.CheckName("routing key", string(m.RoutingKey)))
 	}
 	var properties message.Properties
 	if err := message.ParseProperties(m.Properties, &properties); err != nil {
@@ -98,7 +99,7 @@ func (e *Engine) ExchangeSettings(vhostName, name string) (exchangeType string, 
 func (e *Engine) AssumeQueue(vhostName, name string) error {
 	return e.changeVhost(vhostName, func(v *vhost) error {
 		if v.router.Queue(name) == nil {
-			v.addQueue(Queue{Name: name}).configure()
+			v.addQueue(catalog.Queue{Name: name}).configure()
 		}
 		return nil
 	})

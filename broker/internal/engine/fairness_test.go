@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 func (r *rig) tryLimit(bytes int64) error {
-	_, err := r.engine.PutVhost(guest, r.connection.vhost.name, func(spec *Vhost, _ bool) error {
-		spec.Limits = Limits{LimitBytes: bytes}
+	_, err := r.engine.PutVhost(guest, r.connection.vhost.name, func(spec *catalog.Vhost, _ bool) error {
+		spec.Limits = catalog.Limits{catalog.LimitBytes: bytes}
 		return nil
 	})
 	return err
@@ -124,7 +125,7 @@ func TestATransactionThatItsOwnBytesBlockIsDropped(t *testing.T) {
 	}
 	r.connection.vhost.blocked.withStaging = time.Now().Add(-2 * stagingPatience)
 	r.engine.ReviewShares(plenty)
-	if err := r.session.Commit(nil); err == nil || !strings.Contains(err.Error(), LimitBytes) || r.connection.Alarm() != nil {
+	if err := r.session.Commit(nil); err == nil || !strings.Contains(err.Error(), catalog.LimitBytes) || r.connection.Alarm() != nil {
 		t.Errorf("the commit gives %v, and the alarm is %v", err, r.connection.Alarm())
 	}
 }
@@ -134,7 +135,7 @@ func TestAVhostThatHoldsNothingMoreIsChargedNothing(t *testing.T) {
 	importer := r.in(t, "importer")
 	importer.importing(t, "q", r, nil)
 	r.declare(t, "q", nil)
-	must(t, r.connection.Bind(Binding{Source: "amq.fanout", Destination: "q"}))
+	must(t, r.connection.Bind(catalog.Binding{Source: "amq.fanout", Destination: "q"}))
 	fill(t, r.session, "amq.fanout", "", message.Transient, 100, 200)
 	r.consumeAll(t, r.session, "q", 100)
 	must(t, r.session.Settle(Settlement{Multiple: true}))

@@ -114,7 +114,7 @@ func (v *vhost) joinFor(to *targets) bool {
 			v.cover(q.vhost)
 		}
 	}
-	if slices.ContainsFunc(to.own, func(q *queue) bool { return q != nil && q.passesOnOverflow() }) {
+	if slices.ContainsFunc(to.own, func(q *liveQueue) bool { return q != nil && q.passesOnOverflow() }) {
 		v.cover(v)
 	}
 	return v.missing == nil

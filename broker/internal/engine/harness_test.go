@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
@@ -115,7 +116,7 @@ func tableOf(t *testing.T, values fields) message.Table {
 
 func (r *rig) declare(t *testing.T, name string, args fields) {
 	t.Helper()
-	_, err := r.connection.DeclareQueue(Queue{Name: name, Durable: true, Arguments: tableOf(t, args)})
+	_, err := r.connection.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: tableOf(t, args)})
 	must(t, err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -21,9 +22,9 @@ func TestWhatAMessageAllocatesOnItsWayToAWaitingConsumer(t *testing.T) {
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			r := startRig(t)
-			_, err := r.connection.DeclareQueue(Queue{Name: "q", Durable: true})
+			_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true})
 			must(t, err)
-			must(t, r.connection.Bind(Binding{Source: "amq.topic", Destination: "q", RoutingKey: "a.*"}))
+			must(t, r.connection.Bind(catalog.Binding{Source: "amq.topic", Destination: "q", RoutingKey: "a.*"}))
 			must(t, r.session.Consume(Subscription{Queue: "q", NoAck: row.noAck}, func(*Consumer) {}))
 			batch := slices.Repeat([]Publication{publication("amq.topic", "a.b", row.deliveryMode, make([]byte, 100))}, messages)
 			runs := 0
@@ -44,7 +45,7 @@ func TestWhatAMessageAllocatesOnItsWayToAWaitingConsumer(t *testing.T) {
 
 func TestAConsumerWithoutRoomGetsTheRestWhenItResumes(t *testing.T) {
 	r := startRig(t)
-	_, err := r.connection.DeclareQueue(Queue{Name: "q"})
+	_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q"})
 	must(t, err)
 	must(t, r.session.Consume(Subscription{Queue: "q", NoAck: true}, func(*Consumer) {}))
 	r.client.full = true
@@ -61,7 +62,7 @@ func TestAConsumerWithoutRoomGetsTheRestWhenItResumes(t *testing.T) {
 
 func TestOneForgottenDeliveryDoesNotKeepTheSettledOnesInMemory(t *testing.T) {
 	r := startRig(t)
-	_, err := r.connection.DeclareQueue(Queue{Name: "q"})
+	_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q"})
 	must(t, err)
 	must(t, r.session.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
 	for i := range 20_000 {

@@ -6,10 +6,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-)
 
-// ManagementTags has the tags of which a user needs one to see anything over HTTP.
-var ManagementTags = []string{TagManagement, TagPolicymaker, TagMonitoring, TagAdministrator}
+	"github.com/warrenmq/warren/broker/internal/auth"
+)
 
 // namedVhosts is how many of its vhosts a refused client is told. AMQP 0-9-1 has 255 bytes for the whole reply.
 const namedVhosts = 3
@@ -28,7 +27,7 @@ func (e *Engine) vhostsOfLocked(id Identity) (names []string) {
 		return nil
 	}
 	for name, v := range e.vhosts {
-		if v.admits(username) {
+		if v.acl.Admits(username) {
 			names = append(names, name)
 		}
 	}
@@ -61,22 +60,22 @@ func describeOwnVhosts(names []string) string {
 // SavedLogin stands for a password that was checked once, and holds no password.
 type SavedLogin struct {
 	account *account
-	checked *User
+	checked *auth.User
 }
 
 // SaveLogin is Login, for a client that will come back without its password.
 func (e *Engine) SaveLogin(credentials Credentials, from netip.Addr) (SavedLogin, error) {
-	var checked *User
-	id, err := e.login(credentials.Username, from, func(u *User) bool {
+	var checked *auth.User
+	id, err := e.login(credentials.Username, from, func(u *auth.User) bool {
 		checked = u
-		return u.hasPassword(credentials.Password)
+		return u.HasPassword(credentials.Password)
 	})
 	return SavedLogin{id.account, checked}, err
 }
 
 // ResumeLogin fails once the password has changed or the user was deleted, even if another now has that name.
 func (e *Engine) ResumeLogin(saved SavedLogin, from netip.Addr) (Identity, error) {
-	id, err := e.login(saved.checked.Name, from, func(u *User) bool { return bytes.Equal(u.PasswordHash, saved.checked.PasswordHash) })
+	id, err := e.login(saved.checked.Name, from, func(u *auth.User) bool { return bytes.Equal(u.PasswordHash, saved.checked.PasswordHash) })
 	if err == nil && id.account != saved.account {
 		return Identity{}, refuse(AccessRefused, "user '%s' was deleted", saved.checked.Name)
 	}

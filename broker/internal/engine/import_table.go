@@ -17,7 +17,7 @@ type importTable struct {
 
 	mu sync.Mutex // guards the fields below. No other lock is taken under it
 	// byQueue has them by the importer's queue, and byImporter counts them by its vhost.
-	byQueue    map[*queue]bindingSet
+	byQueue    map[*liveQueue]bindingSet
 	byImporter map[*vhost]int
 	orphans    map[*vhost]bindingSet // by exporter
 }
@@ -41,7 +41,7 @@ func (t *importTable) add(b *binding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byQueue == nil {
-		t.byQueue, t.byImporter, t.orphans = map[*queue]bindingSet{}, map[*vhost]int{}, map[*vhost]bindingSet{}
+		t.byQueue, t.byImporter, t.orphans = map[*liveQueue]bindingSet{}, map[*vhost]int{}, map[*vhost]bindingSet{}
 	}
 	addTo(t.byQueue, b.Queue.Value, b)
 	t.byImporter[importerOf(b)]++
@@ -77,7 +77,7 @@ func (t *importTable) takeOrphans(exporter *vhost) []*binding {
 	return orphans
 }
 
-func (t *importTable) into(q *queue) []*binding {
+func (t *importTable) into(q *liveQueue) []*binding {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Collect(maps.Keys(t.byQueue[q]))

@@ -60,9 +60,9 @@ func (v *vhost) withoutForeign(m *message.Message) *message.Message {
 }
 
 // isGone reports whether an importer's queue has been deleted, or is about to be with its vhost.
-func (q *queue) isGone() bool { return q.deleted || q.vhost.deleted }
+func (q *liveQueue) isGone() bool { return q.deleted || q.vhost.deleted }
 
-func (q *queue) refusesImport(size int) bool {
+func (q *liveQueue) refusesImport(size int) bool {
 	return q.refuses(size) || q.vhost.isFullForImports() && !q.staysSmall(size)
 }
 
@@ -76,7 +76,7 @@ func (v *vhost) isFullForImports() bool {
 }
 
 // crowdsDiskFurther reports whether an imported message adds to a vhost that holds too much of the disk already.
-func (q *queue) crowdsDiskFurther(size int) bool {
+func (q *liveQueue) crowdsDiskFurther(size int) bool {
 	return q.vhost.crowdsDisk.Load() && (q.refuses(size) || !q.staysSmall(size))
 }
 
@@ -84,14 +84,14 @@ func (q *queue) crowdsDiskFurther(size int) bool {
 const keptUpBytes = 1 << 20
 
 // staysSmall reports whether a queue is kept up with, or drops an old message for the new one.
-func (q *queue) staysSmall(size int) bool {
-	return len(q.consumers) > 0 && q.heldBytes()+(q.depth.Ready+q.depth.Unacked)*messageOverhead < keptUpBytes ||
+func (q *liveQueue) staysSmall(size int) bool {
+	return len(q.consumers) > 0 && q.heldBytes()+(q.depth.Messages())*messageOverhead < keptUpBytes ||
 		q.settings.DeadLetterExchange == nil && q.exceedsLimits(1, int64(size)) && !q.refuses(size)
 }
 
 // overflowImport deals with a message that an importer's queue has no room for. Its publisher is
 // not told, so it is parked even if it is transient.
-func (q *queue) overflowImport(m *message.Message, refusals uint8) {
+func (q *liveQueue) overflowImport(m *message.Message, refusals uint8) {
 	if q.isGone() {
 		return
 	}
@@ -104,7 +104,7 @@ func (q *queue) overflowImport(m *message.Message, refusals uint8) {
 }
 
 // countDroppedImport stores the count, since it is all that the importer has of the message.
-func (q *queue) countDroppedImport() {
+func (q *liveQueue) countDroppedImport() {
 	q.importsDropped++
 	q.vhost.parking.saveLater(q)
 	q.vhost.engine.imports.dropped.Add(1)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/routing"
 )
 
@@ -17,17 +18,9 @@ const (
 	systemPrefix = "amq.rabbitmq."
 )
 
-// Import is a binding from an exchange of SourceVhost to a queue of Vhost, which may be the same one.
-// It takes no permission, so only an administrator may be let to make or remove one.
-type Import struct {
-	Vhost       string `json:"vhost"`
-	SourceVhost string `json:"source_vhost"`
-	Binding
-}
+type importEnds = routing.Import[*exchange, *liveQueue]
 
-type importEnds = routing.Import[*exchange, *queue]
-
-func (i Import) between(source *exchangeNode, destination *queueNode) importEnds {
+func importBetween(i catalog.Import, source *exchangeNode, destination *queueNode) importEnds {
 	return importEnds{Binding: binding{Source: source, Queue: destination, Key: i.RoutingKey, Arguments: i.Arguments}, Vhost: i.Vhost}
 }
 
@@ -35,17 +28,17 @@ func exporterOf(b *binding) *vhost { return b.Source.Value.vhost }
 
 func importerOf(b *binding) *vhost { return b.Queue.Value.vhost }
 
-func describeImport(b *binding) Import {
-	return Import{importerOf(b).name, exporterOf(b).name, describeBinding(b)}
+func describeImport(b *binding) catalog.Import {
+	return catalog.Import{Vhost: importerOf(b).name, SourceVhost: exporterOf(b).name, Binding: describeBinding(b)}
 }
 
 // AddImport makes an import, unless it exists.
-func (e *Engine) AddImport(by string, i Import) error {
+func (e *Engine) AddImport(by string, i catalog.Import) error {
 	return e.awaitChange(e.changeImports(by, nil, &i))
 }
 
 // RemoveImport removes an import, if there is one. The messages that it has brought stay.
-func (e *Engine) RemoveImport(by string, i Import) error {
+func (e *Engine) RemoveImport(by string, i catalog.Import) error {
 	if _, err := e.vhost(i.Vhost); err != nil {
 		return e.Sync() // the import has gone with it
 	}
@@ -53,7 +46,7 @@ func (e *Engine) RemoveImport(by string, i Import) error {
 }
 
 // ReplaceImport is ReplaceBinding for two imports into one vhost. Either is an ordinary binding if it has no SourceVhost.
-func (e *Engine) ReplaceImport(by string, old, replacement Import) error {
+func (e *Engine) ReplaceImport(by string, old, replacement catalog.Import) error {
 	return e.awaitChange(e.changeImports(by, &old, &replacement))
 }
 
@@ -61,7 +54,7 @@ func (e *Engine) ReplaceImport(by string, old, replacement Import) error {
 func (e *Engine) awaitChange(err error) error { return cmp.Or(err, e.Sync()) }
 
 // changeImports makes one and removes another, in one hold of all their vhosts. Either may be nil.
-func (e *Engine) changeImports(by string, old, wanted *Import) error {
+func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 	importer, err := e.vhost(cmp.Or(wanted, old).Vhost)
 	if err != nil {
 		return err
@@ -93,7 +86,7 @@ func (e *Engine) changeImports(by string, old, wanted *Import) error {
 }
 
 // mayImport checks what no object's state decides.
-func (e *Engine) mayImport(i Import) error {
+func (e *Engine) mayImport(i catalog.Import) error {
 	switch {
 	case i.ToExchange:
 		return refuse(Precondition, "an import leads to a queue, and '%s' is given as an exchange", i.Destination)
@@ -121,17 +114,17 @@ func (v *vhost) checkImportLimit(added int) error {
 	return nil
 }
 
-func (v *vhost) resolveImport(exporter *vhost, i Import) (importEnds, error) {
+func (v *vhost) resolveImport(exporter *vhost, i catalog.Import) (importEnds, error) {
 	source, sourceErr := exporter.exchange(i.Source)
 	destination, err := v.queue(i.Destination)
 	if err := cmp.Or(sourceErr, err); err != nil {
 		return importEnds{}, err
 	}
-	return i.between(source.node, destination.node), nil
+	return importBetween(i, source.node, destination.node), nil
 }
 
 // bindFrom makes an import into the vhost or, without a SourceVhost, an ordinary binding.
-func (v *vhost) bindFrom(by string, exporter *vhost, i Import) (*binding, error) {
+func (v *vhost) bindFrom(by string, exporter *vhost, i catalog.Import) (*binding, error) {
 	if i.SourceVhost == "" {
 		return v.bindUnchecked(by, i.Binding)
 	}
@@ -146,20 +139,20 @@ func (v *vhost) bindFrom(by string, exporter *vhost, i Import) (*binding, error)
 	if b := exporter.router.FindImport(ends); b != nil {
 		return b, nil
 	}
-	if err := cmp.Or(ends.Queue.Value.checkOwner(nil), i.Validate(ends.Source.Type), v.checkImportLimit(1)); err != nil {
+	if err := cmp.Or(ends.Queue.Value.checkOwner(nil), checkBinding(i.Binding, ends.Source.Type), v.checkImportLimit(1)); err != nil {
 		return nil, err
 	}
 	b := exporter.addImport(ends)
 	if isStored(b) {
-		v.define().Put(importKey(i), encodeRecord(i))
+		catalog.Put(v.define(), i)
 	}
 	v.emitBinding("binding.created", by, b)
 	return b, nil
 }
 
 // bindUnchecked asks for no permission.
-func (v *vhost) bindUnchecked(by string, b Binding) (*binding, error) {
-	if b.Source == "" || b.ToExchange && b.Destination == "" {
+func (v *vhost) bindUnchecked(by string, b catalog.Binding) (*binding, error) {
+	if b.HasDefaultExchange() {
 		return nil, errDefaultExchange
 	}
 	ends, err := v.resolveBinding(b)
@@ -167,7 +160,7 @@ func (v *vhost) bindUnchecked(by string, b Binding) (*binding, error) {
 		err = ends.Queue.Value.checkOwner(nil)
 	}
 	if err == nil {
-		err = b.Validate(ends.Source.Type)
+		err = checkBinding(b, ends.Source.Type)
 	}
 	if err != nil {
 		return nil, err
@@ -176,7 +169,7 @@ func (v *vhost) bindUnchecked(by string, b Binding) (*binding, error) {
 }
 
 // unbindFrom undoes bindFrom, unless that would remove the one to be kept.
-func (v *vhost) unbindFrom(by string, exporter *vhost, i Import, kept *binding) {
+func (v *vhost) unbindFrom(by string, exporter *vhost, i catalog.Import, kept *binding) {
 	if i.SourceVhost == "" {
 		if ends, err := v.resolveBinding(i.Binding); err == nil && v.router.Find(ends) != kept {
 			v.unbind(by, ends)
@@ -226,13 +219,13 @@ func (v *vhost) endImport(by string, b *binding) {
 		return
 	}
 	if isStored(b) {
-		v.define().Delete(importKey(describeImport(b)))
+		v.define().Delete(describeImport(b).Key())
 	}
 	v.emitBinding("binding.deleted", by, b)
 }
 
 // forgetImports is told of each queue that is deleted. The exporters' routers learn of it when they are next used.
-func (q *queue) forgetImports(by string) {
+func (q *liveQueue) forgetImports(by string) {
 	if q.wasImporter {
 		for _, b := range q.vhost.engine.imports.into(q) {
 			q.vhost.endImport(by, b)
@@ -248,7 +241,7 @@ func (v *vhost) dropOrphans() {
 	}
 }
 
-func (e *Engine) restoreImport(i Import) error {
+func (e *Engine) restoreImport(i catalog.Import) error {
 	importer, importerErr := e.vhostLocked(i.Vhost)
 	exporter, err := e.vhostLocked(i.SourceVhost)
 	var ends importEnds
@@ -262,13 +255,13 @@ func (e *Engine) restoreImport(i Import) error {
 	// Left in the store, it would come back with a new end of the same name, which nobody has shared.
 	e.config.Logger.Warn("a stored import has lost an end, and is removed", "reason", err)
 	tx := e.store.Begin()
-	tx.Delete(importKey(i))
+	tx.Delete(i.Key())
 	tx.End()
 	return nil
 }
 
 // Imports gives those with either end in a vhost or, for "", all. They are sorted by their ends.
-func (e *Engine) Imports(vhostName string) ([]Import, error) {
+func (e *Engine) Imports(vhostName string) ([]catalog.Import, error) {
 	var v *vhost
 	if vhostName != "" {
 		var err error
@@ -280,7 +273,7 @@ func (e *Engine) Imports(vhostName string) ([]Import, error) {
 }
 
 // ImportsTo gives the imports that lead to a queue.
-func (e *Engine) ImportsTo(vhostName, queueName string) (imports []Import, err error) {
+func (e *Engine) ImportsTo(vhostName, queueName string) (imports []catalog.Import, err error) {
 	err = e.inspect(vhostName, func(v *vhost) error {
 		if node := v.router.Queue(queueName); node != nil {
 			imports = describeImports(e.imports.into(node.Value))
@@ -290,13 +283,13 @@ func (e *Engine) ImportsTo(vhostName, queueName string) (imports []Import, err e
 	return imports, err
 }
 
-func describeImports(found []*binding) []Import {
-	imports := make([]Import, len(found))
+func describeImports(found []*binding) []catalog.Import {
+	imports := make([]catalog.Import, len(found))
 	for i, b := range found {
 		imports[i] = describeImport(b)
 	}
 	// The queue's name comes last, so that the order tells nothing of it to whoever may not see it.
-	slices.SortFunc(imports, func(a, b Import) int {
+	slices.SortFunc(imports, func(a, b catalog.Import) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.SourceVhost, b.SourceVhost), cmp.Compare(a.Source, b.Source),
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments), cmp.Compare(a.Destination, b.Destination))
 	})

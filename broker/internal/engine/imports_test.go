@@ -12,7 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
@@ -20,7 +22,7 @@ import (
 // tryIn gives a rig on the same engine whose connection is to that vhost, which it makes if need be.
 func (r *rig) tryIn(vhost string) (*rig, error) {
 	other := &rig{store: r.store, engine: r.engine, client: &fakeClient{}}
-	if _, err := r.engine.PutVhost(guest, vhost, func(*Vhost, bool) error { return nil }); err != nil {
+	if _, err := r.engine.PutVhost(guest, vhost, func(*catalog.Vhost, bool) error { return nil }); err != nil {
 		return nil, err
 	}
 	identity, err := r.engine.Login(Credentials{guest, guest}, netip.IPv6Loopback())
@@ -41,8 +43,8 @@ func (r *rig) in(t *testing.T, vhost string) *rig {
 	return other
 }
 
-func (r *rig) importOf(queue string, exporter *rig) Import {
-	return Import{r.connection.vhost.name, exporter.connection.vhost.name, Binding{Source: "amq.fanout", Destination: queue}}
+func (r *rig) importOf(queue string, exporter *rig) catalog.Import {
+	return catalog.Import{Vhost: r.connection.vhost.name, SourceVhost: exporter.connection.vhost.name, Binding: catalog.Binding{Source: "amq.fanout", Destination: queue}}
 }
 
 // importing declares a queue, and binds it to the exporter's amq.fanout.
@@ -70,7 +72,7 @@ func TestAMessageForManyVhostsIsStoredOnce(t *testing.T) {
 			r := startRig(t)
 			r.declare(t, "own", nil)
 			r.declare(t, "work", fields{"x-dead-letter-exchange": "amq.fanout", "x-max-length": 0, "x-overflow": "reject-publish-dlx"})
-			must(t, r.connection.Bind(Binding{Source: "amq.fanout", Destination: "own"}))
+			must(t, r.connection.Bind(catalog.Binding{Source: "amq.fanout", Destination: "own"}))
 			importers := []*rig{r.in(t, "a"), r.in(t, "b")}
 			for _, importer := range importers {
 				importer.importing(t, "q", r, nil)
@@ -169,7 +171,7 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 			r.in(t, "other").declare(t, "meanwhile", nil)
 			release()
 			must(t, <-deleted)
-			eventually(t, "all have left", func() bool { return r.queue("work").Depth == Depth{} })
+			eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
 			importer.drainsInOrder(t, "q", count)
 		})
 	}
@@ -192,7 +194,7 @@ func TestNoDeadLetterOvertakesThoseThatWaitForAnImporter(t *testing.T) {
 		return nil
 	})
 	must(t, err)
-	eventually(t, "all have left", func() bool { return r.queue("work").Depth == Depth{} })
+	eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
 	importer.drainsInOrder(t, "q", 3)
 }
 
@@ -210,8 +212,8 @@ func TestVhostsThatImportFromEachOtherLoseNothingAndKeepTheOrder(t *testing.T) {
 		each.importing(t, "relay", ring[(i+1)%3], relays[i])
 		each.importing(t, "direct", ring[(i+2)%3], nil)
 		each.declare(t, "relayed", nil)
-		must(t, r.engine.AddImport(guest, Import{each.connection.vhost.name, ring[(i+1)%3].connection.vhost.name,
-			Binding{Source: "amq.topic", Destination: "relayed", RoutingKey: "#"}}))
+		must(t, r.engine.AddImport(guest, catalog.Import{Vhost: each.connection.vhost.name, SourceVhost: ring[(i+1)%3].connection.vhost.name,
+			Binding: catalog.Binding{Source: "amq.topic", Destination: "relayed", RoutingKey: "#"}}))
 	}
 	var publishers, churn sync.WaitGroup
 	var done atomic.Bool
@@ -219,7 +221,7 @@ func TestVhostsThatImportFromEachOtherLoseNothingAndKeepTheOrder(t *testing.T) {
 		for !done.Load() {
 			passing, err := r.tryIn("passing")
 			if err == nil {
-				_, err = passing.connection.DeclareQueue(Queue{Name: "q", Durable: true})
+				_, err = passing.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true})
 			}
 			for i := 0; i < len(ring) && err == nil; i++ {
 				err = r.engine.AddImport(guest, passing.importOf("q", ring[i]))
@@ -331,7 +333,7 @@ func TestAnImportAndALimitOnBytesAreRefusedWhileAClusterHasTheFirstFormat(t *tes
 	if err := r.engine.AddImport(guest, i); err == nil || !strings.Contains(err.Error(), "needs format 2") {
 		t.Errorf("it gives %v", err)
 	}
-	if problems := r.engine.CheckDefinitions(&Definitions{Imports: []Import{i}}); len(problems) != 1 {
+	if problems := r.engine.CheckDefinitions(&Definitions{Imports: []catalog.Import{i}}); len(problems) != 1 {
 		t.Errorf("definitions have the problems %v", problems)
 	}
 	if err := r.tryLimit(1); err == nil || !strings.Contains(err.Error(), "needs format 2") {
@@ -385,7 +387,7 @@ func TestAPowerCutLeavesAMessageInBothVhostsOrInNeither(t *testing.T) {
 			importer := r.in(t, "importer")
 			if cut == 0 {
 				r.declare(t, "q", nil)
-				must(t, r.connection.Bind(Binding{Source: "amq.fanout", Destination: "q"}))
+				must(t, r.connection.Bind(catalog.Binding{Source: "amq.fanout", Destination: "q"}))
 				importer.importing(t, "q", r, nil)
 			}
 			own, _, err := contents(r, "q")

@@ -3,6 +3,9 @@ package engine
 import (
 	"cmp"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // inspectChunk is how many objects a listing reads in one hold of a vhost's lock.
@@ -16,11 +19,11 @@ type Governed struct {
 
 // QueueState is a queue as it is now.
 type QueueState struct {
-	Queue
+	catalog.Queue
 	Vhost, Type string
 	Governed
-	Depth
-	Traffic Traffic
+	stats.Depth
+	Traffic stats.Traffic
 	// Parked counts the messages in the ParkedQueue that came from this one.
 	Parked int64
 	// ImportsDropped counts the imported messages that it had no room for, and that could not be parked.
@@ -35,10 +38,10 @@ type QueueState struct {
 
 // ExchangeState is an exchange as it is now.
 type ExchangeState struct {
-	Exchange
+	catalog.Exchange
 	Vhost string
 	Governed
-	Traffic Traffic
+	Traffic stats.Traffic
 }
 
 // inspect reads a vhost under its lock.
@@ -69,10 +72,10 @@ func (g governance) state() Governed {
 	return Governed{g.regular.name(), g.operator.name(), g.definition()}
 }
 
-func (q *queue) state() QueueState {
+func (q *liveQueue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type, DeliveryLimit: q.settings.DeliveryLimit,
 		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
-		Traffic: q.meter.read(q.vhost.now)}
+		Traffic: q.meter.Read(q.vhost.now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
 	}
@@ -86,7 +89,7 @@ func (q *queue) state() QueueState {
 }
 
 func (x *exchange) state() ExchangeState {
-	return ExchangeState{x.Exchange, x.vhost.name, x.governance.state(), x.meter.read(x.vhost.now)}
+	return ExchangeState{x.Exchange, x.vhost.name, x.governance.state(), x.meter.Read(x.vhost.now)}
 }
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
@@ -156,7 +159,7 @@ func (e *Engine) Exchange(vhostName, name string) (state ExchangeState, err erro
 }
 
 // Bindings gives a vhost's bindings, without the default exchange's implicit ones.
-func (e *Engine) Bindings(vhostName string) ([]Binding, error) {
+func (e *Engine) Bindings(vhostName string) ([]catalog.Binding, error) {
 	return e.describeBindings(vhostName, func(r *router) (found []*binding) {
 		found = make([]*binding, 0, r.BindingCount())
 		for node := range r.Exchanges() {
@@ -167,7 +170,7 @@ func (e *Engine) Bindings(vhostName string) ([]Binding, error) {
 }
 
 // BindingsFrom gives the bindings of which an exchange is the source.
-func (e *Engine) BindingsFrom(vhostName, source string) ([]Binding, error) {
+func (e *Engine) BindingsFrom(vhostName, source string) ([]catalog.Binding, error) {
 	return e.describeBindings(vhostName, func(r *router) []*binding {
 		if node := r.Exchange(source); node != nil {
 			return slices.Collect(node.Outgoing())
@@ -177,7 +180,7 @@ func (e *Engine) BindingsFrom(vhostName, source string) ([]Binding, error) {
 }
 
 // BindingsTo gives the bindings of which a queue or an exchange is the destination.
-func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]Binding, error) {
+func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]catalog.Binding, error) {
 	return e.describeBindings(vhostName, func(r *router) []*binding {
 		if node := r.Exchange(destination); node != nil && toExchange {
 			return slices.Collect(node.Incoming())
@@ -190,17 +193,17 @@ func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]B
 }
 
 // describeBindings needs the lock only to find the bindings, since one never changes.
-func (e *Engine) describeBindings(vhostName string, find func(*router) []*binding) ([]Binding, error) {
+func (e *Engine) describeBindings(vhostName string, find func(*router) []*binding) ([]catalog.Binding, error) {
 	var found []*binding
 	err := e.inspect(vhostName, func(v *vhost) error {
 		found = find(v.router)
 		return nil
 	})
-	bindings := make([]Binding, len(found))
+	bindings := make([]catalog.Binding, len(found))
 	for i, b := range found {
 		bindings[i] = describeBinding(b)
 	}
-	slices.SortStableFunc(bindings, func(a, b Binding) int {
+	slices.SortStableFunc(bindings, func(a, b catalog.Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.RoutingKey, b.RoutingKey))
 	})
 	return bindings, err

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // Origin says whose a connection, a channel or a consumer is.
@@ -37,7 +39,7 @@ type ChannelState struct {
 	Consumers, Unacked           int
 	Confirming, Transactional    bool
 	Uncommitted, UncommittedAcks int
-	Traffic                      Traffic
+	Traffic                      stats.Traffic
 	// Unconfirmed counts the messages whose confirms wait for the store.
 	Unconfirmed int
 }
@@ -56,7 +58,7 @@ func (c *Connection) origin() Origin { return Origin{&c.peer, c.vhost.name, c.us
 func (s *Session) state() ChannelState {
 	state := ChannelState{
 		Origin: s.connection.origin(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
-		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.read(s.connection.vhost.now),
+		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.Read(s.connection.vhost.now),
 	}
 	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
 	if t := s.transaction; t != nil {
@@ -140,7 +142,7 @@ func (e *Engine) CountClients(selected OriginFilter) (counts ClientCounts) {
 		counts.Connections++
 		counts.Channels += len(c.sessions)
 		for s := range c.sessions {
-			if s.meter.total[Published] > 0 {
+			if s.meter.Total[stats.Published] > 0 {
 				counts.Publishers++
 			}
 		}

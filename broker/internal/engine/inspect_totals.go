@@ -3,13 +3,15 @@ package engine
 import (
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // Contents sums up what is in one vhost, or in several.
 type Contents struct {
-	Depth
-	Traffic           Traffic
+	stats.Depth
+	Traffic           stats.Traffic
 	Queues, Exchanges int
 	// Parked counts the messages in the ParkedQueue.
 	Parked int64
@@ -17,11 +19,7 @@ type Contents struct {
 
 // Add merges another vhost's contents into c.
 func (c *Contents) Add(other *Contents) {
-	c.Ready += other.Ready
-	c.ReadyBytes += other.ReadyBytes
-	c.Unacked += other.Unacked
-	c.UnackedBytes += other.UnackedBytes
-	c.Consumers += other.Consumers
+	c.Depth.Add(other.Depth)
 	c.Traffic.Add(&other.Traffic)
 	c.Parked += other.Parked
 	c.Queues += other.Queues
@@ -30,7 +28,7 @@ func (c *Contents) Add(other *Contents) {
 
 // VhostState is a vhost as it is now.
 type VhostState struct {
-	Vhost
+	catalog.Vhost
 	Contents
 	// Bytes is what the limit max-bytes is on.
 	Bytes int64
@@ -38,18 +36,11 @@ type VhostState struct {
 	Alarm *Alarm
 }
 
-// Churn counts openings and closings since the engine was opened.
-type Churn struct {
-	ConnectionsOpened, ConnectionsClosed         uint64
-	ChannelsOpened, ChannelsClosed               uint64
-	QueuesDeclared, QueuesCreated, QueuesDeleted uint64
-}
-
 // Totals are the figures of the whole broker. Their counts include vhosts that have been deleted.
 type Totals struct {
 	Contents
 	Vhosts int
-	Sizes  SizeHistogram
+	Sizes  stats.SizeHistogram
 	Store  store.Stats
 	// ParkedFor counts the messages that were parked, by ParkedReasons.
 	ParkedFor [len(ParkedReasons)]uint64
@@ -61,7 +52,7 @@ type Totals struct {
 }
 
 func (v *vhost) state() VhostState {
-	contents := Contents{v.depth, v.meter.read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
+	contents := Contents{v.depth, v.meter.Read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
 	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy()}
 }
 
@@ -99,7 +90,7 @@ func (e *Engine) Totals() Totals {
 	for _, v := range e.vhosts {
 		v.lock()
 		state := v.state()
-		totals.Sizes.add(&v.sizes)
+		totals.Sizes.Add(&v.sizes)
 		totals.Imported += v.imported
 		v.unlock()
 		totals.Add(&state.Contents)
@@ -110,14 +101,8 @@ func (e *Engine) Totals() Totals {
 // DamagedFiles counts the files in the data folder that hold what was set aside. It lists the folder.
 func (e *Engine) DamagedFiles() int { return e.store.DamagedFiles() }
 
-// Churn gives the openings and closings so far.
-func (e *Engine) Churn() Churn {
-	c := &e.churn
-	return Churn{
-		c.connectionsOpened.Load(), c.connectionsClosed.Load(), c.channelsOpened.Load(), c.channelsClosed.Load(),
-		c.queuesDeclared.Load(), c.queuesCreated.Load(), c.queuesDeleted.Load(),
-	}
-}
+// Churn gives the counts of what has been opened and closed so far.
+func (e *Engine) Churn() *stats.Churn { return &e.churn }
 
 // AtConnectionLimit reports whether the broker has as many connections as it takes.
 func (e *Engine) AtConnectionLimit() bool {

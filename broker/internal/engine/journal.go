@@ -4,15 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/store"
-)
-
-// journalKind says what a journal's entries are. The values are part of the data folder's format.
-type journalKind string
-
-const (
-	journalOfTransaction journalKind = "transaction"
-	journalOfImport      journalKind = "import"
 )
 
 // journalFormat is the first of the store's formats whose releases know a committed journal.
@@ -28,10 +21,10 @@ type journal struct {
 	queue *store.Queue
 	lane  *store.SubQueue
 	// targets has a transaction's queues, since another may take a name meanwhile. It is nil after a restart.
-	targets map[string]*queue
+	targets map[string]*liveQueue
 	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
-	importers   map[int64]*queue
-	importerIDs map[*queue]int64
+	importers   map[int64]*liveQueue
+	importerIDs map[*liveQueue]int64
 }
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
@@ -41,11 +34,11 @@ func journalIn(q *store.Queue) *journal { return &journal{queue: q, lane: q.SubQ
 func (j *journal) end() []store.Placement { return []store.Placement{{SubQueue: j.lane}} }
 
 // commit does nothing, and reports false, in a cluster that still has nodes of an older release.
-func (j *journal) commit(s *store.Store, tx store.Tx, kind journalKind, vhost string) bool {
+func (j *journal) commit(s *store.Store, tx store.Tx, kind catalog.JournalKind, vhost string) bool {
 	if s.Format() < journalFormat {
 		return false
 	}
-	tx.DefineQueue(j.queue, encodeRecord(queueRecord{Vhost: vhost, Journal: kind}))
+	tx.DefineQueue(j.queue, catalog.Encode(catalog.QueueRecord{Vhost: vhost, Journal: kind}))
 	return true
 }
 
@@ -63,7 +56,7 @@ func (j *journal) remove(tx store.Tx, applied *store.StoredMessage) {
 // committedJournal is one that a start has found.
 type committedJournal struct {
 	*journal
-	kind  journalKind
+	kind  catalog.JournalKind
 	vhost string
 }
 
@@ -72,9 +65,9 @@ func (e *Engine) finishJournals(found []committedJournal) error {
 	for _, j := range found {
 		e.config.Logger.Info("finishing a change that a stop interrupted", "kind", j.kind)
 		switch v := e.vhosts[j.vhost]; {
-		case j.kind == journalOfImport:
+		case j.kind == catalog.ImportJournal:
 			e.resumeImport(j.journal)
-		case j.kind != journalOfTransaction:
+		case j.kind != catalog.TransactionJournal:
 			return fmt.Errorf("it has a journal of kind %q, which a newer release wrote", j.kind)
 		case v != nil:
 			v.resumeCommit(j.journal)

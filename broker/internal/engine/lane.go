@@ -12,7 +12,7 @@ import (
 // lane holds the ready messages of one priority in three parts, which are served in this order:
 // those that came back, the head in memory, and the backlog, of which memory has only a count.
 type lane struct {
-	queue    *queue
+	queue    *liveQueue
 	priority uint8
 	returned returnedEntries
 	head     deque.Deque[entry]

@@ -5,6 +5,8 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -48,7 +50,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		if err := c.waitUntil(func() bool { return t.To.Exchange == nil || v.joinImporters() }); err != nil {
 			return err
 		}
-		q, err := c.queue(read, queueName)
+		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err
 		}
@@ -118,19 +120,21 @@ func (c *Connection) routeTo(to Destination) (transferRoute, error) {
 		return c.routeToOrigin, err
 	}
 	q, err := c.vhost.queue(*to.Queue)
-	return func(*message.Message, *message.Properties) (targets, error) { return targets{own: []*queue{q}}, nil }, err
+	return func(*message.Message, *message.Properties) (targets, error) {
+		return targets{own: []*liveQueue{q}}, nil
+	}, err
 }
 
 func (c *Connection) routeToExchange(name string, key *string) (transferRoute, error) {
 	x, err := c.exchangeToPublish(name)
 	if err == nil && key != nil {
-		err = checkName("routing key", *key)
+		err = invalid(catalog.CheckName("routing key", *key))
 	}
 	return func(m *message.Message, properties *message.Properties) (to targets, err error) {
 		if m.Exchange = x.Name; key != nil {
 			m.RoutingKey = []byte(*key)
 		}
-		if err := c.mayUseKeys(write, x, m.RoutingKey); err != nil {
+		if err := c.mayUseKeys(auth.Write, x, m.RoutingKey); err != nil {
 			return to, err
 		}
 		if c.vhost.route(x.node, m, properties, &to); to.count() == 0 {
@@ -151,18 +155,18 @@ func (c *Connection) routeToOrigin(m *message.Message, _ *message.Properties) (t
 		return targets{}, err
 	}
 	c.restoreAddress(m, death)
-	return targets{own: []*queue{q}}, nil
+	return targets{own: []*liveQueue{q}}, nil
 }
 
 // restoreAddress gives a dead letter its old exchange and key, which consumers may go by. Anyone can
 // write the header that they come from, so it does that only if the user may publish them.
 func (c *Connection) restoreAddress(m *message.Message, death message.Table) {
 	x, err := c.vhost.exchange(deathField(death, "exchange"))
-	if err != nil || c.may(write, anExchange, x.Name) != nil {
+	if err != nil || c.may(auth.Write, anExchange, x.Name) != nil {
 		return
 	}
 	for item := range death.Get("routing-keys").Items() {
-		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString && c.mayUseKeys(write, x, key) == nil {
+		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString && c.mayUseKeys(auth.Write, x, key) == nil {
 			m.Exchange, m.RoutingKey = x.Name, key
 		}
 		return
@@ -179,7 +183,7 @@ func lastDeath(m *message.Message) message.Table {
 }
 
 // extract ends ready messages wherever they are in the queue. They must be as scan gave them.
-func (q *queue) extract(sightings []sighting) {
+func (q *liveQueue) extract(sightings []sighting) {
 	for len(sightings) > 0 {
 		l, n := sightings[0].lane, 1
 		for n < len(sightings) && sightings[n].lane == l {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -19,7 +20,7 @@ func (r *rig) declareWith(t *testing.T, name string, args map[string]any) {
 	t.Helper()
 	table, err := message.TableOf(args)
 	must(t, err)
-	_, err = r.connection.DeclareQueue(Queue{Name: name, Durable: true, Arguments: table})
+	_, err = r.connection.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: table})
 	must(t, err)
 }
 
@@ -275,7 +276,7 @@ func FuzzIDsAndCursors(f *testing.F) {
 		f.Fatal(err)
 	}
 	defer r.close()
-	if _, err := r.connection.DeclareQueue(Queue{Name: "q", Durable: true}); err != nil {
+	if _, err := r.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true}); err != nil {
 		f.Fatal(err)
 	}
 	p := publication("", "q", message.Persistent, []byte("body"))

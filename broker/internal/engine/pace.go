@@ -13,7 +13,7 @@ const (
 )
 
 // noteOutrun is told of a message that must wait in memory.
-func (q *queue) noteOutrun() {
+func (q *liveQueue) noteOutrun() {
 	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.now >= *c.unpacedBy(v.host) {
 		v.outrun = c
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -37,16 +38,9 @@ const (
 // ParkedReasons has them all.
 var ParkedReasons = [...]ParkedReason{ParkedDeliveryLimit, ParkedNoExchange, ParkedNoRoute, ParkedTargetFull, ParkedCycle}
 
-// parkedRecord is stored with a queue, and counts its messages that are now parked. Each of those
-// has the tag in its history, so the count is kept without reading any.
-type parkedRecord struct {
-	Tag      uint32 `json:"tag"`
-	Messages int64  `json:"messages"`
-}
-
 // parkedFrom is a queue's part in parking.
 type parkedFrom struct {
-	parkedRecord
+	catalog.ParkedCount
 	unsaved  bool
 	warnedAt int64
 	warnedOf Outcome
@@ -54,19 +48,19 @@ type parkedFrom struct {
 
 // parking is a vhost's ParkedQueue, and where its messages came from.
 type parking struct {
-	queue   *queue // nil if there is none
-	origins map[uint32]*queue
-	unsaved []*queue
+	queue   *liveQueue // nil if there is none
+	origins map[uint32]*liveQueue
+	unsaved []*liveQueue
 	// changed says that a message has come or gone in this hold.
 	changed bool
 }
 
 // park puts a message that has died in this queue in the ParkedQueue. Only limits that a user has
 // set on that queue itself can still drop it, which it reports as false.
-func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason) bool {
+func (q *liveQueue) park(m *message.Message, reason deathReason, cause ParkedReason) bool {
 	v := q.vhost
 	if v.parking.queue == nil {
-		spec, _, _ := Queue{Name: ParkedQueue, Durable: true}.complete(arguments.Classic) // it is valid
+		spec, _, _ := catalog.Queue{Name: ParkedQueue, Durable: true}.Complete(arguments.Classic) // it is valid
 		v.createQueue(internalUser, spec)
 	}
 	parked := v.parking.queue
@@ -78,7 +72,7 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 	dead.Properties = properties.Encode()
 	t := traits{ttl: noTTL, priority: properties.Priority, persistent: true, origin: v.parking.tagOf(q)}
 	v.work += deadLetterWork
-	outcome, _ := v.enqueue(dead, t, &targets{own: []*queue{parked}})
+	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}})
 	what := "a message is parked in " + ParkedQueue
 	if outcome == Queued {
 		v.engine.parked[slices.Index(ParkedReasons[:], cause)].Add(1)
@@ -90,7 +84,7 @@ func (q *queue) park(m *message.Message, reason deathReason, cause ParkedReason)
 }
 
 // warnOfParking logs each kind of outcome at once, and then only now and again.
-func (q *queue) warnOfParking(outcome Outcome, what string, cause ParkedReason) {
+func (q *liveQueue) warnOfParking(outcome Outcome, what string, cause ParkedReason) {
 	if v := q.vhost; v.now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
 		q.parked.warnedAt, q.parked.warnedOf = v.now, outcome
 		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
@@ -101,27 +95,27 @@ func (p *parking) messages() int64 {
 	if p.queue == nil {
 		return 0
 	}
-	return p.queue.depth.Ready + p.queue.depth.Unacked
+	return p.queue.depth.Messages()
 }
 
 // tagOf gives a queue's tag. It is random, so that a deleted queue's is not soon given again.
-func (p *parking) tagOf(q *queue) uint32 {
+func (p *parking) tagOf(q *liveQueue) uint32 {
 	for q.parked.Tag == 0 {
 		if tag := 1 + rand.Uint32N(maxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
-			p.restore(q, parkedRecord{Tag: tag})
+			p.restore(q, catalog.ParkedCount{Tag: tag})
 		}
 	}
 	return q.parked.Tag
 }
 
-func (p *parking) restore(q *queue, record parkedRecord) {
+func (p *parking) restore(q *liveQueue, record catalog.ParkedCount) {
 	if record.Tag == 0 {
 		return
 	}
 	if p.origins == nil {
-		p.origins = map[uint32]*queue{}
+		p.origins = map[uint32]*liveQueue{}
 	}
-	p.origins[record.Tag], q.parked.parkedRecord, p.changed = q, record, true
+	p.origins[record.Tag], q.parked.ParkedCount, p.changed = q, record, true
 }
 
 // count notes that a message has entered or left the ParkedQueue.
@@ -132,7 +126,7 @@ func (p *parking) count(origin uint32, messages int64) {
 	}
 }
 
-func (p *parking) setCount(q *queue, messages int64) {
+func (p *parking) setCount(q *liveQueue, messages int64) {
 	if q.parked.Messages != messages {
 		q.parked.Messages = messages
 		p.saveLater(q)
@@ -140,14 +134,14 @@ func (p *parking) setCount(q *queue, messages int64) {
 }
 
 // saveLater stores the queue's counts once, when the hold ends.
-func (p *parking) saveLater(q *queue) {
+func (p *parking) saveLater(q *liveQueue) {
 	if !q.parked.unsaved {
 		q.parked.unsaved, p.unsaved = true, append(p.unsaved, q)
 	}
 }
 
 // forget is told of each queue that is deleted.
-func (p *parking) forget(q *queue) {
+func (p *parking) forget(q *liveQueue) {
 	if delete(p.origins, q.parked.Tag); q == p.queue {
 		p.queue, p.changed = nil, true
 	}

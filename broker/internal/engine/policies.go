@@ -4,30 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/internal/arguments"
 )
-
-// Policy gives arguments to the queues and exchanges whose names match. Of the policies that match
-// an object only the one of highest priority counts, and beside it one operator policy.
-type Policy struct {
-	Vhost      string        `json:"vhost"`
-	Name       string        `json:"name"`
-	Operator   bool          `json:"operator,omitempty"`
-	Pattern    string        `json:"pattern"`
-	ApplyTo    string        `json:"apply_to"`
-	Priority   int64         `json:"priority,omitempty"`
-	Definition message.Table `json:"definition"`
-}
-
-// operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
-var operatorKeys = []string{
-	"delivery-limit", "expires", "max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes",
-	"message-ttl", "overflow", "queue-version", "target-group-size",
-}
 
 type policyKey struct {
 	name     string
@@ -35,27 +17,13 @@ type policyKey struct {
 }
 
 type policy struct {
-	Policy
-	names      *pattern
+	catalog.Policy
+	names      *auth.Pattern
 	definition map[string]any
 }
 
 // governance is the pair of policies that hold for an object. Either may be nil.
 type governance struct{ regular, operator *policy }
-
-// Validate says why the policy could not be stored.
-func (p Policy) Validate() error {
-	if err := arguments.ValidatePolicy(p.ApplyTo, p.Definition.Map()); err != nil {
-		return refuse(Precondition, "invalid policy '%s': %v", p.Name, err)
-	}
-	for key := range p.Definition.All() {
-		if p.Operator && !slices.Contains(operatorKeys, string(key)) {
-			return refuse(Precondition, "an operator policy cannot set %s; its keys are %s", key, strings.Join(operatorKeys, ", "))
-		}
-	}
-	_, err := compilePattern(p.Pattern)
-	return cmp.Or(err, checkGivenName("policy name", p.Name))
-}
 
 func (p *policy) appliesTo(kind, queueType string) bool {
 	if kind == anExchange {
@@ -68,7 +36,7 @@ func (p *policy) matches(kind, name string) bool {
 	if kind == aQueue && name == ParkedQueue {
 		return p.Pattern == parkedPattern
 	}
-	return p.names.matches(name)
+	return p.names.Matches(name)
 }
 
 func (p *policy) outranks(other *policy) bool {
@@ -95,7 +63,7 @@ func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
 	return g
 }
 
-func (q *queue) governanceAs(queueType string) governance {
+func (q *liveQueue) governanceAs(queueType string) governance {
 	if q.forReplies || q.isEventFeed() {
 		return governance{}
 	}
@@ -105,7 +73,7 @@ func (q *queue) governanceAs(queueType string) governance {
 // isEventFeed reports whether the queue is an exclusive one that is bound to the event exchange. No policy holds
 // for it, since whoever shares its vhost could else drop the events of every vhost, or dead-letter them to itself.
 // One of the configured administrator counts until its first binding too, lest it expire before that.
-func (q *queue) isEventFeed() bool {
+func (q *liveQueue) isEventFeed() bool {
 	if q.owner == nil || q.vhost.name != DefaultVhost {
 		return false
 	}
@@ -118,7 +86,7 @@ func (q *queue) isEventFeed() bool {
 	return unbound && q.isAdministrators()
 }
 
-func (q *queue) isAdministrators() bool {
+func (q *liveQueue) isAdministrators() bool {
 	return q.owner != nil && q.owner.username == q.vhost.engine.config.Admin.Username
 }
 
@@ -152,8 +120,8 @@ func (g governance) definition() map[string]any {
 	return merged
 }
 
-func (v *vhost) addPolicy(p Policy) error {
-	names, err := compilePattern(p.Pattern)
+func (v *vhost) addPolicy(p catalog.Policy) error {
+	names, err := auth.CompilePattern(p.Pattern)
 	if err == nil {
 		v.policies[policyKey{p.Name, p.Operator}] = &policy{p, names, p.Definition.Map()}
 	}
@@ -196,7 +164,7 @@ func (v *vhost) applyPolicies(by string, changed ...policyKey) {
 
 func (p *policy) is(key policyKey) bool { return p != nil && policyKey{p.Name, p.Operator} == key }
 
-func (q *queue) applyPolicies(by string) {
+func (q *liveQueue) applyPolicies(by string) {
 	before := q.governance
 	if q.configure(); q.governance == before {
 		return
@@ -219,8 +187,8 @@ func (p *policy) describe(event fields) fields {
 }
 
 func (v *vhost) forgetPolicy(by string, key policyKey) {
+	v.define().Delete(v.policies[key].Key())
 	delete(v.policies, key)
-	v.define().Delete(key.catalogKey(v.name))
 	event := "policy.cleared"
 	if key.operator {
 		event = "operator.policy.cleared"
@@ -228,14 +196,14 @@ func (v *vhost) forgetPolicy(by string, key policyKey) {
 	v.engine.events.emit(event, by, func() fields { return fields{"vhost": v.name, "name": key.name} })
 }
 
-func (v *vhost) setPolicies(by string, policies ...Policy) error {
+func (v *vhost) setPolicies(by string, policies ...catalog.Policy) error {
 	keys := make([]policyKey, len(policies))
 	for i, p := range policies {
 		if err := v.addPolicy(p); err != nil {
 			return err
 		}
 		keys[i] = policyKey{p.Name, p.Operator}
-		v.define().Put(keys[i].catalogKey(v.name), encodeRecord(p))
+		catalog.Put(v.define(), p)
 	}
 	v.applyPolicies(by, keys...)
 	for _, key := range keys {
@@ -245,8 +213,8 @@ func (v *vhost) setPolicies(by string, policies ...Policy) error {
 }
 
 // PutPolicy sets a policy and applies it to what exists.
-func (e *Engine) PutPolicy(by string, p Policy) (created bool, err error) {
-	if err := cmp.Or(p.Validate(), e.tryPattern(p)); err != nil {
+func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error) {
+	if err := invalid(cmp.Or(p.Validate(), e.tryPattern(p))); err != nil {
 		return false, err
 	}
 	err = e.changeVhost(p.Vhost, func(v *vhost) error {
@@ -257,9 +225,9 @@ func (e *Engine) PutPolicy(by string, p Policy) (created bool, err error) {
 }
 
 // tryPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
-func (e *Engine) tryPattern(p Policy) error {
-	trial, err := compilePattern(p.Pattern)
-	if err != nil || !trial.backtracks {
+func (e *Engine) tryPattern(p catalog.Policy) error {
+	trial, err := auth.CompilePattern(p.Pattern)
+	if err != nil || !trial.Backtracks {
 		return err
 	}
 	var names []string
@@ -272,7 +240,7 @@ func (e *Engine) tryPattern(p Policy) error {
 		}
 		return nil
 	})
-	return cmp.Or(ignoreNotFound(err), trial.checkSpeed(names))
+	return cmp.Or(ignoreNotFound(err), trial.CheckSpeed(names))
 }
 
 // DeletePolicy removes a policy, or an operator policy, from the vhost and from what it governed.
@@ -289,13 +257,13 @@ func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 }
 
 // Policies gives a vhost's policies of both kinds, sorted by name.
-func (e *Engine) Policies(vhostName string) (policies []Policy, err error) {
+func (e *Engine) Policies(vhostName string) (policies []catalog.Policy, err error) {
 	err = e.inspect(vhostName, func(v *vhost) error {
 		for _, p := range v.policies {
 			policies = append(policies, p.Policy)
 		}
 		return nil
 	})
-	slices.SortFunc(policies, func(a, b Policy) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(policies, func(a, b catalog.Policy) int { return cmp.Compare(a.Name, b.Name) })
 	return policies, err
 }

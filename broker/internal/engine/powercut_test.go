@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -141,11 +143,11 @@ func (l *ledger) transact(random *rand.Rand, r *rig) error {
 
 func (l *ledger) importDefinitions(r *rig) error {
 	name := fmt.Sprint("import-", len(l.imports))
-	d := &Definitions{Users: []User{{Name: name}}, Vhosts: []Vhost{{Name: name}}}
+	d := &Definitions{Users: []auth.User{{Name: name}}, Vhosts: []catalog.Vhost{{Name: name}}}
 	*d.In(name) = VhostDefinitions{
-		Exchanges: []Exchange{{Name: "x", Type: "direct", Durable: true}},
-		Queues:    []Queue{{Name: "q", Durable: true}},
-		Bindings:  []Binding{{Source: "x", Destination: "q"}},
+		Exchanges: []catalog.Exchange{{Name: "x", Type: "direct", Durable: true}},
+		Queues:    []catalog.Queue{{Name: "q", Durable: true}},
+		Bindings:  []catalog.Binding{{Source: "x", Destination: "q"}},
 	}
 	// Others write meanwhile, so the import does not get one batch to itself.
 	done := make(chan error)
@@ -181,7 +183,7 @@ func (l *ledger) churnQueue(random *rand.Rand, r *rig) (err error) {
 		_, _, err = r.connection.DeleteQueue(name, DeleteIf{})
 		l.deleted[name] = err == nil
 	} else {
-		_, err = r.connection.DeclareQueue(Queue{Name: name, Durable: true})
+		_, err = r.connection.DeclareQueue(catalog.Queue{Name: name, Durable: true})
 		l.made[name] = err == nil
 	}
 	return err
@@ -250,7 +252,7 @@ func declareLedgerQueues(r *rig) error {
 	toDead := message.Table{}.Append("x-dead-letter-exchange", message.Text("")).Append("x-dead-letter-routing-key", message.Text("dead"))
 	bounded := message.Table{}.Append("x-max-length", message.Int(100)).Append("x-overflow", message.Text("reject-publish"))
 	for name, args := range map[string]message.Table{"work": toDead, "dead": bounded, "left": nil, "right": nil} {
-		if _, err := r.connection.DeclareQueue(Queue{Name: name, Durable: true, Arguments: args}); err != nil {
+		if _, err := r.connection.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: args}); err != nil {
 			return err
 		}
 	}

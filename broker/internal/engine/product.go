@@ -16,7 +16,7 @@ func (e *Engine) ServerProperties(warrenVersion, defaultClusterName string) [][2
 		{"version", RabbitMQVersion},
 		{"warren_version", warrenVersion},
 		{"platform", runtime.Version()},
-		{"cluster_name", e.TextParameter(ClusterName, defaultClusterName)},
+		{"cluster_name", e.ClusterName(defaultClusterName)},
 		{"copyright", "Copyright the Warren authors"},
 		{"information", "Warren " + warrenVersion + ", compatible with RabbitMQ. Licensed under the Apache License, Version 2.0"},
 	}

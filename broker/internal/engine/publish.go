@@ -4,7 +4,10 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // Outcome is what became of a published message.
@@ -73,8 +76,8 @@ func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, e
 	commit = c.locked(func() {
 		taken, err = s.publishAll(batch)
 		if confirming = s.confirming; confirming {
-			s.count(nil, PublishedForConfirm, taken)
-			s.count(nil, Confirmed, taken)
+			s.count(nil, stats.PublishedForConfirm, taken)
+			s.count(nil, stats.Confirmed, taken)
 		}
 	})
 	if confirming {
@@ -120,7 +123,7 @@ func (c *Connection) CheckPublish(exchange string) error {
 }
 
 func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
-	if err := c.may(write, anExchange, name); err != nil {
+	if err := c.may(auth.Write, anExchange, name); err != nil {
 		return nil, err
 	}
 	x, err := c.vhost.exchange(name)
@@ -142,7 +145,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	to := &v.targets
 	v.route(x.node, m, &v.properties, to)
-	if err := s.connection.mayUseKeys(write, x, v.input.Keys...); err != nil {
+	if err := s.connection.mayUseKeys(auth.Write, x, v.input.Keys...); err != nil {
 		return err
 	}
 	if s.transaction == nil && !v.joinFor(to) {
@@ -153,15 +156,15 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 			return err
 		}
 	}
-	s.count(&x.meter, Published, 1)
-	v.sizes.observe(len(m.Body))
+	s.count(&x.meter, stats.Published, 1)
+	v.sizes.Observe(len(m.Body))
 	switch {
 	case to.count() > 0:
-		s.count(&x.meter, Routed, to.count())
+		s.count(&x.meter, stats.Routed, to.count())
 	case p.Mandatory:
-		s.count(&x.meter, ReturnedUnroutable, 1)
+		s.count(&x.meter, stats.ReturnedUnroutable, 1)
 	default:
-		s.count(&x.meter, DroppedUnroutable, 1)
+		s.count(&x.meter, stats.DroppedUnroutable, 1)
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
@@ -174,7 +177,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 }
 
 // dropExpiredIfFull keeps expired messages from taking the room of one that arrives.
-func dropExpiredIfFull(queues []*queue, size int) {
+func dropExpiredIfFull(queues []*liveQueue, size int) {
 	for _, q := range queues {
 		if q.depth.Ready > 0 && q.refuses(size) {
 			q.liveFront(false)
@@ -189,13 +192,13 @@ func (s *Session) admit(m *message.Message, properties *message.Properties) (t t
 		return t, err
 	}
 	if len(m.RoutingKey) > message.MaxShortString {
-		return t, checkName("routing key", string(m.RoutingKey))
+		return t, invalid(catalog.CheckName("routing key", string(m.RoutingKey)))
 	}
 	if err := message.ParseProperties(m.Properties, properties); err != nil {
 		return t, refuse(Malformed, "%v", err)
 	}
 	t = traitsOf(properties)
-	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(TagImpersonator) {
+	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(auth.TagImpersonator) {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
 	if properties.Has(message.Expiration) {
@@ -240,9 +243,9 @@ func admitHeaders(m *message.Message, properties *message.Properties) error {
 
 // targets are the queues that a message reaches.
 type targets struct {
-	own []*queue
+	own []*liveQueue
 	// imported has those that only imports lead to. Until joinFor, only what never changes may be read of them.
-	imported []*queue
+	imported []*liveQueue
 }
 
 func (t *targets) count() int { return len(t.own) + len(t.imported) }

@@ -5,14 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/deque"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// queue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
-type queue struct {
-	Queue
+// liveQueue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
+type liveQueue struct {
+	catalog.Queue
 	vhost      *vhost
 	node       *queueNode
 	stored     *store.Queue // nil while a queue that does not survive a restart has spilled nothing
@@ -44,10 +46,10 @@ type queue struct {
 	deadLettersDue     int64 // when they are next tried, after a round in which some failed
 	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
 	awaited []*vhost
-	depth   Depth
+	depth   stats.Depth
 	// envelopeBytes is about what its messages have beside their bodies, beyond plainEnvelope each.
 	envelopeBytes int64
-	meter         meter
+	meter         stats.Meter
 
 	consumerSet
 	quorumState
@@ -57,8 +59,8 @@ type queue struct {
 	wakeAt   int64 // when the timer fires; zero if it is not set
 }
 
-func (v *vhost) addQueue(spec Queue) *queue {
-	q := &queue{Queue: spec, vhost: v}
+func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
+	q := &liveQueue{Queue: spec, vhost: v}
 	q.node = v.router.AddQueue(spec.Name, q)
 	if spec.Name == ParkedQueue {
 		v.parking.queue = q
@@ -67,7 +69,7 @@ func (v *vhost) addQueue(spec Queue) *queue {
 }
 
 // configure works out the queue's settings from its arguments and its policies.
-func (q *queue) configure() {
+func (q *liveQueue) configure() {
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	queueType := cmp.Or(string(kind), arguments.Classic)
 	q.governance = q.governanceAs(queueType)
@@ -80,14 +82,14 @@ func (q *queue) configure() {
 	q.stir()
 }
 
-func (q *queue) survivesRestart() bool { return q.Durable && !q.Exclusive }
+func (q *liveQueue) survivesRestart() bool { return q.Durable && !q.Exclusive }
 
-func (q *queue) save() {
+func (q *liveQueue) save() {
 	if !q.survivesRestart() {
 		return
 	}
-	definition := encodeRecord(queueRecord{
-		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.parkedRecord, ImportsDropped: q.importsDropped,
+	definition := catalog.Encode(catalog.QueueRecord{
+		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped,
 	})
 	if q.stored == nil {
 		q.stored = q.vhost.define().CreateQueue(definition)
@@ -97,7 +99,7 @@ func (q *queue) save() {
 }
 
 // suspend is the last thing done to a queue before the engine closes.
-func (q *queue) suspend() {
+func (q *liveQueue) suspend() {
 	q.stopTimer()
 	for _, l := range q.lanes {
 		if q.survivesRestart() && l.stored != nil && l.deliveredBelow > 0 {
@@ -106,9 +108,9 @@ func (q *queue) suspend() {
 	}
 }
 
-func (q *queue) describe() string { return q.vhost.describe(aQueue, q.Name) }
+func (q *liveQueue) describe() string { return q.vhost.describe(aQueue, q.Name) }
 
-func (q *queue) emit(key, by string) {
+func (q *liveQueue) emit(key, by string) {
 	q.vhost.engine.events.emit(key, by, func() fields {
 		return fields{"vhost": q.vhost.name, "name": q.Name, "type": q.settings.Type, "durable": q.Durable,
 			"auto_delete": q.AutoDelete, "exclusive": q.Exclusive, "arguments": q.Arguments.Map()}
@@ -116,14 +118,14 @@ func (q *queue) emit(key, by string) {
 }
 
 // laneFor gives the lane of a message with that priority.
-func (q *queue) laneFor(priority uint8) *lane {
+func (q *liveQueue) laneFor(priority uint8) *lane {
 	if q.quorum {
 		return q.lane(min(priority/quorumHighPriority, 1))
 	}
 	return q.lane(min(priority, q.settings.MaxPriority))
 }
 
-func (q *queue) lane(priority uint8) *lane {
+func (q *liveQueue) lane(priority uint8) *lane {
 	i := 0
 	for i < len(q.lanes) && q.lanes[i].priority > priority {
 		i++
@@ -135,7 +137,7 @@ func (q *queue) lane(priority uint8) *lane {
 }
 
 // front gives the lane whose first message is the queue's, or nil if none is ready.
-func (q *queue) front() *lane {
+func (q *liveQueue) front() *lane {
 	if q.quorum && len(q.lanes) == 2 && q.lanes[0].count() > 0 && q.lanes[1].count() > 0 {
 		return q.quorumFront(q.lanes[0], q.lanes[1])
 	}
@@ -147,30 +149,30 @@ func (q *queue) front() *lane {
 	return nil
 }
 
-func (q *queue) changeReady(messages, bytes int64) {
+func (q *liveQueue) changeReady(messages, bytes int64) {
 	q.depth.Ready += messages
 	q.depth.ReadyBytes += bytes
 	q.vhost.depth.Ready += messages
 	q.vhost.depth.ReadyBytes += bytes
-	q.countChange(ReadyChange, messages)
+	q.countChange(stats.ReadyChange, messages)
 }
 
-func (q *queue) changeUnacked(messages, bytes int64) {
+func (q *liveQueue) changeUnacked(messages, bytes int64) {
 	q.depth.Unacked += messages
 	q.depth.UnackedBytes += bytes
 	q.vhost.depth.Unacked += messages
 	q.vhost.depth.UnackedBytes += bytes
-	q.countChange(UnackedChange, messages)
+	q.countChange(stats.UnackedChange, messages)
 }
 
-func (q *queue) countChange(c Counter, messages int64) {
+func (q *liveQueue) countChange(c stats.Counter, messages int64) {
 	v := q.vhost
-	q.meter.count(v.now, c, int(messages))
-	v.meter.count(v.now, c, int(messages))
+	q.meter.Count(v.now, c, int(messages))
+	v.meter.Count(v.now, c, int(messages))
 }
 
 // exceedsLimits reports whether the queue would be over a length limit with so much more in it.
-func (q *queue) exceedsLimits(messages, bytes int64) bool {
+func (q *liveQueue) exceedsLimits(messages, bytes int64) bool {
 	s := &q.settings
 	if s.DeadLetterAtLeastOnce {
 		messages += int64(q.pendingDeadLetters.Len())
@@ -180,12 +182,12 @@ func (q *queue) exceedsLimits(messages, bytes int64) bool {
 }
 
 // overflows reports whether the queue has to drop its head.
-func (q *queue) overflows() bool {
+func (q *liveQueue) overflows() bool {
 	return q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
 }
 
 // refuses reports whether the queue's overflow mode turns away a body of that size.
-func (q *queue) refuses(size int) bool {
+func (q *liveQueue) refuses(size int) bool {
 	if q.quorum {
 		return q.updateFull() && q.settings.Overflow != arguments.DropHead
 	}

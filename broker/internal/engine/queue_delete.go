@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // DeleteIf holds the conditions on a queue's deletion.
@@ -19,7 +22,7 @@ type DeleteIf struct {
 // Holding is a queue that keeps a guarded delete from going ahead.
 type Holding struct {
 	Name string
-	Depth
+	stats.Depth
 }
 
 // NotDrainedError refuses a delete that would have destroyed messages.
@@ -41,10 +44,10 @@ func (e *NotDrainedError) Error() string {
 // It gives the number of ready messages, and whether there was such a queue.
 func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
 	err = c.change(func(*vhost) error {
-		q, err := c.queue(configure, name)
+		q, err := c.queue(auth.Configure, name)
 		for err == nil && q.awaited != nil {
 			if err = c.passOnAwaited(q); err == nil {
-				q, err = c.queue(configure, name)
+				q, err = c.queue(auth.Configure, name)
 			}
 		}
 		if err != nil {
@@ -68,7 +71,7 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 	return ready, existed, err
 }
 
-func (q *queue) drained() bool { return q.depth.Ready == 0 && q.depth.Unacked == 0 }
+func (q *liveQueue) drained() bool { return q.depth.Ready == 0 && q.depth.Unacked == 0 }
 
 func (v *vhost) checkDrained() error {
 	var holding []Holding
@@ -84,7 +87,7 @@ func (v *vhost) checkDrained() error {
 	return &NotDrainedError{holding}
 }
 
-func (q *queue) autoDelete(by string) {
+func (q *liveQueue) autoDelete(by string) {
 	if !q.owesDeadLetters() {
 		q.delete(by)
 		return
@@ -93,7 +96,7 @@ func (q *queue) autoDelete(by string) {
 	q.postpone()
 }
 
-func (q *queue) delete(by string) {
+func (q *liveQueue) delete(by string) {
 	if q.deleted {
 		return
 	}
@@ -128,6 +131,6 @@ func (q *queue) delete(by string) {
 		v.replyQueues--
 		return
 	}
-	v.engine.churn.queuesDeleted.Add(1)
+	v.engine.churn.QueuesDeleted.Add(1)
 	q.emit("queue.deleted", by)
 }

@@ -6,63 +6,18 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
 const generatedQueuePrefix = "amq.gen-"
-
-// Queue is what a queue is declared with.
-type Queue struct {
-	Name       string        `json:"name"`
-	Durable    bool          `json:"durable,omitempty"`
-	Exclusive  bool          `json:"-"`
-	AutoDelete bool          `json:"auto_delete,omitempty"`
-	Arguments  message.Table `json:"arguments,omitempty"`
-}
 
 // DeclareResult is the answer to a queue's declaration.
 type DeclareResult struct {
 	Name             string
 	Ready, Consumers int64
 	Created          bool
-}
-
-// Validate says why the queue could not be declared in a vhost with that default type.
-func (spec Queue) Validate(defaultType string) error {
-	_, _, err := spec.complete(spec.typeByDefault(defaultType))
-	return err
-}
-
-// typeByDefault is the type of a queue that names none. A vhost's default holds only where it can.
-func (spec Queue) typeByDefault(vhostDefault string) string {
-	if !spec.isLasting() || spec.Name == ParkedQueue {
-		return arguments.Classic
-	}
-	return cmp.Or(vhostDefault, arguments.Classic)
-}
-
-// isLasting reports whether the queue is durable and named, and outlives its clients.
-func (spec Queue) isLasting() bool {
-	return spec.Durable && !spec.Exclusive && !spec.AutoDelete && spec.Name != ""
-}
-
-// complete validates the declaration, and gives a copy whose arguments name its type.
-func (spec Queue) complete(defaultType string) (Queue, arguments.Queue, error) {
-	settings, err := arguments.ParseQueue(spec.Arguments.Map(), defaultType)
-	if err != nil {
-		return spec, settings, refuse(Precondition, "invalid arg for queue '%s': %v", spec.Name, err)
-	}
-	if settings.Type == arguments.Quorum && !spec.isLasting() {
-		return spec, settings, refuse(Precondition,
-			"invalid property for queue '%s': a quorum queue is durable and named, and neither exclusive nor auto-delete", spec.Name)
-	}
-	if spec.Name == ParkedQueue && !spec.isLasting() {
-		return spec, settings, refuse(Precondition,
-			"invalid property for queue '%s': it holds parked messages, so it is durable, and neither exclusive nor auto-delete", spec.Name)
-	}
-	spec.Arguments = spec.Arguments.With(arguments.QueueType, message.Text(settings.Type))
-	return spec, settings, checkName("queue name", spec.Name)
 }
 
 func generateName(prefix string) string {
@@ -72,7 +27,7 @@ func generateName(prefix string) string {
 }
 
 // queue finds a queue that clients may name.
-func (v *vhost) queue(name string) (*queue, error) {
+func (v *vhost) queue(name string) (*liveQueue, error) {
 	node := v.router.Queue(name)
 	if node == nil || node.Value.forReplies {
 		return nil, refuse(NotFound, "no %s", v.describe(aQueue, name))
@@ -81,7 +36,7 @@ func (v *vhost) queue(name string) (*queue, error) {
 }
 
 // queue finds a queue that the connection has this right to.
-func (c *Connection) queue(r right, name string) (*queue, error) {
+func (c *Connection) queue(r auth.Access, name string) (*liveQueue, error) {
 	q, err := c.vhost.queue(name)
 	if err := cmp.Or(c.may(r, aQueue, name), err); err != nil {
 		return nil, err
@@ -89,20 +44,20 @@ func (c *Connection) queue(r right, name string) (*queue, error) {
 	return q, q.checkOwner(c)
 }
 
-func (q *queue) checkOwner(c *Connection) error {
+func (q *liveQueue) checkOwner(c *Connection) error {
 	if q.owner != nil && q.owner != c {
 		return q.locked()
 	}
 	return nil
 }
 
-func (q *queue) locked() error {
+func (q *liveQueue) locked() error {
 	return refuse(Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on another "+
 		"connection or the exclusive property value does not match that of the original declaration.", q.describe())
 }
 
 // DeclareQueue creates a queue, or checks that the one of that name is equivalent. An empty name asks for a new one.
-func (c *Connection) DeclareQueue(spec Queue) (declared DeclareResult, err error) {
+func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, err error) {
 	if isReplyAddress(spec.Name) {
 		return c.CheckQueue(spec.Name)
 	}
@@ -110,22 +65,22 @@ func (c *Connection) DeclareQueue(spec Queue) (declared DeclareResult, err error
 		return declared, refuse(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	}
 	err = c.change(func(v *vhost) error {
-		spec, settings, invalid := spec.complete(spec.typeByDefault(v.spec.DefaultQueueType))
+		spec, settings, invalidSpec := spec.Complete(v.spec.DefaultQueueType)
 		if spec.Name == "" {
 			spec.Name = generateName(generatedQueuePrefix)
 		}
-		if err := c.may(configure, aQueue, spec.Name); err != nil {
+		if err := c.may(auth.Configure, aQueue, spec.Name); err != nil {
 			return err
 		}
-		v.engine.churn.queuesDeclared.Add(1)
+		v.engine.churn.QueuesDeclared.Add(1)
 		if node := v.router.Queue(spec.Name); node != nil {
-			if err := cmp.Or(node.Value.checkEquivalent(c, spec), invalid); err != nil {
+			if err := cmp.Or(node.Value.checkEquivalent(c, spec), invalid(invalidSpec)); err != nil {
 				return err
 			}
 			declared = node.Value.redeclare()
 			return nil
 		}
-		if err := cmp.Or(invalid, c.mayForward(aQueue, spec.Name, settings.DeadLetterExchange), c.mayAddQueue(spec)); err != nil {
+		if err := cmp.Or(invalid(invalidSpec), c.mayForward(aQueue, spec.Name, settings.DeadLetterExchange), c.mayAddQueue(spec)); err != nil {
 			return err
 		}
 		c.createQueue(spec)
@@ -144,23 +99,23 @@ func (v *vhost) limitedQueues() int {
 	return queues
 }
 
-func (c *Connection) mayAddQueue(spec Queue) error {
+func (c *Connection) mayAddQueue(spec catalog.Queue) error {
 	v := c.vhost
 	if spec.Exclusive && c.client == nil {
 		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
 	}
-	if spec.Name != ParkedQueue && v.spec.Limits.reached(LimitQueues, v.limitedQueues()) {
+	if spec.Name != ParkedQueue && v.spec.Limits.Reached(catalog.LimitQueues, v.limitedQueues()) {
 		return refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
-			spec.Name, v.name, v.spec.Limits[LimitQueues])
+			spec.Name, v.name, v.spec.Limits[catalog.LimitQueues])
 	}
 	return nil
 }
 
-func (c *Connection) createQueue(spec Queue) {
+func (c *Connection) createQueue(spec catalog.Queue) {
 	q := c.vhost.createQueue(c.username, spec)
 	if spec.Exclusive {
 		if c.exclusive == nil {
-			c.exclusive = map[*queue]struct{}{}
+			c.exclusive = map[*liveQueue]struct{}{}
 		}
 		q.owner, c.exclusive[q] = c, struct{}{}
 		if q.isEventFeed() {
@@ -169,16 +124,16 @@ func (c *Connection) createQueue(spec Queue) {
 	}
 }
 
-func (v *vhost) createQueue(by string, spec Queue) *queue {
+func (v *vhost) createQueue(by string, spec catalog.Queue) *liveQueue {
 	q := v.addQueue(spec)
 	q.configure()
 	q.save()
-	v.engine.churn.queuesCreated.Add(1)
+	v.engine.churn.QueuesCreated.Add(1)
 	q.emit("queue.created", by)
 	return q
 }
 
-func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
+func (q *liveQueue) checkEquivalent(c *Connection, spec catalog.Queue) error {
 	if spec.Exclusive != q.Exclusive {
 		return q.locked()
 	}
@@ -193,7 +148,7 @@ func (q *queue) checkEquivalent(c *Connection, spec Queue) error {
 	)
 }
 
-func (q *queue) redeclare() DeclareResult {
+func (q *liveQueue) redeclare() DeclareResult {
 	q.use()
 	q.advance()
 	declared := DeclareResult{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
@@ -229,7 +184,7 @@ func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error)
 // PurgeQueue removes the ready messages, and gives their number.
 func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 	err = c.change(func(v *vhost) error {
-		q, err := c.queue(read, name)
+		q, err := c.queue(auth.Read, name)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ type quorumState struct {
 }
 
 // quorumFront picks between two lanes that both have messages.
-func (q *queue) quorumFront(high, normal *lane) *lane {
+func (q *liveQueue) quorumFront(high, normal *lane) *lane {
 	switch {
 	case len(normal.returned) > 0 && (len(high.returned) == 0 || normal.returned[0].before(&high.returned[0])):
 		return normal
@@ -31,13 +31,13 @@ func (q *queue) quorumFront(high, normal *lane) *lane {
 }
 
 // noteArrived and noteServed are told of each message that joins or leaves the order of arrival.
-func (q *queue) noteArrived(l *lane) {
+func (q *liveQueue) noteArrived(l *lane) {
 	if high := q.lanes[0]; l != high && l.count() == 0 {
 		q.highOlder = high.count() - int64(len(high.returned))
 	}
 }
 
-func (q *queue) noteServed(l *lane) {
+func (q *liveQueue) noteServed(l *lane) {
 	q.served = (q.served + 1) % quorumRound
 	if l.priority > 0 {
 		q.highOlder = max(q.highOlder-1, 0)
@@ -45,7 +45,7 @@ func (q *queue) noteServed(l *lane) {
 }
 
 // updateFull reports whether the queue has been over a limit, and is not yet well under it.
-func (q *queue) updateFull() bool {
+func (q *liveQueue) updateFull() bool {
 	above := func(amount, limit int64) bool {
 		return limit >= 0 && amount > limit/100*quorumReopenPercent+limit%100*quorumReopenPercent/100
 	}

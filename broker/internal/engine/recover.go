@@ -1,56 +1,41 @@
 package engine
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // recover rebuilds what the store holds, and reports whether an engine has used it before.
+// Each kind of record is read after those that it refers to.
 func (e *Engine) recover() (seeded bool, err error) {
-	records := map[string][][]byte{}
-	catalog := maps.Collect(e.store.Catalog())
-	for _, key := range slices.Sorted(maps.Keys(catalog)) {
-		kind, _, _ := strings.Cut(key, " ")
-		records[kind] = append(records[kind], catalog[key])
-	}
-	// Each kind comes after those that it refers to.
-	steps := []struct {
-		kind    string
-		restore func([]byte) error
-	}{
-		{kindSeeded, func([]byte) error { seeded = true; return nil }},
-		{kindParameter, decoded(func(p Parameter) error { e.parameters[p.Name] = p; return nil })},
-		{kindVhost, decoded(func(spec Vhost) error { e.addVhost(spec); return nil })},
-		{kindUser, decoded(func(user User) error { e.setUser(user); return nil })},
-		{kindPermission, inVhost(e, func(p Permission) string { return p.Vhost }, (*vhost).grantPermission)},
-		{kindTopicPermission, inVhost(e, func(p TopicPermission) string { return p.Vhost }, (*vhost).grantTopics)},
-		{kindPolicy, inVhost(e, func(p Policy) string { return p.Vhost }, (*vhost).addPolicy)},
-		{kindExchange, inVhost(e, func(r exchangeRecord) string { return r.Vhost }, (*vhost).restoreExchange)},
-		{kindRetained, inVhost(e, func(r retainedRecord) string { return r.Vhost }, (*vhost).restoreRetained)},
-		{kindBinding, inVhost(e, func(r bindingRecord) string { return r.Vhost }, (*vhost).restoreBinding)},
-		{kindImport, decoded(e.restoreImport)},
-	}
+	r, in := catalog.NewReader(e.store), e.restoredVhost
+	catalog.Read(r, catalog.KindSeeded, func(catalog.Seeded) error { seeded = true; return nil })
+	catalog.Read(r, catalog.KindParameter, func(p catalog.Parameter) error { e.parameters[p.Name] = p; return nil })
+	catalog.Read(r, catalog.KindVhost, func(spec catalog.Vhost) error { e.addVhost(spec); return nil })
+	catalog.Read(r, catalog.KindUser, func(user auth.User) error { e.setUser(user); return nil })
+	catalog.Read(r, catalog.KindPermission, func(p auth.Permission) error { return in(p.Vhost).acl.Set(p) })
+	catalog.Read(r, catalog.KindTopicPermission, func(p auth.TopicPermission) error { return in(p.Vhost).acl.SetTopic(p) })
+	catalog.Read(r, catalog.KindPolicy, func(p catalog.Policy) error { return in(p.Vhost).addPolicy(p) })
+	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
+	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
 	var journals []committedJournal
-	for _, step := range steps {
-		if step.kind == kindBinding {
-			if journals, err = e.restoreQueues(); err != nil {
-				return false, err
-			}
+	byID := map[int64]*liveQueue{}
+	r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) {
+		if q.Journal == "" {
+			byID[int64(stored.ID())] = in(q.Vhost).restoreQueue(q, stored)
+			return
 		}
-		for _, record := range records[step.kind] {
-			if err := step.restore(record); err != nil {
-				return false, fmt.Errorf("a stored %s: %w", step.kind, err)
-			}
-		}
-		delete(records, step.kind)
-	}
-	if len(records) > 0 {
-		return false, fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(records)))
+		j := journalIn(stored)
+		j.importers, journals = byID, append(journals, committedJournal{j, q.Journal, q.Vhost})
+	})
+	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
+	catalog.Read(r, catalog.KindImport, e.restoreImport)
+	if err := r.Finish(); err != nil {
+		return false, err
 	}
 	e.start()
 	return seeded, e.finishJournals(journals)
@@ -76,55 +61,22 @@ func (e *Engine) start() {
 	}
 }
 
-func decoded[R any](restore func(R) error) func([]byte) error {
-	return func(encoded []byte) error {
-		var record R
-		if err := json.Unmarshal(encoded, &record); err != nil {
-			return err
-		}
-		return restore(record)
-	}
-}
-
-func inVhost[R any](e *Engine, vhostOf func(R) string, restore func(*vhost, R) error) func([]byte) error {
-	return decoded(func(record R) error { return restore(e.restoredVhost(vhostOf(record)), record) })
-}
-
 // restoredVhost gives a record's vhost. Only a repaired folder has one whose vhost is gone; the
 // vhost is then made again, so that what was saved can be reached.
 func (e *Engine) restoredVhost(name string) *vhost {
 	if e.vhosts[name] == nil {
 		e.config.Logger.Warn("a stored object's vhost is missing, and is made again", "vhost", name)
-		e.addVhost(Vhost{Name: name})
+		e.addVhost(catalog.Vhost{Name: name})
 	}
 	return e.vhosts[name]
 }
 
-func (e *Engine) restoreQueues() (journals []committedJournal, err error) {
-	byID := map[int64]*queue{}
-	for _, stored := range e.store.Queues() {
-		restore := decoded(func(r queueRecord) error {
-			if r.Journal != "" {
-				j := journalIn(stored)
-				j.importers, journals = byID, append(journals, committedJournal{j, r.Journal, r.Vhost})
-			} else {
-				byID[int64(stored.ID())] = e.restoredVhost(r.Vhost).restoreQueue(r, stored)
-			}
-			return nil
-		})
-		if err := restore(stored.Definition()); err != nil {
-			return nil, fmt.Errorf("stored queue %d: %w", stored.ID(), err)
-		}
-	}
-	return journals, nil
-}
-
-func (v *vhost) restoreExchange(r exchangeRecord) error {
+func (v *vhost) restoreExchange(r catalog.ExchangeRecord) error {
 	v.addExchange(r.Exchange).edited = r.Edited
 	return nil
 }
 
-func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) *queue {
+func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQueue {
 	if v.router.Queue(r.Name) != nil {
 		// A repair lost the record that deleted an earlier queue of this name. Keep both.
 		r.Name = fmt.Sprintf("%.200s.recovered-%d", r.Name, stored.ID())
@@ -140,7 +92,7 @@ func (v *vhost) restoreQueue(r queueRecord, stored *store.Queue) *queue {
 	return q
 }
 
-func (v *vhost) restoreBinding(r bindingRecord) error {
+func (v *vhost) restoreBinding(r catalog.BindingRecord) error {
 	ends, err := v.resolveBinding(r.Binding)
 	if err != nil {
 		v.engine.config.Logger.Warn("a stored binding has lost an end, and is left out", "reason", err)
@@ -158,10 +110,10 @@ func (e *Engine) seed(fresh bool) error {
 		admin = Credentials{guest, guest}
 	}
 	if admin.Username != "" {
-		_, err := e.PutUser(internalUser, admin.Username, func(user *User, _ bool) error {
+		_, err := e.PutUser(internalUser, admin.Username, func(user *auth.User, _ bool) error {
 			user.SetPassword(admin.Password)
-			if !user.HasTag(TagAdministrator) {
-				user.Tags = append(slices.Clone(user.Tags), TagAdministrator)
+			if !user.HasTag(auth.TagAdministrator) {
+				user.Tags = append(slices.Clone(user.Tags), auth.TagAdministrator)
 			}
 			return nil
 		})
@@ -170,7 +122,7 @@ func (e *Engine) seed(fresh bool) error {
 		}
 	}
 	if fresh {
-		describe := func(spec *Vhost, _ bool) error { spec.Description = "Default virtual host"; return nil }
+		describe := func(spec *catalog.Vhost, _ bool) error { spec.Description = "Default virtual host"; return nil }
 		if _, err := e.PutVhost(admin.Username, DefaultVhost, describe); err != nil {
 			return err
 		}
@@ -182,10 +134,10 @@ func (e *Engine) seed(fresh bool) error {
 			}
 		}
 		if fresh {
-			e.putParameter(internalUser, Parameter{ClusterID, encodeRecord(generateName("warren-cluster-id-"))})
+			e.putParameter(internalUser, catalog.Parameter{Name: catalog.ClusterID, Value: catalog.Encode(generateName("warren-cluster-id-"))})
 		}
 		tx := e.store.Begin()
-		tx.Put(kindSeeded, []byte("{}"))
+		catalog.Put(tx, catalog.Seeded{})
 		return tx.End(), nil
 	})
 }
@@ -194,10 +146,10 @@ func (e *Engine) seed(fresh bool) error {
 func (e *Engine) admitEverywhere(user string) error {
 	for _, v := range e.vhosts {
 		_, err := v.run(func() error {
-			if v.admits(user) {
+			if v.acl.Admits(user) {
 				return nil
 			}
-			return v.setPermission(internalUser, fullPermission(v.name, user))
+			return v.setPermission(internalUser, auth.FullPermission(v.name, user))
 		})
 		if err != nil {
 			return err

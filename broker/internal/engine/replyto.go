@@ -3,6 +3,7 @@ package engine
 import (
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -12,7 +13,7 @@ const ReplyTo = "amq.rabbitmq.reply-to"
 
 func isReplyAddress(name string) bool { return name == ReplyTo || strings.HasPrefix(name, ReplyTo+".") }
 
-func (s *Session) openReplyQueue(sub Subscription) (*queue, error) {
+func (s *Session) openReplyQueue(sub Subscription) (*liveQueue, error) {
 	if !sub.NoAck {
 		return nil, refuse(Precondition, "reply consumer cannot acknowledge")
 	}
@@ -20,7 +21,7 @@ func (s *Session) openReplyQueue(sub Subscription) (*queue, error) {
 		return nil, refuse(Precondition, "reply consumer already set")
 	}
 	v := s.connection.vhost
-	q := v.addQueue(Queue{Name: generateName(ReplyTo + "."), AutoDelete: true})
+	q := v.addQueue(catalog.Queue{Name: generateName(ReplyTo + "."), AutoDelete: true})
 	q.forReplies = true
 	q.configure()
 	v.replyQueues++

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -13,16 +15,6 @@ const (
 	retainedNodeBytes = 320
 	retainedPerHold   = 64
 )
-
-// retainedRecord is the last message for one key that its publisher asked to be kept for later subscribers.
-type retainedRecord struct {
-	Vhost      string        `json:"vhost"`
-	Exchange   string        `json:"exchange"`
-	RoutingKey []byte        `json:"routing_key"`
-	Properties []byte        `json:"properties"`
-	Notes      message.Table `json:"notes,omitempty"`
-	Body       []byte        `json:"body"`
-}
 
 // retainedNode is a word in a tree of keys. The root's children are the exchanges.
 type retainedNode struct {
@@ -41,8 +33,8 @@ func retainedWeight(m *message.Message) int {
 	return m.Size()
 }
 
-func retainedKey(vhost string, m *message.Message) string {
-	return catalogKey(kindRetained, vhost, m.Exchange, string(m.RoutingKey))
+func (v *vhost) retainedRecord(m *message.Message) catalog.Retained {
+	return catalog.Retained{Vhost: v.name, Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Annotations: m.Annotations, Body: m.Body}
 }
 
 // swap puts a message, or nil, at the end of a path. It gives the one that was there, and by how many bytes the tree grew.
@@ -105,9 +97,9 @@ func (v *vhost) retain(m *message.Message) error {
 	v.countRetained(growth)
 	if kept != nil {
 		v.noteStored(2 * m.Size()) // in JSON
-		v.write().Put(retainedKey(v.name, m), encodeRecord(retainedRecord{v.name, m.Exchange, m.RoutingKey, m.Properties, m.Annotations, m.Body}))
+		catalog.Put(v.write(), v.retainedRecord(m))
 	} else if former != nil {
-		v.write().Delete(retainedKey(v.name, m))
+		v.write().Delete(v.retainedRecord(m).Key())
 	}
 	return nil
 }
@@ -128,8 +120,8 @@ func (v *vhost) countRetained(growth int) {
 	v.engine.retainedBytes.Add(int64(growth))
 }
 
-func (v *vhost) restoreRetained(r retainedRecord) error {
-	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Annotations: r.Notes, Body: r.Body}
+func (v *vhost) restoreRetained(r catalog.Retained) error {
+	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Annotations: r.Annotations, Body: r.Body}
 	_, growth := v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
 	v.countRetained(growth)
 	return nil
@@ -138,7 +130,7 @@ func (v *vhost) restoreRetained(r retainedRecord) error {
 func (v *vhost) forgetRetained() {
 	v.countRetained(-v.retainedBytes)
 	for _, n := range v.retained.match([]string{"#"}, nil) {
-		v.define().Delete(retainedKey(v.name, n.message))
+		v.define().Delete(v.retainedRecord(n.message).Key())
 	}
 }
 
@@ -152,7 +144,7 @@ func (c *Connection) Retained(exchangeName, pattern string, send func(*message.M
 		if err != nil {
 			return err
 		}
-		if err = cmp.Or(c.may(read, anExchange, exchangeName), c.mayUseKeys(read, x, []byte(pattern))); err == nil {
+		if err = cmp.Or(c.may(auth.Read, anExchange, exchangeName), c.mayUseKeys(auth.Read, x, []byte(pattern))); err == nil {
 			found = v.retained.match(retainedPath(exchangeName, pattern), nil)
 		}
 		return err

@@ -27,7 +27,7 @@ type rotation struct {
 	turns    deque.Deque[*Consumer]
 }
 
-func (q *queue) addConsumer(c *Consumer) {
+func (q *liveQueue) addConsumer(c *Consumer) {
 	q.consumers, q.abandonedBy = append(q.consumers, c), ""
 	q.depth.Consumers++
 	q.vhost.depth.Consumers++
@@ -37,7 +37,7 @@ func (q *queue) addConsumer(c *Consumer) {
 	c.offer()
 }
 
-func (q *queue) removeConsumer(c *Consumer) {
+func (q *liveQueue) removeConsumer(c *Consumer) {
 	// From the end, as a deleted queue cancels its newest consumer first.
 	for i, other := range slices.Backward(q.consumers) {
 		if other == c {
@@ -68,7 +68,7 @@ func (q *queue) removeConsumer(c *Consumer) {
 	}
 }
 
-func (q *queue) dropCancelled() {
+func (q *liveQueue) dropCancelled() {
 	for i := range q.rotations {
 		q.rotations[i].turns.DeleteFunc(isCancelled)
 	}
@@ -77,7 +77,7 @@ func (q *queue) dropCancelled() {
 }
 
 // considerForActive makes a new consumer the single active one if it is the first or, on a quorum queue, outranks it.
-func (q *queue) considerForActive(c *Consumer) {
+func (q *liveQueue) considerForActive(c *Consumer) {
 	switch {
 	case q.active == nil:
 		q.active = c
@@ -90,14 +90,14 @@ func (q *queue) considerForActive(c *Consumer) {
 }
 
 // successor is the oldest consumer of the highest priority.
-func (q *queue) successor() *Consumer {
+func (q *liveQueue) successor() *Consumer {
 	if len(q.consumers) == 0 {
 		return nil
 	}
 	return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
 }
 
-func (q *queue) rotationOf(c *Consumer) (int, bool) {
+func (q *liveQueue) rotationOf(c *Consumer) (int, bool) {
 	return slices.BinarySearchFunc(q.rotations, c.priority, func(r rotation, p int64) int { return cmp.Compare(p, r.priority) })
 }
 
@@ -117,7 +117,7 @@ func (c *Consumer) offer() {
 }
 
 // readyRotation gives the rotation whose first consumer must take the next message, or nil if none has room.
-func (q *queue) readyRotation() *rotation {
+func (q *liveQueue) readyRotation() *rotation {
 	if v := q.vhost; v.leaseLapsed && len(q.consumers) > 0 {
 		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
 		return nil

@@ -47,7 +47,7 @@ func (c cursor) String() string {
 }
 
 // checkParsed refuses an id or a cursor that is malformed, or whose numbers mean other messages by now.
-func (q *queue) checkParsed(text string, parsed fmt.Stringer, epoch uint32) error {
+func (q *liveQueue) checkParsed(text string, parsed fmt.Stringer, epoch uint32) error {
 	switch {
 	case parsed.String() != text:
 		return refuse(Precondition, "%.40q is not a message id or a cursor", text)
@@ -74,7 +74,7 @@ type scanner struct {
 	err    error
 }
 
-func (q *queue) newScanner(selection *Selection) (*scanner, error) {
+func (q *liveQueue) newScanner(selection *Selection) (*scanner, error) {
 	if err := selection.validate(); err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (q *queue) newScanner(selection *Selection) (*scanner, error) {
 }
 
 // scan shows visit the selected messages of one step, while it wants more. It must not change the queue.
-func (q *queue) scan(selection *Selection, visit func(sighting) (more bool)) (Progress, error) {
+func (q *liveQueue) scan(selection *Selection, visit func(sighting) (more bool)) (Progress, error) {
 	s, err := q.newScanner(selection)
 	if err != nil {
 		return Progress{}, err

@@ -3,7 +3,9 @@ package engine
 import (
 	"strconv"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // Delivery is a message on its way to a client. Neither it nor the message outlives the call that passes it.
@@ -52,8 +54,8 @@ type Session struct {
 	confirming               bool
 	warned                   bool // that it holds too many deliveries
 	transaction              *Transaction
-	replyQueue               *queue
-	meter                    meter
+	replyQueue               *liveQueue
+	meter                    stats.Meter
 }
 
 // OpenSession opens a channel. The sink may be nil if the session will not consume.
@@ -64,16 +66,16 @@ func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 			return nil
 		}
 		limits := c.account.user.Load().Limits
-		if limits.reached(LimitChannels, int(c.account.channels.Add(1))-1) {
+		if limits.Reached(catalog.LimitChannels, int(c.account.channels.Add(1))-1) {
 			c.account.channels.Add(-1)
 			return refuse(NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)",
-				c.username, limits[LimitChannels])
+				c.username, limits[catalog.LimitChannels])
 		}
 		if c.sessions == nil {
 			c.sessions = map[*Session]struct{}{}
 		}
 		c.sessions[s] = struct{}{}
-		v.engine.churn.channelsOpened.Add(1)
+		v.engine.churn.ChannelsOpened.Add(1)
 		s.emit("channel.created")
 		return nil
 	})
@@ -107,7 +109,7 @@ func (s *Session) close() {
 	if c.client != nil {
 		delete(c.sessions, s)
 		c.account.channels.Add(-1)
-		c.vhost.engine.churn.channelsClosed.Add(1)
+		c.vhost.engine.churn.ChannelsClosed.Add(1)
 		s.emit("channel.closed")
 	}
 }
@@ -149,11 +151,11 @@ func (s *Session) emit(key string) {
 }
 
 // count adds to a counter of the session, its vhost and, unless it is nil, one more object.
-func (s *Session) count(object *meter, c Counter, n int) {
+func (s *Session) count(object *stats.Meter, c stats.Counter, n int) {
 	v := s.connection.vhost
-	s.meter.count(v.now, c, n)
-	v.meter.count(v.now, c, n)
+	s.meter.Count(v.now, c, n)
+	v.meter.Count(v.now, c, n)
 	if object != nil {
-		object.count(v.now, c, n)
+		object.Count(v.now, c, n)
 	}
 }

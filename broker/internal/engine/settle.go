@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // Disposition is a client's answer to a delivery.
@@ -113,9 +114,9 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 }
 
 // pausedQueues are those to which a part of a mass requeue has returned.
-type pausedQueues map[*queue]struct{}
+type pausedQueues map[*liveQueue]struct{}
 
-func (p *pausedQueues) add(queues []*queue) {
+func (p *pausedQueues) add(queues []*liveQueue) {
 	if *p == nil {
 		*p = pausedQueues{}
 	}
@@ -155,7 +156,7 @@ func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	switch {
 	case u.entry.lost:
 	case fate == Accept:
-		s.count(&q.meter, Acknowledged, 1)
+		s.count(&q.meter, stats.Acknowledged, 1)
 		l.remove(&u.entry)
 	case fate == Reject:
 		l.discard(u.entry, reasonRejected)

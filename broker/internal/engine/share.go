@@ -46,7 +46,7 @@ func (v *vhost) noteStored(bytes int) {
 }
 
 // mayWork reports whether the hold has work left in its share. If not, it postpones the queue.
-func (q *queue) mayWork() bool {
+func (q *liveQueue) mayWork() bool {
 	if q.vhost.isSpent() {
 		q.postpone()
 		return false
@@ -55,7 +55,7 @@ func (q *queue) mayWork() bool {
 }
 
 // postpone has the vhost's worker attend to the queue.
-func (q *queue) postpone() {
+func (q *liveQueue) postpone() {
 	v := q.vhost
 	if q.postponed || q.deleted || v.closed != nil {
 		return
@@ -78,7 +78,7 @@ func (v *vhost) runWorker() {
 				v.unlocked(noWait, v.wanted()...)
 			}
 			if !q.deleted && v.closed == nil {
-				q.contain((*queue).attend)
+				q.contain((*liveQueue).attend)
 			}
 			v.work += messageWork
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
@@ -107,7 +108,7 @@ func (r *rig) openSession(t *testing.T) *Session {
 
 func (r *rig) setPolicy(t *testing.T, pattern string, definition fields) {
 	t.Helper()
-	_, err := r.engine.PutPolicy(guest, Policy{Vhost: DefaultVhost, Name: pattern, Pattern: pattern, ApplyTo: "queues", Definition: tableOf(t, definition)})
+	_, err := r.engine.PutPolicy(guest, catalog.Policy{Vhost: DefaultVhost, Name: pattern, Pattern: pattern, ApplyTo: "queues", Definition: tableOf(t, definition)})
 	must(t, err)
 }
 
@@ -259,7 +260,7 @@ func (r *rig) fanOut(t *testing.T, i int) (queue string) {
 	t.Helper()
 	queue = fmt.Sprint("q", i)
 	r.declare(t, queue, nil)
-	must(t, r.connection.Bind(Binding{Source: "amq.fanout", Destination: queue}))
+	must(t, r.connection.Bind(catalog.Binding{Source: "amq.fanout", Destination: queue}))
 	return queue
 }
 
@@ -357,8 +358,8 @@ func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 	d := &Definitions{}
 	for i := range 4000 {
 		in := d.In(DefaultVhost)
-		if in.Queues = append(in.Queues, Queue{Name: fmt.Sprint("q", i)}); i < 200 {
-			in.Policies = append(in.Policies, Policy{Vhost: DefaultVhost, Name: fmt.Sprint("p", i), Pattern: fmt.Sprint("team", i), ApplyTo: "queues",
+		if in.Queues = append(in.Queues, catalog.Queue{Name: fmt.Sprint("q", i)}); i < 200 {
+			in.Policies = append(in.Policies, catalog.Policy{Vhost: DefaultVhost, Name: fmt.Sprint("p", i), Pattern: fmt.Sprint("team", i), ApplyTo: "queues",
 				Priority: 1, Definition: tableOf(t, fields{"max-length": 1})})
 		}
 	}
@@ -399,7 +400,7 @@ func TestOpenTransactionsGiveUpTheirDiskToALastingAlarm(t *testing.T) {
 func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 	r := startRig(t, func(c *Config) { c.RetainedBytes = 100 << 10 })
 	retain := func(vhost string) error {
-		_, err := r.engine.PutVhost(guest, vhost, func(*Vhost, bool) error { return nil })
+		_, err := r.engine.PutVhost(guest, vhost, func(*catalog.Vhost, bool) error { return nil })
 		must(t, err)
 		visit, err := r.engine.ConnectForRequest(Identity{r.connection.account}, vhost)
 		must(t, err)
@@ -421,10 +422,10 @@ func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 func TestDeletingAVhostOfManyQueuesLetsTheLogGoOn(t *testing.T) {
 	var look atomic.Pointer[func()]
 	r := startRigOn(t, store.Options{}, atEachHold(&look))
-	d := &Definitions{Vhosts: []Vhost{{Name: "large"}}}
+	d := &Definitions{Vhosts: []catalog.Vhost{{Name: "large"}}}
 	for i := range 2000 {
 		in := d.In("large")
-		in.Queues = append(in.Queues, Queue{Name: fmt.Sprint("q", i), Durable: true})
+		in.Queues = append(in.Queues, catalog.Queue{Name: fmt.Sprint("q", i), Durable: true})
 	}
 	must(t, r.engine.Import(guest, d))
 	partly := false

@@ -24,7 +24,7 @@ var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the
 func (t *Transaction) startJournal() {
 	v := t.session.connection.vhost
 	t.journal = newJournal(v.write())
-	t.journal.targets = map[string]*queue{}
+	t.journal.targets = map[string]*liveQueue{}
 	for _, p := range t.publishes {
 		v.stage(t.journal, p)
 	}
@@ -54,7 +54,7 @@ func (v *vhost) stage(j *journal, p heldPublish) {
 
 // identify numbers an importer's queue. One that outlasts a restart has the store's id, which no other
 // queue ever gets, and any other a negative number.
-func (j *journal) identify(q *queue) int64 {
+func (j *journal) identify(q *liveQueue) int64 {
 	id, known := j.importerIDs[q]
 	if known {
 		return id
@@ -63,7 +63,7 @@ func (j *journal) identify(q *queue) int64 {
 		id = int64(q.stored.ID())
 	}
 	if j.importerIDs == nil {
-		j.importerIDs, j.importers = map[*queue]int64{}, map[int64]*queue{}
+		j.importerIDs, j.importers = map[*liveQueue]int64{}, map[int64]*liveQueue{}
 	}
 	j.importerIDs[q], j.importers[id] = id, q
 	return id

@@ -9,7 +9,7 @@ const retryInterval = time.Second
 func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.now }
 
 // use renews the lease of a queue with x-expires.
-func (q *queue) use() {
+func (q *liveQueue) use() {
 	q.lastUsed = q.vhost.now
 	if q.settings.Expires > 0 {
 		q.wakeBy(q.lastUsed + q.settings.Expires)
@@ -17,7 +17,7 @@ func (q *queue) use() {
 }
 
 // wakeBy makes sure that the queue's one timer fires no later than at that time.
-func (q *queue) wakeBy(at int64) {
+func (q *liveQueue) wakeBy(at int64) {
 	if q.wakeAt != 0 && q.wakeAt <= at {
 		return
 	}
@@ -30,16 +30,16 @@ func (q *queue) wakeBy(at int64) {
 	}
 }
 
-func (q *queue) stopTimer() {
+func (q *liveQueue) stopTimer() {
 	if q.timer != nil {
 		q.timer.Stop()
 	}
 }
 
-func (q *queue) retryLater() { q.wakeBy(q.vhost.now + retryInterval.Milliseconds()) }
+func (q *liveQueue) retryLater() { q.wakeBy(q.vhost.now + retryInterval.Milliseconds()) }
 
 // wake leaves the work to the vhost's worker, since any number of timers may fire at once.
-func (q *queue) wake() {
+func (q *liveQueue) wake() {
 	q.vhost.mu.Lock()
 	defer q.vhost.mu.Unlock()
 	q.wakeAt = 0
@@ -47,7 +47,7 @@ func (q *queue) wake() {
 }
 
 // attend does what a queue's timer, or a hold that had done its share, has left.
-func (q *queue) attend() {
+func (q *liveQueue) attend() {
 	v := q.vhost
 	q.retryCappedSessions()
 	q.retryDeadLetters()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -179,7 +180,7 @@ type commitment struct {
 
 func (c *commitment) apply(v *vhost, p heldPublish) {
 	routed := len(p.targets.own)
-	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *queue) bool { return q == nil || q.deleted })
+	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *liveQueue) bool { return q == nil || q.deleted })
 	outcome, _ := v.enqueue(p.message, p.traits, &p.targets)
 	c.partial = c.partial || outcome == Refused || len(p.targets.own) < routed
 	if outcome == Unroutable && p.mandatory {
@@ -216,7 +217,7 @@ func (t *Transaction) Commit(returner Returner) error {
 		for _, p := range held {
 			c.apply(v, p)
 		}
-		inShares := staged != nil && staged.commit(v.engine.store, v.write(), journalOfTransaction, v.name)
+		inShares := staged != nil && staged.commit(v.engine.store, v.write(), catalog.TransactionJournal, v.name)
 		v.indivisible = true
 		owing := t.applySettlements()
 		if staged != nil {
@@ -248,7 +249,7 @@ func (t *Transaction) checkSettlements() error {
 }
 
 // applySettlements gives the queues in which that has left dead letters pending.
-func (t *Transaction) applySettlements() (owing []*queue) {
+func (t *Transaction) applySettlements() (owing []*liveQueue) {
 	for _, h := range t.settlements {
 		s := h.session
 		i := s.unacked.find(h.tag)
@@ -265,7 +266,7 @@ func (t *Transaction) applySettlements() (owing []*queue) {
 
 // passOnDeferred returns when the queues have passed on the dead letters that they can, so that the
 // client may delete them next.
-func (c *Connection) passOnDeferred(owing []*queue) error {
+func (c *Connection) passOnDeferred(owing []*liveQueue) error {
 	for _, q := range owing {
 		for pending := -1; q.awaited != nil || pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
 			if err := c.yield(q.awaited...); err != nil {
@@ -278,11 +279,11 @@ func (c *Connection) passOnDeferred(owing []*queue) error {
 }
 
 // passOnAwaited keeps the dead letters that only wait for an importer's lock from going with their queue.
-func (c *Connection) passOnAwaited(q *queue) error {
+func (c *Connection) passOnAwaited(q *liveQueue) error {
 	if q.awaited == nil {
 		return nil
 	}
-	return c.passOnDeferred([]*queue{q})
+	return c.passOnDeferred([]*liveQueue{q})
 }
 
 // Rollback rolls back the session's transaction.

@@ -104,7 +104,7 @@ func (s *Session) holdsTooMany() bool {
 	return true
 }
 
-func (q *queue) retryCappedSessions() {
+func (q *liveQueue) retryCappedSessions() {
 	if q.hasCapped {
 		q.hasCapped = false
 		for _, c := range q.consumers {

@@ -1,6 +1,10 @@
 package engine
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/broker/internal/catalog"
+)
 
 // plainEnvelope is how much of a message's key, properties and notes is not counted. Most have less, and
 // then a queue's bytes are those of its bodies, which the store knows without reading any.
@@ -37,7 +41,9 @@ type tally struct {
 	atLimit  bool
 }
 
-func (q *queue) heldBytes() int64 { return q.depth.ReadyBytes + q.depth.UnackedBytes + q.envelopeBytes }
+func (q *liveQueue) heldBytes() int64 {
+	return q.depth.ReadyBytes + q.depth.UnackedBytes + q.envelopeBytes
+}
 
 func (v *vhost) queuedBytes() int64 {
 	return v.depth.ReadyBytes + v.depth.UnackedBytes + v.envelopeBytes
@@ -53,16 +59,16 @@ func (v *vhost) stagedBytes() (bytes int64) {
 // heldBytes is what the limit max-bytes is on.
 func (v *vhost) heldBytes() int64 { return v.queuedBytes() + v.stagedBytes() }
 
-func (q *queue) changeEnvelopes(bytes int64) {
+func (q *liveQueue) changeEnvelopes(bytes int64) {
 	q.envelopeBytes += bytes
 	q.vhost.envelopeBytes += bytes
 }
 
 // releaseEnvelopes follows messages that have left the queue's depth for good. An entry does not know
 // its envelope, so each takes the queue's mean with it.
-func (q *queue) releaseEnvelopes(messages int64) {
+func (q *liveQueue) releaseEnvelopes(messages int64) {
 	if q.envelopeBytes > 0 {
-		left := q.depth.Ready + q.depth.Unacked
+		left := q.depth.Messages()
 		q.changeEnvelopes(q.envelopeBytes/(left+messages)*left - q.envelopeBytes)
 	}
 }
@@ -74,7 +80,7 @@ func (v *vhost) reportUsage() {
 		held += v.stagedBytes()
 		v.usage.stages.Store(stages)
 	}
-	disk := held + (v.depth.Ready+v.depth.Unacked)*messageOverhead
+	disk := held + (v.depth.Messages())*messageOverhead
 	// A retained message is in the store's catalog too.
 	memory := v.cachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes)
 	v.usage.disk.add(e, disk-v.reportedDisk)
@@ -90,7 +96,7 @@ const reopenDivisor = 5
 
 // applyLimits is called under the lock when the vhost is made or changed.
 func (v *vhost) applyLimits() {
-	limit, set := v.spec.Limits[LimitBytes]
+	limit, set := v.spec.Limits[catalog.LimitBytes]
 	if !set {
 		limit = -1
 	}

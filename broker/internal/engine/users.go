@@ -7,16 +7,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
-)
-
-// The user tags that mean something to the broker.
-const (
-	TagAdministrator = "administrator"
-	TagMonitoring    = "monitoring"
-	TagPolicymaker   = "policymaker"
-	TagManagement    = "management"
-	TagImpersonator  = "impersonator"
 )
 
 const (
@@ -29,32 +22,9 @@ const (
 // Credentials are a user's name and password.
 type Credentials struct{ Username, Password string }
 
-// User is an account's settings. A value that the engine gives out is never changed afterwards.
-type User struct {
-	Name string `json:"name"`
-	// PasswordHash is a 4-byte salt and the hash of salt and password. Empty allows no login by password.
-	PasswordHash     []byte   `json:"password_hash,omitempty"`
-	HashingAlgorithm string   `json:"hashing_algorithm,omitempty"`
-	Tags             []string `json:"tags,omitempty"`
-	Limits           Limits   `json:"limits,omitempty"`
-}
-
-// HasTag reports whether the user has any of the tags.
-func (u *User) HasTag(tags ...string) bool {
-	return slices.ContainsFunc(u.Tags, func(tag string) bool { return slices.Contains(tags, tag) })
-}
-
-// SeesEveryVhost reports whether the user may watch all tenants.
-func (u *User) SeesEveryVhost() bool { return u.HasTag(TagAdministrator, TagMonitoring) }
-
-// Validate says why the user could not be stored.
-func (u *User) Validate() error {
-	return cmp.Or(checkGivenName("user name", u.Name), u.validateHash(), u.Limits.validate(LimitConnections, LimitChannels))
-}
-
 // account is a user as open connections see it: changes to the user show at once.
 type account struct {
-	user        atomic.Pointer[User]
+	user        atomic.Pointer[auth.User]
 	connections int // guarded by Engine.mu
 	channels    atomic.Int64
 }
@@ -63,16 +33,16 @@ type account struct {
 type Identity struct{ account *account }
 
 // User gives the user's present settings.
-func (id Identity) User() *User { return id.account.user.Load() }
+func (id Identity) User() *auth.User { return id.account.user.Load() }
 
 // Login checks a password. The error does not say which part was wrong.
 func (e *Engine) Login(credentials Credentials, from netip.Addr) (Identity, error) {
-	return e.login(credentials.Username, from, func(u *User) bool { return u.hasPassword(credentials.Password) })
+	return e.login(credentials.Username, from, func(u *auth.User) bool { return u.HasPassword(credentials.Password) })
 }
 
 // LoginCertified admits the user whose name is the subject of the peer's verified certificate.
 func (e *Engine) LoginCertified(peer *Peer) (Identity, error) {
-	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*User) bool { return true })
+	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*auth.User) bool { return true })
 }
 
 // LoginAnonymous takes a client that names nobody for guest/guest, as RabbitMQ does.
@@ -96,11 +66,11 @@ func (e *Engine) LoginAsGiven(credentials Credentials, peer *Peer) (Identity, er
 	}
 }
 
-func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool) (Identity, error) {
+func (e *Engine) login(username string, from netip.Addr, proven func(*auth.User) bool) (Identity, error) {
 	e.mu.RLock()
 	known := e.accounts[username]
 	e.mu.RUnlock()
-	user := &nobody
+	user := &auth.Nobody
 	if known != nil {
 		user = known.user.Load()
 	}
@@ -123,14 +93,8 @@ func (e *Engine) login(username string, from netip.Addr, proven func(*User) bool
 	return Identity{}, refuse(AccessRefused, "Login was refused. For details see the broker's log.")
 }
 
-// Adopt takes the wanted password and tags, and adds the wanted limits.
-func (u *User) Adopt(wanted User) {
-	u.PasswordHash, u.HashingAlgorithm, u.Tags = wanted.PasswordHash, wanted.HashingAlgorithm, wanted.Tags
-	u.Limits = u.Limits.with(wanted.Limits)
-}
-
 // PutUser creates a user or changes it. edit gets the present settings, or just the name.
-func (e *Engine) PutUser(by, name string, edit func(user *User, exists bool) error) (created bool, err error) {
+func (e *Engine) PutUser(by, name string, edit func(user *auth.User, exists bool) error) (created bool, err error) {
 	err = e.administer(func() (CommitIndex, error) {
 		created = e.accounts[name] == nil
 		return e.putUser(by, name, edit)
@@ -138,15 +102,15 @@ func (e *Engine) PutUser(by, name string, edit func(user *User, exists bool) err
 	return created, err
 }
 
-func (e *Engine) putUser(by, name string, edit func(user *User, exists bool) error) (CommitIndex, error) {
+func (e *Engine) putUser(by, name string, edit func(user *auth.User, exists bool) error) (CommitIndex, error) {
 	known, exists := e.accounts[name]
-	before := &User{Name: name}
+	before := &auth.User{Name: name}
 	if exists {
 		before = known.user.Load()
 	}
 	user := *before
 	user.Limits = maps.Clone(user.Limits)
-	if err := cmp.Or(edit(&user, exists), user.Validate()); err != nil {
+	if err := cmp.Or(edit(&user, exists), invalid(user.Validate())); err != nil {
 		return 0, err
 	}
 	e.setUser(user)
@@ -156,11 +120,11 @@ func (e *Engine) putUser(by, name string, edit func(user *User, exists bool) err
 	}
 	e.emitUserChange(by, before, &user, exists)
 	tx := e.store.Begin()
-	tx.Put(userKey(name), encodeRecord(user))
+	catalog.Put(tx, user)
 	return tx.End(), nil
 }
 
-func (e *Engine) emitUserChange(by string, before, user *User, existed bool) {
+func (e *Engine) emitUserChange(by string, before, user *auth.User, existed bool) {
 	named := func() fields { return fields{"name": user.Name} }
 	switch {
 	case !existed:
@@ -177,7 +141,7 @@ func (e *Engine) emitUserChange(by string, before, user *User, existed bool) {
 	e.emitLimits("user", by, before.Limits, user.Limits, fields{"username": user.Name})
 }
 
-func (e *Engine) setUser(user User) {
+func (e *Engine) setUser(user auth.User) {
 	if e.accounts[user.Name] == nil {
 		e.accounts[user.Name] = &account{}
 	}
@@ -205,16 +169,16 @@ func (e *Engine) DeleteUser(by, name string) error {
 		}
 		e.events.emit("user.deleted", by, func() fields { return fields{"name": name} })
 		tx := e.store.Begin()
-		tx.Delete(userKey(name))
+		tx.Delete(known.user.Load().Key())
 		return tx.End(), nil
 	})
 }
 
 // Users gives every user, sorted by name.
-func (e *Engine) Users() []*User {
+func (e *Engine) Users() []*auth.User {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	users := make([]*User, 0, len(e.accounts))
+	users := make([]*auth.User, 0, len(e.accounts))
 	for _, name := range slices.Sorted(maps.Keys(e.accounts)) {
 		users = append(users, e.accounts[name].user.Load())
 	}
@@ -222,7 +186,7 @@ func (e *Engine) Users() []*User {
 }
 
 // User gives one user.
-func (e *Engine) User(name string) (*User, error) {
+func (e *Engine) User(name string) (*auth.User, error) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	if known := e.accounts[name]; known != nil {

@@ -6,17 +6,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 type (
-	router       = routing.Router[*exchange, *queue]
-	exchangeNode = routing.Exchange[*exchange, *queue]
-	queueNode    = routing.Queue[*exchange, *queue]
-	binding      = routing.Binding[*exchange, *queue]
+	router       = routing.Router[*exchange, *liveQueue]
+	exchangeNode = routing.Exchange[*exchange, *liveQueue]
+	queueNode    = routing.Queue[*exchange, *liveQueue]
+	binding      = routing.Binding[*exchange, *liveQueue]
 )
 
 // flushedInTurn is to how many sockets the holder of a lock writes by itself.
@@ -41,25 +44,25 @@ type vhost struct {
 	// slowImporter is the vhost that its publishers are blocked for. It changes with alarm.
 	slowImporter atomic.Pointer[vhost]
 
-	mu            sync.Mutex // guards the fields below, and every exchange, queue, session and consumer here
-	spec          Vhost      // written under Engine.mu too, so either lock will do for reading
-	closed        error      // why nothing more may be done here
+	mu            sync.Mutex    // guards the fields below, and every exchange, queue, session and consumer here
+	spec          catalog.Vhost // written under Engine.mu too, so either lock will do for reading
+	closed        error         // why nothing more may be done here
 	deleted       bool
 	router        *router
-	grants        map[string]*grant // as spec is
+	acl           auth.ACL // as spec is
 	policies      map[policyKey]*policy
 	replyQueues   int
 	retained      retainedNode
 	retainedBytes int
-	depth         Depth
-	meter         meter
-	sizes         SizeHistogram
+	depth         stats.Depth
+	meter         stats.Meter
+	sizes         stats.SizeHistogram
 	parking       parking
 	// returned counts the entries that came back to the lanes. tracked is what of those, and of the
 	// unacknowledged ones, the engine has been told.
 	returned, tracked int64
 	// postponed has the queues with work for the worker, a goroutine that runs only while there are any.
-	postponed deque.Deque[*queue]
+	postponed deque.Deque[*liveQueue]
 	hasWorker bool
 	// staging has the open transactions that are in journals.
 	staging map[*Transaction]struct{}
@@ -87,7 +90,7 @@ type hold struct {
 	tx       store.Tx
 	writing  bool
 	defining bool
-	stirred  []*queue      // queues that may have something to deliver or discard
+	stirred  []*liveQueue  // queues that may have something to deliver or discard
 	touched  []*Connection // connections with deliveries to flush
 	outrun   *Connection   // one that a publisher should let catch up
 	// work is how much of its share the hold has used, and storedBytes how much it has stored.
@@ -114,14 +117,14 @@ type hold struct {
 	delivery   Delivery
 }
 
-func newVhost(e *Engine, spec Vhost) *vhost {
+func newVhost(e *Engine, spec catalog.Vhost) *vhost {
 	v := &vhost{
 		engine:   e,
 		name:     spec.Name,
 		rank:     e.lastRank.Add(1),
 		spec:     spec,
-		router:   routing.New[*exchange, *queue](),
-		grants:   map[string]*grant{},
+		router:   routing.New[*exchange, *liveQueue](),
+		acl:      auth.NewACL(),
 		policies: map[policyKey]*policy{},
 	}
 	v.hold, v.ownHold.host = &v.ownHold, v
@@ -159,7 +162,7 @@ func (v *vhost) finishHold() (result holdResult) {
 	for i := 0; i < len(v.stirred); i++ {
 		q := v.stirred[i]
 		v.stirred[i], q.stirred = nil, false
-		q.contain((*queue).advance)
+		q.contain((*liveQueue).advance)
 	}
 	v.account()
 	for _, guest := range v.guests {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -22,14 +23,14 @@ type audience struct {
 }
 
 var (
-	adminTags       = []string{engine.TagAdministrator}
-	monitoringTags  = []string{engine.TagMonitoring, engine.TagAdministrator}
-	policymakerTags = []string{engine.TagPolicymaker, engine.TagAdministrator}
+	adminTags       = []string{auth.TagAdministrator}
+	monitoringTags  = []string{auth.TagMonitoring, auth.TagAdministrator}
+	policymakerTags = []string{auth.TagPolicymaker, auth.TagAdministrator}
 
 	// members see into their own vhosts.
-	members = audience{tags: engine.ManagementTags, everywhere: adminTags}
+	members = audience{tags: auth.ManagementTags, everywhere: adminTags}
 	// watchers are members, and monitoring users see every vhost.
-	watchers     = audience{tags: engine.ManagementTags, everywhere: monitoringTags}
+	watchers     = audience{tags: auth.ManagementTags, everywhere: monitoringTags}
 	monitors     = audience{tags: monitoringTags, everywhere: monitoringTags}
 	policymakers = audience{tags: policymakerTags, everywhere: adminTags}
 	// What is global is not for the policymaker of one team's vhost.

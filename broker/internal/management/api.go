@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
 )
@@ -36,7 +37,7 @@ type request struct {
 
 	audience audience
 	identity engine.Identity
-	user     *engine.User
+	user     *auth.User
 
 	replicaSet replicaSet // read once, when the first quorum queue is shown
 }

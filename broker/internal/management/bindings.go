@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -30,7 +31,7 @@ type bindingDefinition struct {
 	Arguments       table  `json:"arguments"`
 }
 
-func defineBinding(vhost string, b *engine.Binding) bindingDefinition {
+func defineBinding(vhost string, b *catalog.Binding) bindingDefinition {
 	d := bindingDefinition{b.Source, vhost, b.Destination, toQueue, b.RoutingKey, table(b.Arguments)}
 	if b.ToExchange {
 		d.DestinationType = toExchange
@@ -38,11 +39,11 @@ func defineBinding(vhost string, b *engine.Binding) bindingDefinition {
 	return d
 }
 
-func (d *bindingDefinition) spec() (engine.Binding, error) {
+func (d *bindingDefinition) spec() (catalog.Binding, error) {
 	if d.DestinationType != toQueue && d.DestinationType != toExchange {
-		return engine.Binding{}, badRequest("destination_type is %q, and must be %s or %s", d.DestinationType, toQueue, toExchange)
+		return catalog.Binding{}, badRequest("destination_type is %q, and must be %s or %s", d.DestinationType, toQueue, toExchange)
 	}
-	return engine.Binding{Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == toExchange,
+	return catalog.Binding{Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == toExchange,
 		RoutingKey: d.RoutingKey, Arguments: message.Table(d.Arguments)}, nil
 }
 
@@ -52,18 +53,18 @@ type bindingView struct {
 	ManagedBy     string `json:"managed_by,omitempty"`
 }
 
-func (r *request) viewBinding(vhost string, b *engine.Binding) bindingView {
+func (r *request) viewBinding(vhost string, b *catalog.Binding) bindingView {
 	key := bindingMarkKey(vhost, b)
 	return bindingView{defineBinding(vhost, b), key.properties, r.marks.managerOf(key)}
 }
 
-func (r *request) viewBindings(vhost string, bindings []engine.Binding) []bindingView {
-	return convert(bindings, func(b *engine.Binding) bindingView { return r.viewBinding(vhost, b) })
+func (r *request) viewBindings(vhost string, bindings []catalog.Binding) []bindingView {
+	return convert(bindings, func(b *catalog.Binding) bindingView { return r.viewBinding(vhost, b) })
 }
 
 // propertiesKey tells apart the bindings between two ends: the escaped routing key and, if there
 // are arguments, a tilde and their digest.
-func propertiesKey(b *engine.Binding) string {
+func propertiesKey(b *catalog.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
 	if digest := digestOf(b.Arguments); digest != "" || key == "" {
 		return fmt.Sprintf("%s~%s", key, digest)
@@ -80,13 +81,13 @@ func digestOf(args message.Table) string {
 }
 
 // implicitBinding is the one that each queue has from the default exchange.
-func implicitBinding(queue string) engine.Binding {
-	return engine.Binding{Destination: queue, RoutingKey: queue}
+func implicitBinding(queue string) catalog.Binding {
+	return catalog.Binding{Destination: queue, RoutingKey: queue}
 }
 
-func (r *request) implicitBindings(vhost string) ([]engine.Binding, error) {
+func (r *request) implicitBindings(vhost string) ([]catalog.Binding, error) {
 	queues, err := r.Engine.Queues(vhost)
-	return convert(queues, func(q *engine.QueueState) engine.Binding { return implicitBinding(q.Name) }), err
+	return convert(queues, func(q *engine.QueueState) catalog.Binding { return implicitBinding(q.Name) }), err
 }
 
 func (r *request) listBindings() (any, error) {
@@ -115,7 +116,7 @@ func (r *request) listBindingsToQueue() (any, error) {
 	return r.viewBindings(r.vhost(), bindings), err
 }
 
-func (r *request) bindingsTo(name string, isExchange bool) ([]engine.Binding, error) {
+func (r *request) bindingsTo(name string, isExchange bool) ([]catalog.Binding, error) {
 	bindings, err := r.Engine.BindingsTo(r.vhost(), name, isExchange)
 	if _, _, missing := r.Engine.Queue(r.vhost(), name); missing == nil && !isExchange {
 		bindings = slices.Insert(bindings, 0, implicitBinding(name))
@@ -124,21 +125,21 @@ func (r *request) bindingsTo(name string, isExchange bool) ([]engine.Binding, er
 }
 
 // ends gives a binding between the two ends in the path.
-func (r *request) ends() (engine.Binding, error) {
+func (r *request) ends() (catalog.Binding, error) {
 	kind := r.parameters["kind"]
 	if kind != "q" && kind != "e" {
-		return engine.Binding{}, errNotFound
+		return catalog.Binding{}, errNotFound
 	}
-	return engine.Binding{Source: r.exchange(), Destination: r.name(), ToExchange: kind == "e"}, nil
+	return catalog.Binding{Source: r.exchange(), Destination: r.name(), ToExchange: kind == "e"}, nil
 }
 
-func (r *request) bindingsBetween() ([]engine.Binding, error) {
+func (r *request) bindingsBetween() ([]catalog.Binding, error) {
 	ends, err := r.ends()
 	if err != nil {
 		return nil, err
 	}
 	bindings, err := r.bindingsTo(ends.Destination, ends.ToExchange)
-	return slices.DeleteFunc(bindings, func(b engine.Binding) bool { return b.Source != ends.Source }), err
+	return slices.DeleteFunc(bindings, func(b catalog.Binding) bool { return b.Source != ends.Source }), err
 }
 
 func (r *request) listBindingsBetween() (any, error) {
@@ -147,7 +148,7 @@ func (r *request) listBindingsBetween() (any, error) {
 }
 
 // findBinding reads the properties key in the path, which clients also make up from a routing key.
-func (r *request) findBinding() (engine.Binding, error) {
+func (r *request) findBinding() (catalog.Binding, error) {
 	escaped, digest, _ := strings.Cut(r.parameters["properties"], "~")
 	key, keyErr := url.QueryUnescape(escaped)
 	bindings, err := r.bindingsBetween()
@@ -156,7 +157,7 @@ func (r *request) findBinding() (engine.Binding, error) {
 			return b, nil
 		}
 	}
-	return engine.Binding{}, cmp.Or(err, error(errNotFound))
+	return catalog.Binding{}, cmp.Or(err, error(errNotFound))
 }
 
 func (r *request) getBinding() (any, error) {

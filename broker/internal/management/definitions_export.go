@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -25,12 +27,12 @@ type topologyExport struct {
 
 type brokerExport struct {
 	topologyExport
-	Users            []userDefinition         `json:"users"`
-	Vhosts           []vhostDefinition        `json:"vhosts"`
-	Permissions      []engine.Permission      `json:"permissions"`
-	TopicPermissions []engine.TopicPermission `json:"topic_permissions"`
-	GlobalParameters []engine.Parameter       `json:"global_parameters"`
-	Imports          []importDefinition       `json:"warren_imports,omitempty"`
+	Users            []userDefinition       `json:"users"`
+	Vhosts           []vhostDefinition      `json:"vhosts"`
+	Permissions      []auth.Permission      `json:"permissions"`
+	TopicPermissions []auth.TopicPermission `json:"topic_permissions"`
+	GlobalParameters []catalog.Parameter    `json:"global_parameters"`
+	Imports          []importDefinition     `json:"warren_imports,omitempty"`
 }
 
 func (r *request) exportDefinitions() (any, error) {
@@ -43,7 +45,7 @@ func (r *request) exportDefinitions() (any, error) {
 	permissions, permissionsErr := r.permissions()
 	topics, topicsErr := r.topicPermissions()
 	// RabbitMQ would take on this broker's identity with it.
-	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p engine.Parameter) bool { return p.Name == engine.ClusterID })
+	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return p.Name == catalog.ClusterID })
 	imports, importsErr := r.Engine.Imports("")
 	return brokerExport{
 		topology, convert(r.Engine.Users(), defineUser), convert(vhosts, defineVhost),
@@ -52,7 +54,7 @@ func (r *request) exportDefinitions() (any, error) {
 }
 
 // between leaves out the imports with an end that came too late for the export, since a load would refuse them.
-func (t *topologyExport) between(imports []engine.Import) []engine.Import {
+func (t *topologyExport) between(imports []catalog.Import) []catalog.Import {
 	type end struct{ kind, vhost, name string }
 	ends := map[end]bool{}
 	for i := 0; i < len(t.Queues) && len(imports) > 0; i++ {
@@ -61,7 +63,7 @@ func (t *topologyExport) between(imports []engine.Import) []engine.Import {
 	for i := 0; i < len(t.Exchanges) && len(imports) > 0; i++ {
 		ends[end{toExchange, t.Exchanges[i].Vhost, t.Exchanges[i].Name}] = true
 	}
-	return slices.DeleteFunc(imports, func(i engine.Import) bool {
+	return slices.DeleteFunc(imports, func(i catalog.Import) bool {
 		hasSource := ends[end{toExchange, i.SourceVhost, i.Source}] || strings.HasPrefix(i.Source, "amq.")
 		return !hasSource || !ends[end{toQueue, i.Vhost, i.Destination}]
 	})
@@ -116,10 +118,10 @@ func (t *topologyExport) addVhost(e *engine.Engine, vhost string) ([]bindingDefi
 			t.Exchanges = append(t.Exchanges, defineExchange(x))
 		}
 	}
-	bindings = slices.DeleteFunc(bindings, func(b engine.Binding) bool {
+	bindings = slices.DeleteFunc(bindings, func(b catalog.Binding) bool {
 		return !ends[end{b.Source, true}] || !ends[end{b.Destination, b.ToExchange}]
 	})
-	return convert(bindings, func(b *engine.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
+	return convert(bindings, func(b *catalog.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
 }
 
 // forgetVhost makes it an export of one vhost, which can be imported into any.

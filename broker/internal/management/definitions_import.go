@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -164,7 +166,7 @@ func (im *importer) readVhost(text []byte) error {
 }
 
 func (im *importer) readPermission(text []byte) error {
-	var p engine.Permission
+	var p auth.Permission
 	in, err := im.readInVhost(text, &p, &p.Vhost, "user", "configure", "write", "read")
 	if err == nil {
 		in.Permissions = append(in.Permissions, p)
@@ -173,7 +175,7 @@ func (im *importer) readPermission(text []byte) error {
 }
 
 func (im *importer) readTopicPermission(text []byte) error {
-	var p engine.TopicPermission
+	var p auth.TopicPermission
 	in, err := im.readInVhost(text, &p, &p.Vhost, "user", "exchange", "write", "read")
 	if err == nil {
 		in.TopicPermissions = append(in.TopicPermissions, p)
@@ -182,9 +184,9 @@ func (im *importer) readTopicPermission(text []byte) error {
 }
 
 func (im *importer) readGlobalParameter(text []byte) error {
-	var p engine.Parameter
+	var p catalog.Parameter
 	err := decodeObject(text, &p, "name", "value")
-	if err == nil && p.Name != engine.ClusterID { // which tells brokers apart
+	if err == nil && p.Name != catalog.ClusterID { // which tells brokers apart
 		im.Parameters = append(im.Parameters, p)
 	}
 	return err

@@ -3,6 +3,7 @@ package management
 import (
 	"cmp"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -23,8 +24,8 @@ func defineExchange(x *engine.ExchangeState) exchangeDefinition {
 	return exchangeDefinition{x.Name, x.Vhost, x.Type, flag(x.Durable), flag(x.AutoDelete), flag(x.Internal), table(x.Arguments)}
 }
 
-func (d *exchangeDefinition) spec() engine.Exchange {
-	return engine.Exchange{Name: d.Name, Type: cmp.Or(d.Type, arguments.Direct), Durable: bool(d.Durable),
+func (d *exchangeDefinition) spec() catalog.Exchange {
+	return catalog.Exchange{Name: d.Name, Type: cmp.Or(d.Type, arguments.Direct), Durable: bool(d.Durable),
 		AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal), Arguments: message.Table(d.Arguments)}
 }
 

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 // importDefinition is a binding across vhosts, as it is made, exported and loaded.
@@ -13,18 +14,18 @@ type importDefinition struct {
 	SourceVhost string `json:"source_vhost"`
 }
 
-func defineImport(i *engine.Import) importDefinition {
+func defineImport(i *catalog.Import) importDefinition {
 	return importDefinition{defineBinding(i.Vhost, &i.Binding), i.SourceVhost}
 }
 
 // into gives the import for the importer's vhost, which the definition need not name.
-func (d *importDefinition) into(vhost string) (engine.Import, error) {
+func (d *importDefinition) into(vhost string) (catalog.Import, error) {
 	if d.Vhost != "" && d.Vhost != vhost {
-		return engine.Import{}, badRequest("the body has the vhost '%s', and the path '%s'; both must be the importer's", d.Vhost, vhost)
+		return catalog.Import{}, badRequest("the body has the vhost '%s', and the path '%s'; both must be the importer's", d.Vhost, vhost)
 	}
 	d.DestinationType = cmp.Or(d.DestinationType, toQueue)
 	b, err := d.spec()
-	return engine.Import{Vhost: vhost, SourceVhost: d.SourceVhost, Binding: b}, err
+	return catalog.Import{Vhost: vhost, SourceVhost: d.SourceVhost, Binding: b}, err
 }
 
 // importView has no Destination and no ManagedBy for whoever may not see into the importer's vhost.
@@ -40,7 +41,7 @@ type importView struct {
 }
 
 func (r *request) listImports() (any, error) {
-	var imports []engine.Import
+	var imports []catalog.Import
 	var err error
 	switch vhost, named := r.parameters["vhost"]; {
 	case named && vhost == "":
@@ -68,13 +69,13 @@ func (r *request) listImports() (any, error) {
 	return views, err
 }
 
-func (r *request) readImport() (engine.Import, error) {
+func (r *request) readImport() (catalog.Import, error) {
 	var body importDefinition
 	if err := r.decode(&body, "source_vhost", "source", "destination"); err != nil {
-		return engine.Import{}, err
+		return catalog.Import{}, err
 	}
 	if body.SourceVhost == "" {
-		return engine.Import{}, errNoExporter
+		return catalog.Import{}, errNoExporter
 	}
 	return body.into(r.vhost())
 }
@@ -99,7 +100,7 @@ func (r *request) removeImport() (any, error) {
 
 func (r *request) replaceImport(old, replacement *importDefinition) error {
 	if !r.user.HasTag(adminTags...) {
-		return unauthorized("user '%s' needs the tag %s to change an import", r.user.Name, engine.TagAdministrator)
+		return unauthorized("user '%s' needs the tag %s to change an import", r.user.Name, auth.TagAdministrator)
 	}
 	before, oldErr := old.into(r.vhost())
 	after, err := replacement.into(r.vhost())

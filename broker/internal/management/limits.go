@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
 // limitSet is limits as a file may have them. One that is null is absent, and not zero.
-type limitSet engine.Limits
+type limitSet catalog.Limits
 
 func (l *limitSet) UnmarshalJSON(text []byte) error {
 	var given map[string]*integer
@@ -28,9 +30,9 @@ func (l *limitSet) UnmarshalJSON(text []byte) error {
 }
 
 type limitsView struct {
-	Vhost string        `json:"vhost,omitempty"`
-	User  string        `json:"user,omitempty"`
-	Value engine.Limits `json:"value"`
+	Vhost string         `json:"vhost,omitempty"`
+	User  string         `json:"user,omitempty"`
+	Value catalog.Limits `json:"value"`
 }
 
 func (r *request) vhostLimits() (views []limitsView, err error) {
@@ -48,7 +50,7 @@ func (r *request) listVhostLimits() (any, error) { return r.vhostLimits() }
 // listUserLimits shows a tenant only its own, as the others would give away who they are.
 func (r *request) listUserLimits() (any, error) {
 	name, named := r.parameters["user"]
-	users := []*engine.User{r.user}
+	users := []*auth.User{r.user}
 	switch {
 	case named && name != r.user.Name && !r.user.SeesEveryVhost():
 		return nil, unauthorized("user '%s' may see only its own limits", r.user.Name)
@@ -71,16 +73,16 @@ func (r *request) listUserLimits() (any, error) {
 }
 
 // readLimit gives the change that a PUT or a DELETE of one limit asks for.
-func (r *request) readLimit() (func(*engine.Limits), error) {
+func (r *request) readLimit() (func(*catalog.Limits), error) {
 	if r.http.Method == http.MethodDelete {
-		return func(limits *engine.Limits) { delete(*limits, r.name()) }, nil
+		return func(limits *catalog.Limits) { delete(*limits, r.name()) }, nil
 	}
 	var body struct {
 		Value integer `json:"value"`
 	}
-	return func(limits *engine.Limits) {
+	return func(limits *catalog.Limits) {
 		if *limits == nil {
-			*limits = engine.Limits{}
+			*limits = catalog.Limits{}
 		}
 		(*limits)[r.name()] = int64(body.Value)
 	}, r.decode(&body, "value")
@@ -91,7 +93,7 @@ func (r *request) setVhostLimit() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.changeVhost(func(spec *engine.Vhost) error {
+	return r.changeVhost(func(spec *catalog.Vhost) error {
 		change(&spec.Limits)
 		return nil
 	})
@@ -102,7 +104,7 @@ func (r *request) setUserLimit() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *engine.User, exists bool) error {
+	_, err = r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *auth.User, exists bool) error {
 		if !exists {
 			return r.missingReference(&engine.Error{Kind: engine.NotFound, Text: "user '" + user.Name + "' not found"})
 		}

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 const (
@@ -39,11 +39,11 @@ type markKey struct {
 	sourceVhost       string // of an import
 }
 
-func bindingMarkKey(vhost string, b *engine.Binding) markKey {
+func bindingMarkKey(vhost string, b *catalog.Binding) markKey {
 	return markKey{"binding", vhost, b.Source, b.Destination, b.ToExchange, propertiesKey(b), ""}
 }
 
-func importMarkKey(i *engine.Import) markKey {
+func importMarkKey(i *catalog.Import) markKey {
 	key := bindingMarkKey(i.Vhost, &i.Binding)
 	key.sourceVhost = i.SourceVhost
 	return key
@@ -106,7 +106,7 @@ func (r *request) putMarks() (any, error) {
 			if err != nil {
 				return nil, err
 			}
-			managers[importMarkKey(&engine.Import{Vhost: o.Vhost, SourceVhost: o.SourceVhost, Binding: b})] = o.ManagedBy
+			managers[importMarkKey(&catalog.Import{Vhost: o.Vhost, SourceVhost: o.SourceVhost, Binding: b})] = o.ManagedBy
 		default:
 			return nil, badRequest("kind is %.40q, and must be queue, exchange or binding", o.Kind)
 		}

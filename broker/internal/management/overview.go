@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -56,11 +57,11 @@ func (r *request) overview() (any, error) {
 	return view, nil
 }
 
-func viewChurn(c engine.Churn) object {
+func viewChurn(c *stats.Churn) object {
 	return object{
-		"connection_created": c.ConnectionsOpened, "connection_closed": c.ConnectionsClosed,
-		"channel_created": c.ChannelsOpened, "channel_closed": c.ChannelsClosed,
-		"queue_declared": c.QueuesDeclared, "queue_created": c.QueuesCreated, "queue_deleted": c.QueuesDeleted,
+		"connection_created": c.ConnectionsOpened.Load(), "connection_closed": c.ConnectionsClosed.Load(),
+		"channel_created": c.ChannelsOpened.Load(), "channel_closed": c.ChannelsClosed.Load(),
+		"queue_declared": c.QueuesDeclared.Load(), "queue_created": c.QueuesCreated.Load(), "queue_deleted": c.QueuesDeleted.Load(),
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 // The two components of RabbitMQ's runtime parameters that Warren has. Each has routes of its own.
@@ -53,11 +53,11 @@ func (r *request) changeParameter() (any, error) {
 func (r *request) listGlobalParameters() (any, error) { return r.Engine.Parameters(), nil }
 
 func (r *request) getGlobalParameter() (any, error) {
-	return first(slices.DeleteFunc(r.Engine.Parameters(), func(p engine.Parameter) bool { return p.Name != r.name() }), nil)
+	return first(slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return p.Name != r.name() }), nil)
 }
 
 func (r *request) putGlobalParameter() (any, error) {
-	var p engine.Parameter
+	var p catalog.Parameter
 	if err := r.decode(&p, "value"); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (r *request) deleteGlobalParameter() (any, error) {
 }
 
 func (r *request) clusterName() string {
-	return r.Engine.TextParameter(engine.ClusterName, r.Node.ClusterName())
+	return r.Engine.ClusterName(r.Node.ClusterName())
 }
 
 // clusterTags gives the global parameter of that name, if it is an object.
@@ -95,6 +95,6 @@ func (r *request) putClusterName() (any, error) {
 	if err := r.decode(&body, "name"); err != nil {
 		return nil, err
 	}
-	_, err := r.Engine.PutParameter(r.user.Name, engine.Parameter{Name: engine.ClusterName, Value: body.Name})
+	_, err := r.Engine.PutParameter(r.user.Name, catalog.Parameter{Name: catalog.ClusterName, Value: body.Name})
 	return nil, err
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -30,12 +31,12 @@ func (r *request) missingReference(err error) error {
 	return err
 }
 
-func (r *request) permissions() ([]engine.Permission, error) {
-	all, err := gather(r, func(vhost string) ([]engine.Permission, error) {
+func (r *request) permissions() ([]auth.Permission, error) {
+	all, err := gather(r, func(vhost string) ([]auth.Permission, error) {
 		permissions, _, err := r.Engine.Permissions(vhost)
 		return permissions, err
 	})
-	return slices.DeleteFunc(all, func(p engine.Permission) bool { return !r.fits("user", p.User) }), cmp.Or(err, r.checkUser())
+	return slices.DeleteFunc(all, func(p auth.Permission) bool { return !r.fits("user", p.User) }), cmp.Or(err, r.checkUser())
 }
 
 func (r *request) listPermissions() (any, error) { return r.permissions() }
@@ -43,7 +44,7 @@ func (r *request) listPermissions() (any, error) { return r.permissions() }
 func (r *request) getPermission() (any, error) { return first(r.permissions()) }
 
 func (r *request) putPermission() (any, error) {
-	var p engine.Permission
+	var p auth.Permission
 	if err := r.decode(&p, "configure", "write", "read"); err != nil {
 		return nil, err
 	}
@@ -56,12 +57,12 @@ func (r *request) deletePermission() (any, error) {
 	return nil, r.Engine.DeletePermission(r.user.Name, r.vhost(), r.parameters["user"])
 }
 
-func (r *request) topicPermissions() ([]engine.TopicPermission, error) {
-	all, err := gather(r, func(vhost string) ([]engine.TopicPermission, error) {
+func (r *request) topicPermissions() ([]auth.TopicPermission, error) {
+	all, err := gather(r, func(vhost string) ([]auth.TopicPermission, error) {
 		_, topics, err := r.Engine.Permissions(vhost)
 		return topics, err
 	})
-	return slices.DeleteFunc(all, func(p engine.TopicPermission) bool {
+	return slices.DeleteFunc(all, func(p auth.TopicPermission) bool {
 		return !r.fits("user", p.User) || !r.fits("exchange", p.Exchange)
 	}), cmp.Or(err, r.checkUser())
 }
@@ -75,7 +76,7 @@ func (r *request) getTopicPermissions() (any, error) {
 }
 
 func (r *request) putTopicPermission() (any, error) {
-	var p engine.TopicPermission
+	var p auth.TopicPermission
 	if err := r.decode(&p, "exchange", "write", "read"); err != nil {
 		return nil, err
 	}

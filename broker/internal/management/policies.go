@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -24,15 +24,15 @@ type policyKind struct{ operator bool }
 
 var regularPolicies, operatorPolicies = policyKind{}, policyKind{operator: true}
 
-func (k policyKind) spec(d *policyDefinition) engine.Policy {
-	return engine.Policy{Vhost: d.Vhost, Name: d.Name, Operator: k.operator, Pattern: d.Pattern,
+func (k policyKind) spec(d *policyDefinition) catalog.Policy {
+	return catalog.Policy{Vhost: d.Vhost, Name: d.Name, Operator: k.operator, Pattern: d.Pattern,
 		ApplyTo: cmp.Or(d.ApplyTo, arguments.ApplyToAll), Priority: int64(d.Priority), Definition: message.Table(d.Definition)}
 }
 
 func (k policyKind) read(r *request) ([]policyDefinition, error) {
 	all, err := gather(r, r.Engine.Policies)
-	all = slices.DeleteFunc(all, func(p engine.Policy) bool { return p.Operator != k.operator || !r.fits("name", p.Name) })
-	return convert(all, func(p *engine.Policy) policyDefinition {
+	all = slices.DeleteFunc(all, func(p catalog.Policy) bool { return p.Operator != k.operator || !r.fits("name", p.Name) })
+	return convert(all, func(p *catalog.Policy) policyDefinition {
 		return policyDefinition{p.Vhost, p.Name, p.Pattern, p.ApplyTo, table(p.Definition), integer(p.Priority)}
 	}), err
 }

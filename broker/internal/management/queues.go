@@ -3,6 +3,7 @@ package management
 import (
 	"cmp"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -22,12 +23,12 @@ func defineQueue(q *engine.QueueState) queueDefinition {
 	return queueDefinition{q.Name, q.Vhost, q.Type, flag(q.Durable), flag(q.AutoDelete), table(q.Arguments)}
 }
 
-func (d *queueDefinition) spec() engine.Queue {
+func (d *queueDefinition) spec() catalog.Queue {
 	args := message.Table(d.Arguments)
 	if d.Type != "" && args.Get(arguments.QueueType) == nil {
 		args = args.With(arguments.QueueType, message.Text(d.Type))
 	}
-	return engine.Queue{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Arguments: args}
+	return catalog.Queue{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Arguments: args}
 }
 
 type queueView struct {

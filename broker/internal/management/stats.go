@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // details accompanies a count. Rate is its change a second.
@@ -19,7 +20,7 @@ type sample struct {
 }
 
 // measure gives the sum of some counters, and its rate to one decimal.
-func measure(t *engine.Traffic, counters ...engine.Counter) (count uint64, d details) {
+func measure(t *stats.Traffic, counters ...stats.Counter) (count uint64, d details) {
 	for _, c := range counters {
 		count += t.Counts[c]
 		d.Rate += t.Rates[c]
@@ -37,11 +38,11 @@ type depthView struct {
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
 }
 
-func (r *request) viewDepth(depth engine.Depth, t *engine.Traffic) depthView {
+func (r *request) viewDepth(depth stats.Depth, t *stats.Traffic) depthView {
 	v := depthView{Messages: depth.Ready + depth.Unacked, Ready: depth.Ready, Unacked: depth.Unacked}
-	_, v.MessagesDetails = measure(t, engine.ReadyChange, engine.UnackedChange)
-	_, v.ReadyDetails = measure(t, engine.ReadyChange)
-	_, v.UnackedDetails = measure(t, engine.UnackedChange)
+	_, v.MessagesDetails = measure(t, stats.ReadyChange, stats.UnackedChange)
+	_, v.ReadyDetails = measure(t, stats.ReadyChange)
+	_, v.UnackedDetails = measure(t, stats.UnackedChange)
 	// The broker keeps no history, so whoever asks for samples gets the present one.
 	if r.query.Has("lengths_age") {
 		now := time.Now().UnixMilli()
@@ -84,16 +85,16 @@ type queueStats struct {
 	AckDetails          details `json:"ack_details"`
 }
 
-func viewQueueStats(t *engine.Traffic) (s queueStats) {
-	s.Publish, s.PublishDetails = measure(t, engine.Published)
-	s.Deliver, s.DeliverDetails = measure(t, engine.Delivered)
-	s.DeliverNoAck, s.DeliverNoAckDetails = measure(t, engine.DeliveredNoAck)
-	s.Get, s.GetDetails = measure(t, engine.Got)
-	s.GetNoAck, s.GetNoAckDetails = measure(t, engine.GotNoAck)
-	s.GetEmpty, s.GetEmptyDetails = measure(t, engine.GotEmpty)
-	s.DeliverGet, s.DeliverGetDetails = measure(t, engine.Delivered, engine.DeliveredNoAck, engine.Got, engine.GotNoAck)
-	s.Redeliver, s.RedeliverDetails = measure(t, engine.Redelivered)
-	s.Ack, s.AckDetails = measure(t, engine.Acknowledged)
+func viewQueueStats(t *stats.Traffic) (s queueStats) {
+	s.Publish, s.PublishDetails = measure(t, stats.Published)
+	s.Deliver, s.DeliverDetails = measure(t, stats.Delivered)
+	s.DeliverNoAck, s.DeliverNoAckDetails = measure(t, stats.DeliveredNoAck)
+	s.Get, s.GetDetails = measure(t, stats.Got)
+	s.GetNoAck, s.GetNoAckDetails = measure(t, stats.GotNoAck)
+	s.GetEmpty, s.GetEmptyDetails = measure(t, stats.GotEmpty)
+	s.DeliverGet, s.DeliverGetDetails = measure(t, stats.Delivered, stats.DeliveredNoAck, stats.Got, stats.GotNoAck)
+	s.Redeliver, s.RedeliverDetails = measure(t, stats.Redelivered)
+	s.Ack, s.AckDetails = measure(t, stats.Acknowledged)
 	return s
 }
 
@@ -108,11 +109,11 @@ type clientStats struct {
 	DroppedDetails  details `json:"drop_unroutable_details"`
 }
 
-func viewClientStats(t *engine.Traffic) clientStats {
+func viewClientStats(t *stats.Traffic) clientStats {
 	s := clientStats{queueStats: viewQueueStats(t)}
-	s.Confirm, s.ConfirmDetails = measure(t, engine.Confirmed)
-	s.Returned, s.ReturnedDetails = measure(t, engine.ReturnedUnroutable)
-	s.Dropped, s.DroppedDetails = measure(t, engine.DroppedUnroutable)
+	s.Confirm, s.ConfirmDetails = measure(t, stats.Confirmed)
+	s.Returned, s.ReturnedDetails = measure(t, stats.ReturnedUnroutable)
+	s.Dropped, s.DroppedDetails = measure(t, stats.DroppedUnroutable)
 	return s
 }
 
@@ -123,8 +124,8 @@ type exchangeStats struct {
 	OutDetails details `json:"publish_out_details"`
 }
 
-func viewExchangeStats(t *engine.Traffic) (s exchangeStats) {
-	s.In, s.InDetails = measure(t, engine.Published)
-	s.Out, s.OutDetails = measure(t, engine.Routed)
+func viewExchangeStats(t *stats.Traffic) (s exchangeStats) {
+	s.In, s.InDetails = measure(t, stats.Published)
+	s.Out, s.OutDetails = measure(t, stats.Routed)
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -95,7 +96,7 @@ func (r *request) hasTicket() bool { return strings.HasPrefix(r.authorization(),
 
 func (r *request) redeemTicket() (engine.Identity, error) {
 	if login, holds := r.tickets.find(r.authorization(), time.Now()); holds {
-		if identity, err := r.Engine.ResumeLogin(login, r.remoteAddr()); err == nil && identity.User().HasTag(engine.ManagementTags...) {
+		if identity, err := r.Engine.ResumeLogin(login, r.remoteAddr()); err == nil && identity.User().HasTag(auth.ManagementTags...) {
 			return identity, nil
 		}
 		r.tickets.end(r.authorization())

@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -18,10 +20,10 @@ type userDefinition struct {
 	Limits           limitSet `json:"limits"`
 }
 
-func defineUser(listed **engine.User) userDefinition {
+func defineUser(listed **auth.User) userDefinition {
 	u := *listed
 	d := userDefinition{Name: u.Name, PasswordHash: base64.StdEncoding.EncodeToString(u.PasswordHash),
-		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, engine.HashSHA256), Tags: u.Tags, Limits: limitSet(u.Limits)}
+		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, auth.HashSHA256), Tags: u.Tags, Limits: limitSet(u.Limits)}
 	if d.Limits == nil {
 		d.Limits = limitSet{}
 	}
@@ -29,8 +31,8 @@ func defineUser(listed **engine.User) userDefinition {
 }
 
 // spec gives a user who cannot log in by password if there is neither a password nor a hash.
-func (d *userDefinition) spec() (engine.User, error) {
-	user := engine.User{Name: d.Name, Tags: d.Tags, Limits: engine.Limits(d.Limits), HashingAlgorithm: cmp.Or(d.HashingAlgorithm, engine.HashSHA256)}
+func (d *userDefinition) spec() (auth.User, error) {
+	user := auth.User{Name: d.Name, Tags: d.Tags, Limits: catalog.Limits(d.Limits), HashingAlgorithm: cmp.Or(d.HashingAlgorithm, auth.HashSHA256)}
 	var err error
 	if user.PasswordHash, err = base64.StdEncoding.DecodeString(d.PasswordHash); err != nil {
 		return user, badRequest("password_hash is not base64")
@@ -49,7 +51,7 @@ func (r *request) whoami() (any, error) {
 }
 
 func (r *request) hashPassword() (any, error) {
-	var user engine.User
+	var user auth.User
 	user.SetPassword(r.parameters["password"])
 	return object{"ok": base64.StdEncoding.EncodeToString(user.PasswordHash)}, nil
 }
@@ -62,7 +64,7 @@ func (r *request) listUsersWithoutPermissions() (any, error) {
 	for _, p := range permissions {
 		permitted[p.User] = true
 	}
-	return convert(slices.DeleteFunc(r.Engine.Users(), func(u *engine.User) bool { return permitted[u.Name] }), defineUser), err
+	return convert(slices.DeleteFunc(r.Engine.Users(), func(u *auth.User) bool { return permitted[u.Name] }), defineUser), err
 }
 
 func (r *request) getUser() (any, error) {
@@ -82,8 +84,8 @@ func (r *request) putUser() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored(r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *engine.User, _ bool) error {
-		user.Adopt(wanted)
+	return stored(r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *auth.User, _ bool) error {
+		user.Update(wanted)
 		return nil
 	}))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -29,8 +30,8 @@ func defineVhost(v *engine.VhostState) vhostDefinition {
 	return vhostDefinition{Name: v.Name, vhostMetadata: settings, Metadata: settings}
 }
 
-func (d *vhostDefinition) spec() (engine.Vhost, error) {
-	spec := engine.Vhost{
+func (d *vhostDefinition) spec() (catalog.Vhost, error) {
+	spec := catalog.Vhost{
 		Name: d.Name, Description: cmp.Or(d.Description, d.Metadata.Description), Tags: d.Tags,
 		DefaultQueueType: cmp.Or(d.DefaultQueueType, d.Metadata.DefaultQueueType), Protected: bool(d.Protected || d.Metadata.Protected),
 	}
@@ -98,15 +99,15 @@ func (r *request) putVhost() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *engine.Vhost, _ bool) error {
-		spec.Adopt(wanted)
+	return stored(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, _ bool) error {
+		spec.Update(wanted)
 		return nil
 	}))
 }
 
 // changeVhost edits the vhost in the path, which must exist.
-func (r *request) changeVhost(edit func(*engine.Vhost) error) (any, error) {
-	_, err := r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *engine.Vhost, exists bool) error {
+func (r *request) changeVhost(edit func(*catalog.Vhost) error) (any, error) {
+	_, err := r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, exists bool) error {
 		if !exists {
 			return errNotFound
 		}
@@ -116,7 +117,7 @@ func (r *request) changeVhost(edit func(*engine.Vhost) error) (any, error) {
 }
 
 func (r *request) protectVhost() (any, error) {
-	return r.changeVhost(func(spec *engine.Vhost) error {
+	return r.changeVhost(func(spec *catalog.Vhost) error {
 		spec.Protected = r.http.Method == http.MethodPost
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -82,8 +83,8 @@ func (d doorkeeper) login(r *http.Request) (who viewer, refusal string) {
 	switch user := identity.User(); {
 	case user.SeesEveryVhost():
 		return viewer{engine: e, all: true}, ""
-	case user.HasTag(engine.ManagementTags...):
+	case user.HasTag(auth.ManagementTags...):
 		return viewer{engine: e, own: e.VhostsOf(identity), user: user.Name}, ""
 	}
-	return who, "the user needs one of the tags " + strings.Join(engine.ManagementTags, ", ")
+	return who, "the user needs one of the tags " + strings.Join(auth.ManagementTags, ", ")
 }

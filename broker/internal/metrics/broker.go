@@ -7,18 +7,19 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // counted is a metric that sums up some of the engine's counters.
 type counted struct {
 	name, help string
-	of         []engine.Counter
+	of         []stats.Counter
 }
 
-func counting(name, help string, of ...engine.Counter) counted { return counted{name, help, of} }
+func counting(name, help string, of ...stats.Counter) counted { return counted{name, help, of} }
 
-func (c *counted) sum(counts *engine.Counts) (total uint64) {
+func (c *counted) sum(counts *stats.Counts) (total uint64) {
 	for _, counter := range c.of {
 		total += counts[counter]
 	}
@@ -26,29 +27,29 @@ func (c *counted) sum(counts *engine.Counts) (total uint64) {
 }
 
 var messageCounters = []counted{
-	counting("global_messages_received_total", "Messages published.", engine.Published),
-	counting("global_messages_received_confirm_total", "Messages published that expect a confirm.", engine.PublishedForConfirm),
-	counting("global_messages_confirmed_total", "Messages taken from publishers that expect a confirm.", engine.Confirmed),
-	counting("global_messages_routed_total", "Copies routed to queues.", engine.Routed),
-	counting("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
-	counting("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
-	counting("global_messages_delivered_total", "Messages delivered.", engine.Delivered, engine.DeliveredNoAck, engine.Got, engine.GotNoAck),
-	counting("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", engine.Delivered),
-	counting("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", engine.DeliveredNoAck),
-	counting("global_messages_delivered_get_manual_ack_total", "Messages taken by a get that acknowledges.", engine.Got),
-	counting("global_messages_delivered_get_auto_ack_total", "Messages taken by a get that does not acknowledge.", engine.GotNoAck),
-	counting("global_messages_get_empty_total", "Gets that found no message.", engine.GotEmpty),
-	counting("global_messages_redelivered_total", "Messages delivered again.", engine.Redelivered),
-	counting("global_messages_acknowledged_total", "Messages acknowledged.", engine.Acknowledged),
-	counting("global_messages_dead_lettered_total", "Messages dead-lettered.", engine.DeadLettered),
+	counting("global_messages_received_total", "Messages published.", stats.Published),
+	counting("global_messages_received_confirm_total", "Messages published that expect a confirm.", stats.PublishedForConfirm),
+	counting("global_messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed),
+	counting("global_messages_routed_total", "Copies routed to queues.", stats.Routed),
+	counting("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
+	counting("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
+	counting("global_messages_delivered_total", "Messages delivered.", stats.Delivered, stats.DeliveredNoAck, stats.Got, stats.GotNoAck),
+	counting("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
+	counting("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
+	counting("global_messages_delivered_get_manual_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
+	counting("global_messages_delivered_get_auto_ack_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
+	counting("global_messages_get_empty_total", "Gets that found no message.", stats.GotEmpty),
+	counting("global_messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
+	counting("global_messages_acknowledged_total", "Messages acknowledged.", stats.Acknowledged),
+	counting("global_messages_dead_lettered_total", "Messages dead-lettered.", stats.DeadLettered),
 }
 
 // identify sends what RabbitMQ's dashboard joins every query with.
 func (s Source) identify(out series, e *engine.Engine, endpoint string) {
 	identity := prometheus.Labels{"rabbitmq_node": s.Node.Name, "rabbitmq_cluster": s.Node.ClusterName(), "rabbitmq_endpoint": endpoint}
 	if e != nil {
-		identity["rabbitmq_cluster"] = e.TextParameter(engine.ClusterName, s.Node.ClusterName())
-		identity["rabbitmq_cluster_permanent_id"] = e.TextParameter(engine.ClusterID, "")
+		identity["rabbitmq_cluster"] = e.ClusterName(s.Node.ClusterName())
+		identity["rabbitmq_cluster_permanent_id"] = e.ClusterID()
 	}
 	out.info("rabbitmq_identity_info", "The node and its cluster.", identity)
 	out.info("rabbitmq_build_info", "The release of RabbitMQ whose behaviour this broker matches.",
@@ -135,22 +136,22 @@ func collectObjects(out series, totals *engine.Totals, clients engine.ClientCoun
 	}
 }
 
-func collectChurn(out series, prefix string, churn engine.Churn) {
-	add(out, prefix+"connections_opened_total", "Connections opened.", churn.ConnectionsOpened)
-	add(out, prefix+"connections_closed_total", "Connections closed.", churn.ConnectionsClosed)
-	add(out, prefix+"channels_opened_total", "Channels opened.", churn.ChannelsOpened)
-	add(out, prefix+"channels_closed_total", "Channels closed.", churn.ChannelsClosed)
-	add(out, prefix+"queues_declared_total", "Declarations of queues.", churn.QueuesDeclared)
-	add(out, prefix+"queues_created_total", "Queues created.", churn.QueuesCreated)
-	add(out, prefix+"queues_deleted_total", "Queues deleted.", churn.QueuesDeleted)
+func collectChurn(out series, prefix string, churn *stats.Churn) {
+	add(out, prefix+"connections_opened_total", "Connections opened.", churn.ConnectionsOpened.Load())
+	add(out, prefix+"connections_closed_total", "Connections closed.", churn.ConnectionsClosed.Load())
+	add(out, prefix+"channels_opened_total", "Channels opened.", churn.ChannelsOpened.Load())
+	add(out, prefix+"channels_closed_total", "Channels closed.", churn.ChannelsClosed.Load())
+	add(out, prefix+"queues_declared_total", "Declarations of queues.", churn.QueuesDeclared.Load())
+	add(out, prefix+"queues_created_total", "Queues created.", churn.QueuesCreated.Load())
+	add(out, prefix+"queues_deleted_total", "Queues deleted.", churn.QueuesDeleted.Load())
 }
 
 func collectMessages(out series, totals *engine.Totals) {
 	for _, c := range messageCounters {
 		add(out, "rabbitmq_"+c.name, c.help, c.sum(&totals.Traffic.Counts))
 	}
-	bounds := make([]float64, len(engine.SizeBuckets))
-	for i, size := range engine.SizeBuckets {
+	bounds := make([]float64, len(stats.SizeBuckets))
+	for i, size := range stats.SizeBuckets {
 		bounds[i] = float64(size)
 	}
 	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bounds, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
@@ -166,20 +167,20 @@ var blockedByReason = prometheus.NewDesc("warren_vhosts_blocked", "Vhosts whose 
 
 // collectBlocked names no vhost, since it is served without a login.
 func collectBlocked(out series, blocked engine.BlockedVhosts) {
-	for reason, vhosts := range map[string]int{engine.LimitBytes: blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory, "importer": blocked.Importer} {
+	for reason, vhosts := range map[string]int{"max-bytes": blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory, "importer": blocked.Importer} {
 		out <- prometheus.MustNewConstMetric(blockedByReason, prometheus.GaugeValue, float64(vhosts), reason)
 	}
 }
 
-func collectStore(out series, stats *store.Stats) {
+func collectStore(out series, s *store.Stats) {
 	bounds := make([]float64, len(store.SyncBuckets))
 	for i, bound := range store.SyncBuckets {
 		bounds[i] = bound.Seconds()
 	}
-	out.histogram("warren_store_sync_seconds", "Time to write and sync one batch.", bounds, stats.SyncCounts[:], stats.SyncTime.Seconds())
-	add(out, "warren_store_written_bytes_total", "Bytes written to the data folder.", stats.BytesWritten)
-	add(out, "warren_store_checkpoints_total", "Checkpoints of the log.", stats.Checkpoints)
-	add(out, "warren_store_disk_bytes", "Bytes in the log, the backlog files and the manifest.", stats.DiskBytes)
-	add(out, "warren_store_files", "Files of the log, the backlog and the manifest.", stats.Files)
-	add(out, "warren_store_reserve_bytes", "Disk held back so that queues can drain when the rest is full.", stats.ReserveBytes)
+	out.histogram("warren_store_sync_seconds", "Time to write and sync one batch.", bounds, s.SyncCounts[:], s.SyncTime.Seconds())
+	add(out, "warren_store_written_bytes_total", "Bytes written to the data folder.", s.BytesWritten)
+	add(out, "warren_store_checkpoints_total", "Checkpoints of the log.", s.Checkpoints)
+	add(out, "warren_store_disk_bytes", "Bytes in the log, the backlog files and the manifest.", s.DiskBytes)
+	add(out, "warren_store_files", "Files of the log, the backlog and the manifest.", s.Files)
+	add(out, "warren_store_reserve_bytes", "Disk held back so that queues can drain when the rest is full.", s.ReserveBytes)
 }

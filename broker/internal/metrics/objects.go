@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // The series that each queue, exchange, channel and connection has. Their names and families are RabbitMQ's.
@@ -21,36 +22,36 @@ type metric[Object any] struct {
 
 func in(families ...string) []string { return families }
 
-var depthGauges = []metric[engine.Depth]{
-	{in(coarseFamily), "queue_messages_ready", "Messages that wait for a consumer.", func(d *engine.Depth) int64 { return d.Ready }},
-	{in(coarseFamily), "queue_messages_unacked", "Messages delivered and not yet acknowledged.", func(d *engine.Depth) int64 { return d.Unacked }},
-	{in(coarseFamily), "queue_messages", "Ready and unacknowledged messages.", func(d *engine.Depth) int64 { return d.Ready + d.Unacked }},
-	{in(queueFamily), "queue_messages_ready_bytes", "Bytes in the bodies of ready messages.", func(d *engine.Depth) int64 { return d.ReadyBytes }},
-	{in(queueFamily), "queue_messages_unacked_bytes", "Bytes in the bodies of unacknowledged messages.", func(d *engine.Depth) int64 { return d.UnackedBytes }},
-	{in(queueFamily), "queue_messages_bytes", "Bytes in the bodies of all messages.", func(d *engine.Depth) int64 { return d.ReadyBytes + d.UnackedBytes }},
-	{in(consumerFamily, queueFamily), "queue_consumers", "Consumers.", func(d *engine.Depth) int64 { return d.Consumers }},
+var depthGauges = []metric[stats.Depth]{
+	{in(coarseFamily), "queue_messages_ready", "Messages that wait for a consumer.", func(d *stats.Depth) int64 { return d.Ready }},
+	{in(coarseFamily), "queue_messages_unacked", "Messages delivered and not yet acknowledged.", func(d *stats.Depth) int64 { return d.Unacked }},
+	{in(coarseFamily), "queue_messages", "Ready and unacknowledged messages.", func(d *stats.Depth) int64 { return d.Messages() }},
+	{in(queueFamily), "queue_messages_ready_bytes", "Bytes in the bodies of ready messages.", func(d *stats.Depth) int64 { return d.ReadyBytes }},
+	{in(queueFamily), "queue_messages_unacked_bytes", "Bytes in the bodies of unacknowledged messages.", func(d *stats.Depth) int64 { return d.UnackedBytes }},
+	{in(queueFamily), "queue_messages_bytes", "Bytes in the bodies of all messages.", func(d *stats.Depth) int64 { return d.Bytes() }},
+	{in(consumerFamily, queueFamily), "queue_consumers", "Consumers.", func(d *stats.Depth) int64 { return d.Consumers }},
 }
 
 var deliveryCounters = []counted{
-	counting("messages_delivered_ack_total", "Messages delivered to consumers that acknowledge.", engine.Delivered),
-	counting("messages_delivered_total", "Messages delivered to consumers that do not acknowledge.", engine.DeliveredNoAck),
-	counting("get_ack_total", "Messages taken by a get that acknowledges.", engine.Got),
-	counting("get_total", "Messages taken by a get that does not acknowledge.", engine.GotNoAck),
-	counting("get_empty_total", "Gets that found no message.", engine.GotEmpty),
-	counting("messages_redelivered_total", "Messages delivered again.", engine.Redelivered),
-	counting("messages_acked_total", "Messages acknowledged.", engine.Acknowledged),
+	counting("messages_delivered_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
+	counting("messages_delivered_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
+	counting("get_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
+	counting("get_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
+	counting("get_empty_total", "Gets that found no message.", stats.GotEmpty),
+	counting("messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
+	counting("messages_acked_total", "Messages acknowledged.", stats.Acknowledged),
 }
 
 var (
-	published  = counting("messages_published_total", "Messages published.", engine.Published)
-	confirmed  = counting("messages_confirmed_total", "Messages taken from publishers that expect a confirm.", engine.Confirmed)
+	published  = counting("messages_published_total", "Messages published.", stats.Published)
+	confirmed  = counting("messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed)
 	unroutable = []counted{
-		counting("messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", engine.DroppedUnroutable),
-		counting("messages_unroutable_returned_total", "Messages that reached no queue and were returned.", engine.ReturnedUnroutable),
+		counting("messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
+		counting("messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
 	}
 )
 
-func counters[Object any](family, prefix string, traffic func(*Object) *engine.Traffic, each ...counted) (all []metric[Object]) {
+func counters[Object any](family, prefix string, traffic func(*Object) *stats.Traffic, each ...counted) (all []metric[Object]) {
 	for _, c := range each {
 		all = append(all, metric[Object]{in(family), prefix + c.name, c.help, func(o *Object) int64 { return int64(c.sum(&traffic(o).Counts)) }})
 	}
@@ -61,7 +62,7 @@ var queueMetrics = func() (all []metric[engine.QueueState]) {
 	for _, g := range depthGauges {
 		all = append(all, metric[engine.QueueState]{g.families, g.name, g.help, func(q *engine.QueueState) int64 { return g.read(&q.Depth) }})
 	}
-	traffic := func(q *engine.QueueState) *engine.Traffic { return &q.Traffic }
+	traffic := func(q *engine.QueueState) *stats.Traffic { return &q.Traffic }
 	all = append(all, counters("queue_exchange_metrics", "queue_exchange_", traffic, published)...)
 	all = append(all, counters("channel_queue_exchange_metrics", "queue_", traffic, published)...)
 	return append(all, counters("queue_delivery_metrics", "queue_", traffic, deliveryCounters...)...)
@@ -71,7 +72,7 @@ var queueInfo = []metric[engine.QueueState]{
 	{in(coarseFamily, consumerFamily, queueFamily), "queue_info", "A queue and its type.", func(*engine.QueueState) int64 { return 1 }},
 }
 
-var exchangeMetrics = counters("exchange_metrics", "exchange_", func(x *engine.ExchangeState) *engine.Traffic { return &x.Traffic }, published)
+var exchangeMetrics = counters("exchange_metrics", "exchange_", func(x *engine.ExchangeState) *stats.Traffic { return &x.Traffic }, published)
 
 var channelMetrics = func() []metric[engine.ChannelState] {
 	type channel = engine.ChannelState
@@ -85,7 +86,7 @@ var channelMetrics = func() []metric[engine.ChannelState] {
 		{family, "consumer_prefetch", "The prefetch of each new consumer.", func(c *channel) int64 { return int64(c.Prefetch) }},
 		{family, "channel_prefetch", "The prefetch that all consumers share.", func(c *channel) int64 { return int64(c.SharedPrefetch) }},
 	}
-	traffic := func(c *channel) *engine.Traffic { return &c.Traffic }
+	traffic := func(c *channel) *stats.Traffic { return &c.Traffic }
 	all = append(all, counters("channel_exchange_metrics", "channel_", traffic, append([]counted{published, confirmed}, unroutable...)...)...)
 	return append(all, counters("channel_queue_metrics", "channel_", traffic, deliveryCounters...)...)
 }()

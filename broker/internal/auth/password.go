@@ -1,10 +1,11 @@
-package engine
+package auth
 
 import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
+	"fmt"
 	"hash"
 )
 
@@ -18,12 +19,12 @@ const saltBytes = 4
 
 var hashes = map[string]func() hash.Hash{HashSHA256: sha256.New, HashSHA512: sha512.New}
 
-// nobody is checked in place of an unknown user, so that a refusal takes as long either way.
-var nobody = User{HashingAlgorithm: HashSHA256, PasswordHash: make([]byte, saltBytes+sha256.Size)}
+// Nobody is checked in place of an unknown user, so that a refusal takes as long either way.
+var Nobody = User{HashingAlgorithm: HashSHA256, PasswordHash: make([]byte, saltBytes+sha256.Size)}
 
 // SetPassword gives the user a password, unless it has that one already.
 func (u *User) SetPassword(password string) {
-	if u.hasPassword(password) {
+	if u.HasPassword(password) {
 		return
 	}
 	salt := make([]byte, saltBytes)
@@ -34,7 +35,8 @@ func (u *User) SetPassword(password string) {
 	u.PasswordHash = saltedHash(hashes[u.HashingAlgorithm](), salt, password)
 }
 
-func (u *User) hasPassword(password string) bool {
+// HasPassword checks a password, in constant time.
+func (u *User) HasPassword(password string) bool {
 	newHash := hashes[u.HashingAlgorithm]
 	if newHash == nil || len(u.PasswordHash) < saltBytes || password == "" {
 		return false
@@ -50,7 +52,7 @@ func saltedHash(h hash.Hash, salt []byte, password string) []byte {
 
 func (u *User) validateHash() error {
 	if len(u.PasswordHash) > 0 && hashes[u.HashingAlgorithm] == nil {
-		return refuse(Precondition, "the hashing algorithm '%s' is not supported; use %s or %s",
+		return fmt.Errorf("the hashing algorithm '%s' is not supported; use %s or %s",
 			u.HashingAlgorithm, HashSHA256, HashSHA512)
 	}
 	return nil

@@ -1,0 +1,117 @@
+// Package catalog defines what the broker stores of its topology, and how. Each durable object is one
+// JSON record in the store, under a key made of its kind and its identity. The same types describe an
+// object when it is declared or listed.
+//
+// The keys and the JSON names are part of the data folder's format, and must not change.
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// Kind is the first word of a record's key.
+type Kind string
+
+// The kinds of record. Queues have none: a QueueRecord is stored with its queue's messages.
+const (
+	KindSeeded          Kind = "seeded"
+	KindParameter       Kind = "parameter"
+	KindVhost           Kind = "vhost"
+	KindUser            Kind = "user"
+	KindPermission      Kind = "permission"
+	KindTopicPermission Kind = "topic-permission"
+	KindPolicy          Kind = "policy"
+	KindExchange        Kind = "exchange"
+	KindBinding         Kind = "binding"
+	KindImport          Kind = "import"
+	KindRetained        Kind = "retained"
+)
+
+// Key gives the key of the record of this kind that has that identity.
+func (k Kind) Key(identity ...string) string {
+	key := []byte(k)
+	for _, part := range identity {
+		key = strconv.AppendQuoteToASCII(append(key, ' '), part)
+	}
+	return string(key)
+}
+
+// Record is an object that can be stored.
+type Record interface{ Key() string }
+
+// Seeded records that the data folder has been given its first vhost and user.
+type Seeded struct{}
+
+// Key implements Record.
+func (Seeded) Key() string { return KindSeeded.Key() }
+
+// Put stores a record, in place of any other with its key.
+func Put(tx store.Tx, r Record) { tx.Put(r.Key(), Encode(r)) }
+
+// Encode gives the stored form of a value.
+func Encode(value any) []byte {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // records hold only text, whole numbers and bytes
+	}
+	return encoded
+}
+
+// Reader hands out a store's records, one kind at a time. It stops at its first error.
+type Reader struct {
+	unread map[Kind][][]byte
+	err    error
+}
+
+// NewReader reads the records that the store has now.
+func NewReader(s *store.Store) *Reader {
+	r, all := &Reader{unread: map[Kind][][]byte{}}, maps.Collect(s.Catalog())
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		kind, _, _ := strings.Cut(key, " ")
+		r.unread[Kind(kind)] = append(r.unread[Kind(kind)], all[key])
+	}
+	return r
+}
+
+// Read passes each record of a kind to restore, in the order of their keys.
+func Read[R Record](r *Reader, kind Kind, restore func(R) error) {
+	for i := 0; i < len(r.unread[kind]) && r.err == nil; i++ {
+		var record R
+		err := json.Unmarshal(r.unread[kind][i], &record)
+		if err == nil {
+			err = restore(record)
+		}
+		if err != nil {
+			r.err = fmt.Errorf("a stored %s: %w", kind, err)
+		}
+	}
+	delete(r.unread, kind)
+}
+
+// ReadQueues passes each of the store's queues to restore, with its record.
+func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Queue)) {
+	for _, stored := range s.Queues() {
+		var record QueueRecord
+		if err := json.Unmarshal(stored.Definition(), &record); err != nil && r.err == nil {
+			r.err = fmt.Errorf("stored queue %d: %w", stored.ID(), err)
+		}
+		if r.err == nil {
+			restore(record, stored)
+		}
+	}
+}
+
+// Finish gives the first error. A kind that nobody has read is one too, since its objects would be lost.
+func (r *Reader) Finish() error {
+	if r.err == nil && len(r.unread) > 0 {
+		return fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(r.unread)))
+	}
+	return r.err
+}

@@ -1,0 +1,71 @@
+package catalog
+
+import (
+	"fmt"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// Queue is what a queue is declared with.
+type Queue struct {
+	Name       string        `json:"name"`
+	Durable    bool          `json:"durable,omitempty"`
+	Exclusive  bool          `json:"-"`
+	AutoDelete bool          `json:"auto_delete,omitempty"`
+	Arguments  message.Table `json:"arguments,omitempty"`
+}
+
+// isPermanent reports whether the queue is durable and named, and outlives its clients.
+func (spec Queue) isPermanent() bool {
+	return spec.Durable && !spec.Exclusive && !spec.AutoDelete && spec.Name != ""
+}
+
+// Complete validates a declaration, and gives a copy whose arguments name its type. If they name
+// none it is defaultType, except that a temporary queue and the parked queue are classic.
+func (spec Queue) Complete(defaultType string) (Queue, arguments.Queue, error) {
+	if !spec.isPermanent() || spec.Name == arguments.ParkedQueue {
+		defaultType = arguments.Classic
+	}
+	settings, err := arguments.ParseQueue(spec.Arguments.Map(), defaultType)
+	switch {
+	case err != nil:
+		return spec, settings, fmt.Errorf("invalid arg for queue '%s': %v", spec.Name, err)
+	case settings.Type == arguments.Quorum && !spec.isPermanent():
+		return spec, settings, fmt.Errorf(
+			"invalid property for queue '%s': a %s queue is durable and named, and neither exclusive nor auto-delete", spec.Name, settings.Type)
+	case spec.Name == arguments.ParkedQueue && !spec.isPermanent():
+		return spec, settings, fmt.Errorf(
+			"invalid property for queue '%s': it holds parked messages, so it is durable, and neither exclusive nor auto-delete", spec.Name)
+	}
+	spec.Arguments = spec.Arguments.With(arguments.QueueType, message.Text(settings.Type))
+	return spec, settings, CheckName("queue name", spec.Name)
+}
+
+// QueueRecord is the definition that is stored with a queue's messages.
+type QueueRecord struct {
+	Vhost string `json:"vhost"`
+	Queue
+	// Edited names the arguments that were changed in place, which a redeclare need not match.
+	Edited         []string    `json:"edited,omitempty"`
+	Parked         ParkedCount `json:"parked,omitzero"`
+	ImportsDropped int64       `json:"imports_dropped,omitempty"`
+	// Journal is set, in place of Queue, for a journal, which clients do not see.
+	Journal JournalKind `json:"journal,omitempty"`
+}
+
+// ParkedCount counts the messages from one queue that are now parked. The tag is in the delivery
+// state of each of them, so the count can be kept up without reading any message.
+type ParkedCount struct {
+	Tag      uint32 `json:"tag"`
+	Messages int64  `json:"messages"`
+}
+
+// JournalKind says what a journal's entries are.
+type JournalKind string
+
+// The kinds of journal: the messages of a transaction, and the steps of an import of definitions.
+const (
+	TransactionJournal JournalKind = "transaction"
+	ImportJournal      JournalKind = "import"
+)
