@@ -172,18 +172,18 @@ func (p Probe) message() (message.Message, error) {
 
 // Queue gives what a queue's arguments and policies come to, and whether there is such a queue.
 func (m *Model) Queue(vhost, name string) (arguments.Queue, bool) {
-	settings, err := m.engine.QueueSettings(vhost, name)
-	return settings, err == nil
+	q, _, err := m.engine.Queue(vhost, name)
+	return q.Settings, err == nil
 }
 
 // Exchange gives what an exchange's arguments and policy come to, and whether there is such an exchange.
 func (m *Model) Exchange(vhost, name string) (arguments.Exchange, bool) {
-	_, settings, err := m.engine.ExchangeSettings(vhost, name)
-	return settings, err == nil
+	x, err := m.engine.Exchange(vhost, name)
+	return x.Settings, err == nil
 }
 
 // ExchangeType gives an exchange's type, or "" if there is no such exchange.
 func (m *Model) ExchangeType(vhost, name string) string {
-	exchangeType, _, _ := m.engine.ExchangeSettings(vhost, name)
-	return exchangeType
+	x, _ := m.engine.Exchange(vhost, name)
+	return x.Type
 }

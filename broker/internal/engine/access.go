@@ -29,7 +29,7 @@ func (c *Connection) may(r auth.Access, kind, name string) error {
 
 // MayDeleteQueue says why the user could not delete a queue of that name, whether or not there is one.
 func (c *Connection) MayDeleteQueue(name string) error {
-	return c.act(func(*vhost) error { return c.may(auth.Configure, aQueue, name) })
+	return c.run(func(*vhost) error { return c.may(auth.Configure, aQueue, name) })
 }
 
 // mayLook is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.

@@ -93,7 +93,7 @@ func (c *Connection) reachNewBinding(b catalog.Binding) (binding, error) {
 
 // Bind makes a binding, unless it exists.
 func (c *Connection) Bind(b catalog.Binding) error {
-	return c.change(func(v *vhost) error {
+	return c.update(func(v *vhost) error {
 		ends, err := c.reachNewBinding(b)
 		if err == nil {
 			v.bind(c.username, ends)
@@ -104,7 +104,7 @@ func (c *Connection) Bind(b catalog.Binding) error {
 
 // Unbind removes a binding. It reports whether there was one.
 func (c *Connection) Unbind(b catalog.Binding) (existed bool, err error) {
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		ends, err := c.reachBinding(b)
 		if err == nil {
 			existed = v.unbind(c.username, ends)
@@ -117,7 +117,7 @@ func (c *Connection) Unbind(b catalog.Binding) (existed bool, err error) {
 // ReplaceBinding swaps one binding for another, so that each message is routed by exactly one of
 // them, also across a crash. The old one need not exist.
 func (c *Connection) ReplaceBinding(old, replacement catalog.Binding) error {
-	return c.change(func(v *vhost) error {
+	return c.update(func(v *vhost) error {
 		oldEnds, oldErr := c.reachBinding(old)
 		ends, err := c.reachNewBinding(replacement)
 		if err := cmp.Or(ignoreNotFound(oldErr), err); err != nil {

@@ -98,7 +98,7 @@ type Waiting struct {
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
 // most limit messages, and may give none before the end, since a step's work is bounded.
 func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress Progress, err error) {
-	err = c.act(func(*vhost) error {
+	err = c.run(func(*vhost) error {
 		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -55,13 +56,7 @@ func (q *liveQueue) deliverFront(l *lane, turns *rotation) bool {
 
 // useRoom advances the queue before it returns, since the room is kept no longer.
 func (q *liveQueue) useRoom() {
-	v := q.vhost
-	if v.lock(); v.closed != nil {
-		v.mu.Unlock()
-		return
-	}
-	defer v.unlock()
-	q.stir()
+	_ = q.vhost.run(nil, func(*vhost) error { q.stir(); return nil }) // a closed vhost delivers nothing
 }
 
 // getter is a get's place in the budget's line. Its channels are made when it meets a large body.
@@ -81,9 +76,9 @@ func (g *getter) reserve(budget Budget, e *entry) bool {
 	})
 }
 
-// await gives up the lock until it is the get's turn, or gives why the connection has ended.
+// await gives up the lock until it is the get's turn, or gives why it cannot go on.
 func (g *getter) await(c *Connection) (err error) {
-	c.unlocked(func(holdResult) {
+	closed := c.vhost.unlockWhile(func(holdResult) {
 		for ; err == nil; err = c.endReason() {
 			select {
 			case <-g.turn:
@@ -92,7 +87,7 @@ func (g *getter) await(c *Connection) (err error) {
 			}
 		}
 	})
-	return err
+	return cmp.Or(err, closed)
 }
 
 func (g *getter) leave() {

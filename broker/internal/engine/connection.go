@@ -63,13 +63,12 @@ type Connection struct {
 	opened   time.Time
 	// unthrottled is what it has stored since it last asked whether the disk keeps up.
 	unthrottled atomic.Int64
+	written     commitMark
 
 	// Guarded by the vhost's lock.
 	sessions     map[*Session]struct{}
 	exclusive    map[*liveQueue]struct{}
 	topics       auth.TopicChecker
-	written      CommitIndex
-	operation    CommitIndex // of the earlier holds of the operation under way
 	touched      bool
 	congested    bool
 	starved      starvedList   // those that wait for the congestion to end
@@ -166,38 +165,34 @@ func (c *Connection) Close() {
 		e.churn.ConnectionsClosed.Add(1)
 		c.emit("connection.closed")
 	}()
-	c.locked(func() {
-		for t := range c.transactions {
-			t.dropPublishes()
+	v.lock(c)
+	defer v.unlock()
+	for t := range c.transactions {
+		t.dropPublishes()
+	}
+	for s := range c.sessions {
+		s.cancelAll()
+	}
+	for s := range c.sessions {
+		s.close()
+	}
+	for q := range c.exclusive {
+		_ = q.passOnAwaited() // they go in a closed vhost too
+		if q.delete(c.username); v.isSpent() {
+			_ = v.yield()
 		}
-		for s := range c.sessions {
-			s.cancelAll()
-		}
-		for s := range c.sessions {
-			s.close()
-		}
-		for q := range c.exclusive {
-			_ = c.passOnAwaited(q) // they go in a closed vhost too
-			if q.delete(c.username); v.isSpent() {
-				_ = c.yield()
-			}
-		}
-	})
+	}
 }
 
 // LastWrite is reached once all that the connection has done is stored, its acknowledgements included.
-func (c *Connection) LastWrite() CommitIndex {
-	c.vhost.mu.Lock()
-	defer c.vhost.mu.Unlock()
-	return c.written
-}
+func (c *Connection) LastWrite() CommitIndex { return c.written.load() }
 
 // Sync returns once Written is reached.
 func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.LastWrite()) }
 
 // Resume says that the client has room again, after a Sink said that it had none.
 func (c *Connection) Resume() {
-	c.vhost.lock()
+	c.vhost.lock(nil)
 	defer c.vhost.unlock()
 	c.congested = false
 	if c.roomMade != nil {
@@ -205,43 +200,6 @@ func (c *Connection) Resume() {
 		c.roomMade = nil
 	}
 	c.starved.feed()
-}
-
-// locked runs an operation under the vhost's lock, and gives the Commit of what it wrote, if anything.
-func (c *Connection) locked(operation func()) (commit CommitIndex) {
-	c.vhost.lock()
-	c.operation = 0
-	defer func() {
-		commit = c.unlock()
-		c.throttle()
-	}()
-	operation()
-	return 0
-}
-
-// unlocked is an unlocker.
-func (c *Connection) unlocked(wait func(last holdResult), guests ...*vhost) {
-	soFar := c.operation
-	defer func() {
-		c.vhost.lock(guests...)
-		c.operation = soFar
-	}()
-	ended := c.vhost.finishHold()
-	soFar = c.release(ended)
-	wait(ended)
-}
-
-func (c *Connection) unlock() CommitIndex { return c.release(c.vhost.finishHold()) }
-
-// release is the vhost's. It notes a hold as this connection's, and gives the operation's Commit so far.
-func (c *Connection) release(ended holdResult) CommitIndex {
-	commit := max(c.operation, ended.commit)
-	c.written = max(c.written, commit)
-	if ended.storedBytes > 0 {
-		c.unthrottled.Add(int64(ended.storedBytes))
-	}
-	c.vhost.release()
-	return commit
 }
 
 // throttle waits while the disk is far behind, if the connection has had a part in that.
@@ -252,28 +210,14 @@ func (c *Connection) throttle() {
 	}
 }
 
-// act runs an operation under the vhost's lock, and does not wait for the store.
-func (c *Connection) act(operation func(*vhost) error) (err error) {
-	c.locked(func() {
-		if err = c.vhost.closed; err == nil {
-			err = operation(c.vhost)
-		}
-	})
-	return err
-}
+// run is the vhost's run, for an operation of this connection.
+func (c *Connection) run(operation func(*vhost) error) error { return c.vhost.run(c, operation) }
 
-// change is act, and returns once the operation is stored. That covers earlier changes to the
-// topology too, since finding an object already there must not promise more than is stored.
-func (c *Connection) change(operation func(*vhost) error) (err error) {
-	v := c.vhost
-	var earlier CommitIndex
-	commit := c.locked(func() {
-		if err = v.closed; err == nil {
-			err = operation(v)
-		}
-		earlier = max(c.written, v.defined)
-	})
-	return cmp.Or(err, v.engine.Wait(max(commit, earlier)))
+// update is run, and returns once the operation is stored. It also waits for earlier changes to the
+// topology, since finding an object already there must not promise more than is stored.
+func (c *Connection) update(operation func(*vhost) error) error {
+	err := c.run(operation)
+	return cmp.Or(err, c.vhost.engine.Wait(max(c.written.load(), c.vhost.defined.load())))
 }
 
 func (c *Connection) touch() {

@@ -47,7 +47,7 @@ type Consumer struct {
 func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 	c := s.connection
 	sub.Tag, sub.Arguments = cmp.Or(sub.Tag, generateName("amq.ctag-")), slices.Clone(sub.Arguments)
-	return c.act(func(v *vhost) error {
+	return c.run(func(v *vhost) error {
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
@@ -102,24 +102,24 @@ func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {
 
 // Cancel ends a consumer, if there is one with that tag. What it was sent stays unacknowledged.
 func (s *Session) Cancel(tag string) {
-	s.connection.locked(func() {
-		if consumer := s.consumers[tag]; consumer != nil {
-			consumer.cancel()
-		}
-	})
+	s.connection.vhost.lock(s.connection)
+	defer s.connection.vhost.unlock()
+	if consumer := s.consumers[tag]; consumer != nil {
+		consumer.cancel()
+	}
 }
 
 // CancelAndRequeue ends the consumer, if the broker has not, and requeues what it leaves unacknowledged.
 func (c *Consumer) CancelAndRequeue() {
 	s := c.session
-	s.connection.locked(func() {
-		if !c.cancelled {
-			c.cancel()
-		}
-		if c.unacked > 0 {
-			s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.consumer == c })
-		}
-	})
+	s.connection.vhost.lock(s.connection)
+	defer s.connection.vhost.unlock()
+	if !c.cancelled {
+		c.cancel()
+	}
+	if c.unacked > 0 {
+		s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.consumer == c })
+	}
 }
 
 // QueueName is Queue or, for direct replies, the address that they are sent to.

@@ -41,7 +41,7 @@ func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
 		"x-expires": func(r *rig) {
 			r.setPolicy(t, "q", fields{"expires": 3_600_000})
 			v := r.connection.vhost
-			_, _ = v.run(func() error {
+			_ = v.run(nil, func(*vhost) error {
 				q := v.router.Queue("q").Value
 				e := q.lanes[0].pop()
 				q.lanes[0].remove(&e)

@@ -63,7 +63,7 @@ func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.
 		}
 	}
 	exporter, importer := c.vhosts[i.SourceVhost], c.vhosts[i.Vhost]
-	importer.present.lock(exporter.present)
+	importer.present.lock(nil, exporter.present)
 	defer importer.present.unlock()
 	source, destination := exporter.exchange(i.Source), importer.queue(i.Destination)
 	switch err := c.engine.mayImport(i); {

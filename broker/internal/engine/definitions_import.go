@@ -74,7 +74,7 @@ func (e *Engine) finishImport(by string, j *journal) error {
 }
 
 func (e *Engine) importStep(by string, d *Definitions) error {
-	err := e.administer(func() (CommitIndex, error) { return 0, e.importGlobals(by, d) })
+	err := e.importGlobals(by, d)
 	for name, inside := range d.Inside {
 		err = errors.Join(err, e.importInto(by, name, inside))
 	}
@@ -85,7 +85,9 @@ func (e *Engine) importStep(by string, d *Definitions) error {
 }
 
 func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
-	note := func(_ CommitIndex, err error) { problems = errors.Join(problems, err) }
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	note := func(err error) { problems = errors.Join(problems, err) }
 	for _, wanted := range d.Users {
 		note(e.putUser(by, wanted.Name, func(user *auth.User, _ bool) error { user.Update(wanted); return nil }))
 	}
@@ -103,7 +105,7 @@ func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 		if len(inside.Limits) > 0 {
 			note(e.putVhost(by, name, func(spec *catalog.Vhost, _ bool) error { spec.Limits = spec.Limits.With(inside.Limits); return nil }))
 		}
-		note(v.run(func() error { return v.importAccess(by, inside) }))
+		note(v.run(nil, func(*vhost) error { return v.importAccess(by, inside) }))
 	}
 	return problems
 }
@@ -128,7 +130,7 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 	if err != nil {
 		return err
 	}
-	_, err = v.run(func() (problems error) {
+	return v.run(nil, func(*vhost) (problems error) {
 		for _, spec := range d.Exchanges {
 			if v.router.Exchange(spec.Name) == nil {
 				v.createExchange(by, spec)
@@ -148,7 +150,6 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 		}
 		return problems
 	})
-	return err
 }
 
 func (v *vhost) importBinding(by string, b catalog.Binding) error {

@@ -92,21 +92,20 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 	c := s.connection
 	var g getter
 	defer g.leave()
-	err = c.act(func(v *vhost) error {
+	err = c.run(func(v *vhost) error {
 		for {
 			q, err := s.queueToGet(queueName, noAck)
 			if err != nil {
 				return err
 			}
 			if v.leaseLapsed {
-				c.unlocked(func(holdResult) { time.Sleep(leaseRetryInterval) })
-				err = cmp.Or(v.closed, c.endReason())
+				err = cmp.Or(v.unlockWhile(func(holdResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
 			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoRoom) {
-				err = cmp.Or(g.await(c), v.closed)
+				err = g.await(c)
 			} else if found || !v.isSpent() {
 				return err
 			} else if err == nil {
-				err = c.yield() // more expired messages lie before the first live one
+				err = v.yield() // more expired messages lie before the first live one
 			}
 			if err != nil {
 				return err

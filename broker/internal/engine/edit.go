@@ -12,7 +12,7 @@ import (
 
 // EditQueue replaces a queue's arguments in place. Messages keep the expiry times that they have.
 func (c *Connection) EditQueue(name string, args message.Table) error {
-	return c.change(func(v *vhost) error {
+	return c.update(func(v *vhost) error {
 		q, err := c.queue(auth.Configure, name)
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 
 // EditExchange replaces an exchange's arguments in place.
 func (c *Connection) EditExchange(name string, args message.Table) error {
-	return c.change(func(v *vhost) error {
+	return c.update(func(v *vhost) error {
 		x, err := v.exchange(name)
 		if err := cmp.Or(c.may(auth.Configure, anExchange, name), err); err != nil {
 			return err

@@ -131,7 +131,7 @@ func (e *Engine) Close() {
 	e.Stop()
 	e.events.stop()
 	for _, v := range e.allVhosts() {
-		v.lock()
+		v.lock(nil)
 		v.closed = ErrShutdown
 		for node := range v.router.Queues() {
 			node.Value.suspend()
@@ -205,9 +205,18 @@ func (e *Engine) vhostLocked(name string) (*vhost, error) {
 	return v, nil
 }
 
-// administer runs a change under the engine's lock, and returns once it is stored.
-func (e *Engine) administer(change func() (CommitIndex, error)) error {
-	commit, err := func() (CommitIndex, error) {
+// lockVhost begins a critical section for reading a vhost. Unless it fails, the caller unlocks.
+func (e *Engine) lockVhost(name string) (*vhost, error) {
+	v, err := e.vhost(name)
+	if err == nil {
+		v.lock(nil)
+	}
+	return v, err
+}
+
+// update makes a change under the engine's lock, and returns once it is stored.
+func (e *Engine) update(change func() error) error {
+	err := func() error {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		return change()
@@ -215,26 +224,19 @@ func (e *Engine) administer(change func() (CommitIndex, error)) error {
 	if err != nil {
 		return err
 	}
-	return e.Wait(commit)
+	return e.Sync()
 }
 
-// administerVhost runs a change under the locks of the engine and one vhost, and returns once it is stored.
-func (e *Engine) administerVhost(name string, change func(*vhost) error) error {
-	return e.administer(func() (CommitIndex, error) {
-		v, err := e.vhostLocked(name)
-		if err != nil {
-			return 0, err
-		}
-		return v.run(func() error { return change(v) })
-	})
+// put stores a record that belongs to no vhost.
+func (e *Engine) put(r catalog.Record) {
+	tx := e.store.Begin()
+	catalog.Put(tx, r)
+	tx.End()
 }
 
-// changeVhost runs a change under one vhost's lock, and returns once it is stored.
-func (e *Engine) changeVhost(name string, change func(*vhost) error) error {
-	v, err := e.vhost(name)
-	if err != nil {
-		return err
-	}
-	commit, err := v.run(func() error { return change(v) })
-	return cmp.Or(err, e.Wait(commit))
+// remove deletes a record outside any critical section.
+func (e *Engine) remove(r catalog.Record) {
+	tx := e.store.Begin()
+	tx.Delete(r.Key())
+	tx.End()
 }

@@ -34,11 +34,11 @@ func (a *arrival) cache(l *lane, e *entry) bool {
 // enqueue puts a message in queues, and writes one record for all of them that store it. The hold must
 // have joined their vhosts. dropped says that a full queue of its own neither took it nor passed it on.
 func (v *vhost) enqueue(m *message.Message, t traits, to *targets) (outcome Outcome, dropped bool) {
-	return v.enqueueFor(nil, m, t, to)
+	return v.enqueueFor(false, m, t, to)
 }
 
 // enqueueFor is enqueue for a publisher that may give up the lock between the dead letters of full queues.
-func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, to *targets) (outcome Outcome, dropped bool) {
+func (v *vhost) enqueueFor(mayYield bool, m *message.Message, t traits, to *targets) (outcome Outcome, dropped bool) {
 	if to.count() == 0 {
 		return Unroutable, false
 	}
@@ -76,13 +76,13 @@ func (v *vhost) enqueueFor(publisher *Connection, m *message.Message, t traits, 
 	if len(full.own) > 0 {
 		outcome = Refused
 	}
-	return outcome, full.count() > 0 && v.overflow(publisher, m, t, full)
+	return outcome, full.count() > 0 && v.overflow(mayYield, m, t, full)
 }
 
 // overflow deals with a message that full queues have turned away, and reports whether one of its own dropped it.
-func (v *vhost) overflow(publisher *Connection, m *message.Message, t traits, full targets) (dropped bool) {
+func (v *vhost) overflow(mayYield bool, m *message.Message, t traits, full targets) (dropped bool) {
 	mayGoOn := func() bool {
-		return publisher == nil || !v.isSpent() || publisher.yield() == nil && publisher.waitFor(&full) == nil
+		return !mayYield || !v.isSpent() || v.yield() == nil && v.waitUntil(func() bool { return v.joinFor(&full) }) == nil
 	}
 	for _, q := range full.own {
 		passesOn := q.passesOnOverflow()

@@ -81,7 +81,7 @@ func (s *eventStream) revoke(by, user string) {
 	if v == nil {
 		return
 	}
-	v.lock()
+	v.lock(nil)
 	defer v.unlock()
 	for b, binder := range s.binders {
 		if binder == user {
@@ -119,12 +119,11 @@ func (s *eventStream) publish(ev *event) error {
 	}
 	m := &message.Message{Exchange: EventExchange, RoutingKey: []byte(ev.key), Properties: properties.Encode()}
 	v := s.home.Load()
-	_, err = v.run(func() error {
+	return v.run(nil, func(*vhost) error {
 		var to targets
 		v.route(v.router.Exchange(EventExchange), m, &properties, &to)
 		to.imported = nil // an event tells of every vhost, so it leaves by no exchange that it is bound to
 		v.enqueue(m, traits{persistent: true, ttl: noTTL}, &to)
 		return nil
 	})
-	return err
 }

@@ -20,6 +20,7 @@ type exchange struct {
 	node       *exchangeNode
 	edited     []string // the arguments that were changed in place, which a redeclare need not match
 	governance governance
+	settings   arguments.Exchange
 	deleted    bool
 	meter      stats.Meter
 }
@@ -69,8 +70,8 @@ func (x *exchange) configure() {
 		return
 	}
 	x.governance = governance{regular: x.vhost.governanceOf(anExchange, "", x.Name).regular}
-	settings := arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
-	x.node.Configure(settings.Alternate, settings.HashHeader, settings.HashProperty)
+	x.settings = arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
+	x.node.Configure(x.settings.Alternate, x.settings.HashHeader, x.settings.HashProperty)
 }
 
 func (x *exchange) builtIn() bool { return x.Name == "" || strings.HasPrefix(x.Name, reservedPrefix) }
@@ -106,7 +107,7 @@ func (c *Connection) DeclareExchange(spec catalog.Exchange) (created bool, err e
 	if spec.Name == "" {
 		return false, cmp.Or(invalidSpec, errDefaultExchange)
 	}
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		if err := cmp.Or(c.may(auth.Configure, anExchange, spec.Name), invalidSpec); err != nil {
 			return err
 		}
@@ -149,7 +150,7 @@ func (c *Connection) CheckExchange(name string) error {
 	if name == "" {
 		return errDefaultExchange
 	}
-	return c.change(func(v *vhost) error {
+	return c.update(func(v *vhost) error {
 		_, err := v.exchange(name)
 		return cmp.Or(c.mayLook(), err)
 	})
@@ -160,7 +161,7 @@ func (c *Connection) DeleteExchange(name string, ifUnused bool) (existed bool, e
 	if name == "" {
 		return false, errDefaultExchange
 	}
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		if strings.HasPrefix(name, reservedPrefix) {
 			return refuse(AccessRefused, "deletion of system %s not allowed", v.describe(anExchange, name))
 		}

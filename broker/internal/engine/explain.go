@@ -4,7 +4,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/routing"
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // Explanation says what would become of a message that was published now.
@@ -59,48 +58,30 @@ func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchan
 	if err := admitHeaders(&m, &properties); err != nil {
 		return err
 	}
-	return e.inspect(vhostName, func(v *vhost) error {
-		x, err := v.exchange(m.Exchange)
-		if err == nil {
-			var to targets
-			v.route(x.node, &m, &properties, &to)
-			show(x, to.own)
-		}
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
 		return err
-	})
-}
-
-// QueueSettings gives what a queue's arguments and policies come to.
-func (e *Engine) QueueSettings(vhostName, name string) (settings arguments.Queue, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		q, err := v.queue(name)
-		if err == nil {
-			settings = q.settings
-		}
-		return err
-	})
-	return settings, err
-}
-
-// ExchangeSettings gives an exchange's type, and what its arguments and policy come to.
-func (e *Engine) ExchangeSettings(vhostName, name string) (exchangeType string, settings arguments.Exchange, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		x, err := v.exchange(name)
-		if err == nil {
-			exchangeType, settings = x.Type, arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
-		}
-		return err
-	})
-	return exchangeType, settings, err
+	}
+	defer v.unlock()
+	x, err := v.exchange(m.Exchange)
+	if err == nil {
+		var to targets
+		v.route(x.node, &m, &properties, &to)
+		show(x, to.own)
+	}
+	return err
 }
 
 // AssumeQueue adds a plain, temporary queue under any name, even a reserved one. It stands in for
 // another broker's queue in a model of that broker's routing.
 func (e *Engine) AssumeQueue(vhostName, name string) error {
-	return e.changeVhost(vhostName, func(v *vhost) error {
-		if v.router.Queue(name) == nil {
-			v.addQueue(catalog.Queue{Name: name}).configure()
-		}
-		return nil
-	})
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return err
+	}
+	defer v.unlock()
+	if v.router.Queue(name) == nil {
+		v.addQueue(catalog.Queue{Name: name}).configure()
+	}
+	return nil
 }

@@ -149,14 +149,9 @@ func (h *hold) cover(exporter *vhost) {
 }
 
 // waitUntil begins new holds until one can join what it needs. It gives why the operation cannot go on, or nil.
-func (c *Connection) waitUntil(joined func() bool) error {
-	v := c.vhost
+func (v *vhost) waitUntil(joined func() bool) error {
 	for v.closed == nil && !joined() {
-		c.unlocked(noWait, v.wanted()...)
+		_ = v.unlockWhile(nil, v.wanted()...)
 	}
 	return v.closed
-}
-
-func (c *Connection) waitFor(to *targets) error {
-	return c.waitUntil(func() bool { return c.vhost.joinFor(to) })
 }

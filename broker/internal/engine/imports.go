@@ -34,24 +34,22 @@ func describeImport(b *binding) catalog.Import {
 
 // AddImport makes an import, unless it exists.
 func (e *Engine) AddImport(by string, i catalog.Import) error {
-	return e.awaitChange(e.changeImports(by, nil, &i))
+	return cmp.Or(e.changeImports(by, nil, &i), e.Sync())
 }
 
-// RemoveImport removes an import, if there is one. The messages that it has brought stay.
+// RemoveImport removes an import, if there is one. The messages that it has brought stay. It waits for the
+// writes of all vhosts, since an import that it does not find may just have been deleted with its other end.
 func (e *Engine) RemoveImport(by string, i catalog.Import) error {
 	if _, err := e.vhost(i.Vhost); err != nil {
 		return e.Sync() // the import has gone with it
 	}
-	return e.awaitChange(e.changeImports(by, &i, nil))
+	return cmp.Or(e.changeImports(by, &i, nil), e.Sync())
 }
 
 // ReplaceImport is ReplaceBinding for two imports into one vhost. Either is an ordinary binding if it has no SourceVhost.
 func (e *Engine) ReplaceImport(by string, old, replacement catalog.Import) error {
-	return e.awaitChange(e.changeImports(by, &old, &replacement))
+	return cmp.Or(e.changeImports(by, &old, &replacement), e.Sync())
 }
-
-// awaitChange also waits for what other vhosts have written, since an import that is found gone may have gone with an end there.
-func (e *Engine) awaitChange(err error) error { return cmp.Or(err, e.Sync()) }
 
 // changeImports makes one and removes another, in one hold of all their vhosts. Either may be nil.
 func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
@@ -70,7 +68,7 @@ func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 			oldExporter, old = importer, nil
 		}
 	}
-	_, err = importer.run(func() (err error) {
+	return importer.run(nil, func(*vhost) (err error) {
 		var made *binding
 		if wanted != nil {
 			if made, err = importer.bindFrom(by, exporter, *wanted); err != nil {
@@ -82,7 +80,6 @@ func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 		}
 		return nil
 	}, exporter, oldExporter)
-	return err
 }
 
 // mayImport checks what no object's state decides.
@@ -254,9 +251,7 @@ func (e *Engine) restoreImport(i catalog.Import) error {
 	}
 	// Left in the store, it would come back with a new end of the same name, which nobody has shared.
 	e.config.Logger.Warn("a stored import has lost an end, and is removed", "reason", err)
-	tx := e.store.Begin()
-	tx.Delete(i.Key())
-	tx.End()
+	e.remove(i)
 	return nil
 }
 
@@ -274,13 +269,15 @@ func (e *Engine) Imports(vhostName string) ([]catalog.Import, error) {
 
 // ImportsTo gives the imports that lead to a queue.
 func (e *Engine) ImportsTo(vhostName, queueName string) (imports []catalog.Import, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		if node := v.router.Queue(queueName); node != nil {
-			imports = describeImports(e.imports.into(node.Value))
-		}
-		return nil
-	})
-	return imports, err
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	defer v.unlock()
+	if node := v.router.Queue(queueName); node != nil {
+		imports = describeImports(e.imports.into(node.Value))
+	}
+	return imports, nil
 }
 
 func describeImports(found []*binding) []catalog.Import {

@@ -184,7 +184,7 @@ func TestNoDeadLetterOvertakesThoseThatWaitForAnImporter(t *testing.T) {
 	r.declare(t, "work", toFanout)
 	fill(t, r.session, "", "work", message.Persistent, 3, 4)
 	v, release := r.connection.vhost, importer.occupy(t)
-	_, err := v.run(func() error {
+	err := v.run(nil, func(*vhost) error {
 		l := v.router.Queue("work").Value.front()
 		l.discard(l.pop(), reasonRejected)
 		l.discard(l.pop(), reasonRejected)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // inspectChunk is how many objects a listing reads in one hold of a vhost's lock.
@@ -20,7 +21,9 @@ type Governed struct {
 // QueueState is a queue as it is now.
 type QueueState struct {
 	catalog.Queue
-	Vhost, Type string
+	Vhost string
+	// Settings is what its arguments and policies come to.
+	Settings arguments.Queue
 	Governed
 	stats.Depth
 	Traffic stats.Traffic
@@ -28,8 +31,6 @@ type QueueState struct {
 	Parked int64
 	// ImportsDropped counts the imported messages that it had no room for, and that could not be parked.
 	ImportsDropped int64
-	// DeliveryLimit is the one in force, or arguments.Unset.
-	DeliveryLimit int64
 	// Owner is the connection of an exclusive queue.
 	Owner *Peer
 	// The tags of the exclusive and of the single active consumer, if there is one.
@@ -40,26 +41,17 @@ type QueueState struct {
 type ExchangeState struct {
 	catalog.Exchange
 	Vhost string
+	// Settings is what its arguments and policy come to.
+	Settings arguments.Exchange
 	Governed
 	Traffic stats.Traffic
-}
-
-// inspect reads a vhost under its lock.
-func (e *Engine) inspect(vhostName string, look func(*vhost) error) error {
-	v, err := e.vhost(vhostName)
-	if err != nil {
-		return err
-	}
-	v.lock()
-	defer v.unlock()
-	return look(v)
 }
 
 // inChunks visits a vhost's objects under its lock, and lets others in between chunks.
 func inChunks[T any](v *vhost, objects []T, visit func(T)) {
 	for chunk := range slices.Chunk(objects, inspectChunk) {
 		func() {
-			v.lock()
+			v.lock(nil)
 			defer v.unlock()
 			for _, object := range chunk {
 				visit(object)
@@ -73,7 +65,7 @@ func (g governance) state() Governed {
 }
 
 func (q *liveQueue) state() QueueState {
-	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Type: q.settings.Type, DeliveryLimit: q.settings.DeliveryLimit,
+	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.settings,
 		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
 		Traffic: q.meter.Read(q.vhost.now)}
 	if q.owner != nil {
@@ -89,18 +81,17 @@ func (q *liveQueue) state() QueueState {
 }
 
 func (x *exchange) state() ExchangeState {
-	return ExchangeState{x.Exchange, x.vhost.name, x.governance.state(), x.meter.Read(x.vhost.now)}
+	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.governance.state(), x.meter.Read(x.vhost.now)}
 }
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
 func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
-	v, err := e.vhost(vhostName)
+	v, err := e.lockVhost(vhostName)
 	if err != nil {
 		return nil, err
 	}
-	v.mu.Lock()
 	nodes := slices.Collect(v.router.Queues())
-	v.mu.Unlock()
+	v.unlock()
 	slices.SortFunc(nodes, func(a, b *queueNode) int { return cmp.Compare(a.Name, b.Name) })
 	states := make([]QueueState, 0, len(nodes))
 	inChunks(v, nodes, func(node *queueNode) {
@@ -113,29 +104,29 @@ func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
 
 // Queue gives one queue and its consumers.
 func (e *Engine) Queue(vhostName, name string) (state QueueState, consumers []ConsumerState, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		q, err := v.queue(name)
-		if err != nil {
-			return err
-		}
-		state = q.state()
-		for _, consumer := range q.consumers {
-			consumers = append(consumers, consumer.state())
-		}
-		return nil
-	})
-	return state, consumers, err
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return state, nil, err
+	}
+	defer v.unlock()
+	q, err := v.queue(name)
+	if err != nil {
+		return state, nil, err
+	}
+	for _, consumer := range q.consumers {
+		consumers = append(consumers, consumer.state())
+	}
+	return q.state(), consumers, nil
 }
 
 // Exchanges gives a vhost's exchanges, sorted by name.
 func (e *Engine) Exchanges(vhostName string) ([]ExchangeState, error) {
-	v, err := e.vhost(vhostName)
+	v, err := e.lockVhost(vhostName)
 	if err != nil {
 		return nil, err
 	}
-	v.mu.Lock()
 	nodes := slices.Collect(v.router.Exchanges())
-	v.mu.Unlock()
+	v.unlock()
 	slices.SortFunc(nodes, func(a, b *exchangeNode) int { return cmp.Compare(a.Name, b.Name) })
 	states := make([]ExchangeState, 0, len(nodes))
 	inChunks(v, nodes, func(node *exchangeNode) {
@@ -148,14 +139,16 @@ func (e *Engine) Exchanges(vhostName string) ([]ExchangeState, error) {
 
 // Exchange gives one exchange.
 func (e *Engine) Exchange(vhostName, name string) (state ExchangeState, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		x, err := v.exchange(name)
-		if err == nil {
-			state = x.state()
-		}
-		return err
-	})
-	return state, err
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return state, err
+	}
+	defer v.unlock()
+	x, err := v.exchange(name)
+	if err != nil {
+		return state, err
+	}
+	return x.state(), nil
 }
 
 // Bindings gives a vhost's bindings, without the default exchange's implicit ones.
@@ -194,11 +187,12 @@ func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]c
 
 // describeBindings needs the lock only to find the bindings, since one never changes.
 func (e *Engine) describeBindings(vhostName string, find func(*router) []*binding) ([]catalog.Binding, error) {
-	var found []*binding
-	err := e.inspect(vhostName, func(v *vhost) error {
-		found = find(v.router)
-		return nil
-	})
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	found := find(v.router)
+	v.unlock()
 	bindings := make([]catalog.Binding, len(found))
 	for i, b := range found {
 		bindings[i] = describeBinding(b)
@@ -206,5 +200,5 @@ func (e *Engine) describeBindings(vhostName string, find func(*router) []*bindin
 	slices.SortStableFunc(bindings, func(a, b catalog.Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.RoutingKey, b.RoutingKey))
 	})
-	return bindings, err
+	return bindings, nil
 }

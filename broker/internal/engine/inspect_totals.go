@@ -68,11 +68,12 @@ func (e *Engine) VhostNames() []string {
 
 // Vhost gives one vhost.
 func (e *Engine) Vhost(name string) (state VhostState, err error) {
-	err = e.inspect(name, func(v *vhost) error {
-		state = v.state()
-		return nil
-	})
-	return state, err
+	v, err := e.lockVhost(name)
+	if err != nil {
+		return state, err
+	}
+	defer v.unlock()
+	return v.state(), nil
 }
 
 // Totals sums up all vhosts.
@@ -88,7 +89,7 @@ func (e *Engine) Totals() Totals {
 	totals.Traffic.Counts, totals.Sizes, totals.Vhosts = e.retired, e.retiredSizes, len(e.vhosts)
 	totals.Imported = e.retiredImported
 	for _, v := range e.vhosts {
-		v.lock()
+		v.lock(nil)
 		state := v.state()
 		totals.Sizes.Add(&v.sizes)
 		totals.Imported += v.imported

@@ -45,9 +45,9 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 	if alarm := c.Alarm(); alarm != nil && (alarm.Vhost == "" || t.Copy || t.To.Exchange != nil) {
 		return result, refuse(Unavailable, "%s, and takes no messages until that is over", alarm.Cause())
 	}
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		// A step cannot give up the lock between its scan and its last message.
-		if err := c.waitUntil(func() bool { return t.To.Exchange == nil || v.joinImporters() }); err != nil {
+		if err := v.waitUntil(func() bool { return t.To.Exchange == nil || v.joinImporters() }); err != nil {
 			return err
 		}
 		q, err := c.queue(auth.Read, queueName)

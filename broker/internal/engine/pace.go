@@ -29,15 +29,14 @@ func (c *Connection) unpacedBy(publishers *vhost) *int64 {
 }
 
 // pace gives up the lock until the outrun connection has caught up, or has shown that it is slow.
-func (c *Connection) pace() {
-	v := c.vhost
+func (v *vhost) pace() {
 	behind, start := v.outrun, time.Now()
 	for v.outrun = nil; behind.congested; {
 		if behind.roomMade == nil {
 			behind.roomMade = make(chan struct{})
 		}
 		roomMade, timely := behind.roomMade, false
-		c.unlocked(func(holdResult) {
+		_ = v.unlockWhile(func(holdResult) {
 			select {
 			case <-roomMade:
 				timely = true

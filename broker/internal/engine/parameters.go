@@ -13,33 +13,31 @@ func (e *Engine) PutParameter(by string, p catalog.Parameter) (created bool, err
 	if err := p.Validate(); err != nil {
 		return false, invalid(err)
 	}
-	err = e.administer(func() (CommitIndex, error) {
+	err = e.update(func() error {
 		_, exists := e.parameters[p.Name]
 		created = !exists
-		return e.putParameter(by, p), nil
+		e.putParameter(by, p)
+		return nil
 	})
 	return created, err
 }
 
-func (e *Engine) putParameter(by string, p catalog.Parameter) CommitIndex {
+func (e *Engine) putParameter(by string, p catalog.Parameter) {
 	e.parameters[p.Name] = p
 	e.events.emit("parameter.set", by, func() fields { return fields{"component": "global", "name": p.Name} })
-	tx := e.store.Begin()
-	catalog.Put(tx, p)
-	return tx.End()
+	e.put(p)
 }
 
 // DeleteParameter removes a global parameter.
 func (e *Engine) DeleteParameter(by, name string) error {
-	return e.administer(func() (CommitIndex, error) {
+	return e.update(func() error {
 		if _, exists := e.parameters[name]; !exists {
-			return 0, refuse(NotFound, "parameter '%s' not found", name)
+			return refuse(NotFound, "parameter '%s' not found", name)
 		}
 		delete(e.parameters, name)
 		e.events.emit("parameter.cleared", by, func() fields { return fields{"component": "global", "name": name} })
-		tx := e.store.Begin()
-		tx.Delete(catalog.Parameter{Name: name}.Key())
-		return tx.End(), nil
+		e.remove(catalog.Parameter{Name: name})
+		return nil
 	})
 }
 

@@ -54,19 +54,23 @@ func (v *vhost) forgetUser(by, user string) {
 	}
 }
 
-// administerGrant runs a change to what an existing user may do in an existing vhost.
-func (e *Engine) administerGrant(vhostName, user string, change func(*vhost) error) error {
-	return e.administerVhost(vhostName, func(v *vhost) error {
+// changeACL changes what an existing user may do in an existing vhost. That takes both locks, so that either is enough to read the ACL.
+func (e *Engine) changeACL(vhostName, user string, change func(*vhost) error) error {
+	return e.update(func() error {
+		v, err := e.vhostLocked(vhostName)
+		if err != nil {
+			return err
+		}
 		if e.accounts[user] == nil {
 			return refuse(NotFound, "user '%s' not found", user)
 		}
-		return change(v)
+		return v.run(nil, change)
 	})
 }
 
 // PutPermission sets a permission. It holds at once for open connections too.
 func (e *Engine) PutPermission(by string, p auth.Permission) (created bool, err error) {
-	err = e.administerGrant(p.Vhost, p.User, func(v *vhost) error {
+	err = e.changeACL(p.Vhost, p.User, func(v *vhost) error {
 		created = !v.acl.Admits(p.User)
 		return v.setPermission(by, p)
 	})
@@ -75,7 +79,7 @@ func (e *Engine) PutPermission(by string, p auth.Permission) (created bool, err 
 
 // DeletePermission withdraws a user's access to a vhost.
 func (e *Engine) DeletePermission(by, vhostName, user string) error {
-	return e.administerGrant(vhostName, user, func(v *vhost) error {
+	return e.changeACL(vhostName, user, func(v *vhost) error {
 		if !v.acl.Admits(user) {
 			return refuse(NotFound, "user '%s' has no permission in vhost '%s'", user, vhostName)
 		}
@@ -86,7 +90,7 @@ func (e *Engine) DeletePermission(by, vhostName, user string) error {
 
 // PutTopicPermission sets a topic permission. It reports whether that is the user's first in the vhost.
 func (e *Engine) PutTopicPermission(by string, p auth.TopicPermission) (created bool, err error) {
-	err = e.administerGrant(p.Vhost, p.User, func(v *vhost) error {
+	err = e.changeACL(p.Vhost, p.User, func(v *vhost) error {
 		created = len(v.acl.TopicExchanges(p.User)) == 0
 		return v.setTopicPermission(by, p)
 	})
@@ -95,7 +99,7 @@ func (e *Engine) PutTopicPermission(by string, p auth.TopicPermission) (created 
 
 // DeleteTopicPermissions removes a user's topic permissions on the named exchanges, or on all if none is named.
 func (e *Engine) DeleteTopicPermissions(by, vhostName, user string, exchanges ...string) error {
-	return e.administerGrant(vhostName, user, func(v *vhost) error {
+	return e.changeACL(vhostName, user, func(v *vhost) error {
 		err := refuse(NotFound, "user '%s' has no such topic permission in vhost '%s'", user, vhostName)
 		for _, exchange := range v.acl.TopicExchanges(user) {
 			if len(exchanges) == 0 || slices.Contains(exchanges, exchange) {
@@ -109,9 +113,11 @@ func (e *Engine) DeleteTopicPermissions(by, vhostName, user string, exchanges ..
 
 // Permissions gives the permissions and the topic permissions in a vhost, sorted by user.
 func (e *Engine) Permissions(vhostName string) (permissions []auth.Permission, topics []auth.TopicPermission, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		permissions, topics = v.acl.All()
-		return nil
-	})
-	return permissions, topics, err
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer v.unlock()
+	permissions, topics = v.acl.All()
+	return permissions, topics, nil
 }

@@ -145,7 +145,7 @@ func (v *vhost) applyPolicies(by string, changed ...policyKey) {
 	began := time.Now()
 	goOn := func() bool {
 		if time.Since(began) > policyShareTime {
-			v.yield()
+			_ = v.yield()
 			began = time.Now()
 		}
 		return v.closed == nil
@@ -214,14 +214,18 @@ func (v *vhost) setPolicies(by string, policies ...catalog.Policy) error {
 
 // PutPolicy sets a policy and applies it to what exists.
 func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error) {
-	if err := invalid(cmp.Or(p.Validate(), e.tryPattern(p))); err != nil {
+	if err := cmp.Or(p.Validate(), e.tryPattern(p)); err != nil {
+		return false, invalid(err)
+	}
+	v, err := e.vhost(p.Vhost)
+	if err != nil {
 		return false, err
 	}
-	err = e.changeVhost(p.Vhost, func(v *vhost) error {
+	err = v.run(nil, func(*vhost) error {
 		created = v.policies[policyKey{p.Name, p.Operator}] == nil
 		return v.setPolicies(by, p)
 	})
-	return created, err
+	return created, cmp.Or(err, e.Sync())
 }
 
 // tryPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
@@ -231,21 +235,25 @@ func (e *Engine) tryPattern(p catalog.Policy) error {
 		return err
 	}
 	var names []string
-	err = e.inspect(p.Vhost, func(v *vhost) error {
+	if v, err := e.lockVhost(p.Vhost); err == nil {
 		for node := range v.router.Queues() {
 			names = append(names, node.Name)
 		}
 		for node := range v.router.Exchanges() {
 			names = append(names, node.Name)
 		}
-		return nil
-	})
-	return cmp.Or(ignoreNotFound(err), trial.CheckSpeed(names))
+		v.unlock()
+	}
+	return trial.CheckSpeed(names)
 }
 
 // DeletePolicy removes a policy, or an operator policy, from the vhost and from what it governed.
 func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
-	return e.changeVhost(vhostName, func(v *vhost) error {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return err
+	}
+	err = v.run(nil, func(*vhost) error {
 		key := policyKey{name, operator}
 		if v.policies[key] == nil {
 			return refuse(NotFound, "no %s", v.describe("policy", name))
@@ -254,16 +262,19 @@ func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 		v.applyPolicies(by, key)
 		return nil
 	})
+	return cmp.Or(err, e.Sync())
 }
 
 // Policies gives a vhost's policies of both kinds, sorted by name.
 func (e *Engine) Policies(vhostName string) (policies []catalog.Policy, err error) {
-	err = e.inspect(vhostName, func(v *vhost) error {
-		for _, p := range v.policies {
-			policies = append(policies, p.Policy)
-		}
-		return nil
-	})
+	v, err := e.lockVhost(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	defer v.unlock()
+	for _, p := range v.policies {
+		policies = append(policies, p.Policy)
+	}
 	slices.SortFunc(policies, func(a, b catalog.Policy) int { return cmp.Compare(a.Name, b.Name) })
-	return policies, err
+	return policies, nil
 }

@@ -69,21 +69,22 @@ func confirmedTraitsOf(p *message.Properties) traits {
 }
 
 // Publish routes messages in order, and stops at the first that it must refuse with an error. It gives
-// how many it took, and the Commit that must be reached before any of them is confirmed. The
+// how many it took, and the commit index that must be reached before any of them is confirmed. The
 // messages' memory is the caller's again when it returns.
 func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, err error) {
-	c, confirming := s.connection, false
-	commit = c.locked(func() {
-		taken, err = s.publishAll(batch)
-		if confirming = s.confirming; confirming {
-			s.count(nil, stats.PublishedForConfirm, taken)
-			s.count(nil, stats.Confirmed, taken)
+	v := s.connection.vhost
+	v.lock(s.connection)
+	confirming := s.confirming
+	defer func() {
+		if commit = v.unlock(); confirming {
+			s.unconfirmed.add(taken, commit, v.engine.Committed())
 		}
-	})
-	if confirming {
-		s.unconfirmed.add(taken, commit, c.vhost.engine.Committed())
+	}()
+	if taken, err = s.publishAll(batch); confirming {
+		s.count(nil, stats.PublishedForConfirm, taken)
+		s.count(nil, stats.Confirmed, taken)
 	}
-	return taken, commit, err
+	return taken, 0, err
 }
 
 func (s *Session) publishAll(batch []Publication) (taken int, err error) {
@@ -97,18 +98,16 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 			}
 		}
 		if err = s.publish(x, p); errors.Is(err, errGuestBusy) {
-			c.unlocked(noWait, v.wanted()...)
-			x, err = nil, v.closed
+			x, err = nil, v.unlockWhile(nil, v.wanted()...)
 			continue
 		} else if err != nil {
 			break
 		}
 		if taken++; v.outrun != nil {
-			c.pace()
+			v.pace()
 			x, err = nil, v.closed
 		} else if v.isSpent() && taken < len(batch) {
-			c.unlocked(func(holdResult) { c.throttle() })
-			x, err = nil, v.closed
+			x, err = nil, v.unlockWhile(func(holdResult) { c.throttle() })
 		}
 	}
 	return taken, err
@@ -116,7 +115,7 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 
 // CheckPublish fails if the exchange is missing, or the user may not publish to it.
 func (c *Connection) CheckPublish(exchange string) error {
-	return c.act(func(*vhost) error {
+	return c.run(func(*vhost) error {
 		_, err := c.exchangeToPublish(exchange)
 		return err
 	})
@@ -172,7 +171,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
-	p.Outcome, _ = v.enqueueFor(s.connection, m, traits, to)
+	p.Outcome, _ = v.enqueueFor(true, m, traits, to)
 	return v.closed
 }
 

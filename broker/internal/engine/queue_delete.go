@@ -43,10 +43,10 @@ func (e *NotDrainedError) Error() string {
 // DeleteQueue removes a queue with its messages and bindings, and cancels its consumers.
 // It gives the number of ready messages, and whether there was such a queue.
 func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
-	err = c.change(func(*vhost) error {
+	err = c.update(func(*vhost) error {
 		q, err := c.queue(auth.Configure, name)
 		for err == nil && q.awaited != nil {
-			if err = c.passOnAwaited(q); err == nil {
+			if err = q.passOnAwaited(); err == nil {
 				q, err = c.queue(auth.Configure, name)
 			}
 		}

@@ -46,12 +46,12 @@ func (c *Connection) queue(r auth.Access, name string) (*liveQueue, error) {
 
 func (q *liveQueue) checkOwner(c *Connection) error {
 	if q.owner != nil && q.owner != c {
-		return q.locked()
+		return q.lockedError()
 	}
 	return nil
 }
 
-func (q *liveQueue) locked() error {
+func (q *liveQueue) lockedError() error {
 	return refuse(Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on another "+
 		"connection or the exclusive property value does not match that of the original declaration.", q.describe())
 }
@@ -64,7 +64,7 @@ func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, e
 	if strings.HasPrefix(spec.Name, reservedPrefix) {
 		return declared, refuse(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	}
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		spec, settings, invalidSpec := spec.Complete(v.spec.DefaultQueueType)
 		if spec.Name == "" {
 			spec.Name = generateName(generatedQueuePrefix)
@@ -135,7 +135,7 @@ func (v *vhost) createQueue(by string, spec catalog.Queue) *liveQueue {
 
 func (q *liveQueue) checkEquivalent(c *Connection, spec catalog.Queue) error {
 	if spec.Exclusive != q.Exclusive {
-		return q.locked()
+		return q.lockedError()
 	}
 	if q.Exclusive {
 		spec.Durable = q.Durable // it ends with its connection either way
@@ -160,7 +160,7 @@ func (q *liveQueue) redeclare() DeclareResult {
 
 // CheckQueue is a passive declare: it fails unless the queue exists, and counts as a use of it.
 func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error) {
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		if err := c.mayLook(); err != nil {
 			return err
 		}
@@ -183,7 +183,7 @@ func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error)
 
 // PurgeQueue removes the ready messages, and gives their number.
 func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
-	err = c.change(func(v *vhost) error {
+	err = c.update(func(v *vhost) error {
 		q, err := c.queue(auth.Read, name)
 		if err != nil {
 			return err
@@ -195,7 +195,7 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 			if q.depth.Ready == 0 || v.readErr != nil {
 				return v.readErr
 			}
-			if err := c.yield(); err != nil {
+			if err := v.yield(); err != nil {
 				return err
 			}
 		}

@@ -48,7 +48,7 @@ func (e *Engine) start() {
 	if len(all) == 0 {
 		return
 	}
-	all[0].lock(all...)
+	all[0].lock(nil, all...)
 	defer all[0].unlock()
 	for _, v := range all {
 		v.applyLimits()
@@ -127,25 +127,24 @@ func (e *Engine) seed(fresh bool) error {
 			return err
 		}
 	}
-	return e.administer(func() (CommitIndex, error) {
+	return e.update(func() error {
 		if name := e.config.Admin.Username; name != "" {
 			if err := e.admitEverywhere(name); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		if fresh {
 			e.putParameter(internalUser, catalog.Parameter{Name: catalog.ClusterID, Value: catalog.Encode(generateName("warren-cluster-id-"))})
 		}
-		tx := e.store.Begin()
-		catalog.Put(tx, catalog.Seeded{})
-		return tx.End(), nil
+		e.put(catalog.Seeded{})
+		return nil
 	})
 }
 
 // admitEverywhere gives a user every permission in each vhost where it has none.
 func (e *Engine) admitEverywhere(user string) error {
 	for _, v := range e.vhosts {
-		_, err := v.run(func() error {
+		err := v.run(nil, func(*vhost) error {
 			if v.acl.Admits(user) {
 				return nil
 			}

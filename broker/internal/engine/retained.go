@@ -139,7 +139,7 @@ func (v *vhost) forgetRetained() {
 // the lock, pause may wait for the client, or give up on it.
 func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func() error) error {
 	var found []*retainedNode
-	err := c.act(func(v *vhost) error {
+	err := c.run(func(v *vhost) error {
 		x, err := v.exchange(exchangeName)
 		if err != nil {
 			return err
@@ -151,7 +151,7 @@ func (c *Connection) Retained(exchangeName, pattern string, send func(*message.M
 	})
 	for err == nil && len(found) > 0 {
 		share := found[:min(len(found), retainedPerHold)]
-		err = c.act(func(*vhost) error {
+		err = c.run(func(*vhost) error {
 			for _, n := range share {
 				if n.message != nil {
 					send(n.message)

@@ -61,7 +61,7 @@ type Session struct {
 // OpenSession opens a channel. The sink may be nil if the session will not consume.
 func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 	s := &Session{connection: c, number: number, sink: sink}
-	err := c.act(func(v *vhost) error {
+	err := c.run(func(v *vhost) error {
 		if c.client == nil {
 			return nil
 		}
@@ -84,10 +84,10 @@ func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 
 // Close cancels the session's consumers, drops an open transaction, and requeues what is unacknowledged.
 func (s *Session) Close() {
-	s.connection.locked(func() {
-		s.cancelAll()
-		s.close()
-	})
+	s.connection.vhost.lock(s.connection)
+	defer s.connection.vhost.unlock()
+	s.cancelAll()
+	s.close()
 }
 
 func (s *Session) cancelAll() {
@@ -118,19 +118,19 @@ func (s *Session) close() {
 // shared, of all the session's consumers together. Zero is no limit. As in RabbitMQ, setting the
 // first kind lifts the second.
 func (s *Session) SetPrefetch(count int, shared bool) {
-	s.connection.locked(func() {
-		if shared {
-			s.sharedPrefetch = count
-		} else {
-			s.prefetch, s.sharedPrefetch = count, 0
-		}
-		s.starved.feed()
-	})
+	s.connection.vhost.lock(s.connection)
+	defer s.connection.vhost.unlock()
+	if shared {
+		s.sharedPrefetch = count
+	} else {
+		s.prefetch, s.sharedPrefetch = count, 0
+	}
+	s.starved.feed()
 }
 
 // UseConfirms notes that the client waits for the Commit of each publish.
 func (s *Session) UseConfirms() error {
-	return s.connection.act(func(*vhost) error {
+	return s.connection.run(func(*vhost) error {
 		if s.transaction != nil {
 			return refuse(Precondition, "cannot switch from tx to confirm mode")
 		}

@@ -31,7 +31,7 @@ type Settlement struct {
 
 // Settle applies answers in order, and stops at one with an unknown tag.
 func (s *Session) Settle(answers ...Settlement) error {
-	return s.connection.act(func(*vhost) error { return s.settleEach(answers, s.transaction) })
+	return s.connection.run(func(*vhost) error { return s.settleEach(answers, s.transaction) })
 }
 
 // settleEach leaves the settlements to a transaction, unless that is nil.
@@ -44,7 +44,7 @@ func (s *Session) settleEach(settlements []Settlement, t *Transaction) (err erro
 
 func (s *Session) answer(a Settlement, t *Transaction) error {
 	if s.connection.vhost.isSpent() {
-		if err := s.connection.yield(); err != nil {
+		if err := s.connection.vhost.yield(); err != nil {
 			return err
 		}
 	}
@@ -80,7 +80,7 @@ type RangeSettlement struct {
 
 // SettleRanges applies answers in order. It is for sessions without transactions.
 func (s *Session) SettleRanges(answers []RangeSettlement) error {
-	return s.connection.act(func(*vhost) error {
+	return s.connection.run(func(*vhost) error {
 		for _, a := range answers {
 			s.settleAll(a, (*unacked).open)
 		}
@@ -107,7 +107,7 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 		}
 		next := u.tag
 		s.unacked.sweep()
-		_ = s.connection.yield() // in a closed vhost, settling only empties the list
+		_ = v.yield() // in a closed vhost, settling only empties the list
 		i = s.unacked.from(next)
 	}
 	s.unacked.sweep()
@@ -189,7 +189,7 @@ func (s *Session) requeue(l *lane, e entry) {
 
 // Recover requeues every unacknowledged delivery.
 func (s *Session) Recover() error {
-	return s.connection.act(func(*vhost) error {
+	return s.connection.run(func(*vhost) error {
 		s.requeueAll()
 		return nil
 	})

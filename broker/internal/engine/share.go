@@ -69,45 +69,34 @@ func (q *liveQueue) postpone() {
 
 // runWorker gives the postponed queues their shares in turn, and ends when there are none.
 func (v *vhost) runWorker() {
-	v.lock()
+	v.lock(nil)
 	defer v.unlock()
 	for v.closed == nil && v.postponed.Len() > 0 {
 		for waiting := v.postponed.Len(); waiting > 0 && !v.isSpent(); waiting-- {
 			q := v.postponed.Pop()
 			if q.postponed = false; !v.joinAll(q.awaited) {
-				v.unlocked(noWait, v.wanted()...)
+				_ = v.unlockWhile(nil, v.wanted()...)
 			}
 			if !q.deleted && v.closed == nil {
 				q.contain((*liveQueue).attend)
 			}
 			v.work += messageWork
 		}
-		v.yield()
+		_ = v.yield()
 	}
 	v.hasWorker = false
 }
 
-// yield ends a hold, lets others have the lock and the disk, and starts the next.
-func (v *vhost) yield() { v.restWhile(v.unlocked) }
+// yield lets others have the lock and the disk between two quotas of a long operation. It gives why
+// the operation cannot go on, or nil.
+func (v *vhost) yield(guests ...*vhost) error { return v.yieldAfter(func() {}, guests...) }
 
-// unlocker gives up the lock for a while, in the middle of an operation. The next hold has those guests.
-type unlocker func(wait func(last holdResult), guests ...*vhost)
-
-func noWait(holdResult) {}
-
-// unlocked is an unlocker.
-func (v *vhost) unlocked(wait func(last holdResult), guests ...*vhost) {
-	defer v.lock(guests...)
-	ended := v.finishHold()
-	v.release()
-	wait(ended)
-}
-
-// restWhile lies between two shares of a long operation. Those that store much take turns, each when
-// the disk has caught up, so that a confirm waits behind one share however many operations there are.
-func (v *vhost) restWhile(unlocked unlocker, guests ...*vhost) {
+// yieldAfter is yield that first calls meanwhile, with no lock held. Operations that store much take
+// turns, each when the disk has caught up. So a confirm waits behind one quota, however many of them there are.
+func (v *vhost) yieldAfter(meanwhile func(), guests ...*vhost) error {
 	e, heavy := v.engine, false
-	unlocked(func(ended holdResult) {
+	err := v.unlockWhile(func(ended holdResult) {
+		meanwhile()
 		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
 			e.turn.Lock()
 			e.store.ThrottleBulkWork(e.store.Begin().End())
@@ -117,10 +106,5 @@ func (v *vhost) restWhile(unlocked unlocker, guests ...*vhost) {
 		runtime.Gosched()
 	}, guests...)
 	v.hasTurn = heavy
-}
-
-// yield is the vhost's, for an operation of this connection. It gives why that cannot go on, or nil.
-func (c *Connection) yield(guests ...*vhost) error {
-	c.vhost.restWhile(c.unlocked, guests...)
-	return c.vhost.closed
+	return err
 }

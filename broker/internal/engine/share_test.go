@@ -220,7 +220,7 @@ func TestAStartReadsNothingOfQueuesInWhichNothingIsDue(t *testing.T) {
 // heldBytes is what the bodies take that a queue's entries and a session's deliveries hold.
 func heldBytes(r *rig, name string) (bytes int) {
 	v := r.connection.vhost
-	v.lock()
+	v.lock(nil)
 	defer v.unlock()
 	count := func(e *entry) {
 		if e.message != nil {

@@ -92,7 +92,7 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 
 // applyStaged moves a journal's messages to their queues. If inShares, it has the lock given up between
 // shares. It leaves the rest to the next start when the broker stops.
-func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked unlocker) error {
+func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnlocked func()) error {
 	e := v.engine
 	v.noteStored(e.config.ShareBytes) // so that even the first share waits for its turn
 	for {
@@ -111,11 +111,11 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, unlocked u
 		}
 		switch {
 		case !joined:
-			v.restWhile(unlocked, v.wanted()...)
+			_ = v.yieldAfter(whileUnlocked, v.wanted()...)
 		case !read:
-			unlocked(func(holdResult) { time.Sleep(shortageInterval) })
+			_ = v.unlockWhile(func(holdResult) { whileUnlocked(); time.Sleep(shortageInterval) })
 		case inShares && v.isSpent():
-			v.restWhile(unlocked, slices.Clone(v.guests)...)
+			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.guests)...)
 		default:
 			continue
 		}
@@ -150,16 +150,15 @@ func (c *commitment) applyStored(v *vhost, j *journal, entry *store.StoredMessag
 func (v *vhost) resumeCommit(j *journal) {
 	e, c, mayServe := v.engine, &commitment{}, make(chan struct{})
 	serve := sync.OnceFunc(func() { close(mayServe) })
-	unlocked := func(wait func(holdResult), guests ...*vhost) {
+	whileUnlocked := func() {
 		if c.returned = nil; !e.store.HasRoomToMove() {
 			serve()
 		}
-		v.unlocked(wait, guests...)
 	}
 	e.workers.Go(func() {
 		defer serve()
 		defer e.containJournal()
-		if _, err := v.run(func() error { return v.applyStaged(j, c, true, unlocked) }); err != nil && !errors.Is(err, ErrShutdown) {
+		if err := v.run(nil, func(*vhost) error { return v.applyStaged(j, c, true, whileUnlocked) }); err != nil && !errors.Is(err, ErrShutdown) {
 			e.config.Logger.Error("a committed transaction waits for the next start", "vhost", v.name, "reason", err)
 		}
 	})
@@ -169,7 +168,7 @@ func (v *vhost) resumeCommit(j *journal) {
 // dropStaged frees the disk that open transactions hold. Their clients are blocked before they can
 // commit, so an alarm that they have caused would otherwise never end.
 func (v *vhost) dropStaged(failure error) {
-	_, _ = v.run(func() error { // a closed vhost has none
+	_ = v.run(nil, func(*vhost) error { // a closed vhost has none
 		for t := range v.staging {
 			t.dropPublishes()
 			t.failure = failure

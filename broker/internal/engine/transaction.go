@@ -78,12 +78,12 @@ func (t *Transaction) Publish(batch []Publication) (taken int, err error) {
 // Settle is Session.Settle, on any session of the connection, for settlements that wait for Commit.
 // Until the transaction ends, nothing else can settle those deliveries.
 func (t *Transaction) Settle(s *Session, settlements ...Settlement) error {
-	return t.session.connection.act(func(*vhost) error { return s.settleEach(settlements, t) })
+	return t.session.connection.run(func(*vhost) error { return s.settleEach(settlements, t) })
 }
 
 // UseTransactions makes the session's publishes and answers wait for Commit.
 func (s *Session) UseTransactions() error {
-	return s.connection.act(func(*vhost) error {
+	return s.connection.run(func(*vhost) error {
 		if s.confirming {
 			return refuse(Precondition, "cannot switch from confirm to tx mode")
 		}
@@ -207,9 +207,8 @@ func (s *Session) Commit(returner Returner) error {
 // If it is refused before anything is applied, it is rolled back.
 func (t *Transaction) Commit(returner Returner) error {
 	var c commitment
-	connection := t.session.connection
-	err := connection.change(func(v *vhost) error {
-		if err := cmp.Or(connection.waitUntil(func() bool { return t.join(v) }), t.failure, t.checkSettlements()); err != nil {
+	err := t.session.connection.update(func(v *vhost) error {
+		if err := cmp.Or(v.waitUntil(func() bool { return t.join(v) }), t.failure, t.checkSettlements()); err != nil {
 			t.rollback()
 			return err
 		}
@@ -221,17 +220,11 @@ func (t *Transaction) Commit(returner Returner) error {
 		v.indivisible = true
 		owing := t.applySettlements()
 		if staged != nil {
-			err := v.applyStaged(staged, &c, inShares, func(wait func(holdResult), guests ...*vhost) {
-				connection.unlocked(func(ended holdResult) {
-					c.sendReturns(returner)
-					wait(ended)
-				}, guests...)
-			})
-			if err != nil {
+			if err := v.applyStaged(staged, &c, inShares, func() { c.sendReturns(returner) }); err != nil {
 				return err
 			}
 		}
-		return connection.passOnDeferred(owing)
+		return v.passOnDeferred(owing)
 	})
 	if c.sendReturns(returner); err == nil && c.partial {
 		return errPartialCommit
@@ -266,10 +259,10 @@ func (t *Transaction) applySettlements() (owing []*liveQueue) {
 
 // passOnDeferred returns when the queues have passed on the dead letters that they can, so that the
 // client may delete them next.
-func (c *Connection) passOnDeferred(owing []*liveQueue) error {
+func (v *vhost) passOnDeferred(owing []*liveQueue) error {
 	for _, q := range owing {
 		for pending := -1; q.awaited != nil || pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
-			if err := c.yield(q.awaited...); err != nil {
+			if err := v.yield(q.awaited...); err != nil {
 				return err
 			}
 			pending = q.pendingDeadLetters.Len()
@@ -279,11 +272,11 @@ func (c *Connection) passOnDeferred(owing []*liveQueue) error {
 }
 
 // passOnAwaited keeps the dead letters that only wait for an importer's lock from going with their queue.
-func (c *Connection) passOnAwaited(q *liveQueue) error {
+func (q *liveQueue) passOnAwaited() error {
 	if q.awaited == nil {
 		return nil
 	}
-	return c.passOnDeferred([]*liveQueue{q})
+	return q.vhost.passOnDeferred([]*liveQueue{q})
 }
 
 // Rollback rolls back the session's transaction.
@@ -296,7 +289,12 @@ func (s *Session) Rollback() error {
 }
 
 // Rollback drops the transaction's publishes. What it settled is unacknowledged again.
-func (t *Transaction) Rollback() { t.session.connection.locked(t.rollback) }
+func (t *Transaction) Rollback() {
+	c := t.session.connection
+	c.vhost.lock(c)
+	defer c.vhost.unlock()
+	t.rollback()
+}
 
 func (t *Transaction) rollback() {
 	t.dropPublishes()

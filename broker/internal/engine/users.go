@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
-	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -95,14 +94,14 @@ func (e *Engine) login(username string, from netip.Addr, proven func(*auth.User)
 
 // PutUser creates a user or changes it. edit gets the present settings, or just the name.
 func (e *Engine) PutUser(by, name string, edit func(user *auth.User, exists bool) error) (created bool, err error) {
-	err = e.administer(func() (CommitIndex, error) {
+	err = e.update(func() error {
 		created = e.accounts[name] == nil
 		return e.putUser(by, name, edit)
 	})
 	return created, err
 }
 
-func (e *Engine) putUser(by, name string, edit func(user *auth.User, exists bool) error) (CommitIndex, error) {
+func (e *Engine) putUser(by, name string, edit func(user *auth.User, exists bool) error) error {
 	known, exists := e.accounts[name]
 	before := &auth.User{Name: name}
 	if exists {
@@ -111,7 +110,7 @@ func (e *Engine) putUser(by, name string, edit func(user *auth.User, exists bool
 	user := *before
 	user.Limits = maps.Clone(user.Limits)
 	if err := cmp.Or(edit(&user, exists), invalid(user.Validate())); err != nil {
-		return 0, err
+		return err
 	}
 	e.setUser(user)
 	// Before the record is written: a crash must not leave the bindings without the tag.
@@ -119,9 +118,8 @@ func (e *Engine) putUser(by, name string, edit func(user *auth.User, exists bool
 		e.events.revoke(by, name)
 	}
 	e.emitUserChange(by, before, &user, exists)
-	tx := e.store.Begin()
-	catalog.Put(tx, user)
-	return tx.End(), nil
+	e.put(user)
+	return nil
 }
 
 func (e *Engine) emitUserChange(by string, before, user *auth.User, existed bool) {
@@ -150,15 +148,15 @@ func (e *Engine) setUser(user auth.User) {
 
 // DeleteUser removes a user and its permissions, and ends its connections.
 func (e *Engine) DeleteUser(by, name string) error {
-	return e.administer(func() (CommitIndex, error) {
+	return e.update(func() error {
 		known := e.accounts[name]
 		if known == nil {
-			return 0, refuse(NotFound, "user '%s' not found", name)
+			return refuse(NotFound, "user '%s' not found", name)
 		}
 		// Permissions go first: a crash must not leave them to a later user of this name.
 		for _, v := range e.vhosts {
-			if _, err := v.run(func() error { v.forgetUser(by, name); return nil }); err != nil {
-				return 0, err
+			if err := v.run(nil, func(*vhost) error { v.forgetUser(by, name); return nil }); err != nil {
+				return err
 			}
 		}
 		delete(e.accounts, name)
@@ -168,9 +166,8 @@ func (e *Engine) DeleteUser(by, name string) error {
 			}
 		}
 		e.events.emit("user.deleted", by, func() fields { return fields{"name": name} })
-		tx := e.store.Begin()
-		tx.Delete(known.user.Load().Key())
-		return tx.End(), nil
+		e.remove(known.user.Load())
+		return nil
 	})
 }
 

@@ -14,7 +14,7 @@ type FlowControl interface {
 // UpdateFlow runs change under the vhost's lock, and then delivers what the session's valves let through.
 // change may give a consumer to drain, whose Valve is told as soon as nothing is left for it.
 func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
-	return s.connection.act(func(*vhost) error {
+	return s.connection.run(func(*vhost) error {
 		if c := change(); c != nil && !c.cancelled {
 			if !c.draining {
 				c.draining, c.queue.draining = true, append(c.queue.draining, c)

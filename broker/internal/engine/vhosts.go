@@ -16,14 +16,14 @@ var ErrProtected = refuse(Precondition, "the vhost is protected from deletion; l
 // PutVhost creates a vhost or changes its settings. edit gets the present ones, or just the name.
 // The user who creates a vhost gets every permission in it.
 func (e *Engine) PutVhost(by, name string, edit func(spec *catalog.Vhost, exists bool) error) (created bool, err error) {
-	err = e.administer(func() (CommitIndex, error) {
+	err = e.update(func() error {
 		created = e.vhosts[name] == nil
 		return e.putVhost(by, name, edit)
 	})
 	return created, err
 }
 
-func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists bool) error) (CommitIndex, error) {
+func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists bool) error) error {
 	v, exists := e.vhosts[name]
 	before := catalog.Vhost{Name: name}
 	if exists {
@@ -32,15 +32,15 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 	spec := before
 	spec.Limits = maps.Clone(spec.Limits)
 	if err := cmp.Or(edit(&spec, exists), invalid(spec.Validate())); err != nil {
-		return 0, err
+		return err
 	}
 	if err := e.checkByteLimit(spec.Limits); err != nil {
-		return 0, err
+		return err
 	}
 	if !exists {
 		v = e.addVhost(spec)
 	}
-	return v.run(func() error {
+	return v.run(nil, func(*vhost) error {
 		v.spec = spec
 		v.applyLimits()
 		catalog.Put(v.define(), spec)
@@ -103,31 +103,41 @@ func (e *Engine) addVhost(spec catalog.Vhost) *vhost {
 // DeleteVhost removes a vhost with all that is in it, and ends its connections.
 // With ifDrained it gives a *NotDrainedError instead if any queue holds a message.
 func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
-	return e.administerVhost(name, func(v *vhost) error {
-		if v.spec.Protected {
-			return ErrProtected
+	return e.update(func() error {
+		v, err := e.vhostLocked(name)
+		if err != nil {
+			return err
 		}
-		if ifDrained {
-			if err := v.checkDrained(); err != nil {
-				return err
-			}
-		}
-		v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
-		v.deleted = true
-		v.clear(by)
-		v.define().Delete(v.spec.Key())
-		delete(e.vhosts, name)
-		e.retired.Add(&v.meter.Total)
-		e.retiredSizes.Add(&v.sizes)
-		e.retiredImported += v.imported
-		for c := range e.connections {
-			if c.vhost == v {
-				c.client.Disconnect(v.closed)
-			}
-		}
-		v.emit("vhost.deleted", by)
-		return nil
+		return v.run(nil, func(*vhost) error { return v.delete(by, ifDrained) })
 	})
+}
+
+// delete needs the engine's lock too.
+func (v *vhost) delete(by string, ifDrained bool) error {
+	e, name := v.engine, v.name
+	if v.spec.Protected {
+		return ErrProtected
+	}
+	if ifDrained {
+		if err := v.checkDrained(); err != nil {
+			return err
+		}
+	}
+	v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
+	v.deleted = true
+	v.clear(by)
+	v.define().Delete(v.spec.Key())
+	delete(e.vhosts, name)
+	e.retired.Add(&v.meter.Total)
+	e.retiredSizes.Add(&v.sizes)
+	e.retiredImported += v.imported
+	for c := range e.connections {
+		if c.vhost == v {
+			c.client.Disconnect(v.closed)
+		}
+	}
+	v.emit("vhost.deleted", by)
+	return nil
 }
 
 // clear empties a closed vhost. It takes several holds for many queues, since one would hold up the
@@ -135,7 +145,7 @@ func (e *Engine) DeleteVhost(by, name string, ifDrained bool) error {
 func (v *vhost) clear(by string) {
 	for _, node := range slices.Collect(v.router.Queues()) {
 		if node.Value.delete(by); v.isSpent() {
-			v.yield()
+			_ = v.yield() // it is closed already
 		}
 	}
 	for _, node := range slices.Collect(v.router.Exchanges()) {

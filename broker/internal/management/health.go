@@ -104,9 +104,9 @@ func (r *request) checkQuorum() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return q.Type != arguments.Quorum })
+	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return q.Settings.Type != arguments.Quorum })
 	endangered := convert(queues, func(q *engine.QueueState) object {
-		return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Type, "readable_name": "queue '" + q.Name + "' in vhost '" + q.Vhost + "'"}
+		return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Settings.Type, "readable_name": "queue '" + q.Name + "' in vhost '" + q.Vhost + "'"}
 	})
 	return unhealthy("the cluster has no majority without any one of these nodes", object{"nodes": critical, "queues": endangered})
 }

@@ -20,7 +20,7 @@ type queueDefinition struct {
 }
 
 func defineQueue(q *engine.QueueState) queueDefinition {
-	return queueDefinition{q.Name, q.Vhost, q.Type, flag(q.Durable), flag(q.AutoDelete), table(q.Arguments)}
+	return queueDefinition{q.Name, q.Vhost, q.Settings.Type, flag(q.Durable), flag(q.AutoDelete), table(q.Arguments)}
 }
 
 func (d *queueDefinition) spec() catalog.Queue {
@@ -77,10 +77,10 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 	if v.Effective == nil {
 		v.Effective = noDefinition
 	}
-	if q.Type == arguments.Quorum {
+	if q.Settings.Type == arguments.Quorum {
 		replicas := r.replicas()
-		v.Leader, v.Members, v.Online, v.DeliveryLimit = r.Node.Name, replicas.members, replicas.online, q.DeliveryLimit
-		if q.DeliveryLimit < 0 {
+		v.Leader, v.Members, v.Online, v.DeliveryLimit = r.Node.Name, replicas.members, replicas.online, q.Settings.DeliveryLimit
+		if q.Settings.DeliveryLimit < 0 {
 			v.DeliveryLimit = "unlimited"
 		}
 	}

@@ -92,7 +92,7 @@ func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted sele
 	write(text, prefix, wanted, queueMetrics, queues, queueLabels)
 	write(text, "warren_", wanted, parkedByOrigin, queues, queueLabels)
 	write(text, prefix, wanted, queueInfo, queues, func(q *engine.QueueState) string {
-		return labels("membership", "leader", "queue", q.Name, "queue_type", "rabbit_"+q.Type+"_queue", "vhost", q.Vhost)
+		return labels("membership", "leader", "queue", q.Name, "queue_type", "rabbit_"+q.Settings.Type+"_queue", "vhost", q.Vhost)
 	})
 	exchanges := readIf(wanted, exchangeMetrics, func() []engine.ExchangeState { return inVhosts(e, wanted, e.Exchanges) })
 	write(text, prefix, wanted, exchangeMetrics, exchanges, func(x *engine.ExchangeState) string { return labels("exchange", x.Name, "vhost", x.Vhost) })

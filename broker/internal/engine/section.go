@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/broker/internal/store"
+)
+
+// hold is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
+type hold struct {
+	host *vhost
+	// caller is the connection whose operation this is, or nil for the broker's own work.
+	caller *Connection
+	// earlierCommit covers what that operation wrote in its earlier critical sections.
+	earlierCommit CommitIndex
+	guestList
+
+	now      int64 // Unix milliseconds
+	tx       store.Tx
+	writing  bool
+	defining bool
+	stirred  []*liveQueue  // queues that may have something to deliver or discard
+	touched  []*Connection // connections with deliveries to flush
+	outrun   *Connection   // one that a publisher should let catch up
+	// work is how much of its share the hold has used, and storedBytes how much it has stored.
+	work, storedBytes int
+	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
+	arrivals int
+	// hasTurn says that the hold has Engine.turn, until it ends.
+	hasTurn bool
+	// indivisible says that the hold is a commit, whose answers must all be in its batch.
+	indivisible bool
+	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
+	finishing bool
+	// recalled is the last read of a lane's store.
+	recalled    []store.StoredMessage
+	recalledFor *lane
+	// leaseLapsed says that another node may lead by now, and deliver the same messages.
+	leaseLapsed bool
+	readErr     error // the store could not be read, so no queue advances in this hold
+
+	properties message.Properties
+	input      routing.Input
+	targets    targets
+	places     []store.Placement
+	delivery   Delivery
+}
+
+// run does an operation in a critical section, unless the vhost is closed. It does not wait for the store.
+func (v *vhost) run(caller *Connection, operation func(*vhost) error, guests ...*vhost) error {
+	v.lock(caller, guests...)
+	defer v.unlock()
+	if v.closed != nil {
+		return v.closed
+	}
+	return operation(v)
+}
+
+// lock begins a critical section that has the locks of the other vhosts too. caller may be nil.
+// It is for what must also work in a closed vhost, such as reading and cleaning up. The rest uses run.
+func (v *vhost) lock(caller *Connection, guests ...*vhost) {
+	if len(guests) == 0 {
+		v.mu.Lock()
+	} else {
+		v.lockWith(guests)
+	}
+	now, holdsLease := time.Now(), v.engine.config.HoldsLease
+	v.now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
+	v.caller, v.earlierCommit = caller, 0
+}
+
+// unlock ends an operation. It gives the commit index of what that wrote, or zero if it wrote nothing.
+func (v *vhost) unlock() CommitIndex {
+	caller := v.caller
+	commit := v.release().commit
+	if caller != nil {
+		caller.throttle()
+	}
+	return commit
+}
+
+// unlockWhile ends the critical section in the middle of an operation, calls wait unless that is nil,
+// and begins the next one, with the locks of the other vhosts. It gives why the operation cannot go on, or nil.
+func (v *vhost) unlockWhile(wait func(last holdResult), guests ...*vhost) (closed error) {
+	caller := v.caller
+	var ended holdResult
+	defer func() {
+		v.lock(caller, guests...)
+		v.earlierCommit, closed = ended.commit, v.closed
+	}()
+	if ended = v.release(); wait != nil {
+		wait(ended)
+	}
+	return nil
+}
+
+// holdResult is what a critical section has written. Its commit covers the operation's earlier ones too.
+type holdResult struct {
+	commit      CommitIndex
+	storedBytes int
+}
+
+// commitMark is a commit index that only rises. It is written under the vhost's lock, and read without it.
+type commitMark struct{ index atomic.Uint64 }
+
+func (m *commitMark) load() CommitIndex { return CommitIndex(m.index.Load()) }
+
+func (m *commitMark) raise(to CommitIndex) {
+	if to > m.load() {
+		m.index.Store(uint64(to))
+	}
+}
+
+// maxDirectFlushes is how many sockets the goroutine that ends a critical section writes to by itself.
+const maxDirectFlushes = 4
+
+// release finishes the critical section, gives up its locks, and then flushes the connections that it delivered to.
+func (v *vhost) release() holdResult {
+	result := v.finishHold()
+	result.commit = max(result.commit, v.earlierCommit)
+	if c := v.caller; c != nil {
+		if c.written.raise(result.commit); result.storedBytes > 0 {
+			c.unthrottled.Add(int64(result.storedBytes))
+		}
+		v.caller = nil
+	}
+	var few [maxDirectFlushes]*Connection
+	touched := append(few[:0], v.touched...)
+	for _, c := range touched {
+		c.touched = false
+	}
+	clear(v.touched)
+	v.touched = v.touched[:0]
+	v.releaseGuests()
+	v.mu.Unlock()
+	for _, c := range touched {
+		// Writing to many sockets in turn would hold this caller up, for a few bytes each.
+		if len(touched) > maxDirectFlushes {
+			c.client.FlushSoon()
+		} else {
+			c.client.Flush()
+		}
+	}
+	return result
+}
+
+func (v *vhost) finishHold() (result holdResult) {
+	// Advancing one queue can stir others, by dead-lettering. They have a share of their own.
+	v.work, v.finishing, v.indivisible = 0, true, false
+	for i := 0; i < len(v.stirred); i++ {
+		q := v.stirred[i]
+		v.stirred[i], q.stirred = nil, false
+		q.contain((*liveQueue).advance)
+	}
+	v.account()
+	for _, guest := range v.guests {
+		guest.account()
+	}
+	if v.writing {
+		result = holdResult{v.tx.End(), v.storedBytes}
+	}
+	if v.hasTurn {
+		v.hasTurn = false
+		v.engine.turn.Unlock()
+	}
+	if v.defining {
+		v.defined.raise(result.commit)
+		for _, guest := range v.guests {
+			guest.defined.raise(result.commit)
+		}
+	}
+	v.releaseRecalled()
+	v.stirred, v.outrun, v.readErr, v.work, v.storedBytes, v.arrivals = v.stirred[:0], nil, nil, 0, 0, 0
+	v.writing, v.defining, v.finishing = false, false, false
+	return result
+}
+
+// account brings up to date what the store and the engine know of the vhost, as a hold ends.
+func (v *vhost) account() {
+	v.parking.save()
+	v.reportTracked()
+	v.reportUsage()
+}
+
+// write gives the store transaction of this hold.
+func (v *vhost) write() store.Tx {
+	if !v.writing {
+		v.tx, v.writing = v.engine.store.Begin(), true
+	}
+	return v.tx
+}
+
+// define is write for a change to the topology.
+func (v *vhost) define() store.Tx {
+	v.defining = true
+	return v.write()
+}
