@@ -77,7 +77,7 @@ func Repair(dir string, report io.Writer) error {
 	if err := CheckAlone(dir, options); err != nil {
 		return err
 	}
-	if err := store.Repair(dir, report); err != nil {
+	if err := store.Repair(dir, options, report); err != nil {
 		return err
 	}
 	return withVolume(dir, options, func(volume *store.Volume) error {

@@ -144,7 +144,7 @@ func (s *session) applyChange(e *raftpb.Entry) error {
 		return err
 	}
 	s.raft.ApplyConfChange(&c)
-	s.log.SetAlone(s.state.isAlone())
+	s.log.SetOnlyCopy(s.state.isAlone())
 	s.config.Logger.Info("the membership has changed", "member", m.Name, "role", role)
 	return nil
 }

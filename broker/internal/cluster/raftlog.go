@@ -24,7 +24,7 @@ func (e logEnd) isBehind(other logEnd) bool {
 
 // raftLog shows the store's log to Raft.
 type raftLog struct {
-	*store.Log
+	*store.ReplicatedLog
 	hard *raftpb.HardState
 	conf *raftpb.ConfState
 	// end is the last entry that Raft knows of. A leader's store may have made more.
@@ -39,14 +39,14 @@ type raftLog struct {
 // must send nothing more.
 type unreadable struct{ error }
 
-func newRaftLog(log *store.Log) *raftLog {
+func newRaftLog(log *store.ReplicatedLog) *raftLog {
 	base, last := log.Bounds()
 	term, _ := log.Term(last)
-	return &raftLog{Log: log, end: logEnd{term, uint64(last)}, first: uint64(base) + 1}
+	return &raftLog{ReplicatedLog: log, end: logEnd{term, uint64(last)}, first: uint64(base) + 1}
 }
 
 // catchUp lets go of what the store has compacted, except from an index on.
-func (l *raftLog) catchUp(keepFrom uint64) { l.first = uint64(l.Trim(store.Index(keepFrom))) + 1 }
+func (l *raftLog) catchUp(keepFrom uint64) { l.first = uint64(l.Compact(store.Index(keepFrom))) + 1 }
 
 func (l *raftLog) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	return l.hard, l.conf, nil
@@ -60,7 +60,7 @@ func (l *raftLog) Term(index uint64) (uint64, error) {
 	if index > l.end.Index {
 		return 0, raft.ErrUnavailable
 	}
-	if term, held := l.Log.Term(store.Index(index)); held {
+	if term, held := l.ReplicatedLog.Term(store.Index(index)); held {
 		return term, nil
 	}
 	return 0, raft.ErrCompacted

@@ -68,11 +68,11 @@ func (n *Node) takePart() error {
 	ctx, cancel := context.WithCancel(n.ctx)
 	defer cancel()
 	s := &session{Node: n, ctx: ctx, work: make(chan struct{}, 1), heardFrom: map[uint64]Peer{}, promise: newPromise()}
-	log, err := n.volume.Open(store.Hooks{Wake: s.wake, BeforeCutting: s.enterDoubt})
+	log, err := n.volume.Open(store.Hooks{Wake: s.wake, BeforeCuttingTornWrite: s.enterDoubt})
 	if err != nil {
 		return err
 	}
-	log.SetAlone(n.state.isAlone())
+	log.SetOnlyCopy(n.state.isAlone())
 	s.log = newRaftLog(log)
 	if err = s.runRaft(); errors.Is(err, errRestart) {
 		err = nil
@@ -80,7 +80,7 @@ func (n *Node) takePart() error {
 	s.publishEnd()
 	// The store closes before the Service does, so that nothing is acknowledged from here on.
 	if s.cutFrom != 0 {
-		return cmp.Or(err, log.CloseAndCut(store.Index(s.cutFrom)))
+		return cmp.Or(err, log.CloseAndTruncate(store.Index(s.cutFrom)))
 	}
 	if err = cmp.Or(err, log.Close()); s.install != nil {
 		err = s.installSnapshot(s.install, err)

@@ -55,12 +55,12 @@ func (l *leadership) sendSnapshot(to uint64) {
 	}
 	t := &transfer{index: l.applied, done: make(chan error, 1)}
 	l.transfers[to] = t
-	snapshot, err := l.log.Log.Snapshot()
+	snapshot, err := l.log.ReplicatedLog.Snapshot()
 	if err != nil {
 		t.done <- err
 		return
 	}
-	term, _ := l.log.Log.Term(store.Index(t.index))
+	term, _ := l.log.ReplicatedLog.Term(store.Index(t.index))
 	head := &snapshotHead{l.state.Cluster, to, l.term, logEnd{term, t.index}, l.state.Members}
 	l.config.Logger.Info("sending a snapshot", "to", m.Name, "index", t.index, "bytes", snapshot.Size())
 	l.running.Go(func() {
@@ -222,7 +222,7 @@ func (s *session) scrub() error {
 	}
 	done := make(chan error, 1)
 	s.scrubbing = done
-	snapshot, err := s.log.Log.Snapshot()
+	snapshot, err := s.log.ReplicatedLog.Snapshot()
 	if err != nil {
 		done <- err
 		return s.log.Err()

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 )
 
 // standing says what a node's data folder holds.
@@ -42,8 +43,7 @@ var errForgotten = errors.New("the log lacks batches that this node has acknowle
 
 // isLoss reports whether err means that a node's own copy is of no more use.
 func isLoss(err error) bool {
-	_, damaged := errors.AsType[*store.DamageError](err)
-	return damaged || errors.Is(err, errForgotten) || errors.Is(err, errNoRoom)
+	return datadir.IsDamage(err) || errors.Is(err, errForgotten) || errors.Is(err, errNoRoom)
 }
 
 // newID avoids zero and the highest numbers, which Raft keeps for itself.

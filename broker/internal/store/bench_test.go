@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // socketRead is about how much a Tx of the broker covers.
@@ -22,15 +25,15 @@ func liveHeap() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-// fillLanes publishes to the lanes in turn as the broker would, and gives the most live heap seen.
-func fillLanes(b *testing.B, s *Store, lanes []*SubQueue, messages, size int) (peakHeap float64) {
-	m, places := &message.Message{Exchange: "x", RoutingKey: []byte("key"), Body: make([]byte, size)}, make([]Placement, 1)
+// fillSubQueues publishes to the sub-queues in turn as the broker would, and gives the most live heap seen.
+func fillSubQueues(b *testing.B, s *Store, subQueues []*SubQueue, messages, size int) (peakHeap float64) {
+	m, placements := &message.Message{Exchange: "x", RoutingKey: []byte("key"), Body: make([]byte, size)}, make([]Placement, 1)
 	var index Index
 	for i, nextSample := 0, 0; i < messages; {
 		tx := s.Begin()
 		for end := min(messages, i+1+socketRead/size); i < end; i++ {
-			places[0].SubQueue = lanes[i%len(lanes)]
-			tx.Publish(m, places)
+			placements[0].SubQueue = subQueues[i%len(subQueues)]
+			tx.Publish(m, placements)
 		}
 		index = tx.End()
 		s.Throttle()
@@ -38,19 +41,19 @@ func fillLanes(b *testing.B, s *Store, lanes []*SubQueue, messages, size int) (p
 			peakHeap, nextSample = max(peakHeap, liveHeap()), i+messages/17
 		}
 	}
-	must(b, s.Wait(index))
+	testenv.Must(b, s.Wait(index))
 	return peakHeap
 }
 
-func drainLane(b *testing.B, s *Store, l *SubQueue) {
+func drainSubQueue(b *testing.B, s *Store, sub *SubQueue) {
 	var page []StoredMessage
-	for l.State().Totals.Messages > 0 {
+	for sub.State().Totals.Messages > 0 {
 		var err error
-		page, err = l.Read(0, 4*socketRead, page[:0])
-		must(b, err)
+		page, err = sub.Read(0, 4*socketRead, page[:0])
+		testenv.Must(b, err)
 		tx := s.Begin()
 		for _, m := range page {
-			tx.Remove(l, m.Seq, m.Seq+1, tallyOf(len(m.Message.Body), false))
+			tx.Remove(sub, m.Seq, m.Seq+1, format.TotalsOf(len(m.Message.Body), false))
 		}
 		tx.End()
 	}
@@ -65,11 +68,11 @@ func BenchmarkBacklog(b *testing.B) {
 			for b.Loop() {
 				dir := b.TempDir()
 				s := openWith(b, dir, Options{})
-				lanes, began := newLanes(b, s, c.queues), time.Now()
-				b.ReportMetric(fillLanes(b, s, lanes, c.messages, c.size)/(1<<20), "heap-MiB")
+				subQueues, began := newSubQueues(b, s, c.queues), time.Now()
+				b.ReportMetric(fillSubQueues(b, s, subQueues, c.messages, c.size)/(1<<20), "heap-MiB")
 				b.ReportMetric(float64(c.messages)/time.Since(began).Seconds(), "fill/s")
 				b.ReportMetric(float64(s.Stats().BytesWritten)/float64(c.messages*c.size), "written/body")
-				must(b, s.Close())
+				testenv.Must(b, s.Close())
 
 				began = time.Now()
 				s = openWith(b, dir, Options{})
@@ -77,12 +80,12 @@ func BenchmarkBacklog(b *testing.B) {
 
 				began = time.Now()
 				for _, q := range s.Queues() {
-					drainLane(b, s, q.SubQueue(0))
+					drainSubQueue(b, s, q.SubQueue(0))
 				}
 				b.ReportMetric(float64(c.messages)/time.Since(began).Seconds(), "drain/s")
 				time.Sleep(4 * compactorTick)
 				b.ReportMetric(float64(s.Stats().DiskBytes+s.Stats().ReserveBytes)/(1<<20), "left-MiB")
-				must(b, s.Close())
+				testenv.Must(b, s.Close())
 			}
 		})
 	}
@@ -93,37 +96,37 @@ func BenchmarkOneCommitAtATime(b *testing.B) {
 	m := &message.Message{Body: make([]byte, 1024)}
 	b.Run("store", func(b *testing.B) {
 		s := openWith(b, b.TempDir(), Options{})
-		places := []Placement{{SubQueue: newLane(b, s)}}
+		placements := []Placement{{SubQueue: newSubQueue(b, s)}}
 		for b.Loop() {
-			commit(b, s, func(tx Tx) { tx.Publish(m, places) })
+			commit(b, s, func(tx Tx) { tx.Publish(m, placements) })
 		}
 	})
 	b.Run("append", func(b *testing.B) {
 		file, err := os.Create(filepath.Join(b.TempDir(), "plain"))
-		must(b, err)
+		testenv.Must(b, err)
 		for b.Loop() {
 			_, err := file.Write(m.Body)
-			must(b, err)
-			must(b, file.Sync())
+			testenv.Must(b, err)
+			testenv.Must(b, file.Sync())
 		}
-		must(b, file.Close())
+		testenv.Must(b, file.Close())
 	})
 }
 
 // BenchmarkKeepingUp has 1,000 messages of 1 KiB awaiting their commit, and removes each afterwards.
 func BenchmarkKeepingUp(b *testing.B) {
 	s := openWith(b, b.TempDir(), Options{})
-	m, places := &message.Message{Body: make([]byte, 1024)}, []Placement{{SubQueue: newLane(b, s)}}
+	m, placements := &message.Message{Body: make([]byte, 1024)}, []Placement{{SubQueue: newSubQueue(b, s)}}
 	const perTx = 50
 	var inFlight [1000 / perTx]Index
 	b.ReportAllocs()
 	for i := 0; i < b.N; i += perTx {
 		oldest := &inFlight[i/perTx%len(inFlight)]
-		must(b, s.Wait(*oldest))
-		tx, l := s.Begin(), places[0].SubQueue
+		testenv.Must(b, s.Wait(*oldest))
+		tx, sub := s.Begin(), placements[0].SubQueue
 		for range perTx {
-			if tx.Publish(m, places); *oldest > 0 {
-				tx.Remove(l, l.State().First, l.State().First+1, tallyOf(1024, false))
+			if tx.Publish(m, placements); *oldest > 0 {
+				tx.Remove(sub, sub.State().First, sub.State().First+1, format.TotalsOf(1024, false))
 			}
 		}
 		*oldest = tx.End()
@@ -132,17 +135,17 @@ func BenchmarkKeepingUp(b *testing.B) {
 
 func BenchmarkReadOneMessage(b *testing.B) {
 	s := openWith(b, b.TempDir(), Options{})
-	l := newLane(b, s)
+	sub := newSubQueue(b, s)
 	const messages = 200_000
-	fillLanes(b, s, []*SubQueue{l}, messages, 1024)
+	fillSubQueues(b, s, []*SubQueue{sub}, messages, 1024)
 	s.compactor.mu.Lock() // or an idle store would empty its log
 	defer s.compactor.mu.Unlock()
 	for name, from := range map[string]uint64{"backlog": 1, "log": messages - 10_000} {
 		b.Run(name, func(b *testing.B) {
 			page := make([]StoredMessage, 1)
 			for b.Loop() {
-				_, err := l.Read(from+rand.Uint64N(10_000), 1, page[:0])
-				must(b, err)
+				_, err := sub.Read(from+rand.Uint64N(10_000), 1, page[:0])
+				testenv.Must(b, err)
 			}
 		})
 	}
@@ -150,7 +153,7 @@ func BenchmarkReadOneMessage(b *testing.B) {
 
 func BenchmarkOpenANewFolder(b *testing.B) {
 	for b.Loop() {
-		must(b, openWith(b, b.TempDir(), Options{}).Close())
+		testenv.Must(b, openWith(b, b.TempDir(), Options{}).Close())
 	}
 }
 
@@ -159,12 +162,12 @@ func BenchmarkLargeTopology(b *testing.B) {
 	const queues = 100_000
 	before, dir := liveHeap(), b.TempDir()
 	s := openWith(b, dir, Options{})
-	lanes := newLanes(b, s, queues)
-	fillLanes(b, s, lanes, queues, 100)
-	for _, l := range lanes {
-		drainLane(b, s, l)
+	subQueues := newSubQueues(b, s, queues)
+	fillSubQueues(b, s, subQueues, queues, 100)
+	for _, sub := range subQueues {
+		drainSubQueue(b, s, sub)
 	}
-	must(b, s.compactor.tidy(true))
+	testenv.Must(b, s.compactor.reclaim(true))
 	perQueue := (liveHeap() - before) / queues
 	commit(b, s, func(tx Tx) {
 		for i := range 3 * queues {
@@ -177,24 +180,24 @@ func BenchmarkLargeTopology(b *testing.B) {
 		var longest time.Duration
 		for b.Loop() {
 			done := make(chan error, 1)
-			go func() { done <- s.compactor.checkpoint(modeIdle) }()
+			go func() { done <- s.compactor.compactOrDelete(backlog.Idle) }()
 			for len(done) == 0 {
 				began := time.Now()
 				s.Begin().End()
 				longest = max(longest, time.Since(began))
 				time.Sleep(100 * time.Microsecond)
 			}
-			must(b, <-done)
+			testenv.Must(b, <-done)
 		}
 		b.ReportMetric(longest.Seconds()*1000, "longest-Tx-ms")
 		b.ReportMetric(perQueue, "B/queue")
 	})
-	must(b, s.Close())
+	testenv.Must(b, s.Close())
 	b.Run("open", func(b *testing.B) {
 		for b.Loop() {
 			s, err := Open(dir, Options{})
-			must(b, err)
-			must(b, s.Close())
+			testenv.Must(b, err)
+			testenv.Must(b, s.Close())
 		}
 	})
 }

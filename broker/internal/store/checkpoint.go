@@ -2,178 +2,126 @@ package store
 
 import (
 	"cmp"
-	"errors"
 	"maps"
+	"math"
+	"runtime"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/seqset"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
 
-// attempt saves the state in a new manifest, with the live messages of the oldest segments and of
-// wasteful backlog files in one new backlog file, and then deletes the files that this replaces.
-func (c *compactor) attempt(m mode) error {
-	s := c.store
-	s.mu.Lock()
-	damaged := maps.Clone(s.damagedFiles)
-	s.checkpointWanted = s.checkpointWanted && m != modeIdle
-	s.mu.Unlock()
-	if m != modeBusy {
-		worthRotating := s.slackBytes()
-		if m == modeIdle && len(damaged) > 0 {
-			worthRotating = 1
-		}
-		if err := s.tail.rotateFrom(worthRotating); err != nil {
-			return err
-		}
-	}
-	s.mu.Lock()
-	segments, budget := slices.Clone(s.segments), s.checkpointWeight()
-	leaving := len(segments) - 1
-	if m == modeBusy {
-		leaving = len(s.oldSegments())
-	}
-	s.mu.Unlock()
-	snap := s.takeSnapshot(segments[leaving].start)
-	// A message may be dropped only once its removal is committed.
-	if err := s.Wait(snap.index); err != nil {
-		return err
-	}
-	room, moreToLeave := s.free(), false
-	if m >= modeFull {
-		short := s.shortage(m)
-		leaving, moreToLeave = snap.limitLeaving(segments[:leaving+1], short)
-		room = short.room
-	}
-	files, err := c.survey(snap, m)
-	if err != nil {
-		return err
-	}
-	p := planRewrites(files, m, budget, room)
-	for _, u := range files {
-		p.rewrite[u.number] = p.rewrite[u.number] || m < modeFull && damaged[backlogName(u.number)]
-	}
-	if err := c.save(snap, segments[leaving].first, p.rewrite, m == modeFull); err != nil {
-		return err
-	}
-	c.untidy, c.unfinished = p.passedOver || m != modeIdle && len(snap.backlogs) > 0, p.overBudget || moreToLeave || m == modeFull && p.passedOver && leaving > 0
-	return c.retire(snap, leaving)
+// captureStep is how many queues or keys a checkpoint copies before it lets others have the lock.
+const captureStep = 256
+
+// checkpoint is a copy of the store's state just after one batch. It is taken while changes go on: each
+// change first has the checkpoint capture what it is about to alter.
+type checkpoint struct {
+	format.Manifest
+	// subQueues is what Manifest.SubQueues points to.
+	subQueues []capturedSubQueue
+
+	sizeHint int64 // for the encoded manifest
+	// The live messages before leaveBefore are to leave the log.
+	leaveBefore wal.Position
+	changedKeys map[string]bool // since Index
 }
 
-// save writes the new backlog file and the manifest, and updates snap to match.
-func (c *compactor) save(snap *snapshot, logFirst Index, rewrite map[uint64]bool, frugal bool) error {
-	s := c.store
-	c.lastBacklog++
-	w := &backlogWriter{store: s, number: c.lastBacklog, format: snap.format, frugal: frugal}
-	if err := c.copyLanes(snap, rewrite, w); err != nil {
-		return w.close(err)
-	}
-	sizes := maps.Clone(snap.backlogs)
-	snap.backlogs = map[uint64]int64{}
-	for i := range snap.lanes {
-		for _, e := range snap.lanes[i].extents {
-			snap.backlogs[e.file] = sizes[e.file]
-		}
-	}
-	if w.size() > 0 {
-		snap.backlogs[w.number] = w.size()
-	}
-	snap.logFirst, snap.lastBacklog = logFirst, c.lastBacklog
-	manifestBytes, err := s.writeManifest(snap)
-	if err := w.close(err); err != nil {
-		return err
-	}
+type capturedSubQueue struct {
+	format.SubQueue
+	original *SubQueue
+	leaving  []wal.NumberedRef
+}
+
+// takeCheckpoint seals the open batch and copies the state.
+func (s *Store) takeCheckpoint(leaveBefore wal.Position) *checkpoint {
+	cp := s.beginCheckpoint(leaveBefore)
+	s.finishCheckpoint(cp)
+	return cp
+}
+
+func (s *Store) beginCheckpoint(leaveBefore wal.Position) *checkpoint {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.manifestBytes = manifestBytes
-	s.stats.BytesWritten += uint64(manifestBytes + w.size())
-	s.stats.Checkpoints++
-	return nil
-}
-
-func (c *compactor) copyLanes(snap *snapshot, rewrite map[uint64]bool, w *backlogWriter) error {
-	sc := &scanner{store: c.store, salvage: c.salvage}
-	defer sc.closeFiles()
-	for i := range snap.lanes {
-		if err := snap.lanes[i].copy(sc, rewrite, w); err != nil {
-			return err
-		}
-	}
-	return w.finish()
-}
-
-// copy moves the lane's live messages out of the files that go, and forgets its dead extents.
-func (l *laneSnapshot) copy(sc *scanner, rewrite map[uint64]bool, w *backlogWriter) error {
-	var writeErr error
-	add := func(it *item) bool {
-		if !l.isStale(it) {
-			writeErr = w.add(it, sc)
-		}
-		return writeErr == nil
-	}
-	for _, e := range l.extents {
-		switch {
-		case e.isDead(&l.live):
-		case !rewrite[e.file]:
-			w.keep(e)
-		default:
-			if err := sc.scanExtent(e, &l.live, 0, add); err != nil || writeErr != nil {
-				return errors.Join(err, writeErr)
-			}
-		}
-	}
-	sc.scanLog(l.leaving, add)
-	l.extents, l.leaving = w.endLane(), nil
-	return cmp.Or(writeErr, w.err)
-}
-
-// retire points the lanes to where a saved snapshot has their messages, and deletes the first
-// segments and the backlog files that it does not name.
-func (c *compactor) retire(snap *snapshot, segments int) error {
-	s := c.store
-	s.mu.Lock()
-	oldSegments, oldBacklogs, logStart := s.segments[:segments], s.backlogs, s.segments[segments].start
+	queues, sizeHint := len(s.queues), s.manifestBytes*9/16
 	s.mu.Unlock()
-	for i := range snap.lanes {
-		l := snap.lanes[i].lane
-		s.mu.Lock()
-		l.extents = snap.lanes[i].extents
-		if l.staleBelow > snap.lanes[i].staleBelow {
-			// A new leader began while they were being written. The live seqs are for its engine alone to change.
-			l.extents = withTransientEnded(l.extents)
-		}
-		l.inLog.dropBelow(l.inLog.seqAt(logStart))
-		l.inLog.shrink()
-		s.mu.Unlock()
+	cp := &checkpoint{
+		Manifest:  format.Manifest{Catalog: make([]byte, 0, sizeHint), Queues: make([]format.Queue, 0, queues)},
+		subQueues: make([]capturedSubQueue, 0, queues), sizeHint: sizeHint, leaveBefore: leaveBefore, changedKeys: map[string]bool{},
 	}
-
-	s.files.Lock()
-	s.mu.Lock()
-	s.segments = slices.Clone(s.segments[segments:])
-	if s.log != nil {
-		s.log.retired = append(s.log.retired, oldSegments...)
-	}
-	s.setBacklogs(snap.backlogs)
-	s.updateThrottle()
-	s.mu.Unlock()
-	s.files.Unlock()
-
-	var err error
-	for _, seg := range oldSegments {
-		if s.log == nil {
-			err = errors.Join(err, seg.file.Close())
-		}
-		err = errors.Join(err, s.removeReplaced(seg.name()))
-	}
-	for number := range oldBacklogs {
-		if _, kept := snap.backlogs[number]; !kept {
-			err = errors.Join(err, s.removeReplaced(backlogName(number)))
-			delete(c.measured, number)
-		}
-	}
-	return err
+	s.lockBetweenTxs()
+	defer s.unlockBetweenTxs()
+	s.seal()
+	cp.Version, cp.Index, cp.Term, cp.LastQueueID, cp.Backlogs = s.Format(), s.wal.OpenBatch().Index-1, s.wal.Term, s.lastQueueID, s.backlogs
+	s.capturing, s.captures, s.freedBytes = cp, s.captures+1, 0
+	s.committerWork.raise()
+	return cp
 }
 
-func (s *Store) removeReplaced(name string) error {
+func (s *Store) finishCheckpoint(cp *checkpoint) {
+	captured := 0
+	takeTurns := func() {
+		if captured++; captured%captureStep == 0 {
+			s.mu.Unlock()
+			runtime.Gosched()
+			s.mu.Lock()
+		}
+	}
 	s.mu.Lock()
-	delete(s.damagedFiles, name)
+	for _, q := range s.queues {
+		q.capture()
+		takeTurns()
+	}
+	for key, value := range s.catalog {
+		if !cp.changedKeys[key] {
+			cp.addKey(key, value)
+		}
+		takeTurns()
+	}
+	s.capturing = nil
 	s.mu.Unlock()
-	return s.folder.Remove(name)
+	// In this order, queues that are drained one after another read each file from front to back.
+	slices.SortFunc(cp.subQueues, func(a, b capturedSubQueue) int { return cmp.Compare(a.QueueID, b.QueueID) })
+	cp.SubQueues = make([]*format.SubQueue, len(cp.subQueues))
+	for i := range cp.subQueues {
+		cp.SubQueues[i] = &cp.subQueues[i].SubQueue
+	}
+}
+
+// capture comes before each change to a queue or its sub-queues. It needs Store.mu.
+func (q *Queue) capture() {
+	if s := q.store; s.capturing != nil && q.captured != s.captures {
+		q.captured = s.captures
+		s.capturing.addQueue(q)
+	}
+}
+
+// captureKey comes before each change to the catalog. It needs mu.
+func (s *Store) captureKey(key string) {
+	cp := s.capturing
+	if cp == nil || cp.changedKeys[key] {
+		return
+	}
+	cp.changedKeys[key] = true
+	if value, exists := s.catalog[key]; exists {
+		cp.addKey(key, value)
+	}
+}
+
+func (cp *checkpoint) addKey(key string, value []byte) {
+	cp.Catalog = format.AppendBytes(format.AppendBytes(cp.Catalog, key), value)
+	cp.Keys++
+}
+
+func (cp *checkpoint) addQueue(q *Queue) {
+	cp.Queues = append(cp.Queues, format.Queue{ID: q.id, Definition: q.definition})
+	for _, sub := range q.subQueues {
+		if sub.Next() == 1 {
+			continue
+		}
+		state, seqs := sub.state, seqset.Between(sub.inLog.First(), sub.inLog.SeqAt(cp.leaveBefore))
+		state.Live.Holes, state.DeliveryStates = slices.Clone(state.Live.Holes), maps.Clone(state.DeliveryStates)
+		leaving := sub.inLog.Select(make([]wal.NumberedRef, 0, state.Live.Count(seqs)), &sub.state.Live, seqs, math.MaxInt)
+		cp.subQueues = append(cp.subQueues, capturedSubQueue{state, sub, leaving})
+	}
 }

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // step commits a change, and lets the compactor keep up.
@@ -18,17 +21,17 @@ func step(t *testing.T, s *Store, change func(Tx)) {
 	synctest.Wait()
 }
 
-func fill(t *testing.T, s *Store, l *SubQueue, messages, size int) {
+func fill(t *testing.T, s *Store, sub *SubQueue, messages, size int) {
 	t.Helper()
 	for range messages / 20 {
-		step(t, s, func(tx Tx) { publish(tx, l, 20, size) })
+		step(t, s, func(tx Tx) { publish(tx, sub, 20, size) })
 	}
 }
 
-func drain(t *testing.T, s *Store, l *SubQueue) {
+func drain(t *testing.T, s *Store, sub *SubQueue) {
 	t.Helper()
-	for l.State().Totals.Messages > 0 && !t.Failed() {
-		step(t, s, func(tx Tx) { consume(t, tx, l, 20<<10) })
+	for sub.State().Totals.Messages > 0 && !t.Failed() {
+		step(t, s, func(tx Tx) { consume(t, tx, sub, 20<<10) })
 		time.Sleep(compactorTick / 10)
 	}
 }
@@ -45,13 +48,13 @@ const emptyFolderBytes = testSegmentBytes / 4
 func TestABacklogLeavesTheLogAndItsDiskIsGivenBack(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 		const messages, size = 4000, 1000
-		l := newLane(t, s)
-		fill(t, s, l, messages, size)
-		wantAtMost(t, "segments", len(namesWith(fs.Files(), segmentSuffix)), 4)
-		wantAtMost(t, "index entries", cap(l.inLog.entries), messages/4)
+		sub := newSubQueue(t, s)
+		fill(t, s, sub, messages, size)
+		wantAtMost(t, "segments", len(namesWith(fs.Files(), datadir.SegmentSuffix)), 4)
+		wantAtMost(t, "index entries", cap(sub.inLog.Refs()), messages/4)
 		wantAtMost(t, "open files", fs.OpenFiles(), 5)
-		wantSeqs(t, l, 1, messages+1)
-		drain(t, s, l)
+		wantSeqs(t, sub, 1, messages+1)
+		drain(t, s, sub)
 		wantAtMost(t, "bytes written", s.Stats().BytesWritten, messages*size*23/10)
 		idle()
 		wantAtMost(t, "bytes left", fs.Used(), emptyFolderBytes)
@@ -63,12 +66,12 @@ func TestABacklogLeavesTheLogAndItsDiskIsGivenBack(t *testing.T) {
 
 func TestAQueueThatKeepsUpIsWrittenOnce(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		fill(t, s, l, 20, 1000)
+		sub := newSubQueue(t, s)
+		fill(t, s, sub, 20, 1000)
 		for range 200 {
 			step(t, s, func(tx Tx) {
-				publish(tx, l, 20, 1000)
-				tx.Remove(l, l.State().First, l.State().First+20, Totals{Messages: 20, Bytes: 20_000})
+				publish(tx, sub, 20, 1000)
+				tx.Remove(sub, sub.State().First, sub.State().First+20, Totals{Messages: 20, Bytes: 20_000})
 			})
 		}
 		wantAtMost(t, "bytes written", s.Stats().BytesWritten, 4020*1050)
@@ -79,8 +82,8 @@ func TestAStalledQueueAmongBusyOnesHoldsAtMostTwiceItsSize(t *testing.T) {
 	for name, lag := range map[string]int64{"that keep up": 0, "that lag": 400} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-				lanes := newLanes(t, s, 2)
-				stalled, busy := lanes[0], lanes[1]
+				subQueues := newSubQueues(t, s, 2)
+				stalled, busy := subQueues[0], subQueues[1]
 				for range 1000 {
 					step(t, s, func(tx Tx) {
 						publish(tx, stalled, 2, 1000)
@@ -103,49 +106,49 @@ func TestAStalledQueueAmongBusyOnesHoldsAtMostTwiceItsSize(t *testing.T) {
 
 func TestSmallMessagesDoNotHoldTheDiskOfLargeOnesBetweenThem(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		for range 100 {
 			step(t, s, func(tx Tx) {
-				publish(tx, l, 9, 20)
-				publish(tx, l, 1, 20_000)
+				publish(tx, sub, 9, 20)
+				publish(tx, sub, 1, 20_000)
 			})
 		}
 		idle()
 		step(t, s, func(tx Tx) {
 			for seq := uint64(10); seq <= 1000; seq += 10 {
-				tx.Remove(l, seq, seq+1, tallyOf(20_000, false))
+				tx.Remove(sub, seq, seq+1, format.TotalsOf(20_000, false))
 			}
 		})
 		idle()
 		wantAtMost(t, "bytes on disk", s.Stats().DiskBytes, 2*900*(20+messageOverhead))
-		wantAtMost(t, "messages lost", 900-len(contents(t, l)), 0)
+		wantAtMost(t, "messages lost", 900-len(contents(t, sub)), 0)
 	})
 }
 
 func TestQueuesThatGrowTogetherKeepFewExtents(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-		lanes := newLanes(t, s, 20)
+		subQueues := newSubQueues(t, s, 20)
 		for range 1000 {
 			step(t, s, func(tx Tx) {
-				for _, l := range lanes {
-					publish(tx, l, 1, 30)
+				for _, sub := range subQueues {
+					publish(tx, sub, 1, 30)
 				}
 			})
 		}
-		wantAtMost(t, "extents", len(lanes[0].extents), int(s.Stats().Checkpoints)/3)
-		for _, l := range lanes {
-			wantSeqs(t, l, 1, 1001)
+		wantAtMost(t, "extents", len(subQueues[0].state.Extents), int(s.Stats().Checkpoints)/3)
+		for _, sub := range subQueues {
+			wantSeqs(t, sub, 1, 1001)
 		}
 	})
 }
 
 func TestALargeCatalogMakesCheckpointsRarer(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-		l := newLanes(t, s, 20_000)[0]
+		sub := newSubQueues(t, s, 20_000)[0]
 		for range 400 {
 			step(t, s, func(tx Tx) {
-				publish(tx, l, 20, 1000)
-				consume(t, tx, l, 1<<20)
+				publish(tx, sub, 20, 1000)
+				consume(t, tx, sub, 1<<20)
 			})
 		}
 		wantAtMost(t, "bytes written", s.Stats().BytesWritten, 8000*1000*18/10)
@@ -156,21 +159,21 @@ func TestARestartFreesTheDiskOfSpilledMessages(t *testing.T) {
 	for name, persistentEvery := range map[string]int{"alone": 1 << 30, "among persistent ones": 100} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-				l := newLane(t, s)
+				sub := newSubQueue(t, s)
 				for seq := 1; seq <= 1000; seq++ {
 					m := &message.Message{Body: bodyOf(uint64(seq), 1000)}
-					step(t, s, func(tx Tx) { tx.Publish(m, []Placement{{SubQueue: l, Transient: seq%persistentEvery != 0}}) })
+					step(t, s, func(tx Tx) { tx.Publish(m, []Placement{{SubQueue: sub, Transient: seq%persistentEvery != 0}}) })
 				}
-				must(t, s.Close())
+				testenv.Must(t, s.Close())
 				s = openOn(t, fs)
 				idle()
 				wantAtMost(t, "bytes on disk", s.Stats().DiskBytes, emptyFolderBytes)
-				l = firstLane(s)
-				if got := contents(t, l); len(got) != 1000/persistentEvery {
+				sub = firstSubQueue(s)
+				if got := contents(t, sub); len(got) != 1000/persistentEvery {
 					t.Errorf("%v are left", got)
 				}
-				drain(t, s, l)
-				wantAtMost(t, "holes", len(l.live.holes), 0)
+				drain(t, s, sub)
+				wantAtMost(t, "holes", len(sub.state.Live.Holes), 0)
 			})
 		})
 	}
@@ -181,14 +184,14 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 		for _, restart := range []bool{false, true} {
 			simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 				fs.SetCapacity(capacity)
-				lanes := newLanes(t, s, 2)
+				subQueues := newSubQueues(t, s, 2)
 				for !s.Full() {
 					step(t, s, func(tx Tx) {
-						publish(tx, lanes[0], 1, 100)
-						publish(tx, lanes[1], 4, 1000)
+						publish(tx, subQueues[0], 1, 100)
+						publish(tx, subQueues[1], 4, 1000)
 					})
 				}
-				wantAtMost(t, "unused bytes", capacity-lanes[1].State().Totals.Bytes, capacity/8+5*testSegmentBytes)
+				wantAtMost(t, "unused bytes", capacity-subQueues[1].State().Totals.Bytes, capacity/8+5*testSegmentBytes)
 				if idle(); !s.Full() {
 					t.Errorf("a disk of %d bytes stopped being full with nothing consumed", capacity)
 				}
@@ -201,7 +204,7 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 				if idle(); s.Full() {
 					t.Fatalf("a disk of %d bytes is still full with %+v", capacity, s.Stats())
 				}
-				wantSeqs(t, firstLane(s), 1, lanes[0].State().Next)
+				wantSeqs(t, firstSubQueue(s), 1, subQueues[0].State().Next)
 			})
 		}
 	}
@@ -209,49 +212,49 @@ func TestAFullDiskBlocksPublishersAndStillDrains(t *testing.T) {
 
 func TestABatchThatDoesNotFitCommitsOnlyWhenThereIsRoom(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		fs.SetCapacity(fs.Used())
 		tx := s.Begin()
-		publish(tx, l, 50, maxUnwrittenBytes/40)
+		publish(tx, sub, 50, maxUnwrittenBytes/40)
 		index := tx.End()
 		s.Throttle()
 		if idle(); s.Committed() >= index || !s.Full() {
 			t.Fatalf("the commit index is %d of %d, and Full is %v", s.Committed(), index, s.Full())
 		}
-		wantSeqs(t, l, 1, 51)
+		wantSeqs(t, sub, 1, 51)
 		fs.SetCapacity(0)
-		must(t, s.Wait(index))
+		testenv.Must(t, s.Wait(index))
 		if idle(); s.Full() {
 			t.Error("the store is still full")
 		}
 		fs.CutPower()
-		wantSeqs(t, firstLane(openOn(t, fs)), 1, 51)
+		wantSeqs(t, firstSubQueue(openOn(t, fs)), 1, 51)
 	})
 }
 
 func TestALackOfFileDescriptorsOnlyDelaysTheStore(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		fill(t, s, l, 400, 1000)
+		sub := newSubQueue(t, s)
+		fill(t, s, sub, 400, 1000)
 		fs.Intercept(func(op simfs.Op) error {
 			if op.Kind == simfs.Open || op.Kind == simfs.Create {
 				return syscall.EMFILE
 			}
 			return nil
 		})
-		fill(t, s, l, 400, 1000)
+		fill(t, s, sub, 400, 1000)
 		idle()
-		if _, err := l.Read(0, 1, nil); !errors.Is(err, syscall.EMFILE) {
+		if _, err := sub.Read(0, 1, nil); !errors.Is(err, syscall.EMFILE) {
 			t.Errorf("Read gave %v", err)
 		}
 		fs.Intercept(nil)
 		idle()
-		wantSeqs(t, l, 1, 801)
-		wantAtMost(t, "segments", len(namesWith(fs.Files(), segmentSuffix)), 1)
+		wantSeqs(t, sub, 1, 801)
+		wantAtMost(t, "segments", len(namesWith(fs.Files(), datadir.SegmentSuffix)), 1)
 	})
 }
 
-func TestASnapshotIsOfOneMomentThoughChangesGoOn(t *testing.T) {
+func TestACheckpointIsOfOneMomentThoughChangesGoOn(t *testing.T) {
 	for seed := range uint64(100) {
 		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 			w := newWorkload(seed)
@@ -259,23 +262,23 @@ func TestASnapshotIsOfOneMomentThoughChangesGoOn(t *testing.T) {
 			change := func() {
 				for range 30 {
 					_, err := w.transact()
-					must(t, err)
+					testenv.Must(t, err)
 				}
 			}
 			change()
 			s.compactor.mu.Lock()
-			snap, then := s.beginSnapshot(0), w.model.clone()
-			must(t, s.Wait(snap.index))
+			cp, then := s.beginCheckpoint(0), w.model.clone()
+			testenv.Must(t, s.Wait(cp.Index))
 			synctest.Wait()
 			logThen := fs.Files()
 			change()
-			s.finishSnapshot(snap)
-			must(t, s.compactor.save(snap, 1, nil, false))
+			s.finishCheckpoint(cp)
+			testenv.Must(t, s.compactor.save(cp, 1, nil, nil))
 			s.compactor.mu.Unlock()
 
-			logThen[manifestName] = fs.Files()[manifestName]
+			logThen[datadir.Manifest] = fs.Files()[datadir.Manifest]
 			then.restart(true)
-			must(t, then.check(openOn(t, simfs.Holding(logThen))))
+			testenv.Must(t, then.check(openOn(t, simfs.Holding(logThen))))
 		})
 	}
 }
@@ -284,25 +287,25 @@ func TestACheckpointThatOutlastsARestartLeavesTheLiveSeqsToTheirOwner(t *testing
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
 		c := &s.compactor
 		c.mu.Lock()
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		commit(t, s, func(tx Tx) {
-			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Placement{{SubQueue: l, Transient: true}})
+			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Placement{{SubQueue: sub, Transient: true}})
 		})
-		must(t, s.tail.rotateFrom(1))
-		snap := s.takeSnapshot(s.segments[1].start)
-		must(t, c.save(snap, s.segments[1].first, nil, false))
-		s.recordRestart(true)
-		before := l.State()
-		must(t, c.retire(snap, 1))
-		c.untidy = true
+		testenv.Must(t, s.wal.RotateFrom(1))
+		cp := s.takeCheckpoint(s.wal.Segments()[1].Start)
+		testenv.Must(t, c.save(cp, s.wal.Segments()[1].First, nil, nil))
+		s.logRestart(true)
+		before := sub.State()
+		testenv.Must(t, c.deleteReplaced(cp, 1))
+		c.wasteLeft = true
 		c.mu.Unlock()
-		if after := l.State(); after != before {
-			t.Errorf("the compactor changed the lane from %+v to %+v", before, after)
+		if after := sub.State(); after != before {
+			t.Errorf("the compactor changed the sub-queue from %+v to %+v", before, after)
 		}
 		idle()
 		if s.backlogBytes != 0 {
 			t.Errorf("%d bytes of backlog are kept for a message that has ended", s.backlogBytes)
 		}
-		wantSeqs(t, l, 1, 1)
+		wantSeqs(t, sub, 1, 1)
 	})
 }

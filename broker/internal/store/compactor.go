@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
 
 const (
@@ -15,37 +17,21 @@ const (
 	messageOverhead = 64
 )
 
-// mode is the circumstance of a checkpoint, which decides how much is worth copying.
-type mode int
-
-const (
-	// modeBusy spares the newest messages and files that are being drained: they will soon be gone.
-	modeBusy mode = iota
-	// modeIdle leaves the folder as small as it can be.
-	modeIdle
-	// modeFull copies only what fits, and only in order to free something.
-	modeFull
-	// modeNoRoom copies nothing, and only deletes what is dead.
-	modeNoRoom
-)
-
-// compactor is the goroutine that decides when to make a checkpoint, and makes it.
+// compactor is the goroutine that decides when a compaction is due, and runs it. It ends when the
+// store is closed or fails.
 type compactor struct {
 	store *Store
 
-	// mu guards the rest, and lets one checkpoint run at a time.
+	// mu guards the rest, and lets one compaction run at a time.
 	mu          sync.Mutex
 	lastBacklog uint64
-	// untidy says that a checkpoint in another mode might free more, and unfinished that one in the same would.
-	untidy, unfinished bool
-	lastMode           mode
-	// measured has the last count of what is live in each backlog file that needed one.
-	measured map[uint64]measurement
-	// salvage is set in a repair.
-	salvage *salvage
+	// wasteLeft says that a compaction in another mode might free more, and unfinished that one in lastMode would.
+	wasteLeft, unfinished bool
+	lastMode              backlog.Mode
+	meter                 backlog.Meter
 }
 
-// slackBytes is how much waste is not worth a checkpoint.
+// slackBytes is how much waste is not worth a compaction.
 func (s *Store) slackBytes() int64 { return max(s.options.SegmentBytes/16, 16) }
 
 // checkpointWeight is how much old log calls for a checkpoint. It grows with the manifest, so that
@@ -53,18 +39,18 @@ func (s *Store) slackBytes() int64 { return max(s.options.SegmentBytes/16, 16) }
 func (s *Store) checkpointWeight() int64 { return max(s.options.SegmentBytes*3/2, 3*s.manifestBytes) }
 
 // oldSegments gives all but the last two, whose messages are likely to be consumed yet. It needs mu.
-func (s *Store) oldSegments() []*segment { return s.segments[:max(0, len(s.segments)-2)] }
+func (s *Store) oldSegments() []*wal.Segment {
+	all := s.wal.Segments()
+	return all[:max(0, len(all)-2)]
+}
 
 // oldLogWeight needs mu.
 func (s *Store) oldLogWeight() (weight int64) {
 	for _, seg := range s.oldSegments() {
-		weight += seg.weight()
+		weight += seg.Weight()
 	}
 	return weight
 }
-
-// noteFreed needs mu.
-func (s *Store) noteFreed(t Totals) { s.freedBytes += t.Bytes + t.Messages*messageOverhead }
 
 // requestCheckpoint needs mu.
 func (s *Store) requestCheckpoint() {
@@ -86,7 +72,7 @@ func (c *compactor) run() {
 			err = c.keepUp()
 		case <-ticker.C:
 			committed := s.Committed()
-			err, seen = c.tidy(committed == seen), committed
+			err, seen = c.reclaim(committed == seen), committed
 		}
 		if errors.Is(err, ErrClosed) || s.Err() != nil {
 			return
@@ -99,7 +85,7 @@ func (c *compactor) run() {
 	}
 }
 
-// keepUp makes a checkpoint if the log has grown enough, or the last one left work.
+// keepUp compacts if the log has grown enough, or the last compaction left work.
 func (c *compactor) keepUp() error {
 	s := c.store
 	c.mu.Lock()
@@ -111,62 +97,60 @@ func (c *compactor) keepUp() error {
 	case s.Full():
 		return nil
 	case wanted:
-		return c.checkpoint(modeIdle)
+		return c.compactOrDelete(backlog.Idle)
 	case overgrown:
-		return c.checkpoint(modeBusy)
+		return c.compactOrDelete(backlog.Busy)
 	case c.unfinished:
-		return c.checkpoint(c.lastMode)
+		return c.compactOrDelete(c.lastMode)
 	}
 	return nil
 }
 
-// tidy gives back the disk, and the memory, that the store no longer needs.
-func (c *compactor) tidy(idle bool) error {
+// reclaim gives back the disk, and the memory, that the store no longer needs.
+func (c *compactor) reclaim(idle bool) error {
 	s := c.store
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var err error
-	if m, due := c.modeDue(idle); due {
-		err = c.checkpoint(m)
-	}
-	if err != nil && !disk.IsShortage(err) {
-		return err
+	if mode, due := c.modeDue(idle); due {
+		if err := c.compactOrDelete(mode); err != nil && !disk.IsShortage(err) {
+			return err
+		}
 	}
 	s.mu.Lock()
 	reserve := s.reserveWanted()
-	// With no room to copy the log, the next checkpoint would fill the disk again at once.
-	spare := reserve/4 + s.unwrittenBytes() + s.logBytes()
-	if idle && s.open.isEmpty() && len(s.sealed) == 0 {
-		s.open.data, s.spare = resize(nil, batchHeaderSize), nil
+	// With no room to copy the log, the next compaction would fill the disk again at once.
+	spare := reserve/4 + s.wal.UnwrittenBytes() + s.wal.WrittenBytes()
+	if idle {
+		s.wal.FreeBuffers()
 	}
 	s.mu.Unlock()
-	return s.reserve.settle(reserve, spare)
+	return s.reserve.Restore(reserve, spare)
 }
 
-func (c *compactor) modeDue(idle bool) (mode, bool) {
+func (c *compactor) modeDue(idle bool) (backlog.Mode, bool) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	worthwhile := max(s.slackBytes(), s.manifestBytes)
 	switch {
 	case s.Full():
-		return modeFull, s.freedBytes > 0 || c.unfinished || c.lastMode != modeFull
+		return backlog.DiskFull, s.freedBytes > 0 || c.unfinished || c.lastMode != backlog.DiskFull
 	case idle || s.checkpointWanted:
-		return modeIdle, s.checkpointWanted || c.untidy || s.freedBytes+s.logBytes() >= worthwhile
+		return backlog.Idle, s.checkpointWanted || c.wasteLeft || s.freedBytes+s.wal.WrittenBytes() >= worthwhile
 	default:
-		return modeBusy, s.oldLogWeight() >= s.checkpointWeight() || min(s.freedBytes, s.backlogBytes) >= 4*worthwhile
+		return backlog.Busy, s.oldLogWeight() >= s.checkpointWeight() || min(s.freedBytes, s.backlogBytes) >= 4*worthwhile
 	}
 }
 
-// checkpoint makes one in a mode, and falls back on deleting alone if the disk is too full for that.
-func (c *compactor) checkpoint(m mode) error {
-	c.lastMode, c.untidy, c.unfinished = m, true, false
-	err := c.attempt(m)
+// compactOrDelete falls back on deleting alone if the disk is too full for the mode.
+func (c *compactor) compactOrDelete(mode backlog.Mode) error {
+	c.lastMode, c.wasteLeft, c.unfinished = mode, true, false
+	err := c.compact(mode)
 	if disk.IsFull(err) {
-		if _, err := c.store.reserve.spend(0); err != nil {
+		if _, err := c.store.reserve.Spend(0); err != nil {
 			return err
 		}
-		err, c.unfinished = c.attempt(modeNoRoom), true
+		err, c.unfinished = c.compact(backlog.DeleteOnly), true
 	}
 	if c.unfinished {
 		c.store.compactorWork.raise()

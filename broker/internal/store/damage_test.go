@@ -14,11 +14,14 @@ import (
 	"testing/synctest"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-// openAsReplica opens a store that, like one with other copies, stops at any damage.
-func openAsReplica(o Options) (*Store, error) {
+// openAsOneOfSeveral opens a store that, like one with other copies, stops at any damage.
+func openAsOneOfSeveral(o Options) (*Store, error) {
 	s, err := newStore("data", o)
 	if err != nil {
 		return nil, err
@@ -26,17 +29,17 @@ func openAsReplica(o Options) (*Store, error) {
 	return s, s.start()
 }
 
-// readEverything opens a folder, and gives what its lanes hold.
-func readEverything(fs FS) (map[laneKey][]StoredMessage, error) {
-	s, err := openAsReplica(testOptions(fs))
+// readEverything opens a folder, and gives what its sub-queues hold.
+func readEverything(fs FS) (map[subQueueKey][]StoredMessage, error) {
+	s, err := openAsOneOfSeveral(testOptions(fs))
 	if err != nil {
 		return nil, err
 	}
-	held := map[laneKey][]StoredMessage{}
+	held := map[subQueueKey][]StoredMessage{}
 	for _, q := range s.Queues() {
-		for _, l := range q.SubQueues() {
-			messages, readErr := readLane(l)
-			held[laneKey{q.ID(), l.Priority()}], err = messages, errors.Join(err, readErr)
+		for _, sub := range q.SubQueues() {
+			messages, readErr := readSubQueue(sub)
+			held[subQueueKey{q.ID(), sub.Priority()}], err = messages, errors.Join(err, readErr)
 		}
 	}
 	return held, errors.Join(err, s.Close())
@@ -46,7 +49,7 @@ func readEverything(fs FS) (map[laneKey][]StoredMessage, error) {
 func wantDamageIn(t *testing.T, fs *simfs.FS, name, what string) {
 	t.Helper()
 	_, err := readEverything(fs)
-	if damage, ok := errors.AsType[*DamageError](err); !ok || damage.Path != "data/"+name {
+	if damage, ok := errors.AsType[*datadir.DamageError](err); !ok || damage.Path != "data/"+name {
 		t.Fatalf("%s %s gave the error %v", name, what, err)
 	}
 }
@@ -55,19 +58,19 @@ func wantDamageIn(t *testing.T, fs *simfs.FS, name, what string) {
 func repairSample(t *testing.T, fs *simfs.FS) (report string, lost int) {
 	t.Helper()
 	var out strings.Builder
-	must(t, repair("data", testOptions(fs), &out))
+	testenv.Must(t, Repair("data", testOptions(fs), &out))
 	held, err := readEverything(fs)
 	if err != nil {
 		t.Fatalf("after this repair: %v\n%s", err, &out)
 	}
-	for key, want := range sampleModel().lanes {
+	for key, want := range sampleModel().subQueues {
 		for _, m := range held[key] {
 			if m.DeliveryState = 0; !sameStored(m, sampleMessage(m.Seq)) {
 				t.Fatalf("message %d is not as it was published after this repair:\n%s", m.Seq, &out)
 			}
 		}
 		for _, m := range want.messages {
-			lost += int(bit(!slices.Contains(seqsOf(held[key]), m.Seq)))
+			lost += int(format.Bit(!slices.Contains(seqsOf(held[key]), m.Seq)))
 		}
 	}
 	return out.String(), lost
@@ -75,7 +78,7 @@ func repairSample(t *testing.T, fs *simfs.FS) (report string, lost int) {
 
 func TestAFlippedBitAnywhereIsNamedAndRepaired(t *testing.T) {
 	sample := sampleFolder(t)
-	if len(namesWith(sample.files, segmentSuffix)) != 2 || len(sample.files) != 5 {
+	if len(namesWith(sample.files, datadir.SegmentSuffix)) != 2 || len(sample.files) != 5 {
 		t.Fatalf("the sample has the files %v", namesWith(sample.files, ""))
 	}
 	for name, data := range sample.files {
@@ -87,10 +90,10 @@ func TestAFlippedBitAnywhereIsNamedAndRepaired(t *testing.T) {
 			fs := sample.with(name, damaged)
 			wantDamageIn(t, fs, name, what)
 			report, lost := repairSample(t, fs)
-			if !bytes.Equal(fs.Files()[name+".1"+damagedSuffix], damaged) || !strings.Contains(report, "Damaged: "+name) {
+			if !bytes.Equal(fs.Files()[name+".1"+datadir.DamagedSuffix], damaged) || !strings.Contains(report, "Damaged: "+name) {
 				t.Fatalf("%s %s is not kept and named:\n%s", name, what, report)
 			}
-			nothingAtStake := name == manifestName || name == sealName || offset < fileHeaderSize
+			nothingAtStake := name == datadir.Manifest || name == datadir.CleanShutdown || offset < format.FileHeaderSize
 			if lost > 0 && (nothingAtStake || !strings.Contains(report, "Lost: ") && !strings.Contains(report, "are lost")) {
 				t.Fatalf("%s %s lost %d messages:\n%s", name, what, lost, report)
 			}
@@ -103,7 +106,7 @@ func TestAMissingOrShortenedFileIsNamedAndRepaired(t *testing.T) {
 	for name, data := range sample.files {
 		for size := -1; size < len(data); size += 1 + max(size, 0)/16 {
 			fs := sample.with(name, data[:max(size, 0)])
-			if size < 0 && name == sealName {
+			if size < 0 && name == datadir.CleanShutdown {
 				continue // as after a crash
 			} else if size < 0 {
 				fs = sample.with(name, nil)
@@ -120,7 +123,7 @@ func TestRepairLosesOnlyTheDamagedMessageAndSaysWhich(t *testing.T) {
 		suffix string
 		seq    uint64
 		lost   int
-	}{{backlogSuffix, 4, 1}, {segmentSuffix, 7, 2}} {
+	}{{datadir.BacklogSuffix, 4, 1}, {datadir.SegmentSuffix, 7, 2}} {
 		name := namesWith(sample.files, c.suffix)[0]
 		data := sample.files[name]
 		report, lost := repairSample(t, sample.with(name, flipped(data, bytes.Index(data, bodyOf(c.seq, 20)), 0)))
@@ -135,16 +138,16 @@ func TestRepairLeavesASoundFolderAsItIs(t *testing.T) {
 	files := sampleFolder(t).files
 	fs := simfs.Holding(files)
 	var report strings.Builder
-	must(t, repair("data", testOptions(fs), &report))
+	testenv.Must(t, Repair("data", testOptions(fs), &report))
 	if !maps.EqualFunc(files, fs.Files(), bytes.Equal) || !strings.HasPrefix(report.String(), "No damage found") {
 		t.Errorf("the folder changed, or the report is wrong: %s", &report)
 	}
-	wantErrorWith(t, repair("data", testOptions(simfs.New(1)), io.Discard), "holds no data")
+	wantErrorWith(t, Repair("data", testOptions(simfs.New(1)), io.Discard), "holds no data")
 }
 
 func TestARepairThatLosesPowerCanBeRunAgain(t *testing.T) {
 	sample := sampleFolder(t)
-	name := namesWith(sample.files, segmentSuffix)[1]
+	name := namesWith(sample.files, datadir.SegmentSuffix)[1]
 	damaged := flipped(sample.files[name], bytes.Index(sample.files[name], bodyOf(11, 20)), 0)
 	for operations, finished := 1, false; !finished; operations++ {
 		fs, countdown := sample.with(name, damaged), operations
@@ -154,7 +157,7 @@ func TestARepairThatLosesPowerCanBeRunAgain(t *testing.T) {
 			}
 			return nil
 		})
-		finished = repair("data", testOptions(fs), io.Discard) == nil
+		finished = Repair("data", testOptions(fs), io.Discard) == nil
 		fs.Intercept(nil)
 		if report, lost := repairSample(t, fs); lost != 2 {
 			t.Fatalf("with a cut at operation %d, %d messages are lost:\n%s", operations, lost, report)
@@ -163,39 +166,39 @@ func TestARepairThatLosesPowerCanBeRunAgain(t *testing.T) {
 }
 
 // crashedFolder gives the files of a store that was killed after committing three batches of one
-// message each, with or without having been idle. The note of its reach is lost, as in a power cut.
+// message each, with or without having been idle. Its synced mark is lost, as in a power cut.
 func crashedFolder(t *testing.T, wasIdle bool) (files map[string][]byte) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		for range 3 {
-			commit(t, s, func(tx Tx) { publish(tx, l, 1, 20) })
+			commit(t, s, func(tx Tx) { publish(tx, sub, 1, 20) })
 		}
 		if wasIdle {
 			idle()
 		}
 		files = fs.Files()
 	})
-	delete(files, reachName)
+	delete(files, datadir.SyncedMark)
 	return files
 }
 
 func TestALogThatIsCutShortAfterACrashIsNamedAndRepaired(t *testing.T) {
 	var crashed sample
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		for range 3 {
-			commit(t, s, func(tx Tx) { publish(tx, l, 1, 20) })
+			commit(t, s, func(tx Tx) { publish(tx, sub, 1, 20) })
 		}
 		synctest.Wait()
 		crashed.files = fs.Files()
 	})
-	name := segmentName(1)
+	name := datadir.SegmentName(1)
 	data := crashed.files[name]
 	for size := range bytes.Index(data, bodyOf(3, 20)) + 20 {
 		fs := crashed.with(name, data[:size])
 		wantDamageIn(t, fs, name, fmt.Sprint("cut to ", size))
 		var report strings.Builder
-		must(t, repair("data", testOptions(fs), &report))
+		testenv.Must(t, Repair("data", testOptions(fs), &report))
 		if _, err := readEverything(fs); err != nil || !strings.Contains(report.String(), "Damaged: "+name) {
 			t.Fatalf("cut to %d, it gives %v after this repair:\n%s", size, err, &report)
 		}
@@ -203,7 +206,7 @@ func TestALogThatIsCutShortAfterACrashIsNamedAndRepaired(t *testing.T) {
 }
 
 func TestAfterACrashOnlyTheLastBatchCanPassForTorn(t *testing.T) {
-	name := segmentName(1)
+	name := datadir.SegmentName(1)
 	for wasIdle, lastSynced := range map[bool]uint64{false: 2, true: 3} {
 		crashed := sample{crashedFolder(t, wasIdle)}
 		data := crashed.files[name]
@@ -214,41 +217,41 @@ func TestAfterACrashOnlyTheLastBatchCanPassForTorn(t *testing.T) {
 }
 
 func TestATornBatchIsCutSavedAndLogged(t *testing.T) {
-	crashed, name := sample{crashedFolder(t, false)}, segmentName(1)
+	crashed, name := sample{crashedFolder(t, false)}, datadir.SegmentName(1)
 	data := crashed.files[name]
 	fs := crashed.with(name, data[:bytes.Index(data, bodyOf(3, 20))+10])
 	var log bytes.Buffer
 	s := openWith(t, "data", Options{FS: fs, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	wantSeqs(t, firstLane(s), 1, 3)
-	must(t, s.Close())
-	saved := name + ".1" + tornSuffix
+	wantSeqs(t, firstSubQueue(s), 1, 3)
+	testenv.Must(t, s.Close())
+	saved := name + ".1" + datadir.TornSuffix
 	if !bytes.HasSuffix(fs.Files()[saved], bodyOf(3, 20)[:10]) || !strings.Contains(log.String(), saved) {
 		t.Errorf("the torn batch was saved as %q and logged as %s", fs.Files()[saved], &log)
 	}
 }
 
 func TestAMessageThatHoldsALogDoesNotMakeATornBatchLookDamaged(t *testing.T) {
-	otherLog := crashedFolder(t, true)[segmentName(1)]
+	otherLog := crashedFolder(t, true)[datadir.SegmentName(1)]
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: otherLog}, []Placement{{SubQueue: l}}) })
-		crashed, name := sample{fs.Files()}, segmentName(1)
-		delete(crashed.files, reachName)
+		sub := newSubQueue(t, s)
+		commit(t, s, func(tx Tx) { tx.Publish(&message.Message{Body: otherLog}, []Placement{{SubQueue: sub}}) })
+		crashed, name := sample{fs.Files()}, datadir.SegmentName(1)
+		delete(crashed.files, datadir.SyncedMark)
 		torn := crashed.files[name][:bytes.Index(crashed.files[name], otherLog)+len(otherLog)-1]
-		wantSeqs(t, firstLane(openOn(t, crashed.with(name, torn))), 1, 1)
+		wantSeqs(t, firstSubQueue(openOn(t, crashed.with(name, torn))), 1, 1)
 	})
 }
 
 func TestDamageFoundByAReadStopsAStoreThatHasOtherCopies(t *testing.T) {
 	sample := sampleFolder(t)
-	name := namesWith(sample.files, backlogSuffix)[0]
+	name := namesWith(sample.files, datadir.BacklogSuffix)[0]
 	failed := make(chan error, 1)
 	o := testOptions(sample.with(name, flipped(sample.files[name], 60, 0)))
 	o.OnFailure = func(err error) { failed <- err }
-	s, err := openAsReplica(o)
-	must(t, err)
+	s, err := openAsOneOfSeveral(o)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	got, err := firstLane(s).Read(0, 1<<20, nil)
+	got, err := firstSubQueue(s).Read(0, 1<<20, nil)
 	wantErrorWith(t, err, name)
 	wantErrorWith(t, <-failed, name)
 	tx := s.Begin()
@@ -264,7 +267,7 @@ func TestAFailedWriteOrSyncCommitsNothingMore(t *testing.T) {
 		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
 			failures := 0
 			s.options.OnFailure = func(error) { failures++ }
-			l := newLane(t, s)
+			sub := newSubQueue(t, s)
 			committed := s.Committed()
 			fs.Intercept(func(op simfs.Op) error {
 				if op.Kind != kind {
@@ -275,7 +278,7 @@ func TestAFailedWriteOrSyncCommitsNothingMore(t *testing.T) {
 			})
 			for range 2 {
 				tx := s.Begin()
-				publish(tx, l, 1, 20)
+				publish(tx, sub, 1, 20)
 				wantErrorWith(t, s.Wait(tx.End()), cause.Error())
 			}
 			wantErrorWith(t, s.Close(), cause.Error())
@@ -289,27 +292,27 @@ func TestAFailedWriteOrSyncCommitsNothingMore(t *testing.T) {
 func TestAWriteWhoseSyncFailedIsMadeDurableBeforeAnythingRestsOnIt(t *testing.T) {
 	for _, rotating := range []bool{false, true} {
 		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-			l := newLane(t, s)
+			sub := newSubQueue(t, s)
 			fs.Intercept(func(op simfs.Op) error {
-				if op == (simfs.Op{Kind: simfs.Sync, Name: segmentName(1)}) {
+				if op == (simfs.Op{Kind: simfs.Sync, Name: datadir.SegmentName(1)}) {
 					return syscall.EIO
 				}
 				return nil
 			})
 			if rotating {
-				s.fail(s.tail.rotateFrom(1))
+				s.fail(s.wal.RotateFrom(1))
 			} else {
 				tx := s.Begin()
-				publish(tx, l, 1, 20)
+				publish(tx, sub, 1, 20)
 				tx.End()
 			}
 			wantErrorWith(t, s.Close(), syscall.EIO.Error())
 			fs.Intercept(nil)
 
 			s = openOn(t, fs)
-			commit(t, s, func(tx Tx) { publish(tx, firstLane(s), 1, 20) })
+			commit(t, s, func(tx Tx) { publish(tx, firstSubQueue(s), 1, 20) })
 			fs.CutPower()
-			wantSeqs(t, firstLane(openOn(t, fs)), 1, firstLane(s).State().Next)
+			wantSeqs(t, firstSubQueue(openOn(t, fs)), 1, firstSubQueue(s).State().Next)
 		})
 	}
 }

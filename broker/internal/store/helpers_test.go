@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const testSegmentBytes = 64 << 10
@@ -19,18 +20,11 @@ func testOptions(fs FS) Options {
 	return Options{FS: fs, SegmentBytes: testSegmentBytes, Logger: slog.New(slog.DiscardHandler)}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // openWith opens a store that is closed, at the latest, when the test ends.
 func openWith(t testing.TB, dir string, o Options) *Store {
 	t.Helper()
 	s, err := Open(dir, o)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -59,40 +53,40 @@ func commit(t testing.TB, s *Store, change func(Tx)) {
 	t.Helper()
 	tx := s.Begin()
 	change(tx)
-	must(t, s.Wait(tx.End()))
+	testenv.Must(t, s.Wait(tx.End()))
 }
 
-func newLanes(t testing.TB, s *Store, n int) (lanes []*SubQueue) {
+func newSubQueues(t testing.TB, s *Store, n int) (subQueues []*SubQueue) {
 	t.Helper()
 	commit(t, s, func(tx Tx) {
 		for i := range n {
-			lanes = append(lanes, tx.CreateQueue(fmt.Append(nil, "queue ", i)).SubQueue(0))
+			subQueues = append(subQueues, tx.CreateQueue(fmt.Append(nil, "queue ", i)).SubQueue(0))
 		}
 	})
-	return lanes
+	return subQueues
 }
 
-func newLane(t testing.TB, s *Store) *SubQueue {
+func newSubQueue(t testing.TB, s *Store) *SubQueue {
 	t.Helper()
-	return newLanes(t, s, 1)[0]
+	return newSubQueues(t, s, 1)[0]
 }
 
-func firstLane(s *Store) *SubQueue { return s.Queues()[0].SubQueue(0) }
+func firstSubQueue(s *Store) *SubQueue { return s.Queues()[0].SubQueue(0) }
 
 func bodyOf(seq uint64, size int) []byte { return fmt.Appendf(nil, "message%0*d", size-7, seq) }
 
 // publish adds n messages whose bodies tell their seqs.
-func publish(tx Tx, l *SubQueue, n, size int) {
+func publish(tx Tx, sub *SubQueue, n, size int) {
 	for range n {
-		tx.Publish(&message.Message{Body: bodyOf(l.State().Next, size)}, []Placement{{SubQueue: l}})
+		tx.Publish(&message.Message{Body: bodyOf(sub.State().Next, size)}, []Placement{{SubQueue: sub}})
 	}
 }
 
-// contents gives the seqs of a lane that publish filled, after checking their bodies.
-func contents(t testing.TB, l *SubQueue) []uint64 {
+// contents gives the seqs of a sub-queue that publish filled, after checking their bodies.
+func contents(t testing.TB, sub *SubQueue) []uint64 {
 	t.Helper()
-	all, err := readLane(l)
-	must(t, err)
+	all, err := readSubQueue(sub)
+	testenv.Must(t, err)
 	for _, m := range all {
 		if !slices.Equal(m.Message.Body, bodyOf(m.Seq, len(m.Message.Body))) {
 			t.Fatalf("message %d has the body %q", m.Seq, m.Message.Body)
@@ -101,23 +95,23 @@ func contents(t testing.TB, l *SubQueue) []uint64 {
 	return seqsOf(all)
 }
 
-func wantSeqs(t testing.TB, l *SubQueue, from, to uint64) {
+func wantSeqs(t testing.TB, sub *SubQueue, from, to uint64) {
 	t.Helper()
-	got := contents(t, l)
+	got := contents(t, sub)
 	if uint64(len(got)) != to-from || from < to && (got[0] != from || got[len(got)-1] != to-1) {
-		t.Fatalf("the lane has %v, want %d up to %d", got, from, to)
+		t.Fatalf("the sub-queue has %v, want %d up to %d", got, from, to)
 	}
 }
 
-// consume removes up to about maxBytes from the head of a lane, and gives how many messages that was.
-func consume(t testing.TB, tx Tx, l *SubQueue, maxBytes int) int {
+// consume removes up to about maxBytes from the head of a sub-queue, and gives how many messages that was.
+func consume(t testing.TB, tx Tx, sub *SubQueue, maxBytes int) int {
 	t.Helper()
-	got, err := l.Read(0, maxBytes, nil)
+	got, err := sub.Read(0, maxBytes, nil)
 	if err != nil {
 		t.Error(err)
 	}
 	for i, m := range got {
-		tx.Remove(l, m.Seq, m.Seq+1, tallyOfAll(got[i:i+1]))
+		tx.Remove(sub, m.Seq, m.Seq+1, totalsOfAll(got[i:i+1]))
 	}
 	return len(got)
 }

@@ -9,23 +9,24 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 )
 
 // model is what a store should hold, kept in the plainest way.
 type model struct {
 	catalog     map[string]string
 	definitions map[uint64][]byte
-	lanes       map[laneKey]modelLane
+	subQueues   map[subQueueKey]modelSubQueue
 	lastQueueID uint64
 }
 
-type laneKey struct {
+type subQueueKey struct {
 	queue    uint64
 	priority uint8
 }
 
-// modelLane's messages are replaced, never changed, so that clones can share them.
-type modelLane struct {
+// modelSubQueue's messages are replaced, never changed, so that clones can share them.
+type modelSubQueue struct {
 	messages             []StoredMessage
 	published, delivered uint64
 }
@@ -33,16 +34,16 @@ type modelLane struct {
 const modelPriorities = 2
 
 func newModel() *model {
-	return &model{catalog: map[string]string{}, definitions: map[uint64][]byte{}, lanes: map[laneKey]modelLane{}}
+	return &model{catalog: map[string]string{}, definitions: map[uint64][]byte{}, subQueues: map[subQueueKey]modelSubQueue{}}
 }
 
 func (m *model) clone() *model {
-	return &model{maps.Clone(m.catalog), maps.Clone(m.definitions), maps.Clone(m.lanes), m.lastQueueID}
+	return &model{maps.Clone(m.catalog), maps.Clone(m.definitions), maps.Clone(m.subQueues), m.lastQueueID}
 }
 
 func (m *model) deleteQueue(id uint64) {
 	delete(m.definitions, id)
-	maps.DeleteFunc(m.lanes, func(key laneKey, _ modelLane) bool { return key.queue == id })
+	maps.DeleteFunc(m.subQueues, func(key subQueueKey, _ modelSubQueue) bool { return key.queue == id })
 }
 
 func (m *model) restart(crashed bool) {
@@ -51,18 +52,18 @@ func (m *model) restart(crashed bool) {
 			m.deleteQueue(id)
 		}
 	}
-	for key, l := range m.lanes {
-		l.messages = slices.DeleteFunc(slices.Clone(l.messages), func(m StoredMessage) bool { return m.Transient })
+	for key, sub := range m.subQueues {
+		sub.messages = slices.DeleteFunc(slices.Clone(sub.messages), func(m StoredMessage) bool { return m.Transient })
 		if crashed {
-			l.delivered = l.published
+			sub.delivered = sub.published
 		}
-		m.lanes[key] = l
+		m.subQueues[key] = sub
 	}
 }
 
-func tallyOfAll(messages []StoredMessage) (t Totals) {
+func totalsOfAll(messages []StoredMessage) (t Totals) {
 	for _, m := range messages {
-		t.Add(tallyOf(len(m.Message.Body), m.Transient), +1)
+		t.Add(format.TotalsOf(len(m.Message.Body), m.Transient), +1)
 	}
 	return t
 }
@@ -82,11 +83,11 @@ func seqsOf(messages []StoredMessage) []uint64 {
 	return seqs
 }
 
-// readLane reads all of a lane, a little at a time.
-func readLane(l *SubQueue) (all []StoredMessage, err error) {
+// readSubQueue reads all of a sub-queue, a little at a time.
+func readSubQueue(sub *SubQueue) (all []StoredMessage, err error) {
 	for from := uint64(0); ; from = all[len(all)-1].Seq + 1 {
 		had := len(all)
-		if all, err = l.Read(from, 3000, all); err != nil || len(all) == had {
+		if all, err = sub.Read(from, 3000, all); err != nil || len(all) == had {
 			return all, err
 		}
 	}
@@ -114,7 +115,7 @@ func (m *model) check(s *Store) error {
 			return differs("queue %d is %q, want %q", q.ID(), q.Definition(), want)
 		}
 		for priority := range uint8(modelPriorities) {
-			if err := m.lanes[laneKey{q.ID(), priority}].check(q.SubQueue(priority)); err != nil {
+			if err := m.subQueues[subQueueKey{q.ID(), priority}].check(q.SubQueue(priority)); err != nil {
 				return fmt.Errorf("queue %d, priority %d: %w", q.ID(), priority, err)
 			}
 		}
@@ -122,20 +123,20 @@ func (m *model) check(s *Store) error {
 	return nil
 }
 
-func (want modelLane) check(l *SubQueue) error {
-	state := l.State()
-	if state.Next != want.published+1 || state.Delivered != want.delivered+1 || state.Totals != tallyOfAll(want.messages) ||
+func (want modelSubQueue) check(sub *SubQueue) error {
+	state := sub.State()
+	if state.Next != want.published+1 || state.Delivered != want.delivered+1 || state.Totals != totalsOfAll(want.messages) ||
 		len(want.messages) > 0 && state.First > want.messages[0].Seq {
 		return differs("the state is %+v, want %d published, %d delivered and %+v",
-			state, want.published, want.delivered, tallyOfAll(want.messages))
+			state, want.published, want.delivered, totalsOfAll(want.messages))
 	}
-	got, err := readLane(l)
+	got, err := readSubQueue(sub)
 	if err == nil && !slices.EqualFunc(got, want.messages, sameStored) {
 		return differs("the messages are %v, want %v with the content that was published", seqsOf(got), seqsOf(want.messages))
 	}
 	if len(got) > 0 && got[0].Expires != 0 {
-		if earliest := l.EarliestExpiry(0); earliest == 0 || earliest > got[0].Expires {
-			return differs("the first message expires at %d, and the lane says not before %d", got[0].Expires, earliest)
+		if earliest := sub.EarliestExpiry(0); earliest == 0 || earliest > got[0].Expires {
+			return differs("the first message expires at %d, and the sub-queue says not before %d", got[0].Expires, earliest)
 		}
 	}
 	return err
@@ -170,19 +171,19 @@ func (w *workload) change() error {
 		return w.createQueue()
 	}
 	q := queues[w.IntN(len(queues))]
-	switch l := q.SubQueue(uint8(w.IntN(modelPriorities))); {
+	switch sub := q.SubQueue(uint8(w.IntN(modelPriorities))); {
 	case choice < 50:
 		w.publish(queues)
 	case choice < 75:
-		w.remove(l)
+		w.remove(sub)
 	case choice < 88:
-		return w.read(l)
+		return w.read(sub)
 	case choice < 91:
-		w.setHistory(l)
+		w.setDeliveryState(sub)
 	case choice < 93:
-		below := 1 + w.Uint64N(l.State().Next)
-		w.tx.MarkDelivered(l, below)
-		w.edit(l, func(m *modelLane) { m.delivered = max(m.delivered, below-1) })
+		below := 1 + w.Uint64N(sub.State().Next)
+		w.tx.MarkDelivered(sub, below)
+		w.edit(sub, func(m *modelSubQueue) { m.delivered = max(m.delivered, below-1) })
 	case choice < 98:
 		w.changeCatalog()
 	case choice < 99:
@@ -203,12 +204,12 @@ func (w *workload) bytes(limit int) []byte {
 	return data
 }
 
-func (w *workload) edit(l *SubQueue, edit func(*modelLane)) {
-	key := laneKey{l.queue.ID(), l.Priority()}
-	m := w.model.lanes[key]
+func (w *workload) edit(sub *SubQueue, edit func(*modelSubQueue)) {
+	key := subQueueKey{sub.queue.ID(), sub.Priority()}
+	m := w.model.subQueues[key]
 	m.messages = slices.Clone(m.messages)
 	edit(&m)
-	w.model.lanes[key] = m
+	w.model.subQueues[key] = m
 }
 
 func (w *workload) createQueue() error {
@@ -241,53 +242,53 @@ func (w *workload) publish(queues []*Queue) {
 		Exchange: fmt.Sprint("x", w.IntN(2)), RoutingKey: w.bytes(8), Properties: w.bytes(8), Annotations: w.bytes(3),
 		Body: w.bytes([]int{4, 100, 100, 100, 400, 1500}[w.IntN(6)]),
 	}
-	var places []Placement
+	var placements []Placement
 	for _, i := range w.Perm(len(queues))[:1+w.IntN(min(3, len(queues)))] {
-		lane := queues[i].SubQueue(uint8(w.IntN(modelPriorities)))
-		places = append(places, Placement{SubQueue: lane, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0, DeliveryState: w.Uint64N(2) * w.Uint64()})
+		subQueue := queues[i].SubQueue(uint8(w.IntN(modelPriorities)))
+		placements = append(placements, Placement{SubQueue: subQueue, Expires: w.Int64N(2) * w.Int64(), Transient: w.IntN(5) == 0, DeliveryState: w.Uint64N(2) * w.Uint64()})
 	}
-	w.tx.Publish(&m, places)
-	for _, p := range places {
-		w.edit(p.SubQueue, func(l *modelLane) {
-			l.published++
-			l.messages = append(l.messages, StoredMessage{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, DeliveryState: p.DeliveryState, Message: m})
+	w.tx.Publish(&m, placements)
+	for _, p := range placements {
+		w.edit(p.SubQueue, func(sub *modelSubQueue) {
+			sub.published++
+			sub.messages = append(sub.messages, StoredMessage{Seq: p.Seq, Expires: p.Expires, Transient: p.Transient, DeliveryState: p.DeliveryState, Message: m})
 		})
 	}
 }
 
 // remove ends a run of messages, mostly at the head, one by one or as a range.
-func (w *workload) remove(l *SubQueue) {
-	w.edit(l, func(m *modelLane) {
+func (w *workload) remove(sub *SubQueue) {
+	w.edit(sub, func(m *modelSubQueue) {
 		if len(m.messages) == 0 {
 			return
 		}
 		start := w.IntN(len(m.messages)) * w.IntN(2)
 		end := start + 1 + w.IntN(min(len(m.messages)-start, 2+len(m.messages)/3))
 		if gone := m.messages[start:end]; w.IntN(2) == 0 {
-			w.tx.Remove(l, gone[0].Seq, gone[len(gone)-1].Seq+1, tallyOfAll(gone))
+			w.tx.Remove(sub, gone[0].Seq, gone[len(gone)-1].Seq+1, totalsOfAll(gone))
 		} else {
 			for i := range gone {
-				w.tx.Remove(l, gone[i].Seq, gone[i].Seq+1, tallyOfAll(gone[i:i+1]))
+				w.tx.Remove(sub, gone[i].Seq, gone[i].Seq+1, totalsOfAll(gone[i:i+1]))
 			}
 		}
 		m.messages = slices.Delete(m.messages, start, end)
 	})
 }
 
-func (w *workload) setHistory(l *SubQueue) {
-	w.edit(l, func(m *modelLane) {
+func (w *workload) setDeliveryState(sub *SubQueue) {
+	w.edit(sub, func(m *modelSubQueue) {
 		if len(m.messages) > 0 {
 			returned := &m.messages[w.IntN(len(m.messages))]
 			returned.DeliveryState++
-			w.tx.SetDeliveryState(l, returned.Seq, returned.DeliveryState)
+			w.tx.SetDeliveryState(sub, returned.Seq, returned.DeliveryState)
 		}
 	})
 }
 
-func (w *workload) read(l *SubQueue) error {
-	from := w.Uint64N(l.State().Next + 1)
-	got, err := l.Read(from, w.IntN(1000), nil)
-	want := slices.DeleteFunc(slices.Clone(w.model.lanes[laneKey{l.queue.ID(), l.Priority()}].messages),
+func (w *workload) read(sub *SubQueue) error {
+	from := w.Uint64N(sub.State().Next + 1)
+	got, err := sub.Read(from, w.IntN(1000), nil)
+	want := slices.DeleteFunc(slices.Clone(w.model.subQueues[subQueueKey{sub.queue.ID(), sub.Priority()}].messages),
 		func(m StoredMessage) bool { return m.Seq < from })
 	if err == nil && !slices.EqualFunc(got, want[:min(max(len(got), 1), len(want))], sameStored) {
 		return differs("a read from %d gave %v, want the first of %v", from, seqsOf(got), seqsOf(want))

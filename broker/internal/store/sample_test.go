@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // sample is a small, cleanly stopped data folder with every kind of file and record.
@@ -18,7 +20,7 @@ const sampleMessages = 12
 func sampleMessage(seq uint64) StoredMessage {
 	size := 20
 	if seq == 3 {
-		size = blockBytes // so that it lies apart or, in format 1, its extent has a table
+		size = backlog.BlockBytes // so that it lies apart or, in format 1, its extent has a table
 	}
 	return StoredMessage{Seq: seq, Expires: int64(seq%2) * 1_800_000_000_000, Message: message.Message{
 		Exchange: "orders", RoutingKey: fmt.Append(nil, "key.", seq), Properties: []byte{0x10, 0, 2},
@@ -31,18 +33,18 @@ func sampleModel() *model {
 	m := newModel()
 	m.catalog["vhost"], m.catalog["user"] = "/", "ada"
 	m.definitions[1], m.definitions[2] = []byte("payments"), []byte("audit, edited")
-	for _, key := range []laneKey{{1, 0}, {2, 1}} {
-		l := modelLane{published: sampleMessages}
+	for _, key := range []subQueueKey{{1, 0}, {2, 1}} {
+		sub := modelSubQueue{published: sampleMessages}
 		for seq := uint64(1); seq <= sampleMessages; seq++ {
-			l.messages = append(l.messages, sampleMessage(seq))
+			sub.messages = append(sub.messages, sampleMessage(seq))
 		}
 		if key.queue == 1 {
-			l.messages[1].DeliveryState, l.messages[7].DeliveryState, l.delivered = 2, 1, 8
-			l.messages = slices.DeleteFunc(l.messages, func(m StoredMessage) bool { return m.Seq == 1 || m.Seq == 5 || m.Seq == 9 })
+			sub.messages[1].DeliveryState, sub.messages[7].DeliveryState, sub.delivered = 2, 1, 8
+			sub.messages = slices.DeleteFunc(sub.messages, func(m StoredMessage) bool { return m.Seq == 1 || m.Seq == 5 || m.Seq == 9 })
 		} else {
-			l.messages = slices.DeleteFunc(l.messages, func(m StoredMessage) bool { return m.Seq == 3 || m.Seq == 10 })
+			sub.messages = slices.DeleteFunc(sub.messages, func(m StoredMessage) bool { return m.Seq == 3 || m.Seq == 10 })
 		}
-		m.lanes[key] = l
+		m.subQueues[key] = sub
 	}
 	return m
 }
@@ -58,8 +60,8 @@ func sampleFolder(t testing.TB) sample {
 			tx.Publish(&m.Message, []Placement{{SubQueue: payments, Expires: m.Expires}, {SubQueue: audit, Expires: m.Expires, Transient: seq == 10}})
 		}
 	}
-	remove := func(tx Tx, l *SubQueue, seq uint64) {
-		tx.Remove(l, seq, seq+1, tallyOfAll([]StoredMessage{sampleMessage(seq)}))
+	remove := func(tx Tx, sub *SubQueue, seq uint64) {
+		tx.Remove(sub, seq, seq+1, totalsOfAll([]StoredMessage{sampleMessage(seq)}))
 	}
 	commit(t, s, func(tx Tx) {
 		tx.Put("vhost", []byte("/"))
@@ -71,14 +73,14 @@ func sampleFolder(t testing.TB) sample {
 		remove(tx, audit, 3)
 		tx.SetDeliveryState(payments, 2, 2)
 	})
-	must(t, s.compactor.tidy(true))
-	must(t, s.Close())
+	testenv.Must(t, s.compactor.reclaim(true))
+	testenv.Must(t, s.Close())
 
 	s = openOn(t, fs)
 	s.compactor.mu.Lock() // what follows stays in the log
 	payments, audit = s.Queues()[0].SubQueue(0), s.Queues()[1].SubQueue(1)
 	commit(t, s, func(tx Tx) { add(tx, 7, 10) })
-	must(t, s.tail.rotateFrom(1))
+	testenv.Must(t, s.wal.RotateFrom(1))
 	commit(t, s, func(tx Tx) {
 		add(tx, 10, sampleMessages+1)
 		tx.Put("user", []byte("ada"))
@@ -92,9 +94,9 @@ func sampleFolder(t testing.TB) sample {
 		tx.SetDeliveryState(payments, 8, 1)
 		tx.MarkDelivered(payments, 9)
 	})
-	s.compactor.untidy = false
+	s.compactor.wasteLeft = false
 	s.compactor.mu.Unlock()
-	must(t, s.Close())
+	testenv.Must(t, s.Close())
 	return sample{fs.Files()}
 }
 

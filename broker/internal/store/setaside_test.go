@@ -7,13 +7,16 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-func lostSeqs(t *testing.T, l *SubQueue, messages int) (lost []uint64) {
+func lostSeqs(t *testing.T, sub *SubQueue, messages int) (lost []uint64) {
 	t.Helper()
-	all, err := readLane(l)
-	must(t, err)
+	all, err := readSubQueue(sub)
+	testenv.Must(t, err)
 	for i, m := range all {
 		if m.Lost {
 			lost = append(lost, m.Seq)
@@ -22,22 +25,22 @@ func lostSeqs(t *testing.T, l *SubQueue, messages int) (lost []uint64) {
 		}
 	}
 	if len(all) != messages {
-		t.Fatalf("the lane has %v", seqsOf(all))
+		t.Fatalf("the sub-queue has %v", seqsOf(all))
 	}
 	return lost
 }
 
-func TestAFlippedBitInABacklogCostsALoneStoreOneMessageAtMost(t *testing.T) {
+func TestAFlippedBitInABacklogCostsTheOnlyCopyOneMessageAtMost(t *testing.T) {
 	for _, c := range []struct{ queues, messages, size, stride int }{{1, 200, 90, 61}, {2, 30, 150, 13}} {
 		var whole sample
 		simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-			fanOut(t, s, newLanes(t, s, c.queues), c.messages, c.size)
+			fanOut(t, s, newSubQueues(t, s, c.queues), c.messages, c.size)
 			idle()
-			must(t, s.Close())
+			testenv.Must(t, s.Close())
 			whole.files = fs.Files()
 		})
-		name := namesWith(whole.files, backlogSuffix)[0]
-		for offset := fileHeaderSize; offset < len(whole.files[name]); offset += c.stride {
+		name := namesWith(whole.files, datadir.BacklogSuffix)[0]
+		for offset := format.FileHeaderSize; offset < len(whole.files[name]); offset += c.stride {
 			synctest.Test(t, func(t *testing.T) {
 				fs := whole.with(name, flipped(whole.files[name], offset, offset%8))
 				s := openOn(t, fs)
@@ -49,11 +52,11 @@ func TestAFlippedBitInABacklogCostsALoneStoreOneMessageAtMost(t *testing.T) {
 					t.Fatalf("byte %d lost %v, and %d files are set aside", offset, found, s.DamagedFiles())
 				}
 				idle()
-				must(t, s.Close())
+				testenv.Must(t, s.Close())
 
 				// The damaged file is replaced, so that the folder can be copied to other nodes.
-				s, err := openAsReplica(testOptions(fs))
-				must(t, err)
+				s, err := openAsOneOfSeveral(testOptions(fs))
+				testenv.Must(t, err)
 				defer s.Close()
 				var again []uint64
 				for _, q := range s.Queues() {
@@ -69,23 +72,25 @@ func TestAFlippedBitInABacklogCostsALoneStoreOneMessageAtMost(t *testing.T) {
 
 func TestAMessageDamagedInTheLogDoesNotStopTheNextStart(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		commit(t, s, func(tx Tx) { publish(tx, l, 3, 20) })
-		_, err := s.segments[0].file.WriteAt([]byte("?"), int64(bytes.Index(fs.Files()[segmentName(1)], bodyOf(2, 20))))
-		must(t, err)
+		sub := newSubQueue(t, s)
+		commit(t, s, func(tx Tx) { publish(tx, sub, 3, 20) })
+		file, err := s.dir.Open(datadir.SegmentName(1))
+		testenv.Must(t, err)
+		_, err = file.WriteAt([]byte("?"), int64(bytes.Index(fs.Files()[datadir.SegmentName(1)], bodyOf(2, 20))))
+		testenv.Must(t, err)
 		for range 2 {
-			if lost := lostSeqs(t, firstLane(s), 3); !slices.Equal(lost, []uint64{2}) {
+			if lost := lostSeqs(t, firstSubQueue(s), 3); !slices.Equal(lost, []uint64{2}) {
 				t.Fatalf("lost %v", lost)
 			}
 			idle()
-			must(t, s.Close())
+			testenv.Must(t, s.Close())
 			s = openOn(t, fs)
 		}
 	})
 }
 
-func TestALoneStoreStartsPastADamagedMessageInItsLogAndPastNoOtherDamage(t *testing.T) {
-	name := segmentName(1)
+func TestTheOnlyCopyStartsPastADamagedMessageInItsLogAndPastNoOtherDamage(t *testing.T) {
+	name := datadir.SegmentName(1)
 	for _, wasIdle := range []bool{false, true} {
 		crashed := sample{crashedFolder(t, wasIdle)}
 		data := crashed.files[name]
@@ -93,46 +98,46 @@ func TestALoneStoreStartsPastADamagedMessageInItsLogAndPastNoOtherDamage(t *test
 			synctest.Test(t, func(t *testing.T) {
 				s, err := Open("data", testOptions(crashed.with(name, flipped(data, offset, 0))))
 				if check(s, err); err == nil {
-					must(t, s.Close())
+					testenv.Must(t, s.Close())
 				}
 			})
 		}
 		open(bytes.Index(data, bodyOf(2, 20)), func(s *Store, err error) {
-			if must(t, err); !slices.Equal(lostSeqs(t, firstLane(s), 3), []uint64{2}) || s.DamagedFiles() != 1 {
+			if testenv.Must(t, err); !slices.Equal(lostSeqs(t, firstSubQueue(s), 3), []uint64{2}) || s.DamagedFiles() != 1 {
 				t.Errorf("%d files are set aside", s.DamagedFiles())
 			}
 		})
-		open(bytes.Index(data, bodyOf(2, 20))+20+frameHeaderSize, func(_ *Store, err error) { wantErrorWith(t, err, name) })
+		open(bytes.Index(data, bodyOf(2, 20))+20+format.FrameHeaderSize, func(_ *Store, err error) { wantErrorWith(t, err, name) })
 		// Unless something shows the last batch to have been synced, it was torn and never confirmed.
 		open(bytes.Index(data, bodyOf(3, 20)), func(s *Store, err error) {
-			if must(t, err); wasIdle {
-				lostSeqs(t, firstLane(s), 3)
+			if testenv.Must(t, err); wasIdle {
+				lostSeqs(t, firstSubQueue(s), 3)
 			} else {
-				wantSeqs(t, firstLane(s), 1, 3)
+				wantSeqs(t, firstSubQueue(s), 1, 3)
 			}
 		})
 	}
 }
 
-func TestALoneStoreWithUnnoticedDamageCanStillBeCopied(t *testing.T) {
+func TestTheOnlyCopyWithUnnoticedDamageCanStillBeCopied(t *testing.T) {
 	sample := sampleFolder(t)
-	name := namesWith(sample.files, backlogSuffix)[0]
+	name := namesWith(sample.files, datadir.BacklogSuffix)[0]
 	synctest.Test(t, func(t *testing.T) {
 		volume, err := OpenVolume("data", testOptions(sample.with(name, flipped(sample.files[name], 60, 0))))
-		must(t, err)
+		testenv.Must(t, err)
 		log, err := volume.Open(Hooks{})
-		must(t, err)
+		testenv.Must(t, err)
 		defer log.Close()
-		log.SetAlone(true)
+		log.SetOnlyCopy(true)
 		log.Commit(log.Synced())
 		send := func() error {
 			copied, err := log.Snapshot()
-			must(t, err)
+			testenv.Must(t, err)
 			defer copied.Close()
 			return copied.Send(io.Discard)
 		}
 		wantErrorWith(t, send(), name)
 		idle()
-		must(t, send())
+		testenv.Must(t, send())
 	})
 }

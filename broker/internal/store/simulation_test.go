@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
@@ -75,7 +76,7 @@ func (sim *simulation) intercept(op simfs.Op) error {
 	sim.mu.Unlock()
 	// A slow checkpoint lets changes overtake it. Other operations may be under a lock, where the
 	// simulated clock cannot run.
-	if op.Kind != simfs.Read && op.Kind != simfs.Open && (strings.HasPrefix(op.Name, manifestName) || path.Ext(op.Name) == backlogSuffix) {
+	if op.Kind != simfs.Read && op.Kind != simfs.Open && (strings.HasPrefix(op.Name, datadir.Manifest) || path.Ext(op.Name) == datadir.BacklogSuffix) {
 		time.Sleep(delay)
 	}
 	return err
@@ -112,7 +113,7 @@ func (sim *simulation) locked(f func()) {
 func (sim *simulation) unexplained(err error) error {
 	sim.mu.Lock()
 	defer sim.mu.Unlock()
-	_, isDamage := errors.AsType[*DamageError](err)
+	_, isDamage := errors.AsType[*datadir.DamageError](err)
 	_, isDifference := errors.AsType[differenceError](err)
 	if !isDamage && !isDifference && (sim.struck || disk.IsFull(err)) {
 		return nil
@@ -128,17 +129,17 @@ func (sim *simulation) live() error {
 		what:      []string{"cut", "cut", "cut", "cut", "cut", "kill", "error"}[sim.IntN(7)],
 	}
 	if sim.IntN(2) == 0 {
-		next.file, next.countdown = []string{backlogSuffix, manifestName}[sim.IntN(2)], 1+sim.IntN(3)
+		next.file, next.countdown = []string{datadir.BacklogSuffix, datadir.Manifest}[sim.IntN(2)], 1+sim.IntN(3)
 	}
 	sim.locked(func() { sim.fault, sim.struck, sim.recovery = next, false, true })
-	_, sealed := sim.fs.Files()[sealName]
+	_, cleanShutdown := sim.fs.Files()[datadir.CleanShutdown]
 	s, err := Open("data", Options{FS: sim.fs, SegmentBytes: 4 << 10, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return sim.unexplained(err)
 	}
 	sim.locked(func() { sim.recovery = false })
 	sim.store = s
-	if err = sim.resume(!sealed); err == nil {
+	if err = sim.resume(!cleanShutdown); err == nil {
 		err = sim.work()
 	}
 	if sim.IntN(3) == 0 {
@@ -244,9 +245,9 @@ func TestTheSimulationFailsWithoutAnyOneKindOfSync(t *testing.T) {
 		return func(op simfs.Op) bool { return op.Kind == simfs.Sync && strings.HasSuffix(op.Name, suffix) }
 	}
 	for name, skip := range map[string]func(simfs.Op) bool{
-		"the log":       syncOf(segmentSuffix),
-		"backlog files": syncOf(backlogSuffix),
-		"the manifest":  syncOf(manifestName + draftSuffix),
+		"the log":       syncOf(datadir.SegmentSuffix),
+		"backlog files": syncOf(datadir.BacklogSuffix),
+		"the manifest":  syncOf(datadir.Manifest + datadir.DraftSuffix),
 		"the folder":    func(op simfs.Op) bool { return op.Kind == simfs.SyncDir },
 	} {
 		if _, err := simulate(t, 1000, skip); err == nil {

@@ -1,141 +1,213 @@
 package store
 
 import (
-	"cmp"
-	"math"
-	"runtime"
+	"bufio"
+	"errors"
+	"io"
+	"maps"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 )
 
-// copyStep is how many queues or keys a snapshot copies before it lets others have the lock.
-const copyStep = 256
-
-// snapshot is the store's state just after one batch. Its stored form is the manifest.
-type snapshot struct {
-	format      uint32
-	index       Index
-	term        uint64
-	lastQueueID uint64
-	lastBacklog uint64
-	// logFirst is the first batch that the log still has. The live messages of earlier ones are in backlogs.
-	logFirst Index
-	backlogs map[uint64]int64
-	// catalog is so many keys, each encoded with its value. One may come twice, with the same value.
-	catalog []byte
-	keys    int
-	queues  []queueSnapshot
-	lanes   []laneSnapshot // by queue
-
-	sizeHint    int64 // for the encoded form
-	leaveBefore position
-	changedKeys map[string]bool // since index
+// Snapshot is what a leader sends to a node that is too far behind: the files that its store would
+// have, had it been closed just after its last committed batch. It holds them open, so the store goes on as ever.
+type Snapshot struct {
+	store    *Store
+	last     Index
+	manifest []byte
+	files    []snapshotFile
 }
 
-type queueSnapshot struct {
-	id         uint64
-	definition []byte
+type snapshotFile struct {
+	name string
+	file disk.File
+	size int64
 }
 
-type laneSnapshot struct {
-	queueID uint64 // here too, for sorting without a cache miss
-	lane    *SubQueue
-	progress
-	extents []extent
-	// leaving are the live messages in the segments that are about to go.
-	leaving []numberedEntry
-}
-
-// takeSnapshot ends the open batch and copies the state, with the messages before a position as
-// leaving. Changes go on meanwhile: each first has the snapshot copy what it is about to alter.
-func (s *Store) takeSnapshot(leaveBefore position) *snapshot {
-	snap := s.beginSnapshot(leaveBefore)
-	s.finishSnapshot(snap)
-	return snap
-}
-
-func (s *Store) beginSnapshot(leaveBefore position) *snapshot {
-	s.mu.Lock()
-	queues, sizeHint := len(s.queues), s.manifestBytes*9/16
-	s.mu.Unlock()
-	snap := &snapshot{
-		catalog:     make([]byte, 0, sizeHint),
-		queues:      make([]queueSnapshot, 0, queues),
-		lanes:       make([]laneSnapshot, 0, queues),
-		sizeHint:    sizeHint,
-		leaveBefore: leaveBefore,
-		changedKeys: map[string]bool{},
+// Snapshot gives the store as of Committed. Damage also fails the store.
+func (l *ReplicatedLog) Snapshot() (*Snapshot, error) {
+	s := l.store
+	c := &Snapshot{store: s, last: s.Committed()}
+	// A store that has failed may have ignored a Commit.
+	if err := s.Err(); err != nil {
+		return nil, err
 	}
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.seal()
-	snap.index, snap.term, snap.lastQueueID, snap.backlogs = s.open.index-1, s.term, s.lastQueueID, s.backlogs
-	snap.format = s.Format()
-	s.copying, s.serial, s.freedBytes = snap, s.serial+1, 0
-	s.writerWork.raise()
-	return snap
+	s.filesMu.RLock()
+	defer s.filesMu.RUnlock()
+	if err := c.openFiles(); err != nil {
+		c.Close()
+		return nil, s.failIfDamaged(err)
+	}
+	return c, nil
 }
 
-func (s *Store) finishSnapshot(snap *snapshot) {
-	copied := 0
-	takeTurns := func() {
-		if copied++; copied%copyStep == 0 {
-			s.mu.Unlock()
-			runtime.Gosched()
-			s.mu.Lock()
-		}
+// openFiles goes by the manifest on the disk, which may be newer than what the store has in memory.
+func (c *Snapshot) openFiles() (err error) {
+	s := c.store
+	var content []byte
+	if c.manifest, content, err = s.dir.ReadManifestFile(); err != nil {
+		return err
+	}
+	head := (&format.Decoder{Data: content}).ManifestHead()
+	for _, number := range slices.Sorted(maps.Keys(head.Backlogs)) {
+		c.files = append(c.files, snapshotFile{name: datadir.BacklogName(number), size: head.Backlogs[number]})
 	}
 	s.mu.Lock()
-	for _, q := range s.queues {
-		q.preserve()
-		takeTurns()
-	}
-	for key, value := range s.catalog {
-		if !snap.changedKeys[key] {
-			snap.addKey(key, value)
-		}
-		takeTurns()
-	}
-	s.copying = nil
-	s.mu.Unlock()
-	// In this order, queues that are drained one after another read each file from front to back.
-	slices.SortFunc(snap.lanes, func(a, b laneSnapshot) int { return cmp.Compare(a.queueID, b.queueID) })
-}
-
-// preserve comes before each change to a queue or its lanes. It needs Store.mu.
-func (q *Queue) preserve() {
-	if s := q.store; s.copying != nil && q.copiedFor != s.serial {
-		q.copiedFor = s.serial
-		s.copying.addQueue(q)
-	}
-}
-
-// preserveKey comes before each change to the catalog. It needs mu.
-func (s *Store) preserveKey(key string) {
-	snap := s.copying
-	if snap == nil || snap.changedKeys[key] {
-		return
-	}
-	snap.changedKeys[key] = true
-	if value, exists := s.catalog[key]; exists {
-		snap.addKey(key, value)
-	}
-}
-
-func (snap *snapshot) addKey(key string, value []byte) {
-	snap.catalog = appendBytes(appendBytes(snap.catalog, key), value)
-	snap.keys++
-}
-
-func (snap *snapshot) addQueue(q *Queue) {
-	snap.queues = append(snap.queues, queueSnapshot{q.id, q.definition})
-	for _, l := range q.lanes {
-		if l.live.next == 1 {
+	end, segments := s.replicated.positionOf(c.last+1), s.wal.Segments()
+	for i, seg := range segments {
+		if seg.First < head.LogFirst {
 			continue
 		}
-		seqs := span{l.inLog.first, l.inLog.seqAt(snap.leaveBefore)}
-		leaving := l.inLog.pick(make([]numberedEntry, 0, l.live.count(seqs)), &l.live, seqs, math.MaxInt)
-		snap.lanes = append(snap.lanes, laneSnapshot{q.id, l, l.clone(), l.extents, leaving})
+		if i == len(segments)-1 || segments[i+1].First > c.last {
+			c.files = append(c.files, snapshotFile{name: seg.Name(), size: seg.Offset(end)})
+			break
+		}
+		c.files = append(c.files, snapshotFile{name: seg.Name(), size: seg.Offset(seg.End) + format.BatchHeaderSize})
 	}
+	s.mu.Unlock()
+	for i := range c.files {
+		if c.files[i].file, err = s.dir.OpenExpected(c.files[i].name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Size gives the bytes of all the files.
+func (c *Snapshot) Size() int64 {
+	size := int64(len(c.manifest))
+	for _, f := range c.files {
+		size += f.size
+	}
+	return size
+}
+
+// Close lets go of the files.
+func (c *Snapshot) Close() {
+	for _, f := range c.files {
+		if f.file != nil {
+			_ = f.file.Close() // nothing was written
+		}
+	}
+}
+
+// Send writes the files for Volume.Stage. It checks every byte on the way, and at damage it leaves
+// the stream unfinished, and fails the store or has the file replaced for the next try. It ends early
+// if the store is closed.
+func (c *Snapshot) Send(to io.Writer) error {
+	w := bufio.NewWriterSize(to, backlog.WriteBytes)
+	for _, f := range c.files {
+		if err := c.sendFile(w, f); err != nil {
+			if datadir.IsDamage(err) && c.store.goesOnPastDamage() {
+				c.store.replaceDamaged(f.name)
+				return err
+			}
+			return c.store.failIfDamaged(err)
+		}
+	}
+	// A bufio.Writer keeps its first error for Flush.
+	for name, data := range map[string][]byte{datadir.Manifest: c.manifest, datadir.CleanShutdown: format.FileHeader{Number: uint64(c.last)}.Encode()} {
+		_ = writeFileHead(w, name, int64(len(data)))
+		_, _ = w.Write(data)
+	}
+	_ = writeFileHead(w, "", 0)
+	return w.Flush()
+}
+
+func (c *Snapshot) sendFile(w io.Writer, f snapshotFile) error {
+	if err := writeFileHead(w, f.name, f.size); err != nil {
+		return err
+	}
+	r := &verifier{Snapshot: c, snapshotFile: f, to: w, from: bufio.NewReaderSize(io.NewSectionReader(f.file, 0, f.size), 64<<10)}
+	data, err := r.next(format.FileHeaderSize)
+	if err != nil {
+		return err
+	}
+	header, err := c.store.dir.ParseNumberedHeader(f.name, data)
+	if err != nil {
+		return err
+	}
+	if first, isSegment := datadir.ParseSegmentName(f.name); isSegment {
+		return r.checkBatches(first, header.Salt)
+	}
+	return r.checkFrames()
+}
+
+// verifier checks one file, and passes it on as it reads it.
+type verifier struct {
+	*Snapshot
+	snapshotFile
+	from   io.Reader
+	to     io.Writer
+	offset int64
+	buffer []byte
+}
+
+// next gives bytes that are valid until it is called again.
+func (r *verifier) next(size uint64) ([]byte, error) {
+	if err := r.store.closing(); err != nil {
+		return nil, err
+	}
+	if size > uint64(r.size-r.offset) {
+		return nil, r.damaged()
+	}
+	r.buffer = disk.Resize(r.buffer, int(size))
+	if _, err := io.ReadFull(r.from, r.buffer); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, r.store.dir.Damage(r.name, "it is cut short")
+	} else if err != nil {
+		return nil, err
+	}
+	r.offset += int64(size)
+	_, err := r.to.Write(r.buffer)
+	return r.buffer, err
+}
+
+func (r *verifier) damaged() error {
+	return r.store.dir.Damage(r.name, "it fails a checksum near byte %d", r.offset)
+}
+
+func (r *verifier) checkBody(size uint64, sum uint32) error {
+	body, err := r.next(size)
+	if err == nil && format.Checksum(body) != sum {
+		return r.damaged()
+	}
+	return err
+}
+
+func (r *verifier) checkFrames() error {
+	for r.offset < r.size {
+		head, err := r.next(format.FrameHeaderSize)
+		if err != nil {
+			return err
+		}
+		size, checksum := format.ParseFrameHeader(head)
+		if size == 0 {
+			return r.damaged()
+		}
+		if err := r.checkBody(size, checksum); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *verifier) checkBatches(index Index, salt uint32) error {
+	for ; r.offset < r.size; index++ {
+		head, err := r.next(format.BatchHeaderSize)
+		if err != nil {
+			return err
+		}
+		h, ok := format.ParseBatchHeader(head, salt)
+		if !ok || h.Index != index || h.Kind == format.HeaderSynced {
+			return r.damaged()
+		}
+		if err := r.checkBody(h.Size, h.Checksum); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -35,23 +36,23 @@ func (s *Store) Stats() Stats {
 	defer s.mu.Unlock()
 	stats := s.stats
 	stats.DiskBytes = s.diskBytes()
-	stats.Files = len(s.segments) + len(s.backlogs) + 1
-	stats.ReserveBytes = s.reserve.size.Load()
+	stats.Files = len(s.wal.Segments()) + len(s.backlogs) + 1
+	stats.ReserveBytes = s.reserve.Size()
 	return stats
 }
 
-// DiskUse gives the DiskBytes of Stats, and about how much more a checkpoint may take until it is done.
-func (s *Store) DiskUse() (held, passing int64) {
+// DiskUse gives the DiskBytes of Stats, and about how much more a compaction may take until it is done.
+func (s *Store) DiskUse() (held, temporary int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.diskBytes(), min(s.diskBytes(), 4*s.options.SegmentBytes)
 }
 
-// Free gives the room that is left on the store's disk.
-func (s *Store) Free() int64 { return s.free() }
+// Free gives the room that is left on the store's disk. It is small enough to be added to.
+func (s *Store) Free() int64 { return min(s.dir.Free(), math.MaxInt64/4) }
 
 // diskBytes needs mu.
-func (s *Store) diskBytes() int64 { return s.logBytes() + s.backlogBytes + s.manifestBytes }
+func (s *Store) diskBytes() int64 { return s.wal.WrittenBytes() + s.backlogBytes + s.manifestBytes }
 
 func (st *Stats) noteSync(bytes int, took time.Duration) {
 	bucket, _ := slices.BinarySearch(SyncBuckets[:], took)

@@ -1,8 +1,12 @@
 // Package store keeps the broker's durable state: a catalog of keys, and queues of messages.
 //
-// Every change is a record in one log, which a writer goroutine syncs in batches. A compactor
-// goroutine saves the state in a manifest, moves the messages that outlive their part of the log
-// to backlog files, and deletes what is no longer needed. docs/storage.md has the format.
+// A Tx turns each change into a record in the write-ahead log. The committer goroutine syncs the log in
+// batches and moves the commit index, which every confirm waits for. The compactor goroutine saves
+// checkpoints, moves the messages that outlive their part of the log to backlog files, and deletes what
+// is no longer needed. In a cluster, a ReplicatedLog leaves the commit index to Raft.
+//
+// This package has the state in memory and those two goroutines. The files are in the packages below
+// it: wal and backlog, which are laid out by format and live in a datadir, and repair.
 package store
 
 import (
@@ -16,11 +20,18 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
 
-// Index numbers the batches from 1. Zero is always committed.
-type Index uint64
+// Index numbers the batches of the log from 1. Zero is always committed.
+type Index = format.Index
+
+// Totals counts messages and the bytes of their bodies.
+type Totals = format.Totals
 
 // FS is the file system under a store.
 type FS = disk.FS
@@ -44,61 +55,56 @@ var ErrClosed = errors.New("the store is closed")
 
 // Store is an open data folder.
 //
-// Its locks are taken in this order: gate, files, tail.mu, reserve.mu, mu.
+// Locks are taken in this order: txMu, filesMu, the log's lock for writing, the reserve's, mu.
 type Store struct {
 	options Options
-	folder  folder
-	tail    tail
-	reserve reserve
-	// reach names the last batch that was synced. Once the store runs, only the writer uses it.
-	reach disk.File
-	// log is nil unless the store is one copy of several.
-	log *Log
+	dir     *datadir.Dir
+	wal     *wal.Log
+	reserve *datadir.Reserve
+	source  *backlog.Source
+	// replicated is nil unless the store is one copy of several.
+	replicated *ReplicatedLog
 
-	// gate is shared by every open Tx, and taken whole to end a batch between them.
-	gate sync.RWMutex
-	// files is shared by every Read, and taken whole before a file that one may be using goes.
-	files sync.RWMutex
+	// txMu is shared by every open Tx, and taken whole to seal a batch, so that no Tx is split between two.
+	txMu sync.RWMutex
+	// filesMu is shared by every read, and taken whole before a file that one may be using is deleted.
+	filesMu sync.RWMutex
 
-	// mu guards the fields below and every change to a Queue or a Lane. No I/O is done under it.
+	// mu guards the fields below, the log's memory, and every change to a Queue or a SubQueue. No I/O is done under it.
 	mu          sync.Mutex
 	catalog     map[string][]byte
 	queues      map[uint64]*Queue
 	lastQueueID uint64
-	// The log is segments, then the batches in sealed, then open.
-	segments []*segment
-	sealed   []*batch
-	open     *batch
-	spare    []byte // the buffer of a written batch
-	term     uint64
-	copying  *snapshot // the one being taken, which must get whatever is about to change
-	serial   uint32    // of the latest snapshot
-	waiters  []waiter
-	wanted   Index // the highest that anybody has waited for
+	// capturing is the checkpoint being taken, if any, and captures counts those that have begun.
+	capturing *checkpoint
+	captures  uint32
+	waiters   []waiter
+	awaited   Index // the highest that anybody has waited for
 	// backlogs has the size of each backlog file. It is replaced, never changed.
 	backlogs      map[uint64]int64
 	backlogBytes  int64
 	manifestBytes int64
-	freedBytes    int64 // roughly, of the messages removed since the last snapshot
+	freedBytes    int64 // roughly, of the messages removed since the last checkpoint
 	// checkpointWanted asks for one that empties the log and replaces damagedFiles.
 	checkpointWanted bool
-	// Both are sets of names: of the files in use that hold damage, and of those that were made of it.
+	// Both are sets of names: of the files in use that hold damage, and of the files that it was set aside in.
 	damagedFiles, setAsideAs map[string]bool
 	stats                    Stats
 	err                      error // why nothing more commits
 	unthrottled              sync.Cond
 
-	format    atomic.Uint32
-	alone     atomic.Bool // no other node has a copy
+	version   atomic.Uint32 // of the format
+	onlyCopy  atomic.Bool   // no other node has a copy
 	committed atomic.Uint64
 	throttled atomic.Bool
-	overgrown atomic.Bool // the open batch is to take no further Tx
+	batchFull atomic.Bool // the open batch is to take no further Tx
 
-	writerWork, compactorWork signal
-	compactor                 compactor
-	stop                      chan struct{}
-	workers                   sync.WaitGroup
-	closeOnce                 func() error
+	committerWork, compactorWork signal
+	compactor                    compactor
+	// Close ends the committer and the compactor by closing stop, and waits for them in workers.
+	stop      chan struct{}
+	workers   sync.WaitGroup
+	closeOnce func() error
 }
 
 // signal wakes a goroutine, now or when it next looks.
@@ -112,12 +118,12 @@ func (s signal) raise() {
 }
 
 // Open creates and locks a data folder, and recovers what it holds.
-func Open(dir string, o Options) (*Store, error) {
-	s, err := newStore(dir, o)
+func Open(path string, o Options) (*Store, error) {
+	s, err := newStore(path, o)
 	if err != nil {
 		return nil, err
 	}
-	s.alone.Store(true)
+	s.onlyCopy.Store(true)
 	if err := s.start(); err != nil {
 		return nil, err
 	}
@@ -126,94 +132,81 @@ func Open(dir string, o Options) (*Store, error) {
 
 func (s *Store) start() error {
 	if err := s.recover(); err != nil {
-		return fmt.Errorf("opening the data folder %s: %w", s.folder.path, errors.Join(err, s.release()))
+		return fmt.Errorf("opening the data folder %s: %w", s.dir.Path, errors.Join(err, s.closeFiles()))
 	}
-	s.workers.Go(s.runWriter)
+	s.workers.Go(s.runCommitter)
 	s.workers.Go(s.compactor.run)
 	return nil
 }
 
 // newStore locks the folder and gives an empty store that is not running.
 func newStore(path string, o Options) (*Store, error) {
-	if o.FS == nil {
-		o.FS = disk.OS{}
-	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.SegmentBytes = cmp.Or(o.SegmentBytes, defaultSegmentBytes)
-	dir, err := o.FS.OpenDir(path)
+	dir, err := datadir.Open(o.FS, path)
 	if err != nil {
-		return nil, fmt.Errorf("opening the data folder %s: %w", path, err)
+		return nil, err
 	}
 	s := &Store{
-		options:       o,
-		folder:        folder{dir, path},
-		catalog:       map[string][]byte{},
-		queues:        map[uint64]*Queue{},
-		damagedFiles:  map[string]bool{},
-		setAsideAs:    map[string]bool{},
-		writerWork:    make(signal, 1),
-		compactorWork: make(signal, 1),
-		stop:          make(chan struct{}),
+		options: o, dir: dir, catalog: map[string][]byte{}, queues: map[uint64]*Queue{},
+		damagedFiles: map[string]bool{}, setAsideAs: map[string]bool{},
+		committerWork: make(signal, 1), compactorWork: make(signal, 1), stop: make(chan struct{}),
 	}
-	s.format.Store(firstFormat)
-	s.unthrottled.L = &s.mu
-	s.tail.store, s.reserve.store, s.compactor.store = s, s, s
+	s.reserve = datadir.NewReserve(dir, s.slackBytes()/16, s.noteFull)
+	s.wal = wal.New(wal.Config{
+		Dir: dir, Reserve: s.reserve, Logger: o.Logger, Mu: &s.mu,
+		SegmentBytes: o.SegmentBytes, SlackBytes: s.slackBytes(), OnRotate: s.compactorWork.raise,
+	})
+	s.source = &backlog.Source{Dir: dir, Log: s.wal, SetAside: s.setAside}
+	s.unthrottled.L, s.compactor.store, s.compactor.meter = &s.mu, s, backlog.Meter{}
 	s.closeOnce = sync.OnceValue(func() error { return s.closeAfter(nil) })
 	return s, nil
 }
 
-// Close commits every Tx that has ended, seals the folder and unlocks it. If the store has failed,
-// it gives that error, and the next Open recovers as from a crash.
+// Close commits every Tx that has ended, writes the clean-shutdown marker and unlocks the folder. If the
+// store has failed, it gives that error, and the next Open recovers as from a crash.
 func (s *Store) Close() error { return s.closeOnce() }
 
-// closeAfter does any last work on the files once nothing else uses them, and before the seal.
+// closeAfter does any last work on the files once nothing else uses them, and before the marker.
 func (s *Store) closeAfter(work func() error) error {
 	close(s.stop)
 	s.workers.Wait()
-	s.files.Lock()
-	defer s.files.Unlock()
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
 	err := s.Err()
 	if errors.Is(err, ErrClosed) {
 		if err = nil; work != nil {
 			err = work()
 		}
 		if err == nil {
-			err = s.writeSeal()
+			err = errors.Join(s.reserve.Close(), s.dir.Remove(datadir.ReserveFile))
+		}
+		if err == nil {
+			err = s.wal.WriteCleanShutdown()
 		}
 	}
-	return errors.Join(err, s.release())
+	return errors.Join(err, s.closeFiles())
 }
 
-// writeSeal leaves only bytes that a checksum covers, and a note of where the log ends.
-func (s *Store) writeSeal() error {
-	if err := s.reserve.remove(); err != nil {
-		return err
+func (s *Store) closeFiles() error {
+	var retired []*wal.Segment
+	if s.replicated != nil {
+		retired = s.replicated.retired
 	}
-	if err := s.tail.cut(); err != nil {
-		return err
-	}
-	if err := s.folder.removeIfThere(reachName); err != nil {
-		return err
-	}
-	return s.folder.replace(sealName, fileHeader{number: uint64(s.tail.next - 1)}.encode())
+	return errors.Join(s.reserve.Close(), wal.CloseSegments(retired), s.wal.Close(), s.dir.Close())
 }
 
-// release closes every file.
-func (s *Store) release() error {
-	err := s.reserve.close()
-	if s.reach != nil {
-		err = errors.Join(err, s.reach.Close())
+// closing gives ErrClosed once Close has begun.
+func (s *Store) closing() error {
+	select {
+	case <-s.stop:
+		return ErrClosed
+	default:
+		return nil
 	}
-	if s.log != nil {
-		err = errors.Join(err, s.log.release())
-	}
-	for _, seg := range s.segments {
-		err = errors.Join(err, seg.file.Close())
-	}
-	return errors.Join(err, s.folder.Close())
 }
 
-// fail stops all commits. The writer then tells everyone.
+// fail stops all commits. The committer then tells everyone.
 func (s *Store) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -225,7 +218,7 @@ func (s *Store) failLocked(err error) {
 		s.err = err
 	}
 	s.updateThrottle()
-	s.writerWork.raise()
+	s.committerWork.raise()
 }
 
 // Err gives why the store has stopped, or nil. After nil, a read that failed may be tried again.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,20 +14,24 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestARealFolderKeepsEverythingAcrossRestarts(t *testing.T) {
 	dir, w := filepath.Join(t.TempDir(), "not", "there yet"), newWorkload(1)
 	for range 4 {
 		w.store = openWith(t, dir, Options{SegmentBytes: 16 << 10})
-		must(t, w.model.check(w.store))
+		testenv.Must(t, w.model.check(w.store))
 		for range 100 {
 			index, err := w.transact()
-			must(t, errors.Join(err, w.store.Wait(index)))
+			testenv.Must(t, errors.Join(err, w.store.Wait(index)))
 		}
-		must(t, w.store.Close())
+		testenv.Must(t, w.store.Close())
 		w.model.restart(false)
 	}
 }
@@ -36,18 +41,18 @@ func TestAFolderIsLockedWhileItIsOpen(t *testing.T) {
 	s := openWith(t, dir, Options{})
 	_, err := Open(dir, Options{})
 	wantErrorWith(t, err, dir)
-	if repairErr := Repair(dir, t.Output()); !errors.Is(err, disk.ErrLocked) || !errors.Is(repairErr, disk.ErrLocked) {
+	if repairErr := Repair(dir, Options{}, t.Output()); !errors.Is(err, disk.ErrLocked) || !errors.Is(repairErr, disk.ErrLocked) {
 		t.Fatalf("Open gave %v and Repair gave %v", err, repairErr)
 	}
-	must(t, s.Close())
+	testenv.Must(t, s.Close())
 	openWith(t, dir, Options{})
 }
 
 func TestOtherFilesInTheFolderAreLeftAlone(t *testing.T) {
 	others := map[string][]byte{"lost+found": {}, "broker.log": {1}, "2026.log": {2}, "notes.draft": {3}}
 	fs := simfs.Holding(others)
-	must(t, openOn(t, fs).Close())
-	must(t, openOn(t, fs).Close())
+	testenv.Must(t, openOn(t, fs).Close())
+	testenv.Must(t, openOn(t, fs).Close())
 	for name := range others {
 		if fs.Files()[name] == nil {
 			t.Errorf("%s is gone", name)
@@ -57,12 +62,12 @@ func TestOtherFilesInTheFolderAreLeftAlone(t *testing.T) {
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	files := sampleFolder(t).files
-	header := files[manifestName]
-	order.PutUint32(header[8:], LatestFormat+1)
-	order.PutUint32(header[24:], checksum(header[:24]))
+	header := files[datadir.Manifest]
+	binary.LittleEndian.PutUint32(header[8:], LatestFormat+1)
+	binary.LittleEndian.PutUint32(header[24:], format.Checksum(header[:24]))
 	_, err := Open("data", testOptions(simfs.Holding(files)))
 	wantErrorWith(t, err, "data/manifest has format 3, and this release reads up to format 2")
-	if err := repair("data", testOptions(simfs.Holding(files)), t.Output()); !errors.Is(err, ErrNewerFormat) {
+	if err := Repair("data", testOptions(simfs.Holding(files)), t.Output()); !errors.Is(err, format.ErrNewer) {
 		t.Fatalf("Repair gave %v", err)
 	}
 }
@@ -73,21 +78,21 @@ var writeSample = flag.String("write-sample", "", "a folder to write the sample 
 func TestAFolderOfEachFormatOpensAndMovesToTheLatest(t *testing.T) {
 	if *writeSample != "" {
 		for name, data := range sampleFolder(t).files {
-			must(t, os.WriteFile(filepath.Join(*writeSample, name), data, 0o644))
+			testenv.Must(t, os.WriteFile(filepath.Join(*writeSample, name), data, 0o644))
 		}
 	}
-	for format := 1; format <= LatestFormat; format++ {
+	for version := 1; version <= LatestFormat; version++ {
 		dir := t.TempDir()
-		must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format-", format))))
+		testenv.Must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format-", version))))
 		s := openWith(t, dir, Options{})
-		must(t, sampleModel().check(s))
-		must(t, errors.Join(s.compactor.keepUp(), s.Close()))
-		manifest, err := os.ReadFile(filepath.Join(dir, manifestName))
-		must(t, err)
-		if header, err := s.folder.parseHeader(manifestName, manifest); err != nil || header.format != LatestFormat {
-			t.Errorf("a folder of format %d is left in format %d (%v)", format, header.format, err)
+		testenv.Must(t, sampleModel().check(s))
+		testenv.Must(t, errors.Join(s.compactor.keepUp(), s.Close()))
+		manifest, err := os.ReadFile(filepath.Join(dir, datadir.Manifest))
+		testenv.Must(t, err)
+		if header, err := s.dir.ParseHeader(datadir.Manifest, manifest); err != nil || header.Version != LatestFormat {
+			t.Errorf("a folder of format %d is left in format %d (%v)", version, header.Version, err)
 		}
-		must(t, sampleModel().check(openWith(t, dir, Options{})))
+		testenv.Must(t, sampleModel().check(openWith(t, dir, Options{})))
 	}
 }
 
@@ -95,7 +100,7 @@ func TestAFolderOfEachFormatOpensAndMovesToTheLatest(t *testing.T) {
 func holdSyncs(fs *simfs.FS) (release func()) {
 	held := make(chan struct{})
 	fs.Intercept(func(op simfs.Op) error {
-		if op.Kind == simfs.Sync && filepath.Ext(op.Name) == segmentSuffix {
+		if op.Kind == simfs.Sync && filepath.Ext(op.Name) == datadir.SegmentSuffix {
 			<-held
 		}
 		return nil
@@ -105,14 +110,14 @@ func holdSyncs(fs *simfs.FS) (release func()) {
 
 func TestReadsSeeWhatIsNotSyncedAndCommitsWaitForTheSync(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		commit(t, s, func(tx Tx) { publish(tx, l, 2, 20) })
+		sub := newSubQueue(t, s)
+		commit(t, s, func(tx Tx) { publish(tx, sub, 2, 20) })
 		release, committed, syncs := holdSyncs(fs), s.Committed(), s.Stats().Syncs
 		var notified []Index
 		for range 5 {
 			tx := s.Begin()
-			publish(tx, l, 2, 20)
-			wantSeqs(t, l, 1, l.State().Next)
+			publish(tx, sub, 2, 20)
+			wantSeqs(t, sub, 1, sub.State().Next)
 			index := tx.End()
 			s.Notify(index, func(error) { notified = append(notified, index) })
 			synctest.Wait()
@@ -131,13 +136,13 @@ func TestReadsSeeWhatIsNotSyncedAndCommitsWaitForTheSync(t *testing.T) {
 func TestOnlyABatchThatNobodyWaitsForLingers(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
 		began := time.Now()
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		if took := time.Since(began); took != 0 {
 			t.Errorf("a wait took %v", took)
 		}
 		time.Sleep(linger / 2)
 		tx := s.Begin()
-		publish(tx, l, 1, 20)
+		publish(tx, sub, 1, 20)
 		index := tx.End()
 		for _, want := range []Index{index - 1, index - 1, index} {
 			if synctest.Wait(); s.Committed() != want {
@@ -152,19 +157,19 @@ func TestThrottleHoldsPublishersWhileTheDiskIsBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := simfs.New(1)
 		s := openWith(t, "data", Options{FS: fs})
-		l := newLane(t, s)
+		sub := newSubQueue(t, s)
 		release := holdSyncs(fs)
 		var publisher sync.WaitGroup
 		publisher.Go(func() {
 			for range 100 {
 				tx := s.Begin()
-				publish(tx, l, 1, 100<<10)
+				publish(tx, sub, 1, 100<<10)
 				tx.End()
 				s.Throttle()
 			}
 		})
 		synctest.Wait()
-		if got := l.State().Totals.Bytes; got > maxUnwrittenBytes+2*largeBatchBytes {
+		if got := sub.State().Totals.Bytes; got > maxUnwrittenBytes+2*wal.LargeBatchBytes {
 			t.Errorf("%d bytes were taken with nothing synced", got)
 		}
 		release()
@@ -174,11 +179,11 @@ func TestThrottleHoldsPublishersWhileTheDiskIsBehind(t *testing.T) {
 
 func TestAClosedStoreRefusesWhatComesLate(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
-		l := newLane(t, s)
-		must(t, errors.Join(s.Close(), s.Close(), s.Wait(s.Committed())))
+		sub := newSubQueue(t, s)
+		testenv.Must(t, errors.Join(s.Close(), s.Close(), s.Wait(s.Committed())))
 		tx := s.Begin()
-		publish(tx, l, 1, maxUnwrittenBytes/8)
-		_, readErr := l.Read(0, 1, nil)
+		publish(tx, sub, 1, maxUnwrittenBytes/8)
+		_, readErr := sub.Read(0, 1, nil)
 		if err := s.Wait(tx.End()); !errors.Is(err, ErrClosed) || !errors.Is(readErr, ErrClosed) {
 			t.Errorf("Wait gave %v and Read gave %v", err, readErr)
 		}
@@ -187,43 +192,43 @@ func TestAClosedStoreRefusesWhatComesLate(t *testing.T) {
 
 func TestChangesToADeletedQueueDoNothing(t *testing.T) {
 	simulated(t, func(t *testing.T, fs *simfs.FS, s *Store) {
-		lanes := newLanes(t, s, 2)
-		kept, gone := lanes[0], lanes[1]
+		subQueues := newSubQueues(t, s, 2)
+		kept, gone := subQueues[0], subQueues[1]
 		commit(t, s, func(tx Tx) {
 			publish(tx, gone, 3, 20)
 			tx.DeleteQueue(gone.queue)
 			tx.Publish(&message.Message{Body: bodyOf(1, 20)}, []Placement{{SubQueue: gone}, {SubQueue: kept}})
-			tx.Remove(gone, 1, 2, tallyOf(20, false))
+			tx.Remove(gone, 1, 2, format.TotalsOf(20, false))
 			tx.SetDeliveryState(gone, 2, 1)
 			tx.MarkDelivered(gone, 3)
 			tx.DefineQueue(gone.queue, []byte("back"))
 			tx.DeleteQueue(gone.queue)
 		})
 		wantSeqs(t, gone, 1, 1)
-		must(t, s.Close())
+		testenv.Must(t, s.Close())
 		s = openOn(t, fs)
 		if len(s.Queues()) != 1 {
 			t.Fatal("the deleted queue is back")
 		}
-		wantSeqs(t, firstLane(s), 1, 2)
+		wantSeqs(t, firstSubQueue(s), 1, 2)
 	})
 }
 
 func TestManyGoroutinesShareAStoreWhileItCompacts(t *testing.T) {
 	fs := simfs.New(1)
 	s := openOn(t, fs)
-	lanes := newLanes(t, s, 8)
+	subQueues := newSubQueues(t, s, 8)
 	var owners sync.WaitGroup
-	for i, l := range lanes {
+	for i, sub := range subQueues {
 		owners.Go(func() {
 			for range 300 {
 				tx := s.Begin()
-				publish(tx, l, 4, 300)
-				consume(t, tx, l, 200*i)
+				publish(tx, sub, 4, 300)
+				consume(t, tx, sub, 200*i)
 				if index := tx.End(); i%2 == 0 && s.Wait(index) != nil {
 					t.Error("a commit failed")
 				}
-				if _, err := l.Read(l.State().Next/2, 1000, nil); err != nil {
+				if _, err := sub.Read(sub.State().Next/2, 1000, nil); err != nil {
 					t.Error(err)
 				}
 				s.Throttle()
@@ -231,49 +236,25 @@ func TestManyGoroutinesShareAStoreWhileItCompacts(t *testing.T) {
 		})
 	}
 	owners.Wait()
-	must(t, s.Close())
+	testenv.Must(t, s.Close())
 	if s.Stats().Checkpoints == 0 {
 		t.Error("there was no checkpoint")
 	}
 	for i, q := range openOn(t, fs).Queues() {
-		wantSeqs(t, q.SubQueue(0), lanes[i].State().First, 1201)
+		wantSeqs(t, q.SubQueue(0), subQueues[i].State().First, 1201)
 	}
 }
 
 func TestPublishAndRemoveDoNotAllocate(t *testing.T) {
 	s := openWith(t, t.TempDir(), Options{})
-	m, places := &message.Message{Body: make([]byte, 100)}, []Placement{{SubQueue: newLane(t, s)}}
+	m, placements := &message.Message{Body: make([]byte, 100)}, []Placement{{SubQueue: newSubQueue(t, s)}}
 	allocations := testing.AllocsPerRun(10000, func() {
 		tx := s.Begin()
-		tx.Publish(m, places)
-		tx.Remove(places[0].SubQueue, places[0].Seq, places[0].Seq+1, tallyOf(100, false))
+		tx.Publish(m, placements)
+		tx.Remove(placements[0].SubQueue, placements[0].Seq, placements[0].Seq+1, format.TotalsOf(100, false))
 		tx.End()
 	})
 	if allocations != 0 {
 		t.Errorf("there are %v allocations for each message", allocations)
-	}
-}
-
-func TestALiveSetAgreesWithAListOfSeqs(t *testing.T) {
-	w := newWorkload(1)
-	for range 300 {
-		set, gone := liveSet{first: 1, next: 60}, map[uint64]bool{0: true, 60: true}
-		for range 25 {
-			from := w.Uint64N(60)
-			removed := span{from, from + w.Uint64N(6)}
-			set.remove(removed)
-			var count uint64
-			counted := span{w.Uint64N(60), w.Uint64N(60)}
-			for seq := range uint64(61) {
-				gone[seq] = gone[seq] || removed.from <= seq && seq < removed.to
-				if set.has(seq) == gone[seq] {
-					t.Fatalf("%+v is wrong about %d", set, seq)
-				}
-				count += bit(!gone[seq] && counted.from <= seq && seq < counted.to)
-			}
-			if got := set.count(counted); got != count {
-				t.Fatalf("%+v counts %d in %v, want %d", set, got, counted, count)
-			}
-		}
 	}
 }

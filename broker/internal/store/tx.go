@@ -1,14 +1,19 @@
 package store
 
 import (
+	"time"
+
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/seqset"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
 
 // Tx makes changes that a crash keeps or loses together. Each is visible at once. Changes to a
 // deleted queue do nothing.
 type Tx struct{ s *Store }
 
-// Placement is one lane that a message goes to.
+// Placement is one sub-queue that a message goes to.
 type Placement struct {
 	SubQueue *SubQueue
 	// Expires is in Unix milliseconds, and zero for never. The store only keeps it.
@@ -24,12 +29,12 @@ type Placement struct {
 // Begin opens a Tx. No batch is written until it ends, and a batch that waits to be written holds
 // up Begin, so the holder of a Tx must not wait for a commit or for anyone who may call Begin.
 func (s *Store) Begin() Tx {
-	// While the writer is busy, large messages would otherwise gather in one batch without end.
-	if s.overgrown.Load() {
+	// While the committer is busy, large messages would otherwise gather in one batch without end.
+	if s.batchFull.Load() {
 		s.sealOpenBatch()
-		s.writerWork.raise()
+		s.committerWork.raise()
 	}
-	s.gate.RLock()
+	s.txMu.RLock()
 	return Tx{s}
 }
 
@@ -37,25 +42,41 @@ func (s *Store) Begin() Tx {
 func (t Tx) End() Index {
 	s := t.s
 	s.mu.Lock()
-	index := s.open.index
-	if s.open.isEmpty() {
+	b := s.wal.OpenBatch()
+	index := b.Index
+	if b.IsEmpty() {
 		index--
-	} else if s.open.noteEnd() {
-		s.writerWork.raise()
+	} else if first := b.ReadySince.IsZero(); first || b.Size() >= wal.LargeBatchBytes {
+		if first {
+			b.ReadySince = time.Now()
+		}
+		s.committerWork.raise()
 		s.updateThrottle()
-		s.overgrown.Store(len(s.open.data) > maxSpareBytes)
+		s.batchFull.Store(b.Size() > wal.MaxReusedBytes)
 	}
 	s.mu.Unlock()
-	s.gate.RUnlock()
+	s.txMu.RUnlock()
 	return index
+}
+
+// logNumbers appends a record that has only numbers. It needs mu.
+func (s *Store) logNumbers(kind format.RecordKind, numbers ...uint64) {
+	b := s.wal.OpenBatch()
+	b.End(format.AppendNumbers(b.Begin(kind), numbers...))
+}
+
+// logDefinition needs mu.
+func (s *Store) logDefinition(kind format.RecordKind, id uint64, definition []byte) {
+	b := s.wal.OpenBatch()
+	b.End(format.AppendDefinition(format.AppendNumbers(b.Begin(kind), id), definition))
 }
 
 // Put sets a key of the catalog.
 func (t Tx) Put(key string, value []byte) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendBytes(appendBytes(b.begin(recordPut), key), value))
+	b := t.s.wal.OpenBatch()
+	b.End(format.AppendBytes(format.AppendBytes(b.Begin(format.RecordPut), key), value))
 	t.s.put(key, value)
 }
 
@@ -63,8 +84,8 @@ func (t Tx) Put(key string, value []byte) {
 func (t Tx) Delete(key string) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendBytes(b.begin(recordDelete), key))
+	b := t.s.wal.OpenBatch()
+	b.End(format.AppendBytes(b.Begin(format.RecordDelete), key))
 	t.s.deleteKey(key)
 }
 
@@ -72,8 +93,8 @@ func (t Tx) Delete(key string) {
 func (t Tx) CreateQueue(definition []byte) *Queue {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b, id := t.s.open, t.s.lastQueueID+1
-	b.end(appendDefinition(appendNumbers(b.begin(recordCreateQueue), id), definition))
+	id := t.s.lastQueueID + 1
+	t.s.logDefinition(format.RecordCreateQueue, id, definition)
 	return t.s.createQueue(id, definition)
 }
 
@@ -84,8 +105,7 @@ func (t Tx) DefineQueue(q *Queue, definition []byte) {
 	}
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendDefinition(appendNumbers(b.begin(recordDefineQueue), q.id), definition))
+	t.s.logDefinition(format.RecordDefineQueue, q.id, definition)
 	q.define(definition)
 }
 
@@ -96,79 +116,76 @@ func (t Tx) DeleteQueue(q *Queue) {
 	}
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendNumbers(b.begin(recordDeleteQueue), q.id))
+	t.s.logNumbers(format.RecordDeleteQueue, q.id)
 	t.s.deleteQueue(q)
 }
 
-// Publish copies m to the log once, adds it to the lane of each place, and sets each place's Seq.
-func (t Tx) Publish(m *message.Message, places []Placement) {
+// Publish copies m to the log once, adds it to the sub-queue of each placement, and sets each one's Seq.
+func (t Tx) Publish(m *message.Message, placements []Placement) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b, keepsHistory := t.s.open, t.s.Format() > firstFormat
-	entry := b.end(appendMessage(b.begin(recordMessage), m))
-	entry.bodySize, entry.shared = uint32(len(m.Body)), len(places) > 1
-	record := b.begin(recordPlaces)
-	for i := range places {
-		p := &places[i]
-		p.Seq = p.SubQueue.live.next
-		if p.SubQueue.queue.deleted {
+	// In the first format a delivery state takes a record of its own.
+	b, statesInline := t.s.wal.OpenBatch(), t.s.Format() > format.First
+	ref := b.End(format.AppendMessage(b.Begin(format.RecordMessage), m))
+	ref.BodySize, ref.Shared = uint32(len(m.Body)), len(placements) > 1
+	record := b.Begin(format.RecordPlacements)
+	for i := range placements {
+		p, q := &placements[i], placements[i].SubQueue
+		if p.Seq = q.Next(); q.queue.deleted {
 			continue
 		}
-		entry.expires, entry.transient, entry.history = p.Expires, p.Transient, p.DeliveryState*bit(keepsHistory)
-		record = appendPlace(appendLane(record, p.SubQueue), p.Seq, p.Expires, entry.history, bit(p.Transient)*flagTransient)
-		p.SubQueue.add(entry)
+		ref.Expires, ref.Transient, ref.DeliveryState = p.Expires, p.Transient, p.DeliveryState*format.Bit(statesInline)
+		record = format.AppendNumbers(record, q.state.QueueID, uint64(q.state.Priority))
+		record = format.AppendPlacement(record, p.Seq, p.Expires, ref.DeliveryState, p.Transient)
+		q.add(ref)
 	}
-	b.end(record)
-	b.places += len(places)
-	for i := 0; i < len(places) && !keepsHistory; i++ {
-		if p := &places[i]; p.DeliveryState != 0 {
-			t.setHistory(p.SubQueue, p.Seq, p.DeliveryState)
+	b.End(record)
+	b.Placements += len(placements)
+	for i := 0; i < len(placements) && !statesInline; i++ {
+		if p := &placements[i]; p.DeliveryState != 0 {
+			t.setDeliveryState(p.SubQueue, p.Seq, p.DeliveryState)
 		}
 	}
 }
 
 // Remove ends the messages from seq from up to, but not including, to. Some may be gone already:
 // removed counts those that were not.
-func (t Tx) Remove(l *SubQueue, from, to uint64, removed Totals) {
-	gone := span{from, min(to, l.live.next)}
-	if l.queue.deleted || gone.from >= gone.to {
+func (t Tx) Remove(q *SubQueue, from, to uint64, removed Totals) {
+	gone := seqset.Between(from, min(to, q.Next()))
+	if q.queue.deleted || gone.From >= gone.To {
 		return
 	}
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	t.s.open.remove(removal{l, gone, removed})
-	l.remove(gone, removed)
-	t.s.noteFreed(removed)
+	t.s.wal.OpenBatch().Remove(&q.state, gone, removed)
+	q.remove(gone, removed)
 }
 
-// CorrectTotals takes what a lane's tally has too much off it, after guesses at lost messages.
-func (t Tx) CorrectTotals(l *SubQueue, excess Totals) { t.Remove(l, 0, 1, excess) } // no message has the seq 0
+// CorrectTotals takes an excess off a sub-queue's totals, after guesses at the sizes of lost messages.
+func (t Tx) CorrectTotals(q *SubQueue, excess Totals) { t.Remove(q, 0, 1, excess) } // no message has the seq 0
 
-// SetDeliveryState replaces the history that a message was published with.
-func (t Tx) SetDeliveryState(l *SubQueue, seq, history uint64) {
+// SetDeliveryState replaces the state that a message was published with.
+func (t Tx) SetDeliveryState(q *SubQueue, seq, state uint64) {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	t.setHistory(l, seq, history)
+	t.setDeliveryState(q, seq, state)
 }
 
-func (t Tx) setHistory(l *SubQueue, seq, history uint64) {
-	if !l.queue.deleted {
-		b := t.s.open
-		b.end(appendNumbers(appendLane(b.begin(recordHistory), l), seq, history))
-		l.setHistory(seq, history)
+func (t Tx) setDeliveryState(q *SubQueue, seq, state uint64) {
+	if !q.queue.deleted {
+		t.s.logNumbers(format.RecordDeliveryState, q.state.QueueID, uint64(q.state.Priority), seq, state)
+		q.setDeliveryState(seq, state)
 	}
 }
 
 // MarkDelivered notes that the seqs below one may have been sent. It is needed only just before
 // Close: after a crash every message counts as sent.
-func (t Tx) MarkDelivered(l *SubQueue, below uint64) {
-	if l.queue.deleted || below <= l.delivered {
+func (t Tx) MarkDelivered(q *SubQueue, below uint64) {
+	if q.queue.deleted || below <= q.state.Delivered {
 		return
 	}
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
-	b := t.s.open
-	b.end(appendNumbers(appendLane(b.begin(recordDelivered), l), below))
-	l.markDelivered(below)
+	t.s.logNumbers(format.RecordDelivered, q.state.QueueID, uint64(q.state.Priority), below)
+	q.markDelivered(below)
 }

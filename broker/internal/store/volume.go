@@ -1,13 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/format"
 )
 
 // The files that only a member of a cluster has.
@@ -17,20 +18,20 @@ const (
 	incomingSuffix = ".incoming"
 )
 
-// Volume is the locked data folder of a node in a cluster, in which one Log at a time is open.
+// Volume is the locked data folder of a node in a cluster, in which one ReplicatedLog at a time is open.
 type Volume struct {
-	folder  folder
+	dir     *datadir.Dir
 	options Options
 }
 
 // OpenVolume creates and locks a data folder, and finishes an Install that a crash interrupted.
 func OpenVolume(path string, o Options) (*Volume, error) {
-	dir, err := cmp.Or[FS](o.FS, disk.OS{}).OpenDir(path)
+	dir, err := datadir.Open(o.FS, path)
 	if err != nil {
-		return nil, fmt.Errorf("opening the data folder %s: %w", path, err)
+		return nil, err
 	}
-	o.FS = lent{dir}
-	v := &Volume{folder{dir, path}, o}
+	o.FS = borrowedDir{dir.Dir}
+	v := &Volume{dir, o}
 	if err = v.finishInstall(); err == nil {
 		err = v.DropStaged()
 	}
@@ -40,27 +41,27 @@ func OpenVolume(path string, o Options) (*Volume, error) {
 	return v, nil
 }
 
-// lent is a folder whose lock outlasts the store that uses it.
-type lent struct{ disk.Dir }
+// borrowedDir is a folder whose lock outlasts the store that uses it.
+type borrowedDir struct{ disk.Dir }
 
-func (l lent) OpenDir(string) (disk.Dir, error) { return l, nil }
-func (lent) Close() error                       { return nil }
+func (l borrowedDir) OpenDir(string) (disk.Dir, error) { return l, nil }
+func (borrowedDir) Close() error                       { return nil }
 
 // Close unlocks the folder.
-func (v *Volume) Close() error { return v.folder.Close() }
+func (v *Volume) Close() error { return v.dir.Close() }
 
 // Free gives the room that is left on its disk.
-func (v *Volume) Free() int64 { return v.folder.Free() }
+func (v *Volume) Free() int64 { return v.dir.Free() }
 
 // ReadMember gives what WriteMember last wrote, or nil.
-func (v *Volume) ReadMember() ([]byte, error) { return v.folder.readNote(memberName) }
+func (v *Volume) ReadMember() ([]byte, error) { return v.readMetadata(memberName) }
 
 // WriteMember durably keeps what a node has to know beside its log.
-func (v *Volume) WriteMember(data []byte) error { return v.folder.writeNote(memberName, data) }
+func (v *Volume) WriteMember(data []byte) error { return v.writeMetadata(memberName, data) }
 
 // Detach is WriteMember for a folder whose log is from now on nobody else's concern.
 func (v *Volume) Detach(member []byte) error {
-	if err := v.folder.removeIfThere(reachName); err != nil {
+	if err := v.dir.RemoveIfExists(datadir.SyncedMark); err != nil {
 		return err
 	}
 	return v.WriteMember(member)
@@ -68,65 +69,65 @@ func (v *Volume) Detach(member []byte) error {
 
 // HasData reports whether a store has ever been open in the folder, and has not been erased.
 func (v *Volume) HasData() (bool, error) {
-	names, err := v.folder.List()
+	names, err := v.dir.List()
 	if err != nil {
 		return false, err
 	}
-	return v.folder.hasBeenUsed(names)
+	return v.dir.HasData(names)
 }
 
-// Erase removes the store's files. No Log may be open.
+// Erase removes the store's files. No ReplicatedLog may be open.
 func (v *Volume) Erase() error { return v.removeAll(belongsToStore) }
 
 func (v *Volume) removeAll(match func(name string) bool) error {
-	names, err := v.folder.List()
+	names, err := v.dir.List()
 	if names = slices.DeleteFunc(names, func(name string) bool { return !match(name) }); err != nil || len(names) == 0 {
 		return err
 	}
 	for _, name := range names {
-		if err := v.folder.Remove(name); err != nil {
+		if err := v.dir.Remove(name); err != nil {
 			return err
 		}
 	}
-	return final(v.folder.Sync())
+	return disk.Unretryable(v.dir.Sync())
 }
 
-// holdsState reports whether a file is of a kind that a Copy has.
+// holdsState reports whether a file is of a kind that a Snapshot has.
 func holdsState(name string) bool {
-	_, isSegment := numberIn(name, segmentSuffix)
-	_, isBacklog := numberIn(name, backlogSuffix)
-	return isSegment || isBacklog || name == manifestName || name == sealName
+	_, isSegment := datadir.ParseSegmentName(name)
+	_, isBacklog := datadir.ParseBacklogName(name)
+	return isSegment || isBacklog || name == datadir.Manifest || name == datadir.CleanShutdown
 }
 
 func belongsToStore(name string) bool {
-	return holdsState(name) || name == reserveName || name == reachName
+	return holdsState(name) || name == datadir.ReserveFile || name == datadir.SyncedMark
 }
 
 func isStaged(name string) bool { return strings.HasSuffix(name, incomingSuffix) }
 
-// A note is a small file that is replaced as a whole: a header and one frame.
+// A metadata file is a small one that is replaced as a whole: a header and one frame.
 
-func (f folder) writeNote(name string, content []byte) error {
-	frame := append(beginFrame(nil), content...)
-	endFrame(frame)
-	return f.replace(name, fileHeader{}.encode(), frame)
+func (v *Volume) writeMetadata(name string, content []byte) error {
+	frame := append(format.BeginFrame(nil), content...)
+	format.EndFrame(frame)
+	return v.dir.Replace(name, format.FileHeader{}.Encode(), frame)
 }
 
-// readNote gives nil if there is none.
-func (f folder) readNote(name string) ([]byte, error) {
-	if names, err := f.List(); err != nil || !slices.Contains(names, name) {
+// readMetadata gives nil if there is none.
+func (v *Volume) readMetadata(name string) ([]byte, error) {
+	if names, err := v.dir.List(); err != nil || !slices.Contains(names, name) {
 		return nil, err
 	}
-	data, err := f.readFile(name)
+	data, err := v.dir.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := f.parseHeader(name, data); err != nil {
+	if _, err := v.dir.ParseHeader(name, data); err != nil {
 		return nil, err
 	}
-	content, rest := splitFrame(data[fileHeaderSize:])
+	content, rest := format.SplitFrame(data[format.FileHeaderSize:])
 	if content == nil || len(rest) > 0 {
-		return nil, f.damage(name, "it fails its checksum")
+		return nil, v.dir.Damage(name, "it fails its checksum")
 	}
 	return content, nil
 }

@@ -52,3 +52,31 @@ func IsFull(err error) bool {
 func IsShortage(err error) bool {
 	return IsFull(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
+
+// Unretryable hides that an error is a shortage, so that nobody tries again. After a failed sync the
+// kernel may have dropped the data, and a second sync would succeed without it.
+func Unretryable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(err.Error())
+}
+
+// ReadAll reads a whole file, into buffer if that has room.
+func ReadAll(file File, buffer []byte) ([]byte, error) {
+	size, err := file.Size()
+	if err != nil || size == 0 {
+		return buffer[:0], err
+	}
+	buffer = Resize(buffer, int(size))
+	_, err = file.ReadAt(buffer, 0)
+	return buffer, err
+}
+
+// Resize gives a buffer of that length, whose content is arbitrary.
+func Resize(buffer []byte, size int) []byte {
+	if size > cap(buffer) {
+		return make([]byte, size, size+size/8)
+	}
+	return buffer[:size]
+}

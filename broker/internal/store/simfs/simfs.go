@@ -131,7 +131,7 @@ func (s *FS) CutPower() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.endProcess()
-	survives := s.fate()
+	survives := s.chooseSurvivors()
 	for _, l := range s.unsynced {
 		if survives() {
 			l.apply(s.durable)
@@ -139,13 +139,13 @@ func (s *FS) CutPower() {
 	}
 	s.names, s.unsynced = map[string]*inode{}, nil
 	for _, name := range slices.Sorted(maps.Keys(s.durable)) {
-		s.names[name] = newInode(s.durable[name].afterPowerCut(s.fate()))
+		s.names[name] = newInode(s.durable[name].afterPowerCut(s.chooseSurvivors()))
 	}
 	s.durable = maps.Clone(s.names)
 }
 
-// fate decides which of a series of unsynced changes survive: none, all, the first few, or any.
-func (s *FS) fate() (survives func() bool) {
+// chooseSurvivors decides which of a series of unsynced changes survive: none, all, the first few, or any.
+func (s *FS) chooseSurvivors() (survives func() bool) {
 	switch choice := s.random.IntN(5); choice {
 	case 0, 1:
 		return func() bool { return choice == 1 }

@@ -1,0 +1,192 @@
+package store
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store/backlog"
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/seqset"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
+)
+
+// StoredMessage is a message as its sub-queue holds it.
+type StoredMessage struct {
+	Seq           uint64
+	Expires       int64
+	DeliveryState uint64
+	BodySize      int
+	Transient     bool
+	// Unread says that List has left the message out.
+	Unread bool
+	// Lost says that the message was damaged, and has been set aside. It stays until it is removed.
+	// Its size and whether it was transient may be guesses.
+	Lost    bool
+	Message message.Message
+}
+
+// maxPooledBytes keeps the buffers of an unusually large read from being held for reuse.
+const maxPooledBytes = 4 << 20
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+// reader is the state of one Read or List.
+type reader struct {
+	scanner    backlog.Scanner
+	store      *Store
+	from       *SubQueue
+	readsLarge bool
+	next       uint64 // every live message before it has been found
+	room       int    // in bytes
+	found      []format.QueueEntry
+	gathered   []byte // the messages of those found that have no memory of their own, each after its length
+	refs       []wal.NumberedRef
+	err        error
+}
+
+// Read appends the live messages from a seq on, in order: at least one if there is any, and up to
+// about maxBytes. It sees whatever has been published, committed or not, and waits for no sync.
+// The small messages share one new buffer. Damage that is not set aside also fails the store.
+func (q *SubQueue) Read(from uint64, maxBytes int, into []StoredMessage) ([]StoredMessage, error) {
+	return q.read(from, maxBytes, true, into)
+}
+
+// List is Read that leaves large messages unread.
+func (q *SubQueue) List(from uint64, maxBytes int, into []StoredMessage) ([]StoredMessage, error) {
+	return q.read(from, maxBytes, false, into)
+}
+
+func (q *SubQueue) read(from uint64, maxBytes int, readsLarge bool, into []StoredMessage) ([]StoredMessage, error) {
+	if from = q.state.Live.Seek(from); from >= q.Next() {
+		return into, nil
+	}
+	r := readers.Get().(*reader)
+	r.store, r.from, r.next, r.room, r.readsLarge = q.queue.store, q, from, max(maxBytes, 1), readsLarge
+	defer r.release()
+	if r.gather(); r.err == nil {
+		return r.decode(into), nil
+	}
+	if !disk.IsShortage(r.err) {
+		r.store.fail(r.err)
+	}
+	return into, r.err
+}
+
+func (r *reader) release() {
+	clear(r.found)
+	r.store, r.from, r.err, r.found, r.gathered = nil, nil, nil, r.found[:0], r.gathered[:0]
+	if cap(r.gathered)+r.scanner.BufferBytes() <= maxPooledBytes {
+		readers.Put(r)
+	}
+}
+
+func (r *reader) wantsMore() bool { return r.err == nil && r.room > 0 }
+
+func (r *reader) gather() {
+	r.store.filesMu.RLock()
+	defer r.store.filesMu.RUnlock()
+	r.scanner.Source = r.store.source
+	defer r.scanner.Close()
+	for r.next < r.from.Next() && r.wantsMore() {
+		end := r.from.Next()
+		if extent, found := r.locate(); found {
+			if err := r.scanner.ScanExtent(extent, &r.from.state.Live, r.next, r.take); err != nil {
+				r.err = err
+			}
+			end = extent.Seqs.To
+		} else if n := len(r.refs); n > 0 {
+			end = r.refs[n-1].Seq + 1
+			r.scanner.ScanLog(r.refs, r.take)
+		}
+		if r.wantsMore() {
+			r.skipTo(end)
+		}
+	}
+}
+
+// locate gives the extent to read next. If none is left, it sets refs to what the log has.
+func (r *reader) locate() (format.Extent, bool) {
+	q := r.from
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	r.refs = r.refs[:0]
+	if r.err = r.store.err; r.err != nil {
+		return format.Extent{}, false
+	}
+	extent, found := q.extentFrom(r.next)
+	if !found {
+		r.refs = q.inLog.Select(r.refs, &q.state.Live, seqset.Between(r.next, q.Next()), r.room)
+	}
+	return extent, found
+}
+
+func (r *reader) take(e *format.QueueEntry) bool {
+	if r.from.state.IsStale(e) {
+		return true
+	}
+	if r.skipTo(e.Seq); r.err != nil {
+		return false
+	}
+	large := backlog.IsLarge(e)
+	if large && r.readsLarge && len(r.found) > 0 {
+		r.room = 0 // it may be many times what was asked for
+		return false
+	}
+	ownMemory := large && e.Message == nil
+	if !large || r.readsLarge {
+		if r.err = r.scanner.Load(e); r.err != nil {
+			return false
+		}
+	} else {
+		e.Message, r.room = nil, r.room-backlog.BlockBytes
+	}
+	r.room -= len(e.Message) + wal.ReadOverhead
+	if !ownMemory {
+		r.gathered, e.Message = format.AppendBytes(r.gathered, e.Message), nil
+	} else {
+		r.gathered = append(r.gathered, 0)
+	}
+	r.found, r.next = append(r.found, *e), r.from.state.Live.Seek(e.Seq+1)
+	return r.wantsMore()
+}
+
+// skipTo passes over seqs that have no message. Only transient messages from before the last start
+// may be missing, and this is where the sub-queue learns that they are gone.
+func (r *reader) skipTo(seq uint64) {
+	state := &r.from.state
+	if seq <= r.next {
+		return
+	}
+	if lost := state.Live.Seek(max(r.next, state.StaleBelow)); lost < seq {
+		r.err = r.store.dir.Damage(datadir.Manifest, "no file holds message %d of queue %d", lost, state.QueueID)
+		return
+	}
+	r.store.mu.Lock()
+	r.from.remove(seqset.Between(r.next, seq), Totals{})
+	r.store.mu.Unlock()
+	r.next = state.Live.Seek(seq)
+}
+
+func (r *reader) decode(into []StoredMessage) []StoredMessage {
+	var m message.Message
+	gathered := format.Decoder{Data: bytes.Clone(r.gathered)}
+	for i := range r.found {
+		e, d := &r.found[i], format.Decoder{Data: gathered.Bytes()}
+		if e.Message != nil {
+			d.Data = e.Message
+		}
+		stored := StoredMessage{
+			Seq: e.Seq, Expires: e.Expires, DeliveryState: r.from.state.DeliveryStates.Get(e.Seq, e.DeliveryState), BodySize: int(e.BodySize),
+			Transient: e.Transient, Lost: e.Lost, Unread: !e.Lost && !d.More(),
+		}
+		if d.More() {
+			d.Message(&m)
+			stored.Message = m
+		}
+		into = append(into, stored)
+	}
+	return into
+}

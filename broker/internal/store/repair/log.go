@@ -1,0 +1,106 @@
+package repair
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
+	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
+)
+
+// replayLog applies every segment, as far as each can be read. It finds fault with whatever a start does.
+func (r *Repair) replayLog() error {
+	mark, err := r.source.Log.ReadSyncedMark()
+	if err != nil {
+		return err
+	}
+	r.synced = max(r.manifest.Index, mark)
+	log := r.source.Log.NewReader(r.manifest.LogFirst, func(b wal.StoredBatch) (int, error) {
+		r.batch = b
+		return r.store.Apply(b)
+	})
+	cleanShutdown := slices.Contains(r.names, datadir.CleanShutdown)
+	expected := true // something says that a segment begins with the next batch
+	for _, name := range r.names {
+		first, isSegment := datadir.ParseSegmentName(name)
+		if !isSegment || first < log.Next {
+			continue
+		}
+		r.next = first + 1
+		if used, err := r.dir.HasBatches(name); err != nil {
+			return err
+		} else if !used && (!expected || first > log.Next) {
+			continue
+		}
+		if first > log.Next {
+			r.skipLostBatches(log, first, expected)
+		}
+		if err := log.OpenSegment(first); err != nil {
+			return err
+		}
+		followed, err := r.dir.HasBatchesAfter(r.names, first)
+		if err != nil {
+			return err
+		}
+		r.replaySegment(log, followed, cleanShutdown)
+		expected = log.IsContinued()
+	}
+	end, err := r.provenEnd(log, cleanShutdown)
+	if err == nil && (expected || log.Next < end) {
+		r.skipLostBatches(log, end, expected)
+	}
+	r.next = max(r.next, log.Next)
+	return err
+}
+
+// provenEnd gives the index below which the other files show every batch to have existed.
+func (r *Repair) provenEnd(log *wal.Reader, cleanShutdown bool) (format.Index, error) {
+	if !cleanShutdown {
+		return r.synced + 1, nil
+	}
+	last, err := r.source.Log.ReadCleanShutdown()
+	if err != nil {
+		return r.synced + 1, r.dir.Tolerate(err)
+	}
+	if last+1 < log.Next {
+		r.damage(datadir.CleanShutdown, "it is older than the log")
+	}
+	return max(r.synced, last) + 1, nil
+}
+
+// skipLostBatches notes that the log has nothing from its next batch up to another, for want of a
+// whole segment or of the end of one.
+func (r *Repair) skipLostBatches(log *wal.Reader, upTo format.Index, wholeSegment bool) {
+	if wholeSegment {
+		r.damage(datadir.SegmentName(log.Next), "it is missing")
+	} else {
+		r.damage(log.File(), "it lacks batches %d to %d", log.Next, upTo-1)
+	}
+	r.warnOfLostRecords()
+	log.Next = max(log.Next, upTo)
+}
+
+// replaySegment applies what is intact of each batch, except a torn last one.
+func (r *Repair) replaySegment(log *wal.Reader, followed, cleanShutdown bool) {
+	for {
+		_ = log.ApplyWholeBatches() // Store.Apply reports its errors to this Repair instead
+		later, size, wentOn := log.FindLaterBatch()
+		if log.IsContinued() || !wentOn && size == 0 && !followed {
+			return
+		}
+		if !wentOn && !followed && !cleanShutdown && log.Next > r.synced {
+			if log.IsTorn() {
+				r.torn = log.File()
+			}
+			return
+		}
+		r.damage(log.File(), "batch %d at byte %d is unreadable", log.Next, log.Offset())
+		if !wentOn && size <= format.BatchHeaderSize {
+			return
+		}
+		_ = log.ApplyNext(size, false) // as above
+		if log.Next++; later > log.Next {
+			r.skipLostBatches(log, later, false)
+		}
+	}
+}
