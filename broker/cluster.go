@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/cluster"
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
+	"github.com/warrenmq/warren/broker/internal/cluster/proxy"
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -38,7 +40,7 @@ type member struct {
 
 func (b *Broker) runInCluster(options store.Options) error {
 	c := &b.config
-	peers, err := cluster.ParsePeers(c.Peers)
+	peers, err := peer.Parse(c.Peers)
 	if err != nil {
 		return fmt.Errorf("--peers: %w", err)
 	}
@@ -51,15 +53,15 @@ func (b *Broker) runInCluster(options store.Options) error {
 	defer close(started)
 	n, err := cluster.Start(cluster.Config{
 		Name: c.Node, Peers: peers, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
-		Listen: func(address string) (cluster.Network, error) {
-			network, err := cluster.Listen(cmp.Or(c.PeerListen, address), secret)
+		Listen: func(address string) (peer.Network, error) {
+			network, err := peer.Listen(cmp.Or(c.PeerListen, address), secret)
 			if err != nil {
 				return nil, fmt.Errorf("opening the peer port (--peers, --peer-listen): %w", err)
 			}
 			c.Logger.Info("listening", "listener", "peers", "address", network.Addr().String())
 			return network, nil
 		},
-		Serve: func(st *store.Store, lease *cluster.Lease) (cluster.Service, error) {
+		Serve: func(st *store.Store, lease *cluster.Lease) (proxy.Service, error) {
 			<-started
 			return b.openService(st, lease)
 		},
@@ -124,7 +126,7 @@ func (m *member) admit(flag string, client net.Conn) {
 			return
 		}
 		m.config.Logger.Info("turned a client away", "listener", flag, "client", client.RemoteAddr().String(), "reason", err)
-		if errors.Is(err, cluster.ErrNoLeader) && (flag == "http" || flag == "https") {
+		if errors.Is(err, proxy.ErrNoLeader) && (flag == "http" || flag == "https") {
 			refuseRequest(client, fmt.Sprintf("%v: %s", err, m.node.Status().Problem))
 		}
 		_ = client.Close() // it is told no more
@@ -155,7 +157,7 @@ func refuseRequest(client net.Conn, reason string) {
 		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 }
 
-var _ transport.Relay = cluster.RelayAddr{}
+var _ transport.Relay = proxy.RelayAddr{}
 
 // closeEvictedWhenIdle lets the HTTP client of a stopping follower finish its request, as that of a stopping leader may.
 func closeEvictedWhenIdle(client net.Conn, state http.ConnState) {

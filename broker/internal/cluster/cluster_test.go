@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
+	"github.com/warrenmq/warren/broker/internal/cluster/proxy"
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -131,9 +133,9 @@ func (c *simCluster) start(names ...string) {
 }
 
 func (c *simCluster) startMachine(m *machine) error {
-	var peers []Peer
+	var peers []peer.Peer
 	for _, name := range c.names {
-		peers = append(peers, Peer{name, name})
+		peers = append(peers, peer.Peer{Name: name, Address: name})
 	}
 	seed, port := c.Uint64(), c.net.listen(m.name)
 	m.disk.Intercept(func(op simfs.Op) error { return c.intercept(m, op) })
@@ -142,8 +144,8 @@ func (c *simCluster) startMachine(m *machine) error {
 	m.mu.Unlock()
 	n, err := Start(Config{
 		Name: m.name, Peers: peers, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
-		Listen: func(string) (Network, error) { return port, nil },
-		Serve: func(s *store.Store, lease *Lease) (Service, error) {
+		Listen: func(string) (peer.Network, error) { return port, nil },
+		Serve: func(s *store.Store, lease *Lease) (proxy.Service, error) {
 			c.ledger.locked(func() { c.ledger.leases[lease], c.ledger.formats = m.name, append(c.ledger.formats, s.Format()) })
 			return c.ledger.serve(s, seed)
 		},

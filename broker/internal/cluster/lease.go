@@ -26,9 +26,9 @@ const (
 	leaseInterval = 3 * tickInterval / 2
 	// leaseRetry is how often whoever waits for a lapsed lease looks again.
 	leaseRetry = 10 * time.Millisecond
-	// abandonTime is how long a leader keeps its clients without a majority. Unlike Raft's own
+	// quorumLossTimeout is how long a leader keeps its clients without a majority. Unlike Raft's own
 	// check, this one counts the time that the process stood still.
-	abandonTime = 2 * electionTicks * tickInterval
+	quorumLossTimeout = 2 * electionTicks * tickInterval
 )
 
 // Lease is the time in which no other node can be elected. It lapses when the majority is slow to
@@ -64,19 +64,19 @@ func (l *Lease) extend(end time.Time) {
 // revoke must come before this node does anything that helps another to be elected.
 func (l *Lease) revoke() { l.end.Store(revoked) }
 
-// reviewLease asks the majority now and then whether this node still leads.
-func (l *leadership) reviewLease() error {
-	if l.served != nil && time.Since(l.followed) > abandonTime {
+// checkLease asks the majority now and then whether this node still leads.
+func (l *leadership) checkLease() error {
+	if l.served != nil && time.Since(l.followed) > quorumLossTimeout {
 		l.config.Logger.Info("this node no longer leads", "term", l.term)
 		return errRestart
 	}
 	if time.Since(l.asked) >= leaseInterval {
-		l.askMajority()
+		l.requestLease()
 	}
 	return nil
 }
 
-func (l *leadership) askMajority() {
+func (l *leadership) requestLease() {
 	l.asked = time.Now()
 	l.raft.ReadIndex(binary.AppendVarint(nil, int64(l.asked.Sub(l.since))))
 }
@@ -92,7 +92,7 @@ func (l *leadership) renewLease(answers []raft.ReadState) {
 	}
 }
 
-// promise is a follower's side of the lease. A session begins with one, since an earlier process may have made it.
+// promise is a follower's side of the lease. A raftNode begins with one, since an earlier process may have made it.
 type promise struct {
 	made time.Time
 	// ticks have passed since then. Raft has counted no more than these towards an election.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"testing"
@@ -9,6 +10,8 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 )
 
 // In every test, the ledger also checks at each election that no other node's lease holds.
@@ -34,7 +37,7 @@ func TestALeaseEndsBeforeAnotherIsElected(t *testing.T) {
 				// Raft's timers are random, and the quickest elections are the ones that matter.
 				for range 8 {
 					c.settle()
-					time.Sleep(time.Duration(c.Int64N(int64(pollInterval))))
+					time.Sleep(time.Duration(c.Int64N(int64(peer.ProbeInterval))))
 					leader := c.leader()
 					fault(c, leader)
 					c.awaitLeaderOtherThan(leader)
@@ -77,12 +80,12 @@ func TestNoNumberOfTicksStartsACampaignWhileAPromiseBinds(t *testing.T) {
 
 // tell sends a message as if from another node, with a log that nobody can better.
 func (c *simCluster) tell(from, to string, kind raftpb.MessageType, term uint64) {
-	id := func(name string) *uint64 { return new(c.machines[name].process().report().ID) }
+	id := func(name string) *uint64 { return new(c.machines[name].process().ownStatus().ID) }
 	frame, err := proto.Marshal(&raftpb.Message{Type: &kind, From: id(from), To: id(to), Term: &term, LogTerm: &term})
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	c.net.post(from, to, hello{Version: wireVersion, Purpose: purposeRaft, From: Peer{from, from}}, frame)
+	c.net.post(from, to, fmt.Appendf(nil, `{"version":1,"purpose":"raft","from":{"name":%[1]q,"address":%[1]q}}`, from), frame)
 	time.Sleep(tickInterval + 2*time.Millisecond)
 }
 

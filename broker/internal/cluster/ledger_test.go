@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
+	"github.com/warrenmq/warren/broker/internal/cluster/proxy"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
@@ -24,7 +26,7 @@ type ledger struct {
 	audited, highest store.Index
 	// leases has every lease so far, and the node that had it.
 	leases map[*Lease]string
-	// formats has that of each store when its Service began.
+	// formats has that of each store when its service began.
 	formats    []uint32
 	violations []string
 }
@@ -92,7 +94,7 @@ func (l *ledger) audit(end store.Index, held []store.StoredMessage, delivered ui
 	l.audited = max(l.audited, end)
 }
 
-// worker is a Service that publishes to one queue and consumes from it, without waiting for commits.
+// worker is a service that publishes to one queue and consumes from it, without waiting for commits.
 type worker struct {
 	*ledger
 	store   *store.Store
@@ -103,7 +105,7 @@ type worker struct {
 	running sync.WaitGroup
 }
 
-func (l *ledger) serve(s *store.Store, seed uint64) (Service, error) {
+func (l *ledger) serve(s *store.Store, seed uint64) (proxy.Service, error) {
 	w := &worker{ledger: l, store: s, random: rand.New(rand.NewPCG(seed, 1))}
 	tx := s.Begin()
 	if len(s.Queues()) == 0 {
@@ -122,7 +124,7 @@ func (l *ledger) serve(s *store.Store, seed uint64) (Service, error) {
 	l.audit(end, held, w.lane.State().Delivered)
 	w.stopped, w.stop = context.WithCancel(context.Background())
 	w.running.Go(func() {
-		for pause(w.stopped, time.Duration(w.random.Int64N(int64(time.Millisecond<<w.random.IntN(9))))) {
+		for peer.Sleep(w.stopped, time.Duration(w.random.Int64N(int64(time.Millisecond<<w.random.IntN(9))))) {
 			if w.publish(); w.random.IntN(12) == 0 {
 				w.consume()
 			}

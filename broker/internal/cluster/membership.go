@@ -8,48 +8,38 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 )
 
 // change is one step of membership. Taking one at a time keeps any two majorities overlapping.
 type change struct {
 	kind   raftpb.ConfChangeType
-	member member
+	member peer.Member
 }
 
-func (ms members) confState() *raftpb.ConfState {
-	conf := raftpb.EnsureConfState(nil)
-	for _, m := range ms {
-		if m.Learner {
-			conf.Learners = append(conf.Learners, m.ID)
-		} else {
-			conf.Voters = append(conf.Voters, m.ID)
-		}
-	}
-	return conf
-}
-
-// reportSince gives a node's report if it was asked for in this leadership. An older one might show
+// statusThisTerm gives a node's status if it was asked for in this leadership. An older one might show
 // an identity that an earlier leader has replaced since.
-func (l *leadership) reportSince(name string) (report, bool) {
-	r, fresh := l.links.report(name)
-	return r, fresh && !r.asked.Before(l.since)
+func (l *leadership) statusThisTerm(name string) (peer.Status, bool) {
+	r, fresh := l.transport.Status(name)
+	return r, fresh && !r.Asked.Before(l.since)
 }
 
-// agreedNames gives a --peers that every node in it runs with, as a fit voter, or else nil. While
+// agreedNames gives a --peers that every node in it runs with, as a voter that has caught up, or else nil. While
 // the flags change one node at a time there is none, so no member is removed by a passing leader.
 func (l *leadership) agreedNames() []string {
-	own := namesOf(l.config.Peers)
+	own := peer.Names(l.config.Peers)
 	agrees := func(name string, list []string) bool {
 		if name == l.self.Name {
 			return slices.Equal(own, list)
 		}
 		m, _ := l.state.Members.voters().named(name)
-		r, fresh := l.reportSince(name)
-		return fresh && r.ID == m.ID && r.Fit && slices.Equal(r.Peers, list)
+		r, fresh := l.statusThisTerm(name)
+		return fresh && r.ID == m.ID && r.CanLead && slices.Equal(r.Peers, list)
 	}
 	lists := [][]string{own}
 	for _, m := range l.state.Members {
-		if r, fresh := l.reportSince(m.Name); fresh {
+		if r, fresh := l.statusThisTerm(m.Name); fresh {
 			lists = append(lists, r.Peers)
 		}
 	}
@@ -66,15 +56,15 @@ func (l *leadership) wantedNames() []string {
 	if agreed := l.agreedNames(); agreed != nil {
 		return agreed
 	}
-	return namesOf(l.config.Peers)
+	return peer.Names(l.config.Peers)
 }
 
 // mayJoin reports whether a node holds nothing that joining this cluster would destroy.
-func (r report) mayJoin(cluster uint64) bool {
-	return r.Standing != standingSingle && (r.ClusterID == 0 || r.ClusterID == cluster)
+func mayJoin(r peer.Status, cluster uint64) bool {
+	return r.Data != peer.DataStandalone && (r.ClusterID == 0 || r.ClusterID == cluster)
 }
 
-func (l *leadership) reviewMembership() error {
+func (l *leadership) checkMembership() error {
 	c, due := l.nextRemoval()
 	if !due {
 		c, due = l.nextAddition()
@@ -82,13 +72,13 @@ func (l *leadership) reviewMembership() error {
 	if !due {
 		return nil
 	}
-	peer, err := json.Marshal(c.member.Peer)
+	address, err := json.Marshal(c.member.Peer)
 	if err != nil {
 		return err
 	}
-	data, err := proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.member.ID, Context: peer})
+	data, err := proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.member.ID, Context: address})
 	if err == nil {
-		l.settled = uint64(l.log.ProposeMembership(data))
+		l.pendingConfIndex = uint64(l.log.ProposeMembership(data))
 	}
 	return err
 }
@@ -96,8 +86,8 @@ func (l *leadership) reviewMembership() error {
 func (l *leadership) nextRemoval() (change, bool) {
 	agreed := l.agreedNames()
 	for _, m := range l.state.Members.without(l.state.ID) {
-		r, fresh := l.reportSince(m.Name)
-		replaced := fresh && r.ID != m.ID && r.mayJoin(l.state.Cluster)
+		r, fresh := l.statusThisTerm(m.Name)
+		replaced := fresh && r.ID != m.ID && mayJoin(r, l.state.Cluster)
 		if replaced || slices.Contains(agreed, l.self.Name) && !slices.Contains(agreed, m.Name) {
 			return change{raftpb.ConfChangeRemoveNode, m}, true
 		}
@@ -107,16 +97,16 @@ func (l *leadership) nextRemoval() (change, bool) {
 
 func (l *leadership) nextAddition() (change, bool) {
 	progress, wanted := l.progress(), l.wantedNames()
-	for _, peer := range l.config.Peers {
-		r, fresh := l.reportSince(peer.Name)
-		if !fresh || !slices.Contains(wanted, peer.Name) || !slices.Contains(r.Peers, peer.Name) {
+	for _, other := range l.config.Peers {
+		r, fresh := l.statusThisTerm(other.Name)
+		if !fresh || !slices.Contains(wanted, other.Name) || !slices.Contains(r.Peers, other.Name) {
 			continue
 		}
-		m, isMember := l.state.Members.named(peer.Name)
+		m, isMember := l.state.Members.named(other.Name)
 		_, taken := l.state.Members.withID(r.ID)
 		switch p := progress[m.ID]; {
-		case !isMember && !taken && r.mayJoin(l.state.Cluster) && l.mayCopyTo(r):
-			return change{raftpb.ConfChangeAddLearnerNode, member{Peer: peer, ID: r.ID}}, true
+		case !isMember && !taken && mayJoin(r, l.state.Cluster) && l.canReadOurFormat(r):
+			return change{raftpb.ConfChangeAddLearnerNode, peer.Member{Peer: other, ID: r.ID}}, true
 		case m.Learner && p.State == tracker.StateReplicate && p.Match >= l.earlierCommit:
 			return change{raftpb.ConfChangeAddNode, m}, true
 		}
@@ -124,9 +114,9 @@ func (l *leadership) nextAddition() (change, bool) {
 	return change{}, false
 }
 
-func (s *session) applyChange(e *raftpb.Entry) error {
+func (s *raftNode) applyChange(e *raftpb.Entry) error {
 	var c raftpb.ConfChange
-	var m member
+	var m peer.Member
 	err := proto.Unmarshal(e.Data, &c)
 	if err == nil {
 		err = json.Unmarshal(c.Context, &m.Peer)
@@ -135,7 +125,7 @@ func (s *session) applyChange(e *raftpb.Entry) error {
 		return fmt.Errorf("reading the change of membership in batch %d: %w", e.GetIndex(), err)
 	}
 	m.ID, m.Learner = c.GetNodeId(), c.GetType() == raftpb.ConfChangeAddLearnerNode
-	next, role := s.state, m.role()
+	next, role := s.state, roleOf(m)
 	next.Index, next.Members = e.GetIndex(), next.Members.with(m)
 	if c.GetType() == raftpb.ConfChangeRemoveNode {
 		next.Members, role = next.Members.without(m.ID), "none"
@@ -144,7 +134,7 @@ func (s *session) applyChange(e *raftpb.Entry) error {
 		return err
 	}
 	s.raft.ApplyConfChange(&c)
-	s.log.SetOnlyCopy(s.state.isAlone())
+	s.log.SetOnlyCopy(s.state.isOnlyVoter())
 	s.config.Logger.Info("the membership has changed", "member", m.Name, "role", role)
 	return nil
 }

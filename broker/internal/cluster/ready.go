@@ -8,15 +8,15 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 )
 
-// heldResponses may go once the log is synced up to index.
-type heldResponses struct {
+// pendingResponses may go once the log is synced up to index.
+type pendingResponses struct {
 	index     uint64
 	since     time.Time
 	responses []*raftpb.Message
 }
 
 // advance carries out all that Raft has decided.
-func (s *session) advance() error {
+func (s *raftNode) advance() error {
 	for {
 		if l := s.leadership; l != nil {
 			if err := l.advance(); err != nil {
@@ -27,13 +27,13 @@ func (s *session) advance() error {
 		if !s.raft.HasReady() {
 			return nil
 		}
-		if err := s.carryOut(s.raft.Ready()); err != nil {
+		if err := s.handleReady(s.raft.Ready()); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *session) carryOut(ready raft.Ready) error {
+func (s *raftNode) handleReady(ready raft.Ready) error {
 	if hard := ready.HardState; hard != nil && (hard.GetTerm() != s.state.Term || hard.GetVote() != s.state.Vote) {
 		next := s.state
 		next.Term, next.Vote = hard.GetTerm(), hard.GetVote()
@@ -41,11 +41,8 @@ func (s *session) carryOut(ready raft.Ready) error {
 			return err
 		}
 	}
-	if l := s.leadership; l != nil && !l.holds() {
-		l.lease.revoke()
-		s.sendVotes(ready.Messages)
-		s.config.Logger.Info("this node no longer leads", "term", s.state.Term)
-		return errRestart
+	if l := s.leadership; l != nil && !l.stillLeads() {
+		return s.stepDown(ready.Messages)
 	}
 	if err := s.appendEntries(ready.Entries); err != nil {
 		return err
@@ -59,12 +56,12 @@ func (s *session) carryOut(ready raft.Ready) error {
 	for _, m := range ready.Messages {
 		switch m.GetType() {
 		case raftpb.MsgStorageAppend:
-			s.unsynced = append(s.unsynced, heldResponses{s.log.end.Index, time.Now(), m.Responses})
+			s.unsynced = append(s.unsynced, pendingResponses{s.log.end.Index, time.Now(), m.Responses})
 		case raftpb.MsgStorageApply:
 			if err := s.apply(m.Entries); err != nil {
 				return err
 			}
-			s.deliver(m.Responses...)
+			s.send(m.Responses...)
 		case raftpb.MsgSnap:
 			if s.leadership != nil {
 				s.leadership.sendSnapshot(m.GetTo())
@@ -73,9 +70,9 @@ func (s *session) carryOut(ready raft.Ready) error {
 			if s.isProbing(m.GetTo()) {
 				m.Entries = nil
 			}
-			s.deliver(m)
+			s.send(m)
 		default:
-			s.deliver(m)
+			s.send(m)
 		}
 	}
 	return nil
@@ -83,51 +80,35 @@ func (s *session) carryOut(ready raft.Ready) error {
 
 // isProbing reports whether Raft is looking for the end of a peer's log. It asks again at each
 // heartbeat, however slow the peer is, and an append without entries finds the end as well.
-func (s *session) isProbing(id uint64) (probing bool) {
-	s.raft.WithProgress(func(peer uint64, _ raft.ProgressType, p tracker.Progress) {
-		probing = probing || peer == id && p.State == tracker.StateProbe
+func (s *raftNode) isProbing(id uint64) (probing bool) {
+	s.raft.WithProgress(func(member uint64, _ raft.ProgressType, p tracker.Progress) {
+		probing = probing || member == id && p.State == tracker.StateProbe
 	})
 	return probing
 }
 
-func (s *session) appendEntries(entries []*raftpb.Entry) error {
+func (s *raftNode) appendEntries(entries []*raftpb.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
 	if first := entries[0].GetIndex(); first <= s.log.end.Index {
 		s.config.Logger.Info("cutting batches that were never committed from the end of the log", "from", first)
-		s.cutFrom = first
+		s.truncateFrom = first
 		return errRestart
 	}
 	if err := s.log.add(entries, s.leadership != nil && s.leadership.writing); err != nil {
 		return err
 	}
-	// Before any of them is sent, for the sake of nodes in doubt.
+	// Before any of them is sent, since a node in non-voting recovery goes by it.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.own.End = s.log.end
 	return nil
 }
 
-func (s *session) noteLeader(id uint64) {
-	if id == s.leader {
-		return
-	}
-	s.leader, s.leaderHeard = id, time.Now()
-	if id == s.state.ID {
-		s.leadership = newLeadership(s)
-		s.leadership.askMajority()
-	}
-	if leader, known := s.peerWithID(id); known {
-		s.config.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", s.state.Term)
-	}
-	s.links.keep(s.knownPeers())
-	s.publishState()
-}
-
 // apply takes note of committed entries. The store has made their changes already, but for those
 // of membership, which are saved before the store may compact them away.
-func (s *session) apply(entries []*raftpb.Entry) error {
+func (s *raftNode) apply(entries []*raftpb.Entry) error {
 	for _, e := range entries {
 		if e.GetType() == raftpb.EntryConfChange {
 			if err := s.applyChange(e); err != nil {
@@ -140,31 +121,19 @@ func (s *session) apply(entries []*raftpb.Entry) error {
 	return nil
 }
 
-func (s *session) releaseSynced() {
+func (s *raftNode) releaseSynced() {
 	for len(s.unsynced) > 0 && s.unsynced[0].index <= uint64(s.log.Synced()) {
 		responses := s.unsynced[0].responses
-		s.unsynced[0], s.unsynced = heldResponses{}, s.unsynced[1:]
-		s.deliver(responses...)
+		s.unsynced[0], s.unsynced = pendingResponses{}, s.unsynced[1:]
+		s.send(responses...)
 	}
 }
 
-// sendVotes is the last act of a leader that steps down. A vote rests only on the saved state, and
-// its successor may need it.
-func (s *session) sendVotes(messages []*raftpb.Message) {
-	for _, m := range messages {
-		for _, response := range m.Responses {
-			if response.GetType() == raftpb.MsgVoteResp {
-				s.deliver(response)
-			}
-		}
-	}
-}
-
-func (s *session) deliver(messages ...*raftpb.Message) {
+func (s *raftNode) send(messages ...*raftpb.Message) {
 	for _, m := range messages {
 		if m.GetTo() == s.state.ID {
 			_ = s.raft.Step(m) // refuses only responses from former members
-		} else if peer, known := s.peerWithID(m.GetTo()); known && s.maySend(m) && !s.links.send(peer.Name, m) {
+		} else if to, known := s.peerWithID(m.GetTo()); known && s.maySend(m) && !s.transport.Send(to.Name, m) {
 			s.raft.ReportUnreachable(m.GetTo())
 		}
 	}

@@ -12,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/warrenmq/warren/broker/internal/cluster/proxy"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
@@ -209,7 +212,7 @@ func TestALeaderThatIsCutOffConfirmsNothingAndStopsServing(t *testing.T) {
 		if c.status(leader).Problem == "" {
 			c.t.Error("it is ready, though another could be elected by now")
 		}
-		time.Sleep(abandonTime - electionTicks*tickInterval + tickInterval)
+		time.Sleep(quorumLossTimeout - electionTicks*tickInterval + tickInterval)
 		var published int
 		c.ledger.locked(func() { published = len(c.ledger.messages) })
 		time.Sleep(time.Minute)
@@ -229,7 +232,7 @@ func TestALeaderHandsOverWithoutAnElectionTimeout(t *testing.T) {
 		began := time.Now()
 		c.stop(c.leader())
 		c.eventually("another leads", func() bool { return c.leader() != "" })
-		if took := time.Since(began); took >= electionTicks/hurriedTicks*tickInterval-heartbeatTicks*tickInterval {
+		if took := time.Since(began); took >= electionTicks/fastTicks*tickInterval-heartbeatTicks*tickInterval {
 			c.t.Errorf("it took %v of simulated time", took)
 		}
 		c.auditAll()
@@ -299,7 +302,7 @@ func TestAClientOfAnyNodeWaitsForTheLeaderAndIsTurnedAwayWithoutOne(t *testing.T
 		}
 		last := slices.DeleteFunc(survivors, func(name string) bool { return name == c.leader() })[0]
 		c.kill(c.leader())
-		if _, err := visit(last); !errors.Is(err, ErrNoLeader) {
+		if _, err := visit(last); !errors.Is(err, proxy.ErrNoLeader) {
 			c.t.Errorf("without a majority a client got %v", err)
 		}
 	})
@@ -320,5 +323,32 @@ func TestTheLedgerNoticesAClusterThatHasGoneBackInTime(t *testing.T) {
 			c.t.Errorf("the ledger says %q", c.ledger.violations)
 		}
 		c.ledger.violations = nil
+	})
+}
+
+func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *testing.T) {
+	inCluster(t, 1, 5, func(c *simCluster) {
+		c.segmentBytes = 1 << 20 // so that no snapshot is due
+		c.settle()
+		slow := c.others(c.leader())[0]
+		c.stop(slow)
+		leader := c.leader()
+		c.stop(leader)
+		// It answers heartbeats, and none of the appends by which a new leader looks for the end of its log.
+		var appends, withEntries atomic.Int32
+		c.net.locked(func() {
+			c.net.loses = func(to string, m *raftpb.Message) bool {
+				lost := to == slow && m.GetType() == raftpb.MsgApp
+				if lost && appends.Add(1) > 0 && len(m.Entries) > 0 {
+					withEntries.Add(1)
+				}
+				return lost
+			}
+		})
+		c.start(leader, slow)
+		time.Sleep(2 * time.Second)
+		if appends.Load() < 10 || withEntries.Load() > 0 {
+			c.t.Errorf("%d of %d probes had entries", withEntries.Load(), appends.Load())
+		}
 	})
 }

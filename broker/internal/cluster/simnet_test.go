@@ -2,7 +2,10 @@ package cluster
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"net"
 	"strings"
@@ -12,6 +15,8 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 )
 
 // simNet connects nodes in memory. It loses, delays, repeats and so reorders Raft's messages, and
@@ -83,7 +88,7 @@ func (p *simPort) Accept() (net.Conn, error) {
 
 func (p *simPort) Dial(ctx context.Context, address string) (net.Conn, error) {
 	for p.net.isCut(p.address, address) || p.net.isCut(address, p.address) {
-		if !pause(ctx, 100*time.Millisecond) {
+		if !peer.Sleep(ctx, 100*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}
@@ -121,15 +126,16 @@ func (p *simPort) carry(to *simPort, near, far net.Conn) {
 	defer end()
 	defer context.AfterFunc(to.ctx, end)()
 	context.AfterFunc(ctx, func() { near.Close(); far.Close() })
-	var h hello
-	if readJSON(near, &h) != nil {
+	hello, err := readFrame(near)
+	var h peer.Hello
+	if err != nil || json.Unmarshal(hello, &h) != nil {
 		return
 	}
-	if h.Purpose == purposeRaft {
-		for frame, err := readFrame(near, nil, maxFrameBytes); err == nil && p.ctx.Err() == nil; frame, err = readFrame(near, nil, maxFrameBytes) {
-			p.net.post(p.address, to.address, h, frame)
+	if h.Purpose == peer.PurposeRaft {
+		for frame, err := readFrame(near); err == nil && p.ctx.Err() == nil; frame, err = readFrame(near) {
+			p.net.post(p.address, to.address, hello, frame)
 		}
-	} else if writeJSON(far, h) == nil {
+	} else if writeFrame(far, hello) == nil {
 		p.net.running.Go(func() {
 			defer end()
 			p.net.flow(ctx, to.address, p.address, far, near)
@@ -142,8 +148,8 @@ func (n *simNet) flow(ctx context.Context, from, to string, in, out net.Conn) {
 	buffer := make([]byte, 4<<10)
 	for {
 		size, err := in.Read(buffer)
-		for pause(ctx, time.Millisecond) && n.isCut(from, to) {
-			pause(ctx, 100*time.Millisecond)
+		for peer.Sleep(ctx, time.Millisecond) && n.isCut(from, to) {
+			peer.Sleep(ctx, 100*time.Millisecond)
 		}
 		if err != nil || n.isWalled(from, to) {
 			return
@@ -160,23 +166,22 @@ func (n *simNet) flow(ctx context.Context, from, to string, in, out net.Conn) {
 }
 
 // post delivers a message to whichever process has the address when it arrives.
-func (n *simNet) post(from, to string, h hello, frame []byte) {
-	for _, delay := range n.fate(from, to, frame) {
+func (n *simNet) post(from, to string, hello, frame []byte) {
+	for _, delay := range n.arrivals(from, to, frame) {
 		n.running.Go(func() {
 			time.Sleep(delay)
 			if _, conn, err := n.connect(to); err == nil {
 				defer conn.Close()
-				framed := append(make([]byte, frameHeaderBytes), frame...)
-				if endFrame(framed); writeJSON(conn, h) == nil {
-					_, _ = conn.Write(framed) // it may be lost in this way too
+				if writeFrame(conn, hello) == nil {
+					_ = writeFrame(conn, frame) // it may be lost in this way too
 				}
 			}
 		})
 	}
 }
 
-// fate gives the delay of each copy of a message that arrives.
-func (n *simNet) fate(from, to string, frame []byte) (delays []time.Duration) {
+// arrivals gives the delay of each copy of a message that arrives.
+func (n *simNet) arrivals(from, to string, frame []byte) (delays []time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if m := new(raftpb.Message); n.loses != nil && proto.Unmarshal(frame, m) == nil && n.loses(to, m) {
@@ -194,4 +199,19 @@ func (n *simNet) fate(from, to string, frame []byte) (delays []time.Duration) {
 		delays = append(delays, delay)
 	}
 	return delays
+}
+
+func readFrame(r io.Reader) ([]byte, error) {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	frame := make([]byte, size)
+	_, err := io.ReadFull(r, frame)
+	return frame, err
+}
+
+func writeFrame(w io.Writer, frame []byte) error {
+	_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+	return err
 }

@@ -1,14 +1,12 @@
-package cluster
+package peer
 
 import (
 	"bufio"
 	"bytes"
 	"context"
 	"net"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -47,7 +45,7 @@ func TestTheInboxIsBoundedByBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		n := &Node{inbox: make(chan envelope, inboxLength), ctx: ctx}
+		n := NewTransport(ctx, Config{})
 		near, far := net.Pipe()
 		defer near.Close()
 		frame := frameOf(t, &raftpb.Message{Entries: []*raftpb.Entry{{Data: make([]byte, maxInboxBytes/2)}}})
@@ -61,35 +59,8 @@ func TestTheInboxIsBoundedByBytes(t *testing.T) {
 			if synctest.Wait(); len(n.inbox) != 2 {
 				t.Fatalf("%d messages wait", len(n.inbox))
 			}
-			(<-n.inbox).take()
-			(<-n.inbox).take()
-		}
-	})
-}
-
-func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *testing.T) {
-	inCluster(t, 1, 5, func(c *simCluster) {
-		c.segmentBytes = 1 << 20 // so that no snapshot is due
-		c.settle()
-		slow := c.others(c.leader())[0]
-		c.stop(slow)
-		leader := c.leader()
-		c.stop(leader)
-		// It answers heartbeats, and none of the appends by which a new leader looks for the end of its log.
-		var appends, withEntries atomic.Int32
-		c.net.locked(func() {
-			c.net.loses = func(to string, m *raftpb.Message) bool {
-				lost := to == slow && m.GetType() == raftpb.MsgApp
-				if lost && appends.Add(1) > 0 && len(m.Entries) > 0 {
-					withEntries.Add(1)
-				}
-				return lost
-			}
-		})
-		c.start(leader, slow)
-		time.Sleep(2 * time.Second)
-		if appends.Load() < 10 || withEntries.Load() > 0 {
-			c.t.Errorf("%d of %d probes had entries", withEntries.Load(), appends.Load())
+			(<-n.inbox).Take()
+			(<-n.inbox).Take()
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package cluster
+package peer
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 
 func TestPeersAreReadAsPeopleTypeThem(t *testing.T) {
 	want := []Peer{{"a", "[::1]:1"}, {"b", "b.example:25672"}}
-	if got, err := ParsePeers(" b = b.example:25672,\n a=[::1]:1, "); err != nil || !slices.Equal(got, want) {
+	if got, err := Parse(" b = b.example:25672,\n a=[::1]:1, "); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for list, words := range map[string]string{
@@ -26,7 +26,7 @@ func TestPeersAreReadAsPeopleTypeThem(t *testing.T) {
 		"a=h:1,b=h:1": "same name or address",
 		"a=h:1,b=h:2,c=h:3,d=h:4,e=h:5,f=h:6,g=h:7,h=h:8": "at most 7",
 	} {
-		if _, err := ParsePeers(list); err == nil || !strings.Contains(err.Error(), words) {
+		if _, err := Parse(list); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v, want %q", list, err, words)
 		}
 	}
@@ -35,7 +35,7 @@ func TestPeersAreReadAsPeopleTypeThem(t *testing.T) {
 func FuzzPeersReadTheSameOnceWritten(f *testing.F) {
 	f.Add("a=h:1, b=[::1]:2")
 	f.Fuzz(func(t *testing.T, list string) {
-		peers, err := ParsePeers(list)
+		peers, err := Parse(list)
 		if err != nil {
 			return
 		}
@@ -43,7 +43,7 @@ func FuzzPeersReadTheSameOnceWritten(f *testing.F) {
 		for _, p := range peers {
 			written = append(written, p.Name+"="+p.Address)
 		}
-		if again, err := ParsePeers(strings.Join(written, ",")); err != nil || !slices.Equal(again, peers) {
+		if again, err := Parse(strings.Join(written, ",")); err != nil || !slices.Equal(again, peers) {
 			t.Errorf("%v became %v, %v", peers, again, err)
 		}
 	})
@@ -51,12 +51,12 @@ func FuzzPeersReadTheSameOnceWritten(f *testing.F) {
 
 func FuzzAHelloIsReadOrRefused(f *testing.F) {
 	var seed bytes.Buffer
-	if err := writeJSON(&seed, hello{Client: &clientHead{}, Snapshot: &snapshotHead{}}); err != nil {
+	if err := writeJSON(&seed, Hello{Client: &Client{}, Snapshot: &SnapshotHeader{}}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var h hello
+		var h Hello
 		if readJSON(bytes.NewReader(data), &h) == nil {
 			if err := writeJSON(io.Discard, h); err != nil {
 				t.Error(err)
@@ -84,7 +84,7 @@ func TestThePeerPortAdmitsOnlyThoseWithTheSecret(t *testing.T) {
 	for config, want := range map[*tls.Config]bool{dialWith("right"): true, dialWith("wrong"): false, withoutCertificate: false} {
 		go func() {
 			if conn, err := (&tls.Dialer{Config: config}).DialContext(context.Background(), "tcp", network.Addr().String()); err == nil {
-				_ = writeAnswer(conn, true) // the other end tells
+				_ = WriteAck(conn, true) // the other end tells
 				conn.Close()
 			}
 		}()
@@ -92,7 +92,7 @@ func TestThePeerPortAdmitsOnlyThoseWithTheSecret(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := readAnswer(conn); (err == nil) != want {
+		if err := ReadAck(conn); (err == nil) != want {
 			t.Errorf("admitted: %v, want %v", err, want)
 		}
 		conn.Close()

@@ -1,4 +1,4 @@
-package cluster
+package peer
 
 import (
 	"context"
@@ -60,7 +60,7 @@ func (t *tlsNetwork) Dial(ctx context.Context, address string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return dialledConn{conn.(*tls.Conn)}, nil
+	return dialedConn{conn.(*tls.Conn)}, nil
 }
 
 // acceptedConn lies under TLS, which would take the end of the socket for a close_notify.
@@ -74,10 +74,10 @@ func (c acceptedConn) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// dialledConn closes without a close_notify.
-type dialledConn struct{ *tls.Conn }
+// dialedConn closes without a close_notify.
+type dialedConn struct{ *tls.Conn }
 
-func (c dialledConn) Close() error { return c.NetConn().Close() }
+func (c dialedConn) Close() error { return c.NetConn().Close() }
 
 func peerTLS(secret string) (*tls.Config, error) {
 	seed, err := pbkdf2.Key(sha256.New, secret, []byte("warren peer key"), keyRounds, ed25519.SeedSize)

@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -18,28 +19,19 @@ const (
 	// electionTicks is the least time without a leader before an election, and half of the longest
 	// that a leader goes on without a majority.
 	electionTicks = 20
-	// hurriedTicks pass at a time when the leader's host says that nothing listens on its port.
-	// A firewall may say so of a leader that is alive, so they never cut a promise short.
-	hurriedTicks = 4
-
-	maxMessageBytes = 1 << 20
-	// maxInflightBytes, and one message, is what a peer may have been sent and not have synced.
-	maxInflightBytes = 8 << 20
-	maxInflight      = 1024
-	inboxLength      = 256
 )
 
-// errRestart ends a session so that the next can begin from the disk.
-var errRestart = errors.New("the session starts again")
+// errRestart ends a raftNode so that the next can begin from the disk.
+var errRestart = errors.New("the node starts again from its disk")
 
-// session is a member's part in Raft for as long as its store stays open.
-type session struct {
+// raftNode is a member's part in Raft for as long as its store stays open.
+type raftNode struct {
 	*Node
-	log  *raftLog
+	log  *raftStorage
 	raft *raft.RawNode
 	// work is raised by the store: it has synced, has made a batch, or has failed.
 	work chan struct{}
-	// ctx ends with the session.
+	// ctx ends with the raftNode.
 	ctx context.Context
 
 	applied     uint64
@@ -47,40 +39,40 @@ type session struct {
 	leaderHeard time.Time
 	promise     promise
 	// unsynced has the responses that wait for the disk, in order.
-	unsynced []heldResponses
+	unsynced []pendingResponses
 	// heardFrom has senders that the membership may not have yet.
-	heardFrom map[uint64]Peer
+	heardFrom map[uint64]peer.Peer
 	// caughtUp is when this node last had all that the leader had reported.
 	caughtUp time.Time
-	// floor is known once every voter has told a node in doubt how far its log goes.
-	floor *logEnd
+	// bestLog is the best log of the other voters, once all have told a node in non-voting recovery of theirs.
+	bestLog *peer.LogEnd
 	// leadership is nil unless this node leads.
 	leadership *leadership
 	scrubbing  chan error
 
 	// What is to be done to the folder once the store is closed.
-	cutFrom uint64
-	install *offer
+	truncateFrom uint64
+	install      *incomingSnapshot
 }
 
-// takePart runs one session.
-func (n *Node) takePart() error {
+// runAsMember opens the store and runs one raftNode on it.
+func (n *Node) runAsMember() error {
 	ctx, cancel := context.WithCancel(n.ctx)
 	defer cancel()
-	s := &session{Node: n, ctx: ctx, work: make(chan struct{}, 1), heardFrom: map[uint64]Peer{}, promise: newPromise()}
-	log, err := n.volume.Open(store.Hooks{Wake: s.wake, BeforeCuttingTornWrite: s.enterDoubt})
+	s := &raftNode{Node: n, ctx: ctx, work: make(chan struct{}, 1), heardFrom: map[uint64]peer.Peer{}, promise: newPromise()}
+	log, err := n.volume.Open(store.Hooks{Wake: s.wake, BeforeCuttingTornWrite: s.enterNonVotingRecovery})
 	if err != nil {
 		return err
 	}
-	log.SetOnlyCopy(n.state.isAlone())
-	s.log = newRaftLog(log)
+	log.SetOnlyCopy(n.state.isOnlyVoter())
+	s.log = newRaftStorage(log)
 	if err = s.runRaft(); errors.Is(err, errRestart) {
 		err = nil
 	}
-	s.publishEnd()
-	// The store closes before the Service does, so that nothing is acknowledged from here on.
-	if s.cutFrom != 0 {
-		return cmp.Or(err, log.CloseAndTruncate(store.Index(s.cutFrom)))
+	s.publishStopped()
+	// The store closes before the service does, so that nothing is acknowledged from here on.
+	if s.truncateFrom != 0 {
+		return cmp.Or(err, log.CloseAndTruncate(store.Index(s.truncateFrom)))
 	}
 	if err = cmp.Or(err, log.Close()); s.install != nil {
 		err = s.installSnapshot(s.install, err)
@@ -88,14 +80,14 @@ func (n *Node) takePart() error {
 	return err
 }
 
-func (s *session) wake() {
+func (s *raftNode) wake() {
 	select {
 	case s.work <- struct{}{}:
 	default:
 	}
 }
 
-func (s *session) runRaft() (err error) {
+func (s *raftNode) runRaft() (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -110,23 +102,23 @@ func (s *session) runRaft() (err error) {
 	}
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	stopping := s.stopping
-	for err = s.review(); err == nil; {
+	stopping, inbox := s.stopping, s.transport.Inbox()
+	for err = s.maintain(); err == nil; {
 		select {
 		case <-stopping:
-			stopping, err = nil, s.review()
+			stopping, err = nil, s.maintain()
 		case <-ticker.C:
 			s.tick()
-			err = s.review()
+			err = s.maintain()
 		case <-s.work:
 			err = s.log.Err()
-		case e := <-s.inbox:
+		case e := <-inbox:
 			err = s.receive(e)
-			for waiting := len(s.inbox); waiting > 0 && err == nil; waiting-- {
-				err = s.receive(<-s.inbox)
+			for waiting := len(inbox); waiting > 0 && err == nil; waiting-- {
+				err = s.receive(<-inbox)
 			}
-		case o := <-s.offers:
-			err = s.considerAsMember(o)
+		case in := <-s.snapshots:
+			err = s.handleSnapshot(in)
 		}
 		if err == nil {
 			err = s.advance()
@@ -135,9 +127,9 @@ func (s *session) runRaft() (err error) {
 	return err
 }
 
-func (s *session) startRaft() (err error) {
+func (s *raftNode) startRaft() (err error) {
 	if s.log.end.Index < s.state.Index || s.log.end.Term > s.state.Term {
-		return errForgotten
+		return errLogRolledBack
 	}
 	s.applied = max(s.state.Index, uint64(s.log.Store().Committed()))
 	s.log.applied(s.applied)
@@ -152,63 +144,47 @@ func (s *session) startRaft() (err error) {
 	s.raft, err = raft.NewRawNode(&raft.Config{
 		ID: s.state.ID, Storage: s.log, Applied: s.applied, Logger: raftLogger{s.config.Logger},
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true,
-		MaxSizePerMsg: maxMessageBytes, MaxInflightMsgs: maxInflight, MaxInflightBytes: maxInflightBytes,
+		MaxSizePerMsg: peer.MaxMessageBytes, MaxInflightMsgs: peer.MaxInflight, MaxInflightBytes: peer.MaxInflightBytes,
 		AsyncStorageWrites: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 	})
-	if err == nil && s.state.isAlone() {
+	if err == nil && s.state.isOnlyVoter() {
 		err = s.raft.Campaign()
 		s.wake()
 	}
 	return err
 }
 
-func (s *session) tick() {
-	ticks := 1
-	if leader, known := s.peerWithID(s.leader); known && s.leadership == nil && s.links.isGone(leader.Name) {
-		ticks = hurriedTicks
-	}
-	for range ticks {
-		if s.leadership != nil || s.promise.allowsTick() {
-			s.raft.Tick()
-		}
-	}
-	// A learner or a removed node never campaigns, and would name its last leader for ever.
-	if s.leadership == nil && s.leader != raft.None && time.Since(s.leaderHeard) > abandonTime {
-		_ = s.raft.ForgetLeader() // a follower never refuses
-	}
-}
-
-// review does all that is not urgent.
-func (s *session) review() error {
-	s.links.keep(s.knownPeers())
-	if err := cmp.Or(s.reviewDoubt(), s.scrub()); err != nil {
+// maintain does all that is not urgent, once for each tick.
+func (s *raftNode) maintain() error {
+	s.transport.SetPeers(s.knownPeers())
+	if err := cmp.Or(s.checkNonVotingRecovery(), s.scrub()); err != nil {
 		return err
 	}
 	keepFrom := s.log.end.Index + 1
 	if l := s.leadership; l != nil {
-		if err := l.review(); err != nil {
+		if err := l.maintain(); err != nil {
 			return err
 		}
 		keepFrom = l.oldestNeeded()
 	} else if s.isStopping() {
 		return errRestart
 	}
-	s.log.catchUp(keepFrom)
-	s.publishState()
+	s.log.compact(keepFrom)
+	s.publishStatus()
 	return nil
 }
 
 // receive gives Raft a peer's message.
-func (s *session) receive(e envelope) error {
-	m := e.take()
-	if m.GetTo() != s.state.ID || !s.mayHear(m) || s.promise.forbids(m) {
+func (s *raftNode) receive(e peer.Message) error {
+	m := e.Take()
+	if m.GetTo() != s.state.ID || !s.mayReceive(m) || s.promise.forbids(m) {
 		return nil
 	}
 	// A leader tells a node only of commits that the node has acknowledged.
 	if m.GetType() == raftpb.MsgHeartbeat && m.GetTerm() >= s.state.Term && m.GetCommit() > s.log.end.Index {
-		return errForgotten
+		return errLogRolledBack
 	}
-	s.heardFrom[m.GetFrom()] = e.from
+	s.heardFrom[m.GetFrom()] = e.From
 	// An append renews the promise too, so that each majority of a new membership has made one.
 	if kind := m.GetType(); (kind == raftpb.MsgHeartbeat || kind == raftpb.MsgApp) && m.GetTerm() >= s.state.Term {
 		s.leaderHeard, s.promise = time.Now(), newPromise()
@@ -218,8 +194,8 @@ func (s *session) receive(e envelope) error {
 }
 
 // knownPeers gives the other nodes to keep in touch with. An address in --peers is the newest.
-func (s *session) knownPeers() []Peer {
-	peers := append([]Peer(nil), s.config.Peers...)
+func (s *raftNode) knownPeers() []peer.Peer {
+	peers := append([]peer.Peer(nil), s.config.Peers...)
 	for _, m := range s.state.Members {
 		peers = append(peers, m.Peer)
 	}
@@ -229,10 +205,10 @@ func (s *session) knownPeers() []Peer {
 	return peers
 }
 
-func (s *session) peerWithID(id uint64) (Peer, bool) {
+func (s *raftNode) peerWithID(id uint64) (peer.Peer, bool) {
 	if m, found := s.state.Members.withID(id); found {
 		return m.Peer, true
 	}
-	peer, found := s.heardFrom[id]
-	return peer, found
+	p, found := s.heardFrom[id]
+	return p, found
 }

@@ -8,30 +8,20 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// logEnd is the last entry of a log.
-type logEnd struct {
-	Term  uint64 `json:"term"`
-	Index uint64 `json:"index"`
-}
-
-// isBehind is Raft's order of logs.
-func (e logEnd) isBehind(other logEnd) bool {
-	return e.Term < other.Term || e.Term == other.Term && e.Index < other.Index
-}
-
-// raftLog shows the store's log to Raft.
-type raftLog struct {
+// raftStorage shows the store's log to Raft.
+type raftStorage struct {
 	*store.ReplicatedLog
 	hard *raftpb.HardState
 	conf *raftpb.ConfState
 	// end is the last entry that Raft knows of. A leader's store may have made more.
-	end logEnd
+	end peer.LogEnd
 	// recent has the entries up to end that were appended since the start, and are not yet applied.
 	recent []*raftpb.Entry
-	// first moves only in catchUp, so that Raft never sees it change in the middle of a step.
+	// first moves only in compact, so that Raft never sees it change in the middle of a step.
 	first uint64
 }
 
@@ -39,24 +29,26 @@ type raftLog struct {
 // must send nothing more.
 type unreadable struct{ error }
 
-func newRaftLog(log *store.ReplicatedLog) *raftLog {
+func newRaftStorage(log *store.ReplicatedLog) *raftStorage {
 	base, last := log.Bounds()
 	term, _ := log.Term(last)
-	return &raftLog{ReplicatedLog: log, end: logEnd{term, uint64(last)}, first: uint64(base) + 1}
+	return &raftStorage{ReplicatedLog: log, end: peer.LogEnd{Term: term, Index: uint64(last)}, first: uint64(base) + 1}
 }
 
-// catchUp lets go of what the store has compacted, except from an index on.
-func (l *raftLog) catchUp(keepFrom uint64) { l.first = uint64(l.Compact(store.Index(keepFrom))) + 1 }
+// compact lets go of what the store has compacted, except from an index on.
+func (l *raftStorage) compact(keepFrom uint64) {
+	l.first = uint64(l.Compact(store.Index(keepFrom))) + 1
+}
 
-func (l *raftLog) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+func (l *raftStorage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	return l.hard, l.conf, nil
 }
 
-func (l *raftLog) FirstIndex() (uint64, error) { return l.first, nil }
+func (l *raftStorage) FirstIndex() (uint64, error) { return l.first, nil }
 
-func (l *raftLog) LastIndex() (uint64, error) { return l.end.Index, nil }
+func (l *raftStorage) LastIndex() (uint64, error) { return l.end.Index, nil }
 
-func (l *raftLog) Term(index uint64) (uint64, error) {
+func (l *raftStorage) Term(index uint64) (uint64, error) {
 	if index > l.end.Index {
 		return 0, raft.ErrUnavailable
 	}
@@ -66,19 +58,19 @@ func (l *raftLog) Term(index uint64) (uint64, error) {
 	return 0, raft.ErrCompacted
 }
 
-func (l *raftLog) has(end logEnd) bool {
+func (l *raftStorage) has(end peer.LogEnd) bool {
 	term, err := l.Term(end.Index)
 	return err == nil && term == end.Term
 }
 
 // Snapshot only tells that one is due. The files go by a connection of their own.
-func (l *raftLog) Snapshot() (*raftpb.Snapshot, error) {
+func (l *raftStorage) Snapshot() (*raftpb.Snapshot, error) {
 	index := uint64(l.Store().Committed())
 	term, err := l.Term(index)
 	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: &index, Term: &term}}, err
 }
 
-func (l *raftLog) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error) {
+func (l *raftStorage) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error) {
 	if from < l.first {
 		return nil, raft.ErrCompacted
 	}
@@ -93,7 +85,7 @@ func (l *raftLog) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error) {
 // entryOverhead is at least what an entry's encoding adds to its data.
 const entryOverhead = 32
 
-func (l *raftLog) entry(index uint64) *raftpb.Entry {
+func (l *raftStorage) entry(index uint64) *raftpb.Entry {
 	if back := l.end.Index - index; back < uint64(len(l.recent)) {
 		return l.recent[len(l.recent)-1-int(back)]
 	}
@@ -109,7 +101,7 @@ func (l *raftLog) entry(index uint64) *raftpb.Entry {
 }
 
 // add notes entries that follow end, and gives them to the store unless that is where they came from.
-func (l *raftLog) add(entries []*raftpb.Entry, own bool) error {
+func (l *raftStorage) add(entries []*raftpb.Entry, own bool) error {
 	for _, e := range entries {
 		if !own {
 			membership := e.GetType() == raftpb.EntryConfChange
@@ -118,12 +110,12 @@ func (l *raftLog) add(entries []*raftpb.Entry, own bool) error {
 				return err
 			}
 		}
-		l.end, l.recent = logEnd{e.GetTerm(), e.GetIndex()}, append(l.recent, e)
+		l.end, l.recent = peer.LogEnd{Term: e.GetTerm(), Index: e.GetIndex()}, append(l.recent, e)
 	}
 	return nil
 }
 
-func (l *raftLog) applied(index uint64) {
+func (l *raftStorage) applied(index uint64) {
 	done := max(0, len(l.recent)-int(l.end.Index-index))
 	clear(l.recent[:done])
 	l.recent = l.recent[done:]

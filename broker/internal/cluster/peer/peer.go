@@ -1,4 +1,4 @@
-package cluster
+package peer
 
 import (
 	"cmp"
@@ -19,8 +19,8 @@ type Peer struct {
 	Address string `json:"address"`
 }
 
-// ParsePeers reads a list of NAME=HOST:PORT with commas between, and sorts it by name.
-func ParsePeers(list string) ([]Peer, error) {
+// Parse reads a list of NAME=HOST:PORT with commas between, and sorts it by name.
+func Parse(list string) ([]Peer, error) {
 	var peers []Peer
 	for entry := range strings.SplitSeq(list, ",") {
 		if entry = strings.TrimSpace(entry); entry == "" {
@@ -58,50 +58,11 @@ func parsePeer(entry string) (Peer, error) {
 	return peer, nil
 }
 
-func namesOf(peers []Peer) []string {
+// Names gives those of the peers, in their order.
+func Names(peers []Peer) []string {
 	names := make([]string, len(peers))
 	for i, peer := range peers {
 		names[i] = peer.Name
 	}
 	return names
-}
-
-// member is a node as Raft knows it. A node that has lost its data comes back with another ID, so
-// that none of its earlier votes or acknowledgements is ever counted as its own.
-type member struct {
-	Peer
-	ID      uint64 `json:"id"`
-	Learner bool   `json:"learner,omitempty"`
-}
-
-type members []member
-
-func (ms members) find(match func(member) bool) (member, bool) {
-	if i := slices.IndexFunc(ms, match); i >= 0 {
-		return ms[i], true
-	}
-	return member{}, false
-}
-
-func (ms members) withID(id uint64) (member, bool) {
-	return ms.find(func(m member) bool { return m.ID == id })
-}
-
-func (ms members) named(name string) (member, bool) {
-	return ms.find(func(m member) bool { return m.Name == name })
-}
-
-func (ms members) without(id uint64) members {
-	return slices.DeleteFunc(slices.Clone(ms), func(m member) bool { return m.ID == id })
-}
-
-// with adds a member, or replaces the one with its ID.
-func (ms members) with(m member) members {
-	ms = append(ms.without(m.ID), m)
-	slices.SortFunc(ms, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
-	return ms
-}
-
-func (ms members) voters() members {
-	return slices.DeleteFunc(slices.Clone(ms), func(m member) bool { return m.Learner })
 }

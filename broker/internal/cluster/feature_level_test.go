@@ -11,7 +11,7 @@ import (
 
 const eventTooOld = "a node cannot read the cluster's format, and gets no copy until it is upgraded"
 
-// passAsOld makes the reports of a node silent about formats, as those of the first release are.
+// passAsOld makes the statuses of a node silent about formats, as those of the first release are.
 func (c *simCluster) passAsOld(name string) {
 	c.net.locked(func() { c.net.forgeries[name] = [2]string{`"latest_format"`, `"unknown_field"`} })
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -22,10 +23,10 @@ func withVolume(dir string, options store.Options, use func(*store.Volume) error
 func CheckAlone(dir string, options store.Options) error {
 	return withVolume(dir, options, func(volume *store.Volume) error {
 		s, err := readState(volume)
-		if err != nil && !isLoss(err) {
+		if err != nil && !isDataLoss(err) {
 			return err
 		}
-		if err == nil && (s.Standing == "" || s.Standing == standingSingle || len(s.Members) == 1 && s.isAlone()) {
+		if err == nil && (s.Data == "" || s.Data == peer.DataStandalone || len(s.Members) == 1 && s.isOnlyVoter()) {
 			return nil
 		}
 		return fmt.Errorf("the data folder %s belongs to a cluster%s: run it with --node, --peers and --peer-secret or, "+
@@ -54,14 +55,14 @@ func Recover(dir string, options store.Options, report io.Writer) error {
 			return fmt.Errorf("the data folder %s holds no data of Warren's", dir)
 		}
 		s, err := readState(volume)
-		if err != nil && !isLoss(err) {
+		if err != nil && !isDataLoss(err) {
 			return err
 		}
-		if err == nil && s.Standing == standingSingle {
+		if err == nil && s.Data == peer.DataStandalone {
 			_, err = fmt.Fprintf(report, "%s is a single node's data folder already.\n", dir)
 			return err
 		}
-		if err := volume.Detach(state{Standing: standingSingle}.encode()); err != nil {
+		if err := volume.Detach(state{Data: peer.DataStandalone}.encode()); err != nil {
 			return err
 		}
 		_, err = fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
@@ -81,9 +82,9 @@ func Repair(dir string, report io.Writer) error {
 		return err
 	}
 	return withVolume(dir, options, func(volume *store.Volume) error {
-		if s, err := readState(volume); err != nil || s.Standing != standingMember {
+		if s, err := readState(volume); err != nil || s.Data != peer.DataMember {
 			return err
 		}
-		return volume.Detach(state{Standing: standingSingle}.encode())
+		return volume.Detach(state{Data: peer.DataStandalone}.encode())
 	})
 }

@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// A failover is either an election, which a follower's tick starts when the leader has been silent, or a
+// transfer, which a leader starts when it is stopping or unfit. Both end in noteLeader on every node, and
+// in stepDown on the old leader. The new leader then opens its service in leadership.advance.
+
+const (
+	// fastTicks pass at a time when the leader's host says that nothing listens on its port.
+	// A firewall may say so of a leader that is alive, so they never cut a promise short.
+	fastTicks = 4
+	// clientDrainTime is how long a transfer waits for clients to go, and transferTimeout for a successor.
+	clientDrainTime = 250 * time.Millisecond
+	transferTimeout = 2 * electionTicks * tickInterval
+	// stallTime is how long a leader's own disk may keep a batch before another should lead.
+	stallTime = 10 * time.Second
+)
+
+func (s *raftNode) tick() {
+	ticks := 1
+	if leader, known := s.peerWithID(s.leader); known && s.leadership == nil && s.transport.RefusesConnections(leader.Name) {
+		ticks = fastTicks
+	}
+	for range ticks {
+		if s.leadership != nil || s.promise.allowsTick() {
+			s.raft.Tick()
+		}
+	}
+	// A learner or a removed node never campaigns, and would name its last leader for ever.
+	if s.leadership == nil && s.leader != raft.None && time.Since(s.leaderHeard) > quorumLossTimeout {
+		_ = s.raft.ForgetLeader() // a follower never refuses
+	}
+}
+
+func (s *raftNode) noteLeader(id uint64) {
+	if id == s.leader {
+		return
+	}
+	s.leader, s.leaderHeard = id, time.Now()
+	if id == s.state.ID {
+		s.leadership = newLeadership(s)
+		s.leadership.requestLease()
+	}
+	if leader, known := s.peerWithID(id); known {
+		s.config.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", s.state.Term)
+	}
+	s.transport.SetPeers(s.knownPeers())
+	s.publishStatus()
+}
+
+// stepDown is the last act of a leader that has been replaced. Of Raft's messages it sends only its
+// vote, which rests on nothing but the saved state, and which its successor may need.
+func (s *raftNode) stepDown(messages []*raftpb.Message) error {
+	s.leadership.lease.revoke()
+	for _, m := range messages {
+		for _, response := range m.Responses {
+			if response.GetType() == raftpb.MsgVoteResp {
+				s.send(response)
+			}
+		}
+	}
+	s.config.Logger.Info("this node no longer leads", "term", s.state.Term)
+	return errRestart
+}
+
+// checkTransfer begins a transfer of leadership if there is a reason to, and watches over one under way.
+func (l *leadership) checkTransfer() error {
+	if l.leavingSince.IsZero() {
+		if reason := l.reasonToLeave(); reason != "" {
+			l.config.Logger.Info("handing over", "reason", reason)
+			if l.leavingSince = time.Now(); l.served != nil {
+				l.closeService()
+			}
+		}
+	}
+	if l.transferring && time.Since(l.leavingSince) > transferTimeout {
+		return errRestart
+	} else if l.transferring {
+		l.replaceLostSuccessor()
+	}
+	return nil
+}
+
+func (l *leadership) reasonToLeave() string {
+	switch {
+	case l.isStopping():
+		return "this node is stopping"
+	case !slices.Contains(l.wantedNames(), l.self.Name) && l.successor() != raft.None:
+		return "this node is not in the others' --peers"
+	case len(l.unsynced) > 0 && time.Since(l.unsynced[0].since) > stallTime && l.successor() != raft.None:
+		return "this node's disk has stalled"
+	}
+	return ""
+}
+
+// advanceTransfer passes leadership on once the clients have gone, or have had their time.
+func (l *leadership) advanceTransfer() error {
+	drained := l.served == nil
+	select {
+	case err := <-l.served:
+		if l.leavingSince.IsZero() {
+			return errors.Join(l.log.Err(), err)
+		}
+		drained = true
+	default:
+	}
+	if l.leavingSince.IsZero() {
+		return nil
+	}
+	successor, timeout := l.successor(), clientDrainTime
+	if successor == raft.None {
+		timeout = transferTimeout
+	}
+	switch {
+	case !drained && time.Since(l.leavingSince) < timeout:
+	case successor == raft.None:
+		return errRestart
+	default:
+		l.transferring = true
+		l.lease.revoke()
+		l.raft.TransferLeader(successor)
+	}
+	return nil
+}
+
+// replaceLostSuccessor chooses again if the first choice had stopped since its last status.
+func (l *leadership) replaceLostSuccessor() {
+	chosen, _ := l.peerWithID(l.raft.BasicStatus().LeadTransferee)
+	if _, answers := l.transport.Status(chosen.Name); !answers {
+		if next := l.successor(); next != raft.None {
+			l.raft.TransferLeader(next)
+		}
+	}
+}
+
+// successor gives the ready voter that has most of the log, among those that are to stay.
+func (l *leadership) successor() (best uint64) {
+	wanted, progress := l.wantedNames(), l.progress()
+	for _, m := range l.state.Members.voters().without(l.state.ID) {
+		r, fresh := l.transport.Status(m.Name)
+		if fresh && r.ID == m.ID && r.CanLead && slices.Contains(wanted, m.Name) && progress[m.ID].Match > progress[best].Match {
+			best = m.ID
+		}
+	}
+	return best
+}
