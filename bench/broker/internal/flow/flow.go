@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// patience is how long nothing may move before messages count as lost.
-const patience = 30 * time.Second
+// stallTimeout is how long nothing may move before messages count as lost.
+const stallTimeout = 30 * time.Second
 
 // Publisher is one publishing connection.
 type Publisher interface {
@@ -163,12 +163,12 @@ func (f *Flow) watch(done <-chan struct{}) {
 		select {
 		case <-done:
 			return
-		case <-time.After(patience):
+		case <-time.After(stallTimeout):
 		}
 		if f.delivered()+f.confirmed() == before {
 			sent := f.sum(func(p *producer) uint64 { return p.sent.Load() })
 			f.fail(fmt.Errorf("messages lost or stuck: nothing moved for %v, with %d sent, %d confirmed and %d of %d deliveries made",
-				patience, sent, f.confirmed(), f.delivered(), sent*uint64(f.shape.Copies)))
+				stallTimeout, sent, f.confirmed(), f.delivered(), sent*uint64(f.shape.Copies)))
 			return
 		}
 	}

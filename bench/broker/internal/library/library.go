@@ -56,7 +56,7 @@ type Publisher struct {
 }
 
 // Publisher gives the connection over to publishing.
-func (c *Conn) Publisher(m rawamqp.Message, confirms bool) (*Publisher, error) {
+func (c *Conn) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
 	p := &Publisher{Conn: c, message: m, publishing: amqp.Publishing{Body: make([]byte, m.Size), Headers: amqp.Table{}}}
 	if m.Persistent {
 		p.publishing.DeliveryMode = amqp.Persistent
@@ -100,7 +100,7 @@ type Consumer struct {
 
 // Consumer gives the connection over to consuming. With a prefetch each message is acked singly,
 // and without one the broker expects no ack.
-func (c *Conn) Consumer(queues []string, prefetch int) (*Consumer, error) {
+func (c *Conn) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 	consumer := &Consumer{Conn: c, acks: prefetch > 0}
 	if err := c.channel.Qos(prefetch, 0, false); err != nil {
 		return nil, errors.Join(err, c.Close())

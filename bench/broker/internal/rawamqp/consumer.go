@@ -27,7 +27,7 @@ type delivery struct {
 
 // Consumer gives the connection over to consuming; a queue's subscription is its index. With a
 // prefetch each message is acked singly, and without one the broker expects no ack.
-func (c *Conn) Consumer(queues []string, prefetch int) (*Consumer, error) {
+func (c *Conn) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 	const noAck, noWait = 1 << 1, 1 << 3
 	consumer := &Consumer{conn: c}
 	var out []byte

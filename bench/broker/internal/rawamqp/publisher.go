@@ -19,7 +19,7 @@ type Publisher struct {
 }
 
 // Publisher gives the connection over to publishing.
-func (c *Conn) Publisher(m Message, confirms bool) (*Publisher, error) {
+func (c *Conn) Publisher(m Message, confirms bool) (flow.Publisher, error) {
 	if confirms {
 		if err := c.Call(method(confirmSelect).u8(0)); err != nil {
 			c.Drop()

@@ -16,9 +16,9 @@ type Consumer struct {
 	settles bool
 }
 
-// Consumer gives the connection over to consuming. With a prefetch it accepts each message; without, they come settled.
-func (c *Conn) Consumer(queue string, prefetch int) (*Consumer, error) {
-	if err := c.attach(queue, true, prefetch == 0); err != nil {
+// Consumer gives the connection over to the first queue. With a prefetch it accepts each message; without, they come settled.
+func (c *Conn) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
+	if err := c.attach(queues[0], true, prefetch == 0); err != nil {
 		return nil, err
 	}
 	if prefetch == 0 {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
+	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 // Where a transfer frame has its delivery's id and tag: after the list's head and the handle, and a constructor each.
@@ -31,8 +32,8 @@ type Publisher struct {
 }
 
 // Publisher gives the connection over to publishing: durable and unsettled if confirmed, else transient and settled.
-func (c *Conn) Publisher(queue string, size int, confirmed bool) (*Publisher, error) {
-	if err := c.attach(queue, false, !confirmed); err != nil {
+func (c *Conn) Publisher(m rawamqp.Message, confirmed bool) (flow.Publisher, error) {
+	if err := c.attach(m.Key, false, !confirmed); err != nil {
 		return nil, err
 	}
 	durable, settled := no, yes
@@ -40,8 +41,8 @@ func (c *Conn) Publisher(queue string, size int, confirmed bool) (*Publisher, er
 		durable, settled = yes, no
 	}
 	one := frame(composite(transfer, number(0), number(0), sized(codeBinary, "...."), number(0), settled),
-		composite(header, durable), []byte{0, codeSmallUlong, data}, sized(codeBinary, string(make([]byte, size))))
-	p := &Publisher{Conn: c, frameSize: len(one), bodySize: size, batch: bytes.Repeat(one, max(bufferSize/len(one), 1)), windowEnd: c.window}
+		composite(header, durable), []byte{0, codeSmallUlong, data}, sized(codeBinary, string(make([]byte, m.Size))))
+	p := &Publisher{Conn: c, frameSize: len(one), bodySize: m.Size, batch: bytes.Repeat(one, max(bufferSize/len(one), 1)), windowEnd: c.window}
 	p.changed.L = &p.mu
 	return p, nil
 }

@@ -5,8 +5,10 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
+	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 // The first bytes of MQTT packets.
@@ -20,35 +22,50 @@ const (
 	mqttQoS1      = 0x02
 )
 
-// MQTT is a connection that has logged in with MQTT 3.1.1.
-type MQTT struct{ *conn }
+// MQTT is an MQTT 3.1.1 connection. It logs in once it is put to use, since its client ID and its
+// session depend on that.
+type MQTT struct {
+	*conn
+	user, password string
+}
 
-// OpenMQTT logs in over the socket, which it closes on failure. Its keep-alive outlasts any run.
-func OpenMQTT(socket net.Conn, user, password, clientID string, persistent bool) (MQTT, error) {
+// OpenMQTT takes over the socket.
+func OpenMQTT(socket net.Conn, user, password string) (MQTT, error) {
+	return MQTT{&conn{dialect: dialect{cutMQTT, appendPubAck}, socket: socket}, user, password}, nil
+}
+
+// logIn asks for a keep-alive that outlasts any run.
+func (c MQTT) logIn(clientID string, persistent bool) error {
 	const level, withLogin, clean = 4, 0xc0, 0x02
 	flags := byte(withLogin | clean)
 	if persistent {
 		flags = withLogin
 	}
-	c := MQTT{&conn{dialect: dialect{cutMQTT, appendPubAck}, socket: socket}}
-	hello := slices.Concat(mqttText("MQTT"), []byte{level, flags, 0xff, 0xff}, mqttText(clientID), mqttText(user), mqttText(password))
-	return c, c.call(mqttHead(mqttConnect, hello, 0), reply)
+	hello := slices.Concat(mqttText("MQTT"), []byte{level, flags, 0xff, 0xff}, mqttText(clientID), mqttText(c.user), mqttText(c.password))
+	return c.call(mqttHead(mqttConnect, hello, 0), reply)
 }
 
 // Publisher gives the connection over to publishing, at QoS 1 with confirms and else at QoS 0.
-func (c MQTT) Publisher(topic string, size int, confirms bool) flow.Publisher {
+func (c MQTT) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+	err := c.logIn(m.Key+".out", false)
 	if !confirms {
-		return c.publisher(mqttHead(mqttPublish, mqttText(topic), size), size, "", nil)
+		return c.publisher(mqttHead(mqttPublish, mqttTopic(m.Key), m.Size), m.Size, "", nil), err
 	}
-	return c.publisher(mqttHead(mqttPublish|mqttQoS1, append(mqttText(topic), 0, 0), size), size, "", func(head []byte, sequence uint64) {
+	return c.publisher(mqttHead(mqttPublish|mqttQoS1, append(mqttTopic(m.Key), 0, 0), m.Size), m.Size, "", func(head []byte, sequence uint64) {
 		binary.BigEndian.PutUint16(head[len(head)-2:], uint16(sequence%math.MaxUint16+1))
-	})
+	}), err
 }
 
-// Consumer gives the connection over to one subscription.
-func (c MQTT) Consumer(filter string, qos byte) (flow.Consumer, error) {
-	return c, c.call(mqttHead(mqttSubscribe, slices.Concat([]byte{0, 1}, mqttText(filter), []byte{qos}), 0), reply)
+// Consumer gives the connection over to the first key. Any prefetch means QoS 1 and a persistent
+// session, with the broker's own prefetch, which is 10 on both.
+func (c MQTT) Consumer(keys []string, prefetch int) (flow.Consumer, error) {
+	if err := c.logIn(keys[0]+".in", prefetch > 0); err != nil {
+		return nil, err
+	}
+	return c, c.call(mqttHead(mqttSubscribe, slices.Concat([]byte{0, 1}, mqttTopic(keys[0]), []byte{byte(min(prefetch, 1))}), 0), reply)
 }
+
+func mqttTopic(key string) []byte { return mqttText(strings.ReplaceAll(key, ".", "/")) }
 
 func mqttText(text string) []byte {
 	return append(binary.BigEndian.AppendUint16(nil, uint16(len(text))), text...)

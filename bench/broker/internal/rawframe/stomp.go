@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
+	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 // STOMP is a connection that has logged in with STOMP 1.2.
@@ -21,23 +22,23 @@ func OpenSTOMP(socket net.Conn, user, password string) (STOMP, error) {
 }
 
 // Publisher gives the connection over to sending. With confirms, each message is persistent and asks for a receipt.
-func (c STOMP) Publisher(queue string, size int, confirms bool) flow.Publisher {
-	head := fmt.Appendf(nil, "SEND\ndestination:/amq/queue/%s\ncontent-length:%d\n", queue, size)
+func (c STOMP) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+	head := fmt.Appendf(nil, "SEND\ndestination:/amq/queue/%s\ncontent-length:%d\n", m.Key, m.Size)
 	if !confirms {
-		return c.publisher(append(head, '\n'), size, "\x00", nil)
+		return c.publisher(append(head, '\n'), m.Size, "\x00", nil), nil
 	}
 	const receipt = "00000000\n\n"
-	return c.publisher(append(head, "persistent:true\nreceipt:"+receipt...), size, "\x00", func(head []byte, sequence uint64) {
+	return c.publisher(append(head, "persistent:true\nreceipt:"+receipt...), m.Size, "\x00", func(head []byte, sequence uint64) {
 		var number [4]byte
 		binary.BigEndian.PutUint32(number[:], uint32(sequence))
 		hex.Encode(head[len(head)-len(receipt):], number[:])
-	})
+	}), nil
 }
 
 // Consumer gives the connection over to one subscription. With a prefetch each message is acked
 // singly, and without one the broker expects no ack.
-func (c STOMP) Consumer(queue string, prefetch int) (flow.Consumer, error) {
-	request := fmt.Appendf(nil, "SUBSCRIBE\nid:0\ndestination:/amq/queue/%s\nreceipt:0\n", queue)
+func (c STOMP) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
+	request := fmt.Appendf(nil, "SUBSCRIBE\nid:0\ndestination:/amq/queue/%s\nreceipt:0\n", queues[0])
 	if prefetch > 0 {
 		request = fmt.Appendf(request, "ack:client-individual\nprefetch-count:%d\n", prefetch)
 	}

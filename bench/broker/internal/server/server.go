@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // The account that both brokers give a new data folder.
@@ -71,7 +73,8 @@ func Start(ctx context.Context, l Launcher, parent string, options Options) (*Se
 	s := &Server{Options: options, ctx: ctx, launcher: l, dir: dir}
 	s.addresses, err = freeAddresses("amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "epmd", "distribution")
 	if err == nil && options.TLS {
-		s.trust, err = writeCertificate(s.path(certFile), s.path(keyFile))
+		certificate := testenv.NewCertificate("benchmark")
+		s.trust, err = certificate.ClientConfig(), certificate.Write(s.path(certFile), s.path(keyFile))
 	}
 	if err == nil {
 		err = s.start()
@@ -91,7 +94,7 @@ func (s *Server) start() error {
 		return err
 	}
 	err := s.poll(began, func() error {
-		conn, err := s.Connect(false)
+		conn, err := s.Connect()
 		if err != nil {
 			return err
 		}
@@ -105,6 +108,7 @@ func (s *Server) start() error {
 }
 
 // poll repeats a check until it passes, at intervals of about a hundredth of the time so far.
+// The time to start is one of the figures, so a coarser back-off would spoil it.
 func (s *Server) poll(began time.Time, check func() error) error {
 	for err := check(); err != nil; err = check() {
 		if time.Since(began) > startTimeout {
@@ -141,29 +145,21 @@ func (s *Server) Close() error {
 // Addr gives a listener's HOST:PORT, by the name of Warren's flag for it.
 func (s *Server) Addr(listener string) string { return s.addresses[listener] }
 
-// Dial opens a socket to the AMQP listener, or to the one with TLS.
-func (s *Server) Dial(secure bool) (net.Conn, error) {
-	if secure {
+// Dial opens a socket to the listener that Options add, or else to that of AMQP.
+func (s *Server) Dial() (net.Conn, error) {
+	if s.Options.TLS {
 		return (&tls.Dialer{Config: s.trust}).DialContext(s.ctx, "tcp", s.Addr("amqps"))
 	}
-	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr("amqp"))
+	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(cmp.Or(s.Options.Protocol, "amqp")))
 }
 
-// DialProtocol opens a socket to the listener of Options.Protocol.
-func (s *Server) DialProtocol() (net.Conn, error) {
-	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(s.Options.Protocol))
-}
-
-// Connect dials and logs in to the vhost "/".
-func (s *Server) Connect(secure bool) (*rawamqp.Conn, error) { return s.ConnectTo("/", secure) }
-
-// ConnectTo dials and logs in.
-func (s *Server) ConnectTo(vhost string, secure bool) (*rawamqp.Conn, error) {
-	socket, err := s.Dial(secure)
+// Connect logs in to the vhost "/" over plain AMQP 0-9-1.
+func (s *Server) Connect() (*rawamqp.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr("amqp"))
 	if err != nil {
 		return nil, err
 	}
-	return rawamqp.Open(socket, User, Password, vhost)
+	return rawamqp.Open(socket, User, Password, "/")
 }
 
 // Log gives the end of what the broker has printed.

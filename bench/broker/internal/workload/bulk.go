@@ -18,8 +18,8 @@ import (
 const (
 	bulkMemory = 256 * mib
 	bulkWait   = 100 * time.Millisecond
-	// bulkPatience is where an operation counts as stuck.
-	bulkPatience = 5 * time.Minute
+	// bulkTimeout is where an operation counts as stuck.
+	bulkTimeout = 5 * time.Minute
 )
 
 // bulk is one operation on many messages of the queue "source", whose dead letters go to "target".
@@ -87,7 +87,7 @@ func (b bulk) workload() Workload {
 
 // longestConfirmDuring fails if the publisher loses its connection, as it would in an election.
 func (t *trial) longestConfirmDuring(operation func() error) (longest time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(t.ctx, bulkPatience)
+	ctx, cancel := context.WithTimeout(t.ctx, bulkTimeout)
 	defer cancel()
 	done, started := make(chan error, 1), false
 	var last time.Time
@@ -143,8 +143,9 @@ func (r *bulkRun) publish(ch *amqp.Channel, count int, expiration string) (err e
 	return err
 }
 
+// await asks often, since the time until it returns is the figure.
 func (r *bulkRun) await(queue string, ready int) error {
-	for deadline := time.Now().Add(bulkPatience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(bulkTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if q, err := r.control.QueueDeclarePassive(queue, true, false, false, false, nil); err != nil || q.Messages == ready {
 			return err
 		}

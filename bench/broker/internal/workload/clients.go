@@ -1,52 +1,54 @@
 package workload
 
 import (
+	"net"
+
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/library"
 	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 )
 
-func throughLibrary() []Workload { return variants("amqp091", "amqp091-go", libraryClient{}) }
+// client logs in over a socket, in one protocol or with one library. It closes the socket on failure.
+type client func(socket net.Conn) (connection, error)
 
-func throughTLS() []Workload {
-	all := variants("tls", "TLS", rawClient{})
-	for i := range all {
-		all[i].options.TLS = true
-	}
-	return all
+// connection is given over to either publishing or consuming.
+type connection interface {
+	Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error)
+	Consumer(queues []string, prefetch int) (flow.Consumer, error)
 }
 
-// variants gives the headline rates with another client, and without their targets and limits.
-func variants(prefix, label string, c client) (all []Workload) {
-	for _, s := range headlineRates() {
-		s.traffic.client = c
-		all = append(all, steady{name: prefix + "-" + s.name, title: label + ": " + s.title, traffic: s.traffic, alone: s.alone}.workload())
-	}
-	return all
+func clientOf[C connection](open func(socket net.Conn, user, password string) (C, error)) client {
+	return func(socket net.Conn) (connection, error) { return open(socket, server.User, server.Password) }
 }
 
-// libraryClient uses amqp091-go, as an application would.
-type libraryClient struct{}
+// rawClient writes raw AMQP 0-9-1 frames.
+func rawClient(vhost string) client {
+	return func(socket net.Conn) (connection, error) {
+		return rawamqp.Open(socket, server.User, server.Password, vhost)
+	}
+}
 
-func (libraryClient) connect(t *trial) (*library.Conn, error) {
-	socket, err := t.broker.Dial(t.workload.options.TLS)
+func (t *trial) connect(c client) (connection, error) {
+	socket, err := t.broker.Dial()
 	if err != nil {
 		return nil, err
 	}
-	return library.Open(socket, server.User, server.Password)
+	if c == nil {
+		c = rawClient("/")
+	}
+	return c(socket)
 }
 
-func (c libraryClient) publisher(t *trial, m rawamqp.Message, confirms bool) (flow.Publisher, error) {
-	conn, err := c.connect(t)
+func (t *trial) publisher(c client, m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+	conn, err := t.connect(c)
 	if err != nil {
 		return nil, err
 	}
 	return conn.Publisher(m, confirms)
 }
 
-func (c libraryClient) consumer(t *trial, queues []string, prefetch int) (flow.Consumer, error) {
-	conn, err := c.connect(t)
+func (t *trial) consumer(c client, queues []string, prefetch int) (flow.Consumer, error) {
+	conn, err := t.connect(c)
 	if err != nil {
 		return nil, err
 	}

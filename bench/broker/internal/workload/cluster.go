@@ -12,8 +12,8 @@ import (
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 )
 
-// failoverPatience is where a failover counts as failed.
-const failoverPatience = 30 * time.Second
+// failoverTimeout is where a failover counts as failed.
+const failoverTimeout = 30 * time.Second
 
 var (
 	threeNodes        = server.Options{Nodes: 3}
@@ -63,7 +63,7 @@ func failover(name, title string, signal syscall.Signal, target time.Duration) W
 // timeFailover signals the leader while a client publishes, and waits for a confirm on a later connection.
 func (t *trial) timeFailover(signal syscall.Signal) (time.Duration, error) {
 	const confirmsBefore = 200
-	ctx, cancel := context.WithTimeout(t.ctx, failoverPatience)
+	ctx, cancel := context.WithTimeout(t.ctx, failoverTimeout)
 	defer cancel()
 	var signalled time.Time
 	var signalErr error

@@ -1,11 +1,11 @@
 package workload
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
 
@@ -72,22 +72,27 @@ func (t *trial) recordGrowth(figure report.Figure, before float64, n int, add fu
 	return after, err
 }
 
-// openIdle opens connections, with a channel each, that last as long as the trial.
+// openIdle opens connections with a channel each.
 func (t *trial) openIdle(n int) error {
-	conns := make([]*rawamqp.Conn, n)
-	t.atEnd(func() error {
-		for _, conn := range conns {
-			if conn != nil {
-				conn.Drop()
-			}
-		}
-		return nil
+	return t.holdOpen(n, func(int) (func(), error) {
+		conn, err := t.broker.Connect()
+		return conn.Drop, err
 	})
+}
+
+// holdOpen opens n connections, several at a time, that last as long as the trial.
+func (t *trial) holdOpen(n int, open func(i int) (drop func(), err error)) error {
+	var mu sync.Mutex // guards the trial's clean-ups
 	var dialers errgroup.Group
 	dialers.SetLimit(16)
-	for i := range conns {
-		dialers.Go(func() (err error) {
-			conns[i], err = t.broker.Connect(false)
+	for i := range n {
+		dialers.Go(func() error {
+			drop, err := open(i)
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				t.atEnd(func() error { drop(); return nil })
+			}
 			return err
 		})
 	}

@@ -27,7 +27,7 @@ func acrossVhosts(name, title string, tr traffic) Workload {
 		{Title: title + ": across vhosts", Unit: report.Rate},
 	}
 	within, across := tr, tr
-	within.topology, across.topology, across.client = hops(0), imported, importingClient{}
+	within.topology, across.topology, across.consumer = hops(0), imported, rawClient(importerVhost)
 	measure := func(t *trial) error {
 		var flows []*flow.Flow
 		for i, each := range []traffic{within, across} {
@@ -63,15 +63,4 @@ func imported(s site) (route, error) {
 		s.trial.send(http.MethodPost, "/warren/imports/"+importerVhost,
 			object{"source_vhost": "/", "source": s.name, "destination": s.name, "routing_key": key}, nil),
 	)
-}
-
-// importingClient consumes in the importer's vhost.
-type importingClient struct{ rawClient }
-
-func (importingClient) consumer(t *trial, queues []string, prefetch int) (flow.Consumer, error) {
-	conn, err := t.broker.ConnectTo(importerVhost, false)
-	if err != nil {
-		return nil, err
-	}
-	return conn.Consumer(queues, prefetch)
 }

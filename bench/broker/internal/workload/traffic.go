@@ -23,13 +23,8 @@ type traffic struct {
 	inFlight  int
 	perSecond int
 	pairs     int    // publishing connections, and as many consuming ones; 0 means 1
-	client    client // nil means raw frames
-}
-
-// client connects publishers and consumers in one protocol, or with one library.
-type client interface {
-	publisher(t *trial, m rawamqp.Message, confirms bool) (flow.Publisher, error)
-	consumer(t *trial, queues []string, prefetch int) (flow.Consumer, error)
+	client    client // nil means raw AMQP 0-9-1 frames
+	consumer  client // if the consumers need another
 }
 
 // steady is a workload whose figure is the rate of some traffic.
@@ -75,9 +70,6 @@ func (tr traffic) start(t *trial, label string) (*stream, error) {
 }
 
 func (tr traffic) startUnconsumed(t *trial, label string) (*stream, error) {
-	if tr.client == nil {
-		tr.client = rawClient{}
-	}
 	s := &stream{traffic: tr, trial: t}
 	err := t.withConn(func(conn *rawamqp.Conn) error {
 		for pair := range max(tr.pairs, 1) {
@@ -96,7 +88,7 @@ func (tr traffic) startUnconsumed(t *trial, label string) (*stream, error) {
 	t.atEnd(s.Close)
 	for _, r := range s.routes {
 		r.message.Size, r.message.Persistent = tr.size, tr.inFlight > 0
-		p, err := tr.client.publisher(t, r.message, tr.inFlight > 0)
+		p, err := t.publisher(tr.client, r.message, tr.inFlight > 0)
 		if err != nil {
 			return nil, err
 		}
@@ -114,35 +106,19 @@ func (tr traffic) shape(r route) flow.Shape {
 }
 
 func (s *stream) subscribe() error {
-	unacked := 0
+	unacked, client := 0, s.traffic.client
+	if s.traffic.consumer != nil {
+		client = s.traffic.consumer
+	}
 	if s.traffic.inFlight > 0 {
 		unacked = prefetch
 	}
 	for _, r := range s.routes {
-		c, err := s.traffic.client.consumer(s.trial, r.queues, unacked)
+		c, err := s.trial.consumer(client, r.queues, unacked)
 		if err != nil {
 			return err
 		}
 		s.AddConsumer(c, len(r.queues))
 	}
 	return nil
-}
-
-// rawClient writes raw AMQP 0-9-1 frames, through TLS if the workload asks for it.
-type rawClient struct{}
-
-func (rawClient) publisher(t *trial, m rawamqp.Message, confirms bool) (flow.Publisher, error) {
-	conn, err := t.broker.Connect(t.workload.options.TLS)
-	if err != nil {
-		return nil, err
-	}
-	return conn.Publisher(m, confirms)
-}
-
-func (rawClient) consumer(t *trial, queues []string, prefetch int) (flow.Consumer, error) {
-	conn, err := t.broker.Connect(t.workload.options.TLS)
-	if err != nil {
-		return nil, err
-	}
-	return conn.Consumer(queues, prefetch)
 }

@@ -71,7 +71,7 @@ func (t *trial) cleanUp() (err error) {
 
 // withConn lends a connection for the length of a call.
 func (t *trial) withConn(use func(*rawamqp.Conn) error) error {
-	conn, err := t.broker.Connect(false)
+	conn, err := t.broker.Connect()
 	if err != nil {
 		return err
 	}
