@@ -1,20 +1,12 @@
 package broker_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -26,47 +18,25 @@ import (
 // authority issues certificates, and keeps a broker's TLS files.
 type authority struct {
 	t    *testing.T
-	root tls.Certificate
+	root testenv.Certificate
 	dir  string
 }
 
 func newAuthority(t *testing.T) *authority {
-	a := &authority{t: t, dir: t.TempDir()}
-	a.root = a.issue("root")
-	a.write("ca.crt", "CERTIFICATE", a.root.Leaf.Raw)
+	a := &authority{t: t, root: testenv.NewCertificate("root"), dir: t.TempDir()}
+	a.write("ca.crt", a.root.CertPEM)
 	a.install("first")
 	return a
 }
 
-// issue gives a certificate for ten days, for loopback. The first one signs itself.
-func (a *authority) issue(name string) tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	testenv.Must(a.t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 10), BasicConstraintsValid: true,
-	}
-	parent, signer := a.root.Leaf, a.root.PrivateKey
-	if parent == nil {
-		template.IsCA, parent, signer = true, template, key
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	testenv.Must(a.t, err)
-	leaf, err := x509.ParseCertificate(der)
-	testenv.Must(a.t, err)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
-}
+func (a *authority) issue(name string) tls.Certificate { return a.root.Issue(name).TLS }
 
-func (a *authority) write(file, kind string, der []byte) {
-	testenv.Must(a.t, os.WriteFile(filepath.Join(a.dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+func (a *authority) write(file string, content []byte) {
+	testenv.Must(a.t, os.WriteFile(filepath.Join(a.dir, file), content, 0o600))
 }
 
 func (a *authority) install(name string) {
-	certificate := a.issue(name)
-	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	testenv.Must(a.t, err)
-	a.write("tls.crt", "CERTIFICATE", certificate.Leaf.Raw)
-	a.write("tls.key", "PRIVATE KEY", key)
+	testenv.Must(a.t, a.root.Issue(name).Write(filepath.Join(a.dir, "tls.crt"), filepath.Join(a.dir, "tls.key")))
 }
 
 func (a *authority) configure(c *broker.Config) {
@@ -76,9 +46,9 @@ func (a *authority) configure(c *broker.Config) {
 
 // client shows its certificate, if it has one, whether or not the broker asks for that authority.
 func (a *authority) client(own tls.Certificate) *tls.Config {
-	roots := x509.NewCertPool()
-	roots.AddCert(a.root.Leaf)
-	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil }}
+	config := a.root.ClientConfig()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil }
+	return config
 }
 
 func dialTLS(b *brokertest.Broker, config *tls.Config, login amqp.Authentication) (*amqp.Connection, error) {
@@ -117,7 +87,7 @@ func TestEveryTLSListenerTakesANewCertificateWithoutARestart(t *testing.T) {
 	testenv.Must(t, err)
 	defer open.Close()
 
-	ca.write("tls.crt", "CERTIFICATE", ca.issue("without its key").Leaf.Raw)
+	ca.write("tls.crt", ca.root.Issue("without its key").CertPEM)
 	expect("first")
 	ca.install("second")
 	expect("second")

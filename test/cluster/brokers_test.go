@@ -15,6 +15,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const anyPort = "127.0.0.1:0"
@@ -30,7 +32,7 @@ type brokers struct {
 
 func writeFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -79,7 +81,7 @@ func newBrokers(t *testing.T, size int) *brokers {
 func (c *brokers) start(nodes ...int) {
 	for _, i := range nodes {
 		b, err := broker.Open(c.configs[i])
-		must(c.t, err)
+		testenv.Must(c.t, err)
 		c.mu.Lock()
 		c.running[i] = b
 		c.mu.Unlock()
@@ -93,7 +95,7 @@ func (c *brokers) stop(nodes ...int) {
 		delete(c.running, i)
 		c.mu.Unlock()
 		if b != nil {
-			must(c.t, b.Close())
+			testenv.Must(c.t, b.Close())
 		}
 	}
 }
@@ -110,7 +112,7 @@ func (c *brokers) addresses(prefix, listener string) (all []string) {
 // settle waits until the running nodes are the whole cluster, and gives its leader.
 func (c *brokers) settle() (leader int) {
 	c.t.Helper()
-	eventually(c.t, "the cluster is whole", func() bool {
+	testenv.Eventually(c.t, "the cluster is whole", func() bool {
 		_, err := fmt.Sscan(leaderOfWhole(c.addresses("", "metrics")), &leader)
 		return err == nil
 	})
@@ -126,7 +128,7 @@ func (c *brokers) status(node int) (s status) {
 
 func (c *brokers) dial(node int) *amqp.Connection {
 	conn, err := amqp.Dial("amqp://guest:guest@" + c.running[node].Addr("amqp"))
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() }) // the broker may have
 	return conn
 }

@@ -10,25 +10,9 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
-
-const patience = 90 * time.Second
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // status is what GET /cluster gives.
 type status struct {
@@ -169,7 +153,7 @@ func (tr *traffic) consume(queue string) {
 func (tr *traffic) confirmMore(t testing.TB) {
 	t.Helper()
 	enough := tr.confirmed() + 100
-	eventually(t, "confirms go on", func() bool { return tr.confirmed() >= enough })
+	testenv.Eventually(t, "confirms go on", func() bool { return tr.confirmed() >= enough })
 }
 
 // drain stops the publishers, waits until the queues are empty, and gives the broken promises.
@@ -177,7 +161,7 @@ func (tr *traffic) drain(t testing.TB, managementURL string) []string {
 	t.Helper()
 	tr.stopPublishing()
 	tr.publishers.Wait()
-	eventually(t, "the queues are empty", func() bool {
+	testenv.Eventually(t, "the queues are empty", func() bool {
 		var queues []struct{ Messages int }
 		left := 0
 		code := fetch(managementURL+"/api/queues", &queues)

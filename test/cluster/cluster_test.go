@@ -10,6 +10,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func expectError(t *testing.T, err error, words string) {
@@ -33,7 +35,7 @@ func TestClientsOfAnyNodeLoseNothingWhenLeadersStopAndANodeIsWiped(t *testing.T)
 		c.stop(leader)
 		tr.confirmMore(t)
 		if round == 1 {
-			must(t, os.RemoveAll(c.configs[leader].DataDir))
+			testenv.Must(t, os.RemoveAll(c.configs[leader].DataDir))
 		}
 		c.start(leader)
 	}
@@ -65,15 +67,15 @@ func TestASingleNodeGrowsToThreeAndItsLastSurvivorIsRecovered(t *testing.T) {
 	_, err := broker.Open(c.alone(survivor))
 	expectError(t, err, "belongs to a cluster of 0, 1, 2")
 	expectError(t, broker.Repair(c.configs[survivor].DataDir, io.Discard), "warren-broker recover")
-	must(t, broker.Recover(c.configs[survivor].DataDir, io.Discard))
+	testenv.Must(t, broker.Recover(c.configs[survivor].DataDir, io.Discard))
 
 	c.start(survivor, lost[0])
-	eventually(t, "the survivor refuses to found a cluster beside old data", func() bool {
+	testenv.Eventually(t, "the survivor refuses to found a cluster beside old data", func() bool {
 		return strings.Contains(c.status(survivor).Problem, "empty the data folders of all but one")
 	})
 	c.stop(lost[0])
 	for _, node := range lost {
-		must(t, os.RemoveAll(c.configs[node].DataDir))
+		testenv.Must(t, os.RemoveAll(c.configs[node].DataDir))
 	}
 	c.start(lost...)
 	c.settle()
@@ -98,8 +100,8 @@ func TestAClusterShrinksToANodeThatRunsAloneAndGrowsAgainWithItsOldFolders(t *te
 	inThree, inOne := c.configs[0], c.configs[0]
 	inOne.Peers, _, _ = strings.Cut(inOne.Peers, ",")
 	restartWith(inOne)
-	eventually(t, "the others are removed", func() bool { return len(c.status(0).Members) == 1 })
-	eventually(t, "they know it", func() bool { return strings.Contains(c.status(1).Problem, "has been removed") })
+	testenv.Eventually(t, "the others are removed", func() bool { return len(c.status(0).Members) == 1 })
+	testenv.Eventually(t, "they know it", func() bool { return strings.Contains(c.status(1).Problem, "has been removed") })
 	c.stop(1, 2)
 	restartWith(c.alone(0))
 	c.start(1, 2)
@@ -126,12 +128,12 @@ func TestWithoutAMajorityANodeIsAliveAndSaysWhyItIsNotReady(t *testing.T) {
 	}
 
 	c.stop((leader + 1) % 3)
-	eventually(t, "the other two are critical", func() bool {
+	testenv.Eventually(t, "the other two are critical", func() bool {
 		return fetch(c.api(leader)+"/api/health/checks/node-is-quorum-critical", nil) == http.StatusServiceUnavailable
 	})
 	c.stop((leader + 2) % 3)
-	eventually(t, "the leader closes its clients", func() bool { return len(closed) > 0 })
-	eventually(t, "it says why", func() bool { return strings.Contains(c.status(leader).Problem, "no majority") })
+	testenv.Eventually(t, "the leader closes its clients", func() bool { return len(closed) > 0 })
+	testenv.Eventually(t, "it says why", func() bool { return strings.Contains(c.status(leader).Problem, "no majority") })
 	probes := "http://" + c.running[leader].Addr("metrics")
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/metrics": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
 		if got := fetch(probes+path, nil); got != want {
@@ -150,7 +152,7 @@ func TestANodeWithAnotherSecretIsKeptOut(t *testing.T) {
 	c.configs[1].PeerSecret = writeFile(t, "some other secret altogether")
 	c.start(0, 1)
 	for node := range 2 {
-		eventually(t, "the cause is named", func() bool { return strings.Contains(c.status(node).Problem, "--peer-secret is not the same") })
+		testenv.Eventually(t, "the cause is named", func() bool { return strings.Contains(c.status(node).Problem, "--peer-secret is not the same") })
 	}
 }
 

@@ -13,13 +13,16 @@ import (
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
+// receiveOrEnd is testenv.Receive for a channel that may be closed, and then gives the zero value.
+func receiveOrEnd[T any](t *testing.T, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testenv.Timeout):
 		t.Fatalf("gave up waiting for %s", what)
 	}
 	return value
@@ -27,17 +30,17 @@ func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
 
 func (c *brokers) channel(node int) *amqp.Channel {
 	ch, err := c.dial(node).Channel()
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	return ch
 }
 
 // fill declares a durable queue, and returns once so many messages in it are confirmed.
 func fill(t *testing.T, ch *amqp.Channel, queue string, autoDelete bool, arguments amqp.Table, count int) {
 	_, err := ch.QueueDeclare(queue, true, autoDelete, false, false, arguments)
-	must(t, errors.Join(err, ch.Confirm(false)))
+	testenv.Must(t, errors.Join(err, ch.Confirm(false)))
 	for i := range count {
 		confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{Body: fmt.Append(nil, i)})
-		if must(t, err); !confirm.Wait() {
+		if testenv.Must(t, err); !confirm.Wait() {
 			t.Fatal("a message was not confirmed")
 		}
 	}
@@ -51,21 +54,21 @@ type holder struct {
 
 func (c *brokers) hold(node int) holder {
 	socket, err := net.Dial("tcp", c.running[node].Addr("amqp"))
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	c.t.Cleanup(func() { socket.Close() })
 	conn, err := amqp.Open(socket, amqp.Config{
 		SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "guest", Password: "guest"}}, Vhost: "/",
 	})
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	ch, err := conn.Channel()
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	fill(c.t, ch, "auto-delete", true, nil, 3)
 	fill(c.t, ch, "limited", false, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0}, 3)
-	must(c.t, ch.Qos(1, 0, false))
+	testenv.Must(c.t, ch.Qos(1, 0, false))
 	for _, queue := range []string{"auto-delete", "limited"} {
 		deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
-		must(c.t, err)
-		receive(c.t, "a delivery", deliveries)
+		testenv.Must(c.t, err)
+		testenv.Receive(c.t, deliveries)
 	}
 	return holder{socket, conn.NotifyClose(make(chan *amqp.Error, 1))}
 }
@@ -77,7 +80,7 @@ func (c *brokers) expectLeft(node int, want string) {
 		Name     string
 		Messages int
 	}
-	eventually(c.t, "the client is gone", func() bool {
+	testenv.Eventually(c.t, "the client is gone", func() bool {
 		var connections []struct{}
 		return fetch(c.api(node)+"/api/connections", &connections) == http.StatusOK && len(connections) == 0 &&
 			fetch(c.api(node)+"/api/queues", &queues) == http.StatusOK
@@ -110,7 +113,7 @@ func TestTheClientOfAFollowerIsNotBlamedForWhatHappensToANode(t *testing.T) {
 			s := scene{c, network, leader, (leader + 1) % 3, (leader + 2) % 3}
 			h := c.hold(s.follower)
 			test.event(s)
-			if reason := receive(t, "the end of the connection", h.closed); test.told && reason.Code != amqp.ConnectionForced {
+			if reason := receiveOrEnd(t, "the end of the connection", h.closed); test.told && reason.Code != amqp.ConnectionForced {
 				t.Errorf("the client was told %v", reason)
 			}
 			c.expectLeft(s.third, "[{auto-delete 3} {limited 3}]")
@@ -126,7 +129,7 @@ func TestTheClientOfAFollowerIsBlamedForItsOwnEnd(t *testing.T) {
 			c.start(0, 1, 2)
 			leader := c.settle()
 			h := c.hold((leader + 1) % 3)
-			must(t, errors.Join(h.socket.(*net.TCPConn).SetLinger(linger), h.socket.Close()))
+			testenv.Must(t, errors.Join(h.socket.(*net.TCPConn).SetLinger(linger), h.socket.Close()))
 			c.expectLeft(leader, "[{limited 2}]")
 		})
 	}
@@ -151,7 +154,7 @@ func TestTheClientOfARemovedNodeIsNotBlamed(t *testing.T) {
 	c.stop(1)
 	c.configs[1].Peers = two
 	c.start(1)
-	t.Log(receive(t, "the end of the connection", h.closed))
+	t.Log(receiveOrEnd(t, "the end of the connection", h.closed))
 	c.expectLeft(0, "[{auto-delete 3} {limited 3}]")
 }
 
@@ -159,14 +162,14 @@ func TestTheClientOfARemovedNodeIsNotBlamed(t *testing.T) {
 func converse(t *testing.T, address, text, end string) (net.Conn, *bufio.Reader) {
 	t.Helper()
 	socket, err := net.Dial("tcp", address)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { socket.Close() })
 	_, err = io.WriteString(socket, text)
-	must(t, errors.Join(err, socket.SetDeadline(time.Now().Add(patience))))
+	testenv.Must(t, errors.Join(err, socket.SetDeadline(time.Now().Add(testenv.Timeout))))
 	answers := bufio.NewReader(socket)
 	for answer := ""; !strings.HasSuffix(answer, end); {
 		next, err := answers.ReadByte()
-		must(t, err)
+		testenv.Must(t, err)
 		answer += string(next)
 	}
 	return socket, answers
@@ -183,15 +186,15 @@ func TestAStoppingFollowerTakesLeaveOfTheClientsOfEveryProtocol(t *testing.T) {
 	c.stop((leader + 2) % 3)
 	ch := c.channel(leader)
 	fill(t, ch, "wills", false, nil, 0)
-	must(t, ch.QueueBind("wills", "gone", "amq.topic", false, nil))
+	testenv.Must(t, ch.QueueBind("wills", "gone", "amq.topic", false, nil))
 
 	options := mqtt.NewClientOptions().AddBroker("tcp://"+follower.Addr("mqtt")).SetUsername("guest").SetPassword("guest").
 		SetAutoReconnect(false).SetWill("gone", "my will", 1, false)
-	if token := mqtt.NewClient(options).Connect(); !token.WaitTimeout(patience) || token.Error() != nil {
+	if token := mqtt.NewClient(options).Connect(); !token.WaitTimeout(testenv.Timeout) || token.Error() != nil {
 		t.Fatal("MQTT gave no acknowledgement:", token.Error())
 	}
 	wills, err := ch.Consume("wills", "", true, false, false, false, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	stomp, frames := converse(t, follower.Addr("stomp"), stompLogin, "\x00")
 	const body, head = `{"durable": true}`, " HTTP/1.1\r\nHost: warren\r\nAuthorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n"
 	_, idle := converse(t, follower.Addr("http"), "HEAD /api/whoami"+head+"\r\n", "\r\n\r\n")
@@ -201,19 +204,19 @@ func TestAStoppingFollowerTakesLeaveOfTheClientsOfEveryProtocol(t *testing.T) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- follower.Close() }()
 	_, err = io.ReadAll(idle)
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = io.WriteString(upload, body)
-	must(t, err)
+	testenv.Must(t, err)
 	if answer, err := io.ReadAll(response); !strings.HasPrefix(string(answer), "HTTP/1.1 201") || err != nil {
 		t.Errorf("the request in flight got %q, %v", answer, err)
 	}
 	if frame, err := io.ReadAll(frames); !strings.Contains(string(frame), "shutdown") || err != nil {
 		t.Errorf("STOMP gave %q, %v", frame, err)
 	}
-	if will := receive(t, "the will", wills); string(will.Body) != "my will" {
+	if will := testenv.Receive(t, wills); string(will.Body) != "my will" {
 		t.Errorf("the will is %q", will.Body)
 	}
-	must(t, errors.Join(stomp.Close(), upload.Close(), receive(t, "the stop", stopped)))
+	testenv.Must(t, errors.Join(stomp.Close(), upload.Close(), testenv.Receive(t, stopped)))
 }
 
 func TestARelayReadsOnAfterTheLeadersLastWords(t *testing.T) {
@@ -226,6 +229,6 @@ func TestARelayReadsOnAfterTheLeadersLastWords(t *testing.T) {
 	// A socket that was closed answers the first of these with a reset, and the next ones fail.
 	for range 100 {
 		_, err := io.WriteString(socket, "\n")
-		must(t, err)
+		testenv.Must(t, err)
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var (
@@ -36,10 +38,10 @@ type blow struct {
 var faults = map[string]func(blow){
 	"kill":      func(b blow) { b.end(b.victim, syscall.SIGKILL) },
 	"terminate": func(b blow) { b.end(b.victim, syscall.SIGTERM) },
-	"pause":     func(b blow) { must(b.t, b.victim.broker.Process.Signal(syscall.SIGSTOP)) },
+	"pause":     func(b blow) { testenv.Must(b.t, b.victim.broker.Process.Signal(syscall.SIGSTOP)) },
 	"kill all": func(b blow) {
 		for _, h := range b.hosts {
-			must(b.t, h.broker.Process.Kill())
+			testenv.Must(b.t, h.broker.Process.Kill())
 		}
 		for _, h := range b.hosts {
 			b.end(h, syscall.SIGKILL)
@@ -61,7 +63,7 @@ var faults = map[string]func(blow){
 	},
 	"wipe": func(b blow) {
 		b.end(b.victim, syscall.SIGKILL)
-		must(b.t, os.RemoveAll(b.victim.dataDir))
+		testenv.Must(b.t, os.RemoveAll(b.victim.dataDir))
 	},
 	"flip a bit": func(b blow) {
 		b.spoil(func(data []byte, at int) []byte {
@@ -95,16 +97,16 @@ func (b blow) spoil(change func(data []byte, at int) []byte) {
 	var paths []string
 	for _, pattern := range []string{"*.log", "*.log", "*.backlog", "manifest", "member"} {
 		matches, err := filepath.Glob(filepath.Join(b.victim.dataDir, pattern))
-		if must(b.t, err); len(matches) > 0 {
+		if testenv.Must(b.t, err); len(matches) > 0 {
 			paths = append(paths, matches[len(matches)-1-b.IntN(1+b.IntN(len(matches)))])
 		}
 	}
 	path := paths[b.IntN(len(paths))]
 	data, err := os.ReadFile(path)
-	if must(b.t, err); len(data) > 0 {
+	if testenv.Must(b.t, err); len(data) > 0 {
 		used := len(bytes.TrimRight(data, "\x00"))
 		at := used - 1 - b.IntN(min(used, 1<<(6+b.IntN(20))))
-		must(b.t, os.WriteFile(path, change(data, at), 0o600))
+		testenv.Must(b.t, os.WriteFile(path, change(data, at), 0o600))
 	}
 }
 
@@ -176,16 +178,16 @@ func TestNothingConfirmedIsLostThroughFaults(t *testing.T) {
 // buildFaulty builds a broker from changed source, since it has no switch for breaking a promise.
 func buildFaulty(t *testing.T, file, right, wrong string) string {
 	original, err := filepath.Abs(filepath.Join("../../broker/internal", file))
-	must(t, err)
+	testenv.Must(t, err)
 	source, err := os.ReadFile(original)
-	if must(t, err); bytes.Count(source, []byte(right)) != 1 {
+	if testenv.Must(t, err); bytes.Count(source, []byte(right)) != 1 {
 		t.Fatalf("%s no longer has %q", original, right)
 	}
 	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
-	must(t, os.WriteFile(changed, bytes.Replace(source, []byte(right), []byte(wrong), 1), 0o600))
+	testenv.Must(t, os.WriteFile(changed, bytes.Replace(source, []byte(right), []byte(wrong), 1), 0o600))
 	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
-	must(t, err)
-	must(t, os.WriteFile(overlay, replace, 0o600))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(overlay, replace, 0o600))
 	return build(t, "-overlay", overlay)
 }
 

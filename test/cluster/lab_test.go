@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // insideVariable is set for the test's second process, whose network namespace is the router.
@@ -59,15 +61,15 @@ func (h *host) inside(words ...string) []string {
 func newLab(t *testing.T, binary string, size int) *lab {
 	l := &lab{t: t, binary: binary, dir: t.TempDir()}
 	t.Cleanup(l.close)
-	must(t, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
+	testenv.Must(t, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
 	for name, content := range map[string]string{"secret": "the secret of the fault test", "username": "admin", "password": "admin"} {
-		must(t, os.WriteFile(filepath.Join(l.dir, name), []byte(content), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(l.dir, name), []byte(content), 0o600))
 	}
 	for i := range size {
 		name, subnet := fmt.Sprint("node", i), fmt.Sprint("10.77.", i)
 		h := &host{name: name, ip: subnet + ".2", dataDir: filepath.Join(l.dir, name), holder: exec.Command("sleep", "infinity")}
 		h.holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
-		must(t, h.holder.Start())
+		testenv.Must(t, h.holder.Start())
 		l.hosts = append(l.hosts, h)
 		l.run("ip", "link", "add", name, "type", "veth", "peer", "name", "wire", "netns", fmt.Sprint(h.holder.Process.Pid))
 		l.run("ip", "address", "add", subnet+".1/24", "dev", name)
@@ -104,14 +106,14 @@ func (l *lab) start(h *host) {
 		return
 	}
 	log, err := os.OpenFile(h.dataDir+".txt", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	must(l.t, err)
+	testenv.Must(l.t, err)
 	defer log.Close()
 	words := h.inside(l.binary, "--data-dir", h.dataDir, "--admin-credentials", l.dir,
 		"--amqp", h.ip+":5672", "--http", h.ip+":15672", "--metrics", h.ip+":15692",
 		"--node", h.name, "--peers", strings.Join(l.each("NAME=IP:25672"), ","), "--peer-secret", filepath.Join(l.dir, "secret"))
 	h.broker = exec.Command(words[0], words[1:]...)
 	h.broker.Stderr, h.broker.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(l.t, h.broker.Start())
+	testenv.Must(l.t, h.broker.Start())
 }
 
 // end fails the test if the broker had ended by itself, or does not stop cleanly when asked to.
@@ -119,7 +121,7 @@ func (l *lab) end(h *host, signal syscall.Signal) {
 	if h.broker == nil {
 		return
 	}
-	must(l.t, h.broker.Process.Signal(signal))
+	testenv.Must(l.t, h.broker.Process.Signal(signal))
 	err := h.broker.Wait()
 	if status := h.broker.ProcessState.Sys().(syscall.WaitStatus); err != nil && status.Signal() != syscall.SIGKILL {
 		l.t.Errorf("%s ended with %v", h.name, err)
@@ -153,9 +155,9 @@ func (l *lab) settle() (leader *host) {
 	l.heal()
 	for _, h := range l.hosts {
 		l.start(h)
-		must(l.t, h.broker.Process.Signal(syscall.SIGCONT))
+		testenv.Must(l.t, h.broker.Process.Signal(syscall.SIGCONT))
 	}
-	eventually(l.t, "the cluster is whole", func() bool {
+	testenv.Eventually(l.t, "the cluster is whole", func() bool {
 		name := leaderOfWhole(l.each("IP:15692"))
 		for _, h := range l.hosts {
 			if h.name == name {

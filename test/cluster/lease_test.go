@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"testing"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestALeaderThatIsCutOffDeliversNothingOnceAnotherHas(t *testing.T) {
@@ -13,27 +15,27 @@ func TestALeaderThatIsCutOffDeliversNothingOnceAnotherHas(t *testing.T) {
 			other := (leader + 1) % 3
 			old, getter := c.channel(leader), c.channel(leader)
 			fill(t, old, "work", false, nil, 3)
-			must(t, old.Qos(1, 0, false))
+			testenv.Must(t, old.Qos(1, 0, false))
 			deliveries, err := old.Consume("work", "", false, false, false, false, nil)
-			must(t, err)
-			first := receive(t, "a delivery", deliveries)
+			testenv.Must(t, err)
+			first := testenv.Receive(t, deliveries)
 
 			network.cut(leader, how)
-			eventually(t, "another serves", func() bool {
+			testenv.Eventually(t, "another serves", func() bool {
 				s := c.status(other)
 				return s.Problem == "" && s.Leader != c.configs[leader].Node
 			})
 			again, err := c.channel(other).Consume("work", "", false, false, false, false, nil)
-			must(t, err)
+			testenv.Must(t, err)
 			for range 3 {
-				receive(t, "the successor's delivery", again)
+				testenv.Receive(t, again)
 			}
 
 			_ = first.Ack(false) // the old leader may have closed its clients by now
 			if d, found, _ := getter.Get("work", false); found {
 				t.Errorf("the old leader gave %q to a get", d.Body)
 			}
-			if d := receive(t, "the end of the old consumer", deliveries); d.Body != nil {
+			if d := receiveOrEnd(t, "the end of the old consumer", deliveries); d.Body != nil {
 				t.Errorf("the old leader delivered %q", d.Body)
 			}
 		})

@@ -1,6 +1,10 @@
 package cluster
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/warrenmq/warren/internal/testenv"
+)
 
 func TestEveryRunningNodeIsListedWithItsOwnFigures(t *testing.T) {
 	t.Parallel()
@@ -23,7 +27,7 @@ func TestEveryRunningNodeIsListedWithItsOwnFigures(t *testing.T) {
 		}
 		return count
 	}
-	eventually(t, "all nodes have figures", func() bool { return withFigures() == 3 })
+	testenv.Eventually(t, "all nodes have figures", func() bool { return withFigures() == 3 })
 	c.stop((leader + 1) % 3)
-	eventually(t, "the stopped node has none", func() bool { return withFigures() == 2 })
+	testenv.Eventually(t, "the stopped node has none", func() bool { return withFigures() == 2 })
 }

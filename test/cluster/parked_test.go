@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestParkedMessagesAndALargeTransactionOutliveTheirLeader(t *testing.T) {
@@ -17,22 +19,22 @@ func TestParkedMessagesAndALargeTransactionOutliveTheirLeader(t *testing.T) {
 	fill(t, ch, "payments", false, amqp.Table{"x-dead-letter-exchange": "missing"}, rejected)
 
 	ch = c.channel(leader)
-	must(t, ch.Tx())
+	testenv.Must(t, ch.Tx())
 	for range rejected {
 		d, _, err := ch.Get("payments", false)
-		must(t, errors.Join(err, d.Reject(false)))
+		testenv.Must(t, errors.Join(err, d.Reject(false)))
 	}
 	for range published {
-		must(t, ch.Publish("", "payments", false, false, amqp.Publishing{Body: make([]byte, 128<<10)}))
+		testenv.Must(t, ch.Publish("", "payments", false, false, amqp.Publishing{Body: make([]byte, 128<<10)}))
 	}
-	must(t, ch.TxCommit())
+	testenv.Must(t, ch.TxCommit())
 
 	c.stop(leader)
 	var payments, parked struct {
 		Messages int
 		Parked   int `json:"messages_parked"`
 	}
-	eventually(t, "another node has them all", func() bool {
+	testenv.Eventually(t, "another node has them all", func() bool {
 		fetch(c.api((leader+1)%3)+"/api/queues/%2F/payments", &payments)
 		fetch(c.api((leader+1)%3)+"/api/queues/%2F/warren.parked", &parked)
 		return payments.Messages == published && payments.Parked == rejected && parked.Messages == rejected

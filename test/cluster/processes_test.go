@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func build(t *testing.T, flags ...string) string {
@@ -56,25 +58,25 @@ func newProcesses(t *testing.T, binary string, size int, flags ...string) (all p
 
 func (p *process) start() {
 	log, err := os.OpenFile(p.dataDir+".txt", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	defer log.Close()
 	own := []string{"--data-dir", p.dataDir, "--amqp", p.amqp, "--http", p.http, "--metrics", p.metrics, "--mqtt", "", "--stomp", ""}
 	p.running = exec.Command(p.binary, append(own, p.flags...)...)
 	p.running.Stderr = log
-	must(p.t, p.running.Start())
+	testenv.Must(p.t, p.running.Start())
 }
 
 // stop fails the test if the process had ended by itself, or does not stop cleanly.
 func (p *process) stop() {
 	p.t.Helper()
-	must(p.t, p.running.Process.Signal(syscall.SIGTERM))
-	must(p.t, p.running.Wait())
+	testenv.Must(p.t, p.running.Process.Signal(syscall.SIGTERM))
+	testenv.Must(p.t, p.running.Wait())
 	p.running = nil
 }
 
 func (p *process) wipe() {
 	p.stop()
-	must(p.t, os.RemoveAll(p.dataDir))
+	testenv.Must(p.t, os.RemoveAll(p.dataDir))
 }
 
 func (p *process) close() {
@@ -100,7 +102,7 @@ func (p *process) status() (s status) {
 
 func (p *process) backlogFiles() []string {
 	paths, err := filepath.Glob(filepath.Join(p.dataDir, "*.backlog"))
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return paths
 }
 
@@ -108,12 +110,12 @@ func (p *process) backlogFiles() []string {
 func (p *process) visit(use func(*amqp.Channel)) {
 	p.t.Helper()
 	conn, err := amqp.Dial(p.url())
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	ch, err := conn.Channel()
-	must(p.t, err)
-	must(p.t, ch.Confirm(false))
+	testenv.Must(p.t, err)
+	testenv.Must(p.t, ch.Confirm(false))
 	use(ch)
-	must(p.t, conn.Close())
+	testenv.Must(p.t, conn.Close())
 }
 
 // settle starts those that are down, waits until all are ready, and gives the leader.
@@ -124,7 +126,7 @@ func (ps processes) settle() (leader *process) {
 			p.start()
 		}
 	}
-	eventually(ps[0].t, "the cluster is whole", func() bool {
+	testenv.Eventually(ps[0].t, "the cluster is whole", func() bool {
 		name := leaderOfWhole(metrics)
 		if i := slices.IndexFunc(ps, func(p *process) bool { return p.name == name }); i >= 0 {
 			leader = ps[i]
@@ -140,7 +142,7 @@ func (ps processes) except(others ...*process) processes {
 
 // elect leaves the leader of three no other successor.
 func (ps processes) elect(wanted *process) {
-	eventually(wanted.t, wanted.name+" leads", func() bool {
+	testenv.Eventually(wanted.t, wanted.name+" leads", func() bool {
 		leader := ps.settle()
 		if leader != wanted {
 			ps.except(leader, wanted)[0].stop()
@@ -169,12 +171,12 @@ func (b *backlog) grow(p *process, count int) {
 	p.t.Helper()
 	p.visit(func(ch *amqp.Channel) {
 		_, err := ch.QueueDeclare(b.queue, true, false, false, false, nil)
-		must(p.t, err)
+		testenv.Must(p.t, err)
 		confirms := make([]*amqp.DeferredConfirmation, count)
 		for i := range confirms {
 			sent := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: b.body(b.sent)}
 			confirms[i], err = ch.PublishWithDeferredConfirm("", b.queue, false, false, sent)
-			must(p.t, err)
+			testenv.Must(p.t, err)
 			b.sent++
 		}
 		if slices.ContainsFunc(confirms, func(c *amqp.DeferredConfirmation) bool { return !c.Wait() }) {
@@ -187,15 +189,15 @@ func (b *backlog) grow(p *process, count int) {
 func (b *backlog) drain(p *process) {
 	p.t.Helper()
 	p.visit(func(ch *amqp.Channel) {
-		must(p.t, ch.Qos(1+(4<<20)/b.size, 0, false))
+		testenv.Must(p.t, ch.Qos(1+(4<<20)/b.size, 0, false))
 		deliveries, err := ch.Consume(b.queue, "", false, false, false, false, nil)
-		must(p.t, err)
+		testenv.Must(p.t, err)
 		for ; b.taken < b.sent; b.taken++ {
-			d := receive(p.t, "a message of the backlog", deliveries)
+			d := testenv.Receive(p.t, deliveries)
 			if !bytes.Equal(d.Body, b.body(b.taken)) {
 				p.t.Fatalf("message %d of %s is missing or changed", b.taken, b.queue)
 			}
-			must(p.t, d.Ack(false))
+			testenv.Must(p.t, d.Ack(false))
 		}
 	})
 }

@@ -2,12 +2,7 @@ package cluster
 
 import (
 	"bufio"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"io"
 	"net"
@@ -17,22 +12,9 @@ import (
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 	amqp "github.com/rabbitmq/amqp091-go"
-)
 
-// selfSigned serves as the authority, the broker's certificate and a client's.
-func selfSigned(t *testing.T) (certificate, key string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "billing"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-}
+	"github.com/warrenmq/warren/internal/testenv"
+)
 
 func TestMQTTAndSTOMPClientsOfFollowersShareMessagesAcrossAFailover(t *testing.T) {
 	t.Parallel()
@@ -43,14 +25,14 @@ func TestMQTTAndSTOMPClientsOfFollowersShareMessagesAcrossAFailover(t *testing.T
 	c.start(0, 1, 2)
 	leader := c.settle()
 	ch, err := c.dial(leader).Channel()
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = ch.QueueDeclare("readings", true, false, false, false, nil)
-	must(t, errors.Join(err, ch.QueueBind("readings", "sensor", "amq.topic", false, nil)))
+	testenv.Must(t, errors.Join(err, ch.QueueBind("readings", "sensor", "amq.topic", false, nil)))
 
 	options := mqtt.NewClientOptions().AddBroker("tcp://" + c.running[(leader+1)%3].Addr("mqtt")).SetUsername("guest").SetPassword("guest")
 	sensor := mqtt.NewClient(options)
 	for _, step := range []func() mqtt.Token{sensor.Connect, func() mqtt.Token { return sensor.Publish("sensor", 1, false, "21 degrees") }} {
-		if token := step(); !token.WaitTimeout(patience) || token.Error() != nil {
+		if token := step(); !token.WaitTimeout(testenv.Timeout) || token.Error() != nil {
 			t.Fatal("MQTT gave no acknowledgement:", token.Error())
 		}
 	}
@@ -59,11 +41,11 @@ func TestMQTTAndSTOMPClientsOfFollowersShareMessagesAcrossAFailover(t *testing.T
 	c.stop(leader)
 	c.start(leader)
 	reader, err := net.Dial("tcp", c.running[(c.settle()+1)%3].Addr("stomp"))
-	must(t, err)
+	testenv.Must(t, err)
 	defer reader.Close()
 	_, err = io.WriteString(reader, "CONNECT\naccept-version:1.2\nlogin:guest\npasscode:guest\n\n\x00"+
 		"SUBSCRIBE\nid:1\ndestination:/amq/queue/readings\n\n\x00")
-	must(t, errors.Join(err, reader.SetDeadline(time.Now().Add(patience))))
+	testenv.Must(t, errors.Join(err, reader.SetDeadline(time.Now().Add(testenv.Timeout))))
 	frames := bufio.NewReader(reader)
 	for _, want := range []string{"CONNECTED", "21 degrees"} {
 		if frame, err := frames.ReadString(0); !strings.Contains(frame, want) {
@@ -75,21 +57,19 @@ func TestMQTTAndSTOMPClientsOfFollowersShareMessagesAcrossAFailover(t *testing.T
 func TestARelayedClientKeepsItsAddressAndCertificate(t *testing.T) {
 	t.Parallel()
 	c := newBrokers(t, 3)
-	certificate, key := selfSigned(t)
+	certificate := testenv.NewCertificate("billing") // the authority's, the broker's and the client's
 	for i := range c.configs {
 		config := &c.configs[i]
-		config.AMQPS, config.TLSCert, config.TLSKey = anyPort, writeFile(t, certificate), writeFile(t, key)
+		config.AMQPS, config.TLSCert, config.TLSKey = anyPort, writeFile(t, string(certificate.CertPEM)), writeFile(t, string(certificate.KeyPEM))
 		config.TLSClientCA = config.TLSCert
 	}
 	c.start(0, 1, 2)
 	follower := (c.settle() + 1) % 3
 
-	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
-	must(t, err)
-	roots := x509.NewCertPool()
-	roots.AddCert(pair.Leaf)
-	secured, err := amqp.DialTLS("amqps://guest:guest@"+c.running[follower].Addr("amqps"), &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}})
-	must(t, err)
+	client := certificate.ClientConfig()
+	client.Certificates = []tls.Certificate{certificate.TLS}
+	secured, err := amqp.DialTLS("amqps://guest:guest@"+c.running[follower].Addr("amqps"), client)
+	testenv.Must(t, err)
 	defer secured.Close()
 	plain := c.dial(follower)
 

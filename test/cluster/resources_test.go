@@ -15,6 +15,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var snapshotFlag = flag.Int("snapshot-mib", 1024, "the size of the snapshot that must pass within the memory limit")
@@ -29,11 +31,11 @@ func (w *wire) slowDown(delay time.Duration) {
 // peakMiB is the most memory that the process has had.
 func (p *process) peakMiB() int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.running.Process.Pid))
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kib int
 	_, err = fmt.Sscan(rest, &kib)
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return kib >> 10
 }
 
@@ -43,7 +45,7 @@ func TestLargeMessagesAreReplicatedWithinTheMemoryLimitAndWithoutAnElection(t *t
 	// The first node founds the cluster and leads it. The last is reached by a wire.
 	lagging := nodes[2]
 	listener, err := net.Listen("tcp", lagging.peer)
-	must(t, err)
+	testenv.Must(t, err)
 	w, behindWire := &wire{listener: listener}, freeAddress(t)
 	go w.serve(behindWire)
 	t.Cleanup(w.refuse)
@@ -54,7 +56,7 @@ func TestLargeMessagesAreReplicatedWithinTheMemoryLimitAndWithoutAnElection(t *t
 	check := func(after string) {
 		t.Helper()
 		nodes.settle()
-		eventually(t, "no node lags", func() bool {
+		testenv.Eventually(t, "no node lags", func() bool {
 			s := leader.status()
 			return len(s.Members) == 3 && s.Members[1].Lag+s.Members[2].Lag == 0
 		})
@@ -74,11 +76,11 @@ func TestLargeMessagesAreReplicatedWithinTheMemoryLimitAndWithoutAnElection(t *t
 	w.slowDown(0)
 	check("a slow follower")
 
-	must(t, lagging.running.Process.Signal(syscall.SIGSTOP))
+	testenv.Must(t, lagging.running.Process.Signal(syscall.SIGSTOP))
 	large.grow(leader, 8)
 	time.Sleep(3 * time.Second)
 	w.slowDown(4 * time.Millisecond)
-	must(t, lagging.running.Process.Signal(syscall.SIGCONT))
+	testenv.Must(t, lagging.running.Process.Signal(syscall.SIGCONT))
 	large.grow(leader, 4)
 	time.Sleep(5 * time.Second)
 	w.slowDown(0)
@@ -107,18 +109,18 @@ func TestADamagedMessageInABacklogFileHealsFromThePeers(t *testing.T) {
 			if !test.leads {
 				victim = nodes.except(victim)[0]
 			}
-			eventually(t, "there are backlog files", func() bool {
+			testenv.Eventually(t, "there are backlog files", func() bool {
 				messages.grow(victim, 1000)
 				return len(victim.backlogFiles()) > 1
 			})
 			path := victim.backlogFiles()[0]
 			file, err := os.OpenFile(path, os.O_WRONLY, 0)
-			must(t, err)
+			testenv.Must(t, err)
 			defer file.Close()
 			info, err := file.Stat()
-			must(t, err)
+			testenv.Must(t, err)
 			_, err = file.WriteAt([]byte("damage"), info.Size()-100)
-			must(t, err)
+			testenv.Must(t, err)
 
 			if test.restarts {
 				victim.stop()
@@ -127,7 +129,7 @@ func TestADamagedMessageInABacklogFileHealsFromThePeers(t *testing.T) {
 				nodes.elect(victim)
 				messages.peekUntilClosed(victim)
 			}
-			eventually(t, "the file is named, and the node has a new copy", func() bool {
+			testenv.Eventually(t, "the file is named, and the node has a new copy", func() bool {
 				_, since, _ := strings.Cut(victim.log(), filepath.Base(path))
 				return strings.Contains(since, "installed a snapshot")
 			})
@@ -141,13 +143,13 @@ func TestADamagedMessageInABacklogFileHealsFromThePeers(t *testing.T) {
 // peekUntilClosed takes messages and acknowledges none, until the broker ends the connection.
 func (b *backlog) peekUntilClosed(p *process) {
 	conn, err := amqp.Dial(p.url())
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	defer conn.Close()
 	ch, err := conn.Channel()
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	deliveries, _ := ch.Consume(b.queue, "", false, false, false, false, nil) // the end may come first
 	for number := uint64(0); deliveries != nil; number++ {
-		d := receive(p.t, "a message, or the end", deliveries)
+		d := receiveOrEnd(p.t, "a message, or the end", deliveries)
 		if d.Body == nil {
 			return
 		} else if !bytes.Equal(d.Body, b.body(number)) {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // call makes a request of the management API, given as METHOD PATH BODY.
@@ -12,7 +14,7 @@ func call(t *testing.T, api, line string) (status int, reply string) {
 	t.Helper()
 	parts := append(strings.SplitN(line, " ", 3), "")
 	request, err := http.NewRequest(parts[0], api+"/api/"+parts[1], strings.NewReader(parts[2]))
-	must(t, err)
+	testenv.Must(t, err)
 	response, err := web.Do(request)
 	if err != nil {
 		return 0, err.Error()
@@ -26,7 +28,7 @@ func call(t *testing.T, api, line string) (status int, reply string) {
 func do(t *testing.T, api string, lines ...string) {
 	t.Helper()
 	for _, line := range lines {
-		eventually(t, line+" succeeds", func() bool {
+		testenv.Eventually(t, line+" succeeds", func() bool {
 			status, _ := call(t, api, line)
 			return status >= http.StatusOK && status < http.StatusMultipleChoices
 		})

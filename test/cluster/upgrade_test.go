@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var releasedFlag = flag.String("released", "", "the warren-broker of the last release, to upgrade from")
@@ -22,11 +24,11 @@ func (c *counted) requeue(p *process) {
 			fill(p.t, ch, "counted", false, amqp.Table{"x-queue-type": "quorum"}, 1)
 		}
 		d, found, err := ch.Get("counted", false)
-		must(p.t, err)
+		testenv.Must(p.t, err)
 		if count, _ := d.Headers["x-delivery-count"].(int64); !found || count != c.returns {
 			p.t.Fatalf("after %d returns, a get finds %v with the headers %v", c.returns, found, d.Headers)
 		}
-		must(p.t, d.Reject(true))
+		testenv.Must(p.t, d.Reject(true))
 		c.returns++
 	})
 }
@@ -50,7 +52,7 @@ func TestARollingUpgradeUnderLoadLosesNothing(t *testing.T) {
 		leader = nodes.settle()
 		via, files := nodes.except(leader)[0], leader.backlogFiles()
 		returned.requeue(via)
-		eventually(t, "there is a new backlog file", func() bool {
+		testenv.Eventually(t, "there is a new backlog file", func() bool {
 			small.grow(via, 500)
 			large.grow(via, 8)
 			return slices.ContainsFunc(leader.backlogFiles(), func(path string) bool { return !slices.Contains(files, path) })
@@ -89,14 +91,14 @@ func TestARollingUpgradeUnderLoadLosesNothing(t *testing.T) {
 
 	upgrade(second)
 	for _, p := range nodes {
-		eventually(t, p.name+" has format 2", func() bool { return p.status().Format == 2 })
+		testenv.Eventually(t, p.name+" has format 2", func() bool { return p.status().Format == 2 })
 	}
 	work("the leader that raised the format")
 
 	second.wipe()
 	second.binary = *releasedFlag
 	second.start()
-	eventually(t, "an old node is kept out", func() bool { return strings.Contains(leader.log(), "cannot read the cluster's format") })
+	testenv.Eventually(t, "an old node is kept out", func() bool { return strings.Contains(leader.log(), "cannot read the cluster's format") })
 	if members := fmt.Sprint(leader.status().Members); strings.Contains(members, "learner") {
 		t.Errorf("the members are %s", members)
 	}
@@ -109,7 +111,7 @@ func TestARollingUpgradeUnderLoadLosesNothing(t *testing.T) {
 	returned.requeue(last)
 	last.visit(func(ch *amqp.Channel) {
 		_, err := ch.QueueDelete("counted", false, false, false)
-		must(t, err)
+		testenv.Must(t, err)
 	})
 	tr.consume("waiting")
 	expectNone(t, tr.drain(t, "http://guest:guest@"+last.http))

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // wire carries the connections that one node makes to another.
@@ -34,7 +36,7 @@ func newWiredBrokers(t *testing.T, size int) (*brokers, wires) {
 		var peers []string
 		for to := range size {
 			listener, err := net.Listen("tcp", freeAddress(t))
-			must(t, err)
+			testenv.Must(t, err)
 			w := &wire{from: from, to: to, listener: listener}
 			go w.serve(c.configs[to].PeerListen)
 			t.Cleanup(w.refuse)

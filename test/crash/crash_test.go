@@ -12,19 +12,18 @@ import (
 	"os/exec"
 	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var (
 	kills = flag.Int("kills", 3, "how often to kill the broker")
 	serve = flag.String("serve", "", "be the broker, on this data folder")
 )
-
-const patience = 60 * time.Second
 
 func TestMain(m *testing.M) {
 	if flag.Parse(); *serve == "" {
@@ -40,13 +39,6 @@ func TestMain(m *testing.M) {
 	_, _ = io.Copy(io.Discard, os.Stdin) // ends if the test dies first
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestNoConfirmedMessageIsLostOrReorderedByAKill(t *testing.T) {
 	data := t.TempDir()
 	random, books := rand.New(rand.NewPCG(1, 2)), newLedgers()
@@ -54,11 +46,8 @@ func TestNoConfirmedMessageIsLostOrReorderedByAKill(t *testing.T) {
 		process := startBroker(t, data)
 		books.declare(t, process)
 		load := books.startLoad(t, process)
-		for target, deadline := books.confirmed()+200+random.Int64N(8000), time.Now().Add(patience); books.confirmed() < target; {
-			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
-				t.Fatalf("round %d: the confirms have stopped", round)
-			}
-		}
+		target := books.confirmed() + 200 + random.Int64N(8000)
+		testenv.Eventually(t, fmt.Sprint("more is confirmed in round ", round), func() bool { return books.confirmed() >= target })
 		process.kill()
 		load.Wait()
 		// Every so often the queues are left to grow, and the next kill meets a backlog.
@@ -81,10 +70,10 @@ func startBroker(t *testing.T, data string) *brokerProcess {
 	command := exec.Command(os.Args[0], "-serve", data)
 	command.Stderr = t.Output()
 	output, err := command.StdoutPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = command.StdinPipe()
-	must(t, err)
-	must(t, command.Start())
+	testenv.Must(t, err)
+	testenv.Must(t, command.Start())
 	p := &brokerProcess{kill: sync.OnceFunc(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait() // reports the signal
@@ -99,8 +88,8 @@ func startBroker(t *testing.T, data string) *brokerProcess {
 func (p *brokerProcess) channel(t *testing.T) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(p.url)
-	must(t, err)
+	testenv.Must(t, err)
 	ch, err := conn.Channel()
-	must(t, err)
+	testenv.Must(t, err)
 	return ch
 }

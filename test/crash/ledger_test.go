@@ -10,6 +10,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // ledger follows one stream of numbered messages from its publisher to the queue where they end.
@@ -59,11 +61,11 @@ func (all ledgers) declare(t *testing.T, p *brokerProcess) {
 	}
 	ch := p.channel(t)
 	_, err := ch.QueueDeclare("dead", true, false, false, false, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, l := range all {
 		_, err := ch.QueueDeclare(l.entry, true, false, false, false, l.arguments)
-		must(t, err)
-		must(t, ch.QueueBind(l.entry, l.entry, "amq.direct", false, nil))
+		testenv.Must(t, err)
+		testenv.Must(t, ch.QueueBind(l.entry, l.entry, "amq.direct", false, nil))
 	}
 }
 
@@ -83,10 +85,10 @@ func (all ledgers) startLoad(t *testing.T, p *brokerProcess) *sync.WaitGroup {
 		}
 		ch := p.channel(t)
 		if l.batch > 0 {
-			must(t, ch.Tx())
+			testenv.Must(t, ch.Tx())
 			load.Go(func() { l.publishTransactions(ch) })
 		} else {
-			must(t, ch.Confirm(false))
+			testenv.Must(t, ch.Confirm(false))
 			load.Go(func() { l.publishConfirmed(ch) })
 		}
 	}
@@ -95,9 +97,9 @@ func (all ledgers) startLoad(t *testing.T, p *brokerProcess) *sync.WaitGroup {
 
 func subscribe(t *testing.T, ch *amqp.Channel, queue string) <-chan amqp.Delivery {
 	t.Helper()
-	must(t, ch.Qos(500, 0, false))
+	testenv.Must(t, ch.Qos(500, 0, false))
 	deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	return deliveries
 }
 
@@ -186,16 +188,16 @@ func (all ledgers) audit(t *testing.T, p *brokerProcess) {
 
 func (l *ledger) drain(t *testing.T, ch *amqp.Channel, queue string, last *uint64) {
 	q, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	deliveries := subscribe(t, ch, queue)
 	for i := range q.Messages {
 		select {
 		case d := <-deliveries:
-			must(t, d.Ack(false))
+			testenv.Must(t, d.Ack(false))
 			l.receive(t, d, last)
-		case <-time.After(patience):
+		case <-time.After(testenv.Timeout):
 			t.Fatalf("%s counts %d messages, and delivered %d", queue, q.Messages, i)
 		}
 	}
-	must(t, ch.Close()) // returns once the acknowledgements are stored
+	testenv.Must(t, ch.Close()) // returns once the acknowledgements are stored
 }
