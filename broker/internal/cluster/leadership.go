@@ -27,15 +27,15 @@ type leadership struct {
 	// writing says that entries now come from the store.
 	writing  bool
 	proposed uint64
-	// earlierCommit is the commit index at the last maintain, which a learner must reach.
+	// earlierCommit is the commit index as of the last tick, which a learner must reach.
 	earlierCommit uint64
 	outgoing      map[uint64]*outgoingSnapshot
 	// tooOld has the IDs of the nodes that were found unable to read the store.
 	tooOld map[uint64]bool
 
-	// asked is when the majority was last asked to follow, and followed the last such time that it did.
-	asked, followed time.Time
-	lease           *Lease
+	// leaseAsked is when the majority was last asked for the lease, and leaseGranted the last such time that it answered.
+	leaseAsked, leaseGranted time.Time
+	lease                    *Lease
 
 	// closeService and served are set once the service has been asked for. served yields when it has ended.
 	closeService context.CancelFunc
@@ -82,7 +82,7 @@ func (l *leadership) advance() error {
 			return fmt.Errorf("the change of membership in batch %d came too early for Raft", e.Index)
 		}
 	}
-	if l.writing && l.served == nil && l.leavingSince.IsZero() && !l.followed.IsZero() && !l.isForming() {
+	if l.writing && l.served == nil && l.leavingSince.IsZero() && !l.leaseGranted.IsZero() && !l.isForming() {
 		l.checkFormat()
 		l.startService()
 	}

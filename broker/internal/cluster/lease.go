@@ -15,7 +15,7 @@ import (
 //
 // A node that hears from a leader promises to elect no other for promiseTime, and the leader counts
 // on a majority's promises for less than that. Raft's own rule of this kind is not enough: it counts
-// ticks, which may be hurried, and a restart or a message of a later term ends it.
+// ticks, which may pass fast, and a restart or a message of a later term ends it.
 
 const (
 	// leaseTime runs from when the leader asked. Its distance to promiseTime is for clocks that run
@@ -66,27 +66,27 @@ func (l *Lease) revoke() { l.end.Store(revoked) }
 
 // checkLease asks the majority now and then whether this node still leads.
 func (l *leadership) checkLease() error {
-	if l.served != nil && time.Since(l.followed) > quorumLossTimeout {
+	if l.served != nil && time.Since(l.leaseGranted) > quorumLossTimeout {
 		l.config.Logger.Info("this node no longer leads", "term", l.term)
 		return errRestart
 	}
-	if time.Since(l.asked) >= leaseInterval {
+	if time.Since(l.leaseAsked) >= leaseInterval {
 		l.requestLease()
 	}
 	return nil
 }
 
 func (l *leadership) requestLease() {
-	l.asked = time.Now()
-	l.raft.ReadIndex(binary.AppendVarint(nil, int64(l.asked.Sub(l.since))))
+	l.leaseAsked = time.Now()
+	l.raft.ReadIndex(binary.AppendVarint(nil, int64(l.leaseAsked.Sub(l.since))))
 }
 
 // renewLease counts from when the question was asked, since answers may have lain in a buffer.
 func (l *leadership) renewLease(answers []raft.ReadState) {
 	for _, answer := range answers {
 		elapsed, _ := binary.Varint(answer.RequestCtx)
-		if asked := l.since.Add(time.Duration(elapsed)); asked.After(l.followed) {
-			l.followed = asked
+		if asked := l.since.Add(time.Duration(elapsed)); asked.After(l.leaseGranted) {
+			l.leaseGranted = asked
 			l.lease.extend(asked.Add(leaseTime))
 		}
 	}

@@ -64,7 +64,7 @@ type Node struct {
 	own       peer.Status // as the loop last published it
 	published time.Time
 
-	stopping chan struct{}
+	stopping chan struct{} // Close has asked the loop to end
 	stopped  chan struct{} // the loop has ended
 	err      error         // why it did
 	// running has the goroutines that end with ctx, which outlasts the loop.

@@ -52,7 +52,7 @@ func (s state) isOnlyVoter() bool {
 	return len(voters) == 1 && voters[0].ID == s.ID
 }
 
-// readState gives no Data if none is stored.
+// readState leaves Data empty if no state is stored.
 func readState(volume *store.Volume) (s state, err error) {
 	data, err := volume.ReadMember()
 	if err == nil && data != nil {

@@ -41,7 +41,7 @@ func (n *Node) PeerDiskRoom(held int64) int64 {
 	return room
 }
 
-// ownStatus has no Data until the node knows what it holds.
+// ownStatus leaves Data empty until the node knows what it holds.
 func (n *Node) ownStatus() peer.Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -97,7 +97,7 @@ func (s *raftNode) publishStatus() {
 	leader, known := s.peerWithID(s.leader)
 	lead, fresh := s.transport.Status(leader.Name)
 	if l := s.leadership; l != nil {
-		own.Leads, own.Serves = true, s.proxy.IsServing() && time.Since(l.followed) < staleTime && l.leavingSince.IsZero()
+		own.Leads, own.Serves = true, s.proxy.IsServing() && time.Since(l.leaseGranted) < staleTime && l.leavingSince.IsZero()
 		lead, fresh = own, true
 	}
 	s.proxy.SetLeader(s.currentLeader())
