@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
@@ -50,9 +52,9 @@ func TestWithoutGuestALoginNeedsAPasswordOrACertificate(t *testing.T) {
 	}
 	// A browser would show the certificate for any site's page.
 	page := n.upgrade("stomp-wss", http.Header{"Origin": {"https://elsewhere.example"}})
-	must(t, page.WriteMessage(websocket.TextMessage, []byte(encode("CONNECT", ""))))
+	testenv.Must(t, page.WriteMessage(websocket.TextMessage, []byte(encode("CONNECT", ""))))
 	_, answer, err := page.ReadMessage()
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, "another site's page is refused", strings.HasPrefix(string(answer), "ERROR\n"), true)
 }
 
@@ -89,17 +91,17 @@ func TestMQTTAnotherUserNeedsTheRightToASessionToTakeItsClientID(t *testing.T) {
 	}
 	refused()
 	owner.expectNoMore()
-	owner.leave()
+	owner.disconnect()
 	n.awaitCount("/connections", 0)
 	refused()
 
 	stale := n.device("s", asSensor)
 	equal(t, "a subscription", stale.subscribe("a", 1), refusedFilter)
 	fresh := n.device("s", asSensor)
-	_ = receive(t, stale.lost)
+	_ = testenv.Receive(t, stale.lost)
 	fresh.publish(published{topic: "a", body: "reading", qos: 1})
 	n.device("s", login("admin", "admin"))
-	_ = receive(t, fresh.lost)
+	_ = testenv.Receive(t, fresh.lost)
 	equal(t, "the session is kept", n.device("d", persistent).connAck.SessionPresent(), true)
 }
 
@@ -109,7 +111,7 @@ func TestMQTTAConnectionEndsWithItsRightToRead(t *testing.T) {
 	d := n.device("d", login("ann", "ann"))
 	d.subscribe("a", 0)
 	n.addUser("ann", ".*", ".*", "")
-	_ = receive(t, d.lost)
+	_ = testenv.Receive(t, d.lost)
 }
 
 func TestSTOMPPermissionsCoverEveryDestination(t *testing.T) {

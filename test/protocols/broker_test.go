@@ -1,34 +1,25 @@
 package protocols
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-const (
-	anyPort  = "127.0.0.1:0"
-	patience = 30 * time.Second
-)
+const anyPort = "127.0.0.1:0"
 
 // node is a broker with every listener on.
 type node struct {
@@ -58,54 +49,43 @@ func newNode(t *testing.T, options ...func(*broker.Config)) *node {
 		option(&n.config)
 	}
 	n.open()
-	t.Cleanup(func() { must(t, n.Close()) })
+	t.Cleanup(func() { testenv.Must(t, n.Close()) })
 	return n
 }
 
 func (n *node) certify() {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(n.t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "device"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(n.t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(n.t, err)
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	n.config.TLSCert = writeFile(n.t, certificate)
-	n.config.TLSKey = writeFile(n.t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	certificate := testenv.NewCertificate("device")
+	n.config.TLSCert, n.config.TLSKey = writeFile(n.t, certificate.CertPEM), writeFile(n.t, certificate.KeyPEM)
 	n.config.TLSClientCA = n.config.TLSCert
-	n.certificate, n.trust = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, &tls.Config{RootCAs: x509.NewCertPool()}
-	n.trust.RootCAs.AppendCertsFromPEM(certificate)
+	n.certificate, n.trust = certificate.TLS, certificate.ClientConfig()
 }
 
 func writeFile(t *testing.T, content []byte) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, content, 0o600))
+	testenv.Must(t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
 func (n *node) open() {
 	var err error
 	n.Broker, err = broker.Open(n.config)
-	must(n.t, err)
+	testenv.Must(n.t, err)
 }
 
 func (n *node) restart() {
-	must(n.t, n.Close())
+	testenv.Must(n.t, n.Close())
 	n.open()
 }
 
 func (n *node) request(listener, method, path, body string) (status int, reply string) {
 	n.t.Helper()
 	request, err := http.NewRequest(method, "http://guest:guest@"+n.Addr(listener)+path, strings.NewReader(body))
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	response, err := http.DefaultClient.Do(request)
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -120,13 +100,13 @@ func (n *node) api(method, path, body string) string {
 
 func (n *node) list(path string) (items []map[string]any) {
 	n.t.Helper()
-	must(n.t, json.Unmarshal([]byte(n.api("GET", path, "")), &items))
+	testenv.Must(n.t, json.Unmarshal([]byte(n.api("GET", path, "")), &items))
 	return items
 }
 
 func (n *node) awaitCount(path string, want int) {
 	n.t.Helper()
-	eventually(n.t, fmt.Sprint(path, " lists ", want), func() bool { return len(n.list(path)) == want })
+	testenv.Eventually(n.t, fmt.Sprint(path, " lists ", want), func() bool { return len(n.list(path)) == want })
 }
 
 // addUser makes one whose password is its name, with permissions in the default vhost.
@@ -137,10 +117,10 @@ func (n *node) addUser(name, configure, write, read string) {
 
 func (n *node) channel() *amqp.Channel {
 	conn, err := amqp.Dial("amqp://guest:guest@" + n.Addr("amqp"))
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() }) // the broker may have
 	ch, err := conn.Channel()
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	return ch
 }
 
@@ -148,8 +128,8 @@ func (n *node) channel() *amqp.Channel {
 func (n *node) bindQueue(name, pattern string, arguments amqp.Table) *amqp.Channel {
 	ch := n.channel()
 	_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
-	must(n.t, err)
-	must(n.t, ch.QueueBind(name, pattern, "amq.topic", false, nil))
+	testenv.Must(n.t, err)
+	testenv.Must(n.t, ch.QueueBind(name, pattern, "amq.topic", false, nil))
 	return ch
 }
 
@@ -170,35 +150,9 @@ func filler(size int) string {
 	return string(body)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s:\n got %.600s\nwant %.600s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 	}
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func receive[T any](t *testing.T, from <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-from:
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for a %T", value)
-	}
-	return value
 }

@@ -11,11 +11,12 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // peerAddress stays below the ports that the system hands out, so that it is still free when it is used.
 func peerAddress(t *testing.T) (address string) {
-	eventually(t, "a port is free", func() bool {
+	testenv.Eventually(t, "a port is free", func() bool {
 		address = fmt.Sprint("127.0.0.1:", 12000+rand.IntN(3000))
 		l, err := net.Listen("tcp", address)
 		return err == nil && l.Close() == nil
@@ -39,13 +40,13 @@ func startCluster(t *testing.T) (nodes []*node) {
 
 // elect waits until the nodes are ready and agree that one of them leads.
 func elect(t *testing.T, nodes []*node) (leader *node, followers []*node) {
-	eventually(t, "a leader is elected", func() bool {
+	testenv.Eventually(t, "a leader is elected", func() bool {
 		leader, followers = nil, nil
 		var named []string
 		for _, n := range nodes {
 			var view struct{ Leader string }
 			_, reply := n.request("metrics", "GET", "/cluster", "")
-			must(t, json.Unmarshal([]byte(reply), &view))
+			testenv.Must(t, json.Unmarshal([]byte(reply), &view))
 			if status, _ := n.request("metrics", "GET", "/readyz", ""); status != http.StatusOK {
 				return false
 			}
@@ -86,10 +87,10 @@ func TestSessionsRetainedMessagesAndDurableSubscriptionsSurviveAFailover(t *test
 		clients[i].receives("mqtt stomp")
 	}
 
-	must(t, leader.Close())
+	testenv.Must(t, leader.Close())
 	_, followers = elect(t, followers)
 	for i, suffix := range suffixes {
-		_ = receive(t, devices[i].lost)
+		_ = testenv.Receive(t, devices[i].lost)
 		n := followers[0]
 		d, c := n.device("d"+suffix, n.over("mqtt"+suffix), persistent), n.stomp("stomp"+suffix)
 		equal(t, "a session is present", d.connAck.SessionPresent(), true)

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestTheSizeLimitCoversEveryProtocol(t *testing.T) {
@@ -61,7 +62,7 @@ func TestAnAlarmBlocksPublishersWhileConsumersDrain(t *testing.T) {
 	w, c := n.rawDevice("mqtt", connectPacket(2, 0, "")), n.stomp("stomp")
 	w.write(packet(0x32, text("a")+"\x00\x01blocked"))
 	c.send("SEND", "blocked", "destination:/topic/a", "receipt:r")
-	eventually(t, "both are blocked", func() bool { return strings.Count(n.api("GET", "/connections", ""), `"state":"blocked"`) == 2 })
+	testenv.Eventually(t, "both are blocked", func() bool { return strings.Count(n.api("GET", "/connections", ""), `"state":"blocked"`) == 2 })
 	n.holds("q", "early")
 	n.device("d", persistent).expect(published{topic: "a", body: "early", qos: 1})
 
@@ -109,7 +110,7 @@ func TestConnectionsAreListedCountedAndClosed(t *testing.T) {
 	}
 	equal(t, "the list", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 	for i := range devices {
-		_ = receive(t, devices[i].lost)
+		_ = testenv.Receive(t, devices[i].lost)
 		clients[i].fails("connection_forced")
 	}
 }

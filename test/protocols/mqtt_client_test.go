@@ -7,6 +7,8 @@ import (
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // device is a client that uses paho.
@@ -58,24 +60,24 @@ func (n *node) tryDevice(id string, options ...option) *device {
 	}
 	d.client = paho.NewClient(o)
 	d.connAck = d.client.Connect().(*paho.ConnectToken)
-	receive(n.t, d.connAck.Done())
-	n.t.Cleanup(d.leave)
+	equal(n.t, "the CONNECT ends in time", d.connAck.WaitTimeout(testenv.Timeout), true)
+	n.t.Cleanup(d.disconnect)
 	return d
 }
 
 func (n *node) device(id string, options ...option) *device {
 	n.t.Helper()
 	d := n.tryDevice(id, options...)
-	must(n.t, d.connAck.Error())
+	testenv.Must(n.t, d.connAck.Error())
 	return d
 }
 
-func (d *device) leave() { d.client.Disconnect(uint(patience.Milliseconds())) }
+func (d *device) disconnect() { d.client.Disconnect(uint(testenv.Timeout.Milliseconds())) }
 
 func (d *device) await(token paho.Token) {
 	d.t.Helper()
-	receive(d.t, token.Done())
-	must(d.t, token.Error())
+	equal(d.t, "the request ends in time", token.WaitTimeout(testenv.Timeout), true)
+	testenv.Must(d.t, token.Error())
 }
 
 // subscribe gives the SUBACK's code.
@@ -97,7 +99,7 @@ func (d *device) publish(all ...published) {
 func (d *device) isClosedFor(p published) {
 	d.t.Helper()
 	token := d.client.Publish(p.topic, 1, p.retained, p.body)
-	_ = receive(d.t, d.lost)
+	_ = testenv.Receive(d.t, d.lost)
 	if token.WaitTimeout(0) && token.Error() == nil {
 		d.t.Fatalf("the publish to %s was acknowledged", p.topic)
 	}
@@ -105,7 +107,7 @@ func (d *device) isClosedFor(p published) {
 
 func (d *device) next() (published, paho.Message) {
 	d.t.Helper()
-	m := receive(d.t, d.messages)
+	m := testenv.Receive(d.t, d.messages)
 	return published{m.Topic(), string(m.Payload()), m.Qos(), m.Retained()}, m
 }
 
@@ -175,13 +177,13 @@ func (w *wire) exchange(request, reply string) {
 	w.write(request)
 	got := make([]byte, len(reply))
 	_, err := io.ReadFull(w.in, got)
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	equal(w.t, "the reply", string(got), reply)
 }
 
 func (w *wire) packet() packets.ControlPacket {
 	w.t.Helper()
 	p, err := packets.ReadPacket(w.in)
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	return p
 }

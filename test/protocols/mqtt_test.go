@@ -9,6 +9,8 @@ import (
 	paho "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestMQTTCarriesBodiesOfAnySizeInOrder(t *testing.T) {
@@ -67,11 +69,11 @@ func TestMQTTTopicsAreRoutingKeysOnAmqTopic(t *testing.T) {
 	d.expect(sent...)
 	for _, want := range []string{"USA.TEXAS.AUSTIN.TEMPERATURE", "USA.TEXAS.DALLAS.TEMPERATURE", ""} {
 		m, _, err := ch.Get("temperatures", true)
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "the routing key", m.RoutingKey, want)
 	}
 	for key, topic := range map[string]string{"a.b/c": "a/b/c", "": "/", "a.\xff.\x00": "a/\ufffd/\ufffd"} {
-		must(t, ch.Publish("amq.topic", key, false, false, amqp.Publishing{}))
+		testenv.Must(t, ch.Publish("amq.topic", key, false, false, amqp.Publishing{}))
 		d.expect(published{topic: topic})
 	}
 }
@@ -141,8 +143,8 @@ func TestMQTTPersistentSessionsKeepSubscriptionsAndUnacknowledgedMessages(t *tes
 		publisher.publish(done, open)
 		d.expect(done).Ack()
 		d.expect(open)
-		eventually(t, "the PUBACK has arrived", func() bool { return n.list("/queues")[0]["messages"] == 1.0 })
-		d.leave()
+		testenv.Eventually(t, "the PUBACK has arrived", func() bool { return n.list("/queues")[0]["messages"] == 1.0 })
+		d.disconnect()
 		publisher.publish(later)
 		n.restart()
 
@@ -152,13 +154,13 @@ func TestMQTTPersistentSessionsKeepSubscriptionsAndUnacknowledgedMessages(t *tes
 		d.expect(later)
 		d.publish(done)
 		d.expect(done)
-		d.leave()
+		d.disconnect()
 
 		d = n.device("d", n.over(listener))
 		equal(t, "a session is present", d.connAck.SessionPresent(), false)
 		d.publish(done)
 		d.expectNoMore()
-		d.leave()
+		d.disconnect()
 		n.awaitCount("/queues", 0)
 	})
 }
@@ -217,11 +219,11 @@ func TestMQTTRetainedMessagesHaveALimitThatRemovingOneLifts(t *testing.T) {
 	d.publish(tooLarge)
 }
 
-func TestMQTTWillsArePublishedUnlessTheClientTakesLeave(t *testing.T) {
+func TestMQTTWillsArePublishedUnlessTheClientSendsDisconnect(t *testing.T) {
 	overEach(t, "mqtt", func(_ *testing.T, n *node, listener string) {
 		watcher := n.device("watcher")
 		watcher.subscribe("will/#", 1)
-		n.device("polite", n.over(listener), will("will/polite", "x", false)).leave()
+		n.device("polite", n.over(listener), will("will/polite", "x", false)).disconnect()
 		n.awaitCount("/connections", 1)
 		const cleanWithRetainedWill = 0x2e
 		n.rawDevice(listener, connectPacket(cleanWithRetainedWill, 0, "", "will/dropped", "gone")).drop()
@@ -256,7 +258,7 @@ func TestMQTTASecondConnectionTakesOverTheClientIDAndItsSession(t *testing.T) {
 	first.publish(published{"a", "open", 1, false})
 	first.expect(published{"a", "open", 1, false})
 	second := n.device("d", n.over("mqtts"), persistent)
-	_ = receive(t, first.lost)
+	_ = testenv.Receive(t, first.lost)
 	second.expect(published{"a", "open", 1, false}, published{"a", "replaced", 1, false})
 }
 

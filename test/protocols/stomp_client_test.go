@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // stompClient writes and reads frames as they are on the wire, escapes included.
@@ -64,7 +66,7 @@ func (c *stompClient) fill(destination, words string, headers ...string) {
 func (c *stompClient) until(end byte) string {
 	c.t.Helper()
 	part, err := c.in.ReadString(end)
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	return part[:len(part)-1]
 }
 
@@ -84,7 +86,7 @@ func (c *stompClient) next() frame {
 	length, _ := strconv.Atoi(f.headers["content-length"])
 	body := make([]byte, length)
 	_, err := io.ReadFull(c.in, body)
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	equal(c.t, "after the body", c.until(0)+c.until('\n'), "")
 	f.body = string(body)
 	return f

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gorilla/websocket"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestSTOMPCarriesBodiesOfAnySizeInOrder(t *testing.T) {
@@ -49,10 +51,10 @@ func TestSTOMPOverWebSocketSendsAMessageForEachFrame(t *testing.T) {
 	}
 	conn := n.upgrade("stomp-ws", nil)
 	equal(t, "the subprotocol", conn.Subprotocol(), "v12.stomp")
-	must(t, conn.WriteMessage(websocket.BinaryMessage, []byte(frames+encode("SUBSCRIBE", "", "destination:q", "receipt:r"))))
+	testenv.Must(t, conn.WriteMessage(websocket.BinaryMessage, []byte(frames+encode("SUBSCRIBE", "", "destination:q", "receipt:r"))))
 	for i, body := range append([]string{"", ""}, bodies...) {
 		kind, data, err := conn.ReadMessage()
-		must(t, err)
+		testenv.Must(t, err)
 		_, rest, _ := strings.Cut(string(data), "\n\n")
 		equal(t, fmt.Sprint("the end of message ", i), rest, body+"\x00\n")
 		equal(t, "it is binary", kind == websocket.BinaryMessage, body == "\xff\x00")
@@ -76,7 +78,7 @@ func TestSTOMPEscapesHeadersAsEachVersionDoes(t *testing.T) {
 		client := n.stomp("stomp", "accept-version:"+c.version)
 		client.fill("/queue/"+c.version, "1 2", "k:"+c.wire, "k:repeated")
 		m, _, err := ch.Get(c.version, true)
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "the headers", m.Headers, amqp.Table{"k": c.value})
 		client.do("SUBSCRIBE", "", "id:1", "destination:/queue/"+c.version)
 		client.receives("2", "k:"+c.wire)
@@ -89,7 +91,7 @@ func TestSTOMPAMessageCannotForgeHeadersOrFrames(t *testing.T) {
 	for _, version := range []string{"1.0", "1.1", "1.2"} {
 		c := n.stomp("stomp", "accept-version:"+version)
 		c.do("SUBSCRIBE", "", "id:1", "destination:/queue/"+version)
-		must(t, ch.Publish("", version, false, false, amqp.Publishing{Body: []byte("body"), Type: "real\nforged:1", Headers: amqp.Table{
+		testenv.Must(t, ch.Publish("", version, false, false, amqp.Publishing{Body: []byte("body"), Type: "real\nforged:1", Headers: amqp.Table{
 			"a": "\nforged:1\n\n\x00ERROR\n\n", "forged:1\nb": "", "": "x", "type": "x",
 			"user-id": "admin", "content-length": 1, "subscription": "2", "message-id": "x", "ack": "x",
 		}}))
@@ -190,49 +192,6 @@ func TestSTOMPAnAckSettlesOnlyItsOwnSubscriptionsMessages(t *testing.T) {
 	n.holds("c", "")
 }
 
-func TestSTOMPTransactions(t *testing.T) {
-	overEach(t, "stomp", func(_ *testing.T, n *node, listener string) {
-		c := n.stomp(listener)
-		c.fill("/queue/in", "1 2")
-		c.do("SUBSCRIBE", "", "id:1", "destination:/queue/in", "ack:client-individual")
-		for i, m := range c.receives("1 2") {
-			name := fmt.Sprint("transaction:", i)
-			c.do("BEGIN", "", name)
-			c.send("SEND", "re:"+m.body, "destination:/queue/out", name, "receipt:sent")
-			c.do("ACK", "", ack(m), name)
-		}
-		n.holds("out", "")
-		c.do("ABORT", "", "transaction:0")
-		c.send("COMMIT", "", "transaction:1", "receipt:committed")
-		c.expect("RECEIPT", "receipt-id:sent")
-		c.expect("RECEIPT", "receipt-id:committed")
-		c.do("BEGIN", "", "transaction:open")
-		c.send("SEND", "never", "destination:/queue/out", "transaction:open")
-		c.do("DISCONNECT", "")
-		n.holds("in", "1")
-		n.holds("out", "re:2")
-	})
-}
-
-func TestSTOMPATransactionWithAFaultCommitsNothing(t *testing.T) {
-	n := start(t)
-	c := n.stomp("stomp")
-	begin := func() {
-		c.do("BEGIN", "", "transaction:t")
-		c.send("SEND", "debit", "destination:/queue/q", "transaction:t")
-	}
-	begin()
-	c.send("SEND", "credit", "destination:/queue/q", "transaction:t", "priority:high")
-	c.expect("ERROR", "message:Invalid header")
-	c.send("COMMIT", "", "transaction:t", "receipt:c")
-	c.expect("ERROR", "message:Transaction aborted", "receipt-id:c")
-	begin()
-	c.send("SEND", "credit", "destination:/exchange/none/k", "transaction:t")
-	c.send("COMMIT", "", "transaction:t", "receipt:c")
-	c.fails("not_found", "receipt-id:c")
-	n.holds("q", "")
-}
-
 func TestSTOMPASendMakesItsQueueAgainOnceThatIsDeleted(t *testing.T) {
 	n := start(t)
 	c := n.stomp("stomp")
@@ -288,7 +247,7 @@ func TestSTOMPHeartbeatsGoBothWays(t *testing.T) {
 	})
 }
 
-func TestSTOMPTellsOfASubscriptionWhoseQueueIsGone(t *testing.T) {
+func TestSTOMPCancelsASubscriptionWhoseQueueIsDeleted(t *testing.T) {
 	n := start(t)
 	c := n.stomp("stomp")
 	c.do("SUBSCRIBE", "", "id:1", "destination:/queue/q")
@@ -299,7 +258,7 @@ func TestSTOMPTellsOfASubscriptionWhoseQueueIsGone(t *testing.T) {
 	c.receives("again")
 }
 
-func TestSTOMPOutlivesAFrameThatIsTurnedDown(t *testing.T) {
+func TestSTOMPAConnectionStaysOpenAfterARecoverableError(t *testing.T) {
 	c := start(t).stomp("stomp")
 	long := strings.Repeat("x", 256)
 	for _, bad := range [][]string{

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // wire is a connection to any listener, which sends just the bytes it is told to.
@@ -36,12 +38,12 @@ func (n *node) dial(listener string) *wire {
 	default:
 		w.socket, err = net.Dial("tcp", n.Addr(listener))
 	}
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	if w.out == nil {
 		w.out, w.in = w.socket, bufio.NewReader(w.socket)
 	}
 	n.t.Cleanup(w.drop)
-	must(n.t, w.socket.SetDeadline(time.Now().Add(2*patience)))
+	testenv.Must(n.t, w.socket.SetDeadline(time.Now().Add(testenv.Timeout)))
 	return w
 }
 
@@ -50,20 +52,20 @@ func (n *node) upgrade(listener string, headers http.Header) *websocket.Conn {
 	dialer := websocket.Dialer{TLSClientConfig: n.trust, Subprotocols: []string{"mqtt", "v12.stomp"}}
 	_, scheme, _ := strings.Cut(listener, "-")
 	conn, response, err := dialer.Dial(scheme+"://"+n.Addr(listener)+"/ws", headers)
-	must(n.t, err)
-	must(n.t, response.Body.Close())
+	testenv.Must(n.t, err)
+	testenv.Must(n.t, response.Body.Close())
 	n.t.Cleanup(func() { _ = conn.Close() }) // the test may have
-	must(n.t, conn.SetReadDeadline(time.Now().Add(patience)))
+	testenv.Must(n.t, conn.SetReadDeadline(time.Now().Add(testenv.Timeout)))
 	return conn
 }
 
 func (w *wire) write(data string) {
 	w.t.Helper()
 	_, err := io.WriteString(w.out, data)
-	must(w.t, err)
+	testenv.Must(w.t, err)
 }
 
-// drop closes the socket with no goodbye.
+// drop closes the socket with no DISCONNECT.
 func (w *wire) drop() { _ = w.socket.Close() }
 
 // expectEnd checks that the broker closes the connection, and sends only this before.

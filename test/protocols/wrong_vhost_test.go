@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	amqp1 "github.com/Azure/go-amqp"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAClientInTheWrongVhostIsToldItsOwnAndNothingOfOthers(t *testing.T) {
@@ -26,8 +28,8 @@ func TestAClientInTheWrongVhostIsToldItsOwnAndNothingOfOthers(t *testing.T) {
 		equal(t, "MQTT, which has no text", n.tryDevice("d", login(vhost+":ann", "ann")).connAck.ReturnCode(), notAuthorized)
 
 		conn, err := amqp1.Dial(t.Context(), "amqp://"+n.Addr("amqp"), &amqp1.ConnOptions{SASLType: amqp1.SASLTypePlain("ann", "ann"), HostName: "vhost:" + vhost})
-		must(t, err)
-		receive(t, conn.Done())
+		testenv.Must(t, err)
+		testenv.Eventually(t, "the broker closes the connection", func() bool { return conn.Err() != nil })
 		refusal, _ := errors.AsType[*amqp1.Error](conn.Err())
 		equal(t, "AMQP 1.0", refusal, &amqp1.Error{Condition: amqp1.ErrCondNotAllowed, Description: told})
 	}

@@ -60,7 +60,7 @@ func (c *Connection[Extra]) Submit() error {
 	}
 	// The batch is detached meanwhile, so that neither a nested Submit nor one after a panic publishes it twice.
 	c.Batch = nil
-	err := c.submit(b)
+	err := c.handleBatch(b)
 	clear(b.Publishes)
 	clear(b.Ranges)
 	b.Publishes, b.Settlements, b.Ranges, b.Confirms = b.Publishes[:0], b.Settlements[:0], b.Ranges[:0], b.Confirms[:0]

@@ -3,9 +3,9 @@ package protocol
 import "github.com/warrenmq/warren/broker/internal/protocol/transport"
 
 const (
-	// maxUnfinishedMessages, of the largest size, is how much a connection may be in the middle of sending.
+	// A connection may be in the middle of sending as many bytes as this many messages of the largest size.
 	maxUnfinishedMessages = 16
-	// bodyGrowth is how many times the bytes that have arrived a body may allocate, so that a false size costs little.
+	// A body allocates at most bodyGrowth times what has arrived, so that a declared size alone costs no memory.
 	bodyGrowth = 10
 )
 

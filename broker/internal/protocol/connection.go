@@ -38,9 +38,9 @@ type Connection[Extra any] struct {
 	EngineConn *engine.Connection
 
 	// Batch is nil while the connection waits, so that an idle one holds none.
-	Batch   *Batch[Extra]
-	batches *sync.Pool
-	submit  func(*Batch[Extra]) error
+	Batch       *Batch[Extra]
+	batches     *sync.Pool
+	handleBatch func(*Batch[Extra]) error
 
 	// unfinishedBytes is the size of the bodies that are still arriving. roomNeeded is the capacity of
 	// the large ones among them, and roomReserved is what the broker's budget has granted so far.
@@ -48,9 +48,9 @@ type Connection[Extra any] struct {
 }
 
 // Init comes before any other method. All connections of one protocol share the pool of batches.
-// submit hands a batch to the engine, queues its confirms and empties its Extra.
-func (c *Connection[Extra]) Init(s Server, socket *transport.Conn, batches *sync.Pool, submit func(*Batch[Extra]) error) {
-	c.Server, c.Socket, c.batches, c.submit = s, socket, batches, submit
+// handleBatch hands a batch to the engine, queues its confirms and empties its Extra.
+func (c *Connection[Extra]) Init(s Server, socket *transport.Conn, batches *sync.Pool, handleBatch func(*Batch[Extra]) error) {
+	c.Server, c.Socket, c.batches, c.handleBatch = s, socket, batches, handleBatch
 }
 
 // Run calls a protocol's read loop, and gives the reason why the connection ends.

@@ -73,7 +73,7 @@ func TestRepliesComeBeforeTheDeliveriesThatTheyCause(t *testing.T) {
 	w.send(subscribe).expectClose(connectionClose, 530, "reuse consumer tag")
 }
 
-func TestOnlyAClientThatCanHearItIsToldOfACancel(t *testing.T) {
+func TestOnlyAClientWithThatCapabilityIsSentACancel(t *testing.T) {
 	b := start(t)
 	hearing := connect(t, b)
 	deaf := dial(t, b).login(noTable, "PLAIN", guest).open(tuning{}, "/")

@@ -55,3 +55,12 @@ func (ch *channel) closeConfirms() {
 		ch.confirms.Close()
 	}
 }
+
+// handleBatch hands a batch to the engine, and gives only errors that end the connection.
+func (c *connection) handleBatch(b *batch) error {
+	err := b.Settle()
+	if len(b.Publishes) > 0 {
+		err = c.current.publish(b)
+	}
+	return c.current.closeOnError(err, method(b.Kind))
+}

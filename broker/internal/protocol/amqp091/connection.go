@@ -36,11 +36,11 @@ var batches sync.Pool
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{frameMax: handshakeFrameMax, channels: map[uint16]*channel{}}
-	c.Init(protocol.Server(*s), socket, &batches, c.submit)
-	c.end(socket.Reason(c.Run(c.run)))
+	c.Init(protocol.Server(*s), socket, &batches, c.handleBatch)
+	c.end(socket.Reason(c.Run(c.readLoop)))
 }
 
-func (c *connection) run() error {
+func (c *connection) readLoop() error {
 	err := c.handshake()
 	for err == nil {
 		switch alarm, failure := c.handleBuffered(); {
@@ -108,15 +108,6 @@ func (c *connection) finishChannel() error {
 	err := c.Submit()
 	c.current = nil
 	return err
-}
-
-// submit gives only errors that end the connection.
-func (c *connection) submit(b *batch) error {
-	err := b.Settle()
-	if len(b.Publishes) > 0 {
-		err = c.current.publish(b)
-	}
-	return c.current.closeOnError(err, method(b.Kind))
 }
 
 func (c *connection) handleWithoutChannel(f *frame) error {

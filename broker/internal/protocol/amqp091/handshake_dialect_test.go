@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
-func TestTheGreetingNamesRabbitMQsDialectAndWarrensRelease(t *testing.T) {
+func TestConnectionStartNamesRabbitMQsDialectAndWarrensRelease(t *testing.T) {
 	properties := start(t).Dial().Properties
 	for name, want := range map[string]string{"product": "RabbitMQ", "version": "4.2.5", "warren_version": broker.Version} {
 		if properties[name] != want {

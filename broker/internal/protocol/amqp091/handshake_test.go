@@ -18,7 +18,7 @@ func start(t testing.TB, options ...func(*broker.Config)) *brokertest.Broker {
 func TestAnotherProtocolIsToldWhichOneIsSpoken(t *testing.T) {
 	b := start(t)
 	for _, opening := range []string{"AMQP\x00\x00\x0a\x00", "GET / HTTP/1.1\r\n\r\n"} {
-		if got := dial(t, b).send([]byte(opening)).expectEnd(); len(got) != len(greeting) || !bytes.HasPrefix(got, []byte("AMQP")) {
+		if got := dial(t, b).send([]byte(opening)).expectEnd(); len(got) != len(protocolHeader) || !bytes.HasPrefix(got, []byte("AMQP")) {
 			t.Errorf("%q was answered with %q", opening, got)
 		}
 	}
@@ -29,7 +29,7 @@ func TestAMQPLAINLogsIn(t *testing.T) {
 	dial(t, start(t)).login(noTable, "AMQPLAIN", credentials).open(tuning{}, "/").expect(connectionOpenOK)
 }
 
-func TestAFailedLoginIsExplainedOnlyToAClientThatCanHearIt(t *testing.T) {
+func TestAFailedLoginIsExplainedOnlyToAClientWithThatCapability(t *testing.T) {
 	b, wrong := start(t), []byte("\x00guest\x00guess")
 	dial(t, b).login(everyCapability, "PLAIN", wrong).expectClose(connectionClose, 403, "ACCESS_REFUSED")
 	dial(t, b).login(everyCapability, "AMQPLAIN", []byte("\xff")).expectClose(connectionClose, 403, "ACCESS_REFUSED")
@@ -54,7 +54,7 @@ func TestAnOpenThatCannotBeGrantedNamesWhy(t *testing.T) {
 }
 
 func TestNothingIsServedBeforeTheLogin(t *testing.T) {
-	w := dial(t, start(t)).send([]byte(greeting), declare("q"))
+	w := dial(t, start(t)).send([]byte(protocolHeader), declare("q"))
 	w.expect(connectionStart)
 	w.expectClose(connectionClose, 503, "before the connection was open")
 }

@@ -37,9 +37,9 @@ var (
 )
 
 const (
-	greeting = "AMQP\x00\x00\x09\x01"
-	ticket   = uint16(0)
-	noFlags  = uint8(0)
+	protocolHeader = "AMQP\x00\x00\x09\x01"
+	ticket         = uint16(0)
+	noFlags        = uint8(0)
 )
 
 var (
@@ -113,7 +113,7 @@ var everyCapability = message.Table{}.Append("capabilities", message.Nested(
 
 func (w *wire) login(properties message.Table, mechanism string, response []byte) *wire {
 	w.t.Helper()
-	w.send([]byte(greeting)).expect(connectionStart)
+	w.send([]byte(protocolHeader)).expect(connectionStart)
 	return w.send(method(0, startOK, properties, mechanism, message.Table(response), "en_US"))
 }
 

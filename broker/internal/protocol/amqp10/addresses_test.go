@@ -51,7 +51,7 @@ func TestABadAddressRefusesOnlyItsLink(t *testing.T) {
 	a.send("/queues/q", texts("still")...)
 }
 
-func TestOlderAddressesDeclareAndBindQueues(t *testing.T) {
+func TestV1AddressesDeclareAndBindQueues(t *testing.T) {
 	a := startApp(t)
 	a.send("/queue/made", texts("1")...)
 	a.send("made", texts("2")...)

@@ -67,7 +67,7 @@ func (c *connection) waitForBlocked() error {
 	return c.Socket.Reason(nil)
 }
 
-// block ends with the alarm or the connection, which waits for it.
+// resumeAfterAlarm runs on its own goroutine until the alarm or the connection ends. connection.end waits for it.
 func (c *connection) resumeAfterAlarm(alarm *engine.Alarm, blocked *blockedTransfers) {
 	defer close(blocked.done)
 	ended := c.Socket.WaitUntilCleared(alarm)

@@ -44,7 +44,7 @@ func TestAPeerThatStopsReadingOrClosesItsWindowSlowsNoOtherAndTakesNoMemory(t *t
 	a.equal("behind the closed window", a.ready("closed"), messages-1)
 }
 
-func TestADiskAlarmHoldsAConnectionsMessagesWhileItConsumes(t *testing.T) {
+func TestADiskAlarmBlocksAConnectionsTransfersWhileItConsumes(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.send("/queues/q", texts("1 2")...)
@@ -59,7 +59,7 @@ func TestADiskAlarmHoldsAConnectionsMessagesWhileItConsumes(t *testing.T) {
 	a.equal("queued during the alarm", a.ready("q"), 0)
 }
 
-func TestMessagesHeldByAMemoryAlarmAreAcceptedInOrderAfterIt(t *testing.T) {
+func TestTransfersBlockedByAMemoryAlarmAreAcceptedInOrderAfterIt(t *testing.T) {
 	limit := 2*liveHeap() + 64<<20
 	a := startApp(t, func(c *broker.Config) { c.MemoryLimit = limit })
 	a.queue("q")

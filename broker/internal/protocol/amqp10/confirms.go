@@ -120,3 +120,17 @@ func (s *session) appendDisposition(out []byte, role bool, first, last uint32, s
 	}
 	return appendFrame(out, s.channel, codec.Disposition, fields.Bool(true).Value(state))
 }
+
+// handleBatch hands a batch to the engine, and gives only errors that end the connection.
+func (c *connection) handleBatch(b *batch) error {
+	err := b.Settle()
+	if len(b.Publishes) > 0 {
+		err = c.sessions[b.Extra.channel].publish(b)
+	} else if err == nil && len(b.Confirms) > 0 {
+		c.sessions[b.Extra.channel].confirms.Add(c.EngineConn.LastWrite(), b.Confirms)
+	}
+	clear(b.Extra.deliveries)
+	b.Extra.deliveries = b.Extra.deliveries[:0]
+	b.Extra.inbound.Reset()
+	return err
+}

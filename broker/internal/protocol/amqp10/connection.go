@@ -48,11 +48,11 @@ var batches sync.Pool
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{sessions: map[uint16]*session{}}
-	c.Init(protocol.Server(*s), socket, &batches, c.submit)
-	c.end(socket.Reason(c.Run(c.run)))
+	c.Init(protocol.Server(*s), socket, &batches, c.handleBatch)
+	c.end(socket.Reason(c.Run(c.readLoop)))
 }
 
-func (c *connection) run() error {
+func (c *connection) readLoop() error {
 	err := c.handshake()
 	for err == nil {
 		if err = c.handleLocked(c.handleBuffered); err == nil {
@@ -119,7 +119,7 @@ func (c *connection) handle(f *frame) error {
 		return connectionError(illegalState, "the performative %#x is out of place", f.performative)
 	}
 	s := c.sessions[f.channel]
-	if err := c.prepareBatch(s, f.performative); err != nil {
+	if err := c.prepareBatchFor(s, f.performative); err != nil {
 		return err
 	}
 	switch {
@@ -143,8 +143,8 @@ func (c *connection) handle(f *frame) error {
 	return err
 }
 
-// prepareBatch submits the batch unless the frame is a transfer or a disposition that can join it.
-func (c *connection) prepareBatch(s *session, performative codec.Descriptor) error {
+// prepareBatchFor submits the batch unless the frame is a transfer or a disposition that can join it.
+func (c *connection) prepareBatchFor(s *session, performative codec.Descriptor) error {
 	if s == nil || c.Batch != nil && c.Batch.Extra.inbound.Size() >= maxBatchBytes {
 		if err := c.Submit(); err != nil || s == nil {
 			return err
@@ -152,20 +152,6 @@ func (c *connection) prepareBatch(s *session, performative codec.Descriptor) err
 	}
 	err := c.PrepareBatch(s.engineSession, uint32(performative))
 	c.Batch.Extra.channel = s.channel
-	return err
-}
-
-// submit gives only errors that end the connection.
-func (c *connection) submit(b *batch) error {
-	err := b.Settle()
-	if len(b.Publishes) > 0 {
-		err = c.sessions[b.Extra.channel].publish(b)
-	} else if err == nil && len(b.Confirms) > 0 {
-		c.sessions[b.Extra.channel].confirms.Add(c.EngineConn.LastWrite(), b.Confirms)
-	}
-	clear(b.Extra.deliveries)
-	b.Extra.deliveries = b.Extra.deliveries[:0]
-	b.Extra.inbound.Reset()
 	return err
 }
 

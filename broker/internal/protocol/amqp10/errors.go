@@ -81,7 +81,7 @@ var engineErrors = map[engine.ErrorKind]amqpError{
 	engine.Unsupported:   {condition: notImplemented},
 }
 
-// asErrorFrame gives what to tell the client of an error, or nil if there is none or the socket itself has failed.
+// asAMQPError gives what to send the client for an error, or nil if there is none or the socket itself has failed.
 func asAMQPError(err error) *amqpError {
 	if refusal, ok := errors.AsType[*engine.Error](err); ok {
 		f := engineErrors[refusal.Kind]

@@ -20,7 +20,7 @@ var oddMessages = []string{
 	"\x00\x53\x77\x00\xa3\x03own\xe0\x02\x05\x40",
 }
 
-func TestTheBareMessageArrivesByteForByteAfterARestartAndADeath(t *testing.T) {
+func TestTheBareMessageArrivesByteForByteAfterARestartAndDeadLettering(t *testing.T) {
 	a := startApp(t)
 	a.workQueue("classic")
 	w := a.wire().write(attachSender(0, "/queues/work"))
@@ -39,7 +39,7 @@ func TestTheBareMessageArrivesByteForByteAfterARestartAndADeath(t *testing.T) {
 	}
 }
 
-func TestADispositionAnswersItsRangeAcrossLinks(t *testing.T) {
+func TestADispositionSettlesItsRangeAcrossLinks(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.send("/queues/q", texts("0 1 2 3 4 5")...)
@@ -83,7 +83,7 @@ func TestAWaitingSingleActiveConsumerIsDrainedAtOnce(t *testing.T) {
 	a.wire().write(attachReceiver(0, "/queues/q"), attachReceiver(1, "/queues/q"), credit(1, 0, 5, true)).expect(codec.Attach, codec.Attach, codec.Flow)
 }
 
-func TestAClosedWindowHoldsTheRestOfAMessageAndNoOtherSession(t *testing.T) {
+func TestAClosedWindowDelaysTheRestOfAMessageAndNoOtherSession(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	long := strings.Repeat("0123456789", 200)

@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
-func TestAPublisherHearsWhatBecameOfEachMessage(t *testing.T) {
+func TestAPublisherGetsTheOutcomeOfEachMessage(t *testing.T) {
 	a := startApp(t)
 	a.queue("q", "x-max-length", 1, "x-overflow", "reject-publish")
 	sender, m := a.sender("/queues/q"), texts("x")[0]
@@ -82,7 +82,7 @@ func TestFailuresAndAnnotationsSurviveARestart(t *testing.T) {
 	a.equal("left", a.ready("work"), 0)
 }
 
-func TestARejectedMessageShowsItsDeath(t *testing.T) {
+func TestARejectedMessageShowsWhyItWasDeadLettered(t *testing.T) {
 	a := startApp(t)
 	a.workQueue("classic")
 	m := texts("x")[0]
@@ -123,7 +123,7 @@ func TestWhatIsUnsettledReturnsWhenItsLinkOrSessionEnds(t *testing.T) {
 	testenv.Eventually(t, "all are back", func() bool { return a.ready("q") == 3 })
 }
 
-func TestAReceiverThatSettlesSecondIsAnsweredOnceItsOutcomeIsStored(t *testing.T) {
+func TestAReceiverThatSettlesSecondGetsItsDispositionOnceItsOutcomeIsStored(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.send("/queues/q", texts("1 2")...)

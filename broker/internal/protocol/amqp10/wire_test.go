@@ -134,8 +134,8 @@ func (r received) number(field int) uint64 {
 
 // condition is that of the error which a detach, an end or a close has last.
 func (r received) condition() string {
-	_, fault := r.fields[len(r.fields)-1].Described()
-	f := fault.Fields()
+	_, failure := r.fields[len(r.fields)-1].Described()
+	f := failure.Fields()
 	return string(f.Bytes())
 }
 

@@ -6,9 +6,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// submit hands a batch to the engine, and queues a PUBACK for each publish of QoS 1. A message that
+// handleBatch hands a batch to the engine, and queues a PUBACK for each publish of QoS 1. A message that
 // a full queue refused gets none, since MQTT 3 has no other way to say so.
-func (c *connection) submit(b *batch) error {
+func (c *connection) handleBatch(b *batch) error {
 	ids := b.Extra
 	b.Extra = ids[:0]
 	if err := b.Settle(); err != nil || len(ids) == 0 {

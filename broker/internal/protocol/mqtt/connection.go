@@ -28,7 +28,7 @@ type Server struct {
 
 	mu      sync.Mutex // guards the fields below
 	clients map[clientKey]*connection
-	// spareIDs has what absent sessions left in flight with a spare packet identifier, which is rare.
+	// spareIDs has what disconnected sessions left in flight with a spare packet identifier, which is rare.
 	spareIDs map[clientKey][]inFlightMessage
 }
 
@@ -61,12 +61,12 @@ var batches sync.Pool
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{server: s, released: make(chan struct{})}
-	c.Init(protocol.Server{Engine: s.Engine, Logger: s.Logger}, socket, &batches, c.submit)
+	c.Init(protocol.Server{Engine: s.Engine, Logger: s.Logger}, socket, &batches, c.handleBatch)
 	c.pubAcks = c.NewPendingConfirms()
-	c.end(c.Run(c.run))
+	c.end(c.Run(c.readLoop))
 }
 
-func (c *connection) run() error {
+func (c *connection) readLoop() error {
 	err := c.handshake()
 	for err == nil {
 		var p packet

@@ -20,8 +20,8 @@ func (c *connection) publish(p *packet) error {
 	default:
 		id = p.id()
 	}
-	if c.MustReserve() {
-		topic = slices.Clone(topic) // the router remembers its last key, which would keep a large packet in memory
+	if c.MustReserve() { // the packet is a large one
+		topic = slices.Clone(topic) // the router remembers its last key, which would keep the packet in memory
 	}
 	publication := engine.Publication{Retain: p.flags&flagRetain != 0, Confirmed: id != 0}
 	if err := cmp.Or(p.err, convertPublish(&publication.Message, topic, p.rest, id != 0)); err != nil {

@@ -1,8 +1,8 @@
 package stomp
 
-// submit hands a batch to the engine. It queues receipts only up to the first message that failed,
+// handleBatch hands a batch to the engine. It queues receipts only up to the first message that failed,
 // since a receipt also confirms every frame before its own.
-func (c *connection) submit(b *batch) error {
+func (c *connection) handleBatch(b *batch) error {
 	sends := b.Extra
 	if b.Extra = sends[:0]; len(sends) == 0 {
 		return b.Settle()

@@ -38,8 +38,8 @@ type connection struct {
 	replyQueues map[string][]byte
 
 	transactions map[string]*transaction
-	// transactionBytes is the size of all open transactions, and pendingBytes that of their messages that the engine does not have.
-	transactionBytes, pendingBytes int
+	// The memory of all open transactions' deferred frames, and of their receipts.
+	deferredBytes, receiptBytes int
 }
 
 // batch is a run of SENDs, or of ACKs and NACKs for one subscription. Their sessions tell them apart.
@@ -53,12 +53,12 @@ func (s *Server) Serve(socket *transport.Conn) {
 		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
 		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
-	c.Init(protocol.Server(*s), socket, &batches, c.submit)
+	c.Init(protocol.Server(*s), socket, &batches, c.handleBatch)
 	c.receipts = c.NewPendingConfirms()
-	c.end(c.Run(c.run))
+	c.end(c.Run(c.readLoop))
 }
 
-func (c *connection) run() error {
+func (c *connection) readLoop() error {
 	err := c.handshake()
 	for err == nil {
 		var f *frame
@@ -92,8 +92,8 @@ func (c *connection) sendIfRecoverable(f *frame, err error) error {
 var handlers = map[string]func(*connection, *frame) error{
 	"UNSUBSCRIBE": (*connection).unsubscribe,
 	"BEGIN":       (*connection).begin,
-	"COMMIT":      (*connection).commit,
-	"ABORT":       (*connection).abort,
+	"COMMIT":      (*connection).endTransaction,
+	"ABORT":       (*connection).endTransaction,
 	"DISCONNECT":  (*connection).disconnect,
 }
 

@@ -45,16 +45,14 @@ func (c *connection) settle(f *frame) error {
 		return err
 	}
 	if t != nil {
-		t.answers = append(t.answers, heldAnswer{s, settlement})
-		if err := c.charge(t, 0, heldAnswerBytes); err != nil {
-			return err
-		}
-		return c.sendReceipt(f)
+		t.settlements = append(t.settlements, deferredSettlement{s, settlement})
+		err = c.countDeferred(t, deferredAckBytes)
+	} else if err = c.PrepareBatch(s.session, 0); err == nil {
+		c.Batch.Settlements = append(c.Batch.Settlements, settlement)
 	}
-	if err := c.PrepareBatch(s.session, 0); err != nil {
+	if err != nil {
 		return err
 	}
-	c.Batch.Settlements = append(c.Batch.Settlements, settlement)
 	return c.sendReceipt(f)
 }
 

@@ -52,7 +52,7 @@ func (c *connection) send(f *frame) error {
 		}
 	}
 	if t != nil {
-		return c.holdSend(t, f, &m, to.Declares)
+		return c.deferSend(t, f, &m, to.Declares)
 	}
 	if err := c.PrepareBatch(c.publisher, 0); err != nil {
 		return err

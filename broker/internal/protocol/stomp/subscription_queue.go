@@ -51,19 +51,19 @@ func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from proto
 		s.queue = rabbitMQQueueName("", rand.Text())
 		return nil
 	}
-	rabbitMQs, unique := rabbitMQQueueName(string(from.Key), s.id), uniqueQueueName(f.text("destination"), s.id)
-	bindings, err := c.Engine.BindingsTo(c.vhost, rabbitMQs, false)
+	standard, unique := rabbitMQQueueName(string(from.Key), s.id), uniqueQueueName(f.text("destination"), s.id)
+	bindings, err := c.Engine.BindingsTo(c.vhost, standard, false)
 	if err != nil {
 		return err
 	}
 	_, err = c.EngineConn.CheckQueue(unique)
 	hasUnique := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
-	rabbitMQsIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
+	standardIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
 	switch {
-	case rabbitMQsIsOurs && hasUnique:
-		s.queue, s.legacyQueue = rabbitMQs, unique
-	case rabbitMQsIsOurs, !hasUnique && len(bindings) == 0:
-		s.queue = rabbitMQs
+	case standardIsOurs && hasUnique:
+		s.queue, s.legacyQueue = standard, unique
+	case standardIsOurs, !hasUnique && len(bindings) == 0:
+		s.queue = standard
 	default:
 		s.queue = unique
 	}

@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -10,102 +11,33 @@ import (
 
 const (
 	maxTransactions = 1024
-	// heldFrameBytes is what a frame in a transaction is taken to cost beside its message.
-	heldFrameBytes  = 256
-	heldAnswerBytes = 32
-	// maxPendingBytes is how much of a connection's transactions waits here, to be routed at the COMMIT.
-	// The rest goes to the engine as it comes, which routes it then and keeps it out of memory.
-	maxPendingBytes = 256 << 10
+	// maxDeferredBytes is how much of a connection's open transactions is kept here, to be routed at the COMMIT.
+	// Beyond that, frames go to the engine as they come, which routes them at once and can keep them on disk.
+	maxDeferredBytes = 256 << 10
+	// The memory that a deferred SEND takes beside its message, and that an ACK or a NACK takes.
+	deferredSendBytes, deferredAckBytes = 256, 32
 )
 
-// transaction is what waits for a COMMIT.
+var errAborted = recoverableError("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
+
+// transaction is the engine's transaction, and the frames that have yet to be passed to it. They are deferred because
+// the engine routes a message when it gets it, and a STOMP client expects the queues and bindings as of its COMMIT.
 type transaction struct {
-	// session has the messages before the pending ones. It is nil until there are such.
-	session *engine.Session
-	pending []engine.Publication
-	// queues has those of the pending messages' /queue/ destinations, which may have been deleted since.
-	queues  map[string]engine.Queue
-	answers []heldAnswer
-	// receipts answers its SENDs.
+	*engine.Transaction
+	publishes   []engine.Publication
+	settlements []deferredSettlement
+	// queues has the /queue/ destinations of the publishes, which are declared again in case they have been deleted.
+	queues        map[string]engine.Queue
+	deferredBytes int
+	// receipts has those of its SENDs, which follow the commit.
 	receipts []byte
-	// Its size, the part of that which is pending, and what its answers and receipts take in memory.
-	bytes, pendingBytes, held int
-	// failed says that one of its frames was turned down, so that the rest must not be committed.
+	// failed says that one of its frames got an ERROR, so that the rest must not be committed.
 	failed bool
 }
 
-type heldAnswer struct {
+type deferredSettlement struct {
 	subscription *subscription
 	engine.Settlement
-}
-
-// transactionOf gives the transaction that a frame names, or nil if it names none.
-func (c *connection) transactionOf(f *frame) (*transaction, error) {
-	id, named := f.get("transaction")
-	t := c.transactions[string(id)]
-	if named && t == nil {
-		return nil, recoverableError("Bad transaction", "Invalid transaction identifier: %q", id)
-	}
-	return t, nil
-}
-
-// holdSend adds a message to a transaction. Its receipt follows the commit.
-func (c *connection) holdSend(t *transaction, f *frame, m *message.Message, declares bool) error {
-	if declares {
-		spec := c.declared[string(m.RoutingKey)]
-		t.queues[spec.Name] = spec
-	}
-	earlier := len(t.receipts)
-	t.receipts = c.appendReceipt(t.receipts, f.receipt())
-	if err := c.charge(t, m.Size()+len(f.receipt()), len(t.receipts)-earlier); err != nil {
-		return err
-	}
-	t.pending = append(t.pending, engine.Publication{Message: *m.Clone()})
-	if c.addPending(t, heldFrameBytes+m.Size()); c.pendingBytes > maxPendingBytes {
-		return c.handOver(t)
-	}
-	return nil
-}
-
-func (c *connection) addPending(t *transaction, size int) {
-	t.pendingBytes += size
-	c.pendingBytes += size
-	c.Socket.ChargeMemory(size)
-}
-
-// handOver gives the pending messages to the engine's transaction.
-func (c *connection) handOver(t *transaction) (err error) {
-	for _, spec := range t.queues {
-		if err := c.ensureQueue(spec); err != nil {
-			return err
-		}
-	}
-	if t.session == nil {
-		session, refusal := c.openSession(nil)
-		if refusal != nil {
-			return refusal
-		}
-		t.session, err = session, session.UseTransactions()
-	}
-	if err == nil {
-		_, _, err = t.session.Publish(t.pending)
-	}
-	c.addPending(t, -t.pendingBytes)
-	t.pending = nil
-	clear(t.queues)
-	return err
-}
-
-// charge counts a frame of a transaction against the connection's limit, and what is held for it until the end.
-func (c *connection) charge(t *transaction, size, held int) error {
-	if limit := c.Engine.MaxTransactionBytes(); c.transactionBytes > limit {
-		return fatalError("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
-	}
-	t.bytes += heldFrameBytes + size
-	c.transactionBytes += heldFrameBytes + size
-	t.held += held
-	c.Socket.ChargeMemory(held)
-	return nil
 }
 
 func (c *connection) begin(f *frame) error {
@@ -119,67 +51,103 @@ func (c *connection) begin(f *frame) error {
 	case len(c.transactions) == maxTransactions:
 		return fatalError("not_allowed", "the connection has reached the limit of %d open transactions", maxTransactions)
 	default:
-		c.transactions[id] = &transaction{queues: map[string]engine.Queue{}}
+		c.transactions[id] = &transaction{Transaction: c.EngineConn.Begin(), queues: map[string]engine.Queue{}}
 		return nil
 	}
 }
 
-// finish takes out the transaction that a COMMIT or an ABORT names. The caller discards it.
-func (c *connection) finish(f *frame) (*transaction, error) {
-	t, err := c.transactionOf(f)
-	if t == nil {
-		return nil, cmp.Or(err, recoverableError("Missing transaction", "%q must include a 'transaction' header", f.command))
+// transactionOf gives the transaction that a frame names, or nil if it names none.
+func (c *connection) transactionOf(f *frame) (*transaction, error) {
+	id, named := f.get("transaction")
+	t := c.transactions[string(id)]
+	if named && t == nil {
+		return nil, recoverableError("Bad transaction", "Invalid transaction identifier: %q", id)
 	}
-	delete(c.transactions, f.text("transaction"))
 	return t, nil
 }
 
-func (c *connection) discard(t *transaction) {
-	c.transactionBytes -= t.bytes
-	c.addPending(t, -t.pendingBytes)
-	c.Socket.ChargeMemory(-t.held)
-	if t.session != nil {
-		t.session.Close()
+func (c *connection) deferSend(t *transaction, f *frame, m *message.Message, declares bool) error {
+	if limit := c.Engine.MaxTransactionBytes(); c.receiptBytes > limit {
+		return fatalError("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
 	}
+	receipt := c.appendReceipt(nil, f.receipt())
+	t.receipts, c.receiptBytes = append(t.receipts, receipt...), c.receiptBytes+len(receipt)
+	c.Socket.ChargeMemory(len(receipt))
+	if declares {
+		t.queues[string(m.RoutingKey)] = c.declared[string(m.RoutingKey)]
+	}
+	t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
+	return c.countDeferred(t, deferredSendBytes+m.Size())
 }
 
-func (c *connection) abort(f *frame) error {
-	t, err := c.finish(f)
-	if err == nil {
-		c.discard(t)
+// countDeferred charges the memory of a deferred frame, and passes the transaction on if too much is deferred.
+func (c *connection) countDeferred(t *transaction, size int) error {
+	t.deferredBytes, c.deferredBytes = t.deferredBytes+size, c.deferredBytes+size
+	if c.Socket.ChargeMemory(size); c.deferredBytes > maxDeferredBytes {
+		return c.passToEngine(t)
 	}
-	return err
-}
-
-// commit stores the messages all at once, and only then the answers. A crash between the two
-// delivers the answered messages again, and loses nothing.
-func (c *connection) commit(f *frame) error {
-	t, err := c.finish(f)
-	if err != nil {
-		return err
-	}
-	defer c.discard(t)
-	if t.failed || slices.ContainsFunc(t.answers, func(a heldAnswer) bool { return c.subscriptions[a.subscription.tag] != a.subscription }) {
-		return recoverableError("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
-	}
-	if err := c.publishAtomically(t); err != nil {
-		return err
-	}
-	for _, a := range t.answers {
-		if err := a.subscription.session.Settle(a.Settlement); err != nil {
-			return err
-		}
-	}
-	c.receipts.Add(c.EngineConn.LastWrite(), t.receipts)
 	return nil
 }
 
-func (c *connection) publishAtomically(t *transaction) error {
-	if len(t.pending) == 0 && t.session == nil {
+// passToEngine adds the deferred frames to the engine's transaction. It drops those of one that has failed.
+func (c *connection) passToEngine(t *transaction) error {
+	defer c.dropDeferred(t)
+	hasEnded := func(s deferredSettlement) bool { return c.subscriptions[s.subscription.tag] != s.subscription }
+	if t.failed = t.failed || slices.ContainsFunc(t.settlements, hasEnded); t.failed {
 		return nil
 	}
-	if err := c.handOver(t); err != nil {
+	// Earlier frames outside the transaction go first: a cumulative ACK must not take in what they settle.
+	if err := c.Submit(); err != nil {
 		return err
 	}
-	return t.session.Commit(nil) // nothing is mandatory
+	for _, s := range t.settlements {
+		if err := t.Settle(s.subscription.session, s.Settlement); err != nil {
+			return err
+		}
+	}
+	for _, spec := range t.queues {
+		if err := c.ensureQueue(spec); err != nil {
+			return err
+		}
+	}
+	_, err := t.Publish(t.publishes)
+	return err
+}
+
+func (c *connection) dropDeferred(t *transaction) {
+	c.Socket.ChargeMemory(-t.deferredBytes)
+	c.deferredBytes -= t.deferredBytes
+	t.publishes, t.settlements, t.deferredBytes = nil, nil, 0
+	clear(t.queues)
+}
+
+// endTransaction handles a COMMIT or an ABORT.
+func (c *connection) endTransaction(f *frame) error {
+	t, err := c.transactionOf(f)
+	if t == nil {
+		return cmp.Or(err, recoverableError("Missing transaction", "%q must include a 'transaction' header", f.command))
+	}
+	delete(c.transactions, f.text("transaction"))
+	if string(f.command) == "COMMIT" {
+		err = c.commit(t)
+	}
+	t.Rollback() // nothing is left to roll back after a commit that succeeded
+	c.dropDeferred(t)
+	c.Socket.ChargeMemory(-len(t.receipts))
+	c.receiptBytes -= len(t.receipts)
+	return err
+}
+
+// commit stores the transaction's SENDs, ACKs and NACKs together, or none of them.
+func (c *connection) commit(t *transaction) error {
+	if err := c.passToEngine(t); err != nil || t.failed {
+		return cmp.Or(err, errAborted)
+	}
+	err := t.Commit(nil) // nothing is mandatory, so nothing is returned
+	if errors.Is(err, engine.ErrConsumerEnded) {
+		return errAborted
+	} else if err == nil {
+		c.receipts.Add(c.EngineConn.LastWrite(), t.receipts)
+	}
+	return err
 }

@@ -3,7 +3,8 @@ package transport
 import (
 	"errors"
 	"testing"
-	"time"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const mebibyte = 1 << 20
@@ -33,70 +34,54 @@ func (s budgeted) expectWaiting(want int) {
 	}
 }
 
-// queueUp returns once the connection is in line.
-func (s budgeted) queueUp(c *Conn, size int) <-chan error {
+// reserveAndWait returns once the connection has become a waiter.
+func (s budgeted) reserveAndWait(c *Conn, size int) <-chan error {
 	s.t.Helper()
 	before, result := s.receiving.waiterCount(), make(chan error, 1)
 	go func() { result <- c.Reserve(size) }()
-	for s.receiving.waiterCount() == before {
-		select {
-		case <-result:
-			s.t.Fatal("it did not have to wait")
-		case <-time.After(time.Millisecond):
-		}
-	}
+	testenv.Eventually(s.t, "the connection waits for room", func() bool { return s.receiving.waiterCount() > before })
 	return result
 }
 
-func await[T any](t *testing.T, from <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-from:
-	case <-time.After(patience):
-		t.Fatal("gave up waiting")
-	}
-	return value
-}
-
-func TestRoomForBodiesGoesToTheFirstInLineWhoIsStillThere(t *testing.T) {
+func TestABudgetServesItsWaitersInOrderAndSkipsOneThatLeft(t *testing.T) {
 	s := newBudgeted(t)
 	holder, gone, large, small := s.connect(), s.connect(), s.connect(), s.connect()
-	must(t, holder.Reserve(6*mebibyte))
-	left, largeIn, smallIn := s.queueUp(gone, 6*mebibyte), s.queueUp(large, 50*mebibyte), s.queueUp(small, mebibyte)
+	testenv.Must(t, holder.Reserve(6*mebibyte))
+	left, largeIn, smallIn := s.reserveAndWait(gone, 6*mebibyte), s.reserveAndWait(large, 50*mebibyte), s.reserveAndWait(small, mebibyte)
 	gone.Disconnect(ErrMissedHeartbeats)
-	if err := await(t, left); !errors.Is(err, ErrMissedHeartbeats) {
+	if err := testenv.Receive(t, left); !errors.Is(err, ErrMissedHeartbeats) {
 		t.Fatalf("the wait ended with %v", err)
 	}
 	s.expectWaiting(2)
-	must(t, holder.Reserve(0))
-	must(t, await(t, largeIn))
+	testenv.Must(t, holder.Reserve(0))
+	testenv.Must(t, testenv.Receive(t, largeIn))
 	s.expectWaiting(1)
-	must(t, large.Reserve(0))
-	must(t, await(t, smallIn))
+	testenv.Must(t, large.Reserve(0))
+	testenv.Must(t, testenv.Receive(t, smallIn))
 }
 
-func TestOfHoldersThatAllNeedMoreOneGoesOn(t *testing.T) {
+func TestHoldersThatAllNeedMoreDoNotDeadlock(t *testing.T) {
 	s := newBudgeted(t)
 	first, second, newcomer := s.connect(), s.connect(), s.connect()
-	must(t, first.Reserve(4*mebibyte))
-	must(t, second.Reserve(4*mebibyte))
-	s.queueUp(newcomer, 4*mebibyte)
-	firstIn := s.queueUp(first, 8*mebibyte)
-	must(t, second.Reserve(8*mebibyte))
-	must(t, second.Reserve(16*mebibyte))
+	testenv.Must(t, first.Reserve(4*mebibyte))
+	testenv.Must(t, second.Reserve(4*mebibyte))
+	s.reserveAndWait(newcomer, 4*mebibyte)
+	firstIn := s.reserveAndWait(first, 8*mebibyte)
+	testenv.Must(t, second.Reserve(8*mebibyte))
+	testenv.Must(t, second.Reserve(16*mebibyte))
 	s.expectWaiting(2)
-	must(t, second.Reserve(0))
-	must(t, await(t, firstIn))
+	testenv.Must(t, second.Reserve(0))
+	testenv.Must(t, testenv.Receive(t, firstIn))
 	s.expectWaiting(1)
-	must(t, first.Reserve(0))
+	testenv.Must(t, first.Reserve(0))
 	s.expectWaiting(0)
 }
 
-func TestABudgetStretchesOnlyForAClientThatHasStalled(t *testing.T) {
+func TestABudgetOvercommitsOnlyForAClientThatHasStalled(t *testing.T) {
 	s := newBudgeted(t)
 	holder, other := s.connect(), s.connect()
-	must(t, holder.Reserve(9*mebibyte))
-	otherIn := s.queueUp(other, 9*mebibyte)
+	testenv.Must(t, holder.Reserve(9*mebibyte))
+	otherIn := s.reserveAndWait(other, 9*mebibyte)
 	for range maxGraceReviews {
 		s.reviewBudgets() // it waits for the disk
 	}
@@ -107,16 +92,16 @@ func TestABudgetStretchesOnlyForAClientThatHasStalled(t *testing.T) {
 	}
 	s.expectWaiting(1)
 	s.reviewBudgets()
-	must(t, await(t, otherIn))
+	testenv.Must(t, testenv.Receive(t, otherIn))
 
-	must(t, holder.Reserve(0))
+	testenv.Must(t, holder.Reserve(0))
 	s.reviewBudgets()
-	holderIn := s.queueUp(holder, 9*mebibyte)
-	must(t, other.Reserve(0))
-	must(t, await(t, holderIn))
+	holderIn := s.reserveAndWait(holder, 9*mebibyte)
+	testenv.Must(t, other.Reserve(0))
+	testenv.Must(t, testenv.Receive(t, holderIn))
 }
 
-func TestASharedBodyCountsOnceAndAnUnusedTurnPassesOn(t *testing.T) {
+func TestASharedBodyCountsOnceAndUnusedRoomGoesToTheNextWaiter(t *testing.T) {
 	s := newBudgeted(t)
 	first, second, body := s.connect(), s.connect(), make([]byte, 4*mebibyte)
 	first.Pin(body)
@@ -124,9 +109,9 @@ func TestASharedBodyCountsOnceAndAnUnusedTurnPassesOn(t *testing.T) {
 	if !s.sending.Reserve("fits", 6*mebibyte, nil, nil) {
 		t.Fatal("the body counts twice")
 	}
-	turns := make(chan string, 2)
+	retries := make(chan string, 2)
 	for _, requester := range []string{"a", "b", "a"} {
-		if s.sending.Reserve(requester, 8*mebibyte, nil, func() { turns <- requester }) {
+		if s.sending.Reserve(requester, 8*mebibyte, nil, func() { retries <- requester }) {
 			t.Fatal("there is room beyond the limit")
 		}
 	}
@@ -138,7 +123,7 @@ func TestASharedBodyCountsOnceAndAnUnusedTurnPassesOn(t *testing.T) {
 	first.Unpin(body)
 	s.expectWaiting(2)
 	s.sending.unpinAll(second)
-	if got := await(t, turns) + await(t, turns); got != "ab" {
-		t.Errorf("the turns are %q", got)
+	if got := testenv.Receive(t, retries) + testenv.Receive(t, retries); got != "ab" {
+		t.Errorf("the retries are %q", got)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // lapsedLease yields whether it is renewed.
@@ -31,7 +32,7 @@ func TestABufferedDeliveryIsWrittenOnlyUnderTheLease(t *testing.T) {
 		c.Out.drain()
 		deliver("in time", true)
 		deliver(", too late", false)
-		must(t, c.socket.Close())
+		testenv.Must(t, c.socket.Close())
 		if got, _ := io.ReadAll(client); string(got) != "a reply, in time" {
 			t.Errorf("the client got %q", got)
 		}
@@ -60,7 +61,7 @@ func TestMissedHeartbeatsAreTheClientsFaultOnlyWhileItsNodeAnswers(t *testing.T)
 		if reason := c.Reason(c.In.Fill()); !errors.Is(reason, want) {
 			t.Errorf("the connection ends with %v, want %v", reason, want)
 		}
-		must(t, client.Close())
+		testenv.Must(t, client.Close())
 		c.closeGracefully(t.Context())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAPanicWhileEncodingLeavesTheWriteBufferOpenAndWithoutHalfAFrame(t *testing.T) {
@@ -25,7 +26,7 @@ func TestAPanicWhileEncodingLeavesTheWriteBufferOpenAndWithoutHalfAFrame(t *test
 		})
 		c.Out.Send([]byte("after"))
 		c.Out.drain()
-		must(t, c.socket.Close())
+		testenv.Must(t, c.socket.Close())
 		if got, _ := io.ReadAll(client); string(got) != "before, after" || !errors.Is(err, ErrPanic) {
 			t.Errorf("the client got %.40q, and the error is %v", got, err)
 		}

@@ -14,28 +14,20 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/testenv"
 )
-
-const patience = 30 * time.Second
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func socketPair(t *testing.T) (served, client net.Conn) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testenv.Must(t, err)
 	defer listener.Close()
 	client, err = net.Dial("tcp", listener.Addr().String())
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
-	must(t, client.SetDeadline(time.Now().Add(patience)))
+	testenv.Must(t, client.SetDeadline(time.Now().Add(testenv.Timeout)))
 	served, err = listener.Accept()
-	must(t, err)
+	testenv.Must(t, err)
 	return served, client
 }
 
@@ -80,7 +72,7 @@ func TestTheReadBufferGivesTheStreamInPiecesOfAnySize(t *testing.T) {
 		for rest := stream; len(rest) > 0; {
 			n := min(len(rest), ReadBufferBytes>>random.IntN(18))
 			got, err := c.In.Need(n)
-			must(t, err)
+			testenv.Must(t, err)
 			if !bytes.Equal(got[:n], rest[:n]) {
 				t.Fatalf("the %d bytes at %d differ", n, len(stream)-len(rest))
 			}
@@ -117,7 +109,7 @@ func TestTheWriteBufferKeepsEachWritersRecordsWholeAndInOrder(t *testing.T) {
 		record := make([]byte, size+2)
 		for range writers * records {
 			_, err := io.ReadFull(client, record)
-			must(t, err)
+			testenv.Must(t, err)
 			if !bytes.Equal(record[1:size+1], payload) || record[size+1] != next[record[0]] {
 				t.Fatalf("a record is torn or out of order after %v", next)
 			}
@@ -140,7 +132,7 @@ func TestAFullWriteBufferSaysWhenItHasRoomAgain(t *testing.T) {
 		var told atomic.Int32
 		c.Out.OnRoom(func() { told.Add(1) })
 		_, err := io.CopyN(io.Discard, client, int64(fill(c)))
-		must(t, err)
+		testenv.Must(t, err)
 		if told.Load() == 0 || !c.Out.Append(func(buffer []byte) []byte { return buffer }) {
 			t.Errorf("after all was read, room was announced %d times", told.Load())
 		}
@@ -160,7 +152,7 @@ func TestDisconnectEndsAReadAndKeepsTheFirstReason(t *testing.T) {
 	})
 }
 
-func TestAServerTurnsAwaySocketsOverItsLimitAndClosesOnesThatDoNotRead(t *testing.T) {
+func TestAServerRefusesSocketsOverItsLimitAndClosesOnesThatDoNotRead(t *testing.T) {
 	server := newServer(t)
 	server.MaxSockets = 1
 	served, _ := socketPair(t)

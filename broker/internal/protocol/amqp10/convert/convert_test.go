@@ -76,7 +76,7 @@ func TestTypesThatAMQP091LacksBecomeTheNearestThatItHas(t *testing.T) {
 	}
 }
 
-func TestArraysOfNothingCannotSwellAMessage(t *testing.T) {
+func TestArraysOfNullsCannotInflateAMessage(t *testing.T) {
 	arrays := bytes.Repeat([]byte("\xe0\x02\xff\x44"), 10_000)
 	if _, err := new(convert.Inbound).Convert(withProperty(encoder{}.List(arrays))); !errors.Is(err, convert.ErrEnvelopeTooLarge) {
 		t.Errorf("got %v", err)

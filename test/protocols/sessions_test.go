@@ -148,22 +148,3 @@ func TestSTOMPDurableSubscriptionsToTwoExchangesWithOneIDStayApart(t *testing.T)
 		c.do("UNSUBSCRIBE", "", "id:0")
 	}
 }
-
-func TestSTOMPLargeTransactionsGoToTheEngineAndCommitInOrder(t *testing.T) {
-	n := start(t)
-	c, padding := n.stomp("stomp"), "padding:"+strings.Repeat("x", 60_000)
-	words := strings.Fields("a b c d e f g h i j k l")
-	for _, name := range []string{"transaction:kept", "transaction:aborted"} {
-		c.do("BEGIN", "", name)
-		for _, word := range words {
-			c.send("SEND", word, "destination:q", name, padding)
-		}
-	}
-	c.expectNoMore()
-	equal(t, "channels with both open", len(n.list("/channels")), 3)
-	c.do("ABORT", "", "transaction:aborted")
-	equal(t, "queued before the commit", n.list("/queues")[0]["messages"], any(0.0))
-	c.do("COMMIT", "", "transaction:kept")
-	equal(t, "channels afterwards", len(n.list("/channels")), 1)
-	n.holds("q", strings.Join(words, " "))
-}

@@ -10,10 +10,12 @@ import (
 
 	amqp1 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-// letter is a message as an application sees it, in any protocol.
-type letter struct {
+// portableMessage is a message as an application sees it, in any protocol.
+type portableMessage struct {
 	key, body  string
 	persistent bool
 	details
@@ -29,18 +31,18 @@ type details struct {
 
 // speaker publishes to amq.topic, and consumes from it by "a.*".
 type speaker struct {
-	publisher func(*node) func(letter)
-	consumer  func(*node) func() letter
+	publisher func(*node) func(portableMessage)
+	consumer  func(*node) func() portableMessage
 }
 
-func TestEveryPairOfProtocolsKeepsTheBodyAndThePromisedProperties(t *testing.T) {
+func TestEveryPairOfProtocolsKeepsTheBodyAndTheDocumentedProperties(t *testing.T) {
 	t.Parallel()
 	speakers := map[string]speaker{
-		"AMQP 0-9-1": {amqpPublisher, amqpConsumer}, "AMQP 1.0": {amqp1Publisher, amqp1Consumer},
+		"AMQP 0-9-1": {amqpPublisher, amqpConsumer}, "AMQP 1.0": {amqp10Publisher, amqp10Consumer},
 		"MQTT": {mqttPublisher, mqttConsumer}, "STOMP": {stompPublisher, stompConsumer},
 	}
 	all := details{"text/plain", "gzip", "m-1", "c-1", "replies", "guest", "billing", "payment", "é: x", 3, time.Hour, 1_700_000_000}
-	letters := []letter{
+	letters := []portableMessage{
 		{"a.b", filler(300), true, all}, {"a.é", "", false, all}, {"a.large", filler(1 << 20), true, all}, {"a.b", "last", false, all},
 	}
 	for from, source := range speakers {
@@ -69,9 +71,9 @@ func number(text string) int64 {
 	return n
 }
 
-func amqpPublisher(n *node) func(letter) {
+func amqpPublisher(n *node) func(portableMessage) {
 	ch := n.channel()
-	return func(l letter) {
+	return func(l portableMessage) {
 		m := amqp.Publishing{
 			Body: []byte(l.body), ContentType: l.contentType, ContentEncoding: l.contentEncoding, MessageId: l.messageID,
 			CorrelationId: l.correlationID, ReplyTo: l.replyQueue, UserId: l.userID, AppId: l.appID, Type: l.kind,
@@ -80,26 +82,26 @@ func amqpPublisher(n *node) func(letter) {
 		if l.persistent {
 			m.DeliveryMode = amqp.Persistent
 		}
-		must(n.t, ch.Publish("amq.topic", l.key, false, false, m))
+		testenv.Must(n.t, ch.Publish("amq.topic", l.key, false, false, m))
 	}
 }
 
-func amqpConsumer(n *node) func() letter {
+func amqpConsumer(n *node) func() portableMessage {
 	deliveries, err := n.bindQueue("q", "a.*", nil).Consume("q", "", true, false, false, false, nil)
-	must(n.t, err)
-	return func() letter {
-		m := receive(n.t, deliveries)
+	testenv.Must(n.t, err)
+	return func() portableMessage {
+		m := testenv.Receive(n.t, deliveries)
 		header, _ := m.Headers["custom"].(string)
-		return letter{m.RoutingKey, string(m.Body), m.DeliveryMode == amqp.Persistent, details{
+		return portableMessage{m.RoutingKey, string(m.Body), m.DeliveryMode == amqp.Persistent, details{
 			m.ContentType, m.ContentEncoding, m.MessageId, m.CorrelationId, m.ReplyTo, m.UserId, m.AppId, m.Type, header,
 			m.Priority, time.Duration(number(m.Expiration)) * time.Millisecond, max(m.Timestamp.Unix(), 0),
 		}}
 	}
 }
 
-func mqttPublisher(n *node) func(letter) {
+func mqttPublisher(n *node) func(portableMessage) {
 	d := n.device("publisher")
-	return func(l letter) {
+	return func(l portableMessage) {
 		p := published{topic: strings.ReplaceAll(l.key, ".", "/"), body: l.body}
 		if l.persistent {
 			p.qos = 1
@@ -108,18 +110,18 @@ func mqttPublisher(n *node) func(letter) {
 	}
 }
 
-func mqttConsumer(n *node) func() letter {
+func mqttConsumer(n *node) func() portableMessage {
 	d := n.device("consumer")
 	d.subscribe("a/+", 1)
-	return func() letter {
+	return func() portableMessage {
 		p, _ := d.next()
-		return letter{key: strings.Replace(p.topic, "a/", "a.", 1), body: p.body, persistent: p.qos == 1}
+		return portableMessage{key: strings.Replace(p.topic, "a/", "a.", 1), body: p.body, persistent: p.qos == 1}
 	}
 }
 
-func stompPublisher(n *node) func(letter) {
+func stompPublisher(n *node) func(portableMessage) {
 	c := n.stomp("stomp")
-	return func(l letter) {
+	return func(l portableMessage) {
 		c.do("SEND", l.body, sized(l.body), "destination:/topic/"+l.key, "persistent:"+strconv.FormatBool(l.persistent),
 			"content-type:"+l.contentType, "content-encoding:"+l.contentEncoding, "amqp-message-id:"+l.messageID,
 			"correlation-id:"+l.correlationID, "reply-to:"+l.replyQueue, "user-id:"+l.userID, "app-id:"+l.appID, "type:"+l.kind,
@@ -128,13 +130,13 @@ func stompPublisher(n *node) func(letter) {
 	}
 }
 
-func stompConsumer(n *node) func() letter {
+func stompConsumer(n *node) func() portableMessage {
 	c := n.stomp("stomp")
 	c.do("SUBSCRIBE", "", "id:1", "destination:/topic/a.*")
-	return func() letter {
+	return func() portableMessage {
 		f := c.expect("MESSAGE")
 		h := f.headers
-		return letter{after(n.t, "/topic/", h["destination"]), f.body, h["persistent"] == "true", details{
+		return portableMessage{after(n.t, "/topic/", h["destination"]), f.body, h["persistent"] == "true", details{
 			h["content-type"], h["content-encoding"], h["amqp-message-id"], h["correlation-id"], after(n.t, "/reply-queue/", h["reply-to"]),
 			h["user-id"], h["app-id"], h["type"], strings.ReplaceAll(h["custom"], `\c`, ":"),
 			uint8(number(h["priority"])), time.Duration(number(h["expiration"])) * time.Millisecond, number(h["timestamp"]),
@@ -151,23 +153,23 @@ func after(t *testing.T, prefix, address string) string {
 	return name
 }
 
-func (n *node) amqp1Session() (context.Context, *amqp1.Session) {
-	ctx, cancel := context.WithTimeout(n.t.Context(), 2*patience)
+func (n *node) amqp10Session() (context.Context, *amqp1.Session) {
+	ctx, cancel := context.WithTimeout(n.t.Context(), testenv.Timeout)
 	n.t.Cleanup(cancel)
 	conn, err := amqp1.Dial(ctx, "amqp://guest:guest@"+n.Addr("amqp"), nil)
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() }) // the broker may have
 	session, err := conn.NewSession(ctx, nil)
-	must(n.t, err)
+	testenv.Must(n.t, err)
 	return ctx, session
 }
 
-func amqp1Publisher(n *node) func(letter) {
-	ctx, session := n.amqp1Session()
-	return func(l letter) {
+func amqp10Publisher(n *node) func(portableMessage) {
+	ctx, session := n.amqp10Session()
+	return func(l portableMessage) {
 		sender, err := session.NewSender(ctx, "/exchanges/amq.topic/"+url.PathEscape(l.key), nil)
-		must(n.t, err)
-		must(n.t, sender.Send(ctx, &amqp1.Message{
+		testenv.Must(n.t, err)
+		testenv.Must(n.t, sender.Send(ctx, &amqp1.Message{
 			Data:   [][]byte{[]byte(l.body)},
 			Header: &amqp1.MessageHeader{Durable: l.persistent, Priority: l.priority, TTL: l.ttl},
 			Properties: &amqp1.MessageProperties{
@@ -179,16 +181,16 @@ func amqp1Publisher(n *node) func(letter) {
 	}
 }
 
-func amqp1Consumer(n *node) func() letter {
+func amqp10Consumer(n *node) func() portableMessage {
 	n.bindQueue("q", "a.*", nil)
-	ctx, session := n.amqp1Session()
+	ctx, session := n.amqp10Session()
 	receiver, err := session.NewReceiver(ctx, "/queues/q", nil)
-	must(n.t, err)
-	return func() letter {
+	testenv.Must(n.t, err)
+	return func() portableMessage {
 		m, err := receiver.Receive(ctx, nil)
-		must(n.t, err)
-		must(n.t, receiver.AcceptMessage(ctx, m))
-		l := letter{key: m.Annotations["x-routing-key"].(string), body: string(m.GetData()), persistent: m.Header.Durable}
+		testenv.Must(n.t, err)
+		testenv.Must(n.t, receiver.AcceptMessage(ctx, m))
+		l := portableMessage{key: m.Annotations["x-routing-key"].(string), body: string(m.GetData()), persistent: m.Header.Durable}
 		if p := m.Properties; p != nil {
 			l.details = details{
 				*p.ContentType, *p.ContentEncoding, p.MessageID.(string), p.CorrelationID.(string), after(n.t, "/queues/", *p.ReplyTo),

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	amqp1 "github.com/Azure/go-amqp"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAnAcknowledgedMessageIsStoredUnlessItIsMarkedTransient(t *testing.T) {
@@ -12,14 +14,14 @@ func TestAnAcknowledgedMessageIsStoredUnlessItIsMarkedTransient(t *testing.T) {
 	n.bindQueue("q", "a", nil)
 
 	conn, err := amqp1.Dial(t.Context(), "amqp://guest:guest@"+n.Addr("amqp"), nil)
-	must(t, err)
+	testenv.Must(t, err)
 	session, err := conn.NewSession(t.Context(), nil)
-	must(t, err)
+	testenv.Must(t, err)
 	sender, err := session.NewSender(t.Context(), "/queues/q", nil)
-	must(t, err)
-	must(t, sender.Send(t.Context(), amqp1.NewMessage([]byte("amqp1")), nil))
-	must(t, sender.Send(t.Context(), &amqp1.Message{Header: &amqp1.MessageHeader{Durable: false}, Data: [][]byte{[]byte("gone")}}, nil))
-	must(t, conn.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, sender.Send(t.Context(), amqp1.NewMessage([]byte("amqp1")), nil))
+	testenv.Must(t, sender.Send(t.Context(), &amqp1.Message{Header: &amqp1.MessageHeader{Durable: false}, Data: [][]byte{[]byte("gone")}}, nil))
+	testenv.Must(t, conn.Close())
 
 	c := n.stomp("stomp")
 	c.send("SEND", "before-a-receipt", "destination:q")
@@ -41,7 +43,7 @@ func TestAnAcknowledgedMessageIsStoredUnlessItIsMarkedTransient(t *testing.T) {
 	var got []string
 	for ch := n.channel(); ; {
 		d, found, err := ch.Get("q", true)
-		if must(t, err); !found {
+		if testenv.Must(t, err); !found {
 			break
 		}
 		got = append(got, fmt.Sprint(string(d.Body), " ", d.DeliveryMode))
