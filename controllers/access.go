@@ -62,7 +62,7 @@ func (s *scope) revokes(ctx context.Context, key brokerclient.Key) (bool, error)
 	if tenancy.IsRevocable(key) {
 		return true, nil
 	}
-	ends := key.Needs()[1:]
+	ends := key.Dependencies()[1:]
 	if facts.SourceHolders, err = s.namespacesHolding(ctx, ends[0]); err == nil {
 		facts.DestinationHolders, err = s.namespacesHolding(ctx, ends[1])
 	}
@@ -177,7 +177,7 @@ func (s *scope) namespacesIn(ctx context.Context, vhost brokerclient.Key) (names
 			return nil, err
 		}
 		for _, resource := range resources {
-			if resource.GetObjectStatus().Applied != nil && tenancy.SettledVhost(resource) == vhost.Name {
+			if resource.GetObjectStatus().Applied != nil && tenancy.FixedVhost(resource) == vhost.Name {
 				namespaces = append(namespaces, resource.GetNamespace())
 			}
 		}
@@ -213,7 +213,7 @@ func (s *scope) exportsOf(ctx context.Context, exchange brokerclient.Key) (expor
 // staysAdmitted reports whether a refusal comes of an invalid selector, and the resource had access before.
 func staysAdmitted(resource v1beta1.Resource, refusal error) bool {
 	status := resource.GetObjectStatus()
-	return tenancy.IsFrozen(refusal) && status.Applied != nil && readyCondition(&status.Status).Reason != v1beta1.ReasonNotAllowed
+	return tenancy.IsInvalidSelector(refusal) && status.Applied != nil && readyCondition(&status.Status).Reason != v1beta1.ReasonNotAllowed
 }
 
 // checkSelector rejects a spec for the selector in one of its fields.

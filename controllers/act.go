@@ -108,12 +108,12 @@ func (p *pass[R]) write(ctx context.Context, found, wanted brokerclient.Object) 
 		err = p.view.Update(ctx, wanted)
 	}
 	if errors.Is(err, brokerclient.ErrNotFound) {
-		for _, need := range key.Needs() {
+		for _, need := range key.Dependencies() {
 			p.view.Changed(need)
 		}
 	}
 	if err != nil {
-		p.view.Forget(key)
+		p.view.Invalidate(key)
 		return nil, err
 	}
 	p.view.Changed(key)
@@ -146,7 +146,7 @@ func (p *pass[R]) create(ctx context.Context, wanted brokerclient.Object) (err e
 		}
 	}
 	err = p.createOrRebind(ctx, wanted)
-	if errors.As(err, new(*brokerclient.Refusal)) {
+	if errors.As(err, new(*brokerclient.RefusedError)) {
 		p.status.Pending = nil
 	}
 	return err
@@ -165,7 +165,7 @@ func (p *pass[R]) createOrRebind(ctx context.Context, wanted brokerclient.Object
 	if len(rivals) > 0 {
 		return p.view.Create(ctx, wanted)
 	}
-	defer p.view.Forget(old.Key())
+	defer p.view.Invalidate(old.Key())
 	return p.view.Rebind(ctx, old, wanted.(brokerclient.Binding))
 }
 

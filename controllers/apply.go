@@ -42,7 +42,7 @@ func (p *pass[R]) apply(ctx context.Context) error {
 		if err = p.converge(ctx, wanted); p.wrote || err == nil {
 			p.pacing.setback.note(p.attempt(), err)
 		}
-		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*brokerclient.Refusal))
+		failed := hasReason(err, v1beta1.ReasonMismatch) || errors.As(err, new(*brokerclient.RefusedError))
 		if invalid == nil || !failed {
 			return err
 		}
@@ -110,7 +110,7 @@ func (k *kind[R]) want(ctx context.Context, s *scope, resource R) (brokerclient.
 
 // prepare checks that an object may be made and can be, and gives those that it needs.
 func (p *pass[R]) prepare(ctx context.Context, wanted brokerclient.Object) ([]brokerclient.Object, error) {
-	needs, missing, err := p.findAll(ctx, wanted.Key().Needs())
+	needs, missing, err := p.findAll(ctx, wanted.Key().Dependencies())
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +235,7 @@ func (p *pass[R]) checkChangeable(ctx context.Context, found, wanted brokerclien
 		return notReady(v1beta1.ReasonMismatch, "%s already exists and is left untouched, because %s: make the spec equal to adopt it, or choose another name",
 			key, differences)
 	}
-	if fixed := differences.Fixed(p.view.Info); len(fixed) > 0 {
+	if fixed := differences.Immutable(p.view.Info); len(fixed) > 0 {
 		return notReady(v1beta1.ReasonMismatch, "%s is left untouched, because %s and %s cannot change that in place: restore the spec, or move to another name",
 			key, fixed, p.view.Info.Product)
 	}

@@ -79,7 +79,7 @@ func recorded(kind brokerclient.Kind, broker types.NamespacedName, record *v1bet
 
 // keys gives the objects that a resource asks for or has on record.
 func (k *kind[R]) keys(broker types.NamespacedName, resource R) []brokerclient.Key {
-	vhosts := []string{tenancy.SettledVhost(resource)}
+	vhosts := []string{tenancy.FixedVhost(resource)}
 	if vhosts[0] == "" {
 		// Which is the default depends on the Broker, and an index may look only at the resource.
 		vhosts = []string{v1beta1.DefaultVhost, tenancy.NamespaceVhost(resource.GetNamespace())}

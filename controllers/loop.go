@@ -152,13 +152,13 @@ func (l *loop[R]) newPass(request reconcile.Request, resource R) *pass[R] {
 
 // asProblem words a failed call to a broker for the resource's status.
 func asProblem(broker types.NamespacedName, err error) error {
-	if refusal, ok := errors.AsType[*brokerclient.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*brokerclient.RefusedError](err); ok {
 		return notReady(v1beta1.ReasonRejected, "the broker refused: %s", refusal).retried()
 	}
 	if errors.Is(err, brokerclient.ErrNotFound) {
 		return notReady(v1beta1.ReasonWaitingForDependency, "the broker lacks something that it had listed, and is asked again: %s", err).retried()
 	}
-	if lost, ok := errors.AsType[*brokerclient.Unanswered](err); ok {
+	if lost, ok := errors.AsType[*brokerclient.NoAnswerError](err); ok {
 		return notReady(v1beta1.ReasonBrokerUnreachable, "a call to Broker %s failed and is being retried: %s", broker, lost).retried()
 	}
 	return err

@@ -80,6 +80,6 @@ func (c *brokerController) findSharers(ctx context.Context, broker types.Namespa
 			return err
 		}
 	}
-	sharing.Insert(tenancy.FormerSharers(resources)...).Delete(broker.Namespace)
+	sharing.Insert(tenancy.LegacyNamespaces(resources)...).Delete(broker.Namespace)
 	return nil
 }

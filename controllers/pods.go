@@ -61,7 +61,7 @@ func (c *brokerController) askPod(ctx context.Context, set *appsv1.StatefulSet, 
 	default:
 		var err error
 		described.Running = true
-		if described.Report, err = brokerclient.AskNode(ctx, workload.MetricsAddress(pod), c.options.Sessions.Dial); err != nil {
+		if described.Report, err = brokerclient.NodeStatus(ctx, workload.MetricsAddress(pod), c.options.Sessions.Dial); err != nil {
 			described.Silence = "the operator cannot reach its metrics port: " + err.Error()
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func TestNoFailedCallToABrokerLeavesAResourceReady(t *testing.T) {
 	for reason, err := range map[string]error{
 		v1beta1.ReasonWaitingForDependency: fmt.Errorf("binding: %w", brokerclient.ErrNotFound),
-		v1beta1.ReasonRejected:             &brokerclient.Refusal{},
+		v1beta1.ReasonRejected:             &brokerclient.RefusedError{},
 	} {
 		if got := asProblem(types.NamespacedName{}, err); !hasReason(got, reason) {
 			t.Errorf("%v gives %v, want the reason %s", err, got, reason)

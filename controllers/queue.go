@@ -39,9 +39,9 @@ func observeQueue(_ context.Context, s *scope, resource *v1beta1.Queue, found br
 }
 
 func removeQueue(ctx context.Context, s *scope, resource *v1beta1.Queue, found brokerclient.Object) error {
-	guard := topology.DeleteGuard(resource)
+	guard := topology.DeleteConditions(resource)
 	err := s.view.DeleteQueue(ctx, found.(brokerclient.Queue), guard)
-	occupied, isOccupied := errors.AsType[*brokerclient.Occupied](err)
+	occupied, isOccupied := errors.AsType[*brokerclient.InUseError](err)
 	if !isOccupied {
 		return err
 	}

@@ -78,7 +78,7 @@ func (p *pass[R]) settle(ctx context.Context) error {
 }
 
 func (p *pass[R]) wasMade(ctx context.Context, pending brokerclient.Object) (bool, error) {
-	p.view.Forget(pending.Key())
+	p.view.Invalidate(pending.Key())
 	found, err := p.view.Find(ctx, pending.Key())
 	if found == nil {
 		return false, err

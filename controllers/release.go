@@ -148,7 +148,7 @@ func (p *pass[R]) release(ctx context.Context, held brokerclient.Object) (left s
 	if key == brokerclient.VhostKey(tenancy.NamespaceVhost(p.namespace)) {
 		return "it is the namespace's own", nil
 	}
-	p.view.Forget(key)
+	p.view.Invalidate(key)
 	found, err := p.view.Find(ctx, key)
 	if found == nil {
 		return "", err
@@ -156,7 +156,7 @@ func (p *pass[R]) release(ctx context.Context, held brokerclient.Object) (left s
 	if err := p.observe(ctx, found); err != nil {
 		return "", err
 	}
-	if len(topology.Compare(found, held).Fixed(p.view.Info)) > 0 {
+	if len(topology.Compare(found, held).Immutable(p.view.Info)) > 0 {
 		return "something else has taken its name", nil
 	}
 	if left, err = p.handOver(ctx, found); left != "" || err != nil {

@@ -59,7 +59,7 @@ func (s *scope) withdraw(ctx context.Context, key brokerclient.Key) (removed boo
 			return false, err
 		}
 	}
-	s.view.Forget(key)
+	s.view.Invalidate(key)
 	found, err := s.view.Find(ctx, key)
 	if found == nil || s.isOwnAccount(key) {
 		return false, err

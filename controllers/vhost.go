@@ -81,7 +81,7 @@ func removeVhost(ctx context.Context, s *scope, resource *v1beta1.Vhost, found b
 	}
 	if len(obstacles) == 0 {
 		err := s.view.DeleteVhost(ctx, found.(brokerclient.Vhost))
-		if occupied, ok := errors.AsType[*brokerclient.Occupied](err); ok {
+		if occupied, ok := errors.AsType[*brokerclient.InUseError](err); ok {
 			return blockedVhost(occupied.Error(), inside)
 		}
 		return err

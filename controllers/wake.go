@@ -44,7 +44,7 @@ func exportTopic(broker types.NamespacedName, exchange brokerclient.Key) string 
 
 // keyTopics gives those of an object, and of all that it depends on.
 func keyTopics(broker types.NamespacedName, key brokerclient.Key) (topics []string) {
-	for _, need := range key.Needs() {
+	for _, need := range key.Dependencies() {
 		topics = append(topics, objectTopic(broker, need))
 	}
 	if key.Name != "" {

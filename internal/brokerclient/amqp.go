@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// linkIdleTime is short because, on RabbitMQ, a connection counts against its vhost's limit.
-	linkIdleTime = 2 * time.Second
+	// idleTimeout is short because, on RabbitMQ, a connection counts against its vhost's limit.
+	idleTimeout = 2 * time.Second
 	// closeTimeout is how long a broker is given to acknowledge a goodbye.
 	closeTimeout = 250 * time.Millisecond
 )
@@ -36,8 +36,8 @@ func (c *connection) close() {
 	c.socket.Close()
 }
 
-// link is the connection to one vhost, shared by the calls under way.
-type link struct {
+// pooledConnection is the connection to one vhost, shared by the calls under way.
+type pooledConnection struct {
 	users int
 	idle  *time.Timer
 
@@ -45,7 +45,7 @@ type link struct {
 	connection *connection
 }
 
-func (l *link) close() {
+func (l *pooledConnection) close() {
 	if !l.dialling.TryLock() {
 		return // only a closing client gets here, and it ends the dial's socket itself
 	}
@@ -57,11 +57,11 @@ func (l *link) close() {
 
 // onChannel runs calls on a channel of their own, so that a refusal harms no other call.
 func (c *Client) onChannel(ctx context.Context, vhost string, calls func(*amqp.Channel) error) error {
-	ctx, cancel := c.within(ctx, callTimeout)
+	ctx, cancel := c.withTimeout(ctx, callTimeout)
 	defer cancel()
-	l := c.borrowLink(vhost)
-	defer c.returnLink(vhost, l)
-	conn, err := c.connectLink(ctx, vhost, l)
+	l := c.borrowConnection(vhost)
+	defer c.returnConnection(vhost, l)
+	conn, err := c.ensureConnected(ctx, vhost, l)
 	if err != nil {
 		return err
 	}
@@ -75,13 +75,13 @@ func (c *Client) onChannel(ctx context.Context, vhost string, calls func(*amqp.C
 	})
 }
 
-func (c *Client) borrowLink(vhost string) *link {
+func (c *Client) borrowConnection(vhost string) *pooledConnection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.links[vhost]
+	l := c.connections[vhost]
 	if l == nil {
-		l = &link{}
-		c.links[vhost] = l
+		l = &pooledConnection{}
+		c.connections[vhost] = l
 	}
 	if l.idle != nil {
 		l.idle.Stop()
@@ -90,20 +90,20 @@ func (c *Client) borrowLink(vhost string) *link {
 	return l
 }
 
-func (c *Client) returnLink(vhost string, l *link) {
+func (c *Client) returnConnection(vhost string, l *pooledConnection) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l.users--; l.users == 0 {
-		l.idle = time.AfterFunc(linkIdleTime, func() { c.closeIdleLink(vhost) })
+		l.idle = time.AfterFunc(idleTimeout, func() { c.closeIdleConnection(vhost) })
 	}
 }
 
-func (c *Client) closeIdleLink(vhost string) {
+func (c *Client) closeIdleConnection(vhost string) {
 	c.mu.Lock()
-	l := c.links[vhost]
+	l := c.connections[vhost]
 	idle := l != nil && l.users == 0
 	if idle {
-		delete(c.links, vhost)
+		delete(c.connections, vhost)
 	}
 	c.mu.Unlock()
 	if idle {
@@ -111,11 +111,11 @@ func (c *Client) closeIdleLink(vhost string) {
 	}
 }
 
-func (c *Client) connectLink(ctx context.Context, vhost string, l *link) (*connection, error) {
+func (c *Client) ensureConnected(ctx context.Context, vhost string, l *pooledConnection) (*connection, error) {
 	l.dialling.Lock()
 	defer l.dialling.Unlock()
 	if l.connection == nil || l.connection.IsClosed() {
-		conn, err := c.enter(ctx, vhost)
+		conn, err := c.dialVhost(ctx, vhost)
 		if err != nil {
 			return nil, err
 		}
@@ -124,10 +124,10 @@ func (c *Client) connectLink(ctx context.Context, vhost string, l *link) (*conne
 	return l.connection, nil
 }
 
-// enter connects to a vhost, first giving the account rights there if it has none.
-func (c *Client) enter(ctx context.Context, vhost string) (*connection, error) {
+// dialVhost connects to a vhost, first giving the account rights there if it has none.
+func (c *Client) dialVhost(ctx context.Context, vhost string) (*connection, error) {
 	conn, err := c.dialAMQP(ctx, vhost)
-	if !errors.As(err, new(*Refusal)) {
+	if !errors.As(err, new(*RefusedError)) {
 		return conn, err
 	}
 	if err := c.get(ctx, path("vhosts", vhost), new(Vhost)); err != nil {
@@ -148,7 +148,7 @@ func (c *Client) dialAMQP(ctx context.Context, vhost string) (*connection, error
 	uri := c.location.AMQP
 	socket, err := c.dialWhileOpen(ctx, "tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)))
 	if err != nil {
-		return nil, unanswered("AMQP", err)
+		return nil, noAnswer("AMQP", err)
 	}
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	properties := amqp.NewConnectionProperties()
@@ -164,7 +164,7 @@ func (c *Client) dialAMQP(ctx context.Context, vhost string) (*connection, error
 	}
 	socket.Close()
 	if ctx.Err() == nil && errors.Is(err, amqp.ErrCredentials) {
-		return nil, &Unanswered{ErrLogin}
+		return nil, &NoAnswerError{ErrLogin}
 	}
 	return nil, amqpFailure(ctx, err)
 }

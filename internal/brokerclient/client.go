@@ -64,9 +64,9 @@ type Client struct {
 	open     context.Context // ends when the client is closed, and every call with it
 	close    context.CancelFunc
 
-	mu         sync.Mutex // guards links, their users and timers, and emptySince
-	links      map[string]*link
-	emptySince map[Key]time.Time
+	mu          sync.Mutex // guards links, their users and timers, and emptySince
+	connections map[string]*pooledConnection
+	emptySince  map[Key]time.Time
 }
 
 // Connect logs in to a broker's management API. A nil dial is the system's.
@@ -83,7 +83,7 @@ func newClient(location Location, dial DialFunc) *Client {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	c := &Client{location: location, dial: dial, links: map[string]*link{}, emptySince: map[Key]time.Time{}}
+	c := &Client{location: location, dial: dial, connections: map[string]*pooledConnection{}, emptySince: map[Key]time.Time{}}
 	c.open, c.close = context.WithCancel(context.Background())
 	c.http = &http.Client{
 		Transport: &http.Transport{
@@ -127,8 +127,8 @@ func noAPI(err error) error {
 // Close ends every call and connection.
 func (c *Client) Close() {
 	c.mu.Lock()
-	links := c.links
-	c.links = map[string]*link{}
+	links := c.connections
+	c.connections = map[string]*pooledConnection{}
 	c.mu.Unlock()
 	var closing sync.WaitGroup
 	for _, l := range links {
@@ -161,7 +161,7 @@ func (c *Client) Update(ctx context.Context, wanted Object) error {
 
 func (c *Client) putArguments(ctx context.Context, collection string, key Key, arguments Table) error {
 	if !c.Info.EditsArguments() {
-		return &Refusal{fmt.Sprintf("%s cannot change the arguments of a %s", c.Info.Product, key.Kind)}
+		return &RefusedError{fmt.Sprintf("%s cannot change the arguments of a %s", c.Info.Product, key.Kind)}
 	}
 	body := map[string]any{"arguments": arguments.amqp()}
 	return c.send(ctx, http.MethodPut, path("warren", collection, key.Vhost, key.Name, "arguments"), body)
@@ -172,8 +172,8 @@ func (c *Client) Delete(ctx context.Context, object Object) error {
 	return ignoreNotFound(object.remove(ctx, c))
 }
 
-// within limits ctx by a timeout and by the life of the client.
-func (c *Client) within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// withTimeout limits ctx by a timeout and by the life of the client.
+func (c *Client) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	stop := context.AfterFunc(c.open, cancel)
 	return ctx, func() { stop(); cancel() }
@@ -181,7 +181,7 @@ func (c *Client) within(ctx context.Context, timeout time.Duration) (context.Con
 
 // dialWhileOpen gives a connection that Close ends, whatever state it is in.
 func (c *Client) dialWhileOpen(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := c.within(ctx, callTimeout)
+	ctx, cancel := c.withTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := c.dial(ctx, network, address)
 	if err != nil {

@@ -38,8 +38,8 @@ type Member struct {
 // Votes reports whether the member counts towards a majority.
 func (m Member) Votes() bool { return m.Role != "learner" }
 
-// AskNode asks the node with this metrics address, which needs neither a login nor a majority. dial may be nil.
-func AskNode(ctx context.Context, address string, dial DialFunc) (*Cluster, error) {
+// NodeStatus asks the node with this metrics address, which needs neither a login nor a majority. dial may be nil.
+func NodeStatus(ctx context.Context, address string, dial DialFunc) (*Cluster, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/cluster", nil)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func AskNode(ctx context.Context, address string, dial DialFunc) (*Cluster, erro
 	client := http.Client{Timeout: nodeTimeout, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, unanswered("HTTP", err)
+		return nil, noAnswer("HTTP", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -55,7 +55,7 @@ func AskNode(ctx context.Context, address string, dial DialFunc) (*Cluster, erro
 	}
 	cluster := &Cluster{}
 	if err := json.NewDecoder(io.LimitReader(response.Body, nodeAnswerBytes)).Decode(cluster); err != nil {
-		return nil, unanswered("HTTP", err)
+		return nil, noAnswer("HTTP", err)
 	}
 	return cluster, nil
 }

@@ -10,12 +10,12 @@ import (
 type attempt struct {
 	number int
 	client *Client
-	feed   *feed
+	feed   *eventStream
 	err    error
 }
 
 // connect returns the first attempt that succeeds, or nil once ctx ends.
-func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *feed) {
+func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *eventStream) {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -59,14 +59,14 @@ func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *fee
 }
 
 // attempt only logs in to both ports. Anything dearer, done by overlapping attempts, could keep a slow broker down.
-func (s *Session) attempt(ctx context.Context) (*Client, *feed, error) {
+func (s *Session) attempt(ctx context.Context) (*Client, *eventStream, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	client := newClient(s.location, s.options.Dial)
-	var feed *feed
+	var feed *eventStream
 	err := client.checkAccount(ctx)
 	if err == nil {
-		feed, err = client.dialFeed(ctx)
+		feed, err = client.dialEventStream(ctx)
 	}
 	if err != nil {
 		client.Close()

@@ -21,8 +21,8 @@ const (
 	maxNamedQueues = 20
 )
 
-// Guard says what a queue must be for it to be deleted.
-type Guard struct {
+// DeleteConditions says what a queue must be for it to be deleted.
+type DeleteConditions struct {
 	// Empty is without ready and unacknowledged messages. Unused is without consumers.
 	Empty, Unused bool
 }
@@ -60,14 +60,14 @@ func count(n int64, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func (b Backlog) passes(guard Guard) bool {
+func (b Backlog) passes(guard DeleteConditions) bool {
 	return (!guard.Empty || b.Messages() == 0 && !b.Uncertain) && (!guard.Unused || b.Consumers == 0)
 }
 
-// Occupied is the error of a guarded delete that did not happen.
-type Occupied struct{ Queues []Backlog }
+// InUseError is the error of a guarded delete that did not happen.
+type InUseError struct{ Queues []Backlog }
 
-func (o *Occupied) Error() string {
+func (o *InUseError) Error() string {
 	var parts []string
 	for _, queue := range o.Queues[:min(len(o.Queues), maxNamedQueues)] {
 		parts = append(parts, queue.String())
@@ -80,9 +80,9 @@ func (o *Occupied) Error() string {
 
 // DeleteQueue deletes a queue that passes the guard, and otherwise returns an *Occupied.
 // On Warren the check and the delete are one step. On RabbitMQ the check comes just before.
-func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard Guard) error {
+func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard DeleteConditions) error {
 	switch {
-	case guard == Guard{}:
+	case guard == DeleteConditions{}:
 		return c.Delete(ctx, queue)
 	case guard.Empty && c.Info.has(deleteIfDrained):
 		route := path("warren", "queues", queue.Vhost, queue.Name)
@@ -99,7 +99,7 @@ func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard Guard) erro
 		return c.Delete(ctx, queue) // RabbitMQ answers a condition on any other type by closing the connection
 	}
 	err := queue.removeIf(ctx, c, guard)
-	if errors.As(err, new(*Refusal)) {
+	if errors.As(err, new(*RefusedError)) {
 		if occupied := c.check(ctx, guard, queue); occupied != nil {
 			return occupied
 		}
@@ -110,21 +110,21 @@ func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard Guard) erro
 // DeleteVhost deletes a vhost whose queues are all empty, and otherwise returns an *Occupied.
 func (c *Client) DeleteVhost(ctx context.Context, vhost Vhost) error {
 	if c.Info.has(deleteIfDrained) {
-		c.closeIdleLink(vhost.Name)
+		c.closeIdleConnection(vhost.Name)
 		return ignoreNotFound(c.send(ctx, http.MethodDelete, path("warren", "vhosts", vhost.Name), nil))
 	}
 	queues, err := c.Queues(ctx, vhost.Name)
 	if err != nil {
 		return err
 	}
-	if err := c.check(ctx, Guard{Empty: true}, queues...); err != nil {
+	if err := c.check(ctx, DeleteConditions{Empty: true}, queues...); err != nil {
 		return err
 	}
 	return c.Delete(ctx, vhost)
 }
 
-func (c *Client) check(ctx context.Context, guard Guard, queues ...Queue) error {
-	var occupied Occupied
+func (c *Client) check(ctx context.Context, guard DeleteConditions, queues ...Queue) error {
+	var occupied InUseError
 	for _, queue := range queues {
 		backlog, err := c.measure(ctx, queue, guard)
 		if ignoreNotFound(err) != nil {
@@ -143,7 +143,7 @@ func (c *Client) check(ctx context.Context, guard Guard, queues ...Queue) error 
 // measure counts as exactly as RabbitMQ allows. With these parameters it asks a classic queue itself,
 // but gives a quorum queue's statistics, which lag. A passive declare is current, but overlooks
 // unacknowledged messages and renews the queue's expiry, so it comes last.
-func (c *Client) measure(ctx context.Context, queue Queue, guard Guard) (Backlog, error) {
+func (c *Client) measure(ctx context.Context, queue Queue, guard DeleteConditions) (Backlog, error) {
 	var backlog Backlog
 	err := c.get(ctx, path("queues", queue.Vhost, queue.Name)+"?disable_stats=true&enable_queue_totals=true", &backlog)
 	if err == nil && backlog.passes(guard) && !queue.Exclusive {

@@ -17,23 +17,23 @@ var (
 	// ErrLogin says that the broker refused the account.
 	ErrLogin = errors.New("the broker refused the login")
 
-	errNoAnswer = errors.New("no answer in time")
+	errTimeout = errors.New("no answer in time")
 )
 
-// Refusal is a broker's answer that it will not do what was asked.
-type Refusal struct{ Reason string }
+// RefusedError is a broker's answer that it will not do what was asked.
+type RefusedError struct{ Reason string }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *RefusedError) Error() string { return r.Reason }
 
-// Unanswered is a call that failed on the way, so that it may or may not have taken effect.
-type Unanswered struct{ Cause error }
+// NoAnswerError is a call that failed on the way, so that it may or may not have taken effect.
+type NoAnswerError struct{ Cause error }
 
-func (u *Unanswered) Error() string { return u.Cause.Error() }
+func (u *NoAnswerError) Error() string { return u.Cause.Error() }
 
-func (u *Unanswered) Unwrap() error { return u.Cause }
+func (u *NoAnswerError) Unwrap() error { return u.Cause }
 
-// unanswered drops the URL and the local port from a transport's error, so that one fault always reads the same.
-func unanswered(protocol string, err error) error {
+// noAnswer drops the URL and the local port from a transport's error, so that one fault always reads the same.
+func noAnswer(protocol string, err error) error {
 	var (
 		request *url.Error
 		socket  *net.OpError
@@ -41,7 +41,7 @@ func unanswered(protocol string, err error) error {
 	)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-		err = errNoAnswer
+		err = errTimeout
 	case errors.As(err, &lookup):
 		err = fmt.Errorf("cannot resolve %s", lookup.Name)
 	case errors.As(err, &socket):
@@ -49,7 +49,7 @@ func unanswered(protocol string, err error) error {
 	case errors.As(err, &request):
 		err = request.Err
 	}
-	return &Unanswered{fmt.Errorf("%s: %w", protocol, err)}
+	return &NoAnswerError{fmt.Errorf("%s: %w", protocol, err)}
 }
 
 // amqpFailure sorts the error of an AMQP call made under ctx.
@@ -59,15 +59,15 @@ func amqpFailure(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return unanswered("AMQP", ctx.Err())
+		return noAnswer("AMQP", ctx.Err())
 	case !errors.As(err, &reply):
-		return unanswered("AMQP", err)
+		return noAnswer("AMQP", err)
 	case !reply.Server, reply.Code == amqp.ConnectionForced:
-		return unanswered("AMQP", errors.New("the connection was closed"))
+		return noAnswer("AMQP", errors.New("the connection was closed"))
 	case reply.Code == amqp.NotFound:
 		return fmt.Errorf("%w: %s", ErrNotFound, reply.Reason)
 	default:
-		return &Refusal{reply.Reason}
+		return &RefusedError{reply.Reason}
 	}
 }
 

@@ -20,18 +20,18 @@ var eventTopics = []string{
 	"user.created", "user.deleted", "user.tags.*", "user.password.*", "user.limits.*",
 }
 
-// feed is a connection that stays open, to show that AMQP works and to carry events.
-type feed struct {
+// eventStream is a connection that stays open, to show that AMQP works and to carry events.
+type eventStream struct {
 	*connection
 	pings *amqp.Channel
 	// events is nil if the broker has no event exchange, or will not let the account listen to it.
 	events <-chan amqp.Delivery
 }
 
-func (c *Client) dialFeed(ctx context.Context) (*feed, error) {
-	conn, err := c.enter(ctx, "/")
+func (c *Client) dialEventStream(ctx context.Context) (*eventStream, error) {
+	conn, err := c.dialVhost(ctx, "/")
 	if errors.Is(err, ErrNotFound) {
-		conn, err = c.enter(ctx, c.location.AMQP.Vhost)
+		conn, err = c.dialVhost(ctx, c.location.AMQP.Vhost)
 	}
 	if errors.Is(err, ErrNotFound) {
 		return nil, errors.New(`the broker has no vhost "/": end the uri with the name of one that it has`)
@@ -39,11 +39,11 @@ func (c *Client) dialFeed(ctx context.Context) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &feed{connection: conn}, nil
+	return &eventStream{connection: conn}, nil
 }
 
-func (f *feed) start(ctx context.Context, broker Info) error {
-	if err := f.do(ctx, func() error { return f.subscribe(broker) }); errors.As(err, new(*Unanswered)) {
+func (f *eventStream) start(ctx context.Context, broker Info) error {
+	if err := f.do(ctx, func() error { return f.subscribe(broker) }); errors.As(err, new(*NoAnswerError)) {
 		return err
 	}
 	return f.do(ctx, func() (err error) {
@@ -52,7 +52,7 @@ func (f *feed) start(ctx context.Context, broker Info) error {
 	})
 }
 
-func (f *feed) subscribe(broker Info) error {
+func (f *eventStream) subscribe(broker Info) error {
 	channel, err := f.Channel()
 	if err != nil {
 		return err
@@ -79,12 +79,12 @@ func (f *feed) subscribe(broker Info) error {
 }
 
 // ping makes a round trip that changes nothing.
-func (f *feed) ping(ctx context.Context) error {
+func (f *eventStream) ping(ctx context.Context) error {
 	return f.do(ctx, func() error { return f.pings.Qos(0, 0, false) })
 }
 
-// subject gives the group that an event is about, and whether the event only adds to it.
-func subject(event amqp.Delivery) (key Key, added bool) {
+// eventSubject gives the group that an event is about, and whether the event only adds to it.
+func eventSubject(event amqp.Delivery) (key Key, added bool) {
 	header := func(name string) string {
 		text, _ := event.Headers[name].(string)
 		return text

@@ -42,7 +42,7 @@ func (c *Client) send(ctx context.Context, method, route string, body any) error
 func (c *Client) checkRoute(route string) error {
 	// RabbitMQ resolves these segments even when they are escaped, and would act on another object.
 	if strings.Contains(route, "/%2E") && !c.Info.IsWarren() {
-		return &Refusal{c.Info.Product + ` cannot be asked about the names "." and "..": choose another`}
+		return &RefusedError{c.Info.Product + ` cannot be asked about the names "." and "..": choose another`}
 	}
 	return nil
 }
@@ -52,7 +52,7 @@ func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, r
 	if err := c.checkRoute(route); err != nil {
 		return err
 	}
-	ctx, cancel := c.within(ctx, timeout)
+	ctx, cancel := c.withTimeout(ctx, timeout)
 	defer cancel()
 	request, err := c.request(ctx, method, route, body)
 	if err != nil {
@@ -74,13 +74,13 @@ func readReply(response *http.Response, reply any) error {
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	switch {
 	case err != nil:
-		return unanswered("HTTP", err)
+		return noAnswer("HTTP", err)
 	case len(text) == maxReply:
-		return unanswered("HTTP", fmt.Errorf("a reply reached the limit of %d MiB", maxReply>>20))
+		return noAnswer("HTTP", fmt.Errorf("a reply reached the limit of %d MiB", maxReply>>20))
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return httpFailure(response.StatusCode, text)
 	case reply != nil && json.Unmarshal(text, reply) != nil:
-		return unanswered("HTTP", errors.New("the reply is not that of a management API"))
+		return noAnswer("HTTP", errors.New("the reply is not that of a management API"))
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (c *Client) do(request *http.Request) (*http.Response, error) {
 	request.SetBasicAuth(c.location.managementUser.Username(), password)
 	response, err := cmp.Or(c.location.Via, c.http.Transport).RoundTrip(request)
 	if err != nil {
-		return nil, unanswered("HTTP", err)
+		return nil, noAnswer("HTTP", err)
 	}
 	return response, nil
 }
@@ -139,12 +139,12 @@ func httpFailure(status int, text []byte) error {
 	case status == http.StatusNotFound:
 		return ErrNotFound
 	case status == http.StatusUnauthorized:
-		return &Unanswered{ErrLogin}
+		return &NoAnswerError{ErrLogin}
 	case reply.Error == "not_drained":
-		return &Occupied{reply.Queues}
+		return &InUseError{reply.Queues}
 	case reason != "" && status < http.StatusInternalServerError:
-		return &Refusal{strings.TrimSpace(reason)}
+		return &RefusedError{strings.TrimSpace(reason)}
 	default:
-		return unanswered("HTTP", fmt.Errorf("status %d %s", status, http.StatusText(status)))
+		return noAnswer("HTTP", fmt.Errorf("status %d %s", status, http.StatusText(status)))
 	}
 }

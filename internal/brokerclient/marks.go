@@ -56,7 +56,7 @@ func (s *Session) keepMarked(ctx context.Context, client *Client) error {
 			err = client.mark(ctx, set, marks)
 		}
 		rest := max(markPause, listingRest*time.Since(began))
-		if err != nil && !errors.As(err, new(*Refusal)) {
+		if err != nil && !errors.As(err, new(*RefusedError)) {
 			s.MarksChanged()
 			rest = max(rest, probeInterval)
 		}

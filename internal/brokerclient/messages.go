@@ -86,27 +86,27 @@ func exchangeSegment(name string) string { return cmp.Or(name, "amq.default") }
 // Explain fills in the broker's account of where a message would go.
 func (c *Client) Explain(ctx context.Context, vhost, exchange, key string, headers map[string]any, explanation any) error {
 	body := map[string]any{"routing_key": key, "properties": map[string]any{"headers": headers}}
-	return c.ask(ctx, http.MethodPost, path("warren", "exchanges", vhost, exchangeSegment(exchange), "explain"), body, explanation)
+	return c.callVerbatim(ctx, http.MethodPost, path("warren", "exchanges", vhost, exchangeSegment(exchange), "explain"), body, explanation)
 }
 
 // Publish sends one message over HTTP, and reports whether it reached a queue.
 func (c *Client) Publish(ctx context.Context, vhost, exchange, key string, properties map[string]any, payload []byte) (bool, error) {
 	var reply struct{ Routed bool }
 	body := map[string]any{"routing_key": key, "properties": properties, "payload": append([]byte{}, payload...), "payload_encoding": "base64"}
-	err := c.ask(ctx, http.MethodPost, path("exchanges", vhost, exchangeSegment(exchange), "publish"), body, &reply)
+	err := c.callVerbatim(ctx, http.MethodPost, path("exchanges", vhost, exchangeSegment(exchange), "publish"), body, &reply)
 	return reply.Routed, err
 }
 
 // Browse gives the next page of a queue, with so many bytes of each body, and changes nothing.
 func (c *Client) Browse(ctx context.Context, queue Key, selection Selection, truncate int64) (page Page, err error) {
 	if !c.Info.has(browseMessages) {
-		return page, &Refusal{c.Info.Product + " cannot show a message without delivering it, which marks it redelivered and can reorder its queue"}
+		return page, &RefusedError{c.Info.Product + " cannot show a message without delivering it, which marks it redelivered and can reorder its queue"}
 	}
 	body := struct {
 		Selection
 		Truncate int64 `json:"truncate"`
 	}{selection, truncate}
-	err = c.ask(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, "browse"), body, &page)
+	err = c.callVerbatim(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, "browse"), body, &page)
 	return page, err
 }
 
@@ -117,19 +117,19 @@ func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, t
 		verb = "copy"
 	}
 	if !c.Info.has(moveMessages) {
-		return result, &Refusal{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
+		return result, &RefusedError{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
 	}
 	body := struct {
 		Selection
 		To Destination `json:"to"`
 	}{selection, to}
-	err = c.ask(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, verb), body, &result)
+	err = c.callVerbatim(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, verb), body, &result)
 	return result, err
 }
 
 // Definitions gives the broker's export, of all its vhosts.
 func (c *Client) Definitions(ctx context.Context) (export json.RawMessage, err error) {
-	err = c.ask(ctx, http.MethodGet, path("definitions"), nil, &export)
+	err = c.callVerbatim(ctx, http.MethodGet, path("definitions"), nil, &export)
 	return export, err
 }
 
@@ -157,7 +157,7 @@ func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 	} {
 		objects, err := list()
 		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrLogin) {
-			return nil, &Refusal{fmt.Sprintf("there is no vhost %q that user %q may see", vhost, c.location.managementUser.Username())}
+			return nil, &RefusedError{fmt.Sprintf("there is no vhost %q that user %q may see", vhost, c.location.managementUser.Username())}
 		} else if err != nil {
 			return nil, err
 		}
@@ -166,8 +166,8 @@ func (c *Client) Routing(ctx context.Context, vhost string) ([]Object, error) {
 	return all, nil
 }
 
-// ask is a call on behalf of a person: every refusal keeps the broker's own words, and numbers keep their digits.
-func (c *Client) ask(ctx context.Context, method, route string, body, reply any) error {
+// callVerbatim is a call on behalf of a person: every refusal keeps the broker's own words, and numbers keep their digits.
+func (c *Client) callVerbatim(ctx context.Context, method, route string, body, reply any) error {
 	return c.roundTrip(ctx, listTimeout, method, route, body, func(response *http.Response) error { return readVerbatim(response, reply) })
 }
 
@@ -176,13 +176,13 @@ func readVerbatim(response *http.Response, reply any) error {
 	decoder.UseNumber()
 	if response.StatusCode == http.StatusOK {
 		if err := decoder.Decode(reply); err != nil {
-			return unanswered("HTTP", err)
+			return noAnswer("HTTP", err)
 		}
 		return nil
 	}
 	var refusal struct{ Reason string }
 	if decoder.Decode(&refusal) != nil || refusal.Reason == "" {
-		return unanswered("HTTP", errors.New("status "+response.Status))
+		return noAnswer("HTTP", errors.New("status "+response.Status))
 	}
-	return &Refusal{refusal.Reason}
+	return &RefusedError{refusal.Reason}
 }

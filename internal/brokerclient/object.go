@@ -64,8 +64,8 @@ func VhostKey(name string) Key { return Key{Kind: KindVhost, Name: name} }
 // UserKey identifies a user.
 func UserKey(name string) Key { return Key{Kind: KindUser, Name: name} }
 
-// Needs lists the objects without which this one cannot exist, and whose removal removes it.
-func (k Key) Needs() []Key {
+// Dependencies lists the objects without which this one cannot exist, and whose removal removes it.
+func (k Key) Dependencies() []Key {
 	switch k.Kind {
 	case KindVhost, KindUser:
 		return nil

@@ -46,9 +46,11 @@ func (q Queue) create(ctx context.Context, c *Client) error {
 	})
 }
 
-func (q Queue) remove(ctx context.Context, c *Client) error { return q.removeIf(ctx, c, Guard{}) }
+func (q Queue) remove(ctx context.Context, c *Client) error {
+	return q.removeIf(ctx, c, DeleteConditions{})
+}
 
-func (q Queue) removeIf(ctx context.Context, c *Client, guard Guard) error {
+func (q Queue) removeIf(ctx context.Context, c *Client, guard DeleteConditions) error {
 	return c.onChannel(ctx, q.Vhost, func(channel *amqp.Channel) error {
 		_, err := channel.QueueDelete(q.Name, guard.Unused, guard.Empty, false)
 		return err

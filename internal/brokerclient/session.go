@@ -29,7 +29,7 @@ const (
 	listingTries = 3
 )
 
-var errFeedClosed = errors.New("AMQP: the connection was closed")
+var errEventStreamClosed = errors.New("AMQP: the connection was closed")
 
 // Observer is told what a Session learns. Its methods must not block for long.
 type Observer interface {
@@ -101,7 +101,7 @@ func (s *Session) run(ctx context.Context) {
 			return
 		}
 		err := s.follow(ctx, newView(client, s.observer), feed)
-		if ctx.Err() != nil || errors.Is(err, errFeedClosed) && s.Health().View != nil {
+		if ctx.Err() != nil || errors.Is(err, errEventStreamClosed) && s.Health().View != nil {
 			err = nil // a closed connection is no outage unless the next attempt fails
 		}
 		s.report(Health{Err: err})
@@ -123,7 +123,7 @@ func (s *Session) report(health Health) {
 }
 
 // follow keeps a view current, and returns why it no longer can.
-func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
+func (s *Session) follow(ctx context.Context, view *View, feed *eventStream) error {
 	setUp, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := view.describe(setUp); err != nil {
@@ -142,34 +142,34 @@ func (s *Session) follow(ctx context.Context, view *View, feed *feed) error {
 	})
 	tasks.Go(func() error { return s.resync(ctx, view, feed.events == nil) })
 	err := tasks.Wait()
-	if errors.Is(probeErr, errNoAnswer) {
+	if errors.Is(probeErr, errTimeout) {
 		return probeErr // a probe that times out closes the feed, which the listener may notice first
 	}
 	return err
 }
 
-func listen(ctx context.Context, view *View, feed *feed) error {
+func listen(ctx context.Context, view *View, feed *eventStream) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case event, open := <-feed.events:
 			if !open {
-				return errFeedClosed
+				return errEventStreamClosed
 			}
-			key, added := subject(event)
+			key, added := eventSubject(event)
 			if !added {
-				view.Forget(key)
+				view.Invalidate(key)
 			}
 			view.observer.Changed(key)
 		}
 	}
 }
 
-func probe(ctx context.Context, client *Client, feed *feed) error {
+func probe(ctx context.Context, client *Client, feed *eventStream) error {
 	for sleep(ctx, probeInterval) {
 		if feed.IsClosed() {
-			return errFeedClosed
+			return errEventStreamClosed
 		}
 		limited, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := client.checkAccount(limited)
@@ -192,11 +192,11 @@ func (s *Session) resync(ctx context.Context, view *View, polled bool) error {
 	}
 	for first := true; ; first = false {
 		began := time.Now()
-		differing, err := view.refill(ctx)
+		differing, err := view.relist(ctx)
 		// RabbitMQ can fail a listing while one of the things in it is being deleted.
 		for tries := 1; err != nil && tries < listingTries && sleep(ctx, attemptInterval); tries++ {
 			began = time.Now()
-			differing, err = view.refill(ctx)
+			differing, err = view.relist(ctx)
 		}
 		if err != nil {
 			return err

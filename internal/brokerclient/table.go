@@ -25,7 +25,7 @@ func (t *Table) UnmarshalJSON(text []byte) error {
 	if list, isList := value.([]any); value == nil || isList && len(list) == 0 {
 		return nil // RabbitMQ writes some empty tables as []
 	}
-	fields, ok := rewrite(value, settleNumber).(map[string]any)
+	fields, ok := rewrite(value, parseNumber).(map[string]any)
 	if !ok {
 		return errors.New("a table must be a JSON object")
 	}
@@ -35,7 +35,7 @@ func (t *Table) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-func settleNumber(value any) any {
+func parseNumber(value any) any {
 	number, ok := value.(json.Number)
 	if !ok {
 		return value

@@ -43,6 +43,6 @@ func (v Vhost) create(ctx context.Context, c *Client) error {
 }
 
 func (v Vhost) remove(ctx context.Context, c *Client) error {
-	c.closeIdleLink(v.Name)
+	c.closeIdleConnection(v.Name)
 	return c.send(ctx, http.MethodDelete, path("vhosts", v.Name), nil)
 }

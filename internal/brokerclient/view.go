@@ -37,10 +37,10 @@ func newView(client *Client, observer Observer) *View {
 
 // Find gives the object with this key, or nil.
 func (v *View) Find(ctx context.Context, key Key) (Object, error) {
-	if object := v.recall(key); object != nil {
+	if object := v.cached(key); object != nil {
 		return object, nil
 	}
-	for _, need := range key.Needs() {
+	for _, need := range key.Dependencies() {
 		if object, err := v.Find(ctx, need); object == nil {
 			return nil, err
 		}
@@ -59,8 +59,8 @@ func (v *View) Find(ctx context.Context, key Key) (Object, error) {
 	return pick(objects, key), nil
 }
 
-// Forget makes the next Find ask the broker, for this object and for all that need it.
-func (v *View) Forget(key Key) {
+// Invalidate makes the next Find ask the broker, for this object and for all that need it.
+func (v *View) Invalidate(key Key) {
 	key = key.Group()
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -72,16 +72,16 @@ func (v *View) Forget(key Key) {
 
 // Changed forgets an object and tells the observer. Call it after a write, since not every broker sends events.
 func (v *View) Changed(key Key) {
-	v.Forget(key)
+	v.Invalidate(key)
 	v.observer.Changed(key.Group())
 }
 
-func (v *View) recall(key Key) Object {
+func (v *View) cached(key Key) Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	remembered := v.groups[key.Group()]
 	// What an object needs may have been removed and made again, taking the object with it, and no event says so.
-	for _, need := range key.Needs() {
+	for _, need := range key.Dependencies() {
 		if parent, known := v.groups[need]; !known || parent.readAt > remembered.readAt {
 			return nil
 		}
@@ -111,8 +111,8 @@ func (v *View) end(r *read) {
 	delete(v.reads, r)
 }
 
-// refill replaces the view by a full listing, and gives the groups that differ.
-func (v *View) refill(ctx context.Context) ([]Key, error) {
+// relist replaces the view by a full listing, and gives the groups that differ.
+func (v *View) relist(ctx context.Context) ([]Key, error) {
 	r := v.begin()
 	defer v.end(r)
 	objects, err := v.List(ctx)

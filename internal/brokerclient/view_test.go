@@ -53,7 +53,7 @@ func filledView(t *testing.T) (view *View, other *Client, onRequest *atomic.Poin
 	succeed(t, err)
 	t.Cleanup(client.Close)
 	view = newView(client, nil)
-	_, err = view.refill(t.Context())
+	_, err = view.relist(t.Context())
 	succeed(t, err)
 	return view, other, onRequest
 }
@@ -84,7 +84,7 @@ func TestViewDoubtsABindingWhoseEndWasMadeAgain(t *testing.T) {
 	view, other, _ := filledView(t)
 	succeed(t, other.Delete(t.Context(), testExchange))
 	succeed(t, other.Create(t.Context(), testExchange))
-	view.Forget(testExchange.Key())
+	view.Invalidate(testExchange.Key())
 	if !finds(t, view, testExchange) || finds(t, view, testBinding) {
 		t.Error("the binding outlived its exchange")
 	}
@@ -97,10 +97,10 @@ func TestListingDoesNotBringBackWhatWasDeletedWhileItRan(t *testing.T) {
 			if err := other.Delete(t.Context(), testQueue); err != nil {
 				t.Error(err)
 			}
-			view.Forget(testQueue.Key())
+			view.Invalidate(testQueue.Key())
 		}
 	}))
-	_, err := view.refill(t.Context())
+	_, err := view.relist(t.Context())
 	succeed(t, err)
 	if finds(t, view, testQueue) {
 		t.Error("the queue is still found")
@@ -112,7 +112,7 @@ func TestListingReportsOnlyWhatDiffers(t *testing.T) {
 	added := Exchange{Vhost: "/", Name: "added", Type: "fanout"}
 	succeed(t, other.Create(t.Context(), added))
 	succeed(t, other.Delete(t.Context(), testBinding))
-	differing, err := view.refill(t.Context())
+	differing, err := view.relist(t.Context())
 	succeed(t, err)
 	if want := []Key{testBinding.Key().Group(), added.Key()}; !slices.Equal(differing, want) {
 		t.Errorf("got %v, want %v", differing, want)

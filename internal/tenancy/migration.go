@@ -11,9 +11,9 @@ import (
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
-// FormerSharers gives the namespaces that were using "/", or a vhost without an owner, before each had a vhost of
+// LegacyNamespaces gives the namespaces that were using "/", or a vhost without an owner, before each had a vhost of
 // its own. The resources are all those of one Broker. Only those without a status.vhost are from that time.
-func FormerSharers(resources []v1beta1.Resource) []string {
+func LegacyNamespaces(resources []v1beta1.Resource) []string {
 	owned, rights := sets.New[string](), map[string][]string{}
 	for _, resource := range resources {
 		applied := resource.GetObjectStatus().Applied
@@ -34,7 +34,7 @@ func FormerSharers(resources []v1beta1.Resource) []string {
 	}
 	sharers := sets.New[string]()
 	for _, resource := range resources {
-		vhost := cmp.Or(SettledVhost(resource), v1beta1.DefaultVhost)
+		vhost := cmp.Or(FixedVhost(resource), v1beta1.DefaultVhost)
 		if user, ok := resource.(*v1beta1.User); ok {
 			// Its vhost may be no more than the default of that time, while its rights are elsewhere.
 			if given := rights[user.Status.Username]; vhost != v1beta1.DefaultVhost || len(given) > 0 && !slices.Contains(given, vhost) {

@@ -78,7 +78,7 @@ func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 	case brokerclient.Policy:
 		return t.checkPolicy(o)
 	case brokerclient.Binding:
-		for _, end := range key.Needs() {
+		for _, end := range key.Dependencies() {
 			if end.Kind == brokerclient.KindExchange && slices.Contains(reportingExchanges, end.Name) {
 				return t.reserved(fmt.Sprintf("bind to %s, which reports on every vhost", end.Name))
 			}
@@ -102,7 +102,7 @@ func (t Tenant) Admit(key brokerclient.Key, facts Facts) error {
 		refusals = append(refusals, refuse("no Exchange exports %s to namespace %s: its spec.exportTo must name it", key.Source(), t.Namespace))
 	}
 	// A sure refusal holds whatever an invalid selector was meant to say.
-	return cmp.Or(cmp.Or(slices.DeleteFunc(slices.Clone(refusals), IsFrozen)...), cmp.Or(refusals...))
+	return cmp.Or(cmp.Or(slices.DeleteFunc(slices.Clone(refusals), IsInvalidSelector)...), cmp.Or(refusals...))
 }
 
 // Revokes reports whether an object that the namespace has made must now be removed. Those are the ones that
@@ -129,7 +129,7 @@ func (t Tenant) RevokesLeftover(key brokerclient.Key, facts Facts) bool {
 
 func (t Tenant) hasLost(key brokerclient.Key, facts Facts) bool {
 	err := t.Admit(key, facts)
-	return err != nil && !IsFrozen(err)
+	return err != nil && !IsInvalidSelector(err)
 }
 
 // IsRevocable reports whether an object is of a kind that must not outlast its namespace's access, even without a resource.

@@ -36,7 +36,7 @@ func row(object brokerclient.Object, facts Facts) (letters string) {
 		switch err := tenant(namespace).Check(object, facts); {
 		case err == nil:
 			letters += "y"
-		case IsFrozen(err):
+		case IsInvalidSelector(err):
 			letters += "?"
 		default:
 			letters += "-"
@@ -179,7 +179,7 @@ func TestOnlyNamespacesThatWereUsingASharedVhostAreMigrated(t *testing.T) {
 		s.Conditions = []metav1.Condition{{Type: v1beta1.ConditionReady, Reason: reason}}
 		return s
 	}
-	got := FormerSharers([]v1beta1.Resource{
+	got := LegacyNamespaces([]v1beta1.Resource{
 		queue("default", "/", in("/")), queue("replaced", "", in("/")), queue("ownerless", "v", in("v")),
 		queue("waiting", "/", with(status{}, v1beta1.ReasonWaitingForDependency)), user("login", "/", status{Applied: record(`{}`)}),
 

@@ -39,21 +39,23 @@ type Tenant struct {
 	Deleted bool
 }
 
-// Refusal says what a namespace may not do, and what would allow it.
-type Refusal struct {
+// NotAllowedError says what a namespace may not do, and what would allow it.
+type NotAllowedError struct {
 	Reason string
-	// Frozen says that a selector is invalid, so that the answer is not known. Nothing is given then, and nothing taken away.
-	Frozen bool
+	// InvalidSelector says that a selector is invalid, so that the answer is not known. Nothing is given then, and nothing taken away.
+	InvalidSelector bool
 }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *NotAllowedError) Error() string { return r.Reason }
 
-func refuse(format string, args ...any) error { return &Refusal{Reason: fmt.Sprintf(format, args...)} }
+func refuse(format string, args ...any) error {
+	return &NotAllowedError{Reason: fmt.Sprintf(format, args...)}
+}
 
-// IsFrozen reports whether err is a Refusal that comes of an invalid selector.
-func IsFrozen(err error) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Frozen
+// IsInvalidSelector reports whether err is a Refusal that comes of an invalid selector.
+func IsInvalidSelector(err error) bool {
+	refusal, ok := errors.AsType[*NotAllowedError](err)
+	return ok && refusal.InvalidSelector
 }
 
 // CheckSelector says why the selector in a field is invalid.
@@ -73,7 +75,7 @@ func (t Tenant) brokerName() string { return "Broker " + t.Broker.Namespace + "/
 func (t Tenant) isSelected(resource, field string, given *metav1.LabelSelector) (bool, error) {
 	selector, err := metav1.LabelSelectorAsSelector(given)
 	if err != nil {
-		return false, &Refusal{fmt.Sprintf("the spec.%s of %s is invalid, so nothing changes until that is corrected", field, resource), true}
+		return false, &NotAllowedError{fmt.Sprintf("the spec.%s of %s is invalid, so nothing changes until that is corrected", field, resource), true}
 	}
 	// A namespace that is not known seems to have no labels, which NotIn and DoesNotExist would select.
 	return selector.Empty() || t.Labels != nil && selector.Matches(labels.Set(t.Labels)), nil
@@ -106,14 +108,14 @@ func (t Tenant) DefaultVhost() (string, error) {
 
 // VhostOf gives a resource's vhost. That of a Vhost is the one that it stands for.
 func (t Tenant) VhostOf(resource v1beta1.Resource) (string, error) {
-	if vhost := SettledVhost(resource); vhost != "" {
+	if vhost := FixedVhost(resource); vhost != "" {
 		return vhost, nil
 	}
 	return t.DefaultVhost()
 }
 
-// SettledVhost gives the vhost that a resource has on record or names, or nothing if it takes its namespace's default.
-func SettledVhost(resource v1beta1.Resource) string {
+// FixedVhost gives the vhost that a resource has on record or names, or nothing if it takes its namespace's default.
+func FixedVhost(resource v1beta1.Resource) string {
 	status := resource.GetObjectStatus()
 	if status.Applied == nil && status.Pending == nil && !status.Revoked {
 		return resource.GetVhost()

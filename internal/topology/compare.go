@@ -18,7 +18,7 @@ type Difference struct {
 	// Property is the name of a field or an argument. Current and Wanted are its values, as JSON.
 	Property, Current, Wanted string
 
-	fixed, argument bool
+	immutable, argument bool
 }
 
 func (d Difference) String() string {
@@ -39,10 +39,10 @@ func (ds Differences) String() string {
 	return strings.Join(parts, "; ")
 }
 
-// Fixed gives the differences that this broker cannot change in place.
-func (ds Differences) Fixed(broker brokerclient.Info) Differences {
+// Immutable gives the differences that this broker cannot change in place.
+func (ds Differences) Immutable(broker brokerclient.Info) Differences {
 	return slices.DeleteFunc(slices.Clone(ds), func(d Difference) bool {
-		return !d.fixed && (!d.argument || broker.EditsArguments())
+		return !d.immutable && (!d.argument || broker.EditsArguments())
 	})
 }
 
@@ -70,20 +70,20 @@ func Compare(current, wanted brokerclient.Object) Differences {
 type comparison struct{ found Differences }
 
 func (c *comparison) exchanges(current, wanted brokerclient.Exchange) {
-	c.fixed("type", current.Type, wanted.Type)
-	c.fixed("durable", current.Durable, wanted.Durable)
-	c.fixed("autoDelete", current.AutoDelete, wanted.AutoDelete)
-	c.fixed("internal", current.Internal, wanted.Internal)
+	c.immutable("type", current.Type, wanted.Type)
+	c.immutable("durable", current.Durable, wanted.Durable)
+	c.immutable("autoDelete", current.AutoDelete, wanted.AutoDelete)
+	c.immutable("internal", current.Internal, wanted.Internal)
 	c.arguments(current.Arguments, wanted.Arguments)
 }
 
 func (c *comparison) queues(current, wanted brokerclient.Queue) {
 	if current.Type != "" && wanted.Type != "" {
-		c.fixed("type", current.Type, wanted.Type)
+		c.immutable("type", current.Type, wanted.Type)
 	}
-	c.fixed("durable", current.Durable, wanted.Durable)
-	c.fixed("autoDelete", current.AutoDelete, wanted.AutoDelete)
-	c.fixed("exclusive", current.Exclusive, wanted.Exclusive)
+	c.immutable("durable", current.Durable, wanted.Durable)
+	c.immutable("autoDelete", current.AutoDelete, wanted.AutoDelete)
+	c.immutable("exclusive", current.Exclusive, wanted.Exclusive)
 	c.arguments(withoutType(current.Arguments), withoutType(wanted.Arguments))
 }
 
@@ -145,7 +145,7 @@ func (c *comparison) limits(current, wanted brokerclient.Limits) {
 
 func (c *comparison) arguments(current, wanted brokerclient.Table) {
 	for _, d := range tableDifferences(current, wanted) {
-		d.argument, d.fixed = true, !arguments.Editable(d.Property)
+		d.argument, d.immutable = true, !arguments.Editable(d.Property)
 		c.found = append(c.found, d)
 	}
 }
@@ -156,10 +156,10 @@ func (c *comparison) field(property string, current, wanted any) {
 	}
 }
 
-func (c *comparison) fixed(property string, current, wanted any) {
+func (c *comparison) immutable(property string, current, wanted any) {
 	if current != wanted {
 		c.field(property, current, wanted)
-		c.found[len(c.found)-1].fixed = true
+		c.found[len(c.found)-1].immutable = true
 	}
 }
 

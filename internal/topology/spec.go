@@ -72,9 +72,9 @@ func Import(binding brokerclient.Binding, source brokerclient.Key) brokerclient.
 	return binding
 }
 
-// DeleteGuard gives what a Queue's queue must be for it to be deleted.
-func DeleteGuard(resource *v1beta1.Queue) brokerclient.Guard {
-	return brokerclient.Guard{Empty: ptr.Deref(resource.Spec.DeleteIfEmpty, true), Unused: ptr.Deref(resource.Spec.DeleteIfUnused, true)}
+// DeleteConditions gives what a Queue's queue must be for it to be deleted.
+func DeleteConditions(resource *v1beta1.Queue) brokerclient.DeleteConditions {
+	return brokerclient.DeleteConditions{Empty: ptr.Deref(resource.Spec.DeleteIfEmpty, true), Unused: ptr.Deref(resource.Spec.DeleteIfUnused, true)}
 }
 
 // Policy gives the policy that a resource asks for. With an error, it still has its key.

@@ -42,7 +42,7 @@ func (s *source) onBroker(use func(remote) error) error {
 			return err
 		}
 		err = use(remote{client, vhost})
-		if errors.As(err, new(*brokerclient.Refusal)) && len(s.otherVhosts) > 0 {
+		if errors.As(err, new(*brokerclient.RefusedError)) && len(s.otherVhosts) > 0 {
 			return fmt.Errorf("%w; --vhost chooses another: %s", err, text.Names(s.otherVhosts))
 		}
 		return err

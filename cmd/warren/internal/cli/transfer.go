@@ -101,7 +101,7 @@ func (t *transfer) run(client *brokerclient.Client, queue brokerclient.Key) erro
 // report says what was done, also if an error cut it short.
 func (t *transfer) report(output *format, failure error) error {
 	sum := t.sum
-	if errors.As(failure, new(*brokerclient.Unanswered)) {
+	if errors.As(failure, new(*brokerclient.NoAnswerError)) {
 		failure = fmt.Errorf("%w; the last step may have been done without being counted, and no message is lost", failure)
 	}
 	if failure != nil && sum.Scanned == 0 {

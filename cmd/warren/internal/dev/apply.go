@@ -117,13 +117,13 @@ func (a *Applier) ensure(ctx context.Context, item plan.Item, current *inventory
 		object = user
 	}
 	existing := current.objects[key]
-	if existing == nil || slices.ContainsFunc(key.Needs(), func(need brokerclient.Key) bool { return current.remade[need] }) {
+	if existing == nil || slices.ContainsFunc(key.Dependencies(), func(need brokerclient.Key) bool { return current.remade[need] }) {
 		return count(&outcome.Created, a.create(ctx, object, current))
 	}
 	switch differences := topology.Compare(existing, object); {
 	case len(differences) == 0:
 		return nil
-	case len(differences.Fixed(a.Client.Info)) == 0:
+	case len(differences.Immutable(a.Client.Info)) == 0:
 		return count(&outcome.Changed, a.Client.Update(ctx, object))
 	default:
 		if err := a.delete(ctx, existing, item.Resource); err != nil {
@@ -193,7 +193,7 @@ func deletionPolicy(resource v1beta1.Resource) v1beta1.DeletionPolicy {
 func (a *Applier) delete(ctx context.Context, object brokerclient.Object, resource v1beta1.Resource) error {
 	switch o := object.(type) {
 	case brokerclient.Queue:
-		return a.Client.DeleteQueue(ctx, o, topology.DeleteGuard(resource.(*v1beta1.Queue)))
+		return a.Client.DeleteQueue(ctx, o, topology.DeleteConditions(resource.(*v1beta1.Queue)))
 	case brokerclient.Vhost:
 		return a.Client.DeleteVhost(ctx, o)
 	default:

@@ -75,7 +75,7 @@ func newLinter(p *plan.Plan) *linter {
 		key := item.Key()
 		switch o := item.Object.(type) {
 		case brokerclient.Binding:
-			source, destination := key.Needs()[1], key.Needs()[2]
+			source, destination := key.Dependencies()[1], key.Dependencies()[2]
 			l.incoming[destination] = append(l.incoming[destination], o)
 			feeders[destination] = append(feeders[destination], source)
 			// A missing end has its own finding.

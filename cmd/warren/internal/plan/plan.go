@@ -55,7 +55,7 @@ var kinds = []brokerclient.Kind{
 func Rank(kind brokerclient.Kind) int { return slices.Index(kinds, kind) }
 
 // Ends gives a binding's source and its destination.
-func Ends(binding brokerclient.Key) []brokerclient.Key { return binding.Needs()[1:3] }
+func Ends(binding brokerclient.Key) []brokerclient.Key { return binding.Dependencies()[1:3] }
 
 func sortItems(items []Item) {
 	ranked := make([][]Item, len(kinds))
@@ -199,7 +199,7 @@ func (p *Plan) add(item Item) (rule string, err error) {
 		return "", nil
 	}
 	var needs []brokerclient.Object
-	for _, need := range key.Needs() {
+	for _, need := range key.Dependencies() {
 		if found, ok := p.objects[need]; ok {
 			needs = append(needs, found.Object)
 		}

@@ -72,7 +72,7 @@ func (s *site) defaultVhost(namespace string) string {
 }
 
 func (s *site) vhostOf(resource v1beta1.Resource) string {
-	return cmp.Or(tenancy.SettledVhost(resource), resource.GetObjectStatus().Vhost, s.defaultVhost(resource.GetNamespace()))
+	return cmp.Or(tenancy.FixedVhost(resource), resource.GetObjectStatus().Vhost, s.defaultVhost(resource.GetNamespace()))
 }
 
 // limited gives a vhost with the limits that the Broker sets for its owner.
@@ -120,7 +120,7 @@ func (s *site) check(item Item) (doubt string, refusal error) {
 	tenant, facts := s.tenant(namespace), s.facts(item.Key())
 	refusal = tenant.Check(item.Object, facts)
 	switch {
-	case refusal == nil, tenancy.IsFrozen(refusal):
+	case refusal == nil, tenancy.IsInvalidSelector(refusal):
 		return "", nil
 	case isTurnedAway(item.Resource):
 		return "", refusal
