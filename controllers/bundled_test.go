@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // newBundled has a Broker that the operator runs. No pod starts by itself here: see startPod.
@@ -161,13 +163,62 @@ func TestEditsToTheWorkloadAreReverted(t *testing.T) {
 	wanted := func() any { return string(must(yaml.Marshal([]any{w.statefulSet().Spec, w.service().Spec}))) }
 	before := wanted()
 	w.patch(set, `metadata: {labels: null}, spec: {replicas: 0, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
+		ordinals: {start: 3}, updateStrategy: {rollingUpdate: {partition: 1}},
 		template: {spec: {hostNetwork: true, initContainers: [{name: extra, image: extra}]}}}`)
-	w.patch(service, "spec: {type: NodePort, selector: {extra: label}, ports: [{name: other, port: 1}]}")
+	w.patch(service, "spec: {type: NodePort, selector: {extra: label}, ports: [{name: amqp, port: 1}]}")
 	w.await("the workload", before, wanted)
 
 	nodes := awaitObject(w, "broker-nodes", &corev1.Service{})
 	check(kube.Delete(t.Context(), nodes))
 	w.expect("headless again", "None", awaitObject(w, "broker-nodes", &corev1.Service{}).Spec.ClusterIP)
+}
+
+func TestFieldsThatTheOperatorDoesNotSetAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "service: {type: LoadBalancer}")
+	w.patch(w.service(), "metadata: {annotations: {theirs: kept}}, spec: {externalTrafficPolicy: Local, sessionAffinity: ClientIP, ports: [{name: amqp, port: 1}]}")
+	w.patch(w.statefulSet(), "spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: noon}}}}")
+	w.brokerResource.is("WaitingForBroker").edit("mqtt: {enabled: true}").is("WaitingForBroker")
+	service := w.service()
+	w.expect("Service", "[3 kept Local ClientIP]", []any{len(service.Spec.Ports), service.Annotations["theirs"], service.Spec.ExternalTrafficPolicy, service.Spec.SessionAffinity})
+	w.expect("the restart", "noon", w.statefulSet().Spec.Template.Annotations["kubectl.kubernetes.io/restartedAt"])
+
+	w.brokerResource.edit("service: null").is("WaitingForBroker")
+	w.expect("Service type", "ClusterIP", w.service().Spec.Type)
+}
+
+func TestWorkloadThatWasWrittenByUpdatesIsTakenOverWithoutARestart(t *testing.T) {
+	w := newBundled(t, "mqtt: {enabled: true}, nodeSelector: {disk: fast}, service: {type: NodePort, annotations: {old: one}}")
+	w.brokerResource.is("WaitingForBroker")
+	var set *appsv1.StatefulSet
+	var service *corev1.Service
+	restartOperator(func() {
+		set, service = w.statefulSet(), w.service()
+		for _, object := range []client.Object{set, service} {
+			check(kube.Delete(t.Context(), object))
+			object.SetResourceVersion("")
+			object.SetManagedFields(nil)
+			check(kube.Create(t.Context(), object, client.FieldOwner("warren-operator")))
+		}
+	})
+	w.brokerResource.edit("service: {annotations: null}").is("WaitingForBroker")
+	w.expect("the StatefulSet's generation", set.Generation, w.statefulSet().Generation)
+	w.expect("the Service", []any{service.Spec.ClusterIP, service.Spec.Ports, 0}, []any{w.service().Spec.ClusterIP, w.service().Spec.Ports, len(w.service().Annotations)})
+
+	w.brokerResource.edit("mqtt: null, nodeSelector: null, replicas: 3").is("WaitingForBroker")
+	spec := w.statefulSet().Spec
+	w.expect("what is left", "[2 map[] {OnDelete nil}]", []any{len(w.service().Spec.Ports), spec.Template.Spec.NodeSelector, spec.UpdateStrategy})
+}
+
+func TestSecretThatIsDeletedDuringAReconciliationDoesNotComeBack(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "replicas: 3")
+	w.brokerResource.is("WaitingForBroker")
+	old := w.readSecret("broker-peer-secret")["secret"]
+	deleteOnce := sync.OnceFunc(func() { w.deleteSecret("broker-peer-secret") })
+	afterRead.Store("/api/v1/namespaces/"+w.namespace+"/secrets/broker-peer-secret", deleteOnce)
+	w.brokerResource.edit("replicas: 5").is("WaitingForBroker")
+	w.expect("the old secret is back", false, string(awaitObject(w, "broker-peer-secret", &corev1.Secret{}).Data["secret"]) == old)
 }
 
 func TestBrokerLeavesAServiceOfItsNameAlone(t *testing.T) {
@@ -203,12 +254,11 @@ func TestCertificateIsServedAndRotatesWithoutARestart(t *testing.T) {
 	w := newBundled(t, "tls: {secretName: tls, disableNonTLSListeners: true}")
 	w.brokerResource.is("WaitingForDependency", `Secret "tls"`)
 	host, config := "broker."+w.namespace+".svc", tlsPod(t)
-	issue := func(name string) certificate {
-		c := newCertificate(name)
-		check(os.WriteFile(config.TLSCert, []byte(c.crt), 0o600))
-		check(os.WriteFile(config.TLSKey, []byte(c.key), 0o600))
-		w.secret("tls", "tls.crt", c.crt, "tls.key", c.key)
-		return c
+	issue := func(name string) string {
+		c := testenv.NewCertificate(name, name)
+		check(c.Write(config.TLSCert, config.TLSKey))
+		w.secret("tls", "tls.crt", string(c.CertPEM), "tls.key", string(c.KeyPEM))
+		return string(c.CertPEM)
 	}
 	issue("elsewhere.example")
 	w.brokerResource.is("Rejected", host)
@@ -220,7 +270,7 @@ func TestCertificateIsServedAndRotatesWithoutARestart(t *testing.T) {
 	generation := w.statefulSet().Generation
 
 	renewed := issue(host)
-	w.await("the CA in the User's Secret", renewed.crt, func() any { return w.readSecret("app-user-credentials")["ca.crt"] })
+	w.await("the CA in the User's Secret", renewed, func() any { return w.readSecret("app-user-credentials")["ca.crt"] })
 	w.create("Queue", "q", "").ready()
 	w.expect("the StatefulSet's generation", generation, w.statefulSet().Generation)
 }

@@ -341,7 +341,7 @@ func TestUserWithoutAPermissionOnItsVhostSaysSo(t *testing.T) {
 	_, w, _ := newTeams(t)
 	user := w.create("User", "app", "").is("Ready", "no Permission", w.vhost)
 	permission := w.create("Permission", "p", "userReference: {name: app}, permissions: {}").ready()
-	w.await("still warns", false, func() any { return user.isNot("Ready", "no Permission") == "" })
+	w.await("still warns", false, func() any { return user.isNot("Ready", "no Permission") == nil })
 	permission.delete().gone()
 	user.is("Ready", "no Permission")
 }

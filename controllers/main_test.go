@@ -21,7 +21,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,10 +28,9 @@ import (
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
-	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/config/crd"
 	"github.com/warrenmq/warren/controllers"
 	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/testenv/apiserver"
 )
 
 // All tests share one API server, one operator and one broker. Each has a namespace, a Broker
@@ -44,6 +42,8 @@ var (
 	shared                      *testBroker
 	running                     *runningOperator
 	apiWrites                   writeLog
+	// afterRead maps an object's path to a func() that runs when the operator has just read it.
+	afterRead sync.Map
 	// services maps a Service's HOST:PORT to the local address that stands in for it.
 	services    sync.Map
 	stopCluster = func() {}
@@ -77,22 +77,18 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func runTests(m *testing.M) (err error) {
-	check(v1beta1.AddToScheme(scheme.Scheme))
-	cluster := &envtest.Environment{ControlPlaneStartTimeout: 2 * time.Minute, UseExistingCluster: new(false)}
-	// Otherwise the API server looks for a default route, and does not start offline.
-	cluster.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
-	if adminConfig, err = cluster.Start(); err != nil {
-		return fmt.Errorf("starting the API server (make test sets KUBEBUILDER_ASSETS): %w", err)
+func runTests(m *testing.M) error {
+	cluster, err := apiserver.Start(context.Background())
+	if err != nil {
+		return err
 	}
+	kube, adminConfig = cluster.Client, cluster.Config
 	stopCluster = sync.OnceFunc(func() {
 		if err := cluster.Stop(); err != nil {
 			log.Print(err)
 		}
 	})
 	defer stopCluster()
-	check(crd.Install(context.Background(), adminConfig))
-	kube = must(client.New(adminConfig, client.Options{}))
 	operatorConfig = grantOperatorRole(cluster)
 
 	dir := must(os.MkdirTemp("", "warren-controllers"))
@@ -105,7 +101,7 @@ func runTests(m *testing.M) (err error) {
 	return nil
 }
 
-func grantOperatorRole(cluster *envtest.Environment) *rest.Config {
+func grantOperatorRole(cluster *apiserver.Server) *rest.Config {
 	var role rbacv1.ClusterRole
 	check(yaml.Unmarshal(must(os.ReadFile("../config/rbac/role.yaml")), &role))
 	check(kube.Create(context.Background(), &role))
@@ -125,6 +121,9 @@ func grantOperatorRole(cluster *envtest.Environment) *rest.Config {
 				if err := apiWrites.add(request); err != nil {
 					return nil, err
 				}
+			}
+			if hook, ok := afterRead.Load(request.URL.Path); ok && request.Method == http.MethodGet {
+				defer hook.(func())()
 			}
 			return next.RoundTrip(request)
 		})

@@ -1,52 +1,62 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/conditions"
+	"github.com/warrenmq/warren/controllers/internal/index"
+	"github.com/warrenmq/warren/controllers/internal/managed"
+	"github.com/warrenmq/warren/controllers/internal/operator"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-var permissions = &kind[*v1beta1.Permission]{
-	object:      brokerclient.KindPermission,
-	newResource: func() *v1beta1.Permission { return &v1beta1.Permission{} },
-	newList:     func() client.ObjectList { return &v1beta1.PermissionList{} },
-	fromSpec: func(p *v1beta1.Permission, vhost string) (brokerclient.Object, error) {
-		return topology.Permission(p, vhost, ""), nil
-	},
-	resolve:    resolvePermission,
-	references: permissionUser,
-	credential: true,
-	rekeys:     true,
+// +kubebuilder:rbac:groups=warrenmq.io,resources=permissions,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=warrenmq.io,resources=permissions/status,verbs=patch
+
+func init() {
+	register(&managed.Kind[*v1beta1.Permission]{
+		Object: brokerclient.KindPermission,
+		List:   &v1beta1.PermissionList{},
+		FromSpec: func(p *v1beta1.Permission, vhost string) (brokerclient.Object, error) {
+			return topology.Permission(p, vhost, ""), nil
+		},
+		Prepare:     ensureNamespaceVhost[*v1beta1.Permission],
+		Resolve:     resolveUserReference,
+		References:  referencedUser,
+		Credential:  true,
+		Replaceable: true,
+	})
 }
 
-func permissionUser(resource *v1beta1.Permission) []string {
+func referencedUser(resource *v1beta1.Permission) []string {
 	if ref := resource.Spec.UserReference; ref != nil {
-		return []string{userTopic(resource.Namespace, ref.Name)}
+		return []string{index.Reference("User", resource.Namespace, ref.Name)}
 	}
 	return nil
 }
 
-// resolvePermission takes the username that the referenced User holds on this Broker.
-func resolvePermission(ctx context.Context, s *scope, resource *v1beta1.Permission) (brokerclient.Object, error) {
-	ref := resource.Spec.UserReference
+// resolveUserReference takes the username that the User has applied on this Broker.
+func resolveUserReference(ctx context.Context, r *managed.Reconciliation[*v1beta1.Permission]) (brokerclient.Object, error) {
+	ref := r.Resource.Spec.UserReference
 	if ref == nil {
-		return topology.Permission(resource, s.vhost, ""), nil
+		return topology.Permission(r.Resource, r.Vhost, ""), nil
 	}
 	user := &v1beta1.User{}
-	if err := s.cached.Get(ctx, client.ObjectKey{Namespace: resource.Namespace, Name: ref.Name}, user); client.IgnoreNotFound(err) != nil {
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Resource.Namespace, Name: ref.Name}, user); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	if applied := recorded(brokerclient.KindUser, s.brokerName, user.Status.Applied); applied != nil {
-		return topology.Permission(resource, s.vhost, applied.Key().Name), nil
+	if applied := operator.Recorded(brokerclient.KindUser, r.BrokerName, user.Status.Applied); applied != nil {
+		return topology.Permission(r.Resource, r.Vhost, applied.Key().Name), nil
 	}
-	_, missing, err := s.findAll(ctx, []brokerclient.Key{brokerclient.VhostKey(s.vhost)})
-	if err != nil {
-		return nil, err
+	missingUser, vhost := fmt.Sprintf("User %q on Broker %s", ref.Name, r.BrokerName), brokerclient.VhostKey(r.Vhost)
+	if found, err := r.View.Find(ctx, vhost); found == nil {
+		return nil, cmp.Or(err, conditions.WaitingFor(vhost.String(), missingUser))
 	}
-	return nil, waitFor(append(missing, fmt.Sprintf("User %q on Broker %s", ref.Name, s.brokerName))...)
+	return nil, conditions.WaitingFor(missingUser)
 }

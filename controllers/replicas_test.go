@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // members gives those in the Broker's status, with a ! after each that is not ready.
@@ -169,8 +170,8 @@ func TestProtocolPortsAppearInTheServiceAndTheSecrets(t *testing.T) {
 	w.await("ports", "[5672 15672 1883 15674]", ports)
 	w.await("the User's Secret", "map[mqttPort:1883 stompWebSocketPort:15674]", inSecret("app-user-credentials"))
 
-	c := newCertificate("broker." + w.namespace + ".svc")
-	w.secret("tls", "tls.crt", c.crt, "tls.key", c.key)
+	c := testenv.NewCertificate("broker", "broker."+w.namespace+".svc")
+	w.secret("tls", "tls.crt", string(c.CertPEM), "tls.key", string(c.KeyPEM))
 	w.brokerResource.edit("tls: {secretName: tls, disableNonTLSListeners: true}, mqtt: {webSocket: true}, stomp: {enabled: true}")
 	w.await("ports", "[5671 15671 8883 15676 61614 15673]", ports)
 	w.expect("the Broker's Secret", "map[mqttTlsPort:8883 mqttWebSocketTlsPort:15676 stompTlsPort:61614 stompWebSocketTlsPort:15673]", inSecret("broker-broker-credentials")())

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // resource is one of Warren's resources, handled as kubectl would.
@@ -102,11 +103,11 @@ func (r *resource) delete() *resource {
 
 func (r *resource) gone() {
 	r.w.Helper()
-	r.w.eventually(func() string {
+	testenv.Await(r.w, func() error {
 		if object := r.read(); object != nil {
-			return fmt.Sprintf("%s is still there: %v", r, object.Object["status"])
+			return fmt.Errorf("%s is still there: %v", r, object.Object["status"])
 		}
-		return ""
+		return nil
 	})
 }
 
@@ -118,24 +119,24 @@ func (r *resource) ready() *resource {
 // is waits until the current generation has this reason, and a message with all these words.
 func (r *resource) is(reason string, words ...string) *resource {
 	r.w.Helper()
-	r.w.eventually(func() string { return r.isNot(reason, words...) })
+	testenv.Await(r.w, func() error { return r.isNot(reason, words...) })
 	return r
 }
 
-func (r *resource) isNot(reason string, words ...string) string {
+func (r *resource) isNot(reason string, words ...string) error {
 	object := r.read()
 	if object == nil {
-		return fmt.Sprintf("%s is gone, want %s", r, reason)
+		return fmt.Errorf("%s is gone, want %s", r, reason)
 	}
 	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
 	for _, item := range conditions {
 		c := item.(map[string]any)
 		if c["type"] == "Ready" && c["observedGeneration"] == object.GetGeneration() && c["reason"] == reason &&
 			(c["status"] == "True") == (reason == v1beta1.ReasonReady) && containsAll(c["message"].(string), words) {
-			return ""
+			return nil
 		}
 	}
-	return fmt.Sprintf("%s at generation %d has %v, want %s with %q", r, object.GetGeneration(), conditions, reason, words)
+	return fmt.Errorf("%s at generation %d has %v, want %s with %q", r, object.GetGeneration(), conditions, reason, words)
 }
 
 func (r *resource) events() []corev1.Event {
@@ -147,15 +148,15 @@ func (r *resource) events() []corev1.Event {
 // hasEvent waits for an Event such as "Warning Repaired", with all these words.
 func (r *resource) hasEvent(typeAndReason string, words ...string) *resource {
 	r.w.Helper()
-	r.w.eventually(func() string {
+	testenv.Await(r.w, func() error {
 		var seen []string
 		for _, event := range r.events() {
 			if event.Type+" "+event.Reason == typeAndReason && containsAll(event.Message, words) {
-				return ""
+				return nil
 			}
 			seen = append(seen, event.Reason+": "+event.Message)
 		}
-		return fmt.Sprintf("%s has the Events %q, want %s with %q", r, seen, typeAndReason, words)
+		return fmt.Errorf("%s has the Events %q, want %s with %q", r, seen, typeAndReason, words)
 	})
 	return r
 }

@@ -6,9 +6,24 @@ import (
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
+
+// reconciliations counts those of each controller, over all the operators that this process has run.
+func reconciliations() map[string]float64 {
+	counts := map[string]float64{}
+	for _, family := range must(metrics.Registry.Gather()) {
+		if family.GetName() == "controller_runtime_reconcile_total" {
+			for _, metric := range family.GetMetric() {
+				counts[metric.GetLabel()[0].GetValue()] += metric.GetCounter().GetValue()
+			}
+		}
+	}
+	return counts
+}
 
 func TestRestartWritesNothing(t *testing.T) {
 	bundled := newBundled(t, "service: {type: LoadBalancer}, resources: {limits: {cpu: '0.5'}}")
@@ -39,8 +54,13 @@ func TestRestartWritesNothing(t *testing.T) {
 	w.expect("writes are seen", true, w.httpProxy.writes.Load() > 0 && w.amqpProxy.writes.Load() > 0 && len(apiWrites.in(w.namespace)) > 0)
 
 	var before []any
-	restartOperator(func() { before = writes() })
-	// Each session probes its broker every two seconds, long after its first listing has woken every resource.
+	var counted map[string]float64
+	restartOperator(func() { before, counted = writes(), reconciliations() })
+	for controller, count := range counted {
+		testenv.Eventually(t, "the controller of "+controller+" has run", func() bool { return reconciliations()[controller] > count })
+	}
+	w.expect("controllers", 9, len(counted))
+	// Each session probes its broker every two seconds, long after its first listing has enqueued every resource.
 	probes := w.httpProxy.probes.Load()
 	w.await("probes", true, func() any { return w.httpProxy.probes.Load() >= probes+3 })
 	restartOperator(func() { w.expect("writes", before, writes()) })

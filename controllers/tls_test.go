@@ -1,15 +1,10 @@
 package controllers_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,28 +16,10 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/controllers/internal/issuer"
-	"github.com/warrenmq/warren/controllers/internal/workload"
+	"github.com/warrenmq/warren/controllers/internal/brokers/issuer"
+	"github.com/warrenmq/warren/controllers/internal/brokers/workload"
+	"github.com/warrenmq/warren/internal/testenv"
 )
-
-// certificate is self-signed, in PEM.
-type certificate struct{ crt, key string }
-
-func newCertificate(names ...string) certificate {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{DNSNames: names, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
-	encode := func(kind string, der []byte) string {
-		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
-	}
-	return certificate{
-		crt: encode("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))),
-		key: encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
-	}
-}
-
-func (c certificate) server() *tls.Config {
-	return &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair([]byte(c.crt), []byte(c.key)))}}
-}
 
 // mountedCertificate does the kubelet's part: it writes the files from the Secret that the pods mount.
 func (w *world) mountedCertificate(config broker.Config) map[string]string {
@@ -128,20 +105,20 @@ func TestIssuedCertificateAndAuthorityAreRenewedWithNoRestartAndNoBreak(t *testi
 func TestExternalBrokerIsReachedOverTLSOnlyIfItIsTrusted(t *testing.T) {
 	t.Parallel()
 	w := newNamespace(t, shared)
-	server, client := newCertificate(), newCertificate()
-	config := server.server()
+	server, client := testenv.NewCertificate("server"), testenv.NewCertificate("client")
+	config := server.ServerConfig()
 	config.ClientAuth = tls.RequireAnyClientCert
 	address := []string{
 		"uri", "amqps://guest:guest@" + newProxy(t, w.amqp, config).address, "managementUri", "https://" + newProxy(t, w.http, config).address,
-		"tls.crt", client.crt, "tls.key", client.key,
+		"tls.crt", string(client.CertPEM), "tls.key", string(client.KeyPEM),
 	}
-	w.secret("external", append(address, "ca.crt", newCertificate().crt)...)
+	w.secret("external", append(address, "ca.crt", string(testenv.NewCertificate("other").CertPEM))...)
 	w.create("Broker", "broker", "external: {secretName: external}").is("WaitingForBroker", "certificate")
 
-	w.secret("external", append(address, "ca.crt", server.crt)...)
+	w.secret("external", append(address, "ca.crt", string(server.CertPEM))...)
 	w.create("Queue", "q", "").ready()
 	w.create("User", "app", "").ready()
 	secret := w.readSecret("app-user-credentials")
 	w.expect("an amqps uri", true, strings.HasPrefix(secret["uri"], "amqps://"))
-	w.expect("CA", server.crt, secret["ca.crt"])
+	w.expect("CA", string(server.CertPEM), secret["ca.crt"])
 }

@@ -6,92 +6,89 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/controllers/internal/workload"
+	"github.com/warrenmq/warren/controllers/internal/conditions"
+	"github.com/warrenmq/warren/controllers/internal/credentials"
+	"github.com/warrenmq/warren/controllers/internal/index"
+	"github.com/warrenmq/warren/controllers/internal/managed"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-var users = &kind[*v1beta1.User]{
-	object:      brokerclient.KindUser,
-	newResource: func() *v1beta1.User { return &v1beta1.User{} },
-	newList:     func() client.ObjectList { return &v1beta1.UserList{} },
-	fromSpec:    func(*v1beta1.User, string) (brokerclient.Object, error) { return brokerclient.User{}, nil },
-	resolve:     resolveUser,
-	references:  userSecrets,
-	dependents:  userPermissions,
-	observe:     observeRights,
-	publish:     publishUser,
-	private:     true,
-	credential:  true,
-	rekeys:      true,
+// +kubebuilder:rbac:groups=warrenmq.io,resources=users,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=warrenmq.io,resources=users/status,verbs=patch
+
+type userReconciliation = managed.Reconciliation[*v1beta1.User]
+
+func init() {
+	register(&managed.Kind[*v1beta1.User]{
+		Object:     brokerclient.KindUser,
+		List:       &v1beta1.UserList{},
+		FromSpec:   func(*v1beta1.User, string) (brokerclient.Object, error) { return brokerclient.User{}, nil },
+		Prepare:    ensureNamespaceVhost[*v1beta1.User],
+		Resolve:    resolveCredentials,
+		References: referencedSecrets,
+		Dependents: func(_ types.NamespacedName, u *v1beta1.User) []string {
+			return []string{index.Reference("User", u.Namespace, u.Name)}
+		},
+		Observe: warnWithoutPermission,
+		ObservedBy: func(changed brokerclient.Key) (brokerclient.Key, bool) {
+			return brokerclient.UserKey(changed.Name), changed.Kind == brokerclient.KindPermission
+		},
+		Exclusive:   true,
+		Credential:  true,
+		Replaceable: true,
+	})
 }
 
-func userPermissions(_ types.NamespacedName, resource *v1beta1.User) (brokerclient.Kind, []string) {
-	return brokerclient.KindPermission, []string{userTopic(resource.Namespace, resource.Name)}
-}
-
-func userSecrets(resource *v1beta1.User) []string {
-	topics := []string{secretTopic(resource.Namespace, workload.UserSecretName(resource))}
+func referencedSecrets(resource *v1beta1.User) []string {
+	keys := []string{index.Reference("Secret", resource.Namespace, credentials.UserSecretName(resource))}
 	if imported := resource.Spec.ImportCredentialsSecret; imported != nil {
-		topics = append(topics, secretTopic(resource.Namespace, imported.Name))
+		keys = append(keys, index.Reference("Secret", resource.Namespace, imported.Name))
 	}
-	return topics
+	return keys
 }
 
-// resolveUser takes the credentials from the imported Secret, or else from the one that the User yielded before.
-func resolveUser(ctx context.Context, s *scope, resource *v1beta1.User) (brokerclient.Object, error) {
-	own, err := s.ownSecret(ctx, resource.Namespace, workload.UserSecretName(resource))
+// resolveCredentials takes them from the imported Secret, or else from the User's own. That one is written only
+// once the broker has the user, so that an application never finds credentials that do not work yet.
+func resolveCredentials(ctx context.Context, r *userReconciliation) (brokerclient.Object, error) {
+	own, err := r.GetOwnedSecret(ctx, r.Resource.Namespace, credentials.UserSecretName(r.Resource))
 	if err != nil {
 		return nil, err
 	}
-	s.secretVersion = own.ResourceVersion
-	username, password := secretLine(own, workload.UsernameKey), secretLine(own, workload.PasswordKey)
-	if ref := resource.Spec.ImportCredentialsSecret; ref != nil {
-		imported, err := s.readSecret(ctx, resource.Namespace, ref.Name)
+	username, password := credentials.Value(own, credentials.UsernameKey), credentials.Value(own, credentials.PasswordKey)
+	if ref := r.Resource.Spec.ImportCredentialsSecret; ref != nil {
+		imported, err := r.GetSecret(ctx, r.Resource.Namespace, ref.Name)
 		if err != nil {
 			return nil, err
 		}
-		given := secretLine(imported, workload.PasswordKey)
-		if username = secretLine(imported, workload.UsernameKey); username == "" && given == "" {
-			return nil, notReady(v1beta1.ReasonRejected, "Secret %q has neither of the keys username and password", ref.Name)
+		given := credentials.Value(imported, credentials.PasswordKey)
+		if username = credentials.Value(imported, credentials.UsernameKey); username == "" && given == "" {
+			return nil, conditions.NotReady(v1beta1.ReasonRejected, "Secret %q has neither of the keys username and password", ref.Name)
 		}
 		password = cmp.Or(given, password)
 	}
-	user := topology.User(resource, username, cmp.Or(password, workload.NewPassword()))
-	s.edited = !bytes.Equal(own.Data[workload.URIKey], s.userSecret(user)[workload.URIKey])
+	user := topology.User(r.Resource, username, cmp.Or(password, credentials.NewPassword()))
+	data := r.Connection.Address.UserSecret(user.Name, user.Password, r.Vhost, len(user.Tags) > 0)
+	r.InputChanged = !bytes.Equal(own.Data[credentials.URIKey], data[credentials.URIKey])
+	r.AfterApply = func(ctx context.Context) error {
+		r.Resource.Status.Username = user.Name
+		err := r.UpdateSecret(ctx, r.Resource, own, func() { own.Data = data })
+		if err == nil {
+			r.Resource.Status.Binding = &v1beta1.LocalReference{Name: own.Name}
+		}
+		return err
+	}
 	return user, nil
 }
 
-func (s *scope) userSecret(user brokerclient.User) map[string][]byte {
-	return s.connection.address.UserSecret(user.Name, user.Password, s.vhost, len(user.Tags) > 0)
-}
-
-// observeRights warns of a user whose uri will not work.
-func observeRights(ctx context.Context, s *scope, _ *v1beta1.User, user brokerclient.Object) error {
-	rights, err := s.view.Find(ctx, brokerclient.Permission{Vhost: s.vhost, User: user.Key().Name}.Key())
-	if s.warnings = nil; rights == nil {
-		s.warnings = []string{fmt.Sprintf("the user has no Permission on its vhost %q, so it cannot connect there: create one with a userReference to this User", s.vhost)}
-	}
-	return err
-}
-
-// publishUser writes the Secret only now, so that an application never finds credentials that do not work yet.
-func publishUser(ctx context.Context, s *scope, resource *v1beta1.User, wanted brokerclient.Object) error {
-	user, secret := wanted.(brokerclient.User), &corev1.Secret{}
-	resource.Status.Username = user.Name
-	err := s.shape(ctx, resource, secret, workload.UserSecretName(resource), func() {
-		secret.Data = s.userSecret(user)
-		if secret.UID != "" {
-			secret.ResourceVersion = cmp.Or(s.secretVersion, secret.ResourceVersion) // a password edited meanwhile must not be overwritten
-		}
-	})
-	if err == nil {
-		resource.Status.Binding = &v1beta1.LocalReference{Name: secret.Name}
+// warnWithoutPermission tells of a user whose uri will not work.
+func warnWithoutPermission(ctx context.Context, r *userReconciliation, user brokerclient.Object) error {
+	permission, err := r.View.Find(ctx, brokerclient.Permission{Vhost: r.Vhost, User: user.Key().Name}.Key())
+	if r.Warnings = nil; permission == nil {
+		r.Warnings = []string{fmt.Sprintf("the user has no Permission on its vhost %q, so it cannot connect there: create one with a userReference to this User", r.Vhost)}
 	}
 	return err
 }

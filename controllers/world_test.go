@@ -3,22 +3,20 @@ package controllers_test
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-)
 
-const patience = time.Minute
+	"github.com/warrenmq/warren/internal/testenv"
+)
 
 // world is a test's namespace, and the Broker and vhost that its resources use unless they say otherwise.
 type world struct {
@@ -149,40 +147,22 @@ func (w *world) deleteSecret(name string) {
 	check(kube.Delete(w.Context(), &corev1.Secret{ObjectMeta: w.meta(name)}))
 }
 
-// eventually waits until fault has nothing to say.
-func (w *world) eventually(fault func() string) {
-	w.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
-		said := fault()
-		if said == "" {
-			return
-		}
-		if time.Now().After(deadline) {
-			w.Fatalf("after %v: %s", patience, said)
-		}
-		time.Sleep(pause)
-	}
-}
-
 // await waits until a value prints as wanted.
 func (w *world) await(what string, want any, value func() any) {
 	w.Helper()
-	w.eventually(func() string { return unlike(what, want, value()) })
+	testenv.Await(w, func() error { return unlike(what, want, value()) })
 }
 
 func (w *world) expect(what string, want, got any) {
 	w.Helper()
-	if fault := unlike(what, want, got); fault != "" {
-		w.Fatal(fault)
-	}
+	testenv.Must(w, unlike(what, want, got))
 }
 
-func unlike(what string, want, got any) string {
+func unlike(what string, want, got any) error {
 	if fmt.Sprint(got) == fmt.Sprint(want) {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("%s: got %v, want %v", what, got, want)
+	return fmt.Errorf("%s: got %v, want %v", what, got, want)
 }
 
 func (w *world) put(body, route string, names ...any) {
@@ -250,21 +230,17 @@ func (w *world) fill(queue string, count int) {
 	}
 }
 
-// drain takes every message from a queue.
+// drain takes every message from a queue. It asks for no more than there are, since a deletion that waits for
+// the queue to be empty may take the queue, or its whole vhost, right after the last.
 func (w *world) drain(queue string) (bodies []string) {
 	c := w.channel()
 	defer c.Close()
-	for {
-		message, ok, err := c.Get(queue, true)
-		// A deletion that waits for the queue to be empty may go ahead right after its last message.
-		if refusal, refused := errors.AsType[*amqp.Error](err); refused && refusal.Code == amqp.NotFound && len(bodies) > 0 {
-			return bodies
-		}
-		if check(err); !ok {
-			return bodies
-		}
+	for range w.depth(queue) {
+		message, _, err := c.Get(queue, true)
+		check(err)
 		bodies = append(bodies, string(message.Body))
 	}
+	return bodies
 }
 
 func (w *world) depth(queue string) int {

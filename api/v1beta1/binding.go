@@ -115,3 +115,8 @@ func (b *Binding) GetVhost() string { return string(b.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (b *Binding) GetObjectStatus() *ObjectStatus { return &b.Status }
+
+// GetDeletionPolicy returns what becomes of the binding when the resource is deleted.
+func (b *Binding) GetDeletionPolicy() DeletionPolicy { return b.Spec.DeletionPolicy }
+
+func init() { kinds = append(kinds, &Binding{}, &BindingList{}) }

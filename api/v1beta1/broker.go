@@ -261,3 +261,5 @@ type BrokerList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []Broker `json:"items"`
 }
+
+func init() { kinds = append(kinds, &Broker{}, &BrokerList{}) }

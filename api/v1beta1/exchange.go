@@ -112,3 +112,8 @@ func (e *Exchange) GetVhost() string { return string(e.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (e *Exchange) GetObjectStatus() *ObjectStatus { return &e.Status.ObjectStatus }
+
+// GetDeletionPolicy returns what becomes of the exchange when the resource is deleted.
+func (e *Exchange) GetDeletionPolicy() DeletionPolicy { return e.Spec.DeletionPolicy }
+
+func init() { kinds = append(kinds, &Exchange{}, &ExchangeList{}) }

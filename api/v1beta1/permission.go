@@ -1,6 +1,8 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // PermissionSpec describes what one user may do in one vhost.
 // +kubebuilder:validation:XValidation:rule="has(self.user) != has(self.userReference)",message="set exactly one of user and userReference"
@@ -83,3 +85,5 @@ func (p *Permission) GetVhost() string { return string(p.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (p *Permission) GetObjectStatus() *ObjectStatus { return &p.Status }
+
+func init() { kinds = append(kinds, &Permission{}, &PermissionList{}) }

@@ -80,3 +80,5 @@ func (p *Policy) GetVhost() string { return string(p.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (p *Policy) GetObjectStatus() *ObjectStatus { return &p.Status }
+
+func init() { kinds = append(kinds, &Policy{}, &PolicyList{}) }

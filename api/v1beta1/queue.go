@@ -123,3 +123,8 @@ func (q *Queue) GetVhost() string { return string(q.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (q *Queue) GetObjectStatus() *ObjectStatus { return &q.Status.ObjectStatus }
+
+// GetDeletionPolicy returns what becomes of the queue when the resource is deleted.
+func (q *Queue) GetDeletionPolicy() DeletionPolicy { return q.Spec.DeletionPolicy }
+
+func init() { kinds = append(kinds, &Queue{}, &QueueList{}) }

@@ -1,6 +1,8 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // UserSpec describes a user.
 type UserSpec struct {
@@ -97,3 +99,5 @@ func (u *User) GetVhost() string { return string(u.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
 func (u *User) GetObjectStatus() *ObjectStatus { return &u.Status.ObjectStatus }
+
+func init() { kinds = append(kinds, &User{}, &UserList{}) }

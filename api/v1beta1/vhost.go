@@ -102,3 +102,8 @@ func (v *Vhost) GetVhost() string { return cmp.Or(string(v.Spec.Name), v.Name) }
 
 // GetObjectStatus implements Resource.
 func (v *Vhost) GetObjectStatus() *ObjectStatus { return &v.Status }
+
+// GetDeletionPolicy returns what becomes of the vhost when the resource is deleted.
+func (v *Vhost) GetDeletionPolicy() DeletionPolicy { return v.Spec.DeletionPolicy }
+
+func init() { kinds = append(kinds, &Vhost{}, &VhostList{}) }

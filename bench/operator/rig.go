@@ -9,20 +9,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/config/crd"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
+	"github.com/warrenmq/warren/internal/testenv/apiserver"
 )
 
 // The resources are a tenant's, in the vhost that it gets by default.
@@ -36,7 +33,7 @@ var vhost = tenancy.NamespaceVhost(namespace)
 // rig is an API server, a broker and an operator that manages it as an external Broker.
 type rig struct {
 	dir              string
-	cluster          *envtest.Environment
+	cluster          *apiserver.Server
 	kube             client.Client
 	statuses         *statuses
 	broker, operator process
@@ -64,22 +61,15 @@ func (r *rig) start(ctx context.Context) (err error) {
 	return r.statuses.await(ctx, v1beta1.ReasonReady, 1)
 }
 
-func (r *rig) startCluster(ctx context.Context) error {
-	cluster := &envtest.Environment{ControlPlaneStartTimeout: 2 * time.Minute, UseExistingCluster: new(false)}
-	// Otherwise the API server looks for a default route, and does not start offline.
-	cluster.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
-	config, err := cluster.Start()
-	if err != nil {
-		return fmt.Errorf("starting the API server (make bench sets KUBEBUILDER_ASSETS): %w", err)
-	}
-	r.cluster, config.QPS = cluster, -1
-	if err := errors.Join(crd.Install(ctx, config), v1beta1.AddToScheme(scheme.Scheme)); err != nil {
+func (r *rig) startCluster(ctx context.Context) (err error) {
+	if r.cluster, err = apiserver.Start(ctx); err != nil {
 		return err
 	}
-	if r.kube, err = client.New(config, client.Options{}); err != nil {
+	r.cluster.Config.QPS = -1
+	if r.kube, err = client.New(r.cluster.Config, client.Options{}); err != nil {
 		return err
 	}
-	r.statuses, err = watchStatuses(ctx, config)
+	r.statuses, err = watchStatuses(ctx, r.cluster.Config)
 	return err
 }
 
@@ -105,13 +95,11 @@ func (r *rig) placeBroker(context.Context) error {
 func (r *rig) dataDir() string { return filepath.Join(r.dir, "data") }
 
 func (r *rig) startPrograms(ctx context.Context) error {
-	kubeconfig := filepath.Join(r.dir, "kubeconfig")
 	r.operator = process{path: filepath.Join(r.dir, "warren-operator"), args: []string{
-		"--kubeconfig", kubeconfig, "--default-broker", brokerNamespace + "/bench", "--log-level=error",
+		"--kubeconfig", r.cluster.Kubeconfig, "--default-broker", brokerNamespace + "/bench", "--log-level=error",
 	}}
 	meta := metav1.ObjectMeta{Namespace: brokerNamespace, Name: "bench"}
 	return errors.Join(
-		os.WriteFile(kubeconfig, r.cluster.KubeConfig, 0o600),
 		r.kube.Create(ctx, &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"uri": r.endpoint.URI, "managementUri": r.endpoint.ManagementURI}}),
 		r.kube.Create(ctx, &v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{
 			External: &v1beta1.ExternalBroker{SecretName: meta.Name}, AllowedNamespaces: &metav1.LabelSelector{},

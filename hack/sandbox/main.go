@@ -23,6 +23,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/controllers"
+	"github.com/warrenmq/warren/internal/testenv/apiserver"
 )
 
 func main() {
@@ -36,7 +37,7 @@ func main() {
 }
 
 // run returns when something fails or ctx ends, with everything stopped and the data removed.
-func run(ctx context.Context, out io.Writer) error {
+func run(ctx context.Context, out io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "warren-")
 	if err != nil {
 		return err
@@ -52,11 +53,11 @@ func run(ctx context.Context, out io.Writer) error {
 	klog.SetLogger(logr.FromSlogHandler(handler))
 
 	fmt.Fprintln(out, "Starting etcd, kube-apiserver, the broker and the operator.")
-	cluster, err := startCluster(dir)
+	cluster, err := apiserver.Start(ctx)
 	if err != nil {
 		return err
 	}
-	defer cluster.stop()
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
 	b, err := broker.Open(broker.Config{
 		DataDir: filepath.Join(dir, "data"),
 		AMQP:    loopback("5672"),
@@ -77,7 +78,7 @@ func run(ctx context.Context, out io.Writer) error {
 func serve(ctx context.Context, t tour) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return controllers.Run(ctx, t.cluster.environment.Config, controllers.Options{
+		return controllers.Run(ctx, t.cluster.Config, controllers.Options{
 			DefaultBroker:  types.NamespacedName{Namespace: "default", Name: "warren"},
 			MetricsAddress: "0",
 			ProbeAddress:   "0",

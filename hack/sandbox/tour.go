@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv/apiserver"
 	"github.com/warrenmq/warren/test/samples"
 )
 
@@ -53,7 +54,7 @@ Press Ctrl-C to stop. Nothing is kept.
 // tour shows a newcomer the samples at work, and how to go on.
 type tour struct {
 	out     io.Writer
-	cluster *cluster
+	cluster *apiserver.Server
 	broker  *broker.Broker
 	logFile string
 }
@@ -72,7 +73,7 @@ func (t tour) give(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(t.out, guide, t.cluster.kubeconfig, programs, t.cluster.binDir, t.uri(), t.managementURI(),
+	fmt.Fprintf(t.out, guide, t.cluster.Kubeconfig, programs, filepath.Dir(t.cluster.ControlPlane.KubectlPath), t.uri(), t.managementURI(),
 		t.broker.Addr("mqtt"), t.broker.Addr("stomp"), t.logFile)
 	return nil
 }
@@ -80,15 +81,15 @@ func (t tour) give(ctx context.Context) error {
 func (t tour) applySamples(ctx context.Context) error {
 	fmt.Fprintln(t.out, "\n$ kubectl apply -f config/samples")
 	manifest := fmt.Sprintf(externalBroker, t.uri(), t.managementURI())
-	if _, err := t.cluster.kubectl(ctx, manifest, "apply", "-f", "-", "-f", "config/samples"); err != nil {
+	if _, err := t.cluster.Kubectl(ctx, manifest, "apply", "-f", "-", "-f", "config/samples"); err != nil {
 		return err
 	}
-	_, notReady := t.cluster.kubectl(ctx, "", "wait", "-f", "config/samples", "--for=condition=Ready", "--timeout=90s")
+	_, notReady := t.cluster.Kubectl(ctx, "", "wait", "-f", "config/samples", "--for=condition=Ready", "--timeout=90s")
 	get := []string{"get", "warren"}
 	if notReady != nil {
 		get = append(get, "--output=wide")
 	}
-	table, err := t.cluster.kubectl(ctx, "", get...)
+	table, err := t.cluster.Kubectl(ctx, "", get...)
 	fmt.Fprintf(t.out, "$ kubectl get warren\n%s\n", table)
 	return errors.Join(notReady, err)
 }

@@ -3,9 +3,16 @@ package brokerclient
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+// KindBinding is the Kind of a Binding.
+const KindBinding Kind = "binding"
+
+func init() { readers[KindBinding] = reader{readBindingGroup, listBindings, unmarshal[Binding]} }
 
 // Binding is a binding on a broker.
 type Binding struct {
@@ -114,4 +121,25 @@ func (c *Client) readImports(ctx context.Context, route string) ([]Object, error
 		return nil, nil
 	}
 	return readAll[Binding](ctx, c, route)
+}
+
+func (c *Client) readBindings(ctx context.Context, route string) ([]Object, error) {
+	bindings, err := readAll[Binding](ctx, c, route)
+	return slices.DeleteFunc(bindings, func(o Object) bool { return o.(Binding).Source == "" }), err
+}
+
+func readBindingGroup(ctx context.Context, c *Client, key Key) ([]Object, error) {
+	if key.IsImport() {
+		return c.readImports(ctx, importsPath(key.Vhost)+"?destination="+url.QueryEscape(key.Destination))
+	}
+	return c.readBindings(ctx, bindingsPath(key))
+}
+
+func listBindings(ctx context.Context, c *Client) ([]Object, error) {
+	bindings, err := c.readBindings(ctx, path("bindings"))
+	if err != nil {
+		return nil, err
+	}
+	imported, err := c.readImports(ctx, path("warren", "imports"))
+	return append(bindings, imported...), err
 }

@@ -64,7 +64,7 @@ type Client struct {
 	open     context.Context // ends when the client is closed, and every call with it
 	close    context.CancelFunc
 
-	mu          sync.Mutex // guards links, their users and timers, and emptySince
+	mu          sync.Mutex // guards connections, their users and timers, and emptySince
 	connections map[string]*pooledConnection
 	emptySince  map[Key]time.Time
 }
@@ -127,20 +127,20 @@ func noAPI(err error) error {
 // Close ends every call and connection.
 func (c *Client) Close() {
 	c.mu.Lock()
-	links := c.connections
+	connections := c.connections
 	c.connections = map[string]*pooledConnection{}
 	c.mu.Unlock()
 	var closing sync.WaitGroup
-	for _, l := range links {
+	for _, l := range connections {
 		closing.Go(l.close)
 	}
 	closing.Wait()
 	c.close()
 }
 
-// IsOwnAccount reports whether the client logs in as this user.
-func (c *Client) IsOwnAccount(username string) bool {
-	return username == c.location.AMQP.Username || username == c.location.managementUser.Username()
+// IsOwnAccount reports whether a key is the user that the client logs in as, or one of its permissions.
+func (c *Client) IsOwnAccount(key Key) bool {
+	return (key.Kind == KindUser || key.Kind == KindPermission) && (key.Name == c.location.AMQP.Username || key.Name == c.location.managementUser.Username())
 }
 
 // Create makes an object. Making one that is already there, with the same properties, does nothing.

@@ -10,12 +10,12 @@ import (
 type attempt struct {
 	number int
 	client *Client
-	feed   *eventStream
+	stream *eventStream
 	err    error
 }
 
 // connect returns the first attempt that succeeds, or nil once ctx ends.
-func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *eventStream) {
+func (s *Session) connect(ctx context.Context, ticker *time.Ticker) (*Client, *eventStream) {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -26,7 +26,7 @@ func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *eve
 		started++
 		result := attempt{number: started}
 		attempts.Go(func() {
-			result.client, result.feed, result.err = s.attempt(ctx)
+			result.client, result.stream, result.err = s.attempt(ctx)
 			select {
 			case results <- result:
 			case <-ctx.Done():
@@ -40,19 +40,19 @@ func (s *Session) connect(ctx context.Context, pace *time.Ticker) (*Client, *eve
 		select {
 		case <-ctx.Done():
 			return nil, nil
-		case <-pace.C:
-			pace.Reset(attemptInterval)
+		case <-ticker.C:
+			ticker.Reset(attemptInterval)
 			start()
 		case result := <-results:
 			if result.err == nil {
-				return result.client, result.feed
+				return result.client, result.stream
 			}
 			if result.number > newestFailed && ctx.Err() == nil {
 				newestFailed = result.number
 				s.report(Health{Err: result.err})
 			}
 			if errors.Is(result.err, ErrLogin) {
-				pace.Reset(refusedLoginPause)
+				ticker.Reset(refusedLoginPause)
 			}
 		}
 	}
@@ -63,14 +63,14 @@ func (s *Session) attempt(ctx context.Context) (*Client, *eventStream, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	client := newClient(s.location, s.options.Dial)
-	var feed *eventStream
+	var stream *eventStream
 	err := client.checkAccount(ctx)
 	if err == nil {
-		feed, err = client.dialEventStream(ctx)
+		stream, err = client.dialEventStream(ctx)
 	}
 	if err != nil {
 		client.Close()
 		return nil, nil, err
 	}
-	return client, feed, nil
+	return client, stream, nil
 }

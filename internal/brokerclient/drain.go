@@ -17,7 +17,7 @@ const (
 	statisticsLag = 6 * time.Second
 	// emptyMemory is how long it counts that a queue was once seen empty.
 	emptyMemory = time.Minute
-	// maxNamedQueues is how many queues an Occupied names in its text.
+	// maxNamedQueues is how many queues an InUseError names in its text.
 	maxNamedQueues = 20
 )
 
@@ -60,54 +60,54 @@ func count(n int64, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func (b Backlog) passes(guard DeleteConditions) bool {
-	return (!guard.Empty || b.Messages() == 0 && !b.Uncertain) && (!guard.Unused || b.Consumers == 0)
+func (b Backlog) passes(only DeleteConditions) bool {
+	return (!only.Empty || b.Messages() == 0 && !b.Uncertain) && (!only.Unused || b.Consumers == 0)
 }
 
-// InUseError is the error of a guarded delete that did not happen.
+// InUseError is the error of a conditional delete that did not happen.
 type InUseError struct{ Queues []Backlog }
 
-func (o *InUseError) Error() string {
+func (e *InUseError) Error() string {
 	var parts []string
-	for _, queue := range o.Queues[:min(len(o.Queues), maxNamedQueues)] {
+	for _, queue := range e.Queues[:min(len(e.Queues), maxNamedQueues)] {
 		parts = append(parts, queue.String())
 	}
-	if more := len(o.Queues) - len(parts); more > 0 {
+	if more := len(e.Queues) - len(parts); more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// DeleteQueue deletes a queue that passes the guard, and otherwise returns an *Occupied.
+// DeleteQueue deletes a queue that meets the conditions, and otherwise returns an *InUseError.
 // On Warren the check and the delete are one step. On RabbitMQ the check comes just before.
-func (c *Client) DeleteQueue(ctx context.Context, queue Queue, guard DeleteConditions) error {
+func (c *Client) DeleteQueue(ctx context.Context, queue Queue, only DeleteConditions) error {
 	switch {
-	case guard == DeleteConditions{}:
+	case only == DeleteConditions{}:
 		return c.Delete(ctx, queue)
-	case guard.Empty && c.Info.has(deleteIfDrained):
+	case only.Empty && c.Info.has(deleteIfDrained):
 		route := path("warren", "queues", queue.Vhost, queue.Name)
-		if guard.Unused {
+		if only.Unused {
 			route += "?if-unused=true"
 		}
 		return ignoreNotFound(c.send(ctx, http.MethodDelete, route, nil))
 	}
-	if err := c.check(ctx, guard, queue); err != nil {
+	if err := c.check(ctx, only, queue); err != nil {
 		return err
 	}
 	defer c.idleFor(queue.Key(), false) // a new queue of this name starts afresh
 	if queue.Type != amqp.QueueTypeClassic {
 		return c.Delete(ctx, queue) // RabbitMQ answers a condition on any other type by closing the connection
 	}
-	err := queue.removeIf(ctx, c, guard)
+	err := queue.removeIf(ctx, c, only)
 	if errors.As(err, new(*RefusedError)) {
-		if occupied := c.check(ctx, guard, queue); occupied != nil {
-			return occupied
+		if inUse := c.check(ctx, only, queue); inUse != nil {
+			return inUse
 		}
 	}
 	return ignoreNotFound(err)
 }
 
-// DeleteVhost deletes a vhost whose queues are all empty, and otherwise returns an *Occupied.
+// DeleteVhost deletes a vhost whose queues are all empty, and otherwise returns an *InUseError.
 func (c *Client) DeleteVhost(ctx context.Context, vhost Vhost) error {
 	if c.Info.has(deleteIfDrained) {
 		c.closeIdleConnection(vhost.Name)
@@ -123,19 +123,19 @@ func (c *Client) DeleteVhost(ctx context.Context, vhost Vhost) error {
 	return c.Delete(ctx, vhost)
 }
 
-func (c *Client) check(ctx context.Context, guard DeleteConditions, queues ...Queue) error {
-	var occupied InUseError
+func (c *Client) check(ctx context.Context, only DeleteConditions, queues ...Queue) error {
+	var inUse InUseError
 	for _, queue := range queues {
-		backlog, err := c.measure(ctx, queue, guard)
+		backlog, err := c.measure(ctx, queue, only)
 		if ignoreNotFound(err) != nil {
 			return err
 		}
-		if err == nil && !backlog.passes(guard) {
-			occupied.Queues = append(occupied.Queues, backlog)
+		if err == nil && !backlog.passes(only) {
+			inUse.Queues = append(inUse.Queues, backlog)
 		}
 	}
-	if len(occupied.Queues) > 0 {
-		return &occupied
+	if len(inUse.Queues) > 0 {
+		return &inUse
 	}
 	return nil
 }
@@ -143,17 +143,17 @@ func (c *Client) check(ctx context.Context, guard DeleteConditions, queues ...Qu
 // measure counts as exactly as RabbitMQ allows. With these parameters it asks a classic queue itself,
 // but gives a quorum queue's statistics, which lag. A passive declare is current, but overlooks
 // unacknowledged messages and renews the queue's expiry, so it comes last.
-func (c *Client) measure(ctx context.Context, queue Queue, guard DeleteConditions) (Backlog, error) {
+func (c *Client) measure(ctx context.Context, queue Queue, only DeleteConditions) (Backlog, error) {
 	var backlog Backlog
 	err := c.get(ctx, path("queues", queue.Vhost, queue.Name)+"?disable_stats=true&enable_queue_totals=true", &backlog)
-	if err == nil && backlog.passes(guard) && !queue.Exclusive {
+	if err == nil && backlog.passes(only) && !queue.Exclusive {
 		err = c.onChannel(ctx, queue.Vhost, func(channel *amqp.Channel) error {
 			state, err := channel.QueueDeclarePassive(queue.Name, false, false, false, false, nil)
 			backlog.Ready, backlog.Consumers = int64(state.Messages), int64(state.Consumers)
 			return err
 		})
 	}
-	if err == nil && guard.Empty && queue.Type != amqp.QueueTypeClassic {
+	if err == nil && only.Empty && queue.Type != amqp.QueueTypeClassic {
 		idle := backlog.Messages() == 0 && backlog.Consumers == 0
 		backlog.Uncertain = c.idleFor(queue.Key(), idle) < statisticsLag && backlog.Messages() == 0
 	}

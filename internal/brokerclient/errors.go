@@ -23,14 +23,14 @@ var (
 // RefusedError is a broker's answer that it will not do what was asked.
 type RefusedError struct{ Reason string }
 
-func (r *RefusedError) Error() string { return r.Reason }
+func (e *RefusedError) Error() string { return e.Reason }
 
 // NoAnswerError is a call that failed on the way, so that it may or may not have taken effect.
 type NoAnswerError struct{ Cause error }
 
-func (u *NoAnswerError) Error() string { return u.Cause.Error() }
+func (e *NoAnswerError) Error() string { return e.Cause.Error() }
 
-func (u *NoAnswerError) Unwrap() error { return u.Cause }
+func (e *NoAnswerError) Unwrap() error { return e.Cause }
 
 // noAnswer drops the URL and the local port from a transport's error, so that one fault always reads the same.
 func noAnswer(protocol string, err error) error {

@@ -42,18 +42,18 @@ func (c *Client) dialEventStream(ctx context.Context) (*eventStream, error) {
 	return &eventStream{connection: conn}, nil
 }
 
-func (f *eventStream) start(ctx context.Context, broker Info) error {
-	if err := f.do(ctx, func() error { return f.subscribe(broker) }); errors.As(err, new(*NoAnswerError)) {
+func (e *eventStream) start(ctx context.Context, broker Info) error {
+	if err := e.do(ctx, func() error { return e.subscribe(broker) }); errors.As(err, new(*NoAnswerError)) {
 		return err
 	}
-	return f.do(ctx, func() (err error) {
-		f.pings, err = f.Channel()
+	return e.do(ctx, func() (err error) {
+		e.pings, err = e.Channel()
 		return err
 	})
 }
 
-func (f *eventStream) subscribe(broker Info) error {
-	channel, err := f.Channel()
+func (e *eventStream) subscribe(broker Info) error {
+	channel, err := e.Channel()
 	if err != nil {
 		return err
 	}
@@ -74,13 +74,13 @@ func (f *eventStream) subscribe(broker Info) error {
 			return err
 		}
 	}
-	f.events, err = channel.Consume(queue.Name, "", true, true, false, false, nil)
+	e.events, err = channel.Consume(queue.Name, "", true, true, false, false, nil)
 	return err
 }
 
 // ping makes a round trip that changes nothing.
-func (f *eventStream) ping(ctx context.Context) error {
-	return f.do(ctx, func() error { return f.pings.Qos(0, 0, false) })
+func (e *eventStream) ping(ctx context.Context) error {
+	return e.do(ctx, func() error { return e.pings.Qos(0, 0, false) })
 }
 
 // eventSubject gives the group that an event is about, and whether the event only adds to it.

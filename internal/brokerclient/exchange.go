@@ -6,6 +6,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
+// KindExchange is the Kind of an Exchange.
+const KindExchange Kind = "exchange"
+
+func init() { registerCollection[Exchange](KindExchange, "exchanges", "?disable_stats=true") }
+
 // Exchange is an exchange on a broker.
 type Exchange struct {
 	Vhost      string `json:"vhost"`

@@ -10,21 +10,10 @@ import (
 	"fmt"
 )
 
-// Kind is a kind of object on a broker.
+// Kind is a kind of object on a broker. Each has a file of its own here, which registers it.
 type Kind string
 
-// The kinds of object.
-const (
-	KindVhost      Kind = "vhost"
-	KindUser       Kind = "user"
-	KindPermission Kind = "permission"
-	KindPolicy     Kind = "policy"
-	KindExchange   Kind = "exchange"
-	KindQueue      Kind = "queue"
-	KindBinding    Kind = "binding"
-)
-
-// Object is a Vhost, User, Permission, Policy, Exchange, Queue or Binding.
+// Object is something on a broker, such as a Queue or a User.
 // Each has the JSON form of the management API and of exported definitions.
 type Object interface {
 	// Key tells the object from every other on its broker.
@@ -128,24 +117,11 @@ func Marshal(object Object) ([]byte, error) {
 
 // Unmarshal reads an object of the given kind from JSON.
 func Unmarshal(kind Kind, text []byte) (Object, error) {
-	switch kind {
-	case KindVhost:
-		return unmarshal[Vhost](text)
-	case KindUser:
-		return unmarshal[User](text)
-	case KindPermission:
-		return unmarshal[Permission](text)
-	case KindPolicy:
-		return unmarshal[Policy](text)
-	case KindExchange:
-		return unmarshal[Exchange](text)
-	case KindQueue:
-		return unmarshal[Queue](text)
-	case KindBinding:
-		return unmarshal[Binding](text)
-	default:
+	r, known := readers[kind]
+	if !known {
 		return nil, fmt.Errorf("%q is not a kind of object", kind)
 	}
+	return r.unmarshal(text)
 }
 
 func unmarshal[T Object](text []byte) (Object, error) {

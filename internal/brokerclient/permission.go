@@ -5,6 +5,11 @@ import (
 	"net/http"
 )
 
+// KindPermission is the Kind of a Permission.
+const KindPermission Kind = "permission"
+
+func init() { registerCollection[Permission](KindPermission, "permissions", "") }
+
 // Permission is what one user may do in one vhost.
 type Permission struct {
 	Vhost     string `json:"vhost"`

@@ -5,6 +5,11 @@ import (
 	"net/http"
 )
 
+// KindPolicy is the Kind of a Policy.
+const KindPolicy Kind = "policy"
+
+func init() { registerCollection[Policy](KindPolicy, "policies", "") }
+
 // Policy is a policy on a broker.
 type Policy struct {
 	Vhost      string `json:"vhost"`

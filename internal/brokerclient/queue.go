@@ -3,9 +3,15 @@ package brokerclient
 import (
 	"context"
 	"maps"
+	"net/http"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+// KindQueue is the Kind of a Queue.
+const KindQueue Kind = "queue"
+
+func init() { registerCollection[Queue](KindQueue, "queues", queueColumns) }
 
 // Queue is a queue on a broker.
 type Queue struct {
@@ -50,9 +56,19 @@ func (q Queue) remove(ctx context.Context, c *Client) error {
 	return q.removeIf(ctx, c, DeleteConditions{})
 }
 
-func (q Queue) removeIf(ctx context.Context, c *Client, guard DeleteConditions) error {
+func (q Queue) removeIf(ctx context.Context, c *Client, only DeleteConditions) error {
 	return c.onChannel(ctx, q.Vhost, func(channel *amqp.Channel) error {
-		_, err := channel.QueueDelete(q.Name, guard.Unused, guard.Empty, false)
+		_, err := channel.QueueDelete(q.Name, only.Unused, only.Empty, false)
 		return err
 	})
+}
+
+// queueColumns spares the broker the statistics that nobody here reads.
+const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_parked,policy"
+
+// Queues gives the queues of one vhost.
+func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
+	var queues []Queue
+	err := c.call(ctx, listTimeout, http.MethodGet, path("queues", vhost)+queueColumns, nil, &queues)
+	return queues, ignoreNotFound(err)
 }

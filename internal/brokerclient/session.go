@@ -93,24 +93,24 @@ func (s *Session) Close() {
 }
 
 func (s *Session) run(ctx context.Context) {
-	pace := time.NewTicker(attemptInterval)
-	defer pace.Stop()
+	ticker := time.NewTicker(attemptInterval)
+	defer ticker.Stop()
 	for {
-		client, feed := s.connect(ctx, pace)
+		client, stream := s.connect(ctx, ticker)
 		if client == nil {
 			return
 		}
-		err := s.follow(ctx, newView(client, s.observer), feed)
+		err := s.follow(ctx, newView(client, s.observer), stream)
 		if ctx.Err() != nil || errors.Is(err, errEventStreamClosed) && s.Health().View != nil {
 			err = nil // a closed connection is no outage unless the next attempt fails
 		}
 		s.report(Health{Err: err})
-		feed.close()
+		stream.close()
 		client.Close()
 		select {
 		case <-ctx.Done():
 			return
-		case <-pace.C:
+		case <-ticker.C:
 		}
 	}
 }
@@ -123,37 +123,37 @@ func (s *Session) report(health Health) {
 }
 
 // follow keeps a view current, and returns why it no longer can.
-func (s *Session) follow(ctx context.Context, view *View, feed *eventStream) error {
+func (s *Session) follow(ctx context.Context, view *View, stream *eventStream) error {
 	setUp, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := view.describe(setUp); err != nil {
 		return err
 	}
-	if err := feed.start(setUp, view.Info); err != nil {
+	if err := stream.start(setUp, view.Info); err != nil {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return listen(ctx, view, feed) })
+	tasks.Go(func() error { return listen(ctx, view, stream) })
 	tasks.Go(func() error { return s.keepMarked(ctx, view.Client) })
 	var probeErr error
 	tasks.Go(func() error {
-		probeErr = probe(ctx, view.Client, feed)
+		probeErr = probe(ctx, view.Client, stream)
 		return probeErr
 	})
-	tasks.Go(func() error { return s.resync(ctx, view, feed.events == nil) })
+	tasks.Go(func() error { return s.resync(ctx, view, stream.events == nil) })
 	err := tasks.Wait()
 	if errors.Is(probeErr, errTimeout) {
-		return probeErr // a probe that times out closes the feed, which the listener may notice first
+		return probeErr // a probe that times out closes the event stream, which the listener may notice first
 	}
 	return err
 }
 
-func listen(ctx context.Context, view *View, feed *eventStream) error {
+func listen(ctx context.Context, view *View, stream *eventStream) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case event, open := <-feed.events:
+		case event, open := <-stream.events:
 			if !open {
 				return errEventStreamClosed
 			}
@@ -166,15 +166,15 @@ func listen(ctx context.Context, view *View, feed *eventStream) error {
 	}
 }
 
-func probe(ctx context.Context, client *Client, feed *eventStream) error {
+func probe(ctx context.Context, client *Client, stream *eventStream) error {
 	for sleep(ctx, probeInterval) {
-		if feed.IsClosed() {
+		if stream.IsClosed() {
 			return errEventStreamClosed
 		}
 		limited, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := client.checkAccount(limited)
 		if err == nil {
-			err = feed.ping(limited)
+			err = stream.ping(limited)
 		}
 		cancel()
 		if err != nil {

@@ -21,6 +21,11 @@ const (
 
 var digests = map[string]func() hash.Hash{hashSHA256: sha256.New, hashSHA512: sha512.New}
 
+// KindUser is the Kind of a User.
+const KindUser Kind = "user"
+
+func init() { registerCollection[User](KindUser, "users", "") }
+
 // User is an account on a broker.
 type User struct {
 	Name   string   `json:"name"`

@@ -5,6 +5,11 @@ import (
 	"net/http"
 )
 
+// KindVhost is the Kind of a Vhost.
+const KindVhost Kind = "vhost"
+
+func init() { readers[KindVhost] = reader{readVhost, listVhosts, unmarshal[Vhost]} }
+
 // Vhost is a virtual host on a broker.
 type Vhost struct {
 	Name string `json:"name"`
@@ -45,4 +50,34 @@ func (v Vhost) create(ctx context.Context, c *Client) error {
 func (v Vhost) remove(ctx context.Context, c *Client) error {
 	c.closeIdleConnection(v.Name)
 	return c.send(ctx, http.MethodDelete, path("vhosts", v.Name), nil)
+}
+
+func readVhost(ctx context.Context, c *Client, key Key) ([]Object, error) {
+	var vhost Vhost
+	err := c.get(ctx, path("vhosts", key.Name), &vhost)
+	if err == nil {
+		vhost.Limits, err = c.readLimits(ctx, path("vhost-limits", key.Name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return []Object{vhost}, nil
+}
+
+func listVhosts(ctx context.Context, c *Client) ([]Object, error) {
+	var entries []limitsEntry
+	if err := c.get(ctx, path("vhost-limits"), &entries); err != nil {
+		return nil, err
+	}
+	limits := map[string]Limits{}
+	for _, entry := range entries {
+		limits[entry.Vhost] = entry.Value
+	}
+	vhosts, err := readAll[Vhost](ctx, c, path("vhosts"))
+	for i, object := range vhosts {
+		vhost := object.(Vhost)
+		vhost.Limits = limits[vhost.Name]
+		vhosts[i] = vhost
+	}
+	return vhosts, err
 }

@@ -59,6 +59,12 @@ func (v *View) Find(ctx context.Context, key Key) (Object, error) {
 	return pick(objects, key), nil
 }
 
+// Refresh is Find that asks the broker, whatever is cached.
+func (v *View) Refresh(ctx context.Context, key Key) (Object, error) {
+	v.Invalidate(key)
+	return v.Find(ctx, key)
+}
+
 // Invalidate makes the next Find ask the broker, for this object and for all that need it.
 func (v *View) Invalidate(key Key) {
 	key = key.Group()

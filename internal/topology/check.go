@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
@@ -159,4 +160,12 @@ func IsParkedQueue(queue brokerclient.Queue) bool { return queue.Name == argumen
 // BuiltIn reports whether the broker comes with the object.
 func BuiltIn(key brokerclient.Key) bool {
 	return key == brokerclient.VhostKey("/") || key.Kind == brokerclient.KindExchange && (key.Name == "" || strings.HasPrefix(key.Name, "amq."))
+}
+
+// CheckLimits refuses a field that limits bytes, on a broker that cannot.
+func CheckLimits(field string, limits *v1beta1.VhostLimits, broker brokerclient.Info) error {
+	if _, set := VhostLimits(limits)[brokerclient.MaxBytes]; set && !broker.LimitsBytes() {
+		return fmt.Errorf("%s %s cannot limit the bytes of a vhost: remove %s.bytes", broker.Product, broker.Version, field)
+	}
+	return nil
 }

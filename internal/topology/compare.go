@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,8 +40,8 @@ func (ds Differences) String() string {
 	return strings.Join(parts, "; ")
 }
 
-// Immutable gives the differences that this broker cannot change in place.
-func (ds Differences) Immutable(broker brokerclient.Info) Differences {
+// immutable gives the differences that this broker cannot change in place.
+func (ds Differences) immutable(broker brokerclient.Info) Differences {
 	return slices.DeleteFunc(slices.Clone(ds), func(d Difference) bool {
 		return !d.immutable && (!d.argument || broker.EditsArguments())
 	})
@@ -59,12 +60,13 @@ func Compare(current, wanted brokerclient.Object) Differences {
 		c.vhosts(current.(brokerclient.Vhost), w)
 	case brokerclient.User:
 		c.users(current.(brokerclient.User), w)
-	case brokerclient.Permission:
-		c.permissions(current.(brokerclient.Permission), w)
 	case brokerclient.Policy:
 		c.policies(current.(brokerclient.Policy), w)
+	case brokerclient.Binding: // it is all key
+	default:
+		return tableDifferences(jsonFields(current), jsonFields(wanted))
 	}
-	return c.found // a binding is all key
+	return c.found
 }
 
 type comparison struct{ found Differences }
@@ -110,10 +112,11 @@ func (c *comparison) users(current, wanted brokerclient.User) {
 	c.limits(current.Limits, wanted.Limits)
 }
 
-func (c *comparison) permissions(current, wanted brokerclient.Permission) {
-	c.field("configure", current.Configure, wanted.Configure)
-	c.field("write", current.Write, wanted.Write)
-	c.field("read", current.Read, wanted.Read)
+// jsonFields serves to compare the kinds in which every field counts, and can change in place.
+func jsonFields(object brokerclient.Object) (fields brokerclient.Table) {
+	text, _ := brokerclient.Marshal(object) // every object has a JSON form, which is a table
+	_ = json.Unmarshal(text, &fields)
+	return fields
 }
 
 func (c *comparison) policies(current, wanted brokerclient.Policy) {

@@ -60,7 +60,7 @@ func TestDifferencesSayWhatEachBrokerCannotChange(t *testing.T) {
 		{brokerclient.Queue{Type: "quorum", Durable: true, Arguments: current.Arguments}, `type is "classic", not "quorum"`, `type is "classic", not "quorum"`},
 	} {
 		differences := Compare(current, test.wanted)
-		if w, r := differences.Immutable(warren).String(), differences.Immutable(brokerclient.Info{}).String(); w != test.onWarren || r != test.onRabbit {
+		if w, r := differences.immutable(warren).String(), differences.immutable(brokerclient.Info{}).String(); w != test.onWarren || r != test.onRabbit {
 			t.Errorf("%+v: got %q on Warren and %q on RabbitMQ", test.wanted, w, r)
 		}
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"flag"
 	"fmt"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 var (
@@ -63,18 +66,24 @@ func helm(t *testing.T, args ...string) string {
 	return run(t, "", "helm", args...)
 }
 
-// await repeats a kubectl command until it prints one of the wanted texts, and returns that text.
-func await(t *testing.T, wanted []string, args ...string) string {
+// poll waits for longer than testenv.Await, since pods have to be scheduled and started.
+func poll(t *testing.T, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
-		out, err := attempt("", "kubectl", args...)
-		if err == nil && slices.Contains(wanted, out) {
-			return out
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	testenv.Must(t, testenv.Poll(ctx, check))
+}
+
+// await repeats a kubectl command until it prints one of the wanted texts, and returns that text.
+func await(t *testing.T, wanted []string, args ...string) (out string) {
+	t.Helper()
+	poll(t, func() (err error) {
+		if out, err = attempt("", "kubectl", args...); err != nil || !slices.Contains(wanted, out) {
+			return fmt.Errorf("kubectl %s printed %q (error: %v), want one of %q", strings.Join(args, " "), out, err, wanted)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("kubectl %s printed %q (error: %v), want one of %q", strings.Join(args, " "), out, err, wanted)
-		}
-	}
+		return nil
+	})
+	return out
 }
 
 // awaitNone waits until a `kubectl get` finds nothing.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestHelmInstallWaitsForThreeReplicas(t *testing.T) {
@@ -97,11 +96,12 @@ func (p *publisher) confirmed() int {
 func (p *publisher) awaitProgress(t *testing.T) {
 	t.Helper()
 	before := p.confirmed()
-	for deadline := time.Now().Add(patience); p.confirmed() == before; time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("nothing is confirmed any more:\n%s", kubectl(t, "logs", p.pod, "--namespace", application, "--tail=20"))
+	poll(t, func() error {
+		if p.confirmed() == before {
+			return fmt.Errorf("nothing is confirmed any more:\n%s", kubectl(t, "logs", p.pod, "--namespace", application, "--tail=20"))
 		}
-	}
+		return nil
+	})
 }
 
 func (p *publisher) stopAndAudit(t *testing.T) {

@@ -39,12 +39,21 @@ rules:
   - ""
   resources:
   - secrets
-  - services
   verbs:
   - create
   - get
   - list
   - update
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - apps
@@ -54,7 +63,7 @@ rules:
   - create
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - events.k8s.io
@@ -71,7 +80,7 @@ rules:
   - create
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - warrenmq.io

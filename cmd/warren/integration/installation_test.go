@@ -130,7 +130,7 @@ func startInstallation(t *testing.T) (*cluster, *podNetwork) {
 	c := startOperator(t, controllers.Options{
 		DefaultBroker: types.NamespacedName{Namespace: "warren-system", Name: "warren"}, BrokerImage: "warren",
 		Sessions: brokerclient.SessionOptions{Dial: network.dial},
-	}, "egress-selector-config-file", socket+".yaml")
+	}, "egress-selector-config-file="+socket+".yaml")
 	system := func(args ...string) string { return c.run(append(args, "-n", "warren-system")...) }
 	c.run("create", "namespace", "warren-system")
 	system("apply", "-k", "../../../config/broker")

@@ -20,13 +20,12 @@ import (
 	"github.com/go-logr/logr"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/cli"
-	"github.com/warrenmq/warren/config/crd"
 	"github.com/warrenmq/warren/controllers"
+	"github.com/warrenmq/warren/internal/testenv/apiserver"
 )
 
 // rabbitVariable names a RabbitMQ to migrate from, as "AMQP_PORT,HTTP_PORT" on 127.0.0.1, with
@@ -98,9 +97,8 @@ func (s server) follower(t *testing.T) func(exchange, key string, headers amqp.T
 
 type cluster struct {
 	*testing.T
-	environment     *envtest.Environment
+	environment     *apiserver.Server
 	dir, kubeconfig string
-	kubectl         func(args ...string) (stdout, stderr io.Reader, err error)
 }
 
 // startCluster runs an API server and the operator, whose default Broker is the server.
@@ -111,33 +109,18 @@ func startCluster(t *testing.T, target server) *cluster {
 	return c
 }
 
-// startOperator takes pairs of a flag of the API server and its value.
+// startOperator takes flags of the API server.
 func startOperator(t *testing.T, options controllers.Options, flags ...string) *cluster {
 	log.SetLogger(logr.Discard())
-	environment := &envtest.Environment{}
-	// Without these two the API server looks for a default route, and does not start offline.
-	for flag := range slices.Chunk(append(flags, "advertise-address", "127.0.0.1", "endpoint-reconciler-type", "none"), 2) {
-		environment.ControlPlane.GetAPIServer().Configure().Set(flag[0], flag[1])
-	}
-	config, err := environment.Start()
-	if err != nil {
-		t.Fatalf("starting the API server (make test sets KUBEBUILDER_ASSETS): %v", err)
-	}
-	t.Cleanup(func() { must(t, environment.Stop()) })
-	must(t, crd.Install(t.Context(), config))
-	user, err := environment.AddUser(envtest.User{Name: "person", Groups: []string{"system:masters"}}, nil)
+	server, err := apiserver.Start(t.Context(), flags...)
 	must(t, err)
-	c := &cluster{T: t, environment: environment, dir: t.TempDir()}
-	kubectl, err := user.Kubectl()
-	must(t, err)
-	kubeconfig, err := user.KubeConfig()
-	must(t, err)
-	c.kubectl, c.kubeconfig = kubectl.Run, c.save("kubeconfig", string(kubeconfig))
+	t.Cleanup(func() { must(t, server.Stop()) })
+	c := &cluster{T: t, environment: server, dir: t.TempDir(), kubeconfig: server.Kubeconfig}
 
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error)
 	options.MetricsAddress, options.ProbeAddress = "0", "0"
-	go func() { ended <- controllers.Run(ctx, config, options) }()
+	go func() { ended <- controllers.Run(ctx, server.Config, options) }()
 	t.Cleanup(func() { stop(); must(t, <-ended) })
 	return c
 }
@@ -150,12 +133,11 @@ func (c *cluster) save(name, content string) string {
 
 func (c *cluster) run(args ...string) string {
 	c.Helper()
-	stdout, stderr, err := c.kubectl(append(args, "--cache-dir", c.dir)...)
-	out, _ := io.ReadAll(stdout)
-	if complaint, _ := io.ReadAll(stderr); err != nil {
-		c.Fatalf("kubectl %s: %v\n%s%s", args[0], err, out, complaint)
+	out, err := c.environment.Kubectl(c.Context(), "", args...)
+	if err != nil {
+		c.Fatalf("%v\n%s", err, out)
 	}
-	return string(out)
+	return out
 }
 
 func (c *cluster) warren(args ...string) string {
@@ -241,9 +223,7 @@ func TestLintAgreesWithTheAPIServer(t *testing.T) {
 		documents = append(documents, fmt.Sprintf("apiVersion: warrenmq.io/v1beta1, metadata: {name: case-%d}, kind: %s", len(documents), rest))
 	}
 	file := c.save("cases.yaml", "---\n{"+strings.Join(documents, "}\n---\n{")+"}\n")
-	stdout, _, _ := c.kubectl("apply", "--dry-run=server", "-o", "name", "--cache-dir", c.dir, "-f", file)
-	accepted, err := io.ReadAll(stdout)
-	must(t, err)
+	accepted, _ := c.environment.Kubectl(t.Context(), "", "apply", "--dry-run=server", "-o", "name", "-f", file)
 
 	var out bytes.Buffer
 	var report struct {
@@ -256,7 +236,7 @@ func TestLintAgreesWithTheAPIServer(t *testing.T) {
 		invalid := slices.ContainsFunc(report.Findings, func(f struct{ Resource, Rule string }) bool {
 			return f.Rule == "invalid" && strings.HasSuffix(f.Resource, name)
 		})
-		if invalid == bytes.Contains(accepted, []byte(name+"\n")) {
+		if invalid == strings.Contains(accepted, name+"\n") {
 			t.Errorf("lint finds it invalid: %t, and the API server disagrees: %s", invalid, document)
 		}
 	}

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/cli"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func (c *cluster) secret(namespace, name, key string) string {
@@ -238,11 +238,7 @@ func TestATeamWithOnlyEdit(t *testing.T) {
 		page := administrator.opens()
 		page("api/whoami").has("warren-admin")
 		network.endForwarding()
-		for deadline := time.Now().Add(time.Minute); !strings.Contains(page("api/whoami").text, "warren-admin"); time.Sleep(10 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatal(page("api/whoami").text)
-			}
-		}
+		testenv.Eventually(t, "the page answers again", func() bool { return strings.Contains(page("api/whoami").text, "warren-admin") })
 
 		reader := c.join(t, "reader", "edit")
 		reader.run("create", "clusterrole", "reader", "--verb=get,list", "--resource=brokers.warrenmq.io,secrets,services,pods,namespaces")

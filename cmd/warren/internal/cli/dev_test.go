@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // after waits until dev has said something new.
@@ -14,7 +16,7 @@ func (o *transcript) after(t *testing.T, change func(), says string) {
 	t.Helper()
 	before := len(o.String())
 	change()
-	eventually(t, "dev says "+says, func() bool { return strings.Contains(o.String()[before:], says) })
+	testenv.Eventually(t, "dev says "+says, func() bool { return strings.Contains(o.String()[before:], says) })
 }
 
 func TestDevAppliesEachSave(t *testing.T) {
@@ -28,11 +30,13 @@ func TestDevAppliesEachSave(t *testing.T) {
 		`{"changed":1,"created":1,"event":"applied","removed":1,"waiting":[]}`)
 	b.warren("route", "x", "old", "--expect", "").exits(0)
 
-	out.after(t, edit("Exchange x type: topic", "Queue q arguments: {x-max-length: 9}", "Binding b source: x, destination: q, routingKey: new.*"), `"changed":1`)
-	b.warren("route", "x", "new.one", "--expect", "q").exits(0)
+	out.after(t, edit("Exchange x type: topic", "Queue q arguments: {x-max-length: 9}", "Binding b source: x, destination: q, routingKey: new.*"),
+		`"changed":0,"created":0,"event":"applied","removed":0,"waiting":["Mismatch: exchange`)
+	b.warren("route", "x", "new.one", "--expect", "").exits(0)
+	out.after(t, edit("Exchange x name: x2, type: topic", "Queue q arguments: {x-max-length: 9}", "Binding b source: x2, destination: q, routingKey: new.*"), `"removed":2,"waiting":[]`)
 
 	out.after(t, edit("Exchange x type: topik"), `"event":"refused"`)
-	b.warren("route", "x", "new.one", "--expect", "q").exits(0)
+	b.warren("route", "x2", "new.one", "--expect", "q").exits(0)
 
 	out.after(t, func() { must(t, os.Remove(dir+"/topology.yaml")) }, "is not removed yet")
 	out.after(t, func() { b.had("q", "kept") }, `"removed":1,"waiting":[]`)

@@ -12,18 +12,17 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/cli"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 const (
-	samples  = "../../../../config/samples"
-	anyPort  = "127.0.0.1:0"
-	patience = 30 * time.Second
+	samples = "../../../../config/samples"
+	anyPort = "127.0.0.1:0"
 )
 
 // TestMain keeps the tests from any broker or cluster of whoever runs them.
@@ -100,15 +99,6 @@ func save(t *testing.T, dir, name, content string) string {
 	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 // live is a running broker, and a channel in confirm mode to it.
@@ -228,7 +218,7 @@ func startDev(t *testing.T, path string) (*live, *transcript) {
 		}
 	})
 	var event struct{ AMQP, HTTP string }
-	eventually(t, "dev is ready", func() bool {
+	testenv.Eventually(t, "dev is ready", func() bool {
 		for line := range strings.Lines(out.String()) {
 			_ = json.Unmarshal([]byte(line), &event) // findings are not JSON
 		}

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 type peeked struct {
@@ -44,7 +46,7 @@ func TestPeekChangesNeitherOrderNorFlags(t *testing.T) {
 	first, _, err := b.Get("q", false)
 	must(t, err)
 	must(t, first.Nack(false, true))
-	eventually(t, "the first is back", func() bool { return len(b.peek("q")) == 3 })
+	testenv.Eventually(t, "the first is back", func() bool { return len(b.peek("q")) == 3 })
 	if m := b.peek("q"); !m[0].Redelivered || m[1].Redelivered || m[0].Payload+m[1].Payload+m[2].Payload != "abc" {
 		t.Errorf("peeked %v", m)
 	}
@@ -157,7 +159,7 @@ func TestDeadLettersGoBackToTheirOwnQueueOnly(t *testing.T) {
 	d, _, err := b.Get("work", false)
 	must(t, err)
 	must(t, d.Reject(false))
-	eventually(t, "it is dead", func() bool { m := b.peek("dead"); return len(m) == 1 && m[0].Origin == "work" })
+	testenv.Eventually(t, "it is dead", func() bool { m := b.peek("dead"); return len(m) == 1 && m[0].Origin == "work" })
 	b.warren("move", "dead", "--to-origin").exits(0, "Moved 1 message")
 	if back := b.drain("work"); len(back) != 1 || back[0].Exchange != "amq.topic" || back[0].RoutingKey != "order.paid" {
 		t.Errorf("got back %v", back)
@@ -172,9 +174,9 @@ func TestAReplayedDeadLetterMayDieTheSameWayAgain(t *testing.T) {
 	b.queue("second", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "last"})
 	b.queue("first", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "second"})
 	b.fill("first", "m")
-	eventually(t, "it has expired twice", func() bool { return len(b.peek("last")) == 1 })
+	testenv.Eventually(t, "it has expired twice", func() bool { return len(b.peek("last")) == 1 })
 	b.warren("move", "last", "--to-queue", "first").exits(0, "Moved 1 message")
-	eventually(t, "it is not dropped for going in a circle", func() bool { return len(b.peek("last")) == 1 })
+	testenv.Eventually(t, "it is not dropped for going in a circle", func() bool { return len(b.peek("last")) == 1 })
 }
 
 func TestMessagesAreUnderTheUsersPermissions(t *testing.T) {

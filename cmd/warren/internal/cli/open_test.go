@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/cli"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // startOpen runs warren open until the test ends, and gives its link.
@@ -26,7 +27,7 @@ func startOpen(t *testing.T, args ...string) (link string, out *transcript) {
 			t.Errorf("open failed:\n%s", out)
 		}
 	})
-	eventually(t, "open has printed its link", func() bool { return strings.Contains(out.String(), "Ctrl-C") || len(exit) > 0 })
+	testenv.Eventually(t, "open has printed its link", func() bool { return strings.Contains(out.String(), "Ctrl-C") || len(exit) > 0 })
 	link, _, _ = strings.Cut(out.String(), "\n")
 	return link, out
 }
@@ -130,7 +131,7 @@ func TestOpenKeepsTheLinkOutOfTheBrowsersArguments(t *testing.T) {
 	t.Setenv("BROWSER", program)
 	link, _ := startOpen(t, "--url", startBroker(t).url)
 	var arguments []byte
-	eventually(t, "the browser has started", func() bool {
+	testenv.Eventually(t, "the browser has started", func() bool {
 		arguments, _ = os.ReadFile(program + ".arguments")
 		return arguments != nil
 	})

@@ -1,10 +1,10 @@
-// Package dev keeps a broker's topology the same as some manifests, in the operator's stead.
+// Package dev keeps a broker's topology the same as some manifests, in the operator's stead. What it does
+// to an object, and what it refuses to do, package topology decides for both.
 package dev
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,9 +31,13 @@ type Outcome struct {
 
 // Apply makes the broker have a plan's topology. It never discards a message, unless a Queue says deleteIfEmpty: false.
 func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err error) {
-	current, err := a.list(ctx)
+	objects, err := a.Client.List(ctx)
 	if err != nil {
 		return outcome, err
+	}
+	current := map[brokerclient.Key]brokerclient.Object{}
+	for _, object := range objects {
+		current[object.Key()] = object
 	}
 	if err := a.ensureVhosts(ctx, p, current); err != nil {
 		return outcome, err
@@ -42,10 +46,10 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err
 	for _, item := range p.Items {
 		key := item.Key()
 		wanted[key] = item
-		if err := a.ensure(ctx, item, current, &outcome); ctx.Err() != nil {
+		if err := a.ensure(ctx, current[key], item.Object, &outcome); ctx.Err() != nil {
 			return outcome, ctx.Err()
 		} else if err != nil {
-			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s: %v", key, err))
+			outcome.Pending = append(outcome.Pending, err.Error())
 		}
 	}
 	for _, item := range p.Unresolved {
@@ -56,7 +60,7 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err
 	for _, item := range a.dropped(wanted) {
 		if isKept(p, item) {
 			wanted[item.Key()] = item
-		} else if err := a.delete(ctx, item.Object, item.Resource); err != nil {
+		} else if err := a.delete(ctx, item); err != nil {
 			wanted[item.Key()] = item
 			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s is not removed yet: %v", item.Key(), err))
 		} else {
@@ -67,24 +71,8 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err
 	return outcome, nil
 }
 
-// inventory is what the broker has.
-type inventory struct {
-	objects map[brokerclient.Key]brokerclient.Object
-	// remade has the queues and exchanges that were made again, and so lost their bindings.
-	remade map[brokerclient.Key]bool
-}
-
-func (a *Applier) list(ctx context.Context) (*inventory, error) {
-	objects, err := a.Client.List(ctx)
-	current := &inventory{objects: map[brokerclient.Key]brokerclient.Object{}, remade: map[brokerclient.Key]bool{}}
-	for _, object := range objects {
-		current.objects[object.Key()] = object
-	}
-	return current, err
-}
-
 // ensureVhosts makes those that no manifest declares. With no Kubernetes there is nobody else to do that.
-func (a *Applier) ensureVhosts(ctx context.Context, p *plan.Plan, current *inventory) error {
+func (a *Applier) ensureVhosts(ctx context.Context, p *plan.Plan, current map[brokerclient.Key]brokerclient.Object) error {
 	done := map[string]bool{"": true}
 	for _, item := range p.Items {
 		name := item.Key().Vhost
@@ -93,10 +81,10 @@ func (a *Applier) ensureVhosts(ctx context.Context, p *plan.Plan, current *inven
 		}
 		done[name] = true
 		vhost := p.Implied(name)
-		existing, exists := current.objects[vhost.Key()].(brokerclient.Vhost)
+		existing, exists := current[vhost.Key()].(brokerclient.Vhost)
 		var err error
 		if _, reserved := tenancy.NamespaceOf(name); !exists {
-			err = a.create(ctx, vhost, current)
+			err = a.Client.Create(ctx, vhost)
 		} else if reserved && !maps.Equal(existing.Limits, vhost.Limits) {
 			err = a.Client.SetVhostLimits(ctx, name, vhost.Limits)
 		}
@@ -107,46 +95,28 @@ func (a *Applier) ensureVhosts(ctx context.Context, p *plan.Plan, current *inven
 	return nil
 }
 
-func (a *Applier) ensure(ctx context.Context, item plan.Item, current *inventory, outcome *Outcome) error {
-	key, object := item.Key(), item.Object
-	if user, isUser := object.(brokerclient.User); isUser {
-		if a.Client.IsOwnAccount(user.Name) {
-			return errors.New("it is this broker's administrator, and stays as it is")
+func (a *Applier) ensure(ctx context.Context, found, wanted brokerclient.Object, outcome *Outcome) error {
+	if user, isUser := wanted.(brokerclient.User); isUser {
+		if a.Client.IsOwnAccount(user.Key()) {
+			return fmt.Errorf("%s: it is this broker's administrator, and stays as it is", user.Key())
 		}
 		user.Password = cmp.Or(user.Password, user.Name)
-		object = user
+		wanted = user
 	}
-	existing := current.objects[key]
-	if existing == nil || slices.ContainsFunc(key.Dependencies(), func(need brokerclient.Key) bool { return current.remade[need] }) {
-		return count(&outcome.Created, a.create(ctx, object, current))
-	}
-	switch differences := topology.Compare(existing, object); {
-	case len(differences) == 0:
+	write, counter := a.Client.Create, &outcome.Created
+	switch decision := topology.Decide(found, wanted, a.Client.Info); decision.Action {
+	case topology.Keep:
 		return nil
-	case len(differences.Immutable(a.Client.Info)) == 0:
-		return count(&outcome.Changed, a.Client.Update(ctx, object))
-	default:
-		if err := a.delete(ctx, existing, item.Resource); err != nil {
-			return fmt.Errorf("it must be made again (%s), but %w", differences, err)
-		}
-		current.remade[key] = true
-		return count(&outcome.Changed, a.create(ctx, object, current))
+	case topology.Mismatch:
+		return fmt.Errorf("%s: %s", v1beta1.ReasonMismatch, decision.Reason)
+	case topology.Update:
+		write, counter = a.Client.Update, &outcome.Changed
 	}
-}
-
-func (a *Applier) create(ctx context.Context, object brokerclient.Object, current *inventory) error {
-	err := a.Client.Create(ctx, object)
-	if err == nil {
-		current.objects[object.Key()] = object
+	if err := write(ctx, wanted); err != nil {
+		return fmt.Errorf("%s: %w", wanted.Key(), err)
 	}
-	return err
-}
-
-func count(counter *int, err error) error {
-	if err == nil {
-		*counter++
-	}
-	return err
+	*counter++
+	return nil
 }
 
 // dropped gives what is no longer wanted, each before those that it needs.
@@ -157,8 +127,7 @@ func (a *Applier) dropped(wanted map[brokerclient.Key]plan.Item) (items []plan.I
 	}
 	for key, item := range a.applied {
 		_, stays := wanted[key]
-		ownAccount := (key.Kind == brokerclient.KindUser || key.Kind == brokerclient.KindPermission) && a.Client.IsOwnAccount(key.Name)
-		if !stays && !inUse[key] && !ownAccount && !topology.BuiltIn(key) {
+		if !stays && !inUse[key] && !a.Client.IsOwnAccount(key) && !topology.BuiltIn(key) {
 			items = append(items, item)
 		}
 	}
@@ -172,31 +141,16 @@ func isKept(p *plan.Plan, item plan.Item) bool {
 	if _, reserved := tenancy.NamespaceOf(key.Name); reserved && key.Kind == brokerclient.KindVhost {
 		return true
 	}
-	return !p.Revokes(item) && (p.Forbids(key) || deletionPolicy(item.Resource) == v1beta1.DeletionPolicyRetain)
+	return !p.Revokes(item) && (p.Forbids(key) || topology.Retains(item.Resource))
 }
 
-func deletionPolicy(resource v1beta1.Resource) v1beta1.DeletionPolicy {
-	switch r := resource.(type) {
-	case *v1beta1.Queue:
-		return r.Spec.DeletionPolicy
-	case *v1beta1.Exchange:
-		return r.Spec.DeletionPolicy
-	case *v1beta1.Binding:
-		return r.Spec.DeletionPolicy
-	case *v1beta1.Vhost:
-		return r.Spec.DeletionPolicy
-	default:
-		return v1beta1.DeletionPolicyDelete
-	}
-}
-
-func (a *Applier) delete(ctx context.Context, object brokerclient.Object, resource v1beta1.Resource) error {
-	switch o := object.(type) {
+func (a *Applier) delete(ctx context.Context, item plan.Item) error {
+	switch o := item.Object.(type) {
 	case brokerclient.Queue:
-		return a.Client.DeleteQueue(ctx, o, topology.DeleteConditions(resource.(*v1beta1.Queue)))
+		return a.Client.DeleteQueue(ctx, o, topology.DeleteConditions(item.Resource.(*v1beta1.Queue)))
 	case brokerclient.Vhost:
 		return a.Client.DeleteVhost(ctx, o)
 	default:
-		return a.Client.Delete(ctx, object)
+		return a.Client.Delete(ctx, o)
 	}
 }

@@ -237,11 +237,11 @@ func (b *builder) plan(name string, items []Item) error {
 	var usable []Item
 	for _, item := range items {
 		noteExchange(item.Document, Item{})
-		if item.Object, err = b.object(item.Resource, p.site.vhostOf(item.Resource)); err == nil {
-			usable = append(usable, item)
-		} else {
+		if item.Object, err = b.object(item.Resource, p.site.vhostOf(item.Resource)); err != nil {
 			p.refused[item.Key()] = true
 			b.refuse(item.Document, blame(item.Document, err), RuleRefused, "%v", err)
+		} else if item.Object != nil {
+			usable = append(usable, item)
 		}
 	}
 	sortItems(usable)
@@ -307,16 +307,17 @@ func (b *builder) object(resource v1beta1.Resource, vhost string) (brokerclient.
 	case *v1beta1.User:
 		username, password := b.credentials(r.Namespace, r.Name)
 		return topology.User(r, username, password), nil
-	default:
-		permission := r.(*v1beta1.Permission)
+	case *v1beta1.Permission:
 		var username string
-		if ref := permission.Spec.UserReference; ref != nil {
+		if ref := r.Spec.UserReference; ref != nil {
 			user := &v1beta1.User{}
-			user.Namespace, user.Name = permission.Namespace, ref.Name
+			user.Namespace, user.Name = r.Namespace, ref.Name
 			username, _ = b.credentials(user.Namespace, user.Name)
 			username = topology.User(user, username, "").Name
 		}
-		return topology.Permission(permission, vhost, username), nil
+		return topology.Permission(r, vhost, username), nil
+	default:
+		return nil, nil // of any other kind, only the schema is checked
 	}
 }
 

@@ -1,0 +1,91 @@
+package managed
+
+import (
+	"context"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/index"
+	"github.com/warrenmq/warren/controllers/internal/operator"
+	"github.com/warrenmq/warren/controllers/internal/ratelimit"
+	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/tenancy"
+)
+
+// Setup adds the kind's controller to a manager.
+func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
+	b, enqueuer, err := o.NewController(mgr, k.newResource(), k.List, func(object client.Object) []string {
+		return k.indexKeys(o.BrokerOf(object.(R)), object.(R))
+	})
+	if err != nil {
+		return err
+	}
+	r := &reconciler[R]{Operator: o, kind: k, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()}
+	o.Kinds[k.Object] = operator.Kind{List: k.List, Marked: k.Marked}
+	o.OnObjectChange(r.objectChanged)
+	if k.Marked {
+		b = b.Watches(k.newResource(), r.onMarkChange())
+	}
+	return b.Watches(k.newResource(), index.OnChange(r.resourceChanged)).Complete(r)
+}
+
+// objectChanged enqueues the resources that stand for an object on a broker, need it or observe it.
+func (r *reconciler[R]) objectChanged(priority int, broker types.NamespacedName, key brokerclient.Key) {
+	r.enqueuer.Enqueue(priority, index.Object(broker, key))
+	if key.Kind == r.kind.Object {
+		r.enqueuer.Enqueue(priority, r.kind.anyObject(broker))
+	}
+	if r.kind.ObservedBy != nil {
+		if own, ok := r.kind.ObservedBy(key); ok {
+			r.enqueuer.Enqueue(index.LowPriority, index.Object(broker, own))
+		}
+	}
+}
+
+// resourceChanged enqueues the other claimants of a resource's object and, where that object decides who has
+// access, everything that uses it.
+func (r *reconciler[R]) resourceChanged(changed client.Object) {
+	resource := changed.(R)
+	broker := r.BrokerOf(resource)
+	for _, key := range r.kind.objectKeys(broker, resource) {
+		switch {
+		case key.Name == "":
+		case r.kind.Exclusive, tenancy.IsRevocable(key):
+			r.ObjectChanged(index.LowPriority, broker, key)
+		default:
+			r.enqueuer.Enqueue(index.LowPriority, index.Object(broker, key))
+		}
+	}
+	if r.kind.Dependents != nil {
+		r.Enqueue(index.NormalPriority, r.kind.Dependents(broker, resource)...)
+	}
+}
+
+// onMarkChange tells a Broker's session when a resource starts or stops enforcing an object there.
+func (r *reconciler[R]) onMarkChange() handler.Funcs {
+	enforced := func(object client.Object) *v1beta1.Record { return operator.Enforced(object.(R)) }
+	changed := func(record *v1beta1.Record) {
+		if record == nil {
+			return
+		}
+		if connection, _ := r.Sessions.Get(operator.RecordedBroker(record)); connection.Session != nil {
+			connection.Session.MarksChanged()
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ index.WorkQueue) { changed(enforced(e.Object)) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ index.WorkQueue) {
+			if before, now := enforced(e.ObjectOld), enforced(e.ObjectNew); !reflect.DeepEqual(before, now) {
+				changed(before)
+				changed(now)
+			}
+		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ index.WorkQueue) { changed(enforced(e.Object)) },
+	}
+}

@@ -1,0 +1,144 @@
+// Package controllers is the operator. Run starts it, and each other file describes one kind of resource to the loop
+// in internal/managed. Running a Broker is in internal/brokers, and who may use it in internal/tenants.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/brokers"
+	"github.com/warrenmq/warren/controllers/internal/managed"
+	"github.com/warrenmq/warren/controllers/internal/operator"
+	"github.com/warrenmq/warren/controllers/internal/ratelimit"
+	"github.com/warrenmq/warren/controllers/internal/tenants"
+	"github.com/warrenmq/warren/internal/brokerclient"
+)
+
+//go:generate go tool controller-gen rbac:roleName=warren-operator paths=. output:rbac:dir=../config/rbac
+
+// +kubebuilder:rbac:groups=warrenmq.io,resources=brokers,verbs=get;list;watch
+// +kubebuilder:rbac:groups=warrenmq.io,resources=brokers/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=configmaps,verbs=list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;patch
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;delete
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Options configure the operator.
+type Options struct {
+	// DefaultBroker serves the resources that have no brokerRef.
+	DefaultBroker types.NamespacedName
+	// BrokerImage runs the Brokers that name no image.
+	BrokerImage string
+	// LeaderElect makes the operator wait for a lease in LeaderElectionNamespace, by default that of its pod.
+	LeaderElect             bool
+	LeaderElectionNamespace string
+	// MetricsAddress and ProbeAddress are HOST:PORT, or "0" for none.
+	MetricsAddress, ProbeAddress string
+	// Sessions adjusts how brokers are reached and how often they are listed.
+	Sessions brokerclient.SessionOptions
+}
+
+// kinds has the set-up of each kind's controller.
+var kinds []func(manager.Manager, *operator.Operator) error
+
+func register[R v1beta1.Resource](kind *managed.Kind[R]) { kinds = append(kinds, kind.Setup) }
+
+// Run runs the operator until ctx ends.
+func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
+	mgr, err := newManager(restConfig, options)
+	if err != nil {
+		return err
+	}
+	live, err := client.New(restConfig, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return err
+	}
+	o := &operator.Operator{
+		DefaultBroker: options.DefaultBroker,
+		Client:        mgr.GetClient(),
+		Cache:         mgr.GetCache(),
+		Live:          live,
+		Recorder:      mgr.GetEventRecorder(operator.Name),
+		Limiter:       ratelimit.New(),
+		Kinds:         map[brokerclient.Kind]operator.Kind{},
+	}
+	defer o.Sessions.Close()
+	err = errors.Join(
+		brokers.Setup(mgr, o, options.BrokerImage, options.Sessions),
+		tenants.Setup(mgr, o),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("ping", healthz.Ping),
+	)
+	for _, setup := range kinds {
+		err = errors.Join(err, setup(mgr, o))
+	}
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(restConfig *rest.Config, options Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1beta1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	own := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{operator.ManagedByLabel: operator.Name})}
+	ledgers, err := labels.Parse(tenants.LedgerLabel)
+	if err != nil {
+		return nil, err
+	}
+	return manager.New(restConfig, manager.Options{
+		Scheme: scheme,
+		Cache: cache.Options{
+			DefaultTransform: trim,
+			ByObject: map[client.Object]cache.ByObject{
+				&appsv1.StatefulSet{}: own, &corev1.Service{}: own, &policyv1.PodDisruptionBudget{}: own, &corev1.ConfigMap{}: {Label: ledgers},
+			},
+		},
+		// Who may delete a shared object is decided from other resources' status, which must not be stale.
+		Client:                        client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
+		Controller:                    config.Controller{SkipNameValidation: new(true)},
+		Metrics:                       metrics.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.ProbeAddress,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionID:              "warren-operator.warrenmq.io",
+		LeaderElectionNamespace:       options.LeaderElectionNamespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       new(20 * time.Second),
+	})
+}
+
+// trim keeps out of the cache what the operator never reads. On a Secret, an annotation such as
+// kubectl's last applied configuration repeats the data.
+func trim(item any) (any, error) {
+	if object, ok := item.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+		if _, isVhost := item.(*v1beta1.Vhost); !isVhost {
+			object.SetAnnotations(nil)
+		}
+	}
+	return item, nil
+}
