@@ -35,7 +35,7 @@ func (r *reconciler) describePods(ctx context.Context, broker *v1beta1.Broker, s
 	var asking sync.WaitGroup
 	for ordinal := range *set.Spec.Replicas {
 		name := workload.PodName(broker, ordinal)
-		described[ordinal] = rollout.Pod{Name: name, Silence: "its pod is being replaced or created"}
+		described[ordinal] = rollout.Pod{Name: name, Problem: "its pod is being replaced or created"}
 		if pod := pods[name]; pod != nil {
 			asking.Go(func() { described[ordinal] = r.describePod(ctx, set, pod) })
 		}
@@ -53,16 +53,16 @@ func (r *reconciler) describePod(ctx context.Context, set *appsv1.StatefulSet, p
 	}
 	switch state := containerState(pod); {
 	case state.Waiting != nil:
-		described.Silence = "its container waits with " + state.Waiting.Reason
+		described.Problem = "its container waits with " + state.Waiting.Reason
 	case state.Terminated != nil:
-		described.Silence = "its container has ended with " + state.Terminated.Reason
+		described.Problem = "its container has ended with " + state.Terminated.Reason
 	case state.Running == nil || pod.Status.PodIP == "":
-		described.Silence = "its pod is " + cmp.Or(podCondition(pod, corev1.PodScheduled).Reason, "starting")
+		described.Problem = "its pod is " + cmp.Or(podCondition(pod, corev1.PodScheduled).Reason, "starting")
 	default:
 		var err error
 		described.Running = true
 		if described.Report, err = brokerclient.NodeStatus(ctx, workload.MetricsAddress(pod), r.sessionOptions.Dial); err != nil {
-			described.Silence = "the operator cannot reach its metrics port: " + err.Error()
+			described.Problem = "the operator cannot reach its metrics port: " + err.Error()
 		}
 	}
 	return described

@@ -53,10 +53,10 @@ func (r *reconciler) runReplicas(ctx context.Context, broker *v1beta1.Broker, se
 		return "", cmp.Or(connectErr, err)
 	}
 	step := rollout.Next(r.describePods(ctx, broker, set, pods), int(broker.Spec.Replicas))
-	setMembers(&broker.Status, step.View)
+	setMembers(&broker.Status, step.Cluster)
 	if set.Status.ObservedGeneration < set.Generation {
 		// Until then its status names an older revision, and a deleted pod might come back with that.
-		if step.View != nil && step.View.Leader != "" {
+		if step.Cluster != nil && step.Cluster.Leader != "" {
 			step.State, step.Message = rollout.Changing, rollingOut
 		}
 	} else if applied != nil {

@@ -1,4 +1,4 @@
-// Package cli is the warren command. Each subcommand has a file; the packages below do the work.
+// Package cli is the warren command. Each subcommand has a file; the packages beside this one do the work.
 package cli
 
 import (
@@ -21,17 +21,17 @@ import (
 
 // The exit codes, as diff and grep have them.
 const (
-	exitNo      = 1
-	exitTrouble = 2
+	exitCheckFailed = 1
+	exitError       = 2
 )
 
-// verdict is the error of a command that worked, and whose answer is no. If empty, all has been said.
-type verdict string
+// checkFailed is the error of a command that worked, and whose answer is no. If empty, all has been said.
+type checkFailed string
 
-func (v verdict) Error() string { return string(v) }
+func (v checkFailed) Error() string { return string(v) }
 
-// misuse is an error in the command line.
-type misuse struct{ error }
+// usageError is an error in the command line.
+type usageError struct{ error }
 
 // Run carries out a command line, whose first word is the program, and gives the exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -58,13 +58,13 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		}
 		fmt.Fprintln(stderr, "warren:", text.Safe(message))
 	}
-	if errors.As(err, new(verdict)) {
-		return exitNo
+	if errors.As(err, new(checkFailed)) {
+		return exitCheckFailed
 	}
-	if errors.As(err, new(misuse)) {
+	if errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Usage: %s\nSee '%s --help'.\n", cmd.UseLine(), cmd.CommandPath())
 	}
-	return exitTrouble
+	return exitError
 }
 
 func newRoot() *cobra.Command {
@@ -83,7 +83,7 @@ The exit code is 0 for success, 1 if a check fails or a message stays behind, an
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return misuse{err} })
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -100,14 +100,14 @@ The exit code is 0 for success, 1 if a check fails or a message stays behind, an
 	return root
 }
 
-// between accepts so many arguments. The hint says what they are.
-func between(least, most int, hint string) cobra.PositionalArgs {
+// argsBetween accepts so many arguments. The hint says what they are.
+func argsBetween(least, most int, hint string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return misuse{errors.New(hint)}
+			return usageError{errors.New(hint)}
 		case len(args) > most:
-			return misuse{fmt.Errorf("unexpected argument %q: %s", args[most], hint)}
+			return usageError{fmt.Errorf("unexpected argument %q: %s", args[most], hint)}
 		}
 		return nil
 	}
@@ -150,8 +150,8 @@ func (f *format) write(cmd *cobra.Command, value any, plain string) error {
 	return err
 }
 
-// remark tells the user something beside the result, on standard error.
-func remark(cmd *cobra.Command, format string, args ...any) {
+// notify tells the user something beside the result, on standard error.
+func notify(cmd *cobra.Command, format string, args ...any) {
 	cmd.PrintErrln(text.Safe(fmt.Sprintf(format, args...)))
 }
 

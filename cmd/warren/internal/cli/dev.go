@@ -35,8 +35,8 @@ const (
 	retryInterval = time.Second
 )
 
-// session is a run of warren dev.
-type session struct {
+// devServer is a run of warren dev.
+type devServer struct {
 	*source
 	output   *format
 	config   broker.Config
@@ -63,7 +63,7 @@ otherwise its own username.`,
 		Example: `  warren dev -f manifests/
   warren dev -f manifests/ --amqp 127.0.0.1:0 --http 127.0.0.1:0 -o json    # free ports, for tests`,
 	}
-	s := &session{source: newSource(cmd).withFiles().withBrokerName(), output: addFormat(cmd, "text", formatJSON)}
+	s := &devServer{source: newSource(cmd).withFiles().withBrokerName(), output: addFormat(cmd, "text", formatJSON)}
 	flags := cmd.Flags()
 	flags.StringVar(&s.config.AMQP, "amqp", "127.0.0.1:5672", "`HOST:PORT` for AMQP")
 	flags.StringVar(&s.config.HTTP, "http", "127.0.0.1:15672", "`HOST:PORT` for the web page and the management API")
@@ -72,10 +72,10 @@ otherwise its own username.`,
 	flags.StringVar(&s.config.DataDir, "data-dir", "", "a `FOLDER` that keeps messages between runs (default: a temporary one)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if s.files = append(s.files, args...); len(s.files) == 0 {
-			return misuse{errors.New("name the manifests with -f")}
+			return usageError{errors.New("name the manifests with -f")}
 		}
 		if s.config.AMQP == "" || s.config.HTTP == "" {
-			return misuse{errors.New("--amqp and --http cannot be off, since the manifests are applied through them")}
+			return usageError{errors.New("--amqp and --http cannot be off, since the manifests are applied through them")}
 		}
 		ctx, stop := untilInterrupted(cmd)
 		defer stop()
@@ -87,7 +87,7 @@ otherwise its own username.`,
 	return cmd
 }
 
-func (s *session) run(ctx context.Context) (err error) {
+func (s *devServer) run(ctx context.Context) (err error) {
 	if slices.Contains(s.files, manifests.Stdin) {
 		if s.piped, err = manifests.ReadFile(manifests.Stdin, s.cmd.InOrStdin()); err != nil {
 			return err
@@ -112,7 +112,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	return errors.Join(s.serve(ctx, b, fingerprint), b.Close())
 }
 
-func (s *session) serve(ctx context.Context, b *broker.Broker, fingerprint string) error {
+func (s *devServer) serve(ctx context.Context, b *broker.Broker, fingerprint string) error {
 	s.endpoint = brokerclient.Endpoint{URI: "amqp://guest:guest@" + dialable(b.Addr("amqp")), ManagementURI: "http://" + dialable(b.Addr("http"))}
 	location, err := s.endpoint.Parse()
 	if err != nil {
@@ -131,7 +131,7 @@ func (s *session) serve(ctx context.Context, b *broker.Broker, fingerprint strin
 	return s.watch(ctx, b, fingerprint)
 }
 
-func (s *session) announce(b *broker.Broker) error {
+func (s *devServer) announce(b *broker.Broker) error {
 	// Clients that name no vhost get "/", so only a namespace's own takes its place.
 	main, err := s.vhostOf(s.plan, "")
 	if _, reserved := tenancy.NamespaceOf(main); err != nil || !reserved {
@@ -159,11 +159,11 @@ func (s *session) announce(b *broker.Broker) error {
 			event[protocol], lines = address, lines+fmt.Sprintf("  %-9s %s\n", strings.ToUpper(protocol), address)
 		}
 	}
-	return s.tell(event, "Ready. Save a manifest to apply it, and stop with Ctrl-C.\n%s  Web page  %s (guest/guest)\n  Commands  export %s",
+	return s.emit(event, "Ready. Save a manifest to apply it, and stop with Ctrl-C.\n%s  Web page  %s (guest/guest)\n  Commands  export %s",
 		lines, s.endpoint.ManagementURI, variables)
 }
 
-func (s *session) uri(vhost string) string {
+func (s *devServer) uri(vhost string) string {
 	if vhost == v1beta1.DefaultVhost {
 		return s.endpoint.URI
 	}
@@ -171,7 +171,7 @@ func (s *session) uri(vhost string) string {
 }
 
 // newVhosts gives the URIs of the vhosts in use that have not been announced, and counts them as announced.
-func (s *session) newVhosts() map[string]string {
+func (s *devServer) newVhosts() map[string]string {
 	uris := map[string]string{}
 	for _, vhost := range s.plan.Vhosts() {
 		if !s.announced[vhost] {
@@ -189,7 +189,7 @@ func dialable(address string) string {
 	return address
 }
 
-func (s *session) watch(ctx context.Context, b *broker.Broker, loaded string) (err error) {
+func (s *devServer) watch(ctx context.Context, b *broker.Broker, loaded string) (err error) {
 	look, retry := time.NewTicker(watchInterval), time.NewTicker(retryInterval)
 	defer look.Stop()
 	defer retry.Stop()
@@ -213,16 +213,16 @@ func (s *session) watch(ctx context.Context, b *broker.Broker, loaded string) (e
 	return err
 }
 
-func (s *session) reload(ctx context.Context) error {
+func (s *devServer) reload(ctx context.Context) error {
 	if err := s.load(); err != nil {
-		return s.tell(map[string]any{"event": "refused", "reason": err.Error()}, "Not applied: %s.", text.Safe(err.Error()))
+		return s.emit(map[string]any{"event": "refused", "reason": err.Error()}, "Not applied: %s.", text.Safe(err.Error()))
 	}
 	if err := s.apply(ctx, true); err != nil {
 		return err
 	}
 	vhosts := s.newVhosts()
 	for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
-		if err := s.tell(map[string]any{"event": "vhost", "vhost": vhost, "amqp": vhosts[vhost]}, "  AMQP      %s", vhosts[vhost]); err != nil {
+		if err := s.emit(map[string]any{"event": "vhost", "vhost": vhost, "amqp": vhosts[vhost]}, "  AMQP      %s", vhosts[vhost]); err != nil {
 			return err
 		}
 	}
@@ -230,7 +230,7 @@ func (s *session) reload(ctx context.Context) error {
 }
 
 // load reads the manifests and prints what lint finds. It takes them only if they can be applied.
-func (s *session) load() error {
+func (s *devServer) load() error {
 	documents, faults, err := manifests.Read(s.files, bytes.NewReader(s.piped))
 	if err != nil {
 		return err
@@ -247,7 +247,7 @@ func (s *session) load() error {
 		set.Close()
 		return fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
 	}
-	p, err := set.Keep(s.cluster.Broker)
+	p, err := set.Select(s.cluster.Broker)
 	if err != nil {
 		return err
 	}
@@ -259,7 +259,7 @@ func (s *session) load() error {
 }
 
 // apply says what it did if it was asked to, or if that is news.
-func (s *session) apply(ctx context.Context, asked bool) error {
+func (s *devServer) apply(ctx context.Context, asked bool) error {
 	outcome, err := s.applier.Apply(ctx, s.plan)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -272,13 +272,13 @@ func (s *session) apply(ctx context.Context, asked bool) error {
 	for _, reason := range s.pending {
 		summary += "\n  Waiting: " + text.Safe(reason)
 	}
-	return s.tell(map[string]any{
+	return s.emit(map[string]any{
 		"event": "applied", "created": outcome.Created, "changed": outcome.Changed, "removed": outcome.Removed, "waiting": append([]string{}, s.pending...),
 	}, "%s", summary)
 }
 
-// tell prints an event: as one line of JSON, or as text.
-func (s *session) tell(event map[string]any, format string, args ...any) error {
+// emit prints an event: as one line of JSON, or as text.
+func (s *devServer) emit(event map[string]any, format string, args ...any) error {
 	line := fmt.Sprintf(format, args...)
 	if s.output.isJSON() {
 		line = text.Value(event)

@@ -56,13 +56,13 @@ func address(args []string) (exchange, key string, err error) {
 		key = args[1]
 	}
 	if !utf8.ValidString(key) {
-		err = misuse{errors.New("the routing key is not UTF-8")}
+		err = usageError{errors.New("the routing key is not UTF-8")}
 	}
 	return exchange, key, err
 }
 
-// given is a flag's value, or nil if it was not given, for a flag whose value may be empty.
-func given(cmd *cobra.Command, flag string) *string {
+// optionalFlag is a flag's value, or nil if it was not given, for a flag whose value may be empty.
+func optionalFlag(cmd *cobra.Command, flag string) *string {
 	if f := cmd.Flags().Lookup(flag); f.Changed {
 		return new(f.Value.String())
 	}

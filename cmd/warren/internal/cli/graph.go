@@ -20,7 +20,7 @@ With the name of an exchange or a queue, draw only what feeds it and what it fee
 		Example: `  warren graph -f manifests/
   warren graph card-payments -o mermaid
   warren graph -o dot | dot -Tsvg > topology.svg`,
-		Args: between(0, 1, "name at most one exchange or queue; files go after -f"),
+		Args: argsBetween(0, 1, "name at most one exchange or queue; files go after -f"),
 	}
 	from, output := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "tree", "mermaid", "dot", formatJSON)
 	from.completeFirst(brokerclient.KindExchange, brokerclient.KindQueue)
@@ -35,10 +35,10 @@ With the name of an exchange or a queue, draw only what feeds it and what it fee
 			return fmt.Errorf("no exchange or queue is named %q in vhost %q", args[0], vhost)
 		}
 		if len(g.Nodes) == 0 {
-			remark(cmd, "The vhost %q has no exchange or queue of its own.", vhost)
+			notify(cmd, "The vhost %q has no exchange or queue of its own.", vhost)
 		}
 		if len(from.otherVhosts) > 0 {
-			remark(cmd, "This is the vhost %q. --vhost shows another: %s", vhost, text.Names(from.otherVhosts))
+			notify(cmd, "This is the vhost %q. --vhost shows another: %s", vhost, text.Names(from.otherVhosts))
 		}
 		draw := map[string]func() string{"tree": g.Tree, "mermaid": g.Mermaid, "dot": g.DOT}[output.chosen]
 		if draw == nil {

@@ -36,10 +36,10 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 		from.files = append(from.files, args...)
 		options := importer.Options{Namespace: from.cluster.Namespace, Broker: *brokerRef, Vhost: from.vhost, NoUsers: *noUsers}
 		if faults := validation.IsDNS1123Label(options.Namespace); options.Namespace != "" && len(faults) > 0 {
-			return misuse{fmt.Errorf("--namespace: %s", faults[0])}
+			return usageError{fmt.Errorf("--namespace: %s", faults[0])}
 		}
 		if len(from.files) > 0 && from.cluster.Broker != "" {
-			return misuse{fmt.Errorf("--broker names a Broker to read from; to refer to it in the manifests, use --broker-ref %s", from.cluster.Broker)}
+			return usageError{fmt.Errorf("--broker names a Broker to read from; to refer to it in the manifests, use --broker-ref %s", from.cluster.Broker)}
 		}
 		// Here a namespace does not say that the cluster is meant.
 		if from.cluster == (cluster.Options{Namespace: options.Namespace}) {
@@ -53,7 +53,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 			return err
 		}
 		if reportImport(cmd, result); *strict && len(result.LeftOut) > 0 {
-			return verdict("")
+			return checkFailed("")
 		}
 		return nil
 	}
@@ -63,7 +63,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 func (s *source) imported(options importer.Options) (*importer.Result, error) {
 	documents, faults, err := s.read()
 	if len(s.files) == 0 {
-		err = s.connected(cluster.Purpose{WholeBroker: true}, func(client *brokerclient.Client, _ *cluster.Access) error {
+		err = s.withClient(cluster.Purpose{WholeBroker: true}, func(client *brokerclient.Client, _ *cluster.Access) error {
 			export, err := client.Definitions(s.cmd.Context())
 			if err != nil {
 				return fmt.Errorf("exporting the definitions, which takes an administrator: %w", err)
@@ -87,7 +87,7 @@ func (s *source) importedFromBroker() ([]*manifests.Document, error) {
 		return nil, err
 	}
 	for _, r := range result.LeftOut {
-		remark(s.cmd, "Not checked: %s: %s", r.What, r.Why)
+		notify(s.cmd, "Not checked: %s: %s", r.What, r.Why)
 	}
 	return result.Manifests, nil
 }
@@ -113,10 +113,10 @@ func reportImport(cmd *cobra.Command, result *importer.Result) {
 			if i == 0 {
 				cmd.PrintErrln(title)
 			}
-			remark(cmd, "  - %s: %s", r.What, r.Why)
+			notify(cmd, "  - %s: %s", r.What, r.Why)
 		}
 	}
 	list("Left out:", result.LeftOut)
 	list("Before you apply:", result.Notes)
-	remark(cmd, "Wrote %s; left out %d.", text.Count(len(result.Manifests), "manifest"), len(result.LeftOut))
+	notify(cmd, "Wrote %s; left out %d.", text.Count(len(result.Manifests), "manifest"), len(result.LeftOut))
 }

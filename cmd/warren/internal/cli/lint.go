@@ -43,10 +43,10 @@ in the annotation ` + lint.IgnoreAnnotation + `.`,
 	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(lint.Rules, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if i := slices.IndexFunc(*ignored, func(rule string) bool { return !slices.Contains(lint.Rules, rule) }); i >= 0 {
-			return misuse{fmt.Errorf("--ignore takes %s, not %q", strings.Join(lint.Rules, ", "), (*ignored)[i])}
+			return usageError{fmt.Errorf("--ignore takes %s, not %q", strings.Join(lint.Rules, ", "), (*ignored)[i])}
 		}
 		from.files = append(from.files, args...)
-		set, err := from.everything()
+		set, err := from.planEverything()
 		if err != nil {
 			return err
 		}
@@ -59,15 +59,15 @@ in the annotation ` + lint.IgnoreAnnotation + `.`,
 		if err := output.write(cmd, report, report.String()); err != nil || report.Errors == 0 && (!*strict || report.Warnings == 0) {
 			return err
 		}
-		return verdict("")
+		return checkFailed("")
 	}
 	return cmd
 }
 
-// everything gives the resources in the files or in the cluster, or those that would make the broker's topology.
-func (s *source) everything() (*plan.Set, error) {
+// planEverything gives the resources in the files or in the cluster, or those that would make the broker's topology.
+func (s *source) planEverything() (*plan.Set, error) {
 	var documents []*manifests.Document
-	var faults []manifests.Fault
+	var faults []manifests.SyntaxError
 	var err error
 	switch {
 	case len(s.files) > 0:
@@ -75,7 +75,7 @@ func (s *source) everything() (*plan.Set, error) {
 	case s.address() != "":
 		documents, err = s.importedFromBroker()
 	default:
-		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.tell); errors.Is(err, cluster.ErrNoCluster) {
+		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.notify); errors.Is(err, cluster.ErrNoCluster) {
 			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
 		}
 	}

@@ -25,7 +25,7 @@ open it in your browser. The link that is printed lets one browser in, once. The
 this process, and the login ends with it.`,
 		Example: `  warren open -n orders
   warren open --url https://admin:secret@broker.example.com:15671 --no-browser`,
-		Args: between(0, 0, "name a vhost with --vhost, or a broker with --url"),
+		Args: argsBetween(0, 0, "name a vhost with --vhost, or a broker with --url"),
 	}
 	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON)
 	noBrowser := cmd.Flags().Bool("no-browser", false, "only print the link")
@@ -54,7 +54,7 @@ func servePage(cmd *cobra.Command, output *format, b remote, browse bool) error 
 	if err := output.write(cmd, map[string]string{"url": relay.Link(), "vhost": b.vhost}, relay.Link()+"\n"); err != nil {
 		return err
 	}
-	remark(cmd, "This link opens the vhost %s, and works once. Stop with Ctrl-C.", text.Name(b.vhost))
+	notify(cmd, "This link opens the vhost %s, and works once. Stop with Ctrl-C.", text.Name(b.vhost))
 	if browse {
 		dir, err := os.MkdirTemp("", "warren-open-")
 		if err == nil {
@@ -62,7 +62,7 @@ func servePage(cmd *cobra.Command, output *format, b remote, browse bool) error 
 			err = page.Browse(relay.Link(), dir)
 		}
 		if err != nil {
-			remark(cmd, "warning: no browser was started, so follow the link yourself: %v", err)
+			notify(cmd, "warning: no browser was started, so follow the link yourself: %v", err)
 		}
 	}
 	select {

@@ -34,15 +34,15 @@ func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (br
 	flags.Int64Var(&s.Limit, "limit", limit, limitUsage)
 	s.Headers = addHeaders(cmd, "only those with this header")
 	return func() (brokerclient.Selection, error) {
-		s.RoutingKey = given(cmd, "key")
+		s.RoutingKey = optionalFlag(cmd, "key")
 		// A script's empty variable must not widen a selection to the whole queue.
 		switch {
 		case flags.Changed("id") && len(s.IDs) == 0:
-			return s, misuse{errors.New("--id is empty")}
+			return s, usageError{errors.New("--id is empty")}
 		case flags.Changed("contains") && s.Contains == "":
-			return s, misuse{errors.New("--contains is empty")}
+			return s, usageError{errors.New("--contains is empty")}
 		case flags.Changed("limit") && s.Limit < 1:
-			return s, misuse{errors.New("--limit must be at least 1")}
+			return s, usageError{errors.New("--limit must be at least 1")}
 		}
 		return s, nil
 	}
@@ -58,7 +58,7 @@ and not their redelivered flag. A filter searches the whole queue, also what wai
   warren peek dead-letters --contains timeout --all
   warren peek warren.parked -H x-parked-reason=no-route
   warren peek invoices --id 3fa9c1d2-0-17 -o body > invoice.pdf`,
-		Args: between(1, 1, "name one queue"),
+		Args: argsBetween(1, 1, "name one queue"),
 	}
 	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON, "body")
 	selected := addSelection(cmd, 10, "show at most `N` messages")
@@ -145,9 +145,9 @@ func (p *peek) finish(end brokerclient.Progress) (err error) {
 	case p.format == formatJSON:
 		_, err = io.WriteString(p.cmd.OutOrStdout(), "\n]\n")
 	case end.Next != "":
-		remark(p.cmd, "Showed %d of %s; --limit or --all shows more.", p.shown, text.Count(end.Ready, "ready message"))
+		notify(p.cmd, "Showed %d of %s; --limit or --all shows more.", p.shown, text.Count(end.Ready, "ready message"))
 	default:
-		remark(p.cmd, "Showed %d of %s.", p.shown, text.Count(end.Ready, "ready message"))
+		notify(p.cmd, "Showed %d of %s.", p.shown, text.Count(end.Ready, "ready message"))
 	}
 	return err
 }

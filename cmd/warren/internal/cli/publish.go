@@ -32,7 +32,7 @@ func newPublish() *cobra.Command {
 The message is persistent unless -p delivery_mode=1 is given. The command fails if it reaches no queue.`,
 		Example: `  warren publish billing CreditCard '{"amount": 12}' -p content_type=application/json
   warren publish "" tasks < task.bin                     # straight to the queue tasks`,
-		Args: between(2, 3, `name an exchange ("" is the default one) and a routing key (which may be ""), and then give the body`),
+		Args: argsBetween(2, 3, `name an exchange ("" is the default one) and a routing key (which may be ""), and then give the body`),
 	}
 	from, output, headers := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
 	written := fields{}
@@ -45,7 +45,7 @@ The message is persistent unless -p delivery_mode=1 is given. The command fails 
 		}
 		properties, err := propertiesOf(written, headers)
 		if err != nil {
-			return misuse{err}
+			return usageError{err}
 		}
 		body, err := readBody(cmd, args[2:])
 		if err != nil {
@@ -60,7 +60,7 @@ The message is persistent unless -p delivery_mode=1 is given. The command fails 
 			if routed {
 				return output.write(cmd, result, "Published "+text.Count(len(body), "byte")+".\n")
 			}
-			return errors.Join(output.write(cmd, result, ""), verdict("the message reached no queue, and was dropped: warren route says why"))
+			return errors.Join(output.write(cmd, result, ""), checkFailed("the message reached no queue, and was dropped: warren route says why"))
 		})
 	}
 	return cmd
@@ -94,7 +94,7 @@ func readBody(cmd *cobra.Command, args []string) ([]byte, error) {
 		return []byte(args[0]), nil
 	}
 	if isTerminal(cmd.InOrStdin()) {
-		return nil, misuse{errors.New("give the body as the third argument, or pipe it in")}
+		return nil, usageError{errors.New("give the body as the third argument, or pipe it in")}
 	}
 	body, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxBodyBytes+1))
 	if len(body) > maxBodyBytes {

@@ -32,11 +32,11 @@ func (b remote) queue(name string) brokerclient.Key {
 	return brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: b.vhost, Name: name}
 }
 
-func (s *source) tell(format string, args ...any) { remark(s.cmd, format, args...) }
+func (s *source) notify(format string, args ...any) { notify(s.cmd, format, args...) }
 
 // onBroker runs use on the broker at the URL, or else on the one in the cluster.
 func (s *source) onBroker(use func(remote) error) error {
-	return s.connected(cluster.Purpose{Vhost: s.vhost, ReadOnly: s.completing}, func(client *brokerclient.Client, access *cluster.Access) error {
+	return s.withClient(cluster.Purpose{Vhost: s.vhost, ReadOnly: s.completing}, func(client *brokerclient.Client, access *cluster.Access) error {
 		vhost, err := s.vhostOn(client, access)
 		if err != nil {
 			return err
@@ -49,9 +49,9 @@ func (s *source) onBroker(use func(remote) error) error {
 	})
 }
 
-func (s *source) connected(purpose cluster.Purpose, use func(*brokerclient.Client, *cluster.Access) error) error {
-	purpose.Tell = s.tell
-	access, err := s.reach(purpose)
+func (s *source) withClient(purpose cluster.Purpose, use func(*brokerclient.Client, *cluster.Access) error) error {
+	purpose.Notify = s.notify
+	access, err := s.findBroker(purpose)
 	if err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func (s *source) address() string {
 	return s.url
 }
 
-func (s *source) reach(purpose cluster.Purpose) (*cluster.Access, error) {
+func (s *source) findBroker(purpose cluster.Purpose) (*cluster.Access, error) {
 	address := s.address()
 	if address == "" {
-		access, err := cluster.Reach(s.cmd.Context(), s.cluster, purpose)
+		access, err := cluster.Connect(s.cmd.Context(), s.cluster, purpose)
 		if errors.Is(err, cluster.ErrNoCluster) {
 			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
 		}

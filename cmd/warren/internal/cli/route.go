@@ -24,7 +24,7 @@ that it reaches, and why the nearest other bindings miss. Nothing is published.`
   warren route documents -H format=pdf -H pages:=3
   warren route "" tasks                                  # the default exchange
   warren route -f manifests/ orders order.paid --expect analytics,shipping`,
-		Args: between(1, 2, `name an exchange ("" is the default one), and then a routing key`),
+		Args: argsBetween(1, 2, `name an exchange ("" is the default one), and then a routing key`),
 	}
 	from, output, headers := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
 	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none, and VHOST/QUEUE or VHOST an importer's")
@@ -68,7 +68,7 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 		explanation, err = s.explainIn(p, probe)
 		for _, hop := range explanation.Hops {
 			if hop.Type == arguments.ConsistentHash {
-				remark(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, b.Info.Product)
+				notify(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, b.Info.Product)
 			}
 		}
 		return err
@@ -86,14 +86,14 @@ func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker
 	for _, hop := range explanation.Hops {
 		visited[hop.Exchange] = true
 	}
-	for _, item := range p.Loose {
+	for _, item := range p.Dangling {
 		switch key := item.Key(); {
 		case key.Source().Vhost != probe.Vhost || !visited[key.Name]:
 		case item.Document != nil:
-			remark(s.cmd, "warning: %s:%d: this binding is left out, since no manifest declares its %s %q",
+			notify(s.cmd, "warning: %s:%d: this binding is left out, since no manifest declares its %s %q",
 				item.Document.File, item.Document.Line("spec.destination"), key.DestinationKind, key.Destination)
 		default:
-			remark(s.cmd, "warning: the %s is left out, since Warren cannot have it", key)
+			notify(s.cmd, "warning: the %s is left out, since Warren cannot have it", key)
 		}
 	}
 	return explanation, err
@@ -239,7 +239,7 @@ func compareQueues(reached, expected []string) error {
 		faults = append(faults, "reaches "+text.Names(extra)+", which is not expected")
 	}
 	if len(faults) > 0 {
-		return verdict("the message " + strings.Join(faults, ", and "))
+		return checkFailed("the message " + strings.Join(faults, ", and "))
 	}
 	return nil
 }

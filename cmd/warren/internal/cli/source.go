@@ -67,11 +67,11 @@ func (s *source) withURL() *source {
 	return s
 }
 
-func (s *source) read() ([]*manifests.Document, []manifests.Fault, error) {
+func (s *source) read() ([]*manifests.Document, []manifests.SyntaxError, error) {
 	return manifests.Read(s.files, s.cmd.InOrStdin())
 }
 
-func (s *source) build(documents []*manifests.Document, faults []manifests.Fault) (*plan.Set, error) {
+func (s *source) build(documents []*manifests.Document, faults []manifests.SyntaxError) (*plan.Set, error) {
 	set, err := plan.Build(documents, faults, s.cluster.Namespace)
 	if err != nil || set.Resources+len(set.Findings) > 0 {
 		return set, err
@@ -98,7 +98,7 @@ func (s *source) planFiles() (*plan.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		return plan.Mirror(definitions.Objects)
+		return plan.FromBroker(definitions.Objects)
 	}
 	set, err := s.build(documents, faults)
 	if err != nil {
@@ -111,7 +111,7 @@ func (s *source) planFiles() (*plan.Plan, error) {
 		set.Close()
 		return nil, fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
 	}
-	p, err := set.Keep(s.cluster.Broker)
+	p, err := set.Select(s.cluster.Broker)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func (s *source) planBroker(b remote) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan.Mirror(objects)
+	return plan.FromBroker(objects)
 }
 
 // plan gives the topology in the files or on the broker, and the vhost that is meant. The name, if there is one,

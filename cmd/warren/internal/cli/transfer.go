@@ -33,7 +33,7 @@ that is full, stays in its place; the command then fails.`,
   warren move warren.parked --to-origin -H x-last-death-queue=orders
   warren move orders --to-queue orders-held --key 'order.eu.#' --limit 100
   warren move unrouted --to-exchange events`,
-		Args: between(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),
+		Args: argsBetween(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),
 	}
 	t := transfer{cmd: cmd, keep: keep, done: "Moved"}
 	if keep {
@@ -64,12 +64,12 @@ The command fails if a copy reaches no queue, or one that is full.`
 }
 
 func (t *transfer) readDestination() error {
-	t.to.Queue, t.to.Exchange, t.to.RoutingKey = given(t.cmd, "to-queue"), given(t.cmd, "to-exchange"), given(t.cmd, "to-key")
+	t.to.Queue, t.to.Exchange, t.to.RoutingKey = optionalFlag(t.cmd, "to-queue"), optionalFlag(t.cmd, "to-exchange"), optionalFlag(t.cmd, "to-key")
 	switch {
 	case t.to.Queue == nil && t.to.Exchange == nil && !t.to.Origin:
-		return misuse{errors.New("say where to, with --to-queue, --to-exchange or --to-origin")}
+		return usageError{errors.New("say where to, with --to-queue, --to-exchange or --to-origin")}
 	case t.to.RoutingKey != nil && t.to.Exchange == nil:
-		return misuse{errors.New("--to-key needs --to-exchange")}
+		return usageError{errors.New("--to-key needs --to-exchange")}
 	}
 	return nil
 }
@@ -112,11 +112,11 @@ func (t *transfer) report(output *format, failure error) error {
 		return err
 	}
 	if left := sum.Unroutable + sum.Refused; left > 0 {
-		return verdict(fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
+		return checkFailed(fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
 			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason))
 	}
 	if gone := int64(len(t.selection.IDs)) - sum.Sent; gone > 0 && !t.cmd.Flags().Changed("limit") {
-		return verdict(fmt.Sprintf("%d of the ids matched no ready message", gone))
+		return checkFailed(fmt.Sprintf("%d of the ids matched no ready message", gone))
 	}
 	return nil
 }

@@ -25,8 +25,8 @@ type Purpose struct {
 	WholeBroker bool
 	// ReadOnly forbids making a login, as completing a word must not.
 	ReadOnly bool
-	// Tell says something to the user.
-	Tell func(format string, args ...any)
+	// Notify says something to the user.
+	Notify func(format string, args ...any)
 }
 
 // Access is a broker's address and login, and the way to it.
@@ -47,11 +47,11 @@ func (a *Access) Close() {
 	}
 }
 
-// Reach logs in to the Broker as its administrator or, for who may not do that, as a User of the namespace.
-func Reach(ctx context.Context, options Options, purpose Purpose) (*Access, error) {
+// Connect logs in to the Broker as its administrator or, for who may not do that, as a User of the namespace.
+func Connect(ctx context.Context, options Options, purpose Purpose) (*Access, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	c, err := connect(options)
+	c, err := newClient(options)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func Reach(ctx context.Context, options Options, purpose Purpose) (*Access, erro
 	if err == nil {
 		named = broker.Namespace + "/" + broker.Name
 		if options.Namespace != "" && options.Broker == "" && broker.Namespace != options.Namespace {
-			purpose.Tell("Using Broker %s, the only one in the cluster.", named)
+			purpose.Notify("Using Broker %s, the only one in the cluster.", named)
 		}
 		if access, err = c.asAdministrator(ctx, broker, purpose); err != nil {
 			err = fmt.Errorf("reaching Broker %s: %w", named, err)

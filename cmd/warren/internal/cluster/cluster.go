@@ -38,7 +38,7 @@ type client struct {
 	namespace string
 }
 
-func connect(options Options) (*client, error) {
+func newClient(options Options) (*client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = options.Kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: options.Context}
@@ -96,7 +96,7 @@ func field(resource *unstructured.Unstructured, path ...string) string {
 func Resources(ctx context.Context, options Options, tell func(format string, args ...any)) ([]*manifests.Document, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	c, err := connect(options)
+	c, err := newClient(options)
 	if err != nil {
 		return nil, err
 	}

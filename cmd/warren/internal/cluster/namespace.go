@@ -17,16 +17,16 @@ import (
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
-// maxSurveyed is how many Queues, and how many Exchanges, are read to learn what a namespace uses.
-const maxSurveyed = 500
+// maxListed is how many Queues, and how many Exchanges, are read to learn what a namespace uses.
+const maxListed = 500
 
 // usage has the Brokers that a namespace uses and, for each, the vhosts of its resources and of those that name none.
 type usage map[string]struct{ all, byDefault []string }
 
-func (c *client) survey(ctx context.Context) (usage, error) {
+func (c *client) findUsage(ctx context.Context) (usage, error) {
 	used := usage{}
 	for _, plural := range []string{"queues", "exchanges"} {
-		resources, err := c.list(ctx, plural, c.namespace, metav1.ListOptions{Limit: maxSurveyed})
+		resources, err := c.list(ctx, plural, c.namespace, metav1.ListOptions{Limit: maxListed})
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ func (c *client) namespaceVhost(ctx context.Context, broker *v1beta1.Broker) (st
 	if tenant.IsBrokersOwn() {
 		return tenant.DefaultVhost()
 	}
-	used, err := c.survey(ctx)
+	used, err := c.findUsage(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return "", err
 	}

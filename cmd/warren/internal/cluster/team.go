@@ -37,28 +37,30 @@ type team struct {
 	// broker is NAMESPACE/NAME, or empty for the operator's default.
 	broker string
 	// made has the resources that this run created.
-	made []part
+	made []loginResource
 }
 
-// part is the User or the Permission of a login.
-type part struct {
+// loginResource is the User or the Permission of a login.
+type loginResource struct {
 	plural string
 	*unstructured.Unstructured
 }
 
-func (p part) String() string { return p.GetKind() + " " + p.GetNamespace() + "/" + p.GetName() }
+func (p loginResource) String() string {
+	return p.GetKind() + " " + p.GetNamespace() + "/" + p.GetName()
+}
 
 func (c *client) asTeam(ctx context.Context, named string, purpose Purpose) (access *Access, err error) {
 	t := &team{client: c, Purpose: purpose}
 	if access, err = t.logIn(ctx, named); err != nil {
-		t.undo(ctx)
+		t.rollBack(ctx)
 		if apierrors.IsForbidden(err) {
 			err = fmt.Errorf("you need the role edit in namespace %q, or another namespace with -n: %w", c.namespace, err)
 		}
 		return nil, err
 	}
 	for _, p := range t.made {
-		t.Tell("Created %s, with which this command logs in. It is used again next time, and can be deleted at any time.", p)
+		t.Notify("Created %s, with which this command logs in. It is used again next time, and can be deleted at any time.", p)
 	}
 	if target, isService := serviceAt(access.Location.Management); isService {
 		access.Location.Via, err = c.proxyTo(target)
@@ -67,14 +69,14 @@ func (c *client) asTeam(ctx context.Context, named string, purpose Purpose) (acc
 }
 
 func (t *team) logIn(ctx context.Context, named string) (*Access, error) {
-	used, err := t.survey(ctx)
+	used, err := t.findUsage(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if t.broker, err = used.broker(named); err != nil {
 		return nil, err
 	}
-	user, err := t.ensure(ctx, t.draft("users", "User", map[string]any{"tags": []any{"management"}}), t.broker, func(found *unstructured.Unstructured) bool {
+	user, err := t.ensure(ctx, t.newResource("users", "User", map[string]any{"tags": []any{"management"}}), t.broker, func(found *unstructured.Unstructured) bool {
 		return t.broker == brokerOf(found) || t.broker == "" && field(found, "spec", "brokerRef", "name") == ""
 	})
 	if err != nil {
@@ -89,12 +91,12 @@ func (t *team) logIn(ctx context.Context, named string) (*Access, error) {
 		return nil, err
 	}
 	access.Vhost, t.broker = cmp.Or(t.Vhost, used.vhost(t.broker), access.Vhost), brokerOf(user.Unstructured)
-	return access, t.permit(ctx, user, access.Vhost)
+	return access, t.grantPermission(ctx, user, access.Vhost)
 }
 
-// permit gives the User all rights in a vhost: no more than whoever may edit a Permission can take.
-func (t *team) permit(ctx context.Context, user part, vhost string) error {
-	wanted := t.draft("permissions", "Permission", map[string]any{
+// grantPermission gives the User all rights in a vhost: no more than whoever may edit a Permission can take.
+func (t *team) grantPermission(ctx context.Context, user loginResource, vhost string) error {
+	wanted := t.newResource("permissions", "Permission", map[string]any{
 		"vhost": vhost, "userReference": map[string]any{"name": user.GetName()},
 		"permissions": map[string]any{"configure": ".*", "write": ".*", "read": ".*"},
 	})
@@ -110,11 +112,11 @@ func (t *team) permit(ctx context.Context, user part, vhost string) error {
 	})
 }
 
-func (t *team) draft(plural, kind string, spec map[string]any) part {
+func (t *team) newResource(plural, kind string, spec map[string]any) loginResource {
 	if namespace, name, named := strings.Cut(t.broker, "/"); named {
 		spec["brokerRef"] = map[string]any{"namespace": namespace, "name": name}
 	}
-	p := part{plural, &unstructured.Unstructured{Object: map[string]any{"spec": spec}}}
+	p := loginResource{plural, &unstructured.Unstructured{Object: map[string]any{"spec": spec}}}
 	p.SetGroupVersionKind(v1beta1.GroupVersion.WithKind(kind))
 	p.SetNamespace(t.namespace)
 	p.SetLabels(map[string]string{managerLabel: loginName})
@@ -123,7 +125,7 @@ func (t *team) draft(plural, kind string, spec map[string]any) part {
 
 // ensure finds a resource of the command's that fits, or creates the wanted one. It changes none that exists.
 // If the plain name is taken, the resource gets one that is made from its identity.
-func (t *team) ensure(ctx context.Context, wanted part, identity string, fits func(*unstructured.Unstructured) bool) (part, error) {
+func (t *team) ensure(ctx context.Context, wanted loginResource, identity string, fits func(*unstructured.Unstructured) bool) (loginResource, error) {
 	existing, err := t.list(ctx, wanted.plural, t.namespace, metav1.ListOptions{LabelSelector: managerLabel + "=" + loginName})
 	if err != nil {
 		return wanted, err
@@ -133,7 +135,7 @@ func (t *team) ensure(ctx context.Context, wanted part, identity string, fits fu
 	}
 	for _, found := range existing {
 		if usable(&found) {
-			return part{wanted.plural, &found}, nil
+			return loginResource{wanted.plural, &found}, nil
 		}
 	}
 	if t.ReadOnly {
@@ -144,22 +146,22 @@ func (t *team) ensure(ctx context.Context, wanted part, identity string, fits fu
 		wanted.SetName(name)
 		created, err := api.Create(ctx, wanted.Unstructured, metav1.CreateOptions{})
 		if err == nil {
-			t.made = append(t.made, part{wanted.plural, created})
-			return part{wanted.plural, created}, nil
+			t.made = append(t.made, loginResource{wanted.plural, created})
+			return loginResource{wanted.plural, created}, nil
 		}
 		if !apierrors.IsAlreadyExists(err) {
 			return wanted, err
 		}
 		// Another run may just have made it.
 		if found, err := api.Get(ctx, name, metav1.GetOptions{}); err == nil && usable(found) {
-			return part{wanted.plural, found}, nil
+			return loginResource{wanted.plural, found}, nil
 		}
 	}
 	return wanted, fmt.Errorf("%s is in the way of this command's login: delete it, or wait until it has gone", wanted)
 }
 
 // await reads a resource again until it is done, the operator has refused it, or the time is up.
-func (t *team) await(ctx context.Context, p part, done func(*v1beta1.Status) bool) error {
+func (t *team) await(ctx context.Context, p loginResource, done func(*v1beta1.Status) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, operatorTimeout)
 	defer cancel()
 	for {
@@ -192,14 +194,14 @@ func (t *team) await(ctx context.Context, p part, done func(*v1beta1.Status) boo
 	}
 }
 
-// undo deletes what a failed run made. A refused Permission would otherwise take effect, unnoticed, once it is allowed.
-func (t *team) undo(ctx context.Context) {
+// rollBack deletes what a failed run made. A refused Permission would otherwise take effect, unnoticed, once it is allowed.
+func (t *team) rollBack(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operatorTimeout)
 	defer cancel()
 	for _, p := range slices.Backward(t.made) {
 		err := t.resources(p.plural, t.namespace).Delete(ctx, p.GetName(), *metav1.NewPreconditionDeleteOptions(string(p.GetUID())))
 		if err != nil && !apierrors.IsNotFound(err) {
-			t.Tell("warning: %s was created, and could not be deleted again: %v", p, err)
+			t.Notify("warning: %s was created, and could not be deleted again: %v", p, err)
 		}
 	}
 }

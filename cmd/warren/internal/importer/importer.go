@@ -76,7 +76,7 @@ func Import(documents []*manifests.Document, options Options) (*Result, error) {
 	if !found {
 		return nil, errors.New("there is nothing to import: expected RabbitMQ's exported definitions, or manifests with apiVersion rabbitmq.com/v1beta1")
 	}
-	im.port(ported)
+	im.convertOperators(ported)
 	im.convert(objects)
 	return &im.Result, im.check()
 }
@@ -89,7 +89,7 @@ func (im *importer) leaveOut(what, why string) { im.LeftOut = append(im.LeftOut,
 
 func (im *importer) note(what, why string) { im.Notes = append(im.Notes, Remark{what, why}) }
 
-func (im *importer) draft(what, apiVersion, kind, name string, content map[string]any) *manifests.Document {
+func (im *importer) newDocument(what, apiVersion, kind, name string, content map[string]any) *manifests.Document {
 	d := &manifests.Document{Unstructured: unstructured.Unstructured{Object: content}, File: what}
 	d.SetAPIVersion(apiVersion)
 	d.SetKind(kind)
@@ -99,14 +99,14 @@ func (im *importer) draft(what, apiVersion, kind, name string, content map[strin
 	return d
 }
 
-func (im *importer) draftResource(what, kind, name string, spec map[string]any) *manifests.Document {
+func (im *importer) newResource(what, kind, name string, spec map[string]any) *manifests.Document {
 	if broker := im.options.Broker; broker != "" {
 		spec["brokerRef"] = map[string]any{"name": broker}
 		if namespace, name, qualified := strings.Cut(broker, "/"); qualified {
 			spec["brokerRef"] = map[string]any{"name": name, "namespace": namespace}
 		}
 	}
-	return im.draft(what, v1beta1.GroupVersion.String(), kind, name, map[string]any{"spec": spec})
+	return im.newDocument(what, v1beta1.GroupVersion.String(), kind, name, map[string]any{"spec": spec})
 }
 
 // check keeps the drafts that the API server and the broker would take.
@@ -126,7 +126,7 @@ func (im *importer) check() error {
 				im.note(f.Document.File, f.Message)
 			}
 		}
-		for _, item := range p.Loose {
+		for _, item := range p.Dangling {
 			ends := plan.Ends(item.Key())
 			missing := ends[slices.IndexFunc(ends, func(end brokerclient.Key) bool { return !p.Has(end) })]
 			// No application can declare an end with a reserved name, but it may declare any other.

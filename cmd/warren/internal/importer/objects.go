@@ -71,7 +71,7 @@ func (im *importer) convert(all []brokerclient.Object) {
 		switch key.Kind {
 		case brokerclient.KindUser:
 			s["vhost"] = place.home(key.Name)
-			im.draftSecret(s, key, names[key]).SetNamespace(place.namespace(key))
+			im.newSecret(s, key, names[key]).SetNamespace(place.namespace(key))
 			users = append(users, key.Name)
 		case brokerclient.KindPermission:
 			if name, imported := names[brokerclient.UserKey(key.Name)]; imported && place.namespace(brokerclient.UserKey(key.Name)) == place.namespace(key) {
@@ -94,7 +94,7 @@ func (im *importer) convert(all []brokerclient.Object) {
 			list, _ := s["exportTo"].([]any)
 			s["exportTo"] = append(list, namespace)
 		}
-		im.draftResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s).SetNamespace(place.namespace(key))
+		im.newResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s).SetNamespace(place.namespace(key))
 	}
 	if len(users) > 0 {
 		im.note("the passwords of "+text.Names(users), "an export has only their hashes. Add the key password to each user's Secret; "+
@@ -160,11 +160,11 @@ func sendsTo(object brokerclient.Object, queue brokerclient.Key) bool {
 	return false
 }
 
-// draftSecret keeps a user's name, which only a Secret can give.
-func (im *importer) draftSecret(user spec, key brokerclient.Key, name string) *manifests.Document {
+// newSecret keeps a user's name, which only a Secret can give.
+func (im *importer) newSecret(user spec, key brokerclient.Key, name string) *manifests.Document {
 	name = strings.TrimRight(name[:min(len(name), 240)], ".-") + "-login"
 	user["importCredentialsSecret"] = map[string]any{"name": name}
-	return im.draft("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
+	return im.newDocument("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
 }
 
 func (im *importer) fill(s spec, object brokerclient.Object) {

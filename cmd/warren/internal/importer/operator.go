@@ -43,8 +43,8 @@ func brokerOf(d *manifests.Document) (name, namespace string) {
 	return name, specField(d, clusterReference, "namespace")
 }
 
-// port drafts a manifest for each of the topology operator's.
-func (im *importer) port(documents []*manifests.Document) {
+// convertOperators drafts a manifest for each of the topology operator's.
+func (im *importer) convertOperators(documents []*manifests.Document) {
 	clusters := map[[2]string]bool{}
 	// guests has the namespaces that use each vhost.
 	guests := map[string]map[string]bool{}
@@ -75,7 +75,7 @@ func (im *importer) port(documents []*manifests.Document) {
 		if im.options.NoUsers && (d.GetKind() == "User" || d.GetKind() == "Permission") {
 			continue
 		}
-		s := im.portSpec(d)
+		s := im.convertSpec(d)
 		if name, namespace := brokerOf(d); keepApart && name != "" {
 			ref := spec{"name": name}
 			ref.set("namespace", namespace, "")
@@ -88,11 +88,11 @@ func (im *importer) port(documents []*manifests.Document) {
 			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
 		}
 		im.names[cmp.Or(d.GetNamespace(), im.options.Namespace)+"/"+strings.ToLower(d.GetKind())+"/"+d.GetName()] = true
-		portMetadata(d, im.draftResource(describe(d), d.GetKind(), d.GetName(), s))
+		convertMetadata(d, im.newResource(describe(d), d.GetKind(), d.GetName(), s))
 	}
 }
 
-func (im *importer) portSpec(d *manifests.Document) spec {
+func (im *importer) convertSpec(d *manifests.Document) spec {
 	s := spec{}
 	maps.Copy(s, theirDefaults[d.GetKind()])
 	given, _ := d.Object["spec"].(map[string]any)
@@ -134,8 +134,8 @@ func admitNamespaces(vhost spec, using map[string]bool, own string) {
 	}
 }
 
-// portMetadata carries over what people write, and nothing that a cluster has added.
-func portMetadata(from, to *manifests.Document) {
+// convertMetadata carries over what people write, and nothing that a cluster has added.
+func convertMetadata(from, to *manifests.Document) {
 	to.SetNamespace(cmp.Or(from.GetNamespace(), to.GetNamespace()))
 	to.SetLabels(from.GetLabels())
 	annotations := from.GetAnnotations()

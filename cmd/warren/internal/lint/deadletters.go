@@ -18,8 +18,8 @@ const (
 	maxShownLoop = 10
 )
 
-// letter is a message on its way to an exchange. Its headers are JSON, so that it can be a map's key.
-type letter struct {
+// probe is a message on its way to an exchange. Its headers are JSON, so that it can be a map's key.
+type probe struct {
 	vhost, exchange, key, headers string
 	// direct says that it has come with exactly this key.
 	direct bool
@@ -27,27 +27,27 @@ type letter struct {
 
 // arrivals gives a message for each binding to a queue, as that binding would bring it, or else one
 // sent by the queue's name. A topic pattern is a key that matches itself.
-func (l *linter) arrivals(q brokerclient.Queue) (letters []letter) {
+func (l *linter) arrivals(q brokerclient.Queue) (letters []probe) {
 	for _, b := range l.incoming[q.Key()] {
 		direct := l.ExchangeType(b.Key().Source().Vhost, b.Source) == arguments.Direct
-		letters = append(letters, letter{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments, direct})
+		letters = append(letters, probe{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments, direct})
 	}
 	if len(letters) == 0 {
-		letters = append(letters, letter{vhost: q.Vhost, key: q.Name, direct: true})
+		letters = append(letters, probe{vhost: q.Vhost, key: q.Name, direct: true})
 	}
 	return letters
 }
 
 // dead gives a message as a queue with a dead-letter exchange passes it on.
-func (m letter) dead(settings arguments.Queue) letter {
+func (m probe) dead(settings arguments.Queue) probe {
 	if m.exchange, m.direct = *settings.DeadLetterExchange, false; settings.DeadLetterRoutingKey != nil {
 		m.key = *settings.DeadLetterRoutingKey
 	}
 	return m
 }
 
-// reach asks the broker's router. A message that cannot be routed reaches nothing.
-func (l *linter) reach(m letter) []string {
+// route asks the broker's router. A message that cannot be routed reaches nothing.
+func (l *linter) route(m probe) []string {
 	var headers brokerclient.Table
 	_ = json.Unmarshal([]byte(m.headers), &headers)
 	queues, _ := l.Model.Reach(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key, Headers: headers})
@@ -64,7 +64,7 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
 		if q.Arguments[arguments.DeadLetterExchange] == nil {
 			format += " (a policy sets its dead-letter exchange)"
 		}
-		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+fateOfUnrouted(q, settings)+": "+format, args...)
+		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+describeUnrouted(q, settings)+": "+format, args...)
 	}
 	switch missing, targetType := l.missing(target), l.ExchangeType(q.Vhost, target.Name); {
 	case missing != "":
@@ -84,8 +84,8 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
 	}
 }
 
-// fateOfUnrouted says what becomes of a queue's dead letters that no other queue takes.
-func fateOfUnrouted(q brokerclient.Queue, settings arguments.Queue) string {
+// describeUnrouted says what becomes of a queue's dead letters that no other queue takes.
+func describeUnrouted(q brokerclient.Queue, settings arguments.Queue) string {
 	switch {
 	case settings.DeadLetterAtLeastOnce:
 		return "they pile up in it"
@@ -100,7 +100,7 @@ func fateOfUnrouted(q brokerclient.Queue, settings arguments.Queue) string {
 func (l *linter) lostKey(q brokerclient.Queue, settings arguments.Queue) (key string, lost bool) {
 	for _, m := range l.arrivals(q) {
 		known := settings.DeadLetterRoutingKey != nil || m.direct
-		if m = m.dead(settings); known && len(l.reach(m)) == 0 && !l.mayGoFurther(m) {
+		if m = m.dead(settings); known && len(l.route(m)) == 0 && !l.mayGoFurther(m) {
 			return m.key, true
 		}
 	}
@@ -108,7 +108,7 @@ func (l *linter) lostKey(q brokerclient.Queue, settings arguments.Queue) (key st
 }
 
 // mayGoFurther reports whether a message is imported, or meets an exchange that looks at its headers or that others may bind to.
-func (l *linter) mayGoFurther(m letter) bool {
+func (l *linter) mayGoFurther(m probe) bool {
 	explanation, _ := l.Model.Explain(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key})
 	for _, hop := range explanation.Hops {
 		if hop.Type == arguments.Headers || l.exported[exchangeKey(m.vhost, hop.Exchange)] {
@@ -128,7 +128,7 @@ func discardsByItself(q arguments.Queue) bool {
 // that is how a delayed retry is built.
 func (l *linter) checkDeadLetterLoops() {
 	for _, automatic := range []bool{true, false} {
-		search := loopSearch{linter: l, automatic: automatic, depth: map[letter]int{}, reported: map[brokerclient.Key]bool{}}
+		search := loopSearch{linter: l, automatic: automatic, depth: map[probe]int{}, reported: map[brokerclient.Key]bool{}}
 		for _, item := range l.Items {
 			if q, isQueue := item.Object.(brokerclient.Queue); isQueue {
 				for _, m := range l.arrivals(q) {
@@ -144,12 +144,12 @@ type loopSearch struct {
 	*linter
 	automatic bool
 	path      []string
-	// depth is, for each letter being followed, the length of the path when it was sent; then -1.
-	depth    map[letter]int
+	// depth is, for each probe being followed, the length of the path when it was sent; then -1.
+	depth    map[probe]int
 	reported map[brokerclient.Key]bool
 }
 
-func (s *loopSearch) follow(queue string, m letter) {
+func (s *loopSearch) follow(queue string, m probe) {
 	settings, _ := s.Model.Queue(m.vhost, queue)
 	if settings.DeadLetterExchange == nil || discardsByItself(settings) != s.automatic {
 		return
@@ -158,7 +158,7 @@ func (s *loopSearch) follow(queue string, m letter) {
 	m = m.dead(settings)
 	if depth, seen := s.depth[m]; !seen {
 		s.depth[m] = len(s.path)
-		for _, next := range s.reach(m) {
+		for _, next := range s.route(m) {
 			s.follow(next, m)
 		}
 		s.depth[m] = -1

@@ -56,7 +56,7 @@ func Files(paths []string) ([]string, error) {
 
 // Read gives the documents in files, folders and standard input. What cannot be parsed is a Fault,
 // and what cannot be read at all is the error.
-func Read(paths []string, stdin io.Reader) (documents []*Document, faults []Fault, err error) {
+func Read(paths []string, stdin io.Reader) (documents []*Document, faults []SyntaxError, err error) {
 	files, err := Files(paths)
 	if err != nil {
 		return nil, nil, err

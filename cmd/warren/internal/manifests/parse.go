@@ -29,19 +29,19 @@ type Document struct {
 	path string
 }
 
-// Fault is a part of a file that cannot be parsed.
-type Fault struct {
+// SyntaxError is a part of a file that cannot be parsed.
+type SyntaxError struct {
 	File    string
 	Line    int
 	Message string
 }
 
-func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
+func (f SyntaxError) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
 
 type parser struct {
 	file      string
 	documents []*Document
-	faults    []Fault
+	faults    []SyntaxError
 	// lossy says that decoding put U+FFFD in place of some bytes.
 	lossy bool
 }
@@ -49,7 +49,7 @@ type parser struct {
 const replacement = "\ufffd"
 
 // Parse gives the documents of one file.
-func Parse(file string, data []byte) ([]*Document, []Fault) {
+func Parse(file string, data []byte) ([]*Document, []SyntaxError) {
 	// It fails on nothing: bytes that are not text are replaced.
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	p := parser{file: file, lossy: bytes.Count(decoded, []byte(replacement)) > bytes.Count(data, []byte(replacement))}
@@ -70,7 +70,7 @@ func Parse(file string, data []byte) ([]*Document, []Fault) {
 func lines(text []byte) int { return bytes.Count(text, []byte("\n")) }
 
 func (p *parser) fail(line int, format string, args ...any) {
-	p.faults = append(p.faults, Fault{p.file, line, fmt.Sprintf(format, args...)})
+	p.faults = append(p.faults, SyntaxError{p.file, line, fmt.Sprintf(format, args...)})
 }
 
 // parsePart reads what lies between two separators: JSON objects in a row, or else one YAML document.

@@ -15,33 +15,33 @@ func (p *Plan) Forbids(key brokerclient.Key) bool { return p.forbidden[key] }
 
 // Revokes reports whether the operator would now remove an object that a manifest once made.
 func (p *Plan) Revokes(item Item) bool {
-	return p.site.tenant(item.Resource.GetNamespace()).Revokes(item.Key(), p.site.facts(item.Key()))
+	return p.environment.tenant(item.Resource.GetNamespace()).Revokes(item.Key(), p.environment.facts(item.Key()))
 }
 
 // NamespaceVhost gives the vhost of a namespace's resources that name none. The namespace may be empty.
 func (p *Plan) NamespaceVhost(namespace string) string {
-	if p.site == nil || namespace == "" {
+	if p.environment == nil || namespace == "" {
 		return v1beta1.DefaultVhost
 	}
-	return p.site.defaultVhost(namespace)
+	return p.environment.defaultVhost(namespace)
 }
 
 // Implied gives a vhost that no manifest declares, as the operator would make it.
 func (p *Plan) Implied(name string) brokerclient.Vhost {
-	if p.site == nil {
+	if p.environment == nil {
 		return brokerclient.Vhost{Name: name}
 	}
-	return p.site.limited(brokerclient.Vhost{Name: name})
+	return p.environment.limited(brokerclient.Vhost{Name: name})
 }
 
 // allows reports whether an item may be applied, as far as the manifests tell.
 func (p *Plan) allows(item Item) bool {
-	doubt, refusal := p.site.check(item)
+	unknown, refusal := p.environment.check(item)
 	switch {
 	case refusal == nil:
 		return true
-	case doubt != "":
-		p.Access = append(p.Access, At(item.Document, blameAccess(item), Warning, RuleNotAllowed, "this may be refused (%s): %v", doubt, refusal))
+	case unknown != "":
+		p.Access = append(p.Access, At(item.Document, accessField(item), Warning, RuleNotAllowed, "this may be refused (%s): %v", unknown, refusal))
 		return true
 	default:
 		p.forbid(item, refusal)
@@ -50,14 +50,14 @@ func (p *Plan) allows(item Item) bool {
 }
 
 func (p *Plan) forbid(item Item, refusal error) {
-	p.Access = append(p.Access, At(item.Document, blameAccess(item), Error, RuleNotAllowed, "%v", refusal))
-	if item.Resource.GetNamespace() == p.site.unnamed {
+	p.Access = append(p.Access, At(item.Document, accessField(item), Error, RuleNotAllowed, "%v", refusal))
+	if item.Resource.GetNamespace() == p.environment.unnamed {
 		p.Access[len(p.Access)-1].Message += " (it names no namespace; -n gives it one)"
 	}
 	p.forbidden[item.Key()] = true
 }
 
-func blameAccess(item Item) string {
+func accessField(item Item) string {
 	switch resource := item.Resource.(type) {
 	case *v1beta1.Vhost:
 		return "spec.name"
@@ -74,8 +74,8 @@ func blameAccess(item Item) string {
 // noteSharing warns of each namespace that is taken to share the vhost "/".
 func (p *Plan) noteSharing(items []Item) {
 	for _, item := range items {
-		if namespace := item.Resource.GetNamespace(); p.site.assumeSharing(item.Resource) && readiness(item.Resource) == nil {
-			p.Access = append(p.Access, At(item.Document, blameAccess(item), Warning, RuleNotAllowed,
+		if namespace := item.Resource.GetNamespace(); p.environment.assumeSharing(item.Resource) && readiness(item.Resource) == nil {
+			p.Access = append(p.Access, At(item.Document, accessField(item), Warning, RuleNotAllowed,
 				`namespace %s may use the vhost "/" only if the Broker is in it, or selects it in spec.sharedVhostNamespaces; that is assumed, since no Broker `+
 					"is among the manifests. Otherwise leave out spec.vhost, to get the vhost %s", namespace, tenancy.NamespaceVhost(namespace)))
 		}
@@ -101,8 +101,8 @@ func (p *Plan) resolve(item *Item, exchanges map[v1beta1.ExchangeReference]Item)
 	source, found := exchanges[ref]
 	switch binding := item.Object.(brokerclient.Binding); {
 	case !found:
-		item.Object = topology.Import(binding, brokerclient.Key{Vhost: p.site.defaultVhost(ref.Namespace), Name: ref.Name})
-		if isTurnedAway(item.Resource) {
+		item.Object = topology.Import(binding, brokerclient.Key{Vhost: p.environment.defaultVhost(ref.Namespace), Name: ref.Name})
+		if isNotAllowed(item.Resource) {
 			p.forbid(*item, errors.New(readiness(item.Resource).Message))
 		} else {
 			p.Unresolved = append(p.Unresolved, *item)
@@ -112,7 +112,7 @@ func (p *Plan) resolve(item *Item, exchanges map[v1beta1.ExchangeReference]Item)
 		return false
 	default:
 		item.Object = topology.Import(binding, source.Key())
-		refusal := p.site.tenant(item.Resource.GetNamespace()).CheckImport(ref, source.Resource.(*v1beta1.Exchange))
+		refusal := p.environment.tenant(item.Resource.GetNamespace()).CheckImport(ref, source.Resource.(*v1beta1.Exchange))
 		if refusal != nil {
 			p.forbid(*item, refusal)
 		}

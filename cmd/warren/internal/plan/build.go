@@ -38,9 +38,9 @@ func (s *Set) Close() {
 	}
 }
 
-// Keep closes every plan but that for one Broker, named as NAME or NAMESPACE/NAME. If there is only one,
+// Select closes every plan but that for one Broker, named as NAME or NAMESPACE/NAME. If there is only one,
 // it needs no name.
-func (s *Set) Keep(name string) (*Plan, error) {
+func (s *Set) Select(name string) (*Plan, error) {
 	var names []string
 	var fitting []*Plan
 	for _, p := range s.Plans {
@@ -72,7 +72,7 @@ type builder struct {
 }
 
 // Build makes plans of the documents that are Warren's. The namespace, which may be empty, is for those that name none.
-func Build(documents []*manifests.Document, faults []manifests.Fault, namespace string) (*Set, error) {
+func Build(documents []*manifests.Document, faults []manifests.SyntaxError, namespace string) (*Set, error) {
 	b := &builder{
 		namespace: cmp.Or(namespace, metav1.NamespaceDefault),
 		named:     map[[3]string]*manifests.Document{}, brokers: map[string]*v1beta1.Broker{}, labels: map[string]map[string]string{},
@@ -195,9 +195,9 @@ func (b *builder) group(items []Item) map[string][]Item {
 	return byBroker
 }
 
-// site gives the surroundings of the items for one Broker. Its name is empty for the operator's default.
-func (b *builder) site(broker string, items []Item) *site {
-	s := &site{
+// newEnvironment gives the surroundings of the items for one Broker. Its name is empty for the operator's default.
+func (b *builder) newEnvironment(broker string, items []Item) *environment {
+	s := &environment{
 		broker: b.brokers[cmp.Or(broker, usualBroker)], labels: b.labels, unnamed: b.unnamed, namespaces: map[string]bool{},
 		vhosts: map[string]*v1beta1.Vhost{}, users: map[string]*v1beta1.User{}, exchanges: map[brokerclient.Key][]*v1beta1.Exchange{},
 	}
@@ -206,7 +206,7 @@ func (b *builder) site(broker string, items []Item) *site {
 	}
 	if s.given, s.located = s.broker != nil, s.broker != nil || broker != ""; !s.given {
 		namespace, name, _ := strings.Cut(cmp.Or(broker, usualBroker), "/")
-		s.broker = standIn(namespace, name, b.unnamed)
+		s.broker = defaultBroker(namespace, name, b.unnamed)
 	}
 	for namespace := range b.labels {
 		s.namespaces[namespace] = true
@@ -222,7 +222,7 @@ func (b *builder) plan(name string, items []Item) error {
 	if err != nil {
 		return err
 	}
-	b.Plans, p.site = append(b.Plans, p), b.site(name, items)
+	b.Plans, p.environment = append(b.Plans, p), b.newEnvironment(name, items)
 	p.noteSharing(items)
 	exchanges := map[v1beta1.ExchangeReference]Item{}
 	noteExchange := func(d *manifests.Document, item Item) {
@@ -231,15 +231,15 @@ func (b *builder) plan(name string, items []Item) error {
 		}
 	}
 	for _, d := range b.invalid {
-		p.refused[b.guessKey(d, p.site)] = true
+		p.refused[b.guessKey(d, p.environment)] = true
 		noteExchange(d, Item{})
 	}
 	var usable []Item
 	for _, item := range items {
 		noteExchange(item.Document, Item{})
-		if item.Object, err = b.object(item.Resource, p.site.vhostOf(item.Resource)); err != nil {
+		if item.Object, err = b.object(item.Resource, p.environment.vhostOf(item.Resource)); err != nil {
 			p.refused[item.Key()] = true
-			b.refuse(item.Document, blame(item.Document, err), RuleRefused, "%v", err)
+			b.refuse(item.Document, fieldNamedIn(item.Document, err), RuleRefused, "%v", err)
 		} else if item.Object != nil {
 			usable = append(usable, item)
 		}
@@ -257,20 +257,20 @@ func (b *builder) plan(name string, items []Item) error {
 func (b *builder) add(p *Plan, item Item) bool {
 	if vhost, isVhost := item.Object.(brokerclient.Vhost); isVhost {
 		// Its owner decides its limits.
-		p.site.hold(item)
-		item.Object = p.site.limited(vhost)
+		p.environment.recordHolder(item)
+		item.Object = p.environment.limited(vhost)
 	}
 	rule, err := p.add(item)
 	if err != nil {
-		b.refuse(item.Document, blame(item.Document, err), rule, "%v", err)
+		b.refuse(item.Document, fieldNamedIn(item.Document, err), rule, "%v", err)
 		return false
 	}
-	p.site.hold(item)
+	p.environment.recordHolder(item)
 	return true
 }
 
 // guessKey gives the object that an invalid document was to make, as far as that can be told.
-func (b *builder) guessKey(d *manifests.Document, s *site) brokerclient.Key {
+func (b *builder) guessKey(d *manifests.Document, s *environment) brokerclient.Key {
 	name, _, _ := unstructured.NestedString(d.Object, "spec", "name")
 	vhost, _, _ := unstructured.NestedString(d.Object, "spec", "vhost")
 	return brokerclient.Key{
@@ -279,8 +279,8 @@ func (b *builder) guessKey(d *manifests.Document, s *site) brokerclient.Key {
 	}
 }
 
-// blame gives the argument or field of spec that an error names first, for the sake of its line.
-func blame(d *manifests.Document, err error) string {
+// fieldNamedIn gives the argument or field of spec that an error names first, for the sake of its line.
+func fieldNamedIn(d *manifests.Document, err error) string {
 	words := strings.FieldsFunc(err.Error(), func(r rune) bool { return strings.ContainsRune(` '":,`, r) })
 	for _, table := range [][]string{{"spec", "arguments"}, {"spec", "definition"}, {"spec", "permissions"}, {"spec"}} {
 		for _, word := range words {

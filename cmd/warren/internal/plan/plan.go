@@ -28,19 +28,19 @@ type Plan struct {
 	Broker string
 	// Items has each object once, after those that it needs.
 	Items []Item
-	// Model has all of them but the Loose ones.
+	// Model has all of them but the Dangling ones.
 	Model *broker.Model
-	// Loose are the bindings with an end that the model lacks.
-	Loose []Item
+	// Dangling are the bindings with an end that the model lacks.
+	Dangling []Item
 	// Unresolved are the Bindings whose sourceRef names no Exchange among the manifests. They are not in Items,
 	// and their source is a guess.
 	Unresolved []Item
 	// Access has the findings on what namespaces may do. What has an error among them is not in Items.
 	Access []Finding
 
-	// site is nil in a Mirror.
-	site    *site
-	objects map[brokerclient.Key]Item
+	// environment is nil in a plan from FromBroker.
+	environment *environment
+	objects     map[brokerclient.Key]Item
 	// refused has what was asked for in vain, so that what needs it is not blamed as well.
 	refused, forbidden map[brokerclient.Key]bool
 	vhosts             map[string]bool
@@ -127,7 +127,7 @@ func (p *Plan) declare(item Item) error {
 		}
 	}
 	if key.Kind == brokerclient.KindBinding && slices.ContainsFunc(Ends(key), func(end brokerclient.Key) bool { return !p.Has(end) }) {
-		p.Loose = append(p.Loose, item)
+		p.Dangling = append(p.Dangling, item)
 		return nil
 	}
 	definition, err := brokerclient.Marshal(item.Object)
@@ -137,9 +137,9 @@ func (p *Plan) declare(item Item) error {
 	return p.Model.Declare(string(key.Kind), definition)
 }
 
-// Mirror gives a plan with the routing of objects that a broker has already, which may be RabbitMQ.
+// FromBroker gives a plan with the routing of objects that a broker has already, which may be RabbitMQ.
 // What Warren cannot have keeps its place in Items, and in the model as far as routing needs it.
-func Mirror(objects []brokerclient.Object) (*Plan, error) {
+func FromBroker(objects []brokerclient.Object) (*Plan, error) {
 	p, err := newPlan("")
 	if err != nil {
 		return nil, err
@@ -150,7 +150,7 @@ func Mirror(objects []brokerclient.Object) (*Plan, error) {
 	}
 	sortItems(items)
 	for _, item := range items {
-		if err := p.mirror(item); err != nil {
+		if err := p.addExisting(item); err != nil {
 			p.Close()
 			return nil, err
 		}
@@ -158,7 +158,7 @@ func Mirror(objects []brokerclient.Object) (*Plan, error) {
 	return p, nil
 }
 
-func (p *Plan) mirror(item Item) error {
+func (p *Plan) addExisting(item Item) error {
 	switch o := item.Object.(type) {
 	case brokerclient.Vhost:
 		item.Object = brokerclient.Vhost{Name: o.Name}
@@ -172,7 +172,7 @@ func (p *Plan) mirror(item Item) error {
 	case key.Kind == brokerclient.KindQueue:
 		return p.Model.AssumeQueue(key.Vhost, key.Name)
 	case key.Kind == brokerclient.KindBinding:
-		p.Loose = append(p.Loose, item)
+		p.Dangling = append(p.Dangling, item)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ type Pod struct {
 	Running, Ready bool
 	// Report is its own view. Without one, Silence says why.
 	Report  *brokerclient.Cluster
-	Silence string
+	Problem string
 }
 
 func (p Pod) leads() bool { return p.Report != nil && p.Report.Leader == p.Name }
@@ -27,7 +27,7 @@ func (p Pod) leads() bool { return p.Report != nil && p.Report.Leader == p.Name 
 func (p Pod) trouble() string {
 	switch {
 	case p.Report == nil:
-		return p.Name + ": " + p.Silence
+		return p.Name + ": " + p.Problem
 	case p.Report.Problem != "":
 		return p.Name + ": " + p.Report.Problem
 	default:

@@ -38,8 +38,8 @@ type Step struct {
 
 	State   State
 	Message string
-	// View is the leader's report or, with no leader, that of some member. It may be nil.
-	View *brokerclient.Cluster
+	// Cluster is the leader's report or, with no leader, that of some member. It may be nil.
+	Cluster *brokerclient.Cluster
 }
 
 // Next plans for a StatefulSet whose template lists the first wanted pods as peers.
@@ -49,7 +49,7 @@ func Next(pods []Pod, wanted int) Step {
 		return f.withoutLeader()
 	}
 	step := f.withLeader()
-	step.View = f.leader
+	step.Cluster = f.leader
 	return step
 }
 
@@ -108,14 +108,14 @@ func (f fleet) roll(stale []Pod) Step {
 func (f fleet) withoutLeader() Step {
 	step := Step{State: Leaderless, Restart: names(f.useless()), Message: troubles(f.all)}
 	for _, pod := range f.all {
-		if step.View == nil && pod.Report != nil && len(pod.Report.Members) > 1 {
-			step.View = pod.Report
+		if step.Cluster == nil && pod.Report != nil && len(pod.Report.Members) > 1 {
+			step.Cluster = pod.Report
 		}
 	}
 	if slices.ContainsFunc(f.all, func(pod Pod) bool { return pod.Ready }) {
 		return step
 	}
-	if step.View != nil {
+	if step.Cluster != nil {
 		step.State = NoMajority
 	}
 	// Nothing is served, and the new template may be the cure. It spreads only while the pods that have it answer.

@@ -31,7 +31,7 @@ func cluster(text string, wanted int) (pods []Pod) {
 			return slices.ContainsFunc(strings.Fields(words), func(word string) bool { return slices.Contains(wanted, word) })
 		}
 		pod := Pod{
-			Name: fmt.Sprint("w-", ordinal), Stale: is("old"), OldSecret: is("rekeyed"), Silence: "silent",
+			Name: fmt.Sprint("w-", ordinal), Stale: is("old"), OldSecret: is("rekeyed"), Problem: "silent",
 			Running: !is("gone", "down"), Ready: !is("gone", "down", "behind", "outside", "new"),
 		}
 		if !is("gone", "down", "mute") {

@@ -17,9 +17,9 @@ import (
 // usualBroker is the default one of an installation that keeps the defaults.
 const usualBroker = "warren-system/warren"
 
-// site is what manifests tell of a Broker and of its namespaces. The rules are package tenancy's; a site
+// environment is what manifests tell of a Broker and of its namespaces. The rules are package tenancy's; an environment
 // gives them their facts, and fills in those that the manifests leave open.
-type site struct {
+type environment struct {
 	broker *v1beta1.Broker
 	// given says that the Broker is among the manifests, and located that at least its namespace is.
 	given, located bool
@@ -35,9 +35,9 @@ type site struct {
 	exchanges map[brokerclient.Key][]*v1beta1.Exchange
 }
 
-// standIn gives a Broker as the chart installs it. Manifests that name no namespace may be meant for any, and
+// defaultBroker gives a Broker as the chart installs it. Manifests that name no namespace may be meant for any, and
 // share its vhost "/".
-func standIn(namespace, name, unnamed string) *v1beta1.Broker {
+func defaultBroker(namespace, name, unnamed string) *v1beta1.Broker {
 	return &v1beta1.Broker{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Spec:       v1beta1.BrokerSpec{AllowedNamespaces: &metav1.LabelSelector{}},
@@ -47,89 +47,89 @@ func standIn(namespace, name, unnamed string) *v1beta1.Broker {
 
 // assumeSharing takes a namespace that names the vhost "/" to share it, since its manifests can work in no other way.
 // It reports whether that is news.
-func (s *site) assumeSharing(resource v1beta1.Resource) bool {
-	if s.given || resource.GetVhost() != v1beta1.DefaultVhost || isTurnedAway(resource) {
+func (e *environment) assumeSharing(resource v1beta1.Resource) bool {
+	if e.given || resource.GetVhost() != v1beta1.DefaultVhost || isNotAllowed(resource) {
 		return false
 	}
-	if shares, _ := s.tenant(resource.GetNamespace()).Shares(); shares {
+	if shares, _ := e.tenant(resource.GetNamespace()).Shares(); shares {
 		return false
 	}
-	migration := s.broker.Status.Migration
+	migration := e.broker.Status.Migration
 	migration.SharedVhostNamespaces = append(migration.SharedVhostNamespaces, resource.GetNamespace())
 	return true
 }
 
-func (s *site) tenant(namespace string) tenancy.Tenant {
+func (e *environment) tenant(namespace string) tenancy.Tenant {
 	labels := map[string]string{}
-	maps.Copy(labels, s.labels[namespace])
+	maps.Copy(labels, e.labels[namespace])
 	labels[corev1.LabelMetadataName] = namespace
-	return tenancy.Tenant{Broker: s.broker, Namespace: namespace, Labels: labels}
+	return tenancy.Tenant{Broker: e.broker, Namespace: namespace, Labels: labels}
 }
 
-func (s *site) defaultVhost(namespace string) string {
-	vhost, _ := s.tenant(namespace).DefaultVhost() // an invalid selector has its own finding
+func (e *environment) defaultVhost(namespace string) string {
+	vhost, _ := e.tenant(namespace).DefaultVhost() // an invalid selector has its own finding
 	return cmp.Or(vhost, tenancy.NamespaceVhost(namespace))
 }
 
-func (s *site) vhostOf(resource v1beta1.Resource) string {
-	return cmp.Or(tenancy.FixedVhost(resource), resource.GetObjectStatus().Vhost, s.defaultVhost(resource.GetNamespace()))
+func (e *environment) vhostOf(resource v1beta1.Resource) string {
+	return cmp.Or(tenancy.FixedVhost(resource), resource.GetObjectStatus().Vhost, e.defaultVhost(resource.GetNamespace()))
 }
 
 // limited gives a vhost with the limits that the Broker sets for its owner.
-func (s *site) limited(vhost brokerclient.Vhost) brokerclient.Vhost {
-	if owner := (tenancy.Tenant{Broker: s.broker}).OwnerOf(vhost.Name, s.vhost(vhost.Name)); owner != "" {
-		vhost.Limits = s.tenant(owner).Limits(vhost.Limits)
+func (e *environment) limited(vhost brokerclient.Vhost) brokerclient.Vhost {
+	if owner := (tenancy.Tenant{Broker: e.broker}).OwnerOf(vhost.Name, e.vhost(vhost.Name)); owner != "" {
+		vhost.Limits = e.tenant(owner).Limits(vhost.Limits)
 	}
 	return vhost
 }
 
-func (s *site) vhost(name string) tenancy.Vhost {
-	return tenancy.Vhost{Owner: s.vhosts[name], Exists: s.vhosts[name] != nil}
+func (e *environment) vhost(name string) tenancy.Vhost {
+	return tenancy.Vhost{Owner: e.vhosts[name], Exists: e.vhosts[name] != nil}
 }
 
-func (s *site) facts(key brokerclient.Key) tenancy.Facts {
-	facts := tenancy.Facts{Vhost: s.vhost(key.Vhost)}
+func (e *environment) facts(key brokerclient.Key) tenancy.Facts {
+	facts := tenancy.Facts{Vhost: e.vhost(key.Vhost)}
 	switch {
 	case key.Kind == brokerclient.KindVhost:
-		facts.Vhost = s.vhost(key.Name)
+		facts.Vhost = e.vhost(key.Name)
 	case key.Kind == brokerclient.KindUser, key.Kind == brokerclient.KindPermission:
 		prefix := tenancy.UsernamePrefix(key.Name)
-		facts.User = tenancy.User{Owner: s.users[key.Name], PrefixIsNamespace: s.namespaces[prefix] && prefix != s.unnamed}
+		facts.User = tenancy.User{Owner: e.users[key.Name], PrefixIsNamespace: e.namespaces[prefix] && prefix != e.unnamed}
 	case key.IsImport():
-		facts.Exports, facts.SourceVhost = s.exchanges[key.Source()], s.vhost(key.SourceVhost)
+		facts.Exports, facts.SourceVhost = e.exchanges[key.Source()], e.vhost(key.SourceVhost)
 	}
 	return facts
 }
 
-// hold notes that a resource has its object. Of several, the first is the owner.
-func (s *site) hold(item Item) {
+// recordHolder notes that a resource has its object. Of several, the first is the owner.
+func (e *environment) recordHolder(item Item) {
 	switch key := item.Key(); resource := item.Resource.(type) {
 	case *v1beta1.Vhost:
-		s.vhosts[key.Name] = cmp.Or(s.vhosts[key.Name], resource)
+		e.vhosts[key.Name] = cmp.Or(e.vhosts[key.Name], resource)
 	case *v1beta1.User:
-		s.users[key.Name] = cmp.Or(s.users[key.Name], resource)
+		e.users[key.Name] = cmp.Or(e.users[key.Name], resource)
 	case *v1beta1.Exchange:
-		s.exchanges[key] = append(s.exchanges[key], resource)
+		e.exchanges[key] = append(e.exchanges[key], resource)
 	}
 }
 
 // check says why the operator would refuse an item. If that depends on something that the manifests leave open,
-// doubt says on what.
-func (s *site) check(item Item) (doubt string, refusal error) {
+// unknown says on what.
+func (e *environment) check(item Item) (unknown string, refusal error) {
 	namespace := item.Resource.GetNamespace()
-	tenant, facts := s.tenant(namespace), s.facts(item.Key())
+	tenant, facts := e.tenant(namespace), e.facts(item.Key())
 	refusal = tenant.Check(item.Object, facts)
 	switch {
 	case refusal == nil, tenancy.IsInvalidSelector(refusal):
 		return "", nil
-	case isTurnedAway(item.Resource):
+	case isNotAllowed(item.Resource):
 		return "", refusal
-	case !s.given && readiness(item.Resource) != nil:
+	case !e.given && readiness(item.Resource) != nil:
 		return "", nil // the operator knew more
 	}
 	// Would it pass if all that is open were in its favour?
-	tenant.Broker = s.broker.DeepCopy()
-	if _, known := s.labels[namespace]; !known {
+	tenant.Broker = e.broker.DeepCopy()
+	if _, known := e.labels[namespace]; !known {
 		tenant.Broker.Spec.AllowedNamespaces = widened(tenant.Broker.Spec.AllowedNamespaces)
 		tenant.Broker.Spec.SharedVhostNamespaces = widened(tenant.Broker.Spec.SharedVhostNamespaces)
 		if facts.Vhost.Owner != nil {
@@ -140,16 +140,16 @@ func (s *site) check(item Item) (doubt string, refusal error) {
 			return "no manifest gives the labels of its Namespace", refusal
 		}
 	}
-	if s.located && namespace != s.unnamed {
+	if e.located && namespace != e.unnamed {
 		return "", refusal
 	}
 	tenant.Broker.Namespace = namespace
 	switch {
 	case tenant.Check(item.Object, facts) != nil:
 		return "", refusal
-	case namespace != s.unnamed:
+	case namespace != e.unnamed:
 		return "no manifest says where the Broker is", refusal
-	case s.given:
+	case e.given:
 		return "it names no namespace; -n gives it one", refusal
 	default:
 		return "", nil
@@ -172,7 +172,7 @@ func readiness(resource v1beta1.Resource) *metav1.Condition {
 	return meta.FindStatusCondition(resource.GetObjectStatus().Conditions, v1beta1.ConditionReady)
 }
 
-func isTurnedAway(resource v1beta1.Resource) bool {
+func isNotAllowed(resource v1beta1.Resource) bool {
 	ready := readiness(resource)
 	return ready != nil && ready.Reason == v1beta1.ReasonNotAllowed
 }
