@@ -1,5 +1,6 @@
-// Package rawframe is an MQTT and a STOMP client that cost far less than a broker: they patch
-// prebuilt frames, write them in bulk, and parse deliveries where they were read.
+// Package rawframe has clients for AMQP 1.0, MQTT and STOMP that cost far less than a broker: they patch
+// prebuilt frames, write them in bulk, and parse deliveries where they were read. They share no code
+// with the broker that they measure.
 package rawframe
 
 import (
@@ -23,6 +24,7 @@ type kind uint8
 const (
 	unexpected kind = iota
 	reply           // accepts a login or a subscription
+	ignored
 	confirm
 	delivery
 )
@@ -33,6 +35,8 @@ type frame struct {
 	body []byte
 	// id is what acknowledges a delivery, if anything does.
 	id []byte
+	// further counts the messages that a confirm covers beyond the first.
+	further int
 }
 
 // dialect is what differs between the protocols' frames.
@@ -55,7 +59,10 @@ func (c *conn) Close() error { return c.socket.Close() }
 // next gives the next frame, which must be of that kind. It calls idle before it waits for bytes.
 func (c *conn) next(want kind, idle func() error) (frame, error) {
 	for {
-		if f, size := c.cut(c.unread); size > 0 {
+		if f, size := c.cut(c.unread); size > 0 && f.kind == ignored {
+			c.unread = c.unread[size:]
+			continue
+		} else if size > 0 {
 			if f.kind != want {
 				return f, fmt.Errorf("the broker sent %.300q", c.unread[:size])
 			}
@@ -100,10 +107,12 @@ func (c *conn) Listen(confirmed func(n int)) error {
 		fresh = 0
 		return nil
 	}
-	for ; ; fresh++ {
-		if _, err := c.next(confirm, report); err != nil {
+	for {
+		f, err := c.next(confirm, report)
+		if err != nil {
 			return err
 		}
+		fresh += 1 + f.further
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/library"
 	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp1"
 	"github.com/warrenmq/warren/bench/broker/internal/rawframe"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
@@ -31,7 +30,7 @@ func variants(prefix, label string, c client) (all []Workload) {
 
 func throughAMQP1() []Workload {
 	rate := func(name, title string, tr traffic) steady {
-		tr.client = clientOf(rawamqp1.Open)
+		tr.client = clientOf(rawframe.OpenAMQP1)
 		return steady{name: "amqp1-" + name, title: "AMQP 1.0: " + title, target: 3, traffic: tr}
 	}
 	return workloads(

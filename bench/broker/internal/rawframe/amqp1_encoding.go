@@ -1,26 +1,26 @@
-package rawamqp1
+package rawframe
 
 import (
 	"encoding/binary"
 	"slices"
 )
 
-// The descriptors of the specification that the benchmark meets.
+// The descriptors of AMQP 1.0 that the benchmark meets.
 const (
-	open        = 0x10
-	begin       = 0x11
-	attach      = 0x12
-	flowState   = 0x13
-	transfer    = 0x14
-	disposition = 0x15
-	accepted    = 0x24
-	source      = 0x28
-	target      = 0x29
-	saslOffer   = 0x40
-	saslInit    = 0x41
-	saslOutcome = 0x44
-	header      = 0x70
-	data        = 0x75
+	open          = 0x10
+	begin         = 0x11
+	attach        = 0x12
+	flowState     = 0x13
+	transfer      = 0x14
+	disposition   = 0x15
+	accepted      = 0x24
+	source        = 0x28
+	target        = 0x29
+	saslOffer     = 0x40
+	saslInit      = 0x41
+	saslOutcome   = 0x44
+	headerSection = 0x70
+	dataSection   = 0x75
 )
 
 // Format codes.
@@ -49,7 +49,7 @@ func composite(descriptor byte, fields ...[]byte) []byte {
 
 const frameHeadSize = 8
 
-func frame(parts ...[]byte) []byte {
+func framed(parts ...[]byte) []byte {
 	body := slices.Concat(parts...)
 	var kind byte
 	if body[2] == saslInit {
