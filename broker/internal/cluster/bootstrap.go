@@ -25,7 +25,7 @@ func (n *Node) waitToJoin() error {
 		n.publish(own)
 		n.proxy.SetLeader(n.reportedLeader())
 		select {
-		case <-n.stopping:
+		case <-n.stopping.Done():
 			return nil
 		case <-ticker.C:
 		case e := <-n.transport.Inbox():

@@ -64,7 +64,9 @@ type Node struct {
 	own       peer.Status // as the loop last published it
 	published time.Time
 
-	stopping chan struct{} // Close has asked the loop to end
+	// Close calls stop, which asks the loop to end.
+	stopping context.Context
+	stop     context.CancelFunc
 	stopped  chan struct{} // the loop has ended
 	err      error         // why it did
 	// running has the goroutines that end with ctx, which outlasts the loop.
@@ -76,10 +78,7 @@ type Node struct {
 
 // Start locks the data folder and opens the peer port. It waits for no other node.
 func Start(config Config) (*Node, error) {
-	n := &Node{
-		config: config, snapshots: make(chan *incomingSnapshot), staging: make(chan struct{}, 1),
-		stopping: make(chan struct{}), stopped: make(chan struct{}),
-	}
+	n := &Node{config: config, snapshots: make(chan *incomingSnapshot), staging: make(chan struct{}, 1), stopped: make(chan struct{})}
 	var network peer.Network
 	var err error
 	if n.volume, err = store.OpenVolume(config.DataDir, config.Store); err != nil {
@@ -92,6 +91,7 @@ func Start(config Config) (*Node, error) {
 		return nil, errors.Join(err, n.volume.Close())
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.stopping, n.stop = context.WithCancel(n.ctx)
 	n.close = sync.OnceValue(n.shutDown)
 	n.transport = peer.NewTransport(n.ctx, peer.Config{Self: n.self, Network: network, Logger: config.Logger, Status: n.statusForPeer})
 	n.proxy = proxy.New(n.ctx, proxy.Config{
@@ -129,7 +129,7 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	n.proxy.Drain() // the loop goes on meanwhile, for the confirms that the clients are owed
-	close(n.stopping)
+	n.stop()
 	<-n.stopped
 	n.cancel()
 	err := n.transport.Close()
@@ -137,14 +137,7 @@ func (n *Node) shutDown() error {
 	return errors.Join(n.err, err, n.volume.Close())
 }
 
-func (n *Node) isStopping() bool {
-	select {
-	case <-n.stopping:
-		return true
-	default:
-		return false
-	}
-}
+func (n *Node) isStopping() bool { return n.stopping.Err() != nil }
 
 // run is the loop. Each round starts from what is on the disk.
 func (n *Node) run() error {

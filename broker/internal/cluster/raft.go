@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -102,7 +103,7 @@ func (s *raftNode) runRaft() (err error) {
 	}
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	stopping, inbox := s.stopping, s.transport.Inbox()
+	stopping, inbox := s.stopping.Done(), s.transport.Inbox()
 	for err = s.maintain(); err == nil; {
 		select {
 		case <-stopping:
@@ -141,8 +142,10 @@ func (s *raftNode) startRaft() (err error) {
 	}
 	s.log.hard = &raftpb.HardState{Term: new(s.state.Term), Vote: new(s.state.Vote), Commit: &committed}
 	s.log.conf = s.state.Members.confState()
+	// What Raft says is only detail: the loop logs what matters in its own words.
+	logger := &raft.DefaultLogger{Logger: slog.NewLogLogger(s.config.Logger.With("from", "raft").Handler(), slog.LevelDebug)}
 	s.raft, err = raft.NewRawNode(&raft.Config{
-		ID: s.state.ID, Storage: s.log, Applied: s.applied, Logger: raftLogger{s.config.Logger},
+		ID: s.state.ID, Storage: s.log, Applied: s.applied, Logger: logger,
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true,
 		MaxSizePerMsg: peer.MaxMessageBytes, MaxInflightMsgs: peer.MaxInflight, MaxInflightBytes: peer.MaxInflightBytes,
 		AsyncStorageWrites: true, DisableProposalForwarding: true, StepDownOnRemoval: true,

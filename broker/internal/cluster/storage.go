@@ -1,10 +1,6 @@
 package cluster
 
 import (
-	"errors"
-	"fmt"
-	"log/slog"
-
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -121,21 +117,3 @@ func (l *raftStorage) applied(index uint64) {
 	l.recent = l.recent[done:]
 	l.Commit(store.Index(index))
 }
-
-// raftLogger passes on what Raft says as detail: the loop logs what matters in its own words.
-type raftLogger struct{ *slog.Logger }
-
-func (l raftLogger) say(text string) { l.Logger.Debug("raft", "says", text) }
-
-func (raftLogger) Debug(...any)                       {}
-func (raftLogger) Debugf(string, ...any)              {}
-func (l raftLogger) Info(v ...any)                    { l.say(fmt.Sprint(v...)) }
-func (l raftLogger) Infof(format string, v ...any)    { l.say(fmt.Sprintf(format, v...)) }
-func (l raftLogger) Warning(v ...any)                 { l.Info(v...) }
-func (l raftLogger) Warningf(format string, v ...any) { l.Infof(format, v...) }
-func (l raftLogger) Error(v ...any)                   { l.Info(v...) }
-func (l raftLogger) Errorf(format string, v ...any)   { l.Infof(format, v...) }
-func (l raftLogger) Fatal(v ...any)                   { l.Panic(v...) }
-func (l raftLogger) Fatalf(format string, v ...any)   { l.Panicf(format, v...) }
-func (raftLogger) Panic(v ...any)                     { panic(errors.New(fmt.Sprint(v...))) }
-func (l raftLogger) Panicf(format string, v ...any)   { l.Panic(fmt.Sprintf(format, v...)) }

@@ -47,9 +47,10 @@ type Config struct {
 
 // Proxy is told by Raft's goroutine who leads, and passes that on to the goroutines of clients.
 type Proxy struct {
-	config   Config
-	ctx      context.Context
-	draining chan struct{}
+	config     Config
+	ctx        context.Context
+	draining   context.Context // ends with Drain
+	startDrain context.CancelFunc
 	// relays counts the clients that this node passes to a leader, and relayed is the set of each
 	// *relayedClient that others have passed to it.
 	relays  atomic.Int64
@@ -83,8 +84,8 @@ func (d destination) admits() bool { return d.service != nil && d.leaseHolds(tim
 
 // New gives a proxy that knows no leader. All relays end with ctx.
 func New(ctx context.Context, config Config) *Proxy {
-	p := &Proxy{config: config, ctx: ctx, draining: make(chan struct{}), invalidate: func() {}}
-	p.current.changed = make(chan struct{})
+	p := &Proxy{config: config, ctx: ctx, current: destination{changed: make(chan struct{})}, invalidate: func() {}}
+	p.draining, p.startDrain = context.WithCancel(ctx)
 	p.ForgetLeader()
 	return p
 }
@@ -180,7 +181,7 @@ func (p *Proxy) Route(listener string, client net.Conn) error {
 		case <-retry:
 		case <-timeout.C:
 			return ErrNoLeader
-		case <-p.draining:
+		case <-p.draining.Done():
 			return ErrNoLeader
 		}
 	}
@@ -189,7 +190,7 @@ func (p *Proxy) Route(listener string, client net.Conn) error {
 // Drain relays no more clients, has the leader tell those of this node that it stops, and waits for
 // them to go. It asks again and again, for the sake of those that were just being passed on.
 func (p *Proxy) Drain() {
-	close(p.draining)
+	p.startDrain()
 	ctx, cancel := context.WithTimeout(p.ctx, drainTime)
 	defer cancel()
 	for p.relays.Load() > 0 && ctx.Err() == nil {
@@ -205,11 +206,4 @@ func (p *Proxy) Drain() {
 }
 
 // IsDraining reports whether Drain has been called.
-func (p *Proxy) IsDraining() bool {
-	select {
-	case <-p.draining:
-		return true
-	default:
-		return false
-	}
-}
+func (p *Proxy) IsDraining() bool { return p.draining.Err() != nil }
