@@ -111,9 +111,17 @@ func oneOf(choices ...string) check {
 		if text, ok := value.(string); ok && slices.Contains(choices, text) {
 			return nil
 		}
-		last := len(choices) - 1
-		return fmt.Errorf("must be %s or %s, not %s", strings.Join(choices[:last], ", "), choices[last], describe(value))
+		return fmt.Errorf("must be %s, not %s", listChoices(choices), describe(value))
 	}
+}
+
+// listChoices gives "a, b or c".
+func listChoices(choices []string) string {
+	last := len(choices) - 1
+	if last == 0 {
+		return choices[0]
+	}
+	return strings.Join(choices[:last], ", ") + " or " + choices[last]
 }
 
 // unsupported refuses every value, because the key belongs to a feature that Warren lacks.

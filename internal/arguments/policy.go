@@ -15,15 +15,11 @@ const (
 	ApplyToQuorumQueues  = "quorum_queues"
 )
 
-var policyTarget = oneOf(ApplyToAll, ApplyToExchanges, ApplyToQueues, ApplyToClassicQueues, ApplyToQuorumQueues)
-
-// policyRules has every key of a policy definition that Warren takes.
+// policyRules has the keys of a policy definition. registerQueueType adds those of single types.
 var policyRules = func() map[string]check {
-	rules := map[string]check{AlternateExchange: name, "target-group-size": positive}
+	rules := map[string]check{AlternateExchange: name, policyKey(QueueVersion): queueVersion}
 	for _, key := range []string{
-		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow,
-		DeadLetterExchange, DeadLetterRoutingKey, DeadLetterStrategy, DeliveryLimit,
-		QueueMode, QueueVersion, QueueLeaderLocator, QueueMasterLocator, MaxInMemoryLength, MaxInMemoryBytes,
+		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey, QueueLeaderLocator,
 	} {
 		rules[policyKey(key)] = queueRules[key].check
 	}
@@ -33,10 +29,14 @@ var policyRules = func() map[string]check {
 // ValidatePolicy checks what a policy applies to, and its definition. Unlike an argument,
 // a key that is not known is refused.
 func ValidatePolicy(applyTo string, definition map[string]any) error {
+	targets := []string{ApplyToAll, ApplyToExchanges, ApplyToQueues}
+	for _, queueType := range QueueTypes() {
+		targets = append(targets, policyTarget(queueType))
+	}
 	if applyTo == "streams" {
 		return errors.New("apply-to is streams, and Warren has no streams")
 	}
-	if err := policyTarget(applyTo); err != nil {
+	if err := oneOf(targets...)(applyTo); err != nil {
 		return fmt.Errorf("apply-to %w", err)
 	}
 	if len(definition) == 0 {
@@ -74,20 +74,13 @@ func refusePolicyKey(key string, definition map[string]any) error {
 	return fmt.Errorf("%.*q is not a policy key", maxQuoted, key)
 }
 
-// keysOfOneType are the policy keys that only one type of queue takes.
-var keysOfOneType = map[string]string{
-	"queue-mode": Classic, "queue-master-locator": Classic,
-	"delivery-limit": Quorum, "dead-letter-strategy": Quorum, "target-group-size": Quorum,
-	"max-in-memory-length": Quorum, "max-in-memory-bytes": Quorum,
-}
-
 // PolicyFitsQueue reports whether a policy can apply to a queue of this type. As in RabbitMQ, one
-// key for the other type rules the whole policy out, and leaves the queue to the next by priority.
+// key for another type rules the whole policy out, and leaves the queue to the next by priority.
 func PolicyFitsQueue(applyTo string, definition map[string]any, queueType string) bool {
 	for key := range definition {
-		if only := keysOfOneType[key]; only != "" && only != queueType {
+		if !LookupQueueType(queueType).takesPolicyKey(key) {
 			return false
 		}
 	}
-	return applyTo == ApplyToAll || applyTo == ApplyToQueues || applyTo == queueType+"_queues"
+	return applyTo == ApplyToAll || applyTo == ApplyToQueues || applyTo == policyTarget(queueType)
 }

@@ -2,17 +2,9 @@ package arguments
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-)
-
-// The queue types.
-const (
-	Classic = "classic"
-	Quorum  = "quorum"
 )
 
 // What a full queue does with another message.
@@ -25,14 +17,11 @@ const (
 const (
 	// Unset stands for a limit that a queue does not have.
 	Unset = -1
-	// DefaultDeliveryLimit is a quorum queue's delivery limit when nothing sets one.
+	// DefaultDeliveryLimit is the delivery limit of a queue that counts deliveries, when nothing sets one.
 	DefaultDeliveryLimit = 20
 	// MaxMilliseconds is the longest TTL or expiry: ten years.
 	MaxMilliseconds = 10 * 365 * 24 * 60 * 60 * 1000
 )
-
-// ParkedQueue is where a vhost keeps the stored messages that nobody asked to be dropped.
-const ParkedQueue = "warren.parked"
 
 const atLeastOnce = "at-least-once"
 
@@ -54,19 +43,19 @@ type Queue struct {
 }
 
 type queueRule struct {
-	check check
-	// only is the one queue type that takes the argument, or empty if both do.
-	only     string
+	check    check
 	editable bool
 }
 
 var (
+	queueVersion    = between(1, 2)
 	streams         = unsupported("streams")
 	consumerTimeout = unsupported("consumer timeouts")
 )
 
+// queueRules has the arguments that every type of queue takes. registerQueueType adds those of single types.
 var queueRules = map[string]queueRule{
-	QueueType:            {check: queueType},
+	QueueType:            {check: checkQueueType},
 	MessageTTL:           {check: milliseconds(0), editable: true},
 	Expires:              {check: milliseconds(1), editable: true},
 	MaxLength:            {check: nonNegative, editable: true},
@@ -74,29 +63,13 @@ var queueRules = map[string]queueRule{
 	Overflow:             {check: oneOf(DropHead, RejectPublish, RejectPublishDLX), editable: true},
 	DeadLetterExchange:   {check: name, editable: true},
 	DeadLetterRoutingKey: {check: name, editable: true},
-	DeadLetterStrategy:   {check: oneOf("at-most-once", atLeastOnce), only: Quorum, editable: true},
-	DeliveryLimit:        {check: anyInteger, only: Quorum, editable: true},
-	MaxPriority:          {check: between(0, math.MaxUint8), only: Classic},
 	SingleActiveConsumer: {check: boolean},
 
-	QueueMode:              {check: oneOf("default", "lazy"), only: Classic},
-	QueueVersion:           {check: between(1, 2), only: Classic},
-	QueueLeaderLocator:     {check: oneOf("client-local", "balanced", "random", "least-leaders")},
-	QueueMasterLocator:     {check: name, only: Classic},
-	QuorumInitialGroupSize: {check: positive, only: Quorum},
-	MaxInMemoryLength:      {check: nonNegative, only: Quorum},
-	MaxInMemoryBytes:       {check: nonNegative, only: Quorum},
+	QueueLeaderLocator: {check: oneOf("client-local", "balanced", "random", "least-leaders")},
 
 	"x-max-age":                       {check: streams},
 	"x-stream-max-segment-size-bytes": {check: streams},
 	"x-initial-cluster-size":          {check: streams},
-}
-
-func queueType(value any) error {
-	if value == "stream" {
-		return errors.New("is stream, and Warren has no streams: use classic or quorum")
-	}
-	return oneOf(Classic, Quorum)(value)
 }
 
 // ParseQueue checks a queue's arguments, and passes over keys that it does not know. The queue is
@@ -106,19 +79,12 @@ func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 	if !named || given == "undefined" { // as RabbitMQ exports a queue of the default type
 		given = cmp.Or(defaultType, Classic)
 	}
-	if err := queueType(given); err != nil {
+	if err := checkQueueType(given); err != nil {
 		return Queue{}, fmt.Errorf("%s %w", QueueType, err)
 	}
 	kind, _ := given.(string)
 	for _, key := range sortedKeys(args) {
-		rule, known := queueRules[key]
-		if !known || key == QueueType {
-			continue
-		}
-		if rule.only != "" && rule.only != kind {
-			return Queue{}, fmt.Errorf("%s is only for %s queues, and this is a %s queue: remove it or change the type", key, rule.only, kind)
-		}
-		if err := rule.check.apply(key, args); err != nil {
+		if err := queueTypes[kind].checkArgument(key, args); err != nil && key != QueueType {
 			return Queue{}, err
 		}
 	}
@@ -129,7 +95,7 @@ func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 }
 
 // EffectiveQueue combines valid arguments with a valid policy definition. Of two limits the lower
-// holds. Otherwise the argument wins, but for a quorum queue's overflow, where the policy does.
+// holds. Otherwise the argument wins, except for the overflow of some types.
 func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 	both := func(key string) (argument, fromPolicy any) { return args[key], policy[policyKey(key)] }
 	q := Queue{
@@ -144,8 +110,11 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 		SingleActiveConsumer: args[SingleActiveConsumer] == true,
 	}
 	overflow, otherOverflow := both(Overflow)
-	if queueType == Quorum {
+	t := LookupQueueType(queueType)
+	if t.policyOverflowWins {
 		overflow, otherOverflow = otherOverflow, overflow
+	}
+	if t.CountsDeliveries {
 		q.DeliveryLimit, q.DeliveryLimitIsDefault = deliveryLimit(both(DeliveryLimit))
 	}
 	q.Overflow = *firstText(overflow, otherOverflow, DropHead)

@@ -5,7 +5,9 @@ import (
 	"strings"
 )
 
-var knownKeys = append(sortedKeys(queueRules), AlternateExchange, HashHeader, HashProperty, Match)
+func knownKeys() []string {
+	return append(sortedKeys(queueRules), AlternateExchange, HashHeader, HashProperty, Match)
+}
 
 // shorthands are what people write from memory, without case or punctuation.
 var shorthands = map[string]string{
@@ -16,13 +18,13 @@ var shorthands = map[string]string{
 // LikelyKey gives the argument that a misspelt key was probably meant to be. It gives false for
 // a key that is known, or that is like none.
 func LikelyKey(key string) (string, bool) {
-	if slices.Contains(knownKeys, key) {
+	if slices.Contains(knownKeys(), key) {
 		return "", false
 	}
 	if likely, ok := shorthands[bare(key)]; ok {
 		return likely, true
 	}
-	return nearest(key, knownKeys)
+	return nearest(key, knownKeys())
 }
 
 // nearest gives the candidate that is fewest slips away. A longer word is allowed more of them.

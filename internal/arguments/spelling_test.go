@@ -40,7 +40,7 @@ func FuzzKeysAndValues(f *testing.F) {
 	f.Add("max-legnth", "7", int64(256))
 	f.Add(MaxPriority, "", int64(256))
 	f.Fuzz(func(t *testing.T, key, text string, number int64) {
-		if likely, ok := LikelyKey(key); ok && (likely == key || !slices.Contains(knownKeys, likely)) {
+		if likely, ok := LikelyKey(key); ok && (likely == key || !slices.Contains(knownKeys(), likely)) {
 			t.Errorf("%q is likely %q", key, likely)
 		}
 		for _, value := range []any{text, number, []byte(text), []any{text}, nil} {

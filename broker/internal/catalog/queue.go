@@ -31,7 +31,7 @@ func (spec Queue) Complete(defaultType string) (Queue, arguments.Queue, error) {
 	switch {
 	case err != nil:
 		return spec, settings, fmt.Errorf("invalid arg for queue '%s': %v", spec.Name, err)
-	case settings.Type == arguments.Quorum && !spec.isPermanent():
+	case arguments.LookupQueueType(settings.Type).MustBePermanent && !spec.isPermanent():
 		return spec, settings, fmt.Errorf(
 			"invalid property for queue '%s': a %s queue is durable and named, and neither exclusive nor auto-delete", spec.Name, settings.Type)
 	case spec.Name == arguments.ParkedQueue && !spec.isPermanent():

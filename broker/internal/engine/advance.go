@@ -1,6 +1,10 @@
 package engine
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/broker/internal/queue"
+)
 
 // stir has the queue advanced before the lock is released.
 func (q *liveQueue) stir() {
@@ -19,8 +23,8 @@ func (q *liveQueue) advance() {
 	if len(q.draining) > 0 {
 		q.finishDrains()
 	}
-	for i := 0; i < len(q.lanes) && q.depth.Unacked == 0 && q.paused == 0; i++ {
-		q.lanes[i].rewind()
+	if q.paused == 0 {
+		q.EvictRequeued()
 	}
 }
 
@@ -29,11 +33,11 @@ func (q *liveQueue) advanceOnce() (more bool) {
 	if l == nil {
 		return false
 	}
-	overflows := q.overflows()
+	overflows := q.Overflows()
 	var turns *rotation
 	// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after. On a full
 	// disk only a delivery makes room.
-	if !overflows || q.quorum || !q.vhost.engine.store.HasRoomToMove() {
+	if !overflows || q.Type.DeliversBeforeDropping || !q.vhost.engine.store.HasRoomToMove() {
 		turns = q.readyRotation()
 	}
 	switch {
@@ -42,11 +46,11 @@ func (q *liveQueue) advanceOnce() (more bool) {
 		return false
 	case !q.mayWork():
 		return false
-	case l.peek() == nil:
-		l.pageIn()
+	case l.Peek() == nil:
+		l.PageIn()
 	case turns != nil && q.deliverFront(l, turns):
 	case overflows:
-		return q.discardFront(l, reasonMaxLength, false)
+		return q.discardFront(l, queue.MaxLength, false)
 	default:
 		q.wakeWhenDue(l)
 		return false
@@ -54,31 +58,31 @@ func (q *liveQueue) advanceOnce() (more bool) {
 	return true
 }
 
-func (q *liveQueue) wakeWhenDue(l *lane) {
-	if due := l.dueAt(); due != 0 {
+func (q *liveQueue) wakeWhenDue(l *queue.SubQueue) {
+	if due := l.DueAt(); due != 0 {
 		q.wakeBy(due)
 	}
 }
 
 // liveFront is front after the expired messages at the head are gone. It gives nil if they are not.
 // awaited says that a client waits for what lies behind them.
-func (q *liveQueue) liveFront(awaited bool) *lane {
+func (q *liveQueue) liveFront(awaited bool) *queue.SubQueue {
 	v := q.vhost
-	for q.depth.Ready > 0 && !q.deleted && v.closed == nil {
-		if v.readErr != nil {
+	for q.Depth.Ready > 0 && !q.deleted && v.closed == nil {
+		if v.ReadErr != nil {
 			q.retryLater()
 			break
 		}
-		l := q.front()
-		if !v.hasReached(l.dueAt()) {
+		l := q.Front()
+		if !v.HasPassed(l.DueAt()) {
 			return l
 		}
 		if !q.mayWork() {
 			break
 		}
-		if e := l.peek(); e == nil {
-			l.pageIn()
-		} else if !q.discardFront(l, cmp.Or(e.death, reasonExpired), awaited) {
+		if e := l.Peek(); e == nil {
+			l.PageIn()
+		} else if !q.discardFront(l, cmp.Or(e.Death, queue.Expired), awaited) {
 			break
 		}
 	}
@@ -86,20 +90,20 @@ func (q *liveQueue) liveFront(awaited bool) *lane {
 }
 
 // discardFront drops or dead-letters a lane's first message, unless that has to wait.
-func (q *liveQueue) discardFront(l *lane, reason deathReason, awaited bool) bool {
+func (q *liveQueue) discardFront(l *queue.SubQueue, reason queue.DeathReason, awaited bool) bool {
 	v := q.vhost
-	if q.forwards(l.peek(), reason) {
+	if q.forwards(l.Peek(), reason) {
 		// Once the worker has a queue, a client's hold pays only for the messages that it brought.
 		if v.arrivals--; q.postponed && v.finishing && v.arrivals < 0 {
 			return false
 		}
 		// On a full disk, or behind others that await an importer, it becomes pending, which takes memory, only to let a client past.
-		if (q.awaited != nil || !v.engine.store.HasRoomToMove()) && (!awaited || !v.mayTrack(q.pendingDeadLetters.Len())) {
+		if (q.awaited != nil || !v.engine.store.HasRoomToMove()) && (!awaited || !v.mayTrack(q.PendingDeadLetters())) {
 			q.retryLater()
 			return false
 		}
 	}
-	l.discard(l.pop(), reason)
-	v.work += messageWork
+	q.discard(l.Pop(), reason)
+	v.Work += queue.MessageWork
 	return true
 }

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
 )
 
@@ -22,7 +24,7 @@ type Selection struct {
 	RoutingKey *string
 	// Headers must each be present and equal.
 	Headers message.Table
-	// Cursor is the Next of an earlier Progress, or empty for the front of the queue.
+	// Cursor is the Next of an earlier queue.Progress, or empty for the front of the queue.
 	Cursor string
 }
 
@@ -77,14 +79,6 @@ func valueContains(v message.Value, text []byte) bool {
 	return bytes.Contains(own, text)
 }
 
-// Progress says how far one step through a queue got.
-type Progress struct {
-	// Scanned counts the messages that the step looked at, and Ready those in the queue after it.
-	Scanned, Ready int64
-	// Next is the cursor for the next step, and empty at the end.
-	Next string
-}
-
 // Waiting is a ready message, seen without being delivered.
 type Waiting struct {
 	// ID names the message for as long as it is in its queue and the broker runs.
@@ -97,22 +91,42 @@ type Waiting struct {
 
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
 // most limit messages, and may give none before the end, since a step's work is bounded.
-func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress Progress, err error) {
+func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress queue.Progress, err error) {
 	err = c.run(func(*vhost) error {
 		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err
 		}
-		progress, err = q.scan(&selection, func(s sighting) bool {
-			m := s.message
-			if s.entry.returns > 0 {
-				m = withDeliveryCount(m, s.entry.returns)
+		progress, err = q.scan(&selection, func(s queue.Scanned) bool {
+			m := s.Message
+			if s.Entry.DeliveryCount > 0 {
+				m = withDeliveryCount(m, s.Entry.DeliveryCount)
 			}
-			id := position{q.epoch, s.lane.priority, s.entry.order}
-			found = append(found, Waiting{id.String(), m, s.entry.redelivered, deathField(lastDeath(m), "queue")})
+			found = append(found, Waiting{q.ID(&s.Entry), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue")})
 			return len(found) < limit
 		})
 		return err
 	})
 	return found, progress, err
+}
+
+// scan shows visit the selected messages of one step, while it wants more. visit must not change the queue.
+func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more bool)) (progress queue.Progress, err error) {
+	if err := selection.validate(); err != nil {
+		return progress, err
+	}
+	scanner, err := q.NewScanner(selection.Cursor, selection.IDs)
+	if errors.Is(err, queue.ErrStale) {
+		return progress, refuse(Precondition, "%v: list %s again", err, q.describe())
+	} else if err != nil {
+		return progress, invalid(err)
+	}
+	progress, err = scanner.Step(func(s queue.Scanned) bool {
+		s.Message = q.vhost.received(s.Message)
+		return !selection.matches(s.Message) || visit(s)
+	})
+	if err != nil {
+		return progress, q.unreadable(err)
+	}
+	return progress, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // Budget bounds the memory of the large bodies that are on their way to clients. Its methods do not block.
@@ -24,32 +25,32 @@ var errNoRoom = errors.New("no room for a large body")
 
 // budgetFor gives nil if a body of that size needs no room.
 func (v *vhost) budgetFor(size int32) Budget {
-	if size <= message.MaxBorrowedBody {
+	if !message.IsLarge(int(size)) {
 		return nil
 	}
 	return v.engine.config.Budget
 }
 
-// bodyInMemory is nil if only the store has it.
-func (e *entry) bodyInMemory() []byte {
-	if e.message == nil {
-		return nil
+// cachedBody is nil if only the store has the message.
+func cachedBody(e *queue.Entry) []byte {
+	if m := e.Cached(); m != nil {
+		return m.Body
 	}
-	return e.message.Body
+	return nil
 }
 
 // deliverFront gives a lane's first message to the next consumer, unless there is no room for its body.
-func (q *liveQueue) deliverFront(l *lane, turns *rotation) bool {
-	first := l.peek()
-	if budget := q.vhost.budgetFor(first.size); budget != nil {
-		if !budget.Reserve(q, int(first.size), first.bodyInMemory(), q.useRoom) {
+func (q *liveQueue) deliverFront(l *queue.SubQueue, turns *rotation) bool {
+	first := l.Peek()
+	if budget := q.vhost.budgetFor(first.Size); budget != nil {
+		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.useRoom) {
 			return false
 		}
-		defer budget.Release(int(first.size))
+		defer budget.Release(int(first.Size))
 	}
-	if e, m := l.take(); m != nil {
+	if e, m := q.take(l); m != nil {
 		consumer := turns.next()
-		consumer.deliver(l, &e, m, consumer.settlesOnSending(m))
+		consumer.deliver(&e, m, consumer.settlesOnSending(m))
 	}
 	return true
 }
@@ -62,12 +63,12 @@ func (q *liveQueue) useRoom() {
 // getter is a get's place in the budget's line. Its channels are made when it meets a large body.
 type getter struct{ turn, done chan struct{} }
 
-func (g *getter) reserve(budget Budget, e *entry) bool {
+func (g *getter) reserve(budget Budget, e *queue.Entry) bool {
 	if g.turn == nil {
 		g.turn, g.done = make(chan struct{}), make(chan struct{})
 	}
 	turn, done := g.turn, g.done
-	return budget.Reserve(turn, int(e.size), e.bodyInMemory(), func() {
+	return budget.Reserve(turn, int(e.Size), cachedBody(e), func() {
 		select {
 		case turn <- struct{}{}:
 			<-done

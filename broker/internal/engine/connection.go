@@ -178,7 +178,7 @@ func (c *Connection) Close() {
 	}
 	for q := range c.exclusive {
 		_ = q.passOnAwaited() // they go in a closed vhost too
-		if q.delete(c.username); v.isSpent() {
+		if q.delete(c.username); v.QuotaUsed() {
 			_ = v.yield()
 		}
 	}

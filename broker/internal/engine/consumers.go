@@ -87,14 +87,14 @@ func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {
 	if err != nil {
 		return nil, err
 	}
-	if q.quorum && s.sharedPrefetch > 0 {
+	if q.Type.NoGlobalPrefetch && s.sharedPrefetch > 0 {
 		return nil, refuse(Unsupported, "%s does not support global qos", q.describe())
 	}
 	if len(q.consumers) >= maxQueueConsumers {
 		return nil, refuse(NotAllowed, "reached maximum (%d) of consumers on %s", maxQueueConsumers, q.describe())
 	}
 	taken := len(q.consumers) > 0 && (sub.Exclusive || q.consumers[0].Exclusive)
-	if taken || sub.Exclusive && q.settings.SingleActiveConsumer {
+	if taken || sub.Exclusive && q.Settings.SingleActiveConsumer {
 		return nil, refuse(AccessRefused, "%s in exclusive use", q.describe())
 	}
 	return q, nil

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // What is stored outlives the process, so a panic that a stored message causes would end each leader
@@ -44,19 +46,19 @@ func (q *liveQueue) logPanic(what string, cause any) {
 
 // abandonDelivery follows a panic in a protocol that was given a message. The message is parked, so
 // that it does the same to no other consumer, and the client, whose state is in doubt, is disconnected.
-func (s *Session) abandonDelivery(l *lane, e entry, m *message.Message, cause any) {
-	l.queue.logPanic("a message could not be delivered, and is parked", cause)
-	if e.seq == 0 && e.message == nil {
-		l.attach(&e, newCachedMessage(m))
+func (s *Session) abandonDelivery(q *liveQueue, e queue.Entry, m *message.Message, cause any) {
+	q.logPanic("a message could not be delivered, and is parked", cause)
+	if e.Seq == 0 && e.Cached() == nil {
+		q.Cache(&e, m)
 	}
 	// Later, since the store may not have it yet.
-	e.death = reasonUndeliverable
-	l.keepDeadLetter(e)
-	l.queue.postpone()
+	e.Death = queue.Undeliverable
+	q.AddDeadLetter(e)
+	q.postpone()
 	if c := s.connection; c.client != nil {
 		c.congested = true
 		c.client.Disconnect(errUndeliverable)
 	}
 }
 
-var errUndeliverable = refuse(Unavailable, "a message could not be delivered, and is parked in '%s'; see the broker's log", ParkedQueue)
+var errUndeliverable = refuse(Unavailable, "a message could not be delivered, and is parked in '%s'; see the broker's log", arguments.ParkedQueue)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 func TestAMessageThatAProtocolPanicsOverIsParkedAndEndsOnlyItsConnection(t *testing.T) {
@@ -25,12 +26,12 @@ func TestAMessageThatAProtocolPanicsOverIsParkedAndEndsOnlyItsConnection(t *test
 					if !waited {
 						fill(t, r.session, "", "q", mode, 2, 4)
 					}
-					r.awaitReady(t, ParkedQueue, 1)
+					r.awaitReady(t, arguments.ParkedQueue, 1)
 					if q := r.queue("q"); !errors.Is(r.client.disconnected, errUndeliverable) || q.Ready != 1 || q.Unacked != 0 || q.Parked != 1 {
 						t.Errorf("the client was told %v, and the queue is %+v", r.client.disconnected, q.Depth)
 					}
 					r.restart()
-					r.drainsInOrder(t, ParkedQueue, 1)
+					r.drainsInOrder(t, arguments.ParkedQueue, 1)
 				})
 			}
 		}

@@ -5,57 +5,30 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
-
-// deathReason is why a message is dead-lettered.
-type deathReason uint8
-
-// The numbers up to lastStoredReason are part of the data folder's format. The others can be worked out again.
-const (
-	alive deathReason = iota
-	reasonRejected
-	reasonDeliveryLimit
-	// reasonUndeliverable is that a protocol panicked over it.
-	reasonUndeliverable
-	reasonExpired
-	reasonMaxLength
-
-	lastStoredReason = reasonUndeliverable
-)
-
-// String gives the reason as x-death has it.
-func (r deathReason) String() string {
-	return [...]string{"", "rejected", "delivery_limit", "delivery_limit", "expired", "maxlen"}[r]
-}
 
 // maxRefusals ends a chain of full reject-publish-dlx queues, each of which passes a message on at once.
 const maxRefusals = 4
 
-// deadLetter is a message that stays in its queue until another has taken it.
-type deadLetter struct {
-	lane  *lane
-	entry entry
-}
-
 // forwards reports whether an entry that dies goes on to another queue, or was meant to be dropped.
-func (q *liveQueue) forwards(e *entry, reason deathReason) bool {
-	return q.settings.DeadLetterExchange != nil || reason == reasonUndeliverable ||
-		reason == reasonDeliveryLimit && q.settings.DeliveryLimitIsDefault && !e.transient
+func (q *liveQueue) forwards(e *queue.Entry, reason queue.DeathReason) bool {
+	return q.Settings.DeadLetterExchange != nil || reason == queue.Undeliverable ||
+		reason == queue.DeliveryLimit && q.Settings.DeliveryLimitIsDefault && !e.Transient
 }
 
 // discard ends an entry that has left its lane, and dead-letters or parks it unless it was meant to
 // be dropped. Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
-func (l *lane) discard(e entry, reason deathReason) {
-	q := l.queue
-	switch e.death = reason; {
+func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
+	switch e.Death = reason; {
 	case !q.forwards(&e, reason):
-		l.remove(&e)
+		q.Remove(&e)
 		return
 	case q.vhost.defersCopies() || q.awaited != nil:
 		q.postpone()
 	default:
-		switch l.passOn(&e, q.vhost.mayTrack(q.pendingDeadLetters.Len())) {
+		switch q.passOn(&e, q.vhost.mayTrack(q.PendingDeadLetters())) {
 		case passedOn:
 			return
 		case mustWait:
@@ -63,19 +36,11 @@ func (l *lane) discard(e entry, reason deathReason) {
 		case awaitsGuest:
 		}
 	}
-	if e.seq != 0 && reason <= lastStoredReason {
+	if e.Seq != 0 && reason.IsStored() {
 		// So that the client's answer is on disk, and a restart does not deliver the message again.
-		q.vhost.write().SetDeliveryState(l.stored, e.seq, e.history())
+		q.SaveDeliveryState(&e)
 	}
-	l.keepDeadLetter(e)
-}
-
-func (l *lane) keepDeadLetter(e entry) {
-	if e.seq != 0 {
-		l.detach(&e)
-	}
-	l.queue.pendingDeadLetters.Push(deadLetter{l, e})
-	l.queue.changeUnacked(1, int64(e.size))
+	q.AddDeadLetter(e)
 }
 
 // passage is what became of an attempt to pass a dead letter on.
@@ -89,38 +54,37 @@ const (
 )
 
 // passOn keeps the entry if it cannot be written now or, with mayWait, if it must reach its target and could not.
-func (l *lane) passOn(e *entry, mayWait bool) passage {
-	q := l.queue
-	if !q.forwards(e, e.death) {
-		l.remove(e)
+func (q *liveQueue) passOn(e *queue.Entry, mayWait bool) passage {
+	if !q.forwards(e, e.Death) {
+		q.Remove(e)
 		return passedOn
 	}
 	if !q.vhost.engine.store.HasRoomToMove() {
 		return mustWait
 	}
-	m := l.messageOf(e)
-	if m == nil && e.lost {
+	m := q.messageOf(e)
+	if m == nil && e.Lost {
 		return passedOn
 	} else if m == nil {
 		return mustWait
 	}
-	if e.failures > 0 {
-		m = withFailures(m, e.failures)
+	if e.Failures > 0 {
+		m = withFailures(m, e.Failures)
 	}
 	cause := ParkedDeliveryLimit
-	if q.settings.DeadLetterExchange != nil && e.death != reasonUndeliverable {
-		cause = q.sendDeadLetter(m, e.death, 0)
+	if q.Settings.DeadLetterExchange != nil && e.Death != queue.Undeliverable {
+		cause = q.sendDeadLetter(m, e.Death, 0)
 		if cause == guestBusy {
 			q.await(q.vhost.missing)
 			return awaitsGuest
-		} else if cause != "" && cause != ParkedCycle && q.settings.DeadLetterAtLeastOnce && mayWait {
+		} else if cause != "" && cause != ParkedCycle && q.Settings.DeadLetterAtLeastOnce && mayWait {
 			return mustWait
 		}
 	}
-	if cause != "" && (!e.transient || e.death == reasonUndeliverable) {
-		q.park(m, e.death, cause)
+	if cause != "" && (!e.Transient || e.Death == queue.Undeliverable) {
+		q.park(m, e.Death, cause)
 	}
-	l.remove(e)
+	q.Remove(e)
 	return passedOn
 }
 
@@ -132,26 +96,26 @@ func (q *liveQueue) await(guests []*vhost) {
 
 // owesDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
 func (q *liveQueue) owesDeadLetters() bool {
-	if q.pendingDeadLetters.Len() > 0 {
+	if q.PendingDeadLetters() > 0 {
 		return true
 	}
-	l := q.front()
-	return l != nil && q.settings.DeadLetterExchange != nil && (q.overflows() || q.vhost.hasReached(l.dueAt()))
+	l := q.Front()
+	return l != nil && q.Settings.DeadLetterExchange != nil && (q.Overflows() || q.vhost.HasPassed(l.DueAt()))
 }
 
 // hoardsDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
 func (q *liveQueue) hoardsDeadLetters() bool {
-	return !q.vhost.mayTrack(q.pendingDeadLetters.Len()) && (q.awaited != nil || !q.vhost.engine.store.HasRoomToMove())
+	return !q.vhost.mayTrack(q.PendingDeadLetters()) && (q.awaited != nil || !q.vhost.engine.store.HasRoomToMove())
 }
 
 // retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
 func (q *liveQueue) retryDeadLetters() {
-	pending, v, passed := &q.pendingDeadLetters, q.vhost, false
+	v, passed := q.vhost, false
 	awaited := q.awaited
 	switch q.awaited = nil; {
-	case pending.Len() == 0:
+	case q.PendingDeadLetters() == 0:
 		return
-	case v.now < q.deadLettersDue:
+	case v.Now < q.deadLettersDue:
 		q.wakeBy(q.deadLettersDue)
 		return
 	case !v.engine.store.HasRoomToMove():
@@ -159,31 +123,27 @@ func (q *liveQueue) retryDeadLetters() {
 		return
 	}
 	q.awaited = awaited
-	for left := pending.Len(); left > 0 && !v.isSpent(); left-- {
-		d := pending.Pop()
-		q.changeUnacked(-1, -int64(d.entry.size))
-		switch d.lane.passOn(&d.entry, true) {
+	for left := q.PendingDeadLetters(); left > 0 && !v.QuotaUsed(); left-- {
+		switch e := q.TakeDeadLetter(); q.passOn(&e, true) {
 		case passedOn:
 			passed = true
 		case mustWait:
-			d.lane.keepDeadLetter(d.entry)
+			q.AddDeadLetter(e)
 		case awaitsGuest:
-			pending.PushFront(d)
-			q.changeUnacked(1, int64(d.entry.size))
+			q.ReturnDeadLetter(e)
 			return
 		}
-		v.work += messageWork
+		v.Work += queue.MessageWork
 	}
 	switch {
-	case pending.Len() == 0:
+	case q.PendingDeadLetters() == 0:
 		q.awaited = nil
-		pending.Shrink()
-	case passed && v.isSpent():
+	case passed && v.QuotaUsed():
 		q.postpone()
 	default:
 		q.awaited = nil
 		q.retryLater()
-		q.deadLettersDue = v.now + retryInterval.Milliseconds()
+		q.deadLettersDue = v.Now + retryInterval.Milliseconds()
 	}
 }
 
@@ -192,8 +152,8 @@ const guestBusy ParkedReason = "guest-busy"
 
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
 // should have got it did not, or "". joinFor allows for refusals, so a message that it was asked of meets no guestBusy then.
-func (q *liveQueue) sendDeadLetter(m *message.Message, reason deathReason, refusals uint8) ParkedReason {
-	v, settings := q.vhost, &q.settings
+func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason, refusals uint8) ParkedReason {
+	v, settings := q.vhost, &q.Settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
 		return ParkedTargetFull
 	}
@@ -201,7 +161,7 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason deathReason, refus
 	if x == nil {
 		return ParkedNoExchange
 	}
-	dead, properties, history := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
+	dead, properties, history := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.Now))
 	dead.Exchange = x.Name
 	if key := settings.DeadLetterRoutingKey; key != nil {
 		dead.RoutingKey, dead.Annotations = []byte(*key), dead.Annotations.Without(headerCC, headerBCC)
@@ -218,17 +178,15 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason deathReason, refus
 		return guestBusy
 	}
 	t := confirmedTraitsOf(properties)
-	t.refusals = refusals
 	if settings.DeadLetterAtLeastOnce {
-		if slices.ContainsFunc(to.own, func(target *liveQueue) bool { return target.refuses(len(m.Body)) }) {
+		if slices.ContainsFunc(to.own, func(target *liveQueue) bool { return target.Refuses(len(m.Body)) }) {
 			return ParkedTargetFull
 		}
-		t.persistent = true
+		t.Persistent = true
 	}
-	q.meter.Count(v.now, stats.DeadLettered, 1)
-	v.meter.Count(v.now, stats.DeadLettered, 1)
-	v.work += deadLetterWork
-	if _, dropped := v.enqueue(dead, t, &to); dropped {
+	q.Count(stats.DeadLettered, 1)
+	v.Work += deadLetterWork
+	if _, dropped := v.enqueue(dead, t, &to, overflowState{refusals: refusals}); dropped {
 		return ParkedTargetFull
 	}
 	return ""

@@ -43,8 +43,8 @@ func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
 			v := r.connection.vhost
 			_ = v.run(nil, func(*vhost) error {
 				q := v.router.Queue("q").Value
-				e := q.lanes[0].pop()
-				q.lanes[0].remove(&e)
+				e := q.Front().Pop()
+				q.Remove(&e)
 				q.lastUsed = 1
 				q.postpone()
 				return nil

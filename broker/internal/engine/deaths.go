@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 const (
@@ -44,7 +45,7 @@ func deathField(death message.Table, name string) string {
 
 // sinceReject gives the deaths that no client had a part in, and whether those are all.
 func (d deaths) sinceReject() (unattended deaths, all bool) {
-	if i := slices.IndexFunc(d, func(death message.Table) bool { return deathField(death, "reason") == reasonRejected.String() }); i >= 0 {
+	if i := slices.IndexFunc(d, func(death message.Table) bool { return deathField(death, "reason") == queue.Rejected.String() }); i >= 0 {
 		return d[:i], false
 	}
 	return d, true

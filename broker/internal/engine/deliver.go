@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
@@ -21,37 +22,33 @@ func (c *Consumer) settlesOnSending(m *message.Message) bool {
 	return c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent
 }
 
-func (c *Consumer) deliver(l *lane, e *entry, m *message.Message, settled bool) {
+func (c *Consumer) deliver(e *queue.Entry, m *message.Message, settled bool) {
 	s, counter := c.session, stats.Delivered
 	if settled {
 		counter = stats.DeliveredNoAck
 	}
 	s.connection.touch()
-	s.handOver(l, e, m, c, counter, nil)
+	s.handOver(c.queue, e, m, c, counter, nil)
 }
 
 // handOver numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
 // the entry or, with no acknowledgement to come, ends it.
-func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
-	q, settled := l.queue, counter == stats.DeliveredNoAck || counter == stats.GotNoAck
-	if !s.trySending(l, e, m, consumer, settled, got) {
+func (s *Session) handOver(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
+	settled := counter == stats.DeliveredNoAck || counter == stats.GotNoAck
+	if !s.trySending(q, e, m, consumer, settled, got) {
 		return false
 	}
 	s.lastTag++
-	s.count(&q.meter, counter, 1)
-	if q.vhost.work += handlingWork; e.redelivered {
-		s.count(&q.meter, stats.Redelivered, 1)
+	s.count(&q.Meter, counter, 1)
+	if q.vhost.Work += handlingWork; e.Redelivered {
+		s.count(&q.Meter, stats.Redelivered, 1)
 	}
-	if e.seq != 0 {
-		l.detach(e) // should it come back, the store has it
-		l.deliveredBelow = max(l.deliveredBelow, e.seq+1)
-	}
-	if settled {
-		l.remove(e)
+	if q.Delivered(e); settled {
+		q.Remove(e)
 		return true
 	}
-	s.unacked.add(unacked{tag: s.lastTag, entry: *e, lane: l, consumer: consumer})
-	q.changeUnacked(1, int64(e.size))
+	s.unacked.add(unacked{tag: s.lastTag, entry: *e, queue: q, consumer: consumer})
+	q.ChangeUnacked(1, int64(e.Size))
 	if consumer != nil {
 		consumer.unacked++
 		s.consumerUnacked++
@@ -59,19 +56,19 @@ func (s *Session) handOver(l *lane, e *entry, m *message.Message, consumer *Cons
 	return true
 }
 
-func (s *Session) trySending(l *lane, e *entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
+func (s *Session) trySending(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
 	defer func() {
 		if !sent {
-			s.abandonDelivery(l, *e, m, recover())
+			s.abandonDelivery(q, *e, m, recover())
 		}
 	}()
-	d := &l.queue.vhost.delivery
-	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.redelivered, settled, m
-	if d.Seq, d.DeliveryCount, d.FailureCount = e.seq, e.returns, uint32(e.failures); e.returns > 0 {
-		d.Message = withDeliveryCount(m, e.returns)
+	d := &q.vhost.delivery
+	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.Redelivered, settled, m
+	if d.Seq, d.DeliveryCount, d.FailureCount = e.Seq, e.DeliveryCount, uint32(e.Failures); e.DeliveryCount > 0 {
+		d.Message = withDeliveryCount(m, e.DeliveryCount)
 	}
 	if consumer == nil {
-		got(d, l.queue.depth.Ready)
+		got(d, q.Depth.Ready)
 	} else if !s.sink.Deliver(consumer, d) {
 		s.connection.congested = true
 	}
@@ -102,7 +99,7 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 				err = cmp.Or(v.unlockWhile(func(holdResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
 			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoRoom) {
 				err = g.await(c)
-			} else if found || !v.isSpent() {
+			} else if found || !v.QuotaUsed() {
 				return err
 			} else if err == nil {
 				err = v.yield() // more expired messages lie before the first live one
@@ -120,7 +117,7 @@ func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case q.quorum && q.settings.SingleActiveConsumer:
+	case q.Type.NoGetWithSingleActiveConsumer && q.Settings.SingleActiveConsumer:
 		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
 	case !noAck && s.holdsTooMany():
 		return nil, refuse(Precondition, "the channel holds %d unacknowledged messages, which is all that --memory-limit allows", s.unacked.live)
@@ -135,27 +132,27 @@ func (s *Session) get(q *liveQueue, noAck bool, g *getter, got func(*Delivery, i
 		counter = stats.GotNoAck
 	}
 	for l := q.liveFront(true); l != nil; l = q.liveFront(true) {
-		first := l.peek()
+		first := l.Peek()
 		if first == nil {
-			l.pageIn()
+			l.PageIn()
 			continue
 		}
-		if budget := q.vhost.budgetFor(first.size); budget != nil && s.connection.client != nil {
+		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
 			if !g.reserve(budget, first) {
 				return false, errNoRoom
 			}
-			defer budget.Release(int(first.size))
+			defer budget.Release(int(first.Size))
 		}
-		if e, m := l.take(); m != nil {
+		if e, m := q.take(l); m != nil {
 			q.stir()
-			if !s.handOver(l, &e, m, nil, counter, got) {
+			if !s.handOver(q, &e, m, nil, counter, got) {
 				return false, errUndeliverable
 			}
 			return true, nil
 		}
 	}
-	if !q.vhost.isSpent() {
-		s.count(&q.meter, stats.GotEmpty, 1)
+	if !q.vhost.QuotaUsed() {
+		s.count(&q.Meter, stats.GotEmpty, 1)
 	}
-	return false, q.vhost.readErr
+	return false, q.vhost.ReadErr
 }

@@ -19,7 +19,7 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 		}
 		spec := q.Queue
 		spec.Arguments = args
-		spec, settings, err := spec.Complete(q.settings.Type)
+		spec, settings, err := spec.Complete(q.Settings.Type)
 		if err != nil {
 			return invalid(err)
 		}

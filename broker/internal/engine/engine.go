@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
@@ -59,7 +60,7 @@ type Config struct {
 type Engine struct {
 	config   Config
 	store    *store.Store
-	cache    cache
+	cache    queue.Cache
 	events   eventStream
 	alarms   alarms
 	churn    stats.Churn
@@ -101,7 +102,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		connections: map[*Connection]struct{}{},
 		parameters:  map[string]catalog.Parameter{},
 	}
-	e.cache.free.Store(config.CacheBytes)
+	e.cache.Free.Store(config.CacheBytes)
 	e.fairness.due = make(chan struct{}, 1)
 	e.events.start(e)
 	seeded, err := e.recover()

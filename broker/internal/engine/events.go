@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // EventExchange is in the default vhost, and reports the changes in every vhost.
@@ -123,7 +124,7 @@ func (s *eventStream) publish(ev *event) error {
 		var to targets
 		v.route(v.router.Exchange(EventExchange), m, &properties, &to)
 		to.imported = nil // an event tells of every vhost, so it leaves by no exchange that it is bound to
-		v.enqueue(m, traits{persistent: true, ttl: noTTL}, &to)
+		v.enqueue(m, queue.Attributes{Persistent: true, TTL: queue.NoTTL}, &to, overflowState{})
 		return nil
 	})
 }

@@ -28,7 +28,7 @@ func (e *Engine) Explain(vhostName string, m message.Message) (explanation Expla
 			return
 		}
 		for _, q := range targets {
-			if q.refuses(len(m.Body)) {
+			if q.Refuses(len(m.Body)) {
 				explanation.Full = append(explanation.Full, q.Name)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -97,7 +98,7 @@ func TestLargeHeadersCountAsAVhostsBytesAlsoAfterARestart(t *testing.T) {
 	}
 	expect := func(messages int64) {
 		t.Helper()
-		if got := r.vhostBytes(t); got > messages*size || got < messages*(size-plainEnvelope) {
+		if got := r.vhostBytes(t); got > messages*size || got < messages*(size-queue.FreeMetadataBytes) {
 			t.Fatalf("%d messages count as %d bytes", messages, got)
 		}
 	}

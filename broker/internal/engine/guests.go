@@ -63,14 +63,15 @@ func lockAfter(first *vhost, all []*vhost) bool {
 }
 
 func (h *hold) admit(guest *vhost) {
-	guest.hold, h.guests = h, append(h.guests, guest)
+	h.guests = append(h.guests, guest)
+	guest.enter(h)
 	guest.guestOf.Store(h)
 }
 
 func (h *hold) releaseGuests() {
 	for _, guest := range h.guests {
 		guest.guestOf.Store(nil)
-		guest.hold = &guest.ownHold
+		guest.enter(&guest.ownHold)
 		guest.mu.Unlock()
 	}
 	clear(h.guests)

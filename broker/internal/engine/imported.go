@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // What becomes of a message that an import has led to a queue.
@@ -16,7 +18,7 @@ const notePrivate = "private"
 var (
 	privateNotes   = []string{headerCC, headerBCC, noteDied, noteFailures}
 	privateHeaders = []string{
-		headerDeaths, headerParkedReason,
+		headerDeaths, arguments.ParkedReasonHeader,
 		"x-first-death-queue", "x-first-death-reason", "x-first-death-exchange",
 		"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange",
 	}
@@ -63,21 +65,21 @@ func (v *vhost) withoutForeign(m *message.Message) *message.Message {
 func (q *liveQueue) isGone() bool { return q.deleted || q.vhost.deleted }
 
 func (q *liveQueue) refusesImport(size int) bool {
-	return q.refuses(size) || q.vhost.isFullForImports() && !q.staysSmall(size)
+	return q.Refuses(size) || q.vhost.isFullForImports() && !q.staysSmall(size)
 }
 
 // isFullForImports leaves out what is parked, so that imports flow again once the consumers have caught up.
 func (v *vhost) isFullForImports() bool {
-	held := v.queuedBytes()
+	held := v.queues.Bytes()
 	if v.maxBytes >= 0 && v.parking.queue != nil {
-		held -= v.parking.queue.heldBytes()
+		held -= v.parking.queue.Bytes()
 	}
 	return v.maxBytes >= 0 && held >= v.maxBytes
 }
 
 // crowdsDiskFurther reports whether an imported message adds to a vhost that holds too much of the disk already.
 func (q *liveQueue) crowdsDiskFurther(size int) bool {
-	return q.vhost.crowdsDisk.Load() && (q.refuses(size) || !q.staysSmall(size))
+	return q.vhost.crowdsDisk.Load() && (q.Refuses(size) || !q.staysSmall(size))
 }
 
 // keptUpBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
@@ -85,8 +87,8 @@ const keptUpBytes = 1 << 20
 
 // staysSmall reports whether a queue is kept up with, or drops an old message for the new one.
 func (q *liveQueue) staysSmall(size int) bool {
-	return len(q.consumers) > 0 && q.heldBytes()+(q.depth.Messages())*messageOverhead < keptUpBytes ||
-		q.settings.DeadLetterExchange == nil && q.exceedsLimits(1, int64(size)) && !q.refuses(size)
+	return len(q.consumers) > 0 && q.Bytes()+(q.Depth.Messages())*queue.MessageOverhead < keptUpBytes ||
+		q.Settings.DeadLetterExchange == nil && q.ExceedsLimits(1, int64(size)) && !q.Refuses(size)
 }
 
 // overflowImport deals with a message that an importer's queue has no room for. Its publisher is
@@ -97,8 +99,8 @@ func (q *liveQueue) overflowImport(m *message.Message, refusals uint8) {
 	}
 	v := q.vhost
 	m = v.received(m)
-	passedOn := q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, reasonMaxLength, refusals) == ""
-	if !passedOn && !q.park(m, reasonMaxLength, ParkedTargetFull) {
+	passedOn := q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, queue.MaxLength, refusals) == ""
+	if !passedOn && !q.park(m, queue.MaxLength, ParkedTargetFull) {
 		q.countDroppedImport()
 	}
 }

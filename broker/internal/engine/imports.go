@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 const (
@@ -87,8 +88,8 @@ func (e *Engine) mayImport(i catalog.Import) error {
 	switch {
 	case i.ToExchange:
 		return refuse(Precondition, "an import leads to a queue, and '%s' is given as an exchange", i.Destination)
-	case i.Destination == ParkedQueue:
-		return refuse(Precondition, "an import cannot lead to '%s', which takes what other queues have no room for", ParkedQueue)
+	case i.Destination == arguments.ParkedQueue:
+		return refuse(Precondition, "an import cannot lead to '%s', which takes what other queues have no room for", arguments.ParkedQueue)
 	case i.Source == "":
 		return refuse(Precondition, "the default exchange cannot be imported")
 	case strings.HasPrefix(i.Source, systemPrefix):

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
@@ -185,12 +186,12 @@ func TestNoDeadLetterOvertakesThoseThatWaitForAnImporter(t *testing.T) {
 	fill(t, r.session, "", "work", message.Persistent, 3, 4)
 	v, release := r.connection.vhost, importer.occupy(t)
 	err := v.run(nil, func(*vhost) error {
-		l := v.router.Queue("work").Value.front()
-		l.discard(l.pop(), reasonRejected)
-		l.discard(l.pop(), reasonRejected)
-		l.queue.retryDeadLetters()
+		q := v.router.Queue("work").Value
+		q.discard(q.Front().Pop(), queue.Rejected)
+		q.discard(q.Front().Pop(), queue.Rejected)
+		q.retryDeadLetters()
 		release()
-		l.discard(l.pop(), reasonRejected)
+		q.discard(q.Front().Pop(), queue.Rejected)
 		return nil
 	})
 	must(t, err)

@@ -65,9 +65,9 @@ func (g governance) state() Governed {
 }
 
 func (q *liveQueue) state() QueueState {
-	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.settings,
-		Governed: q.governance.state(), Depth: q.depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
-		Traffic: q.meter.Read(q.vhost.now)}
+	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.Settings,
+		Governed: q.governance.state(), Depth: q.Depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
+		Traffic: q.Meter.Read(q.vhost.Now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
 	}
@@ -81,7 +81,7 @@ func (q *liveQueue) state() QueueState {
 }
 
 func (x *exchange) state() ExchangeState {
-	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.governance.state(), x.meter.Read(x.vhost.now)}
+	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.governance.state(), x.meter.Read(x.vhost.Now)}
 }
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.

@@ -58,7 +58,7 @@ func (c *Connection) origin() Origin { return Origin{&c.peer, c.vhost.name, c.us
 func (s *Session) state() ChannelState {
 	state := ChannelState{
 		Origin: s.connection.origin(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
-		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.Read(s.connection.vhost.now),
+		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.Read(s.connection.vhost.Now),
 	}
 	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
 	if t := s.transaction; t != nil {

@@ -52,7 +52,7 @@ type Totals struct {
 }
 
 func (v *vhost) state() VhostState {
-	contents := Contents{v.depth, v.meter.Read(v.now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
+	contents := Contents{v.queues.Depth, v.queues.Meter.Read(v.Now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
 	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy()}
 }
 

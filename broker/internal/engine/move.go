@@ -2,12 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // Destination is where a Transfer sends messages. Exactly one of Queue, Exchange and Origin is set.
@@ -31,7 +31,7 @@ type Transfer struct {
 
 // Transferred is the outcome of one step of a Transfer.
 type Transferred struct {
-	Progress
+	queue.Progress
 	Sent int64
 	// Unroutable and Refused count the messages that stay where they were, and Reason is why the first did.
 	Unroutable, Refused int64
@@ -58,19 +58,20 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		if err != nil {
 			return err
 		}
-		var chosen []sighting
-		result.Progress, err = q.scan(&t.Selection, func(s sighting) bool {
+		var chosen []queue.Scanned
+		result.Progress, err = q.scan(&t.Selection, func(s queue.Scanned) bool {
 			chosen = append(chosen, s)
 			return int64(len(chosen)) < t.Limit
 		})
 		if err != nil {
 			return err
 		}
-		sent := slices.DeleteFunc(chosen, func(s sighting) bool { return !result.send(s, route) })
+		sent := slices.DeleteFunc(chosen, func(s queue.Scanned) bool { return !result.send(v, s, route) })
 		if !t.Copy {
-			q.extract(sent)
+			q.RemoveScanned(sent)
+			q.stir()
 		}
-		result.Ready = q.depth.Ready
+		result.Ready = q.Depth.Ready
 		return nil
 	})
 	c.vhost.engine.store.ThrottleBulkWork(c.LastWrite())
@@ -81,15 +82,14 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 type transferRoute func(m *message.Message, properties *message.Properties) (targets, error)
 
 // send reports whether the message went to all of its queues. If not, it went to none.
-func (t *Transferred) send(s sighting, route transferRoute) bool {
-	v := s.lane.queue.vhost
-	m, properties := *s.message, s.message.Decoded()
+func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool {
+	m, properties := *s.Message, s.Message.Decoded()
 	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
 	m.Annotations = m.Annotations.Without(noteDied, noteFailures, noteTrail, headerCC, headerBCC)
 	to, err := route(&m, &properties)
 	for _, target := range to.own {
 		// Even a queue that would make room by dropping its head is full, since that loses a message.
-		if target.exceedsLimits(1, int64(len(m.Body))) || target.refuses(len(m.Body)) {
+		if target.ExceedsLimits(1, int64(len(m.Body))) || target.Refuses(len(m.Body)) {
 			err = refuse(Precondition, "%s is full", target.describe())
 		}
 	}
@@ -102,8 +102,8 @@ func (t *Transferred) send(s sighting, route transferRoute) bool {
 		return false
 	}
 	traits := confirmedTraitsOf(&properties)
-	traits.persistent = traits.persistent || !s.entry.transient
-	v.enqueue(&m, traits, &to)
+	traits.Persistent = traits.Persistent || !s.Entry.Transient
+	v.enqueue(&m, traits, &to, overflowState{})
 	t.Sent++
 	return true
 }
@@ -180,42 +180,4 @@ func lastDeath(m *message.Message) message.Table {
 		return death
 	}
 	return nil
-}
-
-// extract ends ready messages wherever they are in the queue. They must be as scan gave them.
-func (q *liveQueue) extract(sightings []sighting) {
-	for len(sightings) > 0 {
-		l, n := sightings[0].lane, 1
-		for n < len(sightings) && sightings[n].lane == l {
-			n++
-		}
-		l.extract(sightings[:n])
-		sightings = sightings[n:]
-	}
-	q.stir()
-}
-
-func (l *lane) extract(sightings []sighting) {
-	var inMemory []uint64
-	for i := range sightings {
-		e := &sightings[i].entry
-		if l.backlog.Messages > 0 && e.seq >= l.backlogFrom {
-			l.leaveBacklog(e)
-		} else {
-			inMemory = append(inMemory, e.order)
-		}
-		l.queue.changeReady(-1, -int64(e.size))
-		l.remove(e)
-	}
-	gone := func(e *entry) bool {
-		_, found := slices.BinarySearch(inMemory, e.order)
-		return found
-	}
-	if len(inMemory) > 0 {
-		before := len(l.returned)
-		l.returned = slices.DeleteFunc(l.returned, func(e entry) bool { return gone(&e) })
-		l.queue.vhost.returned -= int64(before - len(l.returned))
-		heap.Init(&l.returned)
-		l.head.DeleteFunc(gone)
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
@@ -206,7 +207,7 @@ func TestBrowsingAndMovingAgreeWithAPlainList(t *testing.T) {
 }
 
 func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
-	const messages = 3 * scanMessages
+	const messages = 3 * queue.MaxScanMessages
 	for seed := range uint64(12) {
 		fs := simfs.New(seed)
 		options := store.Options{FS: fs, OnFailure: func(error) {}}
@@ -247,8 +248,8 @@ func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
 
 func TestOneStepLooksAtABoundedPartOfAQueue(t *testing.T) {
 	for name, c := range map[string]struct{ messages, size, most int }{
-		"small messages": {3 * scanMessages, 1, scanMessages},
-		"large messages": {60, 100 << 10, scanBytes/(100<<10) + 2},
+		"small messages": {3 * queue.MaxScanMessages, 1, queue.MaxScanMessages},
+		"large messages": {60, 100 << 10, queue.MaxScanBytes/(100<<10) + 2},
 	} {
 		r := startRig(t)
 		r.declareWith(t, "q", nil)

@@ -14,7 +14,7 @@ const (
 
 // noteOutrun is told of a message that must wait in memory.
 func (q *liveQueue) noteOutrun() {
-	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.now >= *c.unpacedBy(v.host) {
+	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.Now >= *c.unpacedBy(v.host) {
 		v.outrun = c
 	}
 }
@@ -44,7 +44,7 @@ func (v *vhost) pace() {
 			}
 		}, behind.vhost)
 		if spent := time.Since(start); !timely || spent > paceLimit {
-			*behind.unpacedBy(v) = v.now + (paceRest * min(spent, paceLimit)).Milliseconds()
+			*behind.unpacedBy(v) = v.Now + (paceRest * min(spent, paceLimit)).Milliseconds()
 			break
 		}
 	}

@@ -7,18 +7,12 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// ParkedQueue is where a vhost keeps the stored messages that would otherwise be dropped, although
-// nobody asked for that. It is made when it is first needed.
-const ParkedQueue = arguments.ParkedQueue
-
 const (
-	// parkedPattern is the only one by which a policy applies to the ParkedQueue, so that no catch-all empties it.
-	parkedPattern = `^warren\.parked$`
 
-	headerParkedReason = "x-parked-reason"
 	// parkedWarningInterval is how often, in milliseconds, the log tells of one queue's parked messages.
 	parkedWarningInterval = 60_000
 )
@@ -57,27 +51,27 @@ type parking struct {
 
 // park puts a message that has died in this queue in the ParkedQueue. Only limits that a user has
 // set on that queue itself can still drop it, which it reports as false.
-func (q *liveQueue) park(m *message.Message, reason deathReason, cause ParkedReason) bool {
+func (q *liveQueue) park(m *message.Message, reason queue.DeathReason, cause ParkedReason) bool {
 	v := q.vhost
 	if v.parking.queue == nil {
-		spec, _, _ := catalog.Queue{Name: ParkedQueue, Durable: true}.Complete(arguments.Classic) // it is valid
+		spec, _, _ := catalog.Queue{Name: arguments.ParkedQueue, Durable: true}.Complete(arguments.Classic) // it is valid
 		v.createQueue(internalUser, spec)
 	}
 	parked := v.parking.queue
-	if q == parked && (reason == reasonExpired || reason == reasonMaxLength) {
+	if q == parked && (reason == queue.Expired || reason == queue.MaxLength) {
 		return false
 	}
-	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.now))
-	properties.SetHeaders(properties.Headers.With(headerParkedReason, message.Text(string(cause))))
+	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.Now))
+	properties.SetHeaders(properties.Headers.With(arguments.ParkedReasonHeader, message.Text(string(cause))))
 	dead.Properties = properties.Encode()
-	t := traits{ttl: noTTL, priority: properties.Priority, persistent: true, origin: v.parking.tagOf(q)}
-	v.work += deadLetterWork
-	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}})
-	what := "a message is parked in " + ParkedQueue
+	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: true, Origin: v.parking.tagOf(q)}
+	v.Work += deadLetterWork
+	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}}, overflowState{})
+	what := "a message is parked in " + arguments.ParkedQueue
 	if outcome == Queued {
 		v.engine.parked[slices.Index(ParkedReasons[:], cause)].Add(1)
 	} else {
-		what = "a message cannot be parked, as " + ParkedQueue + " is at its limit"
+		what = "a message cannot be parked, as " + arguments.ParkedQueue + " is at its limit"
 	}
 	q.warnOfParking(outcome, what, cause)
 	return outcome == Queued
@@ -85,8 +79,8 @@ func (q *liveQueue) park(m *message.Message, reason deathReason, cause ParkedRea
 
 // warnOfParking logs each kind of outcome at once, and then only now and again.
 func (q *liveQueue) warnOfParking(outcome Outcome, what string, cause ParkedReason) {
-	if v := q.vhost; v.now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
-		q.parked.warnedAt, q.parked.warnedOf = v.now, outcome
+	if v := q.vhost; v.Now-q.parked.warnedAt >= parkedWarningInterval || outcome != q.parked.warnedOf {
+		q.parked.warnedAt, q.parked.warnedOf = v.Now, outcome
 		v.engine.config.Logger.Warn(what, "vhost", v.name, "queue", q.Name, "reason", cause)
 	}
 }
@@ -95,13 +89,13 @@ func (p *parking) messages() int64 {
 	if p.queue == nil {
 		return 0
 	}
-	return p.queue.depth.Messages()
+	return p.queue.Depth.Messages()
 }
 
 // tagOf gives a queue's tag. It is random, so that a deleted queue's is not soon given again.
 func (p *parking) tagOf(q *liveQueue) uint32 {
 	for q.parked.Tag == 0 {
-		if tag := 1 + rand.Uint32N(maxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
+		if tag := 1 + rand.Uint32N(queue.MaxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
 			p.restore(q, catalog.ParkedCount{Tag: tag})
 		}
 	}
@@ -152,7 +146,7 @@ func (p *parking) save() {
 	if !p.changed && p.unsaved == nil {
 		return
 	}
-	if p.changed = false; p.queue == nil || p.queue.drained() {
+	if p.changed = false; p.queue == nil || p.queue.Empty() {
 		for _, q := range p.origins {
 			p.setCount(q, 0)
 			q.parked.Tag = 0

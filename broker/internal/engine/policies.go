@@ -33,8 +33,8 @@ func (p *policy) appliesTo(kind, queueType string) bool {
 }
 
 func (p *policy) matches(kind, name string) bool {
-	if kind == aQueue && name == ParkedQueue {
-		return p.Pattern == parkedPattern
+	if kind == aQueue && name == arguments.ParkedQueue {
+		return p.Pattern == arguments.ParkedPattern
 	}
 	return p.names.Matches(name)
 }
@@ -174,7 +174,7 @@ func (q *liveQueue) applyPolicies(by string) {
 		event = "queue.policy.cleared"
 	}
 	q.vhost.engine.events.emit(event, by, func() fields {
-		return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": q.vhost.name, "name": q.Name, "type": q.settings.Type})
+		return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": q.vhost.name, "name": q.Name, "type": q.Settings.Type})
 	})
 }
 

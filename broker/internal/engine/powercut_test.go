@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 var powerCutSeeds = flag.Int("power-cut-seeds", 30, "how many seeds the power-cut simulation runs, each with ten cuts")
@@ -207,12 +208,12 @@ func contents(r *rig, queue string) (ids []uint64, fresh map[uint64]bool, err er
 // audit compares a recovered broker with its promises.
 func (l *ledger) audit(r *rig) error {
 	queues, places := map[string][]uint64{}, map[uint64]int{}
-	for _, name := range []string{"work", "dead", ParkedQueue, "left", "right"} {
+	for _, name := range []string{"work", "dead", arguments.ParkedQueue, "left", "right"} {
 		ids, fresh, err := contents(r, name)
 		if ignoreNotFound(err) != nil {
 			return err
 		}
-		if queues[name] = ids; name != "dead" && name != ParkedQueue && !slices.IsSorted(ids) {
+		if queues[name] = ids; name != "dead" && name != arguments.ParkedQueue && !slices.IsSorted(ids) {
 			return fmt.Errorf("%s is out of order: %v", name, ids)
 		}
 		for _, id := range ids {
@@ -227,8 +228,8 @@ func (l *ledger) audit(r *rig) error {
 	if !slices.Equal(queues["left"], queues["right"]) {
 		return fmt.Errorf("a transaction was cut in two: %v and %v", queues["left"], queues["right"])
 	}
-	if counted := r.queue("work").Parked; counted != int64(len(queues[ParkedQueue])) {
-		return fmt.Errorf("%d messages are parked, and their queue counts %d", len(queues[ParkedQueue]), counted)
+	if counted := r.queue("work").Parked; counted != int64(len(queues[arguments.ParkedQueue])) {
+		return fmt.Errorf("%d messages are parked, and their queue counts %d", len(queues[arguments.ParkedQueue]), counted)
 	}
 	for id, rejected := range l.rejected {
 		if slices.Contains(queues["left"], id) && slices.ContainsFunc(rejected, func(id uint64) bool { return slices.Contains(queues["work"], id) }) {

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
@@ -36,7 +37,6 @@ type Publication struct {
 }
 
 const (
-	noTTL = -1
 	// maxTTL is ten years in milliseconds, as in RabbitMQ.
 	maxTTL = 315_360_000_000
 
@@ -44,26 +44,15 @@ const (
 	headerCC, headerBCC = "CC", "BCC"
 )
 
-// traits is what queues need to know of a message's properties.
-type traits struct {
-	ttl        int64
-	priority   uint8
-	persistent bool
-	// refusals counts the full queues that have passed this message on by dead-lettering it at once.
-	refusals uint8
-	// origin is that of a message that is being parked.
-	origin uint32
-}
-
-func traitsOf(p *message.Properties) traits {
-	return traits{ttl: noTTL, priority: p.Priority, persistent: p.DeliveryMode == message.Persistent}
+func traitsOf(p *message.Properties) queue.Attributes {
+	return queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode == message.Persistent}
 }
 
 // confirmedTraitsOf is for a message that was admitted earlier, and that the broker answers for.
-func confirmedTraitsOf(p *message.Properties) traits {
-	t := traits{ttl: noTTL, priority: p.Priority, persistent: p.DeliveryMode != message.Transient}
+func confirmedTraitsOf(p *message.Properties) queue.Attributes {
+	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode != message.Transient}
 	if p.Has(message.Expiration) {
-		t.ttl, _ = strconv.ParseInt(string(p.Expiration), 10, 64)
+		t.TTL, _ = strconv.ParseInt(string(p.Expiration), 10, 64)
 	}
 	return t
 }
@@ -106,7 +95,7 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 		if taken++; v.outrun != nil {
 			v.pace()
 			x, err = nil, v.closed
-		} else if v.isSpent() && taken < len(batch) {
+		} else if v.QuotaUsed() && taken < len(batch) {
 			x, err = nil, v.unlockWhile(func(holdResult) { c.throttle() })
 		}
 	}
@@ -140,7 +129,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 		return err
 	}
 	if p.Confirmed || s.confirming || s.transaction != nil {
-		traits.persistent = v.properties.DeliveryMode != message.Transient
+		traits.Persistent = v.properties.DeliveryMode != message.Transient
 	}
 	to := &v.targets
 	v.route(x.node, m, &v.properties, to)
@@ -171,21 +160,21 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
-	p.Outcome, _ = v.enqueueFor(true, m, traits, to)
+	p.Outcome, _ = v.enqueue(m, traits, to, overflowState{mayYield: true})
 	return v.closed
 }
 
 // dropExpiredIfFull keeps expired messages from taking the room of one that arrives.
 func dropExpiredIfFull(queues []*liveQueue, size int) {
 	for _, q := range queues {
-		if q.depth.Ready > 0 && q.refuses(size) {
+		if q.Depth.Ready > 0 && q.Refuses(size) {
 			q.liveFront(false)
 		}
 	}
 }
 
 // admit checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
-func (s *Session) admit(m *message.Message, properties *message.Properties) (t traits, err error) {
+func (s *Session) admit(m *message.Message, properties *message.Properties) (t queue.Attributes, err error) {
 	c := s.connection
 	if err := c.vhost.engine.CheckMessageSize(uint64(len(m.Body))); err != nil {
 		return t, err
@@ -201,7 +190,7 @@ func (s *Session) admit(m *message.Message, properties *message.Properties) (t t
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
 	if properties.Has(message.Expiration) {
-		if t.ttl, err = strconv.ParseInt(string(properties.Expiration), 10, 64); err != nil || t.ttl < 0 || t.ttl > maxTTL {
+		if t.TTL, err = strconv.ParseInt(string(properties.Expiration), 10, 64); err != nil || t.TTL < 0 || t.TTL > maxTTL {
 			return t, refuse(Precondition, "invalid expiration '%s': it must be whole milliseconds, from 0 to %d",
 				properties.Expiration, int64(maxTTL))
 		}

@@ -2,27 +2,23 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
-	"github.com/warrenmq/warren/broker/internal/deque"
-	"github.com/warrenmq/warren/broker/internal/stats"
-	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // liveQueue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
 type liveQueue struct {
 	catalog.Queue
+	queue.Messages
 	vhost      *vhost
 	node       *queueNode
-	stored     *store.Queue // nil while a queue that does not survive a restart has spilled nothing
-	owner      *Connection  // of an exclusive queue
-	edited     []string     // the arguments that were changed in place, which a redeclare need not match
+	owner      *Connection // of an exclusive queue
+	edited     []string    // the arguments that were changed in place, which a redeclare need not match
 	governance governance
-	settings   arguments.Queue
-	quorum     bool
 	forReplies bool
 	deleted    bool
 	stirred    bool
@@ -39,20 +35,11 @@ type liveQueue struct {
 	// importsDropped counts the imported messages that it had no room for, and that could not be parked.
 	importsDropped int64
 
-	lanes []*lane // one for each priority in use, highest first
-	epoch uint32  // tells its messages' ids from those of any other queue or start; zero until one is asked for
-	// pendingDeadLetters have left their lanes, and no other queue has taken them yet. They count as unacknowledged.
-	pendingDeadLetters deque.Deque[deadLetter]
-	deadLettersDue     int64 // when they are next tried, after a round in which some failed
+	deadLettersDue int64 // when they are next tried, after a round in which some failed
 	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
 	awaited []*vhost
-	depth   stats.Depth
-	// envelopeBytes is about what its messages have beside their bodies, beyond plainEnvelope each.
-	envelopeBytes int64
-	meter         stats.Meter
 
 	consumerSet
-	quorumState
 
 	lastUsed int64
 	timer    *time.Timer
@@ -61,9 +48,10 @@ type liveQueue struct {
 
 func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
 	q := &liveQueue{Queue: spec, vhost: v}
+	q.Messages = queue.New(&v.queues, q)
 	q.node = v.router.AddQueue(spec.Name, q)
-	if spec.Name == ParkedQueue {
-		v.parking.queue = q
+	if spec.Name == arguments.ParkedQueue {
+		v.parking.queue, q.OnRemove = q, func(origin uint32) { v.parking.count(origin, -1) }
 	}
 	return q
 }
@@ -73,10 +61,9 @@ func (q *liveQueue) configure() {
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	queueType := cmp.Or(string(kind), arguments.Classic)
 	q.governance = q.governanceAs(queueType)
-	expires := q.settings.Expires
-	q.settings = arguments.EffectiveQueue(q.Arguments.Map(), q.governance.definition(), queueType)
-	q.quorum = queueType == arguments.Quorum
-	if q.settings.Expires != expires {
+	expires := q.Settings.Expires
+	q.Configure(arguments.EffectiveQueue(q.Arguments.Map(), q.governance.definition(), queueType))
+	if q.Settings.Expires != expires {
 		q.use()
 	}
 	q.stir()
@@ -91,105 +78,63 @@ func (q *liveQueue) save() {
 	definition := catalog.Encode(catalog.QueueRecord{
 		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped,
 	})
-	if q.stored == nil {
-		q.stored = q.vhost.define().CreateQueue(definition)
+	if q.Stored == nil {
+		q.Stored = q.vhost.define().CreateQueue(definition)
 	} else {
-		q.vhost.define().DefineQueue(q.stored, definition)
+		q.vhost.define().DefineQueue(q.Stored, definition)
 	}
 }
 
 // suspend is the last thing done to a queue before the engine closes.
 func (q *liveQueue) suspend() {
-	q.stopTimer()
-	for _, l := range q.lanes {
-		if q.survivesRestart() && l.stored != nil && l.deliveredBelow > 0 {
-			q.vhost.write().MarkDelivered(l.stored, l.deliveredBelow)
-		}
+	if q.stopTimer(); q.survivesRestart() {
+		q.SaveDelivered()
 	}
+}
+
+// ReadFailed implements queue.Owner. The queue tries again later: an error that lasts has stopped the store by then.
+func (q *liveQueue) ReadFailed(cause error) error {
+	err := q.unreadable(cause)
+	q.vhost.engine.config.Logger.Error("a queue waits for its storage", "reason", err)
+	q.retryLater()
+	return err
+}
+
+func (q *liveQueue) unreadable(cause error) error {
+	return refuse(Unavailable, "%s cannot be read: %v", q.describe(), cause)
+}
+
+// MessagesLost implements queue.Owner.
+func (q *liveQueue) MessagesLost(count int64, where ...any) {
+	e := q.vhost.engine
+	e.damaged.Add(uint64(count))
+	e.config.Logger.With("vhost", q.vhost.name, "queue", q.Name).Error("a message is damaged on disk, and has left its queue", where...)
+}
+
+// messageOf gives the message of an entry that has left its sub-queue, as this vhost may see it. It is nil as for Load.
+func (q *liveQueue) messageOf(e *queue.Entry) *message.Message {
+	if m := q.Load(e); m != nil {
+		return q.vhost.received(m)
+	}
+	return nil
+}
+
+// take pops the first entry of a sub-queue, with its message. If that cannot be read it is nil, and the entry stays unless it is lost.
+func (q *liveQueue) take(front *queue.SubQueue) (queue.Entry, *message.Message) {
+	e := front.Pop()
+	m := q.messageOf(&e)
+	if m == nil && !e.Lost {
+		q.Requeue(e)
+		q.stir()
+	}
+	return e, m
 }
 
 func (q *liveQueue) describe() string { return q.vhost.describe(aQueue, q.Name) }
 
 func (q *liveQueue) emit(key, by string) {
 	q.vhost.engine.events.emit(key, by, func() fields {
-		return fields{"vhost": q.vhost.name, "name": q.Name, "type": q.settings.Type, "durable": q.Durable,
+		return fields{"vhost": q.vhost.name, "name": q.Name, "type": q.Settings.Type, "durable": q.Durable,
 			"auto_delete": q.AutoDelete, "exclusive": q.Exclusive, "arguments": q.Arguments.Map()}
 	})
-}
-
-// laneFor gives the lane of a message with that priority.
-func (q *liveQueue) laneFor(priority uint8) *lane {
-	if q.quorum {
-		return q.lane(min(priority/quorumHighPriority, 1))
-	}
-	return q.lane(min(priority, q.settings.MaxPriority))
-}
-
-func (q *liveQueue) lane(priority uint8) *lane {
-	i := 0
-	for i < len(q.lanes) && q.lanes[i].priority > priority {
-		i++
-	}
-	if i == len(q.lanes) || q.lanes[i].priority != priority {
-		q.lanes = slices.Insert(q.lanes, i, &lane{queue: q, priority: priority})
-	}
-	return q.lanes[i]
-}
-
-// front gives the lane whose first message is the queue's, or nil if none is ready.
-func (q *liveQueue) front() *lane {
-	if q.quorum && len(q.lanes) == 2 && q.lanes[0].count() > 0 && q.lanes[1].count() > 0 {
-		return q.quorumFront(q.lanes[0], q.lanes[1])
-	}
-	for _, l := range q.lanes {
-		if l.count() > 0 {
-			return l
-		}
-	}
-	return nil
-}
-
-func (q *liveQueue) changeReady(messages, bytes int64) {
-	q.depth.Ready += messages
-	q.depth.ReadyBytes += bytes
-	q.vhost.depth.Ready += messages
-	q.vhost.depth.ReadyBytes += bytes
-	q.countChange(stats.ReadyChange, messages)
-}
-
-func (q *liveQueue) changeUnacked(messages, bytes int64) {
-	q.depth.Unacked += messages
-	q.depth.UnackedBytes += bytes
-	q.vhost.depth.Unacked += messages
-	q.vhost.depth.UnackedBytes += bytes
-	q.countChange(stats.UnackedChange, messages)
-}
-
-func (q *liveQueue) countChange(c stats.Counter, messages int64) {
-	v := q.vhost
-	q.meter.Count(v.now, c, int(messages))
-	v.meter.Count(v.now, c, int(messages))
-}
-
-// exceedsLimits reports whether the queue would be over a length limit with so much more in it.
-func (q *liveQueue) exceedsLimits(messages, bytes int64) bool {
-	s := &q.settings
-	if s.DeadLetterAtLeastOnce {
-		messages += int64(q.pendingDeadLetters.Len())
-	}
-	return s.MaxLength >= 0 && q.depth.Ready+messages > s.MaxLength ||
-		s.MaxLengthBytes >= 0 && q.depth.ReadyBytes+bytes > s.MaxLengthBytes
-}
-
-// overflows reports whether the queue has to drop its head.
-func (q *liveQueue) overflows() bool {
-	return q.exceedsLimits(0, 0) && q.settings.Overflow == arguments.DropHead
-}
-
-// refuses reports whether the queue's overflow mode turns away a body of that size.
-func (q *liveQueue) refuses(size int) bool {
-	if q.quorum {
-		return q.updateFull() && q.settings.Overflow != arguments.DropHead
-	}
-	return q.exceedsLimits(1, int64(size)) && q.settings.Overflow != arguments.DropHead
 }

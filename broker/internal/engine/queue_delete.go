@@ -53,31 +53,29 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 		if err != nil {
 			return ignoreNotFound(err)
 		}
-		inUse := only.Unused && q.depth.Consumers > 0
+		inUse := only.Unused && q.Depth.Consumers > 0
 		switch {
-		case only.Drained && (inUse || !q.drained()):
-			return &NotDrainedError{[]Holding{{name, q.depth}}}
-		case q.quorum && !only.Drained && (only.Empty || only.Unused):
-			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for quorum queues", q.describe())
+		case only.Drained && (inUse || !q.Empty()):
+			return &NotDrainedError{[]Holding{{name, q.Depth}}}
+		case q.Type.NoConditionalDelete && !only.Drained && (only.Empty || only.Unused):
+			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for %s queues", q.describe(), q.Type.Name)
 		case inUse:
 			return refuse(Precondition, "%s in use", q.describe())
-		case only.Empty && (q.depth.Ready > 0 || q.owesDeadLetters()):
+		case only.Empty && (q.Depth.Ready > 0 || q.owesDeadLetters()):
 			return refuse(Precondition, "%s not empty", q.describe())
 		}
-		ready, existed = q.depth.Ready, true
+		ready, existed = q.Depth.Ready, true
 		q.delete(c.username)
 		return nil
 	})
 	return ready, existed, err
 }
 
-func (q *liveQueue) drained() bool { return q.depth.Ready == 0 && q.depth.Unacked == 0 }
-
 func (v *vhost) checkDrained() error {
 	var holding []Holding
 	for node := range v.router.Queues() {
-		if q := node.Value; !q.drained() {
-			holding = append(holding, Holding{q.Name, q.depth})
+		if q := node.Value; !q.Empty() {
+			holding = append(holding, Holding{q.Name, q.Depth})
 		}
 	}
 	if len(holding) == 0 {
@@ -102,26 +100,17 @@ func (q *liveQueue) delete(by string) {
 	}
 	v := q.vhost
 	q.deleted = true
-	v.work += queueWork
+	v.Work += queueWork
 	for len(q.consumers) > 0 {
 		q.consumers[len(q.consumers)-1].revoke()
 	}
 	q.stopTimer()
-	for _, l := range q.lanes {
-		l.forget()
-	}
-	q.changeReady(-q.depth.Ready, -q.depth.ReadyBytes)
-	q.changeUnacked(-q.depth.Unacked, -q.depth.UnackedBytes)
-	q.changeEnvelopes(-q.envelopeBytes)
-	for q.pendingDeadLetters.Len() > 0 {
-		d := q.pendingDeadLetters.Pop()
-		d.lane.detach(&d.entry)
-	}
+	q.Clear()
 	q.awaited = nil
 	v.parking.forget(q)
 	q.forgetImports(by)
-	if q.stored != nil {
-		v.define().DeleteQueue(q.stored)
+	if q.Stored != nil {
+		v.define().DeleteQueue(q.Stored)
 	}
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)

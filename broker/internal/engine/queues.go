@@ -104,7 +104,7 @@ func (c *Connection) mayAddQueue(spec catalog.Queue) error {
 	if spec.Exclusive && c.client == nil {
 		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
 	}
-	if spec.Name != ParkedQueue && v.spec.Limits.Reached(catalog.LimitQueues, v.limitedQueues()) {
+	if spec.Name != arguments.ParkedQueue && v.spec.Limits.Reached(catalog.LimitQueues, v.limitedQueues()) {
 		return refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
 			spec.Name, v.name, v.spec.Limits[catalog.LimitQueues])
 	}
@@ -151,8 +151,8 @@ func (q *liveQueue) checkEquivalent(c *Connection, spec catalog.Queue) error {
 func (q *liveQueue) redeclare() DeclareResult {
 	q.use()
 	q.advance()
-	declared := DeclareResult{Name: q.Name, Ready: q.depth.Ready, Consumers: q.depth.Consumers}
-	if q.quorum && q.active != nil {
+	declared := DeclareResult{Name: q.Name, Ready: q.Depth.Ready, Consumers: q.Depth.Consumers}
+	if q.Type.HidesStandbyConsumers && q.active != nil {
 		declared.Consumers = 1 // RabbitMQ leaves out those that wait
 	}
 	return declared
@@ -189,11 +189,8 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 			return err
 		}
 		for {
-			for _, l := range q.lanes {
-				purged += l.purge()
-			}
-			if q.depth.Ready == 0 || v.readErr != nil {
-				return v.readErr
+			if purged += q.Purge(); q.Depth.Ready == 0 || v.ReadErr != nil {
+				return v.ReadErr
 			}
 			if err := v.yield(); err != nil {
 				return err

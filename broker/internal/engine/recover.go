@@ -82,13 +82,9 @@ func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQu
 		r.Name = fmt.Sprintf("%.200s.recovered-%d", r.Name, stored.ID())
 	}
 	q := v.addQueue(r.Queue)
-	q.edited, q.stored = r.Edited, stored
-	for _, storedLane := range stored.SubQueues() {
-		q.lane(storedLane.Priority()).restore(storedLane)
-		q.changeEnvelopes(max(storedLane.MeanEnvelope()-plainEnvelope, 0) * storedLane.State().Totals.Messages)
-	}
+	q.edited, q.importsDropped = r.Edited, r.ImportsDropped
+	q.Restore(stored)
 	v.parking.restore(q, r.Parked)
-	q.importsDropped = r.ImportsDropped
 	return q
 }
 

@@ -96,10 +96,10 @@ func (v *vhost) retain(m *message.Message) error {
 	}
 	v.countRetained(growth)
 	if kept != nil {
-		v.noteStored(2 * m.Size()) // in JSON
-		catalog.Put(v.write(), v.retainedRecord(m))
+		v.CountStored(2 * m.Size()) // in JSON
+		catalog.Put(v.Tx(), v.retainedRecord(m))
 	} else if former != nil {
-		v.write().Delete(v.retainedRecord(m).Key())
+		v.Tx().Delete(v.retainedRecord(m).Key())
 	}
 	return nil
 }

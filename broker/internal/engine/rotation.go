@@ -29,9 +29,8 @@ type rotation struct {
 
 func (q *liveQueue) addConsumer(c *Consumer) {
 	q.consumers, q.abandonedBy = append(q.consumers, c), ""
-	q.depth.Consumers++
-	q.vhost.depth.Consumers++
-	if q.settings.SingleActiveConsumer {
+	q.ChangeConsumers(+1)
+	if q.Settings.SingleActiveConsumer {
 		q.considerForActive(c)
 	}
 	c.offer()
@@ -49,8 +48,7 @@ func (q *liveQueue) removeConsumer(c *Consumer) {
 		q.draining = slices.DeleteFunc(q.draining, func(other *Consumer) bool { return other == c })
 	}
 	q.congestedBy = nil
-	q.depth.Consumers--
-	q.vhost.depth.Consumers--
+	q.ChangeConsumers(-1)
 	if q.deleted {
 		return
 	}
@@ -81,7 +79,7 @@ func (q *liveQueue) considerForActive(c *Consumer) {
 	switch {
 	case q.active == nil:
 		q.active = c
-	case q.quorum && c.priority > q.active.priority:
+	case q.Type.PreemptsActiveConsumer && c.priority > q.active.priority:
 		if q.active.unacked > 0 {
 			q.displaced = q.active
 		}
@@ -119,10 +117,10 @@ func (c *Consumer) offer() {
 // readyRotation gives the rotation whose first consumer must take the next message, or nil if none has room.
 func (q *liveQueue) readyRotation() *rotation {
 	if v := q.vhost; v.leaseLapsed && len(q.consumers) > 0 {
-		q.wakeBy(v.now + leaseRetryInterval.Milliseconds())
+		q.wakeBy(v.Now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	if q.paused > 0 || q.pendingDeadLetters.Len() > 0 && q.hoardsDeadLetters() {
+	if q.paused > 0 || q.PendingDeadLetters() > 0 && q.hoardsDeadLetters() {
 		return nil
 	}
 	for i := range q.rotations {

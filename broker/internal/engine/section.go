@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // hold is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
 type hold struct {
+	queue.Batch
 	host *vhost
 	// caller is the connection whose operation this is, or nil for the broker's own work.
 	caller *Connection
@@ -18,15 +20,10 @@ type hold struct {
 	earlierCommit CommitIndex
 	guestList
 
-	now      int64 // Unix milliseconds
-	tx       store.Tx
-	writing  bool
 	defining bool
 	stirred  []*liveQueue  // queues that may have something to deliver or discard
 	touched  []*Connection // connections with deliveries to flush
 	outrun   *Connection   // one that a publisher should let catch up
-	// work is how much of its share the hold has used, and storedBytes how much it has stored.
-	work, storedBytes int
 	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
 	arrivals int
 	// hasTurn says that the hold has Engine.turn, until it ends.
@@ -35,19 +32,17 @@ type hold struct {
 	indivisible bool
 	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
 	finishing bool
-	// recalled is the last read of a lane's store.
-	recalled    []store.StoredMessage
-	recalledFor *lane
 	// leaseLapsed says that another node may lead by now, and deliver the same messages.
 	leaseLapsed bool
-	readErr     error // the store could not be read, so no queue advances in this hold
 
 	properties message.Properties
 	input      routing.Input
 	targets    targets
-	places     []store.Placement
 	delivery   Delivery
 }
+
+// enter makes the vhost and its queues work in a critical section.
+func (v *vhost) enter(h *hold) { v.hold, v.queues.Batch = h, &h.Batch }
 
 // run does an operation in a critical section, unless the vhost is closed. It does not wait for the store.
 func (v *vhost) run(caller *Connection, operation func(*vhost) error, guests ...*vhost) error {
@@ -68,7 +63,7 @@ func (v *vhost) lock(caller *Connection, guests ...*vhost) {
 		v.lockWith(guests)
 	}
 	now, holdsLease := time.Now(), v.engine.config.HoldsLease
-	v.now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
+	v.Now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
 	v.caller, v.earlierCommit = caller, 0
 }
 
@@ -149,7 +144,7 @@ func (v *vhost) release() holdResult {
 
 func (v *vhost) finishHold() (result holdResult) {
 	// Advancing one queue can stir others, by dead-lettering. They have a share of their own.
-	v.work, v.finishing, v.indivisible = 0, true, false
+	v.Work, v.finishing, v.indivisible = 0, true, false
 	for i := 0; i < len(v.stirred); i++ {
 		q := v.stirred[i]
 		v.stirred[i], q.stirred = nil, false
@@ -159,9 +154,7 @@ func (v *vhost) finishHold() (result holdResult) {
 	for _, guest := range v.guests {
 		guest.account()
 	}
-	if v.writing {
-		result = holdResult{v.tx.End(), v.storedBytes}
-	}
+	result.commit, result.storedBytes = v.End()
 	if v.hasTurn {
 		v.hasTurn = false
 		v.engine.turn.Unlock()
@@ -172,9 +165,7 @@ func (v *vhost) finishHold() (result holdResult) {
 			guest.defined.raise(result.commit)
 		}
 	}
-	v.releaseRecalled()
-	v.stirred, v.outrun, v.readErr, v.work, v.storedBytes, v.arrivals = v.stirred[:0], nil, nil, 0, 0, 0
-	v.writing, v.defining, v.finishing = false, false, false
+	v.stirred, v.outrun, v.arrivals, v.defining, v.finishing = v.stirred[:0], nil, 0, false, false
 	return result
 }
 
@@ -185,16 +176,8 @@ func (v *vhost) account() {
 	v.reportUsage()
 }
 
-// write gives the store transaction of this hold.
-func (v *vhost) write() store.Tx {
-	if !v.writing {
-		v.tx, v.writing = v.engine.store.Begin(), true
-	}
-	return v.tx
-}
-
-// define is write for a change to the topology.
+// define is Tx for a change to the topology.
 func (v *vhost) define() store.Tx {
 	v.defining = true
-	return v.write()
+	return v.Tx()
 }

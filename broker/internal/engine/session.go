@@ -153,9 +153,9 @@ func (s *Session) emit(key string) {
 // count adds to a counter of the session, its vhost and, unless it is nil, one more object.
 func (s *Session) count(object *stats.Meter, c stats.Counter, n int) {
 	v := s.connection.vhost
-	s.meter.Count(v.now, c, n)
-	v.meter.Count(v.now, c, n)
+	s.meter.Count(v.Now, c, n)
+	v.queues.Meter.Count(v.Now, c, n)
 	if object != nil {
-		object.Count(v.now, c, n)
+		object.Count(v.Now, c, n)
 	}
 }

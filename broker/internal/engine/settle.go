@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
@@ -43,7 +44,7 @@ func (s *Session) settleEach(settlements []Settlement, t *Transaction) (err erro
 }
 
 func (s *Session) answer(a Settlement, t *Transaction) error {
-	if s.connection.vhost.isSpent() {
+	if s.connection.vhost.QuotaUsed() {
 		if err := s.connection.vhost.yield(); err != nil {
 			return err
 		}
@@ -95,7 +96,7 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 	defer paused.resume()
 	for i := s.unacked.from(a.First); i < s.unacked.Len() && s.unacked.At(i).tag <= last; {
 		u := s.unacked.At(i)
-		if !v.isSpent() {
+		if !v.QuotaUsed() {
 			if chosen(u) {
 				s.settle(i, a.Disposition, a.Modify)
 			}
@@ -138,53 +139,71 @@ func (p *pausedQueues) resume() {
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
 func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	u := *s.unacked.At(i)
-	l, q := u.lane, u.lane.queue
+	q := u.queue
 	gone := q.deleted || q.vhost.closed != nil
-	if q.quorum && fate != Accept && !gone {
+	if q.Type.CountsDeliveries && fate != Accept && !gone {
 		// First, so that a panic in amend leaves the delivery as it was.
-		l.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
+		q.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
 	}
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
 		u.consumer.settled()
 	}
-	if q.vhost.work += messageWork; gone {
-		l.detach(&u.entry)
+	if q.vhost.Work += queue.MessageWork; gone {
+		q.Uncache(&u.entry)
 		return
 	}
-	q.changeUnacked(-1, -int64(u.entry.size))
+	q.ChangeUnacked(-1, -int64(u.entry.Size))
 	switch {
-	case u.entry.lost:
+	case u.entry.Lost:
 	case fate == Accept:
-		s.count(&q.meter, stats.Acknowledged, 1)
-		l.remove(&u.entry)
+		s.count(&q.Meter, stats.Acknowledged, 1)
+		q.Remove(&u.entry)
 	case fate == Reject:
-		l.discard(u.entry, reasonRejected)
+		q.discard(u.entry, queue.Rejected)
 	default:
-		s.requeue(l, u.entry)
+		s.requeue(q, u.entry)
 	}
 }
 
 // noteAnswer keeps what a quorum queue remembers of a delivery that was not accepted.
-func (l *lane) noteAnswer(e *entry, failed bool, amend Modification) {
-	if failed && e.failures < math.MaxUint8 {
-		e.failures++
+func (q *liveQueue) noteAnswer(e *queue.Entry, failed bool, amend Modification) {
+	if failed && e.Failures < math.MaxUint8 {
+		e.Failures++
 	}
 	if amend == nil {
 		return
 	}
-	if m := l.messageOf(e); m != nil {
-		l.attach(e, newCachedMessage(amend(m)))
+	if m := q.messageOf(e); m != nil {
+		q.Cache(e, amend(m))
 	}
 }
 
-func (s *Session) requeue(l *lane, e entry) {
-	e.redelivered = true
-	if l.queue.quorum && !s.connection.isEvicted() {
-		l.countReturn(e, !s.closed)
-	} else {
-		l.putBack(e)
+func (s *Session) requeue(q *liveQueue, e queue.Entry) {
+	if e.Redelivered = true; !q.Type.CountsDeliveries || s.connection.isEvicted() {
+		q.Requeue(e)
+		q.stir()
+		return
 	}
+	limit := q.Settings.DeliveryLimit
+	if e.DeliveryCount = min(e.DeliveryCount+1, queue.MaxDeliveryCount); limit >= 0 && int64(e.DeliveryCount) > limit {
+		q.discard(e, queue.DeliveryLimit)
+		return
+	}
+	// With no limit to end it, a message that its consumer always sends back would block the queue from the front.
+	toBack := limit < 0 && !s.closed && q.Depth.Ready > 0 && !q.vhost.defersCopies()
+	// Only a modified message is in memory here. It must be stored again, which is possible only at the end.
+	modified := e.Cached() != nil
+	var m *message.Message
+	if (toBack || modified) && q.vhost.engine.store.HasRoomToMove() {
+		m = q.messageOf(&e)
+	}
+	if m != nil {
+		q.RequeueAtBack(e, m)
+	} else if !e.Lost {
+		q.RequeueCounted(e)
+	}
+	q.stir()
 }
 
 // Recover requeues every unacknowledged delivery.
@@ -196,5 +215,5 @@ func (s *Session) Recover() error {
 }
 
 func (s *Session) requeueAll() {
-	s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.open() || u.lane != nil && s.closed })
+	s.settleAll(RangeSettlement{Last: s.lastTag, Disposition: Requeue}, func(u *unacked) bool { return u.open() || u.queue != nil && s.closed })
 }

@@ -3,8 +3,7 @@ package engine
 import (
 	"runtime"
 
-	"github.com/warrenmq/warren/broker/internal/message"
-	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // A hold of a vhost's lock does no more than one share of work, and one message more. So whatever an
@@ -12,10 +11,7 @@ import (
 // Work is counted in bytes read or stored, and the rest in what would take as long.
 const (
 	defaultShareBytes = 1 << 20
-	// messageWork is for settling or dropping a message, placeWork for storing its place in a queue, and
-	// handlingWork for putting it in one or delivering it.
-	messageWork  = 256
-	placeWork    = 64
+	// handlingWork is for putting a message in a queue, or delivering it. See also queue.MessageWork.
 	handlingWork = 16
 	// queueWork is for deleting a queue.
 	queueWork = 2 << 10
@@ -26,28 +22,15 @@ const (
 	throttleBytes = 32 << 10
 )
 
-func (v *vhost) isSpent() bool { return v.work >= v.engine.config.ShareBytes }
-
 // defersCopies reports whether the hold is past its share and cannot end, so that it must store no more
 // messages. A node of an older release would forget what is deferred.
 func (v *vhost) defersCopies() bool {
-	return v.indivisible && v.isSpent() && v.engine.store.Format() >= journalFormat
-}
-
-// store writes a message to the log.
-func (v *vhost) store(m *message.Message, places []store.Placement) {
-	v.write().Publish(m, places)
-	v.noteStored(m.Size() + len(places)*placeWork)
-}
-
-func (v *vhost) noteStored(bytes int) {
-	v.work += bytes
-	v.storedBytes += bytes
+	return v.indivisible && v.QuotaUsed() && v.engine.store.Format() >= journalFormat
 }
 
 // mayWork reports whether the hold has work left in its share. If not, it postpones the queue.
 func (q *liveQueue) mayWork() bool {
-	if q.vhost.isSpent() {
+	if q.vhost.QuotaUsed() {
 		q.postpone()
 		return false
 	}
@@ -72,7 +55,7 @@ func (v *vhost) runWorker() {
 	v.lock(nil)
 	defer v.unlock()
 	for v.closed == nil && v.postponed.Len() > 0 {
-		for waiting := v.postponed.Len(); waiting > 0 && !v.isSpent(); waiting-- {
+		for waiting := v.postponed.Len(); waiting > 0 && !v.QuotaUsed(); waiting-- {
 			q := v.postponed.Pop()
 			if q.postponed = false; !v.joinAll(q.awaited) {
 				_ = v.unlockWhile(nil, v.wanted()...)
@@ -80,7 +63,7 @@ func (v *vhost) runWorker() {
 			if !q.deleted && v.closed == nil {
 				q.contain((*liveQueue).attend)
 			}
-			v.work += messageWork
+			v.Work += queue.MessageWork
 		}
 		_ = v.yield()
 	}

@@ -10,9 +10,11 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // watchedDisk notes the largest write to the log, which is a batch, and what is read of backlog files.
@@ -142,14 +144,14 @@ func TestNoOperationOnManyMessagesMakesALargeBatch(t *testing.T) {
 		"a lowered length limit": {nil, "dead", func(t *testing.T, r *rig) {
 			must(t, r.connection.EditQueue("q", tableOf(t, fields{"x-max-length": 0})))
 		}},
-		"parking": {fields{"x-dead-letter-exchange": "missing"}, ParkedQueue, func(t *testing.T, r *rig) {
+		"parking": {fields{"x-dead-letter-exchange": "missing"}, arguments.ParkedQueue, func(t *testing.T, r *rig) {
 			must(t, r.connection.EditQueue("q", tableOf(t, fields{"x-dead-letter-exchange": "missing", "x-max-length": 0})))
 		}},
 		"a transaction's publishes": {nil, "dead", func(t *testing.T, r *rig) {
 			s := r.openSession(t)
 			must(t, s.UseTransactions())
 			fill(t, s, "", "dead", message.Persistent, count, size)
-			if used := r.engine.config.CacheBytes - r.engine.cache.free.Load(); used > 2<<20 || r.queue("dead").Ready > 0 {
+			if used := r.engine.config.CacheBytes - r.engine.cache.Free.Load(); used > 2<<20 || r.queue("dead").Ready > 0 {
 				t.Errorf("before the commit, %d bytes are in memory and %d messages are ready", used, r.queue("dead").Ready)
 			}
 			must(t, s.Commit(nil))
@@ -217,21 +219,21 @@ func TestAStartReadsNothingOfQueuesInWhichNothingIsDue(t *testing.T) {
 	r.drainsInOrder(t, "q39", 1)
 }
 
-// heldBytes is what the bodies take that a queue's entries and a session's deliveries hold.
-func heldBytes(r *rig, name string) (bytes int) {
+// cachedBodies is what the bodies take that a queue's entries and a session's deliveries have in memory.
+func cachedBodies(t *testing.T, r *rig, name string) (bytes int) {
 	v := r.connection.vhost
 	v.lock(nil)
 	defer v.unlock()
-	count := func(e *entry) {
-		if e.message != nil {
-			bytes += len(e.message.Body)
-		}
-	}
-	for e := range v.router.Queue(name).Value.lane(0).inMemory() {
-		count(e)
+	for selection, more := (Selection{}), true; more; {
+		progress, err := v.router.Queue(name).Value.scan(&selection, func(s queue.Scanned) bool {
+			bytes += len(cachedBody(&s.Entry))
+			return true
+		})
+		must(t, err)
+		selection.Cursor, more = progress.Next, progress.Next != ""
 	}
 	for i := range r.session.unacked.Len() {
-		count(&r.session.unacked.At(i).entry)
+		bytes += len(cachedBody(&r.session.unacked.At(i).entry))
 	}
 	return bytes
 }
@@ -246,12 +248,12 @@ func TestAStalledQueueOfAFanoutHoldsNoMoreThanTheCache(t *testing.T) {
 		must(t, r.session.Consume(Subscription{Queue: r.fanOut(t, i), NoAck: true}, func(*Consumer) {}))
 	}
 	fill(t, r.session, "amq.fanout", "", message.Persistent, 200, 64<<10)
-	if held := heldBytes(r, "q0"); held > cacheBytes {
+	if held := cachedBodies(t, r, "q0"); held > cacheBytes {
 		t.Errorf("it holds %d bytes", held)
 	}
 	stalled.Close()
 	r.drainsInOrder(t, "q0", 200)
-	if used := cacheBytes - r.engine.cache.free.Load(); used != 0 {
+	if used := cacheBytes - r.engine.cache.Free.Load(); used != 0 {
 		t.Errorf("%d bytes of the cache stay in use", used)
 	}
 }
@@ -270,13 +272,13 @@ func TestUnacknowledgedTransientBodiesLeaveMemoryAndComeBackInOrder(t *testing.T
 	r.declare(t, "q", nil)
 	must(t, r.session.Consume(Subscription{Queue: "q", Tag: "c"}, func(*Consumer) {}))
 	fill(t, r.session, "", "q", message.Transient, 200, 64<<10)
-	if held := heldBytes(r, "q"); held > cacheBytes || r.client.delivered != 200 {
+	if held := cachedBodies(t, r, "q"); held > cacheBytes || r.client.delivered != 200 {
 		t.Errorf("%d deliveries hold %d bytes", r.client.delivered, held)
 	}
 	r.session.Cancel("c")
 	must(t, r.session.Recover())
 	r.drainsInOrder(t, "q", 200)
-	if used := cacheBytes - r.engine.cache.free.Load(); used != 0 {
+	if used := cacheBytes - r.engine.cache.Free.Load(); used != 0 {
 		t.Errorf("%d bytes of the cache stay in use", used)
 	}
 }
@@ -306,7 +308,7 @@ func TestASessionThatNeverAcknowledgesIsPausedAndLeavesRoomForOthers(t *testing.
 }
 
 func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
-	const held = 3 * maxIdleReturned
+	const held = 12_000 // several times what may stay in memory
 	for _, kind := range []string{"classic", "quorum"} {
 		r := startRigOn(t, store.Options{})
 		r.declare(t, "q", fields{"x-queue-type": kind})
@@ -329,7 +331,7 @@ func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
 		returns := map[string]uint32{"quorum": 3}[kind]
 		r.client.see = func(d *Delivery) {
 			// A delivery before the requeue's end could be of a new message, ahead of those yet to return.
-			unacked := r.connection.vhost.depth.Unacked
+			unacked := r.connection.vhost.queues.Depth.Unacked
 			if got := binary.BigEndian.Uint32(d.Message.Body); got != next || !d.Redelivered || d.DeliveryCount != returns || unacked != int64(next) {
 				t.Errorf("%s: delivery %d is message %d, redelivered %v after %d returns, beside %d others", kind, next, got, d.Redelivered, d.DeliveryCount, unacked)
 			}
@@ -368,7 +370,7 @@ func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 	look.Store(new(func() {
 		governed = 0
 		for node := range r.connection.vhost.router.Queues() {
-			if node.Value.settings.MaxLength == 9 {
+			if node.Value.Settings.MaxLength == 9 {
 				governed++
 			}
 		}

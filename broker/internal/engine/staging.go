@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -14,6 +15,8 @@ import (
 const noteTargets, noteImporters, noteMandatory = "targets", "importers", "mandatory"
 
 const (
+	// journalPageBytes is how much of a journal is read at a time.
+	journalPageBytes = 256 << 10
 	// stagingPatience is how long a disk alarm lasts before the open transactions give up their room.
 	stagingPatience = 5 * time.Second
 )
@@ -23,12 +26,12 @@ var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the
 // startJournal moves a transaction's messages out of memory.
 func (t *Transaction) startJournal() {
 	v := t.session.connection.vhost
-	t.journal = newJournal(v.write())
+	t.journal = newJournal(v.Tx())
 	t.journal.targets = map[string]*liveQueue{}
 	for _, p := range t.publishes {
 		v.stage(t.journal, p)
 	}
-	v.engine.cache.free.Add(int64(t.bytes))
+	v.engine.cache.Free.Add(int64(t.bytes))
 	if t.publishes = nil; v.staging == nil {
 		v.staging = map[*Transaction]struct{}{}
 	}
@@ -49,7 +52,7 @@ func (v *vhost) stage(j *journal, p heldPublish) {
 		}
 		staged.Annotations = staged.Annotations.Append(noteImporters, message.Array(ids...))
 	}
-	v.store(&staged, j.end())
+	v.Store(&staged, j.end())
 }
 
 // identify numbers an importer's queue. One that outlasts a restart has the store's id, which no other
@@ -60,7 +63,7 @@ func (j *journal) identify(q *liveQueue) int64 {
 		return id
 	}
 	if id = -1 - int64(len(j.importerIDs)); q.survivesRestart() {
-		id = int64(q.stored.ID())
+		id = int64(q.Stored.ID())
 	}
 	if j.importerIDs == nil {
 		j.importerIDs, j.importers = map[*liveQueue]int64{}, map[int64]*liveQueue{}
@@ -94,19 +97,19 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 // shares. It leaves the rest to the next start when the broker stops.
 func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnlocked func()) error {
 	e := v.engine
-	v.noteStored(e.config.ShareBytes) // so that even the first share waits for its turn
+	v.CountStored(e.config.ShareBytes) // so that even the first share waits for its turn
 	for {
 		var entries []store.StoredMessage
 		read := false
 		if !inShares || e.store.HasRoomToMove() {
-			entries, read = j.read(maxPageBytes)
+			entries, read = j.read(journalPageBytes)
 		}
 		if read && len(entries) == 0 {
-			v.write().DeleteQueue(j.queue)
+			v.Tx().DeleteQueue(j.queue)
 			return nil
 		}
 		joined := true
-		for i := 0; joined && i < len(entries) && (i == 0 || !inShares || !v.isSpent()); i++ {
+		for i := 0; joined && i < len(entries) && (i == 0 || !inShares || !v.QuotaUsed()); i++ {
 			joined = c.applyStored(v, j, &entries[i])
 		}
 		switch {
@@ -114,7 +117,7 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnloc
 			_ = v.yieldAfter(whileUnlocked, v.wanted()...)
 		case !read:
 			_ = v.unlockWhile(func(holdResult) { whileUnlocked(); time.Sleep(shortageInterval) })
-		case inShares && v.isSpent():
+		case inShares && v.QuotaUsed():
 			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.guests)...)
 		default:
 			continue
@@ -125,7 +128,7 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnloc
 		case e.store.Err() != nil:
 			return refuse(Unavailable, "the transaction could not be stored: %v", e.store.Err())
 		case v.closed != nil:
-			v.write().DeleteQueue(j.queue) // its vhost is gone
+			v.Tx().DeleteQueue(j.queue) // its vhost is gone
 			return v.closed
 		}
 	}
@@ -141,8 +144,8 @@ func (c *commitment) applyStored(v *vhost, j *journal, entry *store.StoredMessag
 	} else {
 		return false
 	}
-	j.remove(v.write(), entry)
-	v.work += entry.BodySize + messageWork
+	j.remove(v.Tx(), entry)
+	v.Work += entry.BodySize + queue.MessageWork
 	return true
 }
 

@@ -6,13 +6,13 @@ import "time"
 const retryInterval = time.Second
 
 // hasReached reports whether a time has come. Zero is never.
-func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.now }
+func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.Now }
 
 // use renews the lease of a queue with x-expires.
 func (q *liveQueue) use() {
-	q.lastUsed = q.vhost.now
-	if q.settings.Expires > 0 {
-		q.wakeBy(q.lastUsed + q.settings.Expires)
+	q.lastUsed = q.vhost.Now
+	if q.Settings.Expires > 0 {
+		q.wakeBy(q.lastUsed + q.Settings.Expires)
 	}
 }
 
@@ -22,7 +22,7 @@ func (q *liveQueue) wakeBy(at int64) {
 		return
 	}
 	q.wakeAt = at
-	delay := time.Duration(min(at-q.vhost.now, time.Hour.Milliseconds())) * time.Millisecond
+	delay := time.Duration(min(at-q.vhost.Now, time.Hour.Milliseconds())) * time.Millisecond
 	if q.timer == nil {
 		q.timer = time.AfterFunc(delay, q.wake)
 	} else {
@@ -36,7 +36,7 @@ func (q *liveQueue) stopTimer() {
 	}
 }
 
-func (q *liveQueue) retryLater() { q.wakeBy(q.vhost.now + retryInterval.Milliseconds()) }
+func (q *liveQueue) retryLater() { q.wakeBy(q.vhost.Now + retryInterval.Milliseconds()) }
 
 // wake leaves the work to the vhost's worker, since any number of timers may fire at once.
 func (q *liveQueue) wake() {
@@ -58,8 +58,8 @@ func (q *liveQueue) attend() {
 		q.retryLater()
 	} else if q.abandonedBy != "" {
 		q.delete(q.abandonedBy)
-	} else if q.settings.Expires > 0 && !v.engine.config.Timeless {
-		if end := q.lastUsed + q.settings.Expires; end <= v.now {
+	} else if q.Settings.Expires > 0 && !v.engine.config.Timeless {
+		if end := q.lastUsed + q.Settings.Expires; end <= v.Now {
 			q.delete(internalUser)
 		} else {
 			q.wakeBy(end)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // Transaction collects publishes and settlements, which take effect together at Commit. A message is
@@ -37,7 +38,7 @@ type heldSettlement struct {
 // delivery is nil if the end of its session or its consumer has requeued it.
 func (h heldSettlement) delivery() *unacked {
 	list := &h.session.unacked
-	if i := list.find(h.tag); i >= 0 && list.At(i).lane != nil && !h.session.closed {
+	if i := list.find(h.tag); i >= 0 && list.At(i).queue != nil && !h.session.closed {
 		return list.At(i)
 	}
 	return nil
@@ -45,7 +46,7 @@ func (h heldSettlement) delivery() *unacked {
 
 type heldPublish struct {
 	message   *message.Message
-	traits    traits
+	traits    queue.Attributes
 	mandatory bool
 	targets   targets // nil in the place of one of its own that is gone
 }
@@ -94,7 +95,7 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (t *Transaction) holdPublish(p *Publication, traits traits, to *targets) error {
+func (t *Transaction) holdPublish(p *Publication, traits queue.Attributes, to *targets) error {
 	c, v := t.session.connection, t.session.connection.vhost
 	switch limit := v.engine.config.MaxTransactionBytes; {
 	case t.ofChannel && t.bytes > limit:
@@ -104,8 +105,8 @@ func (t *Transaction) holdPublish(p *Publication, traits traits, to *targets) er
 	case t.failure != nil:
 		return t.failure
 	}
-	weight := int(weightOf(&p.Message)) + entryOverhead*(1+to.count())
-	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.free.Load()/2
+	weight := queue.Weight(&p.Message, 1+to.count())
+	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.Free.Load()/2
 	if t.journal == nil && !fits {
 		t.startJournal()
 	}
@@ -121,7 +122,7 @@ func (t *Transaction) holdPublish(p *Publication, traits traits, to *targets) er
 	} else {
 		kept := targets{slices.Clone(to.own), slices.Clone(to.imported)}
 		t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, kept})
-		v.engine.cache.free.Add(-int64(weight))
+		v.engine.cache.Free.Add(-int64(weight))
 	}
 	return nil
 }
@@ -144,7 +145,7 @@ func (t *Transaction) holdSettlement(s *Session, a Settlement, last int) {
 func (t *Transaction) takePublishes() (held []heldPublish, staged *journal) {
 	c, v := t.session.connection, t.session.connection.vhost
 	if held, staged = t.publishes, t.journal; staged == nil {
-		v.engine.cache.free.Add(int64(t.bytes))
+		v.engine.cache.Free.Add(int64(t.bytes))
 	} else {
 		delete(v.staging, t)
 	}
@@ -158,7 +159,7 @@ func (t *Transaction) takePublishes() (held []heldPublish, staged *journal) {
 
 func (t *Transaction) dropPublishes() {
 	if _, staged := t.takePublishes(); staged != nil {
-		t.session.connection.vhost.write().DeleteQueue(staged.queue)
+		t.session.connection.vhost.Tx().DeleteQueue(staged.queue)
 	}
 }
 
@@ -181,7 +182,7 @@ type commitment struct {
 func (c *commitment) apply(v *vhost, p heldPublish) {
 	routed := len(p.targets.own)
 	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *liveQueue) bool { return q == nil || q.deleted })
-	outcome, _ := v.enqueue(p.message, p.traits, &p.targets)
+	outcome, _ := v.enqueue(p.message, p.traits, &p.targets, overflowState{})
 	c.partial = c.partial || outcome == Refused || len(p.targets.own) < routed
 	if outcome == Unroutable && p.mandatory {
 		c.returned = append(c.returned, p.message)
@@ -216,7 +217,7 @@ func (t *Transaction) Commit(returner Returner) error {
 		for _, p := range held {
 			c.apply(v, p)
 		}
-		inShares := staged != nil && staged.commit(v.engine.store, v.write(), catalog.TransactionJournal, v.name)
+		inShares := staged != nil && staged.commit(v.engine.store, v.Tx(), catalog.TransactionJournal, v.name)
 		v.indivisible = true
 		owing := t.applySettlements()
 		if staged != nil {
@@ -246,9 +247,9 @@ func (t *Transaction) applySettlements() (owing []*liveQueue) {
 	for _, h := range t.settlements {
 		s := h.session
 		i := s.unacked.find(h.tag)
-		q := s.unacked.At(i).lane.queue
-		before := q.pendingDeadLetters.Len()
-		if s.settle(i, h.disposition, nil); q.pendingDeadLetters.Len() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
+		q := s.unacked.At(i).queue
+		before := q.PendingDeadLetters()
+		if s.settle(i, h.disposition, nil); q.PendingDeadLetters() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
 			owing = append(owing, q)
 		}
 		s.unacked.sweep()
@@ -261,11 +262,11 @@ func (t *Transaction) applySettlements() (owing []*liveQueue) {
 // client may delete them next.
 func (v *vhost) passOnDeferred(owing []*liveQueue) error {
 	for _, q := range owing {
-		for pending := -1; q.awaited != nil || pending != q.pendingDeadLetters.Len() && q.pendingDeadLetters.Len() > 0; q.retryDeadLetters() {
+		for pending := -1; q.awaited != nil || pending != q.PendingDeadLetters() && q.PendingDeadLetters() > 0; q.retryDeadLetters() {
 			if err := v.yield(q.awaited...); err != nil {
 				return err
 			}
-			pending = q.pendingDeadLetters.Len()
+			pending = q.PendingDeadLetters()
 		}
 	}
 	return nil

@@ -87,7 +87,7 @@ func TestAConnectionsTransactionsShareOneLimitAndEndWithIt(t *testing.T) {
 	}
 	first.Rollback()
 	must(t, publishIn(third, "q", 1))
-	if c.Close(); len(r.store.Queues()) != 1 || r.engine.cache.free.Load() != r.engine.config.CacheBytes {
-		t.Errorf("%d stored queues and %d bytes of cache are left", len(r.store.Queues()), r.engine.cache.free.Load())
+	if c.Close(); len(r.store.Queues()) != 1 || r.engine.cache.Free.Load() != r.engine.config.CacheBytes {
+		t.Errorf("%d stored queues and %d bytes of cache are left", len(r.store.Queues()), r.engine.cache.Free.Load())
 	}
 }

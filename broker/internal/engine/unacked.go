@@ -4,19 +4,20 @@ import (
 	"sort"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // unacked is a delivery that waits for its answer.
 type unacked struct {
 	tag      uint64
-	entry    entry
-	lane     *lane     // nil once it is settled
-	consumer *Consumer // nil for a get
+	entry    queue.Entry
+	queue    *liveQueue // nil once it is settled
+	consumer *Consumer  // nil for a get
 	// answered marks one whose answer waits in a transaction.
 	answered bool
 }
 
-func (u *unacked) open() bool { return u.lane != nil && !u.answered }
+func (u *unacked) open() bool { return u.queue != nil && !u.answered }
 
 // unackedList is in order of tags. Settled deliveries stay as gaps until sweep.
 type unackedList struct {
@@ -57,11 +58,11 @@ func (l *unackedList) clear(u *unacked) {
 
 // sweep removes the gaps at the front, and all gaps once a forgotten delivery has let them pile up.
 func (l *unackedList) sweep() {
-	for l.Len() > 0 && l.At(0).lane == nil {
+	for l.Len() > 0 && l.At(0).queue == nil {
 		l.Pop()
 	}
 	if l.Len() > 2*l.live+1024 {
-		l.DeleteFunc(func(u *unacked) bool { return u.lane == nil })
+		l.DeleteFunc(func(u *unacked) bool { return u.queue == nil })
 	}
 }
 
@@ -84,7 +85,7 @@ func (v *vhost) mayTrack(held int) bool {
 }
 
 func (v *vhost) reportTracked() {
-	if now := v.depth.Unacked + v.returned; now != v.tracked {
+	if now := v.queues.Depth.Unacked + v.queues.Requeued; now != v.tracked {
 		v.engine.tracked.Add(now - v.tracked)
 		v.tracked = now
 	}

@@ -4,11 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
-
-// plainEnvelope is how much of a message's key, properties and notes is not counted. Most have less, and
-// then a queue's bytes are those of its bodies, which the store knows without reading any.
-const plainEnvelope = 256
 
 // usage is what a vhost takes of the disk and the memory. It is read without the vhost's lock.
 type usage struct {
@@ -32,21 +29,11 @@ func (g *gauge) add(e *Engine, bytes int64) {
 
 // tally is the part of usage that the vhost's lock guards.
 type tally struct {
-	// envelopeBytes is the sum of its queues', and cachedBytes its part of the cache.
-	envelopeBytes, cachedBytes int64
 	// reportedDisk and reportedMemory are what the gauges have been told.
 	reportedDisk, reportedMemory int64
 	// maxBytes is its limit, or negative, and atLimit says that this blocks its publishers.
 	maxBytes int64
 	atLimit  bool
-}
-
-func (q *liveQueue) heldBytes() int64 {
-	return q.depth.ReadyBytes + q.depth.UnackedBytes + q.envelopeBytes
-}
-
-func (v *vhost) queuedBytes() int64 {
-	return v.depth.ReadyBytes + v.depth.UnackedBytes + v.envelopeBytes
 }
 
 func (v *vhost) stagedBytes() (bytes int64) {
@@ -57,32 +44,18 @@ func (v *vhost) stagedBytes() (bytes int64) {
 }
 
 // heldBytes is what the limit max-bytes is on.
-func (v *vhost) heldBytes() int64 { return v.queuedBytes() + v.stagedBytes() }
-
-func (q *liveQueue) changeEnvelopes(bytes int64) {
-	q.envelopeBytes += bytes
-	q.vhost.envelopeBytes += bytes
-}
-
-// releaseEnvelopes follows messages that have left the queue's depth for good. An entry does not know
-// its envelope, so each takes the queue's mean with it.
-func (q *liveQueue) releaseEnvelopes(messages int64) {
-	if q.envelopeBytes > 0 {
-		left := q.depth.Messages()
-		q.changeEnvelopes(q.envelopeBytes/(left+messages)*left - q.envelopeBytes)
-	}
-}
+func (v *vhost) heldBytes() int64 { return v.queues.Bytes() + v.stagedBytes() }
 
 // reportUsage is called as each hold ends.
 func (v *vhost) reportUsage() {
-	e, held := v.engine, v.queuedBytes()
+	e, held := v.engine, v.queues.Bytes()
 	if stages := len(v.staging) > 0; stages || v.usage.stages.Load() {
 		held += v.stagedBytes()
 		v.usage.stages.Store(stages)
 	}
-	disk := held + (v.depth.Messages())*messageOverhead
+	disk := held + (v.queues.Depth.Messages())*queue.MessageOverhead
 	// A retained message is in the store's catalog too.
-	memory := v.cachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes)
+	memory := v.queues.CachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes)
 	v.usage.disk.add(e, disk-v.reportedDisk)
 	v.usage.memory.add(e, memory-v.reportedMemory)
 	v.reportedDisk, v.reportedMemory = disk, memory

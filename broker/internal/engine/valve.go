@@ -29,7 +29,7 @@ func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 // finishDrains follows advance. A consumer that lacks room while messages are ready has yet to get them.
 func (q *liveQueue) finishDrains() {
 	q.draining = slices.DeleteFunc(q.draining, func(c *Consumer) bool {
-		if q.depth.Ready > 0 && !c.standsBy() {
+		if q.Depth.Ready > 0 && !c.standsBy() {
 			return false
 		}
 		c.draining = false

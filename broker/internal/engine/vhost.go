@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/deque"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
@@ -48,13 +49,12 @@ type vhost struct {
 	replyQueues   int
 	retained      retainedNode
 	retainedBytes int
-	depth         stats.Depth
-	meter         stats.Meter
-	sizes         stats.SizeHistogram
-	parking       parking
-	// returned counts the entries that came back to the lanes. tracked is what of those, and of the
-	// unacknowledged ones, the engine has been told.
-	returned, tracked int64
+	// queues has what its queues share, and their totals.
+	queues queue.Group
+	// tracked is how many unacknowledged and requeued entries the engine knows it to have.
+	tracked int64
+	sizes   stats.SizeHistogram
+	parking parking
 	// postponed has the queues with work for the worker, a goroutine that runs only while there are any.
 	postponed deque.Deque[*liveQueue]
 	hasWorker bool
@@ -85,7 +85,9 @@ func newVhost(e *Engine, spec catalog.Vhost) *vhost {
 		acl:      auth.NewACL(),
 		policies: map[policyKey]*policy{},
 	}
-	v.hold, v.ownHold.host = &v.ownHold, v
+	v.ownHold = hold{Batch: queue.NewBatch(e.store, e.config.ShareBytes), host: v}
+	v.queues.Cache = &e.cache
+	v.enter(&v.ownHold)
 	v.maxBytes = -1
 	v.addBuiltInExchanges()
 	return v

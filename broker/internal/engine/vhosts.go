@@ -128,7 +128,7 @@ func (v *vhost) delete(by string, ifDrained bool) error {
 	v.clear(by)
 	v.define().Delete(v.spec.Key())
 	delete(e.vhosts, name)
-	e.retired.Add(&v.meter.Total)
+	e.retired.Add(&v.queues.Meter.Total)
 	e.retiredSizes.Add(&v.sizes)
 	e.retiredImported += v.imported
 	for c := range e.connections {
@@ -144,7 +144,7 @@ func (v *vhost) delete(by string, ifDrained bool) error {
 // commits of every vhost. A crash meanwhile leaves the vhost with the rest of them.
 func (v *vhost) clear(by string) {
 	for _, node := range slices.Collect(v.router.Queues()) {
-		if node.Value.delete(by); v.isSpent() {
+		if node.Value.delete(by); v.QuotaUsed() {
 			_ = v.yield() // it is closed already
 		}
 	}

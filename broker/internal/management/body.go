@@ -162,7 +162,7 @@ func (t *table) UnmarshalJSON(text []byte) error {
 // commonTables has the JSON of the tables that most objects in a long list have.
 var commonTables = func() map[string][]byte {
 	common := map[string][]byte{"": []byte("{}")}
-	for _, kind := range []string{arguments.Classic, arguments.Quorum} {
+	for _, kind := range arguments.QueueTypes() {
 		onlyType := message.Table{}.Append(arguments.QueueType, message.Text(kind))
 		common[string(onlyType)] = fmt.Appendf(nil, "{%q:%q}", arguments.QueueType, kind)
 	}

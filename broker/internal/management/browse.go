@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 const (
@@ -72,7 +73,7 @@ type progressView struct {
 }
 
 // advance adds a step, and reports whether there is another to take in this request.
-func (v *progressView) advance(step engine.Progress, started time.Time) bool {
+func (v *progressView) advance(step queue.Progress, started time.Time) bool {
 	v.Scanned, v.Ready, v.Next = v.Scanned+step.Scanned, step.Ready, step.Next
 	return v.Next != "" && time.Since(started) < stepsTime
 }

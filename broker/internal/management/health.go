@@ -104,7 +104,7 @@ func (r *request) checkQuorum() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return q.Settings.Type != arguments.Quorum })
+	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return !arguments.LookupQueueType(q.Settings.Type).Replicated })
 	endangered := convert(queues, func(q *engine.QueueState) object {
 		return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Settings.Type, "readable_name": "queue '" + q.Name + "' in vhost '" + q.Vhost + "'"}
 	})

@@ -39,7 +39,7 @@ type queueView struct {
 	State     string    `json:"state"`
 	ManagedBy string    `json:"managed_by,omitempty"`
 
-	// Only a quorum queue has these. DeliveryLimit is a number, or "unlimited".
+	// Only some types of queue have these. DeliveryLimit is a number, or "unlimited".
 	DeliveryLimit any      `json:"delivery_limit,omitempty"`
 	Leader        string   `json:"leader,omitempty"`
 	Members       []string `json:"members,omitempty"`
@@ -77,10 +77,13 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 	if v.Effective == nil {
 		v.Effective = noDefinition
 	}
-	if q.Settings.Type == arguments.Quorum {
+	queueType := arguments.LookupQueueType(q.Settings.Type)
+	if queueType.Replicated {
 		replicas := r.replicas()
-		v.Leader, v.Members, v.Online, v.DeliveryLimit = r.Node.Name, replicas.members, replicas.online, q.Settings.DeliveryLimit
-		if q.Settings.DeliveryLimit < 0 {
+		v.Leader, v.Members, v.Online = r.Node.Name, replicas.members, replicas.online
+	}
+	if queueType.CountsDeliveries {
+		if v.DeliveryLimit = q.Settings.DeliveryLimit; q.Settings.DeliveryLimit < 0 {
 			v.DeliveryLimit = "unlimited"
 		}
 	}

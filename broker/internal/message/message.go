@@ -6,6 +6,9 @@ package message
 // memory of its own, and so is shared instead of copied.
 const MaxBorrowedBody = 128 << 10
 
+// IsLarge reports whether a body of that size is over MaxBorrowedBody.
+func IsLarge(size int) bool { return size > MaxBorrowedBody }
+
 // Message is immutable once published. Its slices may point into a connection's read buffer, so
 // whoever keeps one past the call that handed it over keeps a Clone.
 type Message struct {
@@ -23,7 +26,7 @@ func (m *Message) Clone() *Message { return new(m.Copy()) }
 
 // Copy is Clone for a message that is to be part of something else.
 func (m *Message) Copy() Message {
-	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Annotations), len(m.Body) > MaxBorrowedBody
+	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Annotations), IsLarge(len(m.Body))
 	if !shared {
 		size += len(m.Body)
 	}

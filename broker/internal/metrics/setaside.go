@@ -8,7 +8,7 @@ import (
 
 // The series about what the broker has set aside for somebody to look at: parked messages, damage and panics.
 
-var parkedByReason = prometheus.NewDesc("warren_messages_parked_total", "Messages parked in "+engine.ParkedQueue+".", []string{"reason"}, nil)
+var parkedByReason = prometheus.NewDesc("warren_messages_parked_total", "Messages parked in warren.parked.", []string{"reason"}, nil)
 
 // parkedByOrigin is in a family that scrapes of queues ask for already.
 var parkedByOrigin = []metric[engine.QueueState]{
@@ -20,7 +20,7 @@ func collectSetAside(out series, e *engine.Engine, totals *engine.Totals) {
 	for i, reason := range engine.ParkedReasons {
 		out <- prometheus.MustNewConstMetric(parkedByReason, prometheus.CounterValue, float64(totals.ParkedFor[i]), string(reason))
 	}
-	add(out, "warren_parked_messages", "Messages that are now in "+engine.ParkedQueue+", in all vhosts.", totals.Parked)
+	add(out, "warren_parked_messages", "Messages that are now in warren.parked, in all vhosts.", totals.Parked)
 	add(out, "warren_messages_damaged_total", "Messages that left their queue because they were damaged on disk.", totals.Damaged)
 	add(out, "warren_store_damaged_files", "Files in the data folder that hold what was set aside as damaged.", e.DamagedFiles())
 	add(out, "warren_panics_total", "Panics that were contained.", totals.Panics)

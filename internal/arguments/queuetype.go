@@ -1,0 +1,103 @@
+package arguments
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// QueueTypeSpec is all that sets one type of queue apart from the others. The broker, the management
+// API and the operator's checks read these fields, and never compare a type's name. So a new type is
+// one file like queuetype_quorum.go. A field that is left zero gives a classic queue's behaviour.
+type QueueTypeSpec struct {
+	Name string
+
+	// arguments and policyKeys are those that it takes, beside the ones that every type takes.
+	arguments  map[string]queueRule
+	policyKeys map[string]check
+	// policyOverflowWins puts a policy's overflow before the queue's own argument.
+	policyOverflowWins bool
+
+	// MustBePermanent says that such a queue is durable and named, and neither exclusive nor auto-delete.
+	MustBePermanent bool
+	// StoresTransient keeps every message across a restart, whatever its delivery mode.
+	StoresTransient bool
+	// Replicated makes the management API show its leader and members.
+	Replicated bool
+
+	// HighPriority, unless zero, gives the queue two priorities in place of x-max-priority. Messages from
+	// this priority up are high. One of each NormalEvery deliveries then goes to the normal priority.
+	HighPriority, NormalEvery uint8
+
+	// DeliversBeforeDropping gives waiting consumers their messages before a queue over its limit drops its head.
+	DeliversBeforeDropping bool
+	// ReopenPercent, unless zero, lets one message past a length limit. The queue then refuses
+	// messages until it is back at this percentage of the limit.
+	ReopenPercent int64
+
+	// CountsDeliveries says that it counts how often each message is requeued, and has a delivery limit.
+	// It needs StoresTransient, since the counts are kept in the store.
+	CountsDeliveries bool
+	// PreemptsActiveConsumer lets a consumer of higher priority displace the single active consumer.
+	PreemptsActiveConsumer bool
+	// HidesStandbyConsumers makes a declare count only the single active consumer.
+	HidesStandbyConsumers bool
+
+	// What it refuses as not implemented: a prefetch for the whole channel, if-empty and if-unused on a
+	// delete, and a get from a queue with a single active consumer.
+	NoGlobalPrefetch, NoConditionalDelete, NoGetWithSingleActiveConsumer bool
+}
+
+var queueTypes = map[string]*QueueTypeSpec{}
+
+// registerQueueType is called by each type's init.
+func registerQueueType(t QueueTypeSpec) {
+	queueTypes[t.Name] = &t
+	maps.Copy(queueRules, t.arguments)
+	maps.Copy(policyRules, t.policyKeys)
+}
+
+// QueueTypes gives the names of all queue types, sorted.
+func QueueTypes() []string { return sortedKeys(queueTypes) }
+
+// LookupQueueType gives the type of that name. For the empty name, or one that ParseQueue would refuse, that is classic.
+func LookupQueueType(name string) *QueueTypeSpec {
+	return cmp.Or(queueTypes[name], queueTypes[Classic])
+}
+
+func checkQueueType(value any) error {
+	if value == "stream" && queueTypes["stream"] == nil {
+		return errors.New("is stream, and Warren has no streams: use " + listChoices(QueueTypes()))
+	}
+	return oneOf(QueueTypes()...)(value)
+}
+
+// checkArgument passes over a key that no type knows.
+func (t *QueueTypeSpec) checkArgument(key string, args map[string]any) error {
+	if rule, own := t.arguments[key]; own {
+		return rule.check.apply(key, args)
+	}
+	takers := slices.DeleteFunc(QueueTypes(), func(name string) bool { return queueTypes[name].arguments[key].check == nil })
+	if len(takers) > 0 {
+		return fmt.Errorf("%s is only for %s queues, and this is a %s queue: remove it or change the type", key, listChoices(takers), t.Name)
+	}
+	if rule, common := queueRules[key]; common {
+		return rule.check.apply(key, args)
+	}
+	return nil
+}
+
+// takesPolicyKey is false for a key that only other types take.
+func (t *QueueTypeSpec) takesPolicyKey(key string) bool {
+	for _, other := range queueTypes {
+		if other.policyKeys[key] != nil {
+			return t.policyKeys[key] != nil
+		}
+	}
+	return true
+}
+
+// policyTarget is the value of a policy's apply-to that stands for the queues of this type.
+func policyTarget(queueType string) string { return queueType + "_queues" }
