@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// The exchange types.
+// The exchange types that have rules here, or that the command knows by name.
 const (
 	Direct         = "direct"
 	Fanout         = "fanout"
@@ -33,9 +33,8 @@ const (
 const MaxHashWeight = 1_000_000
 
 var (
-	knownExchangeType = oneOf(Direct, Fanout, Topic, Headers, ConsistentHash)
-	matchMode         = oneOf(MatchAll, MatchAny, MatchAllWithX, MatchAnyWithX)
-	hashableProperty  = oneOf(HashCorrelationID, HashMessageID, HashTimestamp)
+	matchMode        = oneOf(MatchAll, MatchAny, MatchAllWithX, MatchAnyWithX)
+	hashableProperty = oneOf(HashCorrelationID, HashMessageID, HashTimestamp)
 )
 
 // Exchange is what an exchange's arguments say.
@@ -46,14 +45,9 @@ type Exchange struct {
 	HashHeader, HashProperty string
 }
 
-// ValidExchangeType reports whether Warren has exchanges of this type.
-func ValidExchangeType(exchangeType string) bool { return knownExchangeType(exchangeType) == nil }
-
-// ParseExchange checks an exchange's type and arguments, and passes over keys that it does not know.
+// ParseExchange checks an exchange's arguments, and passes over keys that it does not know. Which types
+// exist is decided by the broker's package routing and, for a resource, by its schema.
 func ParseExchange(exchangeType string, args map[string]any) (Exchange, error) {
-	if err := knownExchangeType(exchangeType); err != nil {
-		return Exchange{}, fmt.Errorf("the exchange type %w", err)
-	}
 	if err := check(name).apply(AlternateExchange, args); err != nil {
 		return Exchange{}, err
 	}
@@ -98,12 +92,12 @@ func ExchangeDifferences(current, wanted map[string]any) []string {
 
 // ValidateBinding checks the key and arguments of a binding from an exchange of this type.
 func ValidateBinding(exchangeType, key string, args map[string]any) error {
-	if err := name(key); err != nil {
-		return fmt.Errorf("the routing key %w", err)
+	if err := ValidateRoutingKey(key); err != nil {
+		return err
 	}
 	switch exchangeType {
 	case Headers:
-		return matchMode.apply(Match, args)
+		return ValidateMatch(args)
 	case ConsistentHash:
 		_, err := HashWeight(key)
 		return err
@@ -111,6 +105,17 @@ func ValidateBinding(exchangeType, key string, args map[string]any) error {
 		return nil
 	}
 }
+
+// ValidateRoutingKey checks the key of a binding from any exchange.
+func ValidateRoutingKey(key string) error {
+	if err := name(key); err != nil {
+		return fmt.Errorf("the routing key %w", err)
+	}
+	return nil
+}
+
+// ValidateMatch checks the arguments of a binding from a headers exchange.
+func ValidateMatch(args map[string]any) error { return matchMode.apply(Match, args) }
 
 // HashWeight reads the key of a binding from a consistent-hash exchange.
 func HashWeight(key string) (int, error) {

@@ -15,7 +15,6 @@ func TestExchangeArgumentsAreTakenOrRefused(t *testing.T) {
 	}{
 		{Topic, fields{AlternateExchange: "spare", "x-note": nil}, Exchange{Alternate: new("spare")}, ""},
 		{Topic, fields{AlternateExchange: int64(1)}, Exchange{}, "alternate-exchange must be text"},
-		{"Direct", nil, Exchange{}, `must be direct, fanout, topic, headers or x-consistent-hash, not the text "Direct"`},
 		{ConsistentHash, fields{HashHeader: "tenant"}, Exchange{HashHeader: "tenant"}, ""},
 		{ConsistentHash, fields{HashProperty: HashMessageID}, Exchange{HashProperty: HashMessageID}, ""},
 		{ConsistentHash, fields{HashProperty: "reply_to"}, Exchange{}, "correlation_id, message_id or timestamp"},
@@ -26,9 +25,6 @@ func TestExchangeArgumentsAreTakenOrRefused(t *testing.T) {
 		got, err := ParseExchange(row.exchangeType, row.args)
 		if expectError(t, row.args, err, row.refusal); !reflect.DeepEqual(got, row.want) {
 			t.Errorf("%v gives %+v", row.args, got)
-		}
-		if valid := ValidExchangeType(row.exchangeType); valid == (row.exchangeType == "Direct") {
-			t.Errorf("ValidExchangeType(%q) is %t", row.exchangeType, valid)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 func describeBinding(b *binding) catalog.Binding {
@@ -75,9 +74,9 @@ func (c *Connection) reachBinding(b catalog.Binding) (binding, error) {
 	return ends, cmp.Or(err, c.mayUseKeys(auth.Read, ends.Source.Value, []byte(b.RoutingKey)))
 }
 
-// checkBinding says why the binding could not be made on an exchange of that type.
-func checkBinding(b catalog.Binding, sourceType string) error {
-	if err := arguments.ValidateBinding(sourceType, b.RoutingKey, b.Arguments.Map()); err != nil {
+// checkBinding says why the binding could not be made from that exchange.
+func checkBinding(b catalog.Binding, source *exchangeNode) error {
+	if err := source.CheckBinding(b.RoutingKey, b.Arguments.Map()); err != nil {
 		return refuse(Precondition, "invalid binding from exchange '%s': %v", b.Source, err)
 	}
 	return invalid(catalog.CheckName("routing key", b.RoutingKey))
@@ -88,7 +87,7 @@ func (c *Connection) reachNewBinding(b catalog.Binding) (binding, error) {
 	if err != nil {
 		return ends, err
 	}
-	return ends, checkBinding(b, ends.Source.Type)
+	return ends, checkBinding(b, ends.Source)
 }
 
 // Bind makes a binding, unless it exists.

@@ -77,7 +77,7 @@ func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.
 	if exporter.present.router.FindImport(importBetween(i, source, destination)) == nil {
 		added[i.Vhost]++
 	}
-	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(i.Binding, source.Type), importer.present.checkImportLimit(added[i.Vhost]))
+	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(i.Binding, source), importer.present.checkImportLimit(added[i.Vhost]))
 }
 
 // vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
@@ -184,11 +184,11 @@ func (v vhostCheck) checkBinding(b catalog.Binding) error {
 	case b.ToExchange && v.exchange(b.Destination) == nil:
 		return refuse(NotFound, "there is no such destination exchange")
 	case b.ToExchange:
-		return checkBinding(b, source.Type)
+		return checkBinding(b, source)
 	}
 	destination := v.queue(b.Destination)
 	if destination == nil || destination.Value.forReplies {
 		return refuse(NotFound, "there is no such destination queue")
 	}
-	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(b, source.Type))
+	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(b, source))
 }

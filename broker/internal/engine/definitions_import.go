@@ -155,7 +155,7 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 func (v *vhost) importBinding(by string, b catalog.Binding) error {
 	ends, err := v.resolveBinding(b)
 	if err == nil {
-		err = checkBinding(b, ends.Source.Type) // the source may have been replaced since the check
+		err = checkBinding(b, ends.Source) // the source may have been replaced since the check
 	}
 	if err == nil {
 		v.bind(by, ends)

@@ -57,6 +57,7 @@ func (c *Connection) EditExchange(name string, args message.Table) error {
 			return err
 		}
 		x.Arguments, x.edited = spec.Arguments, edited
+		x.node.SetArguments(x.Arguments)
 		x.configure()
 		x.save()
 		x.emit("exchange.updated", c.username)

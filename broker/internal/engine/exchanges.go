@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -27,12 +28,16 @@ type exchange struct {
 
 var errDefaultExchange = refuse(AccessRefused, "operation not permitted on the default exchange")
 
+// ExchangeTypes gives the names of the types that an exchange can have, sorted.
+func ExchangeTypes() []string { return routing.Types() }
+
 func parseExchange(spec catalog.Exchange) (arguments.Exchange, error) {
-	if !arguments.ValidExchangeType(spec.Type) {
+	if !routing.HasType(spec.Type) {
 		return arguments.Exchange{}, refuse(Precondition, "unknown exchange type '%s'", spec.Type)
 	}
-	settings, err := arguments.ParseExchange(spec.Type, spec.Arguments.Map())
-	if err != nil {
+	args := spec.Arguments.Map()
+	settings, err := arguments.ParseExchange(spec.Type, args)
+	if err := cmp.Or(err, routing.CheckArguments(spec.Type, args)); err != nil {
 		return settings, refuse(Precondition, "invalid arg for exchange '%s': %v", spec.Name, err)
 	}
 	return settings, invalid(catalog.CheckName("exchange name", spec.Name))
@@ -59,7 +64,7 @@ func (v *vhost) addBuiltInExchanges() {
 func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 	spec.Arguments = slices.Clone(spec.Arguments)
 	x := &exchange{Exchange: spec, vhost: v}
-	x.node = v.router.AddExchange(spec.Name, spec.Type, x)
+	x.node = v.router.AddExchange(spec.Name, spec.Type, spec.Arguments, x)
 	return x
 }
 
@@ -71,7 +76,7 @@ func (x *exchange) configure() {
 	}
 	x.governance = governance{regular: x.vhost.governanceOf(anExchange, "", x.Name).regular}
 	x.settings = arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
-	x.node.Configure(x.settings.Alternate, x.settings.HashHeader, x.settings.HashProperty)
+	x.node.SetAlternate(x.settings.Alternate)
 }
 
 func (x *exchange) builtIn() bool { return x.Name == "" || strings.HasPrefix(x.Name, reservedPrefix) }

@@ -137,7 +137,7 @@ func (v *vhost) bindFrom(by string, exporter *vhost, i catalog.Import) (*binding
 	if b := exporter.router.FindImport(ends); b != nil {
 		return b, nil
 	}
-	if err := cmp.Or(ends.Queue.Value.checkOwner(nil), checkBinding(i.Binding, ends.Source.Type), v.checkImportLimit(1)); err != nil {
+	if err := cmp.Or(ends.Queue.Value.checkOwner(nil), checkBinding(i.Binding, ends.Source), v.checkImportLimit(1)); err != nil {
 		return nil, err
 	}
 	b := exporter.addImport(ends)
@@ -158,7 +158,7 @@ func (v *vhost) bindUnchecked(by string, b catalog.Binding) (*binding, error) {
 		err = ends.Queue.Value.checkOwner(nil)
 	}
 	if err == nil {
-		err = checkBinding(b, ends.Source.Type)
+		err = checkBinding(b, ends.Source)
 	}
 	if err != nil {
 		return nil, err

@@ -18,8 +18,7 @@ const (
 type object = map[string]any
 
 func exchangeTypes() []object {
-	names := []string{arguments.Direct, arguments.Fanout, arguments.Headers, arguments.Topic, arguments.ConsistentHash}
-	return convert(names, func(name *string) object {
+	return convert(engine.ExchangeTypes(), func(name *string) object {
 		return object{"name": *name, "description": *name + " exchange", "enabled": true}
 	})
 }
@@ -36,7 +35,7 @@ func (r *request) overview() (any, error) {
 	}
 	clients := r.Engine.CountClients(func(o engine.Origin) bool { return o.User == r.user.Name || r.user.SeesEveryVhost() })
 	view := object{
-		"product_name": productName, "product_version": r.Node.Version, "warren_extensions": extensions,
+		"product_name": productName, "product_version": r.Node.Version, "warren_extensions": extensions, "warren_queue_types": arguments.QueueTypes(),
 		"rabbitmq_version": engine.RabbitMQVersion, "management_version": engine.RabbitMQVersion,
 		"cluster_name": r.clusterName(), "rates_mode": ratesMode, "default_queue_type": arguments.Classic, "exchange_types": exchangeTypes(),
 		// Statistics are always given, straight from the engine. Typed clients require the rest, empty or not.

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -72,13 +71,10 @@ func TestRoutingAllocatesNothing(t *testing.T) {
 		t.Run(w.name, func(t *testing.T) {
 			r, e := w.build(20)
 			front, spare := r.exchange("front", arguments.Direct), r.exchange("spare", arguments.Fanout)
-			front.Configure(&spare.Name, "", "")
+			front.SetAlternate(&spare.Name)
 			r.chain(spare, e, "")
 			sample, queues := w.message(7), make([]string, 0, 20)
-			allocations := testing.AllocsPerRun(100, func() {
-				properties := message.Properties{Present: message.Headers, Headers: sample.headers()}
-				queues = r.Route(front, &Input{Keys: [][]byte{sample.Keys[0]}, Properties: &properties}, queues[:0])
-			})
+			allocations := testing.AllocsPerRun(100, func() { queues = r.Route(front, sample, queues[:0]) })
 			if allocations > 0 || len(queues) == 0 {
 				t.Errorf("%v allocations to reach %d queues", allocations, len(queues))
 			}

@@ -13,8 +13,8 @@ type Binding[X, Q any] struct {
 	Queue    *Queue[X, Q]
 	Exchange *Exchange[X, Q]
 
-	// indexed is the binding's place in its source's index.
-	indexed link[*Binding[X, Q]]
+	// indexed is the binding's place in its source's matcher.
+	indexed link[any]
 
 	Key       string
 	Arguments message.Table
@@ -40,6 +40,11 @@ func (b *Binding[X, Q]) destination() (kind, name string) {
 	return "exchange", b.Exchange.Name
 }
 
+func (b *Binding[X, Q]) rule() rule {
+	kind, name := b.destination()
+	return rule{b.Key, b.Arguments, kind, name, &b.indexed}
+}
+
 func (b *Binding[X, Q]) destinationList() *list[*Binding[X, Q]] {
 	if b.Queue != nil {
 		return &b.Queue.incoming
@@ -63,7 +68,7 @@ func (r *Router[X, Q]) Bind(b Binding[X, Q]) (stored *Binding[X, Q], added bool)
 	r.bindings[id] = stored
 	b.Source.outgoing.push(&stored.fromSource)
 	b.destinationList().push(&stored.toDestination)
-	b.Source.index(stored)
+	b.Source.matcher.add(stored.rule())
 	return stored, true
 }
 
@@ -82,7 +87,7 @@ func (r *Router[X, Q]) remove(b *Binding[X, Q]) {
 	delete(r.bindings, b.identity())
 	b.Source.outgoing.remove(&b.fromSource)
 	b.destinationList().remove(&b.toDestination)
-	b.Source.unindex(b)
+	b.Source.matcher.remove(b.rule())
 }
 
 func (r *Router[X, Q]) removeAll(bindings *list[*Binding[X, Q]]) []*Binding[X, Q] {

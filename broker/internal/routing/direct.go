@@ -1,18 +1,39 @@
 package routing
 
-// directIndex finds the bindings whose key is the message's, byte for byte.
-type directIndex[T any] struct{ byKey sparse[string, list[T]] }
+import (
+	"strings"
 
-func (d *directIndex[T]) add(key string, binding *link[T]) {
-	bindings := d.byKey.get(key)
-	bindings.push(binding)
-	d.byKey.set(key, bindings)
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+func init() {
+	register(arguments.Direct, func(map[string]any) (matcher, error) { return &directMatcher{}, nil })
 }
 
-func (d *directIndex[T]) remove(key string, binding *link[T]) {
-	bindings := d.byKey.get(key)
-	bindings.remove(binding)
-	d.byKey.set(key, bindings)
+// directMatcher finds the bindings whose key is the message's, byte for byte.
+type directMatcher struct{ byKey sparse[string, list[any]] }
+
+func (d *directMatcher) add(r rule) {
+	bindings := d.byKey.get(r.key)
+	bindings.push(r.link)
+	d.byKey.set(r.key, bindings)
 }
 
-func (d *directIndex[T]) match(key []byte, s *search[T]) { s.add(getBytes(&d.byKey, key)) }
+func (d *directMatcher) remove(r rule) {
+	bindings := d.byKey.get(r.key)
+	bindings.remove(r.link)
+	d.byKey.set(r.key, bindings)
+}
+
+func (d *directMatcher) match(in *Input, s *search) {
+	for _, key := range in.Keys {
+		s.add(getBytes(&d.byKey, key))
+	}
+}
+
+func (d *directMatcher) diagnose(r rule, p *probe) diagnosis {
+	if strings.ContainsAny(r.key, oneWord+anyWords) && MatchTopic(r.key, []byte(p.key)) {
+		return because(slip, "a direct exchange has no wildcards and compares whole keys; a topic exchange would match %q", r.key)
+	}
+	return diagnoseText("the key", p.key, "the binding has", r.key)
+}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/message"
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // Explanation says where a message goes, and why not elsewhere. It shares nothing with the router.
@@ -79,11 +78,16 @@ type Miss struct {
 	Reason string `json:"reason"`
 }
 
+// probe is the message that is being explained. Its headers are in canonical form.
+type probe struct {
+	key     string
+	headers map[string]message.Value
+}
+
 // explainer turns the steps of a real route into an Explanation.
 type explainer[X, Q any] struct {
 	Explanation
-	key     string
-	headers map[string]message.Value
+	probe
 	// named has the queues that the default exchange reached.
 	named  []*Queue[X, Q]
 	listed map[string]bool
@@ -97,8 +101,7 @@ type explainer[X, Q any] struct {
 func (r *Router[X, Q]) Explain(from *Exchange[X, Q], in *Input) Explanation {
 	x := &explainer[X, Q]{
 		Explanation: Explanation{Queues: []string{}},
-		key:         string(in.routingKey()),
-		headers:     map[string]message.Value{},
+		probe:       probe{string(in.routingKey()), map[string]message.Value{}},
 		listed:      map[string]bool{},
 		imported:    map[*Binding[X, Q]]bool{},
 		effort:      maxEffort,
@@ -165,12 +168,12 @@ func (x *explainer[X, Q]) finishImports(hop *Hop, e *Exchange[X, Q]) {
 	}
 }
 
-func (x *explainer[X, Q]) visited(e *Exchange[X, Q], found []list[*Binding[X, Q]], alternate *Exchange[X, Q]) {
+func (x *explainer[X, Q]) visited(e *Exchange[X, Q], found []list[any], alternate *Exchange[X, Q]) {
 	hop := newHop(e)
 	matched := map[*Binding[X, Q]]bool{}
 	for _, bindings := range found {
-		for b := range bindings.all() {
-			if !matched[b] {
+		for item := range bindings.all() {
+			if b := item.(*Binding[X, Q]); !matched[b] {
 				matched[b] = true
 				x.addMatch(&hop, b)
 			}
@@ -219,13 +222,13 @@ func (x *explainer[X, Q]) finish(hop Hop, closest *nearest[X, Q]) {
 }
 
 func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
-	switch {
+	switch p, picks := e.matcher.(picker); {
 	case e.Name == "":
 		notes = append(notes, "The default exchange routes nothing as an alternate exchange.")
 	case !e.HasOutgoing() && len(e.rings) == 0:
 		notes = append(notes, "Nothing is bound to this exchange.")
-	case e.Type == arguments.ConsistentHash:
-		notes = append(notes, x.hashNote(e.hash.header, e.hash.property))
+	case picks:
+		notes = append(notes, p.explainPick(&x.probe))
 	}
 	toQueue := func(m Match) bool { return m.DestinationType != "exchange" }
 	switch {
@@ -237,17 +240,4 @@ func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
 			"The alternate exchange %q is skipped: a binding to an exchange is a match even if it leads to no queue.", *e.alternate))
 	}
 	return notes
-}
-
-func (x *explainer[X, Q]) hashNote(header, property string) string {
-	switch {
-	case header != "" && x.headers[header] == nil:
-		return fmt.Sprintf("The header %q is missing, and all messages without it go to the same destination.", header)
-	case header != "":
-		return fmt.Sprintf("The hash of the header %q picks one destination.", header)
-	case property != "":
-		return fmt.Sprintf("The hash of the property %s picks one destination.", property)
-	default:
-		return "The hash of the routing key picks one destination."
-	}
 }

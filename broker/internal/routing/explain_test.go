@@ -83,7 +83,7 @@ func TestAnExplanationSaysWhenItCouldNotCompareEveryBinding(t *testing.T) {
 func TestAnExplanationAsJSON(t *testing.T) {
 	r := newTopology()
 	front, spare := r.exchange("front", arguments.Direct), r.exchange("spare", arguments.Fanout)
-	front.Configure(new("spare"), "", "")
+	front.SetAlternate(new("spare"))
 	r.bind(front, "cards", "card", nil)
 	r.bind(spare, "lost", "", fields{"odd": math.NaN(), "when": time.Unix(1_700_000_000_000, 0)})
 	got, err := json.Marshal(r.Explain(front, keyed("cash")))
@@ -101,9 +101,9 @@ func TestNotesTellWhatTheBindingsDoNotShow(t *testing.T) {
 	r := newTopology()
 	byName, empty, hash := r.exchange("", arguments.Direct), r.exchange("empty", arguments.Topic), r.exchange("hash", arguments.ConsistentHash)
 	front, toDefault := r.exchange("front", arguments.Direct), r.exchange("to-default", arguments.Direct)
-	front.Configure(new("absent"), "", "")
-	toDefault.Configure(new(""), "", "")
-	hash.Configure(nil, "tenant", "")
+	front.SetAlternate(new("absent"))
+	toDefault.SetAlternate(new(""))
+	hash.SetArguments(table(fields{arguments.HashHeader: "tenant"}))
 	r.chain(front, empty, "onward")
 	r.bind(hash, "orders", "1", nil)
 	for _, row := range []struct {

@@ -19,7 +19,7 @@ type topology struct{ *Router[string, string] }
 func newTopology() topology { return topology{New[string, string]()} }
 
 func (t topology) exchange(name, exchangeType string) *testExchange {
-	return t.AddExchange(name, exchangeType, name)
+	return t.AddExchange(name, exchangeType, nil, name)
 }
 
 // bind adds the queue too, if it is new.

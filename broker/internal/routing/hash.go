@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/cespare/xxhash/v2"
@@ -9,64 +10,76 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// hashIndex is weighted rendezvous hashing. For each message every destination draws a waiting
+func init() {
+	register(arguments.ConsistentHash, func(args map[string]any) (matcher, error) {
+		settings, err := arguments.ParseExchange(arguments.ConsistentHash, args)
+		return &hashMatcher{header: settings.HashHeader, property: settings.HashProperty}, err
+	})
+}
+
+// hashMatcher is weighted rendezvous hashing. For each message every destination draws a waiting
 // time, from the hashed value and its own name, and the shortest wins. So the choice depends on
 // nothing but names and weights, and a change to one destination moves keys only to or from it.
 //
 // Users rely on a key staying with its queue: no release may change how the times are drawn.
-type hashIndex[T any] struct {
+type hashMatcher struct {
 	header, property string
-	shares           []share[T]
-	// positions says where in shares each binding is.
-	positions map[*link[T]]int
+	candidates       []hashCandidate
+	// positions says where in candidates each binding is.
+	positions map[*link[any]]int
 }
 
-type share[T any] struct {
+type hashCandidate struct {
 	seed    uint64
 	weight  float64
-	binding *link[T]
+	binding *link[any]
 }
 
-func (h *hashIndex[T]) add(key, destination string, binding *link[T]) {
-	weight, err := arguments.HashWeight(key)
+func (h *hashMatcher) checkBinding(key string, _ map[string]any) error {
+	_, err := arguments.HashWeight(key)
+	return err
+}
+
+func (h *hashMatcher) add(r rule) {
+	weight, err := arguments.HashWeight(r.key)
 	if err != nil {
 		weight = 1
 	}
 	if h.positions == nil {
-		h.positions = map[*link[T]]int{}
+		h.positions = map[*link[any]]int{}
 	}
-	h.positions[binding] = len(h.shares)
-	h.shares = append(h.shares, share[T]{xxhash.Sum64String(destination), float64(weight), binding})
+	h.positions[r.link] = len(h.candidates)
+	h.candidates = append(h.candidates, hashCandidate{xxhash.Sum64String(r.destinationKind + " " + r.destination), float64(weight), r.link})
 }
 
-func (h *hashIndex[T]) remove(binding *link[T]) {
-	at, last := h.positions[binding], len(h.shares)-1
-	h.shares[at] = h.shares[last]
-	h.positions[h.shares[at].binding] = at
-	h.shares[last] = share[T]{}
-	h.shares = h.shares[:last]
-	delete(h.positions, binding)
+func (h *hashMatcher) remove(r rule) {
+	at, last := h.positions[r.link], len(h.candidates)-1
+	h.candidates[at] = h.candidates[last]
+	h.positions[h.candidates[at].binding] = at
+	h.candidates[last] = hashCandidate{}
+	h.candidates = h.candidates[:last]
+	delete(h.positions, r.link)
 }
 
-func (h *hashIndex[T]) match(in *Input, s *search[T]) {
+func (h *hashMatcher) match(in *Input, s *search) {
 	hashed := h.hashOf(in, s)
-	var winner list[T]
+	var winner list[any]
 	shortest := math.Inf(1)
-	for _, share := range h.shares {
+	for _, c := range h.candidates {
 		// The time is at least draw/weight, which rules most out without a logarithm.
-		draw := uniform(hashed ^ share.seed)
-		if draw >= shortest*share.weight {
+		draw := uniform(hashed ^ c.seed)
+		if draw >= shortest*c.weight {
 			continue
 		}
-		if wait := -math.Log(1-draw) / share.weight; wait < shortest {
-			winner.first, shortest = share.binding, wait
+		if wait := -math.Log(1-draw) / c.weight; wait < shortest {
+			winner.first, shortest = c.binding, wait
 		}
 	}
 	s.add(winner)
 }
 
 // hashOf gives the same for all messages that lack the header or property.
-func (h *hashIndex[T]) hashOf(in *Input, s *search[T]) uint64 {
+func (h *hashMatcher) hashOf(in *Input, s *search) uint64 {
 	switch p := in.Properties; {
 	case h.header != "":
 		return xxhash.Sum64(s.canonicalOf(in.headers().Get(h.header)))
@@ -88,4 +101,21 @@ func uniform(x uint64) float64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return float64(int64(x>>11)) / (1 << 53)
+}
+
+func (h *hashMatcher) diagnose(rule, *probe) diagnosis {
+	return because(0, "the hash picked another destination")
+}
+
+func (h *hashMatcher) explainPick(p *probe) string {
+	switch header, property := h.header, h.property; {
+	case header != "" && p.headers[header] == nil:
+		return fmt.Sprintf("The header %q is missing, and all messages without it go to the same destination.", header)
+	case header != "":
+		return fmt.Sprintf("The hash of the header %q picks one destination.", header)
+	case property != "":
+		return fmt.Sprintf("The hash of the property %s picks one destination.", property)
+	default:
+		return "The hash of the routing key picks one destination."
+	}
 }

@@ -85,7 +85,11 @@ func TestAHeaderOrPropertyIsHashedInPlaceOfTheKey(t *testing.T) {
 	} {
 		t.Run(row.header+row.property, func(t *testing.T) {
 			r, e := weighted("a=1", "b=1", "c=1")
-			e.Configure(nil, row.header, row.property)
+			args := fields{arguments.HashHeader: row.header}
+			if row.header == "" {
+				args = fields{arguments.HashProperty: row.property}
+			}
+			e.SetArguments(table(args))
 			used, whenAbsent := map[string]bool{}, r.Route(e, &Input{}, nil)[0]
 			for n := range 100 {
 				one, other := keyed("one"), keyed(fmt.Sprint(n))

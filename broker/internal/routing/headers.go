@@ -1,6 +1,9 @@
 package routing
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -8,35 +11,39 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// headersIndex first looks each of a message's headers up, to learn which conditions it satisfies.
+func init() {
+	register(arguments.Headers, func(map[string]any) (matcher, error) { return &headersMatcher{}, nil })
+}
+
+// headersMatcher first looks each of a message's headers up, to learn which conditions it satisfies.
 // A binding that needs any condition hangs on each of its own. One that needs all lies in a trie,
 // at the end of the path of its sorted conditions, and a match enters only satisfied edges. So
 // neither kind costs a message anything for sharing a condition with many others.
-type headersIndex[T any] struct {
-	names sparse[string, *headerName[T]]
-	root  headersNode[T]
+type headersMatcher struct {
+	names sparse[string, *headerName]
+	root  headersNode
 	// anyLinks has, for each binding that needs any condition, a link for each of them.
-	anyLinks sparse[*link[T], *[]link[T]]
+	anyLinks sparse[*link[any], *[]link[any]]
 }
 
 // headerName has the conditions on one header.
-type headerName[T any] struct {
+type headerName struct {
 	seen    mark
-	present *condition[T]
+	present *condition
 	// values is keyed by canonical value.
-	values sparse[string, *condition[T]]
+	values sparse[string, *condition]
 }
 
-type condition[T any] struct {
+type condition struct {
 	seen mark
 	// suffices has the bindings that need nothing more.
-	suffices list[T]
+	suffices list[any]
 	users    int
 }
 
-type headersNode[T any] struct {
-	children sparse[*condition[T], *headersNode[T]]
-	bindings list[T]
+type headersNode struct {
+	children sparse[*condition, *headersNode]
+	bindings list[any]
 }
 
 // term is a condition as a binding states it. With a void value it asks only that the header be present.
@@ -58,14 +65,14 @@ func parseTerms(args message.Table) (terms []term, needsAny bool) {
 	return terms, mode == arguments.MatchAny || mode == arguments.MatchAnyWithX
 }
 
-func (n *headerName[T]) get(value message.Value) *condition[T] {
+func (n *headerName) get(value message.Value) *condition {
 	if value.Kind() == message.KindVoid {
 		return n.present
 	}
 	return getBytes(&n.values, value)
 }
 
-func (n *headerName[T]) set(value message.Value, c *condition[T]) {
+func (n *headerName) set(value message.Value, c *condition) {
 	if value.Kind() == message.KindVoid {
 		n.present = c
 	} else {
@@ -74,11 +81,11 @@ func (n *headerName[T]) set(value message.Value, c *condition[T]) {
 }
 
 // acquire gives the one condition that all bindings with this term share.
-func (h *headersIndex[T]) acquire(t term) *condition[T] {
+func (h *headersMatcher) acquire(t term) *condition {
 	name := ensure(&h.names, t.name)
 	c := name.get(t.value)
 	if c == nil {
-		c = &condition[T]{}
+		c = &condition{}
 		name.set(t.value, c)
 	}
 	c.users++
@@ -86,7 +93,7 @@ func (h *headersIndex[T]) acquire(t term) *condition[T] {
 }
 
 // release undoes acquire, and gives the same condition.
-func (h *headersIndex[T]) release(t term) *condition[T] {
+func (h *headersMatcher) release(t term) *condition {
 	name := h.names.get(t.name)
 	c := name.get(t.value)
 	if c.users--; c.users == 0 {
@@ -98,40 +105,44 @@ func (h *headersIndex[T]) release(t term) *condition[T] {
 	return c
 }
 
-func (h *headersIndex[T]) add(args message.Table, binding *link[T]) {
-	terms, needsAny := parseTerms(args)
+func (h *headersMatcher) checkBinding(_ string, args map[string]any) error {
+	return arguments.ValidateMatch(args)
+}
+
+func (h *headersMatcher) add(r rule) {
+	terms, needsAny := parseTerms(r.arguments)
 	if needsAny {
-		links := make([]link[T], len(terms))
+		links := make([]link[any], len(terms))
 		for i, t := range terms {
-			links[i].item = binding.item
+			links[i].item = r.link.item
 			h.acquire(t).suffices.push(&links[i])
 		}
-		h.anyLinks.set(binding, &links)
+		h.anyLinks.set(r.link, &links)
 		return
 	}
 	n := &h.root
 	for _, t := range terms {
 		n = ensure(&n.children, h.acquire(t))
 	}
-	n.bindings.push(binding)
+	n.bindings.push(r.link)
 }
 
-func (h *headersIndex[T]) remove(args message.Table, binding *link[T]) {
-	terms, needsAny := parseTerms(args)
+func (h *headersMatcher) remove(r rule) {
+	terms, needsAny := parseTerms(r.arguments)
 	if needsAny {
-		links := *h.anyLinks.get(binding)
+		links := *h.anyLinks.get(r.link)
 		for i, t := range terms {
 			h.release(t).suffices.remove(&links[i])
 		}
-		h.anyLinks.set(binding, nil)
+		h.anyLinks.set(r.link, nil)
 		return
 	}
-	path, edges := []*headersNode[T]{&h.root}, make([]*condition[T], len(terms))
+	path, edges := []*headersNode{&h.root}, make([]*condition, len(terms))
 	for i, t := range terms {
 		edges[i] = h.release(t)
 		path = append(path, path[i].children.get(edges[i]))
 	}
-	path[len(edges)].bindings.remove(binding)
+	path[len(edges)].bindings.remove(r.link)
 	for i, edge := range slices.Backward(edges) {
 		if n := path[i+1]; n.bindings.empty() && n.children.empty() {
 			path[i].children.set(edge, nil)
@@ -139,8 +150,8 @@ func (h *headersIndex[T]) remove(args message.Table, binding *link[T]) {
 	}
 }
 
-func (h *headersIndex[T]) match(headers message.Table, s *search[T]) {
-	h.findSatisfied(headers, s)
+func (h *headersMatcher) match(in *Input, s *search) {
+	h.findSatisfied(in.headers(), s)
 	nodes := append(s.headersNodes[:0], &h.root)
 	for i := 0; i < len(nodes); i++ {
 		s.add(nodes[i].bindings)
@@ -161,7 +172,7 @@ func (h *headersIndex[T]) match(headers message.Table, s *search[T]) {
 }
 
 // findSatisfied heeds only the first of two headers with one name, as Table.Get does.
-func (h *headersIndex[T]) findSatisfied(headers message.Table, s *search[T]) {
+func (h *headersMatcher) findSatisfied(headers message.Table, s *search) {
 	s.satisfied = s.satisfied[:0]
 	for field, value, rest := headers.Next(); value != nil; field, value, rest = rest.Next() {
 		name := getBytes(&h.names, field)
@@ -175,7 +186,7 @@ func (h *headersIndex[T]) findSatisfied(headers message.Table, s *search[T]) {
 	}
 }
 
-func (s *search[T]) satisfy(c *condition[T]) {
+func (s *search) satisfy(c *condition) {
 	if c != nil {
 		c.seen = s.now
 		s.satisfied = append(s.satisfied, c)
@@ -184,10 +195,95 @@ func (s *search[T]) satisfy(c *condition[T]) {
 }
 
 // canonicalOf gives bytes that are valid until its next call.
-func (s *search[T]) canonicalOf(value message.Value) []byte {
+func (s *search) canonicalOf(value message.Value) []byte {
 	if kind := value.Kind(); kind == message.KindText || kind == message.KindInt64 {
 		return value
 	}
 	s.canonical = value.AppendCanonical(s.canonical[:0])
 	return s.canonical
+}
+
+// maxShown is how many characters of a header's value a reason repeats.
+const maxShown = 80
+
+func (h *headersMatcher) diagnose(r rule, p *probe) diagnosis {
+	terms, needsAny := parseTerms(r.arguments)
+	if len(terms) == 0 {
+		return because(missingPart, "the binding needs any one of its conditions and has none (x- keys count only with any-with-x)")
+	}
+	var faults []diagnosis
+	distance, least := 0, missingPart
+	for _, t := range terms {
+		var fault diagnosis
+		switch got := p.headers[t.name]; {
+		case got == nil:
+			fault = missingHeader(t.name, p.headers)
+		case t.value.Kind() != message.KindVoid && !bytes.Equal(got, t.value):
+			fault = wrongHeader(t, got)
+		default:
+			continue
+		}
+		faults = append(faults, fault)
+		distance, least = distance+fault.distance, min(least, fault.distance)
+	}
+	if needsAny {
+		distance = least
+	}
+	return diagnosis{distance, func() string { return joinFaults(faults) }}
+}
+
+func missingHeader(name string, headers map[string]message.Value) diagnosis {
+	return diagnosis{missingPart, func() string {
+		otherCase := ""
+		for present := range headers {
+			if strings.EqualFold(present, name) {
+				otherCase = max(otherCase, present)
+			}
+		}
+		if otherCase != "" {
+			return fmt.Sprintf("the header %q is missing (the message has %q, and case counts)", name, otherCase)
+		}
+		return fmt.Sprintf("the header %q is missing", name)
+	}}
+}
+
+func wrongHeader(t term, got message.Value) diagnosis {
+	distance, hint := missingPart-1, ""
+	if gotText, wantedText, ok := asTexts(got, t.value); ok {
+		distance = max(slip, unlikeness(gotText, wantedText))
+		if got.Kind() == t.value.Kind() {
+			hint = slipIn(gotText, wantedText)
+		}
+	}
+	return diagnosis{distance, func() string {
+		return fmt.Sprintf("the header %q is %s where the binding has %s%s", t.name, describeValue(got), describeValue(t.value), hint)
+	}}
+}
+
+// asTexts writes two short values without their types, so that "3" and 3 come out alike.
+func asTexts(a, b message.Value) (aText, bText string, ok bool) {
+	if len(a) > maxShown || len(b) > maxShown {
+		return "", "", false
+	}
+	return fmt.Sprint(a.Any()), fmt.Sprint(b.Any()), true
+}
+
+var kindNames = map[message.Kind]string{
+	message.KindBool: "boolean", message.KindInt64: "integer", message.KindFloat64: "floating-point number",
+	message.KindDecimal: "decimal", message.KindTime: "timestamp", message.KindArray: "list", message.KindTable: "table",
+}
+
+// describeValue takes a canonical value.
+func describeValue(v message.Value) string {
+	if text, ok := v.Text(); ok {
+		return fmt.Sprintf("the text %.*q", maxShown, text)
+	}
+	if len(v) > 4*maxShown {
+		return "a long " + kindNames[v.Kind()]
+	}
+	written, err := json.Marshal(v.JSON())
+	if err != nil || v.Kind() == message.KindVoid {
+		return "void"
+	}
+	return fmt.Sprintf("the %s %.*s", kindNames[v.Kind()], maxShown, written)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// An import is a binding to a queue of any vhost. Imports have indexes of their own, so none changes
+// An import is a binding to a queue of any vhost. Imports have matchers of their own, so none changes
 // where the ordinary bindings, the alternate exchange or a consistent hash take a message.
 
 // Import names one. Queue is the importer's own, of which this router reads only the name and the value.
@@ -51,7 +51,7 @@ func (r *Router[X, Q]) AddImport(i Import[X, Q]) (stored *Binding[X, Q], added b
 	ring := i.Source.ringOf(i.Vhost)
 	ring.outgoing.push(&stored.fromSource)
 	i.Queue.incoming.push(&stored.toDestination)
-	ring.index(stored)
+	ring.matcher.add(stored.rule())
 	return stored, true
 }
 
@@ -69,16 +69,14 @@ func (r *Router[X, Q]) standInFor(original *Queue[X, Q], vhost string) *Queue[X,
 }
 
 func (e *Exchange[X, Q]) ringOf(vhost string) *importRing[X, Q] {
-	if e.hash == nil {
+	if _, compete := e.matcher.(picker); !compete {
 		vhost = ""
 	}
 	if i := slices.IndexFunc(e.rings, func(ring *importRing[X, Q]) bool { return ring.vhost == vhost }); i >= 0 {
 		return e.rings[i]
 	}
 	ring := &importRing[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
-	if ring.makeIndex(); e.hash != nil {
-		ring.Configure(nil, e.hash.header, e.hash.property)
-	}
+	ring.SetArguments(e.arguments)
 	e.rings = append(e.rings, ring)
 	return ring
 }
@@ -96,7 +94,7 @@ func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
 	delete(r.imports, b.identity())
 	e, ring := b.Source, b.Source.ringOf(b.ImportedBy())
 	ring.outgoing.remove(&b.fromSource)
-	if ring.unindex(b); !ring.HasOutgoing() {
+	if ring.matcher.remove(b.rule()); !ring.HasOutgoing() {
 		e.rings = slices.DeleteFunc(e.rings, func(other *importRing[X, Q]) bool { return other == ring })
 	}
 	if b.Queue.incoming.remove(&b.toDestination); b.Queue.incoming.empty() {
@@ -127,12 +125,13 @@ func (r *Router[X, Q]) walkImports(in *Input, into []Q, explainer *explainer[X, 
 			ring.match(in, &r.search)
 			for _, bindings := range r.search.found {
 				for at := bindings.first; at != nil; at = at.next {
-					first := at.item.Queue.standIn.seen.visit(r.search.now)
+					b := at.item.(*Binding[X, Q])
+					first := b.Queue.standIn.seen.visit(r.search.now)
 					if first {
-						into = append(into, at.item.Queue.Value)
+						into = append(into, b.Queue.Value)
 					}
 					if explainer != nil {
-						explainer.addImport(hop, at.item, first)
+						explainer.addImport(hop, b, first)
 					}
 				}
 			}

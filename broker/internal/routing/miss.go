@@ -60,27 +60,11 @@ func (x *explainer[X, Q]) addMiss(hop *Hop, closest *nearest[X, Q], b *Binding[X
 		return
 	}
 	x.effort -= baseEffort + 4*len(b.Arguments) + len(x.headers) + (strings.Count(x.key, ".")+1)*len(b.Key)
-	var d diagnosis
-	switch e := b.Source; {
-	case e.topic != nil:
-		d = diagnoseTopic(b.Key, x.key)
-	case e.headers != nil:
-		d = diagnoseHeaders(b.Arguments, x.headers)
-	case e.hash != nil:
-		d = because(0, "the hash picked another destination")
-	case e.Name == "":
+	d := b.Source.matcher.diagnose(b.rule(), &x.probe)
+	if b.Source.Name == "" {
 		d = diagnoseText("the key", x.key, "the queue's name is", b.Key)
-	default:
-		d = diagnoseDirect(b.Key, x.key)
 	}
 	closest.offer(candidate[X, Q]{d, b})
-}
-
-func diagnoseDirect(bound, key string) diagnosis {
-	if strings.ContainsAny(bound, oneWord+anyWords) && MatchTopic(bound, []byte(key)) {
-		return because(slip, "a direct exchange has no wildcards and compares whole keys; a topic exchange would match %q", bound)
-	}
-	return diagnoseText("the key", key, "the binding has", bound)
 }
 
 func diagnoseText(subject, got, wantedBy, wanted string) diagnosis {

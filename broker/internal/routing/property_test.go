@@ -122,7 +122,7 @@ func (p *pair) unbind(t *rapid.T) {
 func (p *pair) setAlternate(t *rapid.T) {
 	name, alternate := p.drawExchange(t), rapid.OneOf(anyName, rapid.Just("")).Draw(t, "alternate")
 	p.model.alternates[name] = alternate
-	p.router.Exchange(name).Configure(&alternate, "", "")
+	p.router.Exchange(name).SetAlternate(&alternate)
 }
 
 func (p *pair) remove(t *rapid.T) {
@@ -192,11 +192,20 @@ func checkBindings(t *rapid.T, bindings iter.Seq[*testBinding], want []modelBind
 
 func checkNothingIsLeft(t *rapid.T, r topology) {
 	for e := range r.Exchanges() {
-		if e.HasOutgoing() ||
-			(e.direct != nil && !e.direct.byKey.empty()) ||
-			(e.topic != nil && !e.topic.root.unused()) ||
-			(e.headers != nil && (!e.headers.names.empty() || !e.headers.root.children.empty() || !e.headers.anyLinks.empty())) ||
-			(e.hash != nil && len(e.hash.shares)+len(e.hash.positions) > 0) {
+		var empty bool
+		switch m := e.matcher.(type) {
+		case *directMatcher:
+			empty = m.byKey.empty()
+		case *fanoutMatcher:
+			empty = m.bindings.empty()
+		case *topicMatcher:
+			empty = m.root.unused()
+		case *headersMatcher:
+			empty = m.names.empty() && m.root.children.empty() && m.anyLinks.empty()
+		case *hashMatcher:
+			empty = len(m.candidates)+len(m.positions) == 0
+		}
+		if e.HasOutgoing() || !empty {
 			t.Fatalf("the %s exchange %q still holds memory for bindings that are gone", e.Type, e.Name)
 		}
 	}
@@ -214,7 +223,7 @@ func FuzzMatchTopic(f *testing.F) {
 		if got := MatchTopic(pattern, []byte(key)); got != want {
 			t.Errorf("MatchTopic(%q, %q) = %t", pattern, key, got)
 		}
-		if reason := diagnoseTopic(pattern, key).reason(); (reason == "") != want {
+		if reason := new(topicMatcher).diagnose(rule{key: pattern}, &probe{key: key}).reason(); (reason == "") != want {
 			t.Errorf("%q against %q: matched is %t, and the reason is %q", key, pattern, want, reason)
 		}
 	})

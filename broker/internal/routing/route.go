@@ -36,21 +36,21 @@ func (m *mark) visit(now mark) bool {
 	return true
 }
 
-// search is the state of routing one message. T is a binding, which the indexes never look into.
-type search[T any] struct {
+// search is the state of routing one message. The items of its lists are bindings, which the matchers never look into.
+type search struct {
 	now mark
 	// found has what matched at one exchange. A binding may be in more than one of the lists.
-	found []list[T]
+	found []list[any]
 
-	// The indexes work in these.
-	topicNodes, nextTopicNodes []*topicNode[T]
-	satisfied                  []*condition[T]
-	headersNodes               []*headersNode[T]
+	// The matchers work in these.
+	topicNodes, nextTopicNodes []*topicNode
+	satisfied                  []*condition
+	headersNodes               []*headersNode
 	canonical                  []byte
 }
 
 // add takes each list once, however many of the message's keys lead to it.
-func (s *search[T]) add(bindings list[T]) {
+func (s *search) add(bindings list[any]) {
 	if !bindings.empty() && bindings.first.seen.visit(s.now) {
 		s.found = append(s.found, bindings)
 	}
@@ -88,13 +88,13 @@ func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer
 	return into
 }
 
-func (r *Router[X, Q]) follow(bindings list[*Binding[X, Q]], into []Q) []Q {
+func (r *Router[X, Q]) follow(bindings list[any], into []Q) []Q {
 	now := r.search.now
 	for at := bindings.first; at != nil; at = at.next {
-		if q := at.item.Queue; q == nil {
-			r.reach(at.item.Exchange)
-		} else if q.seen.visit(now) {
-			into = append(into, q.Value)
+		if b := at.item.(*Binding[X, Q]); b.Queue == nil {
+			r.reach(b.Exchange)
+		} else if b.Queue.seen.visit(now) {
+			into = append(into, b.Queue.Value)
 		}
 	}
 	return into

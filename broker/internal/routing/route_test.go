@@ -157,13 +157,13 @@ func TestPathsAndCyclesGiveOneCopy(t *testing.T) {
 func TestTheAlternateTakesWhatNoBindingMatches(t *testing.T) {
 	r := newTopology()
 	e := r.exchange("e", arguments.Direct)
-	e.Configure(new("spare"), "", "")
+	e.SetAlternate(new("spare"))
 	r.bind(e, "known", "known", nil)
 	r.chain(e, r.exchange("dead-end", arguments.Fanout), "lost")
 	r.expect(t, e, keyed("other"))
 
 	spare := r.exchange("spare", arguments.Topic)
-	spare.Configure(new("e"), "", "")
+	spare.SetAlternate(new("e"))
 	r.bind(spare, "caught", "*", nil)
 	r.expect(t, e, keyed("other"), "caught")
 	r.expect(t, e, keyed("known"), "known")
@@ -171,7 +171,7 @@ func TestTheAlternateTakesWhatNoBindingMatches(t *testing.T) {
 	r.expect(t, e, keyed("round.the.cycle"))
 
 	r.exchange("", arguments.Direct)
-	e.Configure(new(""), "", "")
+	e.SetAlternate(new(""))
 	r.expect(t, e, keyed("caught"))
 }
 
@@ -184,7 +184,7 @@ func TestAVeryLongChainIsFollowedToItsEnd(t *testing.T) {
 		if i%2 == 0 {
 			r.chain(last, next, "k")
 		} else {
-			last.Configure(&next.Name, "", "")
+			last.SetAlternate(&next.Name)
 		}
 		last = next
 	}

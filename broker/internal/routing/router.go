@@ -1,10 +1,14 @@
 // Package routing turns exchanges and bindings into the queues that a message reaches.
 // It does no I/O, reads no clock and takes no lock.
+//
+// Each type of exchange is one file: direct.go, fanout.go, topic.go, headers.go and hash.go. matcher.go says how to add one.
 package routing
 
 import (
 	"iter"
 	"maps"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // Router holds the topology of one vhost. X and Q are the caller's own exchange and queue.
@@ -20,7 +24,7 @@ type Router[X, Q any] struct {
 	standIns map[*Queue[X, Q]]*Queue[X, Q]
 
 	// search and reached are Route's working memory, kept so that it allocates nothing.
-	search  search[*Binding[X, Q]]
+	search  search
 	reached []*Exchange[X, Q]
 }
 
@@ -46,11 +50,11 @@ func New[X, Q any]() *Router[X, Q] {
 	}
 }
 
-// AddExchange adds an exchange of a valid type, under a name that no other has.
+// AddExchange adds an exchange with a valid type and arguments, under a name that no other has.
 // The one named "" is the default exchange, which routes by queue name.
-func (r *Router[X, Q]) AddExchange(name, exchangeType string, value X) *Exchange[X, Q] {
+func (r *Router[X, Q]) AddExchange(name, exchangeType string, args message.Table, value X) *Exchange[X, Q] {
 	e := &Exchange[X, Q]{Name: name, Type: exchangeType, Value: value}
-	e.makeIndex()
+	e.SetArguments(args)
 	r.exchanges[name] = e
 	return e
 }
@@ -104,6 +108,6 @@ func (r *Router[X, Q]) RemoveQueue(q *Queue[X, Q]) []*Binding[X, Q] {
 
 // dropWorkingMemory lets go of what earlier routes touched, so that it keeps no removed queue alive.
 func (r *Router[X, Q]) dropWorkingMemory() {
-	r.search = search[*Binding[X, Q]]{now: r.search.now}
+	r.search = search{now: r.search.now}
 	r.reached = nil
 }

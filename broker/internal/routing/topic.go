@@ -2,9 +2,12 @@ package routing
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"unique"
+
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 const (
@@ -12,19 +15,23 @@ const (
 	anyWords = "#"
 )
 
-// topicIndex is a trie of patterns, a word to each edge. A match keeps the set of nodes that the
+func init() {
+	register(arguments.Topic, func(map[string]any) (matcher, error) { return &topicMatcher{}, nil })
+}
+
+// topicMatcher is a trie of patterns, a word to each edge. A match keeps the set of nodes that the
 // key's words so far lead to, and so never backtracks: it costs at most words × nodes.
-type topicIndex[T any] struct {
-	root topicNode[T]
+type topicMatcher struct {
+	root topicNode
 	// now counts matches. A message with CC keys needs several.
 	now mark
 }
 
-type topicNode[T any] struct {
-	words             sparse[string, *topicNode[T]]
-	oneWord, anyWords *topicNode[T]
+type topicNode struct {
+	words             sparse[string, *topicNode]
+	oneWord, anyWords *topicNode
 	// bindings are those whose pattern ends here.
-	bindings list[T]
+	bindings list[any]
 	// seen is marked only in the node of a "#", which stays in the set for the rest of a match.
 	seen mark
 }
@@ -37,7 +44,7 @@ func splitWords(key string) []string {
 	return strings.Split(key, ".")
 }
 
-func (n *topicNode[T]) child(word string) *topicNode[T] {
+func (n *topicNode) child(word string) *topicNode {
 	switch word {
 	case oneWord:
 		return n.oneWord
@@ -48,7 +55,7 @@ func (n *topicNode[T]) child(word string) *topicNode[T] {
 	}
 }
 
-func (n *topicNode[T]) setChild(word string, child *topicNode[T]) {
+func (n *topicNode) setChild(word string, child *topicNode) {
 	switch word {
 	case oneWord:
 		n.oneWord = child
@@ -60,28 +67,28 @@ func (n *topicNode[T]) setChild(word string, child *topicNode[T]) {
 	}
 }
 
-func (n *topicNode[T]) unused() bool {
+func (n *topicNode) unused() bool {
 	return n.bindings.empty() && n.words.empty() && n.oneWord == nil && n.anyWords == nil
 }
 
-func (t *topicIndex[T]) add(pattern string, binding *link[T]) {
+func (t *topicMatcher) add(r rule) {
 	n := &t.root
-	for _, word := range splitWords(pattern) {
+	for _, word := range splitWords(r.key) {
 		if n.child(word) == nil {
-			n.setChild(word, &topicNode[T]{})
+			n.setChild(word, &topicNode{})
 		}
 		n = n.child(word)
 	}
-	n.bindings.push(binding)
+	n.bindings.push(r.link)
 }
 
-func (t *topicIndex[T]) remove(pattern string, binding *link[T]) {
-	words := splitWords(pattern)
-	path := append(make([]*topicNode[T], 0, len(words)+1), &t.root)
+func (t *topicMatcher) remove(r rule) {
+	words := splitWords(r.key)
+	path := append(make([]*topicNode, 0, len(words)+1), &t.root)
 	for i, word := range words {
 		path = append(path, path[i].child(word))
 	}
-	path[len(words)].bindings.remove(binding)
+	path[len(words)].bindings.remove(r.link)
 	for i, word := range slices.Backward(words) {
 		if path[i+1].unused() {
 			path[i].setChild(word, nil)
@@ -89,7 +96,13 @@ func (t *topicIndex[T]) remove(pattern string, binding *link[T]) {
 	}
 }
 
-func (t *topicIndex[T]) match(key []byte, s *search[T]) {
+func (t *topicMatcher) match(in *Input, s *search) {
+	for _, key := range in.Keys {
+		t.matchKey(key, s)
+	}
+}
+
+func (t *topicMatcher) matchKey(key []byte, s *search) {
 	t.now++
 	nodes, next := t.enter(s.topicNodes[:0], &t.root), s.nextTopicNodes
 	for more := len(key) > 0; more && len(nodes) > 0; {
@@ -98,7 +111,7 @@ func (t *topicIndex[T]) match(key []byte, s *search[T]) {
 		if more = dot >= 0; more {
 			word, key = key[:dot], key[dot+1:]
 		}
-		nodes, next = t.advance(nodes, word, next[:0]), nodes
+		nodes, next = t.step(nodes, word, next[:0]), nodes
 	}
 	for _, n := range nodes {
 		s.add(n.bindings)
@@ -106,8 +119,8 @@ func (t *topicIndex[T]) match(key []byte, s *search[T]) {
 	s.topicNodes, s.nextTopicNodes = nodes, next
 }
 
-// advance appends to next the nodes that one more word leads to.
-func (t *topicIndex[T]) advance(nodes []*topicNode[T], word []byte, next []*topicNode[T]) []*topicNode[T] {
+// step appends to next the nodes that one more word leads to.
+func (t *topicMatcher) step(nodes []*topicNode, word []byte, next []*topicNode) []*topicNode {
 	for _, n := range nodes {
 		if child := getBytes(&n.words, word); child != nil {
 			next = t.enter(next, child)
@@ -124,7 +137,7 @@ func (t *topicIndex[T]) advance(nodes []*topicNode[T], word []byte, next []*topi
 
 // enter adds n and, since a "#" may stand for no word, each "#" that follows it. No node gets
 // into the set twice: a "#" is entered once, and any other node only from its one parent.
-func (t *topicIndex[T]) enter(nodes []*topicNode[T], n *topicNode[T]) []*topicNode[T] {
+func (t *topicMatcher) enter(nodes []*topicNode, n *topicNode) []*topicNode {
 	nodes = append(nodes, n)
 	for n = n.anyWords; n != nil && n.seen.visit(t.now); n = n.anyWords {
 		nodes = append(nodes, n)
@@ -133,11 +146,91 @@ func (t *topicIndex[T]) enter(nodes []*topicNode[T], n *topicNode[T]) []*topicNo
 }
 
 // MatchTopic reports whether a topic exchange would pass the key along a binding with this
-// pattern. It builds an index for each call, so it is not for the path of every message.
+// pattern. It builds a trie for each call, so it is not for the path of every message.
 func MatchTopic(pattern string, key []byte) bool {
-	var index topicIndex[struct{}]
-	index.add(pattern, &link[struct{}]{})
-	s := search[struct{}]{now: 1}
-	index.match(key, &s)
+	var t topicMatcher
+	t.add(rule{key: pattern, link: &link[any]{}})
+	s := search{now: 1}
+	t.matchKey(key, &s)
 	return len(s.found) > 0
+}
+
+// alignment lays a key's words against a pattern's with the least fault.
+type alignment struct {
+	pattern, key []string
+	// distances has, for each i and j, the least fault between pattern[i:] and key[j:].
+	distances []int
+}
+
+func (t *topicMatcher) diagnose(r rule, p *probe) diagnosis {
+	a := alignment{pattern: splitWords(r.key), key: splitWords(p.key)}
+	a.distances = make([]int, (len(a.pattern)+1)*(len(a.key)+1))
+	for i := len(a.pattern); i >= 0; i-- {
+		for j := len(a.key); j >= 0; j-- {
+			*a.distance(i, j) = a.bestStep(i, j).distance
+		}
+	}
+	return diagnosis{*a.distance(0, 0), a.reason}
+}
+
+func (a alignment) distance(i, j int) *int { return &a.distances[i*(len(a.key)+1)+j] }
+
+// step moves on to the words i and j. It adds fault, and distance is that plus all to come.
+type step struct{ i, j, fault, distance int }
+
+func (a alignment) bestStep(i, j int) (best step) {
+	try := func(i, j, fault int) {
+		if distance := fault + *a.distance(i, j); best == (step{}) || distance < best.distance {
+			best = step{i, j, fault, distance}
+		}
+	}
+	inPattern, inKey := i < len(a.pattern), j < len(a.key)
+	unpaired := missingPart
+	switch {
+	case inPattern && a.pattern[i] == anyWords:
+		unpaired = 0
+	case inPattern && inKey && a.pattern[i] == oneWord:
+		try(i+1, j+1, 0)
+		// Sooner blame the "*" for a short key than a word that the key has.
+		try(i+1, j, missingPart-slip)
+	case inPattern && inKey:
+		try(i+1, j+1, unlikeness(a.pattern[i], a.key[j]))
+	}
+	if inKey {
+		try(i, j+1, unpaired)
+	}
+	if inPattern {
+		try(i+1, j, unpaired)
+	}
+	return best
+}
+
+func (a alignment) reason() string {
+	var faults []diagnosis
+	for i, j := 0, 0; i < len(a.pattern) || j < len(a.key); {
+		next := a.bestStep(i, j)
+		switch {
+		case next.fault == 0:
+		case next.i == i:
+			faults = append(faults, because(next.fault, "word %d, %q, is one too many for the binding", j+1, a.key[j]))
+		case next.j == j:
+			faults = append(faults, because(next.fault, "the key has no word for the binding's %q", a.pattern[i]))
+		default:
+			faults = append(faults, because(next.fault, "%s", wrongWord(j+1, a.key[j], a.pattern[i])))
+		}
+		i, j = next.i, next.j
+	}
+	return joinFaults(faults)
+}
+
+func wrongWord(number int, got, wanted string) string {
+	fault := diagnoseText(fmt.Sprintf("word %d", number), got, "the binding has", wanted).reason()
+	switch {
+	case got == oneWord || got == anyWords:
+		return fault + " (in a published key it is a plain word)"
+	case strings.ContainsAny(wanted, oneWord+anyWords):
+		return fault + " (* and # are wildcards only as whole words)"
+	default:
+		return fault
+	}
 }

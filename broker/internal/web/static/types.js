@@ -9,6 +9,8 @@
 
 /**
  * @typedef {object} Overview
+ * @property {{name: string}[]} exchange_types
+ * @property {string[]} warren_queue_types
  * @property {string} cluster_name
  * @property {string} product_version
  * @property {Stats} message_stats

@@ -11,6 +11,7 @@ import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, tra
 import { Listing, numbers } from "../ui/table.js";
 import { askToBind, bindingListing } from "./bindings.js";
 import { ImportsCard, listImports } from "./imports.js";
+import { latestOverview } from "./overview.js";
 
 /** @import {Binding, Exchange, Import, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
@@ -80,17 +81,21 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
   return { title: exchangeName(name), element, refresh };
 }
 
+/** @type {Record<string, string>} */
+const typeHints = {
+  direct: "by an equal routing key", topic: "by a pattern with * and #", fanout: "to every binding",
+  headers: "by header values", "x-consistent-hash": "to one binding, by a hash",
+};
+
 /** @param {string} vhost */
-function askToDeclare(vhost) {
+async function askToDeclare(vhost) {
+  const types = new Set([...Object.keys(typeHints), ...(await latestOverview()).exchange_types.map((type) => type.name)]);
   ask({
     title: "Declare an exchange",
     verb: "Declare",
     body: [
       field("Name", input("name", { required: true })),
-      field("Type", select("type", [
-        ["direct", "direct: by an equal routing key"], ["topic", "topic: by a pattern with * and #"], ["fanout", "fanout: to every binding"],
-        ["headers", "headers: by header values"], ["x-consistent-hash", "x-consistent-hash: to one binding, by a hash"],
-      ])),
+      field("Type", select("type", [...types].map((type) => (typeHints[type] ? [type, `${type}: ${typeHints[type]}`] : type)))),
       checkbox("durable", "Durable: outlasts a restart", true),
       checkbox("autoDelete", "Auto-delete: goes when its last binding does"),
       checkbox("internal", "Internal: only other exchanges may publish to it"),

@@ -17,6 +17,9 @@ const depths = new Chart("Queued messages", ["Ready", "Unacknowledged"], count);
 /** @type {Promise<Overview>} */
 let latest;
 
+/** The overview that was last asked for. */
+export const latestOverview = () => latest;
+
 /** Adds a point to the charts. The shell calls it in every view, so that they have no holes. */
 export function sampleBroker() {
   latest = get(path`overview`).then((/** @type {Overview} */ overview) => {

@@ -14,6 +14,7 @@ import { Listing, numbers } from "../ui/table.js";
 import { askToBind, bindingListing } from "./bindings.js";
 import { consumerListing } from "./clients.js";
 import { ImportsCard, listImports } from "./imports.js";
+import { latestOverview } from "./overview.js";
 
 /** @import {Binding, Import, Queue, QueueDetails, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
@@ -106,13 +107,14 @@ function summary(vhost, queue, browser) {
 }
 
 /** @param {string} vhost */
-function askToDeclare(vhost) {
+async function askToDeclare(vhost) {
+  const types = (await latestOverview()).warren_queue_types;
   ask({
     title: "Declare a queue",
     verb: "Declare",
     body: [
       field("Name", input("name", { required: true })),
-      field("Type", select("type", [["", "The vhost's default"], "classic", "quorum"])),
+      field("Type", select("type", [["", "The vhost's default"], ...types])),
       checkbox("durable", "Durable: outlasts a restart", true),
       checkbox("autoDelete", "Auto-delete: goes when its last consumer does"),
       field("Arguments", textarea("arguments", { rows: 3, placeholder: "x-message-ttl:=60000\nx-dead-letter-exchange=dead-letters" }), tableHint),

@@ -1,0 +1,60 @@
+package routing
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
+// matcher is what an exchange's type does: it keeps the exchange's bindings, and finds those that match a message.
+// Each type is one file, which implements this and calls register. fanout.go is the smallest.
+type matcher interface {
+	add(rule)
+	remove(rule)
+	// match passes the lists of matching bindings to s.add. It is on each message's path, and must not allocate.
+	match(in *Input, s *search)
+	// diagnose says why a binding did not match, for Explain.
+	diagnose(rule, *probe) diagnosis
+}
+
+// bindingChecker is a matcher that refuses some bindings.
+type bindingChecker interface {
+	checkBinding(key string, args map[string]any) error
+}
+
+// picker is a matcher that picks one binding for each message, so that its bindings compete.
+type picker interface {
+	// explainPick says in a sentence how it picks.
+	explainPick(*probe) string
+}
+
+// rule is a binding as a matcher sees it.
+type rule struct {
+	key       string
+	arguments message.Table
+	// destinationKind is "queue" or "exchange".
+	destinationKind, destination string
+	// link is the binding's place in one of the matcher's lists.
+	link *link[any]
+}
+
+// newMatcher makes the matcher of an exchange with these arguments, or says what is wrong with them.
+type newMatcher func(args map[string]any) (matcher, error)
+
+var exchangeTypes = map[string]newMatcher{}
+
+// register adds a type of exchange. Clients can then declare it, and the management API and the page list it.
+func register(name string, constructor newMatcher) { exchangeTypes[name] = constructor }
+
+// Types gives the names of all exchange types, sorted.
+func Types() []string { return slices.Sorted(maps.Keys(exchangeTypes)) }
+
+// HasType reports whether there is an exchange type of that name.
+func HasType(name string) bool { return exchangeTypes[name] != nil }
+
+// CheckArguments says why an exchange of this type, which must exist, could not route with these arguments.
+func CheckArguments(exchangeType string, args map[string]any) error {
+	_, err := exchangeTypes[exchangeType](args)
+	return err
+}
