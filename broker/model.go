@@ -47,7 +47,7 @@ func NewModel() (*Model, error) {
 		return nil, err
 	}
 	m := &Model{store: s}
-	if m.engine, err = engine.Open(s, engine.Config{Logger: quiet, Admin: owner, Timeless: true}); err != nil {
+	if m.engine, err = engine.Open(s, engine.Config{Logger: quiet, Admin: owner, NoQueueExpiry: true}); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if m.owner, err = m.engine.Login(owner, netip.Addr{}); err != nil {
@@ -160,7 +160,7 @@ func (m *Model) Reach(p Probe) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.engine.Reach(p.Vhost, sent)
+	return m.engine.Destinations(p.Vhost, sent)
 }
 
 func (p Probe) message() (message.Message, error) {

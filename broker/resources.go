@@ -56,21 +56,21 @@ func (s *service) diskRoom(held int64) int64 {
 func (s *service) watchResources() {
 	limit := s.config.memoryAlarmLimit()
 	var collected time.Time
-	s.keepChecking(nil, func() {
+	s.checkPeriodically(nil, func() {
 		if liveMemory() > limit && time.Since(collected) > recollectInterval {
 			runtime.GC()
 			collected = time.Now()
 		}
 		s.engine.SetShortage(liveMemory() > limit, s.diskRoom(0) < 0)
 	})
-	s.keepChecking(s.engine.ReviewDue(), func() {
+	s.checkPeriodically(s.engine.ReviewDue(), func() {
 		held, _ := s.store.DiskUse()
-		s.engine.ReviewShares(engine.Room{Disk: s.diskRoom(held), Memory: limit - liveMemory()})
+		s.engine.ReviewFairness(engine.Room{Disk: s.diskRoom(held), Memory: limit - liveMemory()})
 	})
 }
 
-// keepChecking checks at once, and then at each interval and whenever that is due.
-func (s *service) keepChecking(due <-chan struct{}, check func()) {
+// checkPeriodically checks at once, and then at each interval and whenever that is due.
+func (s *service) checkPeriodically(due <-chan struct{}, check func()) {
 	check()
 	s.running.Go(func() {
 		ticker := time.NewTicker(resourceInterval)

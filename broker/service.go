@@ -34,8 +34,8 @@ type service struct {
 	mqtt    *mqtt.Server
 	// management serves the HTTP API and the web page.
 	management http.Handler
-	// entrances has a listener for each protocol's flag, also for those that are off on this node.
-	entrances map[string]*entrance
+	// handoffs has a listener for each protocol's flag, also for those that are off on this node.
+	handoffs map[string]*handoffListener
 
 	// running has the goroutines that end with stopped.
 	running sync.WaitGroup
@@ -71,7 +71,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	if err != nil {
 		return nil, err
 	}
-	s := &service{Broker: b, store: st, engine: e, entrances: map[string]*entrance{}}
+	s := &service{Broker: b, store: st, engine: e, handoffs: map[string]*handoffListener{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	s.sockets, sockets.Alarm, sockets.BlockedVhosts, sockets.CountPanic = sockets, e.Alarm, e.BlockedVhosts, e.CountPanic
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
@@ -79,8 +79,8 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.management = s.newManagement()
 	s.watchResources()
 	for _, p := range b.protocols() {
-		door := &entrance{clients: make(chan net.Conn), closed: make(chan struct{})}
-		s.entrances[p.flag] = door
+		door := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
+		s.handoffs[p.flag] = door
 		s.running.Go(func() { p.serve(s, door) })
 	}
 	b.service.Store(s)
@@ -89,7 +89,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 
 // Accept takes over a client that came by the listener with that flag.
 func (s *service) Accept(flag string, client net.Conn) {
-	if door := s.entrances[flag]; door == nil || !door.admit(client) {
+	if door := s.handoffs[flag]; door == nil || !door.handOff(client) {
 		_ = client.Close() // nothing was sent
 	}
 }
@@ -98,7 +98,7 @@ func (s *service) Accept(flag string, client net.Conn) {
 func (s *service) Close() {
 	s.service.CompareAndSwap(s, nil)
 	s.stop()
-	for _, door := range s.entrances {
+	for _, door := range s.handoffs {
 		_ = door.Close() // never fails
 	}
 	s.engine.Stop()
@@ -107,14 +107,14 @@ func (s *service) Close() {
 	s.engine.Close()
 }
 
-// entrance is a listener for clients that were accepted elsewhere: on a port of this node, or of another.
-type entrance struct {
+// handoffListener is a listener for clients that were accepted elsewhere: on a port of this node, or of another.
+type handoffListener struct {
 	clients chan net.Conn
 	closed  chan struct{}
 	once    sync.Once
 }
 
-func (e *entrance) admit(client net.Conn) bool {
+func (e *handoffListener) handOff(client net.Conn) bool {
 	select {
 	case e.clients <- client:
 		return true
@@ -123,7 +123,7 @@ func (e *entrance) admit(client net.Conn) bool {
 	}
 }
 
-func (e *entrance) Accept() (net.Conn, error) {
+func (e *handoffListener) Accept() (net.Conn, error) {
 	select {
 	case client := <-e.clients:
 		return client, nil
@@ -132,10 +132,10 @@ func (e *entrance) Accept() (net.Conn, error) {
 	}
 }
 
-func (e *entrance) Close() error {
+func (e *handoffListener) Close() error {
 	e.once.Do(func() { close(e.closed) })
 	return nil
 }
 
 // Addr is no address: each client has the one that it came to.
-func (e *entrance) Addr() net.Addr { return &net.TCPAddr{} }
+func (e *handoffListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -9,16 +9,16 @@ import (
 
 // The kinds of object that permissions cover.
 const (
-	anExchange = "exchange"
-	aQueue     = "queue"
+	kindExchange = "exchange"
+	kindQueue    = "queue"
 )
 
 // defaultExchangeAlias is the name under which permissions know the default exchange.
 const defaultExchangeAlias = "amq.default"
 
-// may is the one access check, for every protocol and for HTTP.
-func (c *Connection) may(r auth.Access, kind, name string) error {
-	if kind == anExchange {
+// checkAccess is the one access check, for every protocol and for HTTP.
+func (c *Connection) checkAccess(r auth.Access, kind, name string) error {
+	if kind == kindExchange {
 		name = cmp.Or(name, defaultExchangeAlias)
 	}
 	if c.vhost.acl.Allows(c.username, r, name) {
@@ -29,19 +29,19 @@ func (c *Connection) may(r auth.Access, kind, name string) error {
 
 // MayDeleteQueue says why the user could not delete a queue of that name, whether or not there is one.
 func (c *Connection) MayDeleteQueue(name string) error {
-	return c.run(func(*vhost) error { return c.may(auth.Configure, aQueue, name) })
+	return c.run(func(*vhost) error { return c.checkAccess(auth.Configure, kindQueue, name) })
 }
 
-// mayLook is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.
-func (c *Connection) mayLook() error {
+// checkVhostAccess is the check for what needs no right, such as a passive declare: the user must still be let into the vhost.
+func (c *Connection) checkVhostAccess() error {
 	if !c.vhost.acl.Admits(c.username) {
 		return refuse(AccessRefused, "access to vhost '%s' refused for user '%s'", c.vhost.name, c.username)
 	}
 	return nil
 }
 
-// mayUseKeys checks routing keys against the user's topic permission on an exchange, if it has one.
-func (c *Connection) mayUseKeys(r auth.Access, x *exchange, keys ...[]byte) error {
+// checkTopicAccess checks routing keys against the user's topic permission on an exchange, if it has one.
+func (c *Connection) checkTopicAccess(r auth.Access, x *exchange, keys ...[]byte) error {
 	if x.Type != arguments.Topic {
 		return nil
 	}
@@ -49,19 +49,19 @@ func (c *Connection) mayUseKeys(r auth.Access, x *exchange, keys ...[]byte) erro
 	for _, key := range keys {
 		if permission != nil && !c.topics.Allows(permission, r, key) {
 			return refuse(AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
-				r, key, c.vhost.describe(anExchange, x.Name), c.username)
+				r, key, c.vhost.describe(kindExchange, x.Name), c.username)
 		}
 	}
 	return nil
 }
 
-// mayForward checks what naming a dead-letter or alternate exchange amounts to: reading from the
+// checkForwardAccess checks what naming a dead-letter or alternate exchange amounts to: reading from the
 // object and writing to that exchange.
-func (c *Connection) mayForward(kind, name string, to *string) error {
+func (c *Connection) checkForwardAccess(kind, name string, to *string) error {
 	if to == nil {
 		return nil
 	}
-	return cmp.Or(c.may(auth.Read, kind, name), c.may(auth.Write, anExchange, *to))
+	return cmp.Or(c.checkAccess(auth.Read, kind, name), c.checkAccess(auth.Write, kindExchange, *to))
 }
 
 // cancelForbiddenConsumers needs the engine's lock too.
@@ -73,12 +73,12 @@ func (v *vhost) cancelForbiddenConsumers(user string) {
 	for node := range v.router.Queues() {
 		for _, consumer := range node.Value.consumers {
 			c := consumer.session.connection
-			if c.username == user && (c.mayLook() != nil || !consumer.queue.forReplies && c.may(auth.Read, aQueue, node.Name) != nil) {
+			if c.username == user && (c.checkVhostAccess() != nil || !consumer.queue.isReplyQueue && c.checkAccess(auth.Read, kindQueue, node.Name) != nil) {
 				forbidden = append(forbidden, consumer)
 			}
 		}
 	}
 	for _, consumer := range forbidden {
-		consumer.revoke()
+		consumer.cancelByBroker()
 	}
 }

@@ -6,18 +6,18 @@ import (
 	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
-// stir has the queue advanced before the lock is released.
-func (q *liveQueue) stir() {
-	if !q.stirred {
-		q.stirred = true
-		q.vhost.stirred = append(q.vhost.stirred, q)
+// markDirty has the queue advanced before the lock is released.
+func (q *liveQueue) markDirty() {
+	if !q.dirty {
+		q.dirty = true
+		q.vhost.dirty = append(q.vhost.dirty, q)
 	}
 }
 
-// advance does what is due at the head of the queue: it expires, drops and delivers. What is beyond
+// dispatch does what is due at the head of the queue: it expires, drops and delivers. What is beyond
 // the hold's share is postponed.
-func (q *liveQueue) advance() {
-	for q.advanceOnce() {
+func (q *liveQueue) dispatch() {
+	for q.dispatchOne() {
 		continue
 	}
 	if len(q.draining) > 0 {
@@ -28,23 +28,23 @@ func (q *liveQueue) advance() {
 	}
 }
 
-func (q *liveQueue) advanceOnce() (more bool) {
-	l := q.liveFront(len(q.consumers) > 0)
+func (q *liveQueue) dispatchOne() (more bool) {
+	l := q.unexpiredFront(len(q.consumers) > 0)
 	if l == nil {
 		return false
 	}
 	overflows := q.Overflows()
-	var turns *rotation
+	var turns *roundRobin
 	// As in RabbitMQ, a classic queue drops before it delivers, and a quorum queue after. On a full
 	// disk only a delivery makes room.
 	if !overflows || q.Type.DeliversBeforeDropping || !q.vhost.engine.store.HasRoomToMove() {
-		turns = q.readyRotation()
+		turns = q.readyRoundRobin()
 	}
 	switch {
 	case turns == nil && !overflows:
 		q.wakeWhenDue(l)
 		return false
-	case !q.mayWork():
+	case !q.hasQuota():
 		return false
 	case l.Peek() == nil:
 		l.PageIn()
@@ -64,9 +64,9 @@ func (q *liveQueue) wakeWhenDue(l *queue.SubQueue) {
 	}
 }
 
-// liveFront is front after the expired messages at the head are gone. It gives nil if they are not.
+// unexpiredFront is front after the expired messages at the head are gone. It gives nil if they are not.
 // awaited says that a client waits for what lies behind them.
-func (q *liveQueue) liveFront(awaited bool) *queue.SubQueue {
+func (q *liveQueue) unexpiredFront(awaited bool) *queue.SubQueue {
 	v := q.vhost
 	for q.Depth.Ready > 0 && !q.deleted && v.closed == nil {
 		if v.ReadErr != nil {
@@ -77,7 +77,7 @@ func (q *liveQueue) liveFront(awaited bool) *queue.SubQueue {
 		if !v.HasPassed(l.DueAt()) {
 			return l
 		}
-		if !q.mayWork() {
+		if !q.hasQuota() {
 			break
 		}
 		if e := l.Peek(); e == nil {
@@ -92,13 +92,13 @@ func (q *liveQueue) liveFront(awaited bool) *queue.SubQueue {
 // discardFront drops or dead-letters a lane's first message, unless that has to wait.
 func (q *liveQueue) discardFront(l *queue.SubQueue, reason queue.DeathReason, awaited bool) bool {
 	v := q.vhost
-	if q.forwards(l.Peek(), reason) {
+	if q.isDeadLettered(l.Peek(), reason) {
 		// Once the worker has a queue, a client's hold pays only for the messages that it brought.
-		if v.arrivals--; q.postponed && v.finishing && v.arrivals < 0 {
+		if v.arrivals--; q.scheduled && v.finishing && v.arrivals < 0 {
 			return false
 		}
 		// On a full disk, or behind others that await an importer, it becomes pending, which takes memory, only to let a client past.
-		if (q.awaited != nil || !v.engine.store.HasRoomToMove()) && (!awaited || !v.mayTrack(q.PendingDeadLetters())) {
+		if (q.neededLocks != nil || !v.engine.store.HasRoomToMove()) && (!awaited || !v.canTrack(q.PendingDeadLetters())) {
 			q.retryLater()
 			return false
 		}

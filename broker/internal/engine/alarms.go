@@ -60,8 +60,8 @@ func (a *Alarm) Cause() string {
 type alarmState struct {
 	current atomic.Pointer[Alarm]
 
-	mu   sync.Mutex // guards over, the fields of what it is part of, and writes to current
-	over chan struct{}
+	mu      sync.Mutex // guards over, the fields of what it is part of, and writes to current
+	cleared chan struct{}
 }
 
 // set needs mu. It reports whether the alarm has been raised, has another reason, or is over.
@@ -70,12 +70,12 @@ func (s *alarmState) set(now Alarm) (changed bool) {
 	switch short := now.Memory || now.Disk || now.Limit || now.Importer != ""; {
 	case !short && before != nil:
 		s.current.Store(nil)
-		close(s.over)
-	case short && (before == nil || now != before.withoutOver()):
+		close(s.cleared)
+	case short && (before == nil || now != before.withoutCleared()):
 		if before == nil {
-			s.over = make(chan struct{})
+			s.cleared = make(chan struct{})
 		}
-		now.Cleared = s.over
+		now.Cleared = s.cleared
 		s.current.Store(&now)
 	default:
 		return false
@@ -83,7 +83,7 @@ func (s *alarmState) set(now Alarm) (changed bool) {
 	return true
 }
 
-func (a Alarm) withoutOver() Alarm {
+func (a Alarm) withoutCleared() Alarm {
 	a.Cleared = nil
 	return a
 }
@@ -104,7 +104,7 @@ func (e *Engine) SetShortage(memory, disk bool) {
 	if alarm := a.current.Load(); alarm == nil || !alarm.Disk {
 		a.diskSince = now
 	}
-	lasting := now.Sub(a.diskSince) > stagingPatience
+	lasting := now.Sub(a.diskSince) > stagingTimeout
 	if lasting {
 		a.diskSince = now
 	}

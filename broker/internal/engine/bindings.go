@@ -51,12 +51,12 @@ func (v *vhost) resolveBinding(b catalog.Binding) (binding, error) {
 	return ends, nil
 }
 
-// reachBinding finds both ends of a binding that the user may make or remove.
-func (c *Connection) reachBinding(b catalog.Binding) (binding, error) {
+// authorizeBinding finds both ends of a binding that the user may make or remove.
+func (c *Connection) authorizeBinding(b catalog.Binding) (binding, error) {
 	if b.HasDefaultExchange() {
 		return binding{}, errDefaultExchange
 	}
-	if err := cmp.Or(c.may(auth.Write, b.DestinationKind(), b.Destination), c.may(auth.Read, anExchange, b.Source)); err != nil {
+	if err := cmp.Or(c.checkAccess(auth.Write, b.DestinationKind(), b.Destination), c.checkAccess(auth.Read, kindExchange, b.Source)); err != nil {
 		return binding{}, err
 	}
 	touchesEvents := b.Source == EventExchange || b.ToExchange && b.Destination == EventExchange
@@ -71,7 +71,7 @@ func (c *Connection) reachBinding(b catalog.Binding) (binding, error) {
 	if ends.Queue != nil {
 		err = ends.Queue.Value.checkOwner(c)
 	}
-	return ends, cmp.Or(err, c.mayUseKeys(auth.Read, ends.Source.Value, []byte(b.RoutingKey)))
+	return ends, cmp.Or(err, c.checkTopicAccess(auth.Read, ends.Source.Value, []byte(b.RoutingKey)))
 }
 
 // checkBinding says why the binding could not be made from that exchange.
@@ -82,8 +82,8 @@ func checkBinding(b catalog.Binding, source *exchangeNode) error {
 	return invalid(catalog.CheckName("routing key", b.RoutingKey))
 }
 
-func (c *Connection) reachNewBinding(b catalog.Binding) (binding, error) {
-	ends, err := c.reachBinding(b)
+func (c *Connection) authorizeNewBinding(b catalog.Binding) (binding, error) {
+	ends, err := c.authorizeBinding(b)
 	if err != nil {
 		return ends, err
 	}
@@ -93,7 +93,7 @@ func (c *Connection) reachNewBinding(b catalog.Binding) (binding, error) {
 // Bind makes a binding, unless it exists.
 func (c *Connection) Bind(b catalog.Binding) error {
 	return c.update(func(v *vhost) error {
-		ends, err := c.reachNewBinding(b)
+		ends, err := c.authorizeNewBinding(b)
 		if err == nil {
 			v.bind(c.username, ends)
 		}
@@ -104,7 +104,7 @@ func (c *Connection) Bind(b catalog.Binding) error {
 // Unbind removes a binding. It reports whether there was one.
 func (c *Connection) Unbind(b catalog.Binding) (existed bool, err error) {
 	err = c.update(func(v *vhost) error {
-		ends, err := c.reachBinding(b)
+		ends, err := c.authorizeBinding(b)
 		if err == nil {
 			existed = v.unbind(c.username, ends)
 		}
@@ -117,8 +117,8 @@ func (c *Connection) Unbind(b catalog.Binding) (existed bool, err error) {
 // them, also across a crash. The old one need not exist.
 func (c *Connection) ReplaceBinding(old, replacement catalog.Binding) error {
 	return c.update(func(v *vhost) error {
-		oldEnds, oldErr := c.reachBinding(old)
-		ends, err := c.reachNewBinding(replacement)
+		oldEnds, oldErr := c.authorizeBinding(old)
+		ends, err := c.authorizeNewBinding(replacement)
 		if err := cmp.Or(ignoreNotFound(oldErr), err); err != nil {
 			return err
 		}
@@ -146,7 +146,7 @@ func (v *vhost) bind(by string, ends binding) *binding {
 		record.By = by
 	}
 	if isStored(b) {
-		catalog.Put(v.define(), record)
+		catalog.Put(v.topologyTx(), record)
 	}
 	v.emitBinding("binding.created", by, b)
 	return b
@@ -166,7 +166,7 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 	for i := 0; i < len(removed); i++ {
 		b := removed[i]
 		if isStored(b) {
-			v.define().Delete(v.bindingRecord(b).Key())
+			v.topologyTx().Delete(v.bindingRecord(b).Key())
 		}
 		v.engine.events.noteUnbound(b)
 		v.emitBinding("binding.deleted", by, b)
@@ -179,7 +179,7 @@ func (v *vhost) forgetBindings(by string, removed []*binding) {
 func (v *vhost) emitBinding(key, by string, b *binding) {
 	v.engine.events.emit(key, by, func() fields {
 		d := describeBinding(b)
-		headers := fields{"vhost": v.name, "source_name": d.Source, "source_kind": anExchange, "destination_name": d.Destination,
+		headers := fields{"vhost": v.name, "source_name": d.Source, "source_kind": kindExchange, "destination_name": d.Destination,
 			"destination_kind": d.DestinationKind(), "routing_key": d.RoutingKey, "arguments": d.Arguments.Map()}
 		if importer := b.ImportedBy(); importer != "" {
 			headers["vhost"], headers["source_vhost"] = importer, exporterOf(b).name

@@ -79,8 +79,8 @@ func valueContains(v message.Value, text []byte) bool {
 	return bytes.Contains(own, text)
 }
 
-// Waiting is a ready message, seen without being delivered.
-type Waiting struct {
+// BrowsedMessage is a ready message, seen without being delivered.
+type BrowsedMessage struct {
 	// ID names the message for as long as it is in its queue and the broker runs.
 	ID          string
 	Message     *message.Message
@@ -91,7 +91,7 @@ type Waiting struct {
 
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
 // most limit messages, and may give none before the end, since a step's work is bounded.
-func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []Waiting, progress queue.Progress, err error) {
+func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []BrowsedMessage, progress queue.Progress, err error) {
 	err = c.run(func(*vhost) error {
 		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
@@ -102,7 +102,7 @@ func (c *Connection) Browse(queueName string, selection Selection, limit int) (f
 			if s.Entry.DeliveryCount > 0 {
 				m = withDeliveryCount(m, s.Entry.DeliveryCount)
 			}
-			found = append(found, Waiting{q.ID(&s.Entry), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue")})
+			found = append(found, BrowsedMessage{q.ID(&s.Entry), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue")})
 			return len(found) < limit
 		})
 		return err
@@ -122,7 +122,7 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 		return progress, invalid(err)
 	}
 	progress, err = scanner.Step(func(s queue.Scanned) bool {
-		s.Message = q.vhost.received(s.Message)
+		s.Message = q.vhost.visible(s.Message)
 		return !selection.matches(s.Message) || visit(s)
 	})
 	if err != nil {

@@ -21,7 +21,7 @@ type Budget interface {
 // endCheckInterval is how soon a get that waits for room notices the end of its connection.
 const endCheckInterval = 50 * time.Millisecond
 
-var errNoRoom = errors.New("no room for a large body")
+var errNoBudget = errors.New("no room for a large body")
 
 // budgetFor gives nil if a body of that size needs no room.
 func (v *vhost) budgetFor(size int32) Budget {
@@ -40,10 +40,10 @@ func cachedBody(e *queue.Entry) []byte {
 }
 
 // deliverFront gives a lane's first message to the next consumer, unless there is no room for its body.
-func (q *liveQueue) deliverFront(l *queue.SubQueue, turns *rotation) bool {
+func (q *liveQueue) deliverFront(l *queue.SubQueue, turns *roundRobin) bool {
 	first := l.Peek()
 	if budget := q.vhost.budgetFor(first.Size); budget != nil {
-		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.useRoom) {
+		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.dispatchWithBudget) {
 			return false
 		}
 		defer budget.Release(int(first.Size))
@@ -55,19 +55,19 @@ func (q *liveQueue) deliverFront(l *queue.SubQueue, turns *rotation) bool {
 	return true
 }
 
-// useRoom advances the queue before it returns, since the room is kept no longer.
-func (q *liveQueue) useRoom() {
-	_ = q.vhost.run(nil, func(*vhost) error { q.stir(); return nil }) // a closed vhost delivers nothing
+// dispatchWithBudget advances the queue before it returns, since the room is kept no longer.
+func (q *liveQueue) dispatchWithBudget() {
+	_ = q.vhost.run(nil, func(*vhost) error { q.markDirty(); return nil }) // a closed vhost delivers nothing
 }
 
 // getter is a get's place in the budget's line. Its channels are made when it meets a large body.
-type getter struct{ turn, done chan struct{} }
+type waitingGet struct{ granted, done chan struct{} }
 
-func (g *getter) reserve(budget Budget, e *queue.Entry) bool {
-	if g.turn == nil {
-		g.turn, g.done = make(chan struct{}), make(chan struct{})
+func (g *waitingGet) reserve(budget Budget, e *queue.Entry) bool {
+	if g.granted == nil {
+		g.granted, g.done = make(chan struct{}), make(chan struct{})
 	}
-	turn, done := g.turn, g.done
+	turn, done := g.granted, g.done
 	return budget.Reserve(turn, int(e.Size), cachedBody(e), func() {
 		select {
 		case turn <- struct{}{}:
@@ -78,11 +78,11 @@ func (g *getter) reserve(budget Budget, e *queue.Entry) bool {
 }
 
 // await gives up the lock until it is the get's turn, or gives why it cannot go on.
-func (g *getter) await(c *Connection) (err error) {
-	closed := c.vhost.unlockWhile(func(holdResult) {
+func (g *waitingGet) await(c *Connection) (err error) {
+	closed := c.vhost.unlockWhile(func(sectionResult) {
 		for ; err == nil; err = c.endReason() {
 			select {
-			case <-g.turn:
+			case <-g.granted:
 				return
 			case <-time.After(endCheckInterval):
 			}
@@ -91,7 +91,7 @@ func (g *getter) await(c *Connection) (err error) {
 	return cmp.Or(err, closed)
 }
 
-func (g *getter) leave() {
+func (g *waitingGet) leave() {
 	if g.done != nil {
 		close(g.done)
 	}

@@ -66,14 +66,14 @@ type Connection struct {
 	written     commitMark
 
 	// Guarded by the vhost's lock.
-	sessions     map[*Session]struct{}
-	exclusive    map[*liveQueue]struct{}
-	topics       auth.TopicChecker
-	touched      bool
-	congested    bool
-	starved      starvedList   // those that wait for the congestion to end
-	roomMade     chan struct{} // closed by Resume, if a publisher waits for it
-	unpacedUntil int64
+	sessions            map[*Session]struct{}
+	exclusive           map[*liveQueue]struct{}
+	topics              auth.TopicChecker
+	unflushed           bool
+	congested           bool
+	blocked             blockedConsumers // those that wait for the congestion to end
+	resumed             chan struct{}    // closed by Resume, if a publisher waits for it
+	noBackPressureUntil int64
 	// transactions has those from Begin that hold messages, and transactionBytes their size.
 	transactions     map[*Transaction]struct{}
 	transactionBytes int
@@ -84,14 +84,14 @@ type Connection struct {
 func (e *Engine) ConnectForRequest(id Identity, vhostName string) (*Connection, error) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return e.enter(id, vhostName)
+	return e.newConnection(id, vhostName)
 }
 
-func (e *Engine) enter(id Identity, vhostName string) (*Connection, error) {
+func (e *Engine) newConnection(id Identity, vhostName string) (*Connection, error) {
 	username := id.User().Name
 	v := e.vhosts[vhostName]
 	if v == nil || !v.acl.Admits(username) || e.accounts[username] != id.account {
-		return nil, e.refuseEntry(id, vhostName)
+		return nil, e.refuseVhost(id, vhostName)
 	}
 	return &Connection{vhost: v, account: id.account, username: username, opened: time.Now(),
 		topics: auth.TopicChecker{Username: username, Vhost: v.name}}, nil
@@ -104,7 +104,7 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client
 	if e.stopping.Load() {
 		return nil, ErrShutdown
 	}
-	c, err := e.enter(id, vhostName)
+	c, err := e.newConnection(id, vhostName)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (c *Connection) Close() {
 		s.close()
 	}
 	for q := range c.exclusive {
-		_ = q.passOnAwaited() // they go in a closed vhost too
+		_ = q.flushContendedDeadLetters() // they go in a closed vhost too
 		if q.delete(c.username); v.QuotaUsed() {
 			_ = v.yield()
 		}
@@ -195,11 +195,11 @@ func (c *Connection) Resume() {
 	c.vhost.lock(nil)
 	defer c.vhost.unlock()
 	c.congested = false
-	if c.roomMade != nil {
-		close(c.roomMade)
-		c.roomMade = nil
+	if c.resumed != nil {
+		close(c.resumed)
+		c.resumed = nil
 	}
-	c.starved.feed()
+	c.blocked.unblock()
 }
 
 // throttle waits while the disk is far behind, if the connection has had a part in that.
@@ -217,13 +217,13 @@ func (c *Connection) run(operation func(*vhost) error) error { return c.vhost.ru
 // topology, since finding an object already there must not promise more than is stored.
 func (c *Connection) update(operation func(*vhost) error) error {
 	err := c.run(operation)
-	return cmp.Or(err, c.vhost.engine.Wait(max(c.written.load(), c.vhost.defined.load())))
+	return cmp.Or(err, c.vhost.engine.Wait(max(c.written.load(), c.vhost.topologyCommit.load())))
 }
 
-func (c *Connection) touch() {
-	if !c.touched {
-		c.touched = true
-		c.vhost.touched = append(c.vhost.touched, c)
+func (c *Connection) needFlush() {
+	if !c.unflushed {
+		c.unflushed = true
+		c.vhost.unflushed = append(c.vhost.unflushed, c)
 	}
 }
 
@@ -238,6 +238,6 @@ func (c *Connection) endReason() error {
 	return c.client.Reason(nil)
 }
 
-// isEvicted reports whether the connection ends because a node stops. That is not the client's doing,
+// endsForShutdown reports whether the connection ends because a node stops. That is not the client's doing,
 // so it deletes no durable auto-delete queue and counts against no delivery limit.
-func (c *Connection) isEvicted() bool { return errors.Is(c.endReason(), ErrShutdown) }
+func (c *Connection) endsForShutdown() bool { return errors.Is(c.endReason(), ErrShutdown) }

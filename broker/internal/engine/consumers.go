@@ -36,11 +36,11 @@ type Consumer struct {
 	priority int64
 	prefetch int
 
-	unacked   int
-	inTurn    bool // it is in its queue's rotation
-	parkedIn  *starvedList
-	cancelled bool
-	draining  bool
+	unacked      int
+	inRoundRobin bool // it is in its queue's rotation
+	blockedIn    *blockedConsumers
+	cancelled    bool
+	draining     bool
 }
 
 // Consume starts a consumer. started runs under the vhost's lock, before the first delivery.
@@ -57,7 +57,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
 		if err != nil {
 			_, missing := c.queue(auth.Read, sub.Queue)
-			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(aQueue, sub.Queue), err))
+			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(kindQueue, sub.Queue), err))
 		}
 		q, err := s.queueToConsume(sub)
 		if err != nil {
@@ -69,7 +69,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		}
 		s.consumers[sub.Tag] = consumer
 		started(consumer)
-		c.touch()
+		c.needFlush()
 		q.addConsumer(consumer)
 		consumer.emit("consumer.created")
 		return nil
@@ -78,7 +78,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 
 func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {
 	if sub.Queue == ReplyTo {
-		if err := s.connection.mayLook(); err != nil {
+		if err := s.connection.checkVhostAccess(); err != nil {
 			return nil, err
 		}
 		return s.openReplyQueue(sub)
@@ -125,11 +125,11 @@ func (c *Consumer) CancelAndRequeue() {
 // QueueName is Queue or, for direct replies, the address that they are sent to.
 func (c *Consumer) QueueName() string { return c.queue.Name }
 
-// revoke is cancel by the broker, which the client is told of.
-func (c *Consumer) revoke() {
+// cancelByBroker is cancel by the broker, which the client is told of.
+func (c *Consumer) cancelByBroker() {
 	if !c.cancelled {
 		c.session.sink.Cancelled(c)
-		c.session.connection.touch()
+		c.session.connection.needFlush()
 		c.cancel()
 	}
 }
@@ -138,8 +138,8 @@ func (c *Consumer) cancel() {
 	s, q := c.session, c.queue
 	c.cancelled = true
 	delete(s.consumers, c.Tag)
-	if c.parkedIn != nil {
-		c.parkedIn.noteCancelled()
+	if c.blockedIn != nil {
+		c.blockedIn.noteCancelled()
 	}
 	if s.replyQueue == q {
 		s.replyQueue = nil
@@ -149,10 +149,10 @@ func (c *Consumer) cancel() {
 	if len(q.consumers) > 0 || q.deleted {
 		return
 	}
-	if q.AutoDelete && (q.forReplies || !q.survivesRestart() || !s.connection.isEvicted()) {
+	if q.AutoDelete && (q.isReplyQueue || !q.survivesRestart() || !s.connection.endsForShutdown()) {
 		q.autoDelete(s.connection.username)
 	} else {
-		q.use()
+		q.markUsed()
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 // in turn. The engine therefore releases its locks on a panic, and recovers where no client's
 // goroutine is to blame.
 
-// contain does a queue's own work. After a panic the queue tries again later, and a message that was
+// recoverFrom does a queue's own work. After a panic the queue tries again later, and a message that was
 // on its way out stays in the store until the next start.
-func (q *liveQueue) contain(work func(*liveQueue)) {
+func (q *liveQueue) recoverFrom(work func(*liveQueue)) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			q.logPanic("a queue's work has failed", cause)
@@ -28,8 +28,8 @@ func (q *liveQueue) contain(work func(*liveQueue)) {
 // CountPanic adds one that was contained outside the engine to Totals.Panics.
 func (e *Engine) CountPanic() { e.panics.Add(1) }
 
-// containJournal is deferred where a start applies a journal. What is left of it waits for the next start.
-func (e *Engine) containJournal() {
+// recoverJournalPanic is deferred where a start applies a journal. What is left of it waits for the next start.
+func (e *Engine) recoverJournalPanic() {
 	if cause := recover(); cause != nil {
 		e.logPanic("a stored change could not be finished", cause)
 	}
@@ -54,7 +54,7 @@ func (s *Session) abandonDelivery(q *liveQueue, e queue.Entry, m *message.Messag
 	// Later, since the store may not have it yet.
 	e.Death = queue.Undeliverable
 	q.AddDeadLetter(e)
-	q.postpone()
+	q.schedule()
 	if c := s.connection; c.client != nil {
 		c.congested = true
 		c.client.Disconnect(errUndeliverable)

@@ -12,8 +12,8 @@ import (
 // maxRefusals ends a chain of full reject-publish-dlx queues, each of which passes a message on at once.
 const maxRefusals = 4
 
-// forwards reports whether an entry that dies goes on to another queue, or was meant to be dropped.
-func (q *liveQueue) forwards(e *queue.Entry, reason queue.DeathReason) bool {
+// isDeadLettered reports whether an entry that dies goes on to another queue, or was meant to be dropped.
+func (q *liveQueue) isDeadLettered(e *queue.Entry, reason queue.DeathReason) bool {
 	return q.Settings.DeadLetterExchange != nil || reason == queue.Undeliverable ||
 		reason == queue.DeliveryLimit && q.Settings.DeliveryLimitIsDefault && !e.Transient
 }
@@ -22,18 +22,18 @@ func (q *liveQueue) forwards(e *queue.Entry, reason queue.DeathReason) bool {
 // be dropped. Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
 func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 	switch e.Death = reason; {
-	case !q.forwards(&e, reason):
+	case !q.isDeadLettered(&e, reason):
 		q.Remove(&e)
 		return
-	case q.vhost.defersCopies() || q.awaited != nil:
-		q.postpone()
+	case q.vhost.mustDeferStoring() || q.neededLocks != nil:
+		q.schedule()
 	default:
-		switch q.passOn(&e, q.vhost.mayTrack(q.PendingDeadLetters())) {
-		case passedOn:
+		switch q.deadLetter(&e, q.vhost.canTrack(q.PendingDeadLetters())) {
+		case sent:
 			return
-		case mustWait:
+		case stillPending:
 			q.retryLater()
-		case awaitsGuest:
+		case needsLock:
 		}
 	}
 	if e.Seq != 0 && reason.IsStored() {
@@ -43,30 +43,30 @@ func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 	q.AddDeadLetter(e)
 }
 
-// passage is what became of an attempt to pass a dead letter on.
-type passage uint8
+// deadLetterResult is what became of an attempt to pass a dead letter on.
+type deadLetterResult uint8
 
 const (
-	passedOn passage = iota
-	mustWait
-	// awaitsGuest means that an importer's lock was taken. The vhost's worker tries again with it.
-	awaitsGuest
+	sent deadLetterResult = iota
+	stillPending
+	// needsLock means that an importer's lock was taken. The vhost's worker tries again with it.
+	needsLock
 )
 
-// passOn keeps the entry if it cannot be written now or, with mayWait, if it must reach its target and could not.
-func (q *liveQueue) passOn(e *queue.Entry, mayWait bool) passage {
-	if !q.forwards(e, e.Death) {
+// deadLetter keeps the entry if it cannot be written now or, with mayWait, if it must reach its target and could not.
+func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
+	if !q.isDeadLettered(e, e.Death) {
 		q.Remove(e)
-		return passedOn
+		return sent
 	}
 	if !q.vhost.engine.store.HasRoomToMove() {
-		return mustWait
+		return stillPending
 	}
 	m := q.messageOf(e)
 	if m == nil && e.Lost {
-		return passedOn
+		return sent
 	} else if m == nil {
-		return mustWait
+		return stillPending
 	}
 	if e.Failures > 0 {
 		m = withFailures(m, e.Failures)
@@ -74,28 +74,28 @@ func (q *liveQueue) passOn(e *queue.Entry, mayWait bool) passage {
 	cause := ParkedDeliveryLimit
 	if q.Settings.DeadLetterExchange != nil && e.Death != queue.Undeliverable {
 		cause = q.sendDeadLetter(m, e.Death, 0)
-		if cause == guestBusy {
-			q.await(q.vhost.missing)
-			return awaitsGuest
+		if cause == lockContended {
+			q.scheduleWithLocks(q.vhost.contended)
+			return needsLock
 		} else if cause != "" && cause != ParkedCycle && q.Settings.DeadLetterAtLeastOnce && mayWait {
-			return mustWait
+			return stillPending
 		}
 	}
 	if cause != "" && (!e.Transient || e.Death == queue.Undeliverable) {
 		q.park(m, e.Death, cause)
 	}
 	q.Remove(e)
-	return passedOn
+	return sent
 }
 
-// await has the vhost's worker go on with the pending dead letters, in a hold that has those guests too.
-func (q *liveQueue) await(guests []*vhost) {
-	q.awaited, q.deadLettersDue = slices.Concat(guests, q.awaited), 0
-	q.postpone()
+// scheduleWithLocks has the vhost's worker go on with the pending dead letters, in a hold that has those guests too.
+func (q *liveQueue) scheduleWithLocks(guests []*vhost) {
+	q.neededLocks, q.deadLettersDue = slices.Concat(guests, q.neededLocks), 0
+	q.schedule()
 }
 
-// owesDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
-func (q *liveQueue) owesDeadLetters() bool {
+// hasUnsentDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
+func (q *liveQueue) hasUnsentDeadLetters() bool {
 	if q.PendingDeadLetters() > 0 {
 		return true
 	}
@@ -103,16 +103,16 @@ func (q *liveQueue) owesDeadLetters() bool {
 	return l != nil && q.Settings.DeadLetterExchange != nil && (q.Overflows() || q.vhost.HasPassed(l.DueAt()))
 }
 
-// hoardsDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
-func (q *liveQueue) hoardsDeadLetters() bool {
-	return !q.vhost.mayTrack(q.PendingDeadLetters()) && (q.awaited != nil || !q.vhost.engine.store.HasRoomToMove())
+// hasTooManyDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
+func (q *liveQueue) hasTooManyDeadLetters() bool {
+	return !q.vhost.canTrack(q.PendingDeadLetters()) && (q.neededLocks != nil || !q.vhost.engine.store.HasRoomToMove())
 }
 
 // retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
 func (q *liveQueue) retryDeadLetters() {
 	v, passed := q.vhost, false
-	awaited := q.awaited
-	switch q.awaited = nil; {
+	awaited := q.neededLocks
+	switch q.neededLocks = nil; {
 	case q.PendingDeadLetters() == 0:
 		return
 	case v.Now < q.deadLettersDue:
@@ -122,14 +122,14 @@ func (q *liveQueue) retryDeadLetters() {
 		q.retryLater()
 		return
 	}
-	q.awaited = awaited
+	q.neededLocks = awaited
 	for left := q.PendingDeadLetters(); left > 0 && !v.QuotaUsed(); left-- {
-		switch e := q.TakeDeadLetter(); q.passOn(&e, true) {
-		case passedOn:
+		switch e := q.TakeDeadLetter(); q.deadLetter(&e, true) {
+		case sent:
 			passed = true
-		case mustWait:
+		case stillPending:
 			q.AddDeadLetter(e)
-		case awaitsGuest:
+		case needsLock:
 			q.ReturnDeadLetter(e)
 			return
 		}
@@ -137,21 +137,21 @@ func (q *liveQueue) retryDeadLetters() {
 	}
 	switch {
 	case q.PendingDeadLetters() == 0:
-		q.awaited = nil
+		q.neededLocks = nil
 	case passed && v.QuotaUsed():
-		q.postpone()
+		q.schedule()
 	default:
-		q.awaited = nil
+		q.neededLocks = nil
 		q.retryLater()
 		q.deadLettersDue = v.Now + retryInterval.Milliseconds()
 	}
 }
 
-// guestBusy is no reason to park: nothing was sent, as the hold lacks a guest.
-const guestBusy ParkedReason = "guest-busy"
+// lockContended is no reason to park: nothing was sent, as the hold lacks a guest.
+const lockContended ParkedReason = "guest-busy"
 
 // sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
-// should have got it did not, or "". joinFor allows for refusals, so a message that it was asked of meets no guestBusy then.
+// should have got it did not, or "". tryLockTargets allows for refusals, so a message that it was asked of meets no lockContended then.
 func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.Settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
@@ -171,13 +171,13 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 		return ParkedNoRoute
 	}
 	// A queue on the circle has had the message, so it is lost only if there is no other.
-	if v.breakCircles(dead, history, &to); to.count() == 0 {
+	if v.breakCycles(dead, history, &to); to.count() == 0 {
 		return ParkedCycle
 	}
-	if !v.joinFor(&to) {
-		return guestBusy
+	if !v.tryLockTargets(&to) {
+		return lockContended
 	}
-	t := confirmedTraitsOf(properties)
+	t := confirmedAttributesOf(properties)
 	if settings.DeadLetterAtLeastOnce {
 		if slices.ContainsFunc(to.own, func(target *liveQueue) bool { return target.Refuses(len(m.Body)) }) {
 			return ParkedTargetFull

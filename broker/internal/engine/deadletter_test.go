@@ -46,7 +46,7 @@ func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
 				e := q.Front().Pop()
 				q.Remove(&e)
 				q.lastUsed = 1
-				q.postpone()
+				q.schedule()
 				return nil
 			})
 		},
@@ -92,7 +92,7 @@ func TestAConsumerDrainsAFullDiskThatHasNoRoomForItsQueuesDeadLetters(t *testing
 		t.Run(cause, func(t *testing.T) {
 			fs := simfs.New(1)
 			fs.SetCapacity(4 << 20)
-			r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.ShareBytes = 8 << 10 })
+			r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.QuotaBytes = 8 << 10 })
 			r.declare(t, "dead", nil)
 			r.declare(t, "q", mortal(nil))
 			if cause == "expiry" {

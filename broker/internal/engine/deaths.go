@@ -11,27 +11,27 @@ import (
 
 const (
 	headerDeaths = "x-death"
-	// noteDied marks a message whose x-death the broker wrote. One that a client sent is not counted on.
-	noteDied = "died"
-	// noteFailures is how many deliveries had failed when a quorum queue dead-lettered the message.
-	noteFailures = "failures"
-	// noteTrail has the vhosts and queues that a message has died in since its last reject. An import leaves
+	// annotationDied marks a message whose x-death the broker wrote. One that a client sent is not counted on.
+	annotationDied = "died"
+	// annotationFailures is how many deliveries had failed when a quorum queue dead-lettered the message.
+	annotationFailures = "failures"
+	// annotationTrail has the vhosts and queues that a message has died in since its last reject. An import leaves
 	// x-death behind, so this is what ends a circle through several vhosts.
-	noteTrail = "trail"
+	annotationTrail = "trail"
 )
 
 // DeadLetterHistory reports whether this broker has dead-lettered a message, and after how many failed deliveries.
 func DeadLetterHistory(m *message.Message) (died bool, failures uint32) {
-	if m.Annotations.Get(noteDied) == nil {
+	if m.Annotations.Get(annotationDied) == nil {
 		return false, 0
 	}
-	n, _ := m.Annotations.Get(noteFailures).Int()
+	n, _ := m.Annotations.Get(annotationFailures).Int()
 	return true, uint32(n)
 }
 
 func withFailures(m *message.Message, failures uint8) *message.Message {
 	noted := *m
-	noted.Annotations = m.Annotations.With(noteFailures, message.Int(int64(failures)))
+	noted.Annotations = m.Annotations.With(annotationFailures, message.Int(int64(failures)))
 	return &noted
 }
 
@@ -51,13 +51,13 @@ func (d deaths) sinceReject() (unattended deaths, all bool) {
 	return d, true
 }
 
-// breakCircles takes out the targets that would close a circle that no client had a part in. If the
+// breakCycles takes out the targets that would close a circle that no client had a part in. If the
 // dead letter goes on by an import, it notes its trail.
-func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets) {
+func (v *vhost) breakCycles(dead *message.Message, history deaths, to *targets) {
 	unattended, all := history.sinceReject()
 	var trail []message.Value
 	if all {
-		trail = slices.Collect(dead.Annotations.Get(noteTrail).Items())
+		trail = slices.Collect(dead.Annotations.Get(annotationTrail).Items())
 	}
 	onTrail := func(vhost, queue string) bool {
 		if len(trail) == 0 {
@@ -78,7 +78,7 @@ func (v *vhost) breakCircles(dead *message.Message, history deaths, to *targets)
 			trail = append(trail, trailStep(v.name, queue))
 		}
 	}
-	dead.Annotations = dead.Annotations.With(noteTrail, message.Array(trail...))
+	dead.Annotations = dead.Annotations.With(annotationTrail, message.Array(trail...))
 }
 
 func trailStep(vhost, queue string) message.Value {
@@ -96,8 +96,8 @@ func recordDeath(m *message.Message, queue, reason string, at time.Time) (*messa
 			Append(prefix+"exchange", message.Text(m.Exchange))
 	}
 	var history deaths
-	if m.Annotations.Get(noteDied) == nil {
-		dead.Annotations = m.Annotations.With(noteDied, message.Void())
+	if m.Annotations.Get(annotationDied) == nil {
+		dead.Annotations = m.Annotations.With(annotationDied, message.Void())
 		summarize("x-first-death-")
 	} else {
 		for item := range headers.Get(headerDeaths).Items() {
@@ -132,7 +132,7 @@ func recordDeath(m *message.Message, queue, reason string, at time.Time) (*messa
 
 func firstDeath(m *message.Message, properties *message.Properties, queue, reason string, at time.Time) message.Table {
 	var keys []message.Value
-	for _, key := range appendNotedKeys([][]byte{m.RoutingKey}, m, headerCC) {
+	for _, key := range appendAnnotatedKeys([][]byte{m.RoutingKey}, m, headerCC) {
 		keys = append(keys, message.Text(key))
 	}
 	death := message.Table{}.

@@ -66,7 +66,7 @@ func (d *Definitions) steps() (steps []*Definitions) {
 }
 
 func eachChunk[T any](items []T, use func([]T)) {
-	for chunk := range slices.Chunk(items, inspectChunk) {
+	for chunk := range slices.Chunk(items, chunkSize) {
 		use(chunk)
 	}
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
-// importCheck collects what is wrong with some definitions.
-type importCheck struct {
+// definitionsCheck collects what is wrong with some definitions.
+type definitionsCheck struct {
 	engine   *Engine
 	users    map[string]bool
 	vhosts   map[string]vhostCheck
 	problems []error
 }
 
-func (c *importCheck) note(err error, format string, args ...any) {
+func (c *definitionsCheck) report(err error, format string, args ...any) {
 	if err != nil {
 		c.problems = append(c.problems, fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err))
 	}
@@ -26,20 +26,20 @@ func (c *importCheck) note(err error, format string, args ...any) {
 
 // CheckDefinitions gives all that would keep the definitions from being imported whole. It changes nothing.
 func (e *Engine) CheckDefinitions(d *Definitions) []error {
-	c := &importCheck{engine: e, users: map[string]bool{}, vhosts: map[string]vhostCheck{}}
+	c := &definitionsCheck{engine: e, users: map[string]bool{}, vhosts: map[string]vhostCheck{}}
 	for _, user := range e.Users() {
 		c.users[user.Name] = true
 	}
 	for _, user := range d.Users {
-		c.note(user.Validate(), "user '%s'", user.Name)
+		c.report(user.Validate(), "user '%s'", user.Name)
 		c.users[user.Name] = true
 	}
 	for _, p := range d.Parameters {
-		c.note(p.Validate(), "global parameter '%s'", p.Name)
+		c.report(p.Validate(), "global parameter '%s'", p.Name)
 	}
 	defined := map[string]*catalog.Vhost{}
 	for i, spec := range d.Vhosts {
-		c.note(spec.Validate(), "vhost '%s'", spec.Name)
+		c.report(spec.Validate(), "vhost '%s'", spec.Name)
 		defined[spec.Name] = &d.Vhosts[i]
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.Inside)) {
@@ -47,13 +47,13 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 	}
 	added := map[string]int{}
 	for _, i := range d.Imports {
-		c.note(c.checkImport(i, defined, added), "import from '%s' in vhost '%s' to '%s' in vhost '%s'", i.Source, i.SourceVhost, i.Destination, i.Vhost)
+		c.report(c.checkImport(i, defined, added), "import from '%s' in vhost '%s' to '%s' in vhost '%s'", i.Source, i.SourceVhost, i.Destination, i.Vhost)
 	}
 	return c.problems
 }
 
 // checkImport counts the new imports into each vhost in added.
-func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.Vhost, added map[string]int) error {
+func (c *definitionsCheck) checkImport(i catalog.Import, defined map[string]*catalog.Vhost, added map[string]int) error {
 	for _, name := range []string{i.SourceVhost, i.Vhost} {
 		if _, checked := c.vhosts[name]; !checked {
 			if _, missing := c.engine.vhost(name); missing != nil && defined[name] == nil {
@@ -66,12 +66,12 @@ func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.
 	importer.present.lock(nil, exporter.present)
 	defer importer.present.unlock()
 	source, destination := exporter.exchange(i.Source), importer.queue(i.Destination)
-	switch err := c.engine.mayImport(i); {
+	switch err := c.engine.validateImport(i); {
 	case err != nil:
 		return err
 	case source == nil:
 		return refuse(NotFound, "there is no such source")
-	case destination == nil || destination.Value.forReplies:
+	case destination == nil || destination.Value.isReplyQueue:
 		return refuse(NotFound, "there is no such destination queue")
 	}
 	if exporter.present.router.FindImport(importBetween(i, source, destination)) == nil {
@@ -82,14 +82,14 @@ func (c *importCheck) checkImport(i catalog.Import, defined map[string]*catalog.
 
 // vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
 type vhostCheck struct {
-	*importCheck
+	*definitionsCheck
 	present, added *vhost
 }
 
-func (c *importCheck) checkVhost(name string, defined *catalog.Vhost, d *VhostDefinitions) {
+func (c *definitionsCheck) checkVhost(name string, defined *catalog.Vhost, d *VhostDefinitions) {
 	present, missing := c.engine.vhost(name)
 	if missing != nil && defined == nil {
-		c.note(missing, "create the vhost first, or add it to \"vhosts\"")
+		c.report(missing, "create the vhost first, or add it to \"vhosts\"")
 		return
 	}
 	if missing != nil {
@@ -102,34 +102,34 @@ func (c *importCheck) checkVhost(name string, defined *catalog.Vhost, d *VhostDe
 		spec.Update(*defined)
 	}
 	spec.Limits = spec.Limits.With(d.Limits)
-	c.note(cmp.Or(d.Limits.Validate(catalog.VhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
+	c.report(cmp.Or(d.Limits.Validate(catalog.VhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
 
 	v := vhostCheck{c, present, newVhost(c.engine, spec)}
 	c.vhosts[name] = v
 	v.checkAccess(d)
-	inChunks(present, d.Exchanges, func(x catalog.Exchange) { v.noteIn(v.checkExchange(x), anExchange, x.Name) })
-	inChunks(present, d.Queues, func(q catalog.Queue) { v.noteIn(v.checkQueue(q), aQueue, q.Name) })
+	inChunks(present, d.Exchanges, func(x catalog.Exchange) { v.reportIn(v.checkExchange(x), kindExchange, x.Name) })
+	inChunks(present, d.Queues, func(q catalog.Queue) { v.reportIn(v.checkQueue(q), kindQueue, q.Name) })
 	inChunks(present, d.Bindings, func(b catalog.Binding) {
-		c.note(v.checkBinding(b), "binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, name)
+		c.report(v.checkBinding(b), "binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, name)
 	})
 	if added := v.added.limitedQueues(); added > 0 && spec.Limits.Reached(catalog.LimitQueues, queues+added-1) {
-		c.note(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[catalog.LimitQueues]), "vhost '%s'", name)
+		c.report(fmt.Errorf("%d queues would pass its limit of %d", queues+added, spec.Limits[catalog.LimitQueues]), "vhost '%s'", name)
 	}
 }
 
-func (v vhostCheck) noteIn(err error, kind, name string) {
-	v.note(err, "%s '%s' in vhost '%s'", kind, name, v.present.name)
+func (v vhostCheck) reportIn(err error, kind, name string) {
+	v.report(err, "%s '%s' in vhost '%s'", kind, name, v.present.name)
 }
 
 func (v vhostCheck) checkAccess(d *VhostDefinitions) {
 	for _, p := range d.Permissions {
-		v.noteIn(cmp.Or(v.checkUser(p.User), p.Validate()), "permission of", p.User)
+		v.reportIn(cmp.Or(v.checkUser(p.User), p.Validate()), "permission of", p.User)
 	}
 	for _, p := range d.TopicPermissions {
-		v.noteIn(cmp.Or(v.checkUser(p.User), p.Validate()), "topic permission of", p.User)
+		v.reportIn(cmp.Or(v.checkUser(p.User), p.Validate()), "topic permission of", p.User)
 	}
 	for _, p := range d.Policies {
-		v.noteIn(cmp.Or(p.Validate(), v.engine.tryPattern(p)), "policy", p.Name)
+		v.reportIn(cmp.Or(p.Validate(), v.engine.checkPattern(p)), "policy", p.Name)
 	}
 }
 
@@ -187,7 +187,7 @@ func (v vhostCheck) checkBinding(b catalog.Binding) error {
 		return checkBinding(b, source)
 	}
 	destination := v.queue(b.Destination)
-	if destination == nil || destination.Value.forReplies {
+	if destination == nil || destination.Value.isReplyQueue {
 		return refuse(NotFound, "there is no such destination queue")
 	}
 	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(b, source))

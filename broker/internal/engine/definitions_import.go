@@ -13,10 +13,10 @@ import (
 
 var errImportInterrupted = refuse(Unavailable, "the broker is stopping; it finishes the import when it starts again")
 
-// Import applies definitions in which CheckDefinitions found nothing wrong, and returns once they are
+// ImportDefinitions applies definitions in which CheckDefinitions found nothing wrong, and returns once they are
 // stored. After a crash there is all of them or none. It needs no permissions, and works in steps, so
 // that clients go on meanwhile.
-func (e *Engine) Import(by string, d *Definitions) error {
+func (e *Engine) ImportDefinitions(by string, d *Definitions) error {
 	tx := e.store.Begin()
 	j := newJournal(tx)
 	tx.End()
@@ -33,17 +33,17 @@ func (e *Engine) Import(by string, d *Definitions) error {
 	tx = e.store.Begin()
 	j.commit(e.store, tx, catalog.ImportJournal, "")
 	tx.End()
-	return e.finishImport(by, j)
+	return e.applyDefinitions(by, j)
 }
 
-func (e *Engine) resumeImport(j *journal) {
-	defer e.containJournal()
-	if err := e.finishImport(internalUser, j); err != nil {
+func (e *Engine) resumeDefinitions(j *journal) {
+	defer e.recoverJournalPanic()
+	if err := e.applyDefinitions(internalUser, j); err != nil {
 		e.config.Logger.Error("an import could not be finished", "reason", err)
 	}
 }
 
-func (e *Engine) finishImport(by string, j *journal) error {
+func (e *Engine) applyDefinitions(by string, j *journal) error {
 	var damage error
 	for {
 		entries, read := j.read(1)
@@ -56,7 +56,7 @@ func (e *Engine) finishImport(by string, j *journal) error {
 		case json.Unmarshal(entries[0].Message.Body, &step) != nil:
 			damage = refuse(Unavailable, "a part of the import was damaged on disk; import it again")
 		default:
-			if err := e.importStep(by, &step); err != nil {
+			if err := e.applyDefinitionsStep(by, &step); err != nil {
 				// All was checked, so the outcome is as if the other change had come just after the import.
 				e.config.Logger.Warn("a part of an import is left out, as another change overtook it", "reason", err)
 			}
@@ -73,7 +73,7 @@ func (e *Engine) finishImport(by string, j *journal) error {
 	}
 }
 
-func (e *Engine) importStep(by string, d *Definitions) error {
+func (e *Engine) applyDefinitionsStep(by string, d *Definitions) error {
 	err := e.importGlobals(by, d)
 	for name, inside := range d.Inside {
 		err = errors.Join(err, e.importInto(by, name, inside))

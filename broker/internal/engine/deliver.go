@@ -27,15 +27,15 @@ func (c *Consumer) deliver(e *queue.Entry, m *message.Message, settled bool) {
 	if settled {
 		counter = stats.DeliveredNoAck
 	}
-	s.connection.touch()
-	s.handOver(c.queue, e, m, c, counter, nil)
+	s.connection.needFlush()
+	s.send(c.queue, e, m, c, counter, nil)
 }
 
-// handOver numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
+// send numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
 // the entry or, with no acknowledgement to come, ends it.
-func (s *Session) handOver(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
+func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
 	settled := counter == stats.DeliveredNoAck || counter == stats.GotNoAck
-	if !s.trySending(q, e, m, consumer, settled, got) {
+	if !s.callProtocol(q, e, m, consumer, settled, got) {
 		return false
 	}
 	s.lastTag++
@@ -56,7 +56,7 @@ func (s *Session) handOver(q *liveQueue, e *queue.Entry, m *message.Message, con
 	return true
 }
 
-func (s *Session) trySending(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
+func (s *Session) callProtocol(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
 	defer func() {
 		if !sent {
 			s.abandonDelivery(q, *e, m, recover())
@@ -87,7 +87,7 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 // learns how many are still ready.
 func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
 	c := s.connection
-	var g getter
+	var g waitingGet
 	defer g.leave()
 	err = c.run(func(v *vhost) error {
 		for {
@@ -95,9 +95,9 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 			if err != nil {
 				return err
 			}
-			if v.leaseLapsed {
-				err = cmp.Or(v.unlockWhile(func(holdResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
-			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoRoom) {
+			if v.leaseExpired {
+				err = cmp.Or(v.unlockWhile(func(sectionResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
+			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoBudget) {
 				err = g.await(c)
 			} else if found || !v.QuotaUsed() {
 				return err
@@ -119,19 +119,19 @@ func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
 		return nil, err
 	case q.Type.NoGetWithSingleActiveConsumer && q.Settings.SingleActiveConsumer:
 		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
-	case !noAck && s.holdsTooMany():
+	case !noAck && s.hasTooManyUnacked():
 		return nil, refuse(Precondition, "the channel holds %d unacknowledged messages, which is all that --memory-limit allows", s.unacked.live)
 	}
 	return q, nil
 }
 
-func (s *Session) get(q *liveQueue, noAck bool, g *getter, got func(*Delivery, int64)) (found bool, err error) {
-	q.use()
+func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Delivery, int64)) (found bool, err error) {
+	q.markUsed()
 	counter := stats.Got
 	if noAck {
 		counter = stats.GotNoAck
 	}
-	for l := q.liveFront(true); l != nil; l = q.liveFront(true) {
+	for l := q.unexpiredFront(true); l != nil; l = q.unexpiredFront(true) {
 		first := l.Peek()
 		if first == nil {
 			l.PageIn()
@@ -139,13 +139,13 @@ func (s *Session) get(q *liveQueue, noAck bool, g *getter, got func(*Delivery, i
 		}
 		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
 			if !g.reserve(budget, first) {
-				return false, errNoRoom
+				return false, errNoBudget
 			}
 			defer budget.Release(int(first.Size))
 		}
 		if e, m := q.take(l); m != nil {
-			q.stir()
-			if !s.handOver(q, &e, m, nil, counter, got) {
+			q.markDirty()
+			if !s.send(q, &e, m, nil, counter, got) {
 				return false, errUndeliverable
 			}
 			return true, nil

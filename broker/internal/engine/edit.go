@@ -23,8 +23,8 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 		if err != nil {
 			return invalid(err)
 		}
-		edited, err := editedKeys(v.describe(aQueue, name), q.Arguments, spec.Arguments, q.edited, arguments.QueueDifferences)
-		if err := cmp.Or(err, c.mayForward(aQueue, name, settings.DeadLetterExchange)); err != nil {
+		edited, err := editedKeys(v.describe(kindQueue, name), q.Arguments, spec.Arguments, q.edited, arguments.QueueDifferences)
+		if err := cmp.Or(err, c.checkForwardAccess(kindQueue, name, settings.DeadLetterExchange)); err != nil {
 			return err
 		}
 		q.Arguments, q.edited = spec.Arguments, edited
@@ -39,10 +39,10 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 func (c *Connection) EditExchange(name string, args message.Table) error {
 	return c.update(func(v *vhost) error {
 		x, err := v.exchange(name)
-		if err := cmp.Or(c.may(auth.Configure, anExchange, name), err); err != nil {
+		if err := cmp.Or(c.checkAccess(auth.Configure, kindExchange, name), err); err != nil {
 			return err
 		}
-		object := v.describe(anExchange, name)
+		object := v.describe(kindExchange, name)
 		if x.builtIn() {
 			return refuse(AccessRefused, "the system %s cannot be changed; use a policy", object)
 		}
@@ -53,7 +53,7 @@ func (c *Connection) EditExchange(name string, args message.Table) error {
 			return err
 		}
 		edited, err := editedKeys(object, x.Arguments, args, x.edited, arguments.ExchangeDifferences)
-		if err := cmp.Or(err, c.mayForward(anExchange, name, settings.Alternate)); err != nil {
+		if err := cmp.Or(err, c.checkForwardAccess(kindExchange, name, settings.Alternate)); err != nil {
 			return err
 		}
 		x.Arguments, x.edited = spec.Arguments, edited

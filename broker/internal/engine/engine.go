@@ -45,36 +45,36 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
-	// ShareBytes, unless it is zero, replaces the size of a share of work.
-	ShareBytes int
+	// QuotaBytes, unless it is zero, replaces the size of a share of work.
+	QuotaBytes int
 	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
 	// delivered. It is asked at each hold of a vhost's lock, and must not block.
 	HoldsLease func(now time.Time) bool
 	// Budget, if set, is asked before a large body is delivered.
 	Budget Budget
-	// Timeless keeps queues from expiring, in a model of a topology.
-	Timeless bool
+	// NoQueueExpiry keeps queues from expiring, in a model of a topology.
+	NoQueueExpiry bool
 }
 
 // Engine is a running broker's state. It is safe for concurrent use.
 type Engine struct {
-	config   Config
-	store    *store.Store
-	cache    queue.Cache
-	events   eventStream
-	alarms   alarms
-	churn    stats.Churn
-	imports  importTable
-	fairness fairness
-	lastRank atomic.Uint64
+	config        Config
+	store         *store.Store
+	cache         queue.Cache
+	events        eventStream
+	alarms        alarms
+	churn         stats.Churn
+	imports       importTable
+	fairness      fairness
+	lastLockOrder atomic.Uint64
 	// tracked counts the entries that TrackedBytes is for.
 	tracked       atomic.Int64
 	retainedBytes atomic.Int64
 	// parked counts by ParkedReasons, damaged the messages that were set aside, and panics those that were contained.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
-	// turn is held for one share of a long operation that stores much. It is taken with no vhost locked.
-	turn sync.Mutex
+	// bulkWrite is held for one share of a long operation that stores much. It is taken with no vhost locked.
+	bulkWrite sync.Mutex
 	// workers has the goroutines of the vhosts, which end once those are closed.
 	workers sync.WaitGroup
 	// stopping keeps the end of a connection at shutdown from counting as that client's doing.
@@ -93,7 +93,7 @@ type Engine struct {
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
 func Open(s *store.Store, config Config) (*Engine, error) {
-	config.ShareBytes = cmp.Or(config.ShareBytes, defaultShareBytes)
+	config.QuotaBytes = cmp.Or(config.QuotaBytes, defaultQuotaBytes)
 	e := &Engine{
 		config:      config,
 		store:       s,

@@ -38,7 +38,7 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 		if q.isGone() {
 			continue
 		}
-		if q.crowdsDiskFurther(len(m.Body)) {
+		if q.addsToDiskOveruse(len(m.Body)) {
 			v.waitForImporter(q.vhost)
 		}
 		if outcome = Queued; q.refusesImport(len(m.Body)) {
@@ -60,10 +60,10 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 // overflow deals with a message that full queues have turned away, and reports whether one of its own dropped it.
 func (v *vhost) overflow(m *message.Message, full targets, state overflowState) (dropped bool) {
 	mayGoOn := func() bool {
-		return !state.mayYield || !v.QuotaUsed() || v.yield() == nil && v.waitUntil(func() bool { return v.joinFor(&full) }) == nil
+		return !state.mayYield || !v.QuotaUsed() || v.yield() == nil && v.relockUntil(func() bool { return v.tryLockTargets(&full) }) == nil
 	}
 	for _, q := range full.own {
-		passesOn := q.passesOnOverflow()
+		passesOn := q.deadLettersOnOverflow()
 		if passesOn && !mayGoOn() {
 			return dropped
 		}
@@ -75,8 +75,10 @@ func (v *vhost) overflow(m *message.Message, full targets, state overflowState) 
 	return dropped
 }
 
-// passesOnOverflow reports whether the queue, when it is full, dead-letters a message as that arrives.
-func (q *liveQueue) passesOnOverflow() bool { return q.Settings.Overflow == arguments.RejectPublishDLX }
+// deadLettersOnOverflow reports whether the queue, when it is full, dead-letters a message as that arrives.
+func (q *liveQueue) deadLettersOnOverflow() bool {
+	return q.Settings.Overflow == arguments.RejectPublishDLX
+}
 
 // accept hands the message straight to a waiting consumer, or else makes it wait in the queue.
 func (q *liveQueue) accept(a *queue.Arrival) {
@@ -84,13 +86,13 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	if a.Origin != 0 {
 		v.parking.count(a.Origin, +1)
 	}
-	var turns *rotation
+	var turns *roundRobin
 	if q.Depth.Ready == 0 {
-		turns = q.readyRotation()
+		turns = q.readyRoundRobin()
 	}
 	// A message with a TTL of zero cannot wait for room.
 	if budget := v.budgetFor(e.Size); budget != nil && turns != nil && e.Expires != v.Now {
-		if budget.Reserve(q, int(e.Size), a.Message.Body, q.useRoom) {
+		if budget.Reserve(q, int(e.Size), a.Message.Body, q.dispatchWithBudget) {
 			defer budget.Release(int(e.Size))
 		} else {
 			turns = nil
@@ -98,13 +100,13 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	}
 	if turns == nil {
 		if q.Enqueue(&e, a) {
-			q.noteOutrun()
+			q.noteSlowConsumer()
 		}
-		q.stir()
+		q.markDirty()
 		return
 	}
 	consumer := turns.next()
 	settled := consumer.settlesOnSending(a.Message)
 	q.Bypass(&e, a, settled)
-	consumer.deliver(&e, v.received(a.Message), settled)
+	consumer.deliver(&e, v.visible(a.Message), settled)
 }

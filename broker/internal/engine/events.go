@@ -25,17 +25,17 @@ type event struct {
 
 // eventStream carries events from under any lock to the event exchange.
 type eventStream struct {
-	home    atomic.Pointer[vhost]
-	wanted  atomic.Bool         // whether anything is bound to the exchange
-	binders map[*binding]string // who made each binding; guarded by home's lock
-	waiting chan *event
-	quit    chan struct{}
-	pump    sync.WaitGroup
+	vhost     atomic.Pointer[vhost]
+	wanted    atomic.Bool         // whether anything is bound to the exchange
+	binders   map[*binding]string // who made each binding; guarded by home's lock
+	waiting   chan *event
+	quit      chan struct{}
+	publisher sync.WaitGroup
 }
 
 func (s *eventStream) start(e *Engine) {
 	s.waiting, s.quit = make(chan *event, eventBacklog), make(chan struct{})
-	s.pump.Go(func() {
+	s.publisher.Go(func() {
 		for {
 			select {
 			case ev := <-s.waiting:
@@ -51,7 +51,7 @@ func (s *eventStream) start(e *Engine) {
 
 func (s *eventStream) stop() {
 	close(s.quit)
-	s.pump.Wait()
+	s.publisher.Wait()
 }
 
 // noteBound is told of each new binding, and reports whether it is one to the event exchange.
@@ -78,7 +78,7 @@ func (s *eventStream) noteUnbound(b *binding) {
 
 // revoke removes the bindings of a user who may no longer see events.
 func (s *eventStream) revoke(by, user string) {
-	v := s.home.Load()
+	v := s.vhost.Load()
 	if v == nil {
 		return
 	}
@@ -119,7 +119,7 @@ func (s *eventStream) publish(ev *event) error {
 		Timestamp:    uint64(time.Now().Unix()),
 	}
 	m := &message.Message{Exchange: EventExchange, RoutingKey: []byte(ev.key), Properties: properties.Encode()}
-	v := s.home.Load()
+	v := s.vhost.Load()
 	return v.run(nil, func(*vhost) error {
 		var to targets
 		v.route(v.router.Exchange(EventExchange), m, &properties, &to)

@@ -17,13 +17,13 @@ const reservedPrefix = "amq."
 
 type exchange struct {
 	catalog.Exchange
-	vhost      *vhost
-	node       *exchangeNode
-	edited     []string // the arguments that were changed in place, which a redeclare need not match
-	governance governance
-	settings   arguments.Exchange
-	deleted    bool
-	meter      stats.Meter
+	vhost    *vhost
+	node     *exchangeNode
+	edited   []string // the arguments that were changed in place, which a redeclare need not match
+	policies effectivePolicy
+	settings arguments.Exchange
+	deleted  bool
+	meter    stats.Meter
 }
 
 var errDefaultExchange = refuse(AccessRefused, "operation not permitted on the default exchange")
@@ -74,8 +74,8 @@ func (x *exchange) configure() {
 	if x.Name == "" || x.Name == EventExchange {
 		return
 	}
-	x.governance = governance{regular: x.vhost.governanceOf(anExchange, "", x.Name).regular}
-	x.settings = arguments.EffectiveExchange(x.Arguments.Map(), x.governance.definition())
+	x.policies = effectivePolicy{regular: x.vhost.matchPolicies(kindExchange, "", x.Name).regular}
+	x.settings = arguments.EffectiveExchange(x.Arguments.Map(), x.policies.definition())
 	x.node.SetAlternate(x.settings.Alternate)
 }
 
@@ -87,7 +87,7 @@ func (x *exchange) record() catalog.ExchangeRecord {
 
 func (x *exchange) save() {
 	if x.Durable {
-		catalog.Put(x.vhost.define(), x.record())
+		catalog.Put(x.vhost.topologyTx(), x.record())
 	}
 }
 
@@ -101,7 +101,7 @@ func (x *exchange) emit(key, by string) {
 func (v *vhost) exchange(name string) (*exchange, error) {
 	node := v.router.Exchange(name)
 	if node == nil {
-		return nil, refuse(NotFound, "no %s", v.describe(anExchange, name))
+		return nil, refuse(NotFound, "no %s", v.describe(kindExchange, name))
 	}
 	return node.Value, nil
 }
@@ -113,7 +113,7 @@ func (c *Connection) DeclareExchange(spec catalog.Exchange) (created bool, err e
 		return false, cmp.Or(invalidSpec, errDefaultExchange)
 	}
 	err = c.update(func(v *vhost) error {
-		if err := cmp.Or(c.may(auth.Configure, anExchange, spec.Name), invalidSpec); err != nil {
+		if err := cmp.Or(c.checkAccess(auth.Configure, kindExchange, spec.Name), invalidSpec); err != nil {
 			return err
 		}
 		if node := v.router.Exchange(spec.Name); node != nil {
@@ -122,7 +122,7 @@ func (c *Connection) DeclareExchange(spec catalog.Exchange) (created bool, err e
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
 			return refuse(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
 		}
-		if err := c.mayForward(anExchange, spec.Name, settings.Alternate); err != nil {
+		if err := c.checkForwardAccess(kindExchange, spec.Name, settings.Alternate); err != nil {
 			return err
 		}
 		v.createExchange(c.username, spec)
@@ -140,7 +140,7 @@ func (v *vhost) createExchange(by string, spec catalog.Exchange) {
 }
 
 func (x *exchange) checkEquivalent(spec catalog.Exchange) error {
-	object := x.vhost.describe(anExchange, x.Name)
+	object := x.vhost.describe(kindExchange, x.Name)
 	return cmp.Or(
 		checkSame(object, "type", spec.Type, x.Type),
 		checkSame(object, "durable", spec.Durable, x.Durable),
@@ -157,7 +157,7 @@ func (c *Connection) CheckExchange(name string) error {
 	}
 	return c.update(func(v *vhost) error {
 		_, err := v.exchange(name)
-		return cmp.Or(c.mayLook(), err)
+		return cmp.Or(c.checkVhostAccess(), err)
 	})
 }
 
@@ -168,14 +168,14 @@ func (c *Connection) DeleteExchange(name string, ifUnused bool) (existed bool, e
 	}
 	err = c.update(func(v *vhost) error {
 		if strings.HasPrefix(name, reservedPrefix) {
-			return refuse(AccessRefused, "deletion of system %s not allowed", v.describe(anExchange, name))
+			return refuse(AccessRefused, "deletion of system %s not allowed", v.describe(kindExchange, name))
 		}
 		node := v.router.Exchange(name)
-		if err := c.may(auth.Configure, anExchange, name); err != nil || node == nil {
+		if err := c.checkAccess(auth.Configure, kindExchange, name); err != nil || node == nil {
 			return err
 		}
 		if ifUnused && node.HasOutgoing() {
-			return refuse(Precondition, "%s in use", v.describe(anExchange, name))
+			return refuse(Precondition, "%s in use", v.describe(kindExchange, name))
 		}
 		existed = true
 		v.deleteExchange(c.username, node.Value)
@@ -194,7 +194,7 @@ func (v *vhost) deleteExchange(by string, x *exchange) {
 func (v *vhost) removeExchange(by string, x *exchange) []*binding {
 	x.deleted = true
 	if x.Durable && !x.builtIn() {
-		v.define().Delete(x.record().Key())
+		v.topologyTx().Delete(x.record().Key())
 	}
 	x.emit("exchange.deleted", by)
 	for _, b := range slices.Collect(x.node.Imports()) {

@@ -19,11 +19,11 @@ type Explanation struct {
 // Explain routes a message as a publish would, and changes nothing. It tells no more than the
 // vhost's bindings do, but for the names of importers' queues, which Conceal takes out.
 func (e *Engine) Explain(vhostName string, m message.Message) (explanation Explanation, err error) {
-	err = e.rehearse(vhostName, m, func(x *exchange, targets []*liveQueue) {
+	err = e.dryRun(vhostName, m, func(x *exchange, targets []*liveQueue) {
 		v := x.vhost
 		explanation.Explanation = v.router.Explain(x.node, &v.input)
 		if x.Internal {
-			explanation.Refused = "cannot publish to internal " + v.describe(anExchange, x.Name)
+			explanation.Refused = "cannot publish to internal " + v.describe(kindExchange, x.Name)
 			explanation.Queues, explanation.Imports = []string{}, nil
 			return
 		}
@@ -36,9 +36,9 @@ func (e *Engine) Explain(vhostName string, m message.Message) (explanation Expla
 	return explanation, err
 }
 
-// Reach gives the queues of its own vhost that a message would get to from its exchange, however it came there.
-func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, err error) {
-	err = e.rehearse(vhostName, m, func(_ *exchange, targets []*liveQueue) {
+// Destinations gives the queues of its own vhost that a message would get to from its exchange, however it came there.
+func (e *Engine) Destinations(vhostName string, m message.Message) (queues []string, err error) {
+	err = e.dryRun(vhostName, m, func(_ *exchange, targets []*liveQueue) {
 		for _, q := range targets {
 			queues = append(queues, q.Name)
 		}
@@ -46,8 +46,8 @@ func (e *Engine) Reach(vhostName string, m message.Message) (queues []string, er
 	return queues, err
 }
 
-// rehearse routes a message, and shows the outcome under the vhost's lock instead of enqueuing it.
-func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchange, []*liveQueue)) error {
+// dryRun routes a message, and shows the outcome under the vhost's lock instead of enqueuing it.
+func (e *Engine) dryRun(vhostName string, m message.Message, show func(*exchange, []*liveQueue)) error {
 	if len(m.RoutingKey) > message.MaxShortString {
 		return invalid(catalog.CheckName("routing key", string(m.RoutingKey)))
 	}
@@ -55,7 +55,7 @@ func (e *Engine) rehearse(vhostName string, m message.Message, show func(*exchan
 	if err := message.ParseProperties(m.Properties, &properties); err != nil {
 		return refuse(Malformed, "%v", err)
 	}
-	if err := admitHeaders(&m, &properties); err != nil {
+	if err := validateHeaders(&m, &properties); err != nil {
 		return err
 	}
 	v, err := e.lockVhost(vhostName)

@@ -15,13 +15,13 @@ import (
 const (
 	blockingFill = 0.8
 	reopenFill   = 0.7
-	// tighteningFill of the memory is where a vhost's consumers get small buffers.
-	tighteningFill = 0.4
-	// From crowdingFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own
+	// smallBuffersFill of the memory is where a vhost's consumers get small buffers.
+	smallBuffersFill = 0.4
+	// From overuseFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own
 	// publishers does not stop imports. All that is left otherwise is to drop confirmed messages.
-	crowdingFill, uncrowdedFill = 0.9, 0.85
-	// A vhost that holds less than minCause is never blocked, and with less than minCrowding blocks no exporter.
-	minCause, minCrowding = 1 << 20, 16 << 20
+	overuseFill, overuseEndFill = 0.9, 0.85
+	// A vhost that holds less than minBlockedBytes is never blocked, and with less than minOveruseBytes blocks no exporter.
+	minBlockedBytes, minOveruseBytes = 1 << 20, 16 << 20
 	// leastRoom, as a part of what is in use, stands in for a room that counts for nothing. With none, all would be at fault.
 	leastRoom = 0.05
 	// minBlockedTime keeps a vhost blocked across the ups and downs of a compaction or a garbage collection.
@@ -35,21 +35,21 @@ type Room struct {
 	Memory int64
 }
 
-// fairness is the state of ReviewShares, which only one goroutine calls.
+// fairness is the state of ReviewFairness, which only one goroutine calls.
 type fairness struct {
 	due chan struct{}
 	// measuredRoom is the last Room.Memory, and measuredUse what all vhosts held when that was new.
 	measuredRoom, measuredUse int64
 }
 
-func (s *fairness) ask() {
+func (s *fairness) requestReview() {
 	select {
 	case s.due <- struct{}{}:
 	default:
 	}
 }
 
-// ReviewDue yields when a vhost has grown so fast that ReviewShares should not wait for its time.
+// ReviewDue yields when a vhost has grown so fast that ReviewFairness should not wait for its time.
 func (e *Engine) ReviewDue() <-chan struct{} { return e.fairness.due }
 
 // claim is one vhost's part in a resource.
@@ -79,27 +79,27 @@ func weigh(claims []claim, room, passing, inUse int64) {
 	}
 }
 
-// slack is how much more the vhost may take before it has that fill, and at least that many bytes.
-func (c *claim) slack(fill float64, least int64) int64 {
+// headroom is how much more the vhost may take before it has that fill, and at least that many bytes.
+func (c *claim) headroom(fill float64, least int64) int64 {
 	return max(int64(min(fill*(c.room+c.weight)-c.weight, math.MaxInt64/4)), least-c.bytes)
 }
 
-// isCause reports whether the vhost is to be blocked, or to stay so since then.
-func (c *claim) isCause(blockedSince *time.Time, now time.Time) bool {
+// shouldBlock reports whether the vhost is to be blocked, or to stay so since then.
+func (c *claim) shouldBlock(blockedSince *time.Time, now time.Time) bool {
 	switch {
 	case blockedSince.IsZero():
-		if c.slack(blockingFill, minCause) < 0 {
+		if c.headroom(blockingFill, minBlockedBytes) < 0 {
 			*blockedSince = now
 		}
-	case c.slack(reopenFill, minCause/2) >= 0 && now.Sub(*blockedSince) >= minBlockedTime:
+	case c.headroom(reopenFill, minBlockedBytes/2) >= 0 && now.Sub(*blockedSince) >= minBlockedTime:
 		*blockedSince = time.Time{}
 	}
 	return !blockedSince.IsZero()
 }
 
-// ReviewShares blocks and unblocks the publishers of single vhosts. It is to be called several times a
+// ReviewFairness blocks and unblocks the publishers of single vhosts. It is to be called several times a
 // second, and at ReviewDue. It waits for no vhost's lock, but to drop the transactions of a blocked one.
-func (e *Engine) ReviewShares(room Room) {
+func (e *Engine) ReviewFairness(room Room) {
 	vhosts, now := e.allVhosts(), time.Now()
 	e.reviewDisk(vhosts, room.Disk, now)
 	e.reviewMemory(vhosts, room.Memory, now)
@@ -116,14 +116,14 @@ func (e *Engine) reviewDisk(vhosts []*vhost, room int64, now time.Time) {
 	inUse, passing := e.store.DiskUse()
 	weigh(claims, room, passing, inUse)
 	for _, c := range claims {
-		v, next := c.vhost, c.slack(blockingFill, minCause)
+		v, next := c.vhost, c.headroom(blockingFill, minBlockedBytes)
 		was := !v.blocked.forDisk.IsZero()
-		if is := c.isCause(&v.blocked.forDisk, now); is != was {
+		if is := c.shouldBlock(&v.blocked.forDisk, now); is != was {
 			v.changeAlarm(func(a *Alarm) { a.Disk = is })
 		}
-		untilCrowding := c.slack(crowdingFill, minCrowding)
-		crowds := untilCrowding < 0 || v.crowdsDisk.Load() && c.slack(uncrowdedFill, minCrowding/2) < 0
-		if v.crowdsDisk.Store(crowds); crowds {
+		untilCrowding := c.headroom(overuseFill, minOveruseBytes)
+		crowds := untilCrowding < 0 || v.overusesDisk.Load() && c.headroom(overuseEndFill, minOveruseBytes/2) < 0
+		if v.overusesDisk.Store(crowds); crowds {
 			next = math.MaxInt64 / 4
 		} else if !v.blocked.forDisk.IsZero() {
 			next = untilCrowding
@@ -152,7 +152,7 @@ func (v *vhost) reviewImporter() {
 		return
 	}
 	feeds := func(b *binding) bool { return exporterOf(b) == v && importerOf(b) == importer }
-	if !importer.crowdsDisk.Load() || !slices.ContainsFunc(v.engine.imports.touching(importer), feeds) {
+	if !importer.overusesDisk.Load() || !slices.ContainsFunc(v.engine.imports.withEndIn(importer), feeds) {
 		v.changeAlarm(func(a *Alarm) {
 			a.Importer = ""
 			v.slowImporter.Store(nil)
@@ -175,16 +175,16 @@ func (e *Engine) reviewMemory(vhosts []*vhost, room int64, now time.Time) {
 	}
 	weigh(claims, room-(use-e.fairness.measuredUse), 0, use)
 	for _, c := range claims {
-		v, next := c.vhost, c.slack(blockingFill, minCause)
+		v, next := c.vhost, c.headroom(blockingFill, minBlockedBytes)
 		was := !v.blocked.forMemory.IsZero()
-		is := c.isCause(&v.blocked.forMemory, now)
+		is := c.shouldBlock(&v.blocked.forMemory, now)
 		if is != was {
 			v.changeAlarm(func(a *Alarm) { a.Memory = is })
 		}
 		if is {
 			next = math.MaxInt64 / 4
 		}
-		v.usage.muchMemory.Store(c.bytes + c.slack(tighteningFill, minCause))
+		v.usage.muchMemory.Store(c.bytes + c.headroom(smallBuffersFill, minBlockedBytes))
 		v.usage.memory.reviewAbove.Store(c.bytes + max(next, minReviewStep))
 	}
 }
@@ -195,10 +195,10 @@ func (v *vhost) reviewStaging(now time.Time) {
 	switch alarm := v.alarm.current.Load(); {
 	case alarm == nil || !alarm.Disk && !alarm.Limit || !v.usage.stages.Load():
 		v.blocked.withStaging = now
-	case now.Sub(v.blocked.withStaging) > stagingPatience:
+	case now.Sub(v.blocked.withStaging) > stagingTimeout:
 		v.dropStaged(refuse(Precondition, "the transaction was dropped, as %s; send it again, or commit more often", alarm.Cause()))
 	}
 }
 
-// blockedSince has when a vhost was blocked, or zero. Only ReviewShares uses it.
+// blockedSince has when a vhost was blocked, or zero. Only ReviewFairness uses it.
 type blockedSince struct{ forDisk, forMemory, withStaging time.Time }

@@ -58,7 +58,7 @@ func TestOnlyTheVhostsThatAreTheCauseAreOverTheirShare(t *testing.T) {
 		}
 		weigh(claims, c.room*mib, c.passing*mib, sum*mib)
 		for _, each := range claims {
-			if each.slack(blockingFill, minCause) < 0 {
+			if each.headroom(blockingFill, minBlockedBytes) < 0 {
 				over = append(over, each.bytes/mib)
 			}
 		}
@@ -80,7 +80,7 @@ func TestABlockedVhostStaysSoUntilItIsWellWithinItsShare(t *testing.T) {
 		{time.Minute, 69, false}, {time.Minute, 79, false},
 	} {
 		c := claim{bytes: step.percent << 20, weight: float64(step.percent << 20), room: float64((100 - step.percent) << 20)}
-		if blocked := c.isCause(&since, start.Add(step.after)); blocked != step.blocked {
+		if blocked := c.shouldBlock(&since, start.Add(step.after)); blocked != step.blocked {
 			t.Fatalf("at %d%% after %v, it is blocked: %v", step.percent, step.after, blocked)
 		}
 	}
@@ -119,13 +119,13 @@ func TestATransactionThatItsOwnBytesBlockIsDropped(t *testing.T) {
 	must(t, r.tryLimit(2<<20))
 	must(t, r.session.UseTransactions())
 	plenty := Room{Disk: 1 << 40, Memory: 1 << 40}
-	r.engine.ReviewShares(plenty)
+	r.engine.ReviewFairness(plenty)
 	fill(t, r.session, "", "q", message.Persistent, 20, 128<<10)
-	if r.engine.ReviewShares(plenty); r.connection.Alarm() == nil {
+	if r.engine.ReviewFairness(plenty); r.connection.Alarm() == nil {
 		t.Fatal("its vhost is not blocked")
 	}
-	r.connection.vhost.blocked.withStaging = time.Now().Add(-2 * stagingPatience)
-	r.engine.ReviewShares(plenty)
+	r.connection.vhost.blocked.withStaging = time.Now().Add(-2 * stagingTimeout)
+	r.engine.ReviewFairness(plenty)
 	if err := r.session.Commit(nil); err == nil || !strings.Contains(err.Error(), catalog.LimitBytes) || r.connection.Alarm() != nil {
 		t.Errorf("the commit gives %v, and the alarm is %v", err, r.connection.Alarm())
 	}

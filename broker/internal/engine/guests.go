@@ -14,15 +14,15 @@ import (
 // its hold between two messages, and begins another with lockWith. A dead letter, which arises where
 // no hold can end, stays pending until the vhost's worker has done that.
 
-var errGuestBusy = errors.New("the lock of an importer is taken")
+var errLockContended = errors.New("the lock of an importer is taken")
 
-// guestList is a hold's other vhosts.
-type guestList struct {
-	guests []*vhost
-	// missing has those that the last attempt to join has failed on.
-	missing []*vhost
-	// covered has those whose importers, and theirs in turn, are all guests.
-	covered map[*vhost]bool
+// extraLocks is a hold's other vhosts.
+type extraLocks struct {
+	others []*vhost
+	// contended has those that the last attempt to join has failed on.
+	contended []*vhost
+	// lockedDownstream has those whose importers, and theirs in turn, are all guests.
+	lockedDownstream map[*vhost]bool
 }
 
 // lockWith takes several locks. It first waits for the first guest's with no other in hand, so that a
@@ -30,7 +30,7 @@ type guestList struct {
 // order of their ranks, in which no circle can form.
 func (v *vhost) lockWith(guests []*vhost) {
 	all := append(slices.Clone(guests), v)
-	slices.SortFunc(all, func(a, b *vhost) int { return cmp.Compare(a.rank, b.rank) })
+	slices.SortFunc(all, func(a, b *vhost) int { return cmp.Compare(a.lockOrder, b.lockOrder) })
 	all = slices.Compact(all)
 	if !lockAfter(guests[0], all) {
 		for _, each := range all {
@@ -39,7 +39,7 @@ func (v *vhost) lockWith(guests []*vhost) {
 	}
 	for _, each := range all {
 		if each != v {
-			v.admit(each)
+			v.addLocked(each)
 		}
 	}
 }
@@ -62,97 +62,97 @@ func lockAfter(first *vhost, all []*vhost) bool {
 	return true
 }
 
-func (h *hold) admit(guest *vhost) {
-	h.guests = append(h.guests, guest)
+func (h *section) addLocked(guest *vhost) {
+	h.others = append(h.others, guest)
 	guest.enter(h)
-	guest.guestOf.Store(h)
+	guest.lockedBy.Store(h)
 }
 
-func (h *hold) releaseGuests() {
-	for _, guest := range h.guests {
-		guest.guestOf.Store(nil)
-		guest.enter(&guest.ownHold)
+func (h *section) unlockOthers() {
+	for _, guest := range h.others {
+		guest.lockedBy.Store(nil)
+		guest.enter(&guest.ownSection)
 		guest.mu.Unlock()
 	}
-	clear(h.guests)
-	h.guests, h.missing, h.covered = h.guests[:0], nil, nil
+	clear(h.others)
+	h.others, h.contended, h.lockedDownstream = h.others[:0], nil, nil
 }
 
-// join reports whether the hold has a vhost's lock, or could take it at once.
-func (h *hold) join(v *vhost) bool {
+// tryLock reports whether the hold has a vhost's lock, or could take it at once.
+func (h *section) tryLock(v *vhost) bool {
 	switch {
-	case v == h.host || v.guestOf.Load() == h:
+	case v == h.owner || v.lockedBy.Load() == h:
 	case v.mu.TryLock():
-		h.admit(v)
+		h.addLocked(v)
 	default:
-		if !slices.Contains(h.missing, v) {
-			h.missing = append(h.missing, v)
+		if !slices.Contains(h.contended, v) {
+			h.contended = append(h.contended, v)
 		}
 		return false
 	}
 	return true
 }
 
-func (h *hold) joinAll(vhosts []*vhost) bool {
-	h.missing = nil
+func (h *section) tryLockAll(vhosts []*vhost) bool {
+	h.contended = nil
 	for _, v := range vhosts {
-		h.join(v)
+		h.tryLock(v)
 	}
-	return h.missing == nil
+	return h.contended == nil
 }
 
-// wanted gives the guests for the hold that follows a failed join. They only grow, so the retries end.
-func (h *hold) wanted() []*vhost { return slices.Concat(h.missing, h.guests) }
+// neededLocks gives the guests for the hold that follows a failed join. They only grow, so the retries end.
+func (h *section) neededLocks() []*vhost { return slices.Concat(h.contended, h.others) }
 
-// joinFor joins every vhost that a message to those queues may reach before enqueue returns.
-func (v *vhost) joinFor(to *targets) bool {
+// tryLockTargets joins every vhost that a message to those queues may reach before enqueue returns.
+func (v *vhost) tryLockTargets(to *targets) bool {
 	if len(v.importers) == 0 && len(to.imported) == 0 {
 		return true
 	}
-	v.missing = nil
+	v.contended = nil
 	for _, q := range to.imported {
-		if v.join(q.vhost) && q.passesOnOverflow() {
-			v.cover(q.vhost)
+		if v.tryLock(q.vhost) && q.deadLettersOnOverflow() {
+			v.tryLockDownstream(q.vhost)
 		}
 	}
-	if slices.ContainsFunc(to.own, func(q *liveQueue) bool { return q != nil && q.passesOnOverflow() }) {
-		v.cover(v)
+	if slices.ContainsFunc(to.own, func(q *liveQueue) bool { return q != nil && q.deadLettersOnOverflow() }) {
+		v.tryLockDownstream(v)
 	}
-	return v.missing == nil
+	return v.contended == nil
 }
 
-// joinImporters joins every vhost that any message of this one may reach.
-func (v *vhost) joinImporters() bool {
-	v.missing = nil
-	v.cover(v)
-	return v.missing == nil
+// tryLockImporters joins every vhost that any message of this one may reach.
+func (v *vhost) tryLockImporters() bool {
+	v.contended = nil
+	v.tryLockDownstream(v)
+	return v.contended == nil
 }
 
-// cover joins the importers of a vhost that the hold has, and theirs in turn.
-func (h *hold) cover(exporter *vhost) {
-	if len(exporter.importers) == 0 || h.covered[exporter] {
+// tryLockDownstream joins the importers of a vhost that the hold has, and theirs in turn.
+func (h *section) tryLockDownstream(exporter *vhost) {
+	if len(exporter.importers) == 0 || h.lockedDownstream[exporter] {
 		return
 	}
-	if h.covered == nil {
-		h.covered = map[*vhost]bool{}
+	if h.lockedDownstream == nil {
+		h.lockedDownstream = map[*vhost]bool{}
 	}
-	h.covered[exporter] = true
+	h.lockedDownstream[exporter] = true
 	for left := []*vhost{exporter}; len(left) > 0; left = left[1:] {
 		for importer := range left[0].importers {
-			if !h.covered[importer] && h.join(importer) {
-				h.covered[importer], left = true, append(left, importer)
+			if !h.lockedDownstream[importer] && h.tryLock(importer) {
+				h.lockedDownstream[importer], left = true, append(left, importer)
 			}
 		}
 	}
-	if h.missing != nil {
-		h.covered = nil
+	if h.contended != nil {
+		h.lockedDownstream = nil
 	}
 }
 
-// waitUntil begins new holds until one can join what it needs. It gives why the operation cannot go on, or nil.
-func (v *vhost) waitUntil(joined func() bool) error {
+// relockUntil begins new holds until one can join what it needs. It gives why the operation cannot go on, or nil.
+func (v *vhost) relockUntil(joined func() bool) error {
 	for v.closed == nil && !joined() {
-		_ = v.unlockWhile(nil, v.wanted()...)
+		_ = v.unlockWhile(nil, v.neededLocks()...)
 	}
 	return v.closed
 }

@@ -35,9 +35,9 @@ func (e *Engine) vhostsOfLocked(id Identity) (names []string) {
 	return names
 }
 
-// refuseEntry tells a user which vhosts are its own. Only one who may list all vhosts learns whether the wanted one exists.
+// refuseVhost tells a user which vhosts are its own. Only one who may list all vhosts learns whether the wanted one exists.
 // It needs the engine's lock.
-func (e *Engine) refuseEntry(id Identity, wanted string) error {
+func (e *Engine) refuseVhost(id Identity, wanted string) error {
 	user := id.User()
 	if _, err := e.vhostLocked(wanted); err != nil && user.SeesEveryVhost() {
 		return err

@@ -83,8 +83,8 @@ func (t *importTable) into(q *liveQueue) []*binding {
 	return slices.Collect(maps.Keys(t.byQueue[q]))
 }
 
-// touching gives those with either end in a vhost or, for nil, all.
-func (t *importTable) touching(v *vhost) (found []*binding) {
+// withEndIn gives those with either end in a vhost or, for nil, all.
+func (t *importTable) withEndIn(v *vhost) (found []*binding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, imports := range t.byQueue {

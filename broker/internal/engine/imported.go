@@ -10,14 +10,14 @@ import (
 
 // What becomes of a message that an import has led to a queue.
 
-// notePrivate names the vhost that a message's further routing keys and deaths belong to. They tell of
+// annotationPrivate names the vhost that a message's further routing keys and deaths belong to. They tell of
 // that vhost's queues, and would route in any other. The message is stored once for all of its
 // queues, so an importer leaves them out whenever it reads it.
-const notePrivate = "private"
+const annotationPrivate = "private"
 
 var (
-	privateNotes   = []string{headerCC, headerBCC, noteDied, noteFailures}
-	privateHeaders = []string{
+	privateAnnotations = []string{headerCC, headerBCC, annotationDied, annotationFailures}
+	privateHeaders     = []string{
 		headerDeaths, arguments.ParkedReasonHeader,
 		"x-first-death-queue", "x-first-death-reason", "x-first-death-exchange",
 		"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange",
@@ -26,8 +26,8 @@ var (
 
 // markPrivate is told of each message that reaches an import.
 func (v *vhost) markPrivate(m *message.Message, properties *message.Properties) {
-	if hasAny(m.Annotations, privateNotes) || hasAny(properties.Headers, privateHeaders) {
-		m.Annotations = m.Annotations.With(notePrivate, message.Text(v.name))
+	if hasAny(m.Annotations, privateAnnotations) || hasAny(properties.Headers, privateHeaders) {
+		m.Annotations = m.Annotations.With(annotationPrivate, message.Text(v.name))
 	}
 }
 
@@ -40,20 +40,20 @@ func hasAny(table message.Table, names []string) bool {
 	return false
 }
 
-// received gives a message of one of the vhost's queues without what is private to another vhost.
-func (v *vhost) received(m *message.Message) *message.Message {
+// visible gives a message of one of the vhost's queues without what is private to another vhost.
+func (v *vhost) visible(m *message.Message) *message.Message {
 	if len(m.Annotations) == 0 {
 		return m
 	}
-	return v.withoutForeign(m)
+	return v.withoutPrivate(m)
 }
 
-func (v *vhost) withoutForeign(m *message.Message) *message.Message {
-	if owner, marked := m.Annotations.Get(notePrivate).Text(); !marked || string(owner) == v.name {
+func (v *vhost) withoutPrivate(m *message.Message) *message.Message {
+	if owner, marked := m.Annotations.Get(annotationPrivate).Text(); !marked || string(owner) == v.name {
 		return m
 	}
 	own, properties := *m, m.Decoded()
-	own.Annotations = m.Annotations.Without(privateNotes...).Without(notePrivate)
+	own.Annotations = m.Annotations.Without(privateAnnotations...).Without(annotationPrivate)
 	if hasAny(properties.Headers, privateHeaders) {
 		properties.SetHeaders(properties.Headers.Without(privateHeaders...))
 		own.Properties = properties.Encode()
@@ -77,17 +77,17 @@ func (v *vhost) isFullForImports() bool {
 	return v.maxBytes >= 0 && held >= v.maxBytes
 }
 
-// crowdsDiskFurther reports whether an imported message adds to a vhost that holds too much of the disk already.
-func (q *liveQueue) crowdsDiskFurther(size int) bool {
-	return q.vhost.crowdsDisk.Load() && (q.Refuses(size) || !q.staysSmall(size))
+// addsToDiskOveruse reports whether an imported message adds to a vhost that holds too much of the disk already.
+func (q *liveQueue) addsToDiskOveruse(size int) bool {
+	return q.vhost.overusesDisk.Load() && (q.Refuses(size) || !q.staysSmall(size))
 }
 
-// keptUpBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
-const keptUpBytes = 1 << 20
+// maxLagBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
+const maxLagBytes = 1 << 20
 
 // staysSmall reports whether a queue is kept up with, or drops an old message for the new one.
 func (q *liveQueue) staysSmall(size int) bool {
-	return len(q.consumers) > 0 && q.Bytes()+(q.Depth.Messages())*queue.MessageOverhead < keptUpBytes ||
+	return len(q.consumers) > 0 && q.Bytes()+(q.Depth.Messages())*queue.MessageOverhead < maxLagBytes ||
 		q.Settings.DeadLetterExchange == nil && q.ExceedsLimits(1, int64(size)) && !q.Refuses(size)
 }
 
@@ -98,8 +98,8 @@ func (q *liveQueue) overflowImport(m *message.Message, refusals uint8) {
 		return
 	}
 	v := q.vhost
-	m = v.received(m)
-	passedOn := q.passesOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, queue.MaxLength, refusals) == ""
+	m = v.visible(m)
+	passedOn := q.deadLettersOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, queue.MaxLength, refusals) == ""
 	if !passedOn && !q.park(m, queue.MaxLength, ParkedTargetFull) {
 		q.countDroppedImport()
 	}

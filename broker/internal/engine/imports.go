@@ -83,8 +83,8 @@ func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 	}, exporter, oldExporter)
 }
 
-// mayImport checks what no object's state decides.
-func (e *Engine) mayImport(i catalog.Import) error {
+// validateImport checks what no object's state decides.
+func (e *Engine) validateImport(i catalog.Import) error {
 	switch {
 	case i.ToExchange:
 		return refuse(Precondition, "an import leads to a queue, and '%s' is given as an exchange", i.Destination)
@@ -130,7 +130,7 @@ func (v *vhost) bindFrom(by string, exporter *vhost, i catalog.Import) (*binding
 		return nil, refuse(NotFound, "vhost '%s' not found", exporter.name)
 	}
 	ends, err := v.resolveImport(exporter, i)
-	if err := cmp.Or(exporter.closed, v.engine.mayImport(i), err); err != nil {
+	if err := cmp.Or(exporter.closed, v.engine.validateImport(i), err); err != nil {
 		return nil, err
 	}
 	exporter.dropOrphans()
@@ -142,7 +142,7 @@ func (v *vhost) bindFrom(by string, exporter *vhost, i catalog.Import) (*binding
 	}
 	b := exporter.addImport(ends)
 	if isStored(b) {
-		catalog.Put(v.define(), i)
+		catalog.Put(v.topologyTx(), i)
 	}
 	v.emitBinding("binding.created", by, b)
 	return b, nil
@@ -211,13 +211,13 @@ func (v *vhost) unrouteImport(b *binding) {
 func (v *vhost) endImport(by string, b *binding) {
 	if isStored(b) {
 		// Before the table changes, so that a vhost which finds the import gone writes no earlier batch than this.
-		v.define()
+		v.topologyTx()
 	}
 	if !v.engine.imports.remove(b) {
 		return
 	}
 	if isStored(b) {
-		v.define().Delete(describeImport(b).Key())
+		v.topologyTx().Delete(describeImport(b).Key())
 	}
 	v.emitBinding("binding.deleted", by, b)
 }
@@ -265,7 +265,7 @@ func (e *Engine) Imports(vhostName string) ([]catalog.Import, error) {
 			return nil, err
 		}
 	}
-	return describeImports(e.imports.touching(v)), nil
+	return describeImports(e.imports.withEndIn(v)), nil
 }
 
 // ImportsTo gives the imports that lead to a queue.

@@ -148,7 +148,7 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 		"pushed out by a length limit": {limits: fields{"max-length": 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := startRig(t, func(c *Config) { c.ShareBytes = 32 << 10 })
+			r := startRig(t, func(c *Config) { c.QuotaBytes = 32 << 10 })
 			importer := r.in(t, "importer")
 			importer.importing(t, "q", r, nil)
 			r.declare(t, "work", toFanout)
@@ -281,7 +281,7 @@ func TestAVhostTakesOnlySoManyImports(t *testing.T) {
 	if problems := r.engine.CheckDefinitions(&d); len(problems) != 1 {
 		t.Fatalf("the problems are %v", problems)
 	}
-	must(t, r.engine.Import(guest, &Definitions{Imports: d.Imports[:maxImports]}))
+	must(t, r.engine.ImportDefinitions(guest, &Definitions{Imports: d.Imports[:maxImports]}))
 	if err := r.engine.AddImport(guest, d.Imports[maxImports]); err == nil || !strings.Contains(err.Error(), "limit of 4096 imports") {
 		t.Errorf("one more gives %v", err)
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// inspectChunk is how many objects a listing reads in one hold of a vhost's lock.
-const inspectChunk = 256
+// chunkSize is how many objects a listing reads in one hold of a vhost's lock.
+const chunkSize = 256
 
-// Governed names the policies that hold for an object. Definition is their merger, and must not be changed.
-type Governed struct {
+// AppliedPolicies names the policies that hold for an object. Definition is their merger, and must not be changed.
+type AppliedPolicies struct {
 	Policy, OperatorPolicy string
 	Definition             map[string]any
 }
@@ -24,7 +24,7 @@ type QueueState struct {
 	Vhost string
 	// Settings is what its arguments and policies come to.
 	Settings arguments.Queue
-	Governed
+	AppliedPolicies
 	stats.Depth
 	Traffic stats.Traffic
 	// Parked counts the messages in the ParkedQueue that came from this one.
@@ -43,13 +43,13 @@ type ExchangeState struct {
 	Vhost string
 	// Settings is what its arguments and policy come to.
 	Settings arguments.Exchange
-	Governed
+	AppliedPolicies
 	Traffic stats.Traffic
 }
 
 // inChunks visits a vhost's objects under its lock, and lets others in between chunks.
 func inChunks[T any](v *vhost, objects []T, visit func(T)) {
-	for chunk := range slices.Chunk(objects, inspectChunk) {
+	for chunk := range slices.Chunk(objects, chunkSize) {
 		func() {
 			v.lock(nil)
 			defer v.unlock()
@@ -60,13 +60,13 @@ func inChunks[T any](v *vhost, objects []T, visit func(T)) {
 	}
 }
 
-func (g governance) state() Governed {
-	return Governed{g.regular.name(), g.operator.name(), g.definition()}
+func (g effectivePolicy) state() AppliedPolicies {
+	return AppliedPolicies{g.regular.name(), g.operator.name(), g.definition()}
 }
 
 func (q *liveQueue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.Settings,
-		Governed: q.governance.state(), Depth: q.Depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
+		AppliedPolicies: q.policies.state(), Depth: q.Depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
 		Traffic: q.Meter.Read(q.vhost.Now)}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
@@ -81,7 +81,7 @@ func (q *liveQueue) state() QueueState {
 }
 
 func (x *exchange) state() ExchangeState {
-	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.governance.state(), x.meter.Read(x.vhost.Now)}
+	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.policies.state(), x.meter.Read(x.vhost.Now)}
 }
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
@@ -95,7 +95,7 @@ func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
 	slices.SortFunc(nodes, func(a, b *queueNode) int { return cmp.Compare(a.Name, b.Name) })
 	states := make([]QueueState, 0, len(nodes))
 	inChunks(v, nodes, func(node *queueNode) {
-		if q := node.Value; !q.deleted && !q.forReplies {
+		if q := node.Value; !q.deleted && !q.isReplyQueue {
 			states = append(states, q.state())
 		}
 	})

@@ -9,23 +9,23 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// Origin says whose a connection, a channel or a consumer is.
-type Origin struct {
+// ClientInfo says whose a connection, a channel or a consumer is.
+type ClientInfo struct {
 	Peer        *Peer
 	Vhost, User string
 }
 
 // ChannelName is how the management API knows the connection's channel of that number.
-func (o Origin) ChannelName(number int) string {
+func (o ClientInfo) ChannelName(number int) string {
 	return o.Peer.Name() + " (" + strconv.Itoa(number) + ")"
 }
 
-// OriginFilter picks connections. It runs with no lock held.
-type OriginFilter func(Origin) bool
+// ClientFilter picks connections. It runs with no lock held.
+type ClientFilter func(ClientInfo) bool
 
 // ConnectionState is a connection as it is now.
 type ConnectionState struct {
-	Origin
+	ClientInfo
 	ClientStats
 	Opened   time.Time
 	Channels int
@@ -33,7 +33,7 @@ type ConnectionState struct {
 
 // ChannelState is a session as it is now.
 type ChannelState struct {
-	Origin
+	ClientInfo
 	Number                       int
 	Prefetch, SharedPrefetch     int
 	Consumers, Unacked           int
@@ -46,18 +46,18 @@ type ChannelState struct {
 
 // ConsumerState is a consumer as it is now.
 type ConsumerState struct {
-	Origin
+	ClientInfo
 	Subscription
 	Channel, Prefetch int
 	// SingleActive says that its queue serves one consumer at a time, and Waiting that this is not the one.
 	SingleActive, Waiting bool
 }
 
-func (c *Connection) origin() Origin { return Origin{&c.peer, c.vhost.name, c.username} }
+func (c *Connection) clientInfo() ClientInfo { return ClientInfo{&c.peer, c.vhost.name, c.username} }
 
 func (s *Session) state() ChannelState {
 	state := ChannelState{
-		Origin: s.connection.origin(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
+		ClientInfo: s.connection.clientInfo(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
 		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.Read(s.connection.vhost.Now),
 	}
 	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
@@ -69,22 +69,22 @@ func (s *Session) state() ChannelState {
 
 func (c *Consumer) state() ConsumerState {
 	active := c.queue.active
-	return ConsumerState{Origin: c.session.connection.origin(), Subscription: c.Subscription,
+	return ConsumerState{ClientInfo: c.session.connection.clientInfo(), Subscription: c.Subscription,
 		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c}
 }
 
-func (e *Engine) selectConnections(selected OriginFilter) []*Connection {
+func (e *Engine) selectConnections(selected ClientFilter) []*Connection {
 	e.mu.RLock()
 	all := make([]*Connection, 0, len(e.connections))
 	for c := range e.connections {
 		all = append(all, c)
 	}
 	e.mu.RUnlock()
-	return slices.DeleteFunc(all, func(c *Connection) bool { return !selected(c.origin()) })
+	return slices.DeleteFunc(all, func(c *Connection) bool { return !selected(c.clientInfo()) })
 }
 
-// visitConnections visits the selected connections, each under its vhost's lock.
-func (e *Engine) visitConnections(selected OriginFilter, visit func(*Connection)) {
+// eachConnection visits the selected connections, each under its vhost's lock.
+func (e *Engine) eachConnection(selected ClientFilter, visit func(*Connection)) {
 	byVhost := map[*vhost][]*Connection{}
 	for _, c := range e.selectConnections(selected) {
 		byVhost[c.vhost] = append(byVhost[c.vhost], c)
@@ -94,33 +94,33 @@ func (e *Engine) visitConnections(selected OriginFilter, visit func(*Connection)
 	}
 }
 
-func (o Origin) compare(other Origin) int {
+func (o ClientInfo) compare(other ClientInfo) int {
 	return cmp.Or(cmp.Compare(o.Vhost, other.Vhost), o.Peer.Remote.Compare(other.Peer.Remote), o.Peer.Local.Compare(other.Peer.Local))
 }
 
 // Connections gives the selected connections, sorted by vhost and address.
-func (e *Engine) Connections(selected OriginFilter) (states []ConnectionState) {
-	e.visitConnections(selected, func(c *Connection) {
-		states = append(states, ConnectionState{c.origin(), c.client.Stats(), c.opened, len(c.sessions)})
+func (e *Engine) Connections(selected ClientFilter) (states []ConnectionState) {
+	e.eachConnection(selected, func(c *Connection) {
+		states = append(states, ConnectionState{c.clientInfo(), c.client.Stats(), c.opened, len(c.sessions)})
 	})
-	slices.SortFunc(states, func(a, b ConnectionState) int { return a.compare(b.Origin) })
+	slices.SortFunc(states, func(a, b ConnectionState) int { return a.compare(b.ClientInfo) })
 	return states
 }
 
 // Channels gives the sessions of the selected connections.
-func (e *Engine) Channels(selected OriginFilter) (states []ChannelState) {
-	e.visitConnections(selected, func(c *Connection) {
+func (e *Engine) Channels(selected ClientFilter) (states []ChannelState) {
+	e.eachConnection(selected, func(c *Connection) {
 		for s := range c.sessions {
 			states = append(states, s.state())
 		}
 	})
-	slices.SortFunc(states, func(a, b ChannelState) int { return cmp.Or(a.compare(b.Origin), a.Number-b.Number) })
+	slices.SortFunc(states, func(a, b ChannelState) int { return cmp.Or(a.compare(b.ClientInfo), a.Number-b.Number) })
 	return states
 }
 
 // Consumers gives the consumers of the selected connections.
-func (e *Engine) Consumers(selected OriginFilter) (states []ConsumerState) {
-	e.visitConnections(selected, func(c *Connection) {
+func (e *Engine) Consumers(selected ClientFilter) (states []ConsumerState) {
+	e.eachConnection(selected, func(c *Connection) {
 		for s := range c.sessions {
 			for _, consumer := range s.consumers {
 				states = append(states, consumer.state())
@@ -128,7 +128,7 @@ func (e *Engine) Consumers(selected OriginFilter) (states []ConsumerState) {
 		}
 	})
 	slices.SortFunc(states, func(a, b ConsumerState) int {
-		return cmp.Or(a.compare(b.Origin), a.Channel-b.Channel, cmp.Compare(a.Tag, b.Tag))
+		return cmp.Or(a.compare(b.ClientInfo), a.Channel-b.Channel, cmp.Compare(a.Tag, b.Tag))
 	})
 	return states
 }
@@ -137,8 +137,8 @@ func (e *Engine) Consumers(selected OriginFilter) (states []ConsumerState) {
 type ClientCounts struct{ Connections, Channels, Publishers int }
 
 // CountClients counts the selected connections and their sessions.
-func (e *Engine) CountClients(selected OriginFilter) (counts ClientCounts) {
-	e.visitConnections(selected, func(c *Connection) {
+func (e *Engine) CountClients(selected ClientFilter) (counts ClientCounts) {
+	e.eachConnection(selected, func(c *Connection) {
 		counts.Connections++
 		counts.Channels += len(c.sessions)
 		for s := range c.sessions {
@@ -151,7 +151,7 @@ func (e *Engine) CountClients(selected OriginFilter) (counts ClientCounts) {
 }
 
 // Disconnect asks the selected connections to end, and tells their clients the reason.
-func (e *Engine) Disconnect(selected OriginFilter, reason string) {
+func (e *Engine) Disconnect(selected ClientFilter, reason string) {
 	for _, c := range e.selectConnections(selected) {
 		c.client.Disconnect(&Error{Forced, reason})
 	}

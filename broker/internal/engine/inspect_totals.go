@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// Contents sums up what is in one vhost, or in several.
-type Contents struct {
+// Summary sums up what is in one vhost, or in several.
+type Summary struct {
 	stats.Depth
 	Traffic           stats.Traffic
 	Queues, Exchanges int
@@ -18,7 +18,7 @@ type Contents struct {
 }
 
 // Add merges another vhost's contents into c.
-func (c *Contents) Add(other *Contents) {
+func (c *Summary) Add(other *Summary) {
 	c.Depth.Add(other.Depth)
 	c.Traffic.Add(&other.Traffic)
 	c.Parked += other.Parked
@@ -29,7 +29,7 @@ func (c *Contents) Add(other *Contents) {
 // VhostState is a vhost as it is now.
 type VhostState struct {
 	catalog.Vhost
-	Contents
+	Summary
 	// Bytes is what the limit max-bytes is on.
 	Bytes int64
 	// Alarm is what blocks its publishers, or nil.
@@ -38,7 +38,7 @@ type VhostState struct {
 
 // Totals are the figures of the whole broker. Their counts include vhosts that have been deleted.
 type Totals struct {
-	Contents
+	Summary
 	Vhosts int
 	Sizes  stats.SizeHistogram
 	Store  store.Stats
@@ -52,7 +52,7 @@ type Totals struct {
 }
 
 func (v *vhost) state() VhostState {
-	contents := Contents{v.queues.Depth, v.queues.Meter.Read(v.Now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
+	contents := Summary{v.queues.Depth, v.queues.Meter.Read(v.Now), v.router.QueueCount() - v.replyQueues, v.router.ExchangeCount(), v.parking.messages()}
 	return VhostState{v.spec, contents, v.heldBytes(), v.blockedBy()}
 }
 
@@ -94,7 +94,7 @@ func (e *Engine) Totals() Totals {
 		totals.Sizes.Add(&v.sizes)
 		totals.Imported += v.imported
 		v.unlock()
-		totals.Add(&state.Contents)
+		totals.Add(&state.Summary)
 	}
 	return totals
 }

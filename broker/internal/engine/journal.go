@@ -66,7 +66,7 @@ func (e *Engine) finishJournals(found []committedJournal) error {
 		e.config.Logger.Info("finishing a change that a stop interrupted", "kind", j.kind)
 		switch v := e.vhosts[j.vhost]; {
 		case j.kind == catalog.ImportJournal:
-			e.resumeImport(j.journal)
+			e.resumeDefinitions(j.journal)
 		case j.kind != catalog.TransactionJournal:
 			return fmt.Errorf("it has a journal of kind %q, which a newer release wrote", j.kind)
 		case v != nil:

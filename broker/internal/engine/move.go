@@ -47,7 +47,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 	}
 	err = c.update(func(v *vhost) error {
 		// A step cannot give up the lock between its scan and its last message.
-		if err := v.waitUntil(func() bool { return t.To.Exchange == nil || v.joinImporters() }); err != nil {
+		if err := v.relockUntil(func() bool { return t.To.Exchange == nil || v.tryLockImporters() }); err != nil {
 			return err
 		}
 		q, err := c.queue(auth.Read, queueName)
@@ -69,7 +69,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		sent := slices.DeleteFunc(chosen, func(s queue.Scanned) bool { return !result.send(v, s, route) })
 		if !t.Copy {
 			q.RemoveScanned(sent)
-			q.stir()
+			q.markDirty()
 		}
 		result.Ready = q.Depth.Ready
 		return nil
@@ -85,7 +85,7 @@ type transferRoute func(m *message.Message, properties *message.Properties) (tar
 func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool {
 	m, properties := *s.Message, s.Message.Decoded()
 	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
-	m.Annotations = m.Annotations.Without(noteDied, noteFailures, noteTrail, headerCC, headerBCC)
+	m.Annotations = m.Annotations.Without(annotationDied, annotationFailures, annotationTrail, headerCC, headerBCC)
 	to, err := route(&m, &properties)
 	for _, target := range to.own {
 		// Even a queue that would make room by dropping its head is full, since that loses a message.
@@ -101,7 +101,7 @@ func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool 
 		}
 		return false
 	}
-	traits := confirmedTraitsOf(&properties)
+	traits := confirmedAttributesOf(&properties)
 	traits.Persistent = traits.Persistent || !s.Entry.Transient
 	v.enqueue(&m, traits, &to, overflowState{})
 	t.Sent++
@@ -134,11 +134,11 @@ func (c *Connection) routeToExchange(name string, key *string) (transferRoute, e
 		if m.Exchange = x.Name; key != nil {
 			m.RoutingKey = []byte(*key)
 		}
-		if err := c.mayUseKeys(auth.Write, x, m.RoutingKey); err != nil {
+		if err := c.checkTopicAccess(auth.Write, x, m.RoutingKey); err != nil {
 			return to, err
 		}
 		if c.vhost.route(x.node, m, properties, &to); to.count() == 0 {
-			return to, refuse(NotFound, "%s routes the key '%s' to no queue", c.vhost.describe(anExchange, x.Name), m.RoutingKey)
+			return to, refuse(NotFound, "%s routes the key '%s' to no queue", c.vhost.describe(kindExchange, x.Name), m.RoutingKey)
 		}
 		return to, nil
 	}, err
@@ -162,11 +162,11 @@ func (c *Connection) routeToOrigin(m *message.Message, _ *message.Properties) (t
 // write the header that they come from, so it does that only if the user may publish them.
 func (c *Connection) restoreAddress(m *message.Message, death message.Table) {
 	x, err := c.vhost.exchange(deathField(death, "exchange"))
-	if err != nil || c.may(auth.Write, anExchange, x.Name) != nil {
+	if err != nil || c.checkAccess(auth.Write, kindExchange, x.Name) != nil {
 		return
 	}
 	for item := range death.Get("routing-keys").Items() {
-		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString && c.mayUseKeys(auth.Write, x, key) == nil {
+		if key, ok := item.Text(); ok && len(key) <= message.MaxShortString && c.checkTopicAccess(auth.Write, x, key) == nil {
 			m.Exchange, m.RoutingKey = x.Name, key
 		}
 		return

@@ -25,7 +25,7 @@ func (r *rig) declareWith(t *testing.T, name string, args map[string]any) {
 	must(t, err)
 }
 
-func (r *rig) browseAll(t *testing.T, queue string, selection Selection, perStep int) (all []Waiting) {
+func (r *rig) browseAll(t *testing.T, queue string, selection Selection, perStep int) (all []BrowsedMessage) {
 	t.Helper()
 	for {
 		found, progress, err := r.connection.Browse(queue, selection, perStep)
@@ -169,7 +169,7 @@ func (m *queueModel) compare() {
 
 func (m *queueModel) finish() {
 	others := m.browseAll(m.T, "other", Selection{}, 1000)
-	if !slices.EqualFunc(others, m.moved, func(w Waiting, body string) bool { return string(w.Message.Body) == body }) {
+	if !slices.EqualFunc(others, m.moved, func(w BrowsedMessage, body string) bool { return string(w.Message.Body) == body }) {
 		m.Fatalf("the destination has %d messages, which are not the %d that were sent, in their order", len(others), len(m.moved))
 	}
 	purged, err := m.connection.PurgeQueue("other")
@@ -239,7 +239,7 @@ func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
 		r, err = openRig("", options, caching(1<<20))
 		must(t, err)
 		all := slices.Concat(r.browseAll(t, "to", Selection{}, messages), r.browseAll(t, "from", Selection{}, messages))
-		if !slices.EqualFunc(all, batch, func(w Waiting, p Publication) bool { return bytes.Equal(w.Message.Body, p.Message.Body) }) {
+		if !slices.EqualFunc(all, batch, func(w BrowsedMessage, p Publication) bool { return bytes.Equal(w.Message.Body, p.Message.Body) }) {
 			t.Fatalf("seed %d: the two queues have %d messages, which are not the %d that were published", seed, len(all), messages)
 		}
 		must(t, r.close())

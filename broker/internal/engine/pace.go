@@ -6,45 +6,45 @@ import "time"
 // So a publisher that has outrun a fast consumer's socket pauses until that has caught up, and both
 // go faster. These bounds keep any other consumer from costing it more than a twentieth of its time.
 const (
-	// paceStep is how soon a connection must make room, again and again, to be waited for.
-	paceStep  = 2 * time.Millisecond
-	paceLimit = 20 * time.Millisecond
-	paceRest  = 20
+	// backPressureStep is how soon a connection must make room, again and again, to be waited for.
+	backPressureStep       = 2 * time.Millisecond
+	maxBackPressure        = 20 * time.Millisecond
+	backPressureRestFactor = 20
 )
 
-// noteOutrun is told of a message that must wait in memory.
-func (q *liveQueue) noteOutrun() {
-	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.Now >= *c.unpacedBy(v.host) {
-		v.outrun = c
+// noteSlowConsumer is told of a message that must wait in memory.
+func (q *liveQueue) noteSlowConsumer() {
+	if c, v := q.congestedBy, q.vhost; c != nil && c.congested && v.Now >= *c.backPressureResumesAt(v.owner) {
+		v.slowConsumer = c
 	}
 }
 
-// unpacedBy points to when that vhost's publishers may wait for the connection again. For other vhosts
+// backPressureResumesAt points to when that vhost's publishers may wait for the connection again. For other vhosts
 // all of an importer's connections count as one, so that many slow ones cost no more.
-func (c *Connection) unpacedBy(publishers *vhost) *int64 {
+func (c *Connection) backPressureResumesAt(publishers *vhost) *int64 {
 	if publishers == c.vhost {
-		return &c.unpacedUntil
+		return &c.noBackPressureUntil
 	}
-	return &c.vhost.unpacedUntil
+	return &c.vhost.noBackPressureUntil
 }
 
-// pace gives up the lock until the outrun connection has caught up, or has shown that it is slow.
-func (v *vhost) pace() {
-	behind, start := v.outrun, time.Now()
-	for v.outrun = nil; behind.congested; {
-		if behind.roomMade == nil {
-			behind.roomMade = make(chan struct{})
+// applyBackPressure gives up the lock until the outrun connection has caught up, or has shown that it is slow.
+func (v *vhost) applyBackPressure() {
+	behind, start := v.slowConsumer, time.Now()
+	for v.slowConsumer = nil; behind.congested; {
+		if behind.resumed == nil {
+			behind.resumed = make(chan struct{})
 		}
-		roomMade, timely := behind.roomMade, false
-		_ = v.unlockWhile(func(holdResult) {
+		roomMade, timely := behind.resumed, false
+		_ = v.unlockWhile(func(sectionResult) {
 			select {
 			case <-roomMade:
 				timely = true
-			case <-time.After(paceStep):
+			case <-time.After(backPressureStep):
 			}
 		}, behind.vhost)
-		if spent := time.Since(start); !timely || spent > paceLimit {
-			*behind.unpacedBy(v) = v.Now + (paceRest * min(spent, paceLimit)).Milliseconds()
+		if spent := time.Since(start); !timely || spent > maxBackPressure {
+			*behind.backPressureResumesAt(v) = v.Now + (backPressureRestFactor * min(spent, maxBackPressure)).Milliseconds()
 			break
 		}
 	}

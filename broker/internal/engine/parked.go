@@ -32,8 +32,8 @@ const (
 // ParkedReasons has them all.
 var ParkedReasons = [...]ParkedReason{ParkedDeliveryLimit, ParkedNoExchange, ParkedNoRoute, ParkedTargetFull, ParkedCycle}
 
-// parkedFrom is a queue's part in parking.
-type parkedFrom struct {
+// parkedState is a queue's part in parking.
+type parkedState struct {
 	catalog.ParkedCount
 	unsaved  bool
 	warnedAt int64

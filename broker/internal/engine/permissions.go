@@ -12,7 +12,7 @@ func (v *vhost) setPermission(by string, p auth.Permission) error {
 		return invalid(err)
 	}
 	v.cancelForbiddenConsumers(p.User)
-	catalog.Put(v.define(), p)
+	catalog.Put(v.topologyTx(), p)
 	v.engine.events.emit("permission.created", by, func() fields {
 		return fields{"vhost": v.name, "user": p.User, "configure": p.Configure, "write": p.Write, "read": p.Read}
 	})
@@ -23,7 +23,7 @@ func (v *vhost) setTopicPermission(by string, p auth.TopicPermission) error {
 	if err := v.acl.SetTopic(p); err != nil {
 		return invalid(err)
 	}
-	catalog.Put(v.define(), p)
+	catalog.Put(v.topologyTx(), p)
 	v.engine.events.emit("topic.permission.created", by, func() fields {
 		return fields{"vhost": v.name, "user": p.User, "exchange": p.Exchange, "write": p.Write, "read": p.Read}
 	})
@@ -32,14 +32,14 @@ func (v *vhost) setTopicPermission(by string, p auth.TopicPermission) error {
 
 func (v *vhost) clearPermission(by, user string) {
 	v.acl.Delete(user)
-	v.define().Delete(auth.Permission{Vhost: v.name, User: user}.Key())
+	v.topologyTx().Delete(auth.Permission{Vhost: v.name, User: user}.Key())
 	v.engine.events.emit("permission.deleted", by, func() fields { return fields{"vhost": v.name, "user": user} })
 	v.cancelForbiddenConsumers(user)
 }
 
 func (v *vhost) clearTopicPermission(by, user, exchange string) {
 	v.acl.DeleteTopic(user, exchange)
-	v.define().Delete(auth.TopicPermission{Vhost: v.name, User: user, Exchange: exchange}.Key())
+	v.topologyTx().Delete(auth.TopicPermission{Vhost: v.name, User: user, Exchange: exchange}.Key())
 	v.engine.events.emit("topic.permission.deleted", by, func() fields {
 		return fields{"vhost": v.name, "user": user, "exchange": exchange}
 	})

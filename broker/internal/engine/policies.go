@@ -22,18 +22,18 @@ type policy struct {
 	definition map[string]any
 }
 
-// governance is the pair of policies that hold for an object. Either may be nil.
-type governance struct{ regular, operator *policy }
+// effectivePolicy is the pair of policies that hold for an object. Either may be nil.
+type effectivePolicy struct{ regular, operator *policy }
 
 func (p *policy) appliesTo(kind, queueType string) bool {
-	if kind == anExchange {
+	if kind == kindExchange {
 		return p.ApplyTo == arguments.ApplyToAll || p.ApplyTo == arguments.ApplyToExchanges
 	}
 	return arguments.PolicyFitsQueue(p.ApplyTo, p.definition, queueType)
 }
 
 func (p *policy) matches(kind, name string) bool {
-	if kind == aQueue && name == arguments.ParkedQueue {
+	if kind == kindQueue && name == arguments.ParkedQueue {
 		return p.Pattern == arguments.ParkedPattern
 	}
 	return p.names.Matches(name)
@@ -50,7 +50,7 @@ func (p *policy) name() string {
 	return p.Name
 }
 
-func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
+func (v *vhost) matchPolicies(kind, queueType, name string) (g effectivePolicy) {
 	for _, p := range v.policies {
 		best := &g.regular
 		if p.Operator {
@@ -63,11 +63,11 @@ func (v *vhost) governanceOf(kind, queueType, name string) (g governance) {
 	return g
 }
 
-func (q *liveQueue) governanceAs(queueType string) governance {
-	if q.forReplies || q.isEventFeed() {
-		return governance{}
+func (q *liveQueue) matchPolicies(queueType string) effectivePolicy {
+	if q.isReplyQueue || q.isEventFeed() {
+		return effectivePolicy{}
 	}
-	return q.vhost.governanceOf(aQueue, queueType, q.Name)
+	return q.vhost.matchPolicies(kindQueue, queueType, q.Name)
 }
 
 // isEventFeed reports whether the queue is an exclusive one that is bound to the event exchange. No policy holds
@@ -101,7 +101,7 @@ func reviewEventFeed(b *binding) {
 }
 
 // definition merges the two policies. Where both set a number the lower holds; otherwise the operator's.
-func (g governance) definition() map[string]any {
+func (g effectivePolicy) definition() map[string]any {
 	var merged map[string]any
 	if g.regular != nil {
 		merged = g.regular.definition
@@ -128,13 +128,13 @@ func (v *vhost) addPolicy(p catalog.Policy) error {
 	return err
 }
 
-// policyShareTime is how long one hold matches patterns, whose cost no count of bytes could tell.
-const policyShareTime = 2 * time.Millisecond
+// policyQuotaTime is how long one hold matches patterns, whose cost no count of bytes could tell.
+const policyQuotaTime = 2 * time.Millisecond
 
 // applyPolicies brings the objects under the policies as they now are, in as many holds as that takes.
 // If only one policy has changed, it passes over those that this neither matches nor governed.
 func (v *vhost) applyPolicies(by string, changed ...policyKey) {
-	concerns := func(kind, name string, g governance) bool {
+	concerns := func(kind, name string, g effectivePolicy) bool {
 		if len(changed) != 1 {
 			return true
 		}
@@ -144,19 +144,19 @@ func (v *vhost) applyPolicies(by string, changed ...policyKey) {
 	exchanges, queues := slices.Collect(v.router.Exchanges()), slices.Collect(v.router.Queues())
 	began := time.Now()
 	goOn := func() bool {
-		if time.Since(began) > policyShareTime {
+		if time.Since(began) > policyQuotaTime {
 			_ = v.yield()
 			began = time.Now()
 		}
 		return v.closed == nil
 	}
 	for _, node := range exchanges {
-		if x := node.Value; goOn() && !x.deleted && concerns(anExchange, x.Name, x.governance) {
+		if x := node.Value; goOn() && !x.deleted && concerns(kindExchange, x.Name, x.policies) {
 			x.configure()
 		}
 	}
 	for _, node := range queues {
-		if q := node.Value; goOn() && !q.deleted && concerns(aQueue, q.Name, q.governance) {
+		if q := node.Value; goOn() && !q.deleted && concerns(kindQueue, q.Name, q.policies) {
 			q.applyPolicies(by)
 		}
 	}
@@ -165,16 +165,16 @@ func (v *vhost) applyPolicies(by string, changed ...policyKey) {
 func (p *policy) is(key policyKey) bool { return p != nil && policyKey{p.Name, p.Operator} == key }
 
 func (q *liveQueue) applyPolicies(by string) {
-	before := q.governance
-	if q.configure(); q.governance == before {
+	before := q.policies
+	if q.configure(); q.policies == before {
 		return
 	}
 	event := "queue.policy.updated"
-	if q.governance == (governance{}) {
+	if q.policies == (effectivePolicy{}) {
 		event = "queue.policy.cleared"
 	}
 	q.vhost.engine.events.emit(event, by, func() fields {
-		return cmp.Or(q.governance.regular, q.governance.operator).describe(fields{"vhost": q.vhost.name, "name": q.Name, "type": q.Settings.Type})
+		return cmp.Or(q.policies.regular, q.policies.operator).describe(fields{"vhost": q.vhost.name, "name": q.Name, "type": q.Settings.Type})
 	})
 }
 
@@ -187,7 +187,7 @@ func (p *policy) describe(event fields) fields {
 }
 
 func (v *vhost) forgetPolicy(by string, key policyKey) {
-	v.define().Delete(v.policies[key].Key())
+	v.topologyTx().Delete(v.policies[key].Key())
 	delete(v.policies, key)
 	event := "policy.cleared"
 	if key.operator {
@@ -203,7 +203,7 @@ func (v *vhost) setPolicies(by string, policies ...catalog.Policy) error {
 			return err
 		}
 		keys[i] = policyKey{p.Name, p.Operator}
-		catalog.Put(v.define(), p)
+		catalog.Put(v.topologyTx(), p)
 	}
 	v.applyPolicies(by, keys...)
 	for _, key := range keys {
@@ -214,7 +214,7 @@ func (v *vhost) setPolicies(by string, policies ...catalog.Policy) error {
 
 // PutPolicy sets a policy and applies it to what exists.
 func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error) {
-	if err := cmp.Or(p.Validate(), e.tryPattern(p)); err != nil {
+	if err := cmp.Or(p.Validate(), e.checkPattern(p)); err != nil {
 		return false, invalid(err)
 	}
 	v, err := e.vhost(p.Vhost)
@@ -228,8 +228,8 @@ func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error
 	return created, cmp.Or(err, e.Sync())
 }
 
-// tryPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
-func (e *Engine) tryPattern(p catalog.Policy) error {
+// checkPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
+func (e *Engine) checkPattern(p catalog.Policy) error {
 	trial, err := auth.CompilePattern(p.Pattern)
 	if err != nil || !trial.Backtracks {
 		return err

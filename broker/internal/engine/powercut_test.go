@@ -152,7 +152,7 @@ func (l *ledger) importDefinitions(r *rig) error {
 	}
 	// Others write meanwhile, so the import does not get one batch to itself.
 	done := make(chan error)
-	go func() { done <- r.engine.Import(guest, d) }()
+	go func() { done <- r.engine.ImportDefinitions(guest, d) }()
 	for {
 		select {
 		case err := <-done:

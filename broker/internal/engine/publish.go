@@ -44,12 +44,12 @@ const (
 	headerCC, headerBCC = "CC", "BCC"
 )
 
-func traitsOf(p *message.Properties) queue.Attributes {
+func attributesOf(p *message.Properties) queue.Attributes {
 	return queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode == message.Persistent}
 }
 
-// confirmedTraitsOf is for a message that was admitted earlier, and that the broker answers for.
-func confirmedTraitsOf(p *message.Properties) queue.Attributes {
+// confirmedAttributesOf is for a message that was admitted earlier, and that the broker answers for.
+func confirmedAttributesOf(p *message.Properties) queue.Attributes {
 	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode != message.Transient}
 	if p.Has(message.Expiration) {
 		t.TTL, _ = strconv.ParseInt(string(p.Expiration), 10, 64)
@@ -86,17 +86,17 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 				break
 			}
 		}
-		if err = s.publish(x, p); errors.Is(err, errGuestBusy) {
-			x, err = nil, v.unlockWhile(nil, v.wanted()...)
+		if err = s.publish(x, p); errors.Is(err, errLockContended) {
+			x, err = nil, v.unlockWhile(nil, v.neededLocks()...)
 			continue
 		} else if err != nil {
 			break
 		}
-		if taken++; v.outrun != nil {
-			v.pace()
+		if taken++; v.slowConsumer != nil {
+			v.applyBackPressure()
 			x, err = nil, v.closed
 		} else if v.QuotaUsed() && taken < len(batch) {
-			x, err = nil, v.unlockWhile(func(holdResult) { c.throttle() })
+			x, err = nil, v.unlockWhile(func(sectionResult) { c.throttle() })
 		}
 	}
 	return taken, err
@@ -111,20 +111,20 @@ func (c *Connection) CheckPublish(exchange string) error {
 }
 
 func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
-	if err := c.may(auth.Write, anExchange, name); err != nil {
+	if err := c.checkAccess(auth.Write, kindExchange, name); err != nil {
 		return nil, err
 	}
 	x, err := c.vhost.exchange(name)
 	if err == nil && x.Internal {
-		return nil, refuse(AccessRefused, "cannot publish to internal %s", c.vhost.describe(anExchange, name))
+		return nil, refuse(AccessRefused, "cannot publish to internal %s", c.vhost.describe(kindExchange, name))
 	}
 	return x, err
 }
 
-// publish gives errGuestBusy if it has done nothing, and is to be called again in a hold with more guests.
+// publish gives errLockContended if it has done nothing, and is to be called again in a hold with more guests.
 func (s *Session) publish(x *exchange, p *Publication) error {
 	v, m := s.connection.vhost, &p.Message
-	traits, err := s.admit(m, &v.properties)
+	traits, err := s.validate(m, &v.properties)
 	if err != nil {
 		return err
 	}
@@ -133,11 +133,11 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	to := &v.targets
 	v.route(x.node, m, &v.properties, to)
-	if err := s.connection.mayUseKeys(auth.Write, x, v.input.Keys...); err != nil {
+	if err := s.connection.checkTopicAccess(auth.Write, x, v.input.Keys...); err != nil {
 		return err
 	}
-	if s.transaction == nil && !v.joinFor(to) {
-		return errGuestBusy
+	if s.transaction == nil && !v.tryLockTargets(to) {
+		return errLockContended
 	}
 	if p.Retain {
 		if err := v.retain(m); err != nil {
@@ -156,7 +156,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.transaction.holdPublish(p, traits, to)
+		return s.transaction.addPublish(p, traits, to)
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
@@ -168,13 +168,13 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 func dropExpiredIfFull(queues []*liveQueue, size int) {
 	for _, q := range queues {
 		if q.Depth.Ready > 0 && q.Refuses(size) {
-			q.liveFront(false)
+			q.unexpiredFront(false)
 		}
 	}
 }
 
-// admit checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
-func (s *Session) admit(m *message.Message, properties *message.Properties) (t queue.Attributes, err error) {
+// validate checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
+func (s *Session) validate(m *message.Message, properties *message.Properties) (t queue.Attributes, err error) {
 	c := s.connection
 	if err := c.vhost.engine.CheckMessageSize(uint64(len(m.Body))); err != nil {
 		return t, err
@@ -185,7 +185,7 @@ func (s *Session) admit(m *message.Message, properties *message.Properties) (t q
 	if err := message.ParseProperties(m.Properties, properties); err != nil {
 		return t, refuse(Malformed, "%v", err)
 	}
-	t = traitsOf(properties)
+	t = attributesOf(properties)
 	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(auth.TagImpersonator) {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
@@ -196,7 +196,7 @@ func (s *Session) admit(m *message.Message, properties *message.Properties) (t q
 		}
 	}
 	if len(properties.Headers) > 0 {
-		if err := admitHeaders(m, properties); err != nil {
+		if err := validateHeaders(m, properties); err != nil {
 			return t, err
 		}
 	}
@@ -206,8 +206,8 @@ func (s *Session) admit(m *message.Message, properties *message.Properties) (t q
 	return t, nil
 }
 
-// admitHeaders copies the further routing keys to the message's notes, and hides the blind ones.
-func admitHeaders(m *message.Message, properties *message.Properties) error {
+// validateHeaders copies the further routing keys to the message's notes, and hides the blind ones.
+func validateHeaders(m *message.Message, properties *message.Properties) error {
 	if err := properties.Headers.Validate(); err != nil {
 		return refuse(Malformed, "%v", err)
 	}
@@ -232,7 +232,7 @@ func admitHeaders(m *message.Message, properties *message.Properties) error {
 // targets are the queues that a message reaches.
 type targets struct {
 	own []*liveQueue
-	// imported has those that only imports lead to. Until joinFor, only what never changes may be read of them.
+	// imported has those that only imports lead to. Until tryLockTargets, only what never changes may be read of them.
 	imported []*liveQueue
 }
 
@@ -243,7 +243,7 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 	in := &v.input
 	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
 	if len(m.Annotations) > 0 {
-		in.Keys = appendNotedKeys(appendNotedKeys(in.Keys, m, headerCC), m, headerBCC)
+		in.Keys = appendAnnotatedKeys(appendAnnotatedKeys(in.Keys, m, headerCC), m, headerBCC)
 	}
 	to.own, to.imported = v.router.Route(from, in, to.own[:0]), to.imported[:0]
 	if len(v.importers) == 0 {
@@ -255,7 +255,7 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 	}
 }
 
-func appendNotedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
+func appendAnnotatedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
 	for item := range m.Annotations.Get(note).Items() {
 		if key, _ := item.Text(); item.Kind() == message.KindText && len(key) <= message.MaxShortString {
 			keys = append(keys, key)

@@ -14,22 +14,22 @@ import (
 type liveQueue struct {
 	catalog.Queue
 	queue.Messages
-	vhost      *vhost
-	node       *queueNode
-	owner      *Connection // of an exclusive queue
-	edited     []string    // the arguments that were changed in place, which a redeclare need not match
-	governance governance
-	forReplies bool
-	deleted    bool
-	stirred    bool
-	postponed  bool
+	vhost        *vhost
+	node         *queueNode
+	owner        *Connection // of an exclusive queue
+	edited       []string    // the arguments that were changed in place, which a redeclare need not match
+	policies     effectivePolicy
+	isReplyQueue bool
+	deleted      bool
+	dirty        bool
+	scheduled    bool
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
 	paused int
-	parked parkedFrom
-	// abandonedBy is the last consumer's user, if the queue is to be auto-deleted once it owes no dead letter.
-	abandonedBy string
-	// hasCapped says that a consumer waits, as its session holds too many deliveries.
-	hasCapped bool
+	parked parkedState
+	// autoDeleteBy is the last consumer's user, if the queue is to be auto-deleted once it owes no dead letter.
+	autoDeleteBy string
+	// hasLimitedSession says that a consumer waits, as its session holds too many deliveries.
+	hasLimitedSession bool
 	// wasImporter says that an import has led here.
 	wasImporter bool
 	// importsDropped counts the imported messages that it had no room for, and that could not be parked.
@@ -37,7 +37,7 @@ type liveQueue struct {
 
 	deadLettersDue int64 // when they are next tried, after a round in which some failed
 	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
-	awaited []*vhost
+	neededLocks []*vhost
 
 	consumerSet
 
@@ -60,13 +60,13 @@ func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
 func (q *liveQueue) configure() {
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	queueType := cmp.Or(string(kind), arguments.Classic)
-	q.governance = q.governanceAs(queueType)
+	q.policies = q.matchPolicies(queueType)
 	expires := q.Settings.Expires
-	q.Configure(arguments.EffectiveQueue(q.Arguments.Map(), q.governance.definition(), queueType))
+	q.Configure(arguments.EffectiveQueue(q.Arguments.Map(), q.policies.definition(), queueType))
 	if q.Settings.Expires != expires {
-		q.use()
+		q.markUsed()
 	}
-	q.stir()
+	q.markDirty()
 }
 
 func (q *liveQueue) survivesRestart() bool { return q.Durable && !q.Exclusive }
@@ -79,9 +79,9 @@ func (q *liveQueue) save() {
 		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped,
 	})
 	if q.Stored == nil {
-		q.Stored = q.vhost.define().CreateQueue(definition)
+		q.Stored = q.vhost.topologyTx().CreateQueue(definition)
 	} else {
-		q.vhost.define().DefineQueue(q.Stored, definition)
+		q.vhost.topologyTx().DefineQueue(q.Stored, definition)
 	}
 }
 
@@ -114,7 +114,7 @@ func (q *liveQueue) MessagesLost(count int64, where ...any) {
 // messageOf gives the message of an entry that has left its sub-queue, as this vhost may see it. It is nil as for Load.
 func (q *liveQueue) messageOf(e *queue.Entry) *message.Message {
 	if m := q.Load(e); m != nil {
-		return q.vhost.received(m)
+		return q.vhost.visible(m)
 	}
 	return nil
 }
@@ -125,12 +125,12 @@ func (q *liveQueue) take(front *queue.SubQueue) (queue.Entry, *message.Message) 
 	m := q.messageOf(&e)
 	if m == nil && !e.Lost {
 		q.Requeue(e)
-		q.stir()
+		q.markDirty()
 	}
 	return e, m
 }
 
-func (q *liveQueue) describe() string { return q.vhost.describe(aQueue, q.Name) }
+func (q *liveQueue) describe() string { return q.vhost.describe(kindQueue, q.Name) }
 
 func (q *liveQueue) emit(key, by string) {
 	q.vhost.engine.events.emit(key, by, func() fields {

@@ -19,15 +19,15 @@ type DeleteIf struct {
 	Drained bool
 }
 
-// Holding is a queue that keeps a guarded delete from going ahead.
-type Holding struct {
+// NonEmptyQueue is a queue that keeps a guarded delete from going ahead.
+type NonEmptyQueue struct {
 	Name string
 	stats.Depth
 }
 
 // NotDrainedError refuses a delete that would have destroyed messages.
 type NotDrainedError struct {
-	Queues []Holding // sorted by name
+	Queues []NonEmptyQueue // sorted by name
 }
 
 func (e *NotDrainedError) Error() string {
@@ -45,8 +45,8 @@ func (e *NotDrainedError) Error() string {
 func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
 	err = c.update(func(*vhost) error {
 		q, err := c.queue(auth.Configure, name)
-		for err == nil && q.awaited != nil {
-			if err = q.passOnAwaited(); err == nil {
+		for err == nil && q.neededLocks != nil {
+			if err = q.flushContendedDeadLetters(); err == nil {
 				q, err = c.queue(auth.Configure, name)
 			}
 		}
@@ -56,12 +56,12 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 		inUse := only.Unused && q.Depth.Consumers > 0
 		switch {
 		case only.Drained && (inUse || !q.Empty()):
-			return &NotDrainedError{[]Holding{{name, q.Depth}}}
+			return &NotDrainedError{[]NonEmptyQueue{{name, q.Depth}}}
 		case q.Type.NoConditionalDelete && !only.Drained && (only.Empty || only.Unused):
 			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for %s queues", q.describe(), q.Type.Name)
 		case inUse:
 			return refuse(Precondition, "%s in use", q.describe())
-		case only.Empty && (q.Depth.Ready > 0 || q.owesDeadLetters()):
+		case only.Empty && (q.Depth.Ready > 0 || q.hasUnsentDeadLetters()):
 			return refuse(Precondition, "%s not empty", q.describe())
 		}
 		ready, existed = q.Depth.Ready, true
@@ -72,26 +72,26 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 }
 
 func (v *vhost) checkDrained() error {
-	var holding []Holding
+	var holding []NonEmptyQueue
 	for node := range v.router.Queues() {
 		if q := node.Value; !q.Empty() {
-			holding = append(holding, Holding{q.Name, q.Depth})
+			holding = append(holding, NonEmptyQueue{q.Name, q.Depth})
 		}
 	}
 	if len(holding) == 0 {
 		return nil
 	}
-	slices.SortFunc(holding, func(a, b Holding) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(holding, func(a, b NonEmptyQueue) int { return cmp.Compare(a.Name, b.Name) })
 	return &NotDrainedError{holding}
 }
 
 func (q *liveQueue) autoDelete(by string) {
-	if !q.owesDeadLetters() {
+	if !q.hasUnsentDeadLetters() {
 		q.delete(by)
 		return
 	}
-	q.abandonedBy = by
-	q.postpone()
+	q.autoDeleteBy = by
+	q.schedule()
 }
 
 func (q *liveQueue) delete(by string) {
@@ -102,21 +102,21 @@ func (q *liveQueue) delete(by string) {
 	q.deleted = true
 	v.Work += queueWork
 	for len(q.consumers) > 0 {
-		q.consumers[len(q.consumers)-1].revoke()
+		q.consumers[len(q.consumers)-1].cancelByBroker()
 	}
 	q.stopTimer()
 	q.Clear()
-	q.awaited = nil
+	q.neededLocks = nil
 	v.parking.forget(q)
 	q.forgetImports(by)
 	if q.Stored != nil {
-		v.define().DeleteQueue(q.Stored)
+		v.topologyTx().DeleteQueue(q.Stored)
 	}
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)
 	}
 	v.forgetBindings(by, v.router.RemoveQueue(q.node))
-	if q.forReplies {
+	if q.isReplyQueue {
 		v.replyQueues--
 		return
 	}

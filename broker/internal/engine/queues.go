@@ -29,8 +29,8 @@ func generateName(prefix string) string {
 // queue finds a queue that clients may name.
 func (v *vhost) queue(name string) (*liveQueue, error) {
 	node := v.router.Queue(name)
-	if node == nil || node.Value.forReplies {
-		return nil, refuse(NotFound, "no %s", v.describe(aQueue, name))
+	if node == nil || node.Value.isReplyQueue {
+		return nil, refuse(NotFound, "no %s", v.describe(kindQueue, name))
 	}
 	return node.Value, nil
 }
@@ -38,7 +38,7 @@ func (v *vhost) queue(name string) (*liveQueue, error) {
 // queue finds a queue that the connection has this right to.
 func (c *Connection) queue(r auth.Access, name string) (*liveQueue, error) {
 	q, err := c.vhost.queue(name)
-	if err := cmp.Or(c.may(r, aQueue, name), err); err != nil {
+	if err := cmp.Or(c.checkAccess(r, kindQueue, name), err); err != nil {
 		return nil, err
 	}
 	return q, q.checkOwner(c)
@@ -69,7 +69,7 @@ func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, e
 		if spec.Name == "" {
 			spec.Name = generateName(generatedQueuePrefix)
 		}
-		if err := c.may(auth.Configure, aQueue, spec.Name); err != nil {
+		if err := c.checkAccess(auth.Configure, kindQueue, spec.Name); err != nil {
 			return err
 		}
 		v.engine.churn.QueuesDeclared.Add(1)
@@ -80,7 +80,7 @@ func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, e
 			declared = node.Value.redeclare()
 			return nil
 		}
-		if err := cmp.Or(invalid(invalidSpec), c.mayForward(aQueue, spec.Name, settings.DeadLetterExchange), c.mayAddQueue(spec)); err != nil {
+		if err := cmp.Or(invalid(invalidSpec), c.checkForwardAccess(kindQueue, spec.Name, settings.DeadLetterExchange), c.checkNewQueue(spec)); err != nil {
 			return err
 		}
 		c.createQueue(spec)
@@ -99,7 +99,7 @@ func (v *vhost) limitedQueues() int {
 	return queues
 }
 
-func (c *Connection) mayAddQueue(spec catalog.Queue) error {
+func (c *Connection) checkNewQueue(spec catalog.Queue) error {
 	v := c.vhost
 	if spec.Exclusive && c.client == nil {
 		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
@@ -149,8 +149,8 @@ func (q *liveQueue) checkEquivalent(c *Connection, spec catalog.Queue) error {
 }
 
 func (q *liveQueue) redeclare() DeclareResult {
-	q.use()
-	q.advance()
+	q.markUsed()
+	q.dispatch()
 	declared := DeclareResult{Name: q.Name, Ready: q.Depth.Ready, Consumers: q.Depth.Consumers}
 	if q.Type.HidesStandbyConsumers && q.active != nil {
 		declared.Consumers = 1 // RabbitMQ leaves out those that wait
@@ -161,7 +161,7 @@ func (q *liveQueue) redeclare() DeclareResult {
 // CheckQueue is a passive declare: it fails unless the queue exists, and counts as a use of it.
 func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error) {
 	err = c.update(func(v *vhost) error {
-		if err := c.mayLook(); err != nil {
+		if err := c.checkVhostAccess(); err != nil {
 			return err
 		}
 		if name == ReplyTo || isReplyAddress(name) && v.router.Queue(name) != nil {

@@ -125,7 +125,7 @@ func (e *Engine) seed(fresh bool) error {
 	}
 	return e.update(func() error {
 		if name := e.config.Admin.Username; name != "" {
-			if err := e.admitEverywhere(name); err != nil {
+			if err := e.grantEverywhere(name); err != nil {
 				return err
 			}
 		}
@@ -137,8 +137,8 @@ func (e *Engine) seed(fresh bool) error {
 	})
 }
 
-// admitEverywhere gives a user every permission in each vhost where it has none.
-func (e *Engine) admitEverywhere(user string) error {
+// grantEverywhere gives a user every permission in each vhost where it has none.
+func (e *Engine) grantEverywhere(user string) error {
 	for _, v := range e.vhosts {
 		err := v.run(nil, func(*vhost) error {
 			if v.acl.Admits(user) {

@@ -22,7 +22,7 @@ func (s *Session) openReplyQueue(sub Subscription) (*liveQueue, error) {
 	}
 	v := s.connection.vhost
 	q := v.addQueue(catalog.Queue{Name: generateName(ReplyTo + "."), AutoDelete: true})
-	q.forReplies = true
+	q.isReplyQueue = true
 	q.configure()
 	v.replyQueues++
 	s.replyQueue = q

@@ -11,9 +11,9 @@ import (
 
 const (
 	// maxRetainedBytes limits a vhost's retained messages, which stay in memory, and the tree of their keys.
-	maxRetainedBytes  = 64 << 20
-	retainedNodeBytes = 320
-	retainedPerHold   = 64
+	maxRetainedBytes   = 64 << 20
+	retainedNodeBytes  = 320
+	retainedPerSection = 64
 )
 
 // retainedNode is a word in a tree of keys. The root's children are the exchanges.
@@ -130,7 +130,7 @@ func (v *vhost) restoreRetained(r catalog.Retained) error {
 func (v *vhost) forgetRetained() {
 	v.countRetained(-v.retainedBytes)
 	for _, n := range v.retained.match([]string{"#"}, nil) {
-		v.define().Delete(v.retainedRecord(n.message).Key())
+		v.topologyTx().Delete(v.retainedRecord(n.message).Key())
 	}
 }
 
@@ -144,13 +144,13 @@ func (c *Connection) Retained(exchangeName, pattern string, send func(*message.M
 		if err != nil {
 			return err
 		}
-		if err = cmp.Or(c.may(auth.Read, anExchange, exchangeName), c.mayUseKeys(auth.Read, x, []byte(pattern))); err == nil {
+		if err = cmp.Or(c.checkAccess(auth.Read, kindExchange, exchangeName), c.checkTopicAccess(auth.Read, x, []byte(pattern))); err == nil {
 			found = v.retained.match(retainedPath(exchangeName, pattern), nil)
 		}
 		return err
 	})
 	for err == nil && len(found) > 0 {
-		share := found[:min(len(found), retainedPerHold)]
+		share := found[:min(len(found), retainedPerSection)]
 		err = c.run(func(*vhost) error {
 			for _, n := range share {
 				if n.message != nil {

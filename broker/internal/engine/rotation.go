@@ -10,10 +10,10 @@ import (
 // consumerSet is a queue's consumers, and whose turn it is.
 type consumerSet struct {
 	consumers []*Consumer // oldest first
-	// rotations has those that may have room, by falling priority. One found to have none drops
+	// roundRobins has those that may have room, by falling priority. One found to have none drops
 	// out, and whatever gives it room puts it back, so a delivery never searches.
-	rotations []rotation
-	cancelled int // since the rotations were last rid of those
+	roundRobins []roundRobin
+	cancelled   int // since the rotations were last rid of those
 	// With a single active consumer: who it is, and whom it displaced and waits to finish.
 	active, displaced *Consumer
 	// congestedBy is the last connection for whose sake a consumer dropped out.
@@ -22,18 +22,18 @@ type consumerSet struct {
 	draining []*Consumer
 }
 
-type rotation struct {
-	priority int64
-	turns    deque.Deque[*Consumer]
+type roundRobin struct {
+	priority  int64
+	consumers deque.Deque[*Consumer]
 }
 
 func (q *liveQueue) addConsumer(c *Consumer) {
-	q.consumers, q.abandonedBy = append(q.consumers, c), ""
+	q.consumers, q.autoDeleteBy = append(q.consumers, c), ""
 	q.ChangeConsumers(+1)
 	if q.Settings.SingleActiveConsumer {
 		q.considerForActive(c)
 	}
-	c.offer()
+	c.markReady()
 }
 
 func (q *liveQueue) removeConsumer(c *Consumer) {
@@ -62,15 +62,15 @@ func (q *liveQueue) removeConsumer(c *Consumer) {
 		q.active = q.successor()
 	}
 	if q.active != nil {
-		q.active.offer()
+		q.active.markReady()
 	}
 }
 
 func (q *liveQueue) dropCancelled() {
-	for i := range q.rotations {
-		q.rotations[i].turns.DeleteFunc(isCancelled)
+	for i := range q.roundRobins {
+		q.roundRobins[i].consumers.DeleteFunc(isCancelled)
 	}
-	q.rotations = slices.DeleteFunc(q.rotations, func(r rotation) bool { return r.turns.Len() == 0 })
+	q.roundRobins = slices.DeleteFunc(q.roundRobins, func(r roundRobin) bool { return r.consumers.Len() == 0 })
 	q.cancelled = 0
 }
 
@@ -95,101 +95,101 @@ func (q *liveQueue) successor() *Consumer {
 	return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
 }
 
-func (q *liveQueue) rotationOf(c *Consumer) (int, bool) {
-	return slices.BinarySearchFunc(q.rotations, c.priority, func(r rotation, p int64) int { return cmp.Compare(p, r.priority) })
+func (q *liveQueue) roundRobinOf(c *Consumer) (int, bool) {
+	return slices.BinarySearchFunc(q.roundRobins, c.priority, func(r roundRobin, p int64) int { return cmp.Compare(p, r.priority) })
 }
 
-// offer puts a consumer that may have room into its queue's rotation.
-func (c *Consumer) offer() {
-	if c.inTurn || c.parkedIn != nil || c.cancelled {
+// markReady puts a consumer that may have room into its queue's rotation.
+func (c *Consumer) markReady() {
+	if c.inRoundRobin || c.blockedIn != nil || c.cancelled {
 		return
 	}
 	q := c.queue
-	i, found := q.rotationOf(c)
+	i, found := q.roundRobinOf(c)
 	if !found {
-		q.rotations = slices.Insert(q.rotations, i, rotation{priority: c.priority})
+		q.roundRobins = slices.Insert(q.roundRobins, i, roundRobin{priority: c.priority})
 	}
-	q.rotations[i].turns.Push(c)
-	c.inTurn = true
-	q.stir()
+	q.roundRobins[i].consumers.Push(c)
+	c.inRoundRobin = true
+	q.markDirty()
 }
 
-// readyRotation gives the rotation whose first consumer must take the next message, or nil if none has room.
-func (q *liveQueue) readyRotation() *rotation {
-	if v := q.vhost; v.leaseLapsed && len(q.consumers) > 0 {
+// readyRoundRobin gives the rotation whose first consumer must take the next message, or nil if none has room.
+func (q *liveQueue) readyRoundRobin() *roundRobin {
+	if v := q.vhost; v.leaseExpired && len(q.consumers) > 0 {
 		q.wakeBy(v.Now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	if q.paused > 0 || q.PendingDeadLetters() > 0 && q.hoardsDeadLetters() {
+	if q.paused > 0 || q.PendingDeadLetters() > 0 && q.hasTooManyDeadLetters() {
 		return nil
 	}
-	for i := range q.rotations {
-		r := &q.rotations[i]
-		for r.turns.Len() > 0 {
-			if (*r.turns.At(0)).hasRoom() {
+	for i := range q.roundRobins {
+		r := &q.roundRobins[i]
+		for r.consumers.Len() > 0 {
+			if (*r.consumers.At(0)).hasCapacity() {
 				return r
 			}
-			r.turns.Pop().inTurn = false
+			r.consumers.Pop().inRoundRobin = false
 		}
 	}
 	return nil
 }
 
 // next gives the first consumer, and sends it to the back.
-func (r *rotation) next() *Consumer {
-	c := *r.turns.At(0)
-	if r.turns.Len() > 1 {
-		r.turns.Push(r.turns.Pop())
+func (r *roundRobin) next() *Consumer {
+	c := *r.consumers.At(0)
+	if r.consumers.Len() > 1 {
+		r.consumers.Push(r.consumers.Pop())
 	}
 	return c
 }
 
-// hasRoom reports whether the consumer can take a message. If its connection or session is why
+// hasCapacity reports whether the consumer can take a message. If its connection or session is why
 // not, it joins their list of the starved.
-func (c *Consumer) hasRoom() bool {
+func (c *Consumer) hasCapacity() bool {
 	s, q := c.session, c.queue
 	switch {
-	case c.cancelled, c.standsBy():
+	case c.cancelled, c.isStandby():
 		return false
 	case s.connection.congested:
 		q.congestedBy = s.connection
-		s.connection.starved.add(c)
+		s.connection.blocked.add(c)
 		return false
 	case c.FlowControl != nil && !c.FlowControl.Open():
-		s.starved.add(c)
+		s.blocked.add(c)
 		return false
 	case c.NoAck:
 		return true
 	case c.prefetch > 0 && c.unacked >= c.prefetch:
 		return false
 	case s.sharedPrefetch > 0 && s.consumerUnacked >= s.sharedPrefetch:
-		s.starved.add(c)
+		s.blocked.add(c)
 		return false
-	case s.holdsTooMany():
-		s.starved.add(c)
-		q.hasCapped = true
+	case s.hasTooManyUnacked():
+		s.blocked.add(c)
+		q.hasLimitedSession = true
 		q.retryLater() // others may make room
 		return false
 	}
 	return true
 }
 
-// standsBy reports whether the queue has a single active consumer, and it is not yet this one.
-func (c *Consumer) standsBy() bool {
+// isStandby reports whether the queue has a single active consumer, and it is not yet this one.
+func (c *Consumer) isStandby() bool {
 	q := c.queue
 	return q.active != nil && (q.active != c || q.displaced != nil)
 }
 
-// settled notes the answer to one of the consumer's deliveries.
-func (c *Consumer) settled() {
+// noteSettled notes the answer to one of the consumer's deliveries.
+func (c *Consumer) noteSettled() {
 	s, q := c.session, c.queue
 	c.unacked--
 	s.consumerUnacked--
-	s.starved.feed()
+	s.blocked.unblock()
 	if q.displaced == c && c.unacked == 0 {
 		if q.displaced = nil; q.active != nil {
-			q.active.offer()
+			q.active.markReady()
 		}
 	}
-	c.offer()
+	c.markReady()
 }

@@ -10,30 +10,30 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// hold is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
-type hold struct {
+// section is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
+type section struct {
 	queue.Batch
-	host *vhost
+	owner *vhost
 	// caller is the connection whose operation this is, or nil for the broker's own work.
 	caller *Connection
 	// earlierCommit covers what that operation wrote in its earlier critical sections.
 	earlierCommit CommitIndex
-	guestList
+	extraLocks
 
-	defining bool
-	stirred  []*liveQueue  // queues that may have something to deliver or discard
-	touched  []*Connection // connections with deliveries to flush
-	outrun   *Connection   // one that a publisher should let catch up
+	changesTopology bool
+	dirty           []*liveQueue  // queues that may have something to deliver or discard
+	unflushed       []*Connection // connections with deliveries to flush
+	slowConsumer    *Connection   // one that a publisher should let catch up
 	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
 	arrivals int
-	// hasTurn says that the hold has Engine.turn, until it ends.
-	hasTurn bool
-	// indivisible says that the hold is a commit, whose answers must all be in its batch.
-	indivisible bool
+	// holdsBulkWrite says that the hold has Engine.turn, until it ends.
+	holdsBulkWrite bool
+	// mustBeAtomic says that the hold is a commit, whose answers must all be in its batch.
+	mustBeAtomic bool
 	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
 	finishing bool
-	// leaseLapsed says that another node may lead by now, and deliver the same messages.
-	leaseLapsed bool
+	// leaseExpired says that another node may lead by now, and deliver the same messages.
+	leaseExpired bool
 
 	properties message.Properties
 	input      routing.Input
@@ -42,7 +42,7 @@ type hold struct {
 }
 
 // enter makes the vhost and its queues work in a critical section.
-func (v *vhost) enter(h *hold) { v.hold, v.queues.Batch = h, &h.Batch }
+func (v *vhost) enter(h *section) { v.section, v.queues.Batch = h, &h.Batch }
 
 // run does an operation in a critical section, unless the vhost is closed. It does not wait for the store.
 func (v *vhost) run(caller *Connection, operation func(*vhost) error, guests ...*vhost) error {
@@ -63,7 +63,7 @@ func (v *vhost) lock(caller *Connection, guests ...*vhost) {
 		v.lockWith(guests)
 	}
 	now, holdsLease := time.Now(), v.engine.config.HoldsLease
-	v.Now, v.leaseLapsed = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
+	v.Now, v.leaseExpired = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
 	v.caller, v.earlierCommit = caller, 0
 }
 
@@ -79,9 +79,9 @@ func (v *vhost) unlock() CommitIndex {
 
 // unlockWhile ends the critical section in the middle of an operation, calls wait unless that is nil,
 // and begins the next one, with the locks of the other vhosts. It gives why the operation cannot go on, or nil.
-func (v *vhost) unlockWhile(wait func(last holdResult), guests ...*vhost) (closed error) {
+func (v *vhost) unlockWhile(wait func(last sectionResult), guests ...*vhost) (closed error) {
 	caller := v.caller
-	var ended holdResult
+	var ended sectionResult
 	defer func() {
 		v.lock(caller, guests...)
 		v.earlierCommit, closed = ended.commit, v.closed
@@ -92,8 +92,8 @@ func (v *vhost) unlockWhile(wait func(last holdResult), guests ...*vhost) (close
 	return nil
 }
 
-// holdResult is what a critical section has written. Its commit covers the operation's earlier ones too.
-type holdResult struct {
+// sectionResult is what a critical section has written. Its commit covers the operation's earlier ones too.
+type sectionResult struct {
 	commit      CommitIndex
 	storedBytes int
 }
@@ -113,8 +113,8 @@ func (m *commitMark) raise(to CommitIndex) {
 const maxDirectFlushes = 4
 
 // release finishes the critical section, gives up its locks, and then flushes the connections that it delivered to.
-func (v *vhost) release() holdResult {
-	result := v.finishHold()
+func (v *vhost) release() sectionResult {
+	result := v.finishSection()
 	result.commit = max(result.commit, v.earlierCommit)
 	if c := v.caller; c != nil {
 		if c.written.raise(result.commit); result.storedBytes > 0 {
@@ -123,13 +123,13 @@ func (v *vhost) release() holdResult {
 		v.caller = nil
 	}
 	var few [maxDirectFlushes]*Connection
-	touched := append(few[:0], v.touched...)
+	touched := append(few[:0], v.unflushed...)
 	for _, c := range touched {
-		c.touched = false
+		c.unflushed = false
 	}
-	clear(v.touched)
-	v.touched = v.touched[:0]
-	v.releaseGuests()
+	clear(v.unflushed)
+	v.unflushed = v.unflushed[:0]
+	v.unlockOthers()
 	v.mu.Unlock()
 	for _, c := range touched {
 		// Writing to many sockets in turn would hold this caller up, for a few bytes each.
@@ -142,42 +142,42 @@ func (v *vhost) release() holdResult {
 	return result
 }
 
-func (v *vhost) finishHold() (result holdResult) {
+func (v *vhost) finishSection() (result sectionResult) {
 	// Advancing one queue can stir others, by dead-lettering. They have a share of their own.
-	v.Work, v.finishing, v.indivisible = 0, true, false
-	for i := 0; i < len(v.stirred); i++ {
-		q := v.stirred[i]
-		v.stirred[i], q.stirred = nil, false
-		q.contain((*liveQueue).advance)
+	v.Work, v.finishing, v.mustBeAtomic = 0, true, false
+	for i := 0; i < len(v.dirty); i++ {
+		q := v.dirty[i]
+		v.dirty[i], q.dirty = nil, false
+		q.recoverFrom((*liveQueue).dispatch)
 	}
-	v.account()
-	for _, guest := range v.guests {
-		guest.account()
+	v.reportTotals()
+	for _, guest := range v.others {
+		guest.reportTotals()
 	}
 	result.commit, result.storedBytes = v.End()
-	if v.hasTurn {
-		v.hasTurn = false
-		v.engine.turn.Unlock()
+	if v.holdsBulkWrite {
+		v.holdsBulkWrite = false
+		v.engine.bulkWrite.Unlock()
 	}
-	if v.defining {
-		v.defined.raise(result.commit)
-		for _, guest := range v.guests {
-			guest.defined.raise(result.commit)
+	if v.changesTopology {
+		v.topologyCommit.raise(result.commit)
+		for _, guest := range v.others {
+			guest.topologyCommit.raise(result.commit)
 		}
 	}
-	v.stirred, v.outrun, v.arrivals, v.defining, v.finishing = v.stirred[:0], nil, 0, false, false
+	v.dirty, v.slowConsumer, v.arrivals, v.changesTopology, v.finishing = v.dirty[:0], nil, 0, false, false
 	return result
 }
 
-// account brings up to date what the store and the engine know of the vhost, as a hold ends.
-func (v *vhost) account() {
+// reportTotals brings up to date what the store and the engine know of the vhost, as a hold ends.
+func (v *vhost) reportTotals() {
 	v.parking.save()
 	v.reportTracked()
 	v.reportUsage()
 }
 
-// define is Tx for a change to the topology.
-func (v *vhost) define() store.Tx {
-	v.defining = true
+// topologyTx is Tx for a change to the topology.
+func (v *vhost) topologyTx() store.Tx {
+	v.changesTopology = true
 	return v.Tx()
 }

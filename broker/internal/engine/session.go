@@ -45,12 +45,12 @@ type Session struct {
 	consumers map[string]*Consumer
 	lastTag   uint64
 	unacked   unackedList
-	// heldUpTo is the tag of the last multiple settlement in a transaction. No open delivery lies before it.
-	heldUpTo uint64
+	// settledInTxUpTo is the tag of the last multiple settlement in a transaction. No open delivery lies before it.
+	settledInTxUpTo uint64
 	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
-	starved                  starvedList // those that wait for the shared prefetch, or for their Valve
+	blocked                  blockedConsumers // those that wait for the shared prefetch, or for their Valve
 	confirming               bool
 	warned                   bool // that it holds too many deliveries
 	transaction              *Transaction
@@ -125,7 +125,7 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	} else {
 		s.prefetch, s.sharedPrefetch = count, 0
 	}
-	s.starved.feed()
+	s.blocked.unblock()
 }
 
 // UseConfirms notes that the client waits for the Commit of each publish.

@@ -38,12 +38,12 @@ func (s *Session) Settle(answers ...Settlement) error {
 // settleEach leaves the settlements to a transaction, unless that is nil.
 func (s *Session) settleEach(settlements []Settlement, t *Transaction) (err error) {
 	for i := 0; i < len(settlements) && err == nil; i++ {
-		err = s.answer(settlements[i], t)
+		err = s.applySettlement(settlements[i], t)
 	}
 	return err
 }
 
-func (s *Session) answer(a Settlement, t *Transaction) error {
+func (s *Session) applySettlement(a Settlement, t *Transaction) error {
 	if s.connection.vhost.QuotaUsed() {
 		if err := s.connection.vhost.yield(); err != nil {
 			return err
@@ -58,12 +58,12 @@ func (s *Session) answer(a Settlement, t *Transaction) error {
 	switch {
 	case last < 0:
 	case t != nil:
-		t.holdSettlement(s, a, last)
+		t.addSettlement(s, a, last)
 	case a.Multiple:
 		s.settleAll(RangeSettlement{Last: s.unacked.At(last).tag, Disposition: a.Disposition}, (*unacked).open)
 	default:
 		s.settle(last, a.Disposition, nil)
-		s.unacked.sweep()
+		s.unacked.compact()
 	}
 	return nil
 }
@@ -104,14 +104,14 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 			continue
 		}
 		if a.Disposition == Requeue || a.Disposition == Fail {
-			paused.add(v.stirred)
+			paused.add(v.dirty)
 		}
 		next := u.tag
-		s.unacked.sweep()
+		s.unacked.compact()
 		_ = v.yield() // in a closed vhost, settling only empties the list
 		i = s.unacked.from(next)
 	}
-	s.unacked.sweep()
+	s.unacked.compact()
 }
 
 // pausedQueues are those to which a part of a mass requeue has returned.
@@ -132,7 +132,7 @@ func (p *pausedQueues) add(queues []*liveQueue) {
 func (p *pausedQueues) resume() {
 	for q := range *p {
 		q.paused--
-		q.stir()
+		q.markDirty()
 	}
 }
 
@@ -143,11 +143,11 @@ func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	gone := q.deleted || q.vhost.closed != nil
 	if q.Type.CountsDeliveries && fate != Accept && !gone {
 		// First, so that a panic in amend leaves the delivery as it was.
-		q.noteAnswer(&u.entry, fate != Requeue || s.closed && !s.connection.isEvicted(), amend)
+		q.recordRejection(&u.entry, fate != Requeue || s.closed && !s.connection.endsForShutdown(), amend)
 	}
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
-		u.consumer.settled()
+		u.consumer.noteSettled()
 	}
 	if q.vhost.Work += queue.MessageWork; gone {
 		q.Uncache(&u.entry)
@@ -166,8 +166,8 @@ func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	}
 }
 
-// noteAnswer keeps what a quorum queue remembers of a delivery that was not accepted.
-func (q *liveQueue) noteAnswer(e *queue.Entry, failed bool, amend Modification) {
+// recordRejection keeps what a quorum queue remembers of a delivery that was not accepted.
+func (q *liveQueue) recordRejection(e *queue.Entry, failed bool, amend Modification) {
 	if failed && e.Failures < math.MaxUint8 {
 		e.Failures++
 	}
@@ -180,9 +180,9 @@ func (q *liveQueue) noteAnswer(e *queue.Entry, failed bool, amend Modification) 
 }
 
 func (s *Session) requeue(q *liveQueue, e queue.Entry) {
-	if e.Redelivered = true; !q.Type.CountsDeliveries || s.connection.isEvicted() {
+	if e.Redelivered = true; !q.Type.CountsDeliveries || s.connection.endsForShutdown() {
 		q.Requeue(e)
-		q.stir()
+		q.markDirty()
 		return
 	}
 	limit := q.Settings.DeliveryLimit
@@ -191,7 +191,7 @@ func (s *Session) requeue(q *liveQueue, e queue.Entry) {
 		return
 	}
 	// With no limit to end it, a message that its consumer always sends back would block the queue from the front.
-	toBack := limit < 0 && !s.closed && q.Depth.Ready > 0 && !q.vhost.defersCopies()
+	toBack := limit < 0 && !s.closed && q.Depth.Ready > 0 && !q.vhost.mustDeferStoring()
 	// Only a modified message is in memory here. It must be stored again, which is possible only at the end.
 	modified := e.Cached() != nil
 	var m *message.Message
@@ -203,7 +203,7 @@ func (s *Session) requeue(q *liveQueue, e queue.Entry) {
 	} else if !e.Lost {
 		q.RequeueCounted(e)
 	}
-	q.stir()
+	q.markDirty()
 }
 
 // Recover requeues every unacknowledged delivery.

@@ -10,7 +10,7 @@ import (
 // operation touches, neither the wait for the lock, nor a batch of the log, nor memory grows with it.
 // Work is counted in bytes read or stored, and the rest in what would take as long.
 const (
-	defaultShareBytes = 1 << 20
+	defaultQuotaBytes = 1 << 20
 	// handlingWork is for putting a message in a queue, or delivering it. See also queue.MessageWork.
 	handlingWork = 16
 	// queueWork is for deleting a queue.
@@ -22,29 +22,29 @@ const (
 	throttleBytes = 32 << 10
 )
 
-// defersCopies reports whether the hold is past its share and cannot end, so that it must store no more
+// mustDeferStoring reports whether the hold is past its share and cannot end, so that it must store no more
 // messages. A node of an older release would forget what is deferred.
-func (v *vhost) defersCopies() bool {
-	return v.indivisible && v.QuotaUsed() && v.engine.store.Format() >= journalFormat
+func (v *vhost) mustDeferStoring() bool {
+	return v.mustBeAtomic && v.QuotaUsed() && v.engine.store.Format() >= journalFormat
 }
 
-// mayWork reports whether the hold has work left in its share. If not, it postpones the queue.
-func (q *liveQueue) mayWork() bool {
+// hasQuota reports whether the hold has work left in its share. If not, it postpones the queue.
+func (q *liveQueue) hasQuota() bool {
 	if q.vhost.QuotaUsed() {
-		q.postpone()
+		q.schedule()
 		return false
 	}
 	return true
 }
 
-// postpone has the vhost's worker attend to the queue.
-func (q *liveQueue) postpone() {
+// schedule has the vhost's worker attend to the queue.
+func (q *liveQueue) schedule() {
 	v := q.vhost
-	if q.postponed || q.deleted || v.closed != nil {
+	if q.scheduled || q.deleted || v.closed != nil {
 		return
 	}
-	q.postponed = true
-	if v.postponed.Push(q); !v.hasWorker {
+	q.scheduled = true
+	if v.scheduled.Push(q); !v.hasWorker {
 		v.hasWorker = true
 		v.engine.workers.Go(v.runWorker)
 	}
@@ -54,14 +54,14 @@ func (q *liveQueue) postpone() {
 func (v *vhost) runWorker() {
 	v.lock(nil)
 	defer v.unlock()
-	for v.closed == nil && v.postponed.Len() > 0 {
-		for waiting := v.postponed.Len(); waiting > 0 && !v.QuotaUsed(); waiting-- {
-			q := v.postponed.Pop()
-			if q.postponed = false; !v.joinAll(q.awaited) {
-				_ = v.unlockWhile(nil, v.wanted()...)
+	for v.closed == nil && v.scheduled.Len() > 0 {
+		for waiting := v.scheduled.Len(); waiting > 0 && !v.QuotaUsed(); waiting-- {
+			q := v.scheduled.Pop()
+			if q.scheduled = false; !v.tryLockAll(q.neededLocks) {
+				_ = v.unlockWhile(nil, v.neededLocks()...)
 			}
 			if !q.deleted && v.closed == nil {
-				q.contain((*liveQueue).attend)
+				q.recoverFrom((*liveQueue).doScheduledWork)
 			}
 			v.Work += queue.MessageWork
 		}
@@ -78,16 +78,16 @@ func (v *vhost) yield(guests ...*vhost) error { return v.yieldAfter(func() {}, g
 // turns, each when the disk has caught up. So a confirm waits behind one quota, however many of them there are.
 func (v *vhost) yieldAfter(meanwhile func(), guests ...*vhost) error {
 	e, heavy := v.engine, false
-	err := v.unlockWhile(func(ended holdResult) {
+	err := v.unlockWhile(func(ended sectionResult) {
 		meanwhile()
-		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
-			e.turn.Lock()
+		if heavy = ended.storedBytes >= e.config.QuotaBytes/4; heavy {
+			e.bulkWrite.Lock()
 			e.store.ThrottleBulkWork(e.store.Begin().End())
 		} else if ended.storedBytes > 0 {
 			e.store.Throttle()
 		}
 		runtime.Gosched()
 	}, guests...)
-	v.hasTurn = heavy
+	v.holdsBulkWrite = heavy
 	return err
 }

@@ -178,7 +178,7 @@ func TestNoOperationOnManyMessagesMakesALargeBatch(t *testing.T) {
 func TestAMassExpiryOnAFullDiskStartsAndDrains(t *testing.T) {
 	fs := simfs.New(1)
 	fs.SetCapacity(4 << 20)
-	r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.ShareBytes = 8 << 10 })
+	r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.QuotaBytes = 8 << 10 })
 	r.declare(t, "dead", nil)
 	r.declare(t, "q", mortal(nil))
 	count := 0
@@ -365,7 +365,7 @@ func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 				Priority: 1, Definition: tableOf(t, fields{"max-length": 1})})
 		}
 	}
-	must(t, r.engine.Import(guest, d))
+	must(t, r.engine.ImportDefinitions(guest, d))
 	governed, partly := 0, false
 	look.Store(new(func() {
 		governed = 0
@@ -392,7 +392,7 @@ func TestOpenTransactionsGiveUpTheirDiskToALastingAlarm(t *testing.T) {
 	if queues := len(r.store.Queues()); queues != 2 {
 		t.Fatalf("a new alarm leaves %d stored queues, want the journal too", queues)
 	}
-	r.engine.alarms.diskSince = time.Now().Add(-2 * stagingPatience)
+	r.engine.alarms.diskSince = time.Now().Add(-2 * stagingTimeout)
 	r.engine.SetShortage(false, true)
 	if err := r.session.Commit(nil); err != errNoRoomToStage || len(r.store.Queues()) != 1 || r.queue("q").Ready != 0 { //nolint:errorlint // it is that very one
 		t.Errorf("the commit gives %v, with %d stored queues", err, len(r.store.Queues()))
@@ -429,7 +429,7 @@ func TestDeletingAVhostOfManyQueuesLetsTheLogGoOn(t *testing.T) {
 		in := d.In("large")
 		in.Queues = append(in.Queues, catalog.Queue{Name: fmt.Sprint("q", i), Durable: true})
 	}
-	must(t, r.engine.Import(guest, d))
+	must(t, r.engine.ImportDefinitions(guest, d))
 	partly := false
 	look.Store(new(func() {
 		left := len(r.store.Queues())

@@ -12,13 +12,13 @@ import (
 )
 
 // The notes in which a message keeps its routing while it is in a transaction's journal.
-const noteTargets, noteImporters, noteMandatory = "targets", "importers", "mandatory"
+const annotationTargets, annotationImporters, annotationMandatory = "targets", "importers", "mandatory"
 
 const (
 	// journalPageBytes is how much of a journal is read at a time.
 	journalPageBytes = 256 << 10
-	// stagingPatience is how long a disk alarm lasts before the open transactions give up their room.
-	stagingPatience = 5 * time.Second
+	// stagingTimeout is how long a disk alarm lasts before the open transactions give up their room.
+	stagingTimeout = 5 * time.Second
 )
 
 var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the broker is low on disk; send it again, or commit more often")
@@ -38,19 +38,19 @@ func (t *Transaction) startJournal() {
 	v.staging[t] = struct{}{}
 }
 
-func (v *vhost) stage(j *journal, p heldPublish) {
+func (v *vhost) stage(j *journal, p pendingPublish) {
 	names := make([]message.Value, len(p.targets.own))
 	for i, q := range p.targets.own {
 		names[i], j.targets[q.Name] = message.Text(q.Name), q
 	}
 	staged := *p.message
-	staged.Annotations = staged.Annotations.With(noteTargets, message.Array(names...)).With(noteMandatory, message.Bool(p.mandatory))
+	staged.Annotations = staged.Annotations.With(annotationTargets, message.Array(names...)).With(annotationMandatory, message.Bool(p.mandatory))
 	if len(p.targets.imported) > 0 {
 		ids := make([]message.Value, len(p.targets.imported))
 		for i, q := range p.targets.imported {
 			ids[i] = message.Int(j.identify(q))
 		}
-		staged.Annotations = staged.Annotations.Append(noteImporters, message.Array(ids...))
+		staged.Annotations = staged.Annotations.Append(annotationImporters, message.Array(ids...))
 	}
 	v.Store(&staged, j.end())
 }
@@ -72,11 +72,11 @@ func (j *journal) identify(q *liveQueue) int64 {
 	return id
 }
 
-func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
+func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 	properties := m.Decoded()
-	p := heldPublish{message: &m, traits: confirmedTraitsOf(&properties)}
-	p.mandatory, _ = m.Annotations.Get(noteMandatory).Bool()
-	for item := range m.Annotations.Get(noteTargets).Items() {
+	p := pendingPublish{message: &m, traits: confirmedAttributesOf(&properties)}
+	p.mandatory, _ = m.Annotations.Get(annotationMandatory).Bool()
+	for item := range m.Annotations.Get(annotationTargets).Items() {
 		name, _ := item.Text()
 		target := j.targets[string(name)]
 		if j.targets == nil {
@@ -84,20 +84,20 @@ func (v *vhost) unstage(j *journal, m message.Message) heldPublish {
 		}
 		p.targets.own = append(p.targets.own, target)
 	}
-	for item := range m.Annotations.Get(noteImporters).Items() {
+	for item := range m.Annotations.Get(annotationImporters).Items() {
 		if id, _ := item.Int(); j.importers[id] != nil {
 			p.targets.imported = append(p.targets.imported, j.importers[id])
 		}
 	}
-	m.Annotations = m.Annotations.Without(noteTargets, noteImporters, noteMandatory)
+	m.Annotations = m.Annotations.Without(annotationTargets, annotationImporters, annotationMandatory)
 	return p
 }
 
 // applyStaged moves a journal's messages to their queues. If inShares, it has the lock given up between
 // shares. It leaves the rest to the next start when the broker stops.
-func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnlocked func()) error {
+func (v *vhost) applyStaged(j *journal, c *commitResult, inShares bool, whileUnlocked func()) error {
 	e := v.engine
-	v.CountStored(e.config.ShareBytes) // so that even the first share waits for its turn
+	v.CountStored(e.config.QuotaBytes) // so that even the first share waits for its turn
 	for {
 		var entries []store.StoredMessage
 		read := false
@@ -114,11 +114,11 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnloc
 		}
 		switch {
 		case !joined:
-			_ = v.yieldAfter(whileUnlocked, v.wanted()...)
+			_ = v.yieldAfter(whileUnlocked, v.neededLocks()...)
 		case !read:
-			_ = v.unlockWhile(func(holdResult) { whileUnlocked(); time.Sleep(shortageInterval) })
+			_ = v.unlockWhile(func(sectionResult) { whileUnlocked(); time.Sleep(shortageInterval) })
 		case inShares && v.QuotaUsed():
-			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.guests)...)
+			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.others)...)
 		default:
 			continue
 		}
@@ -135,11 +135,11 @@ func (v *vhost) applyStaged(j *journal, c *commitment, inShares bool, whileUnloc
 }
 
 // applyStored does nothing, and reports false, if the hold lacks a guest.
-func (c *commitment) applyStored(v *vhost, j *journal, entry *store.StoredMessage) bool {
+func (c *commitResult) applyStored(v *vhost, j *journal, entry *store.StoredMessage) bool {
 	if entry.Lost {
 		c.partial = true
 		v.engine.damaged.Add(1)
-	} else if p := v.unstage(j, entry.Message); v.joinFor(&p.targets) {
+	} else if p := v.unstage(j, entry.Message); v.tryLockTargets(&p.targets) {
 		c.apply(v, p)
 	} else {
 		return false
@@ -151,7 +151,7 @@ func (c *commitment) applyStored(v *vhost, j *journal, entry *store.StoredMessag
 
 // resumeCommit returns when the rest of a commit is applied or, on a full disk, has to wait for consumers.
 func (v *vhost) resumeCommit(j *journal) {
-	e, c, mayServe := v.engine, &commitment{}, make(chan struct{})
+	e, c, mayServe := v.engine, &commitResult{}, make(chan struct{})
 	serve := sync.OnceFunc(func() { close(mayServe) })
 	whileUnlocked := func() {
 		if c.returned = nil; !e.store.HasRoomToMove() {
@@ -160,7 +160,7 @@ func (v *vhost) resumeCommit(j *journal) {
 	}
 	e.workers.Go(func() {
 		defer serve()
-		defer e.containJournal()
+		defer e.recoverJournalPanic()
 		if err := v.run(nil, func(*vhost) error { return v.applyStaged(j, c, true, whileUnlocked) }); err != nil && !errors.Is(err, ErrShutdown) {
 			e.config.Logger.Error("a committed transaction waits for the next start", "vhost", v.name, "reason", err)
 		}

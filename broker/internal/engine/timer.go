@@ -8,8 +8,8 @@ const retryInterval = time.Second
 // hasReached reports whether a time has come. Zero is never.
 func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.Now }
 
-// use renews the lease of a queue with x-expires.
-func (q *liveQueue) use() {
+// markUsed renews the lease of a queue with x-expires.
+func (q *liveQueue) markUsed() {
 	q.lastUsed = q.vhost.Now
 	if q.Settings.Expires > 0 {
 		q.wakeBy(q.lastUsed + q.Settings.Expires)
@@ -43,22 +43,22 @@ func (q *liveQueue) wake() {
 	q.vhost.mu.Lock()
 	defer q.vhost.mu.Unlock()
 	q.wakeAt = 0
-	q.postpone()
+	q.schedule()
 }
 
-// attend does what a queue's timer, or a hold that had done its share, has left.
-func (q *liveQueue) attend() {
+// doScheduledWork does what a queue's timer, or a hold that had done its share, has left.
+func (q *liveQueue) doScheduledWork() {
 	v := q.vhost
-	q.retryCappedSessions()
+	q.retryLimitedSessions()
 	q.retryDeadLetters()
-	if q.advance(); len(q.consumers) > 0 {
+	if q.dispatch(); len(q.consumers) > 0 {
 		return
 	}
-	if q.owesDeadLetters() {
+	if q.hasUnsentDeadLetters() {
 		q.retryLater()
-	} else if q.abandonedBy != "" {
-		q.delete(q.abandonedBy)
-	} else if q.Settings.Expires > 0 && !v.engine.config.Timeless {
+	} else if q.autoDeleteBy != "" {
+		q.delete(q.autoDeleteBy)
+	} else if q.Settings.Expires > 0 && !v.engine.config.NoQueueExpiry {
 		if end := q.lastUsed + q.Settings.Expires; end <= v.Now {
 			q.delete(internalUser)
 		} else {

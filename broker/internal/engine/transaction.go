@@ -20,23 +20,23 @@ type Transaction struct {
 	ofChannel bool
 
 	// The messages are in publishes or, from when they outgrow a share of work or the cache, all in the journal.
-	publishes []heldPublish
+	publishes []pendingPublish
 	journal   *journal
 	messages  int
 	bytes     int
 	// failure is why the broker has dropped the messages.
 	failure     error
-	settlements []heldSettlement
+	settlements []pendingSettlement
 }
 
-type heldSettlement struct {
+type pendingSettlement struct {
 	session     *Session
 	tag         uint64
 	disposition Disposition
 }
 
 // delivery is nil if the end of its session or its consumer has requeued it.
-func (h heldSettlement) delivery() *unacked {
+func (h pendingSettlement) delivery() *unacked {
 	list := &h.session.unacked
 	if i := list.find(h.tag); i >= 0 && list.At(i).queue != nil && !h.session.closed {
 		return list.At(i)
@@ -44,7 +44,7 @@ func (h heldSettlement) delivery() *unacked {
 	return nil
 }
 
-type heldPublish struct {
+type pendingPublish struct {
 	message   *message.Message
 	traits    queue.Attributes
 	mandatory bool
@@ -95,7 +95,7 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (t *Transaction) holdPublish(p *Publication, traits queue.Attributes, to *targets) error {
+func (t *Transaction) addPublish(p *Publication, traits queue.Attributes, to *targets) error {
 	c, v := t.session.connection, t.session.connection.vhost
 	switch limit := v.engine.config.MaxTransactionBytes; {
 	case t.ofChannel && t.bytes > limit:
@@ -106,7 +106,7 @@ func (t *Transaction) holdPublish(p *Publication, traits queue.Attributes, to *t
 		return t.failure
 	}
 	weight := queue.Weight(&p.Message, 1+to.count())
-	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.Free.Load()/2
+	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.QuotaBytes) && int64(weight) <= v.engine.cache.Free.Load()/2
 	if t.journal == nil && !fits {
 		t.startJournal()
 	}
@@ -118,31 +118,31 @@ func (t *Transaction) holdPublish(p *Publication, traits queue.Attributes, to *t
 		c.transactions[t], c.transactionBytes = struct{}{}, c.transactionBytes+weight
 	}
 	if t.journal != nil {
-		v.stage(t.journal, heldPublish{&p.Message, traits, p.Mandatory, *to})
+		v.stage(t.journal, pendingPublish{&p.Message, traits, p.Mandatory, *to})
 	} else {
 		kept := targets{slices.Clone(to.own), slices.Clone(to.imported)}
-		t.publishes = append(t.publishes, heldPublish{p.Message.Clone(), traits, p.Mandatory, kept})
+		t.publishes = append(t.publishes, pendingPublish{p.Message.Clone(), traits, p.Mandatory, kept})
 		v.engine.cache.Free.Add(-int64(weight))
 	}
 	return nil
 }
 
-// holdSettlement keeps the settlement of the delivery at a position and, if it is multiple, of those before.
-func (t *Transaction) holdSettlement(s *Session, a Settlement, last int) {
+// addSettlement keeps the settlement of the delivery at a position and, if it is multiple, of those before.
+func (t *Transaction) addSettlement(s *Session, a Settlement, last int) {
 	first := last
 	if a.Multiple {
-		first, s.heldUpTo = s.unacked.from(s.heldUpTo), s.unacked.At(last).tag
+		first, s.settledInTxUpTo = s.unacked.from(s.settledInTxUpTo), s.unacked.At(last).tag
 	}
 	for i := first; i <= last; i++ {
 		if u := s.unacked.At(i); u.open() {
-			u.answered = true
-			t.settlements = append(t.settlements, heldSettlement{s, u.tag, a.Disposition})
+			u.inTransaction = true
+			t.settlements = append(t.settlements, pendingSettlement{s, u.tag, a.Disposition})
 		}
 	}
 }
 
 // takePublishes empties the transaction of its messages, and gives them.
-func (t *Transaction) takePublishes() (held []heldPublish, staged *journal) {
+func (t *Transaction) takePublishes() (held []pendingPublish, staged *journal) {
 	c, v := t.session.connection, t.session.connection.vhost
 	if held, staged = t.publishes, t.journal; staged == nil {
 		v.engine.cache.Free.Add(int64(t.bytes))
@@ -163,23 +163,23 @@ func (t *Transaction) dropPublishes() {
 	}
 }
 
-// join is joinFor for all the messages that the transaction has in memory.
-func (t *Transaction) join(v *vhost) bool {
+// tryLockTargets is tryLockTargets for all the messages that the transaction has in memory.
+func (t *Transaction) tryLockTargets(v *vhost) bool {
 	for i := range t.publishes {
-		if !v.joinFor(&t.publishes[i].targets) {
+		if !v.tryLockTargets(&t.publishes[i].targets) {
 			return false
 		}
 	}
 	return true
 }
 
-// commitment is a transaction's messages on their way to their queues.
-type commitment struct {
+// commitResult is a transaction's messages on their way to their queues.
+type commitResult struct {
 	returned []*message.Message
 	partial  bool
 }
 
-func (c *commitment) apply(v *vhost, p heldPublish) {
+func (c *commitResult) apply(v *vhost, p pendingPublish) {
 	routed := len(p.targets.own)
 	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *liveQueue) bool { return q == nil || q.deleted })
 	outcome, _ := v.enqueue(p.message, p.traits, &p.targets, overflowState{})
@@ -189,7 +189,7 @@ func (c *commitment) apply(v *vhost, p heldPublish) {
 	}
 }
 
-func (c *commitment) sendReturns(to Returner) {
+func (c *commitResult) sendReturns(to Returner) {
 	for _, m := range c.returned {
 		to(m)
 	}
@@ -207,9 +207,9 @@ func (s *Session) Commit(returner Returner) error {
 // Commit applies the transaction, all of it or after a crash none, and returns once it is stored.
 // If it is refused before anything is applied, it is rolled back.
 func (t *Transaction) Commit(returner Returner) error {
-	var c commitment
+	var c commitResult
 	err := t.session.connection.update(func(v *vhost) error {
-		if err := cmp.Or(v.waitUntil(func() bool { return t.join(v) }), t.failure, t.checkSettlements()); err != nil {
+		if err := cmp.Or(v.relockUntil(func() bool { return t.tryLockTargets(v) }), t.failure, t.checkSettlements()); err != nil {
 			t.rollback()
 			return err
 		}
@@ -218,14 +218,14 @@ func (t *Transaction) Commit(returner Returner) error {
 			c.apply(v, p)
 		}
 		inShares := staged != nil && staged.commit(v.engine.store, v.Tx(), catalog.TransactionJournal, v.name)
-		v.indivisible = true
+		v.mustBeAtomic = true
 		owing := t.applySettlements()
 		if staged != nil {
 			if err := v.applyStaged(staged, &c, inShares, func() { c.sendReturns(returner) }); err != nil {
 				return err
 			}
 		}
-		return v.passOnDeferred(owing)
+		return v.flushDeadLetters(owing)
 	})
 	if c.sendReturns(returner); err == nil && c.partial {
 		return errPartialCommit
@@ -252,18 +252,18 @@ func (t *Transaction) applySettlements() (owing []*liveQueue) {
 		if s.settle(i, h.disposition, nil); q.PendingDeadLetters() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
 			owing = append(owing, q)
 		}
-		s.unacked.sweep()
+		s.unacked.compact()
 	}
 	t.settlements = nil
 	return owing
 }
 
-// passOnDeferred returns when the queues have passed on the dead letters that they can, so that the
+// flushDeadLetters returns when the queues have passed on the dead letters that they can, so that the
 // client may delete them next.
-func (v *vhost) passOnDeferred(owing []*liveQueue) error {
+func (v *vhost) flushDeadLetters(owing []*liveQueue) error {
 	for _, q := range owing {
-		for pending := -1; q.awaited != nil || pending != q.PendingDeadLetters() && q.PendingDeadLetters() > 0; q.retryDeadLetters() {
-			if err := v.yield(q.awaited...); err != nil {
+		for pending := -1; q.neededLocks != nil || pending != q.PendingDeadLetters() && q.PendingDeadLetters() > 0; q.retryDeadLetters() {
+			if err := v.yield(q.neededLocks...); err != nil {
 				return err
 			}
 			pending = q.PendingDeadLetters()
@@ -272,12 +272,12 @@ func (v *vhost) passOnDeferred(owing []*liveQueue) error {
 	return nil
 }
 
-// passOnAwaited keeps the dead letters that only wait for an importer's lock from going with their queue.
-func (q *liveQueue) passOnAwaited() error {
-	if q.awaited == nil {
+// flushContendedDeadLetters keeps the dead letters that only wait for an importer's lock from going with their queue.
+func (q *liveQueue) flushContendedDeadLetters() error {
+	if q.neededLocks == nil {
 		return nil
 	}
-	return q.vhost.passOnDeferred([]*liveQueue{q})
+	return q.vhost.flushDeadLetters([]*liveQueue{q})
 }
 
 // Rollback rolls back the session's transaction.
@@ -301,7 +301,7 @@ func (t *Transaction) rollback() {
 	t.dropPublishes()
 	for _, h := range t.settlements {
 		if u := h.delivery(); u != nil {
-			u.answered, h.session.heldUpTo = false, 0
+			u.inTransaction, h.session.settledInTxUpTo = false, 0
 		}
 	}
 	t.settlements, t.failure = nil, nil

@@ -13,11 +13,11 @@ type unacked struct {
 	entry    queue.Entry
 	queue    *liveQueue // nil once it is settled
 	consumer *Consumer  // nil for a get
-	// answered marks one whose answer waits in a transaction.
-	answered bool
+	// inTransaction marks one whose answer waits in a transaction.
+	inTransaction bool
 }
 
-func (u *unacked) open() bool { return u.queue != nil && !u.answered }
+func (u *unacked) open() bool { return u.queue != nil && !u.inTransaction }
 
 // unackedList is in order of tags. Settled deliveries stay as gaps until sweep.
 type unackedList struct {
@@ -56,8 +56,8 @@ func (l *unackedList) clear(u *unacked) {
 	l.live--
 }
 
-// sweep removes the gaps at the front, and all gaps once a forgotten delivery has let them pile up.
-func (l *unackedList) sweep() {
+// compact removes the gaps at the front, and all gaps once a forgotten delivery has let them pile up.
+func (l *unackedList) compact() {
 	for l.Len() > 0 && l.At(0).queue == nil {
 		l.Pop()
 	}
@@ -73,9 +73,9 @@ const (
 	minTracked = 2048
 )
 
-// mayTrack reports whether there is room for one more beside so many. Each holder may take three
+// canTrack reports whether there is room for one more beside so many. Each holder may take three
 // quarters of what the others leave, so none can take it all.
-func (v *vhost) mayTrack(held int) bool {
+func (v *vhost) canTrack(held int) bool {
 	if held < minTracked {
 		return true
 	}
@@ -91,10 +91,10 @@ func (v *vhost) reportTracked() {
 	}
 }
 
-// holdsTooMany reports whether the session must answer some deliveries before it gets more.
-func (s *Session) holdsTooMany() bool {
+// hasTooManyUnacked reports whether the session must answer some deliveries before it gets more.
+func (s *Session) hasTooManyUnacked() bool {
 	c := s.connection
-	if c.vhost.mayTrack(s.unacked.live) {
+	if c.vhost.canTrack(s.unacked.live) {
 		return false
 	}
 	if !s.warned {
@@ -105,11 +105,11 @@ func (s *Session) holdsTooMany() bool {
 	return true
 }
 
-func (q *liveQueue) retryCappedSessions() {
-	if q.hasCapped {
-		q.hasCapped = false
+func (q *liveQueue) retryLimitedSessions() {
+	if q.hasLimitedSession {
+		q.hasLimitedSession = false
 		for _, c := range q.consumers {
-			c.session.starved.feed()
+			c.session.blocked.unblock()
 		}
 	}
 }

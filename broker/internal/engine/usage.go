@@ -23,12 +23,12 @@ type gauge struct{ bytes, reviewAbove atomic.Int64 }
 
 func (g *gauge) add(e *Engine, bytes int64) {
 	if bytes != 0 && g.bytes.Add(bytes) > g.reviewAbove.Load() && bytes > 0 {
-		e.fairness.ask()
+		e.fairness.requestReview()
 	}
 }
 
-// tally is the part of usage that the vhost's lock guards.
-type tally struct {
+// localUsage is the part of usage that the vhost's lock guards.
+type localUsage struct {
 	// reportedDisk and reportedMemory are what the gauges have been told.
 	reportedDisk, reportedMemory int64
 	// maxBytes is its limit, or negative, and atLimit says that this blocks its publishers.
@@ -91,5 +91,5 @@ func (c *Connection) ChargeMemory(size int64) { c.vhost.usage.memory.add(c.vhost
 // HoldsMuchMemory reports whether the connection's vhost is on its way to being blocked for memory. Any goroutine may call it.
 func (c *Connection) HoldsMuchMemory() bool {
 	u := &c.vhost.usage
-	return u.memory.bytes.Load() > max(u.muchMemory.Load(), minCause)
+	return u.memory.bytes.Load() > max(u.muchMemory.Load(), minBlockedBytes)
 }

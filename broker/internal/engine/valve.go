@@ -19,9 +19,9 @@ func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 			if !c.draining {
 				c.draining, c.queue.draining = true, append(c.queue.draining, c)
 			}
-			c.queue.stir()
+			c.queue.markDirty()
 		}
-		s.starved.feed()
+		s.blocked.unblock()
 		return nil
 	})
 }
@@ -29,12 +29,12 @@ func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 // finishDrains follows advance. A consumer that lacks room while messages are ready has yet to get them.
 func (q *liveQueue) finishDrains() {
 	q.draining = slices.DeleteFunc(q.draining, func(c *Consumer) bool {
-		if q.Depth.Ready > 0 && !c.standsBy() {
+		if q.Depth.Ready > 0 && !c.isStandby() {
 			return false
 		}
 		c.draining = false
 		c.FlowControl.Drained()
-		c.session.connection.touch()
+		c.session.connection.needFlush()
 		return true
 	})
 }

@@ -25,17 +25,17 @@ type vhost struct {
 	engine      *Engine
 	name        string
 	connections int // guarded by Engine.mu
-	// rank orders the vhosts, for whoever waits for several locks.
-	rank uint64
-	// guestOf is the hold of another vhost that has this one's lock, if any.
-	guestOf atomic.Pointer[hold]
+	// lockOrder orders the vhosts, for whoever waits for several locks.
+	lockOrder uint64
+	// lockedBy is the hold of another vhost that has this one's lock, if any.
+	lockedBy atomic.Pointer[section]
 	// hasOrphans says that the router has imports whose queues are gone.
 	hasOrphans atomic.Bool
 	usage      usage
 	alarm      vhostAlarm
 	blocked    blockedSince
-	// crowdsDisk says that it holds so much of a low disk that its exporters must add no more.
-	crowdsDisk atomic.Bool
+	// overusesDisk says that it holds so much of a low disk that its exporters must add no more.
+	overusesDisk atomic.Bool
 	// slowImporter is the vhost that its publishers are blocked for. It changes with alarm.
 	slowImporter atomic.Pointer[vhost]
 
@@ -55,39 +55,39 @@ type vhost struct {
 	tracked int64
 	sizes   stats.SizeHistogram
 	parking parking
-	// postponed has the queues with work for the worker, a goroutine that runs only while there are any.
-	postponed deque.Deque[*liveQueue]
+	// scheduled has the queues with work for the worker, a goroutine that runs only while there are any.
+	scheduled deque.Deque[*liveQueue]
 	hasWorker bool
 	// staging has the open transactions that are in journals.
 	staging map[*Transaction]struct{}
-	// defined is reached once every change to the topology so far is stored.
-	defined commitMark
+	// topologyCommit is reached once every change to the topology so far is stored.
+	topologyCommit commitMark
 	// importers counts the imports in the router, by the vhost that they lead to.
 	importers map[*vhost]int
 	// imported counts the copies that imports have led here.
 	imported uint64
-	// unpacedUntil is when a publisher of another vhost may again wait for a consumer here.
-	unpacedUntil int64
-	tally
+	// noBackPressureUntil is when a publisher of another vhost may again wait for a consumer here.
+	noBackPressureUntil int64
+	localUsage
 
-	// hold is ownHold, unless the vhost is a guest.
-	*hold
-	ownHold hold
+	// section is ownSection, unless the vhost is a guest.
+	*section
+	ownSection section
 }
 
 func newVhost(e *Engine, spec catalog.Vhost) *vhost {
 	v := &vhost{
-		engine:   e,
-		name:     spec.Name,
-		rank:     e.lastRank.Add(1),
-		spec:     spec,
-		router:   routing.New[*exchange, *liveQueue](),
-		acl:      auth.NewACL(),
-		policies: map[policyKey]*policy{},
+		engine:    e,
+		name:      spec.Name,
+		lockOrder: e.lastLockOrder.Add(1),
+		spec:      spec,
+		router:    routing.New[*exchange, *liveQueue](),
+		acl:       auth.NewACL(),
+		policies:  map[policyKey]*policy{},
 	}
-	v.ownHold = hold{Batch: queue.NewBatch(e.store, e.config.ShareBytes), host: v}
+	v.ownSection = section{Batch: queue.NewBatch(e.store, e.config.QuotaBytes), owner: v}
 	v.queues.Cache = &e.cache
-	v.enter(&v.ownHold)
+	v.enter(&v.ownSection)
 	v.maxBytes = -1
 	v.addBuiltInExchanges()
 	return v

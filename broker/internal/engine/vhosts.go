@@ -43,7 +43,7 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 	return v.run(nil, func(*vhost) error {
 		v.spec = spec
 		v.applyLimits()
-		catalog.Put(v.define(), spec)
+		catalog.Put(v.topologyTx(), spec)
 		switch {
 		case !exists:
 			v.emit("vhost.created", by)
@@ -95,7 +95,7 @@ func (e *Engine) addVhost(spec catalog.Vhost) *vhost {
 	v := newVhost(e, spec)
 	e.vhosts[spec.Name] = v
 	if spec.Name == DefaultVhost {
-		e.events.home.Store(v)
+		e.events.vhost.Store(v)
 	}
 	return v
 }
@@ -126,7 +126,7 @@ func (v *vhost) delete(by string, ifDrained bool) error {
 	v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
 	v.deleted = true
 	v.clear(by)
-	v.define().Delete(v.spec.Key())
+	v.topologyTx().Delete(v.spec.Key())
 	delete(e.vhosts, name)
 	e.retired.Add(&v.queues.Meter.Total)
 	e.retiredSizes.Add(&v.sizes)

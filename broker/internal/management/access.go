@@ -11,13 +11,13 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// audience says who may use a route. What a user may do to a queue or an exchange is left to the
+// accessRule says who may use a route. What a user may do to a queue or an exchange is left to the
 // engine's own check, through visit.
-type audience struct {
+type accessRule struct {
 	// tags has those of which a user needs one.
 	tags []string
-	// everywhere has the tags that reach vhosts in which their user has no permission.
-	everywhere []string
+	// allVhosts has the tags that reach vhosts in which their user has no permission.
+	allVhosts []string
 	// vhost, if set, takes the place of one in the path.
 	vhost string
 }
@@ -27,23 +27,23 @@ var (
 	monitoringTags  = []string{auth.TagMonitoring, auth.TagAdministrator}
 	policymakerTags = []string{auth.TagPolicymaker, auth.TagAdministrator}
 
-	// members see into their own vhosts.
-	members = audience{tags: auth.ManagementTags, everywhere: adminTags}
-	// watchers are members, and monitoring users see every vhost.
-	watchers     = audience{tags: auth.ManagementTags, everywhere: monitoringTags}
-	monitors     = audience{tags: monitoringTags, everywhere: monitoringTags}
-	policymakers = audience{tags: policymakerTags, everywhere: adminTags}
+	// managementUsers see into their own vhosts.
+	managementUsers = accessRule{tags: auth.ManagementTags, allVhosts: adminTags}
+	// managementOrMonitoring are members, and monitoring users see every vhost.
+	managementOrMonitoring = accessRule{tags: auth.ManagementTags, allVhosts: monitoringTags}
+	monitoringUsers        = accessRule{tags: monitoringTags, allVhosts: monitoringTags}
+	policymakers           = accessRule{tags: policymakerTags, allVhosts: adminTags}
 	// What is global is not for the policymaker of one team's vhost.
-	globalPolicymakers = audience{tags: policymakerTags, everywhere: adminTags, vhost: "/"}
-	admins             = audience{tags: adminTags, everywhere: adminTags}
+	globalPolicymakers = accessRule{tags: policymakerTags, allVhosts: adminTags, vhost: "/"}
+	admins             = accessRule{tags: adminTags, allVhosts: adminTags}
 )
 
 func unauthorized(format string, args ...any) error {
 	return refuse(http.StatusUnauthorized, "not_authorised", format, args...)
 }
 
-// admit logs the user in, and checks its tags and its access to the vhost in the path.
-func (r *request) admit(to audience) error {
+// authorize logs the user in, and checks its tags and its access to the vhost in the path.
+func (r *request) authorize(to accessRule) error {
 	if err := r.login(); err != nil {
 		// The challenge would make a browser open its own dialog over the page's form.
 		if r.http.Header.Get("X-Requested-With") == "" {
@@ -51,15 +51,15 @@ func (r *request) admit(to audience) error {
 		}
 		return refuse(http.StatusUnauthorized, "not_authorized", "%v", err)
 	}
-	r.audience = to
+	r.access = to
 	if !r.user.HasTag(to.tags...) {
 		return unauthorized("user '%s' needs one of the tags %s", r.user.Name, strings.Join(to.tags, ", "))
 	}
 	if vhost, named := r.parameters["vhost"]; named {
-		return r.reach(vhost)
+		return r.checkVhostAccess(vhost)
 	}
 	if to.vhost != "" {
-		return r.reach(to.vhost)
+		return r.checkVhostAccess(to.vhost)
 	}
 	return nil
 }
@@ -84,17 +84,17 @@ func (r *request) remoteAddr() netip.Addr {
 	return from.Addr()
 }
 
-func (r *request) reach(vhost string) error {
-	if r.user.HasTag(r.audience.everywhere...) {
+func (r *request) checkVhostAccess(vhost string) error {
+	if r.user.HasTag(r.access.allVhosts...) {
 		return nil
 	}
 	_, err := r.Engine.ConnectForRequest(r.identity, vhost)
 	return err
 }
 
-// reachable gives the vhosts that the user may see on this route, sorted.
-func (r *request) reachable() []string {
-	if r.user.HasTag(r.audience.everywhere...) {
+// visibleVhosts gives the vhosts that the user may see on this route, sorted.
+func (r *request) visibleVhosts() []string {
+	if r.user.HasTag(r.access.allVhosts...) {
 		return r.Engine.VhostNames()
 	}
 	return r.Engine.VhostsOf(r.identity)
@@ -102,25 +102,25 @@ func (r *request) reachable() []string {
 
 // maySee gives a check for many vhosts. Unlike reach, it words no refusal, which takes a look at every vhost.
 func (r *request) maySee() func(vhost string) bool {
-	reachable := sync.OnceValue(r.reachable)
+	reachable := sync.OnceValue(r.visibleVhosts)
 	return func(vhost string) bool {
 		_, found := slices.BinarySearch(reachable(), vhost)
 		return found
 	}
 }
 
-// visit acts in the path's vhost with the user's permissions there.
-func (r *request) visit() (*engine.Connection, error) {
+// connect acts in the path's vhost with the user's permissions there.
+func (r *request) connect() (*engine.Connection, error) {
 	return r.Engine.ConnectForRequest(r.identity, r.vhost())
 }
 
-// gather joins what read gives for the vhost in the path or, with none there, for each that the user may see.
-func gather[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error) {
+// collectFromVhosts joins what read gives for the vhost in the path or, with none there, for each that the user may see.
+func collectFromVhosts[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error) {
 	if vhost, named := r.parameters["vhost"]; named {
 		return read(vhost)
 	}
 	var all []T
-	for _, vhost := range r.reachable() {
+	for _, vhost := range r.visibleVhosts() {
 		// A vhost that has gone meanwhile has nothing to add.
 		switch items, err := read(vhost); {
 		case err != nil && engine.KindOf(err) != engine.NotFound:
@@ -134,7 +134,7 @@ func gather[T any](r *request, read func(vhost string) ([]T, error)) ([]T, error
 	return all, nil
 }
 
-func convert[From, To any](items []From, view func(*From) To) []To {
+func mapSlice[From, To any](items []From, view func(*From) To) []To {
 	views := make([]To, len(items))
 	for i := range items {
 		views[i] = view(&items[i])

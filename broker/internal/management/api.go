@@ -35,7 +35,7 @@ type request struct {
 	query      url.Values
 	parameters map[string]string // the path's, unescaped
 
-	audience audience
+	access   accessRule
 	identity engine.Identity
 	user     *auth.User
 
@@ -45,7 +45,7 @@ type request struct {
 // route is a method and a path under /api, in which {name} stands for one segment.
 type route struct {
 	method, path string
-	audience     audience
+	access       accessRule
 	handle       func(*request) (any, error)
 }
 
@@ -55,10 +55,10 @@ func (a *API) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	r := &request{API: a, http: incoming, reply: w, query: incoming.URL.Query()}
 	result, err := r.serve()
 	if err == nil {
-		result, err = r.shape(result)
+		result, err = r.applyQuery(result)
 	}
 	if err != nil {
-		result = r.failure(err)
+		result = r.errorResponse(err)
 	}
 	r.send(result)
 }
@@ -71,7 +71,7 @@ func (r *request) serve() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.admit(matched.audience); err != nil {
+	if err := r.authorize(matched.access); err != nil {
 		return nil, err
 	}
 	return matched.handle(r)
@@ -98,7 +98,7 @@ func (r *request) findRoute() (*route, error) {
 		}
 	}
 	if len(allowed) == 0 {
-		return nil, explainAbsence(segments)
+		return nil, notFoundError(segments)
 	}
 	r.reply.Header().Set("Allow", strings.Join(allowed, ", "))
 	return nil, refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this path takes %s", strings.Join(allowed, ", "))

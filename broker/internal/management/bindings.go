@@ -59,7 +59,7 @@ func (r *request) viewBinding(vhost string, b *catalog.Binding) bindingView {
 }
 
 func (r *request) viewBindings(vhost string, bindings []catalog.Binding) []bindingView {
-	return convert(bindings, func(b *catalog.Binding) bindingView { return r.viewBinding(vhost, b) })
+	return mapSlice(bindings, func(b *catalog.Binding) bindingView { return r.viewBinding(vhost, b) })
 }
 
 // propertiesKey tells apart the bindings between two ends: the escaped routing key and, if there
@@ -87,11 +87,11 @@ func implicitBinding(queue string) catalog.Binding {
 
 func (r *request) implicitBindings(vhost string) ([]catalog.Binding, error) {
 	queues, err := r.Engine.Queues(vhost)
-	return convert(queues, func(q *engine.QueueState) catalog.Binding { return implicitBinding(q.Name) }), err
+	return mapSlice(queues, func(q *engine.QueueState) catalog.Binding { return implicitBinding(q.Name) }), err
 }
 
 func (r *request) listBindings() (any, error) {
-	return gather(r, func(vhost string) ([]bindingView, error) {
+	return collectFromVhosts(r, func(vhost string) ([]bindingView, error) {
 		implicit, implicitErr := r.implicitBindings(vhost)
 		bindings, err := r.Engine.Bindings(vhost)
 		return r.viewBindings(vhost, append(implicit, bindings...)), cmp.Or(implicitErr, err)
@@ -167,7 +167,7 @@ func (r *request) getBinding() (any, error) {
 
 func (r *request) postBinding() (any, error) {
 	var body bindingDefinition
-	c, err := r.visit()
+	c, err := r.connect()
 	b, endsErr := r.ends()
 	if err := cmp.Or(err, endsErr, r.decode(&body)); err != nil {
 		return nil, err
@@ -182,10 +182,10 @@ func (r *request) postBinding() (any, error) {
 }
 
 func (r *request) deleteBinding() (any, error) {
-	c, err := r.visit()
+	c, err := r.connect()
 	b, findErr := r.findBinding()
 	if err := cmp.Or(err, findErr); err != nil {
 		return nil, err
 	}
-	return removed(c.Unbind(b))
+	return deleteResult(c.Unbind(b))
 }

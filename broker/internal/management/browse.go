@@ -72,13 +72,13 @@ type progressView struct {
 	Next    string `json:"next,omitempty"`
 }
 
-// advance adds a step, and reports whether there is another to take in this request.
-func (v *progressView) advance(step queue.Progress, started time.Time) bool {
+// add adds a step, and reports whether there is another to take in this request.
+func (v *progressView) add(step queue.Progress, started time.Time) bool {
 	v.Scanned, v.Ready, v.Next = v.Scanned+step.Scanned, step.Ready, step.Next
 	return v.Next != "" && time.Since(started) < stepsTime
 }
 
-type waitingView struct {
+type browsedView struct {
 	ID           string         `json:"id"`
 	Exchange     string         `json:"exchange"`
 	RoutingKey   string         `json:"routing_key"`
@@ -91,9 +91,9 @@ type waitingView struct {
 	Origin       string         `json:"origin,omitempty"`
 }
 
-func viewWaiting(w engine.Waiting, truncate int) waitingView {
+func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
 	m := w.Message
-	v := waitingView{ID: w.ID, Exchange: m.Exchange, RoutingKey: string(m.RoutingKey), Redelivered: w.Redelivered,
+	v := browsedView{ID: w.ID, Exchange: m.Exchange, RoutingKey: string(m.RoutingKey), Redelivered: w.Redelivered,
 		Properties: viewProperties(m), PayloadBytes: len(m.Body), Truncated: len(m.Body) > truncate, Origin: w.Origin}
 	payload := m.Body[:min(len(m.Body), truncate)]
 	// Text that is cut inside a character is still text.
@@ -115,7 +115,7 @@ func (r *request) browseMessages() (any, error) {
 		Limit    int `json:"limit"`
 		Truncate int `json:"truncate"`
 	}{Limit: defaultPageMessages, Truncate: defaultTruncate}
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decodeExactly(&body)); err != nil {
 		return nil, err
 	}
@@ -123,19 +123,19 @@ func (r *request) browseMessages() (any, error) {
 		return nil, badRequest("limit must be from 1 to %d, and truncate cannot be negative", maxPageMessages)
 	}
 	page := struct {
-		Messages []waitingView `json:"messages"`
+		Messages []browsedView `json:"messages"`
 		progressView
-	}{Messages: []waitingView{}}
+	}{Messages: []browsedView{}}
 	for size, started := 0, time.Now(); ; body.Cursor = page.Next {
 		found, step, err := c.Browse(r.name(), body.selection(), body.Limit-len(page.Messages))
 		if err != nil {
 			return nil, err
 		}
 		for _, w := range found {
-			view := viewWaiting(w, body.Truncate)
+			view := viewBrowsed(w, body.Truncate)
 			page.Messages, size = append(page.Messages, view), size+len(view.Payload)+len(w.Message.Properties)
 		}
-		if !page.advance(step, started) || len(page.Messages) == body.Limit || size >= maxPageBytes {
+		if !page.add(step, started) || len(page.Messages) == body.Limit || size >= maxPageBytes {
 			return page, nil
 		}
 	}
@@ -164,7 +164,7 @@ func (r *request) transfer(keep bool) (any, error) {
 			Origin     bool    `json:"origin"`
 		} `json:"to"`
 	}{Limit: math.MaxInt64}
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decodeExactly(&body)); err != nil {
 		return nil, err
 	}
@@ -190,7 +190,7 @@ func takeSteps(c *engine.Connection, queue string, t engine.Transfer) (sum trans
 		if t.Limit -= step.Sent; t.Limit == 0 {
 			step.Next = ""
 		}
-		if !sum.advance(step.Progress, started) {
+		if !sum.add(step.Progress, started) {
 			return sum, nil
 		}
 	}

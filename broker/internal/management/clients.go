@@ -130,11 +130,11 @@ func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {
 }
 
 // selectConnections picks the connections that the path names. Without one of the tags a user gets only its own.
-func (r *request) selectConnections(tags []string) (engine.OriginFilter, error) {
+func (r *request) selectConnections(tags []string) (engine.ClientFilter, error) {
 	vhost, byVhost := r.parameters["vhost"]
 	user, byUser := r.parameters["user"]
 	name, byName := r.parameters["connection"]
-	named := func(o engine.Origin) bool {
+	named := func(o engine.ClientInfo) bool {
 		return (!byVhost || o.Vhost == vhost) && (!byUser || o.User == user) && (!byName || o.Peer.Name() == name)
 	}
 	privileged := r.user.HasTag(tags...)
@@ -152,15 +152,15 @@ func (r *request) selectConnections(tags []string) (engine.OriginFilter, error) 
 	if byVhost {
 		_, err = r.Engine.Vhost(vhost)
 	}
-	return func(o engine.Origin) bool { return (privileged || o.User == r.user.Name) && named(o) }, err
+	return func(o engine.ClientInfo) bool { return (privileged || o.User == r.user.Name) && named(o) }, err
 }
 
-func listClients[State, View any](r *request, read func(engine.OriginFilter) []State, view func(*State) View) ([]View, error) {
+func listClients[State, View any](r *request, read func(engine.ClientFilter) []State, view func(*State) View) ([]View, error) {
 	selected, err := r.selectConnections(monitoringTags)
 	if err != nil {
 		return nil, err
 	}
-	return convert(read(selected), view), nil
+	return mapSlice(read(selected), view), nil
 }
 
 func (r *request) listConnections() (any, error) {

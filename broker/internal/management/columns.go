@@ -59,7 +59,7 @@ func (c columns) pick(value reflect.Value) any {
 }
 
 func (c columns) pickEach(items []reflect.Value) []any {
-	return convert(items, func(item *reflect.Value) any { return c.pick(*item) })
+	return mapSlice(items, func(item *reflect.Value) any { return c.pick(*item) })
 }
 
 var tableType = reflect.TypeFor[table]()

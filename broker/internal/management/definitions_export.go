@@ -48,8 +48,8 @@ func (r *request) exportDefinitions() (any, error) {
 	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return p.Name == catalog.ClusterID })
 	imports, importsErr := r.Engine.Imports("")
 	return brokerExport{
-		topology, convert(r.Engine.Users(), defineUser), convert(vhosts, defineVhost),
-		orEmpty(permissions), orEmpty(topics), orEmpty(parameters), convert(topology.between(imports), defineImport),
+		topology, mapSlice(r.Engine.Users(), defineUser), mapSlice(vhosts, defineVhost),
+		orEmpty(permissions), orEmpty(topics), orEmpty(parameters), mapSlice(topology.between(imports), defineImport),
 	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr, importsErr)
 }
 
@@ -91,7 +91,7 @@ func (r *request) exportTopology() (topologyExport, error) {
 		engine.RabbitMQVersion, engine.RabbitMQVersion, productName, r.Node.Version, "cluster",
 		parameters, policies, []queueDefinition{}, []exchangeDefinition{}, nil,
 	}
-	bindings, err := gather(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })
+	bindings, err := collectFromVhosts(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })
 	export.Bindings = orEmpty(bindings)
 	return export, cmp.Or(limitsErr, policiesErr, operatorsErr, err)
 }
@@ -121,7 +121,7 @@ func (t *topologyExport) addVhost(e *engine.Engine, vhost string) ([]bindingDefi
 	bindings = slices.DeleteFunc(bindings, func(b catalog.Binding) bool {
 		return !ends[end{b.Source, true}] || !ends[end{b.Destination, b.ToExchange}]
 	})
-	return convert(bindings, func(b *catalog.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
+	return mapSlice(bindings, func(b *catalog.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
 }
 
 // forgetVhost makes it an export of one vhost, which can be imported into any.

@@ -68,13 +68,13 @@ func (r *request) importDefinitions() (any, error) {
 		return nil, err
 	}
 	if problems := append(im.problems, r.Engine.CheckDefinitions(&im.Definitions)...); len(problems) > 0 {
-		named := convert(problems[:min(len(problems), maxProblems)], func(err *error) string { return fmt.Sprintf("%.1000v", *err) })
+		named := mapSlice(problems[:min(len(problems), maxProblems)], func(err *error) string { return fmt.Sprintf("%.1000v", *err) })
 		if len(problems) > maxProblems {
 			named = append(named, "and more")
 		}
 		return nil, badRequest("nothing was imported: %s", strings.Join(named, "; "))
 	}
-	return nil, r.Engine.Import(r.user.Name, &im.Definitions)
+	return nil, r.Engine.ImportDefinitions(r.user.Name, &im.Definitions)
 }
 
 // readUpload gives the body or, of a form, the field named file.

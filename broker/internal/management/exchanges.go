@@ -50,8 +50,8 @@ func (r *request) exchange() string {
 }
 
 func (r *request) listExchanges() (any, error) {
-	exchanges, err := gather(r, r.Engine.Exchanges)
-	return convert(exchanges, r.viewExchange), err
+	exchanges, err := collectFromVhosts(r, r.Engine.Exchanges)
+	return mapSlice(exchanges, r.viewExchange), err
 }
 
 func (r *request) getExchange() (any, error) {
@@ -61,19 +61,19 @@ func (r *request) getExchange() (any, error) {
 
 func (r *request) putExchange() (any, error) {
 	var body exchangeDefinition
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decode(&body)); err != nil {
 		return nil, err
 	}
 	body.Name = r.exchange()
-	return stored(c.DeclareExchange(body.spec()))
+	return putResult(c.DeclareExchange(body.spec()))
 }
 
 func (r *request) deleteExchange() (any, error) {
-	c, err := r.visit()
+	c, err := r.connect()
 	ifUnused, optionErr := r.option("if-unused")
 	if err := cmp.Or(err, optionErr); err != nil {
 		return nil, err
 	}
-	return removed(c.DeleteExchange(r.exchange(), ifUnused))
+	return deleteResult(c.DeleteExchange(r.exchange(), ifUnused))
 }

@@ -2,5 +2,5 @@ package management
 
 // RoutePatterns gives every route as "METHOD path".
 func RoutePatterns() []string {
-	return convert(routes, func(r *route) string { return r.method + " " + r.path })
+	return mapSlice(routes, func(r *route) string { return r.method + " " + r.path })
 }

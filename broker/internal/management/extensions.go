@@ -25,7 +25,7 @@ func (r *request) editArguments(name string, edit func(*engine.Connection, strin
 	var body struct {
 		Arguments table `json:"arguments"`
 	}
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decode(&body, "arguments")); err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (r *request) replaceBinding() (any, error) {
 	if invalid == nil && (body.Old.SourceVhost != "" || body.New.SourceVhost != "") {
 		return nil, r.replaceImport(&body.Old, &body.New)
 	}
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, invalid); err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ var featureFlags = []featureFlag{
 }
 
 func (r *request) listFeatureFlags() (any, error) {
-	return convert(featureFlags, func(f *featureFlag) object {
+	return mapSlice(featureFlags, func(f *featureFlag) object {
 		return object{"name": f.name, "desc": f.description, "doc_url": "", "state": "enabled", "stability": "required", "provided_by": "warren"}
 	}), nil
 }

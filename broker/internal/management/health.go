@@ -54,7 +54,7 @@ func (r *request) checkPort() (any, error) {
 	if err != nil {
 		return nil, badRequest("%q is not a port", r.parameters["port"])
 	}
-	ports := convert(r.Node.Listeners, func(l *node.Listener) uint64 { return uint64(l.Address.Port()) })
+	ports := mapSlice(r.Node.Listeners, func(l *node.Listener) uint64 { return uint64(l.Address.Port()) })
 	if slices.Contains(ports, port) {
 		return object{"status": "ok", "port": port}, nil
 	}
@@ -68,7 +68,7 @@ var protocolAliases = map[string]string{
 }
 
 func (r *request) checkProtocols() (any, error) {
-	served := convert(r.Node.Listeners, func(l *node.Listener) string { return l.Protocol })
+	served := mapSlice(r.Node.Listeners, func(l *node.Listener) string { return l.Protocol })
 	missing := slices.DeleteFunc(strings.Split(strings.ToLower(r.parameters["protocols"]), ","), func(name string) bool {
 		return slices.Contains(served, name) || slices.Contains(served, protocolAliases[name])
 	})
@@ -100,12 +100,12 @@ func (r *request) checkQuorum() (any, error) {
 	if len(critical) == 0 {
 		return r.checkInService()
 	}
-	queues, err := gather(r, r.Engine.Queues)
+	queues, err := collectFromVhosts(r, r.Engine.Queues)
 	if err != nil {
 		return nil, err
 	}
 	queues = slices.DeleteFunc(queues, func(q engine.QueueState) bool { return !arguments.LookupQueueType(q.Settings.Type).Replicated })
-	endangered := convert(queues, func(q *engine.QueueState) object {
+	endangered := mapSlice(queues, func(q *engine.QueueState) object {
 		return object{"name": q.Name, "virtual_host": q.Vhost, "type": q.Settings.Type, "readable_name": "queue '" + q.Name + "' in vhost '" + q.Vhost + "'"}
 	})
 	return unhealthy("the cluster has no majority without any one of these nodes", object{"nodes": critical, "queues": endangered})
@@ -142,7 +142,7 @@ func (r *request) checkLeader() (any, error) {
 }
 
 func (r *request) checkVhost() (any, error) {
-	if _, err := r.visit(); err != nil {
+	if _, err := r.connect(); err != nil {
 		return nil, err
 	}
 	return r.checkInService()

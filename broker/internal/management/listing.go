@@ -25,8 +25,8 @@ type page struct {
 	PageSize      int `json:"page_size"`
 }
 
-// shape applies columns to what a GET gives and, if that is a list, sorting and paging.
-func (r *request) shape(result any) (any, error) {
+// applyQuery applies columns to what a GET gives and, if that is a list, sorting and paging.
+func (r *request) applyQuery(result any) (any, error) {
 	_, fixed := result.(response)
 	if fixed || result == nil || r.http.Method != http.MethodGet || len(r.query) == 0 {
 		return result, nil
@@ -56,7 +56,7 @@ func (r *request) sort(items []reflect.Value) error {
 	if by := r.query.Get("sort"); by != "" {
 		type keyed struct{ key, item reflect.Value }
 		path := strings.Split(by, ".")
-		sorted := convert(items, func(item *reflect.Value) keyed { return keyed{follow(*item, path...), *item} })
+		sorted := mapSlice(items, func(item *reflect.Value) keyed { return keyed{follow(*item, path...), *item} })
 		slices.SortStableFunc(sorted, func(a, b keyed) int { return compareValues(a.key, b.key) })
 		for i := range items {
 			items[i] = sorted[i].item

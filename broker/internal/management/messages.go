@@ -108,7 +108,7 @@ func (r *request) readPublication() (m message.Message, err error) {
 
 // publish answers once the message is stored, as a confirm would.
 func (r *request) publish() (any, error) {
-	c, err := r.visit()
+	c, err := r.connect()
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (o *getOptions) view(d *engine.Delivery, ready int64) messageView {
 // getMessages holds the messages until it has them all, so that an error on the way loses none.
 func (r *request) getMessages() (any, error) {
 	var options getOptions
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decode(&options, "count", "ackmode", "encoding"), options.validate()); err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func pluginsFor(protocols []string) []string {
 
 func (r *request) getCluster() (any, error) { return r.Node.Cluster(), nil }
 
-func (r *request) listNodes() (any, error) { return convert(r.members(), r.viewNode), nil }
+func (r *request) listNodes() (any, error) { return mapSlice(r.members(), r.viewNode), nil }
 
 func (r *request) getNode() (any, error) {
 	m, err := r.member()
@@ -99,8 +99,8 @@ var erlangMemory = []string{
 // notAvailable is RabbitMQ's answer for the memory of a node that it cannot ask.
 const notAvailable = "not_available"
 
-// memoryShares divides a node's memory under RabbitMQ's names, and gives each part as measure makes it.
-func memoryShares(m node.Memory, measure func(bytes uint64) uint64) object {
+// memoryBreakdown divides a node's memory under RabbitMQ's names, and gives each part as measure makes it.
+func memoryBreakdown(m node.Memory, measure func(bytes uint64) uint64) object {
 	shares := object{
 		"code": measure(m.Code), "other_proc": measure(m.Objects), "other_system": measure(m.Runtime),
 		"allocated_unused": measure(m.Unused), "reserved_unallocated": measure(m.Unallocated()),
@@ -116,7 +116,7 @@ func viewMemory(u *node.Usage) any {
 		return notAvailable
 	}
 	m := u.Memory
-	view := memoryShares(m, func(bytes uint64) uint64 { return bytes })
+	view := memoryBreakdown(m, func(bytes uint64) uint64 { return bytes })
 	view["strategy"], view["total"] = memoryStrategy, object{"rss": m.Resident, "allocated": m.Allocated(), "erlang": m.Used()}
 	return view
 }
@@ -133,7 +133,7 @@ func (r *request) getRelativeMemory() (any, error) {
 		return object{"memory": notAvailable}, err
 	}
 	whole := max(m.Usage.Memory.Resident, m.Usage.Memory.Allocated(), 1)
-	view := memoryShares(m.Usage.Memory, func(bytes uint64) uint64 { return (100*bytes + whole - 1) / whole })
+	view := memoryBreakdown(m.Usage.Memory, func(bytes uint64) uint64 { return (100*bytes + whole - 1) / whole })
 	view["total"] = 100
 	return object{"memory": view}, nil
 }

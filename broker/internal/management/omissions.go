@@ -10,8 +10,8 @@ const (
 	noStreams  = "there are no streams"
 )
 
-// omissions has the routes of RabbitMQ that Warren leaves out, each with the reason that its 404 gives.
-var omissions = []struct{ path, reason string }{
+// unsupportedRoutes has the routes of RabbitMQ that Warren leaves out, each with the reason that its 404 gives.
+var unsupportedRoutes = []struct{ path, reason string }{
 	{"auth/attempts/{node}", noAttempts},
 	{"auth/attempts/{node}/source", noAttempts},
 	{"config/effective", "the configuration is the broker's flags, and not Erlang's application environment"},
@@ -35,9 +35,9 @@ var omissions = []struct{ path, reason string }{
 	{"stream/publishers/{vhost}/{name}", noStreams},
 }
 
-// explainAbsence is the answer to a path that no route has.
-func explainAbsence(segments []string) error {
-	for _, o := range omissions {
+// notFoundError is the answer to a path that no route has.
+func notFoundError(segments []string) error {
+	for _, o := range unsupportedRoutes {
 		if _, ok := (&route{path: o.path}).match(segments); ok {
 			return refuse(http.StatusNotFound, errNotFound.Code, "Warren leaves this route out: %s", o.reason)
 		}

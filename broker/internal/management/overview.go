@@ -18,7 +18,7 @@ const (
 type object = map[string]any
 
 func exchangeTypes() []object {
-	return convert(engine.ExchangeTypes(), func(name *string) object {
+	return mapSlice(engine.ExchangeTypes(), func(name *string) object {
 		return object{"name": *name, "description": *name + " exchange", "enabled": true}
 	})
 }
@@ -29,11 +29,11 @@ func (r *request) overview() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var sum engine.Contents
+	var sum engine.Summary
 	for i := range vhosts {
-		sum.Add(&vhosts[i].Contents)
+		sum.Add(&vhosts[i].Summary)
 	}
-	clients := r.Engine.CountClients(func(o engine.Origin) bool { return o.User == r.user.Name || r.user.SeesEveryVhost() })
+	clients := r.Engine.CountClients(func(o engine.ClientInfo) bool { return o.User == r.user.Name || r.user.SeesEveryVhost() })
 	view := object{
 		"product_name": productName, "product_version": r.Node.Version, "warren_extensions": extensions, "warren_queue_types": arguments.QueueTypes(),
 		"rabbitmq_version": engine.RabbitMQVersion, "management_version": engine.RabbitMQVersion,
@@ -42,13 +42,13 @@ func (r *request) overview() (any, error) {
 		"disable_stats": false, "enable_queue_totals": false, "statistics_db_event_queue": 0, "is_op_policy_updating_enabled": true,
 		"erlang_version": "", "erlang_full_version": "", "cluster_tags": r.clusterTags(), "node_tags": object{},
 		"message_stats": viewClientStats(&sum.Traffic),
-		"queue_totals":  r.viewContents(&sum),
+		"queue_totals":  r.viewSummary(&sum),
 		"object_totals": object{"queues": sum.Queues, "exchanges": sum.Exchanges, "consumers": sum.Consumers,
 			"connections": clients.Connections, "channels": clients.Channels},
 	}
 	if r.user.SeesEveryVhost() {
 		view["node"], view["churn_rates"] = r.Node.Name, viewChurn(r.Engine.Churn())
-		view["listeners"] = convert(r.Node.Listeners, func(l *node.Listener) object {
+		view["listeners"] = mapSlice(r.Node.Listeners, func(l *node.Listener) object {
 			return object{"node": r.Node.Name, "protocol": l.Protocol, "ip_address": l.Address.Addr().String(), "port": l.Address.Port(),
 				"tls": strings.HasPrefix(l.Protocol, "https") || strings.HasSuffix(l.Protocol, "/ssl")}
 		})

@@ -27,11 +27,11 @@ func unsupportedComponent(component string) error {
 
 func (r *request) limitParameters() ([]parameterDefinition[any], error) {
 	limits, err := r.vhostLimits()
-	all := convert(limits, func(l *limitsView) parameterDefinition[any] {
+	all := mapSlice(limits, func(l *limitsView) parameterDefinition[any] {
 		return parameterDefinition[any]{limitsComponent, l.Vhost, "limits", l.Value}
 	})
 	return slices.DeleteFunc(all, func(p parameterDefinition[any]) bool {
-		return !r.fits("component", p.Component) || !r.fits("name", p.Name)
+		return !r.pathMatches("component", p.Component) || !r.pathMatches("name", p.Name)
 	}), err
 }
 
@@ -62,7 +62,7 @@ func (r *request) putGlobalParameter() (any, error) {
 		return nil, err
 	}
 	p.Name = r.name()
-	return stored(r.Engine.PutParameter(r.user.Name, p))
+	return putResult(r.Engine.PutParameter(r.user.Name, p))
 }
 
 func (r *request) deleteGlobalParameter() (any, error) {

@@ -9,8 +9,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// fits reports whether the path has this value for a parameter, or none.
-func (r *request) fits(parameter, value string) bool {
+// pathMatches reports whether the path has this value for a parameter, or none.
+func (r *request) pathMatches(parameter, value string) bool {
 	wanted, named := r.parameters[parameter]
 	return !named || wanted == value
 }
@@ -32,11 +32,11 @@ func (r *request) missingReference(err error) error {
 }
 
 func (r *request) permissions() ([]auth.Permission, error) {
-	all, err := gather(r, func(vhost string) ([]auth.Permission, error) {
+	all, err := collectFromVhosts(r, func(vhost string) ([]auth.Permission, error) {
 		permissions, _, err := r.Engine.Permissions(vhost)
 		return permissions, err
 	})
-	return slices.DeleteFunc(all, func(p auth.Permission) bool { return !r.fits("user", p.User) }), cmp.Or(err, r.checkUser())
+	return slices.DeleteFunc(all, func(p auth.Permission) bool { return !r.pathMatches("user", p.User) }), cmp.Or(err, r.checkUser())
 }
 
 func (r *request) listPermissions() (any, error) { return r.permissions() }
@@ -50,7 +50,7 @@ func (r *request) putPermission() (any, error) {
 	}
 	p.Vhost, p.User = r.vhost(), r.parameters["user"]
 	created, err := r.Engine.PutPermission(r.user.Name, p)
-	return stored(created, r.missingReference(err))
+	return putResult(created, r.missingReference(err))
 }
 
 func (r *request) deletePermission() (any, error) {
@@ -58,12 +58,12 @@ func (r *request) deletePermission() (any, error) {
 }
 
 func (r *request) topicPermissions() ([]auth.TopicPermission, error) {
-	all, err := gather(r, func(vhost string) ([]auth.TopicPermission, error) {
+	all, err := collectFromVhosts(r, func(vhost string) ([]auth.TopicPermission, error) {
 		_, topics, err := r.Engine.Permissions(vhost)
 		return topics, err
 	})
 	return slices.DeleteFunc(all, func(p auth.TopicPermission) bool {
-		return !r.fits("user", p.User) || !r.fits("exchange", p.Exchange)
+		return !r.pathMatches("user", p.User) || !r.pathMatches("exchange", p.Exchange)
 	}), cmp.Or(err, r.checkUser())
 }
 
@@ -82,7 +82,7 @@ func (r *request) putTopicPermission() (any, error) {
 	}
 	p.Vhost, p.User = r.vhost(), r.parameters["user"]
 	created, err := r.Engine.PutTopicPermission(r.user.Name, p)
-	return stored(created, r.missingReference(err))
+	return putResult(created, r.missingReference(err))
 }
 
 func (r *request) deleteTopicPermissions() (any, error) {

@@ -30,9 +30,9 @@ func (k policyKind) spec(d *policyDefinition) catalog.Policy {
 }
 
 func (k policyKind) read(r *request) ([]policyDefinition, error) {
-	all, err := gather(r, r.Engine.Policies)
-	all = slices.DeleteFunc(all, func(p catalog.Policy) bool { return p.Operator != k.operator || !r.fits("name", p.Name) })
-	return convert(all, func(p *catalog.Policy) policyDefinition {
+	all, err := collectFromVhosts(r, r.Engine.Policies)
+	all = slices.DeleteFunc(all, func(p catalog.Policy) bool { return p.Operator != k.operator || !r.pathMatches("name", p.Name) })
+	return mapSlice(all, func(p *catalog.Policy) policyDefinition {
 		return policyDefinition{p.Vhost, p.Name, p.Pattern, p.ApplyTo, table(p.Definition), integer(p.Priority)}
 	}), err
 }
@@ -47,7 +47,7 @@ func (k policyKind) put(r *request) (any, error) {
 		return nil, err
 	}
 	body.Vhost, body.Name = r.vhost(), r.name()
-	return stored(r.Engine.PutPolicy(r.user.Name, k.spec(&body)))
+	return putResult(r.Engine.PutPolicy(r.user.Name, k.spec(&body)))
 }
 
 func (k policyKind) delete(r *request) (any, error) {

@@ -94,14 +94,14 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 }
 
 func (r *request) listQueues() (any, error) {
-	queues, err := gather(r, r.Engine.Queues)
-	return convert(queues, r.viewQueue), err
+	queues, err := collectFromVhosts(r, r.Engine.Queues)
+	return mapSlice(queues, r.viewQueue), err
 }
 
 func (r *request) getQueue() (any, error) {
 	queue, consumers, err := r.Engine.Queue(r.vhost(), r.name())
 	v := r.viewQueue(&queue)
-	v.ConsumerDetails = convert(consumers, r.viewConsumer)
+	v.ConsumerDetails = mapSlice(consumers, r.viewConsumer)
 	return v, err
 }
 
@@ -111,7 +111,7 @@ func (r *request) putQueue() (any, error) {
 		QueueType string `json:"queue_type"`
 		Exclusive flag   `json:"exclusive"`
 	}
-	c, err := r.visit()
+	c, err := r.connect()
 	if err := cmp.Or(err, r.decode(&body)); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (r *request) putQueue() (any, error) {
 	spec := body.spec()
 	spec.Exclusive = bool(body.Exclusive)
 	declared, err := c.DeclareQueue(spec)
-	return stored(declared.Created, err)
+	return putResult(declared.Created, err)
 }
 
 func (r *request) deleteQueue() (any, error) {
@@ -134,7 +134,7 @@ func (r *request) deleteQueue() (any, error) {
 }
 
 func (r *request) deleteQueueIf(only engine.DeleteIf) (any, error) {
-	c, err := r.visit()
+	c, err := r.connect()
 	if err != nil {
 		return nil, err
 	}
@@ -142,11 +142,11 @@ func (r *request) deleteQueueIf(only engine.DeleteIf) (any, error) {
 		return nil, err
 	}
 	_, existed, err := c.DeleteQueue(r.name(), only)
-	return removed(existed, err)
+	return deleteResult(existed, err)
 }
 
 func (r *request) purgeQueue() (any, error) {
-	c, err := r.visit()
+	c, err := r.connect()
 	if err == nil {
 		_, err = c.PurgeQueue(r.name())
 	}

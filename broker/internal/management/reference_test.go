@@ -44,7 +44,7 @@ func TestEveryRouteOfRabbitMQIsServedOrListedAsLeftOut(t *testing.T) {
 			omitted[path] = err != nil
 		}
 	}
-	for _, o := range omissions {
+	for _, o := range unsupportedRoutes {
 		if !omitted[o.path] {
 			t.Errorf("%s is among the omissions, but is served or is not RabbitMQ's", o.path)
 		}
@@ -89,7 +89,7 @@ func FuzzANameFilterIsRefusedOrEnds(f *testing.F) {
 		if err == nil {
 			_, err = filter.keeps(name[:min(len(name), 255)])
 		}
-		if err != nil && r.refusalFor(err).status != http.StatusBadRequest {
+		if err != nil && r.asAPIError(err).status != http.StatusBadRequest {
 			t.Fatal(err)
 		}
 	})

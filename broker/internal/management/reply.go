@@ -21,66 +21,66 @@ type response struct {
 	body   any
 }
 
-// stored is the result of a PUT.
-func stored(created bool, err error) (any, error) {
+// putResult is the result of a PUT.
+func putResult(created bool, err error) (any, error) {
 	if created {
 		return response{status: http.StatusCreated}, err
 	}
 	return nil, err
 }
 
-// removed is the result of a DELETE.
-func removed(existed bool, err error) (any, error) {
+// deleteResult is the result of a DELETE.
+func deleteResult(existed bool, err error) (any, error) {
 	if err == nil && !existed {
 		return nil, errNotFound
 	}
 	return nil, err
 }
 
-// refusal is an error in RabbitMQ's shape.
-type refusal struct {
+// apiError is an error in RabbitMQ's shape.
+type apiError struct {
 	status int
-	Code   string        `json:"error"`
-	Reason string        `json:"reason"`
-	Queues []holdingView `json:"queues,omitempty"`
+	Code   string              `json:"error"`
+	Reason string              `json:"reason"`
+	Queues []nonEmptyQueueView `json:"queues,omitempty"`
 }
 
-type holdingView struct {
+type nonEmptyQueueView struct {
 	Name      string `json:"name"`
 	Ready     int64  `json:"messages_ready"`
 	Unacked   int64  `json:"messages_unacknowledged"`
 	Consumers int64  `json:"consumers"`
 }
 
-func (r *refusal) Error() string { return r.Reason }
+func (r *apiError) Error() string { return r.Reason }
 
-func refuse(status int, code, format string, args ...any) *refusal {
-	return &refusal{status: status, Code: code, Reason: fmt.Sprintf(format, args...)}
+func refuse(status int, code, format string, args ...any) *apiError {
+	return &apiError{status: status, Code: code, Reason: fmt.Sprintf(format, args...)}
 }
 
-func badRequest(format string, args ...any) *refusal {
+func badRequest(format string, args ...any) *apiError {
 	return refuse(http.StatusBadRequest, "bad_request", format, args...)
 }
 
 // errNotFound has the very words that clients compare with.
 var errNotFound = refuse(http.StatusNotFound, "Object Not Found", "Not Found")
 
-func (r *request) failure(err error) response {
-	answer := r.refusalFor(err)
+func (r *request) errorResponse(err error) response {
+	answer := r.asAPIError(err)
 	if answer.status >= http.StatusInternalServerError {
 		r.Logger.Warn("a management request failed", "method", r.http.Method, "path", r.loggedPath(), "error", err)
 	}
 	return response{answer.status, answer}
 }
 
-func (r *request) refusalFor(err error) *refusal {
-	if own, ok := errors.AsType[*refusal](err); ok {
+func (r *request) asAPIError(err error) *apiError {
+	if own, ok := errors.AsType[*apiError](err); ok {
 		return own
 	}
 	if held, ok := errors.AsType[*engine.NotDrainedError](err); ok {
 		answer := refuse(http.StatusConflict, "not_drained", "%v", err)
-		answer.Queues = convert(held.Queues, func(q *engine.Holding) holdingView {
-			return holdingView{q.Name, q.Ready, q.Unacked, q.Consumers}
+		answer.Queues = mapSlice(held.Queues, func(q *engine.NonEmptyQueue) nonEmptyQueueView {
+			return nonEmptyQueueView{q.Name, q.Ready, q.Unacked, q.Consumers}
 		})
 		return answer
 	}

@@ -53,14 +53,14 @@ func (r *request) viewDepth(depth stats.Depth, t *stats.Traffic) depthView {
 	return v
 }
 
-// contentsView is the depth of all queues in a vhost, or in several.
-type contentsView struct {
+// summaryView is the depth of all queues in a vhost, or in several.
+type summaryView struct {
 	depthView
 	Parked int64 `json:"messages_parked"`
 }
 
-func (r *request) viewContents(c *engine.Contents) contentsView {
-	return contentsView{r.viewDepth(c.Depth, &c.Traffic), c.Parked}
+func (r *request) viewSummary(c *engine.Summary) summaryView {
+	return summaryView{r.viewDepth(c.Depth, &c.Traffic), c.Parked}
 }
 
 // queueStats are the message_stats of a queue.

@@ -56,7 +56,7 @@ func (r *request) hashPassword() (any, error) {
 	return object{"ok": base64.StdEncoding.EncodeToString(user.PasswordHash)}, nil
 }
 
-func (r *request) listUsers() (any, error) { return convert(r.Engine.Users(), defineUser), nil }
+func (r *request) listUsers() (any, error) { return mapSlice(r.Engine.Users(), defineUser), nil }
 
 func (r *request) listUsersWithoutPermissions() (any, error) {
 	permissions, err := r.permissions()
@@ -64,7 +64,7 @@ func (r *request) listUsersWithoutPermissions() (any, error) {
 	for _, p := range permissions {
 		permitted[p.User] = true
 	}
-	return convert(slices.DeleteFunc(r.Engine.Users(), func(u *auth.User) bool { return permitted[u.Name] }), defineUser), err
+	return mapSlice(slices.DeleteFunc(r.Engine.Users(), func(u *auth.User) bool { return permitted[u.Name] }), defineUser), err
 }
 
 func (r *request) getUser() (any, error) {
@@ -84,7 +84,7 @@ func (r *request) putUser() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored(r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *auth.User, _ bool) error {
+	return putResult(r.Engine.PutUser(r.user.Name, r.parameters["user"], func(user *auth.User, _ bool) error {
 		user.Update(wanted)
 		return nil
 	}))

@@ -50,7 +50,7 @@ func (d *vhostDefinition) spec() (catalog.Vhost, error) {
 type vhostView struct {
 	vhostDefinition
 	ClusterState map[string]string `json:"cluster_state"`
-	contentsView
+	summaryView
 	Stats clientStats `json:"message_stats"`
 
 	Bytes         int64  `json:"message_bytes"`
@@ -61,7 +61,7 @@ type vhostView struct {
 func (r *request) viewVhost(v *engine.VhostState) vhostView {
 	view := vhostView{
 		vhostDefinition: defineVhost(v), ClusterState: map[string]string{r.Node.Name: "running"},
-		contentsView: r.viewContents(&v.Contents), Stats: viewClientStats(&v.Traffic), Bytes: v.Bytes,
+		summaryView: r.viewSummary(&v.Summary), Stats: viewClientStats(&v.Traffic), Bytes: v.Bytes,
 	}
 	if v.Alarm != nil {
 		view.Blocked, view.BlockedReason = true, v.Alarm.Cause()
@@ -71,7 +71,7 @@ func (r *request) viewVhost(v *engine.VhostState) vhostView {
 
 // vhosts gives the one in the path, or all that the user may see.
 func (r *request) vhosts() ([]engine.VhostState, error) {
-	return gather(r, func(name string) ([]engine.VhostState, error) {
+	return collectFromVhosts(r, func(name string) ([]engine.VhostState, error) {
 		v, err := r.Engine.Vhost(name)
 		if err != nil {
 			return nil, err
@@ -82,7 +82,7 @@ func (r *request) vhosts() ([]engine.VhostState, error) {
 
 func (r *request) listVhosts() (any, error) {
 	vhosts, err := r.vhosts()
-	return convert(vhosts, r.viewVhost), err
+	return mapSlice(vhosts, r.viewVhost), err
 }
 
 func (r *request) getVhost() (any, error) {
@@ -99,7 +99,7 @@ func (r *request) putVhost() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, _ bool) error {
+	return putResult(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, _ bool) error {
 		spec.Update(wanted)
 		return nil
 	}))

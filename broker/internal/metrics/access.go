@@ -32,20 +32,20 @@ func (v viewer) seesVhost(name string) bool {
 	return v.all || isOwn
 }
 
-func (v viewer) seesClient(o engine.Origin) bool { return v.all || o.User == v.user }
+func (v viewer) seesClient(o engine.ClientInfo) bool { return v.all || o.User == v.user }
 
-// doorkeeper lets in the scrapes that name objects.
-type doorkeeper struct {
+// authenticator lets in the scrapes that name objects.
+type authenticator struct {
 	engine            func() *engine.Engine
 	monitors, tenants chan struct{}
 }
 
-func newDoorkeeper(source Source) doorkeeper {
-	return doorkeeper{source.Engine, make(chan struct{}, monitorScrapes), make(chan struct{}, tenantScrapes)}
+func newAuthenticator(source Source) authenticator {
+	return authenticator{source.Engine, make(chan struct{}, monitorScrapes), make(chan struct{}, tenantScrapes)}
 }
 
-// guard asks for a login, and then makes the request wait for its turn.
-func (d doorkeeper) guard(handle func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
+// requireLogin asks for a login, and then makes the request wait for its turn.
+func (d authenticator) requireLogin(handle func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		who, refusal := d.login(r)
 		if refusal != "" {
@@ -66,7 +66,7 @@ func (d doorkeeper) guard(handle func(http.ResponseWriter, *http.Request, viewer
 	}
 }
 
-func (d doorkeeper) login(r *http.Request) (who viewer, refusal string) {
+func (d authenticator) login(r *http.Request) (who viewer, refusal string) {
 	e := d.engine()
 	if e == nil {
 		return viewer{}, ""

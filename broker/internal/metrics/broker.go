@@ -11,37 +11,37 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// counted is a metric that sums up some of the engine's counters.
-type counted struct {
+// counterSum is a metric that sums up some of the engine's counters.
+type counterSum struct {
 	name, help string
 	of         []stats.Counter
 }
 
-func counting(name, help string, of ...stats.Counter) counted { return counted{name, help, of} }
+func sumOf(name, help string, of ...stats.Counter) counterSum { return counterSum{name, help, of} }
 
-func (c *counted) sum(counts *stats.Counts) (total uint64) {
+func (c *counterSum) sum(counts *stats.Counts) (total uint64) {
 	for _, counter := range c.of {
 		total += counts[counter]
 	}
 	return total
 }
 
-var messageCounters = []counted{
-	counting("global_messages_received_total", "Messages published.", stats.Published),
-	counting("global_messages_received_confirm_total", "Messages published that expect a confirm.", stats.PublishedForConfirm),
-	counting("global_messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed),
-	counting("global_messages_routed_total", "Copies routed to queues.", stats.Routed),
-	counting("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
-	counting("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
-	counting("global_messages_delivered_total", "Messages delivered.", stats.Delivered, stats.DeliveredNoAck, stats.Got, stats.GotNoAck),
-	counting("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
-	counting("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
-	counting("global_messages_delivered_get_manual_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
-	counting("global_messages_delivered_get_auto_ack_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
-	counting("global_messages_get_empty_total", "Gets that found no message.", stats.GotEmpty),
-	counting("global_messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
-	counting("global_messages_acknowledged_total", "Messages acknowledged.", stats.Acknowledged),
-	counting("global_messages_dead_lettered_total", "Messages dead-lettered.", stats.DeadLettered),
+var messageCounters = []counterSum{
+	sumOf("global_messages_received_total", "Messages published.", stats.Published),
+	sumOf("global_messages_received_confirm_total", "Messages published that expect a confirm.", stats.PublishedForConfirm),
+	sumOf("global_messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed),
+	sumOf("global_messages_routed_total", "Copies routed to queues.", stats.Routed),
+	sumOf("global_messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
+	sumOf("global_messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
+	sumOf("global_messages_delivered_total", "Messages delivered.", stats.Delivered, stats.DeliveredNoAck, stats.Got, stats.GotNoAck),
+	sumOf("global_messages_delivered_consume_manual_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
+	sumOf("global_messages_delivered_consume_auto_ack_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
+	sumOf("global_messages_delivered_get_manual_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
+	sumOf("global_messages_delivered_get_auto_ack_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
+	sumOf("global_messages_get_empty_total", "Gets that found no message.", stats.GotEmpty),
+	sumOf("global_messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
+	sumOf("global_messages_acknowledged_total", "Messages acknowledged.", stats.Acknowledged),
+	sumOf("global_messages_dead_lettered_total", "Messages dead-lettered.", stats.DeadLettered),
 }
 
 // identify sends what RabbitMQ's dashboard joins every query with.
@@ -82,13 +82,13 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	alarm, totals := e.Alarm(), e.Totals()
 	out.flag("rabbitmq_alarms_memory_used_watermark", "Whether memory is short, and publishers are blocked.", alarm != nil && alarm.Memory)
 	out.flag("rabbitmq_alarms_free_disk_space_watermark", "Whether disk is short, and publishers are blocked.", alarm != nil && alarm.Disk)
-	collectObjects(out, &totals, e.CountClients(func(engine.Origin) bool { return true }))
+	collectObjects(out, &totals, e.CountClients(func(engine.ClientInfo) bool { return true }))
 	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
 	collectImports(out, &totals)
 	collectBlocked(out, e.BlockedVhosts())
 	collectStore(out, &totals.Store)
-	collectSetAside(out, e, &totals)
+	collectProblems(out, e, &totals)
 	return &totals
 }
 

@@ -97,7 +97,7 @@ func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted sele
 	exchanges := readIf(wanted, exchangeMetrics, func() []engine.ExchangeState { return inVhosts(e, wanted, e.Exchanges) })
 	write(text, prefix, wanted, exchangeMetrics, exchanges, func(x *engine.ExchangeState) string { return labels("exchange", x.Name, "vhost", x.Vhost) })
 
-	isWanted := func(o engine.Origin) bool { return wanted.hasVhost(o.Vhost) && wanted.seesClient(o) }
+	isWanted := func(o engine.ClientInfo) bool { return wanted.hasVhost(o.Vhost) && wanted.seesClient(o) }
 	channels := readIf(wanted, channelMetrics, func() []engine.ChannelState { return e.Channels(isWanted) })
 	write(text, prefix, wanted, channelMetrics, channels, func(c *engine.ChannelState) string {
 		return labels("channel", c.ChannelName(c.Number), "vhost", c.Vhost)

@@ -32,26 +32,26 @@ var depthGauges = []metric[stats.Depth]{
 	{in(consumerFamily, queueFamily), "queue_consumers", "Consumers.", func(d *stats.Depth) int64 { return d.Consumers }},
 }
 
-var deliveryCounters = []counted{
-	counting("messages_delivered_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
-	counting("messages_delivered_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
-	counting("get_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
-	counting("get_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
-	counting("get_empty_total", "Gets that found no message.", stats.GotEmpty),
-	counting("messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
-	counting("messages_acked_total", "Messages acknowledged.", stats.Acknowledged),
+var deliveryCounters = []counterSum{
+	sumOf("messages_delivered_ack_total", "Messages delivered to consumers that acknowledge.", stats.Delivered),
+	sumOf("messages_delivered_total", "Messages delivered to consumers that do not acknowledge.", stats.DeliveredNoAck),
+	sumOf("get_ack_total", "Messages taken by a get that acknowledges.", stats.Got),
+	sumOf("get_total", "Messages taken by a get that does not acknowledge.", stats.GotNoAck),
+	sumOf("get_empty_total", "Gets that found no message.", stats.GotEmpty),
+	sumOf("messages_redelivered_total", "Messages delivered again.", stats.Redelivered),
+	sumOf("messages_acked_total", "Messages acknowledged.", stats.Acknowledged),
 }
 
 var (
-	published  = counting("messages_published_total", "Messages published.", stats.Published)
-	confirmed  = counting("messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed)
-	unroutable = []counted{
-		counting("messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
-		counting("messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
+	published  = sumOf("messages_published_total", "Messages published.", stats.Published)
+	confirmed  = sumOf("messages_confirmed_total", "Messages taken from publishers that expect a confirm.", stats.Confirmed)
+	unroutable = []counterSum{
+		sumOf("messages_unroutable_dropped_total", "Messages that reached no queue and were dropped.", stats.DroppedUnroutable),
+		sumOf("messages_unroutable_returned_total", "Messages that reached no queue and were returned.", stats.ReturnedUnroutable),
 	}
 )
 
-func counters[Object any](family, prefix string, traffic func(*Object) *stats.Traffic, each ...counted) (all []metric[Object]) {
+func counters[Object any](family, prefix string, traffic func(*Object) *stats.Traffic, each ...counterSum) (all []metric[Object]) {
 	for _, c := range each {
 		all = append(all, metric[Object]{in(family), prefix + c.name, c.help, func(o *Object) int64 { return int64(c.sum(&traffic(o).Counts)) }})
 	}
@@ -87,7 +87,7 @@ var channelMetrics = func() []metric[engine.ChannelState] {
 		{family, "channel_prefetch", "The prefetch that all consumers share.", func(c *channel) int64 { return int64(c.SharedPrefetch) }},
 	}
 	traffic := func(c *channel) *stats.Traffic { return &c.Traffic }
-	all = append(all, counters("channel_exchange_metrics", "channel_", traffic, append([]counted{published, confirmed}, unroutable...)...)...)
+	all = append(all, counters("channel_exchange_metrics", "channel_", traffic, append([]counterSum{published, confirmed}, unroutable...)...)...)
 	return append(all, counters("channel_queue_metrics", "channel_", traffic, deliveryCounters...)...)
 }()
 

@@ -15,8 +15,8 @@ var parkedByOrigin = []metric[engine.QueueState]{
 	{in(coarseFamily), "queue_messages_parked", "Messages from a queue that are now parked.", func(q *engine.QueueState) int64 { return q.Parked }},
 }
 
-// collectSetAside has gauges beside the counters, since a restart resets a counter and resolves nothing.
-func collectSetAside(out series, e *engine.Engine, totals *engine.Totals) {
+// collectProblems has gauges beside the counters, since a restart resets a counter and resolves nothing.
+func collectProblems(out series, e *engine.Engine, totals *engine.Totals) {
 	for i, reason := range engine.ParkedReasons {
 		out <- prometheus.MustNewConstMetric(parkedByReason, prometheus.CounterValue, float64(totals.ParkedFor[i]), string(reason))
 	}

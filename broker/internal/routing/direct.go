@@ -33,7 +33,7 @@ func (d *directMatcher) match(in *Input, s *search) {
 
 func (d *directMatcher) diagnose(r rule, p *probe) diagnosis {
 	if strings.ContainsAny(r.key, oneWord+anyWords) && MatchTopic(r.key, []byte(p.key)) {
-		return because(slip, "a direct exchange has no wildcards and compares whole keys; a topic exchange would match %q", r.key)
+		return because(nearMiss, "a direct exchange has no wildcards and compares whole keys; a topic exchange would match %q", r.key)
 	}
 	return diagnoseText("the key", p.key, "the binding has", r.key)
 }

@@ -15,7 +15,7 @@ type Exchange[X, Q any] struct {
 	seen               mark
 	outgoing, incoming list[*Binding[X, Q]]
 	alternate          *string
-	rings              []*importRing[X, Q]
+	importGroups       []*importGroup[X, Q]
 
 	arguments message.Table
 	matcher   matcher
@@ -34,7 +34,7 @@ func (e *Exchange[X, Q]) SetArguments(args message.Table) {
 		b.indexed = link[any]{item: b}
 		e.matcher.add(b.rule())
 	}
-	for _, group := range e.rings {
+	for _, group := range e.importGroups {
 		group.SetArguments(args)
 	}
 }

@@ -116,7 +116,7 @@ func (r *Router[X, Q]) Explain(from *Exchange[X, Q], in *Input) Explanation {
 		x.visitedDefault(r, from)
 	}
 	r.walkImports(in, nil, x)
-	for i, e := range r.reached {
+	for i, e := range r.visited {
 		x.finishImports(&x.Hops[i], e)
 	}
 	return x.Explanation
@@ -225,7 +225,7 @@ func (x *explainer[X, Q]) notes(e *Exchange[X, Q], hop *Hop) (notes []string) {
 	switch p, picks := e.matcher.(picker); {
 	case e.Name == "":
 		notes = append(notes, "The default exchange routes nothing as an alternate exchange.")
-	case !e.HasOutgoing() && len(e.rings) == 0:
+	case !e.HasOutgoing() && len(e.importGroups) == 0:
 		notes = append(notes, "Nothing is bound to this exchange.")
 	case picks:
 		notes = append(notes, p.explainPick(&x.probe))

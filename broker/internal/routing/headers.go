@@ -176,7 +176,7 @@ func (h *headersMatcher) findSatisfied(headers message.Table, s *search) {
 	s.satisfied = s.satisfied[:0]
 	for field, value, rest := headers.Next(); value != nil; field, value, rest = rest.Next() {
 		name := getBytes(&h.names, field)
-		if name == nil || !name.seen.visit(s.now) {
+		if name == nil || !name.seen.stamp(s.now) {
 			continue
 		}
 		s.satisfy(name.present)
@@ -250,9 +250,9 @@ func missingHeader(name string, headers map[string]message.Value) diagnosis {
 func wrongHeader(t term, got message.Value) diagnosis {
 	distance, hint := missingPart-1, ""
 	if gotText, wantedText, ok := asTexts(got, t.value); ok {
-		distance = max(slip, unlikeness(gotText, wantedText))
+		distance = max(nearMiss, textDistance(gotText, wantedText))
 		if got.Kind() == t.value.Kind() {
-			hint = slipIn(gotText, wantedText)
+			hint = nearMissHint(gotText, wantedText)
 		}
 	}
 	return diagnosis{distance, func() string {

@@ -14,15 +14,15 @@ type Import[X, Q any] struct {
 	Vhost string
 }
 
-// importRing is the imports that compete for a message. On a consistent-hash exchange each importing
+// importGroup is the imports that compete for a message. On a consistent-hash exchange each importing
 // vhost has one. On any other there is no competition, so all share one.
-type importRing[X, Q any] struct {
+type importGroup[X, Q any] struct {
 	Exchange[X, Q]
 	vhost string
 }
 
-// standIn takes the place of an importer's queue, whose marks belong to another router.
-type standIn[X, Q any] struct {
+// proxy takes the place of an importer's queue, whose marks belong to another router.
+type proxy[X, Q any] struct {
 	original *Queue[X, Q]
 	vhost    string
 	// seen is the original's if that is in this router, so that it gets one copy.
@@ -31,10 +31,10 @@ type standIn[X, Q any] struct {
 
 // ImportedBy gives the vhost of an import's queue, or "" for an ordinary binding.
 func (b *Binding[X, Q]) ImportedBy() string {
-	if b.Queue == nil || b.Queue.standIn == nil {
+	if b.Queue == nil || b.Queue.proxy == nil {
 		return ""
 	}
-	return b.Queue.standIn.vhost
+	return b.Queue.proxy.vhost
 }
 
 // AddImport stores a valid import, unless the router has it already.
@@ -43,47 +43,47 @@ func (r *Router[X, Q]) AddImport(i Import[X, Q]) (stored *Binding[X, Q], added b
 		return stored, false
 	}
 	if r.imports == nil {
-		r.imports, r.standIns = map[identity[X, Q]]*Binding[X, Q]{}, map[*Queue[X, Q]]*Queue[X, Q]{}
+		r.imports, r.proxies = map[identity[X, Q]]*Binding[X, Q]{}, map[*Queue[X, Q]]*Queue[X, Q]{}
 	}
-	i.Queue = r.standInFor(i.Queue, i.Vhost)
+	i.Queue = r.proxyFor(i.Queue, i.Vhost)
 	stored = newBinding(i.Binding)
 	r.imports[stored.identity()] = stored
-	ring := i.Source.ringOf(i.Vhost)
+	ring := i.Source.importGroupOf(i.Vhost)
 	ring.outgoing.push(&stored.fromSource)
 	i.Queue.incoming.push(&stored.toDestination)
 	ring.matcher.add(stored.rule())
 	return stored, true
 }
 
-func (r *Router[X, Q]) standInFor(original *Queue[X, Q], vhost string) *Queue[X, Q] {
-	q := r.standIns[original]
+func (r *Router[X, Q]) proxyFor(original *Queue[X, Q], vhost string) *Queue[X, Q] {
+	q := r.proxies[original]
 	if q == nil {
 		q = &Queue[X, Q]{Name: original.Name, Value: original.Value}
-		q.standIn = &standIn[X, Q]{original, vhost, &q.seen}
+		q.proxy = &proxy[X, Q]{original, vhost, &q.seen}
 		if r.queues[q.Name] == original {
-			q.standIn.seen = &original.seen
+			q.proxy.seen = &original.seen
 		}
-		r.standIns[original] = q
+		r.proxies[original] = q
 	}
 	return q
 }
 
-func (e *Exchange[X, Q]) ringOf(vhost string) *importRing[X, Q] {
+func (e *Exchange[X, Q]) importGroupOf(vhost string) *importGroup[X, Q] {
 	if _, compete := e.matcher.(picker); !compete {
 		vhost = ""
 	}
-	if i := slices.IndexFunc(e.rings, func(ring *importRing[X, Q]) bool { return ring.vhost == vhost }); i >= 0 {
-		return e.rings[i]
+	if i := slices.IndexFunc(e.importGroups, func(ring *importGroup[X, Q]) bool { return ring.vhost == vhost }); i >= 0 {
+		return e.importGroups[i]
 	}
-	ring := &importRing[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
+	ring := &importGroup[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
 	ring.SetArguments(e.arguments)
-	e.rings = append(e.rings, ring)
+	e.importGroups = append(e.importGroups, ring)
 	return ring
 }
 
 // FindImport gives the stored import that is the same, or nil.
 func (r *Router[X, Q]) FindImport(i Import[X, Q]) *Binding[X, Q] {
-	if i.Queue = r.standIns[i.Queue]; i.Queue == nil {
+	if i.Queue = r.proxies[i.Queue]; i.Queue == nil {
 		return nil
 	}
 	return r.imports[i.identity()]
@@ -92,13 +92,13 @@ func (r *Router[X, Q]) FindImport(i Import[X, Q]) *Binding[X, Q] {
 // RemoveImport removes a stored import. Imports do not go with their ends by themselves.
 func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
 	delete(r.imports, b.identity())
-	e, ring := b.Source, b.Source.ringOf(b.ImportedBy())
+	e, ring := b.Source, b.Source.importGroupOf(b.ImportedBy())
 	ring.outgoing.remove(&b.fromSource)
 	if ring.matcher.remove(b.rule()); !ring.HasOutgoing() {
-		e.rings = slices.DeleteFunc(e.rings, func(other *importRing[X, Q]) bool { return other == ring })
+		e.importGroups = slices.DeleteFunc(e.importGroups, func(other *importGroup[X, Q]) bool { return other == ring })
 	}
 	if b.Queue.incoming.remove(&b.toDestination); b.Queue.incoming.empty() {
-		delete(r.standIns, b.Queue.standIn.original)
+		delete(r.proxies, b.Queue.proxy.original)
 		clear(r.search.found[:cap(r.search.found)])
 	}
 }
@@ -106,7 +106,7 @@ func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
 // Imports yields the imports from the exchange. The loop may remove none.
 func (e *Exchange[X, Q]) Imports() iter.Seq[*Binding[X, Q]] {
 	return func(yield func(*Binding[X, Q]) bool) {
-		for _, ring := range e.rings {
+		for _, ring := range e.importGroups {
 			for b := range ring.Outgoing() {
 				if !yield(b) {
 					return
@@ -120,13 +120,13 @@ func (e *Exchange[X, Q]) Imports() iter.Seq[*Binding[X, Q]] {
 func (r *Router[X, Q]) RouteImports(in *Input, into []Q) []Q { return r.walkImports(in, into, nil) }
 
 func (r *Router[X, Q]) walkImports(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
-	for hop, e := range r.reached {
-		for _, ring := range e.rings {
+	for hop, e := range r.visited {
+		for _, ring := range e.importGroups {
 			ring.match(in, &r.search)
 			for _, bindings := range r.search.found {
 				for at := bindings.first; at != nil; at = at.next {
 					b := at.item.(*Binding[X, Q])
-					first := b.Queue.standIn.seen.visit(r.search.now)
+					first := b.Queue.proxy.seen.stamp(r.search.now)
 					if first {
 						into = append(into, b.Queue.Value)
 					}

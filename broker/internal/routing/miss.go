@@ -20,7 +20,7 @@ const (
 // How far a fault puts a binding from the message. A fault in a word or a value adds up to
 // wrongPart, by how unlike the two are.
 const (
-	slip        = 1
+	nearMiss    = 1
 	wrongPart   = 100
 	missingPart = 2*wrongPart + 1
 )
@@ -68,13 +68,13 @@ func (x *explainer[X, Q]) addMiss(hop *Hop, closest *nearest[X, Q], b *Binding[X
 }
 
 func diagnoseText(subject, got, wantedBy, wanted string) diagnosis {
-	return diagnosis{unlikeness(got, wanted), func() string {
-		return fmt.Sprintf("%s is %q where %s %q%s", subject, got, wantedBy, wanted, slipIn(got, wanted))
+	return diagnosis{textDistance(got, wanted), func() string {
+		return fmt.Sprintf("%s is %q where %s %q%s", subject, got, wantedBy, wanted, nearMissHint(got, wanted))
 	}}
 }
 
-// slipIn points out a difference that is easy to overlook.
-func slipIn(a, b string) string {
+// nearMissHint points out a difference that is easy to overlook.
+func nearMissHint(a, b string) string {
 	switch {
 	case strings.EqualFold(a, b):
 		return " (only the case differs)"
@@ -85,13 +85,13 @@ func slipIn(a, b string) string {
 	}
 }
 
-// unlikeness grows with the share of two texts that lies between their common start and end.
-func unlikeness(a, b string) int {
+// textDistance grows with the share of two texts that lies between their common start and end.
+func textDistance(a, b string) int {
 	if a == b {
 		return 0
 	}
-	if slipIn(a, b) != "" {
-		return slip
+	if nearMissHint(a, b) != "" {
+		return nearMiss
 	}
 	shorter, longer := min(len(a), len(b)), max(len(a), len(b))
 	start, end := 0, 0

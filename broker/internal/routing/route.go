@@ -27,8 +27,8 @@ func (in *Input) headers() message.Table {
 // mark is the number of the last search to visit something. Counting up forgets all visits at once.
 type mark uint64
 
-// visit reports whether this is the first visit of the search now.
-func (m *mark) visit(now mark) bool {
+// stamp reports whether this is the first visit of the search now.
+func (m *mark) stamp(now mark) bool {
 	if *m == now {
 		return false
 	}
@@ -51,7 +51,7 @@ type search struct {
 
 // add takes each list once, however many of the message's keys lead to it.
 func (s *search) add(bindings list[any]) {
-	if !bindings.empty() && bindings.first.seen.visit(s.now) {
+	if !bindings.empty() && bindings.first.seen.stamp(s.now) {
 		s.found = append(s.found, bindings)
 	}
 }
@@ -65,12 +65,12 @@ func (r *Router[X, Q]) Route(from *Exchange[X, Q], in *Input, into []Q) []Q {
 // walk goes breadth first, without recursion, and tells the explainer, if any, of each step.
 func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	r.search.now++
-	if r.reached = r.reached[:0]; from.Name == "" {
+	if r.visited = r.visited[:0]; from.Name == "" {
 		return r.routeByName(in, into, explainer)
 	}
-	r.reach(from)
-	for i := 0; i < len(r.reached); i++ {
-		e := r.reached[i]
+	r.visit(from)
+	for i := 0; i < len(r.visited); i++ {
+		e := r.visited[i]
 		e.match(in, &r.search)
 		for _, bindings := range r.search.found {
 			into = r.follow(bindings, into)
@@ -78,7 +78,7 @@ func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer
 		var alternate *Exchange[X, Q]
 		if len(r.search.found) == 0 && e.alternate != nil {
 			if alternate = r.exchanges[*e.alternate]; alternate != nil {
-				r.reach(alternate)
+				r.visit(alternate)
 			}
 		}
 		if explainer != nil {
@@ -92,17 +92,17 @@ func (r *Router[X, Q]) follow(bindings list[any], into []Q) []Q {
 	now := r.search.now
 	for at := bindings.first; at != nil; at = at.next {
 		if b := at.item.(*Binding[X, Q]); b.Queue == nil {
-			r.reach(b.Exchange)
-		} else if b.Queue.seen.visit(now) {
+			r.visit(b.Exchange)
+		} else if b.Queue.seen.stamp(now) {
 			into = append(into, b.Queue.Value)
 		}
 	}
 	return into
 }
 
-func (r *Router[X, Q]) reach(e *Exchange[X, Q]) {
-	if e.seen.visit(r.search.now) {
-		r.reached = append(r.reached, e)
+func (r *Router[X, Q]) visit(e *Exchange[X, Q]) {
+	if e.seen.stamp(r.search.now) {
+		r.visited = append(r.visited, e)
 	}
 }
 
@@ -110,7 +110,7 @@ func (r *Router[X, Q]) reach(e *Exchange[X, Q]) {
 // to it, and routes nothing as another exchange's alternate.
 func (r *Router[X, Q]) routeByName(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	for _, key := range in.Keys {
-		if q := r.queues[string(key)]; q != nil && q.seen.visit(r.search.now) {
+		if q := r.queues[string(key)]; q != nil && q.seen.stamp(r.search.now) {
 			into = append(into, q.Value)
 			if explainer != nil {
 				explainer.named = append(explainer.named, q)

@@ -19,13 +19,13 @@ type Router[X, Q any] struct {
 	exchanges map[string]*Exchange[X, Q]
 	queues    map[string]*Queue[X, Q]
 	bindings  map[identity[X, Q]]*Binding[X, Q]
-	// imports has those from its exchanges, and standIns the queues that they lead to, by their originals.
-	imports  map[identity[X, Q]]*Binding[X, Q]
-	standIns map[*Queue[X, Q]]*Queue[X, Q]
+	// imports has those from its exchanges, and proxies the queues that they lead to, by their originals.
+	imports map[identity[X, Q]]*Binding[X, Q]
+	proxies map[*Queue[X, Q]]*Queue[X, Q]
 
 	// search and reached are Route's working memory, kept so that it allocates nothing.
 	search  search
-	reached []*Exchange[X, Q]
+	visited []*Exchange[X, Q]
 }
 
 // Queue is a destination of messages.
@@ -35,7 +35,7 @@ type Queue[X, Q any] struct {
 
 	seen     mark
 	incoming list[*Binding[X, Q]]
-	standIn  *standIn[X, Q] // nil unless it is the end of imports
+	proxy    *proxy[X, Q] // nil unless it is the end of imports
 }
 
 // Incoming yields the bindings to the queue, oldest first. The loop may remove the one it was given.
@@ -109,5 +109,5 @@ func (r *Router[X, Q]) RemoveQueue(q *Queue[X, Q]) []*Binding[X, Q] {
 // dropWorkingMemory lets go of what earlier routes touched, so that it keeps no removed queue alive.
 func (r *Router[X, Q]) dropWorkingMemory() {
 	r.search = search{now: r.search.now}
-	r.reached = nil
+	r.visited = nil
 }

@@ -139,7 +139,7 @@ func (t *topicMatcher) step(nodes []*topicNode, word []byte, next []*topicNode) 
 // into the set twice: a "#" is entered once, and any other node only from its one parent.
 func (t *topicMatcher) enter(nodes []*topicNode, n *topicNode) []*topicNode {
 	nodes = append(nodes, n)
-	for n = n.anyWords; n != nil && n.seen.visit(t.now); n = n.anyWords {
+	for n = n.anyWords; n != nil && n.seen.stamp(t.now); n = n.anyWords {
 		nodes = append(nodes, n)
 	}
 	return nodes
@@ -192,9 +192,9 @@ func (a alignment) bestStep(i, j int) (best step) {
 	case inPattern && inKey && a.pattern[i] == oneWord:
 		try(i+1, j+1, 0)
 		// Sooner blame the "*" for a short key than a word that the key has.
-		try(i+1, j, missingPart-slip)
+		try(i+1, j, missingPart-nearMiss)
 	case inPattern && inKey:
-		try(i+1, j+1, unlikeness(a.pattern[i], a.key[j]))
+		try(i+1, j+1, textDistance(a.pattern[i], a.key[j]))
 	}
 	if inKey {
 		try(i, j+1, unpaired)
