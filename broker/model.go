@@ -112,21 +112,21 @@ func (m *Model) Declare(kind string, definition []byte) error {
 }
 
 func (m *Model) declareInVhost(kind string, d declaration) error {
-	visit, visitErr := m.engine.ConnectForRequest(m.owner, d.Vhost)
+	c, connectErr := m.engine.ConnectForRequest(m.owner, d.Vhost)
 	args, err := message.TableOf(d.Arguments)
-	if err := cmp.Or(visitErr, err); err != nil {
+	if err := cmp.Or(connectErr, err); err != nil {
 		return err
 	}
 	switch kind {
 	case "exchange":
-		_, err = visit.DeclareExchange(catalog.Exchange{
+		_, err = c.DeclareExchange(catalog.Exchange{
 			Name: d.Name, Type: d.Type, Durable: d.Durable, AutoDelete: d.AutoDelete, Internal: d.Internal, Arguments: args,
 		})
 	case "queue":
 		if d.Type != "" {
 			args = args.With(arguments.QueueType, message.Text(d.Type))
 		}
-		_, err = visit.DeclareQueue(catalog.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
+		_, err = c.DeclareQueue(catalog.Queue{Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: args})
 	case "binding":
 		b := catalog.Binding{
 			Source: d.Source, Destination: d.Destination, ToExchange: d.DestinationType == "exchange",
@@ -135,7 +135,7 @@ func (m *Model) declareInVhost(kind string, d declaration) error {
 		if d.SourceVhost != "" {
 			return m.engine.AddImport(modelOwner, catalog.Import{Vhost: d.Vhost, SourceVhost: d.SourceVhost, Binding: b})
 		}
-		err = visit.Bind(b)
+		err = c.Bind(b)
 	default:
 		err = fmt.Errorf("a model has no kind %q", kind)
 	}

@@ -79,9 +79,9 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.management = s.newManagement()
 	s.watchResources()
 	for _, p := range b.protocols() {
-		door := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
-		s.handoffs[p.flag] = door
-		s.running.Go(func() { p.serve(s, door) })
+		listener := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
+		s.handoffs[p.flag] = listener
+		s.running.Go(func() { p.serve(s, listener) })
 	}
 	b.service.Store(s)
 	return s, nil
@@ -89,7 +89,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 
 // Accept takes over a client that came by the listener with that flag.
 func (s *service) Accept(flag string, client net.Conn) {
-	if door := s.handoffs[flag]; door == nil || !door.handOff(client) {
+	if listener := s.handoffs[flag]; listener == nil || !listener.handOff(client) {
 		_ = client.Close() // nothing was sent
 	}
 }
@@ -98,8 +98,8 @@ func (s *service) Accept(flag string, client net.Conn) {
 func (s *service) Close() {
 	s.service.CompareAndSwap(s, nil)
 	s.stop()
-	for _, door := range s.handoffs {
-		_ = door.Close() // never fails
+	for _, listener := range s.handoffs {
+		_ = listener.Close() // never fails
 	}
 	s.engine.Stop()
 	s.sockets.Close(engine.ErrShutdown)
@@ -114,28 +114,28 @@ type handoffListener struct {
 	once    sync.Once
 }
 
-func (e *handoffListener) handOff(client net.Conn) bool {
+func (l *handoffListener) handOff(client net.Conn) bool {
 	select {
-	case e.clients <- client:
+	case l.clients <- client:
 		return true
-	case <-e.closed:
+	case <-l.closed:
 		return false
 	}
 }
 
-func (e *handoffListener) Accept() (net.Conn, error) {
+func (l *handoffListener) Accept() (net.Conn, error) {
 	select {
-	case client := <-e.clients:
+	case client := <-l.clients:
 		return client, nil
-	case <-e.closed:
+	case <-l.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (e *handoffListener) Close() error {
-	e.once.Do(func() { close(e.closed) })
+func (l *handoffListener) Close() error {
+	l.once.Do(func() { close(l.closed) })
 	return nil
 }
 
 // Addr is no address: each client has the one that it came to.
-func (e *handoffListener) Addr() net.Addr { return &net.TCPAddr{} }
+func (l *handoffListener) Addr() net.Addr { return &net.TCPAddr{} }

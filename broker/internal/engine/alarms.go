@@ -10,23 +10,23 @@ import (
 	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
-// blockedWarningInterval is how often the log tells that one vhost is blocked.
+// blockedWarningInterval is the least time between two log lines about one vhost being blocked.
 const blockedWarningInterval = time.Minute
 
 // Alarm is a shortage that blocks publishers for as long as it lasts.
 type Alarm struct {
 	Memory, Disk bool
-	// Vhost is set if only its publishers are blocked. Limit then says that it has reached MaxBytes.
+	// Vhost is set if only that vhost's publishers are blocked. Limit then says that it has reached MaxBytes.
 	Vhost    string
 	Limit    bool
 	MaxBytes int64
-	// Importer is set if Vhost is blocked since its messages go to that vhost, which crowds the disk.
+	// Importer is set if Vhost is blocked because its messages go to that other vhost, which uses too much of the disk.
 	Importer string
 	// Cleared is closed when nothing is short any more.
 	Cleared <-chan struct{}
 }
 
-// Reason says what is short: in RabbitMQ's words, and for a vhost with its name. It fits a short string.
+// Reason says what is short, in RabbitMQ's words, and names the vhost if there is one. It fits an AMQP short string.
 func (a *Alarm) Reason() string {
 	var short []string
 	if a.Memory {
@@ -60,11 +60,11 @@ func (a *Alarm) Cause() string {
 type alarmState struct {
 	current atomic.Pointer[Alarm]
 
-	mu      sync.Mutex // guards over, the fields of what it is part of, and writes to current
+	mu      sync.Mutex // guards cleared, writes to current, and the fields of the struct that embeds this one
 	cleared chan struct{}
 }
 
-// set needs mu. It reports whether the alarm has been raised, has another reason, or is over.
+// set must be called with mu held. It reports whether the alarm was raised, changed its reason or ended.
 func (s *alarmState) set(now Alarm) (changed bool) {
 	before := s.current.Load()
 	switch short := now.Memory || now.Disk || now.Limit || now.Importer != ""; {
@@ -91,7 +91,7 @@ func (a Alarm) withoutCleared() Alarm {
 type alarms struct {
 	alarmState
 	memory, disk bool
-	diskSince    time.Time // when the disk last had room, or open transactions were made to give theirs
+	diskSince    time.Time // when the disk last had room, or open transactions were last dropped to make some
 }
 
 // SetShortage says whether memory and disk are short. It is to be called several times a second.
@@ -138,8 +138,8 @@ func (e *Engine) Alarm() *Alarm {
 	return e.alarms.current.Load()
 }
 
-// Alarm gives the broker's alarm, or else that of the connection's vhost, or nil. A protocol asks before
-// it reads on from a client that publishes.
+// Alarm gives the broker's alarm, or else that of the connection's vhost, or nil. A protocol checks it before it reads
+// more from a client that publishes.
 func (c *Connection) Alarm() *Alarm { return c.vhost.blockedBy() }
 
 func (v *vhost) blockedBy() *Alarm {
@@ -153,7 +153,7 @@ type vhostAlarm struct {
 	alarmState
 	causes   Alarm
 	warnedAt time.Time
-	warned   bool // of the present alarm
+	warned   bool // the present alarm has been logged
 }
 
 // changeAlarm may be called with or without the vhost's lock.

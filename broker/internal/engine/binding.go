@@ -160,8 +160,8 @@ func (v *vhost) unbind(by string, ends binding) (existed bool) {
 	return b != nil
 }
 
-// forgetBindings follows up on bindings that have left the router. An auto-delete exchange goes
-// with its last one, and that can take the exchanges upstream of it too.
+// forgetBindings cleans up after bindings that have left the router. An auto-delete exchange is deleted with its last
+// binding, which can in turn delete the exchanges upstream of it.
 func (v *vhost) forgetBindings(by string, removed []*binding) {
 	for i := 0; i < len(removed); i++ {
 		b := removed[i]

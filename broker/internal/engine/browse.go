@@ -14,9 +14,9 @@ import (
 // The limits of a Selection.
 const maxSelectedIDs, maxSelectedHeaders = 1000, 64
 
-// Selection picks among the ready messages of a queue. All that is set must hold.
+// Selection picks among the ready messages of a queue. A message must meet every condition that is set.
 type Selection struct {
-	// IDs, unless nil, are those of Waiting messages.
+	// IDs, unless nil, are the IDs of messages that Browse has shown.
 	IDs []string
 	// Contains is looked for in the body, the routing key, and the text of properties and headers.
 	Contains string

@@ -11,10 +11,10 @@ import (
 
 // Budget bounds the memory of the large bodies that are on their way to clients. Its methods do not block.
 type Budget interface {
-	// Reserve makes room for a body, which is nil if it has yet to be read. If there is none, the asker
-	// gets in line. retry is then called on a goroutine of its own, and the room is kept until it returns.
+	// Reserve makes room for a body, which is nil if it has not been read yet. If there is no room, the caller is
+	// queued. retry is later called on a goroutine of its own, and the room is kept for the caller until retry returns.
 	Reserve(asker any, size int, body []byte, retry func()) bool
-	// Release follows each Reserve that succeeded, once the client's connection counts the body.
+	// Release must follow each Reserve that succeeded, once the client's connection counts the body.
 	Release(size int)
 }
 
@@ -39,28 +39,12 @@ func cachedBody(e *queue.Entry) []byte {
 	return nil
 }
 
-// deliverFront gives a lane's first message to the next consumer, unless there is no room for its body.
-func (q *liveQueue) deliverFront(l *queue.SubQueue, turns *roundRobin) bool {
-	first := l.Peek()
-	if budget := q.vhost.budgetFor(first.Size); budget != nil {
-		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.dispatchWithBudget) {
-			return false
-		}
-		defer budget.Release(int(first.Size))
-	}
-	if e, m := q.take(l); m != nil {
-		consumer := turns.next()
-		consumer.deliver(&e, m, consumer.settlesOnSending(m))
-	}
-	return true
-}
-
-// dispatchWithBudget advances the queue before it returns, since the room is kept no longer.
+// dispatchWithBudget is the retry of a Reserve. It dispatches before it returns, since the room is kept only that long.
 func (q *liveQueue) dispatchWithBudget() {
 	_ = q.vhost.run(nil, func(*vhost) error { q.markDirty(); return nil }) // a closed vhost delivers nothing
 }
 
-// getter is a get's place in the budget's line. Its channels are made when it meets a large body.
+// waitingGet is a get's place in the budget's queue. Its channels are made when it first meets a large body.
 type waitingGet struct{ granted, done chan struct{} }
 
 func (g *waitingGet) reserve(budget Budget, e *queue.Entry) bool {
@@ -77,7 +61,7 @@ func (g *waitingGet) reserve(budget Budget, e *queue.Entry) bool {
 	})
 }
 
-// await gives up the lock until it is the get's turn, or gives why it cannot go on.
+// await gives up the lock until the budget has room for the get. It gives an error if the connection ends first.
 func (g *waitingGet) await(c *Connection) (err error) {
 	closed := c.vhost.unlockWhile(func(sectionResult) {
 		for ; err == nil; err = c.endReason() {

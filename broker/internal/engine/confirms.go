@@ -6,9 +6,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/deque"
 )
 
-// unconfirmed counts a session's messages whose confirms wait for the store, or for an earlier confirm.
+// unconfirmed counts, for the management API, a session's messages whose confirms are not due yet. A confirm is due
+// when the log is committed up to the index that Session.Publish gave. The protocol waits for that, and sends it.
 type unconfirmed struct {
-	mu       sync.Mutex // guards the rest, since a commit is known only once the vhost is unlocked
+	mu       sync.Mutex // guards the fields below, since a commit index is known only after the vhost is unlocked
 	batches  deque.Deque[awaitedBatch]
 	messages int
 }

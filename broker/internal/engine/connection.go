@@ -22,7 +22,7 @@ type Client interface {
 	Disconnect(reason error)
 	// Reason gives the first reason that Disconnect was given, or else the fallback.
 	Reason(fallback error) error
-	// Admitted gives the client its Connection, whose Alarm, Hold and HoldsMuchMemory it may call from then on.
+	// Admitted gives the client its Connection. From then on it may call Alarm, ChargeMemory and HoldsMuchMemory.
 	Admitted(*Connection)
 	// Stats may be called from any goroutine.
 	Stats() ClientStats
@@ -52,16 +52,16 @@ type Peer struct {
 // Name is how the management API knows the connection.
 func (p *Peer) Name() string { return p.Remote.String() + " -> " + p.Local.String() }
 
-// Connection is one user at work in one vhost. Each of its methods checks that user's permissions.
-// Those that change the topology return once the change, and all that the connection did before, is stored.
+// Connection is one user's connection to one vhost. Each of its methods checks that user's permissions. Those that
+// change the topology return once the change is stored, along with all that the connection did before.
 type Connection struct {
 	vhost    *vhost
 	account  *account
 	username string
-	client   Client // nil for a visit
+	client   Client // nil for a request-scoped connection
 	peer     Peer
 	opened   time.Time
-	// unthrottled is what it has stored since it last asked whether the disk keeps up.
+	// unthrottled counts the bytes that it has stored since it last checked whether the disk keeps up.
 	unthrottled atomic.Int64
 	written     commitMark
 
@@ -71,7 +71,7 @@ type Connection struct {
 	topics              auth.TopicChecker
 	unflushed           bool
 	congested           bool
-	blocked             blockedConsumers // those that wait for the congestion to end
+	blocked             blockedConsumers // the consumers that wait for the congestion to end
 	resumed             chan struct{}    // closed by Resume, if a publisher waits for it
 	noBackPressureUntil int64
 	// transactions has those from Begin that hold messages, and transactionBytes their size.
@@ -177,7 +177,7 @@ func (c *Connection) Close() {
 		s.close()
 	}
 	for q := range c.exclusive {
-		_ = q.flushContendedDeadLetters() // they go in a closed vhost too
+		_ = q.flushContendedDeadLetters() // a closed vhost is no reason to keep the queue
 		if q.delete(c.username); v.QuotaUsed() {
 			_ = v.yield()
 		}
@@ -187,7 +187,7 @@ func (c *Connection) Close() {
 // LastWrite is reached once all that the connection has done is stored, its acknowledgements included.
 func (c *Connection) LastWrite() CommitIndex { return c.written.load() }
 
-// Sync returns once Written is reached.
+// Sync returns once LastWrite is reached.
 func (c *Connection) Sync() error { return c.vhost.engine.Wait(c.LastWrite()) }
 
 // Resume says that the client has room again, after a Sink said that it had none.
@@ -202,7 +202,7 @@ func (c *Connection) Resume() {
 	c.blocked.unblock()
 }
 
-// throttle waits while the disk is far behind, if the connection has had a part in that.
+// throttle waits while the disk is far behind, if this connection has stored enough to be part of the cause.
 func (c *Connection) throttle() {
 	if c.unthrottled.Load() >= throttleBytes {
 		c.unthrottled.Store(0)

@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// These are far above real use. One session may well consume from every queue of a large vhost.
+// These limits are far above real use. One session may well consume from every queue of a large vhost.
 const (
 	maxQueueConsumers   = 1 << 16
 	maxSessionConsumers = 1 << 20
@@ -37,7 +37,7 @@ type Consumer struct {
 	prefetch int
 
 	unacked      int
-	inRoundRobin bool // it is in its queue's rotation
+	inRoundRobin bool // it is in its queue's round robin
 	blockedIn    *blockedConsumers
 	cancelled    bool
 	draining     bool
@@ -125,7 +125,7 @@ func (c *Consumer) CancelAndRequeue() {
 // QueueName is Queue or, for direct replies, the address that they are sent to.
 func (c *Consumer) QueueName() string { return c.queue.Name }
 
-// cancelByBroker is cancel by the broker, which the client is told of.
+// cancelByBroker cancels the consumer, and tells the client.
 func (c *Consumer) cancelByBroker() {
 	if !c.cancelled {
 		c.session.sink.Cancelled(c)

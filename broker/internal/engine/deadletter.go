@@ -9,17 +9,17 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// maxRefusals ends a chain of full reject-publish-dlx queues, each of which passes a message on at once.
+// maxRefusals ends a chain of full reject-publish-dlx queues, each of which dead-letters a message at once to the next.
 const maxRefusals = 4
 
-// isDeadLettered reports whether an entry that dies goes on to another queue, or was meant to be dropped.
+// isDeadLettered reports whether an entry that dies for this reason goes to another queue. If not, it is meant to be dropped.
 func (q *liveQueue) isDeadLettered(e *queue.Entry, reason queue.DeathReason) bool {
 	return q.Settings.DeadLetterExchange != nil || reason == queue.Undeliverable ||
 		reason == queue.DeliveryLimit && q.Settings.DeliveryLimitIsDefault && !e.Transient
 }
 
-// discard ends an entry that has left its lane, and dead-letters or parks it unless it was meant to
-// be dropped. Both happen in one hold of the lock, so a crash leaves the message in exactly one place.
+// discard ends an entry that has left its sub-queue. It dead-letters or parks the message, unless that is meant to be
+// dropped. The removal and the copy are in one critical section, so a crash leaves the message in exactly one place.
 func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 	switch e.Death = reason; {
 	case !q.isDeadLettered(&e, reason):
@@ -37,23 +37,24 @@ func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 		}
 	}
 	if e.Seq != 0 && reason.IsStored() {
-		// So that the client's answer is on disk, and a restart does not deliver the message again.
+		// The reject must be on disk, so that a restart does not deliver the message again.
 		q.SaveDeliveryState(&e)
 	}
 	q.AddDeadLetter(e)
 }
 
-// deadLetterResult is what became of an attempt to pass a dead letter on.
+// deadLetterResult is the outcome of one attempt to dead-letter a message.
 type deadLetterResult uint8
 
 const (
 	sent deadLetterResult = iota
 	stillPending
-	// needsLock means that an importer's lock was taken. The vhost's worker tries again with it.
+	// needsLock means that an importer's lock was contended. The vhost's worker tries again with that lock.
 	needsLock
 )
 
-// deadLetter keeps the entry if it cannot be written now or, with mayWait, if it must reach its target and could not.
+// deadLetter sends a dead entry to its target, or parks it, and then removes it. The entry stays pending if nothing can
+// be written now. With mayWait it also does if the queue promises at-least-once and the target did not take it.
 func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
 	if !q.isDeadLettered(e, e.Death) {
 		q.Remove(e)
@@ -88,27 +89,27 @@ func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
 	return sent
 }
 
-// scheduleWithLocks has the vhost's worker go on with the pending dead letters, in a hold that has those guests too.
-func (q *liveQueue) scheduleWithLocks(guests []*vhost) {
-	q.neededLocks, q.deadLettersDue = slices.Concat(guests, q.neededLocks), 0
+// scheduleWithLocks has the vhost's worker send the pending dead letters, while it has the locks of these other vhosts.
+func (q *liveQueue) scheduleWithLocks(others []*vhost) {
+	q.neededLocks, q.deadLettersDue = slices.Concat(others, q.neededLocks), 0
 	q.schedule()
 }
 
-// hasUnsentDeadLetters reports whether messages have died that are yet to be passed on. They would go with the queue.
+// hasUnsentDeadLetters reports whether messages have died and are not dead-lettered yet. Deleting the queue would lose them.
 func (q *liveQueue) hasUnsentDeadLetters() bool {
 	if q.PendingDeadLetters() > 0 {
 		return true
 	}
-	l := q.Front()
-	return l != nil && q.Settings.DeadLetterExchange != nil && (q.Overflows() || q.vhost.HasPassed(l.DueAt()))
+	front := q.Front()
+	return front != nil && q.Settings.DeadLetterExchange != nil && (q.Overflows() || q.vhost.HasPassed(front.DueAt()))
 }
 
-// hasTooManyDeadLetters reports whether a full disk, or a busy importer, has made so many pending that no more may be rejected.
+// hasTooManyDeadLetters reports whether a full disk or a busy importer has left so many pending that the queue must stop delivering.
 func (q *liveQueue) hasTooManyDeadLetters() bool {
 	return !q.vhost.canTrack(q.PendingDeadLetters()) && (q.neededLocks != nil || !q.vhost.engine.store.HasRoomToMove())
 }
 
-// retryDeadLetters tries one share of the pending ones. Those that fail again go to the back.
+// retryDeadLetters tries as many of the pending ones as the quota allows. Those that fail again go to the back.
 func (q *liveQueue) retryDeadLetters() {
 	v, passed := q.vhost, false
 	awaited := q.neededLocks
@@ -147,11 +148,11 @@ func (q *liveQueue) retryDeadLetters() {
 	}
 }
 
-// lockContended is no reason to park: nothing was sent, as the hold lacks a guest.
-const lockContended ParkedReason = "guest-busy"
+// lockContended is not a reason to park. It says that nothing was sent, because an importer's lock was contended.
+const lockContended ParkedReason = "lock-contended"
 
-// sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives why a target that
-// should have got it did not, or "". tryLockTargets allows for refusals, so a message that it was asked of meets no lockContended then.
+// sendDeadLetter publishes a message to the queue's dead-letter exchange. It gives "", or why a target did not get it.
+// A message that overflows never meets lockContended here, since tryLockTargets has taken the locks for that case too.
 func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason, refusals uint8) ParkedReason {
 	v, settings := q.vhost, &q.Settings
 	if settings.DeadLetterExchange == nil || refusals > maxRefusals {
@@ -170,7 +171,7 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 	if v.route(x, dead, properties, &to); to.count() == 0 {
 		return ParkedNoRoute
 	}
-	// A queue on the circle has had the message, so it is lost only if there is no other.
+	// A queue in the cycle has had the message already, so it is lost only if there is no other target.
 	if v.breakCycles(dead, history, &to); to.count() == 0 {
 		return ParkedCycle
 	}
@@ -190,4 +191,25 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 		return ParkedTargetFull
 	}
 	return ""
+}
+
+// flushDeadLetters returns once the queues have sent all the pending dead letters that they can, so that the client may delete them next.
+func (v *vhost) flushDeadLetters(queues []*liveQueue) error {
+	for _, q := range queues {
+		for pending := -1; q.neededLocks != nil || pending != q.PendingDeadLetters() && q.PendingDeadLetters() > 0; q.retryDeadLetters() {
+			if err := v.yield(q.neededLocks...); err != nil {
+				return err
+			}
+			pending = q.PendingDeadLetters()
+		}
+	}
+	return nil
+}
+
+// flushContendedDeadLetters comes before a delete. It sends the dead letters that are waiting only for an importer's lock.
+func (q *liveQueue) flushContendedDeadLetters() error {
+	if q.neededLocks == nil {
+		return nil
+	}
+	return q.vhost.flushDeadLetters([]*liveQueue{q})
 }

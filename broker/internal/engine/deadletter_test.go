@@ -15,10 +15,11 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
-// mortal gives the arguments with dead letters that go to the queue "dead".
-func mortal(args fields) fields {
+// deadLettering gives the arguments with dead letters that go to the queue "dead".
+func deadLettering(args fields) fields {
 	all := fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
 	maps.Copy(all, args)
 	return all
@@ -35,7 +36,7 @@ func (r *rig) fillExpired(t *testing.T, count, size int) {
 
 func (r *rig) exists(name string) bool { return r.queue(name).Name != "" }
 
-func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
+func TestAQueueThatEndsByItselfFirstSendsItsDeadLetters(t *testing.T) {
 	const count, size = 100, 128 << 10
 	for name, end := range map[string]func(*rig){
 		"x-expires": func(r *rig) {
@@ -59,20 +60,20 @@ func TestAQueueThatEndsByItselfFirstPassesOnItsDeadLetters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := startRig(t)
 			r.declare(t, "dead", nil)
-			_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true, AutoDelete: true, Arguments: tableOf(t, mortal(nil))})
+			_, err := r.connection.DeclareQueue(catalog.Queue{Name: "q", Durable: true, AutoDelete: true, Arguments: tableOf(t, deadLettering(nil))})
 			must(t, err)
 			r.fillExpired(t, count, size)
 			end(r)
-			eventually(t, "the queue is gone", func() bool { return !r.exists("q") })
+			testenv.Eventually(t, "the queue is gone", func() bool { return !r.exists("q") })
 			r.drainsInOrder(t, "dead", count)
 		})
 	}
 }
 
-func TestACommitsRejectsAreDeadLetteredBeforeItsAnswerAndPushOutNoOther(t *testing.T) {
+func TestACommitsRejectsAreDeadLetteredBeforeItReturnsAndPushOutNoOther(t *testing.T) {
 	r := startRig(t)
 	r.declare(t, "dead", nil)
-	r.declare(t, "q", mortal(fields{"x-max-length": 50}))
+	r.declare(t, "q", deadLettering(fields{"x-max-length": 50}))
 	s := r.openSession(t)
 	s.SetPrefetch(50, false)
 	must(t, s.Consume(Subscription{Queue: "q", Tag: "c"}, func(*Consumer) {}))
@@ -94,7 +95,7 @@ func TestAConsumerDrainsAFullDiskThatHasNoRoomForItsQueuesDeadLetters(t *testing
 			fs.SetCapacity(4 << 20)
 			r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.QuotaBytes = 8 << 10 })
 			r.declare(t, "dead", nil)
-			r.declare(t, "q", mortal(nil))
+			r.declare(t, "q", deadLettering(nil))
 			if cause == "expiry" {
 				r.fillExpired(t, 3000, 200) // each grows as a dead letter
 			}
@@ -102,7 +103,7 @@ func TestAConsumerDrainsAFullDiskThatHasNoRoomForItsQueuesDeadLetters(t *testing
 				fill(t, r.session, "", "q", message.Persistent, 16, 200)
 			}
 			if cause == "a limit" {
-				must(t, r.connection.EditQueue("q", tableOf(t, mortal(fields{"x-max-length": r.queue("q").Ready / 2}))))
+				must(t, r.connection.EditQueue("q", tableOf(t, deadLettering(fields{"x-max-length": r.queue("q").Ready / 2}))))
 			}
 			must(t, r.session.Consume(Subscription{Queue: "q", NoAck: true}, func(*Consumer) {}))
 			r.awaitReady(t, "q", 0)
@@ -118,7 +119,7 @@ func TestAFanoutToFullDeadLetteringQueuesMakesNoLargeBatch(t *testing.T) {
 	r := startRigOn(t, store.Options{FS: fs})
 	r.declare(t, "dead", nil)
 	for i := range 30 {
-		must(t, r.connection.EditQueue(r.fanOut(t, i), tableOf(t, mortal(fields{"x-max-length": 0, "x-overflow": "reject-publish-dlx"}))))
+		must(t, r.connection.EditQueue(r.fanOut(t, i), tableOf(t, deadLettering(fields{"x-max-length": 0, "x-overflow": "reject-publish-dlx"}))))
 	}
 	fill(t, r.session, "amq.fanout", "", message.Persistent, 1, 1<<20)
 	if largest := fs.largestBatch.Load(); largest > 6<<20 || r.queue("dead").Ready != 30 {
@@ -135,7 +136,7 @@ func TestDamageAmongEndedTransientMessagesCostsOnlyThatMessage(t *testing.T) {
 			_, _, err := r.session.Publish([]Publication{publication("", "q", uint8(message.Persistent-i%2), body)})
 			must(t, err)
 		}
-		eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
+		testenv.Eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
 		must(t, r.close())
 		damage := func() {
 			names, _ := filepath.Glob(r.dir + "/*.backlog")
@@ -154,7 +155,7 @@ func TestDamageAmongEndedTransientMessagesCostsOnlyThatMessage(t *testing.T) {
 			must(t, err)
 			must(t, r.session.Recover())
 		}
-		eventually(t, "the files are at rest", func() bool { return r.store.Stats().Checkpoints > 0 })
+		testenv.Eventually(t, "the files are at rest", func() bool { return r.store.Stats().Checkpoints > 0 })
 		damage()
 		must(t, r.session.Consume(Subscription{Queue: "q", NoAck: true}, func(*Consumer) {}))
 		r.awaitReady(t, "q", 0)
@@ -170,7 +171,7 @@ func TestACommitOutlastsALackOfFileDescriptors(t *testing.T) {
 	r.declare(t, "q", nil)
 	must(t, r.session.UseTransactions())
 	fill(t, r.session, "", "q", message.Persistent, 20, 128<<10)
-	eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
+	testenv.Eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
 	var failures atomic.Int32
 	fs.Intercept(func(op simfs.Op) error {
 		if op.Kind == simfs.Open && filepath.Ext(op.Name) == ".backlog" && failures.Add(1) <= 2 {

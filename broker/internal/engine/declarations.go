@@ -2,7 +2,7 @@ package engine
 
 import "github.com/warrenmq/warren/broker/internal/catalog"
 
-// What a protocol declares, under the names by which the protocols know it.
+// The protocols declare with these, and so need not know the package catalog.
 type (
 	// Queue is what a queue is declared with.
 	Queue = catalog.Queue

@@ -52,7 +52,7 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 	return c.problems
 }
 
-// checkImport counts the new imports into each vhost in added.
+// checkImport adds each import that is new to the count for its vhost in added.
 func (c *definitionsCheck) checkImport(i catalog.Import, defined map[string]*catalog.Vhost, added map[string]int) error {
 	for _, name := range []string{i.SourceVhost, i.Vhost} {
 		if _, checked := c.vhosts[name]; !checked {
@@ -80,7 +80,7 @@ func (c *definitionsCheck) checkImport(i catalog.Import, defined map[string]*cat
 	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(i.Binding, source), importer.present.checkImportLimit(added[i.Vhost]))
 }
 
-// vhostCheck looks at a vhost as it is, and at a stand-in that gets what the import would add.
+// vhostCheck looks at a vhost as it is, and at a scratch vhost that gets the objects which the definitions would add.
 type vhostCheck struct {
 	*definitionsCheck
 	present, added *vhost

@@ -11,10 +11,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// deliveryCountHeader tells a quorum queue's consumer how often the message came back.
+// deliveryCountHeader tells a consumer how often the message has been requeued, if its queue counts that.
 const deliveryCountHeader = "x-delivery-count"
 
-// leaseRetryInterval is how soon a delivery is tried again after the lease has lapsed.
+// leaseRetryInterval is how soon a delivery is tried again after the leader's lease has expired.
 const leaseRetryInterval = 20 * time.Millisecond
 
 // settlesOnSending reports whether no acknowledgement of the message will come.
@@ -31,8 +31,8 @@ func (c *Consumer) deliver(e *queue.Entry, m *message.Message, settled bool) {
 	s.send(c.queue, e, m, c, counter, nil)
 }
 
-// send numbers a delivery and gives it to a consumer, or else to got. Then it either remembers
-// the entry or, with no acknowledgement to come, ends it.
+// send numbers a delivery and gives it to a consumer or, for a get, to got. The entry then waits for its
+// acknowledgement, or is removed if none will come.
 func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
 	settled := counter == stats.DeliveredNoAck || counter == stats.GotNoAck
 	if !s.callProtocol(q, e, m, consumer, settled, got) {
@@ -102,7 +102,7 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 			} else if found || !v.QuotaUsed() {
 				return err
 			} else if err == nil {
-				err = v.yield() // more expired messages lie before the first live one
+				err = v.yield() // the quota ran out among expired messages
 			}
 			if err != nil {
 				return err
@@ -131,10 +131,10 @@ func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Deliver
 	if noAck {
 		counter = stats.GotNoAck
 	}
-	for l := q.unexpiredFront(true); l != nil; l = q.unexpiredFront(true) {
-		first := l.Peek()
+	for front := q.unexpiredFront(true); front != nil; front = q.unexpiredFront(true) {
+		first := front.Peek()
 		if first == nil {
-			l.PageIn()
+			front.PageIn()
 			continue
 		}
 		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
@@ -143,7 +143,7 @@ func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Deliver
 			}
 			defer budget.Release(int(first.Size))
 		}
-		if e, m := q.take(l); m != nil {
+		if e, m := q.take(front); m != nil {
 			q.markDirty()
 			if !s.send(q, &e, m, nil, counter, got) {
 				return false, errUndeliverable

@@ -1,9 +1,13 @@
-// Package engine is the broker without its wire formats: vhosts, queues, consumers, policies and access.
+// Package engine is the broker without its wire formats. It has what shares a vhost's lock: exchanges, queues,
+// connections, sessions and consumers. The packages queue, routing, catalog, auth and stats do the parts that need no
+// lock of their own.
 //
-// One lock guards all that is in a vhost, and everything written to the store during one hold of
-// it is atomic. Protocols take it once for each socket read, not for each message. The order of
-// locks is Engine.mu, then one vhost's, then the store's or a client's output buffer. guests.go says
-// how a hold gets the locks of further vhosts.
+// A message goes through publish.go, enqueue.go, dispatch.go, delivery.go and settlement.go, and through deadletter.go if it dies.
+//
+// One lock guards everything in a vhost, and all that one critical section writes to the store is atomic: see
+// section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:
+// Engine.mu, a vhost's, and then the store's or that of a client's output buffer. locks.go says how a critical section
+// gets the locks of several vhosts.
 package engine
 
 import (
@@ -25,7 +29,7 @@ import (
 // DefaultVhost is made with a new data folder, and holds the event exchange.
 const DefaultVhost = "/"
 
-// CommitIndex is a place in the log. What an operation changed is safe once its Commit is reached.
+// CommitIndex is a position in the log. An operation's changes are safe once the log is committed up to its index.
 type CommitIndex = store.Index
 
 // Config is what an Engine is opened with.
@@ -35,7 +39,7 @@ type Config struct {
 	Admin Credentials
 	// MaxMessageBytes limits a message's body.
 	MaxMessageBytes int
-	// MaxTransactionBytes limits what a transaction holds before its last message.
+	// MaxTransactionBytes limits what a transaction holds before its last message. See also Connection.Begin.
 	MaxTransactionBytes int
 	// MaxConnections limits the connections of all protocols together.
 	MaxConnections int
@@ -45,14 +49,14 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
-	// QuotaBytes, unless it is zero, replaces the size of a share of work.
+	// QuotaBytes, unless it is zero, replaces the quota of work for one critical section.
 	QuotaBytes int
-	// HoldsLease, if set, reports whether no other node can lead yet. While one may, nothing is
-	// delivered. It is asked at each hold of a vhost's lock, and must not block.
+	// HoldsLease, if set, reports whether this node is sure that no other leads. While it is not, nothing is delivered.
+	// It is called for each critical section, and must not block.
 	HoldsLease func(now time.Time) bool
 	// Budget, if set, is asked before a large body is delivered.
 	Budget Budget
-	// NoQueueExpiry keeps queues from expiring, in a model of a topology.
+	// NoQueueExpiry turns x-expires off, for a model of a topology.
 	NoQueueExpiry bool
 }
 
@@ -70,14 +74,14 @@ type Engine struct {
 	// tracked counts the entries that TrackedBytes is for.
 	tracked       atomic.Int64
 	retainedBytes atomic.Int64
-	// parked counts by ParkedReasons, damaged the messages that were set aside, and panics those that were contained.
+	// parked counts messages by ParkedReasons, damaged the messages that were damaged on disk, and panics those that were recovered.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
-	// bulkWrite is held for one share of a long operation that stores much. It is taken with no vhost locked.
+	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite sync.Mutex
-	// workers has the goroutines of the vhosts, which end once those are closed.
+	// workers has the vhosts' goroutines, which end once their vhosts are closed.
 	workers sync.WaitGroup
-	// stopping keeps the end of a connection at shutdown from counting as that client's doing.
+	// stopping says that connections now end because of a shutdown, and not by their clients' doing.
 	stopping atomic.Bool
 
 	mu          sync.RWMutex // guards the fields below
@@ -157,14 +161,14 @@ func (e *Engine) CheckMessageSize(size uint64) error {
 		size, e.config.MaxMessageBytes)
 }
 
-// Committed is the latest Commit that has been reached.
+// Committed is the index up to which the log is committed.
 func (e *Engine) Committed() CommitIndex { return e.store.Committed() }
 
-// Notify calls f once, when the Commit is reached or, with an error, when it never will be.
-// It may do so before it returns. f must not block.
+// Notify calls f once: when the index is committed, or with an error when it never will be. It may do so before it
+// returns. f must not block.
 func (e *Engine) Notify(commit CommitIndex, f func(error)) { e.store.Notify(commit, f) }
 
-// Wait returns when the Commit is reached.
+// Wait returns when the index is committed.
 func (e *Engine) Wait(commit CommitIndex) error {
 	if commit <= e.store.Committed() {
 		return nil

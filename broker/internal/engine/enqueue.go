@@ -57,17 +57,17 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 	return outcome, full.count() > 0 && v.overflow(m, full, state)
 }
 
-// overflow deals with a message that full queues have turned away, and reports whether one of its own dropped it.
+// overflow handles a message that full queues have refused, and reports whether a queue of this vhost dropped it.
 func (v *vhost) overflow(m *message.Message, full targets, state overflowState) (dropped bool) {
 	mayGoOn := func() bool {
 		return !state.mayYield || !v.QuotaUsed() || v.yield() == nil && v.relockUntil(func() bool { return v.tryLockTargets(&full) }) == nil
 	}
 	for _, q := range full.own {
-		passesOn := q.deadLettersOnOverflow()
-		if passesOn && !mayGoOn() {
+		deadLetters := q.deadLettersOnOverflow()
+		if deadLetters && !mayGoOn() {
 			return dropped
 		}
-		dropped = !passesOn || q.sendDeadLetter(m, queue.MaxLength, state.refusals+1) != "" || dropped
+		dropped = !deadLetters || q.sendDeadLetter(m, queue.MaxLength, state.refusals+1) != "" || dropped
 	}
 	for i := 0; i < len(full.imported) && mayGoOn(); i++ {
 		full.imported[i].overflowImport(m, state.refusals+1)
@@ -75,7 +75,7 @@ func (v *vhost) overflow(m *message.Message, full targets, state overflowState) 
 	return dropped
 }
 
-// deadLettersOnOverflow reports whether the queue, when it is full, dead-letters a message as that arrives.
+// deadLettersOnOverflow reports whether the queue, when it is full, dead-letters the messages that it refuses.
 func (q *liveQueue) deadLettersOnOverflow() bool {
 	return q.Settings.Overflow == arguments.RejectPublishDLX
 }
@@ -86,26 +86,26 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	if a.Origin != 0 {
 		v.parking.count(a.Origin, +1)
 	}
-	var turns *roundRobin
+	var consumers *roundRobin
 	if q.Depth.Ready == 0 {
-		turns = q.readyRoundRobin()
+		consumers = q.readyRoundRobin()
 	}
-	// A message with a TTL of zero cannot wait for room.
-	if budget := v.budgetFor(e.Size); budget != nil && turns != nil && e.Expires != v.Now {
+	// A message with a TTL of zero cannot wait for the budget.
+	if budget := v.budgetFor(e.Size); budget != nil && consumers != nil && e.Expires != v.Now {
 		if budget.Reserve(q, int(e.Size), a.Message.Body, q.dispatchWithBudget) {
 			defer budget.Release(int(e.Size))
 		} else {
-			turns = nil
+			consumers = nil
 		}
 	}
-	if turns == nil {
+	if consumers == nil {
 		if q.Enqueue(&e, a) {
 			q.noteSlowConsumer()
 		}
 		q.markDirty()
 		return
 	}
-	consumer := turns.next()
+	consumer := consumers.next()
 	settled := consumer.settlesOnSending(a.Message)
 	q.Bypass(&e, a, settled)
 	consumer.deliver(&e, v.visible(a.Message), settled)

@@ -23,11 +23,11 @@ type event struct {
 	headers fields
 }
 
-// eventStream carries events from under any lock to the event exchange.
+// eventStream carries events to the event exchange. It has a goroutine of its own, so that events can be emitted under any lock.
 type eventStream struct {
 	vhost     atomic.Pointer[vhost]
 	wanted    atomic.Bool         // whether anything is bound to the exchange
-	binders   map[*binding]string // who made each binding; guarded by home's lock
+	binders   map[*binding]string // who made each binding; guarded by the vhost's lock
 	waiting   chan *event
 	quit      chan struct{}
 	publisher sync.WaitGroup
@@ -54,7 +54,7 @@ func (s *eventStream) stop() {
 	s.publisher.Wait()
 }
 
-// noteBound is told of each new binding, and reports whether it is one to the event exchange.
+// noteBound is called for each new binding, and reports whether it is one from the event exchange.
 func (s *eventStream) noteBound(b *binding, by string) bool {
 	reviewEventFeed(b)
 	if b.Source.Name != EventExchange {
@@ -123,7 +123,7 @@ func (s *eventStream) publish(ev *event) error {
 	return v.run(nil, func(*vhost) error {
 		var to targets
 		v.route(v.router.Exchange(EventExchange), m, &properties, &to)
-		to.imported = nil // an event tells of every vhost, so it leaves by no exchange that it is bound to
+		to.imported = nil // events are about every vhost, so no import may carry them off
 		v.enqueue(m, queue.Attributes{Persistent: true, TTL: queue.NoTTL}, &to, overflowState{})
 		return nil
 	})

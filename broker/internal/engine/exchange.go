@@ -70,7 +70,7 @@ func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 
 // configure works out the exchange's settings from its arguments and its policy.
 func (x *exchange) configure() {
-	// A policy must not be a way to read events, nor to catch all that misses a queue's name.
+	// A policy must not be a way to read events, or to catch every message that names no queue.
 	if x.Name == "" || x.Name == EventExchange {
 		return
 	}
@@ -190,7 +190,7 @@ func (v *vhost) deleteExchange(by string, x *exchange) {
 	}
 }
 
-// removeExchange takes out the exchange alone, and gives the bindings that the caller must forget.
+// removeExchange removes only the exchange. It gives its bindings, which the caller passes to forgetBindings.
 func (v *vhost) removeExchange(by string, x *exchange) []*binding {
 	x.deleted = true
 	if x.Durable && !x.builtIn() {

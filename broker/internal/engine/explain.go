@@ -16,8 +16,8 @@ type Explanation struct {
 	Full []string `json:"full,omitempty"`
 }
 
-// Explain routes a message as a publish would, and changes nothing. It tells no more than the
-// vhost's bindings do, but for the names of importers' queues, which Conceal takes out.
+// Explain routes a message as a publish would, and changes nothing. It reveals only what the vhost's bindings do,
+// except for the names of importers' queues, which Conceal takes out.
 func (e *Engine) Explain(vhostName string, m message.Message) (explanation Explanation, err error) {
 	err = e.dryRun(vhostName, m, func(x *exchange, targets []*liveQueue) {
 		v := x.vhost

@@ -7,22 +7,22 @@ import (
 	"time"
 )
 
-// As disk or memory runs low, the vhosts that are the cause are blocked, long before the broker's alarm.
+// As disk or memory runs low, the vhosts that use the most are blocked, long before the alarm that blocks everyone.
 //
-// A vhost's weight is what would be in use if no vhost held more than it does. Its fill is that weight
-// as a part of the weight and the room that is left. So a lone vhost, or the largest, is at 80% when
-// 80% of all the room is used, and a small one only when next to nothing is left.
+// A vhost's weight is what would be in use if no vhost held more than it does. Its fill is weight / (weight + free
+// room). So the largest vhost is at 80% when 80% of all the room is used, and a small one only when next to nothing is
+// left. A vhost is blocked at blockingFill, and unblocked at reopenFill.
 const (
 	blockingFill = 0.8
 	reopenFill   = 0.7
-	// smallBuffersFill of the memory is where a vhost's consumers get small buffers.
+	// smallBuffersFill is the fill of memory from which a vhost's consumers get small buffers.
 	smallBuffersFill = 0.4
-	// From overuseFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own
-	// publishers does not stop imports. All that is left otherwise is to drop confirmed messages.
+	// From overuseFill of the disk, the exporters that feed a vhost are blocked too, since blocking its own publishers
+	// does not stop imports. The only alternative would be to drop confirmed messages.
 	overuseFill, overuseEndFill = 0.9, 0.85
 	// A vhost that holds less than minBlockedBytes is never blocked, and with less than minOveruseBytes blocks no exporter.
 	minBlockedBytes, minOveruseBytes = 1 << 20, 16 << 20
-	// leastRoom, as a part of what is in use, stands in for a room that counts for nothing. With none, all would be at fault.
+	// leastRoom is the least free room that is assumed, as a fraction of what is in use. With none, every vhost would be blocked.
 	leastRoom = 0.05
 	// minBlockedTime keeps a vhost blocked across the ups and downs of a compaction or a garbage collection.
 	minBlockedTime = time.Second
@@ -49,19 +49,19 @@ func (s *fairness) requestReview() {
 	}
 }
 
-// ReviewDue yields when a vhost has grown so fast that ReviewFairness should not wait for its time.
+// ReviewDue receives a value when a vhost has grown so fast that ReviewFairness should run at once.
 func (e *Engine) ReviewDue() <-chan struct{} { return e.fairness.due }
 
-// claim is one vhost's part in a resource.
+// claim is one vhost's use of the disk or of the memory.
 type claim struct {
 	vhost *vhost
 	bytes int64
-	// weight and room are floats, since a disk of unknown size has the highest number for its room.
+	// weight and room are floats, since a disk of unknown size reports the highest integer as its room.
 	weight, room float64
 }
 
-// weigh sorts the claims. No weight is above inUse: a body that many queues hold is stored once.
-// The room may dip by passing at any time, so as it nears that, it counts for less.
+// weigh sorts the claims, and sets their weight and room. No weight is above inUse, since a body that many queues hold
+// is stored once. A compaction may take passing bytes at any time, so the room counts for less as it nears that.
 func weigh(claims []claim, room, passing, inUse int64) {
 	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.bytes, b.bytes) })
 	var smaller float64
@@ -79,12 +79,12 @@ func weigh(claims []claim, room, passing, inUse int64) {
 	}
 }
 
-// headroom is how much more the vhost may take before it has that fill, and at least that many bytes.
+// headroom is how many more bytes the vhost may take before it has both that fill and at least that many bytes.
 func (c *claim) headroom(fill float64, least int64) int64 {
 	return max(int64(min(fill*(c.room+c.weight)-c.weight, math.MaxInt64/4)), least-c.bytes)
 }
 
-// shouldBlock reports whether the vhost is to be blocked, or to stay so since then.
+// shouldBlock reports whether the vhost is to be blocked now, and keeps blockedSince up to date.
 func (c *claim) shouldBlock(blockedSince *time.Time, now time.Time) bool {
 	switch {
 	case blockedSince.IsZero():
@@ -97,8 +97,8 @@ func (c *claim) shouldBlock(blockedSince *time.Time, now time.Time) bool {
 	return !blockedSince.IsZero()
 }
 
-// ReviewFairness blocks and unblocks the publishers of single vhosts. It is to be called several times a
-// second, and at ReviewDue. It waits for no vhost's lock, but to drop the transactions of a blocked one.
+// ReviewFairness blocks and unblocks the publishers of single vhosts. Call it several times a second, and at ReviewDue.
+// It waits for a vhost's lock only to drop the transactions of one that is blocked.
 func (e *Engine) ReviewFairness(room Room) {
 	vhosts, now := e.allVhosts(), time.Now()
 	e.reviewDisk(vhosts, room.Disk, now)
@@ -121,12 +121,12 @@ func (e *Engine) reviewDisk(vhosts []*vhost, room int64, now time.Time) {
 		if is := c.shouldBlock(&v.blocked.forDisk, now); is != was {
 			v.changeAlarm(func(a *Alarm) { a.Disk = is })
 		}
-		untilCrowding := c.headroom(overuseFill, minOveruseBytes)
-		crowds := untilCrowding < 0 || v.overusesDisk.Load() && c.headroom(overuseEndFill, minOveruseBytes/2) < 0
-		if v.overusesDisk.Store(crowds); crowds {
+		untilOveruse := c.headroom(overuseFill, minOveruseBytes)
+		overuses := untilOveruse < 0 || v.overusesDisk.Load() && c.headroom(overuseEndFill, minOveruseBytes/2) < 0
+		if v.overusesDisk.Store(overuses); overuses {
 			next = math.MaxInt64 / 4
 		} else if !v.blocked.forDisk.IsZero() {
-			next = untilCrowding
+			next = untilOveruse
 		}
 		v.usage.disk.reviewAbove.Store(c.bytes + max(next, minReviewStep))
 	}
@@ -135,7 +135,7 @@ func (e *Engine) reviewDisk(vhosts []*vhost, room int64, now time.Time) {
 	}
 }
 
-// waitForImporter blocks the publishers of an exporter that has just added to a vhost which crowds the disk.
+// waitForImporter blocks the publishers of an exporter that has just added to a vhost which overuses the disk.
 func (v *vhost) waitForImporter(importer *vhost) {
 	if v.slowImporter.Load() == nil {
 		v.changeAlarm(func(a *Alarm) {
@@ -145,7 +145,7 @@ func (v *vhost) waitForImporter(importer *vhost) {
 	}
 }
 
-// reviewImporter lets the exporter go on once that vhost has drained, or imports from it no more.
+// reviewImporter unblocks the exporter once that vhost has drained, or no longer imports from it.
 func (v *vhost) reviewImporter() {
 	importer := v.slowImporter.Load()
 	if importer == nil {
@@ -169,7 +169,7 @@ func (e *Engine) reviewMemory(vhosts []*vhost, room int64, now time.Time) {
 		claims[i] = claim{vhost: v, bytes: v.usage.memory.bytes.Load()}
 		use += claims[i].bytes
 	}
-	// Until the next collection, the room moves with what the vhosts hold.
+	// The room is measured only by a garbage collection. Until the next one it is estimated from what the vhosts hold.
 	if s := &e.fairness; room != s.measuredRoom {
 		s.measuredRoom, s.measuredUse = room, use
 	}
@@ -200,5 +200,5 @@ func (v *vhost) reviewStaging(now time.Time) {
 	}
 }
 
-// blockedSince has when a vhost was blocked, or zero. Only ReviewFairness uses it.
+// blockedSince says since when a vhost has been blocked, or is zero. Only ReviewFairness uses it.
 type blockedSince struct{ forDisk, forMemory, withStaging time.Time }

@@ -6,11 +6,11 @@ import (
 	"log/slog"
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // rig is an engine on a store, with one connection and session of guest's.
@@ -90,12 +90,7 @@ func startRig(t *testing.T, changes ...func(*Config)) *rig {
 	return r
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func publication(exchange, key string, deliveryMode uint8, body []byte) Publication {
 	properties := message.Properties{Present: message.DeliveryMode, DeliveryMode: deliveryMode}
@@ -104,7 +99,7 @@ func publication(exchange, key string, deliveryMode uint8, body []byte) Publicat
 
 func caching(bytes int64) func(*Config) { return func(c *Config) { c.CacheBytes = bytes } }
 
-// cramped has so little memory, and such small shares, that a few messages take every path that many would.
+// cramped has so little memory, and so small a quota, that a few messages take every path that many would.
 func cramped(c *Config) { c.CacheBytes, c.QuotaBytes = 64<<10, 2<<10 }
 
 func tableOf(t *testing.T, values fields) message.Table {
@@ -141,18 +136,9 @@ func (r *rig) queue(name string) QueueState {
 	return state
 }
 
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func (r *rig) awaitReady(t *testing.T, name string, count int) {
 	t.Helper()
-	eventually(t, fmt.Sprint(name, " has ", count), func() bool { return r.queue(name).Ready == int64(count) })
+	testenv.Eventually(t, fmt.Sprint(name, " has ", count), func() bool { return r.queue(name).Ready == int64(count) })
 }
 
 // drainsInOrder takes all of a queue, which must hold the first so many that fill made.

@@ -13,9 +13,9 @@ import (
 const (
 	// maxImports limits the imports into one vhost, so that no importer can use up another's.
 	maxImports = 4096
-	// tenantsFormat is the first of the store's formats whose releases know imports and the limit on bytes.
+	// tenantsFormat is the first storage format that has imports and the limit on a vhost's bytes.
 	tenantsFormat = 2
-	// systemPrefix starts the names of the exchanges that tell of the broker: its events, log and trace.
+	// systemPrefix starts the names of the exchanges that report on the broker: its events, log and trace.
 	systemPrefix = "amq.rabbitmq."
 )
 
@@ -52,7 +52,7 @@ func (e *Engine) ReplaceImport(by string, old, replacement catalog.Import) error
 	return cmp.Or(e.changeImports(by, &old, &replacement), e.Sync())
 }
 
-// changeImports makes one and removes another, in one hold of all their vhosts. Either may be nil.
+// changeImports makes one import and removes another, in one critical section with all their vhosts. Either may be nil.
 func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 	importer, err := e.vhost(cmp.Or(wanted, old).Vhost)
 	if err != nil {
@@ -83,7 +83,7 @@ func (e *Engine) changeImports(by string, old, wanted *catalog.Import) error {
 	}, exporter, oldExporter)
 }
 
-// validateImport checks what no object's state decides.
+// validateImport makes the checks that need no look at the import's ends.
 func (e *Engine) validateImport(i catalog.Import) error {
 	switch {
 	case i.ToExchange:
@@ -148,7 +148,7 @@ func (v *vhost) bindFrom(by string, exporter *vhost, i catalog.Import) (*binding
 	return b, nil
 }
 
-// bindUnchecked asks for no permission.
+// bindUnchecked makes an ordinary binding without checking any permission.
 func (v *vhost) bindUnchecked(by string, b catalog.Binding) (*binding, error) {
 	if b.HasDefaultExchange() {
 		return nil, errDefaultExchange
@@ -179,7 +179,7 @@ func (v *vhost) unbindFrom(by string, exporter *vhost, i catalog.Import, kept *b
 	}
 }
 
-// addImport is the exporter's, in a hold that has the importer too.
+// addImport is called on the exporter, with the importer locked too.
 func (v *vhost) addImport(ends importEnds) *binding {
 	b, added := v.router.AddImport(ends)
 	if added {
@@ -193,7 +193,7 @@ func (v *vhost) addImport(ends importEnds) *binding {
 	return b
 }
 
-// removeImport is the exporter's, and needs no lock of the importer.
+// removeImport is called on the exporter, and does not need the importer's lock.
 func (v *vhost) removeImport(by string, b *binding) {
 	v.endImport(by, b)
 	v.engine.imports.takeOrphan(b)
@@ -207,10 +207,10 @@ func (v *vhost) unrouteImport(b *binding) {
 	}
 }
 
-// endImport is for the vhost at either end. Both may come to it at once, and then one does nothing.
+// endImport is called on the vhost at either end. If both do so at once, the second call does nothing.
 func (v *vhost) endImport(by string, b *binding) {
 	if isStored(b) {
-		// Before the table changes, so that a vhost which finds the import gone writes no earlier batch than this.
+		// The batch begins before the table changes. A vhost that finds the import gone then cannot write to an earlier batch.
 		v.topologyTx()
 	}
 	if !v.engine.imports.remove(b) {
@@ -222,7 +222,7 @@ func (v *vhost) endImport(by string, b *binding) {
 	v.emitBinding("binding.deleted", by, b)
 }
 
-// forgetImports is told of each queue that is deleted. The exporters' routers learn of it when they are next used.
+// forgetImports is called for each queue that is deleted. The exporters' routers learn of it when they are next used.
 func (q *liveQueue) forgetImports(by string) {
 	if q.wasImporter {
 		for _, b := range q.vhost.engine.imports.into(q) {
@@ -250,7 +250,7 @@ func (e *Engine) restoreImport(i catalog.Import) error {
 		exporter.addImport(ends)
 		return nil
 	}
-	// Left in the store, it would come back with a new end of the same name, which nobody has shared.
+	// If it stayed in the store, it would come back with a new object of the same name, which nobody meant to share.
 	e.config.Logger.Warn("a stored import has lost an end, and is removed", "reason", err)
 	e.remove(i)
 	return nil
@@ -286,7 +286,7 @@ func describeImports(found []*binding) []catalog.Import {
 	for i, b := range found {
 		imports[i] = describeImport(b)
 	}
-	// The queue's name comes last, so that the order tells nothing of it to whoever may not see it.
+	// The queue's name is compared last, so that the order reveals nothing about it to a user who may not see it.
 	slices.SortFunc(imports, func(a, b catalog.Import) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.SourceVhost, b.SourceVhost), cmp.Compare(a.Source, b.Source),
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments), cmp.Compare(a.Destination, b.Destination))

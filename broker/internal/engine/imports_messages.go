@@ -10,9 +10,9 @@ import (
 
 // What becomes of a message that an import has led to a queue.
 
-// annotationPrivate names the vhost that a message's further routing keys and deaths belong to. They tell of
-// that vhost's queues, and would route in any other. The message is stored once for all of its
-// queues, so an importer leaves them out whenever it reads it.
+// annotationPrivate names the vhost that a message's CC and BCC keys and its deaths belong to. They reveal that vhost's
+// queues, and would route wrongly in any other. The message is stored once for all of its queues, so an importer strips
+// them each time it reads the message.
 const annotationPrivate = "private"
 
 var (
@@ -24,7 +24,7 @@ var (
 	}
 )
 
-// markPrivate is told of each message that reaches an import.
+// markPrivate is called for each message that an import matches.
 func (v *vhost) markPrivate(m *message.Message, properties *message.Properties) {
 	if hasAny(m.Annotations, privateAnnotations) || hasAny(properties.Headers, privateHeaders) {
 		m.Annotations = m.Annotations.With(annotationPrivate, message.Text(v.name))
@@ -40,7 +40,7 @@ func hasAny(table message.Table, names []string) bool {
 	return false
 }
 
-// visible gives a message of one of the vhost's queues without what is private to another vhost.
+// visible gives a message as this vhost may see it: without what is private to another vhost.
 func (v *vhost) visible(m *message.Message) *message.Message {
 	if len(m.Annotations) == 0 {
 		return m
@@ -68,7 +68,7 @@ func (q *liveQueue) refusesImport(size int) bool {
 	return q.Refuses(size) || q.vhost.isFullForImports() && !q.staysSmall(size)
 }
 
-// isFullForImports leaves out what is parked, so that imports flow again once the consumers have caught up.
+// isFullForImports does not count parked messages, so that imports flow again once the consumers have caught up.
 func (v *vhost) isFullForImports() bool {
 	held := v.queues.Bytes()
 	if v.maxBytes >= 0 && v.parking.queue != nil {
@@ -85,27 +85,27 @@ func (q *liveQueue) addsToDiskOveruse(size int) bool {
 // maxLagBytes is how far behind a queue's consumers may be for it to take imports in a full vhost.
 const maxLagBytes = 1 << 20
 
-// staysSmall reports whether a queue is kept up with, or drops an old message for the new one.
+// staysSmall reports whether the queue's consumers keep up, or the queue drops an old message for each new one.
 func (q *liveQueue) staysSmall(size int) bool {
 	return len(q.consumers) > 0 && q.Bytes()+(q.Depth.Messages())*queue.MessageOverhead < maxLagBytes ||
 		q.Settings.DeadLetterExchange == nil && q.ExceedsLimits(1, int64(size)) && !q.Refuses(size)
 }
 
-// overflowImport deals with a message that an importer's queue has no room for. Its publisher is
-// not told, so it is parked even if it is transient.
+// overflowImport handles a message that an importer's queue has no room for. Its publisher is not told, so it is parked
+// even if it is transient.
 func (q *liveQueue) overflowImport(m *message.Message, refusals uint8) {
 	if q.isGone() {
 		return
 	}
 	v := q.vhost
 	m = v.visible(m)
-	passedOn := q.deadLettersOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, queue.MaxLength, refusals) == ""
-	if !passedOn && !q.park(m, queue.MaxLength, ParkedTargetFull) {
+	deadLettered := q.deadLettersOnOverflow() && !v.isFullForImports() && q.sendDeadLetter(m, queue.MaxLength, refusals) == ""
+	if !deadLettered && !q.park(m, queue.MaxLength, ParkedTargetFull) {
 		q.countDroppedImport()
 	}
 }
 
-// countDroppedImport stores the count, since it is all that the importer has of the message.
+// countDroppedImport stores the count, since that is the only trace of the message that the importer gets.
 func (q *liveQueue) countDroppedImport() {
 	q.importsDropped++
 	q.vhost.parking.saveLater(q)

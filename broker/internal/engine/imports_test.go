@@ -18,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // tryIn gives a rig on the same engine whose connection is to that vhost, which it makes if need be.
@@ -172,7 +173,7 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 			r.in(t, "other").declare(t, "meanwhile", nil)
 			release()
 			must(t, <-deleted)
-			eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
+			testenv.Eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
 			importer.drainsInOrder(t, "q", count)
 		})
 	}
@@ -195,7 +196,7 @@ func TestNoDeadLetterOvertakesThoseThatWaitForAnImporter(t *testing.T) {
 		return nil
 	})
 	must(t, err)
-	eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
+	testenv.Eventually(t, "all have left", func() bool { return r.queue("work").Depth == stats.Depth{} })
 	importer.drainsInOrder(t, "q", 3)
 }
 
@@ -257,7 +258,7 @@ func TestVhostsThatImportFromEachOtherLoseNothingAndKeepTheOrder(t *testing.T) {
 	done.Store(true)
 	churn.Wait()
 	for _, each := range ring {
-		eventually(t, "all are relayed", func() bool {
+		testenv.Eventually(t, "all are relayed", func() bool {
 			state, _, _ := r.engine.Queue(each.connection.vhost.name, "relayed")
 			return state.Ready == count
 		})

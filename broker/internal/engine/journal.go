@@ -8,19 +8,19 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// journalFormat is the first of the store's formats whose releases know a committed journal.
+// journalFormat is the first storage format that has committed journals.
 const journalFormat = 2
 
 // shortageInterval is how often a committed journal tries again, when disk or file descriptors have run out.
 const shortageInterval = 100 * time.Millisecond
 
-// journal makes a change all or nothing that is too large for one batch. It is a queue of the store
-// that no client sees. Until it is committed it is temporary, so a crash drops it. After that its
-// entries are applied and removed share by share, and the next start applies what a crash has left.
+// journal makes a change atomic that is too large for one batch. It is a stored queue that no client sees. Until it is
+// committed it is temporary, so a crash drops it. After that its entries are applied and removed, a quota at a time,
+// and the next start applies what a crash has left.
 type journal struct {
 	queue *store.Queue
 	lane  *store.SubQueue
-	// targets has a transaction's queues, since another may take a name meanwhile. It is nil after a restart.
+	// targets has a transaction's queues by name, since another queue may take a name before the commit. It is nil after a restart.
 	targets map[string]*liveQueue
 	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
 	importers   map[int64]*liveQueue
@@ -42,8 +42,7 @@ func (j *journal) commit(s *store.Store, tx store.Tx, kind catalog.JournalKind, 
 	return true
 }
 
-// read gives the first entries, or none at the end. If it fails and the store has not, the cause is
-// a shortage that may pass.
+// read gives the first entries, or none at the end. If it fails while the store still works, it is worth trying again.
 func (j *journal) read(maxBytes int) (entries []store.StoredMessage, ok bool) {
 	entries, err := j.lane.Read(0, maxBytes, nil)
 	return entries, err == nil
@@ -53,7 +52,7 @@ func (j *journal) remove(tx store.Tx, applied *store.StoredMessage) {
 	tx.Remove(j.lane, applied.Seq, applied.Seq+1, store.Totals{Messages: 1, Bytes: int64(applied.BodySize)})
 }
 
-// committedJournal is one that a start has found.
+// committedJournal is a journal that a start has found committed.
 type committedJournal struct {
 	*journal
 	kind  catalog.JournalKind

@@ -6,33 +6,33 @@ import (
 	"slices"
 )
 
-// An import leads a message into another vhost within one hold. That vhost is then the hold's guest:
-// the hold has its lock too, and it shares the hold's batch, clock and share of work.
+// An import leads a message into another vhost within one critical section. The section then has that vhost's lock too,
+// and both vhosts share its batch, its clock and its quota.
 //
-// A hold that is under way never waits for a guest's lock. The holder of that may want the host's, or
-// wait for the store until this hold's batch ends. So join only tries. If it fails, the operation ends
-// its hold between two messages, and begins another with lockWith. A dead letter, which arises where
-// no hold can end, stays pending until the vhost's worker has done that.
+// A section that has begun never waits for another vhost's lock. Whoever has that lock may want ours, or may wait for
+// the store until our batch ends. So a section only tries the lock. If it is contended, the operation ends its section
+// between two messages, and begins a new one that takes all the locks with lockWith. A dead letter can arise where a
+// section cannot end. It then stays pending until the vhost's worker has the locks.
 
-var errLockContended = errors.New("the lock of an importer is taken")
+var errLockContended = errors.New("the lock of an importer is contended")
 
-// extraLocks is a hold's other vhosts.
+// extraLocks has the vhosts that a critical section has locked beside its owner.
 type extraLocks struct {
 	others []*vhost
-	// contended has those that the last attempt to join has failed on.
+	// contended has those that the last attempt failed to lock.
 	contended []*vhost
-	// lockedDownstream has those whose importers, and theirs in turn, are all guests.
+	// lockedDownstream has the vhosts whose importers are all locked, and their importers in turn.
 	lockedDownstream map[*vhost]bool
 }
 
-// lockWith takes several locks. It first waits for the first guest's with no other in hand, so that a
-// slow importer holds up only what is meant for it. If others are taken then, it waits for each in the
-// order of their ranks, in which no circle can form.
-func (v *vhost) lockWith(guests []*vhost) {
-	all := append(slices.Clone(guests), v)
+// lockWith takes several locks. It first waits for the first other vhost while it has no lock, so that a slow importer
+// delays only the messages that are meant for it. If the rest are then contended, it starts again and waits for each in
+// lockOrder, which rules out a deadlock.
+func (v *vhost) lockWith(others []*vhost) {
+	all := append(slices.Clone(others), v)
 	slices.SortFunc(all, func(a, b *vhost) int { return cmp.Compare(a.lockOrder, b.lockOrder) })
 	all = slices.Compact(all)
-	if !lockAfter(guests[0], all) {
+	if !lockAfter(others[0], all) {
 		for _, each := range all {
 			each.mu.Lock()
 		}
@@ -62,49 +62,49 @@ func lockAfter(first *vhost, all []*vhost) bool {
 	return true
 }
 
-func (h *section) addLocked(guest *vhost) {
-	h.others = append(h.others, guest)
-	guest.enter(h)
-	guest.lockedBy.Store(h)
+func (cs *section) addLocked(other *vhost) {
+	cs.others = append(cs.others, other)
+	other.enter(cs)
+	other.lockedBy.Store(cs)
 }
 
-func (h *section) unlockOthers() {
-	for _, guest := range h.others {
-		guest.lockedBy.Store(nil)
-		guest.enter(&guest.ownSection)
-		guest.mu.Unlock()
+func (cs *section) unlockOthers() {
+	for _, other := range cs.others {
+		other.lockedBy.Store(nil)
+		other.enter(&other.ownSection)
+		other.mu.Unlock()
 	}
-	clear(h.others)
-	h.others, h.contended, h.lockedDownstream = h.others[:0], nil, nil
+	clear(cs.others)
+	cs.others, cs.contended, cs.lockedDownstream = cs.others[:0], nil, nil
 }
 
-// tryLock reports whether the hold has a vhost's lock, or could take it at once.
-func (h *section) tryLock(v *vhost) bool {
+// tryLock reports whether the section has a vhost's lock, or could take it at once.
+func (cs *section) tryLock(v *vhost) bool {
 	switch {
-	case v == h.owner || v.lockedBy.Load() == h:
+	case v == cs.owner || v.lockedBy.Load() == cs:
 	case v.mu.TryLock():
-		h.addLocked(v)
+		cs.addLocked(v)
 	default:
-		if !slices.Contains(h.contended, v) {
-			h.contended = append(h.contended, v)
+		if !slices.Contains(cs.contended, v) {
+			cs.contended = append(cs.contended, v)
 		}
 		return false
 	}
 	return true
 }
 
-func (h *section) tryLockAll(vhosts []*vhost) bool {
-	h.contended = nil
+func (cs *section) tryLockAll(vhosts []*vhost) bool {
+	cs.contended = nil
 	for _, v := range vhosts {
-		h.tryLock(v)
+		cs.tryLock(v)
 	}
-	return h.contended == nil
+	return cs.contended == nil
 }
 
-// neededLocks gives the guests for the hold that follows a failed join. They only grow, so the retries end.
-func (h *section) neededLocks() []*vhost { return slices.Concat(h.contended, h.others) }
+// neededLocks gives the other vhosts for the section that follows a failed tryLock. The set only grows, so the retries end.
+func (cs *section) neededLocks() []*vhost { return slices.Concat(cs.contended, cs.others) }
 
-// tryLockTargets joins every vhost that a message to those queues may reach before enqueue returns.
+// tryLockTargets tries to lock every vhost that a message to those queues may reach before enqueue returns.
 func (v *vhost) tryLockTargets(to *targets) bool {
 	if len(v.importers) == 0 && len(to.imported) == 0 {
 		return true
@@ -121,37 +121,37 @@ func (v *vhost) tryLockTargets(to *targets) bool {
 	return v.contended == nil
 }
 
-// tryLockImporters joins every vhost that any message of this one may reach.
+// tryLockImporters tries to lock every vhost that any message of this one may reach.
 func (v *vhost) tryLockImporters() bool {
 	v.contended = nil
 	v.tryLockDownstream(v)
 	return v.contended == nil
 }
 
-// tryLockDownstream joins the importers of a vhost that the hold has, and theirs in turn.
-func (h *section) tryLockDownstream(exporter *vhost) {
-	if len(exporter.importers) == 0 || h.lockedDownstream[exporter] {
+// tryLockDownstream tries to lock the importers of a vhost that is locked, and their importers in turn.
+func (cs *section) tryLockDownstream(exporter *vhost) {
+	if len(exporter.importers) == 0 || cs.lockedDownstream[exporter] {
 		return
 	}
-	if h.lockedDownstream == nil {
-		h.lockedDownstream = map[*vhost]bool{}
+	if cs.lockedDownstream == nil {
+		cs.lockedDownstream = map[*vhost]bool{}
 	}
-	h.lockedDownstream[exporter] = true
+	cs.lockedDownstream[exporter] = true
 	for left := []*vhost{exporter}; len(left) > 0; left = left[1:] {
 		for importer := range left[0].importers {
-			if !h.lockedDownstream[importer] && h.tryLock(importer) {
-				h.lockedDownstream[importer], left = true, append(left, importer)
+			if !cs.lockedDownstream[importer] && cs.tryLock(importer) {
+				cs.lockedDownstream[importer], left = true, append(left, importer)
 			}
 		}
 	}
-	if h.contended != nil {
-		h.lockedDownstream = nil
+	if cs.contended != nil {
+		cs.lockedDownstream = nil
 	}
 }
 
-// relockUntil begins new holds until one can join what it needs. It gives why the operation cannot go on, or nil.
-func (v *vhost) relockUntil(joined func() bool) error {
-	for v.closed == nil && !joined() {
+// relockUntil begins new critical sections until one has all the locks that it needs. It gives why the operation cannot go on, or nil.
+func (v *vhost) relockUntil(locked func() bool) error {
+	for v.closed == nil && !locked() {
 		_ = v.unlockWhile(nil, v.neededLocks()...)
 	}
 	return v.closed

@@ -9,12 +9,11 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// What is stored outlives the process, so a panic that a stored message causes would end each leader
-// in turn. The engine therefore releases its locks on a panic, and recovers where no client's
-// goroutine is to blame.
+// A stored message outlives the process, so a panic that it causes would stop each leader in turn. The engine therefore
+// releases its locks on a panic, and recovers from one in its own work. A protocol recovers in its clients' goroutines.
 
-// recoverFrom does a queue's own work. After a panic the queue tries again later, and a message that was
-// on its way out stays in the store until the next start.
+// recoverFrom does a queue's own work, and recovers from a panic in it. The queue then tries again later. A message
+// that was on its way out stays in the store until the next start.
 func (q *liveQueue) recoverFrom(work func(*liveQueue)) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -25,33 +24,34 @@ func (q *liveQueue) recoverFrom(work func(*liveQueue)) {
 	work(q)
 }
 
-// CountPanic adds one that was contained outside the engine to Totals.Panics.
+// CountPanic adds a panic that was recovered to Totals.Panics.
 func (e *Engine) CountPanic() { e.panics.Add(1) }
 
-// recoverJournalPanic is deferred where a start applies a journal. What is left of it waits for the next start.
+// recoverJournalPanic is deferred where a start applies a journal. After a panic, the rest of the journal waits for the next start.
 func (e *Engine) recoverJournalPanic() {
 	if cause := recover(); cause != nil {
-		e.logPanic("a stored change could not be finished", cause)
+		e.LogPanic("a stored change could not be finished", cause)
 	}
 }
 
-func (e *Engine) logPanic(what string, cause any, where ...any) {
+// LogPanic logs and counts a panic. It must be called from the deferred function that recovered it, to get its stack.
+func (e *Engine) LogPanic(what string, cause any, where ...any) {
 	e.CountPanic()
 	e.config.Logger.Error(what, append(where, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))...)
 }
 
 func (q *liveQueue) logPanic(what string, cause any) {
-	q.vhost.engine.logPanic(what, cause, "vhost", q.vhost.name, "queue", q.Name)
+	q.vhost.engine.LogPanic(what, cause, "vhost", q.vhost.name, "queue", q.Name)
 }
 
-// abandonDelivery follows a panic in a protocol that was given a message. The message is parked, so
-// that it does the same to no other consumer, and the client, whose state is in doubt, is disconnected.
+// abandonDelivery is called after a protocol has panicked over a message. The message is parked, so that it cannot do
+// the same to another consumer. The client is disconnected, since its state is unknown.
 func (s *Session) abandonDelivery(q *liveQueue, e queue.Entry, m *message.Message, cause any) {
 	q.logPanic("a message could not be delivered, and is parked", cause)
 	if e.Seq == 0 && e.Cached() == nil {
 		q.Cache(&e, m)
 	}
-	// Later, since the store may not have it yet.
+	// The worker parks it later, since the store may not have it yet.
 	e.Death = queue.Undeliverable
 	q.AddDeadLetter(e)
 	q.schedule()

@@ -49,8 +49,8 @@ func TestAPanicUnderTheLockLeavesTheVhostAndTheStoreWorking(t *testing.T) {
 				t.Error("the connection's goroutine did not get the panic")
 			}
 		}()
-		amend := func(*message.Message) *message.Message { panic("cannot amend") }
-		_ = r.session.SettleRanges([]RangeSettlement{{First: 1, Last: 1}, {First: 2, Last: 2, Disposition: Requeue, Modify: amend}})
+		modify := func(*message.Message) *message.Message { panic("cannot modify") }
+		_ = r.session.SettleRanges([]RangeSettlement{{First: 1, Last: 1}, {First: 2, Last: 2, Disposition: Requeue, Modify: modify}})
 	}()
 	r.declare(t, "other", nil)
 	fill(t, r.session, "", "other", message.Persistent, 1, 4)

@@ -13,7 +13,7 @@ import (
 
 const (
 
-	// parkedWarningInterval is how often, in milliseconds, the log tells of one queue's parked messages.
+	// parkedWarningInterval is the least time, in milliseconds, between two log lines about one queue's parked messages.
 	parkedWarningInterval = 60_000
 )
 
@@ -32,7 +32,7 @@ const (
 // ParkedReasons has them all.
 var ParkedReasons = [...]ParkedReason{ParkedDeliveryLimit, ParkedNoExchange, ParkedNoRoute, ParkedTargetFull, ParkedCycle}
 
-// parkedState is a queue's part in parking.
+// parkedState is what a queue knows of its messages that are parked.
 type parkedState struct {
 	catalog.ParkedCount
 	unsaved  bool
@@ -40,17 +40,17 @@ type parkedState struct {
 	warnedOf Outcome
 }
 
-// parking is a vhost's ParkedQueue, and where its messages came from.
+// parking is a vhost's parked queue, and the queues that its messages came from.
 type parking struct {
 	queue   *liveQueue // nil if there is none
 	origins map[uint32]*liveQueue
 	unsaved []*liveQueue
-	// changed says that a message has come or gone in this hold.
+	// changed says that a message was parked or has left in this critical section.
 	changed bool
 }
 
-// park puts a message that has died in this queue in the ParkedQueue. Only limits that a user has
-// set on that queue itself can still drop it, which it reports as false.
+// park puts a message that has died in this queue in the parked queue. Only limits that a user has set on the parked
+// queue itself can still drop the message, and then park reports false.
 func (q *liveQueue) park(m *message.Message, reason queue.DeathReason, cause ParkedReason) bool {
 	v := q.vhost
 	if v.parking.queue == nil {
@@ -92,7 +92,7 @@ func (p *parking) messages() int64 {
 	return p.queue.Depth.Messages()
 }
 
-// tagOf gives a queue's tag. It is random, so that a deleted queue's is not soon given again.
+// tagOf gives the tag that marks a queue's parked messages. It is random, so that a deleted queue's tag is not soon used again.
 func (p *parking) tagOf(q *liveQueue) uint32 {
 	for q.parked.Tag == 0 {
 		if tag := 1 + rand.Uint32N(queue.MaxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
@@ -112,7 +112,7 @@ func (p *parking) restore(q *liveQueue, record catalog.ParkedCount) {
 	p.origins[record.Tag], q.parked.ParkedCount, p.changed = q, record, true
 }
 
-// count notes that a message has entered or left the ParkedQueue.
+// count notes that messages have entered or left the parked queue.
 func (p *parking) count(origin uint32, messages int64) {
 	p.changed = true
 	if q := p.origins[origin]; q != nil {
@@ -127,14 +127,14 @@ func (p *parking) setCount(q *liveQueue, messages int64) {
 	}
 }
 
-// saveLater stores the queue's counts once, when the hold ends.
+// saveLater stores the queue's counts once, when the critical section ends.
 func (p *parking) saveLater(q *liveQueue) {
 	if !q.parked.unsaved {
 		q.parked.unsaved, p.unsaved = true, append(p.unsaved, q)
 	}
 }
 
-// forget is told of each queue that is deleted.
+// forget is called for each queue that is deleted.
 func (p *parking) forget(q *liveQueue) {
 	if delete(p.origins, q.parked.Tag); q == p.queue {
 		p.queue, p.changed = nil, true

@@ -1,11 +1,90 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/internal/arguments"
 )
+
+// The kinds of object that permissions cover.
+const (
+	kindExchange = "exchange"
+	kindQueue    = "queue"
+)
+
+// defaultExchangeAlias is the name under which permissions know the default exchange.
+const defaultExchangeAlias = "amq.default"
+
+// checkAccess is the one access check, for every protocol and for HTTP.
+func (c *Connection) checkAccess(access auth.Access, kind, name string) error {
+	if kind == kindExchange {
+		name = cmp.Or(name, defaultExchangeAlias)
+	}
+	if c.vhost.acl.Allows(c.username, access, name) {
+		return nil
+	}
+	return refuse(AccessRefused, "%s access to %s refused for user '%s'", access, c.vhost.describe(kind, name), c.username)
+}
+
+// MayDeleteQueue says why the user could not delete a queue of that name, whether or not there is one.
+func (c *Connection) MayDeleteQueue(name string) error {
+	return c.run(func(*vhost) error { return c.checkAccess(auth.Configure, kindQueue, name) })
+}
+
+// checkVhostAccess is for operations that need no permission on an object, such as a passive declare. The user must
+// still have access to the vhost.
+func (c *Connection) checkVhostAccess() error {
+	if !c.vhost.acl.Admits(c.username) {
+		return refuse(AccessRefused, "access to vhost '%s' refused for user '%s'", c.vhost.name, c.username)
+	}
+	return nil
+}
+
+// checkTopicAccess checks routing keys against the user's topic permission on an exchange, if it has one.
+func (c *Connection) checkTopicAccess(access auth.Access, x *exchange, keys ...[]byte) error {
+	if x.Type != arguments.Topic {
+		return nil
+	}
+	permission := c.vhost.acl.Topic(c.username, x.Name)
+	for _, key := range keys {
+		if permission != nil && !c.topics.Allows(permission, access, key) {
+			return refuse(AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
+				access, key, c.vhost.describe(kindExchange, x.Name), c.username)
+		}
+	}
+	return nil
+}
+
+// checkForwardAccess checks the naming of a dead-letter or alternate exchange. That amounts to reading from the object
+// and writing to the exchange.
+func (c *Connection) checkForwardAccess(kind, name string, to *string) error {
+	if to == nil {
+		return nil
+	}
+	return cmp.Or(c.checkAccess(auth.Read, kind, name), c.checkAccess(auth.Write, kindExchange, *to))
+}
+
+// cancelForbiddenConsumers needs the engine's lock too.
+func (v *vhost) cancelForbiddenConsumers(user string) {
+	if account := v.engine.accounts[user]; account == nil || account.connections == 0 {
+		return
+	}
+	var forbidden []*Consumer
+	for node := range v.router.Queues() {
+		for _, consumer := range node.Value.consumers {
+			c := consumer.session.connection
+			if c.username == user && (c.checkVhostAccess() != nil || !consumer.queue.isReplyQueue && c.checkAccess(auth.Read, kindQueue, node.Name) != nil) {
+				forbidden = append(forbidden, consumer)
+			}
+		}
+	}
+	for _, consumer := range forbidden {
+		consumer.cancelByBroker()
+	}
+}
 
 func (v *vhost) setPermission(by string, p auth.Permission) error {
 	if err := v.acl.Set(p); err != nil {
@@ -68,7 +147,7 @@ func (e *Engine) changeACL(vhostName, user string, change func(*vhost) error) er
 	})
 }
 
-// PutPermission sets a permission. It holds at once for open connections too.
+// PutPermission sets a permission. It applies at once, to open connections too.
 func (e *Engine) PutPermission(by string, p auth.Permission) (created bool, err error) {
 	err = e.changeACL(p.Vhost, p.User, func(v *vhost) error {
 		created = !v.acl.Admits(p.User)

@@ -22,7 +22,7 @@ type policy struct {
 	definition map[string]any
 }
 
-// effectivePolicy is the pair of policies that hold for an object. Either may be nil.
+// effectivePolicy is the policy and the operator policy that apply to an object. Either may be nil.
 type effectivePolicy struct{ regular, operator *policy }
 
 func (p *policy) appliesTo(kind, queueType string) bool {
@@ -70,9 +70,10 @@ func (q *liveQueue) matchPolicies(queueType string) effectivePolicy {
 	return q.vhost.matchPolicies(kindQueue, queueType, q.Name)
 }
 
-// isEventFeed reports whether the queue is an exclusive one that is bound to the event exchange. No policy holds
-// for it, since whoever shares its vhost could else drop the events of every vhost, or dead-letter them to itself.
-// One of the configured administrator counts until its first binding too, lest it expire before that.
+// isEventFeed reports whether the queue is exclusive and bound to the event exchange. No policy applies to such a
+// queue. Otherwise another user of its vhost could drop the events of every vhost, or dead-letter them to itself. An
+// exclusive queue of the configured administrator also counts before its first binding, so that a policy cannot expire
+// it first.
 func (q *liveQueue) isEventFeed() bool {
 	if q.owner == nil || q.vhost.name != DefaultVhost {
 		return false
@@ -90,7 +91,7 @@ func (q *liveQueue) isAdministrators() bool {
 	return q.owner != nil && q.owner.username == q.vhost.engine.config.Admin.Username
 }
 
-// reviewEventFeed follows a binding that was made or removed, if that may have begun or ended an event feed.
+// reviewEventFeed is called when a binding is made or removed, which may begin or end an event feed.
 func reviewEventFeed(b *binding) {
 	if b.Queue == nil {
 		return
@@ -100,7 +101,7 @@ func reviewEventFeed(b *binding) {
 	}
 }
 
-// definition merges the two policies. Where both set a number the lower holds; otherwise the operator's.
+// definition merges the two policies. Where both set a number the lower one wins, and otherwise the operator policy.
 func (g effectivePolicy) definition() map[string]any {
 	var merged map[string]any
 	if g.regular != nil {
@@ -128,11 +129,11 @@ func (v *vhost) addPolicy(p catalog.Policy) error {
 	return err
 }
 
-// policyQuotaTime is how long one hold matches patterns, whose cost no count of bytes could tell.
+// policyQuotaTime is how long one critical section matches patterns. Their cost cannot be counted in bytes.
 const policyQuotaTime = 2 * time.Millisecond
 
-// applyPolicies brings the objects under the policies as they now are, in as many holds as that takes.
-// If only one policy has changed, it passes over those that this neither matches nor governed.
+// applyPolicies applies the present policies to all objects, in as many critical sections as that takes. If only one
+// policy has changed, it skips the objects that this policy does not match and did not apply to.
 func (v *vhost) applyPolicies(by string, changed ...policyKey) {
 	concerns := func(kind, name string, g effectivePolicy) bool {
 		if len(changed) != 1 {
@@ -228,7 +229,7 @@ func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error
 	return created, cmp.Or(err, e.Sync())
 }
 
-// checkPattern refuses a pattern that would keep the vhost locked for long. It tries it with no lock held.
+// checkPattern refuses a pattern that is invalid, or would keep the vhost locked for long. It tries the pattern with no lock held.
 func (e *Engine) checkPattern(p catalog.Policy) error {
 	trial, err := auth.CompilePattern(p.Pattern)
 	if err != nil || !trial.Backtracks {
@@ -247,7 +248,7 @@ func (e *Engine) checkPattern(p catalog.Policy) error {
 	return trial.CheckSpeed(names)
 }
 
-// DeletePolicy removes a policy, or an operator policy, from the vhost and from what it governed.
+// DeletePolicy removes a policy or an operator policy, and updates the objects that it applied to.
 func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 	v, err := e.vhost(vhostName)
 	if err != nil {

@@ -82,12 +82,12 @@ func (l *ledger) consume(random *rand.Rand, r *rig) error {
 			return err
 		}
 		l.sent[id] = true
-		fate := Disposition(random.IntN(3))
-		if fate == Accept && id != 0 {
+		disposition := Disposition(random.IntN(3))
+		if disposition == Accept && id != 0 {
 			delete(l.owed, id)
 			accepted = append(accepted, id)
 		}
-		if err := r.session.Settle(Settlement{Tag: tag, Disposition: fate}); err != nil {
+		if err := r.session.Settle(Settlement{Tag: tag, Disposition: disposition}); err != nil {
 			return err
 		}
 	}

@@ -40,7 +40,7 @@ const (
 	// maxTTL is ten years in milliseconds, as in RabbitMQ.
 	maxTTL = 315_360_000_000
 
-	// The headers with further routing keys, and the notes in which a message keeps them.
+	// The headers with further routing keys. A message keeps them in annotations of the same names.
 	headerCC, headerBCC = "CC", "BCC"
 )
 
@@ -48,7 +48,7 @@ func attributesOf(p *message.Properties) queue.Attributes {
 	return queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode == message.Persistent}
 }
 
-// confirmedAttributesOf is for a message that was admitted earlier, and that the broker answers for.
+// confirmedAttributesOf is for a message that was validated earlier, and that the broker has taken responsibility for.
 func confirmedAttributesOf(p *message.Properties) queue.Attributes {
 	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode != message.Transient}
 	if p.Has(message.Expiration) {
@@ -121,15 +121,15 @@ func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
 	return x, err
 }
 
-// publish gives errLockContended if it has done nothing, and is to be called again in a hold with more guests.
+// publish gives errLockContended if it has done nothing, and must be called again with more vhosts locked.
 func (s *Session) publish(x *exchange, p *Publication) error {
 	v, m := s.connection.vhost, &p.Message
-	traits, err := s.validate(m, &v.properties)
+	attributes, err := s.validate(m, &v.properties)
 	if err != nil {
 		return err
 	}
 	if p.Confirmed || s.confirming || s.transaction != nil {
-		traits.Persistent = v.properties.DeliveryMode != message.Transient
+		attributes.Persistent = v.properties.DeliveryMode != message.Transient
 	}
 	to := &v.targets
 	v.route(x.node, m, &v.properties, to)
@@ -156,11 +156,11 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	}
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.transaction.addPublish(p, traits, to)
+		return s.transaction.addPublish(p, attributes, to)
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
-	p.Outcome, _ = v.enqueue(m, traits, to, overflowState{mayYield: true})
+	p.Outcome, _ = v.enqueue(m, attributes, to, overflowState{mayYield: true})
 	return v.closed
 }
 
@@ -206,7 +206,7 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 	return t, nil
 }
 
-// validateHeaders copies the further routing keys to the message's notes, and hides the blind ones.
+// validateHeaders copies the CC and BCC keys to the message's annotations, and removes the BCC header.
 func validateHeaders(m *message.Message, properties *message.Properties) error {
 	if err := properties.Headers.Validate(); err != nil {
 		return refuse(Malformed, "%v", err)
@@ -232,13 +232,13 @@ func validateHeaders(m *message.Message, properties *message.Properties) error {
 // targets are the queues that a message reaches.
 type targets struct {
 	own []*liveQueue
-	// imported has those that only imports lead to. Until tryLockTargets, only what never changes may be read of them.
+	// imported has the queues that only imports lead to. Until tryLockTargets succeeds, only their constant fields may be read.
 	imported []*liveQueue
 }
 
 func (t *targets) count() int { return len(t.own) + len(t.imported) }
 
-// route finds the queues that a message reaches, and may add to its notes. It leaves the message's keys in v.input.
+// route finds the queues that a message reaches, and may add to its annotations. It leaves the message's keys in v.input.
 func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	in := &v.input
 	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties

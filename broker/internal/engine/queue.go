@@ -10,7 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// liveQueue is guarded by its vhost's lock. It has no goroutine: whoever changes it advances it.
+// liveQueue is a queue at run time: its declaration, its messages and its consumers. The vhost's lock guards it. It has
+// no goroutine: whoever changes it marks it dirty, and it dispatches before that critical section ends.
 type liveQueue struct {
 	catalog.Queue
 	queue.Messages
@@ -26,17 +27,17 @@ type liveQueue struct {
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
 	paused int
 	parked parkedState
-	// autoDeleteBy is the last consumer's user, if the queue is to be auto-deleted once it owes no dead letter.
+	// autoDeleteBy is the last consumer's user, if the queue is to be auto-deleted once its dead letters are sent.
 	autoDeleteBy string
-	// hasLimitedSession says that a consumer waits, as its session holds too many deliveries.
+	// hasLimitedSession says that a consumer is blocked because its session has too many unacknowledged deliveries.
 	hasLimitedSession bool
 	// wasImporter says that an import has led here.
 	wasImporter bool
 	// importsDropped counts the imported messages that it had no room for, and that could not be parked.
 	importsDropped int64
 
-	deadLettersDue int64 // when they are next tried, after a round in which some failed
-	// awaited, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then postponed.
+	deadLettersDue int64 // when the pending dead letters are next tried, after a round in which some failed
+	// neededLocks, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then scheduled.
 	neededLocks []*vhost
 
 	consumerSet

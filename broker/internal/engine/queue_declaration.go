@@ -35,10 +35,10 @@ func (v *vhost) queue(name string) (*liveQueue, error) {
 	return node.Value, nil
 }
 
-// queue finds a queue that the connection has this right to.
-func (c *Connection) queue(r auth.Access, name string) (*liveQueue, error) {
+// queue finds a queue that the connection has this access to.
+func (c *Connection) queue(access auth.Access, name string) (*liveQueue, error) {
 	q, err := c.vhost.queue(name)
-	if err := cmp.Or(c.checkAccess(r, kindQueue, name), err); err != nil {
+	if err := cmp.Or(c.checkAccess(access, kindQueue, name), err); err != nil {
 		return nil, err
 	}
 	return q, q.checkOwner(c)
@@ -90,7 +90,7 @@ func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, e
 	return declared, err
 }
 
-// limitedQueues counts those that a vhost's limit is on. The broker's own take no client's place.
+// limitedQueues counts the queues that max-queues applies to. The broker's own do not count.
 func (v *vhost) limitedQueues() int {
 	queues := v.router.QueueCount() - v.replyQueues
 	if v.parking.queue != nil {
@@ -153,7 +153,7 @@ func (q *liveQueue) redeclare() DeclareResult {
 	q.dispatch()
 	declared := DeclareResult{Name: q.Name, Ready: q.Depth.Ready, Consumers: q.Depth.Consumers}
 	if q.Type.HidesStandbyConsumers && q.active != nil {
-		declared.Consumers = 1 // RabbitMQ leaves out those that wait
+		declared.Consumers = 1 // as in RabbitMQ
 	}
 	return declared
 }
@@ -200,6 +200,6 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// What it no longer found may have been removed by a write that is not stored yet.
+	// Messages that it did not find may have been removed by a write that is not stored yet.
 	return purged, c.vhost.engine.Sync()
 }

@@ -1,14 +1,10 @@
 package engine
 
-import (
-	"runtime"
+import "runtime"
 
-	"github.com/warrenmq/warren/broker/internal/queue"
-)
-
-// A hold of a vhost's lock does no more than one share of work, and one message more. So whatever an
-// operation touches, neither the wait for the lock, nor a batch of the log, nor memory grows with it.
-// Work is counted in bytes read or stored, and the rest in what would take as long.
+// A critical section does one quota of work, and at most one message more. So however large an operation is, the wait
+// for the lock, the size of a batch in the log and the memory in use all stay bounded. Work is counted in bytes read or
+// stored, and other work as the bytes that would take as long.
 const (
 	defaultQuotaBytes = 1 << 20
 	// handlingWork is for putting a message in a queue, or delivering it. See also queue.MessageWork.
@@ -17,18 +13,18 @@ const (
 	queueWork = 2 << 10
 	// deadLetterWork is for rewriting a message's headers.
 	deadLetterWork = 512
-	// throttleBytes is how much a connection stores before it asks whether the disk keeps up. One that
-	// stores little is thus seldom held up for the sake of one that floods.
+	// throttleBytes is how much a connection stores before it checks whether the disk keeps up. So one that stores
+	// little is seldom delayed because of one that floods.
 	throttleBytes = 32 << 10
 )
 
-// mustDeferStoring reports whether the hold is past its share and cannot end, so that it must store no more
-// messages. A node of an older release would forget what is deferred.
+// mustDeferStoring reports whether the critical section has used its quota and cannot end, so that it must store no
+// more messages. That needs journalFormat, since a node of an older release would forget what is deferred.
 func (v *vhost) mustDeferStoring() bool {
 	return v.mustBeAtomic && v.QuotaUsed() && v.engine.store.Format() >= journalFormat
 }
 
-// hasQuota reports whether the hold has work left in its share. If not, it postpones the queue.
+// hasQuota reports whether the critical section may do more work. If not, it leaves the queue to the worker.
 func (q *liveQueue) hasQuota() bool {
 	if q.vhost.QuotaUsed() {
 		q.schedule()
@@ -37,46 +33,13 @@ func (q *liveQueue) hasQuota() bool {
 	return true
 }
 
-// schedule has the vhost's worker attend to the queue.
-func (q *liveQueue) schedule() {
-	v := q.vhost
-	if q.scheduled || q.deleted || v.closed != nil {
-		return
-	}
-	q.scheduled = true
-	if v.scheduled.Push(q); !v.hasWorker {
-		v.hasWorker = true
-		v.engine.workers.Go(v.runWorker)
-	}
-}
-
-// runWorker gives the postponed queues their shares in turn, and ends when there are none.
-func (v *vhost) runWorker() {
-	v.lock(nil)
-	defer v.unlock()
-	for v.closed == nil && v.scheduled.Len() > 0 {
-		for waiting := v.scheduled.Len(); waiting > 0 && !v.QuotaUsed(); waiting-- {
-			q := v.scheduled.Pop()
-			if q.scheduled = false; !v.tryLockAll(q.neededLocks) {
-				_ = v.unlockWhile(nil, v.neededLocks()...)
-			}
-			if !q.deleted && v.closed == nil {
-				q.recoverFrom((*liveQueue).doScheduledWork)
-			}
-			v.Work += queue.MessageWork
-		}
-		_ = v.yield()
-	}
-	v.hasWorker = false
-}
-
 // yield lets others have the lock and the disk between two quotas of a long operation. It gives why
 // the operation cannot go on, or nil.
-func (v *vhost) yield(guests ...*vhost) error { return v.yieldAfter(func() {}, guests...) }
+func (v *vhost) yield(others ...*vhost) error { return v.yieldAfter(func() {}, others...) }
 
 // yieldAfter is yield that first calls meanwhile, with no lock held. Operations that store much take
 // turns, each when the disk has caught up. So a confirm waits behind one quota, however many of them there are.
-func (v *vhost) yieldAfter(meanwhile func(), guests ...*vhost) error {
+func (v *vhost) yieldAfter(meanwhile func(), others ...*vhost) error {
 	e, heavy := v.engine, false
 	err := v.unlockWhile(func(ended sectionResult) {
 		meanwhile()
@@ -87,7 +50,7 @@ func (v *vhost) yieldAfter(meanwhile func(), guests ...*vhost) error {
 			e.store.Throttle()
 		}
 		runtime.Gosched()
-	}, guests...)
+	}, others...)
 	v.holdsBulkWrite = heavy
 	return err
 }

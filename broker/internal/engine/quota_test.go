@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // watchedDisk notes the largest write to the log, which is a batch, and what is read of backlog files.
@@ -97,7 +98,7 @@ func (r *restartableRig) restart() {
 func (r *rig) consumeAll(t *testing.T, s *Session, name string, count int) {
 	t.Helper()
 	must(t, s.Consume(Subscription{Queue: name, Tag: name}, func(*Consumer) {}))
-	eventually(t, "all are delivered", func() bool { return r.queue(name).Unacked == int64(count) })
+	testenv.Eventually(t, "all are delivered", func() bool { return r.queue(name).Unacked == int64(count) })
 	s.Cancel(name)
 }
 
@@ -180,16 +181,16 @@ func TestAMassExpiryOnAFullDiskStartsAndDrains(t *testing.T) {
 	fs.SetCapacity(4 << 20)
 	r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.QuotaBytes = 8 << 10 })
 	r.declare(t, "dead", nil)
-	r.declare(t, "q", mortal(nil))
+	r.declare(t, "q", deadLettering(nil))
 	count := 0
 	for ; !r.store.Full(); count++ {
 		_, commit, err := r.session.Publish([]Publication{publication("", "q", message.Persistent, make([]byte, 4<<10))})
 		must(t, err)
 		must(t, r.engine.Wait(commit))
 	}
-	must(t, r.connection.EditQueue("q", tableOf(t, mortal(fields{"x-max-length": 0}))))
+	must(t, r.connection.EditQueue("q", tableOf(t, deadLettering(fields{"x-max-length": 0}))))
 	r.restart()
-	eventually(t, "all have passed through the dead letters", func() bool {
+	testenv.Eventually(t, "all have passed through the dead letters", func() bool {
 		for found := true; found; {
 			var err error
 			found, err = r.session.Get("dead", true, func(*Delivery, int64) { count-- })
@@ -197,7 +198,7 @@ func TestAMassExpiryOnAFullDiskStartsAndDrains(t *testing.T) {
 		}
 		return count == 0
 	})
-	eventually(t, "the disk has room", func() bool { return !r.store.Full() })
+	testenv.Eventually(t, "the disk has room", func() bool { return !r.store.Full() })
 }
 
 func TestAStartReadsNothingOfQueuesInWhichNothingIsDue(t *testing.T) {
@@ -210,7 +211,7 @@ func TestAStartReadsNothingOfQueuesInWhichNothingIsDue(t *testing.T) {
 	}
 	r.declare(t, "soon", fields{"x-message-ttl": 1500})
 	fill(t, r.session, "", "soon", message.Persistent, 1, 500<<10)
-	eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
+	testenv.Eventually(t, "the log is emptied", func() bool { return r.store.Stats().Checkpoints > 0 })
 	r.restart()
 	r.awaitReady(t, "soon", 0)
 	if read := fs.backlogRead.Load(); read > 10<<10 {
@@ -297,11 +298,11 @@ func TestASessionThatNeverAcknowledgesIsPausedAndLeavesRoomForOthers(t *testing.
 	}
 	other := r.openSession(t)
 	must(t, other.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
-	eventually(t, "the other has its part", func() bool { return r.queue("q").Unacked == room*15/16 })
+	testenv.Eventually(t, "the other has its part", func() bool { return r.queue("q").Unacked == room*15/16 })
 	r.session.Cancel("first")
 	must(t, r.session.Settle(Settlement{Multiple: true}))
-	eventually(t, "the other has the room that the first made", func() bool { return r.queue("q").Unacked == room*3/4 })
-	eventually(t, "all are consumed", func() bool {
+	testenv.Eventually(t, "the other has the room that the first made", func() bool { return r.queue("q").Unacked == room*3/4 })
+	testenv.Eventually(t, "all are consumed", func() bool {
 		must(t, other.Settle(Settlement{Multiple: true}))
 		return r.queue("q").Ready+r.queue("q").Unacked == 0
 	})
@@ -327,7 +328,7 @@ func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
 		s, next := r.openSession(t), uint32(0)
 		s.SetPrefetch(held, false)
 		must(t, s.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
-		eventually(t, "all are delivered", func() bool { return r.queue("q").Unacked == held })
+		testenv.Eventually(t, "all are delivered", func() bool { return r.queue("q").Unacked == held })
 		returns := map[string]uint32{"quorum": 3}[kind]
 		r.client.see = func(d *Delivery) {
 			// A delivery before the requeue's end could be of a new message, ahead of those yet to return.
@@ -338,12 +339,12 @@ func TestAMassRequeueKeepsItsOrderAndThenTakesNoMemory(t *testing.T) {
 			next++
 		}
 		must(t, s.Settle(Settlement{Multiple: true, Disposition: Requeue}))
-		eventually(t, "all are delivered again", func() bool { return r.queue("q").Unacked == held })
+		testenv.Eventually(t, "all are delivered again", func() bool { return r.queue("q").Unacked == held })
 	}
 }
 
-// atEachHold has whatever look then points to run whenever a vhost has just been locked.
-func atEachHold(look *atomic.Pointer[func()]) func(*Config) {
+// atEachSection has whatever look then points to run whenever a vhost has just been locked.
+func atEachSection(look *atomic.Pointer[func()]) func(*Config) {
 	return func(c *Config) {
 		c.HoldsLease = func(time.Time) bool {
 			if f := look.Load(); f != nil {
@@ -356,7 +357,7 @@ func atEachHold(look *atomic.Pointer[func()]) func(*Config) {
 
 func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 	var look atomic.Pointer[func()]
-	r := startRig(t, atEachHold(&look))
+	r := startRig(t, atEachSection(&look))
 	d := &Definitions{}
 	for i := range 4000 {
 		in := d.In(DefaultVhost)
@@ -366,19 +367,19 @@ func TestAPolicyLetsOthersHaveTheLockWhileItIsApplied(t *testing.T) {
 		}
 	}
 	must(t, r.engine.ImportDefinitions(guest, d))
-	governed, partly := 0, false
+	applied, partly := 0, false
 	look.Store(new(func() {
-		governed = 0
+		applied = 0
 		for node := range r.connection.vhost.router.Queues() {
 			if node.Value.Settings.MaxLength == 9 {
-				governed++
+				applied++
 			}
 		}
-		partly = partly || 0 < governed && governed < 4000
+		partly = partly || 0 < applied && applied < 4000
 	}))
 	r.setPolicy(t, ".*", fields{"max-length": 9})
-	if r.queue("q0"); !partly || governed != 4000 {
-		t.Errorf("the lock was given up on the way: %v; the policy governs %d queues", partly, governed)
+	if r.queue("q0"); !partly || applied != 4000 {
+		t.Errorf("the lock was given up on the way: %v; the policy applies to %d queues", partly, applied)
 	}
 }
 
@@ -404,9 +405,9 @@ func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 	retain := func(vhost string) error {
 		_, err := r.engine.PutVhost(guest, vhost, func(*catalog.Vhost, bool) error { return nil })
 		must(t, err)
-		visit, err := r.engine.ConnectForRequest(Identity{r.connection.account}, vhost)
+		c, err := r.engine.ConnectForRequest(Identity{r.connection.account}, vhost)
 		must(t, err)
-		s, err := visit.OpenSession(1, nil)
+		s, err := c.OpenSession(1, nil)
 		must(t, err)
 		p := publication("amq.topic", "k", message.Persistent, make([]byte, 60<<10))
 		p.Retain = true
@@ -423,7 +424,7 @@ func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 
 func TestDeletingAVhostOfManyQueuesLetsTheLogGoOn(t *testing.T) {
 	var look atomic.Pointer[func()]
-	r := startRigOn(t, store.Options{}, atEachHold(&look))
+	r := startRigOn(t, store.Options{}, atEachSection(&look))
 	d := &Definitions{Vhosts: []catalog.Vhost{{Name: "large"}}}
 	for i := range 2000 {
 		in := d.In("large")
@@ -437,7 +438,7 @@ func TestDeletingAVhostOfManyQueuesLetsTheLogGoOn(t *testing.T) {
 	}))
 	must(t, r.engine.DeleteVhost(guest, "large", false))
 	if look.Store(nil); !partly {
-		t.Error("it went in one hold")
+		t.Error("it went in one critical section")
 	}
 	if r.restart(); len(r.engine.VhostNames()) != 1 {
 		t.Errorf("the vhosts are %v", r.engine.VhostNames())

@@ -41,8 +41,9 @@ func (e *Engine) recover() (seeded bool, err error) {
 	return seeded, e.finishJournals(journals)
 }
 
-// start configures the restored objects. No queue may advance before all are, or its dead letters
-// would meet targets without settings. Imports lead those into other vhosts, so all start in one hold.
+// start configures the restored objects. No queue may dispatch before all are configured, or its dead letters would
+// meet targets without settings. Imports lead dead letters into other vhosts, so all vhosts start in one critical
+// section.
 func (e *Engine) start() {
 	all := e.allVhosts()
 	if len(all) == 0 {

@@ -134,9 +134,9 @@ func (v *vhost) forgetRetained() {
 	}
 }
 
-// Retained shows send each retained message that a binding with this pattern would have got. send
-// runs under the vhost's lock, so no later message with that key can overtake it. Between holds of
-// the lock, pause may wait for the client, or give up on it.
+// Retained passes to send each retained message that a binding with this pattern would have got. send runs under the
+// vhost's lock, so no later message with the same key can overtake it. Between critical sections, pause may wait for
+// the client or give up on it.
 func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func() error) error {
 	var found []*retainedNode
 	err := c.run(func(v *vhost) error {

@@ -10,15 +10,15 @@ import (
 // consumerSet is a queue's consumers, and whose turn it is.
 type consumerSet struct {
 	consumers []*Consumer // oldest first
-	// roundRobins has those that may have room, by falling priority. One found to have none drops
-	// out, and whatever gives it room puts it back, so a delivery never searches.
+	// roundRobins has the consumers that may have capacity, highest priority first. One that is found to have none
+	// drops out, and whatever gives it capacity puts it back. So a delivery never searches.
 	roundRobins []roundRobin
-	cancelled   int // since the rotations were last rid of those
-	// With a single active consumer: who it is, and whom it displaced and waits to finish.
+	cancelled   int // counts the cancelled consumers that may still be in a round robin
+	// With a single active consumer: who that is, and a displaced one that must first settle its deliveries.
 	active, displaced *Consumer
-	// congestedBy is the last connection for whose sake a consumer dropped out.
+	// congestedBy is the last connection whose congestion made a consumer drop out.
 	congestedBy *Connection
-	// draining has those whose Valve is to be told when nothing is left for them.
+	// draining has the consumers whose FlowControl is to be told when nothing is left for them.
 	draining []*Consumer
 }
 
@@ -74,7 +74,7 @@ func (q *liveQueue) dropCancelled() {
 	q.cancelled = 0
 }
 
-// considerForActive makes a new consumer the single active one if it is the first or, on a quorum queue, outranks it.
+// considerForActive makes a new consumer the single active one if it is the first, or if it outranks that and the queue's type allows it.
 func (q *liveQueue) considerForActive(c *Consumer) {
 	switch {
 	case q.active == nil:
@@ -99,7 +99,7 @@ func (q *liveQueue) roundRobinOf(c *Consumer) (int, bool) {
 	return slices.BinarySearchFunc(q.roundRobins, c.priority, func(r roundRobin, p int64) int { return cmp.Compare(p, r.priority) })
 }
 
-// markReady puts a consumer that may have room into its queue's rotation.
+// markReady puts a consumer that may have capacity into its queue's round robin.
 func (c *Consumer) markReady() {
 	if c.inRoundRobin || c.blockedIn != nil || c.cancelled {
 		return
@@ -114,7 +114,7 @@ func (c *Consumer) markReady() {
 	q.markDirty()
 }
 
-// readyRoundRobin gives the rotation whose first consumer must take the next message, or nil if none has room.
+// readyRoundRobin gives the round robin whose first consumer takes the next message, or nil if no consumer can take one.
 func (q *liveQueue) readyRoundRobin() *roundRobin {
 	if v := q.vhost; v.leaseExpired && len(q.consumers) > 0 {
 		q.wakeBy(v.Now + leaseRetryInterval.Milliseconds())
@@ -144,8 +144,8 @@ func (r *roundRobin) next() *Consumer {
 	return c
 }
 
-// hasCapacity reports whether the consumer can take a message. If its connection or session is why
-// not, it joins their list of the starved.
+// hasCapacity reports whether the consumer can take a message. If its connection or session is why not, it is added to
+// their blocked consumers.
 func (c *Consumer) hasCapacity() bool {
 	s, q := c.session, c.queue
 	switch {
@@ -180,7 +180,7 @@ func (c *Consumer) isStandby() bool {
 	return q.active != nil && (q.active != c || q.displaced != nil)
 }
 
-// noteSettled notes the answer to one of the consumer's deliveries.
+// noteSettled is called when one of the consumer's deliveries is settled.
 func (c *Consumer) noteSettled() {
 	s, q := c.session, c.queue
 	c.unacked--
@@ -193,3 +193,36 @@ func (c *Consumer) noteSettled() {
 	}
 	c.markReady()
 }
+
+// blockedConsumers has the consumers that wait for capacity which they share: their connection's or their session's.
+type blockedConsumers struct {
+	waiting   deque.Deque[*Consumer]
+	cancelled int
+}
+
+func (l *blockedConsumers) add(c *Consumer) {
+	c.blockedIn = l
+	l.waiting.Push(c)
+}
+
+// unblock makes all of them ready. The first may well take all the capacity, so a different one is first each time.
+func (l *blockedConsumers) unblock() {
+	if l.waiting.Len() > 1 {
+		l.waiting.Push(l.waiting.Pop())
+	}
+	for l.cancelled = 0; l.waiting.Len() > 0; {
+		c := l.waiting.Pop()
+		c.blockedIn = nil
+		c.markReady()
+	}
+}
+
+// noteCancelled drops the cancelled consumers once they are the majority.
+func (l *blockedConsumers) noteCancelled() {
+	if l.cancelled++; 2*l.cancelled > l.waiting.Len() {
+		l.waiting.DeleteFunc(isCancelled)
+		l.cancelled = 0
+	}
+}
+
+func isCancelled(c **Consumer) bool { return (*c).cancelled }

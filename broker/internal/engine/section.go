@@ -10,7 +10,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// section is the state of one hold of a vhost's lock, and scratch space for it. Its guests share it.
+// section is the state of one critical section under a vhost's lock, and scratch space for it. Any other vhosts that it
+// has locked share it.
 type section struct {
 	queue.Batch
 	owner *vhost
@@ -23,14 +24,14 @@ type section struct {
 	changesTopology bool
 	dirty           []*liveQueue  // queues that may have something to deliver or discard
 	unflushed       []*Connection // connections with deliveries to flush
-	slowConsumer    *Connection   // one that a publisher should let catch up
+	slowConsumer    *Connection   // a connection that the publisher should let catch up
 	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
 	arrivals int
-	// holdsBulkWrite says that the hold has Engine.turn, until it ends.
+	// holdsBulkWrite says that the section has Engine.bulkWrite, until it ends.
 	holdsBulkWrite bool
-	// mustBeAtomic says that the hold is a commit, whose answers must all be in its batch.
+	// mustBeAtomic says that the section commits a transaction, whose settlements must all be in its batch.
 	mustBeAtomic bool
-	// finishing says that the hold's own operation is over, and its stirred queues are advancing.
+	// finishing says that the section's own operation is over, and the dirty queues are dispatching.
 	finishing bool
 	// leaseExpired says that another node may lead by now, and deliver the same messages.
 	leaseExpired bool
@@ -42,11 +43,11 @@ type section struct {
 }
 
 // enter makes the vhost and its queues work in a critical section.
-func (v *vhost) enter(h *section) { v.section, v.queues.Batch = h, &h.Batch }
+func (v *vhost) enter(cs *section) { v.section, v.queues.Batch = cs, &cs.Batch }
 
 // run does an operation in a critical section, unless the vhost is closed. It does not wait for the store.
-func (v *vhost) run(caller *Connection, operation func(*vhost) error, guests ...*vhost) error {
-	v.lock(caller, guests...)
+func (v *vhost) run(caller *Connection, operation func(*vhost) error, others ...*vhost) error {
+	v.lock(caller, others...)
 	defer v.unlock()
 	if v.closed != nil {
 		return v.closed
@@ -56,11 +57,11 @@ func (v *vhost) run(caller *Connection, operation func(*vhost) error, guests ...
 
 // lock begins a critical section that has the locks of the other vhosts too. caller may be nil.
 // It is for what must also work in a closed vhost, such as reading and cleaning up. The rest uses run.
-func (v *vhost) lock(caller *Connection, guests ...*vhost) {
-	if len(guests) == 0 {
+func (v *vhost) lock(caller *Connection, others ...*vhost) {
+	if len(others) == 0 {
 		v.mu.Lock()
 	} else {
-		v.lockWith(guests)
+		v.lockWith(others)
 	}
 	now, holdsLease := time.Now(), v.engine.config.HoldsLease
 	v.Now, v.leaseExpired = now.UnixMilli(), holdsLease != nil && !holdsLease(now)
@@ -79,11 +80,11 @@ func (v *vhost) unlock() CommitIndex {
 
 // unlockWhile ends the critical section in the middle of an operation, calls wait unless that is nil,
 // and begins the next one, with the locks of the other vhosts. It gives why the operation cannot go on, or nil.
-func (v *vhost) unlockWhile(wait func(last sectionResult), guests ...*vhost) (closed error) {
+func (v *vhost) unlockWhile(wait func(last sectionResult), others ...*vhost) (closed error) {
 	caller := v.caller
 	var ended sectionResult
 	defer func() {
-		v.lock(caller, guests...)
+		v.lock(caller, others...)
 		v.earlierCommit, closed = ended.commit, v.closed
 	}()
 	if ended = v.release(); wait != nil {
@@ -123,17 +124,17 @@ func (v *vhost) release() sectionResult {
 		v.caller = nil
 	}
 	var few [maxDirectFlushes]*Connection
-	touched := append(few[:0], v.unflushed...)
-	for _, c := range touched {
+	unflushed := append(few[:0], v.unflushed...)
+	for _, c := range unflushed {
 		c.unflushed = false
 	}
 	clear(v.unflushed)
 	v.unflushed = v.unflushed[:0]
 	v.unlockOthers()
 	v.mu.Unlock()
-	for _, c := range touched {
+	for _, c := range unflushed {
 		// Writing to many sockets in turn would hold this caller up, for a few bytes each.
-		if len(touched) > maxDirectFlushes {
+		if len(unflushed) > maxDirectFlushes {
 			c.client.FlushSoon()
 		} else {
 			c.client.Flush()
@@ -143,7 +144,7 @@ func (v *vhost) release() sectionResult {
 }
 
 func (v *vhost) finishSection() (result sectionResult) {
-	// Advancing one queue can stir others, by dead-lettering. They have a share of their own.
+	// A queue that dispatches can make others dirty, by dead-lettering. Together they get a quota of their own.
 	v.Work, v.finishing, v.mustBeAtomic = 0, true, false
 	for i := 0; i < len(v.dirty); i++ {
 		q := v.dirty[i]
@@ -151,8 +152,8 @@ func (v *vhost) finishSection() (result sectionResult) {
 		q.recoverFrom((*liveQueue).dispatch)
 	}
 	v.reportTotals()
-	for _, guest := range v.others {
-		guest.reportTotals()
+	for _, other := range v.others {
+		other.reportTotals()
 	}
 	result.commit, result.storedBytes = v.End()
 	if v.holdsBulkWrite {
@@ -161,15 +162,15 @@ func (v *vhost) finishSection() (result sectionResult) {
 	}
 	if v.changesTopology {
 		v.topologyCommit.raise(result.commit)
-		for _, guest := range v.others {
-			guest.topologyCommit.raise(result.commit)
+		for _, other := range v.others {
+			other.topologyCommit.raise(result.commit)
 		}
 	}
 	v.dirty, v.slowConsumer, v.arrivals, v.changesTopology, v.finishing = v.dirty[:0], nil, 0, false, false
 	return result
 }
 
-// reportTotals brings up to date what the store and the engine know of the vhost, as a hold ends.
+// reportTotals updates what the store and the engine know of the vhost, as a critical section ends.
 func (v *vhost) reportTotals() {
 	v.parking.save()
 	v.reportTracked()

@@ -16,9 +16,10 @@ type Delivery struct {
 	// Seq numbers the stored messages of one priority of a queue, from 1, and outlasts restarts and
 	// failovers. It is zero for a message that is only in memory.
 	Seq uint64
-	// Settled says that the engine expects no answer.
+	// Settled says that the engine expects no acknowledgement.
 	Settled bool
-	// Returns is how often the message came back to a quorum queue, and Failures how many of those were failures.
+	// DeliveryCount is how often the message has been requeued, if its queue counts that. FailureCount is how many of
+	// those deliveries failed.
 	DeliveryCount, FailureCount uint32
 	Message                     *message.Message
 }
@@ -33,7 +34,7 @@ type Sink interface {
 	Cancelled(*Consumer)
 }
 
-// Session is a channel: consumers, the deliveries that they owe an answer for, and perhaps a transaction.
+// Session is a channel: its consumers, their unacknowledged deliveries, and perhaps a transaction.
 type Session struct {
 	connection  *Connection
 	number      int
@@ -50,9 +51,9 @@ type Session struct {
 	// prefetch limits each consumer started from now on; sharedPrefetch all consumers together.
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
-	blocked                  blockedConsumers // those that wait for the shared prefetch, or for their Valve
+	blocked                  blockedConsumers // the consumers that wait for the shared prefetch, or for their FlowControl
 	confirming               bool
-	warned                   bool // that it holds too many deliveries
+	warned                   bool // it has been logged that it has too many unacknowledged deliveries
 	transaction              *Transaction
 	replyQueue               *liveQueue
 	meter                    stats.Meter
@@ -128,7 +129,7 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	s.blocked.unblock()
 }
 
-// UseConfirms notes that the client waits for the Commit of each publish.
+// UseConfirms notes that the client waits for each publish to be committed.
 func (s *Session) UseConfirms() error {
 	return s.connection.run(func(*vhost) error {
 		if s.transaction != nil {

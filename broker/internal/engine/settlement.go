@@ -8,10 +8,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// Disposition is a client's answer to a delivery.
+// Disposition is what a client decides about a delivery.
 type Disposition uint8
 
-// The fates of a delivered message.
+// The dispositions.
 const (
 	// Accept removes it.
 	Accept Disposition = iota
@@ -19,20 +19,20 @@ const (
 	Requeue
 	// Reject dead-letters it.
 	Reject
-	// Fail is Requeue, and a quorum queue counts it as a failed delivery.
+	// Fail is Requeue, and a queue that counts deliveries counts this one as failed.
 	Fail
 )
 
-// Settlement answers the delivery with this tag or, with Multiple, all up to it; then zero means all.
+// Settlement settles the delivery with this tag. With Multiple it settles all up to that tag, or all if the tag is zero.
 type Settlement struct {
 	Tag         uint64
 	Multiple    bool
 	Disposition Disposition
 }
 
-// Settle applies answers in order, and stops at one with an unknown tag.
-func (s *Session) Settle(answers ...Settlement) error {
-	return s.connection.run(func(*vhost) error { return s.settleEach(answers, s.transaction) })
+// Settle applies settlements in order, and stops at one with an unknown tag.
+func (s *Session) Settle(settlements ...Settlement) error {
+	return s.connection.run(func(*vhost) error { return s.settleEach(settlements, s.transaction) })
 }
 
 // settleEach leaves the settlements to a transaction, unless that is nil.
@@ -71,25 +71,25 @@ func (s *Session) applySettlement(a Settlement, t *Transaction) error {
 // Modification gives a changed copy of a message, with the same body. It runs under the vhost's lock.
 type Modification func(*message.Message) *message.Message
 
-// RangeSettlement answers whichever deliveries from First to Last are still unanswered.
+// RangeSettlement settles whichever deliveries from First to Last are still unsettled.
 type RangeSettlement struct {
 	First, Last uint64
 	Disposition Disposition
-	// Amend, if set, changes the messages that go back to a quorum queue or are dead-lettered by one.
+	// Modify, if set, changes the messages that a queue which counts deliveries requeues or dead-letters.
 	Modify Modification
 }
 
-// SettleRanges applies answers in order. It is for sessions without transactions.
-func (s *Session) SettleRanges(answers []RangeSettlement) error {
+// SettleRanges applies settlements in order. It is for sessions without transactions.
+func (s *Session) SettleRanges(settlements []RangeSettlement) error {
 	return s.connection.run(func(*vhost) error {
-		for _, a := range answers {
+		for _, a := range settlements {
 			s.settleAll(a, (*unacked).open)
 		}
 		return nil
 	})
 }
 
-// settleAll settles the chosen deliveries of a range, in as many holds as that takes.
+// settleAll settles the chosen deliveries of a range, in as many critical sections as that takes.
 func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 	v, last := s.connection.vhost, min(a.Last, s.lastTag)
 	var paused pausedQueues
@@ -114,7 +114,7 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 	s.unacked.compact()
 }
 
-// pausedQueues are those to which a part of a mass requeue has returned.
+// pausedQueues are the queues that have got a part of a mass requeue, and wait for the rest.
 type pausedQueues map[*liveQueue]struct{}
 
 func (p *pausedQueues) add(queues []*liveQueue) {
@@ -137,13 +137,13 @@ func (p *pausedQueues) resume() {
 }
 
 // settle ends the i-th unacknowledged delivery. Dead-lettering may add deliveries to the list meanwhile.
-func (s *Session) settle(i int, fate Disposition, amend Modification) {
+func (s *Session) settle(i int, disposition Disposition, modify Modification) {
 	u := *s.unacked.At(i)
 	q := u.queue
 	gone := q.deleted || q.vhost.closed != nil
-	if q.Type.CountsDeliveries && fate != Accept && !gone {
-		// First, so that a panic in amend leaves the delivery as it was.
-		q.recordRejection(&u.entry, fate != Requeue || s.closed && !s.connection.endsForShutdown(), amend)
+	if q.Type.CountsDeliveries && disposition != Accept && !gone {
+		// This comes first, so that a panic in modify leaves the delivery as it was.
+		q.recordRejection(&u.entry, disposition != Requeue || s.closed && !s.connection.endsForShutdown(), modify)
 	}
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
@@ -156,26 +156,26 @@ func (s *Session) settle(i int, fate Disposition, amend Modification) {
 	q.ChangeUnacked(-1, -int64(u.entry.Size))
 	switch {
 	case u.entry.Lost:
-	case fate == Accept:
+	case disposition == Accept:
 		s.count(&q.Meter, stats.Acknowledged, 1)
 		q.Remove(&u.entry)
-	case fate == Reject:
+	case disposition == Reject:
 		q.discard(u.entry, queue.Rejected)
 	default:
 		s.requeue(q, u.entry)
 	}
 }
 
-// recordRejection keeps what a quorum queue remembers of a delivery that was not accepted.
-func (q *liveQueue) recordRejection(e *queue.Entry, failed bool, amend Modification) {
+// recordRejection updates an entry whose delivery was not accepted, in a queue that counts deliveries.
+func (q *liveQueue) recordRejection(e *queue.Entry, failed bool, modify Modification) {
 	if failed && e.Failures < math.MaxUint8 {
 		e.Failures++
 	}
-	if amend == nil {
+	if modify == nil {
 		return
 	}
 	if m := q.messageOf(e); m != nil {
-		q.Cache(e, amend(m))
+		q.Cache(e, modify(m))
 	}
 }
 

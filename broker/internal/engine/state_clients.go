@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// ClientInfo says whose a connection, a channel or a consumer is.
+// ClientInfo says whom a connection, a channel or a consumer belongs to.
 type ClientInfo struct {
 	Peer        *Peer
 	Vhost, User string

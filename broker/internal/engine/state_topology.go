@@ -9,10 +9,10 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-// chunkSize is how many objects a listing reads in one hold of a vhost's lock.
+// chunkSize is how many objects one critical section lists or imports.
 const chunkSize = 256
 
-// AppliedPolicies names the policies that hold for an object. Definition is their merger, and must not be changed.
+// AppliedPolicies names the policies that apply to an object. Definition is the two merged, and must not be changed.
 type AppliedPolicies struct {
 	Policy, OperatorPolicy string
 	Definition             map[string]any
@@ -27,7 +27,7 @@ type QueueState struct {
 	AppliedPolicies
 	stats.Depth
 	Traffic stats.Traffic
-	// Parked counts the messages in the ParkedQueue that came from this one.
+	// Parked counts the messages in the parked queue that came from this one.
 	Parked int64
 	// ImportsDropped counts the imported messages that it had no room for, and that could not be parked.
 	ImportsDropped int64

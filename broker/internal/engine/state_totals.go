@@ -13,11 +13,11 @@ type Summary struct {
 	stats.Depth
 	Traffic           stats.Traffic
 	Queues, Exchanges int
-	// Parked counts the messages in the ParkedQueue.
+	// Parked counts the messages in the parked queue.
 	Parked int64
 }
 
-// Add merges another vhost's contents into c.
+// Add merges another vhost's summary into c.
 func (c *Summary) Add(other *Summary) {
 	c.Depth.Add(other.Depth)
 	c.Traffic.Add(&other.Traffic)
@@ -44,7 +44,7 @@ type Totals struct {
 	Store  store.Stats
 	// ParkedFor counts the messages that were parked, by ParkedReasons.
 	ParkedFor [len(ParkedReasons)]uint64
-	// Damaged counts the messages that were set aside, and Panics those that were contained.
+	// Damaged counts the messages that were damaged on disk, and Panics the panics that were recovered.
 	Damaged, Panics uint64
 	Imports         int
 	// Imported counts the copies that imports have led to queues, and ImportsDropped those that were neither queued nor parked.
@@ -83,7 +83,7 @@ func (e *Engine) Totals() Totals {
 	for i := range e.parked {
 		totals.ParkedFor[i] = e.parked[i].Load()
 	}
-	// Under the engine's lock no vhost can retire meanwhile, and be counted twice or not at all.
+	// Under the engine's lock no vhost can be deleted meanwhile, and so be counted twice or not at all.
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	totals.Traffic.Counts, totals.Sizes, totals.Vhosts = e.retired, e.retiredSizes, len(e.vhosts)

@@ -19,7 +19,7 @@ type Transaction struct {
 	// and may settle the deliveries of a consumer that has been cancelled.
 	ofChannel bool
 
-	// The messages are in publishes or, from when they outgrow a share of work or the cache, all in the journal.
+	// The messages are in publishes. Once they outgrow the quota or the cache, they are all in the journal.
 	publishes []pendingPublish
 	journal   *journal
 	messages  int
@@ -45,10 +45,10 @@ func (h pendingSettlement) delivery() *unacked {
 }
 
 type pendingPublish struct {
-	message   *message.Message
-	traits    queue.Attributes
-	mandatory bool
-	targets   targets // nil in the place of one of its own that is gone
+	message    *message.Message
+	attributes queue.Attributes
+	mandatory  bool
+	targets    targets // a queue of this vhost that has gone is nil
 }
 
 // Returner is given each mandatory message of a transaction that reached no queue. It runs with no
@@ -82,7 +82,7 @@ func (t *Transaction) Settle(s *Session, settlements ...Settlement) error {
 	return t.session.connection.run(func(*vhost) error { return s.settleEach(settlements, t) })
 }
 
-// UseTransactions makes the session's publishes and answers wait for Commit.
+// UseTransactions makes the session's publishes and settlements wait for Commit.
 func (s *Session) UseTransactions() error {
 	return s.connection.run(func(*vhost) error {
 		if s.confirming {
@@ -95,7 +95,7 @@ func (s *Session) UseTransactions() error {
 	})
 }
 
-func (t *Transaction) addPublish(p *Publication, traits queue.Attributes, to *targets) error {
+func (t *Transaction) addPublish(p *Publication, attributes queue.Attributes, to *targets) error {
 	c, v := t.session.connection, t.session.connection.vhost
 	switch limit := v.engine.config.MaxTransactionBytes; {
 	case t.ofChannel && t.bytes > limit:
@@ -118,10 +118,10 @@ func (t *Transaction) addPublish(p *Publication, traits queue.Attributes, to *ta
 		c.transactions[t], c.transactionBytes = struct{}{}, c.transactionBytes+weight
 	}
 	if t.journal != nil {
-		v.stage(t.journal, pendingPublish{&p.Message, traits, p.Mandatory, *to})
+		v.stage(t.journal, pendingPublish{&p.Message, attributes, p.Mandatory, *to})
 	} else {
 		kept := targets{slices.Clone(to.own), slices.Clone(to.imported)}
-		t.publishes = append(t.publishes, pendingPublish{p.Message.Clone(), traits, p.Mandatory, kept})
+		t.publishes = append(t.publishes, pendingPublish{p.Message.Clone(), attributes, p.Mandatory, kept})
 		v.engine.cache.Free.Add(-int64(weight))
 	}
 	return nil
@@ -163,7 +163,7 @@ func (t *Transaction) dropPublishes() {
 	}
 }
 
-// tryLockTargets is tryLockTargets for all the messages that the transaction has in memory.
+// tryLockTargets tries to lock the vhosts of all the messages that the transaction has in memory.
 func (t *Transaction) tryLockTargets(v *vhost) bool {
 	for i := range t.publishes {
 		if !v.tryLockTargets(&t.publishes[i].targets) {
@@ -173,7 +173,7 @@ func (t *Transaction) tryLockTargets(v *vhost) bool {
 	return true
 }
 
-// commitResult is a transaction's messages on their way to their queues.
+// commitResult is what the client must be told of a commit: the messages to return, and whether a queue missed one.
 type commitResult struct {
 	returned []*message.Message
 	partial  bool
@@ -182,7 +182,7 @@ type commitResult struct {
 func (c *commitResult) apply(v *vhost, p pendingPublish) {
 	routed := len(p.targets.own)
 	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *liveQueue) bool { return q == nil || q.deleted })
-	outcome, _ := v.enqueue(p.message, p.traits, &p.targets, overflowState{})
+	outcome, _ := v.enqueue(p.message, p.attributes, &p.targets, overflowState{})
 	c.partial = c.partial || outcome == Refused || len(p.targets.own) < routed
 	if outcome == Unroutable && p.mandatory {
 		c.returned = append(c.returned, p.message)
@@ -217,15 +217,15 @@ func (t *Transaction) Commit(returner Returner) error {
 		for _, p := range held {
 			c.apply(v, p)
 		}
-		inShares := staged != nil && staged.commit(v.engine.store, v.Tx(), catalog.TransactionJournal, v.name)
+		inSteps := staged != nil && staged.commit(v.engine.store, v.Tx(), catalog.TransactionJournal, v.name)
 		v.mustBeAtomic = true
-		owing := t.applySettlements()
+		pending := t.applySettlements()
 		if staged != nil {
-			if err := v.applyStaged(staged, &c, inShares, func() { c.sendReturns(returner) }); err != nil {
+			if err := v.applyStaged(staged, &c, inSteps, func() { c.sendReturns(returner) }); err != nil {
 				return err
 			}
 		}
-		return v.flushDeadLetters(owing)
+		return v.flushDeadLetters(pending)
 	})
 	if c.sendReturns(returner); err == nil && c.partial {
 		return errPartialCommit
@@ -243,41 +243,19 @@ func (t *Transaction) checkSettlements() error {
 }
 
 // applySettlements gives the queues in which that has left dead letters pending.
-func (t *Transaction) applySettlements() (owing []*liveQueue) {
+func (t *Transaction) applySettlements() (pending []*liveQueue) {
 	for _, h := range t.settlements {
 		s := h.session
 		i := s.unacked.find(h.tag)
 		q := s.unacked.At(i).queue
 		before := q.PendingDeadLetters()
-		if s.settle(i, h.disposition, nil); q.PendingDeadLetters() > before && (len(owing) == 0 || owing[len(owing)-1] != q) {
-			owing = append(owing, q)
+		if s.settle(i, h.disposition, nil); q.PendingDeadLetters() > before && (len(pending) == 0 || pending[len(pending)-1] != q) {
+			pending = append(pending, q)
 		}
 		s.unacked.compact()
 	}
 	t.settlements = nil
-	return owing
-}
-
-// flushDeadLetters returns when the queues have passed on the dead letters that they can, so that the
-// client may delete them next.
-func (v *vhost) flushDeadLetters(owing []*liveQueue) error {
-	for _, q := range owing {
-		for pending := -1; q.neededLocks != nil || pending != q.PendingDeadLetters() && q.PendingDeadLetters() > 0; q.retryDeadLetters() {
-			if err := v.yield(q.neededLocks...); err != nil {
-				return err
-			}
-			pending = q.PendingDeadLetters()
-		}
-	}
-	return nil
-}
-
-// flushContendedDeadLetters keeps the dead letters that only wait for an importer's lock from going with their queue.
-func (q *liveQueue) flushContendedDeadLetters() error {
-	if q.neededLocks == nil {
-		return nil
-	}
-	return q.vhost.flushDeadLetters([]*liveQueue{q})
+	return pending
 }
 
 // Rollback rolls back the session's transaction.

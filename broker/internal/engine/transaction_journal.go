@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// The notes in which a message keeps its routing while it is in a transaction's journal.
+// The annotations in which a message keeps its routing while it is in a transaction's journal.
 const annotationTargets, annotationImporters, annotationMandatory = "targets", "importers", "mandatory"
 
 const (
@@ -74,7 +74,7 @@ func (j *journal) identify(q *liveQueue) int64 {
 
 func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 	properties := m.Decoded()
-	p := pendingPublish{message: &m, traits: confirmedAttributesOf(&properties)}
+	p := pendingPublish{message: &m, attributes: confirmedAttributesOf(&properties)}
 	p.mandatory, _ = m.Annotations.Get(annotationMandatory).Bool()
 	for item := range m.Annotations.Get(annotationTargets).Items() {
 		name, _ := item.Text()
@@ -93,31 +93,31 @@ func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 	return p
 }
 
-// applyStaged moves a journal's messages to their queues. If inShares, it has the lock given up between
-// shares. It leaves the rest to the next start when the broker stops.
-func (v *vhost) applyStaged(j *journal, c *commitResult, inShares bool, whileUnlocked func()) error {
+// applyStaged moves a journal's messages to their queues. With inSteps it gives up the lock after each quota, and calls
+// whileUnlocked each time. If the broker stops, the next start does the rest.
+func (v *vhost) applyStaged(j *journal, c *commitResult, inSteps bool, whileUnlocked func()) error {
 	e := v.engine
-	v.CountStored(e.config.QuotaBytes) // so that even the first share waits for its turn
+	v.CountStored(e.config.QuotaBytes) // so that even the first step waits for Engine.bulkWrite
 	for {
 		var entries []store.StoredMessage
 		read := false
-		if !inShares || e.store.HasRoomToMove() {
+		if !inSteps || e.store.HasRoomToMove() {
 			entries, read = j.read(journalPageBytes)
 		}
 		if read && len(entries) == 0 {
 			v.Tx().DeleteQueue(j.queue)
 			return nil
 		}
-		joined := true
-		for i := 0; joined && i < len(entries) && (i == 0 || !inShares || !v.QuotaUsed()); i++ {
-			joined = c.applyStored(v, j, &entries[i])
+		locked := true
+		for i := 0; locked && i < len(entries) && (i == 0 || !inSteps || !v.QuotaUsed()); i++ {
+			locked = c.applyStored(v, j, &entries[i])
 		}
 		switch {
-		case !joined:
+		case !locked:
 			_ = v.yieldAfter(whileUnlocked, v.neededLocks()...)
 		case !read:
 			_ = v.unlockWhile(func(sectionResult) { whileUnlocked(); time.Sleep(shortageInterval) })
-		case inShares && v.QuotaUsed():
+		case inSteps && v.QuotaUsed():
 			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.others)...)
 		default:
 			continue
@@ -134,7 +134,7 @@ func (v *vhost) applyStaged(j *journal, c *commitResult, inShares bool, whileUnl
 	}
 }
 
-// applyStored does nothing, and reports false, if the hold lacks a guest.
+// applyStored does nothing, and reports false, if an importer's lock is contended.
 func (c *commitResult) applyStored(v *vhost, j *journal, entry *store.StoredMessage) bool {
 	if entry.Lost {
 		c.partial = true

@@ -38,8 +38,8 @@ type Transferred struct {
 	Reason              string
 }
 
-// Transfer takes one step of a transfer, and returns once it is stored. A step is one hold of the
-// lock, so a crash leaves each message in its old place or in its new one.
+// Transfer takes one step of a transfer, and returns once it is stored. A step is one critical section, so a crash
+// leaves each message in its old place or in its new one.
 func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred, err error) {
 	// A move to a queue adds nothing to its vhost, and may be how parked messages get to a consumer.
 	if alarm := c.Alarm(); alarm != nil && (alarm.Vhost == "" || t.Copy || t.To.Exchange != nil) {
@@ -84,7 +84,7 @@ type transferRoute func(m *message.Message, properties *message.Properties) (tar
 // send reports whether the message went to all of its queues. If not, it went to none.
 func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool {
 	m, properties := *s.Message, s.Message.Decoded()
-	// As after a client's own republishing, only its key routes it, and earlier deaths close no circle.
+	// As when a client publishes it again, only its routing key routes it, and its earlier deaths close no cycle.
 	m.Annotations = m.Annotations.Without(annotationDied, annotationFailures, annotationTrail, headerCC, headerBCC)
 	to, err := route(&m, &properties)
 	for _, target := range to.own {
@@ -101,9 +101,9 @@ func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool 
 		}
 		return false
 	}
-	traits := confirmedAttributesOf(&properties)
-	traits.Persistent = traits.Persistent || !s.Entry.Transient
-	v.enqueue(&m, traits, &to, overflowState{})
+	attributes := confirmedAttributesOf(&properties)
+	attributes.Persistent = attributes.Persistent || !s.Entry.Transient
+	v.enqueue(&m, attributes, &to, overflowState{})
 	t.Sent++
 	return true
 }

@@ -17,14 +17,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
 
-func (r *rig) declareWith(t *testing.T, name string, args map[string]any) {
-	t.Helper()
-	table, err := message.TableOf(args)
-	must(t, err)
-	_, err = r.connection.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: table})
-	must(t, err)
-}
-
 func (r *rig) browseAll(t *testing.T, queue string, selection Selection, perStep int) (all []BrowsedMessage) {
 	t.Helper()
 	for {
@@ -107,9 +99,9 @@ func (m *queueModel) get() {
 func (m *queueModel) settle() {
 	for tag := range m.client.lastTag + uint64(m.arrivals)*4 {
 		if l := m.held[tag]; l != nil && m.random.IntN(3) > 0 {
-			fate := []Disposition{Accept, Requeue}[m.random.IntN(2)]
-			must(m.T, m.session.Settle(Settlement{Tag: tag, Disposition: fate}))
-			if delete(m.held, tag); fate == Requeue {
+			disposition := []Disposition{Accept, Requeue}[m.random.IntN(2)]
+			must(m.T, m.session.Settle(Settlement{Tag: tag, Disposition: disposition}))
+			if delete(m.held, tag); disposition == Requeue {
 				l.redelivered, m.ready = true, append(m.ready, l)
 			}
 		}
@@ -194,8 +186,8 @@ func TestBrowsingAndMovingAgreeWithAPlainList(t *testing.T) {
 				var err error
 				m.rig, err = openRig("", options, caching(cache))
 				must(t, err)
-				m.declareWith(t, "q", map[string]any{"x-max-priority": 2})
-				m.declareWith(t, "other", nil)
+				m.declare(t, "q", map[string]any{"x-max-priority": 2})
+				m.declare(t, "other", nil)
 				for range 40 {
 					[]func(){m.publish, m.publish, m.get, m.get, m.settle, m.transfer, m.compare}[m.random.IntN(7)]()
 					m.sort()
@@ -213,8 +205,8 @@ func TestAPowerCutLeavesEachMovedMessageInExactlyOneQueue(t *testing.T) {
 		options := store.Options{FS: fs, OnFailure: func(error) {}}
 		r, err := openRig("", options, caching(1<<20))
 		must(t, err)
-		r.declareWith(t, "from", nil)
-		r.declareWith(t, "to", nil)
+		r.declare(t, "from", nil)
+		r.declare(t, "to", nil)
 		batch := make([]Publication, messages)
 		for i := range batch {
 			batch[i] = publication("", "from", message.Persistent, fmt.Appendf(nil, "%d", i))
@@ -252,7 +244,7 @@ func TestOneStepLooksAtABoundedPartOfAQueue(t *testing.T) {
 		"large messages": {60, 100 << 10, queue.MaxScanBytes/(100<<10) + 2},
 	} {
 		r := startRig(t)
-		r.declareWith(t, "q", nil)
+		r.declare(t, "q", nil)
 		for range c.messages {
 			_, _, err := r.session.Publish([]Publication{publication("", "q", message.Persistent, make([]byte, c.size))})
 			must(t, err)

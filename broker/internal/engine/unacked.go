@@ -7,19 +7,19 @@ import (
 	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
-// unacked is a delivery that waits for its answer.
+// unacked is a delivery that waits to be settled.
 type unacked struct {
 	tag      uint64
 	entry    queue.Entry
 	queue    *liveQueue // nil once it is settled
 	consumer *Consumer  // nil for a get
-	// inTransaction marks one whose answer waits in a transaction.
+	// inTransaction marks a delivery whose settlement waits for a commit.
 	inTransaction bool
 }
 
 func (u *unacked) open() bool { return u.queue != nil && !u.inTransaction }
 
-// unackedList is in order of tags. Settled deliveries stay as gaps until sweep.
+// unackedList is in order of tags. Settled deliveries stay as gaps until compact.
 type unackedList struct {
 	deque.Deque[unacked]
 	live int
@@ -35,7 +35,7 @@ func (l *unackedList) find(tag uint64) int {
 	if l.Len() == 0 {
 		return -1
 	}
-	// Unless sweeps or deliveries without acknowledgement left tags out, the position is plain.
+	// The position follows from the tag, unless compact or deliveries without acknowledgement have left tags out.
 	if i := tag - l.At(0).tag; i < uint64(l.Len()) && l.At(int(i)).tag == tag {
 		return int(i)
 	}
@@ -67,13 +67,13 @@ func (l *unackedList) compact() {
 }
 
 const (
-	// trackedBytes is about what an entry takes while it is unacknowledged, or has come back.
+	// trackedBytes is about what an entry takes while it is unacknowledged or requeued.
 	trackedBytes = 128
 	// minTracked is how many a session, or a queue's pending dead letters, may always have.
 	minTracked = 2048
 )
 
-// canTrack reports whether there is room for one more beside so many. Each holder may take three
+// canTrack reports whether a session or a queue that holds so many entries may hold one more. Each may take three
 // quarters of what the others leave, so none can take it all.
 func (v *vhost) canTrack(held int) bool {
 	if held < minTracked {
@@ -91,7 +91,7 @@ func (v *vhost) reportTracked() {
 	}
 }
 
-// hasTooManyUnacked reports whether the session must answer some deliveries before it gets more.
+// hasTooManyUnacked reports whether the session must settle some deliveries before it gets more.
 func (s *Session) hasTooManyUnacked() bool {
 	c := s.connection
 	if c.vhost.canTrack(s.unacked.live) {

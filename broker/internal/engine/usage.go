@@ -12,13 +12,13 @@ type usage struct {
 	disk gauge
 	// memory has what queues and connections hold for messages.
 	memory gauge
-	// muchMemory is where its connections begin to keep less.
+	// muchMemory is the amount from which its connections use small buffers.
 	muchMemory atomic.Int64
-	// stages says that an open transaction has a part in disk.
+	// stages says that open transactions are part of disk.
 	stages atomic.Bool
 }
 
-// gauge is an amount, and where it calls for a review of the shares.
+// gauge is an amount, and the level above which it calls for ReviewFairness.
 type gauge struct{ bytes, reviewAbove atomic.Int64 }
 
 func (g *gauge) add(e *Engine, bytes int64) {
@@ -46,7 +46,7 @@ func (v *vhost) stagedBytes() (bytes int64) {
 // heldBytes is what the limit max-bytes is on.
 func (v *vhost) heldBytes() int64 { return v.queues.Bytes() + v.stagedBytes() }
 
-// reportUsage is called as each hold ends.
+// reportUsage is called as each critical section ends.
 func (v *vhost) reportUsage() {
 	e, held := v.engine, v.queues.Bytes()
 	if stages := len(v.staging) > 0; stages || v.usage.stages.Load() {

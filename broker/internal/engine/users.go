@@ -3,12 +3,10 @@ package engine
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
-	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 const (
@@ -18,78 +16,11 @@ const (
 	internalUser = "rmq-internal"
 )
 
-// Credentials are a user's name and password.
-type Credentials struct{ Username, Password string }
-
 // account is a user as open connections see it: changes to the user show at once.
 type account struct {
 	user        atomic.Pointer[auth.User]
 	connections int // guarded by Engine.mu
 	channels    atomic.Int64
-}
-
-// Identity is a user who has logged in.
-type Identity struct{ account *account }
-
-// User gives the user's present settings.
-func (id Identity) User() *auth.User { return id.account.user.Load() }
-
-// Login checks a password. The error does not say which part was wrong.
-func (e *Engine) Login(credentials Credentials, from netip.Addr) (Identity, error) {
-	return e.login(credentials.Username, from, func(u *auth.User) bool { return u.HasPassword(credentials.Password) })
-}
-
-// LoginCertified admits the user whose name is the subject of the peer's verified certificate.
-func (e *Engine) LoginCertified(peer *Peer) (Identity, error) {
-	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*auth.User) bool { return true })
-}
-
-// LoginAnonymous takes a client that names nobody for guest/guest, as RabbitMQ does.
-func (e *Engine) LoginAnonymous(peer *Peer) (Identity, error) {
-	return e.Login(Credentials{guest, guest}, peer.Remote.Addr())
-}
-
-// LoginAsGiven is for protocols without mechanisms. It goes by the credentials, or without them by
-// the peer's certificate, or else anonymously, and notes which in the peer.
-func (e *Engine) LoginAsGiven(credentials Credentials, peer *Peer) (Identity, error) {
-	switch {
-	case credentials != Credentials{}:
-		peer.Mechanism = "PLAIN"
-		return e.Login(credentials, peer.Remote.Addr())
-	case peer.CertificateSubject != "":
-		peer.Mechanism = "EXTERNAL"
-		return e.LoginCertified(peer)
-	default:
-		peer.Mechanism = "ANONYMOUS"
-		return e.LoginAnonymous(peer)
-	}
-}
-
-func (e *Engine) login(username string, from netip.Addr, proven func(*auth.User) bool) (Identity, error) {
-	e.mu.RLock()
-	known := e.accounts[username]
-	e.mu.RUnlock()
-	user := &auth.Nobody
-	if known != nil {
-		user = known.user.Load()
-	}
-	var cause string
-	switch valid := proven(user); {
-	case known == nil:
-		cause = "no such user"
-	case !valid:
-		cause = "wrong password"
-	case username == guest && e.config.Admin.Username != guest && !from.Unmap().IsLoopback():
-		cause = "guest may log in only from loopback"
-	default:
-		return Identity{known}, nil
-	}
-	username = username[:min(len(username), message.MaxShortString)]
-	e.config.Logger.Warn("login refused", "user", username, "from", from, "cause", cause)
-	e.events.emit("user.authentication.failure", internalUser, func() fields {
-		return fields{"name": username, "peer_host": from.String(), "error": cause}
-	})
-	return Identity{}, refuse(AccessRefused, "Login was refused. For details see the broker's log.")
 }
 
 // PutUser creates a user or changes it. edit gets the present settings, or just the name.

@@ -25,16 +25,16 @@ type vhost struct {
 	engine      *Engine
 	name        string
 	connections int // guarded by Engine.mu
-	// lockOrder orders the vhosts, for whoever waits for several locks.
+	// lockOrder is the order in which several vhosts are locked.
 	lockOrder uint64
-	// lockedBy is the hold of another vhost that has this one's lock, if any.
+	// lockedBy is the critical section of another vhost that has this one's lock, if any.
 	lockedBy atomic.Pointer[section]
 	// hasOrphans says that the router has imports whose queues are gone.
 	hasOrphans atomic.Bool
 	usage      usage
 	alarm      vhostAlarm
 	blocked    blockedSince
-	// overusesDisk says that it holds so much of a low disk that its exporters must add no more.
+	// overusesDisk says that the disk is low and this vhost has so much of it that its exporters must add no more.
 	overusesDisk atomic.Bool
 	// slowImporter is the vhost that its publishers are blocked for. It changes with alarm.
 	slowImporter atomic.Pointer[vhost]
@@ -44,7 +44,7 @@ type vhost struct {
 	closed        error         // why nothing more may be done here
 	deleted       bool
 	router        *router
-	acl           auth.ACL // as spec is
+	acl           auth.ACL // like spec, written under both locks
 	policies      map[policyKey]*policy
 	replyQueues   int
 	retained      retainedNode
@@ -70,7 +70,7 @@ type vhost struct {
 	noBackPressureUntil int64
 	localUsage
 
-	// section is ownSection, unless the vhost is a guest.
+	// section is ownSection, unless another vhost's critical section has the lock.
 	*section
 	ownSection section
 }

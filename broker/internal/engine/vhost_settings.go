@@ -73,7 +73,7 @@ func (v *vhost) emit(key, by string) {
 	})
 }
 
-// emitLimits reports a change to the limits of a vhost or a user, which whose names.
+// emitLimits reports a change to the limits of a vhost or a user. whose says which one.
 func (e *Engine) emitLimits(kind, by string, before, after catalog.Limits, whose fields) {
 	if maps.Equal(before, after) {
 		return
@@ -140,8 +140,8 @@ func (v *vhost) delete(by string, ifDrained bool) error {
 	return nil
 }
 
-// clear empties a closed vhost. It takes several holds for many queues, since one would hold up the
-// commits of every vhost. A crash meanwhile leaves the vhost with the rest of them.
+// clear empties a closed vhost. With many queues it takes several critical sections, since one would delay the commits
+// of every vhost. A crash meanwhile leaves the vhost with the rest of its queues.
 func (v *vhost) clear(by string) {
 	for _, node := range slices.Collect(v.router.Queues()) {
 		if node.Value.delete(by); v.QuotaUsed() {

@@ -11,12 +11,12 @@ import (
 
 const (
 	headerDeaths = "x-death"
-	// annotationDied marks a message whose x-death the broker wrote. One that a client sent is not counted on.
+	// annotationDied marks a message whose x-death the broker wrote. An x-death that a client sent is not trusted.
 	annotationDied = "died"
-	// annotationFailures is how many deliveries had failed when a quorum queue dead-lettered the message.
+	// annotationFailures is how many deliveries had failed when the message was dead-lettered.
 	annotationFailures = "failures"
-	// annotationTrail has the vhosts and queues that a message has died in since its last reject. An import leaves
-	// x-death behind, so this is what ends a circle through several vhosts.
+	// annotationTrail has the vhosts and queues that a message has died in since its last reject. An import strips
+	// x-death, so this is what ends a cycle through several vhosts.
 	annotationTrail = "trail"
 )
 
@@ -43,7 +43,7 @@ func deathField(death message.Table, name string) string {
 	return string(text)
 }
 
-// sinceReject gives the deaths that no client had a part in, and whether those are all.
+// sinceReject gives the deaths since a client last rejected the message, and whether those are all of them.
 func (d deaths) sinceReject() (unattended deaths, all bool) {
 	if i := slices.IndexFunc(d, func(death message.Table) bool { return deathField(death, "reason") == queue.Rejected.String() }); i >= 0 {
 		return d[:i], false
@@ -51,8 +51,8 @@ func (d deaths) sinceReject() (unattended deaths, all bool) {
 	return d, true
 }
 
-// breakCycles takes out the targets that would close a circle that no client had a part in. If the
-// dead letter goes on by an import, it notes its trail.
+// breakCycles removes the targets that would close a cycle with no reject in it. If the dead letter goes on by an
+// import, it records its trail.
 func (v *vhost) breakCycles(dead *message.Message, history deaths, to *targets) {
 	unattended, all := history.sinceReject()
 	var trail []message.Value
@@ -66,11 +66,11 @@ func (v *vhost) breakCycles(dead *message.Message, history deaths, to *targets) 
 		step := trailStep(vhost, queue)
 		return slices.ContainsFunc(trail, func(taken message.Value) bool { return bytes.Equal(taken, step) })
 	}
-	circles := func(q *liveQueue) bool {
+	closesCycle := func(q *liveQueue) bool {
 		diedThere := func(death message.Table) bool { return deathField(death, "queue") == q.Name }
 		return q.vhost == v && slices.ContainsFunc(unattended, diedThere) || onTrail(q.vhost.name, q.Name)
 	}
-	if to.own, to.imported = slices.DeleteFunc(to.own, circles), slices.DeleteFunc(to.imported, circles); len(to.imported) == 0 {
+	if to.own, to.imported = slices.DeleteFunc(to.own, closesCycle), slices.DeleteFunc(to.imported, closesCycle); len(to.imported) == 0 {
 		return
 	}
 	for _, death := range unattended {

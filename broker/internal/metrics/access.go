@@ -45,17 +45,17 @@ func newAuthenticator(source Source) authenticator {
 }
 
 // requireLogin asks for a login, and then makes the request wait for its turn.
-func (d authenticator) requireLogin(handle func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
+func (a authenticator) requireLogin(handle func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		who, refusal := d.login(r)
+		who, refusal := a.login(r)
 		if refusal != "" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
 			http.Error(w, refusal, http.StatusUnauthorized)
 			return
 		}
-		running := d.tenants
+		running := a.tenants
 		if who.all {
-			running = d.monitors
+			running = a.monitors
 		}
 		select {
 		case running <- struct{}{}:
@@ -66,8 +66,8 @@ func (d authenticator) requireLogin(handle func(http.ResponseWriter, *http.Reque
 	}
 }
 
-func (d authenticator) login(r *http.Request) (who viewer, refusal string) {
-	e := d.engine()
+func (a authenticator) login(r *http.Request) (who viewer, refusal string) {
+	e := a.engine()
 	if e == nil {
 		return viewer{}, ""
 	}

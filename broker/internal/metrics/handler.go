@@ -25,10 +25,10 @@ type Source struct {
 // Handler serves /metrics and the paths below it, /cluster, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
-	door := newAuthenticator(source)
+	login := newAuthenticator(source)
 	routes.Handle("GET /metrics", serve(source.collectors(source.collectTotals)...))
-	routes.Handle("GET /metrics/detailed", door.requireLogin(source.serveDetailed))
-	routes.Handle("GET /metrics/per-object", door.requireLogin(source.servePerObject))
+	routes.Handle("GET /metrics/detailed", login.requireLogin(source.serveDetailed))
+	routes.Handle("GET /metrics/per-object", login.requireLogin(source.servePerObject))
 	routes.Handle("GET /metrics/memory-breakdown", serve(collector(source.collectMemory)))
 	routes.HandleFunc("GET /cluster", source.serveCluster)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

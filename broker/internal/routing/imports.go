@@ -48,10 +48,10 @@ func (r *Router[X, Q]) AddImport(i Import[X, Q]) (stored *Binding[X, Q], added b
 	i.Queue = r.proxyFor(i.Queue, i.Vhost)
 	stored = newBinding(i.Binding)
 	r.imports[stored.identity()] = stored
-	ring := i.Source.importGroupOf(i.Vhost)
-	ring.outgoing.push(&stored.fromSource)
+	group := i.Source.importGroupOf(i.Vhost)
+	group.outgoing.push(&stored.fromSource)
 	i.Queue.incoming.push(&stored.toDestination)
-	ring.matcher.add(stored.rule())
+	group.matcher.add(stored.rule())
 	return stored, true
 }
 
@@ -72,13 +72,13 @@ func (e *Exchange[X, Q]) importGroupOf(vhost string) *importGroup[X, Q] {
 	if _, compete := e.matcher.(picker); !compete {
 		vhost = ""
 	}
-	if i := slices.IndexFunc(e.importGroups, func(ring *importGroup[X, Q]) bool { return ring.vhost == vhost }); i >= 0 {
+	if i := slices.IndexFunc(e.importGroups, func(group *importGroup[X, Q]) bool { return group.vhost == vhost }); i >= 0 {
 		return e.importGroups[i]
 	}
-	ring := &importGroup[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
-	ring.SetArguments(e.arguments)
-	e.importGroups = append(e.importGroups, ring)
-	return ring
+	group := &importGroup[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
+	group.SetArguments(e.arguments)
+	e.importGroups = append(e.importGroups, group)
+	return group
 }
 
 // FindImport gives the stored import that is the same, or nil.
@@ -92,10 +92,10 @@ func (r *Router[X, Q]) FindImport(i Import[X, Q]) *Binding[X, Q] {
 // RemoveImport removes a stored import. Imports do not go with their ends by themselves.
 func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
 	delete(r.imports, b.identity())
-	e, ring := b.Source, b.Source.importGroupOf(b.ImportedBy())
-	ring.outgoing.remove(&b.fromSource)
-	if ring.matcher.remove(b.rule()); !ring.HasOutgoing() {
-		e.importGroups = slices.DeleteFunc(e.importGroups, func(other *importGroup[X, Q]) bool { return other == ring })
+	e, group := b.Source, b.Source.importGroupOf(b.ImportedBy())
+	group.outgoing.remove(&b.fromSource)
+	if group.matcher.remove(b.rule()); !group.HasOutgoing() {
+		e.importGroups = slices.DeleteFunc(e.importGroups, func(other *importGroup[X, Q]) bool { return other == group })
 	}
 	if b.Queue.incoming.remove(&b.toDestination); b.Queue.incoming.empty() {
 		delete(r.proxies, b.Queue.proxy.original)
@@ -106,8 +106,8 @@ func (r *Router[X, Q]) RemoveImport(b *Binding[X, Q]) {
 // Imports yields the imports from the exchange. The loop may remove none.
 func (e *Exchange[X, Q]) Imports() iter.Seq[*Binding[X, Q]] {
 	return func(yield func(*Binding[X, Q]) bool) {
-		for _, ring := range e.importGroups {
-			for b := range ring.Outgoing() {
+		for _, group := range e.importGroups {
+			for b := range group.Outgoing() {
 				if !yield(b) {
 					return
 				}
@@ -121,8 +121,8 @@ func (r *Router[X, Q]) RouteImports(in *Input, into []Q) []Q { return r.walkImpo
 
 func (r *Router[X, Q]) walkImports(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	for hop, e := range r.visited {
-		for _, ring := range e.importGroups {
-			ring.match(in, &r.search)
+		for _, group := range e.importGroups {
+			group.match(in, &r.search)
 			for _, bindings := range r.search.found {
 				for at := bindings.first; at != nil; at = at.next {
 					b := at.item.(*Binding[X, Q])

@@ -1,14 +1,48 @@
 package engine
 
-import "time"
+import (
+	"time"
 
-// retryInterval is how often a queue tries again to pass on a dead letter, or to read its storage.
+	"github.com/warrenmq/warren/broker/internal/queue"
+)
+
+// schedule leaves the queue's work to the vhost's worker. That goroutine does what no client waits for, and what did not fit in a quota.
+func (q *liveQueue) schedule() {
+	v := q.vhost
+	if q.scheduled || q.deleted || v.closed != nil {
+		return
+	}
+	q.scheduled = true
+	if v.scheduled.Push(q); !v.hasWorker {
+		v.hasWorker = true
+		v.engine.workers.Go(v.runWorker)
+	}
+}
+
+// runWorker gives each scheduled queue a quota in turn, and ends when there are none.
+func (v *vhost) runWorker() {
+	v.lock(nil)
+	defer v.unlock()
+	for v.closed == nil && v.scheduled.Len() > 0 {
+		for waiting := v.scheduled.Len(); waiting > 0 && !v.QuotaUsed(); waiting-- {
+			q := v.scheduled.Pop()
+			if q.scheduled = false; !v.tryLockAll(q.neededLocks) {
+				_ = v.unlockWhile(nil, v.neededLocks()...)
+			}
+			if !q.deleted && v.closed == nil {
+				q.recoverFrom((*liveQueue).doScheduledWork)
+			}
+			v.Work += queue.MessageWork
+		}
+		_ = v.yield()
+	}
+	v.hasWorker = false
+}
+
+// retryInterval is how often a queue tries again to send a dead letter, or to read its storage.
 const retryInterval = time.Second
 
-// hasReached reports whether a time has come. Zero is never.
-func (v *vhost) hasReached(at int64) bool { return at != 0 && at <= v.Now }
-
-// markUsed renews the lease of a queue with x-expires.
+// markUsed restarts the idle time of a queue with x-expires.
 func (q *liveQueue) markUsed() {
 	q.lastUsed = q.vhost.Now
 	if q.Settings.Expires > 0 {
@@ -46,7 +80,7 @@ func (q *liveQueue) wake() {
 	q.schedule()
 }
 
-// doScheduledWork does what a queue's timer, or a hold that had done its share, has left.
+// doScheduledWork does what the queue's timer has asked for, or what did not fit in an earlier quota.
 func (q *liveQueue) doScheduledWork() {
 	v := q.vhost
 	q.retryLimitedSessions()
