@@ -98,7 +98,7 @@ func (l *ledger) audit(end store.Index, held []store.StoredMessage, delivered ui
 type worker struct {
 	*ledger
 	store   *store.Store
-	lane    *store.SubQueue
+	queue   *store.SubQueue
 	random  *rand.Rand
 	stopped context.Context
 	stop    context.CancelFunc
@@ -116,12 +116,12 @@ func (l *ledger) serve(s *store.Store, seed uint64) (proxy.Service, error) {
 	if err := s.Wait(end); err != nil {
 		return nil, err
 	}
-	w.lane = s.Queues()[0].SubQueue(0)
-	held, err := w.lane.Read(0, 1<<30, nil)
+	w.queue = s.Queues()[0].SubQueue(0)
+	held, err := w.queue.Read(0, 1<<30, nil)
 	if err != nil {
 		return nil, err
 	}
-	l.audit(end, held, w.lane.State().Delivered)
+	l.audit(end, held, w.queue.State().Delivered)
 	w.stopped, w.stop = context.WithCancel(context.Background())
 	w.running.Go(func() {
 		for peer.Sleep(w.stopped, time.Duration(w.random.Int64N(int64(time.Millisecond<<w.random.IntN(9))))) {
@@ -137,16 +137,16 @@ func (w *worker) publish() {
 	var number int
 	w.locked(func() { number, w.messages = len(w.messages), append(w.messages, outcome{}) })
 	tx := w.store.Begin()
-	tx.Publish(&message.Message{Body: bodyOf(number)}, []store.Placement{{SubQueue: w.lane}})
+	tx.Publish(&message.Message{Body: bodyOf(number)}, []store.Placement{{SubQueue: w.queue}})
 	w.promise(tx.End(), func(index store.Index) { w.messages[number].stored, w.confirmed = index, w.confirmed+1 })
 }
 
 // consume leaves a backlog, so that there are files to compact and to send.
 func (w *worker) consume() {
-	if w.lane.State().Totals.Messages < 60 {
+	if w.queue.State().Totals.Messages < 60 {
 		return
 	}
-	taken, err := w.lane.Read(0, 2<<10, nil)
+	taken, err := w.queue.Read(0, 2<<10, nil)
 	if err != nil {
 		return
 	}
@@ -154,7 +154,7 @@ func (w *worker) consume() {
 		number := numberOf(m.Message.Body)
 		w.locked(func() { w.messages[number].taken = true })
 		tx := w.store.Begin()
-		tx.Remove(w.lane, m.Seq, m.Seq+1, store.Totals{Messages: 1, Bytes: int64(len(m.Message.Body))})
+		tx.Remove(w.queue, m.Seq, m.Seq+1, store.Totals{Messages: 1, Bytes: int64(len(m.Message.Body))})
 		w.promise(tx.End(), func(index store.Index) { w.messages[number].removed = index })
 	}
 }
