@@ -51,8 +51,8 @@ func (s *service) diskRoom(held int64) int64 {
 	return room
 }
 
-// watchResources raises and clears the alarms, from now until the service stops. That of the whole broker
-// has a goroutine of its own, which waits for no lock that a long change to a vhost holds.
+// watchResources raises and clears the alarms, until the service stops. The broker's own alarm has a goroutine to
+// itself, so that a long change to one vhost cannot delay it.
 func (s *service) watchResources() {
 	limit := s.config.memoryAlarmLimit()
 	var collected time.Time

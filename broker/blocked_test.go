@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // These tests measure or fill the whole process's heap, so they do not run in parallel.
@@ -21,7 +22,7 @@ func collectedHeap() int64 {
 
 func (b *bench) awaitBlocked(want int) {
 	b.t.Helper()
-	b.eventually("the publishers are blocked", func() bool { return strings.Count(b.do("GET connections"), `"state":"blocked"`) == want })
+	testenv.Eventually(b.t, "the publishers are blocked", func() bool { return strings.Count(b.do("GET connections"), `"state":"blocked"`) == want })
 }
 
 // Enough of them would otherwise raise the memory alarm, and then hold it on for good.
@@ -78,7 +79,7 @@ func openShortOfMemory(t *testing.T) (b *bench, raiseAlarm func()) {
 		ballast := make([]byte, limit)
 		t.Cleanup(func() { runtime.KeepAlive(ballast) })
 		runtime.GC()
-		b.eventually("the alarm is raised", func() bool { return b.currentEngine().Alarm() != nil })
+		testenv.Eventually(b.t, "the alarm is raised", func() bool { return b.currentEngine().Alarm() != nil })
 	}
 }
 
@@ -106,7 +107,7 @@ func TestAnAlarmLetsAHalfReceivedMessageInAndBlocksTheNext(t *testing.T) {
 			raiseAlarm()
 			b.exchange(socket, c.rest, "")
 			b.awaitBlocked(1)
-			b.eventually("just that message is queued", func() bool { return strings.Contains(b.do("GET queues/%2F/q"), `"messages":1,`) })
+			testenv.Eventually(b.t, "just that message is queued", func() bool { return strings.Contains(b.do("GET queues/%2F/q"), `"messages":1,`) })
 		})
 	}
 }
@@ -125,12 +126,12 @@ func TestAConnectionThatItsOwnHalfReceivedMessagesBlockIsClosed(t *testing.T) {
 		<-alarmed
 		_, _ = io.WriteString(socket, publish091)
 	}()
-	b.eventually("the vhost is blocked", func() bool { return strings.Contains(b.do("GET vhosts/%2F"), `"blocked":true`) })
+	testenv.Eventually(b.t, "the vhost is blocked", func() bool { return strings.Contains(b.do("GET vhosts/%2F"), `"blocked":true`) })
 	close(alarmed)
 	b.awaitBlocked(1)
 	b.exchange(socket, "", "NOT_ALLOWED - the broker is low on memory")
 	b.must(socket.Close())
-	b.eventually("other publishers go on", func() bool {
+	testenv.Eventually(b.t, "other publishers go on", func() bool {
 		ok, _ := b.call(postMessage)
 		return ok
 	})
@@ -138,5 +139,5 @@ func TestAConnectionThatItsOwnHalfReceivedMessagesBlockIsClosed(t *testing.T) {
 
 func (b *bench) awaitReceived(bytes int) {
 	b.t.Helper()
-	b.eventually("the broker has read it", func() bool { return strings.Contains(b.do("GET connections"), fmt.Sprintf(`"recv_oct":%d,`, bytes)) })
+	testenv.Eventually(b.t, "the broker has read it", func() bool { return strings.Contains(b.do("GET connections"), fmt.Sprintf(`"recv_oct":%d,`, bytes)) })
 }

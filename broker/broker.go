@@ -116,8 +116,8 @@ func (b *Broker) Addr(listener string) string {
 // Failed yields an error if the storage fails. Nothing is confirmed after that, and the broker should be closed.
 func (b *Broker) Failed() <-chan error { return b.failed }
 
-// Close tells clients that the broker is stopping, stores what is pending, and seals the data folder.
-// A leader hands over first.
+// Close tells clients that the broker is stopping, stores what is pending, and marks the data folder as cleanly shut
+// down. A leader hands over first.
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) shutDown() error {

@@ -102,7 +102,7 @@ func TestWhatAConsumerLeavesUnansweredIsDeliveredAgain(t *testing.T) {
 	})
 }
 
-func TestAnsweringADeliveryTwiceClosesTheChannel(t *testing.T) {
+func TestSettlingADeliveryTwiceClosesTheChannel(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.send("q", "1 2")
@@ -115,7 +115,7 @@ func TestAnsweringADeliveryTwiceClosesTheChannel(t *testing.T) {
 	a.drains("q", "1*")
 }
 
-func TestOneForgottenDeliveryOutlastsThousandsOfAnsweredOnes(t *testing.T) {
+func TestOneForgottenDeliveryOutlastsThousandsOfSettledOnes(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.sendNumbered("q", 0, 5000, amqp.Publishing{})

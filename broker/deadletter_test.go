@@ -62,7 +62,7 @@ func TestARetryLoopCountsItsRoundsAcrossRestarts(t *testing.T) {
 	a.equal("first and last", []any{d.Headers["x-first-death-queue"], d.Headers["x-last-death-queue"]}, []any{"work", "wait"})
 }
 
-func TestACircleThatNoClientTakesPartInIsCut(t *testing.T) {
+func TestADeadLetterCycleWithoutARejectIsCut(t *testing.T) {
 	a := startApp(t)
 	a.boundQueue("witness", "amq.direct", "ping", nil)
 	a.boundQueue("witness", "amq.direct", "pong", nil)

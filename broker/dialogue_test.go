@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // bench is a broker for tests that speak to it byte by byte, or that need its insides.
@@ -20,8 +21,6 @@ type bench struct {
 	*Broker
 	t *testing.T
 }
-
-const benchPatience = 30 * time.Second
 
 func openBench(t *testing.T, config Config, fs store.FS) *bench {
 	const anyPort = "127.0.0.1:0"
@@ -38,18 +37,7 @@ func openBench(t *testing.T, config Config, fs store.FS) *bench {
 
 func (b *bench) must(err error) {
 	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-func (b *bench) eventually(what string, condition func() bool) {
-	b.t.Helper()
-	for deadline := time.Now().Add(benchPatience); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("gave up waiting until %s", what)
-		}
-	}
+	testenv.Must(b.t, err)
 }
 
 // call takes a request as METHOD PATH BODY, and reports whether it succeeded.
@@ -89,7 +77,7 @@ func (b *bench) dialAddress(address string) net.Conn {
 	socket, err := net.Dial("tcp", address)
 	b.must(err)
 	b.t.Cleanup(func() { _ = socket.Close() })
-	b.must(socket.SetDeadline(time.Now().Add(benchPatience)))
+	b.must(socket.SetDeadline(time.Now().Add(testenv.Timeout)))
 	return socket
 }
 

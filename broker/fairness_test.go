@@ -18,6 +18,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // smallDisk is the real one, but says that it has room only for so much in the data folder.
@@ -75,7 +76,7 @@ type tenant struct {
 }
 
 func (b *bench) tenant(vhost string) tenant {
-	b.eventually("the vhost is made", func() bool {
+	testenv.Eventually(b.t, "the vhost is made", func() bool {
 		ok, _ := b.call("PUT vhosts/" + url.PathEscape(vhost))
 		return ok
 	})
@@ -136,7 +137,7 @@ func (c tenant) expectToPublish() {
 
 func (c tenant) expectUnblocked() {
 	c.t.Helper()
-	c.eventually("the publisher is told", func() bool { return len(c.notices) > 0 })
+	testenv.Eventually(c.t, "the publisher is told", func() bool { return len(c.notices) > 0 })
 	if notice := <-c.notices; notice.Active {
 		c.t.Fatalf("it is told %q", notice.Reason)
 	}
@@ -182,7 +183,7 @@ func TestALowDiskBlocksOnlyTheVhostThatHasFilledIt(t *testing.T) {
 	b.tenant("modest").expectToPublish()
 
 	consumer := b.tenant("hoarder")
-	b.eventually("consuming ends the block", func() bool {
+	testenv.Eventually(b.t, "consuming ends the block", func() bool {
 		_, _, err := consumer.Get("q", true)
 		b.must(err)
 		return len(hoarder.notices) > 0
@@ -237,7 +238,7 @@ func TestAClusterSharesOutItsSmallestDisk(t *testing.T) {
 		config := Config{Node: name, Peers: strings.Join(peers, ","), PeerSecret: secret, Logger: watchAlarms(t)}
 		nodes = append(nodes, openBench(t, config, smallDisk{size: []int64{1 << 40, 1 << 40, size}[i]}))
 	}
-	nodes[0].eventually("all are ready", func() bool { return nodes[0].ready() == nil && nodes[1].ready() == nil && nodes[2].ready() == nil })
+	testenv.Eventually(t, "all are ready", func() bool { return nodes[0].ready() == nil && nodes[1].ready() == nil && nodes[2].ready() == nil })
 	hoarder := nodes[1].tenant("hoarder")
 	hoarder.flood(hoardsDisk, size)
 	nodes[2].tenant("modest").expectToPublish()
@@ -309,7 +310,7 @@ func TestSubscribersThatStopReadingRaiseNoAlarmForOtherVhosts(t *testing.T) {
 		}
 		sent.Store(last != nil && last.Wait())
 	}()
-	b.eventually("all are sent, or the sockets take no more", func() bool {
+	testenv.Eventually(b.t, "all are sent, or the sockets take no more", func() bool {
 		return sent.Load() || !strings.Contains(b.do("GET queues/%2F?name=^..$&use_regex=true&page=1&page_size=500"), `"messages":0,`)
 	})
 	if held, limit := collectedHeap(), b.config.memoryAlarmLimit(); held > limit {

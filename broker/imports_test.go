@@ -279,7 +279,7 @@ func TestAWaitingImporterSeesNoDeathsOfTheExporterAndCannotReplyIntoIt(t *testin
 	billing.receives(deliveries, "next")
 }
 
-func TestADeadLetterThatCirclesThroughVhostsIsParked(t *testing.T) {
+func TestADeadLetterThatCyclesThroughVhostsIsParked(t *testing.T) {
 	a := startApp(t)
 	ring := []*app{a.in("a"), a.in("b"), a.in("c")}
 	for _, each := range ring {

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // These tests measure the whole process's heap, so they do not run in parallel.
@@ -41,7 +42,7 @@ func (b *bench) waitingForRoom() (incoming, outgoing int) {
 
 func (b *bench) awaitQueued(want int) {
 	b.t.Helper()
-	b.eventually(fmt.Sprint(want, " are queued"), func() bool {
+	testenv.Eventually(b.t, fmt.Sprint(want, " are queued"), func() bool {
 		return strings.Contains(b.do("GET queues/%2F/q"), fmt.Sprintf(`"messages":%d,`, want))
 	})
 }
@@ -117,7 +118,7 @@ func TestPublishersOfLargeMessagesTakeTurnsAndKeepNoBody(t *testing.T) {
 			for range publishers {
 				b.sendAllButTheEnd(p, message, finish)
 			}
-			b.eventually("most of them wait", func() bool {
+			testenv.Eventually(b.t, "most of them wait", func() bool {
 				waiting, _ := b.waitingForRoom()
 				return waiting > publishers/2
 			})
@@ -128,7 +129,7 @@ func TestPublishersOfLargeMessagesTakeTurnsAndKeepNoBody(t *testing.T) {
 			close(finish)
 			b.awaitQueued(1 + publishers)
 			b.must(b.currentEngine().Sync())
-			b.eventually("the idle connections keep no body", func() bool { return collectedHeap() < before+largeSize })
+			testenv.Eventually(b.t, "the idle connections keep no body", func() bool { return collectedHeap() < before+largeSize })
 			runtime.KeepAlive(message)
 		})
 	}
@@ -141,7 +142,7 @@ func TestStalledPublishersDoNotKeepAnotherWaitingForGood(t *testing.T) {
 	for range 3 {
 		b.sendAllButTheEnd(p, message, nil)
 	}
-	b.eventually("one of them waits", func() bool {
+	testenv.Eventually(b.t, "one of them waits", func() bool {
 		waiting, _ := b.waitingForRoom()
 		return waiting > 0
 	})
@@ -239,7 +240,7 @@ func TestSlowConsumersOfLargeMessagesTakeTurns(t *testing.T) {
 				}
 				b.exchange(sockets[i], c.open, c.opened)
 			}
-			b.eventually("a delivery waits", func() bool {
+			testenv.Eventually(b.t, "a delivery waits", func() bool {
 				_, waiting := b.waitingForRoom()
 				return waiting > 0
 			})
@@ -250,8 +251,8 @@ func TestSlowConsumersOfLargeMessagesTakeTurns(t *testing.T) {
 				b.exchange(socket, c.resume, "")
 				go io.Copy(&received, socket) //nolint:errcheck // it ends with the socket
 			}
-			b.eventually("all have arrived", func() bool { return received.Load() >= consumers*largeSize })
-			b.eventually("the idle connections keep no body", func() bool { return collectedHeap() < before+largeSize })
+			testenv.Eventually(b.t, "all have arrived", func() bool { return received.Load() >= consumers*largeSize })
+			testenv.Eventually(b.t, "the idle connections keep no body", func() bool { return collectedHeap() < before+largeSize })
 		})
 	}
 }

@@ -43,7 +43,7 @@ func (b *Broker) protocols() []protocol {
 	}
 }
 
-// monitor is an endpoint that tells of this node, and answers even while it runs no engine.
+// monitor is an endpoint that reports on this node, and answers even while it runs no engine.
 type monitor struct {
 	endpoint
 	serve func(net.Listener)

@@ -71,7 +71,7 @@ func TestAMandatoryMessageComesBackBeforeItsConfirm(t *testing.T) {
 	a.equal("return", fmt.Sprintln(r.ReplyCode, r.ReplyText, r.Exchange, r.RoutingKey, string(r.Body)), "312 NO_ROUTE amq.direct nowhere back\n")
 }
 
-func TestEachPublishInABurstGetsItsOwnAnswer(t *testing.T) {
+func TestEachPublishInABurstGetsItsOwnConfirm(t *testing.T) {
 	a := startApp(t)
 	a.queue("open")
 	a.queue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})

@@ -6,7 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-func TestAQuorumQueueIsDurableSharedAndLasting(t *testing.T) {
+func TestAQuorumQueueIsDurableSharedAndPermanent(t *testing.T) {
 	a := startApp(t)
 	for _, flags := range []struct{ durable, autoDelete, exclusive bool }{{false, false, false}, {true, true, false}, {true, false, true}} {
 		_, err := a.sibling().QueueDeclare("q", flags.durable, flags.autoDelete, flags.exclusive, false, quorum)

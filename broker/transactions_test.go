@@ -28,7 +28,7 @@ func TestATransactionTakesEffectOnlyAtItsCommit(t *testing.T) {
 	})
 }
 
-func TestARollbackDropsPublishesAndLeavesDeliveriesUnanswered(t *testing.T) {
+func TestARollbackDropsPublishesAndLeavesDeliveriesUnsettled(t *testing.T) {
 	a := startApp(t)
 	a.queue("q")
 	a.send("q", "1 2 3")

@@ -1,14 +1,15 @@
 package broker
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestAChannelShowsTheConfirmsThatWaitForTheSync(t *testing.T) {
@@ -26,13 +27,12 @@ func TestAChannelShowsTheConfirmsThatWaitForTheSync(t *testing.T) {
 	release := sync.OnceFunc(func() { close(released) })
 	defer release()
 	expect := func(want string) {
-		for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-			if got := b.do("GET channels?columns=messages_unconfirmed"); got == `[{"messages_unconfirmed":`+want+`}]` {
-				return
-			} else if time.Now().After(deadline) {
-				t.Fatalf("got %s, want %s", got, want)
+		testenv.Await(t, func() error {
+			if got := b.do("GET channels?columns=messages_unconfirmed"); got != `[{"messages_unconfirmed":`+want+`}]` {
+				return fmt.Errorf("got %s, want %s", got, want)
 			}
-		}
+			return nil
+		})
 	}
 	holding.Store(true)
 	for range 3 {

@@ -151,12 +151,12 @@ func (e *Engine) applyDefinitionsStep(by string, d *Definitions) error {
 func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	note := func(err error) { problems = errors.Join(problems, err) }
+	report := func(err error) { problems = errors.Join(problems, err) }
 	for _, wanted := range d.Users {
-		note(e.putUser(by, wanted.Name, func(user *auth.User, _ bool) error { user.Update(wanted); return nil }))
+		report(e.putUser(by, wanted.Name, func(user *auth.User, _ bool) error { user.Update(wanted); return nil }))
 	}
 	for _, wanted := range d.Vhosts {
-		note(e.putVhost(by, wanted.Name, func(spec *catalog.Vhost, _ bool) error { spec.Update(wanted); return nil }))
+		report(e.putVhost(by, wanted.Name, func(spec *catalog.Vhost, _ bool) error { spec.Update(wanted); return nil }))
 	}
 	for _, p := range d.Parameters {
 		e.putParameter(by, p)
@@ -167,9 +167,9 @@ func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 			continue // importInto reports it
 		}
 		if len(inside.Limits) > 0 {
-			note(e.putVhost(by, name, func(spec *catalog.Vhost, _ bool) error { spec.Limits = spec.Limits.With(inside.Limits); return nil }))
+			report(e.putVhost(by, name, func(spec *catalog.Vhost, _ bool) error { spec.Limits = spec.Limits.With(inside.Limits); return nil }))
 		}
-		note(v.run(nil, func(*vhost) error { return v.importAccess(by, inside) }))
+		report(v.run(nil, func(*vhost) error { return v.importAccess(by, inside) }))
 	}
 	return problems
 }

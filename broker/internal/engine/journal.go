@@ -18,8 +18,8 @@ const shortageInterval = 100 * time.Millisecond
 // committed it is temporary, so a crash drops it. After that its entries are applied and removed, a quota at a time,
 // and the next start applies what a crash has left.
 type journal struct {
-	queue *store.Queue
-	lane  *store.SubQueue
+	queue   *store.Queue
+	entries *store.SubQueue
 	// targets has a transaction's queues by name, since another queue may take a name before the commit. It is nil after a restart.
 	targets map[string]*liveQueue
 	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
@@ -29,9 +29,9 @@ type journal struct {
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
 
-func journalIn(q *store.Queue) *journal { return &journal{queue: q, lane: q.SubQueue(0)} }
+func journalIn(q *store.Queue) *journal { return &journal{queue: q, entries: q.SubQueue(0)} }
 
-func (j *journal) end() []store.Placement { return []store.Placement{{SubQueue: j.lane}} }
+func (j *journal) end() []store.Placement { return []store.Placement{{SubQueue: j.entries}} }
 
 // commit does nothing, and reports false, in a cluster that still has nodes of an older release.
 func (j *journal) commit(s *store.Store, tx store.Tx, kind catalog.JournalKind, vhost string) bool {
@@ -44,12 +44,12 @@ func (j *journal) commit(s *store.Store, tx store.Tx, kind catalog.JournalKind, 
 
 // read gives the first entries, or none at the end. If it fails while the store still works, it is worth trying again.
 func (j *journal) read(maxBytes int) (entries []store.StoredMessage, ok bool) {
-	entries, err := j.lane.Read(0, maxBytes, nil)
+	entries, err := j.entries.Read(0, maxBytes, nil)
 	return entries, err == nil
 }
 
 func (j *journal) remove(tx store.Tx, applied *store.StoredMessage) {
-	tx.Remove(j.lane, applied.Seq, applied.Seq+1, store.Totals{Messages: 1, Bytes: int64(applied.BodySize)})
+	tx.Remove(j.entries, applied.Seq, applied.Seq+1, store.Totals{Messages: 1, Bytes: int64(applied.BodySize)})
 }
 
 // committedJournal is a journal that a start has found committed.

@@ -255,8 +255,8 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 	}
 }
 
-func appendAnnotatedKeys(keys [][]byte, m *message.Message, note string) [][]byte {
-	for item := range m.Annotations.Get(note).Items() {
+func appendAnnotatedKeys(keys [][]byte, m *message.Message, annotation string) [][]byte {
+	for item := range m.Annotations.Get(annotation).Items() {
 		if key, _ := item.Text(); item.Kind() == message.KindText && len(key) <= message.MaxShortString {
 			keys = append(keys, key)
 		}

@@ -11,12 +11,12 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// accessRule says who may use a route. What a user may do to a queue or an exchange is left to the
-// engine's own check, through visit.
+// accessRule says who may use a route. What a user may do to a queue or an exchange is left to the engine, which checks
+// it on the connection that connect gives.
 type accessRule struct {
 	// tags has those of which a user needs one.
 	tags []string
-	// allVhosts has the tags that reach vhosts in which their user has no permission.
+	// allVhosts has the tags that give access even to vhosts in which their user has no permission.
 	allVhosts []string
 	// vhost, if set, takes the place of one in the path.
 	vhost string
@@ -29,7 +29,7 @@ var (
 
 	// managementUsers see into their own vhosts.
 	managementUsers = accessRule{tags: auth.ManagementTags, allVhosts: adminTags}
-	// managementOrMonitoring are members, and monitoring users see every vhost.
+	// managementOrMonitoring is managementUsers, except that monitoring users see every vhost.
 	managementOrMonitoring = accessRule{tags: auth.ManagementTags, allVhosts: monitoringTags}
 	monitoringUsers        = accessRule{tags: monitoringTags, allVhosts: monitoringTags}
 	policymakers           = accessRule{tags: policymakerTags, allVhosts: adminTags}
@@ -100,7 +100,7 @@ func (r *request) visibleVhosts() []string {
 	return r.Engine.VhostsOf(r.identity)
 }
 
-// maySee gives a check for many vhosts. Unlike reach, it words no refusal, which takes a look at every vhost.
+// maySee gives a check for many vhosts. It is cheaper than checkVhostAccess, which looks at every vhost to word each refusal.
 func (r *request) maySee() func(vhost string) bool {
 	reachable := sync.OnceValue(r.visibleVhosts)
 	return func(vhost string) bool {
@@ -132,12 +132,4 @@ func collectFromVhosts[T any](r *request, read func(vhost string) ([]T, error)) 
 		}
 	}
 	return all, nil
-}
-
-func mapSlice[From, To any](items []From, view func(*From) To) []To {
-	views := make([]To, len(items))
-	for i := range items {
-		views[i] = view(&items[i])
-	}
-	return views
 }

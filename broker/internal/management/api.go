@@ -1,6 +1,8 @@
 // Package management serves RabbitMQ's management HTTP API, and Warren's extensions to it, over one engine.
 //
 // routes.go lists every route with who may use it. A handler gives a value, which is sent as JSON, or an error.
+// The handlers are in one file for each kind of object, such as queues.go. What they share is in api.go (routing a
+// request), access.go (who may), body.go (reading JSON), reply.go (results and errors) and the package query.
 package management
 
 import (
@@ -13,6 +15,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/management/query"
 	"github.com/warrenmq/warren/broker/internal/node"
 )
 
@@ -54,8 +57,8 @@ func (a *API) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r := &request{API: a, http: incoming, reply: w, query: incoming.URL.Query()}
 	result, err := r.serve()
-	if err == nil {
-		result, err = r.applyQuery(result)
+	if _, fixed := result.(response); err == nil && !fixed && result != nil && incoming.Method == http.MethodGet {
+		result, err = query.Apply(r.query, result)
 	}
 	if err != nil {
 		result = r.errorResponse(err)
@@ -147,14 +150,11 @@ func (r *request) vhost() string { return r.parameters["vhost"] }
 
 func (r *request) name() string { return r.parameters["name"] }
 
-// option reads a query parameter that is true or false, and false if it is absent.
-func (r *request) option(name string) (bool, error) {
-	switch value := r.query.Get(name); value {
-	case "true":
-		return true, nil
-	case "false", "":
-		return false, nil
-	default:
-		return false, badRequest("%s must be true or false, not %q", name, value)
-	}
+// pathMatches reports whether the path has this value for a parameter, or none.
+func (r *request) pathMatches(parameter, value string) bool {
+	wanted, named := r.parameters[parameter]
+	return !named || wanted == value
 }
+
+// option reads a query parameter that is true or false.
+func (r *request) option(name string) (bool, error) { return query.Bool(r.query, name) }

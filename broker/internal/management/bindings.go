@@ -189,3 +189,24 @@ func (r *request) deleteBinding() (any, error) {
 	}
 	return deleteResult(c.Unbind(b))
 }
+
+func (r *request) replaceBinding() (any, error) {
+	var body struct {
+		Old importDefinition `json:"old"`
+		New importDefinition `json:"new"`
+	}
+	invalid := r.decode(&body, "old", "new")
+	if invalid == nil && (body.Old.SourceVhost != "" || body.New.SourceVhost != "") {
+		return nil, r.replaceImport(&body.Old, &body.New)
+	}
+	c, err := r.connect()
+	if err := cmp.Or(err, invalid); err != nil {
+		return nil, err
+	}
+	old, oldErr := body.Old.spec()
+	replacement, err := body.New.spec()
+	if err := cmp.Or(oldErr, err); err != nil {
+		return nil, err
+	}
+	return nil, c.ReplaceBinding(old, replacement)
+}

@@ -2,6 +2,7 @@ package management
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -169,9 +170,26 @@ var commonTables = func() map[string][]byte {
 	return common
 }()
 
+// JSONMap implements query.Object.
+func (t table) JSONMap() map[string]any { return message.Table(t).JSONMap() }
+
 func (t table) MarshalJSON() ([]byte, error) {
 	if text, common := commonTables[string(t)]; common {
 		return text, nil
 	}
-	return json.Marshal(message.Table(t).JSONMap())
+	return json.Marshal(t.JSONMap())
+}
+
+// decodeExactly is decode that refuses unknown keys, since a misspelt filter would select everything.
+func (r *request) decodeExactly(into any) error {
+	text, err := r.read(maxBodyBytes)
+	if err := cmp.Or(err, decodeObject(text, into)); err != nil || len(bytes.TrimSpace(text)) == 0 {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, byteOrderMark)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return badRequest("%v", err)
+	}
+	return nil
 }

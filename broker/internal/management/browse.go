@@ -1,10 +1,8 @@
 package management
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -22,37 +20,6 @@ const (
 	// stepsTime is how long one request goes on through a queue before it gives the client a cursor.
 	stepsTime = 500 * time.Millisecond
 )
-
-func (r *request) explainRoute() (any, error) {
-	var body struct {
-		RoutingKey string `json:"routing_key"`
-		Properties table  `json:"properties"`
-	}
-	if err := r.decodeExactly(&body); err != nil {
-		return nil, err
-	}
-	properties, err := encodeProperties(message.Table(body.Properties))
-	if err != nil {
-		return nil, err
-	}
-	explanation, err := r.Engine.Explain(r.vhost(), message.Message{Exchange: r.exchange(), RoutingKey: []byte(body.RoutingKey), Properties: properties})
-	explanation.Conceal(r.maySee())
-	return explanation, err
-}
-
-// decodeExactly is decode that refuses unknown keys, since a misspelt filter would select everything.
-func (r *request) decodeExactly(into any) error {
-	text, err := r.read(maxBodyBytes)
-	if err := cmp.Or(err, decodeObject(text, into)); err != nil || len(bytes.TrimSpace(text)) == 0 {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return badRequest("%v", err)
-	}
-	return nil
-}
 
 type selectionBody struct {
 	IDs        []string `json:"ids"`

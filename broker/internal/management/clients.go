@@ -199,11 +199,3 @@ func (r *request) getChannel() (any, error) {
 func (r *request) listConsumers() (any, error) {
 	return listClients(r, r.Engine.Consumers, r.viewConsumer)
 }
-
-// first gives the one item that a path names.
-func first[T any](items []T, err error) (item T, _ error) {
-	if err != nil || len(items) == 0 {
-		return item, cmp.Or(err, error(errNotFound))
-	}
-	return items[0], nil
-}

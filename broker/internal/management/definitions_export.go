@@ -69,14 +69,6 @@ func (t *topologyExport) between(imports []catalog.Import) []catalog.Import {
 	})
 }
 
-// orEmpty keeps a list from being written as null.
-func orEmpty[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
-}
-
 // exportTopology leaves out what every vhost has, and what lasts only as long as a connection.
 func (r *request) exportTopology() (topologyExport, error) {
 	parameters, limitsErr := r.limitParameters()

@@ -77,3 +77,24 @@ func (r *request) deleteExchange() (any, error) {
 	}
 	return deleteResult(c.DeleteExchange(r.exchange(), ifUnused))
 }
+
+func (r *request) editExchange() (any, error) {
+	return r.editArguments(r.exchange(), (*engine.Connection).EditExchange)
+}
+
+func (r *request) explainRoute() (any, error) {
+	var body struct {
+		RoutingKey string `json:"routing_key"`
+		Properties table  `json:"properties"`
+	}
+	if err := r.decodeExactly(&body); err != nil {
+		return nil, err
+	}
+	properties, err := encodeProperties(message.Table(body.Properties))
+	if err != nil {
+		return nil, err
+	}
+	explanation, err := r.Engine.Explain(r.vhost(), message.Message{Exchange: r.exchange(), RoutingKey: []byte(body.RoutingKey), Properties: properties})
+	explanation.Conceal(r.maySee())
+	return explanation, err
+}

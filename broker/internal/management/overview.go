@@ -73,3 +73,9 @@ func (r *request) listNothing() (any, error) {
 }
 
 func (r *request) getAuth() (any, error) { return object{"oauth_enabled": false}, nil }
+
+// extensions names, in the overview, what Warren can do and RabbitMQ cannot. Their routes lie
+// under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
+var extensions = []string{
+	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports", "max-bytes",
+}

@@ -9,12 +9,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// pathMatches reports whether the path has this value for a parameter, or none.
-func (r *request) pathMatches(parameter, value string) bool {
-	wanted, named := r.parameters[parameter]
-	return !named || wanted == value
-}
-
 // checkUser fails if the path names a user that does not exist.
 func (r *request) checkUser() (err error) {
 	if name, named := r.parameters["user"]; named {

@@ -152,3 +152,22 @@ func (r *request) purgeQueue() (any, error) {
 	}
 	return nil, err
 }
+
+func (r *request) deleteDrainedQueue() (any, error) {
+	return r.deleteQueueIf(engine.DeleteIf{Drained: true})
+}
+
+func (r *request) editQueue() (any, error) {
+	return r.editArguments(r.name(), (*engine.Connection).EditQueue)
+}
+
+func (r *request) editArguments(name string, edit func(*engine.Connection, string, message.Table) error) (any, error) {
+	var body struct {
+		Arguments table `json:"arguments"`
+	}
+	c, err := r.connect()
+	if err := cmp.Or(err, r.decode(&body, "arguments")); err != nil {
+		return nil, err
+	}
+	return nil, edit(c, name, message.Table(body.Arguments))
+}

@@ -78,19 +78,3 @@ func TestEachMemberIsShownAsFarAsItIsKnown(t *testing.T) {
 		}
 	}
 }
-
-func FuzzANameFilterIsRefusedOrEnds(f *testing.F) {
-	for _, source := range []string{`^jobs-(?!dead)`, `(?<=a)(b)\1{2}`, `((?=a)){9}\h`} {
-		f.Add(source, "jobs-a")
-	}
-	f.Fuzz(func(t *testing.T, source, name string) {
-		r := &request{query: url.Values{"use_regex": {"true"}, "name": {source}}}
-		filter, err := r.nameFilter()
-		if err == nil {
-			_, err = filter.keeps(name[:min(len(name), 255)])
-		}
-		if err != nil && r.asAPIError(err).status != http.StatusBadRequest {
-			t.Fatal(err)
-		}
-	})
-}

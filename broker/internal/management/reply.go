@@ -2,6 +2,7 @@ package management
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"reflect"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/management/query"
 )
 
 // replyChunk is how much of a long reply is sent at a time.
@@ -66,23 +68,26 @@ func badRequest(format string, args ...any) *apiError {
 var errNotFound = refuse(http.StatusNotFound, "Object Not Found", "Not Found")
 
 func (r *request) errorResponse(err error) response {
-	answer := r.asAPIError(err)
-	if answer.status >= http.StatusInternalServerError {
+	reply := r.asAPIError(err)
+	if reply.status >= http.StatusInternalServerError {
 		r.Logger.Warn("a management request failed", "method", r.http.Method, "path", r.loggedPath(), "error", err)
 	}
-	return response{answer.status, answer}
+	return response{reply.status, reply}
 }
 
 func (r *request) asAPIError(err error) *apiError {
 	if own, ok := errors.AsType[*apiError](err); ok {
 		return own
 	}
+	if invalid, ok := errors.AsType[*query.Error](err); ok {
+		return refuse(http.StatusBadRequest, invalid.Code, "%v", err)
+	}
 	if held, ok := errors.AsType[*engine.NotDrainedError](err); ok {
-		answer := refuse(http.StatusConflict, "not_drained", "%v", err)
-		answer.Queues = mapSlice(held.Queues, func(q *engine.NonEmptyQueue) nonEmptyQueueView {
+		reply := refuse(http.StatusConflict, "not_drained", "%v", err)
+		reply.Queues = mapSlice(held.Queues, func(q *engine.NonEmptyQueue) nonEmptyQueueView {
 			return nonEmptyQueueView{q.Name, q.Ready, q.Unacked, q.Consumers}
 		})
-		return answer
+		return reply
 	}
 	switch engine.KindOf(err) {
 	case engine.NotFound:
@@ -100,20 +105,20 @@ func (r *request) asAPIError(err error) *apiError {
 }
 
 func (r *request) send(result any) {
-	answer, ok := result.(response)
+	reply, ok := result.(response)
 	switch {
 	case result == nil:
-		answer.status = http.StatusNoContent
+		reply.status = http.StatusNoContent
 	case !ok:
-		answer = response{http.StatusOK, result}
+		reply = response{http.StatusOK, result}
 	}
-	if answer.body == nil {
-		r.reply.WriteHeader(answer.status)
+	if reply.body == nil {
+		r.reply.WriteHeader(reply.status)
 		return
 	}
 	r.reply.Header().Set("Content-Type", "application/json")
-	r.reply.WriteHeader(answer.status)
-	if err := encode(r.reply, answer.body); err != nil {
+	r.reply.WriteHeader(reply.status)
+	if err := encode(r.reply, reply.body); err != nil {
 		r.Logger.Debug("a management reply was cut short", "path", r.loggedPath(), "error", err)
 	}
 }
@@ -147,4 +152,28 @@ func encode(out io.Writer, body any) error {
 	}
 	_, err := text.WriteTo(out)
 	return err
+}
+
+func mapSlice[From, To any](items []From, view func(*From) To) []To {
+	views := make([]To, len(items))
+	for i := range items {
+		views[i] = view(&items[i])
+	}
+	return views
+}
+
+// first gives the one item that a path names.
+func first[T any](items []T, err error) (item T, _ error) {
+	if err != nil || len(items) == 0 {
+		return item, cmp.Or(err, error(errNotFound))
+	}
+	return items[0], nil
+}
+
+// orEmpty keeps a list from being written as null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
 }

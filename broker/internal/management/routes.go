@@ -9,7 +9,7 @@ const (
 	remove = http.MethodDelete
 )
 
-// routes is the whole API. The first that fits is taken. A user must reach the {vhost} in a path; see audience.
+// routes is the whole API. The first that matches is taken. A user must have access to the {vhost} in a path: see accessRule.
 var routes = []route{
 	{get, "overview", managementOrMonitoring, (*request).overview},
 	{get, "whoami", managementUsers, (*request).whoami},

@@ -139,3 +139,5 @@ func (r *request) deleteVhostIf(drained bool) (any, error) {
 	}
 	return nil, err
 }
+
+func (r *request) deleteDrainedVhost() (any, error) { return r.deleteVhostIf(true) }

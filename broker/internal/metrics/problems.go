@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
-// The series about what the broker has set aside for somebody to look at: parked messages, damage and panics.
+// The series about what somebody should look at: parked messages, damage and panics.
 
 var parkedByReason = prometheus.NewDesc("warren_messages_parked_total", "Messages parked in warren.parked.", []string{"reason"}, nil)
 

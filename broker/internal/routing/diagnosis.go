@@ -25,7 +25,7 @@ const (
 	missingPart = 2*wrongPart + 1
 )
 
-// diagnosis says why a binding missed. It decides nothing: the index has already passed it over.
+// diagnosis says why a binding missed. It decides nothing: the matcher has done that already.
 type diagnosis struct {
 	distance int
 	// reason is called only for the few that are shown.

@@ -23,7 +23,7 @@ type Router[X, Q any] struct {
 	imports map[identity[X, Q]]*Binding[X, Q]
 	proxies map[*Queue[X, Q]]*Queue[X, Q]
 
-	// search and reached are Route's working memory, kept so that it allocates nothing.
+	// search and visited are Route's working memory, kept so that it allocates nothing.
 	search  search
 	visited []*Exchange[X, Q]
 }

@@ -3,13 +3,13 @@ package web_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -130,16 +130,20 @@ func (p *page) until(what, script string, arguments ...any) (value json.RawMessa
 		arguments[i] = text
 	}
 	script = "JSON.stringify((" + fmt.Sprintf(script, arguments...) + ") || null)"
-	for deadline := time.Now().Add(testenv.Timeout); ; time.Sleep(15 * time.Millisecond) {
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Timeout)
+	defer cancel()
+	err := testenv.Poll(ctx, func() error {
 		text, err := chromedp.Run(p.window, chromedp.Evaluate[string](script))
-		if err == nil && text != "null" {
-			return json.RawMessage(text)
+		if value = json.RawMessage(text); err == nil && text == "null" {
+			return errors.New("it is still false")
 		}
-		if time.Now().After(deadline) {
-			shown, _ := chromedp.Run(p.window, chromedp.Evaluate[string]("document.body.innerText"))
-			p.t.Fatalf("gave up waiting until %s (%v). The page shows:\n%.3000s", what, err, shown)
-		}
+		return err
+	})
+	if err != nil {
+		shown, _ := chromedp.Run(p.window, chromedp.Evaluate[string]("document.body.innerText"))
+		p.t.Fatalf("gave up waiting until %s (%v). The page shows:\n%.3000s", what, err, shown)
 	}
+	return value
 }
 
 // sees waits for an element that has all the texts in it.

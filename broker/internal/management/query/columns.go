@@ -1,11 +1,9 @@
-package management
+package query
 
 import (
 	"reflect"
 	"strings"
 	"sync"
-
-	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // columns is a tree of JSON keys to keep. An empty one keeps everything.
@@ -14,7 +12,7 @@ type columns map[string]columns
 // parseColumns reads dotted paths with commas between them.
 func parseColumns(list string) (columns, error) {
 	if strings.Count(list, ",")+strings.Count(list, ".") >= maxColumns {
-		return nil, badRequest("columns names more than %d keys", maxColumns)
+		return nil, errorf(badRequest, "columns names more than %d keys", maxColumns)
 	}
 	root := columns{}
 	for path := range strings.SplitSeq(list, ",") {
@@ -42,7 +40,7 @@ func (c columns) pick(value reflect.Value) any {
 	if len(c) == 0 {
 		return value.Interface()
 	}
-	if value.Kind() == reflect.Slice && value.Type() != tableType {
+	if value.Kind() == reflect.Slice && !isObject(value) {
 		items := make([]reflect.Value, value.Len())
 		for i := range items {
 			items[i] = value.Index(i)
@@ -59,17 +57,26 @@ func (c columns) pick(value reflect.Value) any {
 }
 
 func (c columns) pickEach(items []reflect.Value) []any {
-	return mapSlice(items, func(item *reflect.Value) any { return c.pick(*item) })
+	picked := make([]any, len(items))
+	for i, item := range items {
+		picked[i] = c.pick(item)
+	}
+	return picked
 }
 
-var tableType = reflect.TypeFor[table]()
+// Object is a slice that is written as a JSON object, as an encoded field table is.
+type Object interface{ JSONMap() map[string]any }
+
+func isObject(value reflect.Value) bool {
+	return value.Kind() == reflect.Slice && value.Type().Implements(reflect.TypeFor[Object]())
+}
 
 // follow gives what lies under these JSON keys, or the zero Value.
 func follow(value reflect.Value, keys ...string) reflect.Value {
 	for _, key := range keys {
 		value = reflect.Indirect(value)
-		if value.IsValid() && value.Type() == tableType {
-			value = reflect.ValueOf(message.Table(value.Bytes()).JSONMap())
+		if isObject(value) {
+			value = reflect.ValueOf(value.Interface().(Object).JSONMap())
 		}
 		switch value.Kind() {
 		case reflect.Struct:

@@ -1,8 +1,11 @@
-package management
+// Package query applies the query parameters that all of the management API's GETs take: columns, and
+// for a list also sort, page and name. It works on any value, by its JSON keys.
+package query
 
 import (
 	"cmp"
-	"net/http"
+	"fmt"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,13 +28,32 @@ type page struct {
 	PageSize      int `json:"page_size"`
 }
 
-// applyQuery applies columns to what a GET gives and, if that is a list, sorting and paging.
-func (r *request) applyQuery(result any) (any, error) {
-	_, fixed := result.(response)
-	if fixed || result == nil || r.http.Method != http.MethodGet || len(r.query) == 0 {
+// Error is a query that the client must correct. Code is RabbitMQ's name for it.
+type Error struct{ Code, Reason string }
+
+func (e *Error) Error() string { return e.Reason }
+
+const badRequest = "bad_request"
+
+func errorf(code, format string, args ...any) error {
+	return &Error{code, fmt.Sprintf(format, args...)}
+}
+
+// Bool reads a parameter that is true or false, and false if it is absent.
+func Bool(params url.Values, name string) (bool, error) {
+	value := params.Get(name)
+	if value != "true" && value != "false" && value != "" {
+		return false, errorf(badRequest, "%s must be true or false, not %q", name, value)
+	}
+	return value == "true", nil
+}
+
+// Apply picks the columns of a result. If that is a list, it also sorts it and takes out a page.
+func Apply(params url.Values, result any) (any, error) {
+	if len(params) == 0 {
 		return result, nil
 	}
-	columns, err := parseColumns(r.query.Get("columns"))
+	columns, err := parseColumns(params.Get("columns"))
 	if err != nil {
 		return nil, err
 	}
@@ -43,26 +65,29 @@ func (r *request) applyQuery(result any) (any, error) {
 	for i := range items {
 		items[i] = whole.Index(i).Addr()
 	}
-	if err := r.sort(items); err != nil {
+	if err := sortItems(params, items); err != nil {
 		return nil, err
 	}
-	if r.query.Has("page") {
-		return r.paginate(items, columns)
+	if params.Has("page") {
+		return paginate(params, items, columns)
 	}
 	return columns.pickEach(items), nil
 }
 
-func (r *request) sort(items []reflect.Value) error {
-	if by := r.query.Get("sort"); by != "" {
+func sortItems(params url.Values, items []reflect.Value) error {
+	if by := params.Get("sort"); by != "" {
 		type keyed struct{ key, item reflect.Value }
 		path := strings.Split(by, ".")
-		sorted := mapSlice(items, func(item *reflect.Value) keyed { return keyed{follow(*item, path...), *item} })
+		sorted := make([]keyed, len(items))
+		for i, item := range items {
+			sorted[i] = keyed{follow(item, path...), item}
+		}
 		slices.SortStableFunc(sorted, func(a, b keyed) int { return compareValues(a.key, b.key) })
 		for i := range items {
 			items[i] = sorted[i].item
 		}
 	}
-	reverse, err := r.option("sort_reverse")
+	reverse, err := Bool(params, "sort_reverse")
 	if reverse {
 		slices.Reverse(items)
 	}
@@ -89,14 +114,14 @@ func compareValues(a, b reflect.Value) int {
 	}
 }
 
-func (r *request) paginate(items []reflect.Value, columns columns) (any, error) {
-	number, numberErr := strconv.Atoi(r.query.Get("page"))
-	size, sizeErr := strconv.Atoi(cmp.Or(r.query.Get("page_size"), strconv.Itoa(defaultPageSize)))
+func paginate(params url.Values, items []reflect.Value, columns columns) (any, error) {
+	number, numberErr := strconv.Atoi(params.Get("page"))
+	size, sizeErr := strconv.Atoi(cmp.Or(params.Get("page_size"), strconv.Itoa(defaultPageSize)))
 	if numberErr != nil || sizeErr != nil || number < 1 || size < 1 || size > maxPageSize {
-		return nil, refuse(http.StatusBadRequest, "invalid_pagination_parameters",
+		return nil, errorf("invalid_pagination_parameters",
 			"page counts from 1, and page_size is from 1 to %d", maxPageSize)
 	}
-	filter, err := r.nameFilter()
+	filter, err := newNameFilter(params)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +141,7 @@ func (r *request) paginate(items []reflect.Value, columns columns) (any, error) 
 	items = kept
 	p.FilteredCount, p.PageCount = len(items), (len(items)+size-1)/size
 	if number > max(p.PageCount, 1) {
-		return nil, refuse(http.StatusBadRequest, "page_out_of_range", "page %d is past the last, which is %d", number, p.PageCount)
+		return nil, errorf("page_out_of_range", "page %d is past the last, which is %d", number, p.PageCount)
 	}
 	items = items[(number-1)*size : min(number*size, len(items))]
 	p.Items, p.ItemCount = columns.pickEach(items), len(items)

@@ -1,6 +1,7 @@
-package management
+package query
 
 import (
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,14 +26,14 @@ type nameFilter struct {
 	deadline time.Time
 }
 
-func (r *request) nameFilter() (*nameFilter, error) {
-	isPattern, err := r.option("use_regex")
+func newNameFilter(params url.Values) (*nameFilter, error) {
+	isPattern, err := Bool(params, "use_regex")
 	if err != nil {
 		return nil, err
 	}
-	source := r.query.Get("name")
+	source := params.Get("name")
 	if len(source) > maxFilterBytes {
-		return nil, badRequest("name has %d bytes, and the limit is %d", len(source), maxFilterBytes)
+		return nil, errorf(badRequest, "name has %d bytes, and the limit is %d", len(source), maxFilterBytes)
 	}
 	if !isPattern {
 		source = regexp.QuoteMeta(source)
@@ -48,7 +49,7 @@ func (r *request) nameFilter() (*nameFilter, error) {
 
 func (f *nameFilter) keeps(name string) (bool, error) {
 	if time.Now().After(f.deadline) {
-		return false, badRequest("name: the pattern takes more than %v over the names in the list; simplify it", filterTime)
+		return false, errorf(badRequest, "name: the pattern takes more than %v over the names in the list; simplify it", filterTime)
 	}
 	return f.match(name), nil
 }
@@ -64,16 +65,16 @@ func compileBacktracking(source string) (func(string) bool, error) {
 	repeats := uint64(1)
 	for _, found := range escapeOrGroupCount.FindAllStringSubmatch(source, -1) {
 		if escaped := found[1]; escaped != "" && strings.Contains(perlOnlyEscapes, escaped) {
-			return nil, badRequest(`name: the escape \%s is not supported in this pattern`, escaped)
+			return nil, errorf(badRequest, `name: the escape \%s is not supported in this pattern`, escaped)
 		}
 		count, _ := strconv.ParseUint(found[2], 10, 32) // zero for an escape, and the largest if too large
 		if repeats *= max(count, 1); repeats > maxGroupRepeats {
-			return nil, badRequest("name: the pattern repeats its groups more than %d times", maxGroupRepeats)
+			return nil, errorf(badRequest, "name: the pattern repeats its groups more than %d times", maxGroupRepeats)
 		}
 	}
 	pattern, err := regexp2.Compile(source, regexp2.IgnoreCase|regexp2.RE2)
 	if err != nil {
-		return nil, badRequest("name: %v", err)
+		return nil, errorf(badRequest, "name: %v", err)
 	}
 	pattern.MatchTimeout = backtrackTime
 	return func(name string) bool {
