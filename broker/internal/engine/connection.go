@@ -63,7 +63,7 @@ type Connection struct {
 	opened   time.Time
 	// unthrottled counts the bytes that it has stored since it last checked whether the disk keeps up.
 	unthrottled atomic.Int64
-	written     commitMark
+	written     commitMark // see LastWrite
 
 	// Guarded by the vhost's lock.
 	sessions            map[*Session]struct{}

@@ -11,11 +11,8 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-const (
-
-	// parkedWarningInterval is the least time, in milliseconds, between two log lines about one queue's parked messages.
-	parkedWarningInterval = 60_000
-)
+// parkedWarningInterval is the least time, in milliseconds, between two log lines about one queue's parked messages.
+const parkedWarningInterval = 60_000
 
 // ParkedReason is why a message was parked.
 type ParkedReason string

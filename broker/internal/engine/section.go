@@ -21,7 +21,7 @@ type section struct {
 	earlierCommit CommitIndex
 	extraLocks
 
-	changesTopology bool
+	changesTopology bool          // it has written through topologyTx
 	dirty           []*liveQueue  // queues that may have something to deliver or discard
 	unflushed       []*Connection // connections with deliveries to flush
 	slowConsumer    *Connection   // a connection that the publisher should let catch up
@@ -36,6 +36,7 @@ type section struct {
 	// leaseExpired says that another node may lead by now, and deliver the same messages.
 	leaseExpired bool
 
+	// These are reused for each message, so that it allocates nothing.
 	properties message.Properties
 	input      routing.Input
 	targets    targets
