@@ -30,7 +30,7 @@ KUBERNETES := $(TOOLS)/kubernetes/1.34/bin/kubectl
 export KUBEBUILDER_ASSETS := $(abspath $(dir $(KUBERNETES)))
 endif
 
-.PHONY: help tools build run test test-race test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image released-image dist clean
+.PHONY: help tools build run test test-race test-rabbitmq test-faults test-upgrade test-e2e fuzz bench generate verify lint lint-go lint-chart lint-web image client-image released-image dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -51,6 +51,9 @@ test: $(KUBERNETES) ## Run the tests of PACKAGES (all by default)
 test-race: $(KUBERNETES) ## Run the tests of RACE_PACKAGES under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' $(filter-out $(SYNCTEST_PACKAGES),$(shell go list $(RACE_PACKAGES)))
 	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' -cpu 1 $(SYNCTEST_PACKAGES)
+
+test-rabbitmq: $(KUBERNETES) ## Run the tests of the operator and of migration against RabbitMQ (needs micromamba)
+	go run ./bench/broker/withrabbitmq go test -count 1 ./controllers ./cmd/warren/integration -skip '$(RABBITMQ_SKIP)'
 
 FAULTS ?= 30
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/diff"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -41,19 +43,21 @@ func TestRestartWritesNothing(t *testing.T) {
 	for _, r := range all {
 		r.ready().hasEvent("Normal Created")
 	}
+	w.await("the User's warning has gone", true, func() any { return all[1].isNot("Ready", "no Permission") != nil })
 	w.create("Queue", "rival", "name: q").is("Conflict").hasEvent("Warning Conflict")
 	w.create("Binding", "waiting", "source: e, destination: missing").is("WaitingForDependency", `waiting for queue`)
 	bundled.brokerResource.ready().hasEvent("Normal Ready")
 	if onWarren() {
 		w.awaitMarks("Exchange e", "Queue q", "Binding b")
 	}
-	writes := func() []any {
-		return []any{apiWrites.in(w.namespace), apiWrites.in(bundled.namespace), w.httpProxy.writes.Load(), w.amqpProxy.writes.Load()}
+	writes := func() []string {
+		return slices.Concat(apiWrites.in(w.namespace), apiWrites.in(bundled.namespace),
+			slices.Repeat([]string{"HTTP"}, int(w.httpProxy.writes.Load())), slices.Repeat([]string{"AMQP"}, int(w.amqpProxy.writes.Load())))
 	}
 
 	w.expect("writes are seen", true, w.httpProxy.writes.Load() > 0 && w.amqpProxy.writes.Load() > 0 && len(apiWrites.in(w.namespace)) > 0)
 
-	var before []any
+	var before []string
 	var counted map[string]float64
 	restartOperator(func() { before, counted = writes(), reconciliations() })
 	for controller, count := range counted {
@@ -63,7 +67,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	// Each session probes its broker every two seconds, long after its first listing has enqueued every resource.
 	probes := w.httpProxy.probes.Load()
 	w.await("probes", true, func() any { return w.httpProxy.probes.Load() >= probes+3 })
-	restartOperator(func() { w.expect("writes", before, writes()) })
+	restartOperator(func() { w.expect("the writes since", "", diff.Diff(before, writes())) })
 }
 
 func TestObjectMadeJustBeforeACrashIsStillDeleted(t *testing.T) {
