@@ -53,7 +53,8 @@ test-race: $(KUBERNETES) ## Run the tests of RACE_PACKAGES under the race detect
 	CGO_ENABLED=1 go test -race -skip '$(RACE_SKIP)' -cpu 1 $(SYNCTEST_PACKAGES)
 
 test-rabbitmq: $(KUBERNETES) ## Run the tests of the operator and of migration against RabbitMQ (needs micromamba)
-	go run ./bench/broker/withrabbitmq go test -count 1 ./controllers ./cmd/warren/integration -skip '$(RABBITMQ_SKIP)'
+	go run ./bench/broker/withrabbitmq go test -count 1 ./controllers
+	go run ./bench/broker/withrabbitmq go test -count 1 ./cmd/warren/integration -run ImportedExport
 
 FAULTS ?= 30
 

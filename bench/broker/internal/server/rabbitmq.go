@@ -64,7 +64,7 @@ func (r RabbitMQ) launch(s *Server) error {
 		settings = append(settings, "listeners.ssl.default = "+s.Addr("amqps"), "ssl_options.verify = verify_none",
 			"ssl_options.certfile = "+s.path(certFile), "ssl_options.keyfile = "+s.path(keyFile))
 	}
-	enabled := "rabbitmq_management"
+	enabled := "rabbitmq_management" + s.Options.Plugins
 	if protocol := s.Options.Protocol; protocol != "" {
 		enabled += ",rabbitmq_" + protocol
 		settings = append(settings, protocol+".listeners.tcp.default = "+s.Addr(protocol))

@@ -41,6 +41,8 @@ type Options struct {
 	TLS bool // adds the listener "amqps"
 	// Protocol is "mqtt" or "stomp", for which RabbitMQ needs a plugin.
 	Protocol string
+	// Plugins names further ones for RabbitMQ, each after a comma.
+	Plugins string
 	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
 	Nodes       int
 	ViaFollower bool

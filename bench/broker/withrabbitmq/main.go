@@ -1,0 +1,42 @@
+// Command withrabbitmq runs a command beside a new RabbitMQ, the one that the benchmarks install. It gives the
+// command RabbitMQ's ports in WARREN_TEST_RABBITMQ. make test-rabbitmq uses it.
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/warrenmq/warren/bench/broker/internal/server"
+)
+
+func main() {
+	if len(os.Args) < 2 {
+		log.Fatal("usage: withrabbitmq COMMAND [ARGUMENT...]")
+	}
+	if err := run(os.Args[1], os.Args[2:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(program string, args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	launcher, err := server.InstallRabbitMQ(ctx)
+	if err != nil {
+		return err
+	}
+	rabbit, err := server.Start(ctx, launcher, "", server.Options{Plugins: ",rabbitmq_event_exchange,rabbitmq_consistent_hash_exchange"})
+	if err != nil {
+		return err
+	}
+	ports := strings.ReplaceAll(rabbit.Addr("amqp")+","+rabbit.Addr("http"), "127.0.0.1:", "")
+	command := exec.CommandContext(ctx, program, args...)
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), "WARREN_TEST_RABBITMQ="+ports), os.Stdout, os.Stderr
+	return errors.Join(command.Run(), rabbit.Close())
+}
