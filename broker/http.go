@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -69,4 +70,15 @@ func (b *Broker) describeNode() *node.Node {
 		}
 	}
 	return n
+}
+
+// serveProfiles serves Go's profiles under /debug/pprof/, with no login.
+func (b *Broker) serveProfiles(listener net.Listener) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("/debug/pprof/", pprof.Index)
+	routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: b.config.HandshakeTimeout}
+	defer server.Close()
+	_ = server.Serve(listener) // returns when the listener is closed
 }

@@ -12,7 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -114,4 +116,23 @@ func (r *Reader) Finish() error {
 		return fmt.Errorf("it has records of kind %q, which a newer release wrote", slices.Sorted(maps.Keys(r.unread)))
 	}
 	return r.err
+}
+
+// CheckName refuses a name that some protocol could not carry. what says whose name it is.
+func CheckName(what, name string) error {
+	if len(name) > message.MaxShortString {
+		return fmt.Errorf("the %s has %d bytes, and the limit is %d", what, len(name), message.MaxShortString)
+	}
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("the %s %q is not valid UTF-8", what, name)
+	}
+	return nil
+}
+
+// CheckRequiredName is CheckName for a name that cannot be empty.
+func CheckRequiredName(what, name string) error {
+	if name == "" {
+		return fmt.Errorf("the %s is empty", what)
+	}
+	return CheckName(what, name)
 }

@@ -207,22 +207,12 @@ func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
 			}
 		}
 		for _, b := range d.Bindings {
-			problems = errors.Join(problems, v.importBinding(by, b))
+			_, err := v.bindUnchecked(by, b) // an end may have been replaced since the check
+			problems = errors.Join(problems, err)
 		}
 		if len(d.Policies) > 0 {
 			problems = errors.Join(problems, v.setPolicies(by, d.Policies...))
 		}
 		return problems
 	})
-}
-
-func (v *vhost) importBinding(by string, b catalog.Binding) error {
-	ends, err := v.resolveBinding(b)
-	if err == nil {
-		err = checkBinding(b, ends.Source) // the source may have been replaced since the check
-	}
-	if err == nil {
-		v.bind(by, ends)
-	}
-	return err
 }

@@ -2,8 +2,13 @@ package engine
 
 import (
 	"cmp"
+	"errors"
+	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
+	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // markDirty has the queue dispatch before the critical section ends.
@@ -122,4 +127,150 @@ func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) b
 		consumer.deliver(&e, m, consumer.settlesOnSending(m))
 	}
 	return true
+}
+
+// deliveryCountHeader tells a consumer how often the message has been requeued, if its queue counts that.
+const deliveryCountHeader = "x-delivery-count"
+
+// leaseRetryInterval is how soon a delivery is tried again after the leader's lease has expired.
+const leaseRetryInterval = 20 * time.Millisecond
+
+// settlesOnSending reports whether no acknowledgement of the message will come.
+func (c *Consumer) settlesOnSending(m *message.Message) bool {
+	return c.NoAck || c.AckOnlyPersistent && m.Decoded().DeliveryMode != message.Persistent
+}
+
+func (c *Consumer) deliver(e *queue.Entry, m *message.Message, settled bool) {
+	s, counter := c.session, stats.Delivered
+	if settled {
+		counter = stats.DeliveredNoAck
+	}
+	s.connection.needFlush()
+	s.send(c.queue, e, m, c, counter, nil)
+}
+
+// send numbers a delivery and gives it to a consumer or, for a get, to got. The entry then waits for its
+// acknowledgement, or is removed if none will come.
+func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, counter stats.Counter, got func(*Delivery, int64)) (sent bool) {
+	settled := counter == stats.DeliveredNoAck || counter == stats.GotNoAck
+	if !s.callProtocol(q, e, m, consumer, settled, got) {
+		return false
+	}
+	s.lastTag++
+	s.count(&q.Meter, counter, 1)
+	if q.vhost.Work += handlingWork; e.Redelivered {
+		s.count(&q.Meter, stats.Redelivered, 1)
+	}
+	if q.Delivered(e); settled {
+		q.Remove(e)
+		return true
+	}
+	s.unacked.add(unacked{tag: s.lastTag, entry: *e, queue: q, consumer: consumer})
+	q.ChangeUnacked(1, int64(e.Size))
+	if consumer != nil {
+		consumer.unacked++
+		s.consumerUnacked++
+	}
+	return true
+}
+
+func (s *Session) callProtocol(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
+	defer func() {
+		if !sent {
+			s.abandonDelivery(q, *e, m, recover())
+		}
+	}()
+	d := &q.vhost.delivery
+	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.Redelivered, settled, m
+	if d.Seq, d.DeliveryCount, d.FailureCount = e.Seq, e.DeliveryCount, uint32(e.Failures); e.DeliveryCount > 0 {
+		d.Message = withDeliveryCount(m, e.DeliveryCount)
+	}
+	if consumer == nil {
+		got(d, q.Depth.Ready)
+	} else if !s.sink.Deliver(consumer, d) {
+		s.connection.congested = true
+	}
+	d.Message = nil
+	return true
+}
+
+func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
+	properties, counted := m.Decoded(), *m
+	properties.SetHeaders(properties.Headers.With(deliveryCountHeader, message.Int(int64(returns))))
+	counted.Properties = properties.Encode()
+	return &counted
+}
+
+// Get takes one message, and reports whether there was one. got runs under the vhost's lock, and
+// learns how many are still ready.
+func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
+	c := s.connection
+	var g waitingGet
+	defer g.leave()
+	err = c.run(func(v *vhost) error {
+		for {
+			q, err := s.queueToGet(queueName, noAck)
+			if err != nil {
+				return err
+			}
+			if v.leaseExpired {
+				err = cmp.Or(v.unlockWhile(func(sectionResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
+			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoBudget) {
+				err = g.await(c)
+			} else if found || !v.QuotaUsed() {
+				return err
+			} else if err == nil {
+				err = v.yield() // the quota ran out among expired messages
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+	return found, err
+}
+
+func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
+	q, err := s.connection.queue(auth.Read, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case q.Type.NoGetWithSingleActiveConsumer && q.Settings.SingleActiveConsumer:
+		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
+	case !noAck && s.hasTooManyUnacked():
+		return nil, refuse(Precondition, "the channel holds %d unacknowledged messages, which is all that --memory-limit allows", s.unacked.live)
+	}
+	return q, nil
+}
+
+func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Delivery, int64)) (found bool, err error) {
+	q.markUsed()
+	counter := stats.Got
+	if noAck {
+		counter = stats.GotNoAck
+	}
+	for front := q.unexpiredFront(true); front != nil; front = q.unexpiredFront(true) {
+		first := front.Peek()
+		if first == nil {
+			front.PageIn()
+			continue
+		}
+		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
+			if !g.reserve(budget, first) {
+				return false, errNoBudget
+			}
+			defer budget.Release(int(first.Size))
+		}
+		if e, m := q.take(front); m != nil {
+			q.markDirty()
+			if !s.send(q, &e, m, nil, counter, got) {
+				return false, errUndeliverable
+			}
+			return true, nil
+		}
+	}
+	if !q.vhost.QuotaUsed() {
+		s.count(&q.Meter, stats.GotEmpty, 1)
+	}
+	return false, q.vhost.ReadErr
 }

@@ -2,7 +2,7 @@
 // connections, sessions and consumers. The packages queue, routing, catalog, auth and stats do the parts that need no
 // lock of their own.
 //
-// A message goes through publish.go, enqueue.go, dispatch.go, delivery.go and settlement.go, and through deadletter.go if it dies.
+// A message goes through publish.go, dispatch.go and settlement.go, and through deadletter.go if it dies.
 //
 // One lock guards everything in a vhost, and all that one critical section writes to the store is atomic: see
 // section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:

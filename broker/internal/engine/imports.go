@@ -183,9 +183,6 @@ func (v *vhost) unbindFrom(by string, exporter *vhost, i catalog.Import, kept *b
 func (v *vhost) addImport(ends importEnds) *binding {
 	b, added := v.router.AddImport(ends)
 	if added {
-		if v.importers == nil {
-			v.importers = map[*vhost]int{}
-		}
 		v.importers[importerOf(b)]++
 		b.Queue.Value.wasImporter = true
 		v.engine.imports.add(b)

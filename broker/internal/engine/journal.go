@@ -1,10 +1,15 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -81,4 +86,170 @@ func (e *Engine) dropJournal(j *journal) CommitIndex {
 	tx := e.store.Begin()
 	tx.DeleteQueue(j.queue)
 	return tx.End()
+}
+
+// The annotations in which a message keeps its routing while it is in a transaction's journal.
+const annotationTargets, annotationImporters, annotationMandatory = "targets", "importers", "mandatory"
+
+const (
+	// journalPageBytes is how much of a journal is read at a time.
+	journalPageBytes = 256 << 10
+	// stagingTimeout is how long a disk alarm lasts before the open transactions give up their room.
+	stagingTimeout = 5 * time.Second
+)
+
+var errNoRoomToStage = refuse(Precondition, "the transaction was dropped, as the broker is low on disk; send it again, or commit more often")
+
+// startJournal moves a transaction's messages out of memory.
+func (t *Transaction) startJournal() {
+	v := t.session.connection.vhost
+	t.journal = newJournal(v.Tx())
+	t.journal.targets = map[string]*liveQueue{}
+	for _, p := range t.publishes {
+		v.stage(t.journal, p)
+	}
+	v.engine.cache.Free.Add(int64(t.bytes))
+	t.publishes, v.staging[t] = nil, struct{}{}
+}
+
+func (v *vhost) stage(j *journal, p pendingPublish) {
+	names := make([]message.Value, len(p.targets.own))
+	for i, q := range p.targets.own {
+		names[i], j.targets[q.Name] = message.Text(q.Name), q
+	}
+	staged := *p.message
+	staged.Annotations = staged.Annotations.With(annotationTargets, message.Array(names...)).With(annotationMandatory, message.Bool(p.mandatory))
+	if len(p.targets.imported) > 0 {
+		ids := make([]message.Value, len(p.targets.imported))
+		for i, q := range p.targets.imported {
+			ids[i] = message.Int(j.identify(q))
+		}
+		staged.Annotations = staged.Annotations.Append(annotationImporters, message.Array(ids...))
+	}
+	v.Store(&staged, j.end())
+}
+
+// identify numbers an importer's queue. One that outlasts a restart has the store's id, which no other
+// queue ever gets, and any other a negative number.
+func (j *journal) identify(q *liveQueue) int64 {
+	id, known := j.importerIDs[q]
+	if known {
+		return id
+	}
+	if id = -1 - int64(len(j.importerIDs)); q.survivesRestart() {
+		id = int64(q.Stored.ID())
+	}
+	if j.importerIDs == nil {
+		j.importerIDs, j.importers = map[*liveQueue]int64{}, map[int64]*liveQueue{}
+	}
+	j.importerIDs[q], j.importers[id] = id, q
+	return id
+}
+
+func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
+	properties := m.Decoded()
+	p := pendingPublish{message: &m, attributes: confirmedAttributesOf(&properties)}
+	p.mandatory, _ = m.Annotations.Get(annotationMandatory).Bool()
+	for item := range m.Annotations.Get(annotationTargets).Items() {
+		name, _ := item.Text()
+		target := j.targets[string(name)]
+		if j.targets == nil {
+			target, _ = v.queue(string(name))
+		}
+		p.targets.own = append(p.targets.own, target)
+	}
+	for item := range m.Annotations.Get(annotationImporters).Items() {
+		if id, _ := item.Int(); j.importers[id] != nil {
+			p.targets.imported = append(p.targets.imported, j.importers[id])
+		}
+	}
+	m.Annotations = m.Annotations.Without(annotationTargets, annotationImporters, annotationMandatory)
+	return p
+}
+
+// applyStaged moves a journal's messages to their queues. With inSteps it gives up the lock after each quota, and calls
+// whileUnlocked each time. If the broker stops, the next start does the rest.
+func (v *vhost) applyStaged(j *journal, c *commitResult, inSteps bool, whileUnlocked func()) error {
+	e := v.engine
+	v.CountStored(e.config.QuotaBytes) // so that even the first step waits for Engine.bulkWrite
+	for {
+		var entries []store.StoredMessage
+		read := false
+		if !inSteps || e.store.HasRoomToMove() {
+			entries, read = j.read(journalPageBytes)
+		}
+		if read && len(entries) == 0 {
+			v.Tx().DeleteQueue(j.queue)
+			return nil
+		}
+		locked := true
+		for i := 0; locked && i < len(entries) && (i == 0 || !inSteps || !v.QuotaUsed()); i++ {
+			locked = c.applyStored(v, j, &entries[i])
+		}
+		switch {
+		case !locked:
+			_ = v.yieldAfter(whileUnlocked, v.neededLocks()...)
+		case !read:
+			_ = v.unlockWhile(func(sectionResult) { whileUnlocked(); time.Sleep(shortageInterval) })
+		case inSteps && v.QuotaUsed():
+			_ = v.yieldAfter(whileUnlocked, slices.Clone(v.others)...)
+		default:
+			continue
+		}
+		switch {
+		case e.stopping.Load():
+			return ErrShutdown
+		case e.store.Err() != nil:
+			return refuse(Unavailable, "the transaction could not be stored: %v", e.store.Err())
+		case v.closed != nil:
+			v.Tx().DeleteQueue(j.queue) // its vhost is gone
+			return v.closed
+		}
+	}
+}
+
+// applyStored does nothing, and reports false, if an importer's lock is contended.
+func (c *commitResult) applyStored(v *vhost, j *journal, entry *store.StoredMessage) bool {
+	if entry.Lost {
+		c.partial = true
+		v.engine.damaged.Add(1)
+	} else if p := v.unstage(j, entry.Message); v.tryLockTargets(&p.targets) {
+		c.apply(v, p)
+	} else {
+		return false
+	}
+	j.remove(v.Tx(), entry)
+	v.Work += entry.BodySize + queue.MessageWork
+	return true
+}
+
+// resumeCommit returns when the rest of a commit is applied or, on a full disk, has to wait for consumers.
+func (v *vhost) resumeCommit(j *journal) {
+	e, c, mayServe := v.engine, &commitResult{}, make(chan struct{})
+	serve := sync.OnceFunc(func() { close(mayServe) })
+	whileUnlocked := func() {
+		if c.returned = nil; !e.store.HasRoomToMove() {
+			serve()
+		}
+	}
+	e.workers.Go(func() {
+		defer serve()
+		defer e.recoverJournalPanic()
+		if err := v.run(nil, func(*vhost) error { return v.applyStaged(j, c, true, whileUnlocked) }); err != nil && !errors.Is(err, ErrShutdown) {
+			e.config.Logger.Error("a committed transaction waits for the next start", "vhost", v.name, "reason", err)
+		}
+	})
+	<-mayServe
+}
+
+// dropStaged frees the disk that open transactions hold. Their clients are blocked before they can
+// commit, so an alarm that they have caused would otherwise never end.
+func (v *vhost) dropStaged(failure error) {
+	_ = v.run(nil, func(*vhost) error { // a closed vhost has none
+		for t := range v.staging {
+			t.dropPublishes()
+			t.failure = failure
+		}
+		return nil
+	})
 }

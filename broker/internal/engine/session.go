@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"strconv"
-
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/stats"
@@ -140,9 +138,7 @@ func (s *Session) UseConfirms() error {
 	})
 }
 
-func (s *Session) name() string {
-	return s.connection.peer.Name() + " (" + strconv.Itoa(s.number) + ")"
-}
+func (s *Session) name() string { return s.connection.clientInfo().ChannelName(s.number) }
 
 func (s *Session) emit(key string) {
 	c := s.connection

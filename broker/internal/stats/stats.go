@@ -2,6 +2,8 @@
 // Nothing here takes a lock: what is not atomic is guarded by its owner.
 package stats
 
+import "sync/atomic"
+
 // Counter is something that happens to messages.
 type Counter uint8
 
@@ -87,4 +89,60 @@ func (m *Meter) Read(now int64) Traffic {
 		traffic.Rates[i] = float64(int64(m.Total[i]-m.former[i])) / seconds
 	}
 	return traffic
+}
+
+// Depth is what a queue, or all queues of a vhost, hold now.
+type Depth struct {
+	Ready, ReadyBytes     int64
+	Unacked, UnackedBytes int64
+	Consumers             int64
+}
+
+// Add adds another depth to d.
+func (d *Depth) Add(other Depth) {
+	d.Ready += other.Ready
+	d.ReadyBytes += other.ReadyBytes
+	d.Unacked += other.Unacked
+	d.UnackedBytes += other.UnackedBytes
+	d.Consumers += other.Consumers
+}
+
+// Messages counts the ready and the unacknowledged messages together.
+func (d Depth) Messages() int64 { return d.Ready + d.Unacked }
+
+// Bytes is the size of their bodies.
+func (d Depth) Bytes() int64 { return d.ReadyBytes + d.UnackedBytes }
+
+// SizeBuckets are the upper bounds of a SizeHistogram's buckets, as RabbitMQ's dashboard expects them.
+var SizeBuckets = [...]int{100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000}
+
+// SizeHistogram counts published bodies. Its buckets are not cumulated, and the last has the largest.
+type SizeHistogram struct {
+	Buckets [len(SizeBuckets) + 1]uint64
+	Sum     uint64
+}
+
+// Observe counts one body.
+func (h *SizeHistogram) Observe(size int) {
+	i := 0
+	for i < len(SizeBuckets) && size > SizeBuckets[i] {
+		i++
+	}
+	h.Buckets[i]++
+	h.Sum += uint64(size)
+}
+
+// Add adds another histogram to h.
+func (h *SizeHistogram) Add(other *SizeHistogram) {
+	for i, n := range other.Buckets {
+		h.Buckets[i] += n
+	}
+	h.Sum += other.Sum
+}
+
+// Churn counts what has been opened and closed since the engine started.
+type Churn struct {
+	ConnectionsOpened, ConnectionsClosed         atomic.Uint64
+	ChannelsOpened, ChannelsClosed               atomic.Uint64
+	QueuesDeclared, QueuesCreated, QueuesDeleted atomic.Uint64
 }
