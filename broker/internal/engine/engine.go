@@ -49,8 +49,8 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
-	// QuotaBytes, unless it is zero, replaces the quota of work for one critical section.
-	QuotaBytes int
+	// ShareBytes, unless it is zero, replaces the quota of work for one critical section.
+	ShareBytes int
 	// HoldsLease, if set, reports whether this node is sure that no other leads. While it is not, nothing is delivered.
 	// It is called for each critical section, and must not block.
 	HoldsLease func(now time.Time) bool
@@ -97,7 +97,7 @@ type Engine struct {
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
 func Open(s *store.Store, config Config) (*Engine, error) {
-	config.QuotaBytes = cmp.Or(config.QuotaBytes, defaultQuotaBytes)
+	config.ShareBytes = cmp.Or(config.ShareBytes, defaultQuotaBytes)
 	e := &Engine{
 		config:      config,
 		store:       s,
