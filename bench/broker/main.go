@@ -1,5 +1,5 @@
 // Command broker benchmarks Warren beside RabbitMQ and the machine's own limits. It prints progress
-// to standard error and the report, as Markdown, to standard output. docs/performance.md has the method.
+// to standard error and the report, as Markdown, to standard output. docs/reference/performance.md has the method.
 package main
 
 import (

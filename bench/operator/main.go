@@ -1,5 +1,5 @@
 // Command operator benchmarks the operator's scale and its reaction times, with real operator, broker
-// and API server processes. It prints a Markdown table. docs/performance.md has the method.
+// and API server processes. It prints a Markdown table. docs/reference/performance.md has the method.
 package main
 
 import (

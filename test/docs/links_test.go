@@ -69,3 +69,20 @@ func TestTheIndexListsEveryPage(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryPageThatTheCodeNamesExists(t *testing.T) {
+	// A path within a URL belongs to another project. A message may name a heading before its page.
+	mention := regexp.MustCompile(`(?m)(?:"([^"\n]+)" in |^|[^\w/.]|\.\./)(docs/[\w/-]+\.(?:md|svg|png)(?:#[\w-]+)?)`)
+	pages := files(t, ".md")
+	for name, text := range files(t, ".go", ".js", ".json", ".sh", ".tpl", ".txt", ".yaml", ".yml", "") {
+		for _, match := range mention.FindAllStringSubmatch(text, -1) {
+			target := match[2]
+			if title := match[1]; title != "" {
+				target += "#" + anchorsOf("# " + title)[0]
+			}
+			if err := resolve(target, pages); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}

@@ -1,4 +1,4 @@
-// Package integration_test follows docs/migration.md: an export, warren import, kubectl apply, and the same routing.
+// Package integration_test follows docs/from-rabbitmq/migrate.md: an export, warren import, kubectl apply, and the same routing.
 // It also has the other tests of the command that need an API server.
 package integration_test
 

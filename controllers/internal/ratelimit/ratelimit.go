@@ -15,7 +15,7 @@ type Limit struct {
 	Interval time.Duration
 }
 
-// Every limit of the operator. The manual states them too.
+// Every limit of the operator.
 var (
 	// StatusRefreshes are the writes that only update a count or a list of what is missing, over all Brokers.
 	StatusRefreshes = &Limit{200, time.Second / 10}
