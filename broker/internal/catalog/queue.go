@@ -27,6 +27,11 @@ func (spec Queue) Complete(defaultType string) (Queue, arguments.Queue, error) {
 	if !spec.isPermanent() || spec.Name == arguments.ParkedQueue {
 		defaultType = arguments.Classic
 	}
+	return spec.CompleteAs(defaultType)
+}
+
+// CompleteAs is Complete without the exceptions, for a queue that has its type already.
+func (spec Queue) CompleteAs(defaultType string) (Queue, arguments.Queue, error) {
 	settings, err := arguments.ParseQueue(spec.Arguments.Map(), defaultType)
 	switch {
 	case err != nil:

@@ -51,7 +51,7 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 		}
 		spec := q.Queue
 		spec.Arguments = args
-		spec, settings, err := spec.Complete(q.Settings.Type)
+		spec, settings, err := spec.CompleteAs(q.Settings.Type)
 		if err != nil {
 			return invalid(err)
 		}

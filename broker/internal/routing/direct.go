@@ -6,9 +6,7 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-func init() {
-	register(arguments.Direct, func(map[string]any) (matcher, error) { return &directMatcher{}, nil })
-}
+func init() { register(arguments.Direct, func() matcher { return &directMatcher{} }) }
 
 // directMatcher finds the bindings whose key is the message's, byte for byte.
 type directMatcher struct{ byKey sparse[string, list[any]] }

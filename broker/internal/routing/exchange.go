@@ -24,15 +24,11 @@ type Exchange[X, Q any] struct {
 // SetAlternate names the exchange that takes what no binding matches, which need not exist. nil is none.
 func (e *Exchange[X, Q]) SetAlternate(name *string) { e.alternate = name }
 
-// SetArguments replaces the arguments, which must be valid, and moves the bindings to a matcher that is made from them.
+// SetArguments replaces the arguments, which must be valid.
 func (e *Exchange[X, Q]) SetArguments(args message.Table) {
-	e.arguments, e.matcher = args, &fanoutMatcher{} // which is left only for a type that this release lacks
-	if constructor := exchangeTypes[e.Type]; constructor != nil {
-		e.matcher, _ = constructor(args.Map())
-	}
-	for b := range e.Outgoing() {
-		b.indexed = link[any]{item: b}
-		e.matcher.add(b.rule())
+	e.arguments = args
+	if m, ok := e.matcher.(configurable); ok {
+		_ = m.configure(args.Map())
 	}
 	for _, group := range e.importGroups {
 		group.SetArguments(args)

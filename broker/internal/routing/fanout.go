@@ -2,9 +2,7 @@ package routing
 
 import "github.com/warrenmq/warren/internal/arguments"
 
-func init() {
-	register(arguments.Fanout, func(map[string]any) (matcher, error) { return &fanoutMatcher{}, nil })
-}
+func init() { register(arguments.Fanout, func() matcher { return &fanoutMatcher{} }) }
 
 // fanoutMatcher matches every binding.
 type fanoutMatcher struct{ bindings list[any] }

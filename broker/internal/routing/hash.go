@@ -10,12 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-func init() {
-	register(arguments.ConsistentHash, func(args map[string]any) (matcher, error) {
-		settings, err := arguments.ParseExchange(arguments.ConsistentHash, args)
-		return &hashMatcher{header: settings.HashHeader, property: settings.HashProperty}, err
-	})
-}
+func init() { register(arguments.ConsistentHash, func() matcher { return &hashMatcher{} }) }
 
 // hashMatcher is weighted rendezvous hashing. For each message every destination draws a waiting
 // time, from the hashed value and its own name, and the shortest wins. So the choice depends on
@@ -33,6 +28,12 @@ type hashCandidate struct {
 	seed    uint64
 	weight  float64
 	binding *link[any]
+}
+
+func (h *hashMatcher) configure(args map[string]any) error {
+	settings, err := arguments.ParseExchange(arguments.ConsistentHash, args)
+	h.header, h.property = settings.HashHeader, settings.HashProperty
+	return err
 }
 
 func (h *hashMatcher) checkBinding(key string, _ map[string]any) error {

@@ -11,9 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
-func init() {
-	register(arguments.Headers, func(map[string]any) (matcher, error) { return &headersMatcher{}, nil })
-}
+func init() { register(arguments.Headers, func() matcher { return &headersMatcher{} }) }
 
 // headersMatcher first looks each of a message's headers up, to learn which conditions it satisfies.
 // A binding that needs any condition hangs on each of its own. One that needs all lies in a trie,

@@ -75,7 +75,7 @@ func (e *Exchange[X, Q]) importGroupOf(vhost string) *importGroup[X, Q] {
 	if i := slices.IndexFunc(e.importGroups, func(group *importGroup[X, Q]) bool { return group.vhost == vhost }); i >= 0 {
 		return e.importGroups[i]
 	}
-	group := &importGroup[X, Q]{Exchange[X, Q]{Type: e.Type}, vhost}
+	group := &importGroup[X, Q]{Exchange[X, Q]{matcher: newMatcher(e.Type)}, vhost}
 	group.SetArguments(e.arguments)
 	e.importGroups = append(e.importGroups, group)
 	return group

@@ -18,6 +18,11 @@ type matcher interface {
 	diagnose(rule, *probe) diagnosis
 }
 
+// configurable is a matcher that heeds its exchange's arguments. They may change while it has bindings.
+type configurable interface {
+	configure(args map[string]any) error
+}
+
 // bindingChecker is a matcher that refuses some bindings.
 type bindingChecker interface {
 	checkBinding(key string, args map[string]any) error
@@ -39,13 +44,10 @@ type rule struct {
 	link *link[any]
 }
 
-// newMatcher makes the matcher of an exchange with these arguments, or says what is wrong with them.
-type newMatcher func(args map[string]any) (matcher, error)
-
-var exchangeTypes = map[string]newMatcher{}
+var exchangeTypes = map[string]func() matcher{}
 
 // register adds a type of exchange. Clients can then declare it, and the management API and the page list it.
-func register(name string, constructor newMatcher) { exchangeTypes[name] = constructor }
+func register(name string, constructor func() matcher) { exchangeTypes[name] = constructor }
 
 // Types gives the names of all exchange types, sorted.
 func Types() []string { return slices.Sorted(maps.Keys(exchangeTypes)) }
@@ -55,6 +57,15 @@ func HasType(name string) bool { return exchangeTypes[name] != nil }
 
 // CheckArguments says why an exchange of this type, which must exist, could not route with these arguments.
 func CheckArguments(exchangeType string, args map[string]any) error {
-	_, err := exchangeTypes[exchangeType](args)
-	return err
+	if m, ok := newMatcher(exchangeType).(configurable); ok {
+		return m.configure(args)
+	}
+	return nil
+}
+
+func newMatcher(exchangeType string) matcher {
+	if !HasType(exchangeType) {
+		return &fanoutMatcher{} // a newer release has stored the exchange
+	}
+	return exchangeTypes[exchangeType]()
 }

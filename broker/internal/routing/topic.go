@@ -15,9 +15,7 @@ const (
 	anyWords = "#"
 )
 
-func init() {
-	register(arguments.Topic, func(map[string]any) (matcher, error) { return &topicMatcher{}, nil })
-}
+func init() { register(arguments.Topic, func() matcher { return &topicMatcher{} }) }
 
 // topicMatcher is a trie of patterns, a word to each edge. A match keeps the set of nodes that the
 // key's words so far lead to, and so never backtracks: it costs at most words × nodes.
