@@ -46,9 +46,10 @@ func newInode(c content) *inode {
 	return &inode{cached: c, durable: content{slices.Clone(c.data), c.size}}
 }
 
-func (n *inode) change(ch change) {
-	n.cached.apply(ch)
-	n.unsynced = append(n.unsynced, ch)
+func (s *FS) change(n *inode, ch change) {
+	if n.cached.apply(ch); !s.volatile {
+		n.unsynced = append(n.unsynced, change{ch.offset, slices.Clone(ch.data), ch.resize})
+	}
 }
 
 func (n *inode) afterPowerCut(survives func() bool) content {
@@ -111,7 +112,7 @@ func (f *file) ReadAt(into []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 	err = f.do(Write, func() error {
 		if n = int(min(int64(len(data)), max(0, f.maxSize()-offset))); n > 0 {
-			f.inode.change(change{offset: offset, data: slices.Clone(data[:n])})
+			f.dir.fs.change(f.inode, change{offset: offset, data: data[:n]})
 		}
 		if n < len(data) {
 			return syscall.ENOSPC
@@ -129,7 +130,7 @@ func (f *file) Size() (int64, error) {
 
 func (f *file) Truncate(size int64) error {
 	return f.do(Truncate, func() error {
-		f.inode.change(change{offset: size, resize: true})
+		f.dir.fs.change(f.inode, change{offset: size, resize: true})
 		return nil
 	})
 }
@@ -138,7 +139,7 @@ func (f *file) Truncate(size int64) error {
 func (f *file) Allocate(size int64) error {
 	return f.do(Allocate, func() error {
 		got := max(min(size, f.maxSize()), f.inode.cached.size)
-		f.inode.change(change{offset: got, resize: true})
+		f.dir.fs.change(f.inode, change{offset: got, resize: true})
 		if got < size {
 			return syscall.ENOSPC
 		}

@@ -51,6 +51,8 @@ var (
 
 // FS holds one folder, whatever path it is opened by. It implements disk.FS.
 type FS struct {
+	volatile bool
+
 	mu        sync.Mutex // guards the rest, and every inode
 	random    *rand.Rand
 	names     map[string]*inode
@@ -79,6 +81,14 @@ func (l link) apply(names map[string]*inode) {
 // New gives an empty file system of unlimited size. The seed decides what a power cut loses.
 func New(seed uint64) *FS {
 	return &FS{random: rand.New(rand.NewPCG(seed, 0)), names: map[string]*inode{}, durable: map[string]*inode{}}
+}
+
+// Volatile gives an empty file system in which nothing is ever durable. It keeps no record of what a
+// power cut would leave, and so needs half the memory.
+func Volatile() *FS {
+	s := New(0)
+	s.volatile = true
+	return s
 }
 
 // Intercept has f called before each operation, with no lock held. An error from f is the
@@ -250,7 +260,7 @@ func (d dir) open(op Op) (opened disk.File, err error) {
 		case n == nil:
 			d.link(link{add: op.Name, inode: &inode{}})
 		case op.Kind == Create:
-			n.change(change{resize: true})
+			d.fs.change(n, change{resize: true})
 		}
 		d.fs.openFiles++
 		opened = &file{dir: d, name: op.Name, inode: d.fs.names[op.Name]}
