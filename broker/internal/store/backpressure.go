@@ -29,9 +29,6 @@ func (s *Store) Throttle() {
 	}
 }
 
-// Throttled reports whether Throttle would wait.
-func (s *Store) Throttled() bool { return s.throttled.Load() }
-
 // updateThrottle needs mu.
 func (s *Store) updateThrottle() {
 	behind := s.wal.UnwrittenBytes() >= maxUnwrittenBytes || s.oldLogWeight() >= 3*s.checkpointWeight() ||

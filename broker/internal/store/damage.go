@@ -70,12 +70,12 @@ func (s *Store) DamagedFiles() int {
 // damaged file under a name that ends in ".damaged", and reports what is lost. It leaves a sound
 // folder as it is.
 func Repair(path string, o Options, report io.Writer) error {
-	s, err := newStore(path, o)
+	dir, err := datadir.Open(o.FS, path)
 	if err != nil {
 		return err
 	}
-	r := repair.New(s.source)
-	if err := errors.Join(r.Run(&underRepair{store: s, repair: r}, report), s.closeFiles()); err != nil {
+	s := newStore(dir, o)
+	if err := errors.Join(repair.Run(&underRepair{store: s}, s.source, report), s.closeFiles()); err != nil {
 		return fmt.Errorf("repairing the data folder %s: %w", path, err)
 	}
 	return nil
@@ -84,7 +84,6 @@ func Repair(path string, o Options, report io.Writer) error {
 // underRepair implements repair.Store.
 type underRepair struct {
 	store      *Store
-	repair     *repair.Repair
 	checkpoint Index
 }
 
@@ -97,8 +96,8 @@ func (u *underRepair) Load(m *format.Manifest) {
 	u.store.load(m)
 }
 
-func (u *underRepair) Apply(b wal.StoredBatch) (int, error) {
-	return (&applier{store: u.store, repair: u.repair, checkpointed: b.Index <= u.checkpoint}).applyBatch(b)
+func (u *underRepair) Apply(b wal.StoredBatch, r *repair.Repair) (int, error) {
+	return (&applier{store: u.store, repair: r, checkpointed: b.Index <= u.checkpoint}).applyBatch(b)
 }
 
 func (u *underRepair) Contents() (subQueues []repair.SubQueue, queues, keys int) {

@@ -22,10 +22,11 @@ import (
 
 // openAsOneOfSeveral opens a store that, like one with other copies, stops at any damage.
 func openAsOneOfSeveral(o Options) (*Store, error) {
-	s, err := newStore("data", o)
+	dir, err := datadir.Open(o.FS, "data")
 	if err != nil {
 		return nil, err
 	}
+	s := newStore(dir, o)
 	return s, s.start()
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
@@ -59,10 +60,7 @@ func (v *Volume) Open(hooks Hooks) (*ReplicatedLog, error) {
 	l := &ReplicatedLog{hooks: hooks}
 	options := v.options
 	options.OnFailure = func(error) { l.wake() }
-	s, err := newStore(v.dir.Path, options)
-	if err != nil {
-		return nil, err
-	}
+	s := newStore(&datadir.Dir{Dir: borrowedDir{v.dir.Dir}, Path: v.dir.Path}, options)
 	l.store, s.replicated = s, l
 	return l, s.start()
 }

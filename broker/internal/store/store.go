@@ -119,10 +119,11 @@ func (s signal) raise() {
 
 // Open creates and locks a data folder, and recovers what it holds.
 func Open(path string, o Options) (*Store, error) {
-	s, err := newStore(path, o)
+	dir, err := datadir.Open(o.FS, path)
 	if err != nil {
 		return nil, err
 	}
+	s := newStore(dir, o)
 	s.onlyCopy.Store(true)
 	if err := s.start(); err != nil {
 		return nil, err
@@ -139,14 +140,10 @@ func (s *Store) start() error {
 	return nil
 }
 
-// newStore locks the folder and gives an empty store that is not running.
-func newStore(path string, o Options) (*Store, error) {
+// newStore gives an empty store that is not running.
+func newStore(dir *datadir.Dir, o Options) *Store {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.SegmentBytes = cmp.Or(o.SegmentBytes, defaultSegmentBytes)
-	dir, err := datadir.Open(o.FS, path)
-	if err != nil {
-		return nil, err
-	}
 	s := &Store{
 		options: o, dir: dir, catalog: map[string][]byte{}, queues: map[uint64]*Queue{},
 		damagedFiles: map[string]bool{}, setAsideAs: map[string]bool{},
@@ -160,7 +157,7 @@ func newStore(path string, o Options) (*Store, error) {
 	s.source = &backlog.Source{Dir: dir, Log: s.wal, SetAside: s.setAside}
 	s.unthrottled.L, s.compactor.store, s.compactor.meter = &s.mu, s, backlog.Meter{}
 	s.closeOnce = sync.OnceValue(func() error { return s.closeAfter(nil) })
-	return s, nil
+	return s
 }
 
 // Close commits every Tx that has ended, writes the clean-shutdown marker and unlocks the folder. If the

@@ -30,7 +30,6 @@ func OpenVolume(path string, o Options) (*Volume, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.FS = borrowedDir{dir.Dir}
 	v := &Volume{dir, o}
 	if err = v.finishInstall(); err == nil {
 		err = v.DropStaged()
@@ -44,8 +43,7 @@ func OpenVolume(path string, o Options) (*Volume, error) {
 // borrowedDir is a folder whose lock outlasts the store that uses it.
 type borrowedDir struct{ disk.Dir }
 
-func (l borrowedDir) OpenDir(string) (disk.Dir, error) { return l, nil }
-func (borrowedDir) Close() error                       { return nil }
+func (borrowedDir) Close() error { return nil }
 
 // Close unlocks the folder.
 func (v *Volume) Close() error { return v.dir.Close() }
@@ -108,9 +106,7 @@ func isStaged(name string) bool { return strings.HasSuffix(name, incomingSuffix)
 // A metadata file is a small one that is replaced as a whole: a header and one frame.
 
 func (v *Volume) writeMetadata(name string, content []byte) error {
-	frame := append(format.BeginFrame(nil), content...)
-	format.EndFrame(frame)
-	return v.dir.Replace(name, format.FileHeader{}.Encode(), frame)
+	return v.dir.Replace(name, format.FileHeader{}.Encode(), format.FrameHeader(content), content)
 }
 
 // readMetadata gives nil if there is none.

@@ -3,8 +3,10 @@ package disk
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // OS is the operating system's file system.
@@ -91,4 +93,23 @@ func (f osFile) allocateByWriting(size int64) error {
 		_, err = f.WriteAt(zeros[:min(int64(len(zeros)), size-at)], at)
 	}
 	return err
+}
+
+// lock holds the folder until its handle is closed or the process ends, so no lock is ever stale.
+func lock(dir *os.File) error {
+	err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrLocked
+	}
+	return os.NewSyscallError("flock", err)
+}
+
+// Free gives the room that is left for a folder. If the system cannot say, a full disk is still
+// noticed when it is written to.
+func Free(path string) int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil {
+		return math.MaxInt64
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize))
 }

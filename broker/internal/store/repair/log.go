@@ -17,7 +17,7 @@ func (r *Repair) replayLog() error {
 	r.synced = max(r.manifest.Index, mark)
 	log := r.source.Log.NewReader(r.manifest.LogFirst, func(b wal.StoredBatch) (int, error) {
 		r.batch = b
-		return r.store.Apply(b)
+		return r.store.Apply(b, r)
 	})
 	cleanShutdown := slices.Contains(r.names, datadir.CleanShutdown)
 	expected := true // something says that a segment begins with the next batch
@@ -74,7 +74,7 @@ func (r *Repair) skipLostBatches(log *wal.Reader, upTo format.Index, wholeSegmen
 	if wholeSegment {
 		r.damage(datadir.SegmentName(log.Next), "it is missing")
 	} else {
-		r.damage(log.File(), "it lacks batches %d to %d", log.Next, upTo-1)
+		r.damage(log.File, "it lacks batches %d to %d", log.Next, upTo-1)
 	}
 	r.warnOfLostRecords()
 	log.Next = max(log.Next, upTo)
@@ -90,11 +90,11 @@ func (r *Repair) replaySegment(log *wal.Reader, followed, cleanShutdown bool) {
 		}
 		if !wentOn && !followed && !cleanShutdown && log.Next > r.synced {
 			if log.IsTorn() {
-				r.torn = log.File()
+				r.torn = log.File
 			}
 			return
 		}
-		r.damage(log.File(), "batch %d at byte %d is unreadable", log.Next, log.Offset())
+		r.damage(log.File, "batch %d at byte %d is unreadable", log.Next, log.Offset())
 		if !wentOn && size <= format.BatchHeaderSize {
 			return
 		}

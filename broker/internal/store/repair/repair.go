@@ -23,7 +23,7 @@ type Store interface {
 	// Load takes on a manifest's state.
 	Load(*format.Manifest)
 	// Apply makes a batch's changes. It tells the Repair of each record that it cannot apply, and goes on.
-	Apply(wal.StoredBatch) (placements int, err error)
+	Apply(wal.StoredBatch, *Repair) (placements int, err error)
 	// Contents gives the sub-queues, by queue, and the numbers of queues and of other definitions.
 	Contents() (subQueues []SubQueue, queues, keys int)
 	// Save writes a checkpoint in place of the whole log and of these backlog files. The new log begins
@@ -53,16 +53,10 @@ type Repair struct {
 	lostMessages int64
 }
 
-// New readies a repair. From now on the source's folder reports damage to it.
-func New(source *backlog.Source) *Repair {
-	r := &Repair{dir: source.Dir, source: source, problems: map[string][]string{}, undefined: map[uint64]int{}}
+// Run repairs the source's folder and writes the report. It leaves a sound folder as it is.
+func Run(store Store, source *backlog.Source, report io.Writer) error {
+	r := &Repair{dir: source.Dir, source: source, store: store, problems: map[string][]string{}, undefined: map[uint64]int{}}
 	r.dir.OnDamage = r.noteDamage
-	return r
-}
-
-// Run repairs the folder and writes the report. It leaves a sound folder as it is.
-func (r *Repair) Run(store Store, report io.Writer) error {
-	r.store = store
 	err := r.run()
 	_, reportErr := io.WriteString(report, r.report.String())
 	return errors.Join(err, reportErr)

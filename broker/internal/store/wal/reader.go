@@ -26,6 +26,8 @@ type StoredBatch struct {
 type Reader struct {
 	// Next is the index of the batch that is expected next.
 	Next format.Index
+	// File is the name of the segment at hand.
+	File string
 	// AcceptDamagedMessages lets a synced batch through in which only messages are damaged.
 	AcceptDamagedMessages bool
 
@@ -36,8 +38,7 @@ type Reader struct {
 	cleanShutdown bool
 
 	segment   *Segment // the one at hand
-	name      string   // of its file
-	data      []byte   // all of that file
+	data      []byte   // all of its file
 	rest      []byte   // what is left of that
 	lastWrite write
 }
@@ -85,7 +86,7 @@ func (r *Reader) OpenSegment(first format.Index) (err error) {
 	if seg.file, err = dir.OpenExpected(seg.Name()); err != nil {
 		return err
 	}
-	r.segment, r.name, r.log.segments = seg, seg.Name(), append(r.log.segments, seg)
+	r.segment, r.File, r.log.segments = seg, seg.Name(), append(r.log.segments, seg)
 	if r.data, err = disk.ReadAll(seg.file, r.data); err != nil {
 		return err
 	}
@@ -96,9 +97,6 @@ func (r *Reader) OpenSegment(first format.Index) (err error) {
 	}
 	return dir.Tolerate(err)
 }
-
-// File gives the name of the segment at hand.
-func (r *Reader) File() string { return r.name }
 
 // Offset gives how far the segment at hand has been applied.
 func (r *Reader) Offset() int64 { return r.segment.Offset(r.segment.End) }
@@ -166,7 +164,7 @@ func (r *Reader) showsNextSynced(data []byte) bool {
 func (r *Reader) ApplyNext(size int, damagedMessages bool) error {
 	seg := r.segment
 	placements, err := r.apply(StoredBatch{
-		File: r.name, Index: r.Next, Term: r.log.Term, At: seg.End,
+		File: r.File, Index: r.Next, Term: r.log.Term, At: seg.End,
 		Records: r.rest[min(format.BatchHeaderSize, size):size], DamagedMessages: damagedMessages,
 	})
 	r.rest, seg.End, seg.placements = r.rest[size:], seg.End+Position(size), seg.placements+placements
@@ -189,9 +187,9 @@ func (r *Reader) checkEnd(names []string, checkpoint, mark format.Index) error {
 	}
 	switch {
 	case wentOn:
-		return dir.Damage(r.File(), "batch %d at byte %d is unreadable or missing, and not from a torn write", r.Next, r.Offset())
+		return dir.Damage(r.File, "batch %d at byte %d is unreadable or missing, and not from a torn write", r.Next, r.Offset())
 	case mark >= r.Next:
-		return dir.Damage(r.File(), "it ends before batch %d, and batch %d was synced", r.Next, mark)
+		return dir.Damage(r.File, "it ends before batch %d, and batch %d was synced", r.Next, mark)
 	}
 	return nil
 }
@@ -210,7 +208,7 @@ func (l *Log) SyncAll() error {
 // torn one under a name that is not among names.
 func (r *Reader) CutTornWrite(names []string) error {
 	if r.IsTorn() {
-		if err := r.saveTornWrite(datadir.UnusedName(names, r.File(), datadir.TornSuffix)); err != nil {
+		if err := r.saveTornWrite(datadir.UnusedName(names, r.File, datadir.TornSuffix)); err != nil {
 			return err
 		}
 	}
@@ -222,7 +220,7 @@ func (r *Reader) CutTornWrite(names []string) error {
 
 func (r *Reader) saveTornWrite(name string) error {
 	c, torn := r.log.config, bytes.TrimRight(r.rest, "\x00")
-	log := c.Logger.With("folder", c.Dir.Path, "file", r.File(), "bytes", len(torn))
+	log := c.Logger.With("folder", c.Dir.Path, "file", r.File, "bytes", len(torn))
 	err := c.Reserve.SpendOn(int64(len(torn)), func() error { return c.Dir.Replace(name, torn) })
 	if err == nil {
 		log.Warn("cut an unfinished write from the end of the log", "saved", name)
