@@ -10,23 +10,27 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-func withVolume(dir string, options store.Options, use func(*store.Volume) error) error {
+// withVolume opens a data folder and reads its state. A state that is damaged has only its Data set.
+func withVolume(dir string, options store.Options, use func(*store.Volume, state) error) error {
 	volume, err := store.OpenVolume(dir, options)
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(volume), volume.Close())
+	s, err := readState(volume)
+	if isDataLoss(err) {
+		s, err = state{Data: peer.DataDamaged}, nil
+	}
+	if err == nil {
+		err = use(volume, s)
+	}
+	return errors.Join(err, volume.Close())
 }
 
 // CheckAlone refuses a data folder whose history other nodes share, since writing to it without
 // them would split that history in two.
 func CheckAlone(dir string, options store.Options) error {
-	return withVolume(dir, options, func(volume *store.Volume) error {
-		s, err := readState(volume)
-		if err != nil && !isDataLoss(err) {
-			return err
-		}
-		if err == nil && (s.Data == "" || s.Data == peer.DataStandalone || len(s.Members) == 1 && s.isOnlyVoter()) {
+	return withVolume(dir, options, func(_ *store.Volume, s state) error {
+		if s.Data == "" || s.Data == peer.DataStandalone || len(s.Members) == 1 && s.isOnlyVoter() {
 			return nil
 		}
 		return fmt.Errorf("the data folder %s belongs to a cluster%s: run it with --node, --peers and --peer-secret or, "+
@@ -48,24 +52,20 @@ func (s state) describeMembers() string {
 // Recover turns a member's data folder into a single node's, with all that its log holds. It
 // reports what it did.
 func Recover(dir string, options store.Options, report io.Writer) error {
-	return withVolume(dir, options, func(volume *store.Volume) error {
+	return withVolume(dir, options, func(volume *store.Volume, s state) error {
 		if used, err := volume.HasData(); err != nil {
 			return err
 		} else if !used {
 			return fmt.Errorf("the data folder %s holds no data of Warren's", dir)
 		}
-		s, err := readState(volume)
-		if err != nil && !isDataLoss(err) {
-			return err
-		}
-		if err == nil && s.Data == peer.DataStandalone {
-			_, err = fmt.Fprintf(report, "%s is a single node's data folder already.\n", dir)
+		if s.Data == peer.DataStandalone {
+			_, err := fmt.Fprintf(report, "%s is a single node's data folder already.\n", dir)
 			return err
 		}
 		if err := volume.Detach(state{Data: peer.DataStandalone}.encode()); err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
+		_, err := fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
 			"Empty the data folders of the other nodes before they start again.\n", dir, s.describeMembers())
 		return err
 	})
@@ -81,9 +81,9 @@ func Repair(dir string, report io.Writer) error {
 	if err := store.Repair(dir, options, report); err != nil {
 		return err
 	}
-	return withVolume(dir, options, func(volume *store.Volume) error {
-		if s, err := readState(volume); err != nil || s.Data != peer.DataMember {
-			return err
+	return withVolume(dir, options, func(volume *store.Volume, s state) error {
+		if s.Data != peer.DataMember {
+			return nil
 		}
 		return volume.Detach(state{Data: peer.DataStandalone}.encode())
 	})
