@@ -19,7 +19,8 @@ const (
 	frameSASL = 1
 )
 
-var heartbeat = appendFrameHeader(nil, frameAMQP, 0, 0)
+// heartbeat is a frame with no body.
+var heartbeat = []byte{0, 0, 0, frameHeaderBytes, frameHeaderBytes / 4, frameAMQP, 0, 0}
 
 // frame points into what it was parsed from.
 type frame struct {
@@ -62,18 +63,14 @@ func (f *frame) parse(data []byte, limit uint32) error {
 	return nil
 }
 
-func appendFrameHeader(out []byte, kind byte, channel uint16, bodySize int) []byte {
-	out = binary.BigEndian.AppendUint32(out, uint32(frameHeaderBytes+bodySize))
-	return binary.BigEndian.AppendUint16(append(out, frameHeaderBytes/4, kind), channel)
-}
-
 // appendFrame appends a frame that has no payload.
 func appendFrame(out []byte, channel uint16, performative codec.Descriptor, fields codec.Encoder) []byte {
 	kind, start := byte(frameAMQP), len(out)
 	if performative >= codec.SASLMechanisms {
 		kind = frameSASL
 	}
-	out = codec.Encoder(appendFrameHeader(out, kind, channel, 0)).Composite(performative, fields)
+	out = binary.BigEndian.AppendUint16(append(out, 0, 0, 0, 0, frameHeaderBytes/4, kind), channel)
+	out = codec.Encoder(out).Composite(performative, fields)
 	binary.BigEndian.PutUint32(out[start:], uint32(len(out)-start))
 	return out
 }

@@ -94,13 +94,10 @@ func (s *session) end(reason *amqpError) error {
 
 // sendFlow sends the session's windows, followed by a link's fields if there are any.
 func (s *session) sendFlow(link codec.Encoder) {
-	s.conn.Socket.Out.Append(func(out []byte) []byte { return s.appendFlow(out, link) })
-}
-
-// appendFlow needs the write buffer's lock.
-func (s *session) appendFlow(out []byte, link codec.Encoder) []byte {
-	fields := newFields().Uint(s.nextIncomingID.Load()).Uint(sessionWindow).Uint(s.nextOutgoingID).Uint(sessionWindow)
-	return appendFrame(out, s.channel, codec.Flow, append(fields, link...))
+	s.conn.Socket.Out.Append(func(out []byte) []byte { // nextOutgoingID needs the write buffer's lock
+		fields := newFields().Uint(s.nextIncomingID.Load()).Uint(sessionWindow).Uint(s.nextOutgoingID).Uint(sessionWindow)
+		return appendFrame(out, s.channel, codec.Flow, append(fields, link...))
+	})
 }
 
 func (s *session) flow(f *codec.Fields) error {

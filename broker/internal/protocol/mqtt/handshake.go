@@ -42,12 +42,6 @@ const (
 // maxClientID leaves room for the rest of the names of its queues.
 const maxClientID = message.MaxShortString - len(queuePrefix) - len("qos0")
 
-// connectOptions is the part of a CONNECT that is needed only during the handshake.
-type connectOptions struct {
-	credentials engine.Credentials
-	keepAlive   time.Duration
-}
-
 func (c *connection) handshake() error {
 	var p packet
 	err := c.read(&p)
@@ -67,7 +61,7 @@ func (c *connection) handshake() error {
 	default:
 		return errors.New("the client does not speak MQTT")
 	}
-	options, err := c.readConnectOptions(&p)
+	credentials, err := c.readConnectOptions(&p)
 	if err != nil {
 		return err
 	}
@@ -76,17 +70,17 @@ func (c *connection) handshake() error {
 		return c.refuseConnection(identifierRejected, fmt.Errorf("a client id has at most %d bytes, and a persistent session needs one", maxClientID))
 	}
 	c.Peer.ClientID = cmp.Or(c.Peer.ClientID, "mqtt-"+rand.Text())
-	c.Peer.Heartbeat, c.Peer.Properties = options.keepAlive, message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
-	return c.establish(options)
+	c.Peer.Properties = message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
+	return c.establish(credentials)
 }
 
-func (c *connection) readConnectOptions(p *packet) (options connectOptions, err error) {
+func (c *connection) readConnectOptions(p *packet) (credentials engine.Credentials, err error) {
 	flags := p.byte()
-	options.keepAlive = time.Duration(p.uint16()) * time.Second
+	c.Peer.Heartbeat = time.Duration(p.uint16()) * time.Second
 	c.Peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
 	hasWill := flags&connectWill != 0
 	if flags&connectReserved != 0 || flags&connectWillQoS == connectWillQoS || !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 {
-		return options, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
+		return credentials, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
 	}
 	if hasWill {
 		c.will = &engine.Publication{Retain: flags&connectWillRetain != 0}
@@ -94,16 +88,16 @@ func (c *connection) readConnectOptions(p *packet) (options connectOptions, err 
 		c.will.Message = *c.will.Message.Clone()
 	}
 	if flags&connectUsername != 0 {
-		options.credentials.Username = string(p.text())
+		credentials.Username = string(p.text())
 	}
 	if flags&connectPassword != 0 {
-		options.credentials.Password = string(p.bytes())
+		credentials.Password = string(p.bytes())
 	}
-	return options, cmp.Or(p.finish(), err)
+	return credentials, cmp.Or(p.finish(), err)
 }
 
-func (c *connection) establish(options connectOptions) error {
-	identity, vhost, err := c.login(options)
+func (c *connection) establish(credentials engine.Credentials) error {
+	identity, vhost, err := c.login(credentials)
 	if err != nil {
 		return c.refuseConnection(badCredentials, err)
 	}
@@ -121,7 +115,7 @@ func (c *connection) establish(options connectOptions) error {
 	switch {
 	case err == nil:
 		accept()
-		c.Socket.StartHeartbeats(nil, 0, options.keepAlive*3/2)
+		c.Socket.StartHeartbeats(nil, 0, c.Peer.Heartbeat*3/2)
 		return nil
 	case connAckSent:
 		return err
@@ -154,12 +148,12 @@ func (c *connection) claimClientID(identity engine.Identity, vhost string) error
 }
 
 // login reads a user name as USER or VHOST:USER.
-func (c *connection) login(options connectOptions) (identity engine.Identity, vhost string, err error) {
+func (c *connection) login(credentials engine.Credentials) (identity engine.Identity, vhost string, err error) {
 	vhost = engine.DefaultVhost
-	if at := strings.LastIndexByte(options.credentials.Username, ':'); at >= 0 {
-		vhost, options.credentials.Username = options.credentials.Username[:at], options.credentials.Username[at+1:]
+	if at := strings.LastIndexByte(credentials.Username, ':'); at >= 0 {
+		vhost, credentials.Username = credentials.Username[:at], credentials.Username[at+1:]
 	}
-	identity, err = c.Engine.LoginAsGiven(options.credentials, &c.Peer)
+	identity, err = c.Engine.LoginAsGiven(credentials, &c.Peer)
 	return identity, vhost, err
 }
 

@@ -64,7 +64,7 @@ func (f *frame) clone() *frame {
 	return copied
 }
 
-// parseFixedHeader reads a command and its headers, and gives their size, which is zero if they are not all there yet.
+// parseHead reads a command and its headers, and gives their size, which is zero if they are not all there yet.
 func (f *frame) parseHead(data []byte, v version) (size int, err error) {
 	f.command, f.headers, f.body = nil, f.headers[:0], nil
 	for rest, lines := data[:min(len(data), maxHeadBytes)], 0; ; lines++ {

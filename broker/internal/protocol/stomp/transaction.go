@@ -74,7 +74,8 @@ func (c *connection) deferSend(t *transaction, f *frame, m *message.Message, dec
 	t.receipts, c.receiptBytes = append(t.receipts, receipt...), c.receiptBytes+len(receipt)
 	c.Socket.ChargeMemory(len(receipt))
 	if declares {
-		t.queues[string(m.RoutingKey)] = c.declared[string(m.RoutingKey)]
+		spec := c.declared[string(m.RoutingKey)]
+		t.queues[spec.Name] = spec
 	}
 	t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
 	return c.countDeferred(t, deferredSendBytes+m.Size())

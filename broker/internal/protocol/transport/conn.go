@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,6 +22,7 @@ const closeHandshakeTime = 2 * time.Second
 type Conn struct {
 	server *Server
 	socket net.Conn
+	raw    syscall.RawConn // nil unless the socket is plain TCP
 	In     ReadBuffer
 	Out    WriteBuffer
 
@@ -37,12 +39,11 @@ type Conn struct {
 
 func (s *Server) newConn(socket net.Conn) *Conn {
 	c := &Conn{server: s, socket: socket, ended: make(chan struct{})}
-	var raw syscall.RawConn
 	if plain, ok := socket.(*net.TCPConn); ok {
-		raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
+		c.raw, _ = plain.SyscallConn() // without it, reads and writes take the general path
 	}
-	c.In.init(socket, raw, c.currentAlarm, &s.receiving.contended)
-	c.Out.init(c, raw)
+	c.In.conn, c.In.tryRead = c, c.In.readReady
+	c.Out.conn, c.Out.tryWrite, c.Out.changed.L = c, c.Out.writeReady, &c.Out.mu
 	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
 	return c
 }
@@ -121,4 +122,24 @@ func (c *Conn) Peer(protocol string) engine.Peer {
 func addrPort(address net.Addr) netip.AddrPort {
 	parsed, _ := netip.ParseAddrPort(address.String()) // the zero value, for any other kind, is not loopback
 	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}
+
+// ErrPanic ends a connection whose work has panicked.
+var ErrPanic error = &engine.Error{Kind: engine.Unavailable, Text: "the broker failed while serving this connection; its log has the cause"}
+
+// CatchPanic gives the result of work. If work panics, it logs why, disconnects the client and gives
+// ErrPanic. Every goroutine that works for a connection uses it, so that a bug ends only that connection.
+func (c *Conn) CatchPanic(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			peer := engine.Peer{Remote: addrPort(c.socket.RemoteAddr()), Local: addrPort(c.socket.LocalAddr())}
+			c.server.Logger.Error("a connection is closed after a panic", "connection", peer.Name(), "panic", cause, "stack", string(debug.Stack()))
+			if c.server.CountPanic != nil {
+				c.server.CountPanic()
+			}
+			err = ErrPanic
+			c.Disconnect(err)
+		}
+	}()
+	return work()
 }

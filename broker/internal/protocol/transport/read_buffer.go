@@ -4,13 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
-
-	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
 const (
@@ -28,13 +25,10 @@ var readBuffers = sync.Pool{New: func() any { return new([ReadBufferBytes]byte) 
 
 // ReadBuffer reads from a socket into a buffer that protocols parse in place.
 type ReadBuffer struct {
-	socket    net.Conn
-	raw       syscall.RawConn // nil unless the socket is plain TCP
-	tryRead   func(fd uintptr) bool
-	alarm     func() *engine.Alarm
-	contended *atomic.Bool
-	received  atomic.Uint64
-	filling   atomic.Bool
+	conn     *Conn
+	tryRead  func(fd uintptr) bool
+	received atomic.Uint64
+	filling  atomic.Bool
 
 	pooled *[ReadBufferBytes]byte
 	small  []byte
@@ -43,10 +37,6 @@ type ReadBuffer struct {
 	err    error
 	// readInAlarm says that there was an alarm at the last read.
 	readInAlarm bool
-}
-
-func (in *ReadBuffer) init(socket net.Conn, raw syscall.RawConn, alarm func() *engine.Alarm, contended *atomic.Bool) {
-	in.socket, in.raw, in.alarm, in.contended, in.tryRead = socket, raw, alarm, contended, in.readReady
 }
 
 // Bytes gives what has been read and not yet skipped. Slices of it are valid until the next Fill or Shrink.
@@ -79,10 +69,10 @@ func (in *ReadBuffer) Fill() error {
 	switch {
 	case len(in.unread) == ReadBufferBytes:
 		return io.ErrShortBuffer
-	case in.raw == nil:
+	case in.conn.raw == nil:
 		in.readBlocking()
 	default:
-		if err := in.raw.Read(in.tryRead); err != nil {
+		if err := in.conn.raw.Read(in.tryRead); err != nil {
 			return err
 		}
 	}
@@ -118,17 +108,16 @@ func (in *ReadBuffer) readReady(fd uintptr) bool {
 // readBlocking waits in a small buffer, unless a part of a frame has already arrived.
 func (in *ReadBuffer) readBlocking() {
 	if len(in.unread) > 0 {
-		in.count, in.err = in.socket.Read(in.freeSpace())
-		in.readInAlarm = in.alarm() != nil
-		return
+		in.count, in.err = in.conn.socket.Read(in.freeSpace())
+	} else {
+		in.release()
+		if in.small == nil {
+			in.small = make([]byte, idleReadBytes)
+		}
+		in.unread = in.small[:0]
+		in.count, in.err = in.conn.socket.Read(in.small)
 	}
-	in.release()
-	if in.small == nil {
-		in.small = make([]byte, idleReadBytes)
-	}
-	in.unread = in.small[:0]
-	in.count, in.err = in.socket.Read(in.small)
-	in.readInAlarm = in.alarm() != nil
+	in.readInAlarm = in.conn.currentAlarm() != nil
 }
 
 // freeSpace moves what is unread to the start of a full-sized buffer, and gives the rest of that.
@@ -140,10 +129,10 @@ func (in *ReadBuffer) freeSpace() []byte {
 		in.unread = in.pooled[:copy(in.pooled[:], in.unread)]
 	}
 	room := in.pooled[len(in.unread):]
-	if in.readInAlarm = in.alarm() != nil; in.readInAlarm {
+	if in.readInAlarm = in.conn.currentAlarm() != nil; in.readInAlarm {
 		return room[:min(len(room), alarmReadBytes)]
 	}
-	if in.contended.Load() {
+	if in.conn.server.receiving.contended.Load() {
 		return room[:min(len(room), contendedReadBytes)]
 	}
 	return room

@@ -81,7 +81,6 @@ func (b *output) recycle() {
 // WriteBuffer gathers what is to be sent to a client, from any goroutine, and never blocks those who add to it.
 type WriteBuffer struct {
 	conn     *Conn
-	raw      syscall.RawConn // nil unless the socket is plain TCP
 	tryWrite func(fd uintptr) bool
 	lease    Lease // nil outside a cluster
 	sent     atomic.Uint64
@@ -101,10 +100,6 @@ type WriteBuffer struct {
 	charged int
 	closed  bool
 	onRoom  func()
-}
-
-func (o *WriteBuffer) init(conn *Conn, raw syscall.RawConn) {
-	o.conn, o.raw, o.tryWrite, o.changed.L = conn, raw, o.writeReady, &o.mu
 }
 
 // OnRoom sets what is called, with no lock held, when there is room again after Append reported none.
@@ -209,10 +204,10 @@ func (o *WriteBuffer) flush(atOnce bool) {
 		return
 	}
 	o.writing = true
-	if atOnce && o.raw != nil && !o.full && len(o.pending.shared) == 0 && o.mayWrite(o.pending) {
+	if atOnce && o.conn.raw != nil && !o.full && len(o.pending.shared) == 0 && o.mayWrite(o.pending) {
 		o.sending, o.pending = o.pending, nil
 		o.mu.Unlock()
-		_ = o.raw.Write(o.tryWrite) // the goroutine meets the same error, and reports it
+		_ = o.conn.raw.Write(o.tryWrite) // the goroutine meets the same error, and reports it
 		o.mu.Lock()
 		if o.sending == nil && o.pending == nil {
 			o.stopWriting()

@@ -3,7 +3,6 @@
 package codec
 
 import (
-	"encoding/binary"
 	"iter"
 )
 
@@ -105,19 +104,12 @@ func sizeAfter(code byte, data []byte) int {
 	return -1
 }
 
+// unsigned reads a big-endian number of up to eight bytes.
 func unsigned(data []byte) (n uint64) {
-	switch len(data) {
-	case 1:
-		return uint64(data[0])
-	case 2:
-		return uint64(binary.BigEndian.Uint16(data))
-	case 4:
-		return uint64(binary.BigEndian.Uint32(data))
-	case 8:
-		return binary.BigEndian.Uint64(data)
-	default:
-		return 0
+	for _, b := range data {
+		n = n<<8 | uint64(b)
 	}
+	return n
 }
 
 // Split splits off the first value, without looking inside it. It gives nil if there is no whole one.

@@ -195,7 +195,7 @@ func isHeaderAnnotation(name []byte) bool {
 	return bytes.HasPrefix(name, []byte("x-"))
 }
 
-// readContentBody gives the content of data sections, or else the sections as they are.
+// readBody gives the content of data sections, or else the sections as they are.
 func (in *Inbound) readBody(s *sections, o *original) (body []byte) {
 	if s.bodyKind != codec.Data {
 		in.set(message.Type, []byte(encodedBodyType))
