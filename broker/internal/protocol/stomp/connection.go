@@ -38,8 +38,8 @@ type connection struct {
 	replyQueues map[string][]byte
 
 	transactions map[string]*transaction
-	// The memory of all open transactions' deferred frames, and of their receipts.
-	deferredBytes, receiptBytes int
+	// The sums of those of all open transactions.
+	deferredBytes, heldBytes int
 }
 
 // batch is a run of SENDs, or of ACKs and NACKs for one subscription. Their sessions tell them apart.

@@ -46,7 +46,7 @@ func (c *connection) settle(f *frame) error {
 	}
 	if t != nil {
 		t.settlements = append(t.settlements, deferredSettlement{s, settlement})
-		err = c.countDeferred(t, deferredAckBytes)
+		err = c.hold(t, heldAckBytes)
 	} else if err = c.PrepareBatch(s.session, 0); err == nil {
 		c.Batch.Settlements = append(c.Batch.Settlements, settlement)
 	}

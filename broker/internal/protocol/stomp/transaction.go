@@ -11,11 +11,11 @@ import (
 
 const (
 	maxTransactions = 1024
-	// maxDeferredBytes is how much of a connection's open transactions is kept here, to be routed at the COMMIT.
-	// Beyond that, frames go to the engine as they come, which routes them at once and can keep them on disk.
+	// maxDeferredBytes is how much of the SENDs of a connection's open transactions is kept here, to be routed at the COMMIT.
+	// Beyond that, they go to the engine as they come, which routes them at once and can keep them on disk.
 	maxDeferredBytes = 256 << 10
 	// The memory that a deferred SEND takes beside its message, and that an ACK or a NACK takes.
-	deferredSendBytes, deferredAckBytes = 256, 32
+	deferredSendBytes, heldAckBytes = 256, 32
 )
 
 var errAborted = recoverableError("Transaction aborted", "one of its frames was turned down, or answers a subscription that has ended")
@@ -24,13 +24,15 @@ var errAborted = recoverableError("Transaction aborted", "one of its frames was 
 // the engine routes a message when it gets it, and a STOMP client expects the queues and bindings as of its COMMIT.
 type transaction struct {
 	*engine.Transaction
-	publishes   []engine.Publication
-	settlements []deferredSettlement
+	publishes []engine.Publication
 	// queues has the /queue/ destinations of the publishes, which are declared again in case they have been deleted.
 	queues        map[string]engine.Queue
 	deferredBytes int
+	// settlements always wait for the COMMIT, since the engine lets nothing else settle the deliveries of a transaction.
+	settlements []deferredSettlement
 	// receipts has those of its SENDs, which follow the commit.
-	receipts []byte
+	receipts  []byte
+	heldBytes int // of the settlements and the receipts
 	// failed says that one of its frames got an ERROR, so that the rest must not be committed.
 	failed bool
 }
@@ -66,23 +68,28 @@ func (c *connection) transactionOf(f *frame) (*transaction, error) {
 	return t, nil
 }
 
-func (c *connection) deferSend(t *transaction, f *frame, m *message.Message, declares bool) error {
-	if limit := c.Engine.MaxTransactionBytes(); c.receiptBytes > limit {
+// hold charges the memory of what stays here until the transaction ends.
+func (c *connection) hold(t *transaction, size int) error {
+	if limit := c.Engine.MaxTransactionBytes(); c.heldBytes > limit {
 		return fatalError("precondition_failed", "the open transactions hold more than the limit of %d bytes; commit more often", limit)
 	}
-	receipt := c.appendReceipt(nil, f.receipt())
-	t.receipts, c.receiptBytes = append(t.receipts, receipt...), c.receiptBytes+len(receipt)
-	c.Socket.ChargeMemory(len(receipt))
+	t.heldBytes, c.heldBytes = t.heldBytes+size, c.heldBytes+size
+	c.Socket.ChargeMemory(size)
+	return nil
+}
+
+func (c *connection) deferSend(t *transaction, f *frame, m *message.Message, declares bool) error {
+	earlier := len(t.receipts)
+	t.receipts = c.appendReceipt(t.receipts, f.receipt())
+	if err := c.hold(t, len(t.receipts)-earlier); err != nil {
+		return err
+	}
 	if declares {
 		spec := c.declared[string(m.RoutingKey)]
 		t.queues[spec.Name] = spec
 	}
+	size := deferredSendBytes + m.Size()
 	t.publishes = append(t.publishes, engine.Publication{Message: *m.Clone()})
-	return c.countDeferred(t, deferredSendBytes+m.Size())
-}
-
-// countDeferred charges the memory of a deferred frame, and passes the transaction on if too much is deferred.
-func (c *connection) countDeferred(t *transaction, size int) error {
 	t.deferredBytes, c.deferredBytes = t.deferredBytes+size, c.deferredBytes+size
 	if c.Socket.ChargeMemory(size); c.deferredBytes > maxDeferredBytes {
 		return c.passToEngine(t)
@@ -90,21 +97,11 @@ func (c *connection) countDeferred(t *transaction, size int) error {
 	return nil
 }
 
-// passToEngine adds the deferred frames to the engine's transaction. It drops those of one that has failed.
+// passToEngine adds the deferred SENDs to the engine's transaction. It drops those of one that has failed.
 func (c *connection) passToEngine(t *transaction) error {
 	defer c.dropDeferred(t)
-	hasEnded := func(s deferredSettlement) bool { return c.subscriptions[s.subscription.tag] != s.subscription }
-	if t.failed = t.failed || slices.ContainsFunc(t.settlements, hasEnded); t.failed {
+	if t.failed {
 		return nil
-	}
-	// Earlier frames outside the transaction go first: a cumulative ACK must not take in what they settle.
-	if err := c.Submit(); err != nil {
-		return err
-	}
-	for _, s := range t.settlements {
-		if err := t.Settle(s.subscription.session, s.Settlement); err != nil {
-			return err
-		}
 	}
 	for _, spec := range t.queues {
 		if err := c.ensureQueue(spec); err != nil {
@@ -118,7 +115,7 @@ func (c *connection) passToEngine(t *transaction) error {
 func (c *connection) dropDeferred(t *transaction) {
 	c.Socket.ChargeMemory(-t.deferredBytes)
 	c.deferredBytes -= t.deferredBytes
-	t.publishes, t.settlements, t.deferredBytes = nil, nil, 0
+	t.publishes, t.deferredBytes = nil, 0
 	clear(t.queues)
 }
 
@@ -134,15 +131,24 @@ func (c *connection) endTransaction(f *frame) error {
 	}
 	t.Rollback() // nothing is left to roll back after a commit that succeeded
 	c.dropDeferred(t)
-	c.Socket.ChargeMemory(-len(t.receipts))
-	c.receiptBytes -= len(t.receipts)
+	c.Socket.ChargeMemory(-t.heldBytes)
+	c.heldBytes -= t.heldBytes
 	return err
 }
 
 // commit stores the transaction's SENDs, ACKs and NACKs together, or none of them.
 func (c *connection) commit(t *transaction) error {
-	if err := c.passToEngine(t); err != nil || t.failed {
-		return cmp.Or(err, errAborted)
+	hasEnded := func(s deferredSettlement) bool { return c.subscriptions[s.subscription.tag] != s.subscription }
+	if t.failed || slices.ContainsFunc(t.settlements, hasEnded) {
+		return errAborted
+	}
+	for _, s := range t.settlements {
+		if err := t.Settle(s.subscription.session, s.Settlement); err != nil {
+			return err
+		}
+	}
+	if err := c.passToEngine(t); err != nil {
+		return err
 	}
 	err := t.Commit(nil) // nothing is mandatory, so nothing is returned
 	if errors.Is(err, engine.ErrConsumerEnded) {

@@ -149,3 +149,25 @@ func TestOpenTransactionsShareOneLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAckInALargeTransactionHasNoEffectBeforeTheCommit(t *testing.T) {
+	e := openEngine(t, simfs.New(1))
+	exchange := connect(t, e)
+	id := beginReply(exchange, 1)
+	moreThanIsDeferred := "SEND\ndestination:replies\ntransaction:t\n\n" + strings.Repeat("x", maxDeferredBytes) + "\x00"
+	exchange("ACK\ntransaction:t\nid:"+id+"\n\n\x00"+moreThanIsDeferred+"ACK\nreceipt:r\nid:"+id+"\n\n\x00", "RECEIPT")
+	exchange("ABORT\ntransaction:t\n\n\x00DISCONNECT\nreceipt:r\n\n\x00", "RECEIPT")
+	if got := countMessages(t, e); got != "0 requests, 0 replies" {
+		t.Errorf("the queues have %s", got)
+	}
+}
+
+func TestTheAcksOfATransactionCountTowardsItsLimit(t *testing.T) {
+	e := openEngine(t, simfs.New(1))
+	exchange := connect(t, e)
+	ack := "ACK\ntransaction:t\nid:" + beginReply(exchange, 1) + "\n\n\x00"
+	got := exchange(strings.Repeat(ack, e.MaxTransactionBytes()/heldAckBytes+2), "ERROR")
+	if !strings.Contains(got, "the open transactions hold more than the limit") {
+		t.Errorf("got %.200q", got)
+	}
+}
