@@ -35,7 +35,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	all := []*resource{
 		w.create("Vhost", w.vhost, "limits: {queues: 5}, tags: [b, a]"), w.create("User", "app", "tags: [management]"),
 		w.create("Permission", "p", "userReference: {name: app}, permissions: {read: '.*'}"),
-		w.create("Policy", "p", "pattern: ^q, definition: {max-length: 5}"),
+		w.create("Policy", "p", "pattern: ^none, definition: {max-length: 5}"),
 		w.create("Exchange", "e", "type: headers"), w.create("Queue", "q", "arguments: {x-message-ttl: 5, list: [1, {}]}"),
 		w.create("Binding", "b", "source: e, destination: q, arguments: {pages: 1}"),
 		bundled.create("Queue", "q", ""),

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 // rabbitVariable names a RabbitMQ to test against in Warren's place, as "AMQP_PORT,HTTP_PORT" on
@@ -58,10 +59,11 @@ func onWarren() bool { return shared.warren != nil }
 
 // call makes a request of the management API. The route's %s are filled with escaped names.
 func (b *testBroker) call(method, body, route string, names ...any) (int, []byte) {
-	for i, name := range names {
-		names[i] = url.PathEscape(name.(string))
+	var escaped []any
+	for _, name := range names {
+		escaped = append(escaped, url.PathEscape(name.(string)))
 	}
-	request := must(http.NewRequest(method, "http://"+b.http+"/api/"+fmt.Sprintf(route, names...), bytes.NewBufferString(body)))
+	request := must(http.NewRequest(method, "http://"+b.http+"/api/"+fmt.Sprintf(route, escaped...), bytes.NewBufferString(body)))
 	request.SetBasicAuth("guest", "guest")
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
@@ -87,7 +89,14 @@ func (b *testBroker) list(route string, names ...any) (objects []map[string]any)
 
 func (b *testBroker) change(t *testing.T, method, body, route string, names ...any) {
 	t.Helper()
-	if status, text := b.call(method, body, route, names...); status >= http.StatusMultipleChoices {
+	status, text := b.call(method, body, route, names...)
+	if b.warren == nil && status == http.StatusInternalServerError {
+		// RabbitMQ deletes a vhost piece by piece, and fails if the operator repairs a piece meanwhile.
+		testenv.Eventually(t, "RabbitMQ takes "+method+" "+route, func() bool {
+			status, _ := b.call(method, body, route, names...)
+			return status < http.StatusMultipleChoices || method == http.MethodDelete && status == http.StatusNotFound
+		})
+	} else if status >= http.StatusMultipleChoices {
 		t.Fatalf("%s %s: %d %s", method, route, status, text)
 	}
 }

@@ -52,13 +52,19 @@ func newNamespace(t *testing.T, b *testBroker) *world {
 	if b != nil {
 		w.amqpProxy, w.httpProxy = newProxy(t, b.amqp, nil), newProxy(t, b.http, nil)
 		w.put("{}", "vhosts/%s", name)
-		t.Cleanup(w.removeFromBroker)
+		t.Cleanup(w.cleanUp)
 	}
 	return w
 }
 
 func (w *world) ensureNamespace() {
 	check(client.IgnoreAlreadyExists(kube.Create(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})))
+}
+
+// cleanUp first cuts the operator off, or it would make again what is being removed.
+func (w *world) cleanUp() {
+	w.brokerResource.w.setProxies(refusing)
+	w.removeFromBroker()
 }
 
 // removeFromBroker removes the vhosts and users that are named after the namespace.
@@ -87,7 +93,7 @@ func (w *world) setProxies(mode proxyMode) {
 func (w *world) tenant() *world {
 	tenant := newNamespace(w.T, nil)
 	tenant.testBroker, tenant.brokerResource, tenant.vhost = w.testBroker, w.brokerResource, w.vhost
-	w.Cleanup(tenant.removeFromBroker)
+	w.Cleanup(tenant.cleanUp)
 	return tenant
 }
 

@@ -92,8 +92,8 @@ func Validate(object brokerclient.Object, needs []brokerclient.Object) error {
 func validateQueue(queue brokerclient.Queue, needs []brokerclient.Object) error {
 	queueType := queue.Type
 	for _, need := range needs {
-		if vhost, ok := need.(brokerclient.Vhost); ok && vhost.DefaultQueueType == arguments.Quorum && !IsParkedQueue(queue) {
-			queueType = cmp.Or(queueType, arguments.Quorum)
+		if vhost, ok := need.(brokerclient.Vhost); ok && slices.Contains(arguments.QueueTypes(), vhost.DefaultQueueType) && !IsParkedQueue(queue) {
+			queueType = cmp.Or(queueType, vhost.DefaultQueueType)
 		}
 	}
 	_, err := arguments.ParseQueue(queue.Arguments, queueType)
@@ -126,15 +126,14 @@ func Warnings(object brokerclient.Object) []string {
 
 // policyWarnings tells of a pattern that names the parked queue in vain. One that only happens to match it is meant to miss.
 func policyWarnings(policy brokerclient.Policy) []string {
-	exact := "^" + regexp.QuoteMeta(arguments.ParkedQueue) + "$"
-	if policy.Pattern == exact || !strings.Contains(strings.ReplaceAll(policy.Pattern, `\`, ""), arguments.ParkedQueue) {
+	if policy.Pattern == arguments.ParkedPattern || !strings.Contains(strings.ReplaceAll(policy.Pattern, `\`, ""), arguments.ParkedQueue) {
 		return nil
 	}
 	// A pattern that only the broker can read is most likely a look-ahead that rules the queue out.
 	if matches, _ := regexp.MatchString(policy.Pattern, arguments.ParkedQueue); !matches {
 		return nil
 	}
-	return []string{fmt.Sprintf("with this pattern the policy does not apply to %s: for that, write exactly %s", arguments.ParkedQueue, exact)}
+	return []string{fmt.Sprintf("with this pattern the policy does not apply to %s: for that, write exactly %s", arguments.ParkedQueue, arguments.ParkedPattern)}
 }
 
 // RemovesItself reports whether the broker removes the object by itself once it is unused.
