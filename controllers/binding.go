@@ -23,15 +23,14 @@ type bindingReconciliation = managed.Reconciliation[*v1beta1.Binding]
 
 func init() {
 	register(&managed.Kind[*v1beta1.Binding]{
-		Object:      brokerclient.KindBinding,
-		List:        &v1beta1.BindingList{},
-		FromSpec:    func(b *v1beta1.Binding, vhost string) (brokerclient.Object, error) { return topology.Binding(b, vhost) },
-		Prepare:     ensureNamespaceVhost[*v1beta1.Binding],
-		Resolve:     resolveSourceRef,
-		References:  referencedExchange,
-		Replace:     rebind,
-		Replaceable: true,
-		Marked:      true,
+		Object:         brokerclient.KindBinding,
+		List:           &v1beta1.BindingList{},
+		FromSpec:       func(b *v1beta1.Binding, vhost string) (brokerclient.Object, error) { return topology.Binding(b, vhost) },
+		Resolve:        resolveSourceRef,
+		References:     referencedExchange,
+		Replace:        rebind,
+		Replaceable:    true,
+		ShownAsManaged: true,
 	})
 }
 

@@ -187,27 +187,43 @@ func TestFieldsThatTheOperatorDoesNotSetAreLeftAlone(t *testing.T) {
 	w.expect("Service type", "ClusterIP", w.service().Spec.Type)
 }
 
-func TestWorkloadThatWasWrittenByUpdatesIsTakenOverWithoutARestart(t *testing.T) {
-	w := newBundled(t, "mqtt: {enabled: true}, nodeSelector: {disk: fast}, service: {type: NodePort, annotations: {old: one}}")
-	w.brokerResource.is("WaitingForBroker")
-	var set *appsv1.StatefulSet
-	var service *corev1.Service
-	restartOperator(func() {
-		set, service = w.statefulSet(), w.service()
-		for _, object := range []client.Object{set, service} {
-			check(kube.Delete(t.Context(), object))
-			object.SetResourceVersion("")
-			object.SetManagedFields(nil)
-			check(kube.Create(t.Context(), object, client.FieldOwner("warren-operator")))
-		}
-	})
-	w.brokerResource.edit("service: {annotations: null}").is("WaitingForBroker")
-	w.expect("the StatefulSet's generation", set.Generation, w.statefulSet().Generation)
-	w.expect("the Service", []any{service.Spec.ClusterIP, service.Spec.Ports, 0}, []any{w.service().Spec.ClusterIP, w.service().Spec.Ports, len(w.service().Annotations)})
+func TestEntriesThatASpecRepeatsDoNotStopItsRollout(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	w.brokerResource.is("WaitingForBroker").edit("imagePullSecrets: [{name: a}, {name: b}, {name: a}]").is("WaitingForBroker")
+	w.expect("pull secrets", "[{a} {b}]", w.statefulSet().Spec.Template.Spec.ImagePullSecrets)
 
-	w.brokerResource.edit("mqtt: null, nodeSelector: null, replicas: 3").is("WaitingForBroker")
-	spec := w.statefulSet().Spec
-	w.expect("what is left", "[2 map[] {OnDelete nil}]", []any{len(w.service().Spec.Ports), spec.Template.Spec.NodeSelector, spec.UpdateStrategy})
+	twice := `[{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": [{"name": "A"}, {"name": "A"}]}]`
+	check(kube.Patch(t.Context(), w.statefulSet(), client.RawPatch(types.JSONPatchType, []byte(twice))))
+	w.await("variables", 0, func() any { return len(w.container().Env) })
+
+	w.brokerResource.edit("topologySpreadConstraints: [%s, %[1]s]", "{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}").is("Rejected", "zone")
+}
+
+func TestWorkloadThatWasWrittenByUpdatesIsTakenOverWithoutARestart(t *testing.T) {
+	for _, manager := range []string{"warren-operator", "a-restore"} {
+		w := newBundled(t, "mqtt: {enabled: true}, nodeSelector: {disk: fast}, service: {type: NodePort, annotations: {old: one}}")
+		w.brokerResource.is("WaitingForBroker")
+		var set *appsv1.StatefulSet
+		var service *corev1.Service
+		restartOperator(func() {
+			set, service = w.statefulSet(), w.service()
+			set.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{} // so that the API server fills in its defaults
+			for _, object := range []client.Object{set, service} {
+				check(kube.Delete(t.Context(), object))
+				object.SetResourceVersion("")
+				object.SetManagedFields(nil)
+				check(kube.Create(t.Context(), object, client.FieldOwner(manager)))
+			}
+		})
+		w.brokerResource.edit("allowedNamespaces: {}").is("WaitingForBroker").edit("service: {annotations: null}").is("WaitingForBroker")
+		w.expect("the StatefulSet's generation", set.Generation, w.statefulSet().Generation)
+		w.expect("the Service", []any{service.Spec.ClusterIP, service.Spec.Ports, 0}, []any{w.service().Spec.ClusterIP, w.service().Spec.Ports, len(w.service().Annotations)})
+
+		w.brokerResource.edit("mqtt: null, nodeSelector: null, replicas: 3").is("WaitingForBroker")
+		spec := w.statefulSet().Spec
+		w.expect("what is left", "[2 map[] {OnDelete nil}]", []any{len(w.service().Spec.Ports), spec.Template.Spec.NodeSelector, spec.UpdateStrategy})
+	}
 }
 
 func TestSecretThatIsDeletedDuringAReconciliationDoesNotComeBack(t *testing.T) {

@@ -23,11 +23,10 @@ func init() {
 		FromSpec: func(e *v1beta1.Exchange, vhost string) (brokerclient.Object, error) {
 			return topology.Exchange(e, vhost)
 		},
-		Prepare:    ensureNamespaceVhost[*v1beta1.Exchange],
-		Dependents: exchangeImports,
-		Observe:    observeImporters,
-		ObservedBy: func(changed brokerclient.Key) (brokerclient.Key, bool) { return changed.Source(), changed.IsImport() },
-		Marked:     true,
+		Dependents:     exchangeImports,
+		Observe:        observeImporters,
+		ObservedBy:     func(changed brokerclient.Key) (brokerclient.Key, bool) { return changed.Source(), changed.IsImport() },
+		ShownAsManaged: true,
 	})
 }
 

@@ -26,7 +26,6 @@ func init() {
 		FromSpec: func(p *v1beta1.Permission, vhost string) (brokerclient.Object, error) {
 			return topology.Permission(p, vhost, ""), nil
 		},
-		Prepare:     ensureNamespaceVhost[*v1beta1.Permission],
 		Resolve:     resolveUserReference,
 		References:  referencedUser,
 		Credential:  true,

@@ -15,6 +15,5 @@ func init() {
 		Object:   brokerclient.KindPolicy,
 		List:     &v1beta1.PolicyList{},
 		FromSpec: func(p *v1beta1.Policy, vhost string) (brokerclient.Object, error) { return topology.Policy(p, vhost) },
-		Prepare:  ensureNamespaceVhost[*v1beta1.Policy],
 	})
 }

@@ -24,14 +24,13 @@ type queueReconciliation = managed.Reconciliation[*v1beta1.Queue]
 
 func init() {
 	register(&managed.Kind[*v1beta1.Queue]{
-		Object:   brokerclient.KindQueue,
-		List:     &v1beta1.QueueList{},
-		FromSpec: func(q *v1beta1.Queue, vhost string) (brokerclient.Object, error) { return topology.Queue(q, vhost) },
-		Prepare:  ensureNamespaceVhost[*v1beta1.Queue],
-		Observe:  observeQueue,
-		Delete:   deleteQueueUnlessInUse,
-		Retained: noteRetainedQueue,
-		Marked:   true,
+		Object:         brokerclient.KindQueue,
+		List:           &v1beta1.QueueList{},
+		FromSpec:       func(q *v1beta1.Queue, vhost string) (brokerclient.Object, error) { return topology.Queue(q, vhost) },
+		Observe:        observeQueue,
+		Delete:         deleteQueueUnlessInUse,
+		Retained:       noteRetainedQueue,
+		ShownAsManaged: true,
 	})
 }
 

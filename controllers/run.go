@@ -63,7 +63,12 @@ type Options struct {
 // kinds has the set-up of each kind's controller.
 var kinds []func(manager.Manager, *operator.Operator) error
 
-func register[R v1beta1.Resource](kind *managed.Kind[R]) { kinds = append(kinds, kind.Setup) }
+func register[R v1beta1.Resource](kind *managed.Kind[R]) {
+	if kind.Object != brokerclient.KindVhost {
+		kind.EnsureVhost = ensureNamespaceVhost[R]
+	}
+	kinds = append(kinds, kind.Setup)
+}
 
 // Run runs the operator until ctx ends.
 func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
@@ -82,7 +87,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		Live:          live,
 		Recorder:      mgr.GetEventRecorder(operator.Name),
 		Limiter:       ratelimit.New(),
-		Kinds:         map[brokerclient.Kind]operator.Kind{},
+		Kinds:         map[brokerclient.Kind]operator.KindInfo{},
 	}
 	defer o.Sessions.Close()
 	err = errors.Join(

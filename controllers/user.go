@@ -27,7 +27,6 @@ func init() {
 		Object:     brokerclient.KindUser,
 		List:       &v1beta1.UserList{},
 		FromSpec:   func(*v1beta1.User, string) (brokerclient.Object, error) { return brokerclient.User{}, nil },
-		Prepare:    ensureNamespaceVhost[*v1beta1.User],
 		Resolve:    resolveCredentials,
 		References: referencedSecrets,
 		Dependents: func(_ types.NamespacedName, u *v1beta1.User) []string {

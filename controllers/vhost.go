@@ -30,14 +30,14 @@ type vhostReconciliation = managed.Reconciliation[*v1beta1.Vhost]
 
 func init() {
 	register(&managed.Kind[*v1beta1.Vhost]{
-		Object:    brokerclient.KindVhost,
-		List:      &v1beta1.VhostList{},
-		FromSpec:  func(v *v1beta1.Vhost, _ string) (brokerclient.Object, error) { return topology.Vhost(v), nil },
-		Prepare:   awaitVhostDeletion[*v1beta1.Vhost],
-		Resolve:   resolveLimits,
-		MayUpdate: isNamespacesAlready,
-		Delete:    deleteVhostUnlessInUse,
-		Exclusive: true,
+		Object:       brokerclient.KindVhost,
+		List:         &v1beta1.VhostList{},
+		FromSpec:     func(v *v1beta1.Vhost, _ string) (brokerclient.Object, error) { return topology.Vhost(v), nil },
+		BeforeRepair: awaitVhostDeletion[*v1beta1.Vhost],
+		Resolve:      resolveLimits,
+		MayUpdate:    namespaceOwnsVhost,
+		Delete:       deleteVhostUnlessInUse,
+		Exclusive:    true,
 	})
 }
 
@@ -61,8 +61,8 @@ func resolveLimits(_ context.Context, r *vhostReconciliation) (brokerclient.Obje
 	return vhost, nil
 }
 
-// isNamespacesAlready is true of "/" in the Broker's namespace, of a namespace's own vhost, and of one that it has retained.
-func isNamespacesAlready(ctx context.Context, r *vhostReconciliation, key brokerclient.Key) (bool, error) {
+// namespaceOwnsVhost is true of "/" in the Broker's namespace, of a namespace's own vhost, and of one that it has retained.
+func namespaceOwnsVhost(ctx context.Context, r *vhostReconciliation, key brokerclient.Key) (bool, error) {
 	facts, err := r.VhostFacts(ctx, key.Name)
 	return facts.Owner == nil && r.Rules.OwnerOf(key.Name, facts) == r.Resource.Namespace, err
 }

@@ -3,6 +3,7 @@ package brokerclient
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -36,7 +37,11 @@ func registerCollection[T Object](kind Kind, collection, listQuery string) {
 // Read gives the objects in the key's group: one or none, or for a binding all with those ends and
 // that routing key. It reads over HTTP, which never renews a queue's expiry.
 func (c *Client) Read(ctx context.Context, key Key) ([]Object, error) {
-	objects, err := readers[key.Kind].read(ctx, c, key)
+	r, known := readers[key.Kind]
+	if !known {
+		return nil, fmt.Errorf("%q is not a kind of object", key.Kind)
+	}
+	objects, err := r.read(ctx, c, key)
 	return slices.DeleteFunc(objects, func(o Object) bool { return o.Key().Group() != key.Group() }), ignoreNotFound(err)
 }
 

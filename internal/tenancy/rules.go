@@ -57,7 +57,7 @@ type User struct {
 	PrefixIsNamespace bool
 }
 
-// Check says why the namespace may not make or change an object. Its errors, like Admit's, are of type *Refusal.
+// Check says why the namespace may not make or change an object. Its errors, like Admit's, are of type *NotAllowedError.
 func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 	key := object.Key()
 	if err := t.Admit(key, facts); err != nil {
@@ -111,7 +111,7 @@ func (t Tenant) Revokes(key brokerclient.Key, facts Facts) bool {
 	isOther := func(namespace string) bool { return namespace != t.Namespace }
 	switch {
 	case key.Kind == brokerclient.KindPermission, key.IsImport():
-	case t.owns(key.Vhost, facts.Vhost), key.Kind != brokerclient.KindPolicy && key.Kind != brokerclient.KindBinding:
+	case t.owns(key.Vhost, facts.Vhost), !IsRevocable(key) && key.Kind != brokerclient.KindBinding:
 		return false
 	case key.Kind == brokerclient.KindBinding:
 		// One from its own exchange takes nothing from the others, and one to another's queue is not for it.
@@ -132,9 +132,14 @@ func (t Tenant) hasLost(key brokerclient.Key, facts Facts) bool {
 	return err != nil && !IsInvalidSelector(err)
 }
 
-// IsRevocable reports whether an object is of a kind that must not outlast its namespace's access, even without a resource.
+// IsRevocable reports whether an object must not outlast its namespace's access, even without a resource. So that a
+// new kind is safe, that is true of all but those named here: today of permissions, policies and imports.
 func IsRevocable(key brokerclient.Key) bool {
-	return key.Kind == brokerclient.KindPermission || key.Kind == brokerclient.KindPolicy || key.IsImport()
+	switch key.Kind {
+	case brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding:
+		return key.IsImport()
+	}
+	return true
 }
 
 // MayImport reports whether an Exchange lets the namespace bind to it.

@@ -52,7 +52,7 @@ func refuse(format string, args ...any) error {
 	return &NotAllowedError{Reason: fmt.Sprintf(format, args...)}
 }
 
-// IsInvalidSelector reports whether err is a Refusal that comes of an invalid selector.
+// IsInvalidSelector reports whether err is a NotAllowedError that comes of an invalid selector.
 func IsInvalidSelector(err error) bool {
 	refusal, ok := errors.AsType[*NotAllowedError](err)
 	return ok && refusal.InvalidSelector

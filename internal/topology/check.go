@@ -67,19 +67,19 @@ func CheckName(key brokerclient.Key) error {
 	return nil
 }
 
-// Validate says why Warren would refuse an object. The needs are the objects of its Key.Needs, as far
+// Validate says why Warren would refuse an object. The dependencies are the objects of its Key.Dependencies, as far
 // as they are known: a vhost has a default queue type, and an exchange's type decides what a binding may be.
 // Regular expressions are left to the broker, whose dialect they are in.
-func Validate(object brokerclient.Object, needs []brokerclient.Object) error {
+func Validate(object brokerclient.Object, dependencies []brokerclient.Object) error {
 	switch o := object.(type) {
 	case brokerclient.Exchange:
 		_, err := arguments.ParseExchange(o.Type, o.Arguments)
 		return err
 	case brokerclient.Queue:
-		return validateQueue(o, needs)
+		return validateQueue(o, dependencies)
 	case brokerclient.Binding:
-		for _, need := range needs {
-			if source, ok := need.(brokerclient.Exchange); ok && source.Key() == o.Key().Source() {
+		for _, dependency := range dependencies {
+			if source, ok := dependency.(brokerclient.Exchange); ok && source.Key() == o.Key().Source() {
 				return arguments.ValidateBinding(source.Type, o.RoutingKey, o.Arguments)
 			}
 		}
@@ -89,10 +89,10 @@ func Validate(object brokerclient.Object, needs []brokerclient.Object) error {
 	return nil
 }
 
-func validateQueue(queue brokerclient.Queue, needs []brokerclient.Object) error {
+func validateQueue(queue brokerclient.Queue, dependencies []brokerclient.Object) error {
 	queueType := queue.Type
-	for _, need := range needs {
-		if vhost, ok := need.(brokerclient.Vhost); ok && slices.Contains(arguments.QueueTypes(), vhost.DefaultQueueType) && !IsParkedQueue(queue) {
+	for _, dependency := range dependencies {
+		if vhost, ok := dependency.(brokerclient.Vhost); ok && slices.Contains(arguments.QueueTypes(), vhost.DefaultQueueType) && !IsParkedQueue(queue) {
 			queueType = cmp.Or(queueType, vhost.DefaultQueueType)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"reflect"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,41 +49,52 @@ func apply[T any, O interface {
 	if err := r.takeOverFields(ctx, current); err != nil {
 		return operator.RejectedWrite(err)
 	}
-	applied, extractErr := extract(current, operator.Name)
-	have, haveErr := runtime.DefaultUnstructuredConverter.ToUnstructured(applied)
-	want, wantErr := runtime.DefaultUnstructuredConverter.ToUnstructured(wanted)
-	delete(want, "status")
-	if err := cmp.Or(extractErr, haveErr, wantErr); err != nil || reflect.DeepEqual(have, want) {
+	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wanted)
+	if err != nil {
 		return err
+	}
+	delete(want, "status")
+	// Extracting fails on an object that was edited to have an entry twice, which the apply mends.
+	if applied, err := extract(current, operator.Name); err == nil {
+		if have, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(applied); reflect.DeepEqual(have, want) {
+			return nil
+		}
 	}
 	configuration := client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: want})
 	return operator.RejectedWrite(r.Live.Apply(ctx, configuration, client.FieldOwner(operator.Name), client.ForceOwnership))
 }
 
-// takeOverFields makes the operator the only manager of the reserved fields, and of all that it once wrote by a plain
-// update. The next apply then removes those of them that it does not set.
+// takeOverFields makes the operator the only manager of the reserved fields and of all that it has written, by apply
+// or by a plain update. The next apply then removes those of them that it no longer sets.
 func (r *reconciler) takeOverFields(ctx context.Context, object client.Object) error {
-	before, changed := object.DeepCopyObject().(client.Object), false
-	entries, own := slices.Clone(object.GetManagedFields()), fieldpath.NewSet()
+	before, own, changed := object.DeepCopyObject().(client.Object), fieldpath.NewSet(), false
+	var entries []metav1.ManagedFieldsEntry
+	for _, entry := range before.GetManagedFields() {
+		if entry.Manager == operator.Name {
+			own, changed = own.Union(decodeFields(entry)), changed || entry.Operation != metav1.ManagedFieldsOperationApply
+		} else {
+			entries = append(entries, entry)
+		}
+	}
 	for i, entry := range entries {
-		fields, kept := fieldpath.NewSet(), fieldpath.NewSet()
-		if err := fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
-			return err
-		}
-		if entry.Manager != operator.Name {
-			kept = fields.RecursiveDifference(reserved)
-		}
-		own = own.Union(fields.Difference(kept))
-		changed = changed || !kept.Equals(fields) && (entry.Manager != operator.Name || entry.Operation != metav1.ManagedFieldsOperationApply)
+		theirs := decodeFields(entry)
+		kept := theirs.RecursiveDifference(reserved).Difference(own)
+		own, changed = own.Union(theirs.Difference(kept)), changed || !kept.Equals(theirs)
 		entries[i].FieldsV1 = encodeFields(kept)
 	}
 	if !changed {
 		return nil
 	}
-	object.SetManagedFields(append(slices.DeleteFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == operator.Name }), metav1.ManagedFieldsEntry{
+	object.SetManagedFields(append(entries, metav1.ManagedFieldsEntry{
 		Manager: operator.Name, Operation: metav1.ManagedFieldsOperationApply, APIVersion: before.GetManagedFields()[0].APIVersion, FieldsType: "FieldsV1", FieldsV1: encodeFields(own),
 	}))
 	return r.Live.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+func decodeFields(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	fields := fieldpath.NewSet()
+	_ = fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the API server stores only what it can read
+	return fields
 }
 
 func encodeFields(fields *fieldpath.Set) *metav1.FieldsV1 {

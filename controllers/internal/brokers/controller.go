@@ -77,7 +77,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if apierrors.IsNotFound(err) || broker.DeletionTimestamp != nil {
 		r.Sessions.Delete(request.NamespacedName)
 		r.announced.Delete(request.NamespacedName)
-		r.Enqueue(index.LowPriority, index.Broker(request.NamespacedName))
+		r.Enqueue(index.LowPriority, index.OnBroker(request.NamespacedName))
 		return r.backoff.Result(request, nil)
 	}
 	if err != nil {
@@ -132,6 +132,6 @@ func (r *reconciler) enqueueResources(ctx context.Context, broker *v1beta1.Broke
 	// A session without a view has states that only its resources have seen.
 	connecting := now.session != nil && now.view == nil
 	if before, _ := r.announced.Swap(name, now); before != now || connecting || err != nil {
-		r.Enqueue(index.LowPriority, index.Broker(name))
+		r.Enqueue(index.LowPriority, index.OnBroker(name))
 	}
 }

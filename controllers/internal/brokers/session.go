@@ -120,10 +120,10 @@ func (o observer) Differs(key brokerclient.Key) { o.ObjectChanged(index.LowPrior
 // Marks reads them from the cache, and sorts them so that the same resources give the same list.
 func (o observer) Marks(ctx context.Context) (set string, marks []brokerclient.Mark, err error) {
 	for objectKind, kind := range o.Kinds {
-		if !kind.Marked {
+		if !kind.ShownAsManaged {
 			continue
 		}
-		resources, err := index.List[v1beta1.Resource](ctx, o.Cache, kind.List, index.Broker(o.broker))
+		resources, err := index.List[v1beta1.Resource](ctx, o.Cache, kind.List, index.OnBroker(o.broker))
 		if err != nil {
 			return "", nil, err
 		}

@@ -60,7 +60,7 @@ func (e *Enqueuer) NewController(mgr manager.Manager, kind client.Object, empty 
 	})
 	b := builder.ControllerManagedBy(mgr).For(kind).WatchesRawSource(start).
 		WatchesMetadata(&corev1.Namespace{}, OnChange(func(namespace client.Object) {
-			e.Enqueue(LowPriority, Namespace(namespace.GetName()))
+			e.Enqueue(NormalPriority, Namespace(namespace.GetName()))
 		})).
 		WatchesMetadata(&corev1.Secret{}, OnChange(func(secret client.Object) {
 			e.Enqueue(NormalPriority, Reference("Secret", secret.GetNamespace(), secret.GetName()))

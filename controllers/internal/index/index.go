@@ -16,8 +16,8 @@ import (
 // field is the name of the cache's index.
 const field = "dependsOn"
 
-// Broker is the key of everything that lives on a Broker.
-func Broker(broker types.NamespacedName) string { return "On " + broker.String() }
+// OnBroker is the key of everything that lives on a Broker.
+func OnBroker(broker types.NamespacedName) string { return "On " + broker.String() }
 
 // Namespace is the key of everything that goes by a namespace's labels.
 func Namespace(name string) string { return "Namespace " + name }

@@ -11,8 +11,8 @@ import (
 	"github.com/warrenmq/warren/internal/tenancy"
 )
 
-// admit finds the Broker and the vhost, connects, revokes what the namespace may no longer have, and checks its access.
-func (r *Reconciliation[R]) admit(ctx context.Context) error {
+// authorize finds the Broker and the vhost, connects, revokes what the namespace may no longer have, and checks its access.
+func (r *Reconciliation[R]) authorize(ctx context.Context) error {
 	if err := r.FindBroker(ctx); err != nil {
 		return err
 	}
@@ -63,6 +63,9 @@ func (r *Reconciliation[R]) revokeIfDue(ctx context.Context, key brokerclient.Ke
 	defer r.Lock(r.BrokerName, r.recordedKeys()...)()
 	if err := r.resolvePending(ctx); err != nil || !r.hasApplied(key) {
 		return err
+	}
+	if due, err := r.MustRevoke(ctx, key); !due {
+		return err // the access came back during the wait for the lock
 	}
 	deleted, err := r.Revoke(ctx, key)
 	if err != nil {

@@ -15,11 +15,11 @@ import (
 
 // apply makes the broker have the object that the resource asks for, or says why it does not.
 func (r *Reconciliation[R]) apply(ctx context.Context) error {
-	if err := r.admit(ctx); err != nil {
+	if err := r.authorize(ctx); err != nil {
 		return err
 	}
-	if r.kind.Prepare != nil && !r.isReadOnly() {
-		if err := r.kind.Prepare(ctx, r); err != nil {
+	if r.kind.EnsureVhost != nil && !r.isReadOnly() {
+		if err := r.kind.EnsureVhost(ctx, r); err != nil {
 			return err
 		}
 	}

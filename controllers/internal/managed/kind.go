@@ -28,8 +28,8 @@ type Kind[R v1beta1.Resource] struct {
 	// the spec, but the object's key must be good even then. Its Name is empty if that comes from elsewhere.
 	FromSpec func(resource R, vhost string) (brokerclient.Object, error)
 
-	// Prepare runs once the namespace's access has been checked, unless the reconciliation is read-only.
-	Prepare func(context.Context, *Reconciliation[R]) error
+	// EnsureVhost runs once the namespace's access has been checked, unless the reconciliation is read-only.
+	EnsureVhost func(context.Context, *Reconciliation[R]) error
 	// Resolve takes the place of FromSpec where the object also depends on other Kubernetes objects.
 	// It also runs for other claimants of the same object, so it must change nothing.
 	Resolve func(context.Context, *Reconciliation[R]) (brokerclient.Object, error)
@@ -43,6 +43,8 @@ type Kind[R v1beta1.Resource] struct {
 	ObservedBy func(changed brokerclient.Key) (brokerclient.Key, bool)
 	// MayUpdate reports whether the resource may change an object that it has neither made nor adopted.
 	MayUpdate func(context.Context, *Reconciliation[R], brokerclient.Key) (bool, error)
+	// BeforeRepair runs before an object that has drifted is written again.
+	BeforeRepair func(context.Context, *Reconciliation[R]) error
 	// Replace swaps the old object for one with another key, in the place of a create and a delete.
 	Replace func(ctx context.Context, r *Reconciliation[R], old, wanted brokerclient.Object) error
 	// Delete takes the place of a plain delete. It may return Orphaned.
@@ -56,8 +58,8 @@ type Kind[R v1beta1.Resource] struct {
 	Credential bool
 	// Replaceable says that an edit may give the resource an object with another key, and delete the one that it had.
 	Replaceable bool
-	// Marked says that a broker's web page shows the objects as managed.
-	Marked bool
+	// ShownAsManaged says that a broker's web page shows the objects as managed.
+	ShownAsManaged bool
 }
 
 func (k *Kind[R]) newResource() R { return reflect.New(reflect.TypeFor[R]().Elem()).Interface().(R) }
@@ -94,13 +96,13 @@ func (k *Kind[R]) recordedKeys(broker types.NamespacedName, resource R) (keys []
 
 // indexKeys gives everything whose change should have a resource reconciled.
 func (k *Kind[R]) indexKeys(broker types.NamespacedName, resource R) []string {
-	keys := []string{index.Broker(broker), index.Namespace(resource.GetNamespace())}
+	keys := []string{index.OnBroker(broker), index.Namespace(resource.GetNamespace())}
 	if k.References != nil {
 		keys = append(keys, k.References(resource)...)
 	}
 	for _, key := range k.objectKeys(broker, resource) {
 		keys = append(keys, index.ObjectAndDependencies(broker, key)...)
-		if key.Name == "" && conditions.IsStalled(conditions.ReadyOf(resource).Reason) {
+		if k.Credential && key.Name == "" && conditions.IsStalled(conditions.ReadyOf(resource).Reason) {
 			keys = append(keys, k.anyObject(broker)) // which object is in its way cannot be told from here
 		}
 	}

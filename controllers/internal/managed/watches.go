@@ -27,9 +27,9 @@ func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
 		return err
 	}
 	r := &reconciler[R]{Operator: o, kind: k, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()}
-	o.Kinds[k.Object] = operator.Kind{List: k.List, Marked: k.Marked}
+	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged}
 	o.OnObjectChange(r.objectChanged)
-	if k.Marked {
+	if k.ShownAsManaged {
 		b = b.Watches(k.newResource(), r.onMarkChange())
 	}
 	return b.Watches(k.newResource(), index.OnChange(r.resourceChanged)).Complete(r)

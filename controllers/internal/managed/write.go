@@ -26,7 +26,7 @@ func (r *Reconciliation[R]) act(ctx context.Context, decision topology.Decision,
 	}
 	drifted := applied && !r.InputChanged && r.status.Applied.Generation == r.Resource.GetGeneration()
 	if drifted {
-		if err := r.limitRepairs(wanted); err != nil {
+		if err := r.limitRepairs(ctx, wanted); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +61,12 @@ func (r *Reconciliation[R]) adopt(ctx context.Context, found brokerclient.Object
 	return nil
 }
 
-func (r *Reconciliation[R]) limitRepairs(wanted brokerclient.Object) error {
+func (r *Reconciliation[R]) limitRepairs(ctx context.Context, wanted brokerclient.Object) error {
+	if r.kind.BeforeRepair != nil {
+		if err := r.kind.BeforeRepair(ctx, r); err != nil {
+			return err
+		}
+	}
 	limit, cause := ratelimit.Repairs, "something else keeps removing or changing it"
 	if topology.RemovesItself(wanted) {
 		limit, cause = ratelimit.AutoDeleteRepairs, "it keeps removing itself; remove autoDelete or x-expires, or attach a consumer"

@@ -45,19 +45,19 @@ type Operator struct {
 	Sessions sessions.Pool
 	Limiter  ratelimit.Limiter
 	// Kinds has every kind of resource but Broker, by the kind of object that it stands for.
-	Kinds map[brokerclient.Kind]Kind
+	Kinds map[brokerclient.Kind]KindInfo
 
 	enqueuers []*index.Enqueuer
 	listeners []ObjectListener
 	locks     locker.Locker
 }
 
-// Kind is what the other controllers know of a kind of resource.
-type Kind struct {
+// KindInfo is what the other controllers know of a kind of resource.
+type KindInfo struct {
 	// List is an empty list of the kind.
 	List client.ObjectList
-	// Marked says that a broker's web page shows the kind's objects as managed.
-	Marked bool
+	// ShownAsManaged says that a broker's web page shows the kind's objects as managed.
+	ShownAsManaged bool
 }
 
 // ObjectListener is told that an object on a broker has changed, and with which priority to reconcile.

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,7 +55,8 @@ func nameTaken(object client.Object) error {
 
 // RejectedWrite turns the API server's refusal of a write into a condition, and gives any other error as it is.
 func RejectedWrite(err error) error {
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+	// Server-side apply answers a list that has an entry twice with status 500.
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsInternalError(err) && strings.Contains(err.Error(), "duplicate entries") {
 		return conditions.NotReady(v1beta1.ReasonRejected, "the API server refused: %s", err).WithRetry()
 	}
 	return err

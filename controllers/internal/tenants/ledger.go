@@ -97,7 +97,7 @@ func (l ledger) entries() (keys []brokerclient.Key) {
 
 func ledgerIndexKeys(object client.Object) []string {
 	l := ledger{object.(*corev1.ConfigMap)}
-	keys := sets.New(index.Broker(l.broker()), index.Namespace(l.namespace()))
+	keys := sets.New(index.OnBroker(l.broker()), index.Namespace(l.namespace()))
 	for name := range l.Data {
 		keys.Insert(l.entry(name).indexKeys...)
 	}

@@ -49,7 +49,7 @@ func Migrate(ctx context.Context, o *operator.Operator, broker *v1beta1.Broker) 
 	if !superseded && len(namespaces) > 0 {
 		o.Warning(broker, "Migrated", `these namespaces go on sharing the vhost "/", until spec.sharedVhostNamespaces says otherwise: %s`, strings.Join(namespaces, ", "))
 	}
-	o.Enqueue(index.LowPriority, index.Broker(name))
+	o.Enqueue(index.LowPriority, index.OnBroker(name))
 	return nil
 }
 
@@ -57,14 +57,14 @@ func Migrate(ctx context.Context, o *operator.Operator, broker *v1beta1.Broker) 
 func legacyNamespaces(ctx context.Context, o *operator.Operator, broker types.NamespacedName) ([]string, error) {
 	var resources []v1beta1.Resource
 	for _, kind := range o.Kinds {
-		some, err := index.List[v1beta1.Resource](ctx, o.Client, kind.List, index.Broker(broker))
+		some, err := index.List[v1beta1.Resource](ctx, o.Client, kind.List, index.OnBroker(broker))
 		if err != nil {
 			return nil, err
 		}
 		resources = append(resources, some...)
 	}
 	namespaces := sets.New(tenancy.LegacyNamespaces(resources)...)
-	ledgers, err := listLedgers(ctx, o.Client, index.Broker(broker))
+	ledgers, err := listLedgers(ctx, o.Client, index.OnBroker(broker))
 	for _, l := range ledgers {
 		if l.Data[ledgerMigratedKey] != "" {
 			namespaces.Insert(l.namespace())

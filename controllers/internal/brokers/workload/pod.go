@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -48,6 +49,12 @@ func digest(secret string) string {
 }
 
 func podSpec(broker *v1beta1.Broker, image string) corev1.PodSpec {
+	var pullSecrets []corev1.LocalObjectReference
+	for _, secret := range broker.Spec.ImagePullSecrets {
+		if !slices.Contains(pullSecrets, secret) { // server-side apply takes no entry twice
+			pullSecrets = append(pullSecrets, secret)
+		}
+	}
 	return corev1.PodSpec{
 		Containers:                    []corev1.Container{container(broker, image)},
 		AutomountServiceAccountToken:  new(false),
@@ -61,7 +68,7 @@ func podSpec(broker *v1beta1.Broker, image string) corev1.PodSpec {
 			FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
 			SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
-		ImagePullSecrets:          broker.Spec.ImagePullSecrets,
+		ImagePullSecrets:          pullSecrets,
 		NodeSelector:              broker.Spec.NodeSelector,
 		Affinity:                  broker.Spec.Affinity,
 		Tolerations:               broker.Spec.Tolerations,

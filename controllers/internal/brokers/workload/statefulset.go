@@ -39,7 +39,7 @@ func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, image, pas
 			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 			WhenScaled:  appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 		},
-		UpdateStrategy:       appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
+		UpdateStrategy:       appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(0))}, Type: appsv1.RollingUpdateStatefulSetStrategyType},
 		Template:             podTemplate(broker, image, password),
 		VolumeClaimTemplates: current.Spec.VolumeClaimTemplates, // they cannot change
 	}
@@ -48,7 +48,7 @@ func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, image, pas
 	}
 	if peers.Replicated() {
 		// The operator deletes the pods, since only it knows which one the cluster can spare.
-		spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+		spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
 		addPeers(&spec.Template, broker, peers.Secret)
 	}
 	return &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Labels: selector(broker)}, Spec: spec}
