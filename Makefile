@@ -87,6 +87,7 @@ bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the manual's reference
 	go generate ./...
+	hack/list-kinds.sh
 	rm -f charts/warren/crds/* charts/warren/files/*
 	cp config/crd/bases/*.yaml charts/warren/crds/
 	cp config/rbac/*role.yaml charts/warren/files/
