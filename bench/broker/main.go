@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 	"github.com/warrenmq/warren/bench/broker/internal/workload"
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 func main() {
@@ -133,7 +134,7 @@ func prepare(ctx context.Context, o options, dir string, runner *workload.Runner
 		}
 		runner.Brokers = append(runner.Brokers, launcher)
 	}
-	return server.RaiseFileLimit()
+	return process.RaiseFileLimit()
 }
 
 func warren(ctx context.Context, o options, dir string) (_ server.Launcher, err error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +8,8 @@ import (
 	"strconv"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 var (
@@ -17,60 +18,55 @@ var (
 	channelSeries  = regexp.MustCompile(`(?m)^rabbitmq_channels_opened_total(?:\{.*\})? (\S+)$`)
 )
 
-// apiWrites is the API server's own count of write requests, failed ones too.
-func (r *rig) apiWrites() (float64, error) {
+// counters has their values at one moment, or their growth since another.
+type counters struct {
+	// apiWrites is the API server's own count of write requests, failed ones too.
+	apiWrites float64
+	// channels is the broker's count. The operator opens a channel for each declaration or deletion, and two for a session.
+	channels float64
+	cpu      float64 // the operator's, in seconds
+}
+
+func (r *rig) counters() (c counters) {
 	client, err := rest.HTTPClientFor(r.cluster.Config)
-	if err != nil {
-		return 0, err
+	r.must(err)
+	c.apiWrites = r.sum(client, r.cluster.Config.Host+"metrics", apiWriteSeries)
+	c.channels = r.sum(http.DefaultClient, "http://"+r.addresses["metrics"]+"/metrics", channelSeries)
+	if r.operator != nil {
+		c.cpu, _ = r.operatorUsage()
 	}
-	return sum(client, r.cluster.Config.Host+"metrics", apiWriteSeries)
-}
-
-// channelsOpened is the broker's count. The operator opens a channel for each declaration or deletion, and two for a session.
-func (r *rig) channelsOpened() (float64, error) {
-	return sum(http.DefaultClient, r.brokerMetrics, channelSeries)
-}
-
-func sum(client *http.Client, url string, series *regexp.Regexp) (total float64, err error) {
-	response, err := client.Get(url)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	matches := series.FindAllSubmatch(text, -1)
-	if len(matches) == 0 {
-		return 0, errors.Join(err, fmt.Errorf("%s has no series like %s", url, series))
-	}
-	for _, match := range matches {
-		value, invalid := strconv.ParseFloat(string(match[1]), 64)
-		total, err = total+value, errors.Join(err, invalid)
-	}
-	return total, err
-}
-
-// tally is the counters at one moment, or their growth since another.
-type tally struct{ apiWrites, channels, cpu float64 }
-
-func (r *rig) tally() (t tally, err error) {
-	var errs [3]error
-	t.apiWrites, errs[0] = r.apiWrites()
-	t.channels, errs[1] = r.channelsOpened()
-	if r.operator.cmd != nil {
-		t.cpu, _, errs[2] = r.operator.usage()
-	}
-	return t, errors.Join(errs[:]...)
+	return c
 }
 
 // during gives the counters' growth over some work.
-func (r *rig) during(work func() error) (tally, error) {
-	before, err := r.tally()
-	if err != nil {
-		return tally{}, err
+func (r *rig) during(work func()) counters {
+	before := r.counters()
+	work()
+	after := r.counters()
+	return counters{after.apiWrites - before.apiWrites, after.channels - before.channels, after.cpu - before.cpu}
+}
+
+func (r *rig) sum(client *http.Client, url string, series *regexp.Regexp) (total float64) {
+	response, err := client.Get(url)
+	r.must(err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	r.must(err)
+	matches := series.FindAllSubmatch(text, -1)
+	if len(matches) == 0 {
+		r.must(fmt.Errorf("%s has no series like %s", url, series))
 	}
-	if err := work(); err != nil {
-		return tally{}, err
+	for _, match := range matches {
+		value, err := strconv.ParseFloat(string(match[1]), 64)
+		r.must(err)
+		total += value
 	}
-	after, err := r.tally()
-	return tally{after.apiWrites - before.apiWrites, after.channels - before.channels, after.cpu - before.cpu}, err
+	return total
+}
+
+// operatorUsage gives the CPU seconds so far, and the most resident memory so far in MiB.
+func (r *rig) operatorUsage() (cpu, peak float64) {
+	usage, err := process.UsageOf(r.operator.PID)
+	r.must(err)
+	return usage.CPU.Seconds(), usage.PeakRSS / (1 << 20)
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -12,6 +11,7 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 )
 
 func main() {
@@ -20,30 +20,26 @@ func main() {
 	bulk := flag.Int("bulk", 1000, "how many objects are created at once")
 	large := flag.Int("large", 10_000, "how many objects the operator is restarted with, or 0 to skip that")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *reactions, *bulk, *large)
-	stop()
-	if err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	r := &rig{ctx: ctx}
+	r.start()
+	fmt.Printf("| Operator, on %d cores | Measured | Target | |\n| --- | --- | --- | --- |\n", runtime.NumCPU())
+	if *reactions {
+		r.measureReactions()
+	}
+	r.measureBulk(*bulk)
+	r.measureLarge(*large)
+	if err := r.close(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, reactions bool, bulk, large int) (err error) {
-	r := &rig{}
-	defer func() { err = errors.Join(err, r.close()) }()
-	if err := r.start(ctx); err != nil {
-		return err
-	}
-	fmt.Printf("| Operator, on %d cores | Measured | Target | |\n| --- | --- | --- | --- |\n", runtime.NumCPU())
-	if reactions {
-		if err := r.measureReactions(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.measureBulk(ctx, bulk); err != nil {
-		return err
-	}
-	return r.measureLarge(ctx, large)
+// timed gives the seconds that some work takes.
+func timed(work func()) float64 {
+	began := time.Now()
+	work()
+	return time.Since(began).Seconds()
 }
 
 // report prints a figure beside the most that it should be.

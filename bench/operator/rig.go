@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/bench/internal/process"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/testenv/apiserver"
@@ -32,95 +32,91 @@ var vhost = tenancy.NamespaceVhost(namespace)
 
 // rig is an API server, a broker and an operator that manages it as an external Broker.
 type rig struct {
+	ctx              context.Context
 	dir              string
 	cluster          *apiserver.Server
 	kube             client.Client
 	statuses         *statuses
-	broker, operator process
+	broker, operator *process.Process
+	addresses        map[string]string // the broker's, which it keeps over its restarts
 	endpoint         brokerclient.Endpoint
-	brokerMetrics    string
 	// objects is how many resources have been made, so the number of the next.
 	objects int
 }
 
-func (r *rig) start(ctx context.Context) (err error) {
-	crlog.SetLogger(logr.Discard())
-	if r.dir, err = os.MkdirTemp("", "warren-bench"); err != nil {
-		return err
-	}
-	log.Print("building")
-	const programs = "github.com/warrenmq/warren/cmd/"
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", r.dir, programs+"warren-broker", programs+"warren-operator").CombinedOutput(); err != nil {
-		return fmt.Errorf("building: %w\n%s", err, output)
-	}
-	for _, step := range []func(context.Context) error{r.startCluster, r.placeBroker, r.startPrograms} {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return r.statuses.await(ctx, v1beta1.ReasonReady, 1)
-}
-
-func (r *rig) startCluster(ctx context.Context) (err error) {
-	if r.cluster, err = apiserver.Start(ctx); err != nil {
-		return err
-	}
-	r.cluster.Config.QPS = -1
-	if r.kube, err = client.New(r.cluster.Config, client.Options{}); err != nil {
-		return err
-	}
-	r.statuses, err = watchStatuses(ctx, r.cluster.Config)
-	return err
-}
-
-// placeBroker picks free ports, which the broker keeps over its restarts.
-func (r *rig) placeBroker(context.Context) error {
-	var addresses [3]string
-	for i := range addresses {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		addresses[i] = listener.Addr().String()
-	}
-	r.endpoint = brokerclient.Endpoint{URI: "amqp://guest:guest@" + addresses[0], ManagementURI: "http://" + addresses[1]}
-	r.brokerMetrics = "http://" + addresses[2] + "/metrics"
-	r.broker = process{path: filepath.Join(r.dir, "warren-broker"), args: []string{
-		"--data-dir", r.dataDir(), "--amqp", addresses[0], "--http", addresses[1], "--metrics", addresses[2], "--mqtt=", "--stomp=", "--log-level=error",
-	}}
-	return nil
-}
-
-func (r *rig) dataDir() string { return filepath.Join(r.dir, "data") }
-
-func (r *rig) startPrograms(ctx context.Context) error {
-	r.operator = process{path: filepath.Join(r.dir, "warren-operator"), args: []string{
-		"--kubeconfig", r.cluster.Kubeconfig, "--default-broker", brokerNamespace + "/bench", "--log-level=error",
-	}}
-	meta := metav1.ObjectMeta{Namespace: brokerNamespace, Name: "bench"}
-	return errors.Join(
-		r.kube.Create(ctx, &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"uri": r.endpoint.URI, "managementUri": r.endpoint.ManagementURI}}),
-		r.kube.Create(ctx, &v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{
-			External: &v1beta1.ExternalBroker{SecretName: meta.Name}, AllowedNamespaces: &metav1.LabelSelector{},
-		}}),
-		r.broker.start(),
-		r.operator.start(),
-	)
-}
-
-// byHand connects to the broker as somebody other than the operator would.
-func (r *rig) byHand(ctx context.Context) (*brokerclient.Client, error) {
-	location, err := r.endpoint.Parse()
+// must ends the benchmark on an error, with everything stopped and the files removed.
+func (r *rig) must(err error) {
 	if err != nil {
-		return nil, err
+		log.Fatal(errors.Join(err, r.close()))
 	}
-	return brokerclient.Connect(ctx, location, nil)
+}
+
+func (r *rig) start() {
+	crlog.SetLogger(logr.Discard())
+	var err error
+	r.dir, err = os.MkdirTemp("", "warren-bench")
+	r.must(err)
+	log.Print("building")
+	r.must(process.Build(r.ctx, r.dir, "warren-broker", "warren-operator"))
+
+	r.cluster, err = apiserver.Start(r.ctx)
+	r.must(err)
+	r.cluster.Config.QPS = -1
+	r.kube, err = client.New(r.cluster.Config, client.Options{})
+	r.must(err)
+	r.watchStatuses()
+
+	r.addresses, err = process.FreeAddresses("amqp", "http", "metrics")
+	r.must(err)
+	r.endpoint = brokerclient.Endpoint{URI: "amqp://guest:guest@" + r.addresses["amqp"], ManagementURI: "http://" + r.addresses["http"]}
+	meta := metav1.ObjectMeta{Namespace: brokerNamespace, Name: "bench"}
+	r.create(&corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"uri": r.endpoint.URI, "managementUri": r.endpoint.ManagementURI}})
+	r.create(&v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{
+		External: &v1beta1.ExternalBroker{SecretName: meta.Name}, AllowedNamespaces: &metav1.LabelSelector{},
+	}})
+	r.startEmptyBroker()
+	r.startOperator()
+	r.awaitAll(v1beta1.ReasonReady)
+}
+
+func (r *rig) create(resource client.Object) { r.must(r.kube.Create(r.ctx, resource)) }
+
+func (r *rig) spawn(program string, args ...string) *process.Process {
+	cmd := exec.CommandContext(r.ctx, filepath.Join(r.dir, program), append(args, "--log-level=error")...)
+	cmd.Stderr = os.Stderr
+	p, err := process.Start(cmd)
+	r.must(err)
+	return p
+}
+
+func (r *rig) startEmptyBroker() {
+	data := filepath.Join(r.dir, "data")
+	r.must(os.RemoveAll(data))
+	r.broker = r.spawn("warren-broker", "--data-dir", data, "--mqtt=", "--stomp=",
+		"--amqp", r.addresses["amqp"], "--http", r.addresses["http"], "--metrics", r.addresses["metrics"])
+}
+
+func (r *rig) startOperator() {
+	r.operator = r.spawn("warren-operator", "--kubeconfig", r.cluster.Kubeconfig, "--default-broker", brokerNamespace+"/bench")
+}
+
+func (r *rig) killOperator() {
+	r.operator.Stop(syscall.SIGKILL)
+	r.operator = nil
+}
+
+// connect logs in to the broker, as somebody other than the operator would.
+func (r *rig) connect() *brokerclient.Client {
+	location, err := r.endpoint.Parse()
+	r.must(err)
+	admin, err := brokerclient.Connect(r.ctx, location, nil)
+	r.must(err)
+	return admin
 }
 
 func (r *rig) close() (err error) {
-	r.operator.kill()
-	r.broker.kill()
+	r.killOperator()
+	r.broker.Stop(syscall.SIGKILL)
 	if r.statuses != nil {
 		r.statuses.stop()
 	}

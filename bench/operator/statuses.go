@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,25 +26,20 @@ type statuses struct {
 	counts  map[string]int
 }
 
-func watchStatuses(ctx context.Context, config *rest.Config) (*statuses, error) {
-	informers, err := cache.New(config, cache.Options{DefaultTransform: cache.TransformStripManagedFields()})
-	if err != nil {
-		return nil, err
-	}
-	s := &statuses{cache: informers, reasons: map[types.UID]string{}, counts: map[string]int{}}
+func (r *rig) watchStatuses() {
+	informers, err := cache.New(r.cluster.Config, cache.Options{DefaultTransform: cache.TransformStripManagedFields()})
+	r.must(err)
+	ctx, stop := context.WithCancel(r.ctx)
+	s := &statuses{cache: informers, stop: stop, reasons: map[types.UID]string{}, counts: map[string]int{}}
 	for _, kind := range []client.Object{&v1beta1.Broker{}, &v1beta1.Exchange{}, &v1beta1.Queue{}, &v1beta1.Binding{}} {
 		informer, err := informers.GetInformer(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: s.count, UpdateFunc: func(_, now any) { s.count(now) }}); err != nil {
-			return nil, err
-		}
+		r.must(err)
+		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: s.count, UpdateFunc: func(_, now any) { s.count(now) }})
+		r.must(err)
 	}
-	ctx, s.stop = context.WithCancel(ctx)
 	go func() { _ = informers.Start(ctx) }() // it fails only if started twice
 	informers.WaitForCacheSync(ctx)
-	return s, nil
+	r.statuses = s
 }
 
 func (s *statuses) count(item any) {
@@ -69,28 +63,19 @@ func (s *statuses) count(item any) {
 }
 
 // await waits until at least so many resources, the Broker among them, have a reason.
-func (s *statuses) await(ctx context.Context, reason string, count int) error {
-	return until(ctx, fmt.Sprintf("%d resources are %s", count, reason), func(context.Context) (bool, error) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.counts[reason] >= count, nil
+func (r *rig) await(reason string, count int) {
+	r.until(fmt.Sprintf("%d resources are %s", count, reason), func(context.Context) (bool, error) {
+		r.statuses.mu.Lock()
+		defer r.statuses.mu.Unlock()
+		return r.statuses.counts[reason] >= count, nil
 	})
 }
 
-func until(ctx context.Context, what string, holds wait.ConditionWithContextFunc) error {
-	if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 15*time.Minute, true, holds); err != nil {
-		return fmt.Errorf("waiting until %s: %w", what, err)
-	}
-	return nil
-}
+// awaitAll waits until the Broker and every resource have a reason.
+func (r *rig) awaitAll(reason string) { r.await(reason, r.objects+1) }
 
-// timed gives the seconds that the steps take.
-func timed(steps ...func() error) (float64, error) {
-	began := time.Now()
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return 0, err
-		}
+func (r *rig) until(what string, holds wait.ConditionWithContextFunc) {
+	if err := wait.PollUntilContextTimeout(r.ctx, 5*time.Millisecond, 15*time.Minute, true, holds); err != nil {
+		r.must(fmt.Errorf("waiting until %s: %w", what, err))
 	}
-	return time.Since(began).Seconds(), nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,45 +32,35 @@ func resource(i int) client.Object {
 }
 
 // object is what the i-th resource stands for.
-func object(i int) (brokerclient.Object, error) {
-	switch r := resource(i).(type) {
+func (r *rig) object(i int) (object brokerclient.Object) {
+	var err error
+	switch resource := resource(i).(type) {
 	case *v1beta1.Exchange:
-		return topology.Exchange(r, vhost)
+		object, err = topology.Exchange(resource, vhost)
 	case *v1beta1.Queue:
-		return topology.Queue(r, vhost)
-	default:
-		return topology.Binding(r.(*v1beta1.Binding), vhost)
+		object, err = topology.Queue(resource, vhost)
+	case *v1beta1.Binding:
+		object, err = topology.Binding(resource, vhost)
 	}
+	r.must(err)
+	return object
 }
 
-// create makes the next resources of the series.
-func (r *rig) create(ctx context.Context, count int) error {
-	var next atomic.Int64
-	next.Store(int64(r.objects))
+// createNext makes the next resources of the series.
+func (r *rig) createNext(count int) {
+	group, ctx := errgroup.WithContext(r.ctx)
+	group.SetLimit(clients)
+	for i := r.objects; i < r.objects+count; i++ {
+		group.Go(func() error { return r.kube.Create(ctx, resource(i)) })
+	}
+	r.must(group.Wait())
 	r.objects += count
-	var group errgroup.Group
-	for range clients {
-		group.Go(func() error {
-			for i := int(next.Add(1) - 1); i < r.objects; i = int(next.Add(1) - 1) {
-				if err := r.kube.Create(ctx, resource(i)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-// awaitAll waits until the Broker and every resource have a reason.
-func (r *rig) awaitAll(ctx context.Context, reason string) func() error {
-	return func() error { return r.statuses.await(ctx, reason, r.objects+1) }
 }
 
 // awaitObject waits until the broker has an object.
-func awaitObject(ctx context.Context, hand *brokerclient.Client, wanted brokerclient.Object) error {
-	return until(ctx, "the broker has "+wanted.Key().String(), func(ctx context.Context) (bool, error) {
-		found, err := hand.Read(ctx, wanted.Key())
+func (r *rig) awaitObject(admin *brokerclient.Client, wanted brokerclient.Object) {
+	r.until("the broker has "+wanted.Key().String(), func(ctx context.Context) (bool, error) {
+		found, err := admin.Read(ctx, wanted.Key())
 		return len(found) > 0, err
 	})
 }

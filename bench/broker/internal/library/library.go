@@ -11,7 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 )
 
 const closeTimeout = 5 * time.Second
@@ -50,13 +50,13 @@ func (c *Conn) ended() error { return fmt.Errorf("the channel closed: %v", <-c.c
 // Publisher sends copies of one message. It is a [flow.Publisher].
 type Publisher struct {
 	*Conn
-	message    rawamqp.Message
+	message    raw.Message
 	publishing amqp.Publishing
 	confirms   chan amqp.Confirmation
 }
 
 // Publisher gives the connection over to publishing.
-func (c *Conn) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+func (c *Conn) Publisher(m raw.Message, confirms bool) (flow.Publisher, error) {
 	p := &Publisher{Conn: c, message: m, publishing: amqp.Publishing{Body: make([]byte, m.Size), Headers: amqp.Table{}}}
 	if m.Persistent {
 		p.publishing.DeliveryMode = amqp.Persistent

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 const secretFile = "peer-secret"
@@ -29,7 +31,7 @@ func (w Warren) launchCluster(s *Server) error {
 		}
 	}
 	for _, m := range s.members {
-		if err := s.spawn(nil, m.command[0], m.command[1:]...); err != nil {
+		if err := s.spawn(nil, m.command...); err != nil {
 			return err
 		}
 	}
@@ -44,7 +46,7 @@ func (w Warren) planCluster(s *Server) error {
 			names = append(names, fmt.Sprint(node, listener))
 		}
 	}
-	free, err := freeAddresses(names...)
+	free, err := process.FreeAddresses(names...)
 	if err != nil {
 		return err
 	}
@@ -53,14 +55,12 @@ func (w Warren) planCluster(s *Server) error {
 	}
 	for node := range s.Options.Nodes {
 		name := strconv.Itoa(node)
-		m := member{addresses: map[string]string{}, command: append([]string{
-			w.binary, "--data-dir", s.path(dataDir + "/" + name),
-			"--node", name, "--peers", strings.Join(peers, ","), "--peer-secret", s.path(secretFile),
-		}, w.args...)}
+		m := member{addresses: map[string]string{}}
 		for _, listener := range w.listeners {
 			m.addresses[listener] = free[name+listener]
-			m.command = append(m.command, "--"+listener, m.addresses[listener])
 		}
+		m.command = w.command(s.Options, m.addresses, "--data-dir", s.path(dataDir+"/"+name),
+			"--node", name, "--peers", strings.Join(peers, ","), "--peer-secret", s.path(secretFile))
 		s.members = append(s.members, m)
 	}
 	s.addresses = s.members[0].addresses
@@ -92,14 +92,13 @@ func (s *Server) findLeader() error {
 
 // SignalLeader does not wait for the leader of a cluster to end.
 func (s *Server) SignalLeader(signal syscall.Signal) error {
-	return syscall.Kill(s.processes[s.leader].pid, signal)
+	return syscall.Kill(s.processes[s.leader].PID, signal)
 }
 
 // RestoreLeader starts anew the node that was signalled, and waits until all are ready.
 func (s *Server) RestoreLeader() error {
-	s.processes[s.leader].stop(syscall.SIGKILL)
-	command := s.members[s.leader].command
-	if err := s.spawn(nil, command[0], command[1:]...); err != nil {
+	s.processes[s.leader].Stop(syscall.SIGKILL)
+	if err := s.spawn(nil, s.members[s.leader].command...); err != nil {
 		return err
 	}
 	s.processes[s.leader], s.processes = s.broker(), s.processes[:len(s.members)]

@@ -1,5 +1,5 @@
 // Package server runs the programs under test, each as a process on loopback with a data folder of
-// its own, and reads from Linux what they use.
+// its own, and reports what they use.
 package server
 
 import (
@@ -8,13 +8,16 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
+	"github.com/warrenmq/warren/bench/internal/process"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -61,7 +64,7 @@ type Server struct {
 	dir       string
 	addresses map[string]string // by listener, kept across restarts
 	trust     *tls.Config
-	processes []*process
+	processes []*process.Process
 	members   []member // of a cluster
 	leader    int
 }
@@ -73,7 +76,7 @@ func Start(ctx context.Context, l Launcher, parent string, options Options) (*Se
 		return nil, err
 	}
 	s := &Server{Options: options, ctx: ctx, launcher: l, dir: dir}
-	s.addresses, err = freeAddresses("amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "epmd", "distribution")
+	s.addresses, err = process.FreeAddresses("amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "epmd", "distribution")
 	if err == nil && options.TLS {
 		certificate := testenv.NewCertificate("benchmark")
 		s.trust, err = certificate.ClientConfig(), certificate.Write(s.path(certFile), s.path(keyFile))
@@ -117,12 +120,28 @@ func (s *Server) poll(began time.Time, check func() error) error {
 			return fmt.Errorf("not ready within %v: %w", startTimeout, err)
 		}
 		select {
-		case <-s.broker().exited:
+		case <-s.broker().Exited:
 			return fmt.Errorf("it exited, saying:\n%s", s.Log())
 		case <-time.After(time.Millisecond + time.Since(began)/100):
 		}
 	}
 	return nil
+}
+
+// spawn starts a program that logs to the server's folder and ends with the server's context.
+func (s *Server) spawn(env []string, command ...string) error {
+	log, err := os.OpenFile(s.path(logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.CommandContext(s.ctx, command[0], command[1:]...)
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), s.dir, log, log
+	p, err := process.Start(cmd)
+	if err == nil {
+		s.processes = append(s.processes, p)
+	}
+	return err
 }
 
 // Restart ends the broker with the signal, and starts it on the same data and addresses.
@@ -133,7 +152,7 @@ func (s *Server) Restart(signal syscall.Signal) error {
 
 func (s *Server) stop(signal syscall.Signal) {
 	for len(s.processes) > 0 {
-		s.broker().stop(signal)
+		s.broker().Stop(signal)
 		s.processes = s.processes[:len(s.processes)-1]
 	}
 }
@@ -156,12 +175,12 @@ func (s *Server) Dial() (net.Conn, error) {
 }
 
 // Connect logs in to the vhost "/" over plain AMQP 0-9-1.
-func (s *Server) Connect() (*rawamqp.Conn, error) {
+func (s *Server) Connect() (*raw.AMQP091, error) {
 	socket, err := new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr("amqp"))
 	if err != nil {
 		return nil, err
 	}
-	return rawamqp.Open(socket, User, Password, "/")
+	return raw.OpenAMQP091(socket, User, Password, "/")
 }
 
 // Log gives the end of what the broker has printed.
@@ -173,7 +192,7 @@ func (s *Server) Log() string {
 	return string(log[max(len(log)-2000, 0):])
 }
 
-func (s *Server) broker() *process { return s.processes[len(s.processes)-1] }
+func (s *Server) broker() *process.Process { return s.processes[len(s.processes)-1] }
 
 // The names in a server's folder.
 const (
@@ -185,15 +204,27 @@ const (
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
 
-func freeAddresses(names ...string) (map[string]string, error) {
-	addresses := map[string]string{}
-	for _, name := range names {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = l.Close() }() // Held to the end, so that no port comes twice.
-		addresses[name] = l.Addr().String()
+// Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes, but for
+// the peak, which is the highest.
+func (s *Server) Usage() (sum process.Usage, err error) {
+	for _, p := range s.processes[len(s.processes)-max(1, len(s.members)):] {
+		usage, readErr := process.UsageOf(p.PID)
+		sum = process.Usage{CPU: sum.CPU + usage.CPU, RSS: sum.RSS + usage.RSS, PeakRSS: max(sum.PeakRSS, usage.PeakRSS)}
+		err = errors.Join(err, readErr)
 	}
-	return addresses, nil
+	return sum, err
+}
+
+// Disk gives the bytes allocated to the broker's data folder.
+func (s *Server) Disk() (total float64, err error) {
+	err = filepath.Walk(s.path(dataDir), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			total += float64(info.Sys().(*syscall.Stat_t).Blocks * 512)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // The broker deletes files as we walk.
+			return nil
+		}
+		return err
+	})
+	return total, err
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 // Warren launches warren-broker with its default flags, but for addresses and the data folder.
@@ -41,12 +43,7 @@ func NewWarren(ctx context.Context, binary string, args []string, profile bool) 
 
 // BuildWarren compiles warren-broker into dir, and returns its path.
 func BuildWarren(ctx context.Context, dir string) (string, error) {
-	binary := filepath.Join(dir, "warren-broker")
-	out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/warrenmq/warren/cmd/warren-broker").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("building warren-broker: %w\n%s", err, out)
-	}
-	return binary, nil
+	return filepath.Join(dir, "warren-broker"), process.Build(ctx, dir, "warren-broker")
 }
 
 // Name is "warren".
@@ -60,20 +57,23 @@ func (Warren) booted(s *Server) error {
 }
 
 func (w Warren) launch(s *Server) error {
-	if limit := s.Options.MemoryLimit; limit > 0 {
-		w.args = append([]string{"--memory-limit", strconv.Itoa(limit)}, w.args...)
-	}
 	if s.Options.Nodes > 0 {
 		return w.launchCluster(s)
 	}
 	args := []string{"--data-dir", s.path(dataDir)}
-	listeners := slices.Clone(w.listeners)
 	if s.Options.TLS {
-		listeners = append(listeners, "amqps")
-		args = append(args, "--tls-cert", s.path(certFile), "--tls-key", s.path(keyFile))
+		args = append(args, "--amqps", s.Addr("amqps"), "--tls-cert", s.path(certFile), "--tls-key", s.path(keyFile))
 	}
-	for _, listener := range listeners {
-		args = append(args, "--"+listener, s.Addr(listener))
+	return s.spawn(nil, w.command(s.Options, s.addresses, args...)...)
+}
+
+// command gives one node's command line.
+func (w Warren) command(options Options, addresses map[string]string, args ...string) []string {
+	for _, listener := range w.listeners {
+		args = append(args, "--"+listener, addresses[listener])
 	}
-	return s.spawn(nil, w.binary, append(args, w.args...)...)
+	if options.MemoryLimit > 0 {
+		args = append(args, "--memory-limit", strconv.Itoa(options.MemoryLimit))
+	}
+	return slices.Concat([]string{w.binary}, args, w.args)
 }

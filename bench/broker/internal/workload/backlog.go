@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"syscall"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
@@ -11,110 +10,53 @@ import (
 // backlogs are bounded by count, and make one run each.
 func backlogs() []Workload {
 	return []Workload{
-		newBacklog("10 million of 100 B", 10_000_000, 100).workload("backlog-10m"),
-		newBacklog("2 million of 1 KiB", 2_000_000, kib).workload("backlog-2m"),
+		backlog("backlog-10m", "10 million of 100 B", 10_000_000, 100),
+		backlog("backlog-2m", "2 million of 1 KiB", 2_000_000, kib),
 		stalledQueue(),
 	}
 }
 
 // backlog fills a queue, restarts the broker twice, and drains the queue.
-type backlog struct {
-	count, size int
-
-	fill, drain, rss, killed, stopped, full, left report.Figure
-}
-
-func newBacklog(title string, count, size int) backlog {
-	figure := func(of string, unit report.Unit, bound float64) report.Figure {
-		return report.Figure{Title: title + ": " + of, Unit: unit, Bound: bound}
-	}
-	return backlog{
-		count: count, size: size,
-		fill:    figure("fill", report.Rate, 0),
-		drain:   figure("drain", report.Rate, 0),
-		rss:     figure("peak RSS", report.Bytes, 128*mib),
-		killed:  figure("restart after SIGKILL", report.Seconds, 2),
-		stopped: figure("restart after a clean stop", report.Seconds, 2),
-		full:    figure("disk when full", report.Bytes, 0),
-		left:    figure("disk after the drain", report.Bytes, 0),
-	}
-}
-
-func (b backlog) workload(name string) Workload {
-	figures := []report.Figure{b.fill, b.drain, b.rss, b.killed, b.stopped, b.full, b.left}
-	return Workload{Name: name, Heavy: true, figures: figures, alone: true, measure: b.measure}
-}
-
-func (b backlog) measure(t *trial) error {
-	// A quorum queue, because RabbitMQ's classic ones may lose confirmed messages to SIGKILL.
-	s, err := traffic{topology: quorum, size: b.size, inFlight: 1000}.startUnconsumed(t, "")
-	if err != nil {
-		return err
-	}
-	var peak float64
-	notePeak := func() error {
-		usage, err := t.broker.Usage()
-		peak = max(peak, usage.PeakRSS)
-		return err
-	}
-	restart := func(figure report.Figure, signal syscall.Signal) error {
+func backlog(name, title string, count, size int) Workload {
+	fill := report.Figure{Title: title + ": fill", Unit: report.Rate}
+	drain := report.Figure{Title: title + ": drain", Unit: report.Rate}
+	rss := report.Figure{Title: title + ": peak RSS", Unit: report.Bytes, Bound: 128 * mib}
+	killed := report.Figure{Title: title + ": restart after SIGKILL", Unit: report.Seconds, Bound: 2}
+	stopped := report.Figure{Title: title + ": restart after a clean stop", Unit: report.Seconds, Bound: 2}
+	full := report.Figure{Title: title + ": disk when full", Unit: report.Bytes}
+	left := report.Figure{Title: title + ": disk after the drain", Unit: report.Bytes}
+	measure := func(t *trial) {
+		// A quorum queue, because RabbitMQ's classic ones may lose confirmed messages to SIGKILL.
+		s := traffic{topology: quorum, size: size, inFlight: 1000}.startUnconsumed(t, "")
+		t.recordRate(fill, func() (flow.Stats, error) { return s.Fill(flow.Bound{Count: t.count(count)}) })
+		t.record(full, t.disk())
 		s.Disconnect()
-		err := cmp.Or(notePeak(), t.broker.Restart(signal))
-		t.record(figure, t.broker.StartTime.Seconds())
-		return err
+		peak := t.usage().PeakRSS
+		t.restart(killed, syscall.SIGKILL)
+		peak = max(peak, t.usage().PeakRSS)
+		t.restart(stopped, syscall.SIGTERM)
+		t.recordRate(drain, s.drain)
+		t.record(left, t.settledDisk())
+		t.record(rss, max(peak, t.usage().PeakRSS))
 	}
-	recordDisk := func(figure report.Figure, read func() (float64, error)) error {
-		disk, err := read()
-		t.record(figure, disk)
-		return err
-	}
-	fill := func() (flow.Stats, error) { return s.Fill(flow.Bound{Count: t.count(b.count)}) }
-	drain := func() (flow.Stats, error) { return s.Drain(s.subscribe) }
-	for _, step := range []func() error{
-		func() error { return t.recordRate(b.fill, fill) },
-		func() error { return recordDisk(b.full, t.broker.Disk) },
-		func() error { return restart(b.killed, syscall.SIGKILL) },
-		func() error { return restart(b.stopped, syscall.SIGTERM) },
-		func() error { return t.recordRate(b.drain, drain) },
-		func() error { return recordDisk(b.left, t.settledDisk) },
-		notePeak,
-	} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	t.record(b.rss, peak)
-	return nil
+	return Workload{Name: name, Heavy: true, figures: []report.Figure{fill, drain, rss, killed, stopped, full, left}, alone: true, measure: measure}
 }
 
 // stalledQueue interleaves a queue that nobody consumes with ten times its traffic on busy ones.
 func stalledQueue() Workload {
 	const rounds, perRound, busyQueues = 1000, 500, 5
 	held := report.Figure{Title: "A stalled queue of 488 MiB among busy ones: all disk in use, over its size", Unit: report.Factor, Bound: 2}
-	measure := func(t *trial) error {
-		busy, err := traffic{topology: classic, size: kib, inFlight: 1000, pairs: busyQueues}.start(t, "busy")
-		if err != nil {
-			return err
-		}
-		stalled, err := stored1K.startUnconsumed(t, "stalled")
-		if err != nil {
-			return err
-		}
+	measure := func(t *trial) {
+		busy := traffic{topology: classic, size: kib, inFlight: 1000, pairs: busyQueues}.start(t, "busy")
+		stalled := stored1K.startUnconsumed(t, "stalled")
 		for range t.count(rounds) {
-			if _, err := busy.Run(flow.Bound{Count: 10 * perRound / busyQueues}); err != nil {
-				return err
-			}
-			if _, err := stalled.Fill(flow.Bound{Count: perRound}); err != nil {
-				return err
-			}
+			t.runFlow(busy.Flow, flow.Bound{Count: 10 * perRound / busyQueues})
+			_, err := stalled.Fill(flow.Bound{Count: perRound})
+			t.must(err)
 		}
-		disk, err := t.settledDisk()
-		if err != nil {
-			return err
-		}
-		t.record(held, disk/float64(t.count(rounds)*perRound*kib))
-		_, err = stalled.Drain(stalled.subscribe)
-		return err
+		t.record(held, t.settledDisk()/float64(t.count(rounds)*perRound*kib))
+		_, err := stalled.drain()
+		t.must(err)
 	}
 	return Workload{Name: "stalled-queue", Heavy: true, figures: []report.Figure{held}, alone: true, measure: measure}
 }

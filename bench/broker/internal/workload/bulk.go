@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
@@ -29,7 +29,7 @@ type bulk struct {
 	count, size int
 	arguments   amqp.Table
 	// prepare comes before the measurement, and operate is what is measured.
-	prepare, operate func(*bulkRun) error
+	prepare, operate func(*bulkRun)
 }
 
 func bulkOperations() (all []Workload) {
@@ -59,25 +59,18 @@ func (b bulk) workload() Workload {
 	took := report.Figure{Title: b.title, Unit: report.Seconds}
 	memory := report.Figure{Title: b.title + ": peak memory", Unit: report.Bytes, Bound: bulkMemory}
 	wait := report.Figure{Title: b.title + ": another queue's longest confirm", Unit: report.Seconds, Bound: bulkWait.Seconds()}
-	measure := func(t *trial) error {
-		r := &bulkRun{trial: t, bulk: b}
-		r.count = t.count(b.count)
+	measure := func(t *trial) {
+		r := &bulkRun{trial: t, bulk: b, count: t.count(b.count)}
 		if t.Smoke {
 			r.size = min(b.size, kib)
 		}
-		if err := r.open(); err != nil {
-			return err
-		}
-		if err := b.prepare(r); err != nil {
-			return err
-		}
+		r.open()
+		b.prepare(r)
 		began := time.Now()
-		longest, err := t.longestConfirmDuring(func() error { return b.operate(r) })
+		longest := t.longestConfirmDuring(func() { b.operate(r) })
 		t.record(took, time.Since(began).Seconds())
 		t.record(wait, longest.Seconds())
-		usage, usageErr := t.broker.Usage()
-		t.record(memory, usage.PeakRSS)
-		return errors.Join(err, usageErr)
+		t.record(memory, t.usage().PeakRSS)
 	}
 	return Workload{
 		Name: "bulk-" + b.name, figures: []report.Figure{took, memory, wait}, measure: measure,
@@ -86,181 +79,182 @@ func (b bulk) workload() Workload {
 }
 
 // longestConfirmDuring fails if the publisher loses its connection, as it would in an election.
-func (t *trial) longestConfirmDuring(operation func() error) (longest time.Duration, err error) {
+func (t *trial) longestConfirmDuring(operation func()) (longest time.Duration) {
 	ctx, cancel := context.WithTimeout(t.ctx, bulkTimeout)
 	defer cancel()
 	done, started := make(chan error, 1), false
 	var last time.Time
-	publishErr := t.publishWhile(ctx, func(int) bool {
+	t.must(t.publishWhile(ctx, func(int) bool {
 		if started {
 			longest = max(longest, time.Since(last))
 		} else {
 			started = true
-			go func() { done <- operation() }()
+			go func() { done <- t.run(operation) }()
 		}
 		defer func() { last = time.Now() }()
 		select {
-		case err = <-done:
+		case err := <-done:
+			t.must(err)
 			return false
 		case <-time.After(2 * time.Millisecond):
 			return true
 		}
-	})
-	return longest, errors.Join(err, publishErr)
+	}))
+	return longest
 }
 
 // bulkRun is a bulk operation on one broker.
 type bulkRun struct {
 	*trial
 	bulk
-	count        int
-	conn         *amqp.Connection
-	control      *amqp.Channel
-	holder       *amqp.Channel
-	transactions []*amqp.Channel
+	count   int
+	conn    *amqp.Connection
+	control *amqp.Channel
+	holder  *amqp.Channel
+	commits []func() // one for each open transaction
 }
 
-func (r *bulkRun) open() (err error) {
-	if r.conn, err = r.dialLibrary(); err != nil {
-		return err
-	}
-	r.atEnd(r.conn.Close)
-	if r.control, err = r.conn.Channel(); err != nil {
-		return err
-	}
+func (r *bulkRun) dial() *amqp.Connection {
+	conn, err := r.dialLibrary()
+	r.must(err)
+	r.atEnd(conn.Close)
+	return conn
+}
+
+func (r *bulkRun) channel(conn *amqp.Connection) *amqp.Channel {
+	ch, err := conn.Channel()
+	r.must(err)
+	return ch
+}
+
+func (r *bulkRun) open() {
+	r.conn = r.dial()
+	r.control = r.channel(r.conn)
 	arguments := amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "target"}
 	maps.Copy(arguments, r.arguments)
 	_, sourceErr := r.control.QueueDeclare("source", true, false, false, false, arguments)
 	_, targetErr := r.control.QueueDeclare("target", true, false, false, false, nil)
-	return errors.Join(sourceErr, targetErr)
+	r.must(errors.Join(sourceErr, targetErr))
 }
 
-func (r *bulkRun) publish(ch *amqp.Channel, count int, expiration string) (err error) {
+func (r *bulkRun) publish(ch *amqp.Channel, count int, expiration string) {
 	m := amqp.Publishing{DeliveryMode: amqp.Persistent, Expiration: expiration, Body: make([]byte, r.size)}
-	for i := 0; i < count && err == nil; i++ {
-		err = ch.Publish("", "source", false, false, m)
+	for range count {
+		r.must(ch.Publish("", "source", false, false, m))
 	}
-	return err
 }
 
 // await asks often, since the time until it returns is the figure.
-func (r *bulkRun) await(queue string, ready int) error {
+func (r *bulkRun) await(queue string, ready int) {
 	for deadline := time.Now().Add(bulkTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if q, err := r.control.QueueDeclarePassive(queue, true, false, false, false, nil); err != nil || q.Messages == ready {
-			return err
+		q, err := r.control.QueueDeclarePassive(queue, true, false, false, false, nil)
+		if r.must(err); q.Messages == ready {
+			return
 		}
 	}
-	return fmt.Errorf("the queue %s never had %d messages", queue, ready)
+	r.must(fmt.Errorf("the queue %s never had %d messages", queue, ready))
 }
 
-func (r *bulkRun) fill() error {
-	return errors.Join(r.publish(r.control, r.count, ""), r.await("source", r.count))
+func (r *bulkRun) fill() {
+	r.publish(r.control, r.count, "")
+	r.await("source", r.count)
 }
 
 // fillBehindOne keeps expired messages waiting, since they leave only from the head.
-func (r *bulkRun) fillBehindOne() error {
-	return errors.Join(r.publish(r.control, 1, ""), r.publish(r.control, r.count, "1"), r.await("source", r.count+1))
+func (r *bulkRun) fillBehindOne() {
+	r.publish(r.control, 1, "")
+	r.publish(r.control, r.count, "1")
+	r.await("source", r.count+1)
 }
 
-func (r *bulkRun) expire() error {
+func (r *bulkRun) expire() {
 	_, _, err := r.control.Get("source", true)
-	return errors.Join(err, r.await("target", r.count))
+	r.must(err)
+	r.await("target", r.count)
 }
 
-func (r *bulkRun) putPolicy(pattern string, definition map[string]any) error {
-	return r.send(http.MethodPut, "/policies/%2F/bulk", map[string]any{"pattern": pattern, "definition": definition}, nil)
+func (r *bulkRun) putPolicy(pattern string, definition object) {
+	r.send(http.MethodPut, "/policies/%2F/bulk", object{"pattern": pattern, "definition": definition})
 }
 
-func (r *bulkRun) limit() error {
-	return errors.Join(r.putPolicy("^source$", map[string]any{"max-length": 0}), r.await("target", r.count))
+func (r *bulkRun) limit() {
+	r.putPolicy("^source$", object{"max-length": 0})
+	r.await("target", r.count)
 }
 
 // hold has one consumer take all the messages and acknowledge none.
-func (r *bulkRun) hold() (err error) {
-	if r.holder, err = r.conn.Channel(); err != nil {
-		return err
-	}
+func (r *bulkRun) hold() {
+	r.holder = r.channel(r.conn)
 	deliveries, err := r.holder.Consume("source", "holder", false, false, false, false, nil)
-	if err != nil {
-		return err
-	}
-	var publisher errgroup.Group
-	publisher.Go(func() error { return r.publish(r.control, r.count, "") })
-	for range r.count {
-		if _, open := <-deliveries; !open {
-			return errors.New("the consumer was closed")
+	r.must(err)
+	r.together(func() { r.publish(r.control, r.count, "") }, func() {
+		for range r.count {
+			if _, open := <-deliveries; !open {
+				r.must(errors.New("the consumer was closed"))
+			}
 		}
-	}
-	return errors.Join(publisher.Wait(), r.holder.Cancel("holder", false))
+	})
+	r.must(r.holder.Cancel("holder", false))
 }
 
-func (r *bulkRun) nack() error {
-	return errors.Join(r.holder.Nack(0, true, false), r.await("target", r.count))
+func (r *bulkRun) nack() {
+	r.must(r.holder.Nack(0, true, false))
+	r.await("target", r.count)
 }
 
-func (r *bulkRun) requeue() error {
-	return errors.Join(r.holder.Nack(0, true, true), r.await("source", r.count))
+func (r *bulkRun) requeue() {
+	r.must(r.holder.Nack(0, true, true))
+	r.await("source", r.count)
 }
 
-func (r *bulkRun) leave() error { return errors.Join(r.holder.Close(), r.await("target", r.count)) }
+func (r *bulkRun) leave() {
+	r.must(r.holder.Close())
+	r.await("target", r.count)
+}
 
-func (r *bulkRun) purge() error {
+func (r *bulkRun) purge() {
 	_, err := r.control.QueuePurge("source", false)
+	r.must(err)
 	time.Sleep(r.RunTime) // for the files to be deleted
-	return err
 }
 
-func (r *bulkRun) move() error {
-	for request := map[string]any{"to": map[string]any{"queue": "target"}, "limit": r.count}; ; {
+func (r *bulkRun) move() {
+	for request := (object{"to": object{"queue": "target"}, "limit": r.count}); request["cursor"] != ""; {
 		var step struct{ Next string }
-		if err := r.send(http.MethodPost, "/warren/queues/%2F/source/move", request, &step); err != nil || step.Next == "" {
-			return errors.Join(err, r.await("target", r.count))
-		}
+		r.must(json.Unmarshal(r.send(http.MethodPost, "/warren/queues/%2F/source/move", request), &step))
 		request["cursor"] = step.Next
 	}
+	r.await("target", r.count)
 }
 
-func (r *bulkRun) openTransactions() error {
+func (r *bulkRun) openTransactions() {
 	const each = 448
 	for left := r.count; left > 0; left -= each {
-		conn, err := r.dialLibrary()
-		if err != nil {
-			return err
-		}
-		r.atEnd(conn.Close)
-		ch, err := conn.Channel()
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(ch.Tx(), r.publish(ch, min(left, each), "")); err != nil {
-			return err
-		}
-		r.transactions = append(r.transactions, ch)
+		ch := r.channel(r.dial())
+		r.must(ch.Tx())
+		r.publish(ch, min(left, each), "")
+		r.commits = append(r.commits, func() { r.must(ch.TxCommit()) })
 	}
-	return nil
 }
 
-func (r *bulkRun) commit() error {
-	var clients errgroup.Group
-	for _, ch := range r.transactions {
-		clients.Go(ch.TxCommit)
-	}
-	return errors.Join(clients.Wait(), r.await("source", r.count))
+func (r *bulkRun) commit() {
+	r.together(r.commits...)
+	r.await("source", r.count)
 }
 
-func (r *bulkRun) declareTeams() error {
+func (r *bulkRun) declareTeams() {
 	const teams = 500
-	var policies, queues []map[string]any
+	var policies, queues []object
 	for i := range r.count {
-		queues = append(queues, map[string]any{"vhost": "/", "name": fmt.Sprint("queue-", i), "durable": true})
+		queues = append(queues, object{"vhost": "/", "name": fmt.Sprint("queue-", i), "durable": true})
 	}
 	for i := range teams {
-		policies = append(policies, map[string]any{
+		policies = append(policies, object{
 			"vhost": "/", "name": fmt.Sprint("team-", i), "pattern": fmt.Sprintf(`^team-%d\.`, i), "priority": 1,
-			"definition": map[string]any{"max-length": 1000},
+			"definition": object{"max-length": 1000},
 		})
 	}
-	return r.send(http.MethodPost, "/definitions", map[string]any{"policies": policies, "queues": queues}, nil)
+	r.send(http.MethodPost, "/definitions", object{"policies": policies, "queues": queues})
 }
 
-func (r *bulkRun) catchAll() error { return r.putPolicy(".*", map[string]any{"max-length": 1_000_000}) }
+func (r *bulkRun) catchAll() { r.putPolicy(".*", object{"max-length": 1_000_000}) }

@@ -24,10 +24,10 @@ type Workload struct {
 	position   int
 	figures    []report.Figure
 	options    server.Options
-	alone      bool               // needs an unused broker, or leaves it unfit for others
-	onlyWarren bool               // means nothing on a single RabbitMQ
-	measure    func(*trial) error // on a broker
-	limit      func(*trial) error // on the bare machine; may be nil
+	alone      bool         // needs an unused broker, or leaves it unfit for others
+	onlyWarren bool         // means nothing on a single RabbitMQ
+	measure    func(*trial) // on a broker
+	limit      func(*trial) // on the bare machine; may be nil
 }
 
 // Catalogue lists every workload, in the order of the report.

@@ -47,41 +47,33 @@ func cluster() []Workload {
 
 func failover(name, title string, signal syscall.Signal, target time.Duration) Workload {
 	gap := report.Figure{Title: title, Unit: report.Seconds, Bound: target.Seconds()}
-	measure := func(t *trial) error {
-		return t.repeat(func() error {
-			took, err := t.timeFailover(signal)
-			if err != nil {
-				return err
-			}
-			t.record(gap, took.Seconds())
-			return t.broker.RestoreLeader()
+	measure := func(t *trial) {
+		t.repeat(func() {
+			t.record(gap, t.timeFailover(signal).Seconds())
+			t.must(t.broker.RestoreLeader())
 		})
 	}
 	return Workload{Name: name, figures: []report.Figure{gap}, options: threeNodesRelayed, onlyWarren: true, measure: measure}
 }
 
 // timeFailover signals the leader while a client publishes, and waits for a confirm on a later connection.
-func (t *trial) timeFailover(signal syscall.Signal) (time.Duration, error) {
+func (t *trial) timeFailover(signal syscall.Signal) time.Duration {
 	const confirmsBefore = 200
 	ctx, cancel := context.WithTimeout(t.ctx, failoverTimeout)
 	defer cancel()
 	var signalled time.Time
-	var signalErr error
 	err := t.publishWhile(ctx, func(confirms int) bool {
 		if confirms == confirmsBefore {
-			signalled, signalErr = time.Now(), t.broker.SignalLeader(signal)
+			signalled = time.Now()
+			t.must(t.broker.SignalLeader(signal))
 		}
-		return signalErr == nil
+		return true
 	})
-	if signalled.IsZero() || signalErr != nil {
-		return 0, errors.Join(err, signalErr)
+	for !signalled.IsZero() && err != nil && ctx.Err() == nil {
+		err = t.publishWhile(ctx, func(int) bool { return false })
 	}
-	for ctx.Err() == nil {
-		if err = t.publishWhile(ctx, func(int) bool { return false }); err == nil {
-			return time.Since(signalled), nil
-		}
-	}
-	return 0, errors.Join(err, ctx.Err())
+	t.must(err)
+	return time.Since(signalled)
 }
 
 // publishWhile connects, and publishes with one confirm in flight until goOn says no or that fails.

@@ -1,12 +1,11 @@
 package workload
 
 import (
-	"cmp"
 	"strconv"
 	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
 
@@ -50,48 +49,40 @@ func workloads(rates ...steady) (all []Workload) {
 func fillAndDrain() Workload {
 	fill := report.Figure{Title: "Fill a backlog of persistent 1 KiB messages", Unit: report.Rate, Ratio: 4}
 	drain := report.Figure{Title: "Drain that backlog, an ack each", Unit: report.Rate, Ratio: 10}
-	measure := func(t *trial) error {
-		return t.repeat(func() error {
-			s, err := stored1K.startUnconsumed(t, "")
-			if err != nil {
-				return err
-			}
-			if err := t.recordRate(fill, func() (flow.Stats, error) { return s.Fill(t.bound()) }); err != nil {
-				return err
-			}
-			if err := t.recordRate(drain, func() (flow.Stats, error) { return s.Drain(s.subscribe) }); err != nil {
-				return err
-			}
-			return t.cleanUp()
+	measure := func(t *trial) {
+		t.repeat(func() {
+			s := stored1K.startUnconsumed(t, "")
+			t.recordRate(fill, func() (flow.Stats, error) { return s.Fill(t.bound()) })
+			t.recordRate(drain, s.drain)
+			t.must(t.cleanUp())
 		})
 	}
-	limit := func(t *trial) error { return syncRate(t, fill, stored1K) }
+	limit := func(t *trial) { syncRate(t, fill, stored1K) }
 	return Workload{Name: "fill-drain", figures: []report.Figure{fill, drain}, measure: measure, limit: limit}
 }
 
 func declare() Workload {
 	rate := report.Figure{Title: "Declare a durable queue and bind it, one call at a time", Unit: report.Rate, Ratio: 4}
-	measure := func(t *trial) error {
-		return t.withConn(func(conn *rawamqp.Conn) error {
+	measure := func(t *trial) {
+		t.withConn(func(conn *raw.AMQP091) {
 			declared := 0
-			declareOne := func() error {
+			declareOne := func() {
 				declared++
 				name := t.name(strconv.Itoa(declared))
-				return conn.Call(rawamqp.DeclareQueue(name, nil), rawamqp.BindQueue(rawamqp.Binding{Source: "amq.direct", Destination: name, Key: name}))
+				t.must(conn.Call(raw.DeclareQueue(name, nil), raw.BindQueue(raw.Binding{Source: "amq.direct", Destination: name, Key: name})))
 			}
-			return t.repeat(func() error {
-				return t.recordRate(rate, func() (flow.Stats, error) { return t.loop(declareOne) })
-			})
+			t.repeat(func() { t.recordRate(rate, func() (flow.Stats, error) { return t.loop(declareOne), nil }) })
 		})
 	}
 	return Workload{Name: "declare", figures: []report.Figure{rate}, alone: true, measure: measure}
 }
 
 // loop repeats a step for the length of a run. Each step counts as one message.
-func (t *trial) loop(step func() error) (stats flow.Stats, err error) {
-	for start := time.Now(); err == nil && stats.Elapsed < t.bound().Time; stats.Elapsed = time.Since(start) {
-		err = cmp.Or(step(), t.ctx.Err())
+func (t *trial) loop(step func()) (stats flow.Stats) {
+	for start := time.Now(); stats.Elapsed < t.bound().Time; stats.Elapsed = time.Since(start) {
+		step()
+		t.must(t.ctx.Err())
 		stats.Messages++
 	}
-	return stats, err
+	return stats
 }

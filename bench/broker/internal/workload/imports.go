@@ -1,11 +1,9 @@
 package workload
 
 import (
-	"errors"
 	"net/http"
 
-	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
 
@@ -22,45 +20,30 @@ func imports() []Workload {
 
 // acrossVhosts has the two take turns on one broker, so that a drift of the machine's speed touches both.
 func acrossVhosts(name, title string, tr traffic) Workload {
-	figures := []report.Figure{
-		{Title: title + ": within one vhost", Unit: report.Rate},
-		{Title: title + ": across vhosts", Unit: report.Rate},
-	}
+	withinRate := report.Figure{Title: title + ": within one vhost", Unit: report.Rate}
+	acrossRate := report.Figure{Title: title + ": across vhosts", Unit: report.Rate}
 	within, across := tr, tr
 	within.topology, across.topology, across.consumer = hops(0), imported, rawClient(importerVhost)
-	measure := func(t *trial) error {
-		var flows []*flow.Flow
-		for i, each := range []traffic{within, across} {
-			s, err := each.start(t, []string{"within", "across"}[i])
-			if err == nil {
-				err = t.warmUp(s.Flow)
-			}
-			if err != nil {
-				return err
-			}
-			flows = append(flows, s.Flow)
-		}
-		return t.repeat(func() error {
-			for i, f := range flows {
-				if err := t.recordRate(figures[i], func() (flow.Stats, error) { return f.Run(t.bound()) }); err != nil {
-					return err
-				}
-			}
-			return nil
+	measure := func(t *trial) {
+		withinFlow := within.start(t, "within").Flow
+		t.warmUp(withinFlow)
+		acrossFlow := across.start(t, "across").Flow
+		t.warmUp(acrossFlow)
+		t.repeat(func() {
+			t.recordRun(withinRate, withinFlow)
+			t.recordRun(acrossRate, acrossFlow)
 		})
 	}
-	return Workload{Name: name, figures: figures, onlyWarren: true, measure: measure}
+	return Workload{Name: name, figures: []report.Figure{withinRate, acrossRate}, onlyWarren: true, measure: measure}
 }
 
 // imported is a direct exchange whose one binding is an import.
-func imported(s site) (route, error) {
+func imported(s site) route {
 	const key = "order"
-	type object = map[string]any
-	return s.toQueue(rawamqp.Message{Exchange: s.name, Key: key}), errors.Join(
-		s.Call(rawamqp.DeclareExchange(s.name, "direct")),
-		s.trial.send(http.MethodPut, "/vhosts/"+importerVhost, object{}, nil),
-		s.trial.send(http.MethodPut, "/queues/"+importerVhost+"/"+s.name, object{"durable": true}, nil),
-		s.trial.send(http.MethodPost, "/warren/imports/"+importerVhost,
-			object{"source_vhost": "/", "source": s.name, "destination": s.name, "routing_key": key}, nil),
-	)
+	s.call(raw.DeclareExchange(s.name, "direct"))
+	s.trial.send(http.MethodPut, "/vhosts/"+importerVhost, object{})
+	s.trial.send(http.MethodPut, "/queues/"+importerVhost+"/"+s.name, object{"durable": true})
+	s.trial.send(http.MethodPost, "/warren/imports/"+importerVhost,
+		object{"source_vhost": "/", "source": s.name, "destination": s.name, "routing_key": key})
+	return s.toQueue(raw.Message{Exchange: s.name, Key: key})
 }

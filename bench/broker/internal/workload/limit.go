@@ -8,75 +8,55 @@ import (
 	"syscall"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 )
 
 // relayRate sends the traffic's frames through a plain TCP relay.
-func relayRate(t *trial, figure report.Figure, tr traffic) error {
-	f, err := tr.startRelayed(t)
-	if err != nil {
-		return err
-	}
-	return t.recordRuns(figure, f)
-}
+func relayRate(t *trial, figure report.Figure, tr traffic) { t.recordRuns(figure, tr.startRelayed(t)) }
 
-func (tr traffic) startRelayed(t *trial) (*flow.Flow, error) {
+func (tr traffic) startRelayed(t *trial) *flow.Flow {
 	relay, err := server.StartRelay(t.ctx, t.Dir)
-	if err != nil {
-		return nil, err
-	}
+	t.must(err)
 	t.atEnd(relay.Close)
 	f := flow.New(t.ctx, tr.shape(route{}))
 	t.atEnd(f.Close)
-	publisher, publisherErr := rawamqp.Relayed(relay.In).Publisher(rawamqp.Message{Key: t.name("0"), Size: tr.size}, false)
-	consumer, consumerErr := rawamqp.Relayed(relay.Out).Consumer(nil, 0)
-	if err := errors.Join(publisherErr, consumerErr); err != nil {
-		return nil, err
-	}
+	publisher, publisherErr := raw.Relayed(relay.In).Publisher(raw.Message{Key: t.name("0"), Size: tr.size}, false)
+	consumer, consumerErr := raw.Relayed(relay.Out).Consumer(nil, 0)
+	t.must(errors.Join(publisherErr, consumerErr))
 	f.AddPublisher(publisher)
 	f.AddConsumer(consumer, 1)
-	return f, nil
+	return f
 }
 
 // syncRate writes and syncs as many bodies at a time as the traffic has in flight. It overwrites a
 // file that is already on disk, which is the cheapest sync there is.
-func syncRate(t *trial, figure report.Figure, tr traffic) error {
+func syncRate(t *trial, figure report.Figure, tr traffic) {
 	const fileSize = 32 * mib
 	path := filepath.Join(t.Dir, "sync")
 	// O_DSYNC has each write end with an fdatasync.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|syscall.O_DSYNC, 0o600)
-	if err != nil {
-		return err
-	}
+	t.must(err)
 	t.atEnd(func() error { return errors.Join(file.Close(), os.Remove(path)) })
 	// Page by page: one large write would leave large folios, each synced whole.
-	if err := preallocate(path, fileSize); err != nil {
-		return err
-	}
+	t.preallocate(path, fileSize)
 	batch, offset := make([]byte, tr.size*tr.inFlight), 0
 	rand.Read(batch)
-	write := func() error {
+	write := func() {
 		offset = (offset + len(batch)) % (fileSize - len(batch))
 		_, err := file.WriteAt(batch, int64(offset))
-		return err
+		t.must(err)
 	}
-	return t.repeat(func() error {
-		stats, err := t.loop(write)
-		t.record(figure, stats.Rate()*float64(tr.inFlight))
-		return err
-	})
+	t.repeat(func() { t.record(figure, t.loop(write).Rate()*float64(tr.inFlight)) })
 }
 
-func preallocate(path string, size int) error {
+func (t *trial) preallocate(path string, size int) {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
+	t.must(err)
 	page := make([]byte, os.Getpagesize())
 	for written := 0; written < size && err == nil; written += len(page) {
 		_, err = file.Write(page)
 	}
-	return errors.Join(err, file.Sync(), file.Close())
+	t.must(errors.Join(err, file.Sync(), file.Close()))
 }

@@ -4,8 +4,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/bench/broker/internal/library"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
-	"github.com/warrenmq/warren/bench/broker/internal/rawframe"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
 
@@ -30,7 +29,7 @@ func variants(prefix, label string, c client) (all []Workload) {
 
 func throughAMQP1() []Workload {
 	rate := func(name, title string, tr traffic) steady {
-		tr.client = clientOf(rawframe.OpenAMQP1)
+		tr.client = clientOf(raw.OpenAMQP1)
 		return steady{name: "amqp1-" + name, title: "AMQP 1.0: " + title, target: 3, traffic: tr}
 	}
 	return workloads(
@@ -42,7 +41,7 @@ func throughAMQP1() []Workload {
 
 func throughSTOMP() []Workload {
 	rate := func(name, title string, tr traffic) steady {
-		tr.client = clientOf(rawframe.OpenSTOMP)
+		tr.client = clientOf(raw.OpenSTOMP)
 		return steady{name: "stomp-" + name, title: "STOMP: " + title, target: 3, traffic: tr}
 	}
 	return needing("stomp", workloads(
@@ -52,11 +51,11 @@ func throughSTOMP() []Workload {
 	))
 }
 
-var mqttClient = clientOf(rawframe.OpenMQTT)
+var mqttClient = clientOf(raw.OpenMQTT)
 
 func throughMQTT() []Workload {
 	// A subscription makes its own queue.
-	topic := func(s site) (route, error) { return s.toQueue(rawamqp.Message{Key: s.name}), nil }
+	topic := func(s site) route { return s.toQueue(raw.Message{Key: s.name}) }
 	rate := func(name, title string, size, inFlight int) steady {
 		tr := traffic{topology: topic, size: size, inFlight: inFlight, client: mqttClient}
 		return steady{name: "mqtt-" + name, title: "MQTT: " + title, target: 3, traffic: tr}
@@ -78,17 +77,13 @@ func needing(protocol string, all []Workload) []Workload {
 
 func idleDevices() Workload {
 	rss := report.Figure{Title: "MQTT: RSS with 10,000 idle connections, a subscription each", Unit: report.Bytes, Bound: 250 * mib}
-	measure := func(t *trial) error {
-		err := t.holdOpen(t.count(10_000), func(i int) (func(), error) {
-			device, err := t.consumer(mqttClient, []string{"device." + strconv.Itoa(i)}, 0)
-			return func() { _ = device.Close() }, err // nothing is owed
+	measure := func(t *trial) {
+		t.holdOpen(t.count(10_000), func(i int) func() {
+			device, err := t.connect(mqttClient).Consumer([]string{"device." + strconv.Itoa(i)}, 0)
+			t.must(err)
+			return func() { _ = device.Close() } // nothing is owed
 		})
-		if err != nil {
-			return err
-		}
-		used, err := t.settledRSS()
-		t.record(rss, used)
-		return err
+		t.record(rss, t.settledRSS())
 	}
 	return Workload{Name: "mqtt-idle-10k", figures: []report.Figure{rss}, alone: true, measure: measure}
 }

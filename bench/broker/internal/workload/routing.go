@@ -3,7 +3,7 @@ package workload
 import (
 	"fmt"
 
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
 )
 
@@ -26,26 +26,18 @@ func rebind(m matcher, n int) Workload {
 	among := fmt.Sprintf("%s, %d,000 bindings", m.kind, n/1000)
 	calls := report.Figure{Title: "Bind and unbind under load: " + among, Unit: report.Rate}
 	messages := report.Figure{Title: "Messages meanwhile: " + among, Unit: report.Rate}
-	measure := func(t *trial) error {
-		load, err := routed(m.with(n)).start(t, "")
-		if err != nil {
-			return err
-		}
-		return t.withConn(func(conn *rawamqp.Conn) error {
+	measure := func(t *trial) {
+		load := routed(m.with(n)).start(t, "")
+		t.withConn(func(conn *raw.AMQP091) {
 			next := n
-			churn := func() error {
+			churn := func() {
 				next++
 				b := m.binding(load.routes[0].message.Exchange, next)
-				return conn.Call(rawamqp.BindQueue(b), rawamqp.UnbindQueue(b))
+				t.must(conn.Call(raw.BindQueue(b), raw.UnbindQueue(b)))
 			}
-			return t.repeat(func() error {
-				stats, err := t.beside(load, func() error {
-					stats, err := t.loop(churn)
-					t.record(calls, stats.Rate())
-					return err
-				})
+			t.repeat(func() {
+				stats := t.beside(load, func() { t.record(calls, t.loop(churn).Rate()) })
 				t.record(messages, stats.Rate())
-				return err
 			})
 		})
 	}

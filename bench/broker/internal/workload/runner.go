@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log"
@@ -47,7 +46,7 @@ func (r *Runner) Run(ctx context.Context, w Workload) []*report.Row {
 		}
 	}
 	if r.Limits && w.limit != nil {
-		try(report.Limit, func(t *trial) error { return cmp.Or(w.limit(t), t.cleanUp()) })
+		try(report.Limit, func(t *trial) error { return t.measure(w.limit) })
 	}
 	return rows
 }
@@ -60,11 +59,11 @@ func (r *Runner) onBroker(t *trial, launcher server.Launcher) error {
 		delete(r.kept, name)
 	}
 	if t.broker == nil || t.broker.Options != w.options {
-		if err := t.replaceBroker(); err != nil {
+		if err := t.run(t.replaceBroker); err != nil {
 			return err
 		}
 	}
-	err := cmp.Or(w.measure(t), t.cleanUp()) // After a failure, the clean-up only repeats it.
+	err := t.measure(w.measure)
 	switch {
 	case t.broker == nil:
 		return err

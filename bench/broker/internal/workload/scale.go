@@ -28,63 +28,42 @@ func scale() []Workload {
 		rebind(topic, 100_000).heavy(),
 		rebind(headers, 1000),
 		rebind(headers, 10_000).heavy(),
-		crowdOfQueues().heavy(),
-		crowdOfConnections(),
+		manyQueues().heavy(),
+		manyConnections(),
 		listQueues().heavy(),
 	}
 }
 
-// recordCrowd adds n things to an unused broker, and records how fast they came and the memory that each took.
-func (t *trial) recordCrowd(rate, each report.Figure, n int, add func(n int) error) error {
-	before, err := t.settledRSS()
-	if err != nil {
-		return err
-	}
-	_, err = t.recordGrowth(each, before, n, func(n int) error {
+// recordMany adds n things to an unused broker, and records how fast they came and the memory that each took.
+func (t *trial) recordMany(rate, each report.Figure, n int, add func(n int)) {
+	t.recordGrowth(each, t.settledRSS(), n, func(n int) {
 		start := time.Now()
-		err := add(n)
+		add(n)
 		t.record(rate, float64(n)/time.Since(start).Seconds())
-		return err
 	})
-	return err
 }
 
-func crowdOfQueues() Workload {
+func manyQueues() Workload {
 	const n = 100_000
 	declared := report.Figure{Title: "100,000 queues: declared", Unit: report.Rate}
 	each := report.Figure{Title: "100,000 queues: RSS for each", Unit: report.Bytes, Bound: 4 * kib}
 	restart := report.Figure{Title: "100,000 queues: restart", Unit: report.Seconds}
 	messages := report.Figure{Title: "100,000 queues: 16 B messages to each in turn", Unit: report.Rate}
-	measure := func(t *trial) error {
-		if err := t.recordCrowd(declared, each, t.count(n), t.declareIdle); err != nil {
-			return err
-		}
-		if err := t.broker.Restart(syscall.SIGTERM); err != nil {
-			return err
-		}
-		t.record(restart, t.broker.StartTime.Seconds())
-		s, err := routed(idleQueues(t.count(n))).start(t, "")
-		if err != nil {
-			return err
-		}
-		return t.recordRuns(messages, s.Flow)
+	measure := func(t *trial) {
+		t.recordMany(declared, each, t.count(n), t.declareIdle)
+		t.restart(restart, syscall.SIGTERM)
+		t.recordRuns(messages, routed(idleQueues(t.count(n))).start(t, "").Flow)
 	}
 	return Workload{Name: "queues-100k", figures: []report.Figure{declared, each, restart, messages}, alone: true, measure: measure}
 }
 
-func crowdOfConnections() Workload {
+func manyConnections() Workload {
 	opened := report.Figure{Title: "10,000 connections: opened", Unit: report.Rate}
 	each := report.Figure{Title: "10,000 connections: RSS for each", Unit: report.Bytes, Bound: 24 * kib}
 	messages := report.Figure{Title: "10,000 connections: 16 B messages on two more", Unit: report.Rate}
-	measure := func(t *trial) error {
-		if err := t.recordCrowd(opened, each, t.count(10_000), t.openIdle); err != nil {
-			return err
-		}
-		s, err := transient16.start(t, "")
-		if err != nil {
-			return err
-		}
-		return t.recordRuns(messages, s.Flow)
+	measure := func(t *trial) {
+		t.recordMany(opened, each, t.count(10_000), t.openIdle)
+		t.recordRuns(messages, transient16.start(t, "").Flow)
 	}
 	return Workload{Name: "connections-10k", figures: []report.Figure{opened, each, messages}, alone: true, measure: measure}
 }
@@ -93,48 +72,27 @@ func listQueues() Workload {
 	listing := report.Figure{Title: "List 10,000 queues under load", Unit: report.Seconds, Bound: 0.2}
 	stall := report.Figure{Title: "The publisher's worst stall meanwhile", Unit: report.Seconds}
 	usual := report.Figure{Title: "Its worst stall with no listing", Unit: report.Seconds}
-	measure := func(t *trial) error {
-		if err := t.declareListed(t.count(10_000)); err != nil {
-			return err
-		}
-		load, err := transient1K.start(t, "")
-		if err != nil {
-			return err
-		}
-		list := func() error {
-			stats, err := t.loop(func() error { return t.get("http", "/api/queues", io.Discard) })
-			t.record(listing, 1/stats.Rate())
-			return err
-		}
-		return t.repeat(func() error {
-			listed, err := t.beside(load, list)
-			if err != nil {
-				return err
-			}
+	measure := func(t *trial) {
+		t.declareListed(t.count(10_000))
+		load := transient1K.start(t, "")
+		list := func() { t.get("http", "/api/queues", io.Discard) }
+		t.repeat(func() {
+			listed := t.beside(load, func() { t.record(listing, 1/t.loop(list).Rate()) })
 			t.record(stall, listed.WorstStall.Seconds())
-			undisturbed, err := load.Run(t.bound())
-			t.record(usual, undisturbed.WorstStall.Seconds())
-			return err
+			t.record(usual, t.runFlow(load.Flow, t.bound()).WorstStall.Seconds())
 		})
 	}
 	return Workload{Name: "list-10k", figures: []report.Figure{listing, stall, usual}, alone: true, measure: measure}
 }
 
 // declareListed declares queues, and checks that the listing has all of them.
-func (t *trial) declareListed(n int) error {
-	if err := t.declareIdle(n); err != nil {
-		return err
-	}
+func (t *trial) declareListed(n int) {
+	t.declareIdle(n)
 	var page bytes.Buffer
-	if err := t.get("http", "/api/queues", &page); err != nil {
-		return err
-	}
+	t.get("http", "/api/queues", &page)
 	var queues []struct{}
-	if err := json.Unmarshal(page.Bytes(), &queues); err != nil {
-		return fmt.Errorf("reading the list of queues: %w", err)
-	}
+	t.must(json.Unmarshal(page.Bytes(), &queues))
 	if len(queues) != n {
-		return fmt.Errorf("%d of %d queues were listed", len(queues), n)
+		t.must(fmt.Errorf("%d of %d queues were listed", len(queues), n))
 	}
-	return nil
 }

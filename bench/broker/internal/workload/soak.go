@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -18,20 +17,12 @@ func soak() Workload {
 	rateKept := report.Figure{Title: "Ten minutes: late rate over early", Unit: report.Share, Bound: 0.9}
 	rssGrowth := report.Figure{Title: "Ten minutes: late RSS over early", Unit: report.Factor, Bound: 1.1}
 	diskGrowth := report.Figure{Title: "Ten minutes: late disk over early", Unit: report.Factor, Bound: 1.1}
-	measure := func(t *trial) error {
-		s, err := confirmed1K.start(t, "")
-		if err != nil {
-			return err
-		}
+	measure := func(t *trial) {
+		s := confirmed1K.start(t, "")
 		var rates, memory, files []float64
 		for range t.count(seconds) {
-			stats, runErr := s.Run(flow.Bound{Time: time.Second})
-			usage, usageErr := t.broker.Usage()
-			size, diskErr := t.broker.Disk()
-			if err := errors.Join(runErr, usageErr, diskErr); err != nil {
-				return err
-			}
-			rates, memory, files = append(rates, stats.Rate()), append(memory, usage.RSS), append(files, size)
+			stats := t.runFlow(s.Flow, flow.Bound{Time: time.Second})
+			rates, memory, files = append(rates, stats.Rate()), append(memory, t.usage().RSS), append(files, t.disk())
 		}
 		t.record(rate, report.Median(rates))
 		t.record(rss, slices.Max(memory))
@@ -39,7 +30,6 @@ func soak() Workload {
 		t.record(rateKept, drift(rates))
 		t.record(rssGrowth, drift(memory))
 		t.record(diskGrowth, drift(files))
-		return nil
 	}
 	return Workload{Name: "soak", Heavy: true, figures: []report.Figure{rate, rss, disk, rateKept, rssGrowth, diskGrowth}, alone: true, measure: measure}
 }

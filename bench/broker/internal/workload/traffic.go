@@ -1,11 +1,13 @@
 package workload
 
 import (
+	"net"
 	"strconv"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
+	"github.com/warrenmq/warren/bench/broker/internal/raw"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/broker/internal/server"
 )
 
 const (
@@ -32,22 +34,16 @@ type steady struct {
 	name, title string
 	target      float64 // times RabbitMQ's rate
 	traffic     traffic
-	limit       func(*trial, report.Figure, traffic) error
+	limit       func(*trial, report.Figure, traffic)
 	alone       bool
 }
 
 func (s steady) workload() Workload {
 	rate := report.Figure{Title: s.title, Unit: report.Rate, Ratio: s.target}
 	w := Workload{Name: s.name, figures: []report.Figure{rate}, alone: s.alone}
-	w.measure = func(t *trial) error {
-		f, err := s.traffic.start(t, "")
-		if err != nil {
-			return err
-		}
-		return t.recordRuns(rate, f.Flow)
-	}
+	w.measure = func(t *trial) { t.recordRuns(rate, s.traffic.start(t, "").Flow) }
 	if s.limit != nil {
-		w.limit = func(t *trial) error { return s.limit(t, rate, s.traffic) }
+		w.limit = func(t *trial) { s.limit(t, rate, s.traffic) }
 	}
 	return w
 }
@@ -61,40 +57,28 @@ type stream struct {
 }
 
 // start sets the traffic up with its consumers. The label sets it apart from others in the trial.
-func (tr traffic) start(t *trial, label string) (*stream, error) {
-	s, err := tr.startUnconsumed(t, label)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.subscribe()
+func (tr traffic) start(t *trial, label string) *stream {
+	s := tr.startUnconsumed(t, label)
+	t.must(s.subscribe())
+	return s
 }
 
-func (tr traffic) startUnconsumed(t *trial, label string) (*stream, error) {
+func (tr traffic) startUnconsumed(t *trial, label string) *stream {
 	s := &stream{traffic: tr, trial: t}
-	err := t.withConn(func(conn *rawamqp.Conn) error {
+	t.withConn(func(conn *raw.AMQP091) {
 		for pair := range max(tr.pairs, 1) {
-			r, err := tr.topology(site{conn, t, t.name(label + strconv.Itoa(pair))})
-			if err != nil {
-				return err
-			}
-			s.routes = append(s.routes, r)
+			s.routes = append(s.routes, tr.topology(site{conn, t, t.name(label + strconv.Itoa(pair))}))
 		}
-		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
 	s.Flow = flow.New(t.ctx, tr.shape(s.routes[0]))
 	t.atEnd(s.Close)
 	for _, r := range s.routes {
 		r.message.Size, r.message.Persistent = tr.size, tr.inFlight > 0
-		p, err := t.publisher(tr.client, r.message, tr.inFlight > 0)
-		if err != nil {
-			return nil, err
-		}
+		p, err := t.connect(tr.client).Publisher(r.message, tr.inFlight > 0)
+		t.must(err)
 		s.AddPublisher(p)
 	}
-	return s, nil
+	return s
 }
 
 func (tr traffic) shape(r route) flow.Shape {
@@ -105,6 +89,8 @@ func (tr traffic) shape(r route) flow.Shape {
 	return shape
 }
 
+func (s *stream) drain() (flow.Stats, error) { return s.Drain(s.subscribe) }
+
 func (s *stream) subscribe() error {
 	unacked, client := 0, s.traffic.client
 	if s.traffic.consumer != nil {
@@ -114,11 +100,42 @@ func (s *stream) subscribe() error {
 		unacked = prefetch
 	}
 	for _, r := range s.routes {
-		c, err := s.trial.consumer(client, r.queues, unacked)
+		c, err := s.trial.connect(client).Consumer(r.queues, unacked)
 		if err != nil {
 			return err
 		}
 		s.AddConsumer(c, len(r.queues))
 	}
 	return nil
+}
+
+// client logs in over a socket, in one protocol or with one library. It closes the socket on failure.
+type client func(socket net.Conn) (connection, error)
+
+// connection is given over to either publishing or consuming.
+type connection interface {
+	Publisher(m raw.Message, confirms bool) (flow.Publisher, error)
+	Consumer(queues []string, prefetch int) (flow.Consumer, error)
+}
+
+func clientOf[C connection](open func(socket net.Conn, user, password string) (C, error)) client {
+	return func(socket net.Conn) (connection, error) { return open(socket, server.User, server.Password) }
+}
+
+// rawClient writes raw AMQP 0-9-1 frames.
+func rawClient(vhost string) client {
+	return func(socket net.Conn) (connection, error) {
+		return raw.OpenAMQP091(socket, server.User, server.Password, vhost)
+	}
+}
+
+func (t *trial) connect(c client) connection {
+	if c == nil {
+		c = rawClient("/")
+	}
+	socket, err := t.broker.Dial()
+	t.must(err)
+	conn, err := c(socket)
+	t.must(err)
+	return conn
 }

@@ -1,4 +1,4 @@
-package rawframe
+package raw
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 // STOMP is a connection that has logged in with STOMP 1.2.
@@ -17,18 +16,19 @@ type STOMP struct{ *conn }
 
 // OpenSTOMP logs in over the socket, which it closes on failure.
 func OpenSTOMP(socket net.Conn, user, password string) (STOMP, error) {
-	c := STOMP{&conn{dialect: dialect{cutSTOMP, appendAck}, socket: socket}}
-	return c, c.call(fmt.Appendf(nil, "CONNECT\naccept-version:1.2\nhost:/\nlogin:%s\npasscode:%s\n\n\x00", user, password), reply)
+	c := STOMP{&conn{dialect: dialect{cutSTOMP, appendAck, quote}, socket: socket}}
+	return c, c.call(fmt.Appendf(nil, "CONNECT\naccept-version:1.2\nhost:/\nlogin:%s\npasscode:%s\n\n\x00", user, password), 1, reply)
 }
 
 // Publisher gives the connection over to sending. With confirms, each message is persistent and asks for a receipt.
-func (c STOMP) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+func (c STOMP) Publisher(m Message, confirms bool) (flow.Publisher, error) {
 	head := fmt.Appendf(nil, "SEND\ndestination:/amq/queue/%s\ncontent-length:%d\n", m.Key, m.Size)
+	fromBody := make([]byte, m.Size+1) // A zero byte ends the frame.
 	if !confirms {
-		return c.publisher(append(head, '\n'), m.Size, "\x00", nil), nil
+		return c.publisher(append(head, '\n'), fromBody, nil), nil
 	}
 	const receipt = "00000000\n\n"
-	return c.publisher(append(head, "persistent:true\nreceipt:"+receipt...), m.Size, "\x00", func(head []byte, sequence uint64) {
+	return c.publisher(append(head, "persistent:true\nreceipt:"+receipt...), fromBody, func(head []byte, sequence uint64) {
 		var number [4]byte
 		binary.BigEndian.PutUint32(number[:], uint32(sequence))
 		hex.Encode(head[len(head)-len(receipt):], number[:])
@@ -42,7 +42,7 @@ func (c STOMP) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 	if prefetch > 0 {
 		request = fmt.Appendf(request, "ack:client-individual\nprefetch-count:%d\n", prefetch)
 	}
-	return c, c.call(append(request, "\n\x00"...), confirm)
+	return c, c.call(append(request, "\n\x00"...), 1, confirm)
 }
 
 func appendAck(out, id []byte) []byte {

@@ -1,7 +1,8 @@
-package rawamqp
+package raw
 
 import (
 	"encoding/binary"
+	"errors"
 	"maps"
 	"slices"
 )
@@ -9,6 +10,7 @@ import (
 // Class and method numbers, as they open a method frame.
 const (
 	connectionStartOK = 10<<16 | 11
+	connectionTune    = 10<<16 | 30
 	connectionTuneOK  = 10<<16 | 31
 	connectionOpen    = 10<<16 | 40
 	connectionClose   = 10<<16 | 50
@@ -84,4 +86,43 @@ func (m Method) table(t Table) Method {
 
 func (m Method) frame(out []byte, channel int) []byte {
 	return appendFrame(out, frameMethod, channel, m)
+}
+
+const (
+	frameMethod = 1
+	frameHeader = 2
+	frameBody   = 3
+	frameEnd    = 0xCE
+
+	framePrefix   = 7 // type, channel and size
+	frameOverhead = framePrefix + 1
+	maxFrame      = 128 << 10
+)
+
+var errMalformed = errors.New("the broker sent a malformed frame")
+
+func appendFrame(out []byte, kind byte, channel int, payload []byte) []byte {
+	out = binary.BigEndian.AppendUint16(append(out, kind), uint16(channel))
+	out = binary.BigEndian.AppendUint32(out, uint32(len(payload)))
+	return append(append(out, payload...), frameEnd)
+}
+
+// cut takes the first frame from b. It returns kind 0 unless that frame is whole and well formed.
+func cut(b []byte) (kind byte, payload, rest []byte) {
+	if len(b) >= frameOverhead {
+		end := framePrefix + int(binary.BigEndian.Uint32(b[3:]))
+		if end < len(b) && b[end] == frameEnd {
+			return b[0], b[framePrefix:end], b[end+1:]
+		}
+	}
+	return 0, nil, b
+}
+
+// isMalformed reports whether more bytes would not help, after cut has found no frame in b.
+func isMalformed(b []byte) bool {
+	if len(b) < framePrefix {
+		return false
+	}
+	size := int(binary.BigEndian.Uint32(b[3:]))
+	return size > maxFrame || size+frameOverhead <= len(b)
 }

@@ -1,4 +1,4 @@
-package rawframe
+package raw
 
 import (
 	"encoding/binary"
@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 // The first bytes of MQTT packets.
@@ -31,7 +30,7 @@ type MQTT struct {
 
 // OpenMQTT takes over the socket.
 func OpenMQTT(socket net.Conn, user, password string) (MQTT, error) {
-	return MQTT{&conn{dialect: dialect{cutMQTT, appendPubAck}, socket: socket}, user, password}, nil
+	return MQTT{&conn{dialect: dialect{cutMQTT, appendPubAck, quote}, socket: socket}, user, password}, nil
 }
 
 // logIn asks for a keep-alive that outlasts any run.
@@ -42,16 +41,16 @@ func (c MQTT) logIn(clientID string, persistent bool) error {
 		flags = withLogin
 	}
 	hello := slices.Concat(mqttText("MQTT"), []byte{level, flags, 0xff, 0xff}, mqttText(clientID), mqttText(c.user), mqttText(c.password))
-	return c.call(mqttHead(mqttConnect, hello, 0), reply)
+	return c.call(mqttHead(mqttConnect, hello, 0), 1, reply)
 }
 
 // Publisher gives the connection over to publishing, at QoS 1 with confirms and else at QoS 0.
-func (c MQTT) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+func (c MQTT) Publisher(m Message, confirms bool) (flow.Publisher, error) {
 	err := c.logIn(m.Key+".out", false)
 	if !confirms {
-		return c.publisher(mqttHead(mqttPublish, mqttTopic(m.Key), m.Size), m.Size, "", nil), err
+		return c.publisher(mqttHead(mqttPublish, mqttTopic(m.Key), m.Size), make([]byte, m.Size), nil), err
 	}
-	return c.publisher(mqttHead(mqttPublish|mqttQoS1, append(mqttTopic(m.Key), 0, 0), m.Size), m.Size, "", func(head []byte, sequence uint64) {
+	return c.publisher(mqttHead(mqttPublish|mqttQoS1, append(mqttTopic(m.Key), 0, 0), m.Size), make([]byte, m.Size), func(head []byte, sequence uint64) {
 		binary.BigEndian.PutUint16(head[len(head)-2:], uint16(sequence%math.MaxUint16+1))
 	}), err
 }
@@ -62,7 +61,7 @@ func (c MQTT) Consumer(keys []string, prefetch int) (flow.Consumer, error) {
 	if err := c.logIn(keys[0]+".in", prefetch > 0); err != nil {
 		return nil, err
 	}
-	return c, c.call(mqttHead(mqttSubscribe, slices.Concat([]byte{0, 1}, mqttTopic(keys[0]), []byte{byte(min(prefetch, 1))}), 0), reply)
+	return c, c.call(mqttHead(mqttSubscribe, slices.Concat([]byte{0, 1}, mqttTopic(keys[0]), []byte{byte(min(prefetch, 1))}), 0), 1, reply)
 }
 
 func mqttTopic(key string) []byte { return mqttText(strings.ReplaceAll(key, ".", "/")) }

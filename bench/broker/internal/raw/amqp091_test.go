@@ -1,4 +1,4 @@
-package rawamqp
+package raw
 
 import (
 	"bytes"
@@ -25,7 +25,7 @@ func (s socket) Write(b []byte) (int, error) { return s.Writer.Write(b) }
 func (socket) SetDeadline(time.Time) error   { return nil }
 func (socket) Close() error                  { return nil }
 
-func reading(input []byte) *Conn {
+func reading(input []byte) *AMQP091 {
 	return Relayed(socket{Reader: bytes.NewReader(input), Writer: io.Discard})
 }
 
@@ -119,7 +119,7 @@ func FuzzBrokerOutput(f *testing.F) {
 	f.Add(method(basicAck).u64(1).u8(1).frame(nil, 1))
 	f.Add(method(connectionClose).u16(320).short("bye").frame(nil, 0))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		_, _ = Open(reading(input).socket, "guest", "guest", "/")
+		_, _ = OpenAMQP091(reading(input).socket, "guest", "guest", "/")
 		publisher, _ := reading(input).Publisher(Message{Size: 16}, false)
 		if publisher.Listen(func(int) {}) == nil {
 			t.Error("the publisher took the end of its connection for success")

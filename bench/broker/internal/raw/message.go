@@ -1,8 +1,6 @@
-package rawamqp
+package raw
 
 import (
-	"bytes"
-	"slices"
 	"strings"
 )
 
@@ -52,32 +50,4 @@ func putHex(digits []byte, value uint64) {
 		digits[i] = "0123456789abcdef"[value&15]
 		value >>= 4
 	}
-}
-
-// template is one message's frames, and the offsets to patch in them; -1 where there is nothing to patch.
-type template struct {
-	frames             []byte
-	body, slot, unique int
-}
-
-func (m Message) template(frameMax int) template {
-	const hasHeaders, hasDeliveryMode, persistent = 1 << 13, 1 << 12, 2
-	var flags uint16
-	var properties Method
-	if m.Headers != nil {
-		flags, properties = flags|hasHeaders, properties.table(m.Headers)
-	}
-	if m.Persistent {
-		flags, properties = flags|hasDeliveryMode, properties.u8(persistent)
-	}
-	header := Method{}.u16(basicPublish >> 16).u16(0).u64(uint64(m.Size)).u16(flags)
-
-	out := method(basicPublish).u16(0).short(m.Exchange).short(m.Key).u8(0).frame(nil, 1)
-	out = appendFrame(out, frameHeader, 1, append(header, properties...))
-	t := template{body: len(out) + framePrefix, slot: bytes.Index(out, []byte(Slot)), unique: bytes.Index(out, []byte(Unique))}
-	for part := range slices.Chunk(make([]byte, m.Size), frameMax-frameOverhead) {
-		out = appendFrame(out, frameBody, 1, part)
-	}
-	t.frames = out
-	return t
 }

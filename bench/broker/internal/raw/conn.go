@@ -1,20 +1,21 @@
-// Package rawframe has clients for AMQP 1.0, MQTT and STOMP that cost far less than a broker: they patch
-// prebuilt frames, write them in bulk, and parse deliveries where they were read. They share no code
+// Package raw has clients for AMQP 0-9-1, AMQP 1.0, MQTT and STOMP that cost far less than a broker: they
+// patch prebuilt frames, write them in bulk, and parse deliveries where they were read. They share no code
 // with the broker that they measure.
-package rawframe
+package raw
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 )
 
 const (
-	callTimeout = 2 * time.Minute
+	callTimeout  = 2 * time.Minute
+	closeTimeout = 5 * time.Second
 	// bulkSize is the most that one read or write of messages takes.
 	bulkSize = 256 << 10
 )
@@ -23,7 +24,7 @@ type kind uint8
 
 const (
 	unexpected kind = iota
-	reply           // accepts a login or a subscription
+	reply           // accepts a request
 	ignored
 	confirm
 	delivery
@@ -44,17 +45,51 @@ type dialect struct {
 	// cut gives the frame at the start of data and its size, which is zero if it is not all there.
 	cut       func(data []byte) (frame, int)
 	appendAck func(out, id []byte) []byte
+	// explain says what is wrong with a frame that was not expected.
+	explain func(frame []byte) error
 }
 
-// conn is the reading side of a connection. Only Close may be called while another method runs.
+func quote(frame []byte) error { return fmt.Errorf("the broker sent %.300q", frame) }
+
+// conn is a connection in any of the protocols. Only Close may be called while another method runs.
 type conn struct {
 	dialect
 	socket         net.Conn
 	buffer, unread []byte
+	goodbye        []byte // nil if the socket is simply closed
 }
 
-// Close drops the connection.
-func (c *conn) Close() error { return c.socket.Close() }
+// Drop closes the socket without a goodbye.
+func (c *conn) Drop() { _ = c.socket.Close() }
+
+// Close ends the connection. After a goodbye, the goroutine that reads it takes all that the broker
+// still sends, and then drops the socket.
+func (c *conn) Close() error {
+	if c.goodbye == nil {
+		return c.socket.Close()
+	}
+	return c.send(c.goodbye, closeTimeout)
+}
+
+// send writes a request, and limits the time for its answer.
+func (c *conn) send(request []byte, timeout time.Duration) error {
+	if err := c.socket.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	_, err := c.socket.Write(request)
+	return err
+}
+
+// fill reads once from the socket.
+func (c *conn) fill() error {
+	if len(c.unread) == len(c.buffer) {
+		c.buffer = make([]byte, max(2*len(c.buffer), 1024))
+	}
+	kept := copy(c.buffer, c.unread)
+	n, err := c.socket.Read(c.buffer[kept:])
+	c.unread = c.buffer[:kept+n]
+	return err
+}
 
 // next gives the next frame, which must be of that kind. It calls idle before it waits for bytes.
 func (c *conn) next(want kind, idle func() error) (frame, error) {
@@ -64,7 +99,7 @@ func (c *conn) next(want kind, idle func() error) (frame, error) {
 			continue
 		} else if size > 0 {
 			if f.kind != want {
-				return f, fmt.Errorf("the broker sent %.300q", c.unread[:size])
+				return f, c.explain(c.unread[:size])
 			}
 			c.unread = c.unread[size:]
 			return f, nil
@@ -72,34 +107,28 @@ func (c *conn) next(want kind, idle func() error) (frame, error) {
 		if err := idle(); err != nil {
 			return frame{}, err
 		}
-		if len(c.unread) == len(c.buffer) {
-			c.buffer = make([]byte, max(2*len(c.buffer), 1024))
-		}
-		kept := copy(c.buffer, c.unread)
-		n, err := c.socket.Read(c.buffer[kept:])
-		if c.unread = c.buffer[:kept+n]; err != nil {
+		if err := c.fill(); err != nil {
 			return frame{}, err
 		}
 	}
 }
 
-// call sends a request and awaits its answer. It closes the connection on failure.
-func (c *conn) call(request []byte, want kind) error {
-	err := c.socket.SetDeadline(time.Now().Add(callTimeout))
-	if err == nil {
-		_, err = c.socket.Write(request)
-	}
-	if err == nil {
+// call sends requests and awaits so many answers. It drops the connection on failure.
+func (c *conn) call(requests []byte, answers int, want kind) error {
+	err := c.send(requests, callTimeout)
+	for ; answers > 0 && err == nil; answers-- {
 		_, err = c.next(want, func() error { return nil })
 	}
 	if err != nil {
-		return errors.Join(err, c.Close())
+		c.Drop()
+		return err
 	}
 	return c.socket.SetDeadline(time.Time{})
 }
 
 // Listen reports confirms, once for each read from the socket.
 func (c *conn) Listen(confirmed func(n int)) error {
+	defer c.Drop()
 	c.buffer = make([]byte, bulkSize)
 	fresh := 0
 	report := func() error {
@@ -139,18 +168,18 @@ func (c *conn) Receive(sink *flow.Sink) error {
 	}
 }
 
-// publisher sends copies of one frame.
+// publisher sends copies of one message.
 type publisher struct {
 	*conn
 	batch      []byte
-	size, body int // of a frame, and where its body starts
-	// number, if set, makes a frame that asks for a confirm differ from those in flight.
-	number func(frame []byte, sequence uint64)
+	size, body int // of a message, and where its body starts
+	// patch, if set, writes what differs from message to message before the body.
+	patch func(head []byte, sequence uint64)
 }
 
-func (c *conn) publisher(head []byte, bodySize int, tail string, number func([]byte, uint64)) *publisher {
-	one := append(append(head, make([]byte, bodySize)...), tail...)
-	return &publisher{c, bytes.Repeat(one, max(bulkSize/len(one), 1)), len(one), len(head), number}
+func (c *conn) publisher(head, fromBody []byte, patch func([]byte, uint64)) *publisher {
+	one := slices.Concat(head, fromBody)
+	return &publisher{c, bytes.Repeat(one, max(bulkSize/len(one), 1)), len(one), len(head), patch}
 }
 
 // Send publishes as many of the n messages as fit in one write.
@@ -158,8 +187,8 @@ func (p *publisher) Send(stamp flow.Stamp, n int) (int, error) {
 	n = min(n, len(p.batch)/p.size)
 	for i := range n {
 		one := p.batch[i*p.size:]
-		if stamp.Put(one[p.body:]); p.number != nil {
-			p.number(one[:p.body], stamp.Sequence)
+		if stamp.Put(one[p.body:]); p.patch != nil {
+			p.patch(one[:p.body], stamp.Sequence)
 		}
 		stamp.Sequence++
 	}

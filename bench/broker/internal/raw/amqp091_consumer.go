@@ -1,4 +1,4 @@
-package rawamqp
+package raw
 
 import (
 	"encoding/binary"
@@ -7,18 +7,16 @@ import (
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 )
 
-const readSize = 256 << 10
-
-// Consumer takes deliveries from some queues. It is a [flow.Consumer].
-type Consumer struct {
-	conn     *Conn
+// consumer has a loop of its own, since a delivery takes several frames and the headline rates rest on its speed.
+type consumer struct {
+	*conn
 	ack      []byte // an ack frame to patch; nil with auto-ack
 	acks     []byte // frames to write before the next read
-	delivery delivery
+	delivery partialDelivery
 }
 
-// delivery is the message whose frames are arriving.
-type delivery struct {
+// partialDelivery is the message whose frames are arriving.
+type partialDelivery struct {
 	subscription  int
 	tag           uint64
 	size, missing int                  // bytes of the body
@@ -27,13 +25,13 @@ type delivery struct {
 
 // Consumer gives the connection over to consuming; a queue's subscription is its index. With a
 // prefetch each message is acked singly, and without one the broker expects no ack.
-func (c *Conn) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
+func (c *AMQP091) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 	const noAck, noWait = 1 << 1, 1 << 3
-	consumer := &Consumer{conn: c}
+	in := &consumer{conn: c.conn}
 	var out []byte
 	flags, replies := byte(noAck), 0
 	if prefetch > 0 {
-		consumer.ack = method(basicAck).u64(0).u8(0).frame(nil, 1)
+		in.ack = method(basicAck).u64(0).u8(0).frame(nil, 1)
 		out = method(basicQos).u32(0).u16(uint16(prefetch)).u8(0).frame(out, 1)
 		flags, replies = 0, 1
 	}
@@ -44,47 +42,46 @@ func (c *Conn) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 		}
 		out = method(basicConsume).u16(0).short(queue).short(strconv.Itoa(i)).u8(flags|wait).table(nil).frame(out, 1)
 	}
-	if _, err := c.exchange(out, replies); err != nil {
-		c.Drop()
-		return nil, err
-	}
-	c.buffer = make([]byte, readSize)
-	return consumer, nil
+	err := c.call(out, replies, reply)
+	c.buffer = make([]byte, bulkSize)
+	return in, err
 }
 
 // Receive hands deliveries to the sink. It acks and flushes once for each read from the socket.
-func (c *Consumer) Receive(sink *flow.Sink) error {
-	defer c.conn.Drop()
+func (c *consumer) Receive(sink *flow.Sink) error {
+	defer c.Drop()
 	defer sink.Flush()
 	for {
 		if err := c.parse(sink); err != nil {
 			return err
 		}
 		if len(c.acks) > 0 {
-			if _, err := c.conn.socket.Write(c.acks); err != nil {
+			if _, err := c.socket.Write(c.acks); err != nil {
 				return err
 			}
 			c.acks = c.acks[:0]
 		}
 		sink.Flush()
-		if err := c.conn.fill(); err != nil {
+		if err := c.fill(); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *Consumer) parse(sink *flow.Sink) error {
-	d, unread := &c.delivery, c.conn.unread
+func (c *consumer) parse(sink *flow.Sink) error {
+	d, unread := &c.delivery, c.unread
 	for {
 		kind, payload, rest := cut(unread)
 		unread = rest
 		switch kind {
 		case 0:
-			c.conn.unread = unread
+			if c.unread = unread; isMalformed(unread) {
+				return errMalformed
+			}
 			return nil
 		case frameMethod:
-			if !d.open(payload, !c.conn.opened) {
-				return unexpected(payload)
+			if !d.open(payload, c.goodbye == nil) {
+				return explainMethod(payload)
 			}
 		case frameHeader:
 			if len(payload) < 12 {
@@ -102,7 +99,7 @@ func (c *Consumer) parse(sink *flow.Sink) error {
 }
 
 // open reads a basic.deliver or, from a relay, a basic.publish.
-func (d *delivery) open(m []byte, relayed bool) bool {
+func (d *partialDelivery) open(m []byte, relayed bool) bool {
 	if len(m) < 5 {
 		return false
 	}
@@ -121,7 +118,7 @@ func (d *delivery) open(m []byte, relayed bool) bool {
 	return true
 }
 
-func (c *Consumer) body(part []byte, sink *flow.Sink) {
+func (c *consumer) body(part []byte, sink *flow.Sink) {
 	d := &c.delivery
 	before := d.size - d.missing
 	d.missing -= len(part)
@@ -138,6 +135,3 @@ func (c *Consumer) body(part []byte, sink *flow.Sink) {
 		c.acks = append(c.acks, c.ack...)
 	}
 }
-
-// Close ends the connection once Receive has read all that the broker still sends.
-func (c *Consumer) Close() error { return c.conn.hangUp() }

@@ -1,4 +1,4 @@
-package rawframe
+package raw
 
 import (
 	"cmp"
@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/rawamqp"
 )
 
 const (
@@ -36,14 +35,14 @@ type AMQP1 struct {
 // OpenAMQP1 logs in over the socket, which it closes on failure, and begins the session.
 func OpenAMQP1(socket net.Conn, user, password string) (*AMQP1, error) {
 	c := &AMQP1{}
-	c.conn, c.changed.L = &conn{dialect: dialect{cut: c.cutFrame}, socket: socket}, &c.mu
+	c.conn, c.changed.L = &conn{dialect: dialect{cut: c.cutFrame, explain: quote}, socket: socket}, &c.mu
 	for _, request := range [][]byte{
 		[]byte("AMQP\x03\x01\x00\x00"),
 		framed(composite(saslInit, sized(codeSymbol, "PLAIN"), sized(codeBinary, "\x00"+user+"\x00"+password))),
 		slices.Concat([]byte("AMQP\x00\x01\x00\x00"), framed(composite(open, sized(codeString, "bench"), null, number(bulkSize/2)))),
 		framed(composite(begin, null, number(0), number(wideOpen), number(wideOpen))),
 	} {
-		if err := c.call(request, reply); err != nil {
+		if err := c.call(request, 1, reply); err != nil {
 			return nil, fmt.Errorf("opening an AMQP 1.0 connection: %w", err)
 		}
 	}
@@ -128,7 +127,7 @@ func (c *AMQP1) attach(queue string, receives, settled bool) error {
 	if settled {
 		mode[1] = 1
 	}
-	return c.call(framed(composite(attach, sized(codeString, "link"), number(0), role, mode, null, from, to, null, null, number(0))), reply)
+	return c.call(framed(composite(attach, sized(codeString, "link"), number(0), role, mode, null, from, to, null, null, number(0))), 1, reply)
 }
 
 // Consumer gives the connection over to the first queue. With a prefetch it accepts each message, and
@@ -165,7 +164,7 @@ type creditedPublisher struct {
 }
 
 // Publisher gives the connection over to publishing: durable and unsettled with confirms, else transient and settled.
-func (c *AMQP1) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, error) {
+func (c *AMQP1) Publisher(m Message, confirms bool) (flow.Publisher, error) {
 	// A transfer has its delivery's ID and tag after the list's head and the handle, and a constructor each.
 	const idAt, tagAt = frameHeadSize + 6 + 5 + 1, frameHeadSize + 6 + 5 + 1 + 4 + 5
 	durable, settled := no, yes
@@ -175,7 +174,7 @@ func (c *AMQP1) Publisher(m rawamqp.Message, confirms bool) (flow.Publisher, err
 	one := framed(composite(transfer, number(0), number(0), sized(codeBinary, "...."), number(0), settled),
 		composite(headerSection, durable), []byte{0, codeSmallUlong, dataSection}, sized(codeBinary, string(make([]byte, m.Size))))
 	p := &creditedPublisher{link: c}
-	p.publisher = c.publisher(one[:len(one)-m.Size], m.Size, "", func(head []byte, _ uint64) {
+	p.publisher = c.publisher(one[:len(one)-m.Size], make([]byte, m.Size), func(head []byte, _ uint64) {
 		binary.BigEndian.PutUint32(head[idAt:], p.sent)
 		binary.BigEndian.PutUint32(head[tagAt:], p.sent)
 		p.sent++

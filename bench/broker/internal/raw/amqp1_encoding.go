@@ -1,4 +1,4 @@
-package rawframe
+package raw
 
 import (
 	"encoding/binary"
