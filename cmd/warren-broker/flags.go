@@ -26,8 +26,8 @@ var commands = map[string]func(string, io.Writer) error{"repair": broker.Repair,
 
 type options struct {
 	broker.Config
-	// mend is the command on the data folder that is to run in place of the broker.
-	mend     func(dataDir string, report io.Writer) error
+	// command is the one on the data folder that is to run in place of the broker.
+	command  func(dataDir string, report io.Writer) error
 	version  bool
 	logLevel slog.Level
 	logJSON  bool
@@ -45,7 +45,7 @@ func (o *options) logger(out io.Writer) *slog.Logger {
 func parseFlags(args []string, report io.Writer) (*options, error) {
 	o := &options{}
 	if len(args) > 0 && commands[args[0]] != nil {
-		o.mend, args = commands[args[0]], args[1:]
+		o.command, args = commands[args[0]], args[1:]
 	}
 	flags := flag.NewFlagSet("warren-broker", flag.ContinueOnError)
 	flags.SetOutput(report)

@@ -30,8 +30,8 @@ func main() {
 		return
 	}
 	slog.SetDefault(options.logger(os.Stderr))
-	if options.mend != nil {
-		err = options.mend(options.DataDir, os.Stdout)
+	if options.command != nil {
+		err = options.command(options.DataDir, os.Stdout)
 	} else {
 		err = serve(options.Config)
 	}

@@ -26,7 +26,7 @@ const (
 	queue    = "tasks"
 	messages = 200
 
-	patience   = 90 * time.Second
+	timeout    = 90 * time.Second
 	retryPause = 250 * time.Millisecond
 )
 
@@ -52,7 +52,7 @@ func main() {
 }
 
 func run(command func(context.Context, *amqp.Channel) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	connection, err := dial(ctx)
 	if err != nil {

@@ -36,7 +36,7 @@ func publishReading(server string) error {
 }
 
 func outcome(token mqtt.Token) error {
-	if !token.WaitTimeout(patience) {
+	if !token.WaitTimeout(timeout) {
 		return errors.New("no answer")
 	}
 	return token.Error()

@@ -93,7 +93,7 @@ func (s *devServer) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	fingerprint := dev.Fingerprint(s.files)
+	fingerprint := manifests.Fingerprint(s.files)
 	if err := s.load(); err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (s *devServer) watch(ctx context.Context, b *broker.Broker, loaded string) 
 			}
 		case <-look.C:
 			before := seen
-			if seen = dev.Fingerprint(s.files); seen == before && seen != loaded {
+			if seen = manifests.Fingerprint(s.files); seen == before && seen != loaded {
 				loaded, err = seen, s.reload(ctx)
 			}
 		}
@@ -240,14 +240,7 @@ func (s *devServer) load() error {
 	if err != nil {
 		return err
 	}
-	for _, finding := range lint.Check(set, nil) {
-		s.cmd.PrintErrln(finding)
-	}
-	if len(set.Findings) > 0 {
-		set.Close()
-		return fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
-	}
-	p, err := set.Select(s.cluster.Broker)
+	p, err := s.selectPlan(set, lint.Check(set, nil))
 	if err != nil {
 		return err
 	}

@@ -81,17 +81,6 @@ func (s *source) imported(options importer.Options) (*importer.Result, error) {
 	return importer.Import(documents, options)
 }
 
-func (s *source) importedFromBroker() ([]*manifests.Document, error) {
-	result, err := s.imported(importer.Options{})
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range result.LeftOut {
-		notify(s.cmd, "Not checked: %s: %s", r.What, r.Why)
-	}
-	return result.Manifests, nil
-}
-
 func writeManifests(cmd *cobra.Command, output *format, documents []*manifests.Document) error {
 	if output.isJSON() {
 		items := []any{}

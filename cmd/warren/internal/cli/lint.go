@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
+	"github.com/warrenmq/warren/cmd/warren/internal/importer"
 	"github.com/warrenmq/warren/cmd/warren/internal/lint"
 	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
@@ -73,7 +74,14 @@ func (s *source) planEverything() (*plan.Set, error) {
 	case len(s.files) > 0:
 		documents, faults, err = s.read()
 	case s.address() != "":
-		documents, err = s.importedFromBroker()
+		result, err := s.imported(importer.Options{})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range result.LeftOut {
+			s.notify("Not checked: %s: %s", r.What, r.Why)
+		}
+		documents = result.Manifests
 	default:
 		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.notify); errors.Is(err, cluster.ErrNoCluster) {
 			err = fmt.Errorf("%w; or give %s", err, s.alternatives())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/brokerclient"
@@ -80,7 +81,7 @@ and not their redelivered flag. A filter searches the whole queue, also what wai
 				p.truncate = 1024
 			}
 		}
-		return from.onBroker(func(b remote) error { return p.run(b.Client, b.queue(args[0]), selection) })
+		return from.onBroker(func(b remote) error { return p.run(b.Client, plan.QueueKey(b.vhost, args[0]), selection) })
 	}
 	return cmd
 }

@@ -28,10 +28,6 @@ type remote struct {
 	vhost string
 }
 
-func (b remote) queue(name string) brokerclient.Key {
-	return brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: b.vhost, Name: name}
-}
-
 func (s *source) notify(format string, args ...any) { notify(s.cmd, format, args...) }
 
 // onBroker runs use on the broker at the URL, or else on the one in the cluster.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/graph"
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -78,7 +79,7 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 
 func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker.Explanation, err error) {
 	defer p.Close()
-	if start := (brokerclient.Key{Kind: brokerclient.KindExchange, Vhost: probe.Vhost, Name: probe.Exchange}); !p.Has(start) {
+	if start := plan.ExchangeKey(probe.Vhost, probe.Exchange); !p.Has(start) {
 		return explanation, noSuchExchange(p, start)
 	}
 	explanation, err = p.Model.Explain(probe)
@@ -131,11 +132,14 @@ func describeRoute(e broker.Explanation) string {
 	line := func(format string, args ...any) { out.WriteString(text.Safe(fmt.Sprintf(format, args...)) + "\n") }
 	for _, hop := range e.Hops {
 		line("exchange %s (%s)", text.Name(hop.Exchange), hop.Type)
+		arrow := func(key string, args map[string]any) string {
+			return strings.TrimSpace(graph.Condition(hop.Type, key, args) + " →")
+		}
 		for _, m := range slices.Concat(hop.Matched, hop.Imports) {
-			line("  ✓ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+			line("  ✓ %s %s", arrow(m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 		}
 		for _, m := range slices.Concat(hop.Misses, hop.ImportMisses) {
-			line("  ✗ %s→ %s", condition(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+			line("  ✗ %s %s", arrow(m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 			line("      %s", m.Reason)
 		}
 		if more := hop.Unmatched - len(hop.Misses); more > 0 && hop.Exchange != "" {
@@ -200,42 +204,22 @@ func reachedAs(e broker.Explanation, expected []string) []string {
 	return names
 }
 
-// condition is the part of a binding that its exchange looks at, with a space after it.
-func condition(exchangeType, key string, args map[string]any) string {
-	switch {
-	case exchangeType == arguments.Fanout, exchangeType == arguments.Headers && len(args) == 0:
-		return ""
-	case exchangeType == arguments.Headers:
-		return text.Value(args) + " "
-	case exchangeType == arguments.ConsistentHash:
-		return "weight " + text.Name(key) + " "
-	default:
-		return text.Name(key) + " "
-	}
-}
-
 func compareQueues(reached, expected []string) error {
-	unexpected := map[string]bool{}
-	for _, name := range reached {
-		unexpected[name] = true
-	}
 	var missed, faults []string
 	for i, name := range expected {
 		// A space after a comma is no part of the name, unless a queue has such a name.
-		if !unexpected[name] {
+		if !slices.Contains(reached, name) {
 			expected[i] = strings.TrimSpace(name)
 		}
-		if !unexpected[expected[i]] && expected[i] != "" {
+		if !slices.Contains(reached, expected[i]) && expected[i] != "" {
 			missed = append(missed, expected[i])
 		}
-	}
-	for _, name := range expected {
-		delete(unexpected, name)
 	}
 	if len(missed) > 0 {
 		faults = append(faults, "does not reach "+text.Names(missed))
 	}
-	if extra := slices.DeleteFunc(slices.Sorted(slices.Values(reached)), func(name string) bool { return !unexpected[name] }); len(extra) > 0 {
+	slices.Sort(reached)
+	if extra := slices.DeleteFunc(reached, func(name string) bool { return slices.Contains(expected, name) }); len(extra) > 0 {
 		faults = append(faults, "reaches "+text.Names(extra)+", which is not expected")
 	}
 	if len(faults) > 0 {

@@ -104,14 +104,7 @@ func (s *source) planFiles() (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, finding := range set.Findings {
-		s.cmd.PrintErrln(finding)
-	}
-	if len(set.Findings) > 0 {
-		set.Close()
-		return nil, fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
-	}
-	p, err := set.Select(s.cluster.Broker)
+	p, err := s.selectPlan(set, set.Findings)
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +112,18 @@ func (s *source) planFiles() (*plan.Plan, error) {
 		s.cmd.PrintErrln(finding)
 	}
 	return p, nil
+}
+
+// selectPlan prints some findings, and gives the plan for the Broker that is meant, unless a manifest cannot be applied.
+func (s *source) selectPlan(set *plan.Set, shown []plan.Finding) (*plan.Plan, error) {
+	for _, finding := range shown {
+		s.cmd.PrintErrln(finding)
+	}
+	if len(set.Findings) > 0 {
+		set.Close()
+		return nil, fmt.Errorf("the manifests have %s", text.Count(len(set.Findings), "error"))
+	}
+	return set.Select(s.cluster.Broker)
 }
 
 // planBroker gives the topology of a broker's vhost. The caller closes it.
@@ -170,7 +175,7 @@ func (s *source) vhostOf(p *plan.Plan, name string) (string, error) {
 		return "", fmt.Errorf("nothing is in namespace %q; the vhosts in use are: %s", s.cluster.Namespace, text.Names(used))
 	}
 	having := slices.DeleteFunc(slices.Clone(choices), func(vhost string) bool {
-		return !p.Has(brokerclient.Key{Kind: brokerclient.KindExchange, Vhost: vhost, Name: name}) && !p.Has(brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: vhost, Name: name})
+		return !p.Has(plan.ExchangeKey(vhost, name)) && !p.Has(plan.QueueKey(vhost, name))
 	})
 	_, isNamespaces := tenancy.NamespaceOf(cmp.Or(having...))
 	switch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/plan"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
@@ -58,7 +59,7 @@ The command fails if a copy reaches no queue, or one that is full.`
 		if err := cmp.Or(err, t.readDestination()); err != nil {
 			return err
 		}
-		return from.onBroker(func(b remote) error { return t.report(output, t.run(b.Client, b.queue(args[0]))) })
+		return from.onBroker(func(b remote) error { return t.report(output, t.run(b.Client, plan.QueueKey(b.vhost, args[0]))) })
 	}
 	return cmd
 }

@@ -93,7 +93,7 @@ func field(resource *unstructured.Unstructured, path ...string) string {
 
 // Resources gives the topology resources of the namespace in the options. Without one it gives those of all
 // namespaces or, to who may not list them, those of the context's.
-func Resources(ctx context.Context, options Options, tell func(format string, args ...any)) ([]*manifests.Document, error) {
+func Resources(ctx context.Context, options Options, notify func(format string, args ...any)) ([]*manifests.Document, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	c, err := newClient(options)
@@ -102,7 +102,7 @@ func Resources(ctx context.Context, options Options, tell func(format string, ar
 	}
 	documents, err := c.topology(ctx, options.Namespace)
 	if apierrors.IsForbidden(err) && options.Namespace == "" {
-		tell("You may not look in all namespaces, so this is about %s alone.", c.namespace)
+		notify("You may not look in all namespaces, so this is about %s alone.", c.namespace)
 		return c.topology(ctx, c.namespace)
 	}
 	return documents, err

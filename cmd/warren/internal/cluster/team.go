@@ -180,10 +180,7 @@ func (t *team) await(ctx context.Context, p loginResource, done func(*v1beta1.St
 				return nil
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollInterval):
-		}
+		time.Sleep(pollInterval)
 		current, err := t.resources(p.plural, t.namespace).Get(ctx, p.GetName(), metav1.GetOptions{})
 		if ctx.Err() != nil {
 			return fmt.Errorf("%s, which this command needs to log in, is not ready after %s: %s", p, operatorTimeout, why)

@@ -95,10 +95,10 @@ func (b *builder) add(object brokerclient.Object) {
 	switch o := object.(type) {
 	case brokerclient.Exchange:
 		if !topology.BuiltIn(o.Key()) {
-			b.node(brokerclient.KindExchange, o.Name)
+			b.node(o.Key())
 		}
 	case brokerclient.Queue:
-		from := b.node(brokerclient.KindQueue, o.Name)
+		from := b.node(o.Key())
 		settings, _ := b.plan.Model.Queue(o.Vhost, o.Name)
 		if from.Type = cmp.Or(o.Type, settings.Type); settings.DeadLetterExchange != nil {
 			b.addDeadLetters(from, *settings.DeadLetterExchange, settings.DeadLetterRoutingKey)
@@ -106,55 +106,45 @@ func (b *builder) add(object brokerclient.Object) {
 	case brokerclient.Binding:
 		b.Edges = append(b.Edges, &Edge{
 			Kind: binding, RoutingKey: &o.RoutingKey, Arguments: o.Arguments,
-			from: b.end(o.Key().Source()), to: b.end(plan.Ends(o.Key())[1]),
+			from: b.node(o.Key().Source()), to: b.node(plan.Ends(o.Key())[1]),
 		})
 	}
-}
-
-// end gives the node at one end of a binding, which may be in another vhost.
-func (b *builder) end(key brokerclient.Key) *Node {
-	if key.Vhost == b.Vhost {
-		return b.node(key.Kind, key.Name)
-	}
-	if key.Kind == brokerclient.KindQueue && key.Name == "" {
-		key = brokerclient.VhostKey(key.Vhost)
-	}
-	n := b.nodes[key]
-	if n == nil {
-		n = &Node{Kind: key.Kind, Name: key.Name, Vhost: key.Vhost}
-		if key.Kind == brokerclient.KindExchange {
-			n.Type = b.plan.ExchangeType(key.Vhost, key.Name)
-		}
-		b.nodes[key], b.Nodes = n, append(b.Nodes, n)
-	}
-	return n
 }
 
 // addDeadLetters leads past the default exchange, to the queue that the key names.
 func (b *builder) addDeadLetters(from *Node, exchange string, key *string) {
 	e := &Edge{Kind: deadLetter, from: from}
 	if exchange == "" && key != nil {
-		e.to = b.node(brokerclient.KindQueue, *key)
+		e.to = b.node(plan.QueueKey(b.Vhost, *key))
 	} else {
-		e.to, e.RoutingKey = b.node(brokerclient.KindExchange, exchange), key
+		e.to, e.RoutingKey = b.node(plan.ExchangeKey(b.Vhost, exchange)), key
 	}
 	b.Edges = append(b.Edges, e)
 }
 
-func (b *builder) node(kind brokerclient.Kind, name string) *Node {
-	key := brokerclient.Key{Kind: kind, Vhost: b.Vhost, Name: name}
+// node gives the node of an exchange or a queue. The end of an import may be in another vhost.
+func (b *builder) node(key brokerclient.Key) *Node {
+	elsewhere := key.Vhost != b.Vhost
+	if elsewhere && key.Kind == brokerclient.KindQueue && key.Name == "" {
+		key = brokerclient.VhostKey(key.Vhost)
+	}
 	if n := b.nodes[key]; n != nil {
 		return n
 	}
-	_, listed := b.plan.Find(key)
-	n := &Node{Kind: kind, Name: name, Missing: !listed && !b.plan.Has(key)}
+	n := &Node{Kind: key.Kind, Name: key.Name}
 	b.nodes[key], b.Nodes = n, append(b.Nodes, n)
-	if kind == brokerclient.KindExchange {
-		n.Type = b.plan.ExchangeType(b.Vhost, name)
-		if settings, _ := b.plan.Model.Exchange(b.Vhost, name); settings.Alternate != nil {
-			to := b.node(kind, *settings.Alternate)
-			b.Edges = append(b.Edges, &Edge{Kind: alternate, from: n, to: to})
-		}
+	if key.Kind == brokerclient.KindExchange {
+		n.Type = b.plan.ExchangeType(key.Vhost, key.Name)
+	}
+	if elsewhere {
+		n.Vhost = key.Vhost
+		return n
+	}
+	_, listed := b.plan.Find(key)
+	n.Missing = !listed && !b.plan.Has(key)
+	if settings, _ := b.plan.Model.Exchange(key.Vhost, key.Name); key.Kind == brokerclient.KindExchange && settings.Alternate != nil {
+		to := b.node(plan.ExchangeKey(key.Vhost, *settings.Alternate))
+		b.Edges = append(b.Edges, &Edge{Kind: alternate, from: n, to: to})
 	}
 	return n
 }
@@ -213,15 +203,25 @@ func (e *Edge) label() string {
 		return "dead letters as " + text.Name(*e.RoutingKey)
 	case e.Kind == deadLetter:
 		return "dead letters"
-	case e.from.Type == arguments.Fanout, e.from.Type == arguments.Headers && len(e.Arguments) == 0:
-		return ""
 	case e.from.Vhost != "" && e.from.Type == "" && *e.RoutingKey == "" && len(e.Arguments) == 0:
 		return ""
-	case e.from.Type == arguments.Headers, e.from.Type == "" && len(e.Arguments) > 0:
+	case e.from.Type == "" && len(e.Arguments) > 0:
 		return text.Value(e.Arguments)
-	case e.from.Type == arguments.ConsistentHash:
-		return "weight " + text.Name(*e.RoutingKey)
 	default:
-		return text.Name(*e.RoutingKey)
+		return Condition(e.from.Type, *e.RoutingKey, e.Arguments)
+	}
+}
+
+// Condition gives the part of a binding that its exchange looks at.
+func Condition(exchangeType, key string, args map[string]any) string {
+	switch {
+	case exchangeType == arguments.Fanout, exchangeType == arguments.Headers && len(args) == 0:
+		return ""
+	case exchangeType == arguments.Headers:
+		return text.Value(args)
+	case exchangeType == arguments.ConsistentHash:
+		return "weight " + text.Name(key)
+	default:
+		return text.Name(key)
 	}
 }

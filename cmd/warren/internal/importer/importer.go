@@ -140,7 +140,7 @@ func (im *importer) check() error {
 	// An exchange comes before the bindings that refer to it.
 	lostExchanges := map[[2]string]bool{}
 	for _, d := range im.drafts {
-		if source := [2]string{cmp.Or(specField(d, "sourceRef", "namespace"), d.GetNamespace()), specField(d, "sourceRef", "name")}; lostExchanges[source] {
+		if source := [2]string{cmp.Or(d.Text("spec", "sourceRef", "namespace"), d.GetNamespace()), d.Text("spec", "sourceRef", "name")}; lostExchanges[source] {
 			refusals[d] = "its exchange is left out"
 		}
 		if why := refusals[d]; why != "" {
@@ -152,7 +152,7 @@ func (im *importer) check() error {
 			im.Manifests = append(im.Manifests, d)
 		}
 	}
-	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return specField(d, "vhost") == v1beta1.DefaultVhost }) {
+	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return d.Text("spec", "vhost") == v1beta1.DefaultVhost }) {
 		im.note(`the vhost "/"`, "only the Broker's own namespace, and those that its spec.sharedVhostNamespaces selects, may use it. "+
 			"To move to the namespace's own vhost, delete the lines with spec.vhost and give the applications that vhost")
 	}

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,8 +17,8 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
-// givenAccounts come with a broker, so they are not carried to another.
-var givenAccounts = map[string]string{"guest": "it is the default account", "warren-admin": "it is the operator's own account"}
+// builtInAccounts come with a broker, so they are not carried to another.
+var builtInAccounts = map[string]string{"guest": "it is the default account", "warren-admin": "it is the operator's own account"}
 
 // spec is a resource's spec, without the fields that have their default.
 type spec map[string]any
@@ -34,12 +35,23 @@ func (s spec) setTable(field string, table brokerclient.Table) {
 	}
 }
 
-func (s spec) setTagsAndLimits(tags []string, limits brokerclient.Limits) {
+// setList gives a field the texts in order, each once.
+func (s spec) setList(field string, texts []string) {
 	var list []any
-	for _, tag := range slices.Compact(slices.Sorted(slices.Values(tags))) {
-		list = append(list, tag)
-		s["tags"] = list
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(texts))) {
+		list = append(list, text)
+		s[field] = list
 	}
+}
+
+func (s spec) setReference(field, name, namespace, usualNamespace string) {
+	ref := spec{"name": name}
+	ref.set("namespace", namespace, usualNamespace)
+	s[field] = map[string]any(ref)
+}
+
+func (s spec) setTagsAndLimits(tags []string, limits brokerclient.Limits) {
+	s.setList("tags", tags)
 	table := brokerclient.Table{}
 	for name, value := range limits {
 		table[strings.TrimPrefix(name, "max-")] = value
@@ -56,10 +68,7 @@ func (im *importer) convert(all []brokerclient.Object) {
 	place := newPlacement(objects, im.options.Namespace)
 	exports := im.chooseImports(objects, place)
 	keys := slices.SortedFunc(maps.Keys(objects), func(a, b brokerclient.Key) int {
-		if rank := plan.Rank(a.Kind) - plan.Rank(b.Kind); rank != 0 {
-			return rank
-		}
-		return slices.Compare(sortable(a), sortable(b))
+		return cmp.Or(plan.Rank(a.Kind)-plan.Rank(b.Kind), slices.Compare(sortable(a), sortable(b)))
 	})
 	names := im.names.assign(keys, place.namespace)
 	var users []string
@@ -85,15 +94,10 @@ func (im *importer) convert(all []brokerclient.Object) {
 		}
 		im.fill(s, objects[key])
 		if key.IsImport() {
-			ref := spec{"name": names[key.Source()]}
-			ref.set("namespace", place.namespace(key.Source()), place.namespace(key))
 			delete(s, "source")
-			s["sourceRef"] = map[string]any(ref)
+			s.setReference("sourceRef", names[key.Source()], place.namespace(key.Source()), place.namespace(key))
 		}
-		for _, namespace := range slices.Compact(slices.Sorted(slices.Values(exports[key]))) {
-			list, _ := s["exportTo"].([]any)
-			s["exportTo"] = append(list, namespace)
-		}
+		s.setList("exportTo", exports[key])
 		im.newResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s).SetNamespace(place.namespace(key))
 	}
 	if len(users) > 0 {
@@ -123,9 +127,9 @@ func (im *importer) choose(all []brokerclient.Object) map[brokerclient.Key]broke
 			im.leaveOut(key.String(), "its queue is in another vhost than --vhost, so its Exchange is not exported")
 		case only != "" && key.Vhost != only && key != brokerclient.VhostKey(only) && (key.Kind != brokerclient.KindUser || !admitted[key.Name]):
 		case im.options.NoUsers && (key.Kind == brokerclient.KindUser || key.Kind == brokerclient.KindPermission):
-		case key.Kind == brokerclient.KindUser && givenAccounts[key.Name] != "":
-			im.leaveOut(key.String()+" and its permissions", givenAccounts[key.Name])
-		case key.Kind == brokerclient.KindPermission && givenAccounts[key.Name] != "":
+		case key.Kind == brokerclient.KindUser && builtInAccounts[key.Name] != "":
+			im.leaveOut(key.String()+" and its permissions", builtInAccounts[key.Name])
+		case key.Kind == brokerclient.KindPermission && builtInAccounts[key.Name] != "":
 		case (topology.BuiltIn(key) || isNamespacesVhost(key)) && !hasSettings(object):
 		case isPlainParkedQueue(object) && !slices.ContainsFunc(all, func(other brokerclient.Object) bool { return sendsTo(other, key) }):
 		default:

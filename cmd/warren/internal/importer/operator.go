@@ -32,36 +32,28 @@ func IsTopologyOperators(d *manifests.Document) bool {
 	return strings.HasPrefix(d.GetAPIVersion(), "rabbitmq.com/")
 }
 
-func specField(d *manifests.Document, path ...string) string {
-	value, _, _ := unstructured.NestedString(d.Object, append([]string{"spec"}, path...)...)
-	return value
-}
-
 // brokerOf gives a reference to a Broker that is named as the document's cluster is.
 func brokerOf(d *manifests.Document) (name, namespace string) {
-	name = cmp.Or(specField(d, clusterReference, "name"), specField(d, clusterReference, "connectionSecret", "name"))
-	return name, specField(d, clusterReference, "namespace")
+	name = cmp.Or(d.Text("spec", clusterReference, "name"), d.Text("spec", clusterReference, "connectionSecret", "name"))
+	return name, d.Text("spec", clusterReference, "namespace")
 }
 
 // convertOperators drafts a manifest for each of the topology operator's.
 func (im *importer) convertOperators(documents []*manifests.Document) {
 	clusters := map[[2]string]bool{}
-	// guests has the namespaces that use each vhost.
-	guests := map[string]map[string]bool{}
+	// usedBy has the namespaces that use each vhost.
+	usedBy := map[string][]string{}
 	// entered has the vhosts in which each User has a Permission.
 	entered := map[[2]string][]string{}
 	for _, d := range documents {
-		if user := [2]string{d.GetNamespace(), specField(d, "userReference", "name")}; d.GetKind() == "Permission" {
-			entered[user] = append(entered[user], cmp.Or(specField(d, "vhost"), v1beta1.DefaultVhost))
+		if user := [2]string{d.GetNamespace(), d.Text("spec", "userReference", "name")}; d.GetKind() == "Permission" {
+			entered[user] = append(entered[user], cmp.Or(d.Text("spec", "vhost"), v1beta1.DefaultVhost))
 		}
 		if name, namespace := brokerOf(d); name != "" {
 			clusters[[2]string{name, cmp.Or(namespace, d.GetNamespace())}] = true
 		}
-		if vhost := specField(d, "vhost"); guests[vhost] == nil {
-			guests[vhost] = map[string]bool{d.GetNamespace(): true}
-		} else {
-			guests[vhost][d.GetNamespace()] = true
-		}
+		vhost := d.Text("spec", "vhost")
+		usedBy[vhost] = append(usedBy[vhost], d.GetNamespace())
 	}
 	keepApart := len(clusters) > 1 && im.options.Broker == ""
 	if keepApart {
@@ -77,12 +69,10 @@ func (im *importer) convertOperators(documents []*manifests.Document) {
 		}
 		s := im.convertSpec(d)
 		if name, namespace := brokerOf(d); keepApart && name != "" {
-			ref := spec{"name": name}
-			ref.set("namespace", namespace, "")
-			s["brokerRef"] = map[string]any(ref)
+			s.setReference("brokerRef", name, namespace, "")
 		}
 		if d.GetKind() == "Vhost" {
-			admitNamespaces(s, guests[specField(d, "name")], d.GetNamespace())
+			admitNamespaces(s, usedBy[d.Text("spec", "name")], d.GetNamespace())
 		}
 		if d.GetKind() == "User" {
 			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
@@ -120,17 +110,11 @@ func (im *importer) convertSpec(d *manifests.Document) spec {
 }
 
 // admitNamespaces lets other namespaces go on using a vhost, which on Warren they may not by default.
-func admitNamespaces(vhost spec, using map[string]bool, own string) {
-	var others []any
-	for _, namespace := range slices.Sorted(maps.Keys(using)) {
-		if namespace != own && namespace != "" {
-			others = append(others, namespace)
-		}
-	}
-	if len(others) > 0 {
-		vhost["allowedNamespaces"] = map[string]any{
-			"matchExpressions": []any{map[string]any{"key": corev1.LabelMetadataName, "operator": "In", "values": others}},
-		}
+func admitNamespaces(vhost spec, using []string, own string) {
+	others := spec{"key": corev1.LabelMetadataName, "operator": "In"}
+	others.setList("values", slices.DeleteFunc(slices.Clone(using), func(namespace string) bool { return namespace == own || namespace == "" }))
+	if others["values"] != nil {
+		vhost["allowedNamespaces"] = map[string]any{"matchExpressions": []any{map[string]any(others)}}
 	}
 }
 

@@ -59,7 +59,7 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
 	if settings.DeadLetterExchange == nil {
 		return
 	}
-	target := exchangeKey(q.Vhost, *settings.DeadLetterExchange)
+	target := plan.ExchangeKey(q.Vhost, *settings.DeadLetterExchange)
 	report := func(severity plan.Severity, field, format string, args ...any) {
 		if q.Arguments[arguments.DeadLetterExchange] == nil {
 			format += " (a policy sets its dead-letter exchange)"
@@ -73,12 +73,10 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
 	case target.Name != "" && !l.leading[target]:
 		report(plan.Error, exchangeField, "no binding leads from exchange %q to a queue", target.Name)
 	case targetType != arguments.Direct && targetType != arguments.Topic:
-	case settings.DeadLetterRoutingKey != nil:
-		if key, lost := l.lostKey(q, settings); lost {
-			report(plan.Error, "spec.arguments."+arguments.DeadLetterRoutingKey, "exchange %q routes nothing with the key %q", target.Name, key)
-		}
 	default:
-		if key, lost := l.lostKey(q, settings); lost {
+		if key, lost := l.lostKey(q, settings); lost && settings.DeadLetterRoutingKey != nil {
+			report(plan.Error, "spec.arguments."+arguments.DeadLetterRoutingKey, "exchange %q routes nothing with the key %q", target.Name, key)
+		} else if lost {
 			report(plan.Warning, exchangeField, "they keep their key, and exchange %q routes nothing with the key %q", target.Name, key)
 		}
 	}
@@ -111,7 +109,7 @@ func (l *linter) lostKey(q brokerclient.Queue, settings arguments.Queue) (key st
 func (l *linter) mayGoFurther(m probe) bool {
 	explanation, _ := l.Model.Explain(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key})
 	for _, hop := range explanation.Hops {
-		if hop.Type == arguments.Headers || l.exported[exchangeKey(m.vhost, hop.Exchange)] {
+		if hop.Type == arguments.Headers || l.exported[plan.ExchangeKey(m.vhost, hop.Exchange)] {
 			return true
 		}
 	}
@@ -170,7 +168,7 @@ func (s *loopSearch) follow(queue string, m probe) {
 
 func (s *loopSearch) reportLoop(vhost string, loop []string) {
 	first := slices.Index(loop, slices.Min(loop))
-	key := brokerclient.Key{Kind: brokerclient.KindQueue, Vhost: vhost, Name: loop[first]}
+	key := plan.QueueKey(vhost, loop[first])
 	if s.reported[key] {
 		return
 	}

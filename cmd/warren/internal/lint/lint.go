@@ -61,10 +61,6 @@ type linter struct {
 	lookalikes map[brokerclient.Key]string
 }
 
-func exchangeKey(vhost, name string) brokerclient.Key {
-	return brokerclient.Key{Kind: brokerclient.KindExchange, Vhost: vhost, Name: name}
-}
-
 func newLinter(p *plan.Plan) *linter {
 	l := &linter{
 		Plan: p, incoming: map[brokerclient.Key][]brokerclient.Binding{}, leading: map[brokerclient.Key]bool{}, exported: map[brokerclient.Key]bool{}, lookalikes: map[brokerclient.Key]string{},
@@ -75,7 +71,7 @@ func newLinter(p *plan.Plan) *linter {
 		key := item.Key()
 		switch o := item.Object.(type) {
 		case brokerclient.Binding:
-			source, destination := key.Dependencies()[1], key.Dependencies()[2]
+			source, destination := key.Source(), plan.Ends(key)[1]
 			l.incoming[destination] = append(l.incoming[destination], o)
 			feeders[destination] = append(feeders[destination], source)
 			// A missing end has its own finding.
@@ -88,7 +84,7 @@ func newLinter(p *plan.Plan) *linter {
 				l.exported[key], reached = true, append(reached, key)
 			}
 			if settings, _ := p.Model.Exchange(o.Vhost, o.Name); settings.Alternate != nil {
-				alternate := exchangeKey(o.Vhost, *settings.Alternate)
+				alternate := plan.ExchangeKey(o.Vhost, *settings.Alternate)
 				feeders[alternate] = append(feeders[alternate], key)
 			}
 		}
@@ -177,20 +173,22 @@ func (l *linter) missing(key brokerclient.Key) string {
 		return ""
 	}
 	text := "no manifest declares the " + key.String()
-	other := key
-	other.Kind = map[brokerclient.Kind]brokerclient.Kind{brokerclient.KindQueue: brokerclient.KindExchange, brokerclient.KindExchange: brokerclient.KindQueue}[key.Kind]
+	other, otherKind := plan.QueueKey(key.Vhost, key.Name), "a queue"
+	if key == other {
+		other, otherKind = plan.ExchangeKey(key.Vhost, key.Name), "an exchange"
+	}
 	if key.Name = strings.ToLower(strings.TrimSpace(key.Name)); l.lookalikes[key] != "" {
 		return text + ": did you mean " + brokerclient.Canonical(l.lookalikes[key]) + ", its name on the broker?"
 	}
 	if l.Has(other) {
-		return text + ", though there is " + map[brokerclient.Kind]string{brokerclient.KindQueue: "a queue", brokerclient.KindExchange: "an exchange"}[other.Kind] + " of that name"
+		return text + ", though there is " + otherKind + " of that name"
 	}
 	return text
 }
 
 func (l *linter) checkExchange(item plan.Item, x brokerclient.Exchange) {
 	if settings, _ := l.Model.Exchange(x.Vhost, x.Name); settings.Alternate != nil {
-		if missing := l.missing(exchangeKey(x.Vhost, *settings.Alternate)); missing != "" {
+		if missing := l.missing(plan.ExchangeKey(x.Vhost, *settings.Alternate)); missing != "" {
 			l.report(item, "spec.arguments."+arguments.AlternateExchange, plan.Error, ruleMissingAlternate, "its alternate exchange is missing: %s", missing)
 		}
 	}

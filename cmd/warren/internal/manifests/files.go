@@ -54,7 +54,7 @@ func Files(paths []string) ([]string, error) {
 	return files, nil
 }
 
-// Read gives the documents in files, folders and standard input. What cannot be parsed is a Fault,
+// Read gives the documents in files, folders and standard input. What cannot be parsed is a SyntaxError,
 // and what cannot be read at all is the error.
 func Read(paths []string, stdin io.Reader) (documents []*Document, faults []SyntaxError, err error) {
 	files, err := Files(paths)
@@ -90,4 +90,21 @@ func ReadFile(path string, from io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB: split it", path, maxFileBytes>>20)
 	}
 	return data, err
+}
+
+// Fingerprint differs after any manifest under the paths is saved, added or removed. Comparing it
+// now and then also works where file events do not: in a container's mounts, and over a network.
+func Fingerprint(paths []string) string {
+	files, err := Files(paths)
+	if err != nil {
+		return err.Error()
+	}
+	var all strings.Builder
+	for _, file := range files {
+		// A pipe has been read once and for all.
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && file != Stdin {
+			fmt.Fprintln(&all, file, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return all.String()
 }

@@ -29,6 +29,12 @@ type Document struct {
 	path string
 }
 
+// Text gives the text at a path of fields, or "" if there is none.
+func (d *Document) Text(path ...string) string {
+	value, _, _ := unstructured.NestedString(d.Object, path...)
+	return value
+}
+
 // SyntaxError is a part of a file that cannot be parsed.
 type SyntaxError struct {
 	File    string
@@ -99,8 +105,8 @@ func (p *parser) parsePart(part []byte, line int) {
 
 var syntaxError = regexp.MustCompile(`^(?:error converting YAML to JSON: )?(?:yaml: )?(?:line (\d+): )?((?s).*)`)
 
-// slips are common causes of a syntax error that the parser's message does not name.
-var slips = []struct{ sign, hint string }{
+// hints are for common causes of a syntax error that the parser's message does not name.
+var hints = []struct{ sign, hint string }{
 	{"{{", "if this is a chart's template, read the output of helm template"},
 	{"```", "remove the Markdown fence"},
 	{"\u00a0", "it has a no-break space, as text from a web page often does"},
@@ -114,9 +120,9 @@ func (p *parser) failSyntax(part []byte, line int, err error) {
 		line += min(within, lines(part)) - 1
 	}
 	reason := strings.Join(strings.Fields(found[2]), " ")
-	for _, slip := range slips {
-		if bytes.Contains(part, []byte(slip.sign)) {
-			reason += " (" + slip.hint + ")"
+	for _, cause := range hints {
+		if bytes.Contains(part, []byte(cause.sign)) {
+			reason += " (" + cause.hint + ")"
 			break
 		}
 	}

@@ -197,24 +197,24 @@ func (b *builder) group(items []Item) map[string][]Item {
 
 // newEnvironment gives the surroundings of the items for one Broker. Its name is empty for the operator's default.
 func (b *builder) newEnvironment(broker string, items []Item) *environment {
-	s := &environment{
+	e := &environment{
 		broker: b.brokers[cmp.Or(broker, usualBroker)], labels: b.labels, unnamed: b.unnamed, namespaces: map[string]bool{},
 		vhosts: map[string]*v1beta1.Vhost{}, users: map[string]*v1beta1.User{}, exchanges: map[brokerclient.Key][]*v1beta1.Exchange{},
 	}
 	if all := slices.Collect(maps.Values(b.brokers)); broker == "" && len(all) == 1 {
-		s.broker = all[0]
+		e.broker = all[0]
 	}
-	if s.given, s.located = s.broker != nil, s.broker != nil || broker != ""; !s.given {
+	if e.given, e.located = e.broker != nil, e.broker != nil || broker != ""; !e.given {
 		namespace, name, _ := strings.Cut(cmp.Or(broker, usualBroker), "/")
-		s.broker = defaultBroker(namespace, name, b.unnamed)
+		e.broker = defaultBroker(namespace, name, b.unnamed)
 	}
 	for namespace := range b.labels {
-		s.namespaces[namespace] = true
+		e.namespaces[namespace] = true
 	}
 	for _, item := range items {
-		s.namespaces[item.Resource.GetNamespace()] = true
+		e.namespaces[item.Resource.GetNamespace()] = true
 	}
-	return s
+	return e
 }
 
 func (b *builder) plan(name string, items []Item) error {
@@ -270,12 +270,10 @@ func (b *builder) add(p *Plan, item Item) bool {
 }
 
 // guessKey gives the object that an invalid document was to make, as far as that can be told.
-func (b *builder) guessKey(d *manifests.Document, s *environment) brokerclient.Key {
-	name, _, _ := unstructured.NestedString(d.Object, "spec", "name")
-	vhost, _, _ := unstructured.NestedString(d.Object, "spec", "vhost")
+func (b *builder) guessKey(d *manifests.Document, e *environment) brokerclient.Key {
 	return brokerclient.Key{
-		Kind: brokerclient.Kind(strings.ToLower(d.GetKind())), Name: cmp.Or(name, d.GetName()),
-		Vhost: cmp.Or(vhost, s.defaultVhost(cmp.Or(d.GetNamespace(), b.namespace))),
+		Kind: brokerclient.Kind(strings.ToLower(d.GetKind())), Name: cmp.Or(d.Text("spec", "name"), d.GetName()),
+		Vhost: cmp.Or(d.Text("spec", "vhost"), e.defaultVhost(cmp.Or(d.GetNamespace(), b.namespace))),
 	}
 }
 
@@ -310,8 +308,7 @@ func (b *builder) object(resource v1beta1.Resource, vhost string) (brokerclient.
 	case *v1beta1.Permission:
 		var username string
 		if ref := r.Spec.UserReference; ref != nil {
-			user := &v1beta1.User{}
-			user.Namespace, user.Name = r.Namespace, ref.Name
+			user := &v1beta1.User{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: ref.Name}}
 			username, _ = b.credentials(user.Namespace, user.Name)
 			username = topology.User(user, username, "").Name
 		}
@@ -327,17 +324,14 @@ func (b *builder) credentials(namespace, userName string) (username, password st
 	if user == nil {
 		return "", ""
 	}
-	secretName, _, _ := unstructured.NestedString(user.Object, "spec", "importCredentialsSecret", "name")
-	secret := b.named[[3]string{"Secret", namespace, secretName}]
+	secret := b.named[[3]string{"Secret", namespace, user.Text("spec", "importCredentialsSecret", "name")}]
 	if secret == nil {
 		return "", ""
 	}
 	value := func(key string) string {
-		plain, _, _ := unstructured.NestedString(secret.Object, "stringData", key)
-		encoded, _, _ := unstructured.NestedString(secret.Object, "data", key)
 		// A Secret that is not base64 is the API server's to refuse.
-		decoded, _ := base64.StdEncoding.DecodeString(encoded)
-		return strings.TrimRight(cmp.Or(plain, string(decoded)), "\r\n")
+		decoded, _ := base64.StdEncoding.DecodeString(secret.Text("data", key))
+		return strings.TrimRight(cmp.Or(secret.Text("stringData", key), string(decoded)), "\r\n")
 	}
 	return value("username"), value("password")
 }

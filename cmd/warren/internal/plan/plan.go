@@ -54,6 +54,16 @@ var kinds = []brokerclient.Kind{
 // Rank orders kinds so that each comes after those that it needs.
 func Rank(kind brokerclient.Kind) int { return slices.Index(kinds, kind) }
 
+// ExchangeKey gives the key of an exchange.
+func ExchangeKey(vhost, name string) brokerclient.Key {
+	return brokerclient.Exchange{Vhost: vhost, Name: name}.Key()
+}
+
+// QueueKey gives the key of a queue.
+func QueueKey(vhost, name string) brokerclient.Key {
+	return brokerclient.Queue{Vhost: vhost, Name: name}.Key()
+}
+
 // Ends gives a binding's source and its destination.
 func Ends(binding brokerclient.Key) []brokerclient.Key { return binding.Dependencies()[1:3] }
 
@@ -101,7 +111,7 @@ func (p *Plan) Vhosts() []string { return slices.Sorted(maps.Keys(p.vhosts)) }
 
 // ExchangeType gives the type of an exchange, which may be a built-in one, or "" if there is none.
 func (p *Plan) ExchangeType(vhost, name string) string {
-	if item, found := p.Find(brokerclient.Key{Kind: brokerclient.KindExchange, Vhost: vhost, Name: name}); found {
+	if item, found := p.Find(ExchangeKey(vhost, name)); found {
 		return item.Object.(brokerclient.Exchange).Type
 	}
 	return p.Model.ExchangeType(vhost, name)

@@ -43,6 +43,9 @@ type kind struct {
 	rules func() *cel.Validator
 }
 
+var scheme = runtime.NewScheme()
+
+// kinds also fills the scheme.
 var kinds = sync.OnceValues(func() (map[string]*kind, error) {
 	definitions, err := crd.Definitions()
 	if err != nil {
@@ -54,7 +57,7 @@ var kinds = sync.OnceValues(func() (map[string]*kind, error) {
 			return nil, err
 		}
 	}
-	return all, nil
+	return all, v1beta1.AddToScheme(scheme)
 })
 
 func newKind(published *apiextensionsv1.JSONSchemaProps) (k *kind, err error) {
@@ -160,17 +163,8 @@ func describe(err *field.Error) string {
 	return strings.TrimPrefix(err.Error(), "<nil>: ")
 }
 
-var scheme = sync.OnceValues(func() (*runtime.Scheme, error) {
-	s := runtime.NewScheme()
-	return s, v1beta1.AddToScheme(s)
-})
-
 func typed(resource *unstructured.Unstructured) (runtime.Object, []Violation, error) {
-	s, err := scheme()
-	if err != nil {
-		return nil, nil, err
-	}
-	object, err := s.New(resource.GroupVersionKind())
+	object, err := scheme.New(resource.GroupVersionKind())
 	if err != nil {
 		return nil, nil, err
 	}
