@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,12 +82,10 @@ func (s *source) planEverything() (*plan.Set, error) {
 		}
 		documents = result.Manifests
 	default:
-		if documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.notify); errors.Is(err, cluster.ErrNoCluster) {
-			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
-		}
+		documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.notify)
 	}
 	if err != nil {
-		return nil, err
+		return nil, s.withAlternatives(err)
 	}
 	return s.build(documents, faults)
 }

@@ -109,10 +109,7 @@ func (s *source) findBroker(purpose cluster.Purpose) (*cluster.Access, error) {
 	address := s.address()
 	if address == "" {
 		access, err := cluster.Connect(s.cmd.Context(), s.cluster, purpose)
-		if errors.Is(err, cluster.ErrNoCluster) {
-			err = fmt.Errorf("%w; or give %s", err, s.alternatives())
-		}
-		return access, err
+		return access, s.withAlternatives(err)
 	}
 	endpoint, err := endpointAt(address)
 	if err == nil && s.caFile != "" {
@@ -127,11 +124,15 @@ func (s *source) findBroker(purpose cluster.Purpose) (*cluster.Access, error) {
 	return &cluster.Access{Location: location}, err
 }
 
-func (s *source) alternatives() string {
-	if s.cmd.Flags().Lookup("filename") != nil {
-		return "files with -f, or a broker with --url"
+// withAlternatives adds, to the error that there is no cluster, what else the command works on.
+func (s *source) withAlternatives(err error) error {
+	switch {
+	case !errors.Is(err, cluster.ErrNoCluster):
+		return err
+	case s.cmd.Flags().Lookup("filename") != nil:
+		return fmt.Errorf("%w; or give files with -f, or a broker with --url", err)
 	}
-	return "a broker with --url, such as http://localhost:15672"
+	return fmt.Errorf("%w; or give a broker with --url, such as http://localhost:15672", err)
 }
 
 // endpointAt logs in as guest if the URL has no user. Its errors never repeat the URL, which may hold a password.
