@@ -13,12 +13,11 @@ import (
 )
 
 type options struct {
-	groups, names, brokers       string
-	runs                         int
-	seconds                      float64
-	heavy, smoke, list, render   bool
-	binary, brokerArgs, profiles string
-	dir, results, chart          string
+	workload.Runner
+	groups, names, brokers string
+	list, render           bool
+	binary, brokerArgs     string
+	dir, results, chart    string
 }
 
 func parseFlags() (options, error) {
@@ -27,24 +26,25 @@ func parseFlags() (options, error) {
 	flag.StringVar(&o.names, "run", "", "run only the workloads whose names match this `regexp`")
 	flag.BoolVar(&o.list, "list", false, "list the groups and their workloads")
 	flag.StringVar(&o.brokers, "brokers", "warren,rabbitmq,limit", "comma-separated `subjects`; limit is the bare machine")
-	flag.IntVar(&o.runs, "runs", 3, "runs of each workload, of which the median counts")
-	flag.Float64Var(&o.seconds, "seconds", 2, "length of a run")
-	flag.BoolVar(&o.heavy, "heavy", false, "run RabbitMQ also on the workloads that take it minutes")
-	flag.BoolVar(&o.smoke, "smoke", false, "cut every count to a hundredth, to see only that the workloads work")
+	flag.IntVar(&o.Runs, "runs", 3, "runs of each workload, of which the median counts")
+	seconds := flag.Float64("seconds", 2, "length of a run")
+	flag.BoolVar(&o.Heavy, "heavy", false, "run RabbitMQ also on the workloads that take it minutes")
+	flag.BoolVar(&o.Smoke, "smoke", false, "cut every count to a hundredth, to see only that the workloads work")
 	flag.StringVar(&o.binary, "warren", "", "`path` of warren-broker (default: build ./cmd/warren-broker)")
 	flag.StringVar(&o.brokerArgs, "warren-args", "", "more `arguments` for warren-broker, separated by spaces")
-	flag.StringVar(&o.profiles, "profile", "", "save Warren's CPU profile of each workload as `folder`/WORKLOAD.pprof")
+	flag.StringVar(&o.ProfileDir, "profile", "", "save Warren's CPU profile of each workload as `folder`/WORKLOAD.pprof")
 	flag.StringVar(&o.dir, "dir", "/var/tmp", "`folder` for the brokers' data, on the disk to be measured")
 	flag.StringVar(&o.results, "results", "", "merge the results into this JSON `file`, and report all that it holds")
 	flag.StringVar(&o.chart, "chart", "", "draw the headline rates in this SVG `file`")
 	flag.BoolVar(&o.render, "render", false, "run nothing; only report and chart -results")
 	flag.Parse()
+	o.RunTime = time.Duration(*seconds * float64(time.Second))
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; -run chooses workloads", flag.Arg(0))
-	case o.runs < 1 || o.runTime() < time.Millisecond:
+	case o.Runs < 1 || o.RunTime < time.Millisecond:
 		return o, errors.New("-runs must be 1 or more, and -seconds 0.001 or more")
-	case o.smoke && (o.results != "" || o.chart != ""):
+	case o.Smoke && (o.results != "" || o.chart != ""):
 		return o, errors.New("the figures of -smoke mean nothing, so -results and -chart do not take them")
 	case o.render:
 		if _, err := os.Stat(o.results); err != nil {
@@ -53,8 +53,6 @@ func parseFlags() (options, error) {
 	}
 	return o, nil
 }
-
-func (o options) runTime() time.Duration { return time.Duration(o.seconds * float64(time.Second)) }
 
 func (o options) workloads() ([]workload.Workload, error) {
 	names, err := regexp.Compile(o.names)

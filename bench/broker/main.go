@@ -83,10 +83,8 @@ func measure(ctx context.Context, o options, results *report.Results) (err error
 	if err != nil {
 		return err
 	}
-	runner := &workload.Runner{
-		Runs: o.runs, RunTime: o.runTime(), Heavy: o.heavy, Smoke: o.smoke, ProfileDir: o.profiles,
-		Invocation: time.Now(), Log: log.Default(),
-	}
+	runner := &o.Runner
+	runner.Invocation, runner.Log = time.Now(), log.Default()
 	defer func() { err = errors.Join(err, runner.Close(), os.RemoveAll(dir)) }()
 	if err := prepare(ctx, o, dir, runner); err != nil {
 		return err
@@ -141,13 +139,13 @@ func warren(ctx context.Context, o options, dir string) (_ server.Launcher, err 
 	if o.binary == "" {
 		o.binary, err = server.BuildWarren(ctx, dir)
 	}
-	if err == nil && o.profiles != "" {
-		err = os.MkdirAll(o.profiles, 0o755)
+	if err == nil && o.ProfileDir != "" {
+		err = os.MkdirAll(o.ProfileDir, 0o755)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return server.NewWarren(ctx, o.binary, strings.Fields(o.brokerArgs), o.profiles != "")
+	return server.NewWarren(ctx, o.binary, strings.Fields(o.brokerArgs), o.ProfileDir != "")
 }
 
 func saveChart(path string, results *report.Results) error {

@@ -31,7 +31,7 @@ func (r *rig) counters() (c counters) {
 	client, err := rest.HTTPClientFor(r.cluster.Config)
 	r.must(err)
 	c.apiWrites = r.sum(client, r.cluster.Config.Host+"metrics", apiWriteSeries)
-	c.channels = r.sum(http.DefaultClient, "http://"+r.addresses["metrics"]+"/metrics", channelSeries)
+	c.channels = r.sum(http.DefaultClient, "http://"+r.metrics+"/metrics", channelSeries)
 	if r.operator != nil {
 		c.cpu, _ = r.operatorUsage()
 	}

@@ -32,14 +32,14 @@ var vhost = tenancy.NamespaceVhost(namespace)
 
 // rig is an API server, a broker and an operator that manages it as an external Broker.
 type rig struct {
-	ctx              context.Context
-	dir              string
-	cluster          *apiserver.Server
-	kube             client.Client
-	statuses         *statuses
-	broker, operator *process.Process
-	addresses        map[string]string // the broker's, which it keeps over its restarts
-	endpoint         brokerclient.Endpoint
+	ctx                 context.Context
+	dir                 string
+	cluster             *apiserver.Server
+	kube                client.Client
+	statuses            *statuses
+	broker, operator    *process.Process
+	amqp, http, metrics string // the broker's addresses, which it keeps over its restarts
+	endpoint            brokerclient.Endpoint
 	// objects is how many resources have been made, so the number of the next.
 	objects int
 }
@@ -66,9 +66,10 @@ func (r *rig) start() {
 	r.must(err)
 	r.watchStatuses()
 
-	r.addresses, err = process.FreeAddresses("amqp", "http", "metrics")
+	free, err := process.FreeAddresses(3)
 	r.must(err)
-	r.endpoint = brokerclient.Endpoint{URI: "amqp://guest:guest@" + r.addresses["amqp"], ManagementURI: "http://" + r.addresses["http"]}
+	r.amqp, r.http, r.metrics = free[0], free[1], free[2]
+	r.endpoint = brokerclient.Endpoint{URI: "amqp://guest:guest@" + r.amqp, ManagementURI: "http://" + r.http}
 	meta := metav1.ObjectMeta{Namespace: brokerNamespace, Name: "bench"}
 	r.create(&corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"uri": r.endpoint.URI, "managementUri": r.endpoint.ManagementURI}})
 	r.create(&v1beta1.Broker{ObjectMeta: meta, Spec: v1beta1.BrokerSpec{
@@ -93,7 +94,7 @@ func (r *rig) startEmptyBroker() {
 	data := filepath.Join(r.dir, "data")
 	r.must(os.RemoveAll(data))
 	r.broker = r.spawn("warren-broker", "--data-dir", data, "--mqtt=", "--stomp=",
-		"--amqp", r.addresses["amqp"], "--http", r.addresses["http"], "--metrics", r.addresses["metrics"])
+		"--amqp", r.amqp, "--http", r.http, "--metrics", r.metrics)
 }
 
 func (r *rig) startOperator() {

@@ -91,16 +91,15 @@ func RaiseFileLimit() error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
-// FreeAddresses gives a loopback HOST:PORT for each name.
-func FreeAddresses(names ...string) (map[string]string, error) {
-	addresses := map[string]string{}
-	for _, name := range names {
+// FreeAddresses gives n of loopback, each as HOST:PORT.
+func FreeAddresses(n int) (addresses []string, err error) {
+	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
 		}
-		defer func() { _ = l.Close() }() // Held to the end, so that no port comes twice.
-		addresses[name] = l.Addr().String()
+		defer l.Close() // Held to the end, so that no port comes twice.
+		addresses = append(addresses, l.Addr().String())
 	}
 	return addresses, nil
 }

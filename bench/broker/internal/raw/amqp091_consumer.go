@@ -11,7 +11,6 @@ import (
 type consumer struct {
 	*conn
 	ack      []byte // an ack frame to patch; nil with auto-ack
-	acks     []byte // frames to write before the next read
 	delivery partialDelivery
 }
 
@@ -55,13 +54,9 @@ func (c *consumer) Receive(sink *flow.Sink) error {
 		if err := c.parse(sink); err != nil {
 			return err
 		}
-		if len(c.acks) > 0 {
-			if _, err := c.socket.Write(c.acks); err != nil {
-				return err
-			}
-			c.acks = c.acks[:0]
+		if err := c.flush(sink); err != nil {
+			return err
 		}
-		sink.Flush()
 		if err := c.fill(); err != nil {
 			return err
 		}

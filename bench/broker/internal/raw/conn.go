@@ -56,6 +56,7 @@ type conn struct {
 	dialect
 	socket         net.Conn
 	buffer, unread []byte
+	acks           []byte // frames to write before the next read
 	goodbye        []byte // nil if the socket is simply closed
 }
 
@@ -148,24 +149,25 @@ func (c *conn) Listen(confirmed func(n int)) error {
 // Receive hands deliveries to the sink. It acks and flushes once for each read from the socket.
 func (c *conn) Receive(sink *flow.Sink) error {
 	c.buffer = make([]byte, bulkSize)
-	var acks []byte
-	flush := func() (err error) {
-		if len(acks) > 0 {
-			_, err = c.socket.Write(acks)
-		}
-		acks = acks[:0]
-		sink.Flush()
-		return err
-	}
+	flush := func() error { return c.flush(sink) }
 	for {
 		f, err := c.next(delivery, flush)
 		if err != nil {
 			return err
 		}
 		if sink.Deliver(0, f.body, len(f.body)); f.id != nil {
-			acks = c.appendAck(acks, f.id)
+			c.acks = c.appendAck(c.acks, f.id)
 		}
 	}
+}
+
+func (c *conn) flush(sink *flow.Sink) (err error) {
+	if len(c.acks) > 0 {
+		_, err = c.socket.Write(c.acks)
+	}
+	c.acks = c.acks[:0]
+	sink.Flush()
+	return err
 }
 
 // publisher sends copies of one message.

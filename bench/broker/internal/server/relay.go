@@ -6,6 +6,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 // relayVariable makes a copy of this program the relay. It holds the address to connect to.
@@ -14,11 +18,11 @@ const relayVariable = "WARREN_BENCH_RELAY"
 // Relay is a process that copies bytes from In to Out: the least that any broker could do.
 type Relay struct {
 	In, Out net.Conn
-	server  *Server
+	process *process.Process
 }
 
 // StartRelay runs a copy of this program as a relay. Its main must call RelayIfAsked.
-func StartRelay(ctx context.Context, parent string) (*Relay, error) {
+func StartRelay(ctx context.Context) (*Relay, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -27,15 +31,11 @@ func StartRelay(ctx context.Context, parent string) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = l.Close() })
-	defer cancel()
-
-	r := &Relay{server: &Server{ctx: context.WithoutCancel(ctx)}}
-	if r.server.dir, err = os.MkdirTemp(parent, "relay"); err != nil {
-		return nil, err
-	}
-	if err = r.server.spawn([]string{relayVariable + "=" + l.Addr().String()}, self); err == nil {
+	defer l.Close()
+	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
+	r, cmd := &Relay{}, exec.CommandContext(ctx, self)
+	cmd.Env = append(os.Environ(), relayVariable+"="+l.Addr().String())
+	if r.process, err = process.Start(cmd); err == nil {
 		if r.In, err = l.Accept(); err == nil {
 			r.Out, err = l.Accept()
 		}
@@ -47,7 +47,10 @@ func StartRelay(ctx context.Context, parent string) (*Relay, error) {
 }
 
 // Close ends the process.
-func (r *Relay) Close() error { return r.server.Close() }
+func (r *Relay) Close() error {
+	r.process.Stop(syscall.SIGKILL)
+	return nil
+}
 
 // RelayIfAsked serves as the relay, and reports true, if StartRelay started this process.
 func RelayIfAsked() (bool, error) {

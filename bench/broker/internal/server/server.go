@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -28,6 +29,9 @@ const (
 )
 
 const startTimeout = 2 * time.Minute
+
+// listeners are all that a node of either broker may have.
+var listeners = []string{"amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "peer", "epmd", "distribution"}
 
 // Launcher knows how to run one kind of broker.
 type Launcher interface {
@@ -62,11 +66,11 @@ type Server struct {
 	ctx       context.Context
 	launcher  Launcher
 	dir       string
-	addresses map[string]string // by listener, kept across restarts
+	addresses []string // by node and then listener, kept across restarts
 	trust     *tls.Config
 	processes []*process.Process
-	members   []member // of a cluster
-	leader    int
+	node      int // the one that clients go to
+	leader    int // of a cluster
 }
 
 // Start runs a new, empty broker with its files under parent, and waits until it takes a connection.
@@ -76,7 +80,7 @@ func Start(ctx context.Context, l Launcher, parent string, options Options) (*Se
 		return nil, err
 	}
 	s := &Server{Options: options, ctx: ctx, launcher: l, dir: dir}
-	s.addresses, err = process.FreeAddresses("amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "epmd", "distribution")
+	s.addresses, err = process.FreeAddresses(s.nodes() * len(listeners))
 	if err == nil && options.TLS {
 		certificate := testenv.NewCertificate("benchmark")
 		s.trust, err = certificate.ClientConfig(), certificate.Write(s.path(certFile), s.path(keyFile))
@@ -164,7 +168,13 @@ func (s *Server) Close() error {
 }
 
 // Addr gives a listener's HOST:PORT, by the name of Warren's flag for it.
-func (s *Server) Addr(listener string) string { return s.addresses[listener] }
+func (s *Server) Addr(listener string) string { return s.addrOn(s.node, listener) }
+
+func (s *Server) addrOn(node int, listener string) string {
+	return s.addresses[node*len(listeners)+slices.Index(listeners, listener)]
+}
+
+func (s *Server) nodes() int { return max(s.Options.Nodes, 1) }
 
 // Dial opens a socket to the listener that Options add, or else to that of AMQP.
 func (s *Server) Dial() (net.Conn, error) {
@@ -196,10 +206,11 @@ func (s *Server) broker() *process.Process { return s.processes[len(s.processes)
 
 // The names in a server's folder.
 const (
-	dataDir  = "data"
-	logFile  = "log"
-	certFile = "cert.pem"
-	keyFile  = "key.pem"
+	dataDir    = "data"
+	logFile    = "log"
+	certFile   = "cert.pem"
+	keyFile    = "key.pem"
+	secretFile = "peer-secret"
 )
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
@@ -207,7 +218,7 @@ func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
 // Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes, but for
 // the peak, which is the highest.
 func (s *Server) Usage() (sum process.Usage, err error) {
-	for _, p := range s.processes[len(s.processes)-max(1, len(s.members)):] {
+	for _, p := range s.processes[len(s.processes)-s.nodes():] {
 		usage, readErr := process.UsageOf(p.PID)
 		sum = process.Usage{CPU: sum.CPU + usage.CPU, RSS: sum.RSS + usage.RSS, PeakRSS: max(sum.PeakRSS, usage.PeakRSS)}
 		err = errors.Join(err, readErr)

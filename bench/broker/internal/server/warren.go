@@ -3,7 +3,9 @@ package server
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -31,14 +33,14 @@ func NewWarren(ctx context.Context, binary string, args []string, profile bool) 
 	}
 	// Any build can be measured, and builds differ in the protocols that they serve.
 	lacks := func(flag string) bool { return !bytes.Contains(help, []byte("-"+flag+" ")) }
-	listeners := slices.DeleteFunc([]string{"amqp", "http", "metrics", "mqtt", "stomp"}, lacks)
+	served := slices.DeleteFunc([]string{"amqp", "http", "metrics", "mqtt", "stomp"}, lacks)
 	if profile {
 		if lacks("profile") {
 			return Warren{}, fmt.Errorf("%s has no --profile, so it cannot be profiled", binary)
 		}
-		listeners = append(listeners, "profile")
+		served = append(served, "profile")
 	}
-	return Warren{binary, args, listeners}, nil
+	return Warren{binary, args, served}, nil
 }
 
 // BuildWarren compiles warren-broker into dir, and returns its path.
@@ -49,31 +51,31 @@ func BuildWarren(ctx context.Context, dir string) (string, error) {
 // Name is "warren".
 func (Warren) Name() string { return "warren" }
 
-func (Warren) booted(s *Server) error {
-	if s.members == nil {
-		return nil
-	}
-	return s.findLeader()
-}
+func (Warren) booted(s *Server) error { return s.findLeader() }
 
-func (w Warren) launch(s *Server) error {
+func (w Warren) launch(s *Server) (err error) {
 	if s.Options.Nodes > 0 {
-		return w.launchCluster(s)
+		err = os.WriteFile(s.path(secretFile), []byte(rand.Text()), 0o600)
 	}
-	args := []string{"--data-dir", s.path(dataDir)}
-	if s.Options.TLS {
-		args = append(args, "--amqps", s.Addr("amqps"), "--tls-cert", s.path(certFile), "--tls-key", s.path(keyFile))
+	for node := 0; node < s.nodes() && err == nil; node++ {
+		err = w.launchNode(s, node)
 	}
-	return s.spawn(nil, w.command(s.Options, s.addresses, args...)...)
+	return err
 }
 
-// command gives one node's command line.
-func (w Warren) command(options Options, addresses map[string]string, args ...string) []string {
+func (w Warren) launchNode(s *Server, node int) error {
+	command := []string{w.binary, "--data-dir", filepath.Join(s.path(dataDir), strconv.Itoa(node))}
 	for _, listener := range w.listeners {
-		args = append(args, "--"+listener, addresses[listener])
+		command = append(command, "--"+listener, s.addrOn(node, listener))
 	}
-	if options.MemoryLimit > 0 {
-		args = append(args, "--memory-limit", strconv.Itoa(options.MemoryLimit))
+	if s.Options.TLS {
+		command = append(command, "--amqps", s.addrOn(node, "amqps"), "--tls-cert", s.path(certFile), "--tls-key", s.path(keyFile))
 	}
-	return slices.Concat([]string{w.binary}, args, w.args)
+	if s.Options.MemoryLimit > 0 {
+		command = append(command, "--memory-limit", strconv.Itoa(s.Options.MemoryLimit))
+	}
+	if s.Options.Nodes > 0 {
+		command = append(command, s.clusterArgs(node)...)
+	}
+	return s.spawn(nil, append(command, w.args...)...)
 }

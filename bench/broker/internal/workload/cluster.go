@@ -21,24 +21,19 @@ var (
 )
 
 func cluster() []Workload {
-	on := func(options server.Options, s steady) Workload {
-		w := s.workload()
-		w.options = options
-		return w
-	}
 	return []Workload{
-		on(threeNodes, steady{
-			name: "cluster-confirm-1000", target: 2, traffic: confirmed1K,
+		steady{
+			name: "cluster-confirm-1000", target: 2, traffic: confirmed1K, options: threeNodes,
 			title: "Three nodes against one of RabbitMQ: persistent, 1 KiB, 1,000 confirms in flight",
-		}),
-		on(threeNodes, steady{
-			name: "cluster-confirm-1", traffic: traffic{topology: quorum, size: kib, inFlight: 1},
+		}.workload(),
+		steady{
+			name: "cluster-confirm-1", traffic: traffic{topology: quorum, size: kib, inFlight: 1}, options: threeNodes,
 			title: "Three nodes against one of RabbitMQ: one confirm in flight",
-		}),
-		on(threeNodesRelayed, steady{
-			name: "cluster-relayed", traffic: confirmed1K,
+		}.workload(),
+		steady{
+			name: "cluster-relayed", traffic: confirmed1K, options: threeNodesRelayed,
 			title: "Three nodes against one of RabbitMQ: 1,000 confirms in flight, through a follower",
-		}),
+		}.workload(),
 		failover("cluster-kill", "From killing the leader to the next confirm", syscall.SIGKILL, 3*time.Second),
 		failover("cluster-freeze", "From freezing the leader, as when its host is lost, to the next confirm", syscall.SIGSTOP, 3*time.Second),
 		failover("cluster-handover", "From SIGTERM to the leader to the next leader's first confirm", syscall.SIGTERM, time.Second),

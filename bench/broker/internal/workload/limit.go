@@ -17,7 +17,7 @@ import (
 func relayRate(t *trial, figure report.Figure, tr traffic) { t.recordRuns(figure, tr.startRelayed(t)) }
 
 func (tr traffic) startRelayed(t *trial) *flow.Flow {
-	relay, err := server.StartRelay(t.ctx, t.Dir)
+	relay, err := server.StartRelay(t.ctx)
 	t.must(err)
 	t.atEnd(relay.Close)
 	f := flow.New(t.ctx, tr.shape(route{}))

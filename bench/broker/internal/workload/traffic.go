@@ -36,11 +36,12 @@ type steady struct {
 	traffic     traffic
 	limit       func(*trial, report.Figure, traffic)
 	alone       bool
+	options     server.Options
 }
 
 func (s steady) workload() Workload {
 	rate := report.Figure{Title: s.title, Unit: report.Rate, Ratio: s.target}
-	w := Workload{Name: s.name, figures: []report.Figure{rate}, alone: s.alone}
+	w := Workload{Name: s.name, figures: []report.Figure{rate}, alone: s.alone, options: s.options}
 	w.measure = func(t *trial) { t.recordRuns(rate, s.traffic.start(t, "").Flow) }
 	if s.limit != nil {
 		w.limit = func(t *trial) { s.limit(t, rate, s.traffic) }
