@@ -26,7 +26,7 @@ var commands = map[string]func(string, io.Writer) error{"repair": broker.Repair,
 
 type options struct {
 	broker.Config
-	// command is the one on the data folder that is to run in place of the broker.
+	// command is repair or recover, if one of them is to run in place of the broker.
 	command  func(dataDir string, report io.Writer) error
 	version  bool
 	logLevel slog.Level

@@ -91,7 +91,7 @@ func RaiseFileLimit() error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
-// FreeAddresses gives n of loopback, each as HOST:PORT.
+// FreeAddresses gives n free loopback addresses, each as HOST:PORT.
 func FreeAddresses(n int) (addresses []string, err error) {
 	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
