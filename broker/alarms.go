@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"math"
 	"runtime"
 	"runtime/metrics"
@@ -9,7 +10,6 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
 const (
@@ -39,13 +39,10 @@ func liveMemory() int64 {
 	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
 
-// freeDisk is the space that is left for the data folder.
-func (c *Config) freeDisk() int64 { return disk.Free(c.DataDir) }
-
 // diskRoom is what is left before the disk alarm: in a cluster, on the voter that has the least once it holds that much.
 func (s *service) diskRoom(held int64) int64 {
 	room := s.store.Free() - s.config.DiskFreeLimit
-	if n := s.replica.Load(); n != nil {
+	if n := s.clusterNode.Load(); n != nil {
 		room = min(room, n.PeerDiskRoom(held))
 	}
 	return room
@@ -55,34 +52,35 @@ func (s *service) diskRoom(held int64) int64 {
 // itself, so that a long change to one vhost cannot delay it.
 func (s *service) watchResources() {
 	limit := s.config.memoryAlarmLimit()
+	watch := func(due <-chan struct{}, check func()) {
+		check()
+		s.running.Go(func() { repeat(s.stopped, resourceInterval, due, check) })
+	}
 	var collected time.Time
-	s.checkPeriodically(nil, func() {
+	watch(nil, func() {
 		if liveMemory() > limit && time.Since(collected) > recollectInterval {
 			runtime.GC()
 			collected = time.Now()
 		}
 		s.engine.SetShortage(liveMemory() > limit, s.diskRoom(0) < 0)
 	})
-	s.checkPeriodically(s.engine.ReviewDue(), func() {
+	watch(s.engine.ReviewDue(), func() {
 		held, _ := s.store.DiskUse()
 		s.engine.ReviewFairness(engine.Room{Disk: s.diskRoom(held), Memory: limit - liveMemory()})
 	})
 }
 
-// checkPeriodically checks at once, and then at each interval and whenever that is due.
-func (s *service) checkPeriodically(due <-chan struct{}, check func()) {
-	check()
-	s.running.Go(func() {
-		ticker := time.NewTicker(resourceInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-			case <-due:
-			case <-s.stopped.Done():
-				return
-			}
-			check()
+// repeat calls check at each interval and whenever that is due, until it is stopped.
+func repeat(stopped context.Context, interval time.Duration, due <-chan struct{}, check func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-due:
+		case <-stopped.Done():
+			return
 		}
-	})
+		check()
+	}
 }

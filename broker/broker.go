@@ -24,8 +24,8 @@ type Broker struct {
 	certificates *certificates // nil without TLS
 	// service is nil while this node runs no engine.
 	service atomic.Pointer[service]
-	// replica is nil unless this node is in a cluster.
-	replica atomic.Pointer[cluster.Node]
+	// clusterNode is nil unless this node is in a cluster.
+	clusterNode atomic.Pointer[cluster.Node]
 
 	// running has the goroutines that end with the listeners and closeData.
 	running   sync.WaitGroup
@@ -96,7 +96,7 @@ func (b *Broker) currentEngine() *engine.Engine {
 func (b *Broker) ready() error {
 	if problem := b.describeCluster().Problem; problem != "" {
 		return errors.New(problem)
-	} else if b.replica.Load() != nil {
+	} else if b.clusterNode.Load() != nil {
 		return nil
 	}
 	if e := b.currentEngine(); e != nil {

@@ -71,28 +71,17 @@ func (b *Broker) runInCluster(options store.Options) error {
 		return err
 	}
 	stopped, stop := context.WithCancel(context.Background())
-	b.replica.Store(n)
-	b.running.Go(func() { b.sampleUsage(stopped, &usage) })
+	b.clusterNode.Store(n)
+	// Peers are told the last sample, so that no answer to a peer waits for the system.
+	sample := func() { usage.Store(b.node.Usage()) }
+	sample()
+	b.running.Go(func() { repeat(stopped, usageInterval, nil, sample) })
 	b.closeData = func() error {
 		stop()
 		return n.Close()
 	}
 	b.serve((&member{Broker: b, node: n, stopped: stopped}).admit)
 	return nil
-}
-
-// sampleUsage keeps the figures that peers are told, so that no answer to a peer waits for the system.
-func (b *Broker) sampleUsage(stopped context.Context, latest *atomic.Pointer[node.Usage]) {
-	ticker := time.NewTicker(usageInterval)
-	defer ticker.Stop()
-	for {
-		latest.Store(b.node.Usage())
-		select {
-		case <-ticker.C:
-		case <-stopped.Done():
-			return
-		}
-	}
 }
 
 func (c *Config) readPeerSecret() (string, error) {
@@ -172,7 +161,7 @@ func closeEvictedWhenIdle(client net.Conn, state http.ConnState) {
 
 // describeCluster waits for nothing, so it answers without a majority too.
 func (b *Broker) describeCluster() node.Cluster {
-	if n := b.replica.Load(); n != nil {
+	if n := b.clusterNode.Load(); n != nil {
 		return n.Status()
 	}
 	name := b.config.nodeName()

@@ -10,10 +10,9 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/warrenmq/warren/broker/internal/management"
 	"github.com/warrenmq/warren/broker/internal/metrics"
 	"github.com/warrenmq/warren/broker/internal/node"
-	"github.com/warrenmq/warren/broker/internal/web"
+	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
 // The limits of each HTTP listener.
@@ -27,19 +26,10 @@ const (
 	httpGrace = 2 * time.Second
 )
 
-// newManagement gives the one handler for the ports with and without TLS, which so have the same marks and tickets.
-func (s *service) newManagement() http.Handler {
-	return management.Proxied(web.Handler(&management.API{Engine: s.engine, Node: s.node, Logger: s.config.Logger}))
-}
-
 func (s *service) serveManagement(listener net.Listener) { s.serveHTTP(listener, s.management) }
 
 func (b *Broker) serveMetrics(listener net.Listener) {
-	b.serveHTTP(listener, metrics.Handler(metrics.Source{
-		Node:   b.node,
-		Engine: b.currentEngine,
-		Ready:  b.ready,
-	}))
+	b.serveHTTP(listener, metrics.Handler(metrics.Source{Node: b.node, Engine: b.currentEngine, Ready: b.ready}))
 }
 
 // serveHTTP returns when the listener is closed and its requests have ended.
@@ -61,8 +51,8 @@ func (b *Broker) serveHTTP(listener net.Listener, handler http.Handler) {
 func (b *Broker) describeNode() *node.Node {
 	n := &node.Node{
 		Name: node.FullName(b.config.nodeName()), Version: Version, Cluster: b.describeCluster, Started: time.Now(),
-		MemoryLimit: b.config.memoryAlarmLimit(), DiskFreeLimit: b.config.DiskFreeLimit, DiskFree: b.config.freeDisk,
-		CertificateExpiry: b.certificates.expiry,
+		MemoryLimit: b.config.memoryAlarmLimit(), DiskFreeLimit: b.config.DiskFreeLimit,
+		DiskFree: func() int64 { return disk.Free(b.config.DataDir) }, CertificateExpiry: b.certificates.expiry,
 	}
 	for _, e := range b.endpoints() {
 		if listener := b.listeners[e.flag]; listener != nil {

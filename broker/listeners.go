@@ -6,66 +6,47 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10"
+	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
+	"github.com/warrenmq/warren/broker/internal/protocol/stomp"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
 const acceptPause = 50 * time.Millisecond
 
-// endpoint is one listener's flag and address.
+// endpoint is one listener, and what it serves.
 type endpoint struct {
-	flag    string
-	address string
-	secured bool
+	flag, address string
+	secured       bool
+	// protocol serves clients of the engine. In a cluster they are relayed to the leader, so it gets
+	// sockets of any type, and only their methods tell of addresses and TLS.
+	protocol func(*service, net.Listener)
+	// monitor, in its place, reports on this node, and answers even while it runs no engine.
+	monitor func(net.Listener)
 }
 
-// protocol is an endpoint for clients of the engine. In a cluster they are relayed to the leader,
-// so serve gets sockets of any type, and only their methods tell of addresses and TLS.
-type protocol struct {
-	endpoint
-	serve func(*service, net.Listener)
-}
-
-func (b *Broker) protocols() []protocol {
+func (b *Broker) endpoints() []endpoint {
 	c := &b.config
-	return []protocol{
-		{endpoint{"amqp", c.AMQP, false}, (*service).serveAMQP},
-		{endpoint{"amqps", c.AMQPS, true}, (*service).serveAMQP},
-		{endpoint{"mqtt", c.MQTT, false}, (*service).serveMQTT},
-		{endpoint{"mqtts", c.MQTTS, true}, (*service).serveMQTT},
-		{endpoint{"mqtt-ws", c.MQTTWS, false}, (*service).serveMQTTWebSocket},
-		{endpoint{"mqtt-wss", c.MQTTWSS, true}, (*service).serveMQTTWebSocket},
-		{endpoint{"stomp", c.STOMP, false}, (*service).serveSTOMP},
-		{endpoint{"stomps", c.STOMPS, true}, (*service).serveSTOMP},
-		{endpoint{"stomp-ws", c.STOMPWS, false}, (*service).serveSTOMPWebSocket},
-		{endpoint{"stomp-wss", c.STOMPWSS, true}, (*service).serveSTOMPWebSocket},
-		{endpoint{"http", c.HTTP, false}, (*service).serveManagement},
-		{endpoint{"https", c.HTTPS, true}, (*service).serveManagement},
+	return []endpoint{
+		{"amqp", c.AMQP, false, (*service).serveAMQP, nil},
+		{"amqps", c.AMQPS, true, (*service).serveAMQP, nil},
+		{"mqtt", c.MQTT, false, (*service).serveMQTT, nil},
+		{"mqtts", c.MQTTS, true, (*service).serveMQTT, nil},
+		{"mqtt-ws", c.MQTTWS, false, (*service).serveMQTTWebSocket, nil},
+		{"mqtt-wss", c.MQTTWSS, true, (*service).serveMQTTWebSocket, nil},
+		{"stomp", c.STOMP, false, (*service).serveSTOMP, nil},
+		{"stomps", c.STOMPS, true, (*service).serveSTOMP, nil},
+		{"stomp-ws", c.STOMPWS, false, (*service).serveSTOMPWebSocket, nil},
+		{"stomp-wss", c.STOMPWSS, true, (*service).serveSTOMPWebSocket, nil},
+		{"http", c.HTTP, false, (*service).serveManagement, nil},
+		{"https", c.HTTPS, true, (*service).serveManagement, nil},
+		{"metrics", c.Metrics, false, nil, b.serveMetrics},
+		{"metrics-tls", c.MetricsTLS, true, nil, b.serveMetrics},
+		{"profile", c.Profile, false, nil, b.serveProfiles},
 	}
-}
-
-// monitor is an endpoint that reports on this node, and answers even while it runs no engine.
-type monitor struct {
-	endpoint
-	serve func(net.Listener)
-}
-
-func (b *Broker) monitors() []monitor {
-	c := &b.config
-	return []monitor{
-		{endpoint{"metrics", c.Metrics, false}, b.serveMetrics},
-		{endpoint{"metrics-tls", c.MetricsTLS, true}, b.serveMetrics},
-		{endpoint{"profile", c.Profile, false}, b.serveProfiles},
-	}
-}
-
-func (b *Broker) endpoints() (all []endpoint) {
-	for _, p := range b.protocols() {
-		all = append(all, p.endpoint)
-	}
-	for _, m := range b.monitors() {
-		all = append(all, m.endpoint)
-	}
-	return all
 }
 
 func (b *Broker) listen() (err error) {
@@ -94,17 +75,17 @@ func (b *Broker) listen() (err error) {
 
 // serve gives each client of a protocol to admit.
 func (b *Broker) serve(admit func(flag string, client net.Conn)) {
-	start := func(e endpoint, serve func(net.Listener)) {
-		if listener := b.listeners[e.flag]; listener != nil {
-			b.config.Logger.Info("listening", "listener", e.flag, "address", listener.Addr().String())
-			b.running.Go(func() { serve(listener) })
+	for _, e := range b.endpoints() {
+		listener := b.listeners[e.flag]
+		if listener == nil {
+			continue
 		}
-	}
-	for _, p := range b.protocols() {
-		start(p.endpoint, func(listener net.Listener) { b.accept(p.flag, listener, admit) })
-	}
-	for _, m := range b.monitors() {
-		start(m.endpoint, m.serve)
+		b.config.Logger.Info("listening", "listener", e.flag, "address", listener.Addr().String())
+		if e.monitor != nil {
+			b.running.Go(func() { e.monitor(listener) })
+		} else {
+			b.running.Go(func() { b.accept(e.flag, listener, admit) })
+		}
 	}
 }
 
@@ -120,4 +101,30 @@ func (b *Broker) accept(flag string, listener net.Listener, admit func(string, n
 			time.Sleep(acceptPause)
 		}
 	}
+}
+
+// serveAMQP speaks the version that each client's protocol header asks for.
+func (s *service) serveAMQP(listener net.Listener) {
+	v091 := &amqp091.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
+	v10 := &amqp10.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
+	s.sockets.Serve(listener, func(client *transport.Conn) {
+		// A client that sends no header fails the same way again, for 0-9-1 to report.
+		if header, _ := client.In.Need(amqp10.ProtocolHeaderBytes); amqp10.IsProtocolHeader(header) {
+			v10.Serve(client)
+		} else {
+			v091.Serve(client)
+		}
+	})
+}
+
+func (s *service) serveMQTT(listener net.Listener) { s.sockets.Serve(listener, s.mqtt.Serve) }
+
+func (s *service) serveMQTTWebSocket(listener net.Listener) {
+	s.sockets.ServeWebSocket(listener, mqtt.WebSocket, s.mqtt.Serve)
+}
+
+func (s *service) serveSTOMP(listener net.Listener) { s.sockets.Serve(listener, s.stomp.Serve) }
+
+func (s *service) serveSTOMPWebSocket(listener net.Listener) {
+	s.sockets.ServeWebSocket(listener, stomp.WebSocket, s.stomp.Serve)
 }

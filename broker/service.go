@@ -8,9 +8,12 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/management"
 	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
+	"github.com/warrenmq/warren/broker/internal/protocol/stomp"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/web"
 )
 
 const (
@@ -32,7 +35,8 @@ type service struct {
 	engine  *engine.Engine
 	sockets *transport.Server
 	mqtt    *mqtt.Server
-	// management serves the HTTP API and the web page.
+	stomp   *stomp.Server
+	// management serves the HTTP API and the web page. The ports with and without TLS share it, and so its marks and tickets.
 	management http.Handler
 	// handoffs has a listener for each protocol's flag, also for those that are off on this node.
 	handoffs map[string]*handoffListener
@@ -76,12 +80,15 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.sockets, sockets.Alarm, sockets.BlockedVhosts, sockets.CountPanic = sockets, e.Alarm, e.BlockedVhosts, e.CountPanic
 	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
-	s.management = s.newManagement()
+	s.stomp = &stomp.Server{Engine: e, Logger: c.Logger, Version: Version}
+	s.management = management.Proxied(web.Handler(&management.API{Engine: e, Node: b.node, Logger: c.Logger}))
 	s.watchResources()
-	for _, p := range b.protocols() {
-		listener := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
-		s.handoffs[p.flag] = listener
-		s.running.Go(func() { p.serve(s, listener) })
+	for _, p := range b.endpoints() {
+		if p.protocol != nil {
+			listener := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
+			s.handoffs[p.flag] = listener
+			s.running.Go(func() { p.protocol(s, listener) })
+		}
 	}
 	b.service.Store(s)
 	return s, nil

@@ -6,13 +6,11 @@ import (
 	"strings"
 )
 
-// What a policy can apply to.
+// What a policy can apply to. See also policyTarget.
 const (
-	ApplyToAll           = "all"
-	ApplyToExchanges     = "exchanges"
-	ApplyToQueues        = "queues"
-	ApplyToClassicQueues = "classic_queues"
-	ApplyToQuorumQueues  = "quorum_queues"
+	ApplyToAll       = "all"
+	ApplyToExchanges = "exchanges"
+	ApplyToQueues    = "queues"
 )
 
 // policyRules has the keys of a policy definition. registerQueueType adds those of single types.

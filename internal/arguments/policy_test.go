@@ -9,7 +9,7 @@ func TestPoliciesAreTakenOrRefusedWithTheFix(t *testing.T) {
 		definition fields
 		refusal    string
 	}{
-		{ApplyToQuorumQueues, limit, ""},
+		{"quorum_queues", limit, ""},
 		{ApplyToAll, fields{"alternate-exchange": "spare", "dead-letter-routing-key": "k", "delivery-limit": int64(-1)}, ""},
 		{ApplyToQueues, fields{"queue-mode": "lazy", "queue-version": int64(2), "queue-leader-locator": "balanced", "target-group-size": int64(3)}, ""},
 		{"queue", limit, "apply-to must be all, exchanges, queues, classic_queues or quorum_queues"},
@@ -36,8 +36,8 @@ func TestWhichQueuesAPolicyFits(t *testing.T) {
 	}{
 		{ApplyToAll, "max-length", true, true},
 		{ApplyToExchanges, "max-length", false, false},
-		{ApplyToClassicQueues, "max-length", true, false},
-		{ApplyToQuorumQueues, "max-length", false, true},
+		{"classic_queues", "max-length", true, false},
+		{"quorum_queues", "max-length", false, true},
 		{ApplyToQueues, "delivery-limit", false, true},
 		{ApplyToQueues, "queue-mode", true, false},
 		{ApplyToQueues, "queue-version", true, true},

@@ -68,15 +68,20 @@ func (l ACL) DeleteTopic(user, exchange string) {
 	}
 }
 
-// All gives the permissions and the topic permissions, sorted by user.
-func (l ACL) All() (permissions []Permission, topics []TopicPermission) {
+// Permissions gives all of them, sorted by user.
+func (l ACL) Permissions() (all []Permission) {
 	for _, user := range slices.Sorted(maps.Keys(l.permissions)) {
-		permissions = append(permissions, l.permissions[user].Permission)
+		all = append(all, l.permissions[user].Permission)
 	}
+	return all
+}
+
+// TopicPermissions gives all of them, sorted by user and exchange.
+func (l ACL) TopicPermissions() (all []TopicPermission) {
 	for _, user := range slices.Sorted(maps.Keys(l.topics)) {
 		for _, exchange := range l.TopicExchanges(user) {
-			topics = append(topics, *l.topics[user][exchange])
+			all = append(all, *l.topics[user][exchange])
 		}
 	}
-	return permissions, topics
+	return all
 }

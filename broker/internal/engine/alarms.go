@@ -66,26 +66,20 @@ type alarmState struct {
 
 // set must be called with mu held. It reports whether the alarm was raised, changed its reason or ended.
 func (s *alarmState) set(now Alarm) (changed bool) {
-	before := s.current.Load()
-	switch short := now.Memory || now.Disk || now.Limit || now.Importer != ""; {
+	before, short := s.current.Load(), now.Memory || now.Disk || now.Limit || now.Importer != ""
+	if short && before == nil {
+		s.cleared = make(chan struct{})
+	}
+	switch now.Cleared = s.cleared; {
 	case !short && before != nil:
 		s.current.Store(nil)
 		close(s.cleared)
-	case short && (before == nil || now != before.withoutCleared()):
-		if before == nil {
-			s.cleared = make(chan struct{})
-		}
-		now.Cleared = s.cleared
+	case short && (before == nil || now != *before):
 		s.current.Store(&now)
 	default:
 		return false
 	}
 	return true
-}
-
-func (a Alarm) withoutCleared() Alarm {
-	a.Cleared = nil
-	return a
 }
 
 type alarms struct {

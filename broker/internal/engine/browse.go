@@ -135,11 +135,12 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 
 // Destination is where a Transfer sends messages. Exactly one of Queue, Exchange and Origin is set.
 type Destination struct {
-	Queue, Exchange *string
+	Queue    *string `json:"queue"`
+	Exchange *string `json:"exchange"`
 	// RoutingKey, with Exchange, replaces each message's own.
-	RoutingKey *string
+	RoutingKey *string `json:"routing_key"`
 	// Origin sends each dead letter back to the queue that it last died in, and to no other.
-	Origin bool
+	Origin bool `json:"origin"`
 }
 
 // Transfer moves or copies the selected messages of a queue.
@@ -154,11 +155,12 @@ type Transfer struct {
 
 // Transferred is the outcome of one step of a Transfer.
 type Transferred struct {
-	queue.Progress
-	Sent int64
+	Sent int64 `json:"sent"`
 	// Unroutable and Refused count the messages that stay where they were, and Reason is why the first did.
-	Unroutable, Refused int64
-	Reason              string
+	Unroutable int64  `json:"unroutable"`
+	Refused    int64  `json:"refused"`
+	Reason     string `json:"reason,omitempty"`
+	queue.Progress
 }
 
 // Transfer takes one step of a transfer, and returns once it is stored. A step is one critical section, so a crash

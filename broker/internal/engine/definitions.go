@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/store"
 )
 
 // Definitions is a set of objects to import. Objects that it does not name are left as they are. Its JSON is part of
@@ -81,22 +82,17 @@ var errImportInterrupted = refuse(Unavailable, "the broker is stopping; it finis
 // ImportDefinitions applies definitions that CheckDefinitions has passed, and returns once they are stored. A crash
 // leaves all of them or none. It checks no permissions, and works in steps so that clients can go on meanwhile.
 func (e *Engine) ImportDefinitions(by string, d *Definitions) error {
-	tx := e.store.Begin()
-	j := newJournal(tx)
-	tx.End()
+	var j *journal
+	e.write(func(tx store.Tx) { j = newJournal(tx) })
 	for _, step := range d.steps() {
 		entry := &message.Message{Body: catalog.Encode(step)}
-		tx := e.store.Begin()
-		tx.Publish(entry, j.end())
-		tx.End()
+		e.write(func(tx store.Tx) { tx.Publish(entry, j.end()) })
 		if e.store.Throttle(); e.stopping.Load() {
 			e.dropJournal(j)
 			return ErrShutdown
 		}
 	}
-	tx = e.store.Begin()
-	j.commit(e.store, tx, catalog.ImportJournal, "")
-	tx.End()
+	e.write(func(tx store.Tx) { j.commit(e.store, tx, catalog.ImportJournal, "") })
 	return e.applyDefinitions(by, j)
 }
 
@@ -130,9 +126,7 @@ func (e *Engine) applyDefinitions(by string, j *journal) error {
 		} else if !read {
 			continue
 		}
-		tx := e.store.Begin()
-		j.remove(tx, &entries[0])
-		tx.End()
+		e.write(func(tx store.Tx) { j.remove(tx, &entries[0]) })
 		e.store.Throttle()
 	}
 }
@@ -140,7 +134,7 @@ func (e *Engine) applyDefinitions(by string, j *journal) error {
 func (e *Engine) applyDefinitionsStep(by string, d *Definitions) error {
 	err := e.importGlobals(by, d)
 	for name, inside := range d.Inside {
-		err = errors.Join(err, e.importInto(by, name, inside))
+		err = errors.Join(err, e.run(name, func(v *vhost) error { return v.importTopology(by, inside) }))
 	}
 	for _, i := range d.Imports {
 		err = errors.Join(err, e.changeImports(by, nil, &i))
@@ -164,7 +158,7 @@ func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 	for name, inside := range d.Inside {
 		v := e.vhosts[name]
 		if v == nil {
-			continue // importInto reports it
+			continue // applyDefinitionsStep reports it
 		}
 		if len(inside.Limits) > 0 {
 			report(e.putVhost(by, name, func(spec *catalog.Vhost, _ bool) error { spec.Limits = spec.Limits.With(inside.Limits); return nil }))
@@ -189,30 +183,24 @@ func (v *vhost) importAccess(by string, d *VhostDefinitions) (problems error) {
 	return problems
 }
 
-func (e *Engine) importInto(by, vhostName string, d *VhostDefinitions) error {
-	v, err := e.vhost(vhostName)
-	if err != nil {
-		return err
+func (v *vhost) importTopology(by string, d *VhostDefinitions) (problems error) {
+	for _, spec := range d.Exchanges {
+		if v.router.Exchange(spec.Name) == nil {
+			v.createExchange(by, spec)
+		}
 	}
-	return v.run(nil, func(*vhost) (problems error) {
-		for _, spec := range d.Exchanges {
-			if v.router.Exchange(spec.Name) == nil {
-				v.createExchange(by, spec)
-			}
+	for _, spec := range d.Queues {
+		spec, _, err := spec.Complete(v.spec.DefaultQueueType)
+		if problems = errors.Join(problems, err); err == nil && v.router.Queue(spec.Name) == nil {
+			v.createQueue(by, spec)
 		}
-		for _, spec := range d.Queues {
-			spec, _, err := spec.Complete(v.spec.DefaultQueueType)
-			if problems = errors.Join(problems, err); err == nil && v.router.Queue(spec.Name) == nil {
-				v.createQueue(by, spec)
-			}
-		}
-		for _, b := range d.Bindings {
-			_, err := v.bindUnchecked(by, b) // an end may have been replaced since the check
-			problems = errors.Join(problems, err)
-		}
-		if len(d.Policies) > 0 {
-			problems = errors.Join(problems, v.setPolicies(by, d.Policies...))
-		}
-		return problems
-	})
+	}
+	for _, b := range d.Bindings {
+		_, err := v.bindUnchecked(by, b) // an end may have been replaced since the check
+		problems = errors.Join(problems, err)
+	}
+	if len(d.Policies) > 0 {
+		problems = errors.Join(problems, v.setPolicies(by, d.Policies...))
+	}
+	return problems
 }

@@ -66,18 +66,13 @@ func (c *definitionsCheck) checkImport(i catalog.Import, defined map[string]*cat
 	importer.present.lock(nil, exporter.present)
 	defer importer.present.unlock()
 	source, destination := exporter.exchange(i.Source), importer.queue(i.Destination)
-	switch err := c.engine.validateImport(i); {
-	case err != nil:
+	if err := cmp.Or(c.engine.validateImport(i), checkQueueBinding(i.Binding, source, destination)); err != nil {
 		return err
-	case source == nil:
-		return refuse(NotFound, "there is no such source")
-	case destination == nil || destination.Value.isReplyQueue:
-		return refuse(NotFound, "there is no such destination queue")
 	}
 	if exporter.present.router.FindImport(importBetween(i, source, destination)) == nil {
 		added[i.Vhost]++
 	}
-	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(i.Binding, source), importer.present.checkImportLimit(added[i.Vhost]))
+	return importer.present.checkImportLimit(added[i.Vhost])
 }
 
 // vhostCheck looks at a vhost as it is, and at a scratch vhost that gets the objects which the definitions would add.
@@ -174,20 +169,28 @@ func (v vhostCheck) checkQueue(spec catalog.Queue) error {
 	return cmp.Or(invalidSpec, catalog.CheckRequiredName("queue name", spec.Name))
 }
 
+var errNoSource = refuse(NotFound, "there is no such source")
+
 func (v vhostCheck) checkBinding(b catalog.Binding) error {
-	source := v.exchange(b.Source)
-	switch {
+	switch source := v.exchange(b.Source); {
 	case b.HasDefaultExchange():
 		return errDefaultExchange
+	case !b.ToExchange:
+		return checkQueueBinding(b, source, v.queue(b.Destination))
 	case source == nil:
-		return refuse(NotFound, "there is no such source")
-	case b.ToExchange && v.exchange(b.Destination) == nil:
+		return errNoSource
+	case v.exchange(b.Destination) == nil:
 		return refuse(NotFound, "there is no such destination exchange")
-	case b.ToExchange:
+	default:
 		return checkBinding(b, source)
 	}
-	destination := v.queue(b.Destination)
-	if destination == nil || destination.Value.isReplyQueue {
+}
+
+func checkQueueBinding(b catalog.Binding, source *exchangeNode, destination *queueNode) error {
+	switch {
+	case source == nil:
+		return errNoSource
+	case destination == nil || destination.Value.isReplyQueue:
 		return refuse(NotFound, "there is no such destination queue")
 	}
 	return cmp.Or(destination.Value.checkOwner(nil), checkBinding(b, source))

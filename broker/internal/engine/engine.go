@@ -210,13 +210,24 @@ func (e *Engine) vhostLocked(name string) (*vhost, error) {
 	return v, nil
 }
 
-// lockVhost begins a critical section for reading a vhost. Unless it fails, the caller unlocks.
-func (e *Engine) lockVhost(name string) (*vhost, error) {
-	v, err := e.vhost(name)
-	if err == nil {
-		v.lock(nil)
+// inspect reads a vhost in one critical section, even if it is closed.
+func inspect[T any](e *Engine, vhostName string, read func(*vhost) (T, error)) (result T, err error) {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return result, err
 	}
-	return v, err
+	v.lock(nil)
+	defer v.unlock()
+	return read(v)
+}
+
+// run is the vhost's run, for the broker's own work in the vhost of that name.
+func (e *Engine) run(vhostName string, operation func(*vhost) error) error {
+	v, err := e.vhost(vhostName)
+	if err != nil {
+		return err
+	}
+	return v.run(nil, operation)
 }
 
 // update makes a change under the engine's lock, and returns once it is stored.
@@ -232,16 +243,12 @@ func (e *Engine) update(change func() error) error {
 	return e.Sync()
 }
 
-// put stores a record that belongs to no vhost.
-func (e *Engine) put(r catalog.Record) {
+// write changes the store outside any critical section, for what belongs to no vhost.
+func (e *Engine) write(change func(store.Tx)) CommitIndex {
 	tx := e.store.Begin()
-	catalog.Put(tx, r)
-	tx.End()
+	change(tx)
+	return tx.End()
 }
 
-// remove deletes a record outside any critical section.
-func (e *Engine) remove(r catalog.Record) {
-	tx := e.store.Begin()
-	tx.Delete(r.Key())
-	tx.End()
-}
+func (e *Engine) put(r catalog.Record)    { e.write(func(tx store.Tx) { catalog.Put(tx, r) }) }
+func (e *Engine) remove(r catalog.Record) { e.write(func(tx store.Tx) { tx.Delete(r.Key()) }) }

@@ -58,30 +58,24 @@ func (e *Engine) dryRun(vhostName string, m message.Message, show func(*exchange
 	if err := validateHeaders(&m, &properties); err != nil {
 		return err
 	}
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
+	return e.run(vhostName, func(v *vhost) error {
+		x, err := v.exchange(m.Exchange)
+		if err == nil {
+			var to targets
+			v.route(x.node, &m, &properties, &to)
+			show(x, to.own)
+		}
 		return err
-	}
-	defer v.unlock()
-	x, err := v.exchange(m.Exchange)
-	if err == nil {
-		var to targets
-		v.route(x.node, &m, &properties, &to)
-		show(x, to.own)
-	}
-	return err
+	})
 }
 
 // AssumeQueue adds a plain, temporary queue under any name, even a reserved one. It stands in for
 // another broker's queue in a model of that broker's routing.
 func (e *Engine) AssumeQueue(vhostName, name string) error {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return err
-	}
-	defer v.unlock()
-	if v.router.Queue(name) == nil {
-		v.addQueue(catalog.Queue{Name: name}).configure()
-	}
-	return nil
+	return e.run(vhostName, func(v *vhost) error {
+		if v.router.Queue(name) == nil {
+			v.addQueue(catalog.Queue{Name: name}).configure()
+		}
+		return nil
+	})
 }

@@ -255,27 +255,19 @@ func (e *Engine) restoreImport(i catalog.Import) error {
 
 // Imports gives those with either end in a vhost or, for "", all. They are sorted by their ends.
 func (e *Engine) Imports(vhostName string) ([]catalog.Import, error) {
-	var v *vhost
-	if vhostName != "" {
-		var err error
-		if v, err = e.vhost(vhostName); err != nil {
-			return nil, err
-		}
+	v, err := e.vhost(vhostName)
+	if err != nil && vhostName != "" {
+		return nil, err
 	}
 	return describeImports(e.imports.withEndIn(v)), nil
 }
 
 // ImportsTo gives the imports that lead to a queue.
-func (e *Engine) ImportsTo(vhostName, queueName string) (imports []catalog.Import, err error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return nil, err
-	}
-	defer v.unlock()
-	if node := v.router.Queue(queueName); node != nil {
-		imports = describeImports(e.imports.into(node.Value))
-	}
-	return imports, nil
+func (e *Engine) ImportsTo(vhostName, queueName string) ([]catalog.Import, error) {
+	return inspect(e, vhostName, func(v *vhost) ([]catalog.Import, error) {
+		q, err := v.queue(queueName)
+		return describeImports(e.imports.into(q)), ignoreNotFound(err)
+	})
 }
 
 func describeImports(found []*binding) []catalog.Import {

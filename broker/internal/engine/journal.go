@@ -83,9 +83,7 @@ func (e *Engine) finishJournals(found []committedJournal) error {
 }
 
 func (e *Engine) dropJournal(j *journal) CommitIndex {
-	tx := e.store.Begin()
-	tx.DeleteQueue(j.queue)
-	return tx.End()
+	return e.write(func(tx store.Tx) { tx.DeleteQueue(j.queue) })
 }
 
 // The annotations in which a message keeps its routing while it is in a transaction's journal.

@@ -190,13 +190,12 @@ func (e *Engine) DeleteTopicPermissions(by, vhostName, user string, exchanges ..
 	})
 }
 
-// Permissions gives the permissions and the topic permissions in a vhost, sorted by user.
-func (e *Engine) Permissions(vhostName string) (permissions []auth.Permission, topics []auth.TopicPermission, err error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer v.unlock()
-	permissions, topics = v.acl.All()
-	return permissions, topics, nil
+// Permissions gives those in a vhost, sorted by user.
+func (e *Engine) Permissions(vhostName string) ([]auth.Permission, error) {
+	return inspect(e, vhostName, func(v *vhost) ([]auth.Permission, error) { return v.acl.Permissions(), nil })
+}
+
+// TopicPermissions gives those in a vhost, sorted by user.
+func (e *Engine) TopicPermissions(vhostName string) ([]auth.TopicPermission, error) {
+	return inspect(e, vhostName, func(v *vhost) ([]auth.TopicPermission, error) { return v.acl.TopicPermissions(), nil })
 }

@@ -218,11 +218,7 @@ func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error
 	if err := cmp.Or(p.Validate(), e.checkPattern(p)); err != nil {
 		return false, invalid(err)
 	}
-	v, err := e.vhost(p.Vhost)
-	if err != nil {
-		return false, err
-	}
-	err = v.run(nil, func(*vhost) error {
+	err = e.run(p.Vhost, func(v *vhost) error {
 		created = v.policies[policyKey{p.Name, p.Operator}] == nil
 		return v.setPolicies(by, p)
 	})
@@ -235,26 +231,22 @@ func (e *Engine) checkPattern(p catalog.Policy) error {
 	if err != nil || !trial.Backtracks {
 		return err
 	}
-	var names []string
-	if v, err := e.lockVhost(p.Vhost); err == nil {
+	// A vhost that is yet to be made has no names.
+	names, _ := inspect(e, p.Vhost, func(v *vhost) (names []string, _ error) {
 		for node := range v.router.Queues() {
 			names = append(names, node.Name)
 		}
 		for node := range v.router.Exchanges() {
 			names = append(names, node.Name)
 		}
-		v.unlock()
-	}
+		return names, nil
+	})
 	return trial.CheckSpeed(names)
 }
 
 // DeletePolicy removes a policy or an operator policy, and updates the objects that it applied to.
 func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
-	v, err := e.vhost(vhostName)
-	if err != nil {
-		return err
-	}
-	err = v.run(nil, func(*vhost) error {
+	err := e.run(vhostName, func(v *vhost) error {
 		key := policyKey{name, operator}
 		if v.policies[key] == nil {
 			return refuse(NotFound, "no %s", v.describe("policy", name))
@@ -267,15 +259,12 @@ func (e *Engine) DeletePolicy(by, vhostName, name string, operator bool) error {
 }
 
 // Policies gives a vhost's policies of both kinds, sorted by name.
-func (e *Engine) Policies(vhostName string) (policies []catalog.Policy, err error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return nil, err
-	}
-	defer v.unlock()
-	for _, p := range v.policies {
-		policies = append(policies, p.Policy)
-	}
-	slices.SortFunc(policies, func(a, b catalog.Policy) int { return cmp.Compare(a.Name, b.Name) })
-	return policies, nil
+func (e *Engine) Policies(vhostName string) ([]catalog.Policy, error) {
+	return inspect(e, vhostName, func(v *vhost) (policies []catalog.Policy, _ error) {
+		for _, p := range v.policies {
+			policies = append(policies, p.Policy)
+		}
+		slices.SortFunc(policies, func(a, b catalog.Policy) int { return cmp.Compare(a.Name, b.Name) })
+		return policies, nil
+	})
 }

@@ -45,10 +45,6 @@ const (
 	headerCC, headerBCC = "CC", "BCC"
 )
 
-func attributesOf(p *message.Properties) queue.Attributes {
-	return queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode == message.Persistent}
-}
-
 // confirmedAttributesOf is for a message that was validated earlier, and that the broker has taken responsibility for.
 func confirmedAttributesOf(p *message.Properties) queue.Attributes {
 	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode != message.Transient}
@@ -186,7 +182,7 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 	if err := message.ParseProperties(m.Properties, properties); err != nil {
 		return t, refuse(Malformed, "%v", err)
 	}
-	t = attributesOf(properties)
+	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: properties.DeliveryMode == message.Persistent}
 	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(auth.TagImpersonator) {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}

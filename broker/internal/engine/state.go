@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
@@ -87,12 +88,13 @@ func (x *exchange) state() ExchangeState {
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
 func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
-	v, err := e.lockVhost(vhostName)
+	v, err := e.vhost(vhostName)
 	if err != nil {
 		return nil, err
 	}
+	v.mu.Lock()
 	nodes := slices.Collect(v.router.Queues())
-	v.unlock()
+	v.mu.Unlock()
 	slices.SortFunc(nodes, func(a, b *queueNode) int { return cmp.Compare(a.Name, b.Name) })
 	states := make([]QueueState, 0, len(nodes))
 	inChunks(v, nodes, func(node *queueNode) {
@@ -105,29 +107,28 @@ func (e *Engine) Queues(vhostName string) ([]QueueState, error) {
 
 // Queue gives one queue and its consumers.
 func (e *Engine) Queue(vhostName, name string) (state QueueState, consumers []ConsumerState, err error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return state, nil, err
-	}
-	defer v.unlock()
-	q, err := v.queue(name)
-	if err != nil {
-		return state, nil, err
-	}
-	for _, consumer := range q.consumers {
-		consumers = append(consumers, consumer.state())
-	}
-	return q.state(), consumers, nil
+	state, err = inspect(e, vhostName, func(v *vhost) (QueueState, error) {
+		q, err := v.queue(name)
+		if err != nil {
+			return QueueState{}, err
+		}
+		for _, consumer := range q.consumers {
+			consumers = append(consumers, consumer.state())
+		}
+		return q.state(), nil
+	})
+	return state, consumers, err
 }
 
 // Exchanges gives a vhost's exchanges, sorted by name.
 func (e *Engine) Exchanges(vhostName string) ([]ExchangeState, error) {
-	v, err := e.lockVhost(vhostName)
+	v, err := e.vhost(vhostName)
 	if err != nil {
 		return nil, err
 	}
+	v.mu.Lock()
 	nodes := slices.Collect(v.router.Exchanges())
-	v.unlock()
+	v.mu.Unlock()
 	slices.SortFunc(nodes, func(a, b *exchangeNode) int { return cmp.Compare(a.Name, b.Name) })
 	states := make([]ExchangeState, 0, len(nodes))
 	inChunks(v, nodes, func(node *exchangeNode) {
@@ -139,17 +140,14 @@ func (e *Engine) Exchanges(vhostName string) ([]ExchangeState, error) {
 }
 
 // Exchange gives one exchange.
-func (e *Engine) Exchange(vhostName, name string) (state ExchangeState, err error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return state, err
-	}
-	defer v.unlock()
-	x, err := v.exchange(name)
-	if err != nil {
-		return state, err
-	}
-	return x.state(), nil
+func (e *Engine) Exchange(vhostName, name string) (ExchangeState, error) {
+	return inspect(e, vhostName, func(v *vhost) (ExchangeState, error) {
+		x, err := v.exchange(name)
+		if err != nil {
+			return ExchangeState{}, err
+		}
+		return x.state(), nil
+	})
 }
 
 // Bindings gives a vhost's bindings, without the default exchange's implicit ones.
@@ -188,12 +186,7 @@ func (e *Engine) BindingsTo(vhostName, destination string, toExchange bool) ([]c
 
 // describeBindings needs the lock only to find the bindings, since one never changes.
 func (e *Engine) describeBindings(vhostName string, find func(*router) []*binding) ([]catalog.Binding, error) {
-	v, err := e.lockVhost(vhostName)
-	if err != nil {
-		return nil, err
-	}
-	found := find(v.router)
-	v.unlock()
+	found, err := inspect(e, vhostName, func(v *vhost) ([]*binding, error) { return find(v.router), nil })
 	bindings := make([]catalog.Binding, len(found))
 	for i, b := range found {
 		bindings[i] = describeBinding(b)
@@ -201,7 +194,7 @@ func (e *Engine) describeBindings(vhostName string, find func(*router) []*bindin
 	slices.SortStableFunc(bindings, func(a, b catalog.Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.RoutingKey, b.RoutingKey))
 	})
-	return bindings, nil
+	return bindings, err
 }
 
 // Summary sums up what is in one vhost, or in several.
@@ -254,22 +247,14 @@ func (v *vhost) state() VhostState {
 
 // VhostNames gives the names of all vhosts, sorted.
 func (e *Engine) VhostNames() []string {
-	var names []string
-	for _, v := range e.allVhosts() {
-		names = append(names, v.name)
-	}
-	slices.Sort(names)
-	return names
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.Sorted(maps.Keys(e.vhosts))
 }
 
 // Vhost gives one vhost.
-func (e *Engine) Vhost(name string) (state VhostState, err error) {
-	v, err := e.lockVhost(name)
-	if err != nil {
-		return state, err
-	}
-	defer v.unlock()
-	return v.state(), nil
+func (e *Engine) Vhost(name string) (VhostState, error) {
+	return inspect(e, name, func(v *vhost) (VhostState, error) { return v.state(), nil })
 }
 
 // Totals sums up all vhosts.

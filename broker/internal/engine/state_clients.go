@@ -2,17 +2,21 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
 // ClientInfo says whom a connection, a channel or a consumer belongs to.
 type ClientInfo struct {
-	Peer        *Peer
-	Vhost, User string
+	Peer  *Peer  `json:"-"`
+	Vhost string `json:"vhost"`
+	User  string `json:"user"`
 }
 
 // ChannelName is how the management API knows the connection's channel of that number.
@@ -31,17 +35,20 @@ type ConnectionState struct {
 	Channels int
 }
 
-// ChannelState is a session as it is now.
+// ChannelState is a session as it is now. Its JSON is the management API's.
 type ChannelState struct {
 	ClientInfo
-	Number                       int
-	Prefetch, SharedPrefetch     int
-	Consumers, Unacked           int
-	Confirming, Transactional    bool
-	Uncommitted, UncommittedAcks int
-	Traffic                      stats.Traffic
-	// Unconfirmed counts the messages whose confirms wait for the store.
-	Unconfirmed int
+	Number          int           `json:"number"`
+	Confirming      bool          `json:"confirm"`
+	Transactional   bool          `json:"transactional"`
+	Prefetch        int           `json:"prefetch_count"`
+	SharedPrefetch  int           `json:"global_prefetch_count"`
+	Consumers       int           `json:"consumer_count"`
+	Unacked         int           `json:"messages_unacknowledged"`
+	Unconfirmed     int           `json:"messages_unconfirmed"` // their confirms wait for the store
+	Uncommitted     int           `json:"messages_uncommitted"`
+	UncommittedAcks int           `json:"acks_uncommitted"`
+	Traffic         stats.Traffic `json:"-"`
 }
 
 // ConsumerState is a consumer as it is now.
@@ -75,10 +82,7 @@ func (c *Consumer) state() ConsumerState {
 
 func (e *Engine) selectConnections(selected ClientFilter) []*Connection {
 	e.mu.RLock()
-	all := make([]*Connection, 0, len(e.connections))
-	for c := range e.connections {
-		all = append(all, c)
-	}
+	all := slices.Collect(maps.Keys(e.connections))
 	e.mu.RUnlock()
 	return slices.DeleteFunc(all, func(c *Connection) bool { return !selected(c.clientInfo()) })
 }
@@ -154,5 +158,46 @@ func (e *Engine) CountClients(selected ClientFilter) (counts ClientCounts) {
 func (e *Engine) Disconnect(selected ClientFilter, reason string) {
 	for _, c := range e.selectConnections(selected) {
 		c.client.Disconnect(&Error{Forced, reason})
+	}
+}
+
+// unconfirmed counts, for the management API, a session's messages whose confirms are not due yet. A confirm is due
+// when the log is committed up to the index that Session.Publish gave. The protocol waits for that, and sends it.
+type unconfirmed struct {
+	mu       sync.Mutex // guards the fields below, since a commit index is known only after the vhost is unlocked
+	batches  deque.Deque[awaitedBatch]
+	messages int
+}
+
+type awaitedBatch struct {
+	commit   CommitIndex
+	messages int
+}
+
+func (u *unconfirmed) add(messages int, commit, reached CommitIndex) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.forget(reached)
+	switch n := u.batches.Len(); {
+	case n > 0 && commit <= u.batches.At(n-1).commit:
+		u.batches.At(n - 1).messages += messages
+	case commit > reached:
+		u.batches.Push(awaitedBatch{commit, messages})
+	default:
+		return
+	}
+	u.messages += messages
+}
+
+func (u *unconfirmed) count(reached CommitIndex) int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.forget(reached)
+	return u.messages
+}
+
+func (u *unconfirmed) forget(reached CommitIndex) {
+	for u.batches.Len() > 0 && u.batches.At(0).commit <= reached {
+		u.messages -= u.batches.Pop().messages
 	}
 }

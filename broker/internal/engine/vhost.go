@@ -249,11 +249,10 @@ func (v *vhost) clear(by string) {
 	for key := range v.policies {
 		v.forgetPolicy(by, key)
 	}
-	permissions, topics := v.acl.All()
-	for _, p := range permissions {
+	for _, p := range v.acl.Permissions() {
 		v.clearPermission(by, p.User)
 	}
-	for _, p := range topics {
+	for _, p := range v.acl.TopicPermissions() {
 		v.clearTopicPermission(by, p.User, p.Exchange)
 	}
 }

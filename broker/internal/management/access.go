@@ -12,7 +12,7 @@ import (
 )
 
 // accessRule says who may use a route. What a user may do to a queue or an exchange is left to the engine, which checks
-// it on the connection that connect gives.
+// it on the request's connection.
 type accessRule struct {
 	// tags has those of which a user needs one.
 	tags []string
@@ -29,6 +29,8 @@ var (
 
 	// managementUsers see into their own vhosts.
 	managementUsers = accessRule{tags: auth.ManagementTags, allVhosts: adminTags}
+	// vhostUsers act with their permissions in the vhost, so even an administrator needs one. Their requests have a connection.
+	vhostUsers = accessRule{tags: auth.ManagementTags}
 	// managementOrMonitoring is managementUsers, except that monitoring users see every vhost.
 	managementOrMonitoring = accessRule{tags: auth.ManagementTags, allVhosts: monitoringTags}
 	monitoringUsers        = accessRule{tags: monitoringTags, allVhosts: monitoringTags}
@@ -84,11 +86,10 @@ func (r *request) remoteAddr() netip.Addr {
 	return from.Addr()
 }
 
-func (r *request) checkVhostAccess(vhost string) error {
-	if r.user.HasTag(r.access.allVhosts...) {
-		return nil
+func (r *request) checkVhostAccess(vhost string) (err error) {
+	if !r.user.HasTag(r.access.allVhosts...) {
+		r.connection, err = r.Engine.ConnectForRequest(r.identity, vhost)
 	}
-	_, err := r.Engine.ConnectForRequest(r.identity, vhost)
 	return err
 }
 
@@ -107,11 +108,6 @@ func (r *request) maySee() func(vhost string) bool {
 		_, found := slices.BinarySearch(reachable(), vhost)
 		return found
 	}
-}
-
-// connect acts in the path's vhost with the user's permissions there.
-func (r *request) connect() (*engine.Connection, error) {
-	return r.Engine.ConnectForRequest(r.identity, r.vhost())
 }
 
 // collectFromVhosts joins what read gives for the vhost in the path or, with none there, for each that the user may see.

@@ -41,6 +41,8 @@ type request struct {
 	access   accessRule
 	identity engine.Identity
 	user     *auth.User
+	// connection is to the vhost in the path, on the routes of vhostUsers.
+	connection *engine.Connection
 
 	replicaSet replicaSet // read once, when the first quorum queue is shown
 }
@@ -49,8 +51,10 @@ type request struct {
 type route struct {
 	method, path string
 	access       accessRule
-	handle       func(*request) (any, error)
+	handle       handler
 }
+
+type handler func(*request) (any, error)
 
 func (a *API) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")

@@ -32,11 +32,7 @@ type bindingDefinition struct {
 }
 
 func defineBinding(vhost string, b *catalog.Binding) bindingDefinition {
-	d := bindingDefinition{b.Source, vhost, b.Destination, toQueue, b.RoutingKey, table(b.Arguments)}
-	if b.ToExchange {
-		d.DestinationType = toExchange
-	}
-	return d
+	return bindingDefinition{b.Source, vhost, b.Destination, b.DestinationKind(), b.RoutingKey, table(b.Arguments)}
 }
 
 func (d *bindingDefinition) spec() (catalog.Binding, error) {
@@ -167,13 +163,12 @@ func (r *request) getBinding() (any, error) {
 
 func (r *request) postBinding() (any, error) {
 	var body bindingDefinition
-	c, err := r.connect()
-	b, endsErr := r.ends()
-	if err := cmp.Or(err, endsErr, r.decode(&body)); err != nil {
+	b, err := r.ends()
+	if err := cmp.Or(err, r.decode(&body)); err != nil {
 		return nil, err
 	}
 	b.RoutingKey, b.Arguments = body.RoutingKey, message.Table(body.Arguments)
-	if err := c.Bind(b); err != nil {
+	if err := r.connection.Bind(b); err != nil {
 		return nil, err
 	}
 	escape := func(segment string) string { return strings.ReplaceAll(url.QueryEscape(segment), "+", "%20") }
@@ -182,12 +177,11 @@ func (r *request) postBinding() (any, error) {
 }
 
 func (r *request) deleteBinding() (any, error) {
-	c, err := r.connect()
-	b, findErr := r.findBinding()
-	if err := cmp.Or(err, findErr); err != nil {
+	b, err := r.findBinding()
+	if err != nil {
 		return nil, err
 	}
-	return deleteResult(c.Unbind(b))
+	return deleteResult(r.connection.Unbind(b))
 }
 
 func (r *request) replaceBinding() (any, error) {
@@ -199,7 +193,7 @@ func (r *request) replaceBinding() (any, error) {
 	if invalid == nil && (body.Old.SourceVhost != "" || body.New.SourceVhost != "") {
 		return nil, r.replaceImport(&body.Old, &body.New)
 	}
-	c, err := r.connect()
+	c, err := r.Engine.ConnectForRequest(r.identity, r.vhost())
 	if err := cmp.Or(err, invalid); err != nil {
 		return nil, err
 	}

@@ -23,11 +23,8 @@ var byteOrderMark = []byte("\ufeff")
 
 // decode reads the request's JSON, which must have the required keys. An empty body counts as {}.
 func (r *request) decode(into any, required ...string) error {
-	body, err := r.read(maxBodyBytes)
-	if err != nil {
-		return err
-	}
-	return decodeObject(body, into, required...)
+	text, err := r.read(maxBodyBytes)
+	return cmp.Or(err, decodeObject(text, into, required...))
 }
 
 func (r *request) read(limit int64) ([]byte, error) {

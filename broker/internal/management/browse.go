@@ -2,7 +2,6 @@ package management
 
 import (
 	"cmp"
-	"encoding/base64"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -33,47 +32,32 @@ func (s *selectionBody) selection() engine.Selection {
 	return engine.Selection{IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers), Cursor: s.Cursor}
 }
 
-type progressView struct {
-	Scanned int64  `json:"scanned"`
-	Ready   int64  `json:"ready"`
-	Next    string `json:"next,omitempty"`
-}
-
-// add adds a step, and reports whether there is another to take in this request.
-func (v *progressView) add(step queue.Progress, started time.Time) bool {
-	v.Scanned, v.Ready, v.Next = v.Scanned+step.Scanned, step.Ready, step.Next
-	return v.Next != "" && time.Since(started) < stepsTime
+// addStep adds a step to the sum, and reports whether there is another to take in this request.
+func addStep(sum *queue.Progress, step queue.Progress, started time.Time) bool {
+	sum.Scanned, sum.Ready, sum.Next = sum.Scanned+step.Scanned, step.Ready, step.Next
+	return sum.Next != "" && time.Since(started) < stepsTime
 }
 
 type browsedView struct {
-	ID           string         `json:"id"`
-	Exchange     string         `json:"exchange"`
-	RoutingKey   string         `json:"routing_key"`
-	Redelivered  bool           `json:"redelivered"`
-	Properties   map[string]any `json:"properties"`
-	Payload      string         `json:"payload"`
-	Encoding     string         `json:"payload_encoding"`
-	PayloadBytes int            `json:"payload_bytes"`
-	Truncated    bool           `json:"truncated"`
-	Origin       string         `json:"origin,omitempty"`
+	ID string `json:"id"`
+	messageView
+	Truncated bool   `json:"truncated"`
+	Origin    string `json:"origin,omitempty"`
 }
 
 func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
-	m := w.Message
-	v := browsedView{ID: w.ID, Exchange: m.Exchange, RoutingKey: string(m.RoutingKey), Redelivered: w.Redelivered,
-		Properties: viewProperties(m), PayloadBytes: len(m.Body), Truncated: len(m.Body) > truncate, Origin: w.Origin}
-	payload := m.Body[:min(len(m.Body), truncate)]
+	body := w.Message.Body
+	payload, truncated := body[:min(len(body), truncate)], len(body) > truncate
 	// Text that is cut inside a character is still text.
 	whole := len(payload)
-	for v.Truncated && whole > max(0, len(payload)-utf8.UTFMax) && !utf8.RuneStart(m.Body[whole]) {
+	for truncated && whole > max(0, len(payload)-utf8.UTFMax) && !utf8.RuneStart(body[whole]) {
 		whole--
 	}
-	if utf8.Valid(payload[:whole]) && (whole > 0 || len(payload) == 0) {
-		v.Encoding, v.Payload = asString, string(payload[:whole])
-	} else {
-		v.Encoding, v.Payload = asBase64, base64.StdEncoding.EncodeToString(payload)
+	isText := utf8.Valid(payload[:whole]) && (whole > 0 || len(payload) == 0)
+	if isText {
+		payload = payload[:whole]
 	}
-	return v
+	return browsedView{w.ID, viewMessage(w.Message, w.Redelivered, payload, isText), truncated, w.Origin}
 }
 
 func (r *request) browseMessages() (any, error) {
@@ -82,8 +66,7 @@ func (r *request) browseMessages() (any, error) {
 		Limit    int `json:"limit"`
 		Truncate int `json:"truncate"`
 	}{Limit: defaultPageMessages, Truncate: defaultTruncate}
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decodeExactly(&body)); err != nil {
+	if err := r.decodeExactly(&body); err != nil {
 		return nil, err
 	}
 	if body.Limit < 1 || body.Limit > maxPageMessages || body.Truncate < 0 {
@@ -91,10 +74,10 @@ func (r *request) browseMessages() (any, error) {
 	}
 	page := struct {
 		Messages []browsedView `json:"messages"`
-		progressView
+		queue.Progress
 	}{Messages: []browsedView{}}
 	for size, started := 0, time.Now(); ; body.Cursor = page.Next {
-		found, step, err := c.Browse(r.name(), body.selection(), body.Limit-len(page.Messages))
+		found, step, err := r.connection.Browse(r.name(), body.selection(), body.Limit-len(page.Messages))
 		if err != nil {
 			return nil, err
 		}
@@ -102,18 +85,10 @@ func (r *request) browseMessages() (any, error) {
 			view := viewBrowsed(w, body.Truncate)
 			page.Messages, size = append(page.Messages, view), size+len(view.Payload)+len(w.Message.Properties)
 		}
-		if !page.add(step, started) || len(page.Messages) == body.Limit || size >= maxPageBytes {
+		if !addStep(&page.Progress, step, started) || len(page.Messages) == body.Limit || size >= maxPageBytes {
 			return page, nil
 		}
 	}
-}
-
-type transferView struct {
-	Sent       int64  `json:"sent"`
-	Unroutable int64  `json:"unroutable"`
-	Refused    int64  `json:"refused"`
-	Reason     string `json:"reason,omitempty"`
-	progressView
 }
 
 func (r *request) moveMessages() (any, error) { return r.transfer(false) }
@@ -123,16 +98,10 @@ func (r *request) copyMessages() (any, error) { return r.transfer(true) }
 func (r *request) transfer(keep bool) (any, error) {
 	body := struct {
 		selectionBody
-		Limit int64 `json:"limit"`
-		To    struct {
-			Queue      *string `json:"queue"`
-			Exchange   *string `json:"exchange"`
-			RoutingKey *string `json:"routing_key"`
-			Origin     bool    `json:"origin"`
-		} `json:"to"`
+		Limit int64              `json:"limit"`
+		To    engine.Destination `json:"to"`
 	}{Limit: math.MaxInt64}
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decodeExactly(&body)); err != nil {
+	if err := r.decodeExactly(&body); err != nil {
 		return nil, err
 	}
 	if body.Limit < 1 {
@@ -141,12 +110,12 @@ func (r *request) transfer(keep bool) (any, error) {
 	if name := body.To.Exchange; name != nil && *name == "amq.default" {
 		*name = ""
 	}
-	return takeSteps(c, r.name(), engine.Transfer{Selection: body.selection(), To: engine.Destination(body.To), Copy: keep, Limit: body.Limit})
+	return r.takeSteps(engine.Transfer{Selection: body.selection(), To: body.To, Copy: keep, Limit: body.Limit})
 }
 
-func takeSteps(c *engine.Connection, queue string, t engine.Transfer) (sum transferView, err error) {
+func (r *request) takeSteps(t engine.Transfer) (sum engine.Transferred, err error) {
 	for started := time.Now(); ; t.Cursor = sum.Next {
-		step, err := c.Transfer(queue, t)
+		step, err := r.connection.Transfer(r.name(), t)
 		if err != nil && sum.Next != "" {
 			return sum, nil // what was done is reported, and the next request meets the error
 		} else if err != nil {
@@ -157,7 +126,7 @@ func takeSteps(c *engine.Connection, queue string, t engine.Transfer) (sum trans
 		if t.Limit -= step.Sent; t.Limit == 0 {
 			step.Next = ""
 		}
-		if !sum.add(step.Progress, started) {
+		if !addStep(&sum.Progress, step.Progress, started) {
 			return sum, nil
 		}
 	}

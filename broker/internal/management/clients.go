@@ -62,33 +62,17 @@ func (r *request) viewConnection(c *engine.ConnectionState) connectionView {
 }
 
 type channelView struct {
-	Name            string         `json:"name"`
-	Number          int            `json:"number"`
-	Vhost           string         `json:"vhost"`
-	User            string         `json:"user"`
+	Name string `json:"name"`
+	engine.ChannelState
 	Node            string         `json:"node"`
 	State           string         `json:"state"`
 	Connection      peerView       `json:"connection_details"`
-	Confirm         bool           `json:"confirm"`
-	Transactional   bool           `json:"transactional"`
-	Prefetch        int            `json:"prefetch_count"`
-	SharedPrefetch  int            `json:"global_prefetch_count"`
-	Consumers       int            `json:"consumer_count"`
-	Unacked         int            `json:"messages_unacknowledged"`
-	Unconfirmed     int            `json:"messages_unconfirmed"`
-	Uncommitted     int            `json:"messages_uncommitted"`
-	UncommittedAcks int            `json:"acks_uncommitted"`
 	Stats           clientStats    `json:"message_stats"`
 	ConsumerDetails []consumerView `json:"consumer_details,omitzero"`
 }
 
 func (r *request) viewChannel(c *engine.ChannelState) channelView {
-	return channelView{
-		Name: c.ChannelName(c.Number), Number: c.Number, Vhost: c.Vhost, User: c.User, Node: r.Node.Name, State: "running",
-		Connection: viewPeer(c.Peer), Confirm: c.Confirming, Transactional: c.Transactional,
-		Prefetch: c.Prefetch, SharedPrefetch: c.SharedPrefetch, Consumers: c.Consumers, Unacked: c.Unacked,
-		Unconfirmed: c.Unconfirmed, Uncommitted: c.Uncommitted, UncommittedAcks: c.UncommittedAcks, Stats: viewClientStats(&c.Traffic),
-	}
+	return channelView{c.ChannelName(c.Number), *c, r.Node.Name, "running", viewPeer(c.Peer), viewClientStats(&c.Traffic), nil}
 }
 
 type consumerView struct {
@@ -163,12 +147,8 @@ func listClients[State, View any](r *request, read func(engine.ClientFilter) []S
 	return mapSlice(read(selected), view), nil
 }
 
-func (r *request) listConnections() (any, error) {
+func (r *request) connections() ([]connectionView, error) {
 	return listClients(r, r.Engine.Connections, r.viewConnection)
-}
-
-func (r *request) getConnection() (any, error) {
-	return first(listClients(r, r.Engine.Connections, r.viewConnection))
 }
 
 func (r *request) closeConnections() (any, error) {
@@ -180,22 +160,22 @@ func (r *request) closeConnections() (any, error) {
 	return nil, err
 }
 
-func (r *request) listChannels() (any, error) {
+func (r *request) channels() ([]channelView, error) {
 	return listClients(r, r.Engine.Channels, r.viewChannel)
 }
 
 func (r *request) getChannel() (any, error) {
 	r.parameters["connection"], _, _ = strings.Cut(r.name(), " (")
-	channels, err := listClients(r, r.Engine.Channels, r.viewChannel)
+	channels, err := r.channels()
 	channel, err := first(slices.DeleteFunc(channels, func(c channelView) bool { return c.Name != r.name() }), err)
 	if err != nil {
 		return nil, err
 	}
-	consumers, err := listClients(r, r.Engine.Consumers, r.viewConsumer)
+	consumers, err := r.consumers()
 	channel.ConsumerDetails = slices.DeleteFunc(consumers, func(c consumerView) bool { return c.Channel.Name != r.name() })
 	return channel, err
 }
 
-func (r *request) listConsumers() (any, error) {
+func (r *request) consumers() ([]consumerView, error) {
 	return listClients(r, r.Engine.Consumers, r.viewConsumer)
 }

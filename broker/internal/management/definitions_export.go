@@ -23,7 +23,12 @@ type topologyExport struct {
 	Queues     []queueDefinition          `json:"queues"`
 	Exchanges  []exchangeDefinition       `json:"exchanges"`
 	Bindings   []bindingDefinition        `json:"bindings"`
+
+	ends map[end]bool
 }
+
+// end is an exchange or a queue that a binding in an export may name.
+type end struct{ kind, vhost, name string }
 
 type brokerExport struct {
 	topologyExport
@@ -47,26 +52,16 @@ func (r *request) exportDefinitions() (any, error) {
 	// RabbitMQ would take on this broker's identity with it.
 	parameters := slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return p.Name == catalog.ClusterID })
 	imports, importsErr := r.Engine.Imports("")
+	imports = slices.DeleteFunc(imports, topology.lacksAnEnd)
 	return brokerExport{
 		topology, mapSlice(r.Engine.Users(), defineUser), mapSlice(vhosts, defineVhost),
-		orEmpty(permissions), orEmpty(topics), orEmpty(parameters), mapSlice(topology.between(imports), defineImport),
+		orEmpty(permissions), orEmpty(topics), orEmpty(parameters), mapSlice(imports, defineImport),
 	}, cmp.Or(err, vhostsErr, permissionsErr, topicsErr, importsErr)
 }
 
-// between leaves out the imports with an end that came too late for the export, since a load would refuse them.
-func (t *topologyExport) between(imports []catalog.Import) []catalog.Import {
-	type end struct{ kind, vhost, name string }
-	ends := map[end]bool{}
-	for i := 0; i < len(t.Queues) && len(imports) > 0; i++ {
-		ends[end{toQueue, t.Queues[i].Vhost, t.Queues[i].Name}] = true
-	}
-	for i := 0; i < len(t.Exchanges) && len(imports) > 0; i++ {
-		ends[end{toExchange, t.Exchanges[i].Vhost, t.Exchanges[i].Name}] = true
-	}
-	return slices.DeleteFunc(imports, func(i catalog.Import) bool {
-		hasSource := ends[end{toExchange, i.SourceVhost, i.Source}] || strings.HasPrefix(i.Source, "amq.")
-		return !hasSource || !ends[end{toQueue, i.Vhost, i.Destination}]
-	})
+// lacksAnEnd finds a binding whose end has come or gone during the export. A load would refuse it.
+func (t *topologyExport) lacksAnEnd(i catalog.Import) bool {
+	return !t.ends[end{toExchange, i.SourceVhost, i.Source}] || !t.ends[end{i.DestinationKind(), i.Vhost, i.Destination}]
 }
 
 // exportTopology leaves out what every vhost has, and what lasts only as long as a connection.
@@ -81,37 +76,31 @@ func (r *request) exportTopology() (topologyExport, error) {
 	}
 	export := topologyExport{
 		engine.RabbitMQVersion, engine.RabbitMQVersion, productName, r.Node.Version, "cluster",
-		parameters, policies, []queueDefinition{}, []exchangeDefinition{}, nil,
+		parameters, policies, []queueDefinition{}, []exchangeDefinition{}, nil, map[end]bool{},
 	}
 	bindings, err := collectFromVhosts(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })
 	export.Bindings = orEmpty(bindings)
 	return export, cmp.Or(limitsErr, policiesErr, operatorsErr, err)
 }
 
-// addVhost adds a vhost's queues and exchanges, and gives the bindings between them. It leaves out
-// one whose end has come or gone meanwhile, since an import would refuse it.
+// addVhost adds a vhost's queues and exchanges, and gives the bindings between them.
 func (t *topologyExport) addVhost(e *engine.Engine, vhost string) ([]bindingDefinition, error) {
 	queues, queuesErr := e.Queues(vhost)
 	exchanges, exchangesErr := e.Exchanges(vhost)
 	bindings, err := e.Bindings(vhost)
-	type end struct {
-		name       string
-		isExchange bool
-	}
-	ends := map[end]bool{}
 	for i := range queues {
 		if q := &queues[i]; !q.Exclusive {
-			t.Queues, ends[end{q.Name, false}] = append(t.Queues, defineQueue(q)), true
+			t.Queues, t.ends[end{toQueue, vhost, q.Name}] = append(t.Queues, defineQueue(q)), true
 		}
 	}
 	for i := range exchanges {
 		x := &exchanges[i]
-		if ends[end{x.Name, true}] = true; x.Name != "" && !strings.HasPrefix(x.Name, "amq.") {
+		if t.ends[end{toExchange, vhost, x.Name}] = true; x.Name != "" && !strings.HasPrefix(x.Name, "amq.") {
 			t.Exchanges = append(t.Exchanges, defineExchange(x))
 		}
 	}
 	bindings = slices.DeleteFunc(bindings, func(b catalog.Binding) bool {
-		return !ends[end{b.Source, true}] || !ends[end{b.Destination, b.ToExchange}]
+		return t.lacksAnEnd(catalog.Import{Vhost: vhost, SourceVhost: vhost, Binding: b})
 	})
 	return mapSlice(bindings, func(b *catalog.Binding) bindingDefinition { return defineBinding(vhost, b) }), cmp.Or(queuesErr, exchangesErr, err)
 }

@@ -2,6 +2,7 @@ package management
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -131,16 +132,15 @@ func (im *importer) readItems(name string, s section, items []json.RawMessage) {
 	}
 }
 
-// readInVhost decodes an item that belongs in a vhost, and gives that vhost's definitions.
+// readInVhost decodes an item that belongs in a vhost, and gives that vhost's definitions. With an error it gives
+// some that are no part of the import.
 func (im *importer) readInVhost(text []byte, item any, vhost *string, required ...string) (*engine.VhostDefinitions, error) {
-	if err := decodeObject(text, item, required...); err != nil {
-		return nil, err
-	}
+	err := decodeObject(text, item, required...)
 	if im.into != nil {
 		*vhost = *im.into
 	}
-	if *vhost == "" {
-		return nil, errors.New(`the key "vhost" is missing: add it, or import into one vhost`)
+	if err != nil || *vhost == "" {
+		return &engine.VhostDefinitions{}, cmp.Or(err, errors.New(`the key "vhost" is missing: add it, or import into one vhost`))
 	}
 	return im.In(*vhost), nil
 }
@@ -168,18 +168,14 @@ func (im *importer) readVhost(text []byte) error {
 func (im *importer) readPermission(text []byte) error {
 	var p auth.Permission
 	in, err := im.readInVhost(text, &p, &p.Vhost, "user", "configure", "write", "read")
-	if err == nil {
-		in.Permissions = append(in.Permissions, p)
-	}
+	in.Permissions = append(in.Permissions, p)
 	return err
 }
 
 func (im *importer) readTopicPermission(text []byte) error {
 	var p auth.TopicPermission
 	in, err := im.readInVhost(text, &p, &p.Vhost, "user", "exchange", "write", "read")
-	if err == nil {
-		in.TopicPermissions = append(in.TopicPermissions, p)
-	}
+	in.TopicPermissions = append(in.TopicPermissions, p)
 	return err
 }
 
@@ -215,27 +211,21 @@ func (im *importer) readParameter(text []byte) error {
 func (im *importer) readPolicy(text []byte) error {
 	var d policyDefinition
 	in, err := im.readInVhost(text, &d, &d.Vhost, "name", "pattern", "definition")
-	if err == nil {
-		in.Policies = append(in.Policies, regularPolicies.spec(&d))
-	}
+	in.Policies = append(in.Policies, regularPolicies.spec(&d))
 	return err
 }
 
 func (im *importer) readExchange(text []byte) error {
 	d := exchangeDefinition{Durable: true}
 	in, err := im.readInVhost(text, &d, &d.Vhost, "name")
-	if err == nil {
-		in.Exchanges = append(in.Exchanges, d.spec())
-	}
+	in.Exchanges = append(in.Exchanges, d.spec())
 	return err
 }
 
 func (im *importer) readQueue(text []byte) error {
 	d := queueDefinition{Durable: true}
 	in, err := im.readInVhost(text, &d, &d.Vhost, "name")
-	if err == nil {
-		in.Queues = append(in.Queues, d.spec())
-	}
+	in.Queues = append(in.Queues, d.spec())
 	return err
 }
 

@@ -61,25 +61,23 @@ func (r *request) getExchange() (any, error) {
 
 func (r *request) putExchange() (any, error) {
 	var body exchangeDefinition
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decode(&body)); err != nil {
+	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
 	body.Name = r.exchange()
-	return putResult(c.DeclareExchange(body.spec()))
+	return putResult(r.connection.DeclareExchange(body.spec()))
 }
 
 func (r *request) deleteExchange() (any, error) {
-	c, err := r.connect()
-	ifUnused, optionErr := r.option("if-unused")
-	if err := cmp.Or(err, optionErr); err != nil {
+	ifUnused, err := r.option("if-unused")
+	if err != nil {
 		return nil, err
 	}
-	return deleteResult(c.DeleteExchange(r.exchange(), ifUnused))
+	return deleteResult(r.connection.DeleteExchange(r.exchange(), ifUnused))
 }
 
 func (r *request) editExchange() (any, error) {
-	return r.editArguments(r.exchange(), (*engine.Connection).EditExchange)
+	return r.editArguments(r.exchange(), r.connection.EditExchange)
 }
 
 func (r *request) explainRoute() (any, error) {

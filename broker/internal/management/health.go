@@ -140,10 +140,3 @@ func (r *request) checkLeader() (any, error) {
 	}
 	return r.checkInService()
 }
-
-func (r *request) checkVhost() (any, error) {
-	if _, err := r.connect(); err != nil {
-		return nil, err
-	}
-	return r.checkInService()
-}

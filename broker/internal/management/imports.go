@@ -30,14 +30,9 @@ func (d *importDefinition) into(vhost string) (catalog.Import, error) {
 
 // importView has no Destination and no ManagedBy for whoever may not see into the importer's vhost.
 type importView struct {
-	Vhost           string `json:"vhost"`
-	SourceVhost     string `json:"source_vhost"`
-	Source          string `json:"source"`
-	Destination     string `json:"destination,omitempty"`
-	DestinationType string `json:"destination_type"`
-	RoutingKey      string `json:"routing_key"`
-	Arguments       table  `json:"arguments"`
-	ManagedBy       string `json:"managed_by,omitempty"`
+	importDefinition
+	Destination string `json:"destination,omitempty"`
+	ManagedBy   string `json:"managed_by,omitempty"`
 }
 
 func (r *request) listImports() (any, error) {
@@ -55,15 +50,12 @@ func (r *request) listImports() (any, error) {
 	}
 	views, maySee := []importView{}, r.maySee()
 	for _, i := range imports {
-		view := importView{
-			Vhost: i.Vhost, SourceVhost: i.SourceVhost, Source: i.Source, DestinationType: toQueue, RoutingKey: i.RoutingKey, Arguments: table(i.Arguments),
-		}
 		switch {
 		case maySee(i.Vhost):
-			view.Destination, view.ManagedBy = i.Destination, r.marks.managerOf(importMarkKey(&i))
-			views = append(views, view)
+			views = append(views, importView{defineImport(&i), i.Destination, r.marks.managerOf(importMarkKey(&i))})
 		case maySee(i.SourceVhost):
-			views = append(views, view)
+			i.Destination = ""
+			views = append(views, importView{importDefinition: defineImport(&i)})
 		}
 	}
 	return views, err

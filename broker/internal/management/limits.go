@@ -45,8 +45,6 @@ func (r *request) vhostLimits() (views []limitsView, err error) {
 	return views, err
 }
 
-func (r *request) listVhostLimits() (any, error) { return r.vhostLimits() }
-
 // listUserLimits shows a tenant only its own, as the others would give away who they are.
 func (r *request) listUserLimits() (any, error) {
 	name, named := r.parameters["user"]
@@ -80,12 +78,8 @@ func (r *request) readLimit() (func(*catalog.Limits), error) {
 	var body struct {
 		Value integer `json:"value"`
 	}
-	return func(limits *catalog.Limits) {
-		if *limits == nil {
-			*limits = catalog.Limits{}
-		}
-		(*limits)[r.name()] = int64(body.Value)
-	}, r.decode(&body, "value")
+	err := r.decode(&body, "value")
+	return func(limits *catalog.Limits) { *limits = limits.With(catalog.Limits{r.name(): int64(body.Value)}) }, err
 }
 
 func (r *request) setVhostLimit() (any, error) {
@@ -93,10 +87,7 @@ func (r *request) setVhostLimit() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.changeVhost(func(spec *catalog.Vhost) error {
-		change(&spec.Limits)
-		return nil
-	})
+	return r.changeVhost(func(spec *catalog.Vhost) { change(&spec.Limits) })
 }
 
 func (r *request) setUserLimit() (any, error) {

@@ -108,18 +108,14 @@ func (r *request) readPublication() (m message.Message, err error) {
 
 // publish answers once the message is stored, as a confirm would.
 func (r *request) publish() (any, error) {
-	c, err := r.connect()
-	if err != nil {
-		return nil, err
-	}
-	if alarm := c.Alarm(); alarm != nil {
+	if alarm := r.connection.Alarm(); alarm != nil {
 		return nil, refuse(http.StatusServiceUnavailable, "blocked", "publishers are blocked: %s", alarm.Cause())
 	}
 	m, err := r.readPublication()
 	if err != nil {
 		return nil, err
 	}
-	session, err := c.OpenSession(1, nil)
+	session, err := r.connection.OpenSession(1, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -142,11 +138,26 @@ type messageView struct {
 	Exchange     string         `json:"exchange"`
 	RoutingKey   string         `json:"routing_key"`
 	Redelivered  bool           `json:"redelivered"`
-	MessageCount int64          `json:"message_count"`
 	Properties   map[string]any `json:"properties"`
 	Payload      string         `json:"payload"`
 	PayloadBytes int            `json:"payload_bytes"`
 	Encoding     string         `json:"payload_encoding"`
+}
+
+// viewMessage shows the start of a message's body as its payload.
+func viewMessage(m *message.Message, redelivered bool, start []byte, isText bool) messageView {
+	v := messageView{Exchange: m.Exchange, RoutingKey: string(m.RoutingKey), Redelivered: redelivered, Properties: viewProperties(m), PayloadBytes: len(m.Body)}
+	if isText {
+		v.Encoding, v.Payload = asString, string(start)
+	} else {
+		v.Encoding, v.Payload = asBase64, base64.StdEncoding.EncodeToString(start)
+	}
+	return v
+}
+
+type gotView struct {
+	messageView
+	MessageCount int64 `json:"message_count"`
 }
 
 type getOptions struct {
@@ -174,34 +185,26 @@ func (o *getOptions) validate() error {
 	return nil
 }
 
-func (o *getOptions) view(d *engine.Delivery, ready int64) messageView {
-	m, payload := d.Message, d.Message.Body
+func (o *getOptions) view(d *engine.Delivery, ready int64) gotView {
+	payload := d.Message.Body
 	if o.Truncate != nil {
 		payload = payload[:min(len(payload), int(*o.Truncate))]
 	}
-	v := messageView{Exchange: m.Exchange, RoutingKey: string(m.RoutingKey), Redelivered: d.Redelivered,
-		MessageCount: ready, Properties: viewProperties(m), PayloadBytes: len(m.Body)}
-	if o.Encoding == asBase64 || !utf8.Valid(payload) {
-		v.Encoding, v.Payload = asBase64, base64.StdEncoding.EncodeToString(payload)
-	} else {
-		v.Encoding, v.Payload = asString, string(payload)
-	}
-	return v
+	return gotView{viewMessage(d.Message, d.Redelivered, payload, o.Encoding != asBase64 && utf8.Valid(payload)), ready}
 }
 
 // getMessages holds the messages until it has them all, so that an error on the way loses none.
 func (r *request) getMessages() (any, error) {
 	var options getOptions
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decode(&options, "count", "ackmode", "encoding"), options.validate()); err != nil {
+	if err := cmp.Or(r.decode(&options, "count", "ackmode", "encoding"), options.validate()); err != nil {
 		return nil, err
 	}
-	session, err := c.OpenSession(1, nil)
+	session, err := r.connection.OpenSession(1, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer session.Close()
-	var messages []messageView
+	var messages []gotView
 	for size, more := 0, true; more && len(messages) < min(int(options.Count), maxGetMessages) && size < maxGetBytes; {
 		var got engine.Delivery
 		var ready int64
@@ -216,5 +219,5 @@ func (r *request) getMessages() (any, error) {
 		}
 	}
 	err = session.Settle(engine.Settlement{Multiple: true, Disposition: ackModes[options.AckMode]})
-	return messages, cmp.Or(err, c.Sync())
+	return messages, cmp.Or(err, r.connection.Sync())
 }

@@ -35,10 +35,6 @@ func (r *request) limitParameters() ([]parameterDefinition[any], error) {
 	}), err
 }
 
-func (r *request) listParameters() (any, error) { return r.limitParameters() }
-
-func (r *request) getParameter() (any, error) { return first(r.limitParameters()) }
-
 func (r *request) changeParameter() (any, error) {
 	switch component := r.parameters["component"]; {
 	case component == limitsComponent || component == operatorPolicyComponent:
@@ -50,10 +46,8 @@ func (r *request) changeParameter() (any, error) {
 	}
 }
 
-func (r *request) listGlobalParameters() (any, error) { return r.Engine.Parameters(), nil }
-
-func (r *request) getGlobalParameter() (any, error) {
-	return first(slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return p.Name != r.name() }), nil)
+func (r *request) globalParameters() ([]catalog.Parameter, error) {
+	return slices.DeleteFunc(r.Engine.Parameters(), func(p catalog.Parameter) bool { return !r.pathMatches("name", p.Name) }), nil
 }
 
 func (r *request) putGlobalParameter() (any, error) {

@@ -26,16 +26,9 @@ func (r *request) missingReference(err error) error {
 }
 
 func (r *request) permissions() ([]auth.Permission, error) {
-	all, err := collectFromVhosts(r, func(vhost string) ([]auth.Permission, error) {
-		permissions, _, err := r.Engine.Permissions(vhost)
-		return permissions, err
-	})
+	all, err := collectFromVhosts(r, r.Engine.Permissions)
 	return slices.DeleteFunc(all, func(p auth.Permission) bool { return !r.pathMatches("user", p.User) }), cmp.Or(err, r.checkUser())
 }
-
-func (r *request) listPermissions() (any, error) { return r.permissions() }
-
-func (r *request) getPermission() (any, error) { return first(r.permissions()) }
 
 func (r *request) putPermission() (any, error) {
 	var p auth.Permission
@@ -52,16 +45,11 @@ func (r *request) deletePermission() (any, error) {
 }
 
 func (r *request) topicPermissions() ([]auth.TopicPermission, error) {
-	all, err := collectFromVhosts(r, func(vhost string) ([]auth.TopicPermission, error) {
-		_, topics, err := r.Engine.Permissions(vhost)
-		return topics, err
-	})
+	all, err := collectFromVhosts(r, r.Engine.TopicPermissions)
 	return slices.DeleteFunc(all, func(p auth.TopicPermission) bool {
 		return !r.pathMatches("user", p.User) || !r.pathMatches("exchange", p.Exchange)
 	}), cmp.Or(err, r.checkUser())
 }
-
-func (r *request) listTopicPermissions() (any, error) { return r.topicPermissions() }
 
 func (r *request) getTopicPermissions() (any, error) {
 	topics, err := r.topicPermissions()

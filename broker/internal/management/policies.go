@@ -37,10 +37,6 @@ func (k policyKind) read(r *request) ([]policyDefinition, error) {
 	}), err
 }
 
-func (k policyKind) list(r *request) (any, error) { return k.read(r) }
-
-func (k policyKind) get(r *request) (any, error) { return first(k.read(r)) }
-
 func (k policyKind) put(r *request) (any, error) {
 	var body policyDefinition
 	if err := r.decode(&body, "pattern", "definition"); err != nil {

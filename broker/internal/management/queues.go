@@ -111,8 +111,7 @@ func (r *request) putQueue() (any, error) {
 		QueueType string `json:"queue_type"`
 		Exclusive flag   `json:"exclusive"`
 	}
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decode(&body)); err != nil {
+	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
 	if r.name() == "" {
@@ -121,7 +120,7 @@ func (r *request) putQueue() (any, error) {
 	body.Name, body.Type = r.name(), cmp.Or(body.Type, body.QueueType)
 	spec := body.spec()
 	spec.Exclusive = bool(body.Exclusive)
-	declared, err := c.DeclareQueue(spec)
+	declared, err := r.connection.DeclareQueue(spec)
 	return putResult(declared.Created, err)
 }
 
@@ -133,23 +132,16 @@ func (r *request) deleteQueue() (any, error) {
 	return r.deleteQueueIf(engine.DeleteIf{Empty: empty})
 }
 
-func (r *request) deleteQueueIf(only engine.DeleteIf) (any, error) {
-	c, err := r.connect()
-	if err != nil {
-		return nil, err
-	}
+func (r *request) deleteQueueIf(only engine.DeleteIf) (_ any, err error) {
 	if only.Unused, err = r.option("if-unused"); err != nil {
 		return nil, err
 	}
-	_, existed, err := c.DeleteQueue(r.name(), only)
+	_, existed, err := r.connection.DeleteQueue(r.name(), only)
 	return deleteResult(existed, err)
 }
 
 func (r *request) purgeQueue() (any, error) {
-	c, err := r.connect()
-	if err == nil {
-		_, err = c.PurgeQueue(r.name())
-	}
+	_, err := r.connection.PurgeQueue(r.name())
 	return nil, err
 }
 
@@ -158,16 +150,15 @@ func (r *request) deleteDrainedQueue() (any, error) {
 }
 
 func (r *request) editQueue() (any, error) {
-	return r.editArguments(r.name(), (*engine.Connection).EditQueue)
+	return r.editArguments(r.name(), r.connection.EditQueue)
 }
 
-func (r *request) editArguments(name string, edit func(*engine.Connection, string, message.Table) error) (any, error) {
+func (r *request) editArguments(name string, edit func(string, message.Table) error) (any, error) {
 	var body struct {
 		Arguments table `json:"arguments"`
 	}
-	c, err := r.connect()
-	if err := cmp.Or(err, r.decode(&body, "arguments")); err != nil {
+	if err := r.decode(&body, "arguments"); err != nil {
 		return nil, err
 	}
-	return nil, edit(c, name, message.Table(body.Arguments))
+	return nil, edit(name, message.Table(body.Arguments))
 }

@@ -136,13 +136,13 @@ func encode(out io.Writer, body any) error {
 		}
 		return err
 	}
-	if list := reflect.ValueOf(body); list.Kind() == reflect.Slice {
+	if items := reflect.ValueOf(body); items.Kind() == reflect.Slice {
 		text.WriteByte('[')
-		for i := range list.Len() {
+		for i := range items.Len() {
 			if i > 0 {
 				text.WriteByte(',')
 			}
-			if err := add(list.Index(i).Addr().Interface()); err != nil {
+			if err := add(items.Index(i).Addr().Interface()); err != nil {
 				return err
 			}
 		}
@@ -160,6 +160,16 @@ func mapSlice[From, To any](items []From, view func(*From) To) []To {
 		views[i] = view(&items[i])
 	}
 	return views
+}
+
+// list makes a handler that gives all that read finds.
+func list[T any](read func(*request) ([]T, error)) handler {
+	return func(r *request) (any, error) { return read(r) }
+}
+
+// one makes a handler for a path that names one of the items that read finds.
+func one[T any](read func(*request) ([]T, error)) handler {
+	return func(r *request) (any, error) { return first(read(r)) }
 }
 
 // first gives the one item that a path names.

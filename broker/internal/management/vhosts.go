@@ -80,14 +80,9 @@ func (r *request) vhosts() ([]engine.VhostState, error) {
 	})
 }
 
-func (r *request) listVhosts() (any, error) {
+func (r *request) vhostViews() ([]vhostView, error) {
 	vhosts, err := r.vhosts()
 	return mapSlice(vhosts, r.viewVhost), err
-}
-
-func (r *request) getVhost() (any, error) {
-	v, err := r.Engine.Vhost(r.vhost())
-	return r.viewVhost(&v), err
 }
 
 func (r *request) putVhost() (any, error) {
@@ -106,21 +101,19 @@ func (r *request) putVhost() (any, error) {
 }
 
 // changeVhost edits the vhost in the path, which must exist.
-func (r *request) changeVhost(edit func(*catalog.Vhost) error) (any, error) {
+func (r *request) changeVhost(edit func(*catalog.Vhost)) (any, error) {
 	_, err := r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, exists bool) error {
 		if !exists {
 			return errNotFound
 		}
-		return edit(spec)
+		edit(spec)
+		return nil
 	})
 	return nil, err
 }
 
 func (r *request) protectVhost() (any, error) {
-	return r.changeVhost(func(spec *catalog.Vhost) error {
-		spec.Protected = r.http.Method == http.MethodPost
-		return nil
-	})
+	return r.changeVhost(func(spec *catalog.Vhost) { spec.Protected = r.http.Method == http.MethodPost })
 }
 
 // startVhost has nothing to do for a vhost that exists, since none can stop by itself.

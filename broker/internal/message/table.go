@@ -117,11 +117,6 @@ func (t Table) AppendCanonical(out []byte) []byte {
 	return out
 }
 
-// Equal reports whether the tables have equal fields, in any order and with integers of any width.
-func (t Table) Equal(other Table) bool {
-	return bytes.Equal(t, other) || bytes.Equal(t.AppendCanonical(nil), other.AppendCanonical(nil))
-}
-
 // Map gives the fields as Go values (see Value.Any). It is never nil.
 func (t Table) Map() map[string]any {
 	fields := map[string]any{}
@@ -133,7 +128,8 @@ func (t Table) Map() map[string]any {
 	return fields
 }
 
-// TableOf encodes Go values (see ValueOf), sorted by name.
+// TableOf encodes Go values, sorted by name. It takes what Value.Any gives, and also int, []string and
+// json.Number, which is an integer if it is written as one and fits 64 bits.
 func TableOf(fields map[string]any) (Table, error) { return tableOf(fields, 1) }
 
 func tableOf(fields map[string]any, depth int) (Table, error) {

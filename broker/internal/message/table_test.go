@@ -45,7 +45,7 @@ func TestEveryKindIsReadAndWritten(t *testing.T) {
 		if got := table.Get("k").Any(); !reflect.DeepEqual(got, row.value) {
 			t.Errorf("%q reads as %#v, want %#v", row.encoded, got, row.value)
 		}
-		if written, err := ValueOf(row.value); err != nil || !reflect.DeepEqual(written.Any(), row.value) {
+		if written, err := valueOf(row.value, 0); err != nil || !reflect.DeepEqual(written.Any(), row.value) {
 			t.Errorf("%#v is written as %q, %v", row.value, written, err)
 		}
 		for size := 1; size < len(table); size++ {
@@ -116,7 +116,7 @@ func TestEqualityIgnoresOrderAndWidthButNotType(t *testing.T) {
 		{Array(Int(1), Int(2)), Array(Int(2), Int(1)), false},
 		{Nested(ab), Nested(ab.Without("b")), false},
 	} {
-		if got := (Table{}).Append("k", row.a).Equal(Table{}.Append("k", row.b)); got != row.equal {
+		if got := equal(Table{}.Append("k", row.a), Table{}.Append("k", row.b)); got != row.equal {
 			t.Errorf("%q equals %q is %t", row.a, row.b, got)
 		}
 	}
@@ -163,7 +163,7 @@ func TestNumbersKeepTheirTypeThroughJSON(t *testing.T) {
 	if err := decoder.Decode(&fields); err != nil {
 		t.Fatal(err)
 	}
-	if back, err := TableOf(fields); err != nil || !back.Equal(table) {
+	if back, err := TableOf(fields); err != nil || !equal(back, table) {
 		t.Errorf("%s came back as %v, %v", written, back.Map(), err)
 	}
 }
@@ -179,7 +179,7 @@ func FuzzTable(f *testing.F) {
 		if table.Validate() != nil {
 			return
 		}
-		if err := canonical.Validate(); err != nil || !bytes.Equal(canonical.AppendCanonical(nil), canonical) || !table.Equal(canonical) {
+		if err := canonical.Validate(); err != nil || !bytes.Equal(canonical.AppendCanonical(nil), canonical) || !equal(table, canonical) {
 			t.Errorf("the canonical form %q is not valid, stable and equal: %v", canonical, err)
 		}
 		if !bytes.Equal(table.Without(), table) {
@@ -193,3 +193,5 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func equal(a, b Table) bool { return bytes.Equal(a.AppendCanonical(nil), b.AppendCanonical(nil)) }

@@ -40,10 +40,6 @@ type authenticator struct {
 	monitors, tenants chan struct{}
 }
 
-func newAuthenticator(source Source) authenticator {
-	return authenticator{source.Engine, make(chan struct{}, monitorScrapes), make(chan struct{}, tenantScrapes)}
-}
-
 // requireLogin asks for a login, and then makes the request wait for its turn.
 func (a authenticator) requireLogin(handle func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {

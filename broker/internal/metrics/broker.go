@@ -1,9 +1,9 @@
 package metrics
 
 import (
+	"encoding/json"
+	"net/http"
 	"runtime"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
@@ -46,15 +46,13 @@ var messageCounters = []counterSum{
 
 // identify sends what RabbitMQ's dashboard joins every query with.
 func (s Source) identify(out series, e *engine.Engine, endpoint string) {
-	identity := prometheus.Labels{"rabbitmq_node": s.Node.Name, "rabbitmq_cluster": s.Node.ClusterName(), "rabbitmq_endpoint": endpoint}
+	cluster := []string{"rabbitmq_cluster", s.Node.ClusterName()}
 	if e != nil {
-		identity["rabbitmq_cluster"] = e.ClusterName(s.Node.ClusterName())
-		identity["rabbitmq_cluster_permanent_id"] = e.ClusterID()
+		cluster = []string{"rabbitmq_cluster", e.ClusterName(s.Node.ClusterName()), "rabbitmq_cluster_permanent_id", e.ClusterID()}
 	}
-	out.info("rabbitmq_identity_info", "The node and its cluster.", identity)
-	out.info("rabbitmq_build_info", "The release of RabbitMQ whose behaviour this broker matches.",
-		prometheus.Labels{"rabbitmq_version": engine.RabbitMQVersion})
-	out.info("warren_build_info", "The release of Warren.", prometheus.Labels{"version": s.Node.Version, "go_version": runtime.Version()})
+	add(out, "rabbitmq_identity_info", "The node and its cluster.", 1, append(cluster, "rabbitmq_node", s.Node.Name, "rabbitmq_endpoint", endpoint)...)
+	add(out, "rabbitmq_build_info", "The release of RabbitMQ whose behaviour this broker matches.", 1, "rabbitmq_version", engine.RabbitMQVersion)
+	add(out, "warren_build_info", "The release of Warren.", 1, "version", s.Node.Version, "go_version", runtime.Version())
 }
 
 // collectTotals is the whole of /metrics, but for the cluster and the runtime.
@@ -150,11 +148,8 @@ func collectMessages(out series, totals *engine.Totals) {
 	for _, c := range messageCounters {
 		add(out, "rabbitmq_"+c.name, c.help, c.sum(&totals.Traffic.Counts))
 	}
-	bounds := make([]float64, len(stats.SizeBuckets))
-	for i, size := range stats.SizeBuckets {
-		bounds[i] = float64(size)
-	}
-	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bounds, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
+	bound := func(i int) float64 { return float64(stats.SizeBuckets[i]) }
+	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bound, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
 }
 
 func collectImports(out series, totals *engine.Totals) {
@@ -163,21 +158,16 @@ func collectImports(out series, totals *engine.Totals) {
 	add(out, "warren_imported_messages_dropped_total", "Imported copies that were neither queued nor parked.", totals.ImportsDropped)
 }
 
-var blockedByReason = prometheus.NewDesc("warren_vhosts_blocked", "Vhosts whose publishers alone are blocked.", []string{"reason"}, nil)
-
 // collectBlocked names no vhost, since it is served without a login.
 func collectBlocked(out series, blocked engine.BlockedVhosts) {
 	for reason, vhosts := range map[string]int{"max-bytes": blocked.Limit, "disk": blocked.Disk, "memory": blocked.Memory, "importer": blocked.Importer} {
-		out <- prometheus.MustNewConstMetric(blockedByReason, prometheus.GaugeValue, float64(vhosts), reason)
+		add(out, "warren_vhosts_blocked", "Vhosts whose publishers alone are blocked.", vhosts, "reason", reason)
 	}
 }
 
 func collectStore(out series, s *store.Stats) {
-	bounds := make([]float64, len(store.SyncBuckets))
-	for i, bound := range store.SyncBuckets {
-		bounds[i] = bound.Seconds()
-	}
-	out.histogram("warren_store_sync_seconds", "Time to write and sync one batch.", bounds, s.SyncCounts[:], s.SyncTime.Seconds())
+	bound := func(i int) float64 { return store.SyncBuckets[i].Seconds() }
+	out.histogram("warren_store_sync_seconds", "Time to write and sync one batch.", bound, s.SyncCounts[:], s.SyncTime.Seconds())
 	add(out, "warren_store_written_bytes_total", "Bytes written to the data folder.", s.BytesWritten)
 	add(out, "warren_store_checkpoints_total", "Checkpoints of the log.", s.Checkpoints)
 	add(out, "warren_store_disk_bytes", "Bytes in the log, the backlog files and the manifest.", s.DiskBytes)
@@ -185,22 +175,44 @@ func collectStore(out series, s *store.Stats) {
 	add(out, "warren_store_reserve_bytes", "Disk held back so that queues can drain when the rest is full.", s.ReserveBytes)
 }
 
-// The series about what somebody should look at: parked messages, damage and panics.
-
-var parkedByReason = prometheus.NewDesc("warren_messages_parked_total", "Messages parked in warren.parked.", []string{"reason"}, nil)
-
 // parkedByOrigin is in a family that scrapes of queues ask for already.
 var parkedByOrigin = []metric[engine.QueueState]{
 	{in(coarseFamily), "queue_messages_parked", "Messages from a queue that are now parked.", func(q *engine.QueueState) int64 { return q.Parked }},
 }
 
-// collectProblems has gauges beside the counters, since a restart resets a counter and resolves nothing.
+// collectProblems sends what somebody should look at: parked messages, damage and panics. It has gauges
+// beside the counters, since a restart resets a counter and resolves nothing.
 func collectProblems(out series, e *engine.Engine, totals *engine.Totals) {
 	for i, reason := range engine.ParkedReasons {
-		out <- prometheus.MustNewConstMetric(parkedByReason, prometheus.CounterValue, float64(totals.ParkedFor[i]), string(reason))
+		add(out, "warren_messages_parked_total", "Messages parked in warren.parked.", totals.ParkedFor[i], "reason", string(reason))
 	}
 	add(out, "warren_parked_messages", "Messages that are now in warren.parked, in all vhosts.", totals.Parked)
 	add(out, "warren_messages_damaged_total", "Messages that left their queue because they were damaged on disk.", totals.Damaged)
 	add(out, "warren_store_damaged_files", "Files in the data folder that hold what was set aside as damaged.", e.DamagedFiles())
 	add(out, "warren_panics_total", "Panics that were contained.", totals.Panics)
+}
+
+// serveCluster answers from this node alone, so that it also does without a majority.
+func (s Source) serveCluster(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(s.Node.Cluster()) // fails only if the client has gone
+}
+
+func (s Source) collectCluster(out series) {
+	cluster, ready, unreachable := s.Node.Cluster(), 0, 0
+	for _, m := range cluster.Members {
+		add(out, "warren_cluster_member_lag_batches", "Committed batches of the log that a member is not known to have.", m.Lag, "member", m.Name)
+		if m.Ready {
+			ready++
+		}
+		if !m.Reachable {
+			unreachable++
+		}
+	}
+	add(out, "rabbitmq_unreachable_cluster_peers_count", "Members that do not answer.", unreachable)
+	add(out, "warren_cluster_members", "Members of the cluster.", len(cluster.Members))
+	add(out, "warren_cluster_members_ready", "Members that vote and have caught up.", ready)
+	add(out, "warren_cluster_term", "Raft's term, which rises with each election.", cluster.Term)
+	out.flag("warren_cluster_has_leader", "Whether this node knows of a leader.", cluster.Leader != "")
+	out.flag("warren_cluster_is_leader", "Whether this node leads.", cluster.Leader == cluster.Node)
 }

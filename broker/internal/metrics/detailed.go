@@ -3,7 +3,6 @@ package metrics
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -31,14 +30,10 @@ const (
 	nodeLimitFamily = "node_metrics"
 )
 
-var knownFamilies = func() []string {
-	known := map[string]bool{}
-	for _, family := range slices.Concat(in(churnFamily, usageFamily, nodeLimitFamily), familiesOf(queueMetrics), familiesOf(exchangeMetrics),
-		familiesOf(channelMetrics), familiesOf(connectionMetrics), familiesOf(topologyMetrics), familiesOf(vhostMetrics)) {
-		known[family] = true
-	}
-	return slices.Sorted(maps.Keys(known))
-}()
+var knownFamilies = slices.Compact(slices.Sorted(slices.Values(slices.Concat(
+	in(churnFamily, usageFamily, nodeLimitFamily), familiesOf(queueMetrics), familiesOf(exchangeMetrics),
+	familiesOf(channelMetrics), familiesOf(connectionMetrics), familiesOf(topologyMetrics), familiesOf(vhostMetrics),
+))))
 
 func familiesOf[Object any](metrics []metric[Object]) (families []string) {
 	for _, m := range metrics {

@@ -25,7 +25,7 @@ type Source struct {
 // Handler serves /metrics and the paths below it, /cluster, /healthz and /readyz.
 func Handler(source Source) http.Handler {
 	routes := http.NewServeMux()
-	login := newAuthenticator(source)
+	login := authenticator{source.Engine, make(chan struct{}, monitorScrapes), make(chan struct{}, tenantScrapes)}
 	routes.Handle("GET /metrics", serve(source.collectors(source.collectTotals)...))
 	routes.Handle("GET /metrics/detailed", login.requireLogin(source.serveDetailed))
 	routes.Handle("GET /metrics/per-object", login.requireLogin(source.servePerObject))

@@ -35,7 +35,8 @@ func (q *Messages) EvictRequeued() {
 
 func (s *SubQueue) evictRequeued() {
 	bytes := s.backlog.Bytes
-	for e := range s.inMemory() {
+	for i := range s.inMemory() {
+		e := s.entryAt(i)
 		if bytes += int64(e.Size); e.Seq == 0 {
 			s.unevictable = len(s.requeued)
 			return

@@ -63,9 +63,10 @@ func (q *Messages) ID(e *Entry) string { return position{q.epoch, e.priority, e.
 // Progress says how far one step of a scan got.
 type Progress struct {
 	// Scanned counts the messages that the step looked at, and Ready those in the queue after it.
-	Scanned, Ready int64
+	Scanned int64 `json:"scanned"`
+	Ready   int64 `json:"ready"`
 	// Next is the cursor for the next step, and empty at the end.
-	Next string
+	Next string `json:"next,omitempty"`
 }
 
 // Scanner takes one step through a queue's ready messages, without delivering them.
@@ -180,10 +181,12 @@ func (s *Scanner) remaining(sub *SubQueue) iter.Seq[Scanned] {
 	}
 }
 
-// from yields a sub-queue's messages from an order on.
+// from yields a sub-queue's messages from an order on. Its requeued entries must be sorted.
 func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scanned] {
 	return func(yield func(Scanned) bool) {
-		for e := range sub.inMemoryFrom(order) {
+		first := sort.Search(sub.inMemory(), func(i int) bool { return sub.entryAt(i).order >= order })
+		for i := first; i < sub.inMemory(); i++ {
+			e := sub.entryAt(i)
 			m := e.Cached()
 			if m != nil {
 				s.bytes += m.Size()
@@ -192,7 +195,7 @@ func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scan
 			} else if stored != nil {
 				m = &stored.Message
 			}
-			if m == nil || !yield(Scanned{e, m}) {
+			if m == nil || !yield(Scanned{*e, m}) {
 				return
 			}
 		}
@@ -223,23 +226,6 @@ func (s *Scanner) read(sub *SubQueue, seq uint64, readAhead int) *store.StoredMe
 		return nil
 	}
 	return &s.page[0]
-}
-
-// inMemoryFrom yields the requeued entries, which must be sorted, and those of the head, from an order on.
-func (s *SubQueue) inMemoryFrom(order uint64) iter.Seq[Entry] {
-	count := len(s.requeued) + s.head.Len()
-	at := func(i int) *Entry {
-		if i < len(s.requeued) {
-			return &s.requeued[i]
-		}
-		return s.head.At(i - len(s.requeued))
-	}
-	return func(yield func(Entry) bool) {
-		i := sort.Search(count, func(i int) bool { return at(i).order >= order })
-		for i < count && yield(*at(i)) {
-			i++
-		}
-	}
 }
 
 // RemoveScanned removes messages from wherever they are in the queue. They must be in the order in

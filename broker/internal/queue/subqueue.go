@@ -2,7 +2,6 @@ package queue
 
 import (
 	"container/heap"
-	"iter"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -82,18 +81,14 @@ func (s *SubQueue) push(e Entry) {
 	s.queue.changeReady(1, int64(e.Size))
 }
 
-// inMemory yields the requeued entries, in any order, and then those of the head.
-func (s *SubQueue) inMemory() iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for i := range s.requeued {
-			if !yield(&s.requeued[i]) {
-				return
-			}
-		}
-		for i := 0; i < s.head.Len() && yield(s.head.At(i)); i++ {
-			continue
-		}
+// inMemory counts the requeued entries and those of the head. entryAt numbers them in that order.
+func (s *SubQueue) inMemory() int { return len(s.requeued) + s.head.Len() }
+
+func (s *SubQueue) entryAt(i int) *Entry {
+	if i < len(s.requeued) {
+		return &s.requeued[i]
 	}
+	return s.head.At(i - len(s.requeued))
 }
 
 func (s *SubQueue) purge() (purged int64) {
@@ -119,8 +114,8 @@ func (s *SubQueue) purge() (purged int64) {
 
 // clear drops the ready entries from memory, and leaves the store as it is.
 func (s *SubQueue) clear() {
-	for e := range s.inMemory() {
-		s.detach(e)
+	for i := range s.inMemory() {
+		s.detach(s.entryAt(i))
 	}
 	s.queue.group.Requeued -= int64(len(s.requeued))
 	s.requeued, s.head, s.backlog = nil, deque.Deque[Entry]{}, store.Totals{}

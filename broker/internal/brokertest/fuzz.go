@@ -3,6 +3,7 @@ package brokertest
 import (
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"testing"
@@ -29,4 +30,18 @@ func (b *Broker) Converse(t testing.TB, listener string, sent []byte) []byte {
 		t.Fatalf("the connection is still open, after %.200q", received)
 	}
 	return received
+}
+
+// PanicLogger logs nothing, and ends the process at a panic that the broker has contained. A fuzzer would miss that otherwise.
+func PanicLogger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+		Level: slog.LevelError,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == "stack" {
+				go panic("the broker has contained a panic:\n" + a.Value.String()) // where nothing recovers
+				select {}
+			}
+			return a
+		},
+	}))
 }
