@@ -301,17 +301,24 @@ func TestSubscribersThatStopReadingRaiseNoAlarmForOtherVhosts(t *testing.T) {
 		b.must(socket.(*net.TCPConn).SetReadBuffer(4 << 10))
 		b.exchange(socket, open091+frame091(1, 1, "\x00\x3c\x00\x14\x00\x00\x02"+queue+"\x00\x02\x00\x00\x00\x00"), "amq.ctag")
 	}
-	// Without a pause, so that one read has enough to fill every buffer.
+	// Without a pause, so that one read has enough to fill every buffer. The test makes little garbage
+	// meanwhile, since what is allocated during a collection counts as memory in use.
 	var sent atomic.Bool
+	body := make([]byte, size)
 	go func() {
 		var last *amqp.DeferredConfirmation
 		for i, err := 0, error(nil); i < messages && err == nil; i++ {
-			last, err = hoarder.PublishWithDeferredConfirm("amq.fanout", "", false, false, amqp.Publishing{Body: make([]byte, size)})
+			last, err = hoarder.PublishWithDeferredConfirm("amq.fanout", "", false, false, amqp.Publishing{Body: body})
 		}
 		sent.Store(last != nil && last.Wait())
 	}()
 	testenv.Eventually(b.t, "all are sent, or the sockets take no more", func() bool {
-		return sent.Load() || !strings.Contains(b.do("GET queues/%2F?name=^..$&use_regex=true&page=1&page_size=500"), `"messages":0,`)
+		for i := 0; i < subscribers && !sent.Load(); i++ {
+			if q, _, _ := b.currentEngine().Queue("/", fmt.Sprintf("%02x", i)); q.Ready == 0 {
+				return false
+			}
+		}
+		return true
 	})
 	if held, limit := collectedHeap(), b.config.memoryAlarmLimit(); held > limit {
 		t.Errorf("%d MiB are in use, and the alarm is at %d", held>>20, limit>>20)
