@@ -11,6 +11,7 @@ import (
 )
 
 // Kind is a kind of object on a broker. Each has a file of its own here, which registers it.
+// It becomes part of a ConfigMap's key, so it has no spaces.
 type Kind string
 
 // Object is something on a broker, such as a Queue or a User.
