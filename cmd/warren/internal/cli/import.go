@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
 	"github.com/warrenmq/warren/cmd/warren/internal/importer"
+	"github.com/warrenmq/warren/cmd/warren/internal/kube"
 	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/brokerclient"
@@ -42,7 +42,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 			return usageError{fmt.Errorf("--broker names a Broker to read from; to refer to it in the manifests, use --broker-ref %s", from.cluster.Broker)}
 		}
 		// Here a namespace does not say that the cluster is meant.
-		if from.cluster == (cluster.Options{Namespace: options.Namespace}) {
+		if from.cluster == (kube.Options{Namespace: options.Namespace}) {
 			from.url = cmp.Or(from.url, os.Getenv(urlVariable))
 		}
 		result, err := from.imported(options)
@@ -63,7 +63,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 func (s *source) imported(options importer.Options) (*importer.Result, error) {
 	documents, faults, err := s.read()
 	if len(s.files) == 0 {
-		err = s.withClient(cluster.Purpose{WholeBroker: true}, func(client *brokerclient.Client, _ *cluster.Access) error {
+		err = s.withClient(kube.Purpose{WholeBroker: true}, func(client *brokerclient.Client, _ *kube.Access) error {
 			export, err := client.Definitions(s.cmd.Context())
 			if err != nil {
 				return fmt.Errorf("exporting the definitions, which takes an administrator: %w", err)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
 	"github.com/warrenmq/warren/cmd/warren/internal/importer"
+	"github.com/warrenmq/warren/cmd/warren/internal/kube"
 	"github.com/warrenmq/warren/cmd/warren/internal/lint"
 	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
@@ -82,7 +82,7 @@ func (s *source) planEverything() (*plan.Set, error) {
 		}
 		documents = result.Manifests
 	default:
-		documents, err = cluster.Resources(s.cmd.Context(), s.cluster, s.notify)
+		documents, err = kube.Resources(s.cmd.Context(), s.cluster, s.notify)
 	}
 	if err != nil {
 		return nil, s.withAlternatives(err)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
+	"github.com/warrenmq/warren/cmd/warren/internal/kube"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
@@ -32,7 +32,7 @@ func (s *source) notify(format string, args ...any) { notify(s.cmd, format, args
 
 // onBroker runs use on the broker at the URL, or else on the one in the cluster.
 func (s *source) onBroker(use func(remote) error) error {
-	return s.withClient(cluster.Purpose{Vhost: s.vhost, ReadOnly: s.completing}, func(client *brokerclient.Client, access *cluster.Access) error {
+	return s.withClient(kube.Purpose{Vhost: s.vhost, ReadOnly: s.completing}, func(client *brokerclient.Client, access *kube.Access) error {
 		vhost, err := s.vhostOn(client, access)
 		if err != nil {
 			return err
@@ -45,7 +45,7 @@ func (s *source) onBroker(use func(remote) error) error {
 	})
 }
 
-func (s *source) withClient(purpose cluster.Purpose, use func(*brokerclient.Client, *cluster.Access) error) error {
+func (s *source) withClient(purpose kube.Purpose, use func(*brokerclient.Client, *kube.Access) error) error {
 	purpose.Notify = s.notify
 	access, err := s.findBroker(purpose)
 	if err != nil {
@@ -54,7 +54,7 @@ func (s *source) withClient(purpose cluster.Purpose, use func(*brokerclient.Clie
 	defer access.Close()
 	location := access.Location
 	client, err := brokerclient.Connect(s.cmd.Context(), location, access.Dial)
-	switch refusal, byProxy := errors.AsType[*cluster.ProxyError](err); {
+	switch refusal, byProxy := errors.AsType[*kube.ProxyError](err); {
 	case byProxy:
 		return refusal
 	case errors.Is(err, brokerclient.ErrLogin) && location.Via != nil:
@@ -70,7 +70,7 @@ func (s *source) withClient(purpose cluster.Purpose, use func(*brokerclient.Clie
 
 // vhostOn gives the vhost that is named, or else the namespace's. A URL knows no namespaces: there it is the vhost
 // named for -n if the broker has that, or the only one that the user may see, or "/".
-func (s *source) vhostOn(client *brokerclient.Client, access *cluster.Access) (string, error) {
+func (s *source) vhostOn(client *brokerclient.Client, access *kube.Access) (string, error) {
 	if s.vhost != "" {
 		return s.vhost, nil
 	}
@@ -99,16 +99,16 @@ func (s *source) vhostOn(client *brokerclient.Client, access *cluster.Access) (s
 // address is the broker's URL, or empty for the cluster's broker.
 func (s *source) address() string {
 	// Naming a cluster is more deliberate than a variable that was left set.
-	if s.url == "" && s.cluster == (cluster.Options{}) {
+	if s.url == "" && s.cluster == (kube.Options{}) {
 		return os.Getenv(urlVariable)
 	}
 	return s.url
 }
 
-func (s *source) findBroker(purpose cluster.Purpose) (*cluster.Access, error) {
+func (s *source) findBroker(purpose kube.Purpose) (*kube.Access, error) {
 	address := s.address()
 	if address == "" {
-		access, err := cluster.Connect(s.cmd.Context(), s.cluster, purpose)
+		access, err := kube.Connect(s.cmd.Context(), s.cluster, purpose)
 		return access, s.withAlternatives(err)
 	}
 	endpoint, err := endpointAt(address)
@@ -121,13 +121,13 @@ func (s *source) findBroker(purpose cluster.Purpose) (*cluster.Access, error) {
 		return nil, err
 	}
 	location, err := endpoint.Parse()
-	return &cluster.Access{Location: location}, err
+	return &kube.Access{Location: location}, err
 }
 
 // withAlternatives adds, to the error that there is no cluster, what else the command works on.
 func (s *source) withAlternatives(err error) error {
 	switch {
-	case !errors.Is(err, cluster.ErrNoCluster):
+	case !errors.Is(err, kube.ErrNoCluster):
 		return err
 	case s.cmd.Flags().Lookup("filename") != nil:
 		return fmt.Errorf("%w; or give files with -f, or a broker with --url", err)

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/api/v1beta1"
-	"github.com/warrenmq/warren/cmd/warren/internal/cluster"
 	"github.com/warrenmq/warren/cmd/warren/internal/importer"
+	"github.com/warrenmq/warren/cmd/warren/internal/kube"
 	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
@@ -25,7 +25,7 @@ type source struct {
 	files       []string
 	url, caFile string
 	vhost       string
-	cluster     cluster.Options
+	cluster     kube.Options
 	// otherVhosts has those that were passed over, if the vhost was not named.
 	otherVhosts []string
 	// completing says that the shell is asking for names.

@@ -1,5 +1,5 @@
-// Package cluster finds a Broker in Kubernetes, and makes a way to it from outside.
-package cluster
+// Package kube finds a Broker in Kubernetes, and makes a way to it from outside.
+package kube
 
 import (
 	"context"

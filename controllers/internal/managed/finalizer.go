@@ -100,6 +100,7 @@ func (r *Reconciliation[R]) retain(ctx context.Context) error {
 }
 
 // delete deletes an object that the resource has applied. It returns Orphaned if the object has to stay.
+// What blocks a deletion, such as a queue's messages, is in each kind's own Delete.
 func (r *Reconciliation[R]) delete(ctx context.Context, applied brokerclient.Object) error {
 	key := applied.Key()
 	if topology.BuiltIn(key) || r.View.IsOwnAccount(key) {
