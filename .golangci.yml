@@ -88,6 +88,7 @@ linters:
           files: ["${config-path}/broker/internal/protocol/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/message

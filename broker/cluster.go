@@ -146,16 +146,16 @@ func refuseRequest(client net.Conn, reason string) {
 		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 }
 
-var _ transport.Relay = proxy.RelayAddr{}
+var _ transport.ProxyAddr = proxy.RelayAddr{}
 
 // closeEvictedWhenIdle lets the HTTP client of a stopping follower finish its request, as that of a stopping leader may.
 func closeEvictedWhenIdle(client net.Conn, state http.ConnState) {
-	relay, relayed := client.LocalAddr().(transport.Relay)
+	relay, relayed := client.LocalAddr().(transport.ProxyAddr)
 	switch {
 	case relayed && state == http.StateIdle:
-		relay.OnEviction(func() { _ = client.Close() }) // it is owed nothing
+		relay.OnNodeDown(func() { _ = client.Close() }) // it is owed nothing
 	case relayed && state == http.StateActive:
-		relay.OnEviction(nil)
+		relay.OnNodeDown(nil)
 	}
 }
 

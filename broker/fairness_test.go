@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"runtime"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
@@ -275,6 +277,7 @@ func TestLowMemoryBlocksOnlyTheVhostThatHoldsIt(t *testing.T) {
 			_, err := io.WriteString(socket, frame091(1, channel, "\x00\x14\x00\x0a\x00")+startPublish091(channel, size)+frame091(3, channel, strings.Repeat("x", size/8)))
 			b.must(err)
 		}
+		runtime.GC() // the memory in use is known only after a collection, and must not leap to the whole broker's alarm
 		if sockets = append(sockets, socket); int64(held) > limit {
 			t.Fatal("the vhost is never blocked")
 		}

@@ -37,7 +37,7 @@ func openForLarge(t *testing.T) *bench {
 }
 
 func (b *bench) waitingForRoom() (incoming, outgoing int) {
-	return b.service.Load().sockets.WaitingForRoom()
+	return b.service.Load().sockets.BudgetWaiters()
 }
 
 func (b *bench) awaitQueued(want int) {

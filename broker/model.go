@@ -42,7 +42,7 @@ const modelOwner = "model"
 // NewModel gives a model of a new broker.
 func NewModel() (*Model, error) {
 	quiet, owner := slog.New(slog.DiscardHandler), engine.Credentials{Username: modelOwner, Password: modelOwner}
-	s, err := store.Open("", store.Options{FS: simfs.New(0), Logger: quiet})
+	s, err := store.Open("", store.Options{FS: simfs.Volatile(), Logger: quiet})
 	if err != nil {
 		return nil, err
 	}

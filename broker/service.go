@@ -56,7 +56,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		holdsLease = lease.Holds
 	}
 	sockets := &transport.Server{
-		Logger: c.Logger, HandshakeTime: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
+		Logger: c.Logger, HandshakeTimeout: c.HandshakeTimeout, MaxSockets: c.MaxConnections + spareSockets,
 		MaxStuckBytes: c.MemoryLimit / 4, Lease: lease,
 	}
 	e, err := engine.Open(st, engine.Config{
@@ -70,15 +70,15 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		RetainedBytes: c.MemoryLimit / 16,
 		TrackedBytes:  c.MemoryLimit / 4,
 		CacheBytes:    min(maxCacheBytes, c.MemoryLimit/8),
-		Budget:        sockets.LimitBodies(int(c.MemoryLimit / bodiesShare)),
+		Budget:        sockets.SetBodyBudget(int(c.MemoryLimit / bodiesShare)),
 	})
 	if err != nil {
 		return nil, err
 	}
 	s := &service{Broker: b, store: st, engine: e, handoffs: map[string]*handoffListener{}}
 	s.stopped, s.stop = context.WithCancel(context.Background())
-	s.sockets, sockets.Alarm, sockets.BlockedVhosts, sockets.CountPanic = sockets, e.Alarm, e.BlockedVhosts, e.CountPanic
-	s.running.Go(func() { s.sockets.Relieve(s.stopped) })
+	s.sockets, sockets.Alarm, sockets.BlockedVhosts, sockets.LogPanic = sockets, e.Alarm, e.BlockedVhosts, e.LogPanic
+	s.running.Go(func() { s.sockets.WatchConnections(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.stomp = &stomp.Server{Engine: e, Logger: c.Logger, Version: Version}
 	s.management = management.Proxied(web.Handler(&management.API{Engine: e, Node: b.node, Logger: c.Logger}))

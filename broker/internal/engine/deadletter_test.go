@@ -93,7 +93,7 @@ func TestAConsumerDrainsAFullDiskThatHasNoRoomForItsQueuesDeadLetters(t *testing
 		t.Run(cause, func(t *testing.T) {
 			fs := simfs.New(1)
 			fs.SetCapacity(4 << 20)
-			r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.ShareBytes = 8 << 10 })
+			r := startRigOn(t, store.Options{FS: fs, SegmentBytes: 128 << 10}, func(c *Config) { c.QuotaBytes = 8 << 10 })
 			r.declare(t, "dead", nil)
 			r.declare(t, "q", deadLettering(nil))
 			if cause == "expiry" {

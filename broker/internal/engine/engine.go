@@ -5,7 +5,7 @@
 // A message goes through publish.go, dispatch.go and settlement.go, and through deadletter.go if it dies.
 //
 // One lock guards everything in a vhost, and all that one critical section writes to the store is atomic: see
-// section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:
+// critical_section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:
 // Engine.mu, a vhost's, and then the store's or that of a client's output buffer. locks.go says how a critical section
 // gets the locks of several vhosts.
 package engine
@@ -49,8 +49,8 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
-	// ShareBytes, unless it is zero, replaces the quota of work for one critical section.
-	ShareBytes int
+	// QuotaBytes, unless it is zero, replaces the quota of work for one critical section.
+	QuotaBytes int
 	// HoldsLease, if set, reports whether this node is sure that no other leads. While it is not, nothing is delivered.
 	// It is called for each critical section, and must not block.
 	HoldsLease func(now time.Time) bool
@@ -97,7 +97,7 @@ type Engine struct {
 
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
 func Open(s *store.Store, config Config) (*Engine, error) {
-	config.ShareBytes = cmp.Or(config.ShareBytes, defaultQuotaBytes)
+	config.QuotaBytes = cmp.Or(config.QuotaBytes, defaultQuotaBytes)
 	e := &Engine{
 		config:      config,
 		store:       s,

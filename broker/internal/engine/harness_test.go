@@ -100,7 +100,7 @@ func publication(exchange, key string, deliveryMode uint8, body []byte) Publicat
 func caching(bytes int64) func(*Config) { return func(c *Config) { c.CacheBytes = bytes } }
 
 // cramped has so little memory, and so small a quota, that a few messages take every path that many would.
-func cramped(c *Config) { c.CacheBytes, c.ShareBytes = 64<<10, 2<<10 }
+func cramped(c *Config) { c.CacheBytes, c.QuotaBytes = 64<<10, 2<<10 }
 
 func tableOf(t *testing.T, values fields) message.Table {
 	t.Helper()

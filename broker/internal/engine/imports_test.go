@@ -149,7 +149,7 @@ func TestDeadLettersWaitForABusyImporterAndKeepTheirOrder(t *testing.T) {
 		"pushed out by a length limit": {limits: fields{"max-length": 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := startRig(t, func(c *Config) { c.ShareBytes = 32 << 10 })
+			r := startRig(t, func(c *Config) { c.QuotaBytes = 32 << 10 })
 			importer := r.in(t, "importer")
 			importer.importing(t, "q", r, nil)
 			r.declare(t, "work", toFanout)

@@ -169,7 +169,7 @@ func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 // whileUnlocked each time. If the broker stops, the next start does the rest.
 func (v *vhost) applyStaged(j *journal, c *commitResult, inSteps bool, whileUnlocked func()) error {
 	e := v.engine
-	v.CountStored(e.config.ShareBytes) // so that even the first step waits for Engine.bulkWrite
+	v.CountStored(e.config.QuotaBytes) // so that even the first step waits for Engine.bulkWrite
 	for {
 		var entries []store.StoredMessage
 		read := false

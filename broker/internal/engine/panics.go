@@ -24,9 +24,6 @@ func (q *liveQueue) recoverFrom(work func(*liveQueue)) {
 	work(q)
 }
 
-// CountPanic adds a panic that was recovered to Totals.Panics.
-func (e *Engine) CountPanic() { e.panics.Add(1) }
-
 // recoverJournalPanic is deferred where a start applies a journal. After a panic, the rest of the journal waits for the next start.
 func (e *Engine) recoverJournalPanic() {
 	if cause := recover(); cause != nil {
@@ -36,7 +33,7 @@ func (e *Engine) recoverJournalPanic() {
 
 // LogPanic logs and counts a panic. It must be called from the deferred function that recovered it, to get its stack.
 func (e *Engine) LogPanic(what string, cause any, where ...any) {
-	e.CountPanic()
+	e.panics.Add(1)
 	e.config.Logger.Error(what, append(where, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))...)
 }
 

@@ -106,7 +106,7 @@ func (t *Transaction) addPublish(p *Publication, attributes queue.Attributes, to
 		return t.failure
 	}
 	weight := queue.Weight(&p.Message, 1+to.count())
-	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.ShareBytes) && int64(weight) <= v.engine.cache.Free.Load()/2
+	fits := (t.messages == 0 || t.bytes+weight <= v.engine.config.QuotaBytes) && int64(weight) <= v.engine.cache.Free.Load()/2
 	if t.journal == nil && !fits {
 		t.startJournal()
 	}

@@ -91,7 +91,7 @@ func newVhost(e *Engine, spec catalog.Vhost) *vhost {
 		staging:   map[*Transaction]struct{}{},
 		importers: map[*vhost]int{},
 	}
-	v.ownSection = section{Batch: queue.NewBatch(e.store, e.config.ShareBytes), owner: v}
+	v.ownSection = section{Batch: queue.NewBatch(e.store, e.config.QuotaBytes), owner: v}
 	v.queues.Cache = &e.cache
 	v.enter(&v.ownSection)
 	v.maxBytes = -1

@@ -1,6 +1,8 @@
 package protocol
 
-import "github.com/warrenmq/warren/broker/internal/protocol/transport"
+import (
+	"github.com/warrenmq/warren/broker/internal/message"
+)
 
 const (
 	// A connection may be in the middle of sending as many bytes as this many messages of the largest size.
@@ -23,7 +25,7 @@ func (b *Body) Len() int { return len(b.data) }
 
 // room is the body's part of the broker's budget, which covers only large bodies.
 func (b *Body) room() int {
-	if transport.IsLarge(b.capacity) {
+	if message.IsLarge(b.capacity) {
 		return b.capacity
 	}
 	return 0
@@ -41,7 +43,7 @@ func (c *Connection[Extra]) DeclareBody(b *Body, size int) { c.resize(b, size, s
 // GrowBody makes room for a body of no declared size to reach this one. It takes half as much again,
 // so that the body need not wait for the budget at every step.
 func (c *Connection[Extra]) GrowBody(b *Body, size int) {
-	if size > b.capacity && transport.IsLarge(size) {
+	if size > b.capacity && message.IsLarge(size) {
 		c.resize(b, b.size, max(size, min(size+size/2, c.Engine.MaxMessageBytes())))
 	}
 }

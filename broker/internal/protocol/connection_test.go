@@ -17,9 +17,9 @@ import (
 // serve runs a test on a connection whose batches go to submit, and which has no engine.
 func serve(t *testing.T, submit func(*Batch[struct{}]) error, test func(*Connection[struct{}])) {
 	sockets := &transport.Server{
-		Logger: slog.New(slog.DiscardHandler), HandshakeTime: testenv.Timeout, MaxSockets: 1, Alarm: func() *engine.Alarm { return nil },
+		Logger: slog.New(slog.DiscardHandler), HandshakeTimeout: testenv.Timeout, MaxSockets: 1, Alarm: func() *engine.Alarm { return nil },
 	}
-	sockets.LimitBodies(1 << 30)
+	sockets.SetBodyBudget(1 << 30)
 	served, client := net.Pipe()
 	finished := false
 	sockets.Handle(served, func(socket *transport.Conn) {

@@ -3,8 +3,11 @@ package operator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -60,4 +63,34 @@ func RejectedWrite(err error) error {
 		return conditions.NotReady(v1beta1.ReasonRejected, "the API server refused: %s", err).WithRetry()
 	}
 	return err
+}
+
+// GetSecret reads a Secret that a spec names.
+func (o *Operator) GetSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	err := o.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, secret)
+	if apierrors.IsNotFound(err) {
+		return nil, conditions.WaitingFor(fmt.Sprintf("Secret %q", name))
+	}
+	return secret, err
+}
+
+// GetOwnedSecret is GetOwned for a Secret.
+func (o *Operator) GetOwnedSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	return secret, o.GetOwned(ctx, namespace, name, secret)
+}
+
+// UpdateSecret mutates a Secret from GetOwnedSecret, and writes it if that makes a difference. The write fails if the
+// Secret was edited or deleted since it was read, so that an old password never comes back. The owner may be nil.
+func (o *Operator) UpdateSecret(ctx context.Context, owner client.Object, secret *corev1.Secret, mutate func()) error {
+	before := secret.DeepCopy()
+	mutate()
+	if err := o.Own(owner, secret); err != nil || equality.Semantic.DeepEqual(before, secret) {
+		return err
+	}
+	if secret.UID == "" {
+		return RejectedWrite(o.Live.Create(ctx, secret))
+	}
+	return RejectedWrite(o.Live.Update(ctx, secret))
 }

@@ -38,3 +38,50 @@ func (t *Tenant) CheckObject(ctx context.Context, object brokerclient.Object) er
 func KeepsAccess(resource v1beta1.Resource, refusal error) bool {
 	return tenancy.IsInvalidSelector(refusal) && resource.GetObjectStatus().Applied != nil && conditions.ReadyOf(resource).Reason != v1beta1.ReasonNotAllowed
 }
+
+// MustRevoke reports whether an object that the namespace has made must now be deleted, since it has lost its access.
+func (t *Tenant) MustRevoke(ctx context.Context, key brokerclient.Key) (bool, error) {
+	guestBinding := key.Kind == brokerclient.KindBinding && !key.IsImport() && t.Rules.OwnerOf(key.Vhost, tenancy.Vhost{}) != t.Rules.Namespace
+	if !tenancy.IsRevocable(key) && !guestBinding {
+		return false, nil
+	}
+	facts, err := t.facts(ctx, key)
+	// Who holds a binding's ends can only spare it, so they are looked up last.
+	if err == nil && guestBinding && t.Rules.Revokes(key, facts) {
+		ends := key.Dependencies()[1:]
+		if facts.SourceHolders, err = t.namespacesHolding(ctx, ends[0]); err == nil {
+			facts.DestinationHolders, err = t.namespacesHolding(ctx, ends[1])
+		}
+	}
+	return err == nil && t.Rules.Revokes(key, facts), err
+}
+
+// Revoke deletes an object that the namespace may no longer have, unless a namespace that may have it holds it too.
+// The caller has locked the object.
+func (t *Tenant) Revoke(ctx context.Context, key brokerclient.Key) (deleted bool, err error) {
+	holders, err := t.Holders(ctx, key)
+	if err != nil {
+		return false, err
+	}
+	for _, holder := range holders {
+		theirs, err := t.TenantOf(ctx, holder.Resource)
+		if err != nil {
+			return false, err
+		}
+		if revoke, err := theirs.MustRevoke(ctx, key); !revoke {
+			return false, err
+		}
+	}
+	found, err := t.View.Refresh(ctx, key)
+	if found == nil || t.View.IsOwnAccount(key) {
+		return false, err
+	}
+	if err := t.View.Delete(ctx, found); err != nil {
+		return false, err
+	}
+	t.View.Changed(key)
+	if key.Kind == brokerclient.KindPermission {
+		return true, t.View.Disconnect(ctx, key.Name)
+	}
+	return true, nil
+}

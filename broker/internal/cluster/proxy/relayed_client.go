@@ -129,9 +129,9 @@ type RelayAddr struct {
 	client *relayedClient
 }
 
-// OnEviction sets what is called, perhaps more than once, when that node stops or is lost. If that
+// OnNodeDown sets what is called, perhaps more than once, when that node stops or is lost. If that
 // has happened already, the call comes at once. Nil sets nothing to be called.
-func (a RelayAddr) OnEviction(notify func()) {
+func (a RelayAddr) OnNodeDown(notify func()) {
 	c := a.client
 	c.mu.Lock()
 	evicted := c.evicted
@@ -142,8 +142,8 @@ func (a RelayAddr) OnEviction(notify func()) {
 	}
 }
 
-// IsSilent reports whether that node has failed to answer lately.
-func (a RelayAddr) IsSilent() bool {
+// IsUnreachable reports whether that node has failed to answer lately.
+func (a RelayAddr) IsUnreachable() bool {
 	status, fresh := a.client.proxy.config.Transport.Status(a.client.via)
 	return !fresh || time.Since(status.Asked) > 2*peer.ProbeInterval
 }

@@ -3,6 +3,7 @@ package amqp091
 import (
 	"cmp"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 )
 
@@ -15,7 +16,7 @@ func (ch *channel) declareExchange(d *decoder) error {
 	case flags.has(0):
 		err = ch.conn.EngineConn.CheckExchange(name)
 	default:
-		_, err = ch.conn.EngineConn.DeclareExchange(engine.Exchange{
+		_, err = ch.conn.EngineConn.DeclareExchange(catalog.Exchange{
 			Name: name, Type: kind, Durable: flags.has(1), AutoDelete: flags.has(2), Internal: flags.has(3), Arguments: arguments,
 		})
 	}
@@ -32,9 +33,9 @@ func (ch *channel) deleteExchange(d *decoder) error {
 	return ch.reply(err, flags.has(1), exchangeDeleteOK, nil)
 }
 
-func readExchangeBinding(d *decoder) (b engine.Binding, noWait bool, err error) {
+func readExchangeBinding(d *decoder) (b catalog.Binding, noWait bool, err error) {
 	d.skipTicket()
-	b = engine.Binding{ToExchange: true, Destination: d.name(), Source: d.name(), RoutingKey: d.shortString()}
+	b = catalog.Binding{ToExchange: true, Destination: d.name(), Source: d.name(), RoutingKey: d.shortString()}
 	noWait, b.Arguments = d.bits().has(0), d.table()
 	return b, noWait, d.finish()
 }
@@ -73,7 +74,7 @@ func (ch *channel) declareQueue(d *decoder) error {
 	case flags.has(0):
 		declared, err = ch.conn.EngineConn.CheckQueue(name)
 	default:
-		declared, err = ch.conn.EngineConn.DeclareQueue(engine.Queue{
+		declared, err = ch.conn.EngineConn.DeclareQueue(catalog.Queue{
 			Name: name, Durable: flags.has(1), Exclusive: flags.has(2), AutoDelete: flags.has(3), Arguments: arguments,
 		})
 	}
@@ -83,7 +84,7 @@ func (ch *channel) declareQueue(d *decoder) error {
 
 // readQueueBinding reads the fields that queue.bind and queue.unbind start with. If both the queue
 // and the key are empty, both are the name of the last declared queue.
-func (ch *channel) readQueueBinding(d *decoder) (b engine.Binding, err error) {
+func (ch *channel) readQueueBinding(d *decoder) (b catalog.Binding, err error) {
 	d.skipTicket()
 	name := d.name()
 	b.Source, b.RoutingKey = d.name(), d.shortString()

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"strconv"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
@@ -79,7 +80,7 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 		err = conn.findQueue(&from, t.durable)
 	case !from.IsQueue:
 		if _, err = c.declareExclusiveQueue(); err == nil {
-			err = conn.EngineConn.Bind(engine.Binding{Source: from.Exchange, Destination: c.exclusiveQueue, RoutingKey: string(from.Key)})
+			err = conn.EngineConn.Bind(catalog.Binding{Source: from.Exchange, Destination: c.exclusiveQueue, RoutingKey: string(from.Key)})
 		}
 		return c.exclusiveQueue, err
 	}

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
@@ -122,7 +123,7 @@ func (l *link) refuse(a *attachFrame, reason error) error {
 
 // declareExclusiveQueue declares the link's own queue, and gives its address.
 func (l *link) declareExclusiveQueue() (address string, err error) {
-	declared, err := l.session.conn.EngineConn.DeclareQueue(engine.Queue{Exclusive: true})
+	declared, err := l.session.conn.EngineConn.DeclareQueue(catalog.Queue{Exclusive: true})
 	l.exclusiveQueue = declared.Name
 	return convert.QueueAddress(declared.Name), err
 }

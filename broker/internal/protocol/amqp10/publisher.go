@@ -4,11 +4,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 const (
@@ -84,7 +85,7 @@ func (p *publisher) resolveTarget(t *terminus) (err error) {
 func (c *connection) findQueue(a *protocol.Address, durable bool) error {
 	_, err := c.EngineConn.CheckQueue(string(a.Key))
 	if a.Declares && engine.KindOf(err) == engine.NotFound {
-		_, err = c.EngineConn.DeclareQueue(engine.Queue{Name: string(a.Key), Durable: durable})
+		_, err = c.EngineConn.DeclareQueue(catalog.Queue{Name: string(a.Key), Durable: durable})
 	}
 	return err
 }
@@ -190,7 +191,7 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	if a.Message.Exchange, a.Message.RoutingKey = p.target.Exchange, p.target.Key; p.target.NoKey {
 		a.Message.RoutingKey = a.Subject
 	}
-	if transport.IsLarge(len(payload)) {
+	if message.IsLarge(len(payload)) {
 		// The router remembers its last key, which would keep the whole payload in memory.
 		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}

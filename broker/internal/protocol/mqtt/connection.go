@@ -97,7 +97,7 @@ func (c *connection) read(p *packet) error {
 				}
 				continue
 			}
-			if transport.IsLarge(length) {
+			if message.IsLarge(length) {
 				in.Skip(size)
 				return c.readLargePacket(p, length)
 			}

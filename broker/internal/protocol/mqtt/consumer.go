@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
@@ -62,7 +63,7 @@ func (c *connection) ensureQueue(qos byte) error {
 	if c.consuming[qos] {
 		return nil
 	}
-	spec := engine.Queue{Name: c.queueName(qos), Exclusive: c.cleanSession, Durable: !c.cleanSession}
+	spec := catalog.Queue{Name: c.queueName(qos), Exclusive: c.cleanSession, Durable: !c.cleanSession}
 	if !c.cleanSession {
 		// Classic whatever the vhost's default, so that a message keeps its place until its PUBACK.
 		spec.Arguments = message.Table{}.
@@ -75,8 +76,8 @@ func (c *connection) ensureQueue(qos byte) error {
 	return c.consume(qos, func() {})
 }
 
-func (c *connection) binding(qos byte, bindingKey string) engine.Binding {
-	return engine.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: bindingKey}
+func (c *connection) binding(qos byte, bindingKey string) catalog.Binding {
+	return catalog.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: bindingKey}
 }
 
 type filter struct {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 )
@@ -84,8 +84,8 @@ func argumentsOf(f *frame, names ...string) (arguments message.Table) {
 }
 
 // queueOf gives the queue that a frame declares. A shared one is durable unless the frame says otherwise.
-func queueOf(f *frame, name string, shared bool) engine.Queue {
-	return engine.Queue{
+func queueOf(f *frame, name string, shared bool) catalog.Queue {
+	return catalog.Queue{
 		Name:       name,
 		Durable:    f.flag("durable", shared || f.flag("persistent", false)),
 		AutoDelete: f.flag("auto-delete", !shared),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
@@ -30,7 +31,7 @@ type connection struct {
 
 	publisher *engine.Session
 	// declared has the queues that a SEND need not declare again.
-	declared map[string]engine.Queue
+	declared map[string]catalog.Queue
 
 	subscriptions map[string]*subscription // by tag
 	lastSession   int
@@ -50,7 +51,7 @@ var batches sync.Pool
 // Serve speaks with one client until either side ends the connection.
 func (s *Server) Serve(socket *transport.Conn) {
 	c := &connection{
-		declared: map[string]engine.Queue{}, subscriptions: map[string]*subscription{},
+		declared: map[string]catalog.Queue{}, subscriptions: map[string]*subscription{},
 		replyQueues: map[string][]byte{}, transactions: map[string]*transaction{},
 	}
 	c.Init(protocol.Server(*s), socket, &batches, c.handleBatch)

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -135,7 +136,7 @@ func (c *connection) replyQueue(destination string) ([]byte, error) {
 	if name := c.replyQueues[destination]; name != nil {
 		return name, nil
 	}
-	declared, err := c.EngineConn.DeclareQueue(engine.Queue{Exclusive: true, AutoDelete: true})
+	declared, err := c.EngineConn.DeclareQueue(catalog.Queue{Exclusive: true, AutoDelete: true})
 	if err != nil {
 		return nil, err
 	}

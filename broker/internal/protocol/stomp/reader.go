@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
-	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 )
 
 // noLength stands for a missing content-length. The body then ends at the first zero byte.
@@ -37,7 +37,7 @@ func (c *connection) nextFrame() (*frame, error) {
 	}
 	rest := in.Bytes()[headSize:]
 	end := bodyEnd(rest, length)
-	if end < 0 || transport.IsLarge(end) {
+	if end < 0 || message.IsLarge(end) {
 		in.Skip(headSize)
 		return c.readBody(f.clone(), length)
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 )
@@ -58,7 +59,7 @@ func (c *connection) nameSubscriptionQueue(s *subscription, f *frame, from proto
 	}
 	_, err = c.EngineConn.CheckQueue(unique)
 	hasUnique := engine.KindOf(err) != engine.NotFound // any other error comes again at the declaration
-	standardIsOurs := slices.ContainsFunc(bindings, func(b engine.Binding) bool { return b.Source == from.Exchange })
+	standardIsOurs := slices.ContainsFunc(bindings, func(b catalog.Binding) bool { return b.Source == from.Exchange })
 	switch {
 	case standardIsOurs && hasUnique:
 		s.queue, s.legacyQueue = standard, unique
@@ -80,7 +81,7 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from protoco
 	if err != nil {
 		return err
 	}
-	binding := engine.Binding{Source: from.Exchange, Destination: s.queue, RoutingKey: string(from.Key)}
+	binding := catalog.Binding{Source: from.Exchange, Destination: s.queue, RoutingKey: string(from.Key)}
 	if err = c.EngineConn.Bind(binding); err == nil && s.legacyQueue != "" {
 		err = c.unbindLegacyQueue(s, binding)
 	}
@@ -95,7 +96,7 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from protoco
 }
 
 // unbindLegacyQueue keeps the second queue of a subscription from filling, and deletes it if nothing is left in it.
-func (c *connection) unbindLegacyQueue(s *subscription, binding engine.Binding) error {
+func (c *connection) unbindLegacyQueue(s *subscription, binding catalog.Binding) error {
 	binding.Destination = s.legacyQueue
 	if _, err := c.EngineConn.Unbind(binding); err != nil {
 		return err

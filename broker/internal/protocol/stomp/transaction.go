@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
@@ -26,7 +27,7 @@ type transaction struct {
 	*engine.Transaction
 	publishes []engine.Publication
 	// queues has the /queue/ destinations of the publishes, which are declared again in case they have been deleted.
-	queues        map[string]engine.Queue
+	queues        map[string]catalog.Queue
 	deferredBytes int
 	// settlements always wait for the COMMIT, since the engine lets nothing else settle the deliveries of a transaction.
 	settlements []deferredSettlement
@@ -53,7 +54,7 @@ func (c *connection) begin(f *frame) error {
 	case len(c.transactions) == maxTransactions:
 		return fatalError("not_allowed", "the connection has reached the limit of %d open transactions", maxTransactions)
 	default:
-		c.transactions[id] = &transaction{Transaction: c.EngineConn.Begin(), queues: map[string]engine.Queue{}}
+		c.transactions[id] = &transaction{Transaction: c.EngineConn.Begin(), queues: map[string]catalog.Queue{}}
 		return nil
 	}
 }

@@ -29,7 +29,7 @@ func openEngine(t *testing.T, fs *simfs.FS) *engine.Engine {
 	s, err := store.Open("", store.Options{FS: fs, Logger: quiet})
 	testenv.Must(t, err)
 	e, err := engine.Open(s, engine.Config{
-		Logger: quiet, Admin: admin, MaxConnections: 1, ShareBytes: 128 << 10,
+		Logger: quiet, Admin: admin, MaxConnections: 1, QuotaBytes: 128 << 10,
 		MaxMessageBytes: 1 << 20, MaxTransactionBytes: 2 << 20, CacheBytes: 8 << 20, TrackedBytes: 1 << 20,
 	})
 	testenv.Must(t, err)
@@ -42,8 +42,8 @@ func openEngine(t *testing.T, fs *simfs.FS) *engine.Engine {
 
 // connect logs in, and gives a function that sends frames and reads one, which must have that command.
 func connect(t *testing.T, e *engine.Engine) (exchange func(frames, command string) string) {
-	sockets := &transport.Server{Logger: quiet, HandshakeTime: testenv.Timeout, MaxSockets: 1, Alarm: e.Alarm}
-	sockets.LimitBodies(8 << 20)
+	sockets := &transport.Server{Logger: quiet, HandshakeTimeout: testenv.Timeout, MaxSockets: 1, Alarm: e.Alarm}
+	sockets.SetBodyBudget(8 << 20)
 	served, client := net.Pipe()
 	go sockets.Handle(served, (&Server{Engine: e, Logger: quiet}).Serve)
 	t.Cleanup(func() {

@@ -67,9 +67,9 @@ type progress struct {
 	idleReviews int
 }
 
-// Relieve reviews the connections every second until the context ends. Otherwise a memory alarm could last
+// WatchConnections reviews the connections every second until the context ends. Otherwise a memory alarm could last
 // forever: a blocked connection cannot finish its half-received messages, and a stalled client may never do so.
-func (s *Server) Relieve(ctx context.Context) {
+func (s *Server) WatchConnections(ctx context.Context) {
 	ticker := time.NewTicker(reviewInterval)
 	defer ticker.Stop()
 	for seen := map[*Conn]progress(nil); ; {

@@ -17,7 +17,7 @@ type budgeted struct {
 
 func newBudgeted(t *testing.T) budgeted {
 	server := newServer(t)
-	server.LimitBodies(10 * mebibyte)
+	server.SetBodyBudget(10 * mebibyte)
 	return budgeted{server, t}
 }
 
@@ -29,7 +29,7 @@ func (s budgeted) connect() *Conn {
 
 func (s budgeted) expectWaiting(want int) {
 	s.t.Helper()
-	if incoming, outgoing := s.WaitingForRoom(); incoming+outgoing != want {
+	if incoming, outgoing := s.BudgetWaiters(); incoming+outgoing != want {
 		s.t.Fatalf("%d wait, want %d", incoming+outgoing, want)
 	}
 }

@@ -15,14 +15,14 @@ type Lease interface {
 	Await() bool
 }
 
-// Relay is the local address of a client that is proxied by another node. It is an address because
+// ProxyAddr is the local address of a client that is proxied by another node. It is an address because
 // WebSocket and HTTP wrap the socket, and pass on little else.
-type Relay interface {
-	// OnEviction sets what is called when that node stops or is lost, before any read or write
+type ProxyAddr interface {
+	// OnNodeDown sets what is called when that node stops or is lost, before any read or write
 	// fails for that reason. If that has happened already, the call comes at once.
-	OnEviction(func())
-	// IsSilent reports whether that node has not been heard from lately.
-	IsSilent() bool
+	OnNodeDown(func())
+	// IsUnreachable reports whether that node has not been heard from lately.
+	IsUnreachable() bool
 }
 
 // MarkDelivery says, inside Append, that a message is being added, which needs the lease. AppendBody implies it.
@@ -43,14 +43,14 @@ func (o *WriteBuffer) writeUnderLease(b *output) error {
 // joinCluster must come before the connection is used.
 func (c *Conn) joinCluster(lease Lease) {
 	c.Out.lease = lease
-	if relay, ok := c.socket.LocalAddr().(Relay); ok {
-		relay.OnEviction(func() { c.Disconnect(engine.ErrShutdown) })
+	if relay, ok := c.socket.LocalAddr().(ProxyAddr); ok {
+		relay.OnNodeDown(func() { c.Disconnect(engine.ErrShutdown) })
 	}
 }
 
 // missedHeartbeatsError does not blame a client for the silence of the node that relays it.
 func (c *Conn) missedHeartbeatsError() error {
-	if relay, ok := c.socket.LocalAddr().(Relay); ok && relay.IsSilent() {
+	if relay, ok := c.socket.LocalAddr().(ProxyAddr); ok && relay.IsUnreachable() {
 		return engine.ErrShutdown
 	}
 	return ErrMissedHeartbeats

@@ -50,8 +50,8 @@ type relayedSocket struct {
 }
 
 func (s relayedSocket) LocalAddr() net.Addr { return s }
-func (relayedSocket) OnEviction(func())     {}
-func (s relayedSocket) IsSilent() bool      { return s.silent }
+func (relayedSocket) OnNodeDown(func())     {}
+func (s relayedSocket) IsUnreachable() bool { return s.silent }
 
 func TestMissedHeartbeatsAreTheClientsFaultOnlyWhileItsNodeAnswers(t *testing.T) {
 	for silent, want := range map[bool]error{false: ErrMissedHeartbeats, true: engine.ErrShutdown} {

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -44,7 +43,7 @@ func (s *Server) newConn(socket net.Conn) *Conn {
 	}
 	c.In.conn, c.In.tryRead = c, c.In.readReady
 	c.Out.conn, c.Out.tryWrite, c.Out.changed.L = c, c.Out.writeReady, &c.Out.mu
-	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTime)) // fails only on a closed socket, as the next read will
+	_ = socket.SetDeadline(time.Now().Add(s.HandshakeTimeout)) // fails only on a closed socket, as the next read will
 	return c
 }
 
@@ -133,10 +132,7 @@ func (c *Conn) CatchPanic(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			peer := engine.Peer{Remote: addrPort(c.socket.RemoteAddr()), Local: addrPort(c.socket.LocalAddr())}
-			c.server.Logger.Error("a connection is closed after a panic", "connection", peer.Name(), "panic", cause, "stack", string(debug.Stack()))
-			if c.server.CountPanic != nil {
-				c.server.CountPanic()
-			}
+			c.server.LogPanic("a connection is closed after a panic", cause, "connection", peer.Name())
 			err = ErrPanic
 			c.Disconnect(err)
 		}

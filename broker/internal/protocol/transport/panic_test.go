@@ -3,8 +3,8 @@ package transport
 import (
 	"errors"
 	"io"
-	"log/slog"
 	"net"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -57,20 +57,13 @@ func TestAPanicOnAnotherGoroutineEndsOnlyTheConnection(t *testing.T) {
 	}
 	t.Run("the heartbeat timer", func(t *testing.T) {
 		served, _ := socketPair(t)
-		socket, server, logged := panickyClock{served}, newServer(t), make(lines, 1)
+		socket, server, logged := panickyClock{served}, newServer(t), make(chan string, 1)
 		defer socket.Close()
-		server.Logger = slog.New(slog.NewTextHandler(logged, nil))
+		server.LogPanic = func(string, any, ...any) { logged <- string(debug.Stack()) }
 		c := server.newConn(socket)
 		c.StartHeartbeats(nil, 0, 4*time.Millisecond)
 		if err, line := c.In.Fill(), <-logged; err == nil || !strings.Contains(line, "panickyClock") {
 			t.Errorf("the read ends with %v, and the log has %s", err, line)
 		}
 	})
-}
-
-type lines chan string
-
-func (l lines) Write(line []byte) (int, error) {
-	l <- string(line)
-	return len(line), nil
 }

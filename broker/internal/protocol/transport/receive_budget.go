@@ -1,7 +1,5 @@
 package transport
 
-import "github.com/warrenmq/warren/broker/internal/message"
-
 // Reserve sets how many bytes of the receive budget the connection holds. To get more it may have
 // to wait, which fails only if the connection ends. Nothing may point into the read buffer.
 func (c *Conn) Reserve(size int) error {
@@ -23,9 +21,6 @@ func (c *Conn) Reserve(size int) error {
 		return c.Reason(nil)
 	}
 }
-
-// IsLarge reports whether a body of that size needs a reservation.
-func IsLarge(size int) bool { return size > message.MaxBorrowedBody }
 
 // receiveBudget is for the bodies that clients send.
 type receiveBudget struct{ budget }
@@ -71,7 +66,7 @@ func (b *receiveBudget) cancel(waiting *waiter) {
 }
 
 // reviewSenders does not count the time for which a client's message waits for the disk. During a
-// memory alarm it gives Relieve time to close stuck connections first.
+// memory alarm it gives WatchConnections time to close stuck connections first.
 func (b *receiveBudget) reviewSenders(shortOfMemory bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,5 +1,9 @@
 package transport
 
+import (
+	"github.com/warrenmq/warren/broker/internal/message"
+)
+
 // bodyID is a body that is being sent. A fanout shares one among many connections, and it counts once.
 type bodyID struct {
 	start *byte
@@ -68,14 +72,14 @@ func (b *sendBudget) Release(size int) {
 
 // Pin counts a large body against the send budget, until Unpin or the connection's end. Any goroutine may call both.
 func (c *Conn) Pin(body []byte) {
-	if IsLarge(len(body)) {
+	if message.IsLarge(len(body)) {
 		c.server.sending.pin(c, idOf(body))
 	}
 }
 
 // Unpin undoes one Pin.
 func (c *Conn) Unpin(body []byte) {
-	if IsLarge(len(body)) {
+	if message.IsLarge(len(body)) {
 		c.server.sending.unpin(c, idOf(body))
 	}
 }

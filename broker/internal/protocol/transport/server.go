@@ -23,8 +23,8 @@ type Handler func(*Conn)
 // Server runs a goroutine for each client socket, and ends them all on Close.
 type Server struct {
 	Logger *slog.Logger
-	// HandshakeTime limits the time until a handler calls Conn.Established.
-	HandshakeTime time.Duration
+	// HandshakeTimeout limits the time until a handler calls Conn.Established.
+	HandshakeTimeout time.Duration
 	// MaxSockets is the number above which a socket is closed with no reply. It is higher than the
 	// engine's limit on connections, so that clients can be told of that limit.
 	MaxSockets int
@@ -33,12 +33,12 @@ type Server struct {
 	// Alarm gives the alarm of the whole broker, or nil. BlockedVhosts, if set, counts the vhosts that have their own.
 	Alarm         func() *engine.Alarm
 	BlockedVhosts func() engine.BlockedVhosts
-	// CountPanic, if set, is called for each panic that Conn.CatchPanic catches.
-	CountPanic func()
-	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See Relieve.
+	// LogPanic is the engine's, for the panics that Conn.CatchPanic catches.
+	LogPanic func(what string, cause any, where ...any)
+	// MaxStuckBytes is what connections that do not move may hold during a memory alarm. See WatchConnections.
 	MaxStuckBytes int64
 
-	// receiving and sending are set up by LimitBodies.
+	// receiving and sending are set up by SetBodyBudget.
 	receiving receiveBudget
 	sending   sendBudget
 
@@ -50,16 +50,16 @@ type Server struct {
 	closed bool
 }
 
-// LimitBodies must come before the first socket. It sets how many bytes of large bodies may be in flight
+// SetBodyBudget must come before the first socket. It sets how many bytes of large bodies may be in flight
 // in each direction, and gives the budget in which the engine reserves room before it delivers one.
-func (s *Server) LimitBodies(bytes int) engine.Budget {
+func (s *Server) SetBodyBudget(bytes int) engine.Budget {
 	s.receiving.limit, s.sending.limit = max(bytes, 1), max(bytes, 1)
 	s.sending.pins, s.sending.requests = map[bodyID]int{}, map[any]*waiter{}
 	return &s.sending
 }
 
-// WaitingForRoom counts the connections that wait to send a large body, and the queues and gets that wait to deliver one.
-func (s *Server) WaitingForRoom() (incoming, outgoing int) {
+// BudgetWaiters counts the connections that wait to send a large body, and the queues and gets that wait to deliver one.
+func (s *Server) BudgetWaiters() (incoming, outgoing int) {
 	return s.receiving.waiterCount(), s.sending.waiterCount()
 }
 

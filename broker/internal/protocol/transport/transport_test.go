@@ -33,10 +33,11 @@ func socketPair(t *testing.T) (served, client net.Conn) {
 
 func newServer(t *testing.T) *Server {
 	server := &Server{
-		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), HandshakeTime: time.Hour, MaxSockets: 10,
-		Alarm: func() *engine.Alarm { return nil },
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), HandshakeTimeout: time.Hour, MaxSockets: 10,
+		LogPanic: func(what string, cause any, _ ...any) { t.Log(what, cause) },
+		Alarm:    func() *engine.Alarm { return nil },
 	}
-	server.LimitBodies(1 << 30)
+	server.SetBodyBudget(1 << 30)
 	return server
 }
 

@@ -44,7 +44,7 @@ func (s *Server) ServeWebSocket(listener net.Listener, protocol WebSocketProtoco
 		}
 	})
 	server := &http.Server{
-		Handler: routes, ReadTimeout: s.HandshakeTime, WriteTimeout: s.HandshakeTime, MaxHeaderBytes: 32 << 10,
+		Handler: routes, ReadTimeout: s.HandshakeTimeout, WriteTimeout: s.HandshakeTimeout, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
 	}
 	defer server.Close()

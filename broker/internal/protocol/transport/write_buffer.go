@@ -170,7 +170,7 @@ func (o *WriteBuffer) charge() {
 // AppendBody appends all or a part of a message's body, inside Append. A large body is not copied.
 func (o *WriteBuffer) AppendBody(buffer []byte, m *message.Message, part []byte) []byte {
 	o.MarkDelivery()
-	if len(m.Body) <= message.MaxBorrowedBody {
+	if !message.IsLarge(len(m.Body)) {
 		return append(buffer, part...)
 	}
 	if b, id := o.pending, idOf(m.Body); len(b.pinned) == 0 || b.pinned[len(b.pinned)-1] != id {

@@ -19,11 +19,8 @@ import (
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
-const (
-	// pageMessages is the most that a broker gives in one reply.
-	pageMessages       = 1000
-	parkedReasonHeader = "x-parked-reason"
-)
+// pageMessages is the most that a broker gives in one reply.
+const pageMessages = 1000
 
 // addSelection gives a command the flags that pick messages, and a function that reads them.
 func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (brokerclient.Selection, error) {
@@ -161,7 +158,7 @@ func describeMessage(queue string, m brokerclient.Message, body []byte) string {
 	}
 	headers, _ := m.Properties["headers"].(map[string]any)
 	// A message keeps the header when it is moved on.
-	if reason, _ := headers[parkedReasonHeader].(string); reason != "" && m.Origin != "" && queue == arguments.ParkedQueue {
+	if reason, _ := headers[arguments.ParkedReasonHeader].(string); reason != "" && m.Origin != "" && queue == arguments.ParkedQueue {
 		fmt.Fprintf(&out, ", parked from %s (%s)", text.Name(m.Origin), text.Name(reason))
 	} else if m.Origin != "" {
 		out.WriteString(", dead-lettered from " + text.Name(m.Origin))

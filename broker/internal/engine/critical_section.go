@@ -226,7 +226,7 @@ func (v *vhost) yieldAfter(meanwhile func(), others ...*vhost) error {
 	e, heavy := v.engine, false
 	err := v.unlockWhile(func(ended sectionResult) {
 		meanwhile()
-		if heavy = ended.storedBytes >= e.config.ShareBytes/4; heavy {
+		if heavy = ended.storedBytes >= e.config.QuotaBytes/4; heavy {
 			e.bulkWrite.Lock()
 			e.store.ThrottleBulkWork(e.store.Begin().End())
 		} else if ended.storedBytes > 0 {
