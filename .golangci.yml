@@ -75,6 +75,7 @@ linters:
           files: ["${config-path}/controllers/internal/brokers/workload/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/api
+            - github.com/warrenmq/warren/controllers/internal/credentials
           deny: *own-packages
         broker:
           list-mode: lax

@@ -18,6 +18,7 @@ import (
 func serve(t *testing.T, submit func(*Batch[struct{}]) error, test func(*Connection[struct{}])) {
 	sockets := &transport.Server{
 		Logger: slog.New(slog.DiscardHandler), HandshakeTimeout: testenv.Timeout, MaxSockets: 1, Alarm: func() *engine.Alarm { return nil },
+		LogPanic: func(what string, cause any, _ ...any) { t.Log(what, cause) },
 	}
 	sockets.SetBodyBudget(1 << 30)
 	served, client := net.Pipe()

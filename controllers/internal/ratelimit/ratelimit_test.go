@@ -33,8 +33,8 @@ func TestWritesPastALimitKeepTheirPlaceInLine(t *testing.T) {
 func TestLimitWithoutABurstDelaysEveryTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter, limit, reserved := New(), &Limit{0, 2 * time.Second}, Reservations{}
-		for i, want := range []time.Duration{2, 1, 0, 2} {
-			if delay := limiter.Delay(limit, nil, reserved); delay != want*time.Second {
+		for i, want := range []int{2, 1, 0, 2} {
+			if delay := limiter.Delay(limit, nil, reserved); delay != time.Duration(want)*time.Second {
 				t.Errorf("after %d s it waits %v, want %d s", i, delay, want)
 			}
 			time.Sleep(time.Second)

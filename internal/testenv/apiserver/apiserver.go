@@ -54,7 +54,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.dir, err = os.MkdirTemp("", "warren-apiserver"); err != nil {
 		return err
 	}
-	if _, err = s.Environment.Start(); err != nil {
+	if _, err = s.Start(); err != nil {
 		return err
 	}
 	s.Kubeconfig = filepath.Join(s.dir, "kubeconfig")

@@ -42,7 +42,7 @@ func openEngine(t *testing.T, fs *simfs.FS) *engine.Engine {
 
 // connect logs in, and gives a function that sends frames and reads one, which must have that command.
 func connect(t *testing.T, e *engine.Engine) (exchange func(frames, command string) string) {
-	sockets := &transport.Server{Logger: quiet, HandshakeTimeout: testenv.Timeout, MaxSockets: 1, Alarm: e.Alarm}
+	sockets := &transport.Server{Logger: quiet, HandshakeTimeout: testenv.Timeout, MaxSockets: 1, Alarm: e.Alarm, LogPanic: e.LogPanic}
 	sockets.SetBodyBudget(8 << 20)
 	served, client := net.Pipe()
 	go sockets.Handle(served, (&Server{Engine: e, Logger: quiet}).Serve)
