@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/conditions"
 	"github.com/warrenmq/warren/controllers/internal/tenants"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
@@ -49,6 +51,19 @@ func (r *Reconciliation[R]) unlessAccessIsKept(refusal error) error {
 		return nil
 	}
 	return refusal
+}
+
+// unlessRevocationIsDue holds back a refusal that came after the look for what to revoke. NotAllowed would say that it is gone.
+func (r *Reconciliation[R]) unlessRevocationIsDue(ctx context.Context, outcome error) error {
+	if conditions.Reason(outcome) != v1beta1.ReasonNotAllowed || r.View == nil {
+		return outcome
+	}
+	for _, key := range r.recordedKeys() {
+		if due, err := r.MustRevoke(ctx, key); due || err != nil {
+			return cmp.Or(err, error(conditions.NotReady(v1beta1.ReasonProgressing, "the namespace has lost its access, and %s is being removed", key).WithRetry()))
+		}
+	}
+	return outcome
 }
 
 func (r *Reconciliation[R]) hasRevocable() bool {

@@ -89,7 +89,7 @@ func (c *reconciler[R]) reconcile(ctx context.Context, request reconcile.Request
 		r.Close()
 	}()
 	if resource.GetDeletionTimestamp() == nil {
-		return r.report(ctx, r.apply(ctx))
+		return r.report(ctx, r.unlessRevocationIsDue(ctx, r.apply(ctx)))
 	}
 	if err := r.finalize(ctx); err != nil {
 		return r.report(ctx, err)
