@@ -95,6 +95,7 @@ linters:
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/protocol
             - github.com/warrenmq/warren/broker/internal/stats
+            - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
         management:
           list-mode: lax
@@ -128,6 +129,7 @@ linters:
             - github.com/warrenmq/warren/broker/internal/auth
             - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/deque
+            - github.com/warrenmq/warren/broker/internal/dedup
             - github.com/warrenmq/warren/broker/internal/engine/
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/queue
@@ -145,6 +147,16 @@ linters:
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/store
+            - github.com/warrenmq/warren/internal/arguments
+          deny: *own-packages
+        dedup:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/dedup/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/deque
+            - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/queue
+            - github.com/warrenmq/warren/broker/internal/store$
             - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
         routing:

@@ -68,6 +68,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		MaxConnections:      c.MaxConnections,
 		// A retained message is in memory twice, and twice more during a checkpoint.
 		RetainedBytes: c.MemoryLimit / 16,
+		IDBytes:       c.MemoryLimit / 4,
 		TrackedBytes:  c.MemoryLimit / 4,
 		CacheBytes:    min(maxCacheBytes, c.MemoryLimit/8),
 		Budget:        sockets.SetBodyBudget(int(c.MemoryLimit / bodiesShare)),

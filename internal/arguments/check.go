@@ -67,6 +67,18 @@ func milliseconds(least int64) check {
 	}
 }
 
+// lenient also takes a number that is written as text of digits, as STOMP and some clients send it.
+func lenient(c check) check { return func(value any) error { return c(asNumber(value)) } }
+
+// asNumber gives the number that a text of digits stands for, and any other value as it is.
+func asNumber(value any) any {
+	text, _ := value.(string)
+	if n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
+		return n
+	}
+	return value
+}
+
 func notAnInteger(value any) error {
 	fix := ""
 	switch v := value.(type) {

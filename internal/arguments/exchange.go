@@ -12,6 +12,10 @@ const (
 	Topic          = "topic"
 	Headers        = "headers"
 	ConsistentHash = "x-consistent-hash"
+	// Delayed holds a message back by its DelayHeader, and routes as the type that DelayedType names.
+	Delayed = "x-delayed-message"
+	// Deduplicating is a fanout that passes on only the first message with each DeduplicationHeader.
+	Deduplicating = "x-message-deduplication"
 )
 
 // The values of Match. Keys that start with "x-" are conditions only in the last two.
@@ -35,6 +39,7 @@ const MaxHashWeight = 1_000_000
 var (
 	matchMode        = oneOf(MatchAll, MatchAny, MatchAllWithX, MatchAnyWithX)
 	hashableProperty = oneOf(HashCorrelationID, HashMessageID, HashTimestamp)
+	delayedType      = oneOf(Direct, Fanout, Topic, Headers, ConsistentHash)
 )
 
 // Exchange is what an exchange's arguments say.
@@ -43,18 +48,39 @@ type Exchange struct {
 	Alternate *string
 	// At most one of these is set, and only a consistent-hash exchange heeds it.
 	HashHeader, HashProperty string
+	// Only a Deduplicating exchange heeds this.
+	Deduplication Deduplication
+}
+
+// RoutesAs gives the type whose rules an exchange routes by.
+func RoutesAs(exchangeType string, args map[string]any) string {
+	switch exchangeType {
+	case Delayed:
+		return *firstText(args[DelayedType], "")
+	case Deduplicating:
+		return Fanout
+	}
+	return exchangeType
 }
 
 // ParseExchange checks an exchange's arguments, and passes over keys that it does not know. Which types
 // exist is decided by the broker's package routing and, for a resource, by its schema.
 func ParseExchange(exchangeType string, args map[string]any) (Exchange, error) {
-	if err := check(name).apply(AlternateExchange, args); err != nil {
-		return Exchange{}, err
+	err := check(name).apply(AlternateExchange, args)
+	switch {
+	case err != nil:
+	case exchangeType == Delayed && args[DelayedType] == nil:
+		err = fmt.Errorf("an %s exchange needs %s: add the type that it routes as, such as %s", Delayed, DelayedType, Direct)
+	case exchangeType == Delayed:
+		err = delayedType.apply(DelayedType, args)
+	case exchangeType == Deduplicating:
+		err = checkCache(args)
 	}
-	if exchangeType == ConsistentHash {
-		if err := validateHashSource(args); err != nil {
-			return Exchange{}, err
-		}
+	if err == nil && RoutesAs(exchangeType, args) == ConsistentHash {
+		err = validateHashSource(args)
+	}
+	if err != nil {
+		return Exchange{}, err
 	}
 	return EffectiveExchange(args, nil), nil
 }
@@ -75,22 +101,26 @@ func validateHashSource(args map[string]any) error {
 // EffectiveExchange combines valid arguments with a valid policy definition. The argument wins.
 func EffectiveExchange(args, policy map[string]any) Exchange {
 	return Exchange{
-		Alternate:    firstText(args[AlternateExchange], policy[AlternateExchange]),
-		HashHeader:   *firstText(args[HashHeader], ""),
-		HashProperty: *firstText(args[HashProperty], ""),
+		Alternate:     firstText(args[AlternateExchange], policy[AlternateExchange]),
+		HashHeader:    *firstText(args[HashHeader], ""),
+		HashProperty:  *firstText(args[HashProperty], ""),
+		Deduplication: exchangeDeduplication(args, policy),
 	}
 }
 
-// ExchangeDifferences gives the keys that a redeclare compares and that differ.
-// As in RabbitMQ, it compares only the alternate exchange.
-func ExchangeDifferences(current, wanted map[string]any) []string {
+// ExchangeDifferences gives the keys that a redeclare compares and that differ. RabbitMQ compares only
+// the alternate exchange. But an exchange of another DelayedType would not route as its declarer expects.
+func ExchangeDifferences(current, wanted map[string]any) (keys []string) {
 	if differs(AlternateExchange, current, wanted) {
-		return []string{AlternateExchange}
+		keys = append(keys, AlternateExchange)
 	}
-	return nil
+	if current[DelayedType] != nil && wanted[DelayedType] != nil && differs(DelayedType, current, wanted) {
+		keys = append(keys, DelayedType)
+	}
+	return keys
 }
 
-// ValidateBinding checks the key and arguments of a binding from an exchange of this type.
+// ValidateBinding checks the key and arguments of a binding from an exchange that routes as this type.
 func ValidateBinding(exchangeType, key string, args map[string]any) error {
 	if err := ValidateRoutingKey(key); err != nil {
 		return err

@@ -19,6 +19,28 @@ const (
 	DeliveryLimit        = "x-delivery-limit"
 	MaxPriority          = "x-max-priority"
 	SingleActiveConsumer = "x-single-active-consumer"
+	ConsumerTimeout      = "x-consumer-timeout"
+	RetryType            = "x-delayed-retry-type"
+	RetryMin             = "x-delayed-retry-min"
+	RetryMax             = "x-delayed-retry-max"
+	RetryBackoff         = "x-delayed-retry-backoff"
+	DeduplicationWindow  = "x-deduplication-window"
+)
+
+// The arguments of RabbitMQ's deduplication plugin. A policy has them under the same names.
+const (
+	MessageDeduplication = "x-message-deduplication"
+	CacheSize            = "x-cache-size"
+	CacheTTL             = "x-cache-ttl"
+	CachePersistence     = "x-cache-persistence"
+)
+
+// The headers that hold a message back, and the one that names it for deduplication. CacheTTL is a header too.
+const (
+	DeliveryTimeHeader  = "x-opt-delivery-time"
+	DeliveryDelayHeader = "x-opt-delivery-delay"
+	DelayHeader         = "x-delay"
+	DeduplicationHeader = "x-deduplication-header"
 )
 
 // Queue arguments that only tune how RabbitMQ stores and places a queue. They are checked and
@@ -38,6 +60,7 @@ const (
 	AlternateExchange = "alternate-exchange"
 	HashHeader        = "hash-header"
 	HashProperty      = "hash-property"
+	DelayedType       = "x-delayed-type"
 )
 
 // Match is the argument of a binding that says how a headers exchange combines its conditions.
@@ -52,5 +75,5 @@ func Editable(key string) bool {
 	if rule, known := queueRules[key]; known {
 		return rule.editable
 	}
-	return key != HashHeader && key != HashProperty
+	return key != HashHeader && key != HashProperty && key != DelayedType
 }

@@ -3,6 +3,7 @@ package arguments
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -18,9 +19,11 @@ var policyRules = func() map[string]check {
 	rules := map[string]check{AlternateExchange: name, policyKey(QueueVersion): queueVersion}
 	for _, key := range []string{
 		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey, QueueLeaderLocator,
+		ConsumerTimeout, RetryType, RetryMin, RetryMax, RetryBackoff, DeduplicationWindow, MessageDeduplication,
 	} {
 		rules[policyKey(key)] = queueRules[key].check
 	}
+	maps.Copy(rules, cacheRules)
 	return rules
 }()
 
@@ -49,7 +52,7 @@ func ValidatePolicy(applyTo string, definition map[string]any) error {
 			return err
 		}
 	}
-	return nil
+	return checkRetry(definition, policyKey)
 }
 
 func refusePolicyKey(key string, definition map[string]any) error {
@@ -58,8 +61,6 @@ func refusePolicyKey(key string, definition map[string]any) error {
 		return unsupported("federation").apply(key, definition)
 	case strings.HasPrefix(key, "ha-") && len(key) <= maxQuoted:
 		return unsupported("mirrored queues").apply(key, definition)
-	case key == "consumer-timeout":
-		return consumerTimeout.apply(key, definition)
 	case key == "max-age", key == "initial-cluster-size", key == "stream-max-segment-size-bytes", key == "stream-filter-size-bytes":
 		return streams.apply(key, definition)
 	}
@@ -76,7 +77,8 @@ func refusePolicyKey(key string, definition map[string]any) error {
 // key for another type rules the whole policy out, and leaves the queue to the next by priority.
 func PolicyFitsQueue(applyTo string, definition map[string]any, queueType string) bool {
 	for key := range definition {
-		if !LookupQueueType(queueType).takesPolicyKey(key) {
+		limitsRetries := key == policyKey(DeliveryLimit) && definition[policyKey(RetryType)] != nil
+		if !limitsRetries && !LookupQueueType(queueType).takesPolicyKey(key) {
 			return false
 		}
 	}

@@ -22,7 +22,9 @@ func TestPoliciesAreTakenOrRefusedWithTheFix(t *testing.T) {
 		{ApplyToAll, fields{"colour": "red"}, `"colour" is not a policy key`},
 		{ApplyToAll, fields{"ha-mode": "all"}, "ha-mode is for mirrored queues"},
 		{ApplyToAll, fields{"federation-upstream-set": "all"}, "is for federation"},
-		{ApplyToAll, fields{"consumer-timeout": int64(1)}, "is for consumer timeouts"},
+		{ApplyToAll, fields{"consumer-timeout": int64(-1)}, "consumer-timeout must be at least 0"},
+		{ApplyToAll, fields{"delayed-retry-type": "all"}, "needs delayed-retry-min"},
+		{ApplyToAll, fields{"delayed-retry-type": "all", "delayed-retry-min": "500", "x-message-deduplication": true, "x-cache-ttl": int64(1)}, ""},
 		{ApplyToAll, fields{"max-age": "1D"}, "max-age is for streams"},
 	} {
 		expectError(t, row, ValidatePolicy(row.applyTo, row.definition), row.refusal)

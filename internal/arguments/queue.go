@@ -45,21 +45,31 @@ type Queue struct {
 	DeadLetterExchange, DeadLetterRoutingKey *string
 	MaxPriority                              uint8
 	SingleActiveConsumer                     bool
-	// DeliveryLimitIsDefault says that nobody asked for the limit, so a message that reaches it is never dropped.
-	DeliveryLimitIsDefault bool
+	// CountsDeliveries says that it counts how often each message comes back, as its type or its Retry asks.
+	CountsDeliveries bool
+	// ParksAtDeliveryLimit keeps a message that reaches the limit from being dropped. It is set if
+	// nobody asked for the limit, or the queue has a retry type.
+	ParksAtDeliveryLimit bool
 	// DeadLetterAtLeastOnce keeps a dead letter in its quorum queue until another queue has taken it.
 	DeadLetterAtLeastOnce bool
+
+	Retry Retry
+	// ConsumerTimeout is how long a delivery may stay unacknowledged, or zero for ever.
+	ConsumerTimeout int64
+	Deduplication   Deduplication
 }
 
 type queueRule struct {
 	check    check
 	editable bool
+	// omissible lets a redeclare leave it out, so that an application need not know of it.
+	omissible bool
 }
 
 var (
 	queueVersion    = between(1, 2)
 	streams         = unsupported("streams")
-	consumerTimeout = unsupported("consumer timeouts")
+	consumerTimeout = lenient(milliseconds(0))
 )
 
 // queueRules has the arguments that every type of queue takes. registerQueueType adds those of single types.
@@ -73,6 +83,16 @@ var queueRules = map[string]queueRule{
 	DeadLetterExchange:   {check: name, editable: true},
 	DeadLetterRoutingKey: {check: name, editable: true},
 	SingleActiveConsumer: {check: boolean},
+
+	ConsumerTimeout:      {consumerTimeout, true, true},
+	RetryType:            {oneOf(RetryDisabled, RetryAll, RetryFailed, RetryReturned), true, true},
+	RetryMin:             {lenient(milliseconds(1)), true, true},
+	RetryMax:             {lenient(milliseconds(1)), true, true},
+	RetryBackoff:         {oneOf(Linear, Exponential), true, true},
+	DeduplicationWindow:  {lenient(milliseconds(0)), true, true},
+	MessageDeduplication: {boolean, true, true},
+	CacheSize:            {cacheRules[CacheSize], true, true},
+	CacheTTL:             {cacheRules[CacheTTL], true, true},
 
 	QueueLeaderLocator: {check: oneOf("client-local", "balanced", "random", "least-leaders")},
 
@@ -100,6 +120,9 @@ func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 	if args[DeadLetterRoutingKey] != nil && args[DeadLetterExchange] == nil {
 		return Queue{}, fmt.Errorf(`%s needs %s: add it ("" is the default exchange)`, DeadLetterRoutingKey, DeadLetterExchange)
 	}
+	if err := checkRetry(args, func(argument string) string { return argument }); err != nil {
+		return Queue{}, err
+	}
 	return EffectiveQueue(args, nil, kind), nil
 }
 
@@ -117,14 +140,22 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 		DeadLetterExchange:   firstText(both(DeadLetterExchange)),
 		DeadLetterRoutingKey: firstText(both(DeadLetterRoutingKey)),
 		SingleActiveConsumer: args[SingleActiveConsumer] == true,
+		Retry:                effectiveRetry(both),
+		ConsumerTimeout:      max(lowerLimit(both(ConsumerTimeout)), 0),
+		Deduplication:        queueDeduplication(both),
 	}
 	overflow, otherOverflow := both(Overflow)
 	t := LookupQueueType(queueType)
 	if t.policyOverflowWins {
 		overflow, otherOverflow = otherOverflow, overflow
 	}
-	if t.CountsDeliveries {
-		q.DeliveryLimit, q.DeliveryLimitIsDefault = deliveryLimit(both(DeliveryLimit))
+	ownLimit, policyLimit := both(DeliveryLimit)
+	limited := ownLimit != nil || policyLimit != nil
+	if q.CountsDeliveries = t.CountsDeliveries || q.Retry.Min > 0 || q.Retry.Type != "" && limited; q.CountsDeliveries {
+		q.DeliveryLimit, q.ParksAtDeliveryLimit = DefaultDeliveryLimit, !limited || q.Retry.Type != ""
+		if limited {
+			q.DeliveryLimit = lowerLimit(ownLimit, policyLimit)
+		}
 	}
 	q.Overflow = *firstText(overflow, otherOverflow, DropHead)
 	// As in RabbitMQ, a queue that may drop its head cannot promise this.
@@ -137,24 +168,22 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 }
 
 // policyKey is the name that a queue argument has in a policy.
-func policyKey(argument string) string { return strings.TrimPrefix(argument, "x-") }
+func policyKey(argument string) string {
+	if argument == MessageDeduplication || cacheRules[argument] != nil {
+		return argument
+	}
+	return strings.TrimPrefix(argument, "x-")
+}
 
 // lowerLimit takes an absent or negative value as no limit.
 func lowerLimit(a, b any) int64 {
 	limit := int64(Unset)
 	for _, value := range []any{a, b} {
-		if n, ok := value.(int64); ok && n >= 0 && (limit == Unset || n < limit) {
+		if n, ok := asNumber(value).(int64); ok && n >= 0 && (limit == Unset || n < limit) {
 			limit = n
 		}
 	}
 	return limit
-}
-
-func deliveryLimit(argument, fromPolicy any) (limit int64, isDefault bool) {
-	if argument == nil && fromPolicy == nil {
-		return DefaultDeliveryLimit, true
-	}
-	return lowerLimit(argument, fromPolicy), false
 }
 
 // QueueDifferences gives, sorted, the keys that a redeclare compares and that differ.
@@ -170,13 +199,25 @@ func QueueDifferences(current, wanted map[string]any) []string {
 	return keys
 }
 
-// ConsumerPriority checks a consumer's arguments and gives its priority, which is 0 by default.
-func ConsumerPriority(args map[string]any) (int64, error) {
+// MayOmit reports whether a redeclare of a queue of this type may leave out an argument that the queue has.
+func MayOmit(key, queueType string) bool {
+	return queueRules[key].omissible || key == DeliveryLimit && !LookupQueueType(queueType).CountsDeliveries
+}
+
+// Consumer is what a consumer's arguments say.
+type Consumer struct {
+	Priority int64
+	// Timeout, unless it is Unset, takes the place of the queue's ConsumerTimeout.
+	Timeout int64
+}
+
+// ParseConsumer checks a consumer's arguments.
+func ParseConsumer(args map[string]any) (Consumer, error) {
 	for _, key := range []string{"x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"} {
 		if err := streams.apply(key, args); err != nil {
-			return 0, err
+			return Consumer{}, err
 		}
 	}
 	priority, _ := args[Priority].(int64)
-	return priority, anyInteger.apply(Priority, args)
+	return Consumer{priority, lowerLimit(args[ConsumerTimeout], nil)}, cmp.Or(anyInteger.apply(Priority, args), consumerTimeout.apply(ConsumerTimeout, args))
 }

@@ -65,7 +65,7 @@ func TestQueueArgumentsAreTakenOrRefusedWithTheFix(t *testing.T) {
 func TestAQueueGetsWhatItsArgumentsSay(t *testing.T) {
 	plain := Queue{Type: Classic, MessageTTL: Unset, Expires: Unset, MaxLength: Unset, MaxLengthBytes: Unset, DeliveryLimit: Unset, Overflow: DropHead}
 	quorum := plain
-	quorum.Type, quorum.DeliveryLimit, quorum.DeliveryLimitIsDefault = Quorum, 20, true
+	quorum.Type, quorum.DeliveryLimit, quorum.CountsDeliveries, quorum.ParksAtDeliveryLimit = Quorum, 20, true, true
 	for _, row := range []struct {
 		args        fields
 		defaultType string
@@ -79,7 +79,7 @@ func TestAQueueGetsWhatItsArgumentsSay(t *testing.T) {
 				MessageTTL: int64(0), Expires: int64(2), MaxLength: int64(3), MaxLengthBytes: int64(4), Overflow: RejectPublish,
 				DeadLetterExchange: "", DeadLetterRoutingKey: "k", MaxPriority: int64(9), SingleActiveConsumer: true,
 			},
-			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false, false},
+			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false, false, false, Retry{}, 0, Deduplication{}},
 		},
 	} {
 		if got, err := ParseQueue(row.args, row.defaultType); err != nil || !reflect.DeepEqual(got, row.want) {
@@ -131,8 +131,9 @@ func TestWhichArgumentsCanBeEdited(t *testing.T) {
 	editable := []string{
 		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey,
 		DeadLetterStrategy, DeliveryLimit, AlternateExchange, "x-note",
+		ConsumerTimeout, RetryType, RetryMin, RetryMax, RetryBackoff, DeduplicationWindow, MessageDeduplication, CacheSize, CacheTTL,
 	}
-	for _, key := range slices.Concat(editable, sortedKeys(queueRules), []string{HashHeader, HashProperty}) {
+	for _, key := range slices.Concat(editable, sortedKeys(queueRules), []string{HashHeader, HashProperty, DelayedType}) {
 		if Editable(key) != slices.Contains(editable, key) {
 			t.Errorf("Editable(%q) is %t", key, Editable(key))
 		}
@@ -150,8 +151,8 @@ func TestAConsumersPriority(t *testing.T) {
 		{fields{Priority: "5"}, 0, "write 5 without quotes"},
 		{fields{"x-stream-offset": "first"}, 0, "x-stream-offset is for streams"},
 	} {
-		got, err := ConsumerPriority(row.args)
-		if expectError(t, row.args, err, row.refusal); got != row.want {
+		got, err := ParseConsumer(row.args)
+		if expectError(t, row.args, err, row.refusal); got.Priority != row.want {
 			t.Errorf("%v gives %d", row.args, got)
 		}
 	}

@@ -38,7 +38,7 @@ type QueueTypeSpec struct {
 	ReopenPercent int64
 
 	// CountsDeliveries says that it counts how often each message is requeued, and has a delivery limit.
-	// It needs StoresTransient, since the counts are kept in the store.
+	// A queue of another type does so if it has a retry type.
 	CountsDeliveries bool
 	// PreemptsActiveConsumer lets a consumer of higher priority displace the single active consumer.
 	PreemptsActiveConsumer bool
@@ -79,8 +79,13 @@ func (t *QueueTypeSpec) checkArgument(key string, args map[string]any) error {
 	if rule, own := t.arguments[key]; own {
 		return rule.check.apply(key, args)
 	}
+	if key == DeliveryLimit && args[RetryType] != nil {
+		return anyInteger.apply(key, args)
+	}
 	takers := slices.DeleteFunc(QueueTypes(), func(name string) bool { return queueTypes[name].arguments[key].check == nil })
-	if len(takers) > 0 {
+	if key == DeliveryLimit {
+		return fmt.Errorf("%s is only for %s queues and those with %s, and this is a %s queue: add that, or change the type", key, listChoices(takers), RetryType, t.Name)
+	} else if len(takers) > 0 {
 		return fmt.Errorf("%s is only for %s queues, and this is a %s queue: remove it or change the type", key, listChoices(takers), t.Name)
 	}
 	if rule, common := queueRules[key]; common {

@@ -6,7 +6,7 @@ import (
 )
 
 func knownKeys() []string {
-	return append(sortedKeys(queueRules), AlternateExchange, HashHeader, HashProperty, Match)
+	return append(sortedKeys(queueRules), AlternateExchange, HashHeader, HashProperty, DelayedType, Match)
 }
 
 // shorthands are what people write from memory, without case or punctuation.

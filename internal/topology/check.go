@@ -80,7 +80,7 @@ func Validate(object brokerclient.Object, dependencies []brokerclient.Object) er
 	case brokerclient.Binding:
 		for _, dependency := range dependencies {
 			if source, ok := dependency.(brokerclient.Exchange); ok && source.Key() == o.Key().Source() {
-				return arguments.ValidateBinding(source.Type, o.RoutingKey, o.Arguments)
+				return arguments.ValidateBinding(arguments.RoutesAs(source.Type, source.Arguments), o.RoutingKey, o.Arguments)
 			}
 		}
 	case brokerclient.Policy:

@@ -97,15 +97,19 @@ func Read[R Record](r *Reader, kind Kind, restore func(R) error) {
 	delete(r.unread, kind)
 }
 
-// ReadQueues passes each of the store's queues to restore, with its record.
-func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Queue)) {
+// ReadQueues passes each of the store's queues to restore, with its record, the oldest first.
+func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Queue) error) {
 	for _, stored := range s.Queues() {
 		var record QueueRecord
-		if err := json.Unmarshal(stored.Definition(), &record); err != nil && r.err == nil {
-			r.err = fmt.Errorf("stored queue %d: %w", stored.ID(), err)
+		if r.err != nil {
+			return
 		}
-		if r.err == nil {
-			restore(record, stored)
+		err := json.Unmarshal(stored.Definition(), &record)
+		if err == nil {
+			err = restore(record, stored)
+		}
+		if err != nil {
+			r.err = fmt.Errorf("stored queue %d: %w", stored.ID(), err)
 		}
 	}
 }

@@ -27,8 +27,8 @@ func (p Policy) Key() string { return KindPolicy.Key(p.Vhost, p.Name, strconv.Fo
 
 // operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
 var operatorKeys = []string{
-	"delivery-limit", "expires", "max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes",
-	"message-ttl", "overflow", "queue-version", "target-group-size",
+	"consumer-timeout", "delayed-retry-backoff", "delayed-retry-max", "delayed-retry-min", "delayed-retry-type", "delivery-limit", "expires",
+	"max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes", "message-ttl", "overflow", "queue-version", "target-group-size",
 }
 
 // Validate says why the policy could not be stored. It leaves the pattern to whoever compiles it.

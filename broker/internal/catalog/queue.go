@@ -55,8 +55,20 @@ type QueueRecord struct {
 	Edited         []string    `json:"edited,omitempty"`
 	Parked         ParkedCount `json:"parked,omitzero"`
 	ImportsDropped int64       `json:"imports_dropped,omitempty"`
+	// Bucket is set if this is no queue, but holds some of the delayed messages of the one with that Name.
+	Bucket *Bucket `json:"bucket,omitempty"`
+	// IDsOf is set if this is no queue, but holds the ids that a queue or an exchange with that Name has seen.
+	IDsOf string `json:"ids_of,omitempty"`
 	// Journal is set, in place of Queue, for a journal, which clients do not see.
 	Journal JournalKind `json:"journal,omitempty"`
+}
+
+// Bucket is a span of time: the Unix milliseconds that give Slot when they are shifted right by Shift bits.
+type Bucket struct {
+	Slot  int64 `json:"slot"`
+	Shift uint8 `json:"shift"`
+	// Rank is the Shift of the bucket that its messages first went to, which may have been split since.
+	Rank uint8 `json:"rank"`
 }
 
 // ParkedCount counts the messages from one queue that are now parked. The tag is in the delivery

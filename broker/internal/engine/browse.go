@@ -18,6 +18,8 @@ const maxSelectedIDs, maxSelectedHeaders = 1000, 64
 
 // Selection picks among the ready messages of a queue. A message must meet every condition that is set.
 type Selection struct {
+	// Delayed picks among the delayed messages instead.
+	Delayed bool
 	// IDs, unless nil, are the IDs of messages that Browse has shown.
 	IDs []string
 	// Contains is looked for in the body, the routing key, and the text of properties and headers.
@@ -38,6 +40,10 @@ func (s *Selection) validate() error {
 		return invalid(catalog.CheckName("routing key pattern", *s.RoutingKey))
 	}
 	return nil
+}
+
+func (s *Selection) isAll() bool {
+	return s.IDs == nil && s.Contains == "" && s.RoutingKey == nil && len(s.Headers) == 0
 }
 
 func (s *Selection) matches(m *message.Message) bool {
@@ -81,7 +87,7 @@ func valueContains(v message.Value, text []byte) bool {
 	return bytes.Contains(own, text)
 }
 
-// BrowsedMessage is a ready message, seen without being delivered.
+// BrowsedMessage is a waiting message, seen without being delivered.
 type BrowsedMessage struct {
 	// ID names the message for as long as it is in its queue and the broker runs.
 	ID          string
@@ -89,6 +95,8 @@ type BrowsedMessage struct {
 	Redelivered bool
 	// Origin is the queue that it was last dead-lettered from, if any.
 	Origin string
+	// DueAt is when a delayed message becomes ready, in Unix milliseconds.
+	DueAt int64
 }
 
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
@@ -104,7 +112,7 @@ func (c *Connection) Browse(queueName string, selection Selection, limit int) (f
 			if s.Entry.DeliveryCount > 0 {
 				m = withDeliveryCount(m, s.Entry.DeliveryCount)
 			}
-			found = append(found, BrowsedMessage{q.ID(&s.Entry), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue")})
+			found = append(found, BrowsedMessage{q.ID(&s), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue"), s.DueAt})
 			return len(found) < limit
 		})
 		return err
@@ -117,7 +125,14 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 	if err := selection.validate(); err != nil {
 		return progress, err
 	}
-	scanner, err := q.NewScanner(selection.Cursor, selection.IDs)
+	var scanner interface {
+		Step(func(queue.Scanned) bool) (queue.Progress, error)
+	}
+	if selection.Delayed {
+		scanner, err = q.NewDelayedScanner(selection.Cursor, selection.IDs)
+	} else {
+		scanner, err = q.NewScanner(selection.Cursor, selection.IDs)
+	}
 	if errors.Is(err, queue.ErrStale) {
 		return progress, refuse(Precondition, "%v: list %s again", err, q.describe())
 	} else if err != nil {
@@ -191,7 +206,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		if err != nil {
 			return err
 		}
-		sent := slices.DeleteFunc(chosen, func(s queue.Scanned) bool { return !result.send(v, s, route) })
+		sent := slices.DeleteFunc(chosen, func(s queue.Scanned) bool { return !result.send(q, s, route) })
 		if !t.Copy {
 			q.RemoveScanned(sent)
 			q.markDirty()
@@ -207,8 +222,8 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 type transferRoute func(m *message.Message, properties *message.Properties) (targets, error)
 
 // send reports whether the message went to all of its queues. If not, it went to none.
-func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool {
-	m, properties := *s.Message, s.Message.Decoded()
+func (t *Transferred) send(from *liveQueue, s queue.Scanned, route transferRoute) bool {
+	m, properties := *s.Original(), s.Message.Decoded()
 	// As when a client publishes it again, only its routing key routes it, and its earlier deaths close no cycle.
 	m.Annotations = m.Annotations.Without(annotationDied, annotationFailures, annotationTrail, headerCC, headerBCC)
 	to, err := route(&m, &properties)
@@ -216,6 +231,8 @@ func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool 
 		// Even a queue that would make room by dropping its head is full, since that loses a message.
 		if target.ExceedsLimits(1, int64(len(m.Body))) || target.Refuses(len(m.Body)) {
 			err = refuse(Precondition, "%s is full", target.describe())
+		} else if target == from && s.DueAt != 0 {
+			err = refuse(Precondition, "the message waits in %s already; release it instead", target.describe())
 		}
 	}
 	if err != nil {
@@ -227,8 +244,8 @@ func (t *Transferred) send(v *vhost, s queue.Scanned, route transferRoute) bool 
 		return false
 	}
 	attributes := confirmedAttributesOf(&properties)
-	attributes.Persistent = attributes.Persistent || !s.Entry.Transient
-	v.enqueue(&m, attributes, &to, overflowState{})
+	attributes.Persistent, attributes.DueAt = attributes.Persistent || !s.Entry.Transient, s.DueAt
+	from.vhost.enqueue(&m, attributes, &to, overflowState{})
 	t.Sent++
 	return true
 }

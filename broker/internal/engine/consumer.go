@@ -35,12 +35,16 @@ type Consumer struct {
 	queue    *liveQueue
 	priority int64
 	prefetch int
+	// timeout, unless it is Unset, takes the place of its queue's.
+	timeout int64
 
 	unacked      int
 	inRoundRobin bool // it is in its queue's round robin
 	blockedIn    *blockedConsumers
 	cancelled    bool
 	draining     bool
+	// takenBack says that the delivery being settled has timed out. See timeout.go for the others.
+	takenBack, onProbation, warnedOfTimeout bool
 }
 
 // Consume starts a consumer. started runs under the vhost's lock, before the first delivery.
@@ -54,7 +58,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if len(s.consumers) >= maxSessionConsumers {
 			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxSessionConsumers)
 		}
-		priority, err := arguments.ConsumerPriority(sub.Arguments.Map())
+		settings, err := arguments.ParseConsumer(sub.Arguments.Map())
 		if err != nil {
 			_, missing := c.queue(auth.Read, sub.Queue)
 			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(kindQueue, sub.Queue), err))
@@ -63,7 +67,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if err != nil {
 			return err
 		}
-		consumer := &Consumer{Subscription: sub, session: s, queue: q, priority: priority, prefetch: s.prefetch}
+		consumer := &Consumer{Subscription: sub, session: s, queue: q, priority: settings.Priority, timeout: settings.Timeout, prefetch: s.prefetch}
 		if s.consumers == nil {
 			s.consumers = map[string]*Consumer{}
 		}
@@ -141,6 +145,7 @@ func (c *Consumer) cancel() {
 	if c.blockedIn != nil {
 		c.blockedIn.noteCancelled()
 	}
+	s.onProbation = slices.DeleteFunc(s.onProbation, func(other *Consumer) bool { return other == c })
 	if s.replyQueue == q {
 		s.replyQueue = nil
 	}

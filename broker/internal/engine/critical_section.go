@@ -25,6 +25,7 @@ type section struct {
 	changesTopology bool          // it has written through topologyTx
 	dirty           []*liveQueue  // queues that may have something to deliver or discard
 	unflushed       []*Connection // connections with deliveries to flush
+	unsavedIDs      []*idMemory   // those that have been added to
 	slowConsumer    *Connection   // a connection that the publisher should let catch up
 	// arrivals counts the messages put in queues, less those that were dead-lettered from heads.
 	arrivals int
@@ -153,6 +154,7 @@ func (v *vhost) finishSection() (result sectionResult) {
 		v.dirty[i], q.dirty = nil, false
 		q.recoverFrom((*liveQueue).dispatch)
 	}
+	v.saveIDs()
 	v.reportTotals()
 	for _, other := range v.others {
 		other.reportTotals()

@@ -8,22 +8,23 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // maxRefusals ends a chain of full reject-publish-dlx queues, each of which dead-letters a message at once to the next.
 const maxRefusals = 4
 
-// isDeadLettered reports whether an entry that dies for this reason goes to another queue. If not, it is meant to be dropped.
-func (q *liveQueue) isDeadLettered(e *queue.Entry, reason queue.DeathReason) bool {
-	return q.Settings.DeadLetterExchange != nil || reason == queue.Undeliverable ||
-		reason == queue.DeliveryLimit && q.Settings.DeliveryLimitIsDefault && !e.Transient
+// isDeadLettered reports whether an entry that dies for this reason is stored again. If not, it is meant to be dropped.
+func (q *liveQueue) isDeadLettered(reason queue.DeathReason) bool {
+	return q.Settings.DeadLetterExchange != nil || reason == queue.Undeliverable || reason == queue.Retried ||
+		reason == queue.DeliveryLimit && q.Settings.ParksAtDeliveryLimit
 }
 
 // discard ends an entry that has left its sub-queue. It dead-letters or parks the message, unless that is meant to be
 // dropped. The removal and the copy are in one critical section, so a crash leaves the message in exactly one place.
 func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 	switch e.Death = reason; {
-	case !q.isDeadLettered(&e, reason):
+	case !q.isDeadLettered(reason):
 		q.Remove(&e)
 		return
 	case q.vhost.mustDeferStoring() || q.neededLocks != nil:
@@ -37,7 +38,7 @@ func (q *liveQueue) discard(e queue.Entry, reason queue.DeathReason) {
 		case needsLock:
 		}
 	}
-	if e.Seq != 0 && reason.IsStored() {
+	if reason.IsStored() || reason == queue.Retried {
 		// The reject must be on disk, so that a restart does not deliver the message again.
 		q.SaveDeliveryState(&e)
 	}
@@ -57,7 +58,7 @@ const (
 // deadLetter sends a dead entry to its target, or parks it, and then removes it. The entry stays pending if nothing can
 // be written now. With mayWait it also does if the queue promises at-least-once and the target did not take it.
 func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
-	if !q.isDeadLettered(e, e.Death) {
+	if !q.isDeadLettered(e.Death) {
 		q.Remove(e)
 		return sent
 	}
@@ -70,6 +71,18 @@ func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
 	} else if m == nil {
 		return stillPending
 	}
+	if e.Death == queue.Retried {
+		q.delayRetry(e, m)
+		return sent
+	}
+	result := q.sendOrPark(e, m, mayWait)
+	if result == sent {
+		q.Remove(e)
+	}
+	return result
+}
+
+func (q *liveQueue) sendOrPark(e *queue.Entry, m *message.Message, mayWait bool) deadLetterResult {
 	if e.Failures > 0 {
 		m = withFailures(m, e.Failures)
 	}
@@ -83,10 +96,9 @@ func (q *liveQueue) deadLetter(e *queue.Entry, mayWait bool) deadLetterResult {
 			return stillPending
 		}
 	}
-	if cause != "" && (!e.Transient || e.Death == queue.Undeliverable) {
+	if cause != "" && (!e.Transient || e.Death == queue.Undeliverable || e.Death == queue.DeliveryLimit) {
 		q.park(m, e.Death, cause)
 	}
-	q.Remove(e)
 	return sent
 }
 
@@ -180,6 +192,9 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 		return lockContended
 	}
 	t := confirmedAttributesOf(properties)
+	if x.Type == arguments.Delayed {
+		t.DueAt, _ = dueAfter(properties.Headers, arguments.DelayHeader, v.Now) // nobody is there to be told of an invalid one
+	}
 	if settings.DeadLetterAtLeastOnce {
 		if slices.ContainsFunc(to.own, func(target *liveQueue) bool { return target.Refuses(len(m.Body)) }) {
 			return ParkedTargetFull

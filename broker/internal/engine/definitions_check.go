@@ -146,6 +146,8 @@ func (v vhostCheck) queue(name string) *queueNode {
 func (v vhostCheck) checkExchange(spec catalog.Exchange) error {
 	if _, err := parseExchange(spec); err != nil {
 		return err
+	} else if err := v.engine.checkExchangeFormat(spec); err != nil {
+		return err
 	}
 	if node := v.exchange(spec.Name); node != nil {
 		return node.Value.checkEquivalent(spec)

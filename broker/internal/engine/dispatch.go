@@ -25,6 +25,9 @@ func (q *liveQueue) dispatch() {
 	for q.dispatchOne() {
 		continue
 	}
+	if q.Depth.Delayed > 0 {
+		q.dropDelayedOverLimit()
+	}
 	if len(q.draining) > 0 {
 		q.finishDrains()
 	}
@@ -96,7 +99,7 @@ func (q *liveQueue) unexpiredFront(awaited bool) *queue.SubQueue {
 // discardFront drops or dead-letters a sub-queue's first message, unless that has to wait.
 func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason, awaited bool) bool {
 	v := q.vhost
-	if q.isDeadLettered(front.Peek(), reason) {
+	if q.isDeadLettered(reason) {
 		// If the worker is already on this queue, a client dead-letters only as many messages as it has added.
 		if v.arrivals--; q.scheduled && v.finishing && v.arrivals < 0 {
 			return false
@@ -165,7 +168,10 @@ func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consume
 		q.Remove(e)
 		return true
 	}
-	s.unacked.add(unacked{tag: s.lastTag, entry: *e, queue: q, consumer: consumer})
+	s.unacked.add(unacked{tag: s.lastTag, entry: *e, queue: q, consumer: consumer, sentAt: q.vhost.Now})
+	if timeout := timeoutOf(q, consumer); timeout > 0 {
+		s.watchTimeout(timeout)
+	}
 	q.ChangeUnacked(1, int64(e.Size))
 	if consumer != nil {
 		consumer.unacked++

@@ -3,6 +3,7 @@
 // lock of their own.
 //
 // A message goes through publish.go, dispatch.go and settlement.go, and through deadletter.go if it dies.
+// On the way it may wait (delay.go), be taken back (timeout.go), or turn out to be a second copy (deduplication.go).
 //
 // One lock guards everything in a vhost, and all that one critical section writes to the store is atomic: see
 // critical_section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:
@@ -49,6 +50,8 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
+	// IDBytes is the memory that all queues and exchanges share for the ids that they deduplicate by.
+	IDBytes int64
 	// QuotaBytes, unless it is zero, replaces the quota of work for one critical section.
 	QuotaBytes int
 	// HoldsLease, if set, reports whether this node is sure that no other leads. While it is not, nothing is delivered.
@@ -72,8 +75,8 @@ type Engine struct {
 	fairness      fairness
 	lastLockOrder atomic.Uint64
 	// tracked counts the entries that TrackedBytes is for.
-	tracked       atomic.Int64
-	retainedBytes atomic.Int64
+	tracked                atomic.Int64
+	retainedBytes, idBytes atomic.Int64
 	// parked counts messages by ParkedReasons, damaged the messages that were damaged on disk, and panics those that were recovered.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
@@ -140,6 +143,9 @@ func (e *Engine) Close() {
 		v.closed = ErrShutdown
 		for node := range v.router.Queues() {
 			node.Value.suspend()
+		}
+		for node := range v.router.Exchanges() {
+			node.Value.memory.stopTimer()
 		}
 		v.unlock()
 	}

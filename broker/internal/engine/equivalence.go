@@ -56,7 +56,7 @@ func (c *Connection) EditQueue(name string, args message.Table) error {
 			return invalid(err)
 		}
 		edited, err := editedKeys(v.describe(kindQueue, name), q.Arguments, spec.Arguments, q.edited, arguments.QueueDifferences)
-		if err := cmp.Or(err, c.checkForwardAccess(kindQueue, name, settings.DeadLetterExchange)); err != nil {
+		if err := cmp.Or(err, c.checkForwardAccess(kindQueue, name, settings.DeadLetterExchange), v.engine.checkQueueFormat(settings)); err != nil {
 			return err
 		}
 		q.Arguments, q.edited = spec.Arguments, edited

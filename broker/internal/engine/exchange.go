@@ -24,6 +24,12 @@ type exchange struct {
 	settings arguments.Exchange
 	deleted  bool
 	meter    stats.Meter
+	// isTopic says that it routes as a topic exchange, so that topic permissions apply.
+	isTopic bool
+	// memory is nil unless it is of the type that deduplicates.
+	memory *idMemory
+	// unroutable is nil until a message that was published to it has reached no queue.
+	unroutable *unroutableLog
 }
 
 var errDefaultExchange = refuse(AccessRefused, "operation not permitted on the default exchange")
@@ -35,9 +41,8 @@ func parseExchange(spec catalog.Exchange) (arguments.Exchange, error) {
 	if !routing.HasType(spec.Type) {
 		return arguments.Exchange{}, refuse(Precondition, "unknown exchange type '%s'", spec.Type)
 	}
-	args := spec.Arguments.Map()
-	settings, err := arguments.ParseExchange(spec.Type, args)
-	if err := cmp.Or(err, routing.CheckArguments(spec.Type, args)); err != nil {
+	settings, err := arguments.ParseExchange(spec.Type, spec.Arguments.Map())
+	if err := cmp.Or(err, routing.CheckArguments(spec.Type, spec.Arguments)); err != nil {
 		return settings, refuse(Precondition, "invalid arg for exchange '%s': %v", spec.Name, err)
 	}
 	return settings, invalid(catalog.CheckName("exchange name", spec.Name))
@@ -63,7 +68,13 @@ func (v *vhost) addBuiltInExchanges() {
 
 func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 	spec.Arguments = slices.Clone(spec.Arguments)
-	x := &exchange{Exchange: spec, vhost: v}
+	x := &exchange{Exchange: spec, vhost: v, isTopic: arguments.RoutesAs(spec.Type, spec.Arguments.Map()) == arguments.Topic}
+	if x.isGate() {
+		v.gates++
+	}
+	if x.Type == arguments.Deduplicating {
+		x.memory = v.newIDMemory(kindExchange, x.Name, x.Durable)
+	}
 	x.node = v.router.AddExchange(spec.Name, spec.Type, spec.Arguments, x)
 	return x
 }
@@ -76,7 +87,9 @@ func (x *exchange) configure() {
 	}
 	x.policies = effectivePolicy{regular: x.vhost.matchPolicies(kindExchange, "", x.Name).regular}
 	x.settings = arguments.EffectiveExchange(x.Arguments.Map(), x.policies.definition())
-	x.node.SetAlternate(x.settings.Alternate)
+	if x.node.SetAlternate(x.settings.Alternate); x.memory != nil {
+		x.memory.configure(x.settings.Deduplication)
+	}
 }
 
 func (x *exchange) builtIn() bool { return x.Name == "" || strings.HasPrefix(x.Name, reservedPrefix) }
@@ -122,7 +135,7 @@ func (c *Connection) DeclareExchange(spec catalog.Exchange) (created bool, err e
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
 			return refuse(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
 		}
-		if err := c.checkForwardAccess(kindExchange, spec.Name, settings.Alternate); err != nil {
+		if err := cmp.Or(c.checkForwardAccess(kindExchange, spec.Name, settings.Alternate), v.engine.checkExchangeFormat(spec)); err != nil {
 			return err
 		}
 		v.createExchange(c.username, spec)
@@ -192,7 +205,12 @@ func (v *vhost) deleteExchange(by string, x *exchange) {
 
 // removeExchange removes only the exchange. It gives its bindings, which the caller passes to forgetBindings.
 func (v *vhost) removeExchange(by string, x *exchange) []*binding {
-	x.deleted = true
+	if x.deleted = true; x.isGate() {
+		v.gates--
+	}
+	if x.memory != nil {
+		x.memory.clear()
+	}
 	if x.Durable && !x.builtIn() {
 		v.topologyTx().Delete(x.record().Key())
 	}

@@ -255,7 +255,7 @@ func (v *vhost) reportUsage() {
 	}
 	disk := held + (v.queues.Depth.Messages())*queue.MessageOverhead
 	// A retained message is in the store's catalog too.
-	memory := v.queues.CachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes)
+	memory := v.queues.CachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes) + v.idBytes
 	v.usage.disk.add(e, disk-v.reportedDisk)
 	v.usage.memory.add(e, memory-v.reportedMemory)
 	v.reportedDisk, v.reportedMemory = disk, memory

@@ -37,7 +37,7 @@ func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 // finishDrains is called after dispatch. A drain is not over while messages are ready, unless the consumer is a standby.
 func (q *liveQueue) finishDrains() {
 	q.draining = slices.DeleteFunc(q.draining, func(c *Consumer) bool {
-		if q.Depth.Ready > 0 && !c.isStandby() {
+		if q.Depth.Ready > 0 && !c.isStandby() && !c.onProbation {
 			return false
 		}
 		c.draining = false

@@ -56,7 +56,7 @@ func openRig(dir string, options store.Options, changes ...func(*Config)) (r *ri
 	}
 	config := Config{
 		Logger: options.Logger, MaxMessageBytes: 1 << 20, MaxTransactionBytes: 64 << 20, MaxConnections: 10,
-		CacheBytes: 32 << 20, TrackedBytes: 64 << 20,
+		CacheBytes: 32 << 20, TrackedBytes: 64 << 20, IDBytes: 64 << 20,
 	}
 	for _, change := range changes {
 		change(&config)

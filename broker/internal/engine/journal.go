@@ -87,7 +87,7 @@ func (e *Engine) dropJournal(j *journal) CommitIndex {
 }
 
 // The annotations in which a message keeps its routing while it is in a transaction's journal.
-const annotationTargets, annotationImporters, annotationMandatory = "targets", "importers", "mandatory"
+const annotationTargets, annotationImporters, annotationMandatory, annotationDue = "targets", "importers", "mandatory", "due"
 
 const (
 	// journalPageBytes is how much of a journal is read at a time.
@@ -117,6 +117,9 @@ func (v *vhost) stage(j *journal, p pendingPublish) {
 	}
 	staged := *p.message
 	staged.Annotations = staged.Annotations.With(annotationTargets, message.Array(names...)).With(annotationMandatory, message.Bool(p.mandatory))
+	if p.attributes.DueAt != 0 {
+		staged.Annotations = staged.Annotations.Append(annotationDue, message.Int(p.attributes.DueAt))
+	}
 	if len(p.targets.imported) > 0 {
 		ids := make([]message.Value, len(p.targets.imported))
 		for i, q := range p.targets.imported {
@@ -147,6 +150,8 @@ func (j *journal) identify(q *liveQueue) int64 {
 func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 	properties := m.Decoded()
 	p := pendingPublish{message: &m, attributes: confirmedAttributesOf(&properties)}
+	p.attributes.Published, p.attributes.Confirmed = true, true
+	p.attributes.DueAt, _ = m.Annotations.Get(annotationDue).Int()
 	p.mandatory, _ = m.Annotations.Get(annotationMandatory).Bool()
 	for item := range m.Annotations.Get(annotationTargets).Items() {
 		name, _ := item.Text()
@@ -161,7 +166,7 @@ func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 			p.targets.imported = append(p.targets.imported, j.importers[id])
 		}
 	}
-	m.Annotations = m.Annotations.Without(annotationTargets, annotationImporters, annotationMandatory)
+	m.Annotations = m.Annotations.Without(annotationTargets, annotationImporters, annotationMandatory, annotationDue)
 	return p
 }
 

@@ -61,7 +61,7 @@ func (q *liveQueue) park(m *message.Message, reason queue.DeathReason, cause Par
 	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.Now))
 	properties.SetHeaders(properties.Headers.With(arguments.ParkedReasonHeader, message.Text(string(cause))))
 	dead.Properties = properties.Encode()
-	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: true, Origin: v.parking.tagOf(q)}
+	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: true, Tag: v.parking.tagOf(q)}
 	v.Work += deadLetterWork
 	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}}, overflowState{})
 	what := "a message is parked in " + arguments.ParkedQueue
@@ -92,7 +92,7 @@ func (p *parking) messages() int64 {
 // tagOf gives the tag that marks a queue's parked messages. It is random, so that a deleted queue's tag is not soon used again.
 func (p *parking) tagOf(q *liveQueue) uint32 {
 	for q.parked.Tag == 0 {
-		if tag := 1 + rand.Uint32N(queue.MaxOrigin); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
+		if tag := 1 + rand.Uint32N(queue.MaxTag); p.origins[tag] == nil { //nolint:gosec // it tells queues apart, and guards nothing
 			p.restore(q, catalog.ParkedCount{Tag: tag})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
-	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // The kinds of object that permissions cover.
@@ -45,7 +44,7 @@ func (c *Connection) checkVhostAccess() error {
 
 // checkTopicAccess checks routing keys against the user's topic permission on an exchange, if it has one.
 func (c *Connection) checkTopicAccess(access auth.Access, x *exchange, keys ...[]byte) error {
-	if x.Type != arguments.Topic {
+	if !x.isTopic {
 		return nil
 	}
 	permission := c.vhost.acl.Topic(c.username, x.Name)

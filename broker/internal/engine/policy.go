@@ -101,7 +101,8 @@ func reviewEventFeed(b *binding) {
 	}
 }
 
-// definition merges the two policies. Where both set a number the lower one wins, and otherwise the operator policy.
+// definition merges the two policies. Where both set a number the lower one wins, except for the least wait
+// before a retry. Otherwise the operator policy wins.
 func (g effectivePolicy) definition() map[string]any {
 	var merged map[string]any
 	if g.regular != nil {
@@ -114,7 +115,7 @@ func (g effectivePolicy) definition() map[string]any {
 	merged = maps.Clone(g.operator.definition)
 	for key, value := range regular {
 		theirs, limited := merged[key].(int64)
-		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && (ours < theirs || theirs < 0) {
+		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && (ours < theirs || theirs < 0) != (key == "delayed-retry-min") {
 			merged[key] = value
 		}
 	}
@@ -217,6 +218,9 @@ func (v *vhost) setPolicies(by string, policies ...catalog.Policy) error {
 func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error) {
 	if err := cmp.Or(p.Validate(), e.checkPattern(p)); err != nil {
 		return false, invalid(err)
+	}
+	if err := e.checkQueueFormat(arguments.EffectiveQueue(nil, p.Definition.Map(), "")); err != nil {
+		return false, err
 	}
 	err = e.run(p.Vhost, func(v *vhost) error {
 		created = v.policies[policyKey{p.Name, p.Operator}] == nil

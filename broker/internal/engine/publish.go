@@ -125,7 +125,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	if err != nil {
 		return err
 	}
-	if p.Confirmed || s.confirming || s.transaction != nil {
+	if attributes.Confirmed = p.Confirmed || s.confirming || s.transaction != nil; attributes.Confirmed {
 		attributes.Persistent = v.properties.DeliveryMode != message.Transient
 	}
 	to := &v.targets
@@ -136,6 +136,14 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	if s.transaction == nil && !v.tryLockTargets(to) {
 		return errLockContended
 	}
+	var passed *passage
+	if v.gates > 0 && len(v.properties.Headers) > 0 {
+		found, err := v.passGates(x.node, m, &v.properties, !attributes.Persistent, to)
+		if err != nil {
+			return err
+		}
+		passed = &found
+	}
 	if p.Retain {
 		if err := v.retain(m); err != nil {
 			return err
@@ -144,20 +152,29 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	s.count(&x.meter, stats.Published, 1)
 	v.sizes.Observe(len(m.Body))
 	switch {
+	case passed != nil && passed.undelayed.count()+len(passed.stoppedBy) > 0:
+		s.count(&x.meter, stats.Routed, to.count()+passed.undelayed.count())
 	case to.count() > 0:
 		s.count(&x.meter, stats.Routed, to.count())
-	case p.Mandatory:
-		s.count(&x.meter, stats.ReturnedUnroutable, 1)
 	default:
-		s.count(&x.meter, stats.DroppedUnroutable, 1)
+		s.noteUnroutable(x, p)
 	}
+	if passed != nil && (passed.dueAt != 0 || len(passed.filters)+len(passed.stoppedBy) > 0) {
+		return s.publishPastGates(p, attributes, to, passed)
+	}
+	return s.enqueueOrHold(p, attributes, to, overflowState{mayYield: true})
+}
+
+// enqueueOrHold puts a message in its queues, or in the session's transaction.
+func (s *Session) enqueueOrHold(p *Publication, attributes queue.Attributes, to *targets, state overflowState) error {
+	v, m := s.connection.vhost, &p.Message
 	if s.transaction != nil {
 		p.Outcome = Queued
 		return s.transaction.addPublish(p, attributes, to)
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
-	p.Outcome, _ = v.enqueue(m, attributes, to, overflowState{mayYield: true})
+	p.Outcome, _ = v.enqueue(m, attributes, to, state)
 	return v.closed
 }
 
@@ -182,7 +199,7 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 	if err := message.ParseProperties(m.Properties, properties); err != nil {
 		return t, refuse(Malformed, "%v", err)
 	}
-	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: properties.DeliveryMode == message.Persistent}
+	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: properties.DeliveryMode == message.Persistent, Published: true}
 	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(auth.TagImpersonator) {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
@@ -193,7 +210,7 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 		}
 	}
 	if len(properties.Headers) > 0 {
-		if err := validateHeaders(m, properties); err != nil {
+		if t.DueAt, err = c.vhost.validateHeaders(m, properties); err != nil {
 			return t, err
 		}
 	}
@@ -203,27 +220,34 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 	return t, nil
 }
 
-// validateHeaders copies the CC and BCC keys to the message's annotations, and removes the BCC header.
-func validateHeaders(m *message.Message, properties *message.Properties) error {
+// validateHeaders copies the CC and BCC keys to the message's annotations, and removes the BCC header. It gives the message's dueTime.
+func (v *vhost) validateHeaders(m *message.Message, properties *message.Properties) (dueAt int64, err error) {
 	if err := properties.Headers.Validate(); err != nil {
-		return refuse(Malformed, "%v", err)
+		return 0, refuse(Malformed, "%v", err)
 	}
-	blind := false
-	for name, keys := range properties.Headers.All() {
-		if string(name) != headerCC && string(name) != headerBCC {
-			continue
+	blind, timed := false, false
+	for name, value := range properties.Headers.All() {
+		switch string(name) {
+		case arguments.DeliveryTimeHeader, arguments.DeliveryDelayHeader:
+			timed = true
+		case headerCC, headerBCC:
+			if value.Kind() != message.KindArray {
+				return 0, refuse(Precondition, "invalid message: the header %s must be an array of routing keys", name)
+			}
+			m.Annotations = m.Annotations.With(string(name), value)
+			blind = blind || string(name) == headerBCC
 		}
-		if keys.Kind() != message.KindArray {
-			return refuse(Precondition, "invalid message: the header %s must be an array of routing keys", name)
-		}
-		m.Annotations = m.Annotations.With(string(name), keys)
-		blind = blind || string(name) == headerBCC
 	}
 	if blind {
 		properties.Headers = properties.Headers.Without(headerBCC)
 		m.Properties = properties.Encode()
 	}
-	return nil
+	if timed {
+		if dueAt, err = dueTime(properties.Headers, v.Now); err == nil && dueAt > v.Now {
+			err = v.engine.needFormat(delayFormat, "a delayed message")
+		}
+	}
+	return dueAt, err
 }
 
 // targets are the queues that a message reaches.
@@ -277,11 +301,17 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 	}
 	a := queue.Arrival{Attributes: t, Message: m}
 	var full targets
-	outcome = Unroutable
+	var ids messageIDs
+	outcome, refused := Unroutable, false
 	v.BeginMessage()
 	for _, q := range to.own {
 		switch {
 		case q.deleted:
+		case q.memory != nil && t.Published:
+			own, overflows := q.acceptOnce(&a, &ids, q.Refuses(len(m.Body)), t.Confirmed)
+			if outcome, refused = Queued, refused || own == Refused; overflows {
+				full.own = append(full.own, q)
+			}
 		case q.Refuses(len(m.Body)):
 			full.own = append(full.own, q)
 		default:
@@ -296,17 +326,21 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 		if q.addsToDiskOveruse(len(m.Body)) {
 			v.waitForImporter(q.vhost)
 		}
-		if outcome = Queued; q.refusesImport(len(m.Body)) {
-			full.imported = append(full.imported, q)
-		} else {
+		overflows := q.refusesImport(len(m.Body))
+		if q.memory != nil && t.Published {
+			_, overflows = q.acceptOnce(&a, &ids, overflows, false)
+		} else if !overflows {
 			q.accept(&a)
+		}
+		if outcome = Queued; overflows {
+			full.imported = append(full.imported, q)
 		}
 		q.vhost.imported++
 	}
 	v.arrivals += to.count()
 	v.Work += to.count() * handlingWork
 	v.EndMessage(m)
-	if len(full.own) > 0 {
+	if len(full.own) > 0 || refused {
 		outcome = Refused
 	}
 	return outcome, full.count() > 0 && v.overflow(m, full, state)
@@ -335,14 +369,26 @@ func (q *liveQueue) deadLettersOnOverflow() bool {
 	return q.Settings.Overflow == arguments.RejectPublishDLX
 }
 
-// accept hands the message straight to a waiting consumer, or else makes it wait in the queue.
+// accept takes a message into the queue, to be delayed or offered.
 func (q *liveQueue) accept(a *queue.Arrival) {
 	v, e := q.vhost, q.Admit(a, q.survivesRestart())
-	if a.Origin != 0 {
-		v.parking.count(a.Origin, +1)
+	if a.Tag != 0 && q == v.parking.queue {
+		v.parking.count(a.Tag, +1)
 	}
+	if a.DueAt <= v.Now {
+		q.offer(&e, a)
+		return
+	}
+	q.Delay(&e, a.DueAt)
+	q.wakeForDelayed()
+	q.markDirty()
+}
+
+// offer hands a message straight to a waiting consumer, or else makes it wait among the ready ones.
+func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival) {
+	v := q.vhost
 	var consumers *roundRobin
-	if q.Depth.Ready == 0 {
+	if q.Depth.Ready == 0 && (e.Expires == 0 || e.Expires >= v.Now) {
 		consumers = q.readyRoundRobin()
 	}
 	// A message with a TTL of zero cannot wait for the budget.
@@ -354,7 +400,7 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 		}
 	}
 	if consumers == nil {
-		if q.Enqueue(&e, a) {
+		if q.Enqueue(e, a) {
 			q.noteSlowConsumer()
 		}
 		q.markDirty()
@@ -362,6 +408,6 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	}
 	consumer := consumers.next()
 	settled := consumer.settlesOnSending(a.Message)
-	q.Bypass(&e, a, settled)
-	consumer.deliver(&e, v.visible(a.Message), settled)
+	q.Bypass(e, a, settled)
+	consumer.deliver(e, v.visible(a.Message), settled)
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -40,11 +39,13 @@ type liveQueue struct {
 	// neededLocks, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then scheduled.
 	neededLocks []*vhost
 
+	// memory is nil unless it deduplicates.
+	memory *idMemory
+
 	consumerSet
 
 	lastUsed int64
-	timer    *time.Timer
-	wakeAt   int64 // when the timer fires; zero if it is not set
+	timer    wakeUp
 }
 
 func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
@@ -52,7 +53,7 @@ func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
 	q.Messages = queue.New(&v.queues, q)
 	q.node = v.router.AddQueue(spec.Name, q)
 	if spec.Name == arguments.ParkedQueue {
-		v.parking.queue, q.OnRemove = q, func(origin uint32) { v.parking.count(origin, -1) }
+		v.parking.queue, q.OnRemove = q, func(origin uint32, _ bool) { v.parking.count(origin, -1) }
 	}
 	return q
 }
@@ -62,11 +63,16 @@ func (q *liveQueue) configure() {
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	queueType := cmp.Or(string(kind), arguments.Classic)
 	q.policies = q.matchPolicies(queueType)
-	expires := q.Settings.Expires
+	before := q.Settings
 	q.Configure(arguments.EffectiveQueue(q.Arguments.Map(), q.policies.definition(), queueType))
-	if q.Settings.Expires != expires {
+	if q.Settings.Expires != before.Expires {
 		q.markUsed()
 	}
+	if q.Settings.ConsumerTimeout != before.ConsumerTimeout {
+		q.reviewTimeouts()
+	}
+	q.configureDeduplication()
+	q.wakeForDelayed()
 	q.markDirty()
 }
 
@@ -88,9 +94,18 @@ func (q *liveQueue) save() {
 
 // suspend is the last thing done to a queue before the engine closes.
 func (q *liveQueue) suspend() {
-	if q.stopTimer(); q.survivesRestart() {
+	q.memory.stopTimer()
+	if q.timer.stop(); q.survivesRestart() {
 		q.SaveDelivered()
 	}
+}
+
+// DefineBucket implements queue.Owner.
+func (q *liveQueue) DefineBucket(span catalog.Bucket) []byte {
+	if !q.survivesRestart() {
+		return nil
+	}
+	return catalog.Encode(catalog.QueueRecord{Vhost: q.vhost.name, Queue: catalog.Queue{Name: q.Name}, Bucket: &span})
 }
 
 // ReadFailed implements queue.Owner. The queue tries again later: an error that lasts has stopped the store by then.

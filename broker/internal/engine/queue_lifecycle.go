@@ -83,7 +83,7 @@ func (c *Connection) DeclareQueue(spec catalog.Queue) (declared DeclareResult, e
 			declared = node.Value.redeclare()
 			return nil
 		}
-		if err := cmp.Or(invalid(invalidSpec), c.checkForwardAccess(kindQueue, spec.Name, settings.DeadLetterExchange), c.checkNewQueue(spec)); err != nil {
+		if err := cmp.Or(invalid(invalidSpec), c.checkForwardAccess(kindQueue, spec.Name, settings.DeadLetterExchange), c.checkNewQueue(spec), v.engine.checkQueueFormat(settings)); err != nil {
 			return err
 		}
 		c.createQueue(spec)
@@ -147,8 +147,14 @@ func (q *liveQueue) checkEquivalent(c *Connection, spec catalog.Queue) error {
 		q.checkOwner(c),
 		checkSame(q.describe(), "durable", spec.Durable, q.Durable),
 		checkSame(q.describe(), "auto_delete", spec.AutoDelete, q.AutoDelete),
-		checkSameArguments(q.describe(), spec.Arguments, q.Arguments, q.edited, arguments.QueueDifferences),
+		checkSameArguments(q.describe(), spec.Arguments, q.Arguments, q.edited, q.redeclareDifferences),
 	)
+}
+
+func (q *liveQueue) redeclareDifferences(current, wanted map[string]any) []string {
+	return slices.DeleteFunc(arguments.QueueDifferences(current, wanted), func(key string) bool {
+		return wanted[key] == nil && arguments.MayOmit(key, q.Settings.Type)
+	})
 }
 
 func (q *liveQueue) redeclare() DeclareResult {
@@ -184,15 +190,25 @@ func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error)
 	return declared, err
 }
 
-// PurgeQueue removes the ready messages, and gives their number.
-func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
+// PurgeQueue removes the ready and the delayed messages, and gives their number.
+func (c *Connection) PurgeQueue(name string) (int64, error) {
+	return c.purge(name, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed() + q.Purge(), q.Depth.Waiting() == 0 })
+}
+
+// PurgeDelayed removes only the delayed messages, and gives their number.
+func (c *Connection) PurgeDelayed(name string) (int64, error) {
+	return c.purge(name, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed(), q.Depth.Delayed == 0 })
+}
+
+func (c *Connection) purge(name string, step func(*liveQueue) (purged int64, done bool)) (purged int64, err error) {
 	err = c.update(func(v *vhost) error {
 		q, err := c.queue(auth.Read, name)
 		if err != nil {
 			return err
 		}
 		for {
-			if purged += q.Purge(); q.Depth.Ready == 0 || v.ReadErr != nil {
+			n, done := step(q)
+			if purged += n; done || v.ReadErr != nil {
 				return v.ReadErr
 			}
 			if err := v.yield(); err != nil {
@@ -211,7 +227,7 @@ func (c *Connection) PurgeQueue(name string) (purged int64, err error) {
 type DeleteIf struct {
 	// Unused asks for no consumers.
 	Unused bool
-	// Empty asks for no ready messages. As in RabbitMQ, it overlooks unacknowledged ones.
+	// Empty asks for no ready or delayed messages. As in RabbitMQ, it overlooks unacknowledged ones.
 	Empty bool
 	// Drained asks for no messages at all, and makes any refusal a *NotDrainedError.
 	Drained bool
@@ -232,6 +248,9 @@ func (e *NotDrainedError) Error() string {
 	first := e.Queues[0]
 	text := fmt.Sprintf("queue '%s' has %d ready and %d unacknowledged messages, and %d consumers",
 		first.Name, first.Ready, first.Unacked, first.Consumers)
+	if first.Delayed > 0 {
+		text += fmt.Sprintf("; %d more messages are delayed", first.Delayed)
+	}
 	if more := len(e.Queues) - 1; more > 0 {
 		text += fmt.Sprintf("; %d more queues hold messages", more)
 	}
@@ -239,7 +258,7 @@ func (e *NotDrainedError) Error() string {
 }
 
 // DeleteQueue removes a queue with its messages and bindings, and cancels its consumers.
-// It gives the number of ready messages, and whether there was such a queue.
+// It gives the number of ready and delayed messages, and whether there was such a queue.
 func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, existed bool, err error) {
 	err = c.update(func(*vhost) error {
 		q, err := c.queue(auth.Configure, name)
@@ -259,10 +278,10 @@ func (c *Connection) DeleteQueue(name string, only DeleteIf) (ready int64, exist
 			return refuse(Unsupported, "cannot delete %s: as in RabbitMQ, if-empty and if-unused are not for %s queues", q.describe(), q.Type.Name)
 		case inUse:
 			return refuse(Precondition, "%s in use", q.describe())
-		case only.Empty && (q.Depth.Ready > 0 || q.hasUnsentDeadLetters()):
+		case only.Empty && (q.Depth.Waiting() > 0 || q.hasUnsentDeadLetters()):
 			return refuse(Precondition, "%s not empty", q.describe())
 		}
-		ready, existed = q.Depth.Ready, true
+		ready, existed = q.Depth.Waiting(), true
 		q.delete(c.username)
 		return nil
 	})
@@ -302,8 +321,11 @@ func (q *liveQueue) delete(by string) {
 	for len(q.consumers) > 0 {
 		q.consumers[len(q.consumers)-1].cancelByBroker()
 	}
-	q.stopTimer()
+	q.timer.stop()
 	q.Clear()
+	if q.memory != nil {
+		q.memory.clear()
+	}
 	q.neededLocks = nil
 	v.parking.forget(q)
 	q.forgetImports(by)

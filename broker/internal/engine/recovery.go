@@ -3,10 +3,12 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // recover rebuilds what the store holds, and reports whether an engine has used it before.
@@ -24,13 +26,19 @@ func (e *Engine) recover() (seeded bool, err error) {
 	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
 	var journals []committedJournal
 	byID := map[int64]*liveQueue{}
-	r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) {
-		if q.Journal == "" {
+	r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) error {
+		switch {
+		case q.Bucket != nil:
+			in(q.Vhost).restoreBucket(q, stored)
+		case q.IDsOf != "":
+			return in(q.Vhost).restoreIDs(q, stored)
+		case q.Journal != "":
+			j := journalIn(stored)
+			j.importers, journals = byID, append(journals, committedJournal{j, q.Journal, q.Vhost})
+		default:
 			byID[int64(stored.ID())] = in(q.Vhost).restoreQueue(q, stored)
-			return
 		}
-		j := journalIn(stored)
-		j.importers, journals = byID, append(journals, committedJournal{j, q.Journal, q.Vhost})
+		return nil
 	})
 	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
@@ -57,7 +65,9 @@ func (e *Engine) start() {
 			node.Value.configure()
 		}
 		for node := range v.router.Queues() {
-			node.Value.configure()
+			if node.Value.configure(); node.Value.Stored == nil {
+				node.Value.save() // see restoreBucket
+			}
 		}
 	}
 }
@@ -87,6 +97,17 @@ func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQu
 	q.Restore(stored)
 	v.parking.restore(q, r.Parked)
 	return q
+}
+
+// restoreBucket follows restoreQueue, since a queue is older than its buckets.
+func (v *vhost) restoreBucket(r catalog.QueueRecord, stored *store.Queue) {
+	q, err := v.queue(r.Name)
+	if err != nil {
+		v.engine.config.Logger.Warn("a repair has left delayed messages without their queue, which is made again", "vhost", v.name, "queue", r.Name)
+		spec, _, _ := catalog.Queue{Name: r.Name, Durable: true}.Complete(arguments.Classic) // the name was valid before
+		q = v.addQueue(spec)
+	}
+	q.RestoreBucket(*r.Bucket, stored, time.Now().UnixMilli())
 }
 
 func (v *vhost) restoreBinding(r catalog.BindingRecord) error {

@@ -20,6 +20,8 @@ type consumerSet struct {
 	congestedBy *Connection
 	// draining has the consumers whose FlowControl is to be told when nothing is left for them.
 	draining []*Consumer
+	// probationEnds, unless it is zero, is when consumers that have timed out may get another chance.
+	probationEnds int64
 }
 
 type roundRobin struct {
@@ -32,6 +34,7 @@ func (q *liveQueue) addConsumer(c *Consumer) {
 	q.ChangeConsumers(+1)
 	if q.Settings.SingleActiveConsumer {
 		q.considerForActive(c)
+		q.replaceActiveOnProbation()
 	}
 	c.markReady()
 }
@@ -87,12 +90,19 @@ func (q *liveQueue) considerForActive(c *Consumer) {
 	}
 }
 
-// successor is the oldest consumer of the highest priority.
+// successor is the oldest consumer of the highest priority. One that is on probation comes last.
 func (q *liveQueue) successor() *Consumer {
 	if len(q.consumers) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })
+	return slices.MaxFunc(q.consumers, func(a, b *Consumer) int {
+		if a.onProbation == b.onProbation {
+			return cmp.Compare(a.priority, b.priority)
+		} else if a.onProbation {
+			return -1
+		}
+		return +1
+	})
 }
 
 func (q *liveQueue) roundRobinOf(c *Consumer) (int, bool) {
@@ -149,7 +159,7 @@ func (r *roundRobin) next() *Consumer {
 func (c *Consumer) hasCapacity() bool {
 	s, q := c.session, c.queue
 	switch {
-	case c.cancelled, c.isStandby():
+	case c.cancelled, c.onProbation, c.isStandby():
 		return false
 	case s.connection.congested:
 		q.congestedBy = s.connection
@@ -183,7 +193,10 @@ func (c *Consumer) isStandby() bool {
 // noteSettled is called when one of the consumer's deliveries is settled.
 func (c *Consumer) noteSettled() {
 	s, q := c.session, c.queue
-	c.unacked--
+	if c.onProbation && !c.takenBack {
+		c.passProbation()
+	}
+	c.unacked, c.takenBack = c.unacked-1, false
 	s.consumerUnacked--
 	s.blocked.unblock()
 	if q.displaced == c && c.unacked == 0 {

@@ -55,6 +55,7 @@ type Session struct {
 	transaction              *Transaction
 	replyQueue               *liveQueue
 	meter                    stats.Meter
+	timeouts
 }
 
 // OpenSession opens a channel. The sink may be nil if the session will not consume.
@@ -73,7 +74,7 @@ func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 		if c.sessions == nil {
 			c.sessions = map[*Session]struct{}{}
 		}
-		c.sessions[s] = struct{}{}
+		c.sessions[s], v.sessions[s] = struct{}{}, struct{}{}
 		v.engine.churn.ChannelsOpened.Add(1)
 		s.emit("channel.created")
 		return nil
@@ -104,9 +105,11 @@ func (s *Session) close() {
 		s.transaction.dropPublishes()
 	}
 	s.closed, s.transaction = true, nil
+	s.timer.stop()
 	s.requeueAll()
 	if c.client != nil {
 		delete(c.sessions, s)
+		delete(c.vhost.sessions, s)
 		c.account.channels.Add(-1)
 		c.vhost.engine.churn.ChannelsClosed.Add(1)
 		s.emit("channel.closed")

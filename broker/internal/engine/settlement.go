@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"sort"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
@@ -23,6 +22,9 @@ const (
 	Reject
 	// Fail is Requeue, and a queue that counts deliveries counts this one as failed.
 	Fail
+	// FailIfRetried is for a basic.reject that requeues. It is Fail in a queue with a retry type, as in
+	// RabbitMQ 4.3, and Requeue in any other, as before that.
+	FailIfRetried
 )
 
 // Settlement settles the delivery with this tag. With Multiple it settles all up to that tag, or all if the tag is zero.
@@ -52,9 +54,16 @@ func (s *Session) applySettlement(a Settlement, t *Transaction) error {
 		}
 	}
 	last := s.unacked.Len() - 1
+	if a.Multiple {
+		s.noteLateSettlement(0)
+	}
 	if a.Tag != 0 || !a.Multiple {
 		if last = s.unacked.find(a.Tag); last < 0 || !s.unacked.At(last).open() {
-			return refuse(Precondition, "unknown delivery tag %d", a.Tag)
+			if a.Tag == 0 || !s.noteLateSettlement(a.Tag) {
+				return refuse(Precondition, "unknown delivery tag %d", a.Tag)
+			} else if last = -1; a.Multiple {
+				last = s.unacked.from(a.Tag) - 1
+			}
 		}
 	}
 	switch {
@@ -85,6 +94,7 @@ type RangeSettlement struct {
 func (s *Session) SettleRanges(settlements []RangeSettlement) error {
 	return s.connection.run(func(*vhost) error {
 		for _, a := range settlements {
+			s.noteLateSettlement(a.First)
 			s.settleAll(a, (*unacked).open)
 		}
 		return nil
@@ -105,7 +115,7 @@ func (s *Session) settleAll(a RangeSettlement, chosen func(*unacked) bool) {
 			i++
 			continue
 		}
-		if a.Disposition == Requeue || a.Disposition == Fail {
+		if a.Disposition != Accept && a.Disposition != Reject {
 			paused.add(v.dirty)
 		}
 		next := u.tag
@@ -143,9 +153,10 @@ func (s *Session) settle(i int, disposition Disposition, modify Modification) {
 	u := *s.unacked.At(i)
 	q := u.queue
 	gone := q.deleted || q.vhost.closed != nil
-	if q.Type.CountsDeliveries && disposition != Accept && !gone {
+	var r rejection
+	if disposition != Accept && !gone {
 		// This comes first, so that a panic in modify leaves the delivery as it was.
-		q.recordRejection(&u.entry, disposition != Requeue || s.closed && !s.connection.endsForShutdown(), modify)
+		r = s.recordRejection(q, &u.entry, disposition, modify)
 	}
 	s.unacked.clear(s.unacked.At(i))
 	if u.consumer != nil {
@@ -164,48 +175,8 @@ func (s *Session) settle(i int, disposition Disposition, modify Modification) {
 	case disposition == Reject:
 		q.discard(u.entry, queue.Rejected)
 	default:
-		s.requeue(q, u.entry)
+		s.requeue(q, u.entry, r)
 	}
-}
-
-// recordRejection updates an entry whose delivery was not accepted, in a queue that counts deliveries.
-func (q *liveQueue) recordRejection(e *queue.Entry, failed bool, modify Modification) {
-	if failed && e.Failures < math.MaxUint8 {
-		e.Failures++
-	}
-	if modify == nil {
-		return
-	}
-	if m := q.messageOf(e); m != nil {
-		q.Cache(e, modify(m))
-	}
-}
-
-func (s *Session) requeue(q *liveQueue, e queue.Entry) {
-	if e.Redelivered = true; !q.Type.CountsDeliveries || s.connection.endsForShutdown() {
-		q.Requeue(e)
-		q.markDirty()
-		return
-	}
-	limit := q.Settings.DeliveryLimit
-	if e.DeliveryCount = min(e.DeliveryCount+1, queue.MaxDeliveryCount); limit >= 0 && int64(e.DeliveryCount) > limit {
-		q.discard(e, queue.DeliveryLimit)
-		return
-	}
-	// With no limit to end it, a message that its consumer always sends back would block the queue from the front.
-	toBack := limit < 0 && !s.closed && q.Depth.Ready > 0 && !q.vhost.mustDeferStoring()
-	// Only a modified message is in memory here. It must be stored again, which is possible only at the end.
-	modified := e.Cached() != nil
-	var m *message.Message
-	if (toBack || modified) && q.vhost.engine.store.HasRoomToMove() {
-		m = q.messageOf(&e)
-	}
-	if m != nil {
-		q.RequeueAtBack(e, m)
-	} else if !e.Lost {
-		q.RequeueCounted(e)
-	}
-	q.markDirty()
 }
 
 // Recover requeues every unacknowledged delivery.
@@ -226,6 +197,7 @@ type unacked struct {
 	entry    queue.Entry
 	queue    *liveQueue // nil once it is settled
 	consumer *Consumer  // nil for a get
+	sentAt   int64
 	// inTransaction marks a delivery whose settlement waits for a commit.
 	inTransaction bool
 }

@@ -33,6 +33,12 @@ type QueueState struct {
 	Parked int64
 	// ImportsDropped counts the imported messages that it had no room for, and that could not be parked.
 	ImportsDropped int64
+	// NextDueAt is when the first delayed message is due, or a little earlier, in Unix milliseconds. It is zero if there is none.
+	NextDueAt int64
+	// RememberedIDs is about how many ids it keeps for deduplication.
+	RememberedIDs int64
+	// LacksDeadLetterExchange says that it names one that does not exist.
+	LacksDeadLetterExchange bool
 	// Owner is the connection of an exclusive queue.
 	Owner *Peer
 	// The tags of the exclusive and of the single active consumer, if there is one.
@@ -47,6 +53,8 @@ type ExchangeState struct {
 	Settings arguments.Exchange
 	AppliedPolicies
 	Traffic stats.Traffic
+	// Unroutable counts the messages that were published to it in the last UnroutableMinutes, and reached no queue.
+	Unroutable int64
 }
 
 // inChunks visits a vhost's objects under its lock, and lets others in between chunks.
@@ -69,7 +77,13 @@ func (g effectivePolicy) state() AppliedPolicies {
 func (q *liveQueue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.Settings,
 		AppliedPolicies: q.policies.state(), Depth: q.Depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
-		Traffic: q.Meter.Read(q.vhost.Now)}
+		Traffic: q.Meter.Read(q.vhost.Now), NextDueAt: q.NextDue()}
+	if q.memory != nil {
+		state.RememberedIDs = q.memory.Count()
+	}
+	if name := q.Settings.DeadLetterExchange; name != nil {
+		state.LacksDeadLetterExchange = q.vhost.router.Exchange(*name) == nil
+	}
 	if q.owner != nil {
 		state.Owner = &q.owner.peer
 	}
@@ -83,7 +97,7 @@ func (q *liveQueue) state() QueueState {
 }
 
 func (x *exchange) state() ExchangeState {
-	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.policies.state(), x.meter.Read(x.vhost.Now)}
+	return ExchangeState{x.Exchange, x.vhost.name, x.settings, x.policies.state(), x.meter.Read(x.vhost.Now), x.unroutable.count(x.vhost.Now)}
 }
 
 // Queues gives a vhost's queues, sorted by name. Reading a queue is not a use of it.
@@ -236,6 +250,8 @@ type Totals struct {
 	// Damaged counts the messages that were damaged on disk, and Panics the panics that were recovered.
 	Damaged, Panics uint64
 	Imports         int
+	// IDBytes is the memory of the ids for deduplication, and IDBytesLimit the most that they may take.
+	IDBytes, IDBytesLimit int64
 	// Imported counts the copies that imports have led to queues, and ImportsDropped those that were neither queued nor parked.
 	Imported, ImportsDropped uint64
 }
@@ -260,6 +276,7 @@ func (e *Engine) Vhost(name string) (VhostState, error) {
 // Totals sums up all vhosts.
 func (e *Engine) Totals() Totals {
 	totals := Totals{Store: e.store.Stats(), Damaged: e.damaged.Load(), Panics: e.panics.Load()}
+	totals.IDBytes, totals.IDBytesLimit = e.idBytes.Load(), e.config.IDBytes
 	totals.Imports, totals.ImportsDropped = e.imports.count(), e.imports.dropped.Load()
 	for i := range e.parked {
 		totals.ParkedFor[i] = e.parked[i].Load()

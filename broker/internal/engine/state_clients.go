@@ -58,6 +58,9 @@ type ConsumerState struct {
 	Channel, Prefetch int
 	// SingleActive says that its queue serves one consumer at a time, and Waiting that this is not the one.
 	SingleActive, Waiting bool
+	// Timeout is its consumer timeout in milliseconds, or zero. TimedOut says that it gets no messages for having missed that.
+	Timeout  int64
+	TimedOut bool
 }
 
 func (c *Connection) clientInfo() ClientInfo { return ClientInfo{&c.peer, c.vhost.name, c.username} }
@@ -77,7 +80,8 @@ func (s *Session) state() ChannelState {
 func (c *Consumer) state() ConsumerState {
 	active := c.queue.active
 	return ConsumerState{ClientInfo: c.session.connection.clientInfo(), Subscription: c.Subscription,
-		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c}
+		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c,
+		Timeout: timeoutOf(c.queue, c), TimedOut: c.onProbation}
 }
 
 func (e *Engine) selectConnections(selected ClientFilter) []*Connection {

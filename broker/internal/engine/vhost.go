@@ -43,14 +43,19 @@ type vhost struct {
 	// slowImporter is the vhost that its publishers are blocked for. It changes with alarm.
 	slowImporter atomic.Pointer[vhost]
 
-	mu            sync.Mutex    // guards the fields below, and every exchange, queue, session and consumer here
-	spec          catalog.Vhost // written under Engine.mu too, so either lock will do for reading
-	closed        error         // why nothing more may be done here
-	deleted       bool
-	router        *router
-	acl           auth.ACL // like spec, written under both locks
-	policies      map[policyKey]*policy
-	replyQueues   int
+	mu          sync.Mutex    // guards the fields below, and every exchange, queue, session and consumer here
+	spec        catalog.Vhost // written under Engine.mu too, so either lock will do for reading
+	closed      error         // why nothing more may be done here
+	deleted     bool
+	router      *router
+	acl         auth.ACL // like spec, written under both locks
+	policies    map[policyKey]*policy
+	replyQueues int
+	// sessions has those that are listed, and gates counts the exchanges that may delay or drop a message.
+	sessions map[*Session]struct{}
+	gates    int
+	// idBytes is the memory of the ids that its queues and exchanges remember.
+	idBytes       int64
 	retained      retainedNode
 	retainedBytes int
 	// queues has what its queues share, and their totals.
@@ -90,6 +95,7 @@ func newVhost(e *Engine, spec catalog.Vhost) *vhost {
 		policies:  map[policyKey]*policy{},
 		staging:   map[*Transaction]struct{}{},
 		importers: map[*vhost]int{},
+		sessions:  map[*Session]struct{}{},
 	}
 	v.ownSection = section{Batch: queue.NewBatch(e.store, e.config.QuotaBytes), owner: v}
 	v.queues.Cache = &e.cache

@@ -50,23 +50,35 @@ func (q *liveQueue) markUsed() {
 	}
 }
 
-// wakeBy makes sure that the queue's one timer fires no later than at that time.
-func (q *liveQueue) wakeBy(at int64) {
-	if q.wakeAt != 0 && q.wakeAt <= at {
-		return
-	}
-	q.wakeAt = at
-	delay := time.Duration(min(at-q.vhost.Now, time.Hour.Milliseconds())) * time.Millisecond
-	if q.timer == nil {
-		q.timer = time.AfterFunc(delay, q.wake)
+// wakeUp is a timer that is set again only to fire sooner. The vhost's lock guards it.
+type wakeUp struct {
+	timer *time.Timer
+	at    int64 // when it fires, or zero if it is not set. Whoever it calls sets this to zero
+}
+
+func (w *wakeUp) isSetBy(at int64) bool { return w.at != 0 && w.at <= at }
+
+// set must be given the same function each time. That may be called early.
+func (w *wakeUp) set(at, now int64, fire func()) {
+	w.at = at
+	delay := time.Duration(min(at-now, time.Hour.Milliseconds())) * time.Millisecond
+	if w.timer == nil {
+		w.timer = time.AfterFunc(delay, fire)
 	} else {
-		q.timer.Reset(delay)
+		w.timer.Reset(delay)
 	}
 }
 
-func (q *liveQueue) stopTimer() {
-	if q.timer != nil {
-		q.timer.Stop()
+func (w *wakeUp) stop() {
+	if w.at = 0; w.timer != nil {
+		w.timer.Stop()
+	}
+}
+
+// wakeBy makes sure that the queue's one timer fires no later than at that time.
+func (q *liveQueue) wakeBy(at int64) {
+	if !q.timer.isSetBy(at) {
+		q.timer.set(at, q.vhost.Now, q.wake)
 	}
 }
 
@@ -76,7 +88,7 @@ func (q *liveQueue) retryLater() { q.wakeBy(q.vhost.Now + retryInterval.Millisec
 func (q *liveQueue) wake() {
 	q.vhost.mu.Lock()
 	defer q.vhost.mu.Unlock()
-	q.wakeAt = 0
+	q.timer.at = 0
 	q.schedule()
 }
 
@@ -85,6 +97,8 @@ func (q *liveQueue) doScheduledWork() {
 	v := q.vhost
 	q.retryLimitedSessions()
 	q.retryDeadLetters()
+	q.endProbation()
+	q.releaseDue()
 	if q.dispatch(); len(q.consumers) > 0 {
 		return
 	}

@@ -34,11 +34,13 @@ type exchangeView struct {
 	Policy    string        `json:"policy,omitempty"`
 	ManagedBy string        `json:"managed_by,omitempty"`
 	Stats     exchangeStats `json:"message_stats"`
+	// Unroutable counts the messages that have reached no queue lately.
+	Unroutable int64 `json:"messages_unroutable"`
 }
 
 func (r *request) viewExchange(x *engine.ExchangeState) exchangeView {
 	manager := r.marks.managerOf(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
-	return exchangeView{defineExchange(x), x.Policy, manager, viewExchangeStats(&x.Traffic)}
+	return exchangeView{defineExchange(x), x.Policy, manager, viewExchangeStats(&x.Traffic), x.Unroutable}
 }
 
 // exchange is the one in the path, where amq.default stands for the one with no name.

@@ -72,7 +72,7 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Dropped: q.ImportsDropped, Stats: viewQueueStats(&q.Traffic),
-		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
+		Bytes: q.Depth.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
 	}
 	if v.Effective == nil {
 		v.Effective = noDefinition
@@ -82,7 +82,7 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		replicas := r.replicas()
 		v.Leader, v.Members, v.Online = r.Node.Name, replicas.members, replicas.online
 	}
-	if queueType.CountsDeliveries {
+	if q.Settings.CountsDeliveries {
 		if v.DeliveryLimit = q.Settings.DeliveryLimit; q.Settings.DeliveryLimit < 0 {
 			v.DeliveryLimit = "unlimited"
 		}

@@ -36,10 +36,11 @@ type depthView struct {
 	ReadyDetails    details `json:"messages_ready_details"`
 	Unacked         int64   `json:"messages_unacknowledged"`
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
+	Delayed         int64   `json:"messages_delayed"`
 }
 
 func (r *request) viewDepth(depth stats.Depth, t *stats.Traffic) depthView {
-	v := depthView{Messages: depth.Ready + depth.Unacked, Ready: depth.Ready, Unacked: depth.Unacked}
+	v := depthView{Messages: depth.Messages(), Ready: depth.Ready, Unacked: depth.Unacked, Delayed: depth.Delayed}
 	_, v.MessagesDetails = measure(t, stats.ReadyChange, stats.UnackedChange)
 	_, v.ReadyDetails = measure(t, stats.ReadyChange)
 	_, v.UnackedDetails = measure(t, stats.UnackedChange)

@@ -14,12 +14,16 @@ type Attributes struct {
 	TTL        int64
 	Priority   uint8
 	Persistent bool
-	// Origin is set for a message that is being parked. See Entry.Origin.
-	Origin uint32
+	// Tag is set for a message that is being parked. See Entry.Tag.
+	Tag uint32
+	// DueAt, if it is still to come, is when the message is first ready, in Unix milliseconds.
+	DueAt int64
+	// Published says that it comes straight from a client, and Confirmed that this client is told what becomes of it.
+	Published, Confirmed bool
 }
 
-// Arrival is one message on its way into its queues. Each queue first calls Admit, and then Enqueue or
-// Bypass. The store gets the message only at Batch.EndMessage, so no entry with a Seq may be removed before that.
+// Arrival is one message on its way into its queues. Each queue first calls Admit, and then Enqueue,
+// Bypass or Delay. The store gets the message only at Batch.EndMessage, so no entry with a Seq may be removed before that.
 type Arrival struct {
 	Attributes
 	Message *message.Message
@@ -31,16 +35,28 @@ type Arrival struct {
 
 // Admit makes the entry for an arriving message. durable says whether the queue survives a restart.
 func (q *Messages) Admit(a *Arrival, durable bool) Entry {
-	m, s := a.Message, q.subQueue(q.priorityOf(a.Priority))
+	m := a.Message
 	q.Meter.Count(q.group.Batch.Now, stats.Published, 1)
 	if counted := m.Size() - len(m.Body) - FreeMetadataBytes; counted > 0 {
 		q.changeMetadata(int64(counted))
 	}
-	s.lastOrder++
-	return Entry{
-		order: s.lastOrder, priority: s.priority, Size: int32(len(m.Body)), Expires: q.expiry(a.TTL), Origin: a.Origin,
-		Transient: !q.Type.StoresTransient && (!a.Persistent || !durable),
+	e := Entry{Size: int32(len(m.Body)), Tag: a.Tag, Transient: q.IsTransient(&a.Attributes, durable)}
+	if a.DueAt <= q.group.Batch.Now {
+		q.number(&e, &a.Attributes)
 	}
+	return e
+}
+
+// IsTransient reports whether an arriving message would not survive a restart here.
+func (q *Messages) IsTransient(a *Attributes, durable bool) bool {
+	return !q.Type.StoresTransient && (!a.Persistent || !durable)
+}
+
+// number gives an entry that becomes ready its place in a sub-queue, and starts its time to live.
+func (q *Messages) number(e *Entry, a *Attributes) {
+	s := q.subQueue(q.priorityOf(a.Priority))
+	s.lastOrder++
+	e.order, e.priority, e.Expires = s.lastOrder, s.priority, q.expiry(a.TTL)
 }
 
 // expiry is when a message with this TTL of its own, arriving now, expires here. Zero is never.

@@ -61,6 +61,14 @@ func (s *SubQueue) place(e *Entry) {
 	b.placements = append(b.placements, store.Placement{SubQueue: s.stored, Expires: e.Expires, Transient: e.Transient, DeliveryState: e.deliveryState()})
 }
 
+// next gives the sequence number that place would.
+func (s *SubQueue) next() uint64 {
+	if s.stored == nil {
+		return 1
+	}
+	return s.stored.Next()
+}
+
 // leaveBacklog takes an entry out of the backlog's count.
 func (s *SubQueue) leaveBacklog(e *Entry) {
 	if s.backlog.Add(e.totals(), -1); s.backlog.Messages == 0 {
@@ -103,7 +111,7 @@ func (s *SubQueue) entryOf(m *store.StoredMessage) Entry {
 // PageIn moves the start of the backlog to the head. Large messages stay on disk until they are needed.
 func (s *SubQueue) PageIn() {
 	q, allowance := s.queue, s.allowance()
-	page, ok := s.read(s.stored.List, s.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
+	page, ok := q.read(s.stored.List, s.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
 	if ok && len(page) == 0 {
 		q.owner.MessagesLost(s.backlog.Messages, "priority", s.priority, "before", s.stored.Next())
 		s.resetBacklog()
@@ -122,7 +130,7 @@ func (s *SubQueue) PageIn() {
 		}
 		s.head.Push(e)
 	}
-	q.group.Batch.pageOf = s
+	q.group.Batch.pageOf = s.stored
 }
 
 // Load gives the message of an entry that has left its sub-queue. One that comes from the store is
@@ -132,16 +140,16 @@ func (q *Messages) Load(e *Entry) *message.Message {
 		return &e.message.Message
 	}
 	s, b, ahead := q.subQueue(e.priority), q.group.Batch, 1
-	if b.pageOf == s {
+	if b.pageOf == s.stored {
 		ahead = readAheadBytes
 	}
-	found := b.findInPage(s, e.Seq)
+	found := b.findInPage(s.stored, e.Seq)
 	if found == nil {
-		page, ok := s.read(s.stored.Read, e.Seq, ahead)
+		page, ok := q.read(s.stored.Read, e.Seq, ahead)
 		if !ok {
 			return nil
 		}
-		if b.pageOf = s; len(page) > 0 && page[0].Seq == e.Seq {
+		if b.pageOf = s.stored; len(page) > 0 && page[0].Seq == e.Seq {
 			found = &page[0]
 		}
 	}
@@ -154,14 +162,14 @@ func (q *Messages) Load(e *Entry) *message.Message {
 }
 
 // read fills the batch's page. The caller sets pageOf, if the page may be reused.
-func (s *SubQueue) read(how func(uint64, int, []store.StoredMessage) ([]store.StoredMessage, error), from uint64, bytes int) (page []store.StoredMessage, ok bool) {
-	b := s.queue.group.Batch
+func (q *Messages) read(how func(uint64, int, []store.StoredMessage) ([]store.StoredMessage, error), from uint64, bytes int) (page []store.StoredMessage, ok bool) {
+	b := q.group.Batch
 	if b.clearPage(); b.page == nil {
 		b.page = *pages.Get().(*[]store.StoredMessage)
 	}
 	var err error
 	if b.page, err = how(from, bytes, b.page); err != nil {
-		b.ReadErr = s.queue.owner.ReadFailed(err)
+		b.ReadErr = q.owner.ReadFailed(err)
 	}
 	b.Work += readWork
 	for i := range b.page {

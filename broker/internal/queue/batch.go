@@ -38,7 +38,7 @@ type Batch struct {
 	placements []store.Placement
 	// page is the result of the last read, and pageOf the sub-queue that may reuse it.
 	page   []store.StoredMessage
-	pageOf *SubQueue
+	pageOf *store.SubQueue
 }
 
 // NewBatch gives a Batch that is used again after each End.
@@ -102,7 +102,7 @@ func (b *Batch) clearPage() {
 }
 
 // findInPage gives a message that an earlier read of this sub-queue has fetched, or nil.
-func (b *Batch) findInPage(s *SubQueue, seq uint64) *store.StoredMessage {
+func (b *Batch) findInPage(s *store.SubQueue, seq uint64) *store.StoredMessage {
 	i, found := slices.BinarySearchFunc(b.page, seq, func(m store.StoredMessage, seq uint64) int { return cmp.Compare(m.Seq, seq) })
 	if !found || b.pageOf != s || b.page[i].Unread {
 		return nil

@@ -9,10 +9,10 @@ import (
 // have less, and then a queue's bytes are those of its bodies, which the store knows without reading any.
 const FreeMetadataBytes = 256
 
-// Empty reports whether the queue has neither ready nor unacknowledged messages.
+// Empty reports whether the queue has no messages: ready, delayed or unacknowledged.
 func (q *Messages) Empty() bool { return q.Depth.Messages() == 0 }
 
-// Bytes is the size of the queue's ready and unacknowledged messages.
+// Bytes is the size of all the queue's messages.
 func (q *Messages) Bytes() int64 { return q.Depth.Bytes() + q.metadataBytes }
 
 // ExceedsLimits reports whether the queue would be over a length limit with so much more in it.
@@ -21,8 +21,8 @@ func (q *Messages) ExceedsLimits(messages, bytes int64) bool {
 	if s.DeadLetterAtLeastOnce {
 		messages += int64(q.deadLetters.Len())
 	}
-	return s.MaxLength >= 0 && q.Depth.Ready+messages > s.MaxLength ||
-		s.MaxLengthBytes >= 0 && q.Depth.ReadyBytes+bytes > s.MaxLengthBytes
+	return s.MaxLength >= 0 && q.Depth.Waiting()+messages > s.MaxLength ||
+		s.MaxLengthBytes >= 0 && q.Depth.WaitingBytes()+bytes > s.MaxLengthBytes
 }
 
 // Overflows reports whether the queue has to drop its head.
@@ -42,7 +42,7 @@ func (q *Messages) updateFull() bool {
 	percent := q.Type.ReopenPercent
 	above := func(amount, limit int64) bool { return limit >= 0 && amount > limit/100*percent+limit%100*percent/100 }
 	q.full = q.ExceedsLimits(0, 0) ||
-		q.full && (above(q.Depth.Ready, q.Settings.MaxLength) || above(q.Depth.ReadyBytes, q.Settings.MaxLengthBytes))
+		q.full && (above(q.Depth.Waiting(), q.Settings.MaxLength) || above(q.Depth.WaitingBytes(), q.Settings.MaxLengthBytes))
 	return q.full
 }
 
@@ -72,6 +72,12 @@ func (q *Messages) changeReady(messages, bytes int64) {
 	own.Ready, own.ReadyBytes = own.Ready+messages, own.ReadyBytes+bytes
 	all.Ready, all.ReadyBytes = all.Ready+messages, all.ReadyBytes+bytes
 	q.Count(stats.ReadyChange, int(messages))
+}
+
+func (q *Messages) changeDelayed(messages, bytes int64) {
+	own, all := &q.Depth, &q.group.Depth
+	own.Delayed, own.DelayedBytes = own.Delayed+messages, own.DelayedBytes+bytes
+	all.Delayed, all.DelayedBytes = all.Delayed+messages, all.DelayedBytes+bytes
 }
 
 func (q *Messages) changeMetadata(bytes int64) {

@@ -16,11 +16,11 @@ type Entry struct {
 	Expires int64
 	// Size is that of the body.
 	Size int32
-	// DeliveryCount is how often it has been requeued, in a queue whose type counts deliveries.
+	// DeliveryCount is how often it has been requeued, in a queue that counts deliveries.
 	DeliveryCount uint32
 	requeueOrder  uint32
-	// Origin is set for a parked message, and is the tag of the queue that it came from.
-	Origin uint32
+	// Tag is for OnRemove. It names the queue that a parked message came from, or else the message's id for deduplication.
+	Tag uint32
 	// Failures is how many of the counted deliveries failed, or ended with their session.
 	Failures uint8
 	// Death is why it is to be dead-lettered, once that is decided.
@@ -45,11 +45,13 @@ const (
 	Undeliverable
 	Expired
 	MaxLength
+	// Retried is no death. It marks an entry that waits among the pending dead letters for room to be delayed.
+	Retried
 )
 
 // String gives the reason as x-death has it.
 func (r DeathReason) String() string {
-	return [...]string{"", "rejected", "delivery_limit", "delivery_limit", "expired", "maxlen"}[r]
+	return [...]string{"", "rejected", "delivery_limit", "delivery_limit", "expired", "maxlen", ""}[r]
 }
 
 // IsStored reports whether the reason is stored with an entry. The others can be worked out again after a restart.
@@ -60,18 +62,18 @@ func (r DeathReason) IsStored() bool { return r <= Undeliverable }
 const (
 	failuresShift = 24
 	deathShift    = 32
-	originShift   = 34
+	tagShift      = 34
 )
 
 // The highest values that the delivery state has room for.
 const (
 	MaxDeliveryCount = 1<<failuresShift - 1
-	MaxOrigin        = 1<<(64-originShift) - 1
-	maxStoredDeath   = 1<<(originShift-deathShift) - 1
+	MaxTag           = 1<<(64-tagShift) - 1
+	maxStoredDeath   = 1<<(tagShift-deathShift) - 1
 )
 
 func (e *Entry) deliveryState() uint64 {
-	state := uint64(e.DeliveryCount) | uint64(e.Failures)<<failuresShift | uint64(e.Origin)<<originShift
+	state := uint64(e.DeliveryCount) | uint64(e.Failures)<<failuresShift | uint64(e.Tag)<<tagShift
 	if e.Death.IsStored() {
 		state |= uint64(e.Death) << deathShift
 	}
@@ -80,7 +82,7 @@ func (e *Entry) deliveryState() uint64 {
 
 func (e *Entry) setDeliveryState(state uint64) {
 	e.DeliveryCount, e.Failures = uint32(state&MaxDeliveryCount), uint8(state>>failuresShift)
-	e.Death, e.Origin = DeathReason(state>>deathShift&maxStoredDeath), uint32(state>>originShift)
+	e.Death, e.Tag = DeathReason(state>>deathShift&maxStoredDeath), uint32(state>>tagShift)
 }
 
 // Cached gives the entry's message if memory has it, and otherwise nil.
@@ -107,10 +109,4 @@ func (e *Entry) before(other *Entry) bool {
 	return e.order < other.order
 }
 
-func (e *Entry) totals() store.Totals {
-	t := store.Totals{Messages: 1, Bytes: int64(e.Size)}
-	if e.Transient {
-		t.TransientMessages, t.TransientBytes = t.Messages, t.Bytes
-	}
-	return t
-}
+func (e *Entry) totals() store.Totals { return store.TotalsOf(int(e.Size), e.Transient) }

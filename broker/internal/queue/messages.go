@@ -4,6 +4,7 @@
 //
 // A queue's Messages has a SubQueue for each priority in use, and a message in it is an Entry. An
 // entry that has been popped is the caller's, who ends it with Remove or gives it back with Requeue.
+// A message that is not ready before a certain time waits apart from these: see delayed.go.
 //
 // What sets one type of queue apart from another is a table, arguments.QueueTypeSpec. It lies outside
 // the broker because the operator checks declarations against it too.
@@ -12,6 +13,7 @@ package queue
 import (
 	"container/heap"
 
+	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/stats"
@@ -32,13 +34,17 @@ type Group struct {
 	// CachedBytes is the vhost's part of the cache.
 	CachedBytes   int64
 	metadataBytes int64
+	// shared has the delayed messages that are soon due, and that the store has once for several queues.
+	shared map[store.Location]*sharedMessage
 }
 
-// Bytes is the size of all the vhost's ready and unacknowledged messages.
+// Bytes is the size of all the vhost's messages.
 func (g *Group) Bytes() int64 { return g.Depth.Bytes() + g.metadataBytes }
 
-// Owner is told of trouble with a queue's storage.
+// Owner is what has a queue's Messages. It is told of trouble with their storage.
 type Owner interface {
+	// DefineBucket gives what a new bucket is stored with, or nil if it is not to survive a restart.
+	DefineBucket(catalog.Bucket) []byte
 	// ReadFailed follows a read that may succeed later. It gives the error for Batch.ReadErr.
 	ReadFailed(cause error) error
 	// MessagesLost follows messages that were damaged on disk, and have left the queue. where is for the log.
@@ -54,12 +60,13 @@ type Messages struct {
 	Meter    stats.Meter
 	// Stored is nil for a temporary queue, until its messages no longer fit in memory.
 	Stored *store.Queue
-	// OnRemove, if set, is given the origin of each entry that is removed.
-	OnRemove func(origin uint32)
+	// OnRemove, if set, is given the Tag of each entry that leaves the queue for good.
+	OnRemove func(tag uint32, transient bool)
 
 	group     *Group
 	owner     Owner
 	subQueues []*SubQueue // highest priority first
+	delayed   *schedule   // nil while no message is delayed
 	// deadLetters have left their sub-queues, and no other queue has taken them yet. They count as unacknowledged.
 	deadLetters deque.Deque[Entry]
 	// metadataBytes estimates what the messages have beside their bodies, beyond FreeMetadataBytes each.
@@ -114,12 +121,21 @@ func (q *Messages) Delivered(e *Entry) {
 
 // Remove ends an entry that has left its sub-queue, in memory and in the store.
 func (q *Messages) Remove(e *Entry) {
+	q.unstore(e)
+	q.noteRemoved(e)
+}
+
+// unstore lets go of an entry's message, which has left the queue or is stored anew.
+func (q *Messages) unstore(e *Entry) {
 	s := q.subQueue(e.priority)
 	if s.detach(e); e.Seq != 0 {
 		q.tx().Remove(s.stored, e.Seq, e.Seq+1, e.totals())
 	}
+}
+
+func (q *Messages) noteRemoved(e *Entry) {
 	if q.releaseMetadata(1); q.OnRemove != nil {
-		q.OnRemove(e.Origin)
+		q.OnRemove(e.Tag, e.Transient)
 	}
 }
 
@@ -141,8 +157,7 @@ func (q *Messages) RequeueCounted(e Entry) {
 // RequeueAtBack stores an entry again at the end of its sub-queue, with m as its message.
 func (q *Messages) RequeueAtBack(e Entry, m *message.Message) {
 	s := q.subQueue(e.priority)
-	q.tx().Remove(s.stored, e.Seq, e.Seq+1, e.totals())
-	s.detach(&e)
+	q.unstore(&e)
 	s.lastOrder++
 	e.order, e.requeueOrder = s.lastOrder, 0
 	q.group.Batch.BeginMessage()
@@ -151,9 +166,11 @@ func (q *Messages) RequeueAtBack(e Entry, m *message.Message) {
 	s.push(e)
 }
 
-// SaveDeliveryState stores the counts and the reason of death of an entry that the store has.
+// SaveDeliveryState stores the counts and the reason of death of an entry, if the store has it.
 func (q *Messages) SaveDeliveryState(e *Entry) {
-	q.tx().SetDeliveryState(q.subQueue(e.priority).stored, e.Seq, e.deliveryState())
+	if e.Seq != 0 {
+		q.tx().SetDeliveryState(q.subQueue(e.priority).stored, e.Seq, e.deliveryState())
+	}
 }
 
 // PendingDeadLetters counts the entries that wait to be dead-lettered.
@@ -191,12 +208,13 @@ func (q *Messages) Purge() (purged int64) {
 	return purged
 }
 
-// Clear empties a deleted queue in memory, and leaves the store to the caller. Of the entries that are
+// Clear empties a deleted queue, and leaves only Stored for the caller to delete. Of the entries that are
 // still delivered, the caller then only calls Uncache.
 func (q *Messages) Clear() {
 	for _, s := range q.subQueues {
 		s.clear()
 	}
+	q.clearDelayed()
 	for q.deadLetters.Len() > 0 {
 		e := q.deadLetters.Pop()
 		q.Uncache(&e)

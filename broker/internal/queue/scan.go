@@ -51,14 +51,22 @@ func (c cursor) String() string {
 	return fmt.Sprintf(cursorFormat, c.epoch, c.priority, c.order, c.until)
 }
 
-// Scanned is a ready message that a scan has found. It is still in its sub-queue.
+// Scanned is a message that has been found in its queue, and is still there.
 type Scanned struct {
 	Entry   Entry
 	Message *message.Message
+	// DueAt is zero unless the message is delayed. It is then in a bucket, where it has the entry's Seq.
+	DueAt  int64
+	bucket *bucket
 }
 
-// ID names a scanned entry for as long as it is in its queue and the broker runs.
-func (q *Messages) ID(e *Entry) string { return position{q.epoch, e.priority, e.order}.String() }
+// ID names a scanned message for as long as it stays where it is, and the broker runs.
+func (q *Messages) ID(s *Scanned) string {
+	if s.bucket != nil {
+		return s.bucket.position(s.Entry.Seq).String()
+	}
+	return position{q.epoch, s.Entry.priority, s.Entry.order}.String()
+}
 
 // Progress says how far one step of a scan got.
 type Progress struct {
@@ -75,9 +83,7 @@ type Scanner struct {
 	at    cursor
 	// chosen, unless nil, has the only messages to look at: for each priority their orders, sorted.
 	chosen map[uint8][]uint64
-	page   []store.StoredMessage
-	bytes  int
-	err    error
+	scanReader
 }
 
 // NewScanner starts after a cursor, or at the front if that is empty. Unless ids is nil, it looks only at those messages.
@@ -144,7 +150,7 @@ func (s *Scanner) Step(visit func(Scanned) (more bool)) (Progress, error) {
 			s.at.order = found.Entry.order
 			progress.Scanned++
 			skipped := q.group.Batch.HasPassed(found.Entry.DueAt()) || !s.isChosen(&found.Entry)
-			more = (skipped || visit(found)) && progress.Scanned < MaxScanMessages && s.bytes < MaxScanBytes
+			more = (skipped || visit(found)) && s.mayGoOn(&progress)
 		}
 		if s.err != nil {
 			return Progress{}, s.err
@@ -190,12 +196,12 @@ func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scan
 			m := e.Cached()
 			if m != nil {
 				s.bytes += m.Size()
-			} else if stored := s.read(sub, e.Seq, readAhead); stored != nil && stored.Lost {
+			} else if stored := s.read(sub.stored, e.Seq, readAhead); stored != nil && stored.Lost {
 				continue
 			} else if stored != nil {
 				m = &stored.Message
 			}
-			if m == nil || !yield(Scanned{*e, m}) {
+			if m == nil || !yield(Scanned{Entry: *e, Message: m}) {
 				return
 			}
 		}
@@ -203,34 +209,48 @@ func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scan
 			return
 		}
 		seq := sub.backlogFrom + order - min(order, sub.orderOf(sub.backlogFrom))
-		for stored := s.read(sub, seq, readAhead); stored != nil; stored = s.read(sub, stored.Seq+1, readAhead) {
-			if !stored.Lost && !yield(Scanned{sub.entryOf(stored), &stored.Message}) {
+		for stored := s.read(sub.stored, seq, readAhead); stored != nil; stored = s.read(sub.stored, stored.Seq+1, readAhead) {
+			if !stored.Lost && !yield(Scanned{Entry: sub.entryOf(stored), Message: &stored.Message}) {
 				return
 			}
 		}
 	}
 }
 
+// scanReader reads the store for one step of a scan.
+type scanReader struct {
+	page  []store.StoredMessage
+	bytes int
+	err   error
+}
+
 // read gives the first stored message from a sequence number on, or nil. The numbers asked of one sub-queue must rise.
-func (s *Scanner) read(sub *SubQueue, seq uint64, readAhead int) *store.StoredMessage {
-	for len(s.page) > 0 && s.page[0].Seq < seq {
-		s.page = s.page[1:]
+func (r *scanReader) read(from *store.SubQueue, seq uint64, readAhead int) *store.StoredMessage {
+	for len(r.page) > 0 && r.page[0].Seq < seq {
+		r.page = r.page[1:]
 	}
-	if len(s.page) == 0 && s.err == nil {
-		s.page, s.err = sub.stored.Read(seq, readAhead, nil)
-		for i := range s.page {
-			s.bytes += s.page[i].Message.Size()
+	if len(r.page) == 0 && r.err == nil {
+		r.page, r.err = from.Read(seq, readAhead, nil)
+		for i := range r.page {
+			r.bytes += r.page[i].Message.Size()
 		}
 	}
-	if len(s.page) == 0 || s.err != nil {
+	if len(r.page) == 0 || r.err != nil {
 		return nil
 	}
-	return &s.page[0]
+	return &r.page[0]
+}
+
+func (r *scanReader) mayGoOn(p *Progress) bool {
+	return p.Scanned < MaxScanMessages && r.bytes < MaxScanBytes
 }
 
 // RemoveScanned removes messages from wherever they are in the queue. They must be in the order in
 // which one step, in this critical section, found them.
 func (q *Messages) RemoveScanned(found []Scanned) {
+	for ; len(found) > 0 && found[0].bucket != nil; found = found[1:] {
+		q.RemoveDelayed(&found[0])
+	}
 	for len(found) > 0 {
 		priority, n := found[0].Entry.priority, 1
 		for n < len(found) && found[n].Entry.priority == priority {

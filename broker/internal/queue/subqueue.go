@@ -100,7 +100,7 @@ func (s *SubQueue) purge() (purged int64) {
 			q.Remove(&e)
 			purged++
 		case q.OnRemove != nil:
-			s.PageIn() // to learn the origin of each
+			s.PageIn() // to learn the tag of each
 		default:
 			b.Tx().Remove(s.stored, s.backlogFrom, s.stored.Next(), s.backlog)
 			q.changeReady(-s.backlog.Messages, -s.backlog.Bytes)

@@ -11,6 +11,8 @@ import (
 type Exchange[X, Q any] struct {
 	Name, Type string
 	Value      X
+	// Closed makes it pass nothing on. The caller sets it to learn where a message would go without this exchange.
+	Closed bool
 
 	seen               mark
 	outgoing, incoming list[*Binding[X, Q]]

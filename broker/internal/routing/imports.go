@@ -75,7 +75,7 @@ func (e *Exchange[X, Q]) importGroupOf(vhost string) *importGroup[X, Q] {
 	if i := slices.IndexFunc(e.importGroups, func(group *importGroup[X, Q]) bool { return group.vhost == vhost }); i >= 0 {
 		return e.importGroups[i]
 	}
-	group := &importGroup[X, Q]{Exchange[X, Q]{matcher: newMatcher(e.Type)}, vhost}
+	group := &importGroup[X, Q]{Exchange[X, Q]{matcher: newMatcher(e.Type, e.arguments)}, vhost}
 	group.SetArguments(e.arguments)
 	e.importGroups = append(e.importGroups, group)
 	return group
@@ -121,6 +121,9 @@ func (r *Router[X, Q]) RouteImports(in *Input, into []Q) []Q { return r.walkImpo
 
 func (r *Router[X, Q]) walkImports(in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	for hop, e := range r.visited {
+		if e.Closed {
+			continue
+		}
 		for _, group := range e.importGroups {
 			group.match(in, &r.search)
 			for _, bindings := range r.search.found {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // matcher is what an exchange's type does: it keeps the exchange's bindings, and finds those that match a message.
@@ -49,23 +50,25 @@ var exchangeTypes = map[string]func() matcher{}
 // register adds a type of exchange. Clients can then declare it, and the management API and the page list it.
 func register(name string, constructor func() matcher) { exchangeTypes[name] = constructor }
 
-// Types gives the names of all exchange types, sorted.
-func Types() []string { return slices.Sorted(maps.Keys(exchangeTypes)) }
+// Types gives the names of all exchange types, sorted. Two have no matcher of their own, and route as others do.
+func Types() []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq([]string{arguments.Delayed, arguments.Deduplicating}, maps.Keys(exchangeTypes))))
+}
 
 // HasType reports whether there is an exchange type of that name.
-func HasType(name string) bool { return exchangeTypes[name] != nil }
+func HasType(name string) bool { return slices.Contains(Types(), name) }
 
 // CheckArguments says why an exchange of this type, which must exist, could not route with these arguments.
-func CheckArguments(exchangeType string, args map[string]any) error {
-	if m, ok := newMatcher(exchangeType).(configurable); ok {
-		return m.configure(args)
+func CheckArguments(exchangeType string, args message.Table) error {
+	if m, ok := newMatcher(exchangeType, args).(configurable); ok {
+		return m.configure(args.Map())
 	}
 	return nil
 }
 
-func newMatcher(exchangeType string) matcher {
-	if !HasType(exchangeType) {
-		return &fanoutMatcher{} // a newer release has stored the exchange
+func newMatcher(exchangeType string, args message.Table) matcher {
+	if construct := exchangeTypes[arguments.RoutesAs(exchangeType, args.Map())]; construct != nil {
+		return construct()
 	}
-	return exchangeTypes[exchangeType]()
+	return &fanoutMatcher{} // a newer release has stored the exchange
 }

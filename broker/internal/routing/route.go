@@ -62,6 +62,9 @@ func (r *Router[X, Q]) Route(from *Exchange[X, Q], in *Input, into []Q) []Q {
 	return r.walk(from, in, into, nil)
 }
 
+// Visited gives the exchanges that the last Route has reached. It is valid until the next.
+func (r *Router[X, Q]) Visited() []*Exchange[X, Q] { return r.visited }
+
 // walk goes breadth first, without recursion, and tells the explainer, if any, of each step.
 func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer *explainer[X, Q]) []Q {
 	r.search.now++
@@ -71,6 +74,9 @@ func (r *Router[X, Q]) walk(from *Exchange[X, Q], in *Input, into []Q, explainer
 	r.visit(from)
 	for i := 0; i < len(r.visited); i++ {
 		e := r.visited[i]
+		if e.Closed {
+			continue
+		}
 		e.match(in, &r.search)
 		for _, bindings := range r.search.found {
 			into = r.follow(bindings, into)

@@ -53,7 +53,7 @@ func New[X, Q any]() *Router[X, Q] {
 // AddExchange adds an exchange with a valid type and arguments, under a name that no other has.
 // The one named "" is the default exchange, which routes by queue name.
 func (r *Router[X, Q]) AddExchange(name, exchangeType string, args message.Table, value X) *Exchange[X, Q] {
-	e := &Exchange[X, Q]{Name: name, Type: exchangeType, Value: value, matcher: newMatcher(exchangeType)}
+	e := &Exchange[X, Q]{Name: name, Type: exchangeType, Value: value, matcher: newMatcher(exchangeType, args)}
 	e.SetArguments(args)
 	r.exchanges[name] = e
 	return e

@@ -23,6 +23,8 @@ const (
 	Redelivered
 	Acknowledged
 	DeadLettered
+	Deduplicated // second copies that were not queued
+	TimedOut     // deliveries taken back after the consumer timeout
 	// These two also fall, and are counted for their rates.
 	ReadyChange
 	UnackedChange
@@ -95,6 +97,8 @@ func (m *Meter) Read(now int64) Traffic {
 type Depth struct {
 	Ready, ReadyBytes     int64
 	Unacked, UnackedBytes int64
+	// Delayed messages wait for their time, and are not ready.
+	Delayed, DelayedBytes int64
 	Consumers             int64
 }
 
@@ -104,14 +108,22 @@ func (d *Depth) Add(other Depth) {
 	d.ReadyBytes += other.ReadyBytes
 	d.Unacked += other.Unacked
 	d.UnackedBytes += other.UnackedBytes
+	d.Delayed += other.Delayed
+	d.DelayedBytes += other.DelayedBytes
 	d.Consumers += other.Consumers
 }
 
-// Messages counts the ready and the unacknowledged messages together.
-func (d Depth) Messages() int64 { return d.Ready + d.Unacked }
+// Waiting counts the ready and the delayed messages, which a queue's length limits are on.
+func (d *Depth) Waiting() int64 { return d.Ready + d.Delayed }
+
+// WaitingBytes is the size of their bodies.
+func (d *Depth) WaitingBytes() int64 { return d.ReadyBytes + d.DelayedBytes }
+
+// Messages counts the ready, the delayed and the unacknowledged messages together.
+func (d *Depth) Messages() int64 { return d.Waiting() + d.Unacked }
 
 // Bytes is the size of their bodies.
-func (d Depth) Bytes() int64 { return d.ReadyBytes + d.UnackedBytes }
+func (d *Depth) Bytes() int64 { return d.WaitingBytes() + d.UnackedBytes }
 
 // SizeBuckets are the upper bounds of a SizeHistogram's buckets, as RabbitMQ's dashboard expects them.
 var SizeBuckets = [...]int{100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000}

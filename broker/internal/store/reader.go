@@ -24,9 +24,14 @@ type StoredMessage struct {
 	Unread bool
 	// Lost says that the message was damaged, and has been set aside. It stays until it is removed.
 	// Its size and whether it was transient may be guesses.
-	Lost    bool
-	Message message.Message
+	Lost bool
+	// SharedAt is where the message lies, if other sub-queues may have it too. Compaction can move it.
+	SharedAt Location
+	Message  message.Message
 }
+
+// Location is the place of a message in the data folder. No other message ever has it.
+type Location = format.Location
 
 // maxPooledBytes keeps the buffers of an unusually large read from being held for reuse.
 const maxPooledBytes = 4 << 20
@@ -181,6 +186,9 @@ func (r *reader) decode(into []StoredMessage) []StoredMessage {
 		stored := StoredMessage{
 			Seq: e.Seq, Expires: e.Expires, DeliveryState: r.from.state.DeliveryStates.Get(e.Seq, e.DeliveryState), BodySize: int(e.BodySize),
 			Transient: e.Transient, Lost: e.Lost, Unread: !e.Lost && !d.More(),
+		}
+		if e.Shared {
+			stored.SharedAt = e.Where
 		}
 		if d.More() {
 			d.Message(&m)

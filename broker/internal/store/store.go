@@ -33,6 +33,9 @@ type Index = format.Index
 // Totals counts messages and the bytes of their bodies.
 type Totals = format.Totals
 
+// TotalsOf gives the totals of one message.
+func TotalsOf(bodySize int, transient bool) Totals { return format.TotalsOf(bodySize, transient) }
+
 // FS is the file system under a store.
 type FS = disk.FS
 

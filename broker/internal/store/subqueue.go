@@ -59,7 +59,7 @@ func (q *SubQueue) UpdatedDeliveryState(from uint64) uint64 {
 
 // EarliestExpiry gives a time before which the first live message from a seq on does not expire, or
 // zero if it never does. It reads nothing.
-func (q *SubQueue) EarliestExpiry(from uint64) (at int64) {
+func (q *SubQueue) EarliestExpiry(from uint64) int64 {
 	from = q.state.Live.Seek(from)
 	q.queue.store.mu.Lock()
 	defer q.queue.store.mu.Unlock()
@@ -67,13 +67,7 @@ func (q *SubQueue) EarliestExpiry(from uint64) (at int64) {
 	case from >= q.Next():
 		return 0
 	case from < q.state.StaleBelow: // only a read can tell which message is the first
-		for i := range q.state.Extents {
-			at = format.Earlier(at, q.state.Extents[i].Earliest)
-		}
-		for _, ref := range q.inLog.Refs() {
-			at = format.Earlier(at, ref.Expires)
-		}
-		return at
+		return q.earliestOfAll()
 	case found:
 		return extent.Earliest
 	case from < q.inLog.First() || from >= q.inLog.End():
@@ -82,6 +76,26 @@ func (q *SubQueue) EarliestExpiry(from uint64) (at int64) {
 		return q.inLog.Refs()[from-q.inLog.First()].Expires
 	}
 }
+
+// EarliestOfAll gives a time before which none of its messages expires, or zero if none ever does. It reads nothing.
+func (q *SubQueue) EarliestOfAll() int64 {
+	q.queue.store.mu.Lock()
+	defer q.queue.store.mu.Unlock()
+	return q.earliestOfAll()
+}
+
+func (q *SubQueue) earliestOfAll() (at int64) {
+	for i := range q.state.Extents {
+		at = format.Earlier(at, q.state.Extents[i].Earliest)
+	}
+	for _, ref := range q.inLog.Refs() {
+		at = format.Earlier(at, ref.Expires)
+	}
+	return at
+}
+
+// Has reports whether a message has not been removed.
+func (q *SubQueue) Has(seq uint64) bool { return q.state.Live.Has(seq) }
 
 // extentFrom gives the first extent that ends after seq. It needs Store.mu.
 func (q *SubQueue) extentFrom(seq uint64) (format.Extent, bool) {

@@ -24,8 +24,10 @@ func (ch *channel) settle(m method, d *decoder) error {
 	switch {
 	case m == basicAck:
 		settlement.Disposition = engine.Accept
-	case m == basicNack && flags.has(1), m == basicReject && flags.has(0):
+	case m == basicNack && flags.has(1):
 		settlement.Disposition = engine.Requeue
+	case m == basicReject && flags.has(0):
+		settlement.Disposition = engine.FailIfRetried
 	}
 	ch.conn.Batch.Settlements = append(ch.conn.Batch.Settlements, settlement)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // The capabilities of a dynamic terminus: an exclusive queue, or RabbitMQ's direct reply-to.
@@ -38,6 +39,9 @@ func (s *session) attachConsumer(a *attachFrame) error {
 	sub := engine.Subscription{Tag: "link-" + strconv.Itoa(int(a.handle)), NoAck: a.sndSettleMode == sendSettled, FlowControl: c}
 	if priority, given := integer(a.properties.Get("rabbitmq:priority")); given {
 		sub.Arguments = sub.Arguments.Append("x-priority", message.Int(priority))
+	}
+	if timeout, given := integer(a.properties.Get("rabbitmq:consumer-timeout")); given {
+		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Int(timeout))
 	}
 	t, err := readTerminus(a.source, codec.Source)
 	if err == nil {

@@ -16,9 +16,11 @@ const (
 	firstRetainedID = 1 << 15
 	// maxOfflineSessions bounds the disconnected sessions whose spare identifiers are kept.
 	maxOfflineSessions = 1 << 16
+	// maxInFlight bounds what is kept for a client that lets its deliveries time out.
+	maxInFlight = 256
 )
 
-// inFlight has the deliveries that wait for a PUBACK, of which there are at most prefetch.
+// inFlight has the deliveries that wait for a PUBACK, of which there are at most prefetch, and those that have timed out.
 type inFlight struct {
 	mu         sync.Mutex // guards the fields below, between the reader and whoever delivers
 	deliveries []inFlightMessage
@@ -48,6 +50,9 @@ func indexOf(deliveries []inFlightMessage, id uint16) int {
 func (f *inFlight) add(d *engine.Delivery, resumable bool) uint16 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if len(f.deliveries) >= maxInFlight {
+		f.deliveries = slices.Delete(f.deliveries, 0, 1) // it has timed out long ago
+	}
 	sent := inFlightMessage{tag: d.Tag}
 	if resumable && d.Seq != 0 {
 		sent.id, sent.message = f.stableID(d)

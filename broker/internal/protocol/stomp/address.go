@@ -61,6 +61,8 @@ func appendDestination(out []byte, m *message.Message) []byte {
 var queueArguments = []string{
 	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-expires", "x-max-length", "x-max-length-bytes",
 	"x-max-priority", "x-message-ttl", "x-overflow", "x-queue-type", "x-delivery-limit", "x-single-active-consumer",
+	"x-consumer-timeout", "x-delayed-retry-type", "x-delayed-retry-min", "x-delayed-retry-max", "x-delayed-retry-backoff",
+	"x-deduplication-window", "x-message-deduplication",
 }
 
 // argumentsOf turns the named headers into typed arguments. An invalid value stays text, for the engine to refuse.

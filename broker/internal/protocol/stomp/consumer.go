@@ -67,7 +67,9 @@ func (c *connection) subscribe(f *frame) error {
 		toExchange: from.Exchange != "", noAck: mode == "auto", cumulative: mode == "client",
 	}
 	prefetch, err := strconv.ParseUint(cmp.Or(f.text("prefetch-count"), "0"), 10, 16)
-	start := func() error { return c.startSubscription(s, int(prefetch), argumentsOf(f, "x-priority"), f.receipt()) }
+	start := func() error {
+		return c.startSubscription(s, int(prefetch), argumentsOf(f, "x-priority", "x-consumer-timeout"), f.receipt())
+	}
 	switch {
 	case err != nil:
 		return recoverableError("Invalid header", "'prefetch-count' must be a number from 0 to 65535")

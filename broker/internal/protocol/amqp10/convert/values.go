@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // numbers pairs the kinds that have the same bytes in both protocols.
@@ -27,6 +28,9 @@ var numbers = []struct {
 func appendField(t message.Table, name []byte, v codec.Value) message.Table {
 	if len(name) > message.MaxShortString {
 		return t
+	}
+	if milliseconds, _ := v.Int(); v.Kind() == codec.Timestamp && string(name) == arguments.DeliveryTimeHeader {
+		return t.Append(arguments.DeliveryTimeHeader, message.Int(milliseconds)) // a table's timestamp has only seconds
 	}
 	return appendFieldValue(append(append(t, byte(len(name))), name...), v)
 }
