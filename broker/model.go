@@ -24,6 +24,8 @@ type Explanation = engine.Explanation
 // Probe is what routing sees of a message.
 type Probe struct {
 	Vhost, Exchange, RoutingKey string
+	// MessageID is empty if the message has none.
+	MessageID string
 	// Headers has the values that encoding/json gives, and int64.
 	Headers map[string]any
 }
@@ -167,6 +169,9 @@ func (p Probe) message() (message.Message, error) {
 	headers, err := message.TableOf(p.Headers)
 	var properties message.Properties
 	properties.SetHeaders(headers)
+	if p.MessageID != "" && err == nil {
+		err = properties.SetText(message.MessageID, p.MessageID)
+	}
 	return message.Message{Exchange: p.Exchange, RoutingKey: []byte(p.RoutingKey), Properties: properties.Encode()}, err
 }
 
