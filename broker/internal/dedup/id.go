@@ -23,24 +23,27 @@ const binaryIDHeader = "x-message-id"
 // Of gives a message's id, if it has one.
 func Of(p *message.Properties, byMessageID bool) (id ID, found bool) {
 	var digits [20]byte
-	value := p.Headers.Get(arguments.DeduplicationHeader)
-	if value == nil && byMessageID && !p.Has(message.MessageID) {
-		value = p.Headers.Get(binaryIDHeader)
-	}
-	name, isText := value.Text()
-	switch n, isNumber := value.Int(); {
-	case isNumber: // as STOMP would send it
-		name = strconv.AppendInt(digits[:0], n, 10)
-	case value == nil && byMessageID:
-		name = p.MessageID
-	case !isText && value != nil && value.Kind() != message.KindVoid:
-		name = value.AppendCanonical(nil)
+	name := nameIn(p.Headers.Get(arguments.DeduplicationHeader), digits[:0])
+	if len(name) == 0 && byMessageID {
+		if name = p.MessageID; len(name) == 0 {
+			name = nameIn(p.Headers.Get(binaryIDHeader), digits[:0])
+		}
 	}
 	if len(name) == 0 {
 		return id, false
 	}
 	sum := sha256.Sum256(name)
 	return ID(sum[:idBytes]).as(false), true
+}
+
+// nameIn gives a number as its digits, which is how STOMP would send it.
+func nameIn(value message.Value, buffer []byte) []byte {
+	if n, isNumber := value.Int(); isNumber {
+		return strconv.AppendInt(buffer, n, 10)
+	} else if text, isText := value.Text(); isText || value == nil || value.Kind() == message.KindVoid {
+		return text
+	}
+	return value.AppendCanonical(nil)
 }
 
 func (id ID) as(transient bool) ID {

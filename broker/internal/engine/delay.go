@@ -39,8 +39,13 @@ func after(now, wait int64) int64 { return now + wait + 1 }
 // headerMilliseconds gives zero for a header that is absent or void. See arguments.Milliseconds.
 func headerMilliseconds(headers message.Table, name string, now int64) (int64, error) {
 	value := headers.Get(name)
-	if n, ok := value.Int(); ok && n >= 0 && n <= now+arguments.MaxMilliseconds {
-		return n, nil // the usual case, without an allocation
+	n, ok := value.Int()
+	if text, isText := value.Text(); isText {
+		parsed, err := strconv.ParseInt(string(text), 10, 64)
+		n, ok = parsed, err == nil
+	}
+	if ok && n >= 0 && n <= now+arguments.MaxMilliseconds {
+		return n, nil // the usual cases, without an allocation
 	} else if value == nil || value.Kind() == message.KindVoid {
 		return 0, nil
 	}

@@ -55,7 +55,7 @@ func (q *liveQueue) dispatchOne() (more bool) {
 		return false
 	case front.Peek() == nil:
 		front.PageIn()
-	case consumers != nil && q.deliverFront(front, consumers):
+	case consumers != nil && !q.waitsForCommit(front) && q.deliverFront(front, consumers):
 	case overflows:
 		return q.discardFront(front, queue.MaxLength, false)
 	default:
@@ -63,6 +63,16 @@ func (q *liveQueue) dispatchOne() (more bool) {
 		return false
 	}
 	return true
+}
+
+// waitsForCommit reports whether a sub-queue's first message may not be delivered yet. The queue then dispatches when it may.
+func (q *liveQueue) waitsForCommit(front *queue.SubQueue) bool {
+	commit := front.AwaitedCommit()
+	if commit != 0 && commit != q.awaitedCommit {
+		q.awaitedCommit = commit
+		q.vhost.engine.Notify(commit, func(error) { go q.dispatchNow() })
+	}
+	return commit != 0
 }
 
 func (q *liveQueue) wakeWhenDue(front *queue.SubQueue) {
@@ -120,7 +130,7 @@ func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason
 func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) bool {
 	first := front.Peek()
 	if budget := q.vhost.budgetFor(first.Size); budget != nil {
-		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.dispatchWithBudget) {
+		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.dispatchNow) {
 			return false
 		}
 		defer budget.Release(int(first.Size))
@@ -207,6 +217,8 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 	return &counted
 }
 
+var errUncommitted = errors.New("the first message is not committed yet")
+
 // Get takes one message, and reports whether there was one. got runs under the vhost's lock, and
 // learns how many are still ready.
 func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
@@ -223,6 +235,9 @@ func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready 
 				err = cmp.Or(v.unlockWhile(func(sectionResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
 			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoBudget) {
 				err = g.await(c)
+			} else if errors.Is(err, errUncommitted) {
+				closed := v.unlockWhile(func(sectionResult) { err = v.engine.Sync() })
+				err = cmp.Or(err, closed)
 			} else if found || !v.QuotaUsed() {
 				return err
 			} else if err == nil {
@@ -260,6 +275,9 @@ func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Deliver
 		if first == nil {
 			front.PageIn()
 			continue
+		}
+		if front.AwaitedCommit() != 0 {
+			return false, errUncommitted
 		}
 		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
 			if !g.reserve(budget, first) {

@@ -125,8 +125,8 @@ func cachedBody(e *queue.Entry) []byte {
 	return nil
 }
 
-// dispatchWithBudget is the retry of a Reserve. It dispatches before it returns, since the room is kept only that long.
-func (q *liveQueue) dispatchWithBudget() {
+// dispatchNow dispatches before it returns, as the retry of a Reserve must: the room is kept only that long.
+func (q *liveQueue) dispatchNow() {
 	_ = q.vhost.run(nil, func(*vhost) error { q.markDirty(); return nil }) // a closed vhost delivers nothing
 }
 

@@ -388,12 +388,15 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival) {
 	v := q.vhost
 	var consumers *roundRobin
-	if q.Depth.Ready == 0 && (e.Expires == 0 || e.Expires >= v.Now) {
+	if q.memory != nil && !e.Transient && e.Expires != v.Now {
+		// If a crash took back a message that a consumer has seen, the publisher's second copy would look like a first.
+		q.HoldUntilCommitted(e)
+	} else if q.Depth.Ready == 0 && (e.Expires == 0 || e.Expires >= v.Now) {
 		consumers = q.readyRoundRobin()
 	}
 	// A message with a TTL of zero cannot wait for the budget.
 	if budget := v.budgetFor(e.Size); budget != nil && consumers != nil && e.Expires != v.Now {
-		if budget.Reserve(q, int(e.Size), a.Message.Body, q.dispatchWithBudget) {
+		if budget.Reserve(q, int(e.Size), a.Message.Body, q.dispatchNow) {
 			defer budget.Release(int(e.Size))
 		} else {
 			consumers = nil

@@ -41,6 +41,8 @@ type liveQueue struct {
 
 	// memory is nil unless it deduplicates.
 	memory *idMemory
+	// awaitedCommit is the last index that it has asked to be told of.
+	awaitedCommit CommitIndex
 
 	consumerSet
 

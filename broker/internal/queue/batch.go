@@ -33,6 +33,7 @@ type Batch struct {
 	quota       int
 	tx          store.Tx
 	writing     bool
+	index       store.Index // of tx, if it has been asked for
 	storedBytes int
 	// placements are where the message that is being enqueued is to be stored.
 	placements []store.Placement
@@ -89,7 +90,7 @@ func (b *Batch) End() (commit store.Index, storedBytes int) {
 		b.clearPage()
 		pages.Put(new(b.page))
 	}
-	b.Work, b.ReadErr, b.writing, b.storedBytes, b.page = 0, nil, false, 0, nil
+	b.Work, b.ReadErr, b.writing, b.index, b.storedBytes, b.page = 0, nil, false, 0, 0, nil
 	return commit, storedBytes
 }
 

@@ -21,6 +21,9 @@ type SubQueue struct {
 	// unevictable is how many entries were requeued when evictRequeued last found one that is only in memory.
 	unevictable int
 
+	// uncommitted is for HoldUntilCommitted.
+	uncommitted []uncommittedFrom
+
 	stored *store.SubQueue
 	// backlog counts what is stored from the sequence number backlogFrom on.
 	backlog     store.Totals

@@ -38,6 +38,13 @@ func (s *Store) Begin() Tx {
 	return Tx{s}
 }
 
+// Index gives the index of the batch that the changes are in.
+func (t Tx) Index() Index {
+	t.s.mu.Lock()
+	defer t.s.mu.Unlock()
+	return t.s.wal.OpenBatch().Index
+}
+
 // End gives the index whose commit makes the changes, and all earlier ones, durable.
 func (t Tx) End() Index {
 	s := t.s
