@@ -40,6 +40,7 @@ type Shape struct {
 	Copies    int  // deliveries of each message; 0 means 1
 	InFlight  int  // unconfirmed messages allowed to a publisher; 0 means no confirms
 	Shared    bool // a publisher's messages are shared out, so each subscription sees only some
+	Unordered bool // messages may overtake each other
 	PerSecond int  // a fixed pace, at which each message's latency is taken; 0 means flat out
 }
 
@@ -198,6 +199,13 @@ func (f *Flow) Disconnect() {
 	}
 	f.readers.Wait()
 	f.closers, f.added = nil, 0
+}
+
+// Abandon is for messages that are not meant to arrive. It disconnects, drops the account, and gives how many were confirmed.
+func (f *Flow) Abandon() (confirmed uint64) {
+	f.Disconnect()
+	confirmed, f.producers = f.confirmed(), nil
+	return confirmed
 }
 
 // Close disconnects, and gives the verdict: nil if every message sent arrived as often as it should.

@@ -55,7 +55,7 @@ func (s *Sink) Deliver(subscription int, body []byte, size int) {
 		return
 	}
 	next := &s.next[subscription*len(s.tallies)+int(stamp.Producer)]
-	if stamp.Sequence != *next && (stamp.Sequence < *next || !f.shape.Shared) {
+	if stamp.Sequence != *next && (stamp.Sequence < *next || !f.shape.Shared) && !f.shape.Unordered {
 		f.fail(outOfOrder(stamp, *next))
 		return
 	}

@@ -1,6 +1,7 @@
 package raw
 
 import (
+	"math/bits"
 	"strings"
 )
 
@@ -11,6 +12,8 @@ const (
 	Slot = "<slot>"
 	// Unique never takes the same value twice.
 	Unique = "<..unique..>"
+	// Scattered is a decimal number, for a header. It takes values from Message.From on, within Message.Spread, in no order.
+	Scattered = "<.scattered.>"
 )
 
 // slotStride is a prime, so it visits every slot, and large, so neighbours in time are apart in memory.
@@ -20,7 +23,9 @@ const slotStride = 1_000_003
 type Message struct {
 	Exchange, Key string
 	Headers       Table
+	ID            string
 	Slots         int
+	From, Spread  uint64
 	Size          int
 	Persistent    bool
 }
@@ -43,6 +48,14 @@ func fill(pattern, placeholder string, value uint64) string {
 	filled := []byte(pattern)
 	putHex(filled[at:at+len(placeholder)], value)
 	return string(filled)
+}
+
+func (m Message) putScattered(digits []byte, sequence uint64) {
+	const golden = 0x9e3779b97f4a7c15
+	offset, _ := bits.Mul64(sequence*golden, m.Spread)
+	for i, value := len(digits)-1, m.From+offset; i >= 0; i, value = i-1, value/10 {
+		digits[i] = '0' + byte(value%10)
+	}
 }
 
 func putHex(digits []byte, value uint64) {

@@ -51,6 +51,7 @@ func Catalogue() []Workload {
 	add("cluster", cluster())
 	add("backlog", backlogs())
 	add("bulk", bulkOperations())
+	add("time", timeAndDuplicates())
 	add("soak", []Workload{soak()})
 	return all
 }

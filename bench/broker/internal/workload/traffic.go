@@ -83,7 +83,7 @@ func (tr traffic) startUnconsumed(t *trial, label string) *stream {
 }
 
 func (tr traffic) shape(r route) flow.Shape {
-	shape := flow.Shape{Producers: tr.pairs, Size: tr.size, InFlight: tr.inFlight, PerSecond: tr.perSecond, Shared: r.shared}
+	shape := flow.Shape{Producers: tr.pairs, Size: tr.size, InFlight: tr.inFlight, PerSecond: tr.perSecond, Shared: r.shared, Unordered: r.message.Spread > 1}
 	if !r.shared {
 		shape.Copies = len(r.queues)
 	}
