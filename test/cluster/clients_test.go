@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -88,7 +90,7 @@ func (tr *traffic) reconnect(ctx context.Context, choices func() []string, queue
 			hangUp := func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) } // it may be gone
 			release := context.AfterFunc(ctx, hangUp)
 			if ch, err := conn.Channel(); err == nil {
-				if _, err := ch.QueueDeclare(queue, true, false, false, false, nil); err == nil {
+				if _, err := ch.QueueDeclare(queue, true, false, false, false, queueArguments[queue]); err == nil {
 					use(ch, connection)
 				}
 			}
@@ -143,11 +145,65 @@ func (tr *traffic) consume(queue string) {
 				return
 			}
 			for d := range deliveries {
+				if queue == timed {
+					tr.consumeTimed(d)
+					continue
+				}
 				tr.deliver(d.Body, d.Redelivered)
 				_ = d.Ack(false) // if it is lost, the message comes again
 			}
 		})
 	})
+}
+
+// timed is the queue that delays, retries and deduplicates.
+const timed = "timed"
+
+var queueArguments = map[string]amqp.Table{timed: {
+	"x-deduplication-window": 3_600_000, "x-delayed-retry-type": "all", "x-delayed-retry-min": 50, "x-delivery-limit": -1,
+}}
+
+// publishTimed delays most messages, and sends each again until it is confirmed. It gives up none when it is stopped.
+func (tr *traffic) publishTimed(publisher uint32) {
+	var unconfirmed []id
+	running, finished := context.WithCancel(tr.consuming)
+	tr.publishers.Go(func() {
+		tr.reconnect(running, tr.urls, timed, func(ch *amqp.Channel, connection int) {
+			for err := ch.Confirm(false); err == nil; time.Sleep(5 * time.Millisecond) {
+				for len(unconfirmed) < 8 && tr.publishing.Err() == nil {
+					unconfirmed = append(unconfirmed, tr.send(publisher, connection))
+				}
+				confirms := map[id]*amqp.DeferredConfirmation{}
+				for i := 0; i < len(unconfirmed) && err == nil; i++ {
+					m := unconfirmed[i]
+					headers := amqp.Table{"x-opt-delivery-time": time.Now().UnixMilli() + int64(m.number%4)*rand.Int64N(500), "copy": rand.Int64()}
+					sent := amqp.Publishing{MessageId: fmt.Sprint(m), Headers: headers, DeliveryMode: amqp.Persistent, Body: m.body()}
+					confirms[m], err = ch.PublishWithDeferredConfirm("", timed, false, false, sent)
+				}
+				for m, confirm := range confirms {
+					if confirm != nil && confirm.Wait() {
+						tr.confirm(m)
+						unconfirmed = slices.DeleteFunc(unconfirmed, func(other id) bool { return other == m })
+					}
+				}
+				if len(unconfirmed) == 0 && tr.publishing.Err() != nil {
+					finished()
+					return
+				}
+			}
+		})
+	})
+}
+
+// consumeTimed sends some messages back, to be retried.
+func (tr *traffic) consumeTimed(d amqp.Delivery) {
+	due, _ := d.Headers["x-opt-delivery-time"].(int64)
+	copied, _ := d.Headers["copy"].(int64)
+	if tr.deliverTimed(d.Body, d.Redelivered, copied, time.Until(time.UnixMilli(due))); rand.IntN(10) == 0 {
+		_ = d.Nack(false, true) // if it is lost, the message comes again
+	} else {
+		_ = d.Ack(false) // the same
+	}
 }
 
 func (tr *traffic) confirmMore(t testing.TB) {

@@ -29,6 +29,8 @@ func TestClientsOfAnyNodeLoseNothingWhenLeadersStopAndANodeIsWiped(t *testing.T)
 	tr.publish(0, "live", 2)
 	tr.consume("live")
 	tr.publish(1, "parked", 2)
+	tr.publishTimed(2)
+	tr.consume(timed)
 	for round := range 3 {
 		leader := c.settle()
 		tr.confirmMore(t)

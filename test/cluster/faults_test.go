@@ -152,6 +152,8 @@ func endure(t *testing.T, binary string, count int, kinds []string, leaderPercen
 		tr.dawdle(url, "shared")
 	}
 
+	tr.publishTimed(6)
+	tr.consume(timed)
 	caused := map[string]int{}
 	for i := range count {
 		tr.confirmMore(t)
@@ -199,12 +201,17 @@ func expectSome(t *testing.T, broken []string, kind string) {
 }
 
 func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
-	const guard = "Committed() Commit { return e.store.Committed()"
+	const guard = "Committed() CommitIndex { return e.store.Committed()"
 	binary := buildFaulty(t, "engine/engine.go", guard, guard+" + 1<<30")
 	expectSome(t, endure(t, binary, 8, []string{"isolate, then kill"}, 100), "lost")
 }
 
 func TestTheCheckerFailsABrokerThatDeliversWithoutItsLease(t *testing.T) {
-	binary := buildFaulty(t, "replica/lease.go", "< l.end.Load() }", "< math.MaxInt64 }")
+	binary := buildFaulty(t, "cluster/lease.go", "< l.end.Load() }", "< math.MaxInt64 }")
 	expectSome(t, endure(t, binary, 10, []string{"refuse"}, 100), "repeated without the mark")
+}
+
+func TestTheCheckerFailsABrokerThatForgetsItsIDs(t *testing.T) {
+	binary := buildFaulty(t, "dedup/ids.go", "s.window.add(ID(ids), m.Expires)", "")
+	expectSome(t, endure(t, binary, 12, []string{"kill"}, 100), "doubled")
 }

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
-// id names a message. A publisher numbers its messages from zero, and never sends one twice.
+// id names a message. A publisher numbers its messages from zero, and sends one twice only to a queue that deduplicates.
 type id struct{ publisher, number uint32 }
 
 const idBytes = 8
@@ -37,9 +38,11 @@ type history struct {
 	firsts                         []id
 	confirms, deliveries, repeated int
 	faults                         []string
+	// copies has which of a publisher's tries has been delivered, by the message's body.
+	copies map[string]int64
 }
 
-func newHistory() *history { return &history{sent: map[uint32][]fate{}} }
+func newHistory() *history { return &history{sent: map[uint32][]fate{}, copies: map[string]int64{}} }
 
 func (h *history) send(publisher uint32, connection int) id {
 	h.mu.Lock()
@@ -77,6 +80,21 @@ func (h *history) deliver(body []byte, redelivered bool) {
 // broker's deliveries. This one cannot have been made before asked.
 func (h *history) deliverShared(body []byte, redelivered bool, asked int) {
 	h.note(body, redelivered, asked, false)
+}
+
+// deliverTimed is for the only consumer of a queue that delays and deduplicates.
+func (h *history) deliverTimed(body []byte, redelivered bool, copied int64, untilDue time.Duration) {
+	h.note(body, redelivered, math.MaxInt, false)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	name := string(body[:min(len(body), idBytes)])
+	if untilDue > 0 {
+		h.faults = append(h.faults, fmt.Sprintf("early: %x by %v", name, untilDue))
+	}
+	if first, seen := h.copies[name]; seen && first != copied {
+		h.faults = append(h.faults, fmt.Sprintf("doubled: %x", name))
+	}
+	h.copies[name] = copied
 }
 
 func (h *history) note(body []byte, redelivered bool, asked int, ordered bool) {
@@ -169,5 +187,16 @@ func TestTheCheckerBlamesAnUnmarkedRepeatOnlyIfItWasTheLaterDelivery(t *testing.
 		if h.deliverShared(m.body(), false, asked); len(h.check()) != want {
 			t.Errorf("of a delivery that was asked for at %d, the checker says %q", asked, h.check())
 		}
+	}
+}
+
+func TestTheCheckerNamesAnEarlyAndADoubledMessage(t *testing.T) {
+	h := newHistory()
+	m := h.send(1, 0)
+	h.deliverTimed(m.body(), false, 1, 0)
+	h.deliverTimed(m.body(), true, 1, time.Millisecond)
+	h.deliverTimed(m.body(), true, 2, 0)
+	if got := h.check(); len(got) != 2 || !strings.HasPrefix(got[0], "early") || !strings.HasPrefix(got[1], "doubled") {
+		t.Errorf("the checker says %q", got)
 	}
 }

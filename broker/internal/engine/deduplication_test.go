@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/arguments"
+	"github.com/warrenmq/warren/internal/testenv"
+)
+
+var deduplicating = fields{arguments.DeduplicationWindow: 3_600_000}
+
+func (r *rig) publishID(t *testing.T, queue, id string, mode uint8) (Outcome, CommitIndex) {
+	t.Helper()
+	properties := message.Properties{Present: message.MessageID | message.DeliveryMode, MessageID: []byte(id), DeliveryMode: mode}
+	batch := []Publication{{Message: message.Message{RoutingKey: []byte(queue), Properties: properties.Encode()}, Confirmed: true}}
+	_, commit, err := r.session.Publish(batch)
+	must(t, err)
+	return batch[0].Outcome, commit
+}
+
+func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t *testing.T) {
+	fs := simfs.New(1)
+	var disk sync.Mutex
+	fs.Intercept(func(simfs.Op) error {
+		disk.Lock()
+		defer disk.Unlock()
+		return nil
+	})
+	r, err := openRig("data", store.Options{FS: fs})
+	must(t, err)
+	defer func() { must(t, r.close()) }()
+	r.declare(t, "q", deduplicating)
+	delivered := make(chan CommitIndex, 2)
+	r.client.see = func(*Delivery) { delivered <- r.engine.Committed() }
+	must(t, r.session.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
+
+	disk.Lock()
+	_, first := r.publishID(t, "q", "a", message.Persistent)
+	_, second := r.publishID(t, "q", "a", message.Persistent)
+	disk.Unlock()
+	if committed := testenv.Receive(t, delivered); second < first || committed < first || r.queue("q").Traffic.Counts[stats.Deduplicated] != 1 {
+		t.Errorf("the first is confirmed at %d and the second at %d, and a delivery came at %d", first, second, committed)
+	}
+}
+
+func TestATransientMessageStandsInForNoPersistentOne(t *testing.T) {
+	r := startRig(t)
+	r.declare(t, "q", deduplicating)
+	for _, mode := range []uint8{message.Transient, message.Transient, message.Persistent, message.Persistent, message.Transient} {
+		r.publishID(t, "q", "a", mode)
+	}
+	r.awaitReady(t, "q", 2)
+}
+
+func TestAQueueWithNoRoomForMoreIDsRefusesNewOnesAndLeavesRoomForOthers(t *testing.T) {
+	r := startRig(t, func(c *Config) { c.IDBytes = 400 << 10 })
+	r.declare(t, "greedy", deduplicating)
+	r.declare(t, "other", deduplicating)
+	taken := 0
+	for outcome := Queued; outcome == Queued && taken < 100_000; taken++ {
+		outcome, _ = r.publishID(t, "greedy", strconv.Itoa(taken), message.Transient)
+	}
+	known, _ := r.publishID(t, "greedy", "0", message.Transient)
+	elsewhere, _ := r.publishID(t, "other", "0", message.Transient)
+	if used := r.engine.Totals().IDBytes; known != Queued || elsewhere != Queued || used > 400<<10 || r.queue("greedy").Ready != int64(taken-1) || taken < 10_000 {
+		t.Errorf("after %d ids in %d bytes, a known one gets %v, and another queue %v", taken, used, known, elsewhere)
+	}
+	_, _, err := r.connection.DeleteQueue("greedy", DeleteIf{})
+	if must(t, err); r.engine.Totals().IDBytes > 1<<10 {
+		t.Errorf("%d bytes are left after the delete", r.engine.Totals().IDBytes)
+	}
+}
