@@ -3,6 +3,7 @@ package management
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -21,6 +22,7 @@ const (
 )
 
 type selectionBody struct {
+	Delayed    bool     `json:"delayed"`
 	IDs        []string `json:"ids"`
 	Contains   string   `json:"contains"`
 	RoutingKey *string  `json:"routing_key"`
@@ -29,7 +31,7 @@ type selectionBody struct {
 }
 
 func (s *selectionBody) selection() engine.Selection {
-	return engine.Selection{IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers), Cursor: s.Cursor}
+	return engine.Selection{Delayed: s.Delayed, IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers), Cursor: s.Cursor}
 }
 
 // addStep adds a step to the sum, and reports whether there is another to take in this request.
@@ -38,11 +40,22 @@ func addStep(sum *queue.Progress, step queue.Progress, started time.Time) bool {
 	return sum.Next != "" && time.Since(started) < stepsTime
 }
 
+// delayedCount goes beside a queue.Progress, which counts only the ready messages.
+type delayedCount struct {
+	Delayed int64 `json:"delayed,omitempty"`
+}
+
+func (r *request) countDelayed() delayedCount {
+	q, _, _ := r.Engine.Queue(r.vhost(), r.name()) // one that has gone meanwhile has none
+	return delayedCount{q.Delayed}
+}
+
 type browsedView struct {
 	ID string `json:"id"`
 	messageView
 	Truncated bool   `json:"truncated"`
 	Origin    string `json:"origin,omitempty"`
+	DueAt     int64  `json:"due_at,omitempty"`
 }
 
 func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
@@ -57,7 +70,7 @@ func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
 	if isText {
 		payload = payload[:whole]
 	}
-	return browsedView{w.ID, viewMessage(w.Message, w.Redelivered, payload, isText), truncated, w.Origin}
+	return browsedView{w.ID, viewMessage(w.Message, w.Redelivered, payload, isText), truncated, w.Origin, w.DueAt}
 }
 
 func (r *request) browseMessages() (any, error) {
@@ -75,6 +88,7 @@ func (r *request) browseMessages() (any, error) {
 	page := struct {
 		Messages []browsedView `json:"messages"`
 		queue.Progress
+		delayedCount
 	}{Messages: []browsedView{}}
 	for size, started := 0, time.Now(); ; body.Cursor = page.Next {
 		found, step, err := r.connection.Browse(r.name(), body.selection(), body.Limit-len(page.Messages))
@@ -86,6 +100,9 @@ func (r *request) browseMessages() (any, error) {
 			page.Messages, size = append(page.Messages, view), size+len(view.Payload)+len(w.Message.Properties)
 		}
 		if !addStep(&page.Progress, step, started) || len(page.Messages) == body.Limit || size >= maxPageBytes {
+			// The engine gives delayed messages only roughly in order. Ready ones have no due time, and keep theirs.
+			slices.SortStableFunc(page.Messages, func(a, b browsedView) int { return cmp.Compare(a.DueAt, b.DueAt) })
+			page.delayedCount = r.countDelayed()
 			return page, nil
 		}
 	}
@@ -110,24 +127,51 @@ func (r *request) transfer(keep bool) (any, error) {
 	if name := body.To.Exchange; name != nil && *name == "amq.default" {
 		*name = ""
 	}
-	return r.takeSteps(engine.Transfer{Selection: body.selection(), To: body.To, Copy: keep, Limit: body.Limit})
-}
-
-func (r *request) takeSteps(t engine.Transfer) (sum engine.Transferred, err error) {
-	for started := time.Now(); ; t.Cursor = sum.Next {
+	t := engine.Transfer{Selection: body.selection(), To: body.To, Copy: keep, Limit: body.Limit}
+	return r.takeSteps(t.Cursor, func(cursor string) (engine.Transferred, error) {
+		t.Cursor = cursor
 		step, err := r.connection.Transfer(r.name(), t)
-		if err != nil && sum.Next != "" {
-			return sum, nil // what was done is reported, and the next request meets the error
-		} else if err != nil {
-			return sum, err
-		}
-		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
-		sum.Reason = cmp.Or(sum.Reason, step.Reason)
 		if t.Limit -= step.Sent; t.Limit == 0 {
 			step.Next = ""
 		}
+		return step, err
+	})
+}
+
+func (r *request) releaseDelayed() (any, error) {
+	body := selectionBody{Delayed: true}
+	if err := r.decodeExactly(&body); err != nil {
+		return nil, err
+	}
+	if !body.Delayed {
+		return nil, badRequest("delayed is false, and only delayed messages can be released; leave it out")
+	}
+	return r.takeSteps(body.Cursor, func(cursor string) (engine.Transferred, error) {
+		body.Cursor = cursor
+		return r.connection.ReleaseDelayed(r.name(), body.selection())
+	})
+}
+
+type transferredView struct {
+	engine.Transferred
+	delayedCount
+}
+
+// takeSteps goes on from a cursor for as long as one request may, and sums up the steps.
+func (r *request) takeSteps(cursor string, take func(cursor string) (engine.Transferred, error)) (any, error) {
+	var sum engine.Transferred
+	for started := time.Now(); ; cursor = sum.Next {
+		step, err := take(cursor)
+		if err != nil && sum.Next != "" {
+			break // what was done is reported, and the next request meets the error
+		} else if err != nil {
+			return nil, err
+		}
+		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
+		sum.Reason = cmp.Or(sum.Reason, step.Reason)
 		if !addStep(&sum.Progress, step.Progress, started) {
-			return sum, nil
+			break
 		}
 	}
+	return transferredView{sum, r.countDelayed()}, nil
 }

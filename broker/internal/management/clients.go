@@ -94,20 +94,23 @@ type consumerView struct {
 	Active      bool   `json:"active"`
 	Activity    string `json:"activity_status"`
 	Arguments   table  `json:"arguments"`
-	// Timeout is zero, for none: a delivery may stay unacknowledged while its channel is open.
-	Timeout int `json:"consumer_timeout"`
+	// Timeout is in milliseconds. With zero, a delivery may stay unacknowledged while its channel is open.
+	Timeout int64 `json:"consumer_timeout"`
 }
 
 func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {
 	v := consumerView{Tag: c.Tag, AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch,
-		Active: !c.Waiting, Activity: "up", Arguments: table(c.Arguments)}
+		Active: !c.Waiting && !c.TimedOut, Activity: "up", Arguments: table(c.Arguments), Timeout: c.Timeout}
 	v.Queue.Name, v.Queue.Vhost = c.Queue, c.Vhost
 	channel := &v.Channel
 	channel.peerView, channel.Number, channel.Node, channel.User = viewPeer(c.Peer), c.Channel, r.Node.Name, c.User
 	channel.Connection, channel.Name = channel.Name, c.ChannelName(c.Channel)
-	if c.Waiting {
+	switch {
+	case c.TimedOut:
+		v.Activity = "timeout"
+	case c.Waiting:
 		v.Activity = "waiting"
-	} else if c.SingleActive {
+	case c.SingleActive:
 		v.Activity = "single_active"
 	}
 	return v

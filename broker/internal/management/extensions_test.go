@@ -69,7 +69,7 @@ func TestAGuardedDeleteWaitsForEveryMessage(t *testing.T) {
 			step{"PUT /vhosts/v", "", 201, ""},
 			step{"PUT /queues/v/q", `{"durable": true, "type": "` + kind + `"}`, 201, ""},
 			step{"POST /exchanges/v/amq.default/publish", publication("q", ""), 200, ""},
-			step{"DELETE /warren/queues/v/q", "", 409, `"queues":[{"name":"q","messages_ready":1,"messages_unacknowledged":0,"consumers":0}]`})
+			step{"DELETE /warren/queues/v/q", "", 409, `"queues":[{"name":"q","messages_ready":1,"messages_unacknowledged":0,"messages_delayed":0,"consumers":0}]`})
 		ch := channel(t, b.DialAs("guest", "guest", "v"))
 		delivery := testenv.Receive(t, consume(t, ch, "q"))
 		run(t, api,

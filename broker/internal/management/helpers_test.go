@@ -51,7 +51,13 @@ func quote(text string) string {
 }
 
 func publication(key, payload string) string {
-	return `{"routing_key": ` + quote(key) + `, "payload": ` + quote(payload) + `, "payload_encoding": "string", "properties": {"delivery_mode": 2}}`
+	return publicationWith(key, payload, `"delivery_mode": 2`)
+}
+
+const inAnHour = `"headers": {"x-opt-delivery-delay": 3600000}`
+
+func publicationWith(key, payload, properties string) string {
+	return `{"routing_key": ` + quote(key) + `, "payload": ` + quote(payload) + `, "payload_encoding": "string", "properties": {` + properties + `}}`
 }
 
 func channel(t testing.TB, conn *amqp.Connection) *amqp.Channel {

@@ -130,6 +130,9 @@ func TestPatternsHoldForHTTPAsForAMQP(t *testing.T) {
 		step{"POST /queues/v/mine/get", get, 200, `"payload":"m"`},
 		step{"POST /queues/v/q/get", get, 401, "read access"},
 		step{"DELETE /queues/v/q/contents", "", 401, "read access"},
+		step{"POST /warren/queues/v/q/release", "", 401, "read access"},
+		step{"DELETE /warren/queues/v/q/delayed", "", 401, "read access"},
+		step{"GET /warren/exchanges/v/x/unroutable", "", 401, "read access"},
 		step{"DELETE /bindings/v/e/x/q/q/k", "", 401, "write access"},
 	)
 }

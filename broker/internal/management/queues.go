@@ -45,6 +45,13 @@ type queueView struct {
 	Members       []string `json:"members,omitempty"`
 	Online        []string `json:"online,omitempty"`
 
+	// These are what its arguments and policies come to. Times are in milliseconds.
+	Retry           *retryView         `json:"retry,omitempty"`
+	ConsumerTimeout int64              `json:"consumer_timeout,omitempty"`
+	Deduplication   *deduplicationView `json:"deduplication,omitempty"`
+	// MissingDeadLetterExchange is the one that it names, if that does not exist.
+	MissingDeadLetterExchange string `json:"missing_dead_letter_exchange,omitempty"`
+
 	Policy         string         `json:"policy,omitempty"`
 	OperatorPolicy string         `json:"operator_policy,omitempty"`
 	Effective      map[string]any `json:"effective_policy_definition"`
@@ -60,7 +67,43 @@ type queueView struct {
 	Bytes        int64      `json:"message_bytes"`
 	ReadyBytes   int64      `json:"message_bytes_ready"`
 	UnackedBytes int64      `json:"message_bytes_unacknowledged"`
+	DelayedBytes int64      `json:"message_bytes_delayed"`
+	NextDueAt    int64      `json:"next_delayed_at,omitempty"`
 	Stats        queueStats `json:"message_stats"`
+}
+
+type retryView struct {
+	Type    string `json:"type"`
+	Min     int64  `json:"min"`
+	Max     int64  `json:"max"`
+	Backoff string `json:"backoff"`
+}
+
+// viewRetry gives nil if no returned message waits.
+func viewRetry(retry arguments.Retry) *retryView {
+	switch {
+	case retry.Min == 0:
+		return nil
+	case retry.Exponential:
+		return &retryView{retry.Type, retry.Min, retry.Max, arguments.Exponential}
+	}
+	return &retryView{retry.Type, retry.Min, retry.Max, arguments.Linear}
+}
+
+type deduplicationView struct {
+	Window      int64 `json:"window,omitempty"`
+	Size        int64 `json:"size,omitempty"`
+	WhileQueued bool  `json:"while_queued,omitempty"`
+	ByMessageID bool  `json:"by_message_id"`
+	IDs         int64 `json:"ids"`
+}
+
+func viewDeduplication(q *engine.QueueState) *deduplicationView {
+	d := q.Settings.Deduplication
+	if d == (arguments.Deduplication{}) {
+		return nil
+	}
+	return &deduplicationView{d.Window, d.Size, d.WhileQueued, d.ByMessageID, q.RememberedIDs}
 }
 
 var noDefinition = map[string]any{}
@@ -72,7 +115,11 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Dropped: q.ImportsDropped, Stats: viewQueueStats(&q.Traffic),
-		Bytes: q.Depth.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
+		Bytes: q.Depth.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, DelayedBytes: q.DelayedBytes, NextDueAt: q.NextDueAt,
+		Retry: viewRetry(q.Settings.Retry), ConsumerTimeout: q.Settings.ConsumerTimeout, Deduplication: viewDeduplication(q),
+	}
+	if q.LacksDeadLetterExchange {
+		v.MissingDeadLetterExchange = *q.Settings.DeadLetterExchange
 	}
 	if v.Effective == nil {
 		v.Effective = noDefinition
@@ -143,6 +190,11 @@ func (r *request) deleteQueueIf(only engine.DeleteIf) (_ any, err error) {
 func (r *request) purgeQueue() (any, error) {
 	_, err := r.connection.PurgeQueue(r.name())
 	return nil, err
+}
+
+func (r *request) purgeDelayed() (any, error) {
+	purged, err := r.connection.PurgeDelayed(r.name())
+	return object{"purged": purged}, err
 }
 
 func (r *request) deleteDrainedQueue() (any, error) {

@@ -51,6 +51,7 @@ type nonEmptyQueueView struct {
 	Name      string `json:"name"`
 	Ready     int64  `json:"messages_ready"`
 	Unacked   int64  `json:"messages_unacknowledged"`
+	Delayed   int64  `json:"messages_delayed"`
 	Consumers int64  `json:"consumers"`
 }
 
@@ -85,7 +86,7 @@ func (r *request) asAPIError(err error) *apiError {
 	if held, ok := errors.AsType[*engine.NotDrainedError](err); ok {
 		reply := refuse(http.StatusConflict, "not_drained", "%v", err)
 		reply.Queues = mapSlice(held.Queues, func(q *engine.NonEmptyQueue) nonEmptyQueueView {
-			return nonEmptyQueueView{q.Name, q.Ready, q.Unacked, q.Consumers}
+			return nonEmptyQueueView{q.Name, q.Ready, q.Unacked, q.Delayed, q.Consumers}
 		})
 		return reply
 	}

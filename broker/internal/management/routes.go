@@ -181,9 +181,12 @@ var routes = []route{
 	{post, "warren/imports/{vhost}", admins, (*request).postImport},
 	{post, "warren/imports/{vhost}/remove", admins, (*request).removeImport},
 	{post, "warren/exchanges/{vhost}/{exchange}/explain", managementUsers, (*request).explainRoute},
+	{get, "warren/exchanges/{vhost}/{exchange}/unroutable", vhostUsers, (*request).getUnroutable},
 	{post, "warren/queues/{vhost}/{name}/browse", vhostUsers, (*request).browseMessages},
 	{post, "warren/queues/{vhost}/{name}/move", vhostUsers, (*request).moveMessages},
 	{post, "warren/queues/{vhost}/{name}/copy", vhostUsers, (*request).copyMessages},
+	{post, "warren/queues/{vhost}/{name}/release", vhostUsers, (*request).releaseDelayed},
+	{remove, "warren/queues/{vhost}/{name}/delayed", vhostUsers, (*request).purgeDelayed},
 }
 
 const (

@@ -207,24 +207,27 @@ var routeCases = map[string]routeCase{
 	"GET stream/consumers":           {allowed: everyone},
 	"GET stream/consumers/{vhost}":   {allowed: insidersAndWatch, nameless: true},
 
-	"POST warren/ticket":                                {allowed: everyone},
-	"DELETE warren/ticket":                              {allowed: everyone},
-	"GET warren/cluster":                                {allowed: everyone},
-	"GET warren/marks/{name}":                           {allowed: onlyAdmins},
-	"PUT warren/marks/{name}":                           {allowed: onlyAdmins, body: `{"objects": []}`},
-	"PUT warren/queues/{vhost}/{name}/arguments":        {allowed: insiders, body: `{"arguments": {"x-max-length": 9}}`},
-	"PUT warren/exchanges/{vhost}/{exchange}/arguments": {allowed: insiders, body: `{"arguments": {"alternate-exchange": "other"}}`},
-	"DELETE warren/queues/{vhost}/{name}":               {allowed: insiders, status: http.StatusConflict},
-	"DELETE warren/vhosts/{vhost}":                      {allowed: onlyAdmins, status: http.StatusConflict},
-	"POST warren/bindings/{vhost}/replace":              {allowed: insiders, body: `{"old": ` + bindingBody + `, "new": ` + bindingBody + `}`},
-	"GET warren/imports":                                {allowed: everyone},
-	"GET warren/imports/{vhost}":                        {allowed: insidersAndAdmins},
-	"POST warren/imports/{vhost}":                       {allowed: onlyAdmins, body: importBody},
-	"POST warren/imports/{vhost}/remove":                {allowed: onlyAdmins, body: importBody},
-	"POST warren/exchanges/{vhost}/{exchange}/explain":  {allowed: insidersAndAdmins, body: `{"routing_key": NAME}`},
-	"POST warren/queues/{vhost}/{name}/browse":          {allowed: insiders},
-	"POST warren/queues/{vhost}/{name}/move":            {allowed: insiders, body: `{"to": {"queue": "consumed"}}`},
-	"POST warren/queues/{vhost}/{name}/copy":            {allowed: insiders, body: `{"to": {"queue": "consumed"}}`},
+	"POST warren/ticket":                                 {allowed: everyone},
+	"DELETE warren/ticket":                               {allowed: everyone},
+	"GET warren/cluster":                                 {allowed: everyone},
+	"GET warren/marks/{name}":                            {allowed: onlyAdmins},
+	"PUT warren/marks/{name}":                            {allowed: onlyAdmins, body: `{"objects": []}`},
+	"PUT warren/queues/{vhost}/{name}/arguments":         {allowed: insiders, body: `{"arguments": {"x-max-length": 9}}`},
+	"PUT warren/exchanges/{vhost}/{exchange}/arguments":  {allowed: insiders, body: `{"arguments": {"alternate-exchange": "other"}}`},
+	"DELETE warren/queues/{vhost}/{name}":                {allowed: insiders, status: http.StatusConflict},
+	"DELETE warren/vhosts/{vhost}":                       {allowed: onlyAdmins, status: http.StatusConflict},
+	"POST warren/bindings/{vhost}/replace":               {allowed: insiders, body: `{"old": ` + bindingBody + `, "new": ` + bindingBody + `}`},
+	"GET warren/imports":                                 {allowed: everyone},
+	"GET warren/imports/{vhost}":                         {allowed: insidersAndAdmins},
+	"POST warren/imports/{vhost}":                        {allowed: onlyAdmins, body: importBody},
+	"POST warren/imports/{vhost}/remove":                 {allowed: onlyAdmins, body: importBody},
+	"POST warren/exchanges/{vhost}/{exchange}/explain":   {allowed: insidersAndAdmins, body: `{"routing_key": NAME}`},
+	"POST warren/queues/{vhost}/{name}/browse":           {allowed: insiders},
+	"POST warren/queues/{vhost}/{name}/move":             {allowed: insiders, body: `{"to": {"queue": "consumed"}}`},
+	"POST warren/queues/{vhost}/{name}/copy":             {allowed: insiders, body: `{"to": {"queue": "consumed"}}`},
+	"POST warren/queues/{vhost}/{name}/release":          {allowed: insiders},
+	"DELETE warren/queues/{vhost}/{name}/delayed":        {allowed: insiders},
+	"GET warren/exchanges/{vhost}/{exchange}/unroutable": {allowed: insiders},
 }
 
 // tenantDefinitions gives a tenant one object of each kind, all with its own name.
@@ -246,7 +249,7 @@ const tenantDefinitions = `{
 		{"vhost": NAME, "source": "amq.direct", "destination": NAME, "destination_type": "exchange"}]
 }`
 
-// tenant is a vhost with a user, a connection, a consumer and one waiting message.
+// tenant is a vhost with a user, a connection, a consumer, and a ready, a delayed and an unroutable message.
 type tenant struct {
 	*brokertest.Broker
 	t        *testing.T
@@ -266,6 +269,8 @@ func (w *tenant) reset() {
 	}
 	api.Do(http.MethodPost, "/definitions", w.fill(strings.Replace(tenantDefinitions, "INSIDERS", permissions.String(), 1)))
 	api.Do(http.MethodPost, path("exchanges", w.name, w.name, "publish"), publication(w.name, "waiting"))
+	api.Do(http.MethodPost, path("exchanges", w.name, w.name, "publish"), publicationWith(w.name, "delayed", inAnHour))
+	api.Do(http.MethodPost, path("exchanges", w.name, w.name, "publish"), publication("astray", ""))
 	w.conn = w.DialAs(w.name, "password", w.name)
 	consume(w.t, channel(w.t, w.conn), "consumed")
 }
@@ -277,7 +282,7 @@ func (w *tenant) connection() string { return w.conn.LocalAddr().String() + " ->
 func (w *tenant) state() string {
 	api := w.API()
 	return api.Do(http.MethodGet, "/definitions", "") +
-		api.Do(http.MethodGet, path("queues", w.name)+"?columns=messages,consumers,message_stats.deliver_get", "") +
+		api.Do(http.MethodGet, path("queues", w.name)+"?columns=messages,messages_delayed,consumers,message_stats.deliver_get", "") +
 		api.Do(http.MethodGet, path("connections", w.connection())+"?columns=channels", "")
 }
 

@@ -84,6 +84,10 @@ type queueStats struct {
 	RedeliverDetails    details `json:"redeliver_details"`
 	Ack                 uint64  `json:"ack"`
 	AckDetails          details `json:"ack_details"`
+	TimedOut            uint64  `json:"timeout"`
+	TimedOutDetails     details `json:"timeout_details"`
+	Duplicates          uint64  `json:"drop_duplicate"`
+	DuplicatesDetails   details `json:"drop_duplicate_details"`
 }
 
 func viewQueueStats(t *stats.Traffic) (s queueStats) {
@@ -96,6 +100,8 @@ func viewQueueStats(t *stats.Traffic) (s queueStats) {
 	s.DeliverGet, s.DeliverGetDetails = measure(t, stats.Delivered, stats.DeliveredNoAck, stats.Got, stats.GotNoAck)
 	s.Redeliver, s.RedeliverDetails = measure(t, stats.Redelivered)
 	s.Ack, s.AckDetails = measure(t, stats.Acknowledged)
+	s.TimedOut, s.TimedOutDetails = measure(t, stats.TimedOut)
+	s.Duplicates, s.DuplicatesDetails = measure(t, stats.Deduplicated)
 	return s
 }
 
@@ -119,14 +125,17 @@ func viewClientStats(t *stats.Traffic) clientStats {
 }
 
 type exchangeStats struct {
-	In         uint64  `json:"publish_in"`
-	InDetails  details `json:"publish_in_details"`
-	Out        uint64  `json:"publish_out"`
-	OutDetails details `json:"publish_out_details"`
+	In                uint64  `json:"publish_in"`
+	InDetails         details `json:"publish_in_details"`
+	Out               uint64  `json:"publish_out"`
+	OutDetails        details `json:"publish_out_details"`
+	Duplicates        uint64  `json:"drop_duplicate"`
+	DuplicatesDetails details `json:"drop_duplicate_details"`
 }
 
 func viewExchangeStats(t *stats.Traffic) (s exchangeStats) {
 	s.In, s.InDetails = measure(t, stats.Published)
 	s.Out, s.OutDetails = measure(t, stats.Routed)
+	s.Duplicates, s.DuplicatesDetails = measure(t, stats.Deduplicated)
 	return s
 }
