@@ -212,6 +212,6 @@ func TestTheCheckerFailsABrokerThatDeliversWithoutItsLease(t *testing.T) {
 }
 
 func TestTheCheckerFailsABrokerThatForgetsItsIDs(t *testing.T) {
-	binary := buildFaulty(t, "dedup/ids.go", "s.window.add(ID(ids), m.Expires)", "")
+	binary := buildFaulty(t, "dedup/ids.go", "s.window.push(ID(ids), m.Expires)", "")
 	expectSome(t, endure(t, binary, 12, []string{"kill"}, 100), "doubled")
 }

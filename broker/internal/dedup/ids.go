@@ -48,13 +48,16 @@ func (s *IDs) Restore(stored *store.Queue) (err error) {
 			}
 		}
 	}
+	if s.window.count() > 0 {
+		s.window.indexAll()
+	}
 	return nil
 }
 
 func (s *IDs) restore(subQueue uint8, m *store.StoredMessage) {
 	for ids := m.Message.Body; len(ids) >= idBytes; ids = ids[idBytes:] {
 		if subQueue == windowSubQueue {
-			s.window.add(ID(ids), m.Expires)
+			s.window.push(ID(ids), m.Expires)
 		} else {
 			s.noteQueued(ID(ids), m.Seq)
 		}

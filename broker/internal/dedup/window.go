@@ -114,14 +114,15 @@ func (w *window) find(id ID) (at, age int64, found bool) {
 }
 
 func (w *window) add(id ID, at int64) {
-	if w.shards == nil {
-		w.shards = make([]shard, 1)
-	} else if len(w.shards) == 1 && w.count() >= manyIDs {
-		w.shards, w.slots = make([]shard, manyShards), 0
-		for offset := range w.count() {
-			w.index(offset)
-		}
+	if w.push(id, at); w.shards == nil || len(w.shards) == 1 && w.count() > manyIDs {
+		w.indexAll()
+	} else {
+		w.index(w.count() - 1)
 	}
+}
+
+// push adds an id that cannot be found until it is indexed.
+func (w *window) push(id ID, at int64) {
 	if w.lastIsFull() {
 		// Only a window that has filled a chunk is likely to fill the next.
 		w.chunks.Push(&chunk{ids: make([]ID, 0, min(w.count(), chunkIDs))})
@@ -135,8 +136,25 @@ func (w *window) add(id ID, at int64) {
 	if w.end++; w.lastIsFull() {
 		c.runs = slices.Clone(c.runs)
 	}
-	w.index(w.count() - 1)
 }
+
+// indexAll makes a new table, of the size that the ids need.
+func (w *window) indexAll() {
+	if w.shards = make([]shard, 1); w.count() > manyIDs {
+		w.shards = make([]shard, manyShards)
+	}
+	size := slotsFor(int(w.count()) / len(w.shards))
+	for i := range w.shards {
+		w.shards[i].slots = make([]uint32, size)
+	}
+	w.slots = int64(size * len(w.shards))
+	for offset := range w.count() {
+		w.index(offset)
+	}
+}
+
+// slotsFor leaves room for half as many again.
+func slotsFor(ids int) int { return ids*3/2 + 16 }
 
 func (w *window) index(offset int64) {
 	id := w.idAt(offset)
@@ -151,11 +169,11 @@ func (w *window) index(offset int64) {
 	*slot = markOf(id) | (uint32(w.start)+uint32(offset))&positionMask
 }
 
-// rebuild drops the slots of the ids that have left, and makes room for half as many again as there are.
+// rebuild drops the slots of the ids that have left, and fits the shard to the rest.
 func (w *window) rebuild(s *shard) {
 	live := slices.DeleteFunc(s.slots, func(slot uint32) bool { return slot == 0 || w.offsetOf(slot) >= w.count() })
 	w.slots -= int64(len(s.slots))
-	s.slots, s.used = make([]uint32, len(live)*3/2+16), 0
+	s.slots, s.used = make([]uint32, slotsFor(len(live))), 0
 	w.slots += int64(len(s.slots))
 	// All ids are fetched first, so that the processor can wait for several of them at once.
 	homes := make([]uint32, len(live))

@@ -145,7 +145,7 @@ func (c *Consumer) cancel() {
 	if c.blockedIn != nil {
 		c.blockedIn.noteCancelled()
 	}
-	s.onProbation = slices.DeleteFunc(s.onProbation, func(other *Consumer) bool { return other == c })
+	delete(s.onProbation, c)
 	if s.replyQueue == q {
 		s.replyQueue = nil
 	}

@@ -85,11 +85,12 @@ func (q *liveQueue) wakeForDelayed() {
 func (q *liveQueue) releaseDue() {
 	v := q.vhost
 	var twins []queue.Twin
-	for v.HasPassed(q.DelayedWorkAt()) && !v.QuotaUsed() {
+	for q.lacksRoomToRelease = false; v.HasPassed(q.DelayedWorkAt()) && !v.QuotaUsed(); {
 		first, step := q.FirstDelayed(v.Now)
 		if step == queue.PreparedShared {
 			break
-		} else if step == queue.NoRoom || step == queue.Found && !q.hasRoomToRelease() {
+		} else if step == queue.Unreadable || step == queue.Found && !q.hasRoomToRelease() {
+			q.lacksRoomToRelease = step == queue.Found
 			q.retryLater()
 			return
 		} else if step == queue.Found {
@@ -123,12 +124,19 @@ func (v *vhost) releaseTwins(twins []queue.Twin) {
 	v.Work += len(twins) * queue.MessageWork
 }
 
+// dispatchDelayed is the part of dispatch for a queue with delayed messages.
+func (q *liveQueue) dispatchDelayed() {
+	if q.dropDelayedOverLimit(); q.lacksRoomToRelease && q.hasRoomToRelease() {
+		q.schedule()
+	}
+}
+
 // dropDelayedOverLimit drops or dead-letters the messages that are due first, while those alone are over a length limit.
 func (q *liveQueue) dropDelayedOverLimit() {
 	v := q.vhost
 	for q.Depth.Ready == 0 && q.Depth.Delayed > 0 && q.Overflows() && !q.deleted && v.closed == nil && q.hasQuota() {
 		first, step := q.FirstDelayed(queue.Whenever)
-		if step == queue.NoRoom || step == queue.Found && !q.dropDelayed(&first) {
+		if step == queue.Unreadable || step == queue.Found && !q.dropDelayed(&first) {
 			q.retryLater()
 			return
 		}
@@ -181,8 +189,8 @@ func (q *liveQueue) releaseFirst(cursor string, result *Transferred) error {
 		return refuse(Precondition, "%.40q is not a cursor of this request", cursor)
 	}
 	for ; left > result.Sent && q.Depth.Delayed > 0 && !q.vhost.QuotaUsed(); result.Scanned = result.Sent {
-		if first, step := q.FirstDelayed(queue.Whenever); step == queue.NoRoom {
-			return cmp.Or(q.vhost.ReadErr, errNoRoomToRelease)
+		if first, step := q.FirstDelayed(queue.Whenever); step == queue.Unreadable {
+			return q.vhost.ReadErr
 		} else if step == queue.Found {
 			q.vhost.releaseTwins([]queue.Twin{{Owner: q, Scanned: first}})
 			result.Sent++

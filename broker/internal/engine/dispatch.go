@@ -26,7 +26,7 @@ func (q *liveQueue) dispatch() {
 		continue
 	}
 	if q.Depth.Delayed > 0 {
-		q.dropDelayedOverLimit()
+		q.dispatchDelayed()
 	}
 	if len(q.draining) > 0 {
 		q.finishDrains()

@@ -30,6 +30,8 @@ type liveQueue struct {
 	autoDeleteBy string
 	// hasLimitedSession says that a consumer is blocked because its session has too many unacknowledged deliveries.
 	hasLimitedSession bool
+	// lacksRoomToRelease says that delayed messages are due, and wait for a consumer because the disk is full.
+	lacksRoomToRelease bool
 	// wasImporter says that an import has led here.
 	wasImporter bool
 	// importsDropped counts the imported messages that it had no room for, and that could not be parked.

@@ -20,7 +20,7 @@ type timeouts struct {
 	timer wakeUp
 	// timedOutUpTo is the highest tag that has timed out.
 	timedOutUpTo uint64
-	onProbation  []*Consumer
+	onProbation  map[*Consumer]struct{}
 }
 
 // timeoutOf gives how long a delivery may stay unacknowledged, or zero for ever. consumer is nil for a get.
@@ -96,9 +96,10 @@ func (s *Session) noteTimedOut(u *unacked) {
 	if c.takenBack = true; c.onProbation {
 		return
 	}
-	if c.onProbation = true; !slices.Contains(s.onProbation, c) {
-		s.onProbation = append(s.onProbation, c)
+	if s.onProbation == nil {
+		s.onProbation = map[*Consumer]struct{}{}
 	}
+	c.onProbation, s.onProbation[c] = true, struct{}{}
 	q.probationEnds = after(q.vhost.Now, timeoutOf(q, c))
 	q.wakeBy(q.probationEnds)
 	q.replaceActiveOnProbation()
@@ -130,7 +131,7 @@ func (s *Session) noteLateSettlement(tag uint64) bool {
 	if s.timedOutUpTo == 0 || tag > s.timedOutUpTo {
 		return false
 	}
-	for _, c := range s.onProbation {
+	for c := range s.onProbation {
 		c.passProbation()
 	}
 	s.onProbation = nil

@@ -161,17 +161,16 @@ func (s *schedule) reviewRests() {
 
 // prepare reads a page of a bucket's rest, and gives each message a timer or moves it to a narrower bucket.
 func (q *Messages) prepare(b *bucket) DelayStep {
-	how, splits := b.messages.List, !b.sorted && b.indexed == 0 && b.count > maxIndexed && b.Shift > 0
+	// On a full disk even a large bucket gets timers, since only releasing its messages can make room.
+	how, splits := b.messages.List, !b.sorted && b.indexed == 0 && b.count > maxIndexed && b.Shift > 0 && q.group.Batch.store.HasRoomToMove()
 	if splits {
-		if how = b.messages.Read; !q.group.Batch.store.HasRoomToMove() {
-			return NoRoom
-		}
+		how = b.messages.Read
 	}
-	page, ok := q.read(how, b.rest, maxPageBytes)
+	page, ok := q.read(how, b.rest, min(maxPageBytes, q.group.Batch.quota))
 	step := Prepared
 	switch {
 	case !ok:
-		return NoRoom
+		return Unreadable
 	case len(page) == 0:
 		b.rest = b.messages.Next()
 	case splits:

@@ -88,8 +88,8 @@ const (
 	Prepared
 	// PreparedShared is too. Other queues may have the same messages, and should have their turn to prepare before these are released.
 	PreparedShared
-	// NoRoom says that the store cannot be read or written for now.
-	NoRoom
+	// Unreadable says that the store cannot be read for now.
+	Unreadable
 )
 
 // Whenever stands for any time at all, in FirstDelayed.
@@ -111,7 +111,7 @@ func (q *Messages) FirstDelayed(by int64) (Scanned, DelayStep) {
 			ahead = readAheadBytes
 		}
 		if _, ok := q.read(t.bucket.messages.Read, t.seq, ahead); !ok {
-			return Scanned{}, NoRoom
+			return Scanned{}, Unreadable
 		}
 		b.pageOf = t.bucket.messages
 		stored = b.findInPage(t.bucket.messages, t.seq)
