@@ -12,6 +12,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/internal/brokertest"
+	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -141,4 +143,38 @@ func TestThePresentFormatKeepsOneOfEverything(t *testing.T) {
 	}
 	a.restart()
 	a.findsOneOfEverything()
+}
+
+// The delays and the window are as long as they may be. The test holds after their end too.
+func (a *app) storeWaitingMessagesAndIDs() {
+	a.queue("waiting", retrying("all", arguments.MaxMilliseconds), amqp.Table{"x-deduplication-window": arguments.MaxMilliseconds})
+	a.queue("coalesced", amqp.Table{"x-message-deduplication": true})
+	a.sendEach("", "coalesced", "job", byHeader)
+	a.sendEach("", "waiting", "retried", byID)
+	a.must(a.take("waiting").Nack(false, true))
+	a.publish("", "waiting", delayed("delayed", arguments.MaxMilliseconds-hour))
+	a.must(a.broker.Close())
+}
+
+func (a *app) findsWaitingMessagesAndIDs() {
+	a.sendEach("", "coalesced", "job", byHeader)
+	a.drains("coalesced", "job")
+	a.sendEach("", "coalesced", "job", byHeader)
+	a.drains("coalesced", "job")
+	if a.ready("waiting") == 0 {
+		a.sendEach("", "waiting", "retried", byID)
+	}
+	a.callAPI(http.MethodPost, "warren/queues/%2F/waiting/release", "{}")
+	a.drains("waiting", "delayed retried*")
+}
+
+func TestWaitingMessagesAndIDsOpenAsFormat2StoredThem(t *testing.T) {
+	if *newFormat != "" {
+		b := connectApp(t, brokertest.Start(t)).confirming()
+		b.storeWaitingMessagesAndIDs()
+		b.must(os.CopyFS(*newFormat+"-waiting", os.DirFS(b.broker.Config.DataDir)))
+	}
+	startApp(t, func(c *broker.Config) {
+		testenv.Must(t, os.CopyFS(c.DataDir, os.DirFS("testdata/format-2-waiting")))
+	}).findsWaitingMessagesAndIDs()
 }
