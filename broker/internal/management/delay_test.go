@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warrenmq/warren/broker/internal/brokertest"
 	"github.com/warrenmq/warren/internal/testenv"
 )
@@ -89,7 +91,12 @@ func TestAQueueShowsItsRetriesTimeoutsAndDuplicates(t *testing.T) {
 		step{"PUT /queues/%2F/q", `{"durable": true}`, 201, ""},
 		step{settings, "", 200, `{}`},
 		step{"PUT /policies/%2F/p", `{"pattern": "q", "definition": {"delayed-retry-type": "all", "delayed-retry-min": 3600000, "delayed-retry-max": 7200000,
-			"delayed-retry-backoff": "exponential", "consumer-timeout": 20, "deduplication-window": 600000, "dead-letter-exchange": "dlx"}}`, 201, ""},
+			"delayed-retry-backoff": "exponential", "consumer-timeout": 20, "deduplication-window": 600000, "dead-letter-exchange": "dlx"}}`, 201, ""})
+	// A consumer stays timed out only while its queue has another.
+	for priority := range 2 {
+		must(t, only(b.Channel().Consume("q", "", false, false, false, false, amqp.Table{"x-priority": priority})))
+	}
+	run(t, api,
 		step{publishToQueue, publicationWith("q", "first", `"message_id": "a"`), 200, `{"routed": true}`},
 		step{publishToQueue, publicationWith("q", "second", `"message_id": "a"`), 200, `{"routed": true}`},
 		step{settings, "", 200, `{"retry": {"type": "all", "min": 3600000, "max": 7200000, "backoff": "exponential"}, "consumer_timeout": 20,
@@ -97,12 +104,16 @@ func TestAQueueShowsItsRetriesTimeoutsAndDuplicates(t *testing.T) {
 		step{"PUT /exchanges/%2F/dlx", `{}`, 201, ""},
 		step{"GET /queues/%2F/q?columns=missing_dead_letter_exchange", "", 200, `{}`})
 
-	consume(t, b.Channel(), "q")
 	testenv.Eventually(t, "the message waits for its retry", func() bool { return len(browseDelayed(t, api, "q")) == 1 })
 	run(t, api,
-		step{"GET /consumers?columns=active,activity_status,consumer_timeout", "", 200, `[{"active": false, "activity_status": "timeout", "consumer_timeout": 20}]`},
+		step{"GET /consumers?columns=active,activity_status,consumer_timeout&sort=activity_status", "", 200, `[
+			{"active": false, "activity_status": "timeout", "consumer_timeout": 20}, {"active": true, "activity_status": "up", "consumer_timeout": 20}]`},
 		step{"GET /queues/%2F/q?columns=message_stats.timeout,message_stats.drop_duplicate", "", 200, `{"message_stats": {"timeout": 1, "drop_duplicate": 1}}`},
-		step{"POST /warren/queues/%2F/q/browse", `{"delayed": true}`, 200, `"x-delivery-count":1`})
+		step{"POST /warren/queues/%2F/q/browse", `{"delayed": true}`, 200, `"x-delivery-count":1`},
+		step{"POST /warren/queues/%2F/q/release", "", 200, `"sent":1`})
+	testenv.Eventually(t, "the released message has had its second attempt", func() bool {
+		return strings.Contains(api.Do(http.MethodPost, "/warren/queues/%2F/q/browse", `{"delayed": true}`), `"x-delivery-count":2`)
+	})
 }
 
 func TestDefinitionsCarryThePluginsExchangesAndTheKeysForRetries(t *testing.T) {

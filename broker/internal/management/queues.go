@@ -115,7 +115,7 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		Policy:    q.Policy, OperatorPolicy: q.OperatorPolicy, Effective: q.Definition,
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Dropped: q.ImportsDropped, Stats: viewQueueStats(&q.Traffic),
-		Bytes: q.Depth.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, DelayedBytes: q.DelayedBytes, NextDueAt: q.NextDueAt,
+		Bytes: q.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, DelayedBytes: q.DelayedBytes, NextDueAt: q.NextDueAt,
 		Retry: viewRetry(q.Settings.Retry), ConsumerTimeout: q.Settings.ConsumerTimeout, Deduplication: viewDeduplication(q),
 	}
 	if q.LacksDeadLetterExchange {

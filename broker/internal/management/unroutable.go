@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/routing"
 )
 
 type unroutableView struct {
@@ -29,7 +28,12 @@ type unroutableKeyView struct {
 type nearestView struct {
 	Source     string `json:"source"`
 	SourceType string `json:"source_type"`
-	routing.Match
+	// Vhost is set for an import, and is the importer's.
+	Vhost           string         `json:"vhost,omitempty"`
+	Destination     string         `json:"destination,omitempty"`
+	DestinationType string         `json:"destination_type"`
+	RoutingKey      string         `json:"routing_key"`
+	Arguments       map[string]any `json:"arguments,omitempty"`
 }
 
 func (r *request) getUnroutable() (any, error) {
@@ -48,9 +52,15 @@ func viewUnroutableKey(k *engine.UnroutableKey) unroutableKeyView {
 	}
 	// The message is lost where nothing matches, which may be past a binding to another exchange.
 	hops := k.Explanation.Hops
-	hop := hops[max(0, slices.IndexFunc(hops, func(h routing.Hop) bool { return len(h.Matched) == 0 }))]
+	hop := hops[0]
+	for _, further := range hops[1:] {
+		if len(hop.Matched) > 0 && len(further.Matched) == 0 {
+			hop = further
+		}
+	}
 	if misses := slices.Concat(hop.Misses, hop.ImportMisses); len(misses) > 0 {
-		v.Nearest, v.Reason = &nearestView{hop.Exchange, hop.Type, misses[0].Match}, misses[0].Reason
+		m := misses[0]
+		v.Nearest, v.Reason = &nearestView{hop.Exchange, hop.Type, m.Vhost, m.Destination, m.DestinationType, m.Key, m.Arguments}, m.Reason
 	} else if v.Reason = strings.Join(hop.Notes, " "); hop.Exchange != hops[0].Exchange {
 		v.Reason = "It gets as far as the exchange '" + hop.Exchange + "'. " + v.Reason
 	}
