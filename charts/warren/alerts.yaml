@@ -118,15 +118,34 @@ groups:
         annotations:
           summary: A broker met a bug in Warren within the last hour, and went on.
           description: "The log of {{ $labels.namespace }}/{{ $labels.pod }} has the panic and its stack. Report them, and look in warren.parked for a message that caused it."
+      - alert: WarrenConsumersTimingOut
+        expr: sum by (namespace, service) (increase(warren_messages_timed_out_total{job="warren-broker"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Consumers hold messages past their timeout, so that those are delivered again.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.service }} took messages back from consumers. The web page marks those consumers, and
+            warren_queue_messages_timed_out_total names their queues. Mend the consumer, or raise the queue's consumerTimeout.
+      - alert: WarrenDeduplicationMemoryNearLimit
+        # A queue that is alone in deduplicating is refused more ids at 75%.
+        expr: warren_deduplication_memory_bytes{job="warren-broker"} / warren_deduplication_memory_limit_bytes{job="warren-broker"} > 0.6
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker is running out of memory for message ids, and will then refuse messages with new ones.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of it. Shorten the deduplication window of
+            the busiest queues, or raise the Broker's memory.
       - alert: WarrenQueueHasNoConsumer
+        # A delayed message needs no consumer yet.
         expr: |
-          rabbitmq_detailed_queue_messages{job="warren-queues", queue!="warren.parked"} > 0
+          rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue!="warren.parked"} > 0
             and rabbitmq_detailed_queue_consumers{job="warren-queues"} == 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Messages wait in a queue that nobody consumes.
-          description: "The queue {{ $labels.queue }} in the vhost {{ $labels.vhost }} holds {{ $value }} messages and has no consumer."
+          description: "The queue {{ $labels.queue }} in the vhost {{ $labels.vhost }} holds {{ $value }} ready messages and has no consumer."
       - alert: WarrenQueuesNotScraped
         expr: up{job="warren-queues"} == 0 and on (namespace, pod) up{job="warren-broker"} == 1
         for: 5m

@@ -7,7 +7,7 @@ tests:
       - &operator {series: 'up{job="warren-operator"}', values: 1x140}
       - {series: 'warren_parked_messages{job="warren-broker", service="a", pod="a-0"}', values: 0x4 2x14 stale}
       - {series: 'warren_parked_messages{job="warren-broker", service="a", pod="a-1"}', values: _x22 2x17 0x20}
-      - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="warren.parked"}', values: 2x39 0x20}
+      - {series: 'rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue="warren.parked"}', values: 2x39 0x20}
       - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="warren.parked"}', values: 0x60}
     promql_expr_test:
       - {expr: 'ALERTS{alertname="WarrenMessagesParked", alertstate="firing"}', eval_time: 4m, exp_samples: []}
@@ -25,15 +25,48 @@ tests:
     interval: 1m
     input_series:
       - *operator
-      - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="orders"}', values: 2x20}
+      - {series: 'rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue="orders"}', values: 2x20}
       - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="orders"}', values: 0x20}
-      - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="consumed"}', values: 2x20}
+      - {series: 'rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue="consumed"}', values: 2x20}
       - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="consumed"}', values: 1x20}
     promql_expr_test:
       - {expr: 'ALERTS{alertname="WarrenQueueHasNoConsumer", alertstate="firing"}', eval_time: 14m, exp_samples: []}
       - expr: count by (queue) (ALERTS{alertname="WarrenQueueHasNoConsumer", alertstate="firing"})
         eval_time: 16m
         exp_samples: [{labels: '{queue="orders"}', value: 1}]
+
+  - name: a queue with only delayed messages needs no consumer
+    interval: 1m
+    input_series:
+      - *operator
+      - {series: 'rabbitmq_detailed_queue_messages{job="warren-queues", queue="reminders"}', values: 2x20}
+      - {series: 'warren_queue_messages_delayed{job="warren-queues", queue="reminders"}', values: 2x20}
+      - {series: 'rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue="reminders"}', values: 0x20}
+      - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="reminders"}', values: 0x20}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+
+  - name: a consumer timeout is told at once, and for ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'warren_messages_timed_out_total{job="warren-broker", service="a"}', values: 0x4 1x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenConsumersTimingOut"}', eval_time: 4m, exp_samples: []}
+      - expr: count by (service) (ALERTS{alertname="WarrenConsumersTimingOut", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{service="a"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenConsumersTimingOut"}', eval_time: 20m, exp_samples: []}
+
+  - name: the memory for ids is told of before a single queue has used its share
+    interval: 1m
+    input_series:
+      - {series: 'warren_deduplication_memory_bytes{job="warren-broker", pod="a-0"}', values: 50x9 70x10}
+      - {series: 'warren_deduplication_memory_limit_bytes{job="warren-broker", pod="a-0"}', values: 100x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenDeduplicationMemoryNearLimit"}', eval_time: 9m, exp_samples: []}
+      - expr: count by (pod) (ALERTS{alertname="WarrenDeduplicationMemoryNearLimit", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{pod="a-0"}', value: 1}]
 
   - name: a vhost that is blocked on and off raises one alert, and a moment's block none
     interval: 1m

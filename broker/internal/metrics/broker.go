@@ -83,6 +83,8 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectObjects(out, &totals, e.CountClients(func(engine.ClientInfo) bool { return true }))
 	collectChurn(out, "rabbitmq_", e.Churn())
 	collectMessages(out, &totals)
+	collectDelays(out, &totals)
+	collectDeduplication(out, &totals)
 	collectImports(out, &totals)
 	collectBlocked(out, e.BlockedVhosts())
 	collectStore(out, &totals.Store)
@@ -152,6 +154,18 @@ func collectMessages(out series, totals *engine.Totals) {
 	out.histogram("rabbitmq_message_size_bytes", "Sizes of published bodies.", bound, totals.Sizes.Buckets[:], float64(totals.Sizes.Sum))
 }
 
+func collectDelays(out series, totals *engine.Totals) {
+	add(out, "warren_delayed_messages", "Messages that wait for their time, or for a retry, in all queues.", totals.Delayed)
+	add(out, "warren_delayed_bytes", "Bytes in the bodies of delayed messages, in all queues.", totals.DelayedBytes)
+	add(out, "warren_"+timedOut.name, timedOut.help, timedOut.sum(&totals.Traffic.Counts))
+}
+
+func collectDeduplication(out series, totals *engine.Totals) {
+	add(out, "warren_"+deduplicated.name, deduplicated.help, deduplicated.sum(&totals.Traffic.Counts))
+	add(out, "warren_deduplication_memory_bytes", "Memory of the ids that queues and exchanges remember.", totals.IDBytes)
+	add(out, "warren_deduplication_memory_limit_bytes", "The most memory for ids. One queue may take three quarters of what the others leave.", totals.IDBytesLimit)
+}
+
 func collectImports(out series, totals *engine.Totals) {
 	add(out, "warren_imports", "Bindings across vhosts.", totals.Imports)
 	add(out, "warren_messages_imported_total", "Copies that imports have routed to queues.", totals.Imported)
@@ -173,11 +187,6 @@ func collectStore(out series, s *store.Stats) {
 	add(out, "warren_store_disk_bytes", "Bytes in the log, the backlog files and the manifest.", s.DiskBytes)
 	add(out, "warren_store_files", "Files of the log, the backlog and the manifest.", s.Files)
 	add(out, "warren_store_reserve_bytes", "Disk held back so that queues can drain when the rest is full.", s.ReserveBytes)
-}
-
-// parkedByOrigin is in a family that scrapes of queues ask for already.
-var parkedByOrigin = []metric[engine.QueueState]{
-	{in(coarseFamily), "queue_messages_parked", "Messages from a queue that are now parked.", func(q *engine.QueueState) int64 { return q.Parked }},
 }
 
 // collectProblems sends what somebody should look at: parked messages, damage and panics. It has gauges

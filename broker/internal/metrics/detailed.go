@@ -85,7 +85,7 @@ func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted sele
 	queues := readIf(wanted, queueMetrics, func() []engine.QueueState { return inVhosts(e, wanted, e.Queues) })
 	queueLabels := func(q *engine.QueueState) string { return labels("queue", q.Name, "vhost", q.Vhost) }
 	write(text, prefix, wanted, queueMetrics, queues, queueLabels)
-	write(text, "warren_", wanted, parkedByOrigin, queues, queueLabels)
+	write(text, "warren_", wanted, ownQueueMetrics, queues, queueLabels)
 	write(text, prefix, wanted, queueInfo, queues, func(q *engine.QueueState) string {
 		return labels("membership", "leader", "queue", q.Name, "queue_type", "rabbit_"+q.Settings.Type+"_queue", "vhost", q.Vhost)
 	})

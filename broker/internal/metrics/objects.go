@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
@@ -25,7 +27,7 @@ func in(families ...string) []string { return families }
 var depthGauges = []metric[stats.Depth]{
 	{in(coarseFamily), "queue_messages_ready", "Messages that wait for a consumer.", func(d *stats.Depth) int64 { return d.Ready }},
 	{in(coarseFamily), "queue_messages_unacked", "Messages delivered and not yet acknowledged.", func(d *stats.Depth) int64 { return d.Unacked }},
-	{in(coarseFamily), "queue_messages", "Ready and unacknowledged messages.", func(d *stats.Depth) int64 { return d.Messages() }},
+	{in(coarseFamily), "queue_messages", "Ready, delayed and unacknowledged messages.", func(d *stats.Depth) int64 { return d.Messages() }},
 	{in(queueFamily), "queue_messages_ready_bytes", "Bytes in the bodies of ready messages.", func(d *stats.Depth) int64 { return d.ReadyBytes }},
 	{in(queueFamily), "queue_messages_unacked_bytes", "Bytes in the bodies of unacknowledged messages.", func(d *stats.Depth) int64 { return d.UnackedBytes }},
 	{in(queueFamily), "queue_messages_bytes", "Bytes in the bodies of all messages.", func(d *stats.Depth) int64 { return d.Bytes() }},
@@ -58,15 +60,29 @@ func counters[Object any](family, prefix string, traffic func(*Object) *stats.Tr
 	return all
 }
 
+func queueTraffic(q *engine.QueueState) *stats.Traffic { return &q.Traffic }
+
 var queueMetrics = func() (all []metric[engine.QueueState]) {
 	for _, g := range depthGauges {
 		all = append(all, metric[engine.QueueState]{g.families, g.name, g.help, func(q *engine.QueueState) int64 { return g.read(&q.Depth) }})
 	}
-	traffic := func(q *engine.QueueState) *stats.Traffic { return &q.Traffic }
-	all = append(all, counters("queue_exchange_metrics", "queue_exchange_", traffic, published)...)
-	all = append(all, counters("channel_queue_exchange_metrics", "queue_", traffic, published)...)
-	return append(all, counters("queue_delivery_metrics", "queue_", traffic, deliveryCounters...)...)
+	all = append(all, counters("queue_exchange_metrics", "queue_exchange_", queueTraffic, published)...)
+	all = append(all, counters("channel_queue_exchange_metrics", "queue_", queueTraffic, published)...)
+	return append(all, counters("queue_delivery_metrics", "queue_", queueTraffic, deliveryCounters...)...)
 }()
+
+var (
+	timedOut     = sumOf("messages_timed_out_total", "Deliveries taken back after the consumer timeout.", stats.TimedOut)
+	deduplicated = sumOf("messages_deduplicated_total", "Second copies that were confirmed and not queued.", stats.Deduplicated)
+)
+
+// ownQueueMetrics have no name in RabbitMQ. They are in families that scrapes of queues ask for already.
+var ownQueueMetrics = slices.Concat([]metric[engine.QueueState]{
+	{in(coarseFamily), "queue_messages_parked", "Messages from a queue that are now parked.", func(q *engine.QueueState) int64 { return q.Parked }},
+	{in(coarseFamily), "queue_messages_delayed", "Messages that wait for their time, or for a retry.", func(q *engine.QueueState) int64 { return q.Delayed }},
+	{in(queueFamily), "queue_messages_delayed_bytes", "Bytes in the bodies of delayed messages.", func(q *engine.QueueState) int64 { return q.DelayedBytes }},
+	{in(queueFamily), "queue_deduplication_ids", "About how many ids a queue remembers.", func(q *engine.QueueState) int64 { return q.RememberedIDs }},
+}, counters(coarseFamily, "queue_", queueTraffic, timedOut), counters(queueFamily, "queue_", queueTraffic, deduplicated))
 
 var queueInfo = []metric[engine.QueueState]{
 	{in(coarseFamily, consumerFamily, queueFamily), "queue_info", "A queue and its type.", func(*engine.QueueState) int64 { return 1 }},
