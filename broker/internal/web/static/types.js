@@ -3,7 +3,7 @@
 /** @typedef {Record<string, unknown>} Table */
 /** @typedef {Record<string, {rate: number} | undefined>} Stats The `_details` keys of message_stats. */
 /** @typedef {{name: string, tags: string[]}} User */
-/** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_parked: number}} Depth */
+/** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_delayed: number, messages_parked: number}} Depth */
 /** @typedef {{name: string, messages_parked: number}} ParkingVhost */
 /** @typedef {{name: string, message_bytes: number, blocked_reason?: string}} Vhost */
 
@@ -45,9 +45,18 @@
  * @property {Stats} message_stats
  */
 
-/** @typedef {Declared & {internal: boolean}} Exchange */
-/** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table}} Queue */
-/** @typedef {Queue & {message_bytes: number, consumer_details?: Consumer[]}} QueueDetails */
+/**
+ * @typedef {object} Behaviour What a queue's arguments and policies come to. Times are in milliseconds.
+ * @property {{type: string, min: number, max: number, backoff: string}} [retry]
+ * @property {number | "unlimited"} [delivery_limit]
+ * @property {number} [consumer_timeout]
+ * @property {{window?: number, size?: number, by_message_id: boolean, ids: number}} [deduplication]
+ * @property {{timeout: number, drop_duplicate: number}} message_stats
+ */
+
+/** @typedef {Declared & {internal: boolean, messages_unroutable: number}} Exchange */
+/** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table, missing_dead_letter_exchange?: string}} Queue */
+/** @typedef {Queue & Behaviour & {message_bytes: number, next_delayed_at?: number, consumer_details?: Consumer[]}} QueueDetails */
 /** @typedef {{name: string, definition: Table}} Policy */
 
 /** @typedef {"queue" | "exchange"} Kind */
@@ -79,6 +88,8 @@
  * @property {{connection_name: string, peer_host: string, peer_port: number, user: string}} channel_details
  * @property {boolean} ack_required
  * @property {boolean} active
+ * @property {string} activity_status
+ * @property {number} consumer_timeout
  * @property {number} prefetch_count
  */
 
@@ -95,7 +106,26 @@
  * @property {string[]} [notes]
  */
 
-/** @typedef {{queues: string[], imports?: {vhost: string}[], refused?: string, full?: string[], hops: Hop[]}} Explanation */
+/**
+ * @typedef {object} Explanation
+ * @property {string[]} queues
+ * @property {{vhost: string}[]} [imports]
+ * @property {string} [refused]
+ * @property {string[]} [full]
+ * @property {Record<string, number>} [delayed] The wait in each queue that has one.
+ * @property {string[]} [duplicate]
+ * @property {Hop[]} hops
+ */
+
+/**
+ * @typedef {object} UnroutableKey
+ * @property {string} routing_key
+ * @property {number} messages
+ * @property {number} last_at
+ * @property {boolean} routable
+ * @property {Target & {source: string, vhost?: string}} [nearest]
+ * @property {string} [reason]
+ */
 
 /**
  * @typedef {object} Message
@@ -109,10 +139,11 @@
  * @property {number} payload_bytes
  * @property {boolean} [truncated]
  * @property {string} [origin]
+ * @property {number} [due_at]
  */
 
-/** @typedef {{ids?: string[], contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
-/** @typedef {{scanned: number, ready: number, next?: string}} Scan */
+/** @typedef {{delayed?: boolean, ids?: string[], contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
+/** @typedef {{scanned: number, ready: number, delayed?: number, next?: string}} Scan */
 
 /**
  * One screen. The shell calls refresh until the user leaves.

@@ -1,15 +1,18 @@
-// Pages through a queue's ready messages without consuming them. The list holds still until the user reloads it.
+// Pages through a queue's ready or delayed messages without consuming them. The list holds still until the user reloads it.
 
 import { call, path } from "../api.js";
 import { parseTable, tableLines } from "../json.js";
+import { remember } from "../place.js";
 import { h, patch } from "../ui/dom.js";
 import { field, input, textarea, valuesOf } from "../ui/form.js";
-import { bytes, count, plural } from "../ui/format.js";
-import { badge, button, card, empty, muted, notice } from "../ui/parts.js";
-import { inspector, textOf } from "./inspector.js";
+import { bytes, count, dateTime, plural } from "../ui/format.js";
+import { badge, button, card, empty, muted, notice, segment } from "../ui/parts.js";
+import { askToPurgeDelayed, askToRelease } from "./delayed.js";
+import { attemptsOf, inspector, textOf } from "./inspector.js";
 import { askToTransfer } from "./transfer.js";
 
-/** @import {Message, MessageFilter, Scan} from "../types.js" */
+/** @import {Depth, Message, MessageFilter, Scan} from "../types.js" */
+/** @import {Transfer} from "./transfer.js" */
 
 const pageSize = 20;
 const previewBytes = 512;
@@ -20,6 +23,9 @@ export class MessageBrowser {
   #list = h("div");
   #inspector = h("aside", { "aria-label": "Message" });
   #actions = h("div", { class: "toolbar push" });
+  #states = h("div", { class: "segments corner", role: "group", "aria-label": "Show the messages that are" });
+  /** @type {"ready" | "delayed"} */
+  #state;
   /** @type {MessageFilter} */
   #filter = {};
   /** @type {(string | undefined)[]} The cursor of each page so far, and of the next if there is one. */
@@ -32,16 +38,17 @@ export class MessageBrowser {
   #opened = "";
   /** Counts searches, so that one that was overtaken stops. */
   #search = 0;
-  /** @type {number | undefined} */
+  /** @type {{ready: number, delayed: number} | undefined} */
   #depth;
 
   /**
    * @param {string} vhost
    * @param {string} queue
-   * @param {string} [origin] Begins with a search for the dead letters from this queue.
+   * @param {{from?: string, show?: string}} start Begins with a search for the dead letters from a queue, or shows the delayed messages.
    */
-  constructor(vhost, queue, origin) {
-    if (origin) this.#filter = { headers: { "x-last-death-queue": origin } };
+  constructor(vhost, queue, { from, show }) {
+    if (from) this.#filter = { headers: { "x-last-death-queue": from } };
+    this.#state = show === "delayed" ? show : "ready";
     this.vhost = vhost;
     this.queue = queue;
     const onsubmit = (/** @type {SubmitEvent} */ event) => {
@@ -53,17 +60,41 @@ export class MessageBrowser {
       field("Routing key", input("pattern", { placeholder: "orders.*.eu" })),
       field("Headers", textarea("headers", { placeholder: "name=text or name:=3" }, tableLines(this.#filter.headers).join("\n"))),
       h("button", {}, "Search"), this.#actions);
-    this.element = card("Messages", muted("Looking changes nothing: they keep their order, and are not marked as redelivered."),
+    this.element = card("Messages", this.#states, muted("Looking changes nothing: they keep their order, and are not marked as redelivered."),
       form, h("div", { class: "browser" }, this.#list, this.#inspector));
   }
 
   /**
    * Lists the queue when it is first seen, and again when its first messages arrive.
-   * @param {number} ready
+   * @param {Depth} depth
    */
-  noteDepth(ready) {
-    if (this.#depth === undefined || (this.#depth === 0 && ready > 0 && !this.#messages.length)) this.reload();
-    this.#depth = ready;
+  noteDepth({ messages_ready: ready, messages_delayed: delayed }) {
+    const before = this.#depth?.[this.#state];
+    this.#depth = { ready, delayed };
+    if (before === undefined || (before === 0 && this.#depth[this.#state] > 0 && !this.#messages.length)) this.reload();
+    this.#drawStates();
+  }
+
+  #drawStates() {
+    patch(this.#states, /** @type {const} */ ([["ready", "Ready"], ["delayed", "Delayed"]]).map(([state, label]) =>
+      segment(`${label} ${count(this.#depth?.[state] ?? 0)}`, state === this.#state, () => this.#show(state))));
+  }
+
+  /** @param {"ready" | "delayed"} state */
+  #show(state) {
+    this.#state = state;
+    remember({ show: this.#delayed ? state : undefined });
+    // Until the new list is there, the old one must not be acted on.
+    this.#messages = [];
+    this.#page = 0;
+    this.reload();
+    this.#open(undefined);
+    patch(this.#list);
+    this.#drawStates();
+  }
+
+  get #delayed() {
+    return this.#state === "delayed";
   }
 
   reload() {
@@ -106,13 +137,14 @@ export class MessageBrowser {
       for (let scanned = 0; ;) {
         /** @type {Scan & {messages: Message[]}} */
         const found = await call("POST", path`warren/queues/${this.vhost}/${this.queue}/browse`,
-          { ...this.#filter, cursor, limit: pageSize - messages.length, truncate: previewBytes });
+          { ...this.#filter, delayed: this.#delayed, cursor, limit: pageSize - messages.length, truncate: previewBytes });
         if (search !== this.#search || !this.element.isConnected) return;
         messages.push(...found.messages);
         cursor = found.next;
+        this.#depth = { ready: found.ready, delayed: found.delayed ?? 0 };
         if (!cursor || messages.length >= pageSize) break;
         scanned += found.scanned;
-        patch(this.#list, empty(`Searched ${count(scanned)} of ${count(found.ready)}, and found ${count(messages.length)} so far…`));
+        patch(this.#list, empty(`Searched ${count(scanned)} of ${count(this.#depth[this.#state])}, and found ${count(messages.length)} so far…`));
       }
     } catch (error) {
       if (search === this.#search) this.#fail(error);
@@ -120,7 +152,8 @@ export class MessageBrowser {
     }
     this.#cursors[page + 1] = cursor;
     this.#page = page;
-    this.#messages = messages;
+    this.#messages = messages.sort((a, b) => (a.due_at ?? 0) - (b.due_at ?? 0));
+    this.#drawStates();
     this.#open(messages[0]);
   }
 
@@ -135,10 +168,13 @@ export class MessageBrowser {
     const [page, messages] = [this.#page, this.#messages];
     const any = messages.length > 0 || page > 0;
     const scope = this.#selected.size ? `${count(this.#selected.size)} selected` : this.#filtered ? "all that match" : "all";
-    patch(this.#actions, button("Reload", () => this.reload()), /** @type {const} */ (["Move", "Copy"]).map((verb) =>
-      button(`${verb} ${scope}`, any && (() => this.#transfer(verb)))));
+    const purge = () => askToPurgeDelayed(this.vhost, this.queue, this.#depth?.delayed ?? 0, () => this.reload());
+    patch(this.#actions, button("Reload", () => this.reload()),
+      this.#delayed && button(`Release ${scope}`, any && (() => askToRelease(this.#transfer("Release"), this.#howMany()))),
+      /** @type {const} */ (["Move", "Copy"]).map((verb) => button(`${verb} ${scope}`, any && (() => askToTransfer(this.#transfer(verb))))),
+      this.#delayed && button("Purge delayed", Boolean(this.#depth?.delayed) && purge, "danger"));
     patch(this.#list,
-      messages.length ? this.#table() : empty(page ? "There are no more." : this.#filtered ? "No ready message matches." : "No message is ready."),
+      messages.length ? this.#table() : empty(page ? "There are no more." : this.#filtered ? `No ${this.#state} message matches.` : `No message is ${this.#state}.`),
       any && h("div", { class: "pager" }, muted(`Page ${page + 1}`),
         button("Previous", page > 0 && (() => this.#load(page - 1))),
         button("Next", Boolean(this.#cursors[page + 1]) && (() => this.#load(page + 1)))));
@@ -150,11 +186,12 @@ export class MessageBrowser {
         h("td", {}, this.#checkbox(`Select message ${this.#page * pageSize + i + 1}`, [message])),
         h("td", { title: message.routing_key }, message.routing_key),
         h("td", {}, h("button", { type: "button", onclick: () => this.#open(message) },
-          message.redelivered && badge("redelivered", "warn"), (textOf(message) ?? "(binary)") || "(empty)")),
-        h("td", { class: "numeric" }, bytes(message.payload_bytes)));
-    return h("table", { class: "messages" },
+          attemptsOf(message) > 0 ? badge(plural(attemptsOf(message), "attempt"), "warn") : message.redelivered && badge("redelivered", "warn"),
+          (textOf(message) ?? "(binary)") || "(empty)")),
+        h("td", { class: "numeric" }, message.due_at ? dateTime(message.due_at) : bytes(message.payload_bytes)));
+    return h("table", { class: `messages ${this.#state}` },
       h("thead", {}, h("tr", {}, h("th", {}, this.#checkbox("Select this page", this.#messages)),
-        h("th", {}, "Routing key"), h("th", {}, "Body"), h("th", { class: "numeric" }, "Size"))),
+        h("th", {}, "Routing key"), h("th", {}, "Body"), h("th", { class: "numeric" }, this.#delayed ? "Due" : "Size"))),
       h("tbody", {}, this.#messages.map(row)));
   }
 
@@ -174,17 +211,30 @@ export class MessageBrowser {
     return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
   }
 
-  /** @param {"Move" | "Copy"} verb */
+  /** How many delayed messages an action takes. A search has counted its matches only as far as it was paged through. */
+  #howMany() {
+    if (this.#selected.size) return plural(this.#selected.size, "selected message");
+    const all = plural(this.#depth?.delayed ?? 0, "delayed message");
+    if (!this.#filtered) return `all delayed messages (${count(this.#depth?.delayed ?? 0)} at the moment)`;
+    const listed = count(this.#page * pageSize + this.#messages.length);
+    return `those that match the search (${this.#cursors[this.#page + 1] ? "at least " : ""}${listed} of ${all})`;
+  }
+
+  /**
+   * @param {Transfer["verb"]} verb
+   * @returns {Transfer}
+   */
   #transfer(verb) {
     const ids = [...this.#selected];
-    askToTransfer({
+    const kind = this.#delayed ? "delayed message" : "message";
+    return {
       verb,
       vhost: this.vhost,
       queue: this.queue,
-      selection: ids.length ? { ids } : this.#filter,
-      what: ids.length ? plural(ids.length, "selected message") : this.#filtered ? "every message that matches" : "every ready message",
+      selection: { ...(ids.length ? { ids } : this.#filter), delayed: this.#delayed },
+      what: ids.length ? plural(ids.length, "selected message") : this.#filtered ? `every ${kind} that matches` : `every ${this.#state} message`,
       deadLetters: this.#messages.some((message) => message.origin),
       done: () => this.reload(),
-    });
+    };
   }
 }

@@ -3,8 +3,8 @@
 import { call, path } from "../api.js";
 import { indent } from "../json.js";
 import { h, patch } from "../ui/dom.js";
-import { bytes } from "../ui/format.js";
-import { badge, button, code, facts, fieldsOf, link, muted, notice } from "../ui/parts.js";
+import { bytes, count, dateTime } from "../ui/format.js";
+import { badge, code, facts, fieldsOf, link, muted, notice, segment } from "../ui/parts.js";
 import { parkedReason } from "./parked.js";
 
 /** @import {Message} from "../types.js" */
@@ -34,7 +34,16 @@ export function textOf(message) {
  * Gives nothing for a number that cannot be seconds: some clients send milliseconds.
  * @param {unknown} seconds
  */
-const dateOf = (seconds) => typeof seconds === "number" && seconds < 1e11 && new Date(seconds * 1000).toLocaleString();
+const dateOf = (seconds) => typeof seconds === "number" && seconds < 1e11 && dateTime(seconds * 1000);
+
+/**
+ * How often a message has been delivered, if its queue counts that.
+ * @param {Message} message
+ */
+export function attemptsOf({ properties }) {
+  const attempts = properties.headers?.["x-delivery-count"];
+  return typeof attempts === "number" ? attempts : 0;
+}
 
 /** @param {Uint8Array} body */
 function hexDump(body) {
@@ -57,9 +66,9 @@ export function inspector(vhost, queue, listed) {
   const body = h("div", { class: "stack" });
   showBody(body, listed);
   if (listed.truncated) {
-    call("POST", path`warren/queues/${vhost}/${queue}/browse`, { ids: [listed.id], truncate: shownBytes })
+    call("POST", path`warren/queues/${vhost}/${queue}/browse`, { ids: [listed.id], delayed: Boolean(listed.due_at), truncate: shownBytes })
       .then(({ messages: [whole] }) => {
-        if (!whole) throw new Error("The message has left the queue, so only its start is shown.");
+        if (!whole) throw new Error("The message has moved on, so only its start is shown.");
         showBody(body, whole);
       })
       .catch((error) => body.append(notice("warn", error.message)));
@@ -74,6 +83,8 @@ export function inspector(vhost, queue, listed) {
       ["Routing key", code(listed.routing_key)],
       ["Dead-lettered from", listed.origin && [link("queue", listed.origin), typeof death === "string" && badge(death, "warn")]],
       ["Parked", parkedReason(queue, listed)],
+      ["Due", listed.due_at !== undefined && dateTime(listed.due_at)],
+      ["Attempts so far", attemptsOf(listed) > 0 && count(attemptsOf(listed))],
       ["Redelivered", listed.redelivered ? "yes" : "no"],
       ...fieldsOf(properties),
       ["timestamp", timestamp !== undefined && [code(JSON.stringify(timestamp)), " ", muted(dateOf(timestamp))]],
@@ -97,7 +108,7 @@ function showBody(parent, message) {
   function show(chosen) {
     const shown = chosen === "Hex" ? Math.min(body.length, shownHexBytes) : body.length;
     const choices = Object.entries(forms).map(([name, form]) =>
-      Object.assign(button(name, (name !== "JSON" || Boolean(form)) && (() => show(name))), { ariaPressed: String(name === chosen) }));
+      segment(name, name === chosen, (name !== "JSON" || Boolean(form)) && (() => show(name))));
     patch(parent,
       h("div", { class: "toolbar" }, h("h3", {}, "Body"),
         muted(shown < message.payload_bytes && `the first ${bytes(shown)} of `, bytes(message.payload_bytes)),

@@ -11,7 +11,7 @@ const propertyNames = [
 /**
  * @param {string} vhost
  * @param {string} exchange
- * @param {{key?: string, headers?: string, done?: () => void}} [given]
+ * @param {{key?: string, headers?: string, properties?: string, done?: () => void}} [given]
  */
 export function askToPublish(vhost, exchange, given = {}) {
   ask({
@@ -20,8 +20,8 @@ export function askToPublish(vhost, exchange, given = {}) {
     body: [
       field("Routing key", input("key", { value: given.key })),
       field("Body", textarea("body", { rows: 5, autofocus: Boolean(given.key) })),
-      field("Headers", textarea("headers", { rows: 2, placeholder: "format=pdf\npages:=3" }, given.headers), tableHint),
-      field("Properties", textarea("properties", { rows: 2, placeholder: "content_type=application/json\npriority:=5" })),
+      field("Headers", textarea("headers", { rows: 2, placeholder: "format=pdf\nx-opt-delivery-delay:=60000" }, given.headers), tableHint),
+      field("Properties", textarea("properties", { rows: 2, placeholder: "content_type=application/json\npriority:=5" }, given.properties)),
       h("div", { class: "toolbar" }, checkbox("persistent", "Persistent", true), checkbox("base64", "The body is Base64")),
     ],
     async run({ key, body, headers, properties, persistent, base64 }) {

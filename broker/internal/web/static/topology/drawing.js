@@ -55,6 +55,12 @@ function drawLabel({ edge, boxes, port }) {
 }
 
 /**
+ * A node has room for one number.
+ * @param {import("../types.js").Queue} queue
+ */
+const depthOf = ({ messages_ready: ready, messages_delayed: delayed }) => (delayed && !ready ? `${compact(delayed)} delayed` : `${compact(ready)} ready`);
+
+/**
  * @param {Box} box
  * @param {string | undefined} focus
  * @param {(node: GraphNode) => void} choose
@@ -66,7 +72,7 @@ function drawNode(box, focus, choose) {
   const manager = (queue ?? exchange)?.managed_by;
   const rate = queue ? rateOf(queue, "publish") : exchange ? rateOf(exchange, "publish_in") : 0;
   const stuck = queue && queue.messages_ready > 0 && !queue.consumers;
-  const detail = queue ? `${compact(queue.messages_ready)} ready` : exchange ? exchange.type
+  const detail = queue ? node.outcome ?? depthOf(queue) : exchange ? exchange.type
     : foreign ? (foreign.named ? `in ${foreign.vhost}` : "another vhost") : "Show them";
   return h("button", {
     type: "button",

@@ -1,7 +1,7 @@
 // The topology as nodes and edges, and the part of it that is worth drawing. It decides no routing: a path comes from the broker.
 
 import { tableLines } from "../json.js";
-import { compareText, plural } from "../ui/format.js";
+import { compareText, plural, span } from "../ui/format.js";
 import { isBuiltIn } from "../views/exchanges.js";
 
 /** @import {Binding, Exchange, Explanation, Import, ImportTarget, Kind, Policy, Queue, Target} from "../types.js" */
@@ -15,6 +15,7 @@ import { isBuiltIn } from "../views/exchanges.js";
  * @property {string} [foldOf] For a node that stands for many queues, the id of their exchange.
  * @property {{kind: Kind, vhost: string, named: boolean}} [foreign] For the far end of an import. Unnamed, it is all of a vhost's queues.
  * @property {boolean} [lit]
+ * @property {string} [outcome] For a queue on the lit path, if the message would not be ready in it at once.
  */
 
 /**
@@ -89,6 +90,10 @@ export function buildGraph({ vhost, exchanges, queues, bindings, imports, polici
     if (hop.alternate) join(from, idOf("exchange", hop.alternate), "alternate", "if unrouted", true);
     for (const id of [from, ...importers, ...(hop.matched ?? []).map(idOfTarget)]) Object.assign(nodes.get(id) ?? {}, { lit: true });
   }
+  /** @type {(queue: string, outcome: string) => unknown} */
+  const mark = (queue, outcome) => Object.assign(nodes.get(idOf("queue", queue)) ?? {}, { outcome });
+  for (const [queue, wait] of Object.entries(explanation?.delayed ?? {})) mark(queue, `waits ${span(wait)}`);
+  for (const queue of explanation?.duplicate ?? []) mark(queue, "duplicate");
   for (const binding of bindings) join(idOf("exchange", binding.source), idOfTarget(binding), "binding", labelOf(binding));
   for (const i of imports) join(endOfImport("exchange", i.source_vhost, i.source), endOfImport("queue", i.vhost, i.destination), "binding", labelOf(i));
   for (const { name, policy, arguments: given } of exchanges) {

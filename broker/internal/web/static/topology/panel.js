@@ -2,7 +2,7 @@
 
 import { address } from "../place.js";
 import { h } from "../ui/dom.js";
-import { count, exchangeName, perSecond, plural, rateOf } from "../ui/format.js";
+import { count, exchangeName, perSecond, plural, rateOf, span } from "../ui/format.js";
 import { badge, card, code, facts, link, managedNotice, muted, notice } from "../ui/parts.js";
 import { importEnd } from "../views/imports.js";
 import { labelOf } from "./graph.js";
@@ -15,13 +15,16 @@ const mostListed = 12;
  * @param {string} vhost
  * @param {Explanation} explanation
  */
-export function routeCard(vhost, { queues, imports = [], refused, full, hops }) {
+export function routeCard(vhost, { queues, imports = [], refused, full, delayed = {}, duplicate, hops }) {
   const imported = imports.length ? `, ${count(imports.length)} by import` : "";
   return card("Route",
     refused ? notice("bad", `A client cannot publish this: ${refused}`)
       : queues.length || imports.length ? notice("good", `It reaches ${plural(queues.length + imports.length, "queue")}${imported}.`)
       : notice("warn", "It reaches no queue."),
     full && notice("warn", `Full, and would turn it away now: ${full.join(", ")}`),
+    duplicate && notice("warn", `A duplicate now, which would not be put in: ${duplicate.join(", ")}`),
+    [...Map.groupBy(Object.keys(delayed), (queue) => delayed[queue])].map(([wait, names]) =>
+      notice("plain", `It would wait ${span(wait)} in: ${names.join(", ")}`)),
     hops.slice(0, mostListed).map((hop) => describeHop(vhost, hop)),
     hops.length > mostListed && muted(`and ${plural(hops.length - mostListed, "more exchange")}`));
 }
@@ -59,7 +62,8 @@ export function nodeCard({ name, queue, exchange, foreign }) {
   const kind = queue ? "queue" : "exchange";
   return card(exchangeName(name),
     queue && facts([
-      ["Ready", count(queue.messages_ready)], ["Unacknowledged", count(queue.messages_unacknowledged)], ["Consumers", count(queue.consumers)],
+      ["Ready", count(queue.messages_ready)], ["Delayed", count(queue.messages_delayed)],
+      ["Unacknowledged", count(queue.messages_unacknowledged)], ["Consumers", count(queue.consumers)],
       ["In", perSecond(rateOf(queue, "publish"))], ["Out", perSecond(rateOf(queue, "deliver_get"))],
     ]),
     exchange && facts([

@@ -1,5 +1,5 @@
 import { call, get, listQueues, path } from "../api.js";
-import { parseTable } from "../json.js";
+import { parseTable, tableLines } from "../json.js";
 import { askToPublish } from "../messages/publish.js";
 import { address, remember } from "../place.js";
 import { h, patch } from "../ui/dom.js";
@@ -40,7 +40,7 @@ class TopologyView {
   /** Counts questions to the broker, so that a late answer to an old one is dropped. */
   #question = 0;
   #timer = 0;
-  #vhost; #focus; #exchange; #exchanges; #key; #headers; #search;
+  #vhost; #focus; #exchange; #exchanges; #key; #headers; #messageID; #search;
 
   /** @param {Context} context */
   constructor({ vhost, parameters }) {
@@ -51,11 +51,13 @@ class TopologyView {
     this.#exchanges = h("select", { name: "exchange", onchange: (event) => this.#pick(event.target.value) });
     this.#key = input("key", { value: parameters.key, placeholder: "order.created.eu", oninput });
     this.#headers = textarea("headers", { placeholder: "name=text or name:=3", oninput }, parameters.headers);
+    this.#messageID = input("id", { value: parameters.id, placeholder: "To check for a duplicate", oninput });
     this.#search = input("search", { type: "search", value: parameters.search, placeholder: "Find an exchange or queue", "aria-label": "Find", oninput });
     this.element = h("div", { class: "stack" },
       heading("Topology", this.#status, this.#search),
       h("div", { class: "card toolbar fields probe" },
-        field("Exchange", this.#exchanges), field("Routing key", this.#key), field("Headers", this.#headers), this.#actions),
+        field("Exchange", this.#exchanges), field("Routing key", this.#key), field("Headers", this.#headers),
+        field("Message id", this.#messageID), this.#actions),
       h("div", { class: "topology" }, this.#canvas, this.#panel));
   }
 
@@ -79,7 +81,7 @@ class TopologyView {
     this.#timer = setTimeout(async () => {
       if (!this.element.isConnected) return;
       remember({
-        exchange: this.#exchange, focus: this.#focus,
+        exchange: this.#exchange, focus: this.#focus, id: this.#messageID.value || undefined,
         key: this.#key.value || undefined, headers: this.#headers.value || undefined, search: this.#search.value || undefined,
       });
       await this.#explain();
@@ -95,7 +97,7 @@ class TopologyView {
     try {
       if (this.#exchange !== undefined) {
         explanation = await call("POST", path`warren/exchanges/${this.#vhost}/${this.#exchange}/explain`,
-          { routing_key: this.#key.value, properties: { headers: parseTable(this.#headers.value) } });
+          { routing_key: this.#key.value, properties: { headers: parseTable(this.#headers.value), message_id: this.#messageID.value || undefined } });
       } else if (this.#key.value || this.#headers.value) {
         problem = "Pick the exchange that the message is published to.";
       }
@@ -149,11 +151,14 @@ class TopologyView {
       h("option", { value: none, selected: exchange === undefined }, "Pick one to try a route"),
       exchanges.map(({ name }) => h("option", { value: idOf("exchange", name), selected: name === exchange }, exchangeName(name))));
     const clear = () => {
-      this.#key.value = this.#headers.value = "";
+      this.#key.value = this.#headers.value = this.#messageID.value = "";
       this.#pick(none);
     };
+    const message = () => ({
+      key: this.#key.value, headers: this.#headers.value, properties: this.#messageID.value && tableLines({ message_id: this.#messageID.value }).join(""),
+    });
     patch(this.#actions,
-      button("Publish this", exchange !== undefined && (() => askToPublish(this.#vhost, exchange, { key: this.#key.value, headers: this.#headers.value }))),
+      button("Publish this", exchange !== undefined && (() => askToPublish(this.#vhost, exchange, message()))),
       button("Clear", exchange !== undefined && clear));
     patch(this.#status,
       hidden > 0 && muted(`${count(hidden)} not shown`),

@@ -57,6 +57,18 @@ export function nameField(label, name, names, value) {
   return h("div", {}, field(label, input(name, { list: list.id, required: true, value })), list);
 }
 
+/**
+ * Keeps only that one of the fieldsets in the form whose name is chosen.
+ * @param {HTMLSelectElement} choice
+ * @param {HTMLFieldSetElement[]} fieldsets
+ */
+export function fieldsFor(choice, ...fieldsets) {
+  const showChosen = () => fieldsets.forEach((fields) => (fields.disabled = fields.name !== choice.value));
+  choice.onchange = showChosen;
+  showChosen();
+  return fieldsets;
+}
+
 export const tableHint = "One a line: name=text, or name:=JSON for a number, boolean, list or table.";
 
 /**

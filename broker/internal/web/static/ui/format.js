@@ -40,6 +40,22 @@ export function duration(milliseconds) {
   return seconds < 172_800 ? `${count(seconds / 3600)} h` : plural(Math.round(seconds / 86_400), "day");
 }
 
+/** @type {[number, string][]} */
+const units = [[3_600_000, "h"], [60_000, "min"], [1000, "s"]];
+
+/**
+ * A length of time that somebody has set, and that must not be rounded.
+ * @param {number} milliseconds
+ */
+export function span(milliseconds) {
+  if (milliseconds % 86_400_000 === 0) return plural(milliseconds / 86_400_000, "day");
+  const [size, unit] = units.find(([size]) => milliseconds % size === 0) ?? [1, "ms"];
+  return `${count(milliseconds / size)} ${unit}`;
+}
+
+/** @param {number} time In milliseconds since 1970. */
+export const dateTime = (time) => new Date(time).toLocaleString();
+
 /** @param {string} name */
 export const exchangeName = (name) => name || "(default)";
 

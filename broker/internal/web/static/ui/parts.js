@@ -17,6 +17,14 @@ export const button = (label, onclick, style) =>
   h("button", { type: "button", class: style, onclick, "aria-disabled": !onclick && "true" }, label);
 
 /**
+ * One of a row of buttons, of which one is chosen.
+ * @param {string} label
+ * @param {boolean} chosen
+ * @param {(() => unknown) | false} onclick
+ */
+export const segment = (label, chosen, onclick) => Object.assign(button(label, onclick), { ariaPressed: String(chosen) });
+
+/**
  * @param {Kind} kind
  * @param {string} name
  */

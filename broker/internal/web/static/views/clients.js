@@ -2,7 +2,7 @@ import { call, get, path } from "../api.js";
 import { address } from "../place.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { bytes, count, duration } from "../ui/format.js";
+import { bytes, count, duration, span } from "../ui/format.js";
 import { badge, button, heading, link, muted } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
 
@@ -53,6 +53,11 @@ function askToClose(connection) {
   });
 }
 
+/** @param {Consumer} consumer */
+const consumerState = ({ active, activity_status }) =>
+  activity_status === "timeout" ? badge("timed out", "bad", "It held a message past its timeout, and is passed over until it answers")
+    : active ? badge("active", "good") : badge("waiting");
+
 /**
  * @param {string} nothing
  * @param {boolean} [whole]
@@ -68,7 +73,8 @@ export const consumerListing = (nothing, whole) => new Listing([
   },
   { title: "User", value: (c) => c.channel_details.user },
   { title: "Acknowledges", value: (c) => (c.ack_required ? "manually" : "automatically") },
-  { title: "State", value: (c) => (c.active ? "active" : "waiting"), cell: (c) => (c.active ? badge("active", "good") : badge("waiting")) },
+  { title: "State", value: (c) => consumerState(c).textContent ?? "", cell: consumerState },
+  numbers("Timeout", (c) => c.consumer_timeout, (n) => (n ? span(n) : "none")),
   numbers("Prefetch", (c) => c.prefetch_count, (n) => (n ? count(n) : "no limit")),
 ], nothing, whole);
 

@@ -5,13 +5,14 @@ import { address } from "../place.js";
 import { Chart } from "../ui/chart.js";
 import { ask } from "../ui/dialog.js";
 import { h, patch } from "../ui/dom.js";
-import { checkbox, field, input, select, tableHint, textarea } from "../ui/form.js";
+import { checkbox, field, fieldsFor, input, select, tableHint, textarea } from "../ui/form.js";
 import { exchangeName, perSecond, rateOf } from "../ui/format.js";
 import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, traits } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
 import { askToBind, bindingListing } from "./bindings.js";
 import { ImportsCard, listImports } from "./imports.js";
 import { latestOverview } from "./overview.js";
+import { unroutableCard } from "./unroutable.js";
 
 /** @import {Binding, Exchange, Import, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
@@ -30,6 +31,7 @@ const columns = [
   { title: "Type", value: (exchange) => exchange.type },
   numbers("Published to it", (exchange) => rateOf(exchange, "publish_in"), perSecond),
   numbers("Queued from those", (exchange) => rateOf(exchange, "publish_out"), perSecond),
+  numbers("Unroutable lately", (exchange) => exchange.messages_unroutable),
 ];
 
 /**
@@ -63,6 +65,7 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
       name ? get(path`exchanges/${vhost}/${name}/bindings/destination`) : [],
       listImports(vhost),
     ]);
+    const unroutable = await unroutableCard(vhost, exchange);
     rates.add(rateOf(exchange, "publish_in"), rateOf(exchange, "publish_out"));
     patch(top,
       heading([h("small", {}, "Exchange"), exchangeName(name), ...traits(exchange)],
@@ -70,6 +73,7 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
         !exchange.internal && button("Publish", () => askToPublish(vhost, name)),
         !isBuiltIn(name) && button("Delete", () => askToDelete(vhost, exchange), "danger")),
       managedNotice(exchange),
+      unroutable,
       h("div", { class: "columns" }, rates.draw(), card("Settings", facts([
         ["Type", exchange.type], ["Durable", exchange.durable ? "yes" : "no"], ...fieldsOf(exchange.arguments), ["Policy", exchange.policy],
       ]))));
@@ -87,23 +91,34 @@ const typeHints = {
   headers: "by header values", "x-consistent-hash": "to one binding, by a hash",
 };
 
+/** @type {Record<string, string>} These route like one of the types above. */
+const pluginHints = { "x-delayed-message": "after a message's x-delay", "x-message-deduplication": "to every binding, once" };
+
 /** @param {string} vhost */
 async function askToDeclare(vhost) {
   const types = new Set([...Object.keys(typeHints), ...(await latestOverview()).exchange_types.map((type) => type.name)]);
+  const hints = { ...typeHints, ...pluginHints };
+  const choice = select("type", [...types].map((type) => (hints[type] ? [type, `${type}: ${hints[type]}`] : type)));
   ask({
     title: "Declare an exchange",
     verb: "Declare",
     body: [
       field("Name", input("name", { required: true })),
-      field("Type", select("type", [...types].map((type) => (typeHints[type] ? [type, `${type}: ${typeHints[type]}`] : type)))),
+      field("Type", choice),
+      fieldsFor(choice,
+        h("fieldset", { name: "x-delayed-message" }, field("Routes as", select("delayedType", Object.keys(typeHints)), "The argument x-delayed-type.")),
+        h("fieldset", { name: "x-message-deduplication" },
+          field("Ids to remember", input("cacheSize", { type: "number", min: 1, required: true, value: "10000" }),
+            "The argument x-cache-size. A message's id is its x-deduplication-header."))),
       checkbox("durable", "Durable: outlasts a restart", true),
       checkbox("autoDelete", "Auto-delete: goes when its last binding does"),
       checkbox("internal", "Internal: only other exchanges may publish to it"),
       field("Arguments", textarea("arguments", { rows: 2, placeholder: "alternate-exchange=unrouted" }), tableHint),
     ],
-    async run({ name, type, durable, autoDelete, internal, arguments: lines }) {
+    async run({ name, type, durable, autoDelete, internal, delayedType, cacheSize, arguments: lines }) {
+      const required = { "x-delayed-type": delayedType, "x-cache-size": cacheSize && Number(cacheSize) };
       await call("PUT", path`exchanges/${vhost}/${name}`, {
-        type, durable: Boolean(durable), auto_delete: Boolean(autoDelete), internal: Boolean(internal), arguments: parseTable(lines),
+        type, durable: Boolean(durable), auto_delete: Boolean(autoDelete), internal: Boolean(internal), arguments: { ...required, ...parseTable(lines) },
       });
       location.assign(address("exchange", { name }));
       return `Declared the exchange ${name}.`;

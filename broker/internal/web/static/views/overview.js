@@ -12,7 +12,7 @@ import { numbers, plainTable } from "../ui/table.js";
 /** @typedef {Queue & {vhost: string}} Backlog */
 
 const rates = new Chart("Message rates", ["Published", "Delivered", "Acknowledged", "Unroutable"], perSecond);
-const depths = new Chart("Queued messages", ["Ready", "Unacknowledged"], count);
+const depths = new Chart("Queued messages", ["Ready", "Unacknowledged", "Delayed"], count);
 
 /** @type {Promise<Overview>} */
 let latest;
@@ -25,7 +25,7 @@ export function sampleBroker() {
   latest = get(path`overview`).then((/** @type {Overview} */ overview) => {
     const rate = (/** @type {string} */ counter) => rateOf(overview, counter);
     rates.add(rate("publish"), rate("deliver_get"), rate("ack"), rate("drop_unroutable") + rate("return_unroutable"));
-    depths.add(overview.queue_totals.messages_ready, overview.queue_totals.messages_unacknowledged);
+    depths.add(overview.queue_totals.messages_ready, overview.queue_totals.messages_unacknowledged, overview.queue_totals.messages_delayed);
     return overview;
   });
   return latest;
@@ -66,7 +66,7 @@ export function overviewView({ user }) {
 
 /** @param {Backlog[]} queues */
 function backlogCard(queues) {
-  return card("Longest queues", !queues.length ? empty("No message is waiting.") : plainTable([
+  return card("Longest queues", !queues.length ? empty("No message is waiting for a consumer.") : plainTable([
     { title: "Queue", cell: ({ vhost, name }) => h("a", { href: address("queue", { vhost, name }) }, name) },
     { title: "Vhost", value: (queue) => queue.vhost },
     numbers("Ready", (queue) => queue.messages_ready),

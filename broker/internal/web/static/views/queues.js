@@ -8,9 +8,10 @@ import { Chart } from "../ui/chart.js";
 import { ask } from "../ui/dialog.js";
 import { h, patch } from "../ui/dom.js";
 import { checkbox, field, input, select, tableHint, textarea } from "../ui/form.js";
-import { bytes, count, perSecond, plural, rateOf } from "../ui/format.js";
-import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, tile, traits } from "../ui/parts.js";
+import { bytes, count, duration, perSecond, plural, rateOf } from "../ui/format.js";
+import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, notice, tile, traits } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
+import { behaviourFacts } from "./behaviour.js";
 import { askToBind, bindingListing } from "./bindings.js";
 import { consumerListing } from "./clients.js";
 import { ImportsCard, listImports } from "./imports.js";
@@ -23,11 +24,20 @@ import { latestOverview } from "./overview.js";
 const parkedBadge = ({ messages_parked }) =>
   messages_parked > 0 && badge(`${count(messages_parked)} parked`, "warn", `Messages from this queue wait in ${parkedQueue}`);
 
+/** @param {Queue} queue */
+const deadLetterBadge = ({ missing_dead_letter_exchange: name }) =>
+  name && badge("dead-letter exchange missing", "warn", `The exchange ${name} does not exist`);
+
+/** @param {Queue} queue */
+const deadLetterNotice = ({ missing_dead_letter_exchange: name }) =>
+  name && notice("warn", "Its dead-letter exchange ", h("strong", {}, name), " does not exist, so its dead letters reach no queue. Declare that exchange, or name another.");
+
 /** @type {import("../ui/table.js").Column<Queue>[]} */
 const columns = [
-  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue), parkedBadge(queue)] },
+  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue), parkedBadge(queue), deadLetterBadge(queue)] },
   { title: "Type", value: (queue) => queue.type },
   numbers("Ready", (queue) => queue.messages_ready),
+  numbers("Delayed", (queue) => queue.messages_delayed),
   numbers("Unacknowledged", (queue) => queue.messages_unacknowledged),
   {
     ...numbers("Consumers", (queue) => queue.consumers),
@@ -54,10 +64,10 @@ export function queuesView({ vhost }) {
  * @param {Context} context
  * @returns {View}
  */
-export function queueView({ vhost, parameters: { name = "", from } }) {
+export function queueView({ vhost, parameters: { name = "", from, show } }) {
   const rates = new Chart("Message rates", ["In", "Delivered", "Acknowledged", "Redelivered"], perSecond);
   const [top, details] = [h("div", { class: "stack" }), h("div", { class: "columns" })];
-  const browser = new MessageBrowser(vhost, name, from);
+  const browser = new MessageBrowser(vhost, name, { from, show });
   const bindings = bindingListing(vhost, "Nothing is bound to it in this vhost. The default exchange still reaches it by its name.");
   const imports = new ImportsCard(vhost, "Imports");
   const consumers = consumerListing("Nothing consumes from this queue.");
@@ -71,14 +81,14 @@ export function queueView({ vhost, parameters: { name = "", from } }) {
     rates.add(...["publish", "deliver_get", "ack", "redeliver"].map((counter) => rateOf(queue, counter)));
     patch(top, summary(vhost, queue, browser));
     patch(details, rates.draw(), card("Settings", facts([
-      ["Type", queue.type], ["Durable", queue.durable ? "yes" : "no"],
+      ["Type", queue.type], ["Durable", queue.durable ? "yes" : "no"], ...behaviourFacts(queue),
       ...fieldsOf(queue.arguments).filter(([key]) => key !== "x-queue-type"),
       ["Policy", queue.policy], ...fieldsOf(queue.effective_policy_definition),
     ])));
     bindings.show(bound.filter((binding) => binding.source));
     imports.show(imported);
     consumers.show(queue.consumer_details ?? []);
-    browser.noteDepth(queue.messages_ready);
+    browser.noteDepth(queue);
   }
   const element = h("div", { class: "stack" },
     top, browser.element, details, card("Bindings", bind, bindings.element), imports.element, card("Consumers", consumers.element));
@@ -98,13 +108,18 @@ function summary(vhost, queue, browser) {
       button("Purge", () => askToPurge(vhost, queue, browser), "danger"),
       button("Delete", () => askToDelete(vhost, queue), "danger")),
     managedNotice(queue),
+    deadLetterNotice(queue),
     queue.name === parkedQueue && parkedQueueNotice(),
     h("div", { class: "tiles" },
-      tile("Ready", count(queue.messages_ready)), tile("Unacknowledged", count(queue.messages_unacknowledged)),
+      tile("Ready", count(queue.messages_ready)), tile(`Delayed${nextDue(queue)}`, count(queue.messages_delayed)),
+      tile("Unacknowledged", count(queue.messages_unacknowledged)),
       queue.messages_parked > 0 && tile("Parked", count(queue.messages_parked), parkedFrom(queue.name)),
       tile("Consumers", count(queue.consumers)), tile("Size", bytes(queue.message_bytes))),
   ];
 }
+
+/** @param {QueueDetails} queue */
+const nextDue = ({ next_delayed_at: at }) => (at ? ` · next in about ${duration(at - Date.now())}` : "");
 
 /** @param {string} vhost */
 async function askToDeclare(vhost) {
@@ -137,7 +152,8 @@ function askToPurge(vhost, queue, browser) {
     title: `Purge ${queue.name}?`,
     verb: "Purge",
     danger: true,
-    body: h("p", {}, `This discards every ready message for good (${count(queue.messages_ready)} at the moment). Those that consumers hold stay.`),
+    body: h("p", {}, "This discards every ready and every delayed message for good ",
+      `(${count(queue.messages_ready)} ready and ${count(queue.messages_delayed)} delayed at the moment). Those that consumers hold stay.`),
     async run() {
       await call("DELETE", path`queues/${vhost}/${queue.name}/contents`);
       browser.reload();
@@ -158,7 +174,8 @@ function askToDelete(vhost, queue) {
     danger: true,
     body: [
       managedNotice(queue),
-      h("p", {}, `It has ${plural(queue.messages_ready + queue.messages_unacknowledged, "message")} and ${plural(queue.consumers, "consumer")}. Its bindings go with it.`),
+      h("p", {}, `It has ${plural(queue.messages_ready + queue.messages_delayed + queue.messages_unacknowledged, "message")}`,
+        queue.messages_delayed > 0 && ` (${count(queue.messages_delayed)} delayed)`, ` and ${plural(queue.consumers, "consumer")}. Its bindings go with it.`),
       checkbox("force", "Delete it even if it has messages or consumers"),
     ],
     async run({ force }) {
