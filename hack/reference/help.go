@@ -74,8 +74,11 @@ func commands() (sections, error) {
 		}
 		about, _, _ := strings.Cut(text, "\nFlags:")
 		about, usage, _ := strings.Cut(about, "Usage:")
-		generated[name] = fmt.Sprintf("%s```text\nUsage:%s```\n\n%s%s\nIt also takes %s.\n",
-			markdownEscaper.Replace(about), usage, heading("Flag", "Meaning"), own, code(shared...))
+		takes := "It takes"
+		if own != "" {
+			takes = heading("Flag", "Meaning") + own + "\nIt also takes"
+		}
+		generated[name] = fmt.Sprintf("%s```text\nUsage:%s```\n\n%s %s.\n", markdownEscaper.Replace(about), usage, takes, code(shared...))
 	}
 	generated["common flags"] = heading("Flag", "Meaning") + inOrder(common)
 	return generated, nil

@@ -15,14 +15,21 @@ const (
 	explainRoute   = "explain-route"
 	browseMessages = "browse-messages"
 	moveMessages   = "move-messages"
+	delayMessages  = "delay"
+	unroutableKeys = "unroutable-keys"
 )
 
 // ExplainsRoutes reports whether the broker answers Explain.
 func (i Info) ExplainsRoutes() bool { return i.has(explainRoute) }
 
+// DelaysMessages reports whether any queue holds back a message that names a delay or a delivery time.
+func (i Info) DelaysMessages() bool { return i.has(delayMessages) }
+
 // Selection picks among the ready messages of a queue. All that is set must hold.
 type Selection struct {
-	IDs []string `json:"ids,omitempty"`
+	// Delayed picks among the delayed messages instead.
+	Delayed bool     `json:"delayed,omitempty"`
+	IDs     []string `json:"ids,omitempty"`
 	// Contains is looked for in the body, the routing key and the properties.
 	Contains string `json:"contains,omitempty"`
 	// RoutingKey is a topic pattern.
@@ -38,6 +45,7 @@ type Selection struct {
 type Progress struct {
 	Scanned int64 `json:"scanned"`
 	Ready   int64 `json:"ready"`
+	Delayed int64 `json:"delayed,omitempty"`
 	// Next is empty at the end.
 	Next string `json:"next,omitempty"`
 }
@@ -56,6 +64,8 @@ type Message struct {
 	Truncated    bool   `json:"truncated"`
 	// Origin is the queue that it was last dead-lettered from, if any.
 	Origin string `json:"origin,omitempty"`
+	// DueAt is when a delayed message becomes ready, in Unix milliseconds.
+	DueAt int64 `json:"due_at,omitempty"`
 }
 
 // Page is some of a queue's messages. It may have none before the end.
@@ -84,8 +94,8 @@ type Transferred struct {
 func exchangeSegment(name string) string { return cmp.Or(name, "amq.default") }
 
 // Explain fills in the broker's account of where a message would go.
-func (c *Client) Explain(ctx context.Context, vhost, exchange, key string, headers map[string]any, explanation any) error {
-	body := map[string]any{"routing_key": key, "properties": map[string]any{"headers": headers}}
+func (c *Client) Explain(ctx context.Context, vhost, exchange, key string, properties map[string]any, explanation any) error {
+	body := map[string]any{"routing_key": key, "properties": properties}
 	return c.callVerbatim(ctx, http.MethodPost, path("warren", "exchanges", vhost, exchangeSegment(exchange), "explain"), body, explanation)
 }
 
@@ -99,7 +109,9 @@ func (c *Client) Publish(ctx context.Context, vhost, exchange, key string, prope
 
 // Browse gives the next page of a queue, with so many bytes of each body, and changes nothing.
 func (c *Client) Browse(ctx context.Context, queue Key, selection Selection, truncate int64) (page Page, err error) {
-	if !c.Info.has(browseMessages) {
+	if selection.Delayed && !c.Info.has(delayMessages) {
+		return page, c.lacksDelays("show")
+	} else if !c.Info.has(browseMessages) {
 		return page, &RefusedError{c.Info.Product + " cannot show a message without delivering it, which marks it redelivered and can reorder its queue"}
 	}
 	body := struct {
@@ -116,7 +128,9 @@ func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, t
 	if keep {
 		verb = "copy"
 	}
-	if !c.Info.has(moveMessages) {
+	if selection.Delayed && !c.Info.has(delayMessages) {
+		return result, c.lacksDelays(verb)
+	} else if !c.Info.has(moveMessages) {
 		return result, &RefusedError{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
 	}
 	body := struct {
@@ -125,6 +139,35 @@ func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, t
 	}{selection, to}
 	err = c.callVerbatim(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, verb), body, &result)
 	return result, err
+}
+
+// Release makes the next of a queue's selected delayed messages ready. It takes no limit.
+func (c *Client) Release(ctx context.Context, queue Key, selection Selection) (result Transferred, err error) {
+	if !c.Info.has(delayMessages) {
+		return result, c.lacksDelays("release")
+	}
+	err = c.callVerbatim(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, "release"), selection, &result)
+	return result, err
+}
+
+// CountDelayed gives how many messages PurgeDelayed would discard now, or the refusal that it would meet.
+func (c *Client) CountDelayed(ctx context.Context, queue Key) (int64, error) {
+	if !c.Info.has(delayMessages) {
+		return 0, c.lacksDelays("purge")
+	}
+	page, err := c.Browse(ctx, queue, Selection{Delayed: true, Limit: 1}, 0)
+	return page.Delayed, err
+}
+
+// PurgeDelayed discards a queue's delayed messages, and gives their number.
+func (c *Client) PurgeDelayed(ctx context.Context, queue Key) (int64, error) {
+	var reply struct{ Purged int64 }
+	err := c.callVerbatim(ctx, http.MethodDelete, path("warren", "queues", queue.Vhost, queue.Name, "delayed"), nil, &reply)
+	return reply.Purged, err
+}
+
+func (c *Client) lacksDelays(verb string) error {
+	return &RefusedError{fmt.Sprintf("%s %s cannot %s a queue's delayed messages", c.Info.Product, c.Info.Version, verb)}
 }
 
 // Definitions gives the broker's export, of all its vhosts.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -89,7 +90,7 @@ The exit code is 0 for success, 1 if a check fails or a message stays behind, an
 		commands []*cobra.Command
 	}{
 		{"Topology:", []*cobra.Command{newRoute(), newLint(), newGraph(), newImport(), newDev()}},
-		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTransfer(false), newTransfer(true), newOpen()}},
+		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTransfer(false), newTransfer(true), newRelease(), newPurge(), newUnroutable(), newOpen()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -153,6 +154,17 @@ func (f *format) write(cmd *cobra.Command, value any, plain string) error {
 // notify tells the user something beside the result, on standard error.
 func notify(cmd *cobra.Command, format string, args ...any) {
 	cmd.PrintErrln(text.Safe(fmt.Sprintf(format, args...)))
+}
+
+// span writes a length of time as it is typed: 2h, and not 2h0m0s.
+func span(d time.Duration) string {
+	written := max(d, 0).String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if before, found := strings.CutSuffix(written, zero); found {
+			written = before + zero[:1]
+		}
+	}
+	return written
 }
 
 // untilInterrupted is for the commands that have something to finish. Any other just ends at a

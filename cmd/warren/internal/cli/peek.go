@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,25 +26,39 @@ const pageMessages = 1000
 // addSelection gives a command the flags that pick messages, and a function that reads them.
 func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (brokerclient.Selection, error) {
 	var s brokerclient.Selection
+	cmd.Flags().BoolVar(&s.Delayed, "delayed", false, "the delayed messages, in place of the ready ones")
+	cmd.Flags().Int64Var(&s.Limit, "limit", limit, limitUsage)
+	return addFilters(cmd, &s)
+}
+
+// addFilters is the part of addSelection that goes by what is in a message.
+func addFilters(cmd *cobra.Command, s *brokerclient.Selection) func() (brokerclient.Selection, error) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&s.IDs, "id", nil, "only the messages with these `IDS`, as peek shows them")
 	flags.StringVar(&s.Contains, "contains", "", "only those with this `TEXT` in their body, key or properties")
 	flags.String("key", "", "only those whose routing key matches this topic `PATTERN`")
-	flags.Int64Var(&s.Limit, "limit", limit, limitUsage)
 	s.Headers = addHeaders(cmd, "only those with this header")
 	return func() (brokerclient.Selection, error) {
 		s.RoutingKey = optionalFlag(cmd, "key")
 		// A script's empty variable must not widen a selection to the whole queue.
 		switch {
 		case flags.Changed("id") && len(s.IDs) == 0:
-			return s, usageError{errors.New("--id is empty")}
+			return *s, usageError{errors.New("--id is empty")}
 		case flags.Changed("contains") && s.Contains == "":
-			return s, usageError{errors.New("--contains is empty")}
+			return *s, usageError{errors.New("--contains is empty")}
 		case flags.Changed("limit") && s.Limit < 1:
-			return s, usageError{errors.New("--limit must be at least 1")}
+			return *s, usageError{errors.New("--limit must be at least 1")}
 		}
-		return s, nil
+		return *s, nil
 	}
+}
+
+// selectedFrom says which of a queue's messages a selection picks among, and how many of those there are.
+func selectedFrom(s brokerclient.Selection, p brokerclient.Progress) (state string, count int64) {
+	if s.Delayed {
+		return "delayed", p.Delayed
+	}
+	return "ready", p.Ready
 }
 
 func newPeek() *cobra.Command {
@@ -51,8 +66,10 @@ func newPeek() *cobra.Command {
 		Use:   "peek QUEUE",
 		Short: "Show waiting messages without taking them",
 		Long: `Show a queue's ready messages in the order of their delivery. Nothing changes: not their order,
-and not their redelivered flag. A filter searches the whole queue, also what waits on disk.`,
+and not their redelivered flag. A filter searches the whole queue, also what waits on disk.
+With --delayed, show those that wait for their time or for a retry, roughly in the order they are due.`,
 		Example: `  warren peek card-payments
+  warren peek card-payments --delayed
   warren peek dead-letters --contains timeout --all
   warren peek warren.parked -H x-parked-reason=no-route
   warren peek invoices --id 3fa9c1d2-0-17 -o body > invoice.pdf`,
@@ -108,9 +125,10 @@ func (p *peek) run(client *brokerclient.Client, queue brokerclient.Key, selectio
 			p.shown++
 		}
 		if selection.Cursor, scanned = page.Next, scanned+page.Scanned; page.Next == "" || p.shown == limit {
-			return p.finish(page.Progress)
+			return p.finish(selection, page.Progress)
 		}
-		progress.show("Searched %d of %d messages", scanned, page.Ready)
+		_, total := selectedFrom(selection, page.Progress)
+		progress.show("Searched %d of %d messages", scanned, total)
 	}
 }
 
@@ -136,16 +154,20 @@ func (p *peek) print(out io.Writer, queue string, m brokerclient.Message) (err e
 	return err
 }
 
-func (p *peek) finish(end brokerclient.Progress) (err error) {
+func (p *peek) finish(selection brokerclient.Selection, end brokerclient.Progress) (err error) {
+	state, total := selectedFrom(selection, end)
 	switch {
 	case p.format == formatJSON && p.shown == 0:
 		_, err = io.WriteString(p.cmd.OutOrStdout(), "[]\n")
 	case p.format == formatJSON:
 		_, err = io.WriteString(p.cmd.OutOrStdout(), "\n]\n")
 	case end.Next != "":
-		notify(p.cmd, "Showed %d of %s; --limit or --all shows more.", p.shown, text.Count(end.Ready, "ready message"))
+		notify(p.cmd, "Showed %d of %s; --limit or --all shows more.", p.shown, text.Count(total, state+" message"))
 	default:
-		notify(p.cmd, "Showed %d of %s.", p.shown, text.Count(end.Ready, "ready message"))
+		notify(p.cmd, "Showed %d of %s.", p.shown, text.Count(total, state+" message"))
+	}
+	if !selection.Delayed && end.Delayed > 0 && p.format != formatJSON {
+		notify(p.cmd, "The queue also has %s; --delayed shows those.", text.Count(end.Delayed, "delayed message"))
 	}
 	return err
 }
@@ -155,6 +177,10 @@ func describeMessage(queue string, m brokerclient.Message, body []byte) string {
 	fmt.Fprintf(&out, "%s  exchange %s, key %s, %s", text.Safe(m.ID), text.Name(m.Exchange), text.Name(m.RoutingKey), text.Count(m.PayloadBytes, "byte"))
 	if m.Redelivered {
 		out.WriteString(", redelivered")
+	}
+	if m.DueAt != 0 {
+		due := time.UnixMilli(m.DueAt)
+		fmt.Fprintf(&out, ", due %s (in %s)", due.Format(time.RFC3339), span(time.Until(due).Round(time.Second)))
 	}
 	headers, _ := m.Properties["headers"].(map[string]any)
 	// A message keeps the header when it is moved on.

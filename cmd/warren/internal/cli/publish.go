@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
+	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
@@ -31,19 +33,23 @@ func newPublish() *cobra.Command {
 		Long: `Publish one message, and wait until the broker has it. Without BODY, the body is standard input.
 The message is persistent unless -p delivery_mode=1 is given. The command fails if it reaches no queue.`,
 		Example: `  warren publish billing CreditCard '{"amount": 12}' -p content_type=application/json
+  warren publish "" reminders 'call back' --delay 2h --message-id call-17
   warren publish "" tasks < task.bin                     # straight to the queue tasks`,
 		Args: argsBetween(2, 3, `name an exchange ("" is the default one) and a routing key (which may be ""), and then give the body`),
 	}
 	from, output, headers := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
-	written := fields{}
-	cmd.Flags().VarP(written, "property", "p", "a property, such as content_type, message_id or priority; may be repeated")
+	written, addDelay, messageID := fields{}, addDelayFlag(cmd), addMessageIDFlag(cmd)
+	cmd.Flags().VarP(written, "property", "p", "a property, such as content_type or priority; may be repeated")
 	from.completeFirst(brokerclient.KindExchange)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		exchange, key, err := address(args)
 		if err != nil {
 			return err
 		}
-		properties, err := propertiesOf(written, headers)
+		if err := addDelay(headers); err != nil {
+			return err
+		}
+		properties, err := propertiesOf(written, headers, *messageID)
 		if err != nil {
 			return usageError{err}
 		}
@@ -52,6 +58,10 @@ The message is persistent unless -p delivery_mode=1 is given. The command fails 
 			return err
 		}
 		return from.onBroker(func(b remote) error {
+			if cmd.Flags().Changed("delay") && !b.Info.DelaysMessages() {
+				return fmt.Errorf("%s %s has no --delay, and would deliver the message at once; an exchange of type %s takes -H %s:=MILLISECONDS",
+					b.Info.Product, b.Info.Version, arguments.Delayed, arguments.DelayHeader)
+			}
 			routed, err := b.Publish(cmd.Context(), b.vhost, exchange, key, properties, body)
 			if err != nil {
 				return fmt.Errorf("publishing to exchange %q in vhost %q: %w", exchange, b.vhost, err)
@@ -66,7 +76,28 @@ The message is persistent unless -p delivery_mode=1 is given. The command fails 
 	return cmd
 }
 
-func propertiesOf(written, headers fields) (map[string]any, error) {
+// addDelayFlag gives a command --delay, and a function that adds its header to others.
+func addDelayFlag(cmd *cobra.Command) func(headers fields) error {
+	delay := cmd.Flags().Duration("delay", 0, "hold the message back for this `DURATION`, such as 90s or 2h")
+	return func(headers fields) error {
+		switch _, repeated := headers[arguments.DeliveryDelayHeader]; {
+		case !cmd.Flags().Changed("delay"):
+		case *delay < 0 || delay.Milliseconds() > arguments.MaxMilliseconds:
+			return usageError{fmt.Errorf("--delay must be from 0 to ten years, not %s", *delay)}
+		case repeated:
+			return usageError{fmt.Errorf("--delay sets the header %s: give only one of them", arguments.DeliveryDelayHeader)}
+		default:
+			headers[arguments.DeliveryDelayHeader] = (*delay + time.Millisecond - 1).Milliseconds() // never early
+		}
+		return nil
+	}
+}
+
+func addMessageIDFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("message-id", "", "the message's `ID`, by which a queue with deduplication knows a second copy")
+}
+
+func propertiesOf(written, headers fields, messageID string) (map[string]any, error) {
 	properties := map[string]any{"delivery_mode": 2}
 	if len(headers) > 0 {
 		properties["headers"] = headers
@@ -85,6 +116,11 @@ func propertiesOf(written, headers fields) (map[string]any, error) {
 			return nil, fmt.Errorf("%q is not a property, so give it with -H; the properties are %s",
 				typed, strings.Join(slices.Concat(textProperties, numberProperties), ", "))
 		}
+	}
+	if _, repeated := properties["message_id"]; repeated && messageID != "" {
+		return nil, errors.New("--message-id sets the property message_id: give only one of them")
+	} else if messageID != "" {
+		properties["message_id"] = messageID
 	}
 	return properties, nil
 }

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,23 +23,26 @@ func newRoute() *cobra.Command {
 		Use:   "route EXCHANGE [KEY]",
 		Short: "Show where a message goes, and why not elsewhere",
 		Long: `Show where a message goes: each exchange that sees it, the bindings that match, the queues
-that it reaches, and why the nearest other bindings miss. Nothing is published.`,
+that it reaches, and why the nearest other bindings miss. It also says where the message would
+wait, and where it would be dropped as a duplicate. Nothing is published.`,
 		Example: `  warren route -f manifests/ events billing.error
   warren route documents -H format=pdf -H pages:=3
+  warren route orders order.paid --delay 10m --message-id 4711
   warren route "" tasks                                  # the default exchange
   warren route -f manifests/ orders order.paid --expect analytics,shipping`,
 		Args: argsBetween(1, 2, `name an exchange ("" is the default one), and then a routing key`),
 	}
 	from, output, headers := newSource(cmd).withFiles().withBroker(), addFormat(cmd, "text", formatJSON), addHeaders(cmd, "a header")
 	expected := cmd.Flags().StringSlice("expect", nil, "fail unless exactly these `QUEUES` are reached; \"\" expects none, and VHOST/QUEUE or VHOST an importer's")
+	addDelay, messageID := addDelayFlag(cmd), addMessageIDFlag(cmd)
 	from.completeFirst(brokerclient.KindExchange)
 	from.completeFlag("expect", brokerclient.KindQueue)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		exchange, key, err := address(args)
-		if err != nil {
+		if err := cmp.Or(err, addDelay(headers)); err != nil {
 			return err
 		}
-		explanation, err := from.explain(broker.Probe{Exchange: exchange, RoutingKey: key, Headers: headers})
+		explanation, err := from.explain(broker.Probe{Exchange: exchange, RoutingKey: key, Headers: headers, MessageID: *messageID})
 		if err != nil {
 			return err
 		}
@@ -56,16 +62,27 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 			return explanation, err
 		}
 		probe.Vhost = vhost
-		return s.explainIn(p, probe)
+		defer p.Close()
+		explanation, err = s.explainIn(p, probe)
+		noteDeduplication(p.Model, vhost, &explanation)
+		return explanation, err
 	}
 	err = s.onBroker(func(b remote) error {
+		s.warnOfLacks(b.Info, probe)
 		if probe.Vhost = b.vhost; b.Info.ExplainsRoutes() {
-			return b.Explain(s.cmd.Context(), probe.Vhost, probe.Exchange, probe.RoutingKey, probe.Headers, &explanation)
+			properties, err := propertiesOf(nil, probe.Headers, probe.MessageID)
+			if err != nil {
+				return err
+			}
+			return b.Explain(s.cmd.Context(), probe.Vhost, probe.Exchange, probe.RoutingKey, properties, &explanation)
 		}
 		p, err := s.planBroker(b)
 		if err != nil {
 			return err
 		}
+		defer p.Close()
+		probe.Headers = maps.Clone(probe.Headers)
+		maps.DeleteFunc(probe.Headers, func(name string, _ any) bool { return slices.Contains(delayHeaders, name) })
 		explanation, err = s.explainIn(p, probe)
 		for _, hop := range explanation.Hops {
 			if hop.Type == arguments.ConsistentHash {
@@ -77,8 +94,50 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 	return explanation, err
 }
 
+// delayHeaders hold a message back in any queue of Warren's.
+var delayHeaders = []string{arguments.DeliveryDelayHeader, arguments.DeliveryTimeHeader}
+
+func (s *source) warnOfLacks(info brokerclient.Info, probe broker.Probe) {
+	for _, name := range delayHeaders {
+		if _, given := probe.Headers[name]; given && !info.DelaysMessages() {
+			s.notify("warning: %s %s does not delay a message by %s", info.Product, info.Version, name)
+		}
+	}
+	if probe.MessageID != "" && !info.IsWarren() {
+		s.notify("warning: %s does not drop duplicates by their message id", info.Product)
+	}
+}
+
+// noteDeduplication says who would drop a second copy, since a model has seen no first one.
+func noteDeduplication(model *broker.Model, vhost string, e *broker.Explanation) {
+	for i := range e.Hops {
+		hop := &e.Hops[i]
+		if x, _ := model.Exchange(vhost, hop.Exchange); hop.Type == arguments.Deduplicating {
+			hop.Notes = append(hop.Notes, "This exchange "+describeDeduplication(x.Deduplication))
+		}
+		for _, m := range hop.Matched {
+			if q, _ := model.Queue(vhost, m.Destination); m.DestinationType == "queue" && q.Deduplication != (arguments.Deduplication{}) {
+				hop.Notes = append(hop.Notes, "The queue "+text.Name(m.Destination)+" "+describeDeduplication(q.Deduplication))
+			}
+		}
+		hop.Notes = slices.Compact(hop.Notes)
+	}
+}
+
+func describeDeduplication(d arguments.Deduplication) string {
+	id, when := arguments.DeduplicationHeader, "within "+span(time.Duration(d.Window)*time.Millisecond)
+	if d.ByMessageID {
+		id = "message id"
+	}
+	if d.WhileQueued {
+		when = "while it has the first"
+	} else if d.Size > 0 && d.Window == arguments.MaxMilliseconds {
+		when = fmt.Sprintf("as one of the last %d", d.Size)
+	}
+	return fmt.Sprintf("drops a second message with the same %s %s.", id, when)
+}
+
 func (s *source) explainIn(p *plan.Plan, probe broker.Probe) (explanation broker.Explanation, err error) {
-	defer p.Close()
 	if start := plan.ExchangeKey(probe.Vhost, probe.Exchange); !p.Has(start) {
 		return explanation, noSuchExchange(p, start)
 	}
@@ -132,14 +191,11 @@ func describeRoute(e broker.Explanation) string {
 	line := func(format string, args ...any) { out.WriteString(text.Safe(fmt.Sprintf(format, args...)) + "\n") }
 	for _, hop := range e.Hops {
 		line("exchange %s (%s)", text.Name(hop.Exchange), hop.Type)
-		arrow := func(key string, args map[string]any) string {
-			return strings.TrimSpace(graph.Condition(hop.Type, key, args) + " →")
-		}
 		for _, m := range slices.Concat(hop.Matched, hop.Imports) {
-			line("  ✓ %s %s", arrow(m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+			line("  ✓ %s %s", arrow(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 		}
 		for _, m := range slices.Concat(hop.Misses, hop.ImportMisses) {
-			line("  ✗ %s %s", arrow(m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
+			line("  ✗ %s %s", arrow(hop.Type, m.Key, m.Arguments), destination(m.Vhost, m.DestinationType, m.Destination))
 			line("      %s", m.Reason)
 		}
 		if more := hop.Unmatched - len(hop.Misses); more > 0 && hop.Exchange != "" {
@@ -173,7 +229,25 @@ func describeRoute(e broker.Explanation) string {
 	if len(e.Full) > 0 {
 		line("Full now, and would refuse it: %s", text.Names(e.Full))
 	}
+	for _, queue := range slices.Sorted(maps.Keys(e.Delayed)) {
+		line("Would wait %s in %s.", span(time.Duration(e.Delayed[queue])*time.Millisecond), text.Name(queue))
+	}
+	if len(e.Duplicate) > 0 {
+		line("A duplicate now, which would be confirmed and not put in: %s", text.Names(e.Duplicate))
+	}
 	return out.String()
+}
+
+// arrow is what a binding asks for, before its destination.
+func arrow(exchangeType, key string, args map[string]any) string {
+	// An explanation does not say which type a delaying exchange routes as, so the binding has to.
+	switch {
+	case exchangeType == arguments.Deduplicating:
+		exchangeType = arguments.Fanout
+	case exchangeType == arguments.Delayed && (key == "" || args[arguments.Match] != nil):
+		exchangeType = arguments.Headers
+	}
+	return strings.TrimSpace(graph.Condition(exchangeType, key, args) + " →")
 }
 
 // destination says where a binding leads. Only an import has a vhost, and its queue has no name for who may not see that vhost.

@@ -13,13 +13,11 @@ import (
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
-// transfer is a move or, if it keeps the messages, a copy.
+// transfer is a move, a copy or a release, which the broker does in steps.
 type transfer struct {
 	cmd       *cobra.Command
-	keep      bool
 	done      string // the verb's past tense
 	selection brokerclient.Selection
-	to        brokerclient.Destination
 	sum       brokerclient.Transferred
 }
 
@@ -29,14 +27,15 @@ func newTransfer(keep bool) *cobra.Command {
 		Short: "Move messages to a queue, to an exchange, or back where they came from",
 		Long: `Move all of a queue's ready messages, or a selection. The broker does it in atomic steps, so an
 interruption or a crash loses nothing and doubles nothing. A message that reaches no queue, or one
-that is full, stays in its place; the command then fails.`,
+that is full, stays in its place; the command then fails.
+With --delayed, move the delayed messages instead. Each keeps its due time.`,
 		Example: `  warren move dead-letters --to-origin
   warren move warren.parked --to-origin -H x-last-death-queue=orders
   warren move orders --to-queue orders-held --key 'order.eu.#' --limit 100
   warren move unrouted --to-exchange events`,
 		Args: argsBetween(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),
 	}
-	t := transfer{cmd: cmd, keep: keep, done: "Moved"}
+	t := transfer{cmd: cmd, done: "Moved"}
 	if keep {
 		t.done, cmd.Use, cmd.Short = "Copied", "copy QUEUE", "Copy messages to a queue, to an exchange, or back where they came from"
 		cmd.Long = `Copy all of a queue's ready messages, or a selection. The queue itself does not change.
@@ -49,52 +48,57 @@ The command fails if a copy reaches no queue, or one that is full.`
 	flags.String("to-queue", "", "send them to this `QUEUE`")
 	flags.String("to-exchange", "", "publish them to this `EXCHANGE`")
 	flags.String("to-key", "", "with --to-exchange, give them this routing `KEY` in place of their own")
-	flags.BoolVar(&t.to.Origin, "to-origin", false, "send each dead letter back to the queue that it came from")
+	toOrigin := flags.Bool("to-origin", false, "send each dead letter back to the queue that it came from")
 	cmd.MarkFlagsMutuallyExclusive("to-queue", "to-exchange", "to-origin")
 	from.completeFirst(brokerclient.KindQueue)
 	from.completeFlag("to-queue", brokerclient.KindQueue)
 	from.completeFlag("to-exchange", brokerclient.KindExchange)
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		t.selection, err = selected()
-		if err := cmp.Or(err, t.readDestination()); err != nil {
+		to := brokerclient.Destination{Queue: optionalFlag(cmd, "to-queue"), Exchange: optionalFlag(cmd, "to-exchange"), RoutingKey: optionalFlag(cmd, "to-key"), Origin: *toOrigin}
+		if err := cmp.Or(err, checkDestination(to)); err != nil {
 			return err
 		}
-		return from.onBroker(func(b remote) error { return t.report(output, t.run(b.Client, plan.QueueKey(b.vhost, args[0]))) })
+		return from.onBroker(func(b remote) error {
+			return t.report(output, t.run(func(ctx context.Context) (brokerclient.Transferred, error) {
+				return b.Transfer(ctx, plan.QueueKey(b.vhost, args[0]), t.selection, to, keep)
+			}))
+		})
 	}
 	return cmd
 }
 
-func (t *transfer) readDestination() error {
-	t.to.Queue, t.to.Exchange, t.to.RoutingKey = optionalFlag(t.cmd, "to-queue"), optionalFlag(t.cmd, "to-exchange"), optionalFlag(t.cmd, "to-key")
+func checkDestination(to brokerclient.Destination) error {
 	switch {
-	case t.to.Queue == nil && t.to.Exchange == nil && !t.to.Origin:
+	case to.Queue == nil && to.Exchange == nil && !to.Origin:
 		return usageError{errors.New("say where to, with --to-queue, --to-exchange or --to-origin")}
-	case t.to.RoutingKey != nil && t.to.Exchange == nil:
+	case to.RoutingKey != nil && to.Exchange == nil:
 		return usageError{errors.New("--to-key needs --to-exchange")}
 	}
 	return nil
 }
 
-func (t *transfer) run(client *brokerclient.Client, queue brokerclient.Key) error {
+func (t *transfer) run(takeStep func(context.Context) (brokerclient.Transferred, error)) error {
 	progress, sum := newProgress(t.cmd.ErrOrStderr()), &t.sum
 	defer progress.clear()
 	ctx, stop := untilInterrupted(t.cmd)
 	defer stop()
 	for ctx.Err() == nil {
 		// A step under way is waited for, so that an interrupted run still counts exactly.
-		step, err := client.Transfer(context.WithoutCancel(ctx), queue, t.selection, t.to, t.keep)
+		step, err := takeStep(context.WithoutCancel(ctx))
 		if err != nil {
 			return err
 		}
 		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
-		sum.Scanned, sum.Ready, sum.Reason = sum.Scanned+step.Scanned, step.Ready, cmp.Or(sum.Reason, step.Reason)
+		sum.Scanned, sum.Ready, sum.Delayed, sum.Reason = sum.Scanned+step.Scanned, step.Ready, step.Delayed, cmp.Or(sum.Reason, step.Reason)
 		if t.selection.Cursor = step.Next; step.Next == "" {
 			return nil
 		}
 		if t.selection.Limit > 0 {
 			t.selection.Limit -= step.Sent
 		}
-		progress.show("%s %d; looked at %d; %d in the queue", t.done, sum.Sent, sum.Scanned, sum.Ready)
+		state, left := selectedFrom(t.selection, sum.Progress)
+		progress.show("%s %d; looked at %d; %d %s in the queue", t.done, sum.Sent, sum.Scanned, left, state)
 	}
 	return errors.New("interrupted; every message is in its old place or in its new one")
 }
@@ -108,7 +112,11 @@ func (t *transfer) report(output *format, failure error) error {
 	if failure != nil && sum.Scanned == 0 {
 		return failure
 	}
-	summary := fmt.Sprintf("%s %s. The queue now has %d ready.\n", t.done, text.Count(sum.Sent, "message"), sum.Ready)
+	depth := fmt.Sprintf("%d ready", sum.Ready)
+	if t.selection.Delayed || sum.Delayed > 0 {
+		depth += fmt.Sprintf(" and %d delayed", sum.Delayed)
+	}
+	summary := fmt.Sprintf("%s %s. The queue now has %s.\n", t.done, text.Count(sum.Sent, "message"), depth)
 	if err := cmp.Or(output.write(t.cmd, sum, summary), failure); err != nil {
 		return err
 	}
@@ -117,7 +125,8 @@ func (t *transfer) report(output *format, failure error) error {
 			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason))
 	}
 	if gone := int64(len(t.selection.IDs)) - sum.Sent; gone > 0 && !t.cmd.Flags().Changed("limit") {
-		return checkFailed(fmt.Sprintf("%d of the ids matched no ready message", gone))
+		state, _ := selectedFrom(t.selection, sum.Progress)
+		return checkFailed(fmt.Sprintf("%d of the ids matched no %s message", gone, state))
 	}
 	return nil
 }
