@@ -181,6 +181,12 @@ func (m *Model) Queue(vhost, name string) (arguments.Queue, bool) {
 	return q.Settings, err == nil
 }
 
+// QueuePolicy names the policy that governs a queue, if any does.
+func (m *Model) QueuePolicy(vhost, name string) string {
+	q, _, _ := m.engine.Queue(vhost, name)
+	return q.Policy
+}
+
 // Exchange gives what an exchange's arguments and policy come to, and whether there is such an exchange.
 func (m *Model) Exchange(vhost, name string) (arguments.Exchange, bool) {
 	x, err := m.engine.Exchange(vhost, name)

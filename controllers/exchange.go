@@ -24,7 +24,7 @@ func init() {
 			return topology.Exchange(e, vhost)
 		},
 		Dependents:     exchangeImports,
-		Observe:        observeImporters,
+		Observe:        observeExchange,
 		ObservedBy:     func(changed brokerclient.Key) (brokerclient.Key, bool) { return changed.Source(), changed.IsImport() },
 		ShownAsManaged: true,
 	})
@@ -41,7 +41,8 @@ func exchangeImports(broker types.NamespacedName, resource *v1beta1.Exchange) []
 	return keys
 }
 
-func observeImporters(ctx context.Context, r *managed.Reconciliation[*v1beta1.Exchange], found brokerclient.Object) error {
+func observeExchange(ctx context.Context, r *managed.Reconciliation[*v1beta1.Exchange], found brokerclient.Object) error {
+	r.Resource.Status.Unroutable = found.(brokerclient.Exchange).Unroutable
 	importers, err := r.Importers(ctx, found.Key())
 	if err == nil {
 		r.Resource.Status.ImportedBy = importers

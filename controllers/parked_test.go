@@ -3,17 +3,13 @@ package controllers_test
 import (
 	"net/http"
 	"testing"
-	"time"
-
-	"github.com/warrenmq/warren/controllers"
 )
 
 // misdirected is the spec of a queue whose every message becomes a dead letter with nowhere to go.
 const misdirected = "type: classic, arguments: {x-max-length: 0, x-dead-letter-exchange: missing}"
 
 func TestQueueStatusCountsItsParkedMessages(t *testing.T) {
-	withOperator(t, func(o *controllers.Options) { o.Sessions.Resync = 100 * time.Millisecond })
-	w := newSerialWorld(t, shared)
+	w := newRefreshedWorld(t)
 	orders, mail := w.create("Queue", "orders", misdirected).ready(), w.create("Queue", "mail", misdirected).ready()
 	parked := func() any { return []any{orders.field("status", "parked"), mail.field("status", "parked")} }
 	if !onWarren() {

@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"context"
+
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/managed"
 	"github.com/warrenmq/warren/internal/brokerclient"
@@ -15,5 +17,17 @@ func init() {
 		Object:   brokerclient.KindPolicy,
 		List:     &v1beta1.PolicyList{},
 		FromSpec: func(p *v1beta1.Policy, vhost string) (brokerclient.Object, error) { return topology.Policy(p, vhost) },
+		Observe:  observePolicy,
 	})
+}
+
+// observePolicy leaves the counts as they are until a listing has had the policy. One follows each change of it.
+func observePolicy(_ context.Context, r *managed.Reconciliation[*v1beta1.Policy], found brokerclient.Object) error {
+	r.Trouble = managed.Trouble{}
+	if reach, listed := r.Connection.Census.Of(found.(brokerclient.Policy)); listed {
+		status := &r.Resource.Status
+		status.Queues, status.Exchanges, status.PassedOver = &reach.Queues, &reach.Exchanges, reach.PassedOver
+		r.Trouble = managed.Trouble{Reason: "PassedOver", Note: reach.Why}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -27,21 +29,87 @@ func init() {
 		Object:         brokerclient.KindQueue,
 		List:           &v1beta1.QueueList{},
 		FromSpec:       func(q *v1beta1.Queue, vhost string) (brokerclient.Object, error) { return topology.Queue(q, vhost) },
+		Resolve:        resolveFields,
 		Observe:        observeQueue,
+		Observes:       deadLetterPath,
 		Delete:         deleteQueueUnlessInUse,
 		Retained:       noteRetainedQueue,
 		ShownAsManaged: true,
 	})
 }
 
-func observeQueue(_ context.Context, r *queueReconciliation, found brokerclient.Object) error {
+// resolveFields refuses the fields that this broker would not honour. Some depend on the type that the queue has or will get.
+func resolveFields(ctx context.Context, r *queueReconciliation) (brokerclient.Object, error) {
+	queue, err := topology.Queue(r.Resource, r.Vhost)
+	if err != nil || len(queue.Fields) == 0 {
+		return queue, err
+	}
+	applied, _ := r.Applied().(brokerclient.Queue)
+	queueType := cmp.Or(queue.Type, applied.Type)
+	if queueType == "" {
+		vhost, err := r.View.Find(ctx, brokerclient.VhostKey(r.Vhost))
+		if vhost == nil {
+			return nil, cmp.Or(err, conditions.WaitingFor(brokerclient.VhostKey(r.Vhost).String()))
+		}
+		queueType = topology.QueueType(queue, vhost)
+	}
+	queue, err = topology.QueueOn(r.View.Info, queue, queueType)
+	return queue, conditions.Rejected(err)
+}
+
+func observeQueue(ctx context.Context, r *queueReconciliation, found brokerclient.Object) error {
 	queue, status := found.(brokerclient.Queue), &r.Resource.Status
-	status.Messages, status.Consumers, status.Parked = &queue.Messages, &queue.Consumers, queue.Parked
+	status.Messages, status.Delayed = new(queue.Messages-ptr.Deref(queue.Delayed, 0)), queue.Delayed
+	status.Consumers, status.Parked = &queue.Consumers, queue.Parked
 	if queue.Policy != status.Policy && queue.Policy != "" {
 		r.Events["PolicyChanged"] = fmt.Sprintf("policy %q now governs %s", queue.Policy, queue.Key())
 	}
 	status.Policy = queue.Policy
+	return observeDeadLetterTarget(ctx, r, queue)
+}
+
+// observeDeadLetterTarget notes where a queue's dead letters go, and warns if that does not exist.
+func observeDeadLetterTarget(ctx context.Context, r *queueReconciliation, queue brokerclient.Queue) error {
+	var policy brokerclient.Policy
+	if queue.Policy != "" {
+		found, err := r.View.Find(ctx, brokerclient.PolicyKey(queue.Vhost, queue.Policy))
+		if err != nil {
+			return err
+		}
+		policy, _ = found.(brokerclient.Policy)
+	}
+	status := &r.Resource.Status
+	status.DeadLetterExchange, status.DeadLetterQueue, r.Trouble = "", "", managed.Trouble{}
+	letters := topology.DeadLettersOf(queue, policy.Definition, r.View.Info)
+	target := letters.Target
+	switch {
+	case target.Name == "":
+		return nil
+	case target.Kind == brokerclient.KindQueue:
+		status.DeadLetterQueue = target.Name
+	default:
+		status.DeadLetterExchange = target.Name
+	}
+	if found, err := r.View.Find(ctx, target); found != nil || err != nil {
+		return err
+	}
+	var origin string
+	if topology.DeadLettersOf(queue, nil, r.View.Info).Target != target {
+		origin = fmt.Sprintf(" (by policy %q)", queue.Policy)
+	}
+	r.Trouble = managed.Trouble{Reason: "DeadLetterTargetMissing", Note: fmt.Sprintf("its dead letters go to %s %q%s, which does not exist, so %s: create it, or correct the name",
+		target.Kind, target.Name, origin, letters.Otherwise)}
 	return nil
+}
+
+// deadLetterPath gives the objects that decide whether a queue's dead letters have somewhere to go.
+func deadLetterPath(resource *v1beta1.Queue) []brokerclient.Key {
+	status := resource.Status
+	return slices.DeleteFunc([]brokerclient.Key{
+		brokerclient.PolicyKey(status.Vhost, status.Policy),
+		{Kind: brokerclient.KindExchange, Vhost: status.Vhost, Name: status.DeadLetterExchange},
+		{Kind: brokerclient.KindQueue, Vhost: status.Vhost, Name: status.DeadLetterQueue},
+	}, func(key brokerclient.Key) bool { return key.Name == "" })
 }
 
 // deleteQueueUnlessInUse reports DeletionBlocked while the queue has messages or consumers that the spec protects.
@@ -55,6 +123,9 @@ func deleteQueueUnlessInUse(ctx context.Context, r *queueReconciliation, found b
 	// Kubernetes cannot take a deletion back, so the resource goes without its queue, and a new one adopts that.
 	callOff := fmt.Sprintf(`to call the deletion off and keep the queue as it is, set spec.deletionPolicy to retain and then apply the Queue again: `+
 		`kubectl patch wq %s -n %s --type merge -p '{"spec":{"deletionPolicy":"retain"}}'`, r.Resource.Name, r.Resource.Namespace)
+	if only.Empty && slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Delayed > 0 }) {
+		return conditions.DeletionBlocked("%s: consume them once they are due, or set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
+	}
 	if only.Empty && slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Messages() > 0 }) {
 		return conditions.DeletionBlocked("%s: consume them, or set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
 	}

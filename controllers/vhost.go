@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -131,7 +132,9 @@ func vhostObstacles(ctx context.Context, r *vhostReconciliation, queues []broker
 	retained, kept := retainedQueues(latest), false
 	for _, queue := range queues {
 		var reasons []string
-		if queue.Messages > 0 {
+		if delayed := ptr.Deref(queue.Delayed, 0); delayed > 0 {
+			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s), %d of them delayed", queue.Messages, delayed)), true
+		} else if queue.Messages > 0 {
 			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s)", queue.Messages)), true
 		}
 		if child := declared[queue.Name]; child != nil {

@@ -18,8 +18,11 @@ type ExchangeSpec struct {
 	Vhost Name `json:"vhost,omitempty"`
 
 	// Type is how the exchange routes: direct by equal key, fanout to every binding, topic by pattern, headers by
-	// message headers, and x-consistent-hash to one binding chosen by weight. It cannot change once applied.
-	// +kubebuilder:validation:Enum=direct;fanout;topic;headers;x-consistent-hash
+	// message headers, and x-consistent-hash to one binding chosen by weight. An x-delayed-message exchange holds each
+	// message back by its header x-delay, and routes as the type in its argument x-delayed-type. An x-message-deduplication
+	// exchange is a fanout that passes on only the first message with each x-deduplication-header, and needs the argument
+	// x-cache-size. RabbitMQ needs a plugin for each type that starts with x-. The type cannot change once applied.
+	// +kubebuilder:validation:Enum=direct;fanout;topic;headers;x-consistent-hash;x-delayed-message;x-message-deduplication
 	// +kubebuilder:default=direct
 	// +optional
 	Type string `json:"type,omitempty"`
@@ -62,6 +65,11 @@ type ExchangeStatus struct {
 	// ImportedBy names the namespaces that have a queue bound to this exchange with a sourceRef.
 	// +optional
 	ImportedBy []string `json:"importedBy,omitempty"`
+
+	// Unroutable is the number of messages that were published to it and reached no queue, in the ten minutes before the
+	// last refresh. It is absent on RabbitMQ.
+	// +optional
+	Unroutable *int64 `json:"unroutable,omitempty"`
 }
 
 // Exchange routes the messages published to it along its bindings.
@@ -71,6 +79,7 @@ type ExchangeStatus struct {
 // +kubebuilder:resource:categories=warren,shortName=wex
 // +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Unroutable",type=integer,JSONPath=`.status.unroutable`
 // +kubebuilder:printcolumn:name="Imported-By",type=string,JSONPath=`.status.importedBy`,priority=1
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`

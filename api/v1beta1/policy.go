@@ -36,6 +36,24 @@ type PolicySpec struct {
 	Definition runtime.RawExtension `json:"definition"`
 }
 
+// PolicyStatus is the state of a policy.
+type PolicyStatus struct {
+	ObjectStatus `json:",inline"`
+
+	// Queues is the number of queues that the policy governed at the last refresh. A queue goes to the highest priority that fits it.
+	// +optional
+	Queues *int64 `json:"queues,omitempty"`
+
+	// Exchanges is the number of exchanges that it governed, the broker's own among them.
+	// +optional
+	Exchanges *int64 `json:"exchanges,omitempty"`
+
+	// PassedOver is the number of queues that it matched and could not govern, because their type does not take one of its keys.
+	// The message of Ready names the key. It is absent if the pattern is too slow to try.
+	// +optional
+	PassedOver *int64 `json:"passedOver,omitempty"`
+}
+
 // Policy gives settings to every queue or exchange whose name matches a pattern.
 //
 // +kubebuilder:object:root=true
@@ -44,6 +62,9 @@ type PolicySpec struct {
 // +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Pattern",type=string,JSONPath=`.spec.pattern`
 // +kubebuilder:printcolumn:name="Priority",type=integer,JSONPath=`.spec.priority`
+// +kubebuilder:printcolumn:name="Queues",type=integer,JSONPath=`.status.queues`
+// +kubebuilder:printcolumn:name="Exchanges",type=integer,JSONPath=`.status.exchanges`
+// +kubebuilder:printcolumn:name="Passed-Over",type=integer,JSONPath=`.status.passedOver`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
@@ -61,7 +82,7 @@ type Policy struct {
 	// Status is what the operator last saw.
 	// +kubebuilder:default={observedGeneration:-1}
 	// +optional
-	Status ObjectStatus `json:"status,omitzero"`
+	Status PolicyStatus `json:"status,omitzero"`
 }
 
 // PolicyList is a list of Policy resources.
@@ -79,6 +100,6 @@ func (p *Policy) GetTarget() Target { return p.Spec.Target }
 func (p *Policy) GetVhost() string { return string(p.Spec.Vhost) }
 
 // GetObjectStatus implements Resource.
-func (p *Policy) GetObjectStatus() *ObjectStatus { return &p.Status }
+func (p *Policy) GetObjectStatus() *ObjectStatus { return &p.Status.ObjectStatus }
 
 func init() { kinds = append(kinds, &Policy{}, &PolicyList{}) }

@@ -7,6 +7,7 @@ import (
 
 // QueueSpec describes a queue.
 // +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || (self.durable && !(has(self.autoDelete) && self.autoDelete))",message="a quorum queue is durable and never auto-deleted; remove durable and autoDelete, or use type classic"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || !has(self.maxPriority)",message="a quorum queue has two priorities of its own; remove maxPriority, or use type classic",fieldPath=".maxPriority"
 type QueueSpec struct {
 	Target `json:",inline"`
 
@@ -31,7 +32,9 @@ type QueueSpec struct {
 	// +optional
 	AutoDelete bool `json:"autoDelete,omitempty"`
 
-	// Arguments are the queue's optional arguments, such as x-message-ttl. On Warren, TTL, expiry, limits and dead-lettering change in place.
+	QueueSettings `json:",inline"`
+
+	// Arguments are the queue's optional arguments, such as x-dead-letter-strategy. One that a field of this spec sets is refused.
 	// Whole numbers become 64-bit integers; lists and maps nest.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
@@ -42,7 +45,7 @@ type QueueSpec struct {
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 
-	// DeleteIfEmpty holds back the deletion while the queue has ready or unacknowledged messages. Set it to false to discard them.
+	// DeleteIfEmpty holds back the deletion while the queue has ready, unacknowledged or delayed messages. Set it to false to discard them.
 	// +kubebuilder:default=true
 	// +optional
 	DeleteIfEmpty *bool `json:"deleteIfEmpty,omitempty"`
@@ -57,9 +60,13 @@ type QueueSpec struct {
 type QueueStatus struct {
 	ObjectStatus `json:",inline"`
 
-	// Messages is the number of ready and unacknowledged messages at the last refresh.
+	// Messages is the number of ready and unacknowledged messages at the last refresh. Delayed ones are not among them.
 	// +optional
 	Messages *int64 `json:"messages,omitempty"`
+
+	// Delayed is the number of messages that waited for their delivery time or their next attempt at the last refresh. It is absent on RabbitMQ.
+	// +optional
+	Delayed *int64 `json:"delayed,omitempty"`
 
 	// Consumers is the number of consumers at the last refresh.
 	// +optional
@@ -72,6 +79,14 @@ type QueueStatus struct {
 	// Policy is the name on the broker of the policy that governed the queue at the last refresh.
 	// +optional
 	Policy string `json:"policy,omitempty"`
+
+	// DeadLetterExchange is the exchange that gets the queue's dead letters, by its spec or its policy.
+	// +optional
+	DeadLetterExchange string `json:"deadLetterExchange,omitempty"`
+
+	// DeadLetterQueue is the queue that gets them, if they go to one by its name.
+	// +optional
+	DeadLetterQueue string `json:"deadLetterQueue,omitempty"`
 }
 
 // Queue holds messages until consumers take them.
@@ -81,6 +96,7 @@ type QueueStatus struct {
 // +kubebuilder:resource:categories=warren,shortName=wq
 // +kubebuilder:printcolumn:name="Vhost",type=string,JSONPath=`.status.vhost`
 // +kubebuilder:printcolumn:name="Messages",type=integer,JSONPath=`.status.messages`
+// +kubebuilder:printcolumn:name="Delayed",type=integer,JSONPath=`.status.delayed`
 // +kubebuilder:printcolumn:name="Consumers",type=integer,JSONPath=`.status.consumers`
 // +kubebuilder:printcolumn:name="Parked",type=integer,JSONPath=`.status.parked`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`

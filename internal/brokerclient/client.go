@@ -27,6 +27,9 @@ const (
 	markManaged     = "mark-managed"
 	imports         = "imports"
 	maxBytes        = "max-bytes"
+	retry           = "retry"
+	consumerTimeout = "consumer-timeout"
+	deduplication   = "deduplication"
 )
 
 // DialFunc opens a network connection, as net.Dialer.DialContext does.
@@ -50,6 +53,15 @@ func (i Info) Imports() bool { return i.has(imports) }
 
 // LimitsBytes reports whether the broker knows the limit MaxBytes.
 func (i Info) LimitsBytes() bool { return i.has(maxBytes) }
+
+// Retries reports whether a queue of any type counts attempts, waits longer after each, and parks a message after the last.
+func (i Info) Retries() bool { return i.has(retry) }
+
+// TimesOutDeliveries reports whether a consumer timeout takes back only the late delivery. RabbitMQ's closes the channel.
+func (i Info) TimesOutDeliveries() bool { return i.has(consumerTimeout) }
+
+// Deduplicates reports whether a queue can have a deduplication window.
+func (i Info) Deduplicates() bool { return i.has(deduplication) }
 
 func (i Info) has(extension string) bool { return slices.Contains(i.Extensions, extension) }
 

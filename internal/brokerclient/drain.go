@@ -23,7 +23,7 @@ const (
 
 // DeleteConditions says what a queue must be for it to be deleted.
 type DeleteConditions struct {
-	// Empty is without ready and unacknowledged messages. Unused is without consumers.
+	// Empty is without ready, unacknowledged and delayed messages. Unused is without consumers.
 	Empty, Unused bool
 }
 
@@ -32,16 +32,19 @@ type Backlog struct {
 	Name           string `json:"name"`
 	Ready          int64  `json:"messages_ready"`
 	Unacknowledged int64  `json:"messages_unacknowledged"`
+	Delayed        int64  `json:"messages_delayed"`
 	Consumers      int64  `json:"consumers"`
 	// Uncertain is set when the queue looks empty, but may have unacknowledged messages that the broker does not show yet.
 	Uncertain bool `json:"-"`
 }
 
-// Messages counts ready and unacknowledged messages.
-func (b Backlog) Messages() int64 { return b.Ready + b.Unacknowledged }
+// Messages counts ready, unacknowledged and delayed messages.
+func (b Backlog) Messages() int64 { return b.Ready + b.Unacknowledged + b.Delayed }
 
 func (b Backlog) String() string {
 	switch {
+	case b.Delayed > 0:
+		return fmt.Sprintf("queue %q holds %s (%d ready, %d unacknowledged, %d delayed)", b.Name, count(b.Messages(), "message"), b.Ready, b.Unacknowledged, b.Delayed)
 	case b.Messages() > 0:
 		return fmt.Sprintf("queue %q holds %s (%d ready, %d unacknowledged)", b.Name, count(b.Messages(), "message"), b.Ready, b.Unacknowledged)
 	case b.Uncertain && b.Consumers > 0:

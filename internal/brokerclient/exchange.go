@@ -20,6 +20,11 @@ type Exchange struct {
 	AutoDelete bool   `json:"auto_delete,omitempty"`
 	Internal   bool   `json:"internal,omitempty"`
 	Arguments  Table  `json:"arguments,omitempty"`
+
+	// Unroutable counts the messages that have reached no queue lately. RabbitMQ gives none.
+	Unroutable *int64 `json:"messages_unroutable,omitempty"`
+	// Policy names the one that governs it.
+	Policy string `json:"policy,omitempty"`
 }
 
 // Key implements Object.

@@ -102,10 +102,8 @@ func (k Key) String() string {
 
 // Marshal gives an object's lasting properties as JSON: no counts, and nothing of a password.
 func Marshal(object Object) ([]byte, error) {
+	object = withoutCounts(object)
 	switch o := object.(type) {
-	case Queue:
-		o.Messages, o.Consumers, o.Parked, o.Policy = 0, 0, nil, ""
-		object = o
 	case User:
 		o.PasswordHash, o.HashingAlgorithm = "", ""
 		object = o
@@ -114,6 +112,19 @@ func Marshal(object Object) ([]byte, error) {
 		object = o
 	}
 	return json.Marshal(object)
+}
+
+// withoutCounts leaves out what changes without a declaration: the counts, and which policy governs.
+func withoutCounts(object Object) Object {
+	switch o := object.(type) {
+	case Queue:
+		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy = 0, 0, nil, nil, ""
+		return o
+	case Exchange:
+		o.Unroutable, o.Policy = nil, ""
+		return o
+	}
+	return object
 }
 
 // Unmarshal reads an object of the given kind from JSON.

@@ -21,7 +21,10 @@ type Policy struct {
 }
 
 // Key implements Object.
-func (p Policy) Key() Key { return Key{Kind: KindPolicy, Vhost: p.Vhost, Name: p.Name} }
+func (p Policy) Key() Key { return PolicyKey(p.Vhost, p.Name) }
+
+// PolicyKey identifies a policy.
+func PolicyKey(vhost, name string) Key { return Key{Kind: KindPolicy, Vhost: vhost, Name: name} }
 
 func (p Policy) create(ctx context.Context, c *Client) error {
 	return c.send(ctx, http.MethodPut, path("policies", p.Vhost, p.Name), p)

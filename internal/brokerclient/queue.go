@@ -23,10 +23,14 @@ type Queue struct {
 	AutoDelete bool   `json:"auto_delete,omitempty"`
 	Exclusive  bool   `json:"exclusive,omitempty"`
 	Arguments  Table  `json:"arguments,omitempty"`
+	// Fields is for messages to people. For each argument that they wrote as a field of a spec, it has that field's name.
+	Fields map[string]string `json:"-"`
 
-	// Messages counts ready and unacknowledged ones. RabbitMQ's counts lag by seconds.
+	// Messages counts ready, unacknowledged and delayed ones. RabbitMQ's counts lag by seconds.
 	Messages  int64 `json:"messages,omitempty"`
 	Consumers int64 `json:"consumers,omitempty"`
+	// Delayed counts the messages that wait for their time. RabbitMQ gives none.
+	Delayed *int64 `json:"messages_delayed,omitempty"`
 	// Parked counts its messages that are now in the parked queue. RabbitMQ gives none.
 	Parked *int64 `json:"messages_parked,omitempty"`
 	// Policy names the one that governs it.
@@ -64,7 +68,7 @@ func (q Queue) removeIf(ctx context.Context, c *Client, only DeleteConditions) e
 }
 
 // queueColumns spares the broker the statistics that nobody here reads.
-const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_parked,policy"
+const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_delayed,messages_parked,policy"
 
 // Queues gives the queues of one vhost.
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {

@@ -25,6 +25,8 @@ const (
 	pollInterval  = 2 * time.Second
 	// listingRest is how many times the length of a listing must pass before the next.
 	listingRest = 10
+	// policyPause is the least time between listings. One follows a change of a policy, which may govern any number of objects.
+	policyPause = 250 * time.Millisecond
 	// listingTries is how many listings in a row must fail for the broker to count as lost.
 	listingTries = 3
 )
@@ -37,8 +39,8 @@ type Observer interface {
 	HealthChanged()
 	// Changed says that something has happened to a group of objects.
 	Changed(group Key)
-	// Differs says that a full listing shows a group otherwise than before, if only in a queue's counts.
-	Differs(group Key)
+	// Listed gives each full listing. In a View's first, nothing differs.
+	Listed(Listing)
 	// Marks gives what is managed on the broker, always in the same order, and a name that tells these
 	// marks from those of other sessions. It alone may block.
 	Marks(ctx context.Context) (set string, marks []Mark, err error)
@@ -133,14 +135,15 @@ func (s *Session) follow(ctx context.Context, view *View, stream *eventStream) e
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return listen(ctx, view, stream) })
+	policyChanged := make(chan struct{}, 1)
+	tasks.Go(func() error { return listen(ctx, view, stream, policyChanged) })
 	tasks.Go(func() error { return s.keepMarked(ctx, view.Client) })
 	var probeErr error
 	tasks.Go(func() error {
 		probeErr = probe(ctx, view.Client, stream)
 		return probeErr
 	})
-	tasks.Go(func() error { return s.resync(ctx, view, stream.events == nil) })
+	tasks.Go(func() error { return s.resync(ctx, view, stream.events == nil, policyChanged) })
 	err := tasks.Wait()
 	if errors.Is(probeErr, errTimeout) {
 		return probeErr // a probe that times out closes the event stream, which the listener may notice first
@@ -148,7 +151,7 @@ func (s *Session) follow(ctx context.Context, view *View, stream *eventStream) e
 	return err
 }
 
-func listen(ctx context.Context, view *View, stream *eventStream) error {
+func listen(ctx context.Context, view *View, stream *eventStream, policyChanged chan<- struct{}) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -162,6 +165,12 @@ func listen(ctx context.Context, view *View, stream *eventStream) error {
 				view.Invalidate(key)
 			}
 			view.observer.Changed(key)
+			if key.Kind == KindPolicy {
+				select {
+				case policyChanged <- struct{}{}:
+				default:
+				}
+			}
 		}
 	}
 }
@@ -185,32 +194,37 @@ func probe(ctx context.Context, client *Client, stream *eventStream) error {
 }
 
 // resync fills the view and then declares the broker healthy. Later listings make up for lost events.
-func (s *Session) resync(ctx context.Context, view *View, polled bool) error {
+func (s *Session) resync(ctx context.Context, view *View, polled bool, policyChanged <-chan struct{}) error {
 	interval := cmp.Or(s.options.Resync, defaultResync)
 	if polled {
 		interval = pollInterval
 	}
 	for first := true; ; first = false {
 		began := time.Now()
-		differing, err := view.relist(ctx)
+		listing, err := view.relist(ctx)
 		// RabbitMQ can fail a listing while one of the things in it is being deleted.
 		for tries := 1; err != nil && tries < listingTries && sleep(ctx, attemptInterval); tries++ {
 			began = time.Now()
-			differing, err = view.relist(ctx)
+			listing, err = view.relist(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		rest := max(interval, listingRest*time.Since(began))
 		if first {
-			s.report(Health{View: view, Polled: polled})
-			differing = nil
+			listing.Differing = nil
 		}
-		for _, key := range differing {
-			s.observer.Differs(key)
+		rest := max(min(policyPause, interval), listingRest*time.Since(began))
+		if s.observer.Listed(listing); first {
+			s.report(Health{View: view, Polled: polled})
 		}
 		if !sleep(ctx, rest) {
 			return ctx.Err()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(interval - rest):
+		case <-policyChanged:
 		}
 	}
 }

@@ -117,23 +117,32 @@ func (v *View) end(r *read) {
 	delete(v.reads, r)
 }
 
-// relist replaces the view by a full listing, and gives the groups that differ.
-func (v *View) relist(ctx context.Context) ([]Key, error) {
+// Listing is all that a broker has, and how that differs from what the view had.
+type Listing struct {
+	Objects []Object
+	// Differing has the groups that have come, gone or changed. Recounted has those that differ only in
+	// their counts, or in the policy that governs them.
+	Differing, Recounted []Key
+}
+
+// relist replaces the view by a full listing.
+func (v *View) relist(ctx context.Context) (Listing, error) {
 	r := v.begin()
 	defer v.end(r)
 	objects, err := v.List(ctx)
 	if err != nil {
-		return nil, err
+		return Listing{}, err
 	}
 	listed := make(map[Key]group, len(objects))
 	for _, object := range objects {
 		id := object.Key().Group()
 		listed[id] = group{append(listed[id].objects, object), r.at}
 	}
-	return v.replace(listed, r), nil
+	differing, recounted := v.replace(listed, r)
+	return Listing{objects, differing, recounted}, nil
 }
 
-func (v *View) replace(listed map[Key]group, r *read) (differing []Key) {
+func (v *View) replace(listed map[Key]group, r *read) (differing, recounted []Key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for id := range r.outdated {
@@ -147,10 +156,14 @@ func (v *View) replace(listed map[Key]group, r *read) (differing []Key) {
 		}
 	}
 	for id, now := range listed {
-		if !reflect.DeepEqual(v.groups[id].objects, now.objects) {
+		switch before := v.groups[id].objects; {
+		case reflect.DeepEqual(before, now.objects):
+		case slices.EqualFunc(before, now.objects, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
+			recounted = append(recounted, id)
+		default:
 			differing = append(differing, id)
 		}
 	}
 	v.groups = listed
-	return differing
+	return differing, recounted
 }

@@ -112,9 +112,14 @@ func TestListingReportsOnlyWhatDiffers(t *testing.T) {
 	added := Exchange{Vhost: "/", Name: "added", Type: "fanout"}
 	succeed(t, other.Create(t.Context(), added))
 	succeed(t, other.Delete(t.Context(), testBinding))
-	differing, err := view.relist(t.Context())
+	succeed(t, other.Create(t.Context(), Policy{Vhost: "/", Name: "p", Pattern: "^q$", ApplyTo: "queues", Definition: Table{"max-length": int64(1)}}))
+	listing, err := view.relist(t.Context())
 	succeed(t, err)
-	if want := []Key{testBinding.Key().Group(), added.Key()}; !slices.Equal(differing, want) {
-		t.Errorf("got %v, want %v", differing, want)
+	slices.SortFunc(listing.Differing, func(a, b Key) int { return strings.Compare(string(a.Kind), string(b.Kind)) })
+	if want := []Key{testBinding.Key().Group(), added.Key(), PolicyKey("/", "p")}; !slices.Equal(listing.Differing, want) {
+		t.Errorf("got %v, want %v", listing.Differing, want)
+	}
+	if want := []Key{testQueue.Key()}; !slices.Equal(listing.Recounted, want) {
+		t.Errorf("got %v recounted, want %v", listing.Recounted, want)
 	}
 }

@@ -90,14 +90,24 @@ func Validate(object brokerclient.Object, dependencies []brokerclient.Object) er
 }
 
 func validateQueue(queue brokerclient.Queue, dependencies []brokerclient.Object) error {
+	_, err := arguments.ParseQueue(queue.Arguments, QueueType(queue, dependencies...))
+	if err == nil {
+		return nil
+	}
+	// The error starts with the argument that is at fault.
+	key, _, _ := strings.Cut(err.Error(), " ")
+	return errors.New(asWritten(queue, key) + strings.TrimPrefix(err.Error(), key))
+}
+
+// QueueType gives the type that a queue names, or else the default of its vhost, if that is among the dependencies.
+func QueueType(queue brokerclient.Queue, dependencies ...brokerclient.Object) string {
 	queueType := queue.Type
 	for _, dependency := range dependencies {
 		if vhost, ok := dependency.(brokerclient.Vhost); ok && slices.Contains(arguments.QueueTypes(), vhost.DefaultQueueType) && !IsParkedQueue(queue) {
 			queueType = cmp.Or(queueType, vhost.DefaultQueueType)
 		}
 	}
-	_, err := arguments.ParseQueue(queue.Arguments, queueType)
-	return err
+	return queueType
 }
 
 // Warnings names what a broker would accept but is probably a slip.
@@ -149,8 +159,12 @@ func RemovesItself(object brokerclient.Object) bool {
 
 // SetsAlternateExchange reports whether a policy gives the exchanges that it matches an alternate one.
 func SetsAlternateExchange(policy brokerclient.Policy) bool {
-	toExchanges := policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
-	return toExchanges && policy.Definition[arguments.AlternateExchange] != nil
+	return AppliesToExchanges(policy) && policy.Definition[arguments.AlternateExchange] != nil
+}
+
+// AppliesToExchanges reports whether a policy governs the exchanges that it matches.
+func AppliesToExchanges(policy brokerclient.Policy) bool {
+	return policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
 }
 
 // IsParkedQueue reports whether a queue is the one in which Warren parks its vhost's messages.

@@ -86,7 +86,11 @@ func (c *comparison) queues(current, wanted brokerclient.Queue) {
 	c.immutable("durable", current.Durable, wanted.Durable)
 	c.immutable("autoDelete", current.AutoDelete, wanted.AutoDelete)
 	c.immutable("exclusive", current.Exclusive, wanted.Exclusive)
+	first := len(c.found)
 	c.arguments(withoutType(current.Arguments), withoutType(wanted.Arguments))
+	for i := first; i < len(c.found); i++ {
+		c.found[i].Property = asWritten(wanted, c.found[i].Property)
+	}
 }
 
 // withoutType drops the argument in which brokers repeat a queue's type.

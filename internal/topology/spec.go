@@ -49,6 +49,7 @@ func Queue(resource *v1beta1.Queue, vhost string) (brokerclient.Queue, error) {
 			err = fmt.Errorf("type is %s but the argument %s is %q: remove the argument", spec.Type, arguments.QueueType, named)
 		}
 	}
+	err = cmp.Or(err, addSettings(&queue, spec.QueueSettings))
 	return queue, err
 }
 

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .spec.type
       name: Type
       type: string
+    - jsonPath: .status.unroutable
+      name: Unroutable
+      type: integer
     - jsonPath: .status.importedBy
       name: Imported-By
       priority: 1
@@ -142,13 +145,18 @@ spec:
                 default: direct
                 description: |-
                   Type is how the exchange routes: direct by equal key, fanout to every binding, topic by pattern, headers by
-                  message headers, and x-consistent-hash to one binding chosen by weight. It cannot change once applied.
+                  message headers, and x-consistent-hash to one binding chosen by weight. An x-delayed-message exchange holds each
+                  message back by its header x-delay, and routes as the type in its argument x-delayed-type. An x-message-deduplication
+                  exchange is a fanout that passes on only the first message with each x-deduplication-header, and needs the argument
+                  x-cache-size. RabbitMQ needs a plugin for each type that starts with x-. The type cannot change once applied.
                 enum:
                 - direct
                 - fanout
                 - topic
                 - headers
                 - x-consistent-hash
+                - x-delayed-message
+                - x-message-deduplication
                 type: string
               vhost:
                 description: Vhost is the name of the virtual host on the broker.
@@ -326,6 +334,12 @@ spec:
                   namespace lost its access. It returns, in the same vhost, when the
                   access does.
                 type: boolean
+              unroutable:
+                description: |-
+                  Unroutable is the number of messages that were published to it and reached no queue, in the ten minutes before the
+                  last refresh. It is absent on RabbitMQ.
+                format: int64
+                type: integer
               vhost:
                 description: 'Vhost is the resource''s virtual host: the one in which
                   it was applied, else spec.vhost, else its namespace''s own.'

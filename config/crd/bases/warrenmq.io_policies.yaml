@@ -28,6 +28,15 @@ spec:
     - jsonPath: .spec.priority
       name: Priority
       type: integer
+    - jsonPath: .status.queues
+      name: Queues
+      type: integer
+    - jsonPath: .status.exchanges
+      name: Exchanges
+      type: integer
+    - jsonPath: .status.passedOver
+      name: Passed-Over
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -247,10 +256,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              exchanges:
+                description: Exchanges is the number of exchanges that it governed,
+                  the broker's own among them.
+                format: int64
+                type: integer
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the metadata.generation that the
                   conditions describe, or -1 before the operator has seen the resource.
+                format: int64
+                type: integer
+              passedOver:
+                description: |-
+                  PassedOver is the number of queues that it matched and could not govern, because their type does not take one of its keys.
+                  The message of Ready names the key. It is absent if the pattern is too slow to try.
                 format: int64
                 type: integer
               pending:
@@ -294,6 +314,12 @@ spec:
                 - object
                 - since
                 type: object
+              queues:
+                description: Queues is the number of queues that the policy governed
+                  at the last refresh. A queue goes to the highest priority that fits
+                  it.
+                format: int64
+                type: integer
               revoked:
                 description: Revoked says that the object was removed because the
                   namespace lost its access. It returns, in the same vhost, when the

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.messages
       name: Messages
       type: integer
+    - jsonPath: .status.delayed
+      name: Delayed
+      type: integer
     - jsonPath: .status.consumers
       name: Consumers
       type: integer
@@ -72,7 +75,7 @@ spec:
             properties:
               arguments:
                 description: |-
-                  Arguments are the queue's optional arguments, such as x-message-ttl. On Warren, TTL, expiry, limits and dead-lettering change in place.
+                  Arguments are the queue's optional arguments, such as x-dead-letter-strategy. One that a field of this spec sets is refused.
                   Whole numbers become 64-bit integers; lists and maps nest.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -98,11 +101,80 @@ spec:
                 required:
                 - name
                 type: object
+              consumerTimeout:
+                description: |-
+                  ConsumerTimeout is how long a delivery may stay unacknowledged, such as 5m, before it goes back to the queue. Without
+                  it there is no limit. It stands for x-consumer-timeout. RabbitMQ cannot do this.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1ms to 87600h (ten years) in the
+                    units ms, s, m and h, such as 90s or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1ms') && duration(self) <= duration('87600h')
+              deadLetter:
+                description: DeadLetter says where a message goes when it is rejected,
+                  expires, overflows or has had all its attempts.
+                properties:
+                  exchange:
+                    description: Exchange is the name on the broker of an exchange
+                      in the same vhost. It stands for x-dead-letter-exchange.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a name on the broker is at most 255 bytes of UTF-8;
+                        shorten it
+                      rule: size(bytes(self)) <= 255
+                  queue:
+                    description: Queue is the name on the broker of a queue in the
+                      same vhost. It stands for the default exchange with that name
+                      as the routing key.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a name on the broker is at most 255 bytes of UTF-8;
+                        shorten it
+                      rule: size(bytes(self)) <= 255
+                  routingKey:
+                    description: RoutingKey is the key with which dead letters go
+                      to the exchange. Without it each keeps its own. It stands for
+                      x-dead-letter-routing-key.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a routing key is at most 255 bytes of UTF-8; shorten
+                        it
+                      rule: size(bytes(self)) <= 255
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of queue and exchange
+                  rule: has(self.queue) != has(self.exchange)
+                - message: a routingKey goes with an exchange, and a queue needs none
+                  rule: '!has(self.queue) || !has(self.routingKey)'
+              deduplication:
+                description: Deduplication confirms a second message with the same
+                  message-id, and does not queue it. RabbitMQ cannot do this.
+                properties:
+                  window:
+                    description: Window is how long an id is remembered, such as 10m.
+                      It stands for x-deduplication-window.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 87600h (ten years) in
+                        the units ms, s, m and h, such as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1ms') && duration(self) <= duration('87600h')
+                required:
+                - window
+                type: object
               deleteIfEmpty:
                 default: true
                 description: DeleteIfEmpty holds back the deletion while the queue
-                  has ready or unacknowledged messages. Set it to false to discard
-                  them.
+                  has ready, unacknowledged or delayed messages. Set it to false to
+                  discard them.
                 type: boolean
               deleteIfUnused:
                 default: true
@@ -122,6 +194,57 @@ spec:
                 description: Durable makes the queue and its persistent messages outlive
                   a restart of the broker.
                 type: boolean
+              expires:
+                description: |-
+                  Expires is how long the queue may go unused, such as 24h, before the broker removes it with its messages. The operator
+                  then makes it again. It stands for x-expires.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1ms to 87600h (ten years) in the
+                    units ms, s, m and h, such as 90s or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1ms') && duration(self) <= duration('87600h')
+              maxBytes:
+                anyOf:
+                - type: integer
+                - type: string
+                description: MaxBytes is the most that the bodies of those messages
+                  may take, such as 1Gi. It stands for x-max-length-bytes.
+                maxLength: 64
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a number of bytes from 0 to 1Pi, such as 500M or
+                    1Gi; a small m would mean thousandths
+                  rule: 'type(self) == int ? self >= 0 && self <= 1125899906842624
+                    : self.matches(''^[0-9]+([.][0-9]+)?([KMGTP]i|[kMGTP]|[eE][0-9][0-9]?)?$'')
+                    && !quantity(self).isGreaterThan(quantity(''1Pi'')) && (self ==
+                    ''0'' || !quantity(self).isLessThan(quantity(''1'')))'
+              maxLength:
+                description: MaxLength is the most messages that may wait, ready or
+                  delayed. See overflow for what happens then. It stands for x-max-length.
+                format: int64
+                minimum: 0
+                type: integer
+              maxPriority:
+                description: MaxPriority makes a classic queue deliver by priority,
+                  from 0 up to this. It cannot change in place. It stands for x-max-priority.
+                format: int32
+                maximum: 255
+                minimum: 1
+                type: integer
+              messageTTL:
+                description: |-
+                  MessageTTL is how long a message may wait, such as 30m, before it expires and becomes a dead letter. With 0s it
+                  expires unless a consumer takes it at once. It stands for x-message-ttl.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be 0s, or a duration from 1ms to 87600h (ten years)
+                    in the units ms, s, m and h, such as 90s or 1h30m
+                  rule: self.matches('^(0(ms|s|m|h))+$') || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                    && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')
               name:
                 description: Name is the queue's name on the broker. It defaults to
                   metadata.name, and cannot change once applied.
@@ -132,6 +255,67 @@ spec:
                 - message: a name on the broker is at most 255 bytes of UTF-8; shorten
                     it
                   rule: size(bytes(self)) <= 255
+              overflow:
+                description: |-
+                  Overflow is what a full queue does: drop-head, the default, makes its oldest message a dead letter, reject-publish
+                  refuses the new one, and reject-publish-dlx also makes that a dead letter. It stands for x-overflow.
+                enum:
+                - drop-head
+                - reject-publish
+                - reject-publish-dlx
+                type: string
+              retry:
+                description: |-
+                  Retry says how often a message is delivered if it keeps coming back, and how long it waits in between. It comes
+                  back when its consumer requeues it, is lost or times out.
+                properties:
+                  attempts:
+                    description: |-
+                      Attempts is how many deliveries a message gets in all. It then becomes a dead letter, or is parked if the queue has no
+                      place for those. Without it a message gets 21. It stands for x-delivery-limit, which is one less. RabbitMQ can do this
+                      only for a quorum queue that has a deadLetter.
+                    format: int32
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                  delay:
+                    description: |-
+                      Delay is the wait before the second attempt, such as 1s. Each further wait is twice as long. Without it a message is ready
+                      again at once. It stands for x-delayed-retry-min, with the type all and exponential backoff. RabbitMQ cannot do this.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 87600h (ten years) in
+                        the units ms, s, m and h, such as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1ms') && duration(self) <= duration('87600h')
+                  maxDelay:
+                    description: MaxDelay is the longest wait, such as 10m. Without
+                      it the waits keep doubling. It stands for x-delayed-retry-max.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 87600h (ten years) in
+                        the units ms, s, m and h, such as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1ms') && duration(self) <= duration('87600h')
+                type: object
+                x-kubernetes-validations:
+                - message: set attempts, delay or both
+                  rule: has(self.attempts) || has(self.delay)
+                - fieldPath: .maxDelay
+                  message: maxDelay needs a delay to start from
+                  rule: '!has(self.maxDelay) || has(self.delay)'
+                - fieldPath: .maxDelay
+                  message: maxDelay must be at least as long as delay
+                  rule: '!has(self.maxDelay) || !has(self.delay) || ![self.delay,
+                    self.maxDelay].all(d, d.matches(''^([0-9]+([.][0-9]+)?(ms|s|m|h))+$''))
+                    || duration(self.maxDelay) >= duration(self.delay)'
+              singleActiveConsumer:
+                description: |-
+                  SingleActiveConsumer delivers to one consumer at a time, while the others stand by. It cannot change in place.
+                  If true it stands for x-single-active-consumer, and if false for no argument.
+                type: boolean
               suspend:
                 description: |-
                   Suspend stops the operator from changing the broker for this resource. Status still reports what is there,
@@ -160,6 +344,10 @@ spec:
                 and autoDelete, or use type classic
               rule: '!has(self.type) || self.type != ''quorum'' || (self.durable &&
                 !(has(self.autoDelete) && self.autoDelete))'
+            - fieldPath: .maxPriority
+              message: a quorum queue has two priorities of its own; remove maxPriority,
+                or use type classic
+              rule: '!has(self.type) || self.type != ''quorum'' || !has(self.maxPriority)'
           status:
             default:
               observedGeneration: -1
@@ -271,9 +459,23 @@ spec:
                 description: Consumers is the number of consumers at the last refresh.
                 format: int64
                 type: integer
+              deadLetterExchange:
+                description: DeadLetterExchange is the exchange that gets the queue's
+                  dead letters, by its spec or its policy.
+                type: string
+              deadLetterQueue:
+                description: DeadLetterQueue is the queue that gets them, if they
+                  go to one by its name.
+                type: string
+              delayed:
+                description: Delayed is the number of messages that waited for their
+                  delivery time or their next attempt at the last refresh. It is absent
+                  on RabbitMQ.
+                format: int64
+                type: integer
               messages:
                 description: Messages is the number of ready and unacknowledged messages
-                  at the last refresh.
+                  at the last refresh. Delayed ones are not among them.
                 format: int64
                 type: integer
               observedGeneration:

@@ -21,6 +21,7 @@ import (
 	"github.com/warrenmq/warren/controllers/internal/operator"
 	"github.com/warrenmq/warren/controllers/internal/sessions"
 	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/topology"
 )
 
 // connectExternal connects to a broker that runs elsewhere, and gives the message for Ready.
@@ -73,7 +74,8 @@ func (r *reconciler) connect(broker *v1beta1.Broker, endpoint brokerclient.Endpo
 	name := client.ObjectKeyFromObject(broker)
 	connection, _ := r.Sessions.Get(name)
 	if connection.Session == nil || connection.Endpoint != endpoint {
-		connection.Session, connection.Slots = brokerclient.StartSession(location, observer{r, name}, r.sessionOptions), sessions.NewSlots()
+		connection.Slots, connection.Census = sessions.NewSlots(), &topology.Census{}
+		connection.Session = brokerclient.StartSession(location, observer{r, name, connection.Census}, r.sessionOptions)
 	}
 	connection.Endpoint, connection.Address = endpoint, address
 	r.Sessions.Set(name, connection)
@@ -107,6 +109,7 @@ func (r *reconciler) disconnect(broker *v1beta1.Broker, cause error) error {
 type observer struct {
 	*reconciler
 	broker types.NamespacedName
+	census *topology.Census
 }
 
 // HealthChanged enqueues only the Broker, which enqueues its resources once its own status is written.
@@ -114,8 +117,21 @@ func (o observer) HealthChanged() {
 	o.enqueuer.Enqueue(index.NormalPriority, index.Reference("Broker", o.broker.Namespace, o.broker.Name))
 }
 
-func (o observer) Changed(key brokerclient.Key) { o.ObjectChanged(index.NormalPriority, o.broker, key) }
-func (o observer) Differs(key brokerclient.Key) { o.ObjectChanged(index.LowPriority, o.broker, key) }
+func (o observer) Changed(key brokerclient.Key) { o.changed(index.NormalPriority, key) }
+
+func (o observer) changed(priority int, key brokerclient.Key) {
+	o.ObjectChanged(priority, o.broker, key)
+	o.Enqueue(index.LowPriority, index.Observed(o.broker, key))
+}
+
+func (o observer) Listed(listing brokerclient.Listing) {
+	for _, key := range append(o.census.Update(listing.Objects), listing.Recounted...) {
+		o.Recounted(o.broker, key)
+	}
+	for _, key := range listing.Differing {
+		o.changed(index.LowPriority, key)
+	}
+}
 
 // Marks reads them from the cache, and sorts them so that the same resources give the same list.
 func (o observer) Marks(ctx context.Context) (set string, marks []brokerclient.Mark, err error) {

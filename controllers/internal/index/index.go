@@ -30,6 +30,11 @@ func Object(broker types.NamespacedName, key brokerclient.Key) string {
 	return broker.String() + " " + key.Group().String()
 }
 
+// Observed is the key of everything whose status tells of an object that it neither stands for nor needs.
+func Observed(broker types.NamespacedName, key brokerclient.Key) string {
+	return "Observed " + Object(broker, key)
+}
+
 // Export is the key of everything that imports an exchange.
 func Export(broker types.NamespacedName, exchange brokerclient.Key) string {
 	return "Export " + Object(broker, exchange)

@@ -39,6 +39,8 @@ type Kind[R v1beta1.Resource] struct {
 	Dependents func(broker types.NamespacedName, resource R) []string
 	// Observe copies into the status what the broker shows of the object.
 	Observe func(context.Context, *Reconciliation[R], brokerclient.Object) error
+	// Observes gives the other objects that Observe has looked at, from what it has put into the status.
+	Observes func(R) []brokerclient.Key
 	// ObservedBy gives, for a changed object of another kind, this kind's object whose Observe looks at it, if any.
 	ObservedBy func(changed brokerclient.Key) (brokerclient.Key, bool)
 	// MayUpdate reports whether the resource may change an object that it has neither made nor adopted.
@@ -99,6 +101,11 @@ func (k *Kind[R]) indexKeys(broker types.NamespacedName, resource R) []string {
 	keys := []string{index.OnBroker(broker), index.Namespace(resource.GetNamespace())}
 	if k.References != nil {
 		keys = append(keys, k.References(resource)...)
+	}
+	if k.Observes != nil {
+		for _, key := range k.Observes(resource) {
+			keys = append(keys, index.Observed(broker, key))
+		}
 	}
 	for _, key := range k.objectKeys(broker, resource) {
 		keys = append(keys, index.ObjectAndDependencies(broker, key)...)

@@ -43,6 +43,8 @@ type Reconciliation[R v1beta1.Resource] struct {
 	AfterApply func(context.Context) error
 	// Warnings are added to the message for Ready.
 	Warnings []string
+	// Trouble is for Observe to say what keeps an object that is as specified from doing its job.
+	Trouble Trouble
 	// Events are normal Events, from reason to note, that are recorded once the status that goes with them is written.
 	Events map[string]string
 
@@ -58,6 +60,9 @@ type Reconciliation[R v1beta1.Resource] struct {
 	// invalidSelector is set when the namespace's access cannot be decided. The reconciliation is then read-only.
 	invalidSelector error
 }
+
+// Trouble is a warning in the message for Ready, and a warning Event when it begins. The zero value is none.
+type Trouble struct{ Reason, Note string }
 
 // Reconcile applies or finalizes a resource, and then writes its status once.
 func (c *reconciler[R]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -29,6 +29,9 @@ func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
 	} else if outcome == nil {
 		wanted, _ := r.kind.FromSpec(r.Resource, r.Vhost)
 		misspelt = topology.Warnings(wanted)
+		if r.Trouble.Note != "" {
+			r.Warnings = append(r.Warnings, r.Trouble.Note)
+		}
 		message := strings.Join(slices.Concat([]string{"the broker has it as specified"}, misspelt, r.Warnings), "; warning: ")
 		conditions.Set(&r.status.Status, r.Resource.GetGeneration(), v1beta1.ReasonReady, message)
 	}
@@ -48,6 +51,9 @@ func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
 	news := before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration
 	if news && (conditions.IsStalled(after.Reason) || after.Reason == v1beta1.ReasonDeletionBlocked) {
 		r.Warning(r.Resource, after.Reason, "%s", after.Message)
+	}
+	if strings.Contains(after.Message, r.Trouble.Note) && !strings.Contains(before.Message, r.Trouble.Note) {
+		r.Warning(r.Resource, r.Trouble.Reason, "%s", r.Trouble.Note)
 	}
 	if news && len(misspelt) > 0 {
 		r.Warning(r.Resource, "UnknownArgument", "%s", strings.Join(misspelt, "; "))
@@ -71,7 +77,7 @@ func (r *Reconciliation[R]) statusDelay(before, after metav1.Condition) time.Dur
 		if after.Reason == v1beta1.ReasonBrokerUnreachable || after.Reason == v1beta1.ReasonWaitingForBroker {
 			return r.Delay(ratelimit.OutageReports, r.outage())
 		}
-	case waiting, after.Reason == v1beta1.ReasonDeletionBlocked, r.kind.Observe != nil && before.Message == after.Message:
+	case waiting, after.Reason == v1beta1.ReasonDeletionBlocked, r.kind.Observe != nil && (before.Message == after.Message || after.Reason == v1beta1.ReasonReady):
 		return r.Delay(ratelimit.StatusRefreshes, nil)
 	}
 	return 0

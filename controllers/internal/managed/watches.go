@@ -27,7 +27,7 @@ func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
 		return err
 	}
 	r := &reconciler[R]{Operator: o, kind: k, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()}
-	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged}
+	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged, Enqueuer: enqueuer}
 	o.OnObjectChange(r.objectChanged)
 	if k.ShownAsManaged {
 		b = b.Watches(k.newResource(), r.onMarkChange())

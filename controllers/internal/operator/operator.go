@@ -58,6 +58,8 @@ type KindInfo struct {
 	List client.ObjectList
 	// ShownAsManaged says that a broker's web page shows the kind's objects as managed.
 	ShownAsManaged bool
+	// Enqueuer is that of the kind's controller.
+	Enqueuer *index.Enqueuer
 }
 
 // ObjectListener is told that an object on a broker has changed, and with which priority to reconcile.
@@ -88,6 +90,11 @@ func (o *Operator) ObjectChanged(priority int, broker types.NamespacedName, key 
 	for _, listener := range o.listeners {
 		listener(priority, broker, key)
 	}
+}
+
+// Recounted tells only the resources that stand for an object that its counts have changed.
+func (o *Operator) Recounted(broker types.NamespacedName, key brokerclient.Key) {
+	o.Kinds[key.Kind].Enqueuer.Enqueue(index.LowPriority, index.Object(broker, key))
 }
 
 // Lock lets one reconciliation at a time decide about these objects. Everyone takes them in the same order.

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/controllers/internal/conditions"
 	"github.com/warrenmq/warren/controllers/internal/credentials"
 	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/topology"
 )
 
 // Connection is how the resources of one Broker reach it. It is never changed, only replaced.
@@ -23,6 +24,8 @@ type Connection struct {
 	// Address is where the broker's own clients find it.
 	Address credentials.Address
 	Slots   *Slots
+	// Census has what the policies came to in the session's last listing.
+	Census *topology.Census
 }
 
 // Health is that of the session, or the zero Health without one.

@@ -35,6 +35,8 @@ func TestDevAppliesEachSave(t *testing.T) {
 	b.warren("route", "x", "new.one", "--expect", "").exits(0)
 	out.after(t, edit("Exchange x name: x2, type: topic", "Queue q arguments: {x-max-length: 9}", "Binding b source: x2, destination: q, routingKey: new.*"), `"removed":2,"waiting":[]`)
 
+	out.after(t, edit("Exchange x name: x2, type: topic", "Queue q maxLength: 9, retry: {delay: 1s}", "Binding b source: x2, destination: q, routingKey: new.*"), `"changed":1,"created":0`)
+
 	out.after(t, edit("Exchange x type: topik"), `"event":"refused"`)
 	b.warren("route", "x2", "new.one", "--expect", "q").exits(0)
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -17,7 +18,7 @@ func TestImportDefinitions(t *testing.T) {
 	                 {"vhost": "/", "component": "shovel", "name": "away", "value": {"dest-uri": "amqp://u:c2VjcmV0@h"}}],
 	  "policies": [{"vhost": "Shop", "name": "ha", "pattern": "", "apply-to": "queues", "priority": 1, "definition": {"ha-mode": "all", "max-length": 10}}],
 	  "exchanges": [{"name": "orders", "vhost": "Shop", "type": "headers", "durable": false, "arguments": {}},
-	                {"name": "later", "vhost": "/", "type": "x-delayed-message", "durable": true}],
+	                {"name": "later", "vhost": "/", "type": "x-random", "durable": true}],
 	  "queues": [{"name": "Paid Orders", "vhost": "Shop", "durable": true, "arguments": {"x-queue-type": "quorum"}},
 	             {"name": "log", "vhost": "/", "durable": true, "arguments": {"x-queue-type": "stream"}}],
 	  "bindings": [{"source": "orders", "vhost": "Shop", "destination": "Paid Orders", "destination_type": "queue", "routing_key": "no", "arguments": {"id": 9007199254740993}},
@@ -111,6 +112,49 @@ spec:
 `)
 }
 
+func TestImportWritesFieldsWhereTheySayTheSame(t *testing.T) {
+	const retry = `"x-delayed-retry-type": "all", "x-delayed-retry-min": 1500, "x-delayed-retry-backoff": "exponential"`
+	for args, want := range map[string]string{
+		`"x-message-ttl": 0, "x-expires": 5400000, "x-max-length": 0, "x-max-length-bytes": 1073741824`: `"expires":"1h30m","maxBytes":"1Gi","maxLength":0,"messageTTL":"0s"`,
+		`"x-max-length-bytes": 1000001, "x-overflow": "reject-publish", "x-max-priority": 5`:            `"maxBytes":"1000001","maxPriority":5,"overflow":"reject-publish"`,
+		`"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "failed"`:                           `"deadLetter":{"queue":"failed"}`,
+		`"x-dead-letter-exchange": "x", "x-dead-letter-routing-key": ""`:                                `"deadLetter":{"exchange":"x","routingKey":""}`,
+		retry + `, "x-delivery-limit": 7, "x-deduplication-window": 600000`:                             `"deduplication":{"window":"10m"},"retry":{"attempts":8,"delay":"1.5s"}`,
+		// No field says just these, or not on RabbitMQ.
+		`"x-dead-letter-exchange": "", "x-max-priority": 0, "x-single-active-consumer": false`: "",
+		`"x-consumer-timeout": 60000, "x-message-deduplication": true, "x-cache-ttl": 5`:       "",
+		`"x-delayed-retry-type": "all", "x-delayed-retry-min": 1500`:                           "",
+		retry + `, "x-delivery-limit": -1`:                                                     "",
+	} {
+		if want == "" {
+			want = `"arguments":{` + args + "}"
+		}
+		var got struct{ Items []struct{ Spec any } }
+		var expected any
+		must(t, json.Unmarshal([]byte(`{"vhost":"/",`+want+"}"), &expected))
+		pipe(t, `{"queues": [{"name": "q", "durable": true, "arguments": {`+args+`}}]}`, "import", "-", "-o", "json", "--strict").exits(0).decode(&got)
+		if !reflect.DeepEqual(got.Items[0].Spec, expected) {
+			t.Errorf("%s: got %v, want %v", args, got.Items[0].Spec, expected)
+		}
+	}
+}
+
+func TestImportTakesWhatThePluginsMade(t *testing.T) {
+	const export = `{"exchanges": [{"name": "later", "type": "x-delayed-message", "arguments": {"x-delayed-type": "headers"}},
+	                {"name": "once", "type": "x-message-deduplication", "arguments": {"x-cache-size": 100, "x-cache-persistence": "disk"}}],
+	  "policies": [{"name": "p", "pattern": "q", "definition": {"consumer-timeout": 60000, "delayed-retry-type": "failed", "delayed-retry-min": 5, "x-message-deduplication": true}}],
+	  "queues": [{"name": "q"}],
+	  "bindings": [{"source": "later", "destination": "q", "routing_key": "k", "arguments": {"a": 1}}, {"source": "once", "destination": "q", "routing_key": "k"}]}`
+	imported := pipe(t, export, "import", "-", "--strict").exits(0, "delayed-retry-type: failed", "Wrote 6 manifests; left out 0").stdout
+	pipe(t, imported, "graph", "-f", "-").exits(0).prints(`
+exchange later (x-delayed-message, as headers)
+└─ {"a":1} ─▶ queue q
+
+exchange once (x-message-deduplication, as fanout)
+└─▶ queue q
+`)
+}
+
 func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 	theirs := func(lines ...string) string {
 		return strings.ReplaceAll(resources(lines...), "warrenmq.io", "rabbitmq.com")
@@ -194,11 +238,11 @@ func TestAnyNamesImportAsValidResourcesWithTheSameTopology(t *testing.T) {
 }
 
 func TestRouteOnDefinitionsWithWhatWarrenLacks(t *testing.T) {
-	const export = `{"exchanges": [{"name": "x", "type": "direct"}, {"name": "later", "type": "x-delayed-message"}],
+	const export = `{"exchanges": [{"name": "x", "type": "direct"}, {"name": "later", "type": "x-random"}],
 	  "policies": [{"name": "p", "pattern": "^x$", "definition": {"federation-upstream": "u", "alternate-exchange": "amq.fanout"}}],
 	  "queues": [{"name": "log", "type": "stream"}, {"name": "amq.gen-1"}],
 	  "bindings": [{"source": "amq.fanout", "destination": "log"}, {"source": "amq.fanout", "destination": "amq.gen-1"},
 	               {"source": "amq.fanout", "destination": "later", "destination_type": "exchange"}]}`
 	pipe(t, export, "route", "-f", "-", "x", "k", "--expect", "log,amq.gen-1").exits(0, `to exchange "later"`, "is left out")
-	pipe(t, export, "route", "-f", "-", "later", "k").exits(2, "of type x-delayed-message")
+	pipe(t, export, "route", "-f", "-", "later", "k").exits(2, "of type x-random")
 }

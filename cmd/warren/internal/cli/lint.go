@@ -28,7 +28,8 @@ func newLint() *cobra.Command {
 		Short: "Find what would be refused, or would lose messages",
 		Long: `Find, with file and line, what the API server, the operator or the broker would refuse, and what
 they would accept but nobody can have meant: bindings to nothing, exchanges that lead nowhere,
-wildcards that are not wildcards, missing dead-letter targets, dead-letter loops and misspelt arguments.
+wildcards that are not wildcards, missing dead-letter targets, dead-letter loops, misspelt arguments,
+settings that do nothing, and policies that pass over a queue because of its type.
 
 With no files it checks the resources in the cluster, or the topology of the broker at --url.
 

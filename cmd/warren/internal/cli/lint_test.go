@@ -45,11 +45,32 @@ func TestLintFindings(t *testing.T) {
 		{"a missing dead-letter exchange", []string{"Queue q arguments: {" + toDLX + "}"}, "1 error dead-letter-target", `exchange "dlx"`},
 		{"one that a policy names", []string{"Queue q", "Policy p pattern: q, definition: {dead-letter-exchange: dlx}"}, "1 error dead-letter-target", "a policy sets"},
 		{"one without bindings", []string{"Queue q arguments: {" + toDLX + "}", "Exchange dlx"}, "1 error dead-letter-target, 3 warning dead-end", ""},
-		{"a dead-letter key that names no queue", []string{"Queue q arguments: {" + byName + "dead}"}, "1 error dead-letter-target", `key "dead"`},
+		{"a dead-letter key that names no queue", []string{"Queue q arguments: {" + byName + "dead}"}, "1 error dead-letter-target", `queue "dead"`},
 		{"dead letters whose own key is not bound", []string{"Queue q arguments: {" + toDLX + "}", "Exchange dlx", "Queue dead", "Binding b source: dlx, destination: dead, routingKey: dead"}, "1 warning dead-letter-target", "keep their key"},
 		{"a loop of expiries", []string{"Queue a arguments: {x-message-ttl: 9, " + byName + "b}", "Queue b arguments: {x-max-length: 9, " + byName + "a}"}, "1 error dead-letter-loop", "a → b → a"},
 		{"a loop through the queue's own exchange", []string{"Exchange dlx type: topic", "Queue q arguments: {" + toDLX + "}", `Binding b source: dlx, destination: q, routingKey: "a.*"`}, "3 warning dead-letter-loop", "q → q"},
 		{"a policy that covers the dead-letter queue", []string{"Queue q", "Queue dead", "Binding b source: amq.fanout, destination: dead", `Policy p pattern: ".*", applyTo: queues, definition: {message-ttl: 9, dead-letter-exchange: amq.fanout}`}, "3 error dead-letter-loop", "dead → dead"},
+		{"a field's mistake", []string{"Queue q retry: {delay: 1m, maxDelay: 1s}"}, "1 error invalid", "at least as long"},
+		{"milliseconds in a field", []string{"Queue q retry: {delay: 1000}"}, "1 error invalid", "with its unit"},
+		{"one thing both ways", []string{"Queue q maxLength: 1, arguments: {x-max-length: 1}"}, "1 error refused", "maxLength and the argument x-max-length"},
+		{"a field that the vhost's type lacks", []string{"Vhost v defaultQueueType: quorum", "Queue q vhost: v, maxPriority: 5"}, "3 error refused", "maxPriority (x-max-priority) is only"},
+		{"a field and its argument are one spec", []string{"Queue a name: q, maxBytes: 1.5Ki", "Queue b name: q, arguments: {x-max-length-bytes: 1536}"}, "", ""},
+		{"a missing deadLetter.queue", []string{"Queue q deadLetter: {queue: dead}", "Exchange dead", "Binding b source: dead, destination: q"}, "1 error dead-letter-target", "there is an exchange"},
+		{"a queue that is its own deadLetter", []string{"Queue q deadLetter: {queue: q}"}, "1 warning dead-letter-loop", "q → q"},
+		{"attempts that end parked", []string{"Queue q retry: {attempts: 3}", "Queue r type: quorum"}, "", ""},
+		{"attempts that end in nothing", []string{"Queue q type: quorum, arguments: {x-delivery-limit: 2}"}, "1 warning dead-letter-target", "dropped after delivery 3"},
+		{"a wait without a retry type", []string{"Queue q arguments: {x-delayed-retry-min: 5}"}, "1 warning no-effect", "without x-delayed-retry-type"},
+		{"a wait whose type a policy gives", []string{"Queue q arguments: {x-delayed-retry-max: 9}", "Policy p pattern: q, definition: {delayed-retry-type: all, delayed-retry-min: 5}"}, "", ""},
+		{"a policy's wait without a type", []string{"Queue q", "Policy p pattern: q, definition: {delayed-retry-min: 5}"}, "3 warning no-effect", "without delayed-retry-type"},
+		{"a policy's wait whose type a queue gives", []string{"Queue q retry: {delay: 1s}", "Policy p pattern: q, definition: {delayed-retry-max: 5000}"}, "", ""},
+		{"a wait before no attempt", []string{"Queue q retry: {attempts: 1, delay: 1s, maxDelay: 2s}"}, "1 warning no-effect", "retry.delay does nothing"},
+		{"a TTL that ends before the first retry", []string{"Queue q messageTTL: 30s, retry: {delay: 1m}"}, "1 warning no-effect", "after 30s, and its first retry comes after 1m,"},
+		{"a cache without deduplication", []string{"Queue q arguments: {x-cache-ttl: 5}"}, "1 warning no-effect", "without x-message-deduplication"},
+		{"a policy for another type", []string{"Queue a", "Queue b", "Queue c type: quorum, deadLetter: {queue: a}", `Policy p pattern: "^(?!b)", definition: {delivery-limit: 5, max-length: 9}`}, "7 warning passed-over", "1 queue: none of it applies to the classic queues that it matches, because they do not take delivery-limit:"},
+		{"a policy that names its type", []string{"Queue a", "Policy p pattern: a, applyTo: quorum_queues, definition: {delivery-limit: 5}"}, "", ""},
+		{"a delayed exchange without its type", []string{"Exchange x type: x-delayed-message"}, "1 error refused", "needs x-delayed-type"},
+		{"a delayed type on a plain exchange", []string{"Exchange x arguments: {x-delayed-type: topic}", "Queue q", "Binding b source: x, destination: q"}, "1 warning no-effect", "needs type x-delayed-message"},
+		{"a wildcard on a delayed direct exchange", []string{"Exchange x type: x-delayed-message, arguments: {x-delayed-type: direct}", "Queue q", `Binding b source: x, destination: q, routingKey: "a.#"`}, "5 warning wildcard", "type topic"},
 		{"a delayed retry is no loop", []string{"Queue work arguments: {" + byName + "wait}", "Queue wait arguments: {x-message-ttl: 9, " + byName + "work}"}, "", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -99,9 +120,17 @@ items:
       source: amq.topic
       destination: orders
       routingKey: #
+---
+apiVersion: warrenmq.io/v1beta1
+kind: Queue
+metadata: {name: mail}
+spec:
+  retry: {attempts: 3}
+  deadLetter:
+    queue: failed
 `)
 	save(t, dir, ".git/broken.yaml", "{")
-	warren(t, "lint", dir).exits(1, file+":10: error: Queue/orders: x-overflow", file+":21: error: Binding/all: YAML takes # for a comment", "2 resources: 2 errors")
+	warren(t, "lint", dir).exits(1, file+":10: error: Queue/orders: x-overflow", file+":21: error: Binding/all: YAML takes # for a comment", file+":29: error: Queue/mail: its dead letters", "3 resources: 3 errors")
 }
 
 func TestLintFailsOnWarningsOnlyIfStrict(t *testing.T) {

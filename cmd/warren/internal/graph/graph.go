@@ -29,6 +29,8 @@ type Node struct {
 	Kind brokerclient.Kind `json:"kind"`
 	Name string            `json:"name"`
 	Type string            `json:"type,omitempty"`
+	// RoutesAs is the type by whose rules an exchange routes, if that is not its own.
+	RoutesAs string `json:"routes_as,omitempty"`
 	// Vhost is set for the far end of an import. Nothing that lies behind that is in the graph.
 	Vhost string `json:"vhost,omitempty"`
 	// Missing marks one that an edge names but that does not exist.
@@ -135,6 +137,9 @@ func (b *builder) node(key brokerclient.Key) *Node {
 	b.nodes[key], b.Nodes = n, append(b.Nodes, n)
 	if key.Kind == brokerclient.KindExchange {
 		n.Type = b.plan.ExchangeType(key.Vhost, key.Name)
+		if routesAs := b.plan.RoutesAs(key.Vhost, key.Name); routesAs != n.Type {
+			n.RoutesAs = routesAs
+		}
 	}
 	if elsewhere {
 		n.Vhost = key.Vhost
@@ -189,6 +194,8 @@ func (n *Node) detail() string {
 		return "default"
 	case n.Type == arguments.Classic:
 		return ""
+	case n.RoutesAs != "":
+		return text.Safe(n.Type + ", as " + n.RoutesAs)
 	default:
 		return text.Safe(n.Type)
 	}
@@ -208,7 +215,7 @@ func (e *Edge) label() string {
 	case e.from.Type == "" && len(e.Arguments) > 0:
 		return text.Value(e.Arguments)
 	default:
-		return Condition(e.from.Type, *e.RoutingKey, e.Arguments)
+		return Condition(cmp.Or(e.from.RoutesAs, e.from.Type), *e.RoutingKey, e.Arguments)
 	}
 }
 

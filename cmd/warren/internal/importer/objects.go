@@ -200,7 +200,7 @@ func (im *importer) fill(s spec, object brokerclient.Object) {
 		s.set("type", o.Type, "")
 		s.set("durable", o.Durable, true)
 		s.set("autoDelete", o.AutoDelete, false)
-		s.setTable("arguments", o.Arguments)
+		s.setSettings(o)
 	case brokerclient.Binding:
 		s["source"], s["destination"] = o.Source, o.Destination
 		s.set("destinationType", string(o.DestinationType), string(brokerclient.KindQueue))

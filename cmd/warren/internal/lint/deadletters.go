@@ -10,13 +10,11 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
 	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/brokerclient"
+	"github.com/warrenmq/warren/internal/topology"
 )
 
-const (
-	exchangeField = "spec.arguments." + arguments.DeadLetterExchange
-	// maxShownLoop is how many queues of a loop a finding names.
-	maxShownLoop = 10
-)
+// maxShownLoop is how many queues of a loop a finding names.
+const maxShownLoop = 10
 
 // probe is a message on its way to an exchange. Its headers are JSON, so that it can be a map's key.
 type probe struct {
@@ -29,7 +27,7 @@ type probe struct {
 // sent by the queue's name. A topic pattern is a key that matches itself.
 func (l *linter) arrivals(q brokerclient.Queue) (letters []probe) {
 	for _, b := range l.incoming[q.Key()] {
-		direct := l.ExchangeType(b.Key().Source().Vhost, b.Source) == arguments.Direct
+		direct := l.RoutesAs(b.Key().Source().Vhost, b.Source) == arguments.Direct
 		letters = append(letters, probe{q.Vhost, b.Source, b.RoutingKey, b.Key().Arguments, direct})
 	}
 	if len(letters) == 0 {
@@ -60,37 +58,30 @@ func (l *linter) checkDeadLetterTarget(item plan.Item, q brokerclient.Queue) {
 		return
 	}
 	target := plan.ExchangeKey(q.Vhost, *settings.DeadLetterExchange)
+	exchangeField, keyField := fieldOf(q, arguments.DeadLetterExchange), fieldOf(q, arguments.DeadLetterRoutingKey)
 	report := func(severity plan.Severity, field, format string, args ...any) {
 		if q.Arguments[arguments.DeadLetterExchange] == nil {
 			format += " (a policy sets its dead-letter exchange)"
 		}
-		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+describeUnrouted(q, settings)+": "+format, args...)
+		l.report(item, field, severity, ruleDeadLetterTarget, "its dead letters reach no queue, so "+topology.UnroutedDeadLetters(q, settings, true)+": "+format, args...)
 	}
-	switch missing, targetType := l.missing(target), l.ExchangeType(q.Vhost, target.Name); {
+	switch missing, targetType := l.missing(target), l.RoutesAs(q.Vhost, target.Name); {
 	case missing != "":
 		report(plan.Error, exchangeField, "%s", missing)
 	case !l.Has(target):
+	case target.Name == "" && settings.DeadLetterRoutingKey != nil:
+		if missing := l.missing(plan.QueueKey(q.Vhost, *settings.DeadLetterRoutingKey)); missing != "" {
+			report(plan.Error, keyField, "%s", missing)
+		}
 	case target.Name != "" && !l.leading[target]:
 		report(plan.Error, exchangeField, "no binding leads from exchange %q to a queue", target.Name)
 	case targetType != arguments.Direct && targetType != arguments.Topic:
 	default:
 		if key, lost := l.lostKey(q, settings); lost && settings.DeadLetterRoutingKey != nil {
-			report(plan.Error, "spec.arguments."+arguments.DeadLetterRoutingKey, "exchange %q routes nothing with the key %q", target.Name, key)
+			report(plan.Error, keyField, "exchange %q routes nothing with the key %q", target.Name, key)
 		} else if lost {
 			report(plan.Warning, exchangeField, "they keep their key, and exchange %q routes nothing with the key %q", target.Name, key)
 		}
-	}
-}
-
-// describeUnrouted says what becomes of a queue's dead letters that no other queue takes.
-func describeUnrouted(q brokerclient.Queue, settings arguments.Queue) string {
-	switch {
-	case settings.DeadLetterAtLeastOnce:
-		return "they pile up in it"
-	case q.Durable:
-		return "Warren parks the stored ones in " + arguments.ParkedQueue
-	default:
-		return "they are dropped"
 	}
 }
 
@@ -109,7 +100,7 @@ func (l *linter) lostKey(q brokerclient.Queue, settings arguments.Queue) (key st
 func (l *linter) mayGoFurther(m probe) bool {
 	explanation, _ := l.Model.Explain(broker.Probe{Vhost: m.vhost, Exchange: m.exchange, RoutingKey: m.key})
 	for _, hop := range explanation.Hops {
-		if hop.Type == arguments.Headers || l.exported[plan.ExchangeKey(m.vhost, hop.Exchange)] {
+		if l.RoutesAs(m.vhost, hop.Exchange) == arguments.Headers || l.exported[plan.ExchangeKey(m.vhost, hop.Exchange)] {
 			return true
 		}
 	}
@@ -182,6 +173,8 @@ func (s *loopSearch) reportLoop(vhost string, loop []string) {
 	}
 	circle := strings.Join(append(shown, shown[0]), " → ")
 	item, _ := s.Find(key)
+	q, _ := item.Object.(brokerclient.Queue)
+	exchangeField := fieldOf(q, arguments.DeadLetterExchange)
 	if s.automatic {
 		s.report(item, exchangeField, plan.Error, ruleDeadLetterLoop,
 			"dead letters go round in a circle (%s), so the broker takes out those that expire or overflow: Warren parks the stored ones that no other queue takes", circle)

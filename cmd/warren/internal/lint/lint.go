@@ -25,12 +25,14 @@ const (
 	ruleDeadLetterTarget = "dead-letter-target"
 	ruleDeadLetterLoop   = "dead-letter-loop"
 	ruleMisspelt         = "misspelt"
+	ruleNoEffect         = "no-effect"
+	rulePassedOver       = "passed-over"
 )
 
 // Rules are those that can be ignored. What cannot be applied at all is always reported.
 var Rules = []string{
 	plan.RuleNotAllowed, ruleMissingEnd, ruleMissingVhost, ruleMissingAlternate, ruleDeadEnd, ruleWildcard,
-	ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt,
+	ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt, ruleNoEffect, rulePassedOver,
 }
 
 // Check gives all findings on a set of manifests, in order, but for those of the ignored rules.
@@ -113,10 +115,12 @@ func (l *linter) run() {
 			knownVhosts[o.Name] = true
 		case brokerclient.Exchange:
 			l.checkExchange(item, o)
+			l.checkExchangeArguments(item, o)
 		case brokerclient.Binding:
 			l.checkBinding(item, o)
 		case brokerclient.Queue:
 			l.checkDeadLetterTarget(item, o)
+			l.checkQueueSettings(item, o)
 		}
 		vhost := item.Key().Vhost
 		if _, madeOnDemand := tenancy.NamespaceOf(vhost); !knownVhosts[vhost] && !madeOnDemand && !l.Refused(brokerclient.VhostKey(vhost)) {
@@ -126,6 +130,7 @@ func (l *linter) run() {
 	}
 	l.checkUnresolved()
 	l.checkDeadLetterLoops()
+	l.checkPolicies()
 }
 
 // checkUnresolved passes over the Exchange of a team that has none among the manifests.
@@ -204,10 +209,10 @@ func (l *linter) checkBinding(item plan.Item, b brokerclient.Binding) {
 	const field = "spec.routingKey"
 	words := strings.Split(b.RoutingKey, ".")
 	isWildcard := func(word string) bool { return word == "*" || word == "#" }
-	switch sourceType := l.ExchangeType(ends[0].Vhost, b.Source); {
+	switch sourceType := l.RoutesAs(ends[0].Vhost, b.Source); {
 	case sourceType == arguments.Direct && slices.ContainsFunc(words, isWildcard):
 		l.report(item, field, plan.Warning, ruleWildcard,
-			"%q is a direct exchange, so %q matches only that very key: wildcards need type topic", b.Source, b.RoutingKey)
+			"%q routes as a direct exchange, so %q matches only that very key: wildcards need type topic", b.Source, b.RoutingKey)
 	case sourceType != arguments.Topic:
 	case b.RoutingKey == "" && strings.HasPrefix(item.Document.Written(field), "#"):
 		l.report(item, field, plan.Error, ruleWildcard, "YAML takes # for a comment, so the key is empty: put it in quotes")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
@@ -117,6 +118,13 @@ func (p *Plan) ExchangeType(vhost, name string) string {
 	return p.Model.ExchangeType(vhost, name)
 }
 
+// RoutesAs gives the type by whose rules an exchange routes, or "" if there is no such exchange.
+func (p *Plan) RoutesAs(vhost, name string) string {
+	item, _ := p.Find(ExchangeKey(vhost, name))
+	exchange, _ := item.Object.(brokerclient.Exchange)
+	return arguments.RoutesAs(p.ExchangeType(vhost, name), exchange.Arguments)
+}
+
 func (p *Plan) keep(item Item) {
 	p.objects[item.Key()] = item
 	p.Items = append(p.Items, item)
@@ -191,7 +199,9 @@ func (p *Plan) addExisting(item Item) error {
 func Supported(policy brokerclient.Policy) (_ brokerclient.Policy, dropped []string) {
 	policy.Definition = maps.Clone(policy.Definition)
 	for _, key := range slices.Sorted(maps.Keys(policy.Definition)) {
-		if arguments.ValidatePolicy(arguments.ApplyToAll, map[string]any{key: policy.Definition[key]}) != nil {
+		// A retry type is not valid without a first wait.
+		alone := map[string]any{strings.TrimPrefix(arguments.RetryMin, "x-"): int64(1)}
+		if alone[key] = policy.Definition[key]; arguments.ValidatePolicy(arguments.ApplyToAll, alone) != nil {
 			delete(policy.Definition, key)
 			dropped = append(dropped, key)
 		}

@@ -142,16 +142,18 @@ func (k *kind) validate(resource *unstructured.Unstructured) (violations []Viola
 		errs = append(errs, broken...)
 	}
 	for _, err := range errs {
-		violations = append(violations, Violation{err.Field, describe(err)})
+		violations = append(violations, Violation{err.Field, k.describe(err)})
 	}
 	return violations
 }
 
-func describe(err *field.Error) string {
+func (k *kind) describe(err *field.Error) string {
 	if _, rest, typeDiffers := strings.Cut(err.Detail, " in body must be of type "); typeDiffers {
 		wanted, got, _ := strings.Cut(rest, ": ")
 		text := fmt.Sprintf("%s must be of type %s, not %s", err.Field, wanted, strings.Trim(got, `"`))
-		if wanted == "string" {
+		if k.isDuration(err.Field) {
+			text += ": write a duration with its unit, such as 500ms or 90s"
+		} else if wanted == "string" {
 			text += ": put it in quotes"
 		}
 		return text
@@ -161,6 +163,14 @@ func describe(err *field.Error) string {
 		return reason + "; any other name on the broker goes in spec.name"
 	}
 	return strings.TrimPrefix(err.Error(), "<nil>: ")
+}
+
+func (k *kind) isDuration(path string) bool {
+	s := *k.structural
+	for name := range strings.SplitSeq(path, ".") {
+		s = s.Properties[name]
+	}
+	return s.Type == "string" && slices.ContainsFunc(s.XValidations, func(v apiextensionsv1.ValidationRule) bool { return strings.Contains(v.Rule, "duration(self)") })
 }
 
 func typed(resource *unstructured.Unstructured) (runtime.Object, []Violation, error) {
