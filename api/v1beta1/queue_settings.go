@@ -4,12 +4,12 @@ import "k8s.io/apimachinery/pkg/api/resource"
 
 // Duration is a time span such as 500ms, 90s or 1h30m. It is text, so that no value can keep a list from being decoded.
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration from 1ms to 87600h (ten years) in the units ms, s, m and h, such as 90s or 1h30m"
+// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="a duration must be from 1ms to 87600h (ten years) in the units ms, s, m and h, such as 90s or 1h30m"
 type Duration string
 
 // DurationOrZero is a Duration that may also be 0s.
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self.matches('^(0(ms|s|m|h))+$') || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be 0s, or a duration from 1ms to 87600h (ten years) in the units ms, s, m and h, such as 90s or 1h30m"
+// +kubebuilder:validation:XValidation:rule="self.matches('^(0(ms|s|m|h))+$') || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="messageTTL must be 0s, or from 1ms to 87600h (ten years) in the units ms, s, m and h, such as 90s or 1h30m"
 type DurationOrZero string
 
 // QueueSettings are the common arguments of a queue, as fields.
@@ -30,7 +30,7 @@ type QueueSettings struct {
 	MaxLength *int64 `json:"maxLength,omitempty"`
 
 	// MaxBytes is the most that the bodies of those messages may take, such as 1Gi. It stands for x-max-length-bytes.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1125899906842624 : self.matches('^[0-9]+([.][0-9]+)?([KMGTP]i|[kMGTP]|[eE][0-9][0-9]?)?$') && !quantity(self).isGreaterThan(quantity('1Pi')) && (self == '0' || !quantity(self).isLessThan(quantity('1')))",message="must be a number of bytes from 0 to 1Pi, such as 500M or 1Gi; a small m would mean thousandths"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1125899906842624 : self.matches('^[0-9]+([.][0-9]+)?([KMGTP]i|[kMGTP]|[eE][0-9][0-9]?)?$') && !quantity(self).isGreaterThan(quantity('1Pi')) && (self == '0' || !quantity(self).isLessThan(quantity('1')))",message="maxBytes must be a number of bytes from 0 to 1Pi, such as 500M or 1Gi; a small m would mean thousandths"
 	// +optional
 	MaxBytes *resource.Quantity `json:"maxBytes,omitempty"`
 
@@ -71,7 +71,7 @@ type QueueSettings struct {
 }
 
 // DeadLetter is where a queue sends its dead letters.
-// +kubebuilder:validation:XValidation:rule="has(self.queue) != has(self.exchange)",message="set exactly one of queue and exchange"
+// +kubebuilder:validation:XValidation:rule="has(self.queue) != has(self.exchange)",message="in a deadLetter, set exactly one of queue and exchange"
 // +kubebuilder:validation:XValidation:rule="!has(self.queue) || !has(self.routingKey)",message="a routingKey goes with an exchange, and a queue needs none"
 type DeadLetter struct {
 	// Queue is the name on the broker of a queue in the same vhost. It stands for the default exchange with that name as the routing key.
@@ -90,7 +90,7 @@ type DeadLetter struct {
 }
 
 // Retry is how a queue treats a message that comes back.
-// +kubebuilder:validation:XValidation:rule="has(self.attempts) || has(self.delay)",message="set attempts, delay or both"
+// +kubebuilder:validation:XValidation:rule="has(self.attempts) || has(self.delay)",message="in a retry, set attempts, delay or both"
 // +kubebuilder:validation:XValidation:rule="!has(self.maxDelay) || has(self.delay)",message="maxDelay needs a delay to start from",fieldPath=".maxDelay"
 // +kubebuilder:validation:XValidation:rule="!has(self.maxDelay) || !has(self.delay) || ![self.delay, self.maxDelay].all(d, d.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')) || duration(self.maxDelay) >= duration(self.delay)",message="maxDelay must be at least as long as delay",fieldPath=".maxDelay"
 type Retry struct {

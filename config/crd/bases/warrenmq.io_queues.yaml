@@ -108,7 +108,7 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 1ms to 87600h (ten years) in the
+                - message: a duration must be from 1ms to 87600h (ten years) in the
                     units ms, s, m and h, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     >= duration('1ms') && duration(self) <= duration('87600h')
@@ -149,7 +149,7 @@ spec:
                       rule: size(bytes(self)) <= 255
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of queue and exchange
+                - message: in a deadLetter, set exactly one of queue and exchange
                   rule: has(self.queue) != has(self.exchange)
                 - message: a routingKey goes with an exchange, and a queue needs none
                   rule: '!has(self.queue) || !has(self.routingKey)'
@@ -163,7 +163,7 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration from 1ms to 87600h (ten years) in
+                    - message: a duration must be from 1ms to 87600h (ten years) in
                         the units ms, s, m and h, such as 90s or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1ms') && duration(self) <= duration('87600h')
@@ -201,7 +201,7 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 1ms to 87600h (ten years) in the
+                - message: a duration must be from 1ms to 87600h (ten years) in the
                     units ms, s, m and h, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     >= duration('1ms') && duration(self) <= duration('87600h')
@@ -215,8 +215,8 @@ spec:
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: must be a number of bytes from 0 to 1Pi, such as 500M or
-                    1Gi; a small m would mean thousandths
+                - message: maxBytes must be a number of bytes from 0 to 1Pi, such
+                    as 500M or 1Gi; a small m would mean thousandths
                   rule: 'type(self) == int ? self >= 0 && self <= 1125899906842624
                     : self.matches(''^[0-9]+([.][0-9]+)?([KMGTP]i|[kMGTP]|[eE][0-9][0-9]?)?$'')
                     && !quantity(self).isGreaterThan(quantity(''1Pi'')) && (self ==
@@ -241,7 +241,7 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be 0s, or a duration from 1ms to 87600h (ten years)
+                - message: messageTTL must be 0s, or from 1ms to 87600h (ten years)
                     in the units ms, s, m and h, such as 90s or 1h30m
                   rule: self.matches('^(0(ms|s|m|h))+$') || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
                     && duration(self) >= duration('1ms') && duration(self) <= duration('87600h')
@@ -285,7 +285,7 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration from 1ms to 87600h (ten years) in
+                    - message: a duration must be from 1ms to 87600h (ten years) in
                         the units ms, s, m and h, such as 90s or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1ms') && duration(self) <= duration('87600h')
@@ -295,13 +295,13 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration from 1ms to 87600h (ten years) in
+                    - message: a duration must be from 1ms to 87600h (ten years) in
                         the units ms, s, m and h, such as 90s or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1ms') && duration(self) <= duration('87600h')
                 type: object
                 x-kubernetes-validations:
-                - message: set attempts, delay or both
+                - message: in a retry, set attempts, delay or both
                   rule: has(self.attempts) || has(self.delay)
                 - fieldPath: .maxDelay
                   message: maxDelay needs a delay to start from
