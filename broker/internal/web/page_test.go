@@ -294,7 +294,7 @@ func TestTheKeyboardAloneWillDoAndKeepsItsPlaceInARefresh(t *testing.T) {
 	p.sees(".graph", "other")
 	p.press("/" + kb.Backspace + "jobs") // unlike a real key, this slash is typed even though the page takes it
 	p.lists(".graph .node strong", "(default)", "jobs")
-	for range 7 { // past the route's three fields, its two buttons and the exchange
+	for range 8 { // past the route's four fields, its two buttons and the exchange
 		p.press(kb.Tab)
 	}
 	p.press(kb.Enter)
