@@ -86,10 +86,18 @@ type publisher struct {
 	seen int
 }
 
+// log is the end of the pod's log, or why there is none yet.
+func (p *publisher) log() string {
+	log, err := attempt("", "kubectl", "logs", p.pod, "--namespace", application, "--tail=100")
+	if err != nil {
+		return err.Error()
+	}
+	return log
+}
+
 // confirmed is how many messages its log has shown to be confirmed.
 func (p *publisher) confirmed() int {
-	log, _ := attempt("", "kubectl", "logs", p.pod, "--namespace", application, "--tail=100") // fails until it has started
-	p.seen = max(p.seen, lastNumber(log, "confirmed ")+1)
+	p.seen = max(p.seen, lastNumber(p.log(), "confirmed ")+1)
 	return p.seen
 }
 
@@ -98,7 +106,7 @@ func (p *publisher) awaitProgress(t *testing.T) {
 	before := p.confirmed()
 	poll(t, func() error {
 		if p.confirmed() == before {
-			return fmt.Errorf("nothing is confirmed any more:\n%s", kubectl(t, "logs", p.pod, "--namespace", application, "--tail=20"))
+			return fmt.Errorf("nothing is confirmed any more:\n%s", p.log())
 		}
 		return nil
 	})
