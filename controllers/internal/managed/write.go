@@ -40,7 +40,7 @@ func (r *Reconciliation[R]) act(ctx context.Context, decision topology.Decision,
 	case drifted:
 		r.Warning(r.Resource, "Repaired", "repaired %s: %s", key, decision.Reason)
 	case found != nil:
-		r.Event(r.Resource, "Updated", "changed %s in place: %s", key, decision.Reason)
+		r.Event(r.Resource, "Updated", "changed %s in place, on finding that %s", key, decision.Reason)
 	case old != nil && !applied:
 		r.Event(r.Resource, "Updated", "made %s in the place of %s", key, old.Key())
 	default:
