@@ -1,6 +1,7 @@
 package protocols
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -62,6 +63,20 @@ func TestAnAMQP10LinkOutlivesATimeout(t *testing.T) {
 		testenv.Must(t, err)
 		equal(t, "first-acquirer", m.Header.FirstAcquirer, first)
 	}
+}
+
+func TestAConsumersOwnTimeoutIsCheckedAndLeavesItsQueueAsItIs(t *testing.T) {
+	n := start(t)
+	n.bindQueue("q", "", nil)
+	ctx, session := n.amqp10Session()
+	_, err := session.NewReceiver(ctx, "/queues/q", &amqp1.ReceiverOptions{Properties: map[string]any{"rabbitmq:consumer-timeout": "5m"}})
+	if err == nil || !strings.Contains(err.Error(), "consumer-timeout") {
+		t.Errorf("a timeout that is no number gives %v", err)
+	}
+	c := n.stomp("stomp")
+	c.fill("/queue/q", "m")
+	c.do("SUBSCRIBE", "", "id:s", "destination:/queue/q", "ack:client-individual", "x-consumer-timeout:20")
+	c.receives("m m")
 }
 
 func TestSTOMPDelaysRetriesAndDeduplicatesByHeaders(t *testing.T) {

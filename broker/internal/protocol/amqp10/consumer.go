@@ -40,8 +40,11 @@ func (s *session) attachConsumer(a *attachFrame) error {
 	if priority, given := integer(a.properties.Get("rabbitmq:priority")); given {
 		sub.Arguments = sub.Arguments.Append("x-priority", message.Int(priority))
 	}
-	if timeout, given := integer(a.properties.Get("rabbitmq:consumer-timeout")); given {
-		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Int(timeout))
+	timeout := a.properties.Get("rabbitmq:consumer-timeout")
+	if n, isNumber := integer(timeout); isNumber {
+		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Int(n))
+	} else if timeout.Kind() != codec.Null { // the engine takes digits, and refuses the rest
+		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Text(timeout.Text()))
 	}
 	t, err := readTerminus(a.source, codec.Source)
 	if err == nil {

@@ -87,11 +87,15 @@ func argumentsOf(f *frame, names ...string) (arguments message.Table) {
 
 // queueOf gives the queue that a frame declares. A shared one is durable unless the frame says otherwise.
 func queueOf(f *frame, name string, shared bool) catalog.Queue {
+	arguments := argumentsOf(f, queueArguments...)
+	if string(f.command) == "SUBSCRIBE" {
+		arguments = arguments.Without("x-consumer-timeout") // there it is the consumer's own
+	}
 	return catalog.Queue{
 		Name:       name,
 		Durable:    f.flag("durable", shared || f.flag("persistent", false)),
 		AutoDelete: f.flag("auto-delete", !shared),
 		Exclusive:  f.flag("exclusive", false),
-		Arguments:  argumentsOf(f, queueArguments...),
+		Arguments:  arguments,
 	}
 }
