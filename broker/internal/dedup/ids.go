@@ -15,6 +15,8 @@ const (
 	restorePageBytes = 1 << 20
 	// queuedBytes is about what an id takes while its message is queued.
 	queuedBytes = 64
+	// tagSpread is queue.MaxTag by the golden ratio, whose multiples lie far apart.
+	tagSpread = 663_608_941
 )
 
 // IDs is what one queue or exchange remembers.
@@ -88,7 +90,7 @@ func (s *IDs) Add(b *queue.Batch, id ID, transient bool, ttl int64) (tag uint32)
 		placement := []store.Placement{{SubQueue: s.subQueue(b, queuedSubQueue), Transient: transient}}
 		b.Store(&message.Message{Body: id[:]}, placement)
 		s.noteQueued(id, placement[0].Seq)
-		return tagOf(placement[0].Seq)
+		return s.tagOf(placement[0].Seq)
 	}
 	at := b.Now
 	if ttl > 0 {
@@ -170,7 +172,10 @@ func (s *IDs) Clear(b *queue.Batch) {
 }
 
 // tagOf folds a sequence number into the room that an entry has. It is never zero.
-func tagOf(seq uint64) uint32 { return uint32((seq-1)%queue.MaxTag) + 1 }
+func (s *IDs) tagOf(seq uint64) uint32 { return uint32((s.firstTag()+seq-1)%queue.MaxTag) + 1 }
+
+// firstTag is elsewhere after each Clear, since the messages from before that still have their tags.
+func (s *IDs) firstTag() uint64 { return s.stored.ID() * tagSpread % queue.MaxTag }
 
 func (s *IDs) noteQueued(id ID, seq uint64) {
 	if s.queued == nil {
@@ -192,7 +197,7 @@ func (s *IDs) Remove(b *queue.Batch, tag uint32, transient bool) {
 		return
 	}
 	sub := s.stored.SubQueue(queuedSubQueue)
-	for seq := uint64(tag); seq < sub.Next(); seq += queue.MaxTag {
+	for seq := (uint64(tag)-1+queue.MaxTag-s.firstTag())%queue.MaxTag + 1; seq < sub.Next(); seq += queue.MaxTag {
 		if sub.Has(seq) {
 			b.Tx().Remove(sub, seq, seq+1, store.TotalsOf(idBytes, transient))
 			break

@@ -133,6 +133,7 @@ func (q *liveQueue) retryDeadLetters() {
 		q.wakeBy(q.deadLettersDue)
 		return
 	case !v.engine.store.HasRoomToMove():
+		q.requeuePendingRetries()
 		q.retryLater()
 		return
 	}
@@ -151,7 +152,7 @@ func (q *liveQueue) retryDeadLetters() {
 	}
 	switch {
 	case q.PendingDeadLetters() == 0:
-		q.neededLocks = nil
+		q.neededLocks, q.pendingRetriesDue = nil, 0
 	case passed && v.QuotaUsed():
 		q.schedule()
 	default:

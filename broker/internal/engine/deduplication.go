@@ -140,11 +140,11 @@ func (m *idMemory) isDuplicate(id dedup.ID, transient bool) bool {
 	return known
 }
 
-// hasRoom lets each take three quarters of what the others leave, so that none can take it all.
+// hasRoom lets each take three quarters of what the others leave, and each vhost seven eighths, so that none can take it all.
 func (m *idMemory) hasRoom() bool {
 	v := m.vhost
 	free := v.engine.config.IDBytes - v.engine.idBytes.Load()
-	if !m.IsFull() && free > 0 && m.counted < max(3*free, minIDBytes) {
+	if !m.IsFull() && free > 0 && m.counted < max(3*free, minIDBytes) && v.idBytes < max(7*free, minIDBytes) {
 		return true
 	}
 	if v.Now-m.warnedAt >= idWarningInterval {

@@ -76,3 +76,51 @@ func TestAQueueWithNoRoomForMoreIDsRefusesNewOnesAndLeavesRoomForOthers(t *testi
 		t.Errorf("%d bytes are left after the delete", r.engine.Totals().IDBytes)
 	}
 }
+
+func TestAVhostWithManyQueuesLeavesRoomForTheIDsOfOthers(t *testing.T) {
+	r := startRig(t, func(c *Config) { c.IDBytes = 400 << 10 })
+	for i := range 10 {
+		name := strconv.Itoa(i)
+		r.declare(t, name, deduplicating)
+		for id, outcome := 0, Queued; outcome == Queued; id++ {
+			outcome, _ = r.publishID(t, name, strconv.Itoa(id), message.Transient)
+		}
+	}
+	other := r.in(t, "other")
+	other.declare(t, "q", deduplicating)
+	if outcome, _ := other.publishID(t, "q", "a", message.Transient); outcome != Queued {
+		t.Errorf("the other vhost gets %v", outcome)
+	}
+}
+
+func TestAQueueAtItsLimitDropsNothingThatAConsumerHasRoomFor(t *testing.T) {
+	for _, kind := range []string{arguments.Classic, arguments.Quorum} {
+		r := startRig(t)
+		r.declare(t, "q", fields{arguments.QueueType: kind, arguments.DeduplicationWindow: 3_600_000, arguments.MaxLength: 2})
+		must(t, r.session.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
+		fill(t, r.session, "", "q", message.Persistent, 10, 4)
+		if r.awaitReady(t, "q", 0); r.queue("q").Unacked != 10 {
+			t.Errorf("a %s queue has delivered %d", kind, r.queue("q").Unacked)
+		}
+	}
+}
+
+func TestAMessageFromBeforeAnEditTakesNoOtherIDWithIt(t *testing.T) {
+	r, whileQueued := startRig(t), fields{arguments.MessageDeduplication: true}
+	publish := func(id string) {
+		var properties message.Properties
+		properties.SetHeaders(message.Table{}.Append(arguments.DeduplicationHeader, message.Text(id)))
+		_, _, err := r.session.Publish([]Publication{{Message: message.Message{RoutingKey: []byte("q"), Properties: properties.Encode()}}})
+		must(t, err)
+	}
+	r.declare(t, "q", whileQueued)
+	publish("old")
+	must(t, r.connection.EditQueue("q", nil))
+	must(t, r.connection.EditQueue("q", tableOf(t, whileQueued)))
+	publish("new")
+	_, err := r.session.Get("q", true, func(*Delivery, int64) {})
+	must(t, err)
+	if publish("new"); r.queue("q").Ready != 1 {
+		t.Error("the second copy is queued")
+	}
+}

@@ -124,7 +124,7 @@ func (v vhostCheck) checkAccess(d *VhostDefinitions) {
 		v.reportIn(cmp.Or(v.checkUser(p.User), p.Validate()), "topic permission of", p.User)
 	}
 	for _, p := range d.Policies {
-		v.reportIn(cmp.Or(p.Validate(), v.engine.checkPattern(p)), "policy", p.Name)
+		v.reportIn(cmp.Or(p.Validate(), v.engine.checkPattern(p), v.engine.checkPolicyFormat(p)), "policy", p.Name)
 	}
 }
 
@@ -160,7 +160,7 @@ func (v vhostCheck) checkExchange(spec catalog.Exchange) error {
 }
 
 func (v vhostCheck) checkQueue(spec catalog.Queue) error {
-	spec, _, invalidSpec := spec.Complete(v.added.spec.DefaultQueueType)
+	spec, settings, invalidSpec := spec.Complete(v.added.spec.DefaultQueueType)
 	if node := v.queue(spec.Name); node != nil {
 		return cmp.Or(invalidSpec, node.Value.checkEquivalent(nil, spec))
 	}
@@ -168,7 +168,7 @@ func (v vhostCheck) checkQueue(spec catalog.Queue) error {
 	if strings.HasPrefix(spec.Name, reservedPrefix) && !strings.HasPrefix(spec.Name, generatedQueuePrefix) {
 		return refuse(AccessRefused, "the prefix %s is reserved", reservedPrefix)
 	}
-	return cmp.Or(invalidSpec, catalog.CheckRequiredName("queue name", spec.Name))
+	return cmp.Or(invalidSpec, catalog.CheckRequiredName("queue name", spec.Name), v.engine.checkQueueFormat(settings))
 }
 
 var errNoSource = refuse(NotFound, "there is no such source")

@@ -22,6 +22,10 @@ func (e *Engine) checkQueueFormat(settings arguments.Queue) error {
 	return e.needFormat(delayFormat, "a queue with retries or deduplication")
 }
 
+func (e *Engine) checkPolicyFormat(p catalog.Policy) error {
+	return e.checkQueueFormat(arguments.EffectiveQueue(nil, p.Definition.Map(), ""))
+}
+
 func (e *Engine) checkExchangeFormat(spec catalog.Exchange) error {
 	if spec.Type != arguments.Delayed && spec.Type != arguments.Deduplicating {
 		return nil
@@ -81,37 +85,50 @@ func (q *liveQueue) wakeForDelayed() {
 	}
 }
 
-// releaseDue makes the delayed messages ready whose time has come. Only the worker does this, which serves the queues in turn.
-func (q *liveQueue) releaseDue() {
+// releaseDue makes the delayed messages ready whose time has come. The worker does this, and serves the queues in turn.
+// forGet says that a get does it instead, which has found no other message.
+func (q *liveQueue) releaseDue(forGet bool) {
 	v := q.vhost
 	var twins []queue.Twin
 	for q.lacksRoomToRelease = false; v.HasPassed(q.DelayedWorkAt()) && !v.QuotaUsed(); {
+		hasRoom := v.engine.store.HasRoomToMove()
+		if !hasRoom && v.HasPassed(q.NextDue()) && !q.mayLend(forGet) {
+			q.lacksRoomToRelease = true
+			q.retryLater()
+			return
+		}
 		first, step := q.FirstDelayed(v.Now)
 		if step == queue.PreparedShared {
 			break
-		} else if step == queue.Unreadable || step == queue.Found && !q.hasRoomToRelease() {
-			q.lacksRoomToRelease = step == queue.Found
+		} else if step == queue.Unreadable {
 			q.retryLater()
 			return
-		} else if step == queue.Found {
+		} else if step == queue.Found && hasRoom {
 			twins = q.Twins(first, twins[:0])
 			v.releaseTwins(twins)
+		} else if step == queue.Found {
+			q.Lend(&first, new(releasedArrival(&first)))
+			q.markDirty()
+			q.dispatchOne()
 		}
 	}
 	q.wakeForDelayed()
 }
 
-// hasRoomToRelease is false on a full disk, unless a consumer waits: otherwise a queue of delayed messages could never drain.
-func (q *liveQueue) hasRoomToRelease() bool {
-	s := q.vhost.engine.store
-	return s.HasRoomToMove() || q.Depth.Ready == 0 && q.readyRoundRobin() != nil
+// mayLend needs a client that waits, since a lent message takes memory. Without lending, a disk full of delayed messages could never drain.
+func (q *liveQueue) mayLend(forGet bool) bool {
+	return q.MayLend() && (forGet || q.readyRoundRobin() != nil)
+}
+
+func releasedArrival(d *queue.Scanned) queue.Arrival {
+	m := d.Original()
+	properties := m.Decoded()
+	return queue.Arrival{Attributes: confirmedAttributesOf(&properties), Message: m}
 }
 
 // releaseTwins makes a delayed message ready in each of the queues that have it, and stores it once for all of them.
 func (v *vhost) releaseTwins(twins []queue.Twin) {
-	m := twins[0].Original()
-	properties := m.Decoded()
-	a := queue.Arrival{Attributes: confirmedAttributesOf(&properties), Message: m}
+	a := releasedArrival(&twins[0].Scanned)
 	v.BeginMessage()
 	for i := range twins {
 		q := twins[i].Owner.(*liveQueue)
@@ -120,13 +137,13 @@ func (v *vhost) releaseTwins(twins []queue.Twin) {
 			q.wakeForDelayed()
 		}
 	}
-	v.EndMessage(m)
+	v.EndMessage(a.Message)
 	v.Work += len(twins) * queue.MessageWork
 }
 
 // dispatchDelayed is the part of dispatch for a queue with delayed messages.
 func (q *liveQueue) dispatchDelayed() {
-	if q.dropDelayedOverLimit(); q.lacksRoomToRelease && q.hasRoomToRelease() {
+	if q.dropDelayedOverLimit(); q.lacksRoomToRelease && q.mayLend(false) {
 		q.schedule()
 	}
 }

@@ -44,7 +44,8 @@ func (q *liveQueue) dispatchOne() (more bool) {
 	overflows := q.Overflows()
 	var consumers *roundRobin
 	// A queue over its limit drops first or delivers first, as its type says. On a full disk only a delivery makes room.
-	if !overflows || q.Type.DeliversBeforeDropping || !q.vhost.engine.store.HasRoomToMove() {
+	// One that deduplicates has held its messages back, and must not lose them for that.
+	if !overflows || q.Type.DeliversBeforeDropping || q.memory != nil || !q.vhost.engine.store.HasRoomToMove() {
 		consumers = q.readyRoundRobin()
 	}
 	switch {
@@ -55,7 +56,7 @@ func (q *liveQueue) dispatchOne() (more bool) {
 		return false
 	case front.Peek() == nil:
 		front.PageIn()
-	case consumers != nil && !q.waitsForCommit(front) && q.deliverFront(front, consumers):
+	case consumers != nil && (overflows || !q.waitsForCommit(front)) && q.deliverFront(front, consumers):
 	case overflows:
 		return q.discardFront(front, queue.MaxLength, false)
 	default:
@@ -265,7 +266,9 @@ func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
 }
 
 func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Delivery, int64)) (found bool, err error) {
-	q.markUsed()
+	if q.markUsed(); q.Depth.Ready == 0 && q.vhost.HasPassed(q.NextDue()) {
+		q.releaseDue(true)
+	}
 	counter := stats.Got
 	if noAck {
 		counter = stats.GotNoAck

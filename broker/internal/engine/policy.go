@@ -219,7 +219,7 @@ func (e *Engine) PutPolicy(by string, p catalog.Policy) (created bool, err error
 	if err := cmp.Or(p.Validate(), e.checkPattern(p)); err != nil {
 		return false, invalid(err)
 	}
-	if err := e.checkQueueFormat(arguments.EffectiveQueue(nil, p.Definition.Map(), "")); err != nil {
+	if err := e.checkPolicyFormat(p); err != nil {
 		return false, err
 	}
 	err = e.run(p.Vhost, func(v *vhost) error {

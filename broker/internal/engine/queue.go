@@ -38,6 +38,8 @@ type liveQueue struct {
 	importsDropped int64
 
 	deadLettersDue int64 // when the pending dead letters are next tried, after a round in which some failed
+	// pendingRetriesDue is when the waits are over of all those among them that are only to be retried.
+	pendingRetriesDue int64
 	// neededLocks, unless nil, has the vhosts whose locks the pending dead letters wait for. The queue is then scheduled.
 	neededLocks []*vhost
 

@@ -25,11 +25,12 @@ func (e *Engine) recover() (seeded bool, err error) {
 	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
 	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
 	var journals []committedJournal
+	var buckets []func() // they wait for all queues, since one that was made again is younger than its buckets
 	byID := map[int64]*liveQueue{}
 	r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) error {
 		switch {
 		case q.Bucket != nil:
-			in(q.Vhost).restoreBucket(q, stored)
+			buckets = append(buckets, func() { in(q.Vhost).restoreBucket(q, stored) })
 		case q.IDsOf != "":
 			return in(q.Vhost).restoreIDs(q, stored)
 		case q.Journal != "":
@@ -40,6 +41,9 @@ func (e *Engine) recover() (seeded bool, err error) {
 		}
 		return nil
 	})
+	for _, restore := range buckets {
+		restore()
+	}
 	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
 	if err := r.Finish(); err != nil {
@@ -99,7 +103,6 @@ func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQu
 	return q
 }
 
-// restoreBucket follows restoreQueue, since a queue is older than its buckets.
 func (v *vhost) restoreBucket(r catalog.QueueRecord, stored *store.Queue) {
 	q, err := v.queue(r.Name)
 	if err != nil {

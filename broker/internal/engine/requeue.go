@@ -50,15 +50,18 @@ func (s *Session) requeue(q *liveQueue, e queue.Entry, r rejection) {
 		return
 	}
 	e.DeliveryCount = min(e.DeliveryCount+1, queue.MaxDeliveryCount)
-	waits := r.dueAt > v.Now || settings.Retry.Delay(e.DeliveryCount, uint32(e.Failures), r.failed) > 0
+	wait := max(r.dueAt-v.Now, settings.Retry.Delay(e.DeliveryCount, uint32(e.Failures), r.failed))
 	switch limit := settings.DeliveryLimit; {
 	case limit != arguments.Unset && int64(e.DeliveryCount) > limit:
 		q.discard(e, queue.DeliveryLimit)
 	case r.dueAt > v.Now && v.canStoreDelayed():
 		q.Retry(&e, e.Cached(), r.dueAt)
 		q.wakeForDelayed()
-	case waits && v.engine.store.Format() >= delayFormat:
-		q.discard(e, queue.Retried)
+	case wait > 0 && v.engine.store.Format() >= delayFormat:
+		pending := q.PendingDeadLetters()
+		if q.discard(e, queue.Retried); q.PendingDeadLetters() > pending {
+			q.pendingRetriesDue = max(q.pendingRetriesDue, after(v.Now, wait))
+		}
 	default:
 		// With no limit to end it, a message that its consumer always sends back would block the queue from the front.
 		toBack := limit == arguments.Unset && !s.closed && q.Depth.Ready > 0 && !v.mustDeferStoring()
@@ -84,4 +87,28 @@ func (q *liveQueue) delayRetry(e *queue.Entry, m *message.Message) {
 	e.Death = queue.Alive
 	q.Retry(e, m, after(q.vhost.Now, retry.Delay(e.DeliveryCount, uint32(e.Failures), retry.Type == arguments.RetryFailed)))
 	q.wakeForDelayed()
+}
+
+// requeuePendingRetries is for a full disk, which only their consumers may be able to drain. The messages that found no room
+// to be delayed go back to their places, once the longest of their waits is over.
+func (q *liveQueue) requeuePendingRetries() {
+	v, requeued := q.vhost, false
+	if !v.HasPassed(q.pendingRetriesDue) {
+		return
+	}
+	left := q.PendingDeadLetters()
+	for ; left > 0 && !v.QuotaUsed(); left-- {
+		if e := q.TakeDeadLetter(); e.Death == queue.Retried {
+			e.Death, requeued = queue.Alive, true
+			q.Requeue(e)
+		} else {
+			q.AddDeadLetter(e)
+		}
+		v.Work += queue.MessageWork
+	}
+	if left == 0 {
+		q.pendingRetriesDue = 0
+	} else if requeued {
+		q.schedule()
+	}
 }

@@ -61,6 +61,9 @@ func (q *liveQueue) removeConsumer(c *Consumer) {
 	if q.displaced == c {
 		q.displaced = nil
 	}
+	if q.probationEnds != 0 {
+		q.schedule() // it may have been the last that is not on probation
+	}
 	if q.active == c {
 		q.active = q.successor()
 	}

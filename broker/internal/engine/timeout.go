@@ -153,9 +153,7 @@ func (q *liveQueue) endProbation() {
 		q.wakeBy(q.probationEnds)
 	case !slices.ContainsFunc(q.consumers, isOnProbation):
 		q.probationEnds = 0
-	case slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.onProbation }):
-		q.retryLater() // the others may leave
-	default:
+	case !slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.onProbation }):
 		q.probationEnds = 0
 		for _, c := range q.consumers {
 			c.onProbation = false

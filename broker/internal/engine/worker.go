@@ -98,7 +98,7 @@ func (q *liveQueue) doScheduledWork() {
 	q.retryLimitedSessions()
 	q.retryDeadLetters()
 	q.endProbation()
-	q.releaseDue()
+	q.releaseDue(false)
 	if q.dispatch(); len(q.consumers) > 0 {
 		return
 	}

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"container/heap"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -41,6 +40,9 @@ type bucket struct {
 	// order of their due times, and the last is due at latest.
 	earliest, latest int64
 	sorted           bool
+	// lent has the sequence numbers of its lent messages, which it does not count. spent says that it has no others, and has left its schedule.
+	lent  map[uint64]bool
+	spent bool
 }
 
 // spanFor gives the bucket for a message that arrives now.
@@ -103,6 +105,10 @@ func (q *Messages) place(b *bucket, e *Entry, due int64) {
 // remove takes a range of messages out of a bucket. Their timers must be gone.
 func (q *Messages) remove(b *bucket, from, to uint64, gone store.Totals) {
 	q.tx().Remove(b.messages, from, to, gone)
+	q.uncount(b, gone)
+}
+
+func (q *Messages) uncount(b *bucket, gone store.Totals) {
 	b.count, b.bytes = b.count-gone.Messages, b.bytes-gone.Bytes
 	q.changeDelayed(-gone.Messages, -gone.Bytes)
 }
@@ -114,7 +120,9 @@ func (q *Messages) deleteIfSpent(b *bucket) {
 		return
 	}
 	q.changeDelayed(-b.count, -b.bytes) // not zero if the sizes of damaged messages were guessed
-	q.tx().DeleteQueue(b.stored)
+	if b.spent = true; len(b.lent) == 0 {
+		q.tx().DeleteQueue(b.stored)
+	}
 	s.buckets = slices.DeleteFunc(s.buckets, func(other *bucket) bool { return other == b })
 	if s.bySpan[b.Bucket] == b {
 		delete(s.bySpan, b.Bucket)
@@ -162,7 +170,7 @@ func (s *schedule) reviewRests() {
 // prepare reads a page of a bucket's rest, and gives each message a timer or moves it to a narrower bucket.
 func (q *Messages) prepare(b *bucket) DelayStep {
 	// On a full disk even a large bucket gets timers, since only releasing its messages can make room.
-	how, splits := b.messages.List, !b.sorted && b.indexed == 0 && b.count > maxIndexed && b.Shift > 0 && q.group.Batch.store.HasRoomToMove()
+	how, splits := b.messages.List, !b.sorted && b.indexed+int64(len(b.lent)) == 0 && b.count > maxIndexed && b.Shift > 0 && q.group.Batch.store.HasRoomToMove()
 	if splits {
 		how = b.messages.Read
 	}
@@ -208,7 +216,9 @@ func (q *Messages) split(b *bucket, page []store.StoredMessage) {
 func (q *Messages) index(b *bucket, page []store.StoredMessage) (anyShared bool) {
 	for i := range page {
 		m := &page[i]
-		if b.rest = m.Seq + 1; m.Lost {
+		if b.rest = m.Seq + 1; b.lent[m.Seq] {
+			continue
+		} else if m.Lost {
 			e := delayedEntry(m)
 			q.remove(b, m.Seq, b.rest, e.totals())
 			q.noteLost(&e)
@@ -242,22 +252,24 @@ func (q *Messages) noteLost(e *Entry) {
 // PurgeDelayed removes delayed messages until there are none, or the batch has used its quota. It gives their number.
 func (q *Messages) PurgeDelayed() int64 {
 	before, batch := q.Depth.Delayed, q.group.Batch
-	if q.OnRemove == nil {
+	if q.OnRemove == nil && q.loans == nil {
 		q.clearDelayed()
 		q.releaseMetadata(before)
 		return before
 	}
-	// Each message is read, to learn its tag.
+	// Each message is read, to learn its tag or that it is lent.
 	for q.dropTimers(); q.delayed != nil && !batch.QuotaUsed() && batch.ReadErr == nil; {
 		b := q.delayed.buckets[0]
-		page, ok := q.read(b.messages.List, 0, maxPageBytes)
+		page, ok := q.read(b.messages.List, b.rest, maxPageBytes)
 		for i := range page {
 			e := delayedEntry(&page[i])
-			q.remove(b, e.Seq, e.Seq+1, e.totals())
-			q.noteRemoved(&e)
+			if b.rest = e.Seq + 1; !b.lent[e.Seq] {
+				q.remove(b, e.Seq, b.rest, e.totals())
+				q.noteRemoved(&e)
+			}
 		}
 		if ok && len(page) == 0 {
-			q.remove(b, 0, math.MaxUint64, store.Totals{Messages: b.count, Bytes: b.bytes})
+			q.uncount(b, store.Totals{Messages: b.count, Bytes: b.bytes})
 		}
 		q.deleteIfSpent(b)
 	}
@@ -280,6 +292,10 @@ func (q *Messages) dropTimers() {
 }
 
 func (q *Messages) clearDelayed() {
+	for _, l := range q.loans {
+		q.tx().DeleteQueue(l.bucket.stored)
+	}
+	q.loans = nil
 	if q.dropTimers(); q.delayed != nil {
 		for _, b := range q.delayed.buckets {
 			q.tx().DeleteQueue(b.stored)

@@ -197,7 +197,11 @@ func (q *Messages) unschedule(d *Scanned) {
 			s.noteRest(b)
 		}
 	}
-	q.remove(b, seq, seq+1, d.Entry.totals())
+	if b.lent[seq] {
+		q.uncount(b, d.Entry.totals())
+	} else {
+		q.remove(b, seq, seq+1, d.Entry.totals())
+	}
 	q.deleteIfSpent(b)
 }
 

@@ -88,7 +88,7 @@ func (q *Messages) changeMetadata(bytes int64) {
 // releaseMetadata follows messages that have left the queue for good. An entry does not know the size
 // of its metadata, so each takes the queue's mean with it.
 func (q *Messages) releaseMetadata(messages int64) {
-	if q.metadataBytes > 0 {
+	if q.metadataBytes > 0 && messages > 0 {
 		left := q.Depth.Messages()
 		q.changeMetadata(q.metadataBytes/(left+messages)*left - q.metadataBytes)
 	}

@@ -67,6 +67,7 @@ type Messages struct {
 	owner     Owner
 	subQueues []*SubQueue // highest priority first
 	delayed   *schedule   // nil while no message is delayed
+	loans     loans       // nil while no message is lent
 	// deadLetters have left their sub-queues, and no other queue has taken them yet. They count as unacknowledged.
 	deadLetters deque.Deque[Entry]
 	// metadataBytes estimates what the messages have beside their bodies, beyond FreeMetadataBytes each.
@@ -106,6 +107,9 @@ func (q *Messages) SaveDelivered() {
 			q.tx().MarkDelivered(s.stored, s.deliveredBelow)
 		}
 	}
+	for _, l := range q.loans {
+		q.tx().MarkDelivered(l.bucket.messages, l.bucket.messages.Next())
+	}
 }
 
 func (q *Messages) tx() store.Tx { return q.group.Batch.Tx() }
@@ -130,6 +134,8 @@ func (q *Messages) unstore(e *Entry) {
 	s := q.subQueue(e.priority)
 	if s.detach(e); e.Seq != 0 {
 		q.tx().Remove(s.stored, e.Seq, e.Seq+1, e.totals())
+	} else if q.loans != nil {
+		q.endLoan(e)
 	}
 }
 

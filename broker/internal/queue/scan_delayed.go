@@ -89,7 +89,7 @@ func (s *DelayedScanner) Step(visit func(Scanned) (more bool)) (Progress, error)
 			}
 			s.after.seq = stored.Seq
 			progress.Scanned++
-			skipped := stored.Lost || s.chosen != nil && !slices.Contains(s.chosen[b.stored.ID()], stored.Seq)
+			skipped := stored.Lost || b.lent[stored.Seq] || s.chosen != nil && !slices.Contains(s.chosen[b.stored.ID()], stored.Seq)
 			more = (skipped || visit(b.scanned(stored))) && s.mayGoOn(&progress)
 		}
 		if s.err != nil {
