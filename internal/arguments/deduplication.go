@@ -25,7 +25,7 @@ var cacheRules = map[string]check{
 }
 
 func queueDeduplication(both func(key string) (argument, fromPolicy any)) Deduplication {
-	if window := lowerLimit(both(DeduplicationWindow)); window > 0 {
+	if window := shorterSpan(both(DeduplicationWindow)); window > 0 {
 		return Deduplication{Window: window, ByMessageID: true}
 	}
 	if own, fromPolicy := both(MessageDeduplication); own != true && (own != nil || fromPolicy != true) {

@@ -141,7 +141,7 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 		DeadLetterRoutingKey: firstText(both(DeadLetterRoutingKey)),
 		SingleActiveConsumer: args[SingleActiveConsumer] == true,
 		Retry:                effectiveRetry(both),
-		ConsumerTimeout:      max(lowerLimit(both(ConsumerTimeout)), 0),
+		ConsumerTimeout:      shorterSpan(both(ConsumerTimeout)),
 		Deduplication:        queueDeduplication(both),
 	}
 	overflow, otherOverflow := both(Overflow)
@@ -184,6 +184,14 @@ func lowerLimit(a, b any) int64 {
 		}
 	}
 	return limit
+}
+
+// shorterSpan is lowerLimit for a time of which zero means none, so that the one cannot turn the other off.
+func shorterSpan(a, b any) int64 {
+	if lower := lowerLimit(a, b); lower > 0 {
+		return lower
+	}
+	return max(lowerLimit(a, nil), lowerLimit(b, nil), 0)
 }
 
 // QueueDifferences gives, sorted, the keys that a redeclare compares and that differ.

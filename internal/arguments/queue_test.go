@@ -101,6 +101,8 @@ func TestAnArgumentAndAPolicyCombine(t *testing.T) {
 		{Quorum, Overflow, DropHead, RejectPublish, RejectPublish},
 		{Quorum, DeadLetterExchange, "", "other", ""},
 		{Classic, DeadLetterRoutingKey, nil, "k", "k"},
+		{Classic, ConsumerTimeout, int64(0), int64(9), int64(9)},
+		{Classic, DeduplicationWindow, int64(9), int64(0), int64(9)},
 		{Quorum, DeliveryLimit, int64(50), int64(30), int64(30)},
 		{Quorum, DeliveryLimit, int64(-1), int64(30), int64(30)},
 		{Quorum, DeliveryLimit, nil, int64(-1), int64(Unset)},

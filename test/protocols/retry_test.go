@@ -51,6 +51,21 @@ func TestAMQP10DelaysByAnnotationRetriesByOutcomeAndDeduplicatesAnyKindOfID(t *t
 	n.holds("q", "")
 }
 
+func TestAnInvalidDeliveryTimeInAnOutcomeIsRefusedByNameAndTheMessageStays(t *testing.T) {
+	n := start(t)
+	testenv.Must(t, n.bindQueue("q", "", nil).Publish("", "q", false, false, amqp.Publishing{Body: []byte("m")}))
+	ctx, session := n.amqp10Session()
+	receiver, err := session.NewReceiver(ctx, "/queues/q", nil)
+	testenv.Must(t, err)
+	m, err := receiver.Receive(ctx, nil)
+	testenv.Must(t, err)
+	testenv.Must(t, receiver.ModifyMessage(ctx, m, &amqp1.ModifyMessageOptions{Annotations: amqp1.Annotations{"x-opt-delivery-time": "soon"}}))
+	if _, err = receiver.Receive(ctx, nil); err == nil || !strings.Contains(err.Error(), "x-opt-delivery-time") {
+		t.Errorf("the receiver gets %v", err)
+	}
+	n.holds("q", "m")
+}
+
 func TestAnAMQP10LinkOutlivesATimeout(t *testing.T) {
 	n := start(t)
 	ch := n.bindQueue("q", "", nil)

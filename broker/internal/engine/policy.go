@@ -115,7 +115,11 @@ func (g effectivePolicy) definition() map[string]any {
 	merged = maps.Clone(g.operator.definition)
 	for key, value := range regular {
 		theirs, limited := merged[key].(int64)
-		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= 0 && (ours < theirs || theirs < 0) != (key == "delayed-retry-min") {
+		least := int64(0) // a lower number is no limit
+		if key == "consumer-timeout" {
+			least = 1
+		}
+		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= least && (ours < theirs || theirs < least) != (key == "delayed-retry-min") {
 			merged[key] = value
 		}
 	}

@@ -31,14 +31,19 @@ func (s *Session) recordRejection(q *liveQueue, e *queue.Entry, disposition Disp
 	if original == nil {
 		return r
 	}
-	// The change is tried on an empty message too, since the real one may name a time from its first delay.
-	r.dueAt, _ = dueTime(modify(&message.Message{Properties: new(message.Properties).Encode()}).Decoded().Headers, q.vhost.Now)
+	r.dueAt, _ = modify.DueTime(q.vhost.Now) // the protocol has refused an invalid one
 	if r.modified = q.Settings.CountsDeliveries || r.dueAt > q.vhost.Now; r.modified {
 		changed := modify(original)
 		q.Uncache(e)
 		q.Cache(e, changed)
 	}
 	return r
+}
+
+// DueTime gives the delivery time that the change sets, or zero. It goes by an empty message, since a real one may
+// name a time from its first delay.
+func (modify Modification) DueTime(now int64) (int64, error) {
+	return dueTime(modify(&message.Message{Properties: new(message.Properties).Encode()}).Decoded().Headers, now)
 }
 
 // requeue gives a message back to its queue: to be delivered again, at once or after a wait, or to die if its attempts have run out.

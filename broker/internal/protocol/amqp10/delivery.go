@@ -3,6 +3,7 @@ package amqp10
 import (
 	"encoding/binary"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -165,8 +166,13 @@ func (s *session) disposition(f *codec.Fields) error {
 		return sessionError(invalidField, "a disposition has a state that is no outcome")
 	}
 	settlement.First, settlement.Last = tagsOf(first, last, s.lastTag.Load())
-	if settlement.Modify != nil && (uint64(last-first)+1)*uint64(len(state)) > maxModifiedBytes {
-		return sessionError(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxModifiedBytes)
+	if settlement.Modify != nil {
+		if (uint64(last-first)+1)*uint64(len(state)) > maxModifiedBytes {
+			return sessionError(limitExceeded, "a disposition would add more than %d bytes of annotations to its messages", maxModifiedBytes)
+		}
+		if _, err := settlement.Modify.DueTime(time.Now().UnixMilli()); err != nil {
+			return sessionError(invalidField, "%v", err)
+		}
 	}
 	b := s.conn.Batch
 	b.Ranges = append(b.Ranges, settlement)
