@@ -59,8 +59,10 @@ func resolveFields(ctx context.Context, r *queueReconciliation) (brokerclient.Ob
 
 func observeQueue(ctx context.Context, r *queueReconciliation, found brokerclient.Object) error {
 	queue, status := found.(brokerclient.Queue), &r.Resource.Status
-	status.Messages, status.Delayed = new(queue.Messages-ptr.Deref(queue.Delayed, 0)), queue.Delayed
-	status.Consumers, status.Parked = &queue.Consumers, queue.Parked
+	status.Messages, status.Delayed, status.Consumers, status.Parked = nil, queue.Delayed, queue.Consumers, queue.Parked
+	if queue.Messages != nil {
+		status.Messages = new(*queue.Messages - ptr.Deref(queue.Delayed, 0))
+	}
 	if queue.Policy != status.Policy && queue.Policy != "" {
 		r.Events["PolicyChanged"] = fmt.Sprintf("policy %q now governs %s", queue.Policy, queue.Key())
 	}
@@ -123,6 +125,9 @@ func deleteQueueUnlessInUse(ctx context.Context, r *queueReconciliation, found b
 	// Kubernetes cannot take a deletion back, so the resource goes without its queue, and a new one adopts that.
 	callOff := fmt.Sprintf(`to call the deletion off and keep the queue as it is, set spec.deletionPolicy to retain and then apply the Queue again: `+
 		`kubectl patch wq %s -n %s --type merge -p '{"spec":{"deletionPolicy":"retain"}}'`, r.Resource.Name, r.Resource.Namespace)
+	if slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Unknown != "" }) {
+		return conditions.DeletionBlocked("%s: bring it back, or set spec.deleteIfEmpty and spec.deleteIfUnused to false to discard whatever it holds; %s", inUse, callOff)
+	}
 	if only.Empty && slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Delayed > 0 }) {
 		return conditions.DeletionBlocked("%s: consume them once they are due, or set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
 	}

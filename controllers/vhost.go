@@ -102,14 +102,14 @@ func deleteVhostUnlessInUse(ctx context.Context, r *vhostReconciliation, found b
 func vhostDeletionBlocked(obstacles string, queues []brokerclient.Queue) error {
 	advice := "drain the queues that hold messages and delete those that are retained or declared, or set spec.deletionPolicy to retain to keep the vhost"
 	// Nobody declared this queue, and no consumer will drain it.
-	if i := slices.IndexFunc(queues, topology.IsParkedQueue); i >= 0 && queues[i].Messages > 0 {
+	if i := slices.IndexFunc(queues, topology.IsParkedQueue); i >= 0 && ptr.Deref(queues[i].Messages, 0) > 0 {
 		advice += fmt.Sprintf("; %s has messages that would have been dropped: read them with warren peek %[1]s, then move or purge them", queues[i].Name)
 	}
 	return conditions.DeletionBlocked("%s: %s", obstacles, advice)
 }
 
 // vhostObstacles names the queues that are retained or that a Queue declares and, if there are any, those that hold
-// messages too. They are temporary if one holds messages, or its Queue goes with the vhost's own namespace.
+// messages too. They are temporary if one may hold messages, or its Queue goes with the vhost's own namespace.
 func vhostObstacles(ctx context.Context, r *vhostReconciliation, queues []brokerclient.Queue) (obstacles []string, temporary bool, err error) {
 	children, err := r.Resources(ctx, brokerclient.KindQueue, brokerclient.VhostKey(r.Vhost))
 	if err != nil {
@@ -132,10 +132,13 @@ func vhostObstacles(ctx context.Context, r *vhostReconciliation, queues []broker
 	retained, kept := retainedQueues(latest), false
 	for _, queue := range queues {
 		var reasons []string
-		if delayed := ptr.Deref(queue.Delayed, 0); delayed > 0 {
-			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s), %d of them delayed", queue.Messages, delayed)), true
-		} else if queue.Messages > 0 {
-			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s)", queue.Messages)), true
+		switch delayed := ptr.Deref(queue.Delayed, 0); {
+		case queue.Messages == nil:
+			reasons, temporary = append(reasons, "cannot be counted"), true
+		case delayed > 0:
+			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s), %d of them delayed", *queue.Messages, delayed)), true
+		case *queue.Messages > 0:
+			reasons, temporary = append(reasons, fmt.Sprintf("holds %d message(s)", *queue.Messages)), true
 		}
 		if child := declared[queue.Name]; child != nil {
 			reasons, kept = append(reasons, "is declared by "+operator.Describe(child)), true

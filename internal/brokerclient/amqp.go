@@ -30,6 +30,17 @@ func (c *connection) do(ctx context.Context, calls func() error) error {
 	return amqpFailure(ctx, calls())
 }
 
+func (c *connection) onChannel(ctx context.Context, calls func(*amqp.Channel) error) error {
+	return c.do(ctx, func() error {
+		channel, err := c.Channel()
+		if err != nil {
+			return err
+		}
+		defer channel.Close()
+		return calls(channel)
+	})
+}
+
 func (c *connection) close() {
 	// The socket is closed whether or not the broker answers.
 	_ = c.CloseDeadline(time.Now().Add(closeTimeout))
@@ -40,6 +51,9 @@ func (c *connection) close() {
 type pooledConnection struct {
 	users int
 	idle  *time.Timer
+
+	// turn is held to read by each call, and to write by one that must be alone on the connection.
+	turn sync.RWMutex
 
 	dialling   sync.Mutex // guards connection
 	connection *connection
@@ -55,24 +69,28 @@ func (l *pooledConnection) close() {
 	}
 }
 
-// onChannel runs calls on a channel of their own, so that a refusal harms no other call.
+// onChannel runs calls on a channel of their own, so that a refusal harms no other call. Some refusals
+// close the whole connection, and all its calls get the same one. Each is then repeated alone, for an answer of its own.
 func (c *Client) onChannel(ctx context.Context, vhost string, calls func(*amqp.Channel) error) error {
 	ctx, cancel := c.withTimeout(ctx, callTimeout)
 	defer cancel()
 	l := c.borrowConnection(vhost)
 	defer c.returnConnection(vhost, l)
-	conn, err := c.ensureConnected(ctx, vhost, l)
-	if err != nil {
-		return err
-	}
-	return conn.do(ctx, func() error {
-		channel, err := conn.Channel()
+	attempt := func(turn sync.Locker) (cut bool, err error) {
+		turn.Lock()
+		defer turn.Unlock()
+		conn, err := c.ensureConnected(ctx, vhost, l)
 		if err != nil {
-			return err
+			return false, err
 		}
-		defer channel.Close()
-		return calls(channel)
-	})
+		err = conn.onChannel(ctx, calls)
+		return err != nil && conn.IsClosed(), err
+	}
+	cut, err := attempt(l.turn.RLocker())
+	if cut && ctx.Err() == nil {
+		_, err = attempt(&l.turn)
+	}
+	return err
 }
 
 func (c *Client) borrowConnection(vhost string) *pooledConnection {

@@ -1,6 +1,7 @@
 package brokerclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Backlog struct {
 	Consumers      int64  `json:"consumers"`
 	// Uncertain is set when the queue looks empty, but may have unacknowledged messages that the broker does not show yet.
 	Uncertain bool `json:"-"`
+	// Unknown says why the counts cannot be believed. Such a queue meets no condition.
+	Unknown string `json:"-"`
 }
 
 // Messages counts ready, unacknowledged and delayed messages.
@@ -43,6 +46,8 @@ func (b Backlog) Messages() int64 { return b.Ready + b.Unacknowledged + b.Delaye
 
 func (b Backlog) String() string {
 	switch {
+	case b.Unknown != "":
+		return fmt.Sprintf("queue %q cannot be counted, since %s", b.Name, b.Unknown)
 	case b.Delayed > 0:
 		return fmt.Sprintf("queue %q holds %s (%d ready, %d unacknowledged, %d delayed)", b.Name, count(b.Messages(), "message"), b.Ready, b.Unacknowledged, b.Delayed)
 	case b.Messages() > 0:
@@ -64,7 +69,7 @@ func count(n int64, noun string) string {
 }
 
 func (b Backlog) passes(only DeleteConditions) bool {
-	return (!only.Empty || b.Messages() == 0 && !b.Uncertain) && (!only.Unused || b.Consumers == 0)
+	return b.Unknown == "" && (!only.Empty || b.Messages() == 0 && !b.Uncertain) && (!only.Unused || b.Consumers == 0)
 }
 
 // InUseError is the error of a conditional delete that did not happen.
@@ -94,8 +99,10 @@ func (c *Client) DeleteQueue(ctx context.Context, queue Queue, only DeleteCondit
 		}
 		return ignoreNotFound(c.send(ctx, http.MethodDelete, route, nil))
 	}
-	if err := c.check(ctx, only, queue); err != nil {
-		return err
+	if backlog, err := c.measure(ctx, queue, only); err != nil {
+		return ignoreNotFound(err)
+	} else if !backlog.passes(only) {
+		return &InUseError{[]Backlog{backlog}}
 	}
 	defer c.idleFor(queue.Key(), false) // a new queue of this name starts afresh
 	if queue.Type != amqp.QueueTypeClassic {
@@ -116,9 +123,9 @@ func (c *Client) DeleteVhost(ctx context.Context, vhost Vhost) error {
 		c.closeIdleConnection(vhost.Name)
 		return ignoreNotFound(c.send(ctx, http.MethodDelete, path("warren", "vhosts", vhost.Name), nil))
 	}
-	queues, err := c.Queues(ctx, vhost.Name)
+	queues, err := c.queuesAt(ctx, path("queues", vhost.Name))
 	if err != nil {
-		return err
+		return ignoreNotFound(err)
 	}
 	if err := c.check(ctx, DeleteConditions{Empty: true}, queues...); err != nil {
 		return err
@@ -147,17 +154,30 @@ func (c *Client) check(ctx context.Context, only DeleteConditions, queues ...Que
 // but gives a quorum queue's statistics, which lag. A passive declare is current, but overlooks
 // unacknowledged messages and renews the queue's expiry, so it comes last.
 func (c *Client) measure(ctx context.Context, queue Queue, only DeleteConditions) (Backlog, error) {
-	var backlog Backlog
-	err := c.get(ctx, path("queues", queue.Vhost, queue.Name)+"?disable_stats=true&enable_queue_totals=true", &backlog)
+	var reply struct {
+		Backlog
+		queueHealth
+		Total *int64 `json:"messages"`
+	}
+	err := c.get(ctx, path("queues", queue.Vhost, queue.Name)+"?disable_stats=true&enable_queue_totals=true", &reply)
+	backlog := reply.Backlog
+	backlog.Name, backlog.Unknown = queue.Name, reply.outage(queue.Type)
+	if reply.Total == nil && queue.Type != amqp.QueueTypeStream { // only the passive declare counts a stream
+		backlog.Unknown = cmp.Or(backlog.Unknown, "the broker gives no count")
+	}
 	if err == nil && backlog.passes(only) && !queue.Exclusive {
 		err = c.onChannel(ctx, queue.Vhost, func(channel *amqp.Channel) error {
 			state, err := channel.QueueDeclarePassive(queue.Name, false, false, false, false, nil)
 			backlog.Ready, backlog.Consumers = int64(state.Messages), int64(state.Consumers)
 			return err
 		})
+		if errors.Is(err, ErrNotFound) {
+			backlog.Unknown, err = "it is listed, and does not answer", nil
+		}
 	}
 	if err == nil && only.Empty && queue.Type != amqp.QueueTypeClassic {
-		idle := backlog.Messages() == 0 && backlog.Consumers == 0
+		// A node that does not lead the queue gives 0 as its totals. The queue's own count is from the whole cluster.
+		idle := backlog.Unknown == "" && backlog.Messages() == 0 && backlog.Consumers == 0 && (queue.Messages == nil || *queue.Messages == 0)
 		backlog.Uncertain = c.idleFor(queue.Key(), idle) < statisticsLag && backlog.Messages() == 0
 	}
 	return backlog, err

@@ -118,7 +118,7 @@ func Marshal(object Object) ([]byte, error) {
 func withoutCounts(object Object) Object {
 	switch o := object.(type) {
 	case Queue:
-		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy = 0, 0, nil, nil, ""
+		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy = nil, nil, nil, nil, ""
 		return o
 	case Exchange:
 		o.Unroutable, o.Policy = nil, ""

@@ -2,8 +2,8 @@ package brokerclient
 
 import (
 	"context"
+	"errors"
 	"maps"
-	"net/http"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -11,7 +11,7 @@ import (
 // KindQueue is the Kind of a Queue.
 const KindQueue Kind = "queue"
 
-func init() { registerCollection[Queue](KindQueue, "queues", queueColumns) }
+func init() { readers[KindQueue] = reader{readQueue, listQueues, unmarshal[Queue]} }
 
 // Queue is a queue on a broker.
 type Queue struct {
@@ -26,9 +26,10 @@ type Queue struct {
 	// Fields is for messages to people. For each argument that they wrote as a field of a spec, it has that field's name.
 	Fields map[string]string `json:"-"`
 
-	// Messages counts ready, unacknowledged and delayed ones. RabbitMQ's counts lag by seconds.
-	Messages  int64 `json:"messages,omitempty"`
-	Consumers int64 `json:"consumers,omitempty"`
+	// Messages counts ready, unacknowledged and delayed ones. RabbitMQ's counts lag by seconds, and
+	// are nil while it does not know them.
+	Messages  *int64 `json:"messages,omitempty"`
+	Consumers *int64 `json:"consumers,omitempty"`
 	// Delayed counts the messages that wait for their time. RabbitMQ gives none.
 	Delayed *int64 `json:"messages_delayed,omitempty"`
 	// Parked counts its messages that are now in the parked queue. RabbitMQ gives none.
@@ -61,18 +62,16 @@ func (q Queue) remove(ctx context.Context, c *Client) error {
 }
 
 func (q Queue) removeIf(ctx context.Context, c *Client, only DeleteConditions) error {
-	return c.onChannel(ctx, q.Vhost, func(channel *amqp.Channel) error {
+	err := c.onChannel(ctx, q.Vhost, func(channel *amqp.Channel) error {
 		_, err := channel.QueueDelete(q.Name, only.Unused, only.Empty, false)
 		return err
 	})
-}
-
-// queueColumns spares the broker the statistics that nobody here reads.
-const queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_delayed,messages_parked,policy"
-
-// Queues gives the queues of one vhost.
-func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
-	var queues []Queue
-	err := c.call(ctx, listTimeout, http.MethodGet, path("queues", vhost)+queueColumns, nil, &queues)
-	return queues, ignoreNotFound(err)
+	if !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	// Over AMQP, RabbitMQ does not find a queue whose node is down either.
+	if err := c.get(ctx, path("queues", q.Vhost, q.Name), new(Queue)); err != nil {
+		return err
+	}
+	return noAnswer("AMQP", errors.New("the queue exists, and is not running"))
 }
