@@ -52,7 +52,7 @@ func (b *Broker) runInCluster(options store.Options) error {
 	started := make(chan struct{}) // a service asks this node of the cluster
 	defer close(started)
 	n, err := cluster.Start(cluster.Config{
-		Name: c.Node, Peers: peers, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
+		Name: c.Node, Peers: peers, JoinOnly: c.JoinOnly, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
 		Listen: func(address string) (peer.Network, error) {
 			network, err := peer.Listen(cmp.Or(c.PeerListen, address), secret)
 			if err != nil {

@@ -52,6 +52,8 @@ type Config struct {
 	Node, Peers, PeerSecret string
 	// PeerListen is where the peer port is opened, if not at this node's address in Peers.
 	PeerListen string
+	// JoinOnly keeps a node with an empty data folder from founding a cluster.
+	JoinOnly bool
 
 	// TLSCert and TLSKey are PEM files, which are read again when they change.
 	TLSCert, TLSKey string
@@ -89,6 +91,8 @@ func (c *Config) complete() error {
 		return errors.New("--peers needs --node and --peer-secret")
 	case c.Peers == "" && (c.PeerSecret != "" || c.PeerListen != ""):
 		return errors.New("--peer-secret and --peer-listen need --peers")
+	case c.Peers == "" && c.JoinOnly:
+		return errors.New("--join-only needs --peers")
 	case c.MaxMessageSize > largestMessageSize:
 		return fmt.Errorf("--max-message-size can be at most %d MiB", largestMessageSize>>20)
 	case min(c.MaxMessageSize, int64(c.MaxConnections), int64(c.HandshakeTimeout), c.DiskFreeLimit, c.MemoryLimit) < 0:

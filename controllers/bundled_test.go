@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -252,10 +254,9 @@ func TestVolumeGrowthIsPassedToTheClaim(t *testing.T) {
 	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}, Provisioner: "test"}
 	check(kube.Create(t.Context(), class))
 	w.create("Broker", "broker", "storage: {size: 1Gi, storageClassName: %s}", class.Name)
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("data-broker-0"), Spec: w.statefulSet().Spec.VolumeClaimTemplates[0].Spec}
-	check(kube.Create(t.Context(), claim))
-	claim.Status.Phase = corev1.ClaimBound
-	check(kube.Status().Update(t.Context(), claim))
+	w.expect("the first size", "1Gi", w.statefulSet().Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage())
+	claim := w.claim("data-broker-0", "1Gi", &class.Name)
+	w.bind(claim)
 	size := func() any { return awaitObject(w, claim.Name, claim).Spec.Resources.Requests.Storage() }
 
 	w.brokerResource.edit("storage: {size: 2Gi}").is("Rejected", "cannot grow to 2Gi")
@@ -263,6 +264,81 @@ func TestVolumeGrowthIsPassedToTheClaim(t *testing.T) {
 	w.await("size", "2Gi", size)
 	w.brokerResource.edit("storage: {size: 500Mi}").is("WaitingForBroker")
 	w.expect("size", "2Gi", size())
+
+	claim = w.claim("data-broker-1", "1Gi", &class.Name)
+	w.brokerResource.edit("storage: {size: 2Gi}, replicas: 3").is("WaitingForBroker")
+	w.bind(claim)
+	w.await("the size of a new claim", "2Gi", size)
+}
+
+func (w *world) claim(name, size string, class *string) *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: w.meta(name), Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: class,
+		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: quantity.MustParse(size)}},
+	}}
+	check(kube.Create(w.Context(), claim))
+	return claim
+}
+
+func (w *world) bind(claim *corev1.PersistentVolumeClaim) {
+	w.patch(claim, "spec: {volumeName: volume}")
+	check(kube.Status().Patch(w.Context(), claim, client.RawPatch(types.MergePatchType, []byte(`{"status": {"phase": "Bound"}}`))))
+}
+
+func TestArgoCDPrunesNothingThatOutlivesABroker(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	claim := w.claim("data-broker-0", "10Gi", nil)
+	w.create("Broker", "broker", "replicas: 3, tls: {}").is("WaitingForBroker")
+	w.expect("the claim's options", "Prune=false,Delete=false", awaitObject(w, claim.Name, claim).Annotations["argocd.argoproj.io/sync-options"])
+	for _, name := range []string{"broker-peer-secret", "broker-certificate-authority"} {
+		secret := awaitObject(w, name, &corev1.Secret{})
+		w.patch(secret, "metadata: {labels: {app.kubernetes.io/instance: broker}}") // as an earlier release left it
+		w.await("the labels of "+name, "map[app.kubernetes.io/managed-by:warren-operator app.kubernetes.io/name:warren-broker]",
+			func() any { return awaitObject(w, name, &corev1.Secret{}).Labels })
+	}
+}
+
+func TestLoadBalancerGetsItsClassAndKeepsClientAddresses(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "service: {type: LoadBalancer, loadBalancerClass: example.com/a, externalTrafficPolicy: Local}")
+	spec := w.service().Spec
+	w.expect("Service", "[example.com/a Local]", []any{*spec.LoadBalancerClass, spec.ExternalTrafficPolicy})
+	w.brokerResource.edit("service: {externalTrafficPolicy: null}").is("WaitingForBroker")
+	w.expect("policy", "Cluster", w.service().Spec.ExternalTrafficPolicy)
+	w.brokerResource.edit("service: null").is("WaitingForBroker")
+	w.brokerResource.edit("service: {type: LoadBalancer, loadBalancerClass: example.com/b}").is("WaitingForBroker")
+	w.expect("class", "example.com/b", *w.service().Spec.LoadBalancerClass)
+}
+
+func TestConfigBecomesFlagsUnlessTheBrokerCouldNotRunWithIt(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "config: {maxMessageSize: 64Mi, maxConnections: 9, memoryLimit: 1G, diskFreeLimit: 1Gi, handshakeTimeout: 5s, logLevel: warn, logFormat: json}")
+	args := w.container().Args
+	for _, flag := range []string{
+		"--max-message-size=67108864", "--max-connections=9", "--memory-limit=1000000000", "--disk-free-limit=1073741824",
+		"--handshake-timeout=5s", "--log-level=warn", "--log-format=json",
+	} {
+		w.expect(flag, true, slices.Contains(args, flag))
+	}
+	w.brokerResource.edit("config: {maxMessageSize: 1Gi}").is("Rejected", "config.maxMessageSize", "512Mi")
+	w.brokerResource.edit("config: {maxMessageSize: 16m}").is("Rejected", "config.maxMessageSize", "unit")
+	w.brokerResource.edit("config: {maxMessageSize: null}, resources: {limits: {memory: 512Mi}}").is("Rejected", "config.memoryLimit")
+	w.brokerResource.edit("config: {memoryLimit: null, diskFreeLimit: 11Gi}").is("Rejected", "config.diskFreeLimit")
+	w.expect("the flags", args, w.container().Args)
+}
+
+func TestPodsOnOpenShiftTakeTheIdsOfTheirNamespace(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "")
+	ids := func() any {
+		context := w.statefulSet().Spec.Template.Spec.SecurityContext
+		return string(must(json.Marshal([]*int64{context.RunAsUser, context.RunAsGroup, context.FSGroup})))
+	}
+	w.expect("elsewhere", "[65532,65532,65532]", ids())
+	w.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}},
+		"metadata: {annotations: {openshift.io/sa.scc.uid-range: 1000680000/10000, openshift.io/sa.scc.supplemental-groups: 1000690000/10000}}")
+	w.await("on OpenShift", "[null,null,1000690000]", ids)
 }
 
 func TestCertificateIsServedAndRotatesWithoutARestart(t *testing.T) {

@@ -39,6 +39,8 @@ type kubelet struct {
 	slots [5]slot
 	// evicted has the ordinals whose pods cannot run, as bits. started counts the brokers that have been started.
 	evicted, started atomic.Int32
+	// wiped has the ordinals whose brokers find an empty volume at their next start, as bits.
+	wiped atomic.Int32
 }
 
 // slot is what belongs to an ordinal.
@@ -96,9 +98,13 @@ func (k *kubelet) sync(ctx context.Context) {
 			if s.stop(); wanted {
 				_ = kube.Create(ctx, newPod(set, s.name))
 			}
-		case !wanted, !current && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType:
+		// As in early Kubernetes 1.35, a pod that is not ready is not updated.
+		case !wanted, !current && s.probe() && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType:
 			_ = kube.Delete(ctx, pod)
 		default:
+			if s.process == nil && k.wiped.And(^(1<<i))&(1<<i) != 0 {
+				check(os.RemoveAll(filepath.Join(s.volume, "data")))
+			}
 			if k.run(ctx, s, pod, k.evicted.Load()&(1<<i) != 0) {
 				set.Status.ReadyReplicas++
 			}
@@ -162,6 +168,7 @@ func (k *kubelet) configure(ctx context.Context, s *slot, args []string) broker.
 	config := broker.Config{DataDir: filepath.Join(s.volume, "data"), Node: s.name, Metrics: "127.0.0.1:0", AdminCredentials: mount("broker-broker-credentials")}
 	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--peers=") }); i >= 0 {
 		config.Peers, config.PeerListen = strings.TrimPrefix(args[i], "--peers="), s.peerAddress
+		config.JoinOnly = slices.Contains(args, "--join-only")
 		config.PeerSecret = filepath.Join(mount("broker-peer-secret"), "secret")
 		for i := range k.slots {
 			config.Peers = strings.Replace(config.Peers, fmt.Sprintf("broker-%d.broker-nodes.%s.svc:25672", i, k.w.namespace), k.slots[i].peerAddress, 1)

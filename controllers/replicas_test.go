@@ -65,6 +65,62 @@ func TestScalingKeepsMessagesAndGoesOnAfterAnOperatorRestart(t *testing.T) {
 	w.await("messages", 1, func() any { return queue.ready().field("status", "messages") })
 }
 
+func TestShrinkingToAPodThatHasLostItsVolumeKeepsTheMessages(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "replicas: 3")
+	k := runKubelet(w)
+	queue := w.create("Queue", "q", "").ready()
+	w.brokerResource.ready()
+	w.publishThroughService("q")
+
+	k.evicted.Store(0b001)
+	w.brokerResource.is("Degraded")
+	k.wiped.Store(0b001)
+	w.brokerResource.edit("replicas: 1").is("Progressing")
+	w.await("pod 0 has the new peers", true, func() any {
+		return !strings.Contains(fmt.Sprint(awaitObject(w, "broker-0", &corev1.Pod{}).Spec.Containers[0].Args), "broker-1")
+	})
+	k.evicted.Store(0)
+	w.brokerResource.ready()
+	w.expect("pods", 1, *w.statefulSet().Spec.Replicas)
+	w.await("messages", 1, func() any { return queue.ready().field("status", "messages") })
+}
+
+func (w *world) podsAndJoinOnly() any {
+	return []any{*w.statefulSet().Spec.Replicas, slices.Contains(w.container().Args, "--join-only")}
+}
+
+func TestClusterThatNeverFormedCanShrink(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "replicas: 3")
+	k := runKubelet(w)
+	k.evicted.Store(0b110)
+	w.brokerResource.is("WaitingForBroker").edit("replicas: 1").ready()
+}
+
+func TestPodsThatMayHoldTheDataAreRememberedWithoutThePeerSecret(t *testing.T) {
+	t.Parallel()
+	w := newNamespace(t, nil)
+	w.bind(w.claim("data-broker-1", "10Gi", nil))
+	w.create("Broker", "broker", "replicas: 1").is("WaitingForBroker", "set spec.replicas back to 3")
+	w.expect("by the claims", "[3 true]", w.podsAndJoinOnly())
+
+	w.brokerResource.edit("replicas: 5").is("WaitingForBroker")
+	w.expect("with every pod listed", "[5 false]", w.podsAndJoinOnly())
+	w.brokerResource.edit("replicas: 3").is("WaitingForBroker")
+	w.deleteSecret("broker-peer-secret")
+	w.expect("by the StatefulSet", "5", awaitObject(w, "broker-peer-secret", &corev1.Secret{}).Annotations["warrenmq.io/pods"])
+	w.expect("while shrinking", "[5 true]", w.podsAndJoinOnly())
+}
+
+func TestCorrectedImageReachesASinglePod(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, fmt.Sprintf("image: %q", brokenImage))
+	runKubelet(w)
+	awaitObject(w, "broker-0", &corev1.Pod{})
+	w.brokerResource.edit("image: null").ready()
+}
+
 func TestBadImageStopsAtOnePodAndIsUndone(t *testing.T) {
 	t.Parallel()
 	w := newBundled(t, "replicas: 3")

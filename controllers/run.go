@@ -142,7 +142,7 @@ func trim(item any) (any, error) {
 	if object, ok := item.(metav1.Object); ok {
 		object.SetManagedFields(nil)
 		if _, isVhost := item.(*v1beta1.Vhost); !isVhost {
-			object.SetAnnotations(nil)
+			object.SetAnnotations(brokers.AnnotationsToCache(object))
 		}
 	}
 	return item, nil

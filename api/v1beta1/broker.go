@@ -7,7 +7,7 @@ import (
 )
 
 // BrokerSpec describes a broker that the operator runs or, with external, one that runs elsewhere.
-// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.replicas) && self.replicas != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external, allowedNamespaces, sharedVhostNamespaces and namespaceLimits"
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.replicas) && self.replicas != 1 || has(self.config) || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage) || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector) || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))",message="an external Broker runs no pods; remove every field but external, allowedNamespaces, sharedVhostNamespaces and namespaceLimits"
 // +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",message="external cannot be added or removed; create another Broker"
 // +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '-') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '-')",message="storage.storageClassName cannot change, because a volume keeps its class; create another Broker"
 type BrokerSpec struct {
@@ -56,6 +56,10 @@ type BrokerSpec struct {
 	// Resources are the broker container's requests and limits. Without them it requests 100m of CPU and 128Mi of memory. A change rolls out.
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+
+	// Config has the broker's limits and how it logs. A change rolls out.
+	// +optional
+	Config *BrokerConfig `json:"config,omitempty"`
 
 	// Service describes the Service that clients connect to, which has the Broker's name.
 	// +optional
@@ -124,7 +128,44 @@ type BrokerStorage struct {
 	StorageClassName *string `json:"storageClassName,omitempty"`
 }
 
+// BrokerConfig has the settings of the broker's program. Each stands for the flag of the same name.
+type BrokerConfig struct {
+	// MaxMessageSize is the largest message body, 16Mi by default and at most 512Mi.
+	// +optional
+	MaxMessageSize *resource.Quantity `json:"maxMessageSize,omitempty"`
+
+	// MaxConnections is the most connections of all protocols together, 65536 by default.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	MaxConnections *int32 `json:"maxConnections,omitempty"`
+
+	// MemoryLimit is the memory that the broker stays within. It defaults to the container's limit, and cannot be above that.
+	// +optional
+	MemoryLimit *resource.Quantity `json:"memoryLimit,omitempty"`
+
+	// DiskFreeLimit is the free disk below which publishers are blocked, 64Mi by default.
+	// +optional
+	DiskFreeLimit *resource.Quantity `json:"diskFreeLimit,omitempty"`
+
+	// HandshakeTimeout is the time that a client has to log in, 10s by default.
+	// +optional
+	HandshakeTimeout Duration `json:"handshakeTimeout,omitempty"`
+
+	// LogLevel is the lowest level that is logged, info by default.
+	// +kubebuilder:validation:Enum=debug;info;warn;error
+	// +optional
+	LogLevel string `json:"logLevel,omitempty"`
+
+	// LogFormat is text by default.
+	// +kubebuilder:validation:Enum=text;json
+	// +optional
+	LogFormat string `json:"logFormat,omitempty"`
+}
+
 // BrokerService describes the Service that clients connect to.
+// +kubebuilder:validation:XValidation:rule="!has(self.loadBalancerClass) || has(self.type) && self.type == 'LoadBalancer'",message="loadBalancerClass needs the type LoadBalancer"
+// +kubebuilder:validation:XValidation:rule="!has(self.externalTrafficPolicy) || has(self.type) && self.type != 'ClusterIP'",message="externalTrafficPolicy needs the type NodePort or LoadBalancer"
+// +kubebuilder:validation:XValidation:rule="!(has(self.type) && self.type == 'LoadBalancer' && has(oldSelf.type) && oldSelf.type == 'LoadBalancer') || (has(self.loadBalancerClass) ? self.loadBalancerClass : '-') == (has(oldSelf.loadBalancerClass) ? oldSelf.loadBalancerClass : '-')",message="a load balancer keeps its class; set the type to ClusterIP first"
 type BrokerService struct {
 	// Type is the Service's type. It defaults to ClusterIP.
 	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
@@ -138,6 +179,17 @@ type BrokerService struct {
 	// LoadBalancerSourceRanges limits a LoadBalancer to clients in these CIDR ranges.
 	// +optional
 	LoadBalancerSourceRanges []string `json:"loadBalancerSourceRanges,omitempty"`
+
+	// LoadBalancerClass chooses what provides a LoadBalancer. It can change only together with the type.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	// +optional
+	LoadBalancerClass *string `json:"loadBalancerClass,omitempty"`
+
+	// ExternalTrafficPolicy is Cluster by default. With Local, the broker sees the addresses of clients outside the cluster.
+	// +kubebuilder:validation:Enum=Cluster;Local
+	// +optional
+	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
 }
 
 // BrokerTLS describes a broker's certificate.

@@ -26,7 +26,8 @@ broker:
   # namespaceLimits: {connections: 500, queues: 1000, bytes: 2Gi}
   # storage: {size: 50Gi, storageClassName: fast}
   # resources: {requests: {cpu: "1", memory: 2Gi}, limits: {memory: 2Gi}}
-  # service: {type: LoadBalancer}
+  # config: {maxMessageSize: 64Mi, maxConnections: 10000, logLevel: debug, logFormat: json}
+  # service: {type: LoadBalancer, externalTrafficPolicy: Local}
   # With {} the operator issues and renews the certificate. With {secretName: warren-tls} you do.
   # tls: {}
   # mqtt: {enabled: true, webSocket: true}

@@ -96,6 +96,7 @@ func (o *options) addClusterFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.Peers, "peers", "", "every node of the cluster, this one too, as `NAME=HOST:PORT,...`; without it the broker runs alone")
 	flags.StringVar(&o.PeerSecret, "peer-secret", "", "a `file` with the secret by which the nodes know each other")
 	flags.StringVar(&o.PeerListen, "peer-listen", "", "the `address` of the peer port (default this node's in --peers)")
+	flags.BoolVar(&o.JoinOnly, "join-only", false, "never found a cluster on an empty data folder; for when --peers leaves out nodes that are still members")
 }
 
 func (o *options) addLimitFlags(flags *flag.FlagSet) {

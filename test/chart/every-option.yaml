@@ -15,6 +15,8 @@ broker:
   sharedVhostNamespaces: none
   namespaceLimits: {connections: 500, queues: 1000, bytes: 2Gi}
   storage: {size: 50Gi, storageClassName: fast}
+  config: {maxMessageSize: 64Mi, maxConnections: 10000, memoryLimit: 1Gi, diskFreeLimit: 1Gi, handshakeTimeout: 5s, logLevel: warn, logFormat: json}
+  service: {type: LoadBalancer, loadBalancerClass: example.com/internal, externalTrafficPolicy: Local}
   tls: {secretName: warren-tls, disableNonTLSListeners: true}
 operator:
   replicas: 2

@@ -74,6 +74,8 @@ func (n *Node) obstacleToBootstrap() string {
 		return "a cluster forms once all nodes have the same --peers, and it differs on " + list(otherList)
 	case len(single) > 0:
 		return fmt.Sprintf("waiting for %s to found the cluster with its data", list(single))
+	case own == peer.DataEmpty && n.config.JoinOnly:
+		return "this node is empty and runs with --join-only, so it waits for a leader to send it a copy"
 	case own == peer.DataEmpty && names[0] != n.self.Name:
 		return fmt.Sprintf("waiting for %s to found the cluster", names[0])
 	}

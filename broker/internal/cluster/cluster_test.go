@@ -34,6 +34,7 @@ type simCluster struct {
 	machines map[string]*machine
 	// names is the --peers that a node gets when it starts.
 	names        []string
+	joinOnly     bool
 	segmentBytes int64
 	closing      sync.WaitGroup
 }
@@ -143,7 +144,7 @@ func (c *simCluster) startMachine(m *machine) error {
 	m.port, m.fuse = port, 0
 	m.mu.Unlock()
 	n, err := Start(Config{
-		Name: m.name, Peers: peers, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
+		Name: m.name, Peers: peers, JoinOnly: c.joinOnly, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
 		Listen: func(string) (peer.Network, error) { return port, nil },
 		Serve: func(s *store.Store, lease *Lease) (proxy.Service, error) {
 			c.ledger.locked(func() { c.ledger.leases[lease], c.ledger.formats = m.name, append(c.ledger.formats, s.Format()) })

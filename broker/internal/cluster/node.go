@@ -25,10 +25,12 @@ import (
 type Config struct {
 	Name string
 	// Peers is the membership to work towards.
-	Peers   []peer.Peer
-	DataDir string
-	Store   store.Options
-	Logger  *slog.Logger
+	Peers []peer.Peer
+	// JoinOnly keeps an empty node from founding a cluster, because nodes outside Peers may hold the data.
+	JoinOnly bool
+	DataDir  string
+	Store    store.Options
+	Logger   *slog.Logger
 	// Listen opens the peer port. It is given the address that the others know this node by.
 	Listen func(address string) (peer.Network, error)
 	// Serve is called each time this node comes to lead, with a store whose whole log is committed.

@@ -180,6 +180,37 @@ func TestAClusterFormsOnlyWhenEveryNodeSaysThatItIsEmpty(t *testing.T) {
 	})
 }
 
+func TestAnEmptyNodeThatIsToStayAloneGetsTheDataOfThoseThatLeave(t *testing.T) {
+	inCluster(t, 1, 3, func(c *simCluster) {
+		c.settle()
+		c.confirmMore(10)
+		c.stop(c.names...)
+		c.wipe("a")
+		c.names, c.joinOnly = []string{"a"}, true
+		c.start("a")
+		c.expectNoLeader()
+		c.start("b", "c")
+		if !c.waitUntil(func() bool { return c.leader() == "a" && len(c.status("a").Members) == 1 }) {
+			c.t.Fatalf("a is not the only member: %+v", c.status("a"))
+		}
+		c.stop("b", "c")
+		c.auditAll()
+	})
+}
+
+func TestEmptyNodesThatAreToStayFoundNothingBesideTheSurvivors(t *testing.T) {
+	inCluster(t, 1, 5, func(c *simCluster) {
+		c.settle()
+		c.stop(c.names...)
+		c.names, c.joinOnly = allNames[:3], true
+		for _, name := range c.names {
+			c.wipe(name)
+		}
+		c.start(allNames...)
+		c.expectNoLeader()
+	})
+}
+
 func TestANodeThatIsFarBehindCatchesUpFromASnapshotUnderTraffic(t *testing.T) {
 	inCluster(t, 1, 3, func(c *simCluster) {
 		leader, ahead, _ := c.stall()

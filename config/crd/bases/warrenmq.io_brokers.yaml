@@ -1036,6 +1036,70 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              config:
+                description: Config has the broker's limits and how it logs. A change
+                  rolls out.
+                properties:
+                  diskFreeLimit:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: DiskFreeLimit is the free disk below which publishers
+                      are blocked, 64Mi by default.
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                    x-kubernetes-int-or-string: true
+                  handshakeTimeout:
+                    description: HandshakeTimeout is the time that a client has to
+                      log in, 10s by default.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a duration must be from 1ms to 87600h (ten years) in
+                        the units ms, s, m and h, such as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1ms') && duration(self) <= duration('87600h')
+                  logFormat:
+                    description: LogFormat is text by default.
+                    enum:
+                    - text
+                    - json
+                    type: string
+                  logLevel:
+                    description: LogLevel is the lowest level that is logged, info
+                      by default.
+                    enum:
+                    - debug
+                    - info
+                    - warn
+                    - error
+                    type: string
+                  maxConnections:
+                    description: MaxConnections is the most connections of all protocols
+                      together, 65536 by default.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxMessageSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: MaxMessageSize is the largest message body, 16Mi
+                      by default and at most 512Mi.
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                    x-kubernetes-int-or-string: true
+                  memoryLimit:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: MemoryLimit is the memory that the broker stays within.
+                      It defaults to the container's limit, and cannot be above that.
+                    maxLength: 64
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                    x-kubernetes-int-or-string: true
+                type: object
               external:
                 description: External points at a Warren or RabbitMQ broker that runs
                   elsewhere. The operator then runs no pods.
@@ -1229,6 +1293,20 @@ spec:
                     description: Annotations are added to the Service, for a cloud's
                       load balancer for example.
                     type: object
+                  externalTrafficPolicy:
+                    description: ExternalTrafficPolicy is Cluster by default. With
+                      Local, the broker sees the addresses of clients outside the
+                      cluster.
+                    enum:
+                    - Cluster
+                    - Local
+                    type: string
+                  loadBalancerClass:
+                    description: LoadBalancerClass chooses what provides a LoadBalancer.
+                      It can change only together with the type.
+                    maxLength: 317
+                    minLength: 1
+                    type: string
                   loadBalancerSourceRanges:
                     description: LoadBalancerSourceRanges limits a LoadBalancer to
                       clients in these CIDR ranges.
@@ -1243,6 +1321,19 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: loadBalancerClass needs the type LoadBalancer
+                  rule: '!has(self.loadBalancerClass) || has(self.type) && self.type
+                    == ''LoadBalancer'''
+                - message: externalTrafficPolicy needs the type NodePort or LoadBalancer
+                  rule: '!has(self.externalTrafficPolicy) || has(self.type) && self.type
+                    != ''ClusterIP'''
+                - message: a load balancer keeps its class; set the type to ClusterIP
+                    first
+                  rule: '!(has(self.type) && self.type == ''LoadBalancer'' && has(oldSelf.type)
+                    && oldSelf.type == ''LoadBalancer'') || (has(self.loadBalancerClass)
+                    ? self.loadBalancerClass : ''-'') == (has(oldSelf.loadBalancerClass)
+                    ? oldSelf.loadBalancerClass : ''-'')'
               sharedVhostNamespaces:
                 description: |-
                   SharedVhostNamespaces selects the namespaces, besides its own, that share the vhost / and may use vhosts without an owner.
@@ -1572,10 +1663,10 @@ spec:
             - message: an external Broker runs no pods; remove every field but external,
                 allowedNamespaces, sharedVhostNamespaces and namespaceLimits
               rule: '!has(self.external) || !(has(self.replicas) && self.replicas
-                != 1 || has(self.mqtt) || has(self.stomp) || has(self.image) || has(self.imagePullPolicy)
-                || has(self.imagePullSecrets) || has(self.storage) || has(self.resources)
-                || has(self.service) || has(self.tls) || has(self.nodeSelector) ||
-                has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints)
+                != 1 || has(self.config) || has(self.mqtt) || has(self.stomp) || has(self.image)
+                || has(self.imagePullPolicy) || has(self.imagePullSecrets) || has(self.storage)
+                || has(self.resources) || has(self.service) || has(self.tls) || has(self.nodeSelector)
+                || has(self.affinity) || has(self.tolerations) || has(self.topologySpreadConstraints)
                 || has(self.priorityClassName) || has(self.podLabels) || has(self.podAnnotations))'
             - message: external cannot be added or removed; create another Broker
               rule: has(self.external) == has(oldSelf.external)

@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	policyv1ac "k8s.io/client-go/applyconfigurations/policy/v1"
@@ -29,7 +28,7 @@ func (r *reconciler) runBundled(ctx context.Context, broker *v1beta1.Broker) (st
 	// A spec that cannot be applied leaves the pods as they are, and their resources go on working.
 	peers, applyErr := r.applyWorkload(ctx, broker)
 	if applyErr == nil {
-		applyErr = r.growVolumes(ctx, broker)
+		applyErr = r.applyClaims(ctx, broker, peers.Pods)
 	}
 	message, podsErr := r.runPods(ctx, broker, peers)
 	if notReady, ok := errors.AsType[*conditions.Error](podsErr); ok && applyErr != nil && conditions.Reason(applyErr) == "" {
@@ -45,6 +44,13 @@ func (r *reconciler) applyWorkload(ctx context.Context, broker *v1beta1.Broker) 
 	image := cmp.Or(broker.Spec.Image, r.defaultImage)
 	if image == "" {
 		return nil, conditions.NotReady(v1beta1.ReasonRejected, "there is no image to run: set spec.image or spec.external, or start the operator with --broker-image")
+	}
+	if err := workload.CheckConfig(broker); err != nil {
+		return nil, conditions.Rejected(err)
+	}
+	namespace, err := r.Namespace(ctx, broker.Namespace)
+	if err != nil {
+		return nil, err
 	}
 	ca, err := r.applyTLS(ctx, broker)
 	if err != nil {
@@ -69,7 +75,7 @@ func (r *reconciler) applyWorkload(ctx context.Context, broker *v1beta1.Broker) 
 		return nil, err
 	}
 	statefulSet := func(broker *v1beta1.Broker, current *appsv1.StatefulSet) *appsv1.StatefulSet {
-		return workload.StatefulSet(broker, current, image, credentials.Value(admin, credentials.PasswordKey), peers.Peers)
+		return workload.StatefulSet(broker, current, namespace, image, credentials.Value(admin, credentials.PasswordKey), peers.Peers)
 	}
 	if err := apply(ctx, r, broker, broker.Name, statefulSet, appsv1ac.ExtractStatefulSet); err != nil {
 		return nil, err
@@ -89,27 +95,6 @@ func (r *reconciler) applyAdminSecret(ctx context.Context, broker *v1beta1.Broke
 	return secret, err
 }
 
-// growVolumes passes a larger size to the claims, since a StatefulSet's template cannot change.
-func (r *reconciler) growVolumes(ctx context.Context, broker *v1beta1.Broker) error {
-	size := workload.StorageSize(broker)
-	for ordinal := range broker.Spec.Replicas {
-		claim := &corev1.PersistentVolumeClaim{}
-		err := r.Live.Get(ctx, client.ObjectKey{Namespace: broker.Namespace, Name: workload.ClaimName(broker, ordinal)}, claim)
-		if err == nil && claim.Spec.Resources.Requests.Storage().Cmp(size) < 0 {
-			grown := claim.DeepCopy()
-			grown.Spec.Resources.Requests[corev1.ResourceStorage] = size
-			err = r.Live.Patch(ctx, grown, client.MergeFrom(claim))
-		}
-		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
-			return conditions.NotReady(v1beta1.ReasonRejected, "the volume cannot grow to %s, so allow expansion in its class or restore storage.size: %s", &size, err).WithRetry()
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // runPods gives the message for Ready. applied is nil if the StatefulSet is not as the spec says.
 func (r *reconciler) runPods(ctx context.Context, broker *v1beta1.Broker, applied *peers) (string, error) {
 	set := &appsv1.StatefulSet{}
@@ -121,6 +106,11 @@ func (r *reconciler) runPods(ctx context.Context, broker *v1beta1.Broker, applie
 	}
 	setMembers(&broker.Status, nil)
 	message, err := r.connectService(ctx, broker, set)
+	if applied != nil {
+		if err := r.replaceBrokenPod(ctx, broker, set); err != nil {
+			return "", err
+		}
+	}
 	if (err == nil || errors.Is(err, conditions.ErrConnecting)) && !workload.RolledOut(set) {
 		return "", conditions.NotReady(v1beta1.ReasonProgressing, rollingOut)
 	}

@@ -5,12 +5,15 @@ package brokers
 import (
 	"cmp"
 	"context"
+	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,6 +55,16 @@ func Setup(mgr manager.Manager, o *operator.Operator, defaultImage string, sessi
 		Owns(&corev1.Service{}, builder.OnlyMetadata).
 		Owns(&policyv1.PodDisruptionBudget{}, builder.OnlyMetadata).
 		Complete(&reconciler{Operator: o, defaultImage: defaultImage, sessionOptions: sessionOptions, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()})
+}
+
+// AnnotationsToCache gives those that the controller reads from the cache: the ids that OpenShift allows in a namespace.
+func AnnotationsToCache(object metav1.Object) (kept map[string]string) {
+	for key, value := range object.GetAnnotations() {
+		if object.GetNamespace() == "" && strings.HasPrefix(key, workload.OpenShiftPrefix) {
+			kept = labels.Merge(kept, labels.Set{key: value})
+		}
+	}
+	return kept
 }
 
 func indexKeys(object client.Object) []string {

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/brokers/rollout"
 	"github.com/warrenmq/warren/controllers/internal/brokers/workload"
+	"github.com/warrenmq/warren/controllers/internal/operator"
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
@@ -27,6 +28,35 @@ func (r *reconciler) livePods(ctx context.Context, set *appsv1.StatefulSet) (map
 		}
 	}
 	return pods, err
+}
+
+func (r *reconciler) restartPod(ctx context.Context, broker *v1beta1.Broker, pod *corev1.Pod) error {
+	if err := r.Live.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	r.Event(broker, "Restarted", "deleted pod %s, so that it starts with the present spec", pod.Name)
+	return nil
+}
+
+// replaceBrokenPod restarts a single pod that is stale and not ready. The StatefulSet's controller should,
+// but in the first releases of Kubernetes 1.35 it waits for the pod to become ready.
+func (r *reconciler) replaceBrokenPod(ctx context.Context, broker *v1beta1.Broker, set *appsv1.StatefulSet) error {
+	if !operator.IsOwned(set) || set.Status.ObservedGeneration < set.Generation || workload.RolledOut(set) {
+		return nil
+	}
+	pods, err := r.livePods(ctx, set)
+	if pod := pods[workload.PodName(broker, 0)]; pod != nil && isStale(pod, set) && !isReady(pod) {
+		return r.restartPod(ctx, broker, pod)
+	}
+	return err
+}
+
+func isStale(pod *corev1.Pod, set *appsv1.StatefulSet) bool {
+	return pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // describePods describes each ordinal of a StatefulSet.
@@ -47,9 +77,9 @@ func (r *reconciler) describePods(ctx context.Context, broker *v1beta1.Broker, s
 func (r *reconciler) describePod(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod) rollout.Pod {
 	described := rollout.Pod{
 		Name:      pod.Name,
-		Stale:     pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision,
+		Stale:     isStale(pod, set),
 		OldSecret: workload.HasOtherPeerSecret(pod, &set.Spec.Template),
-		Ready:     podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue,
+		Ready:     isReady(pod),
 	}
 	switch state := containerState(pod); {
 	case state.Waiting != nil:

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/brokers/rollout"
@@ -33,9 +33,19 @@ type peers struct {
 // applyPeers records that more pods may become members before any of them starts.
 func (r *reconciler) applyPeers(ctx context.Context, broker *v1beta1.Broker) (*peers, error) {
 	secret, err := r.GetOwnedSecret(ctx, broker.Namespace, workload.PeerSecretName(broker))
-	p := &peers{workload.PeersOf(broker, secret), secret}
-	if err != nil || !p.Replicated() {
-		return p, err
+	set := &appsv1.StatefulSet{}
+	if err := cmp.Or(err, r.GetOwned(ctx, broker.Namespace, broker.Name, set)); err != nil {
+		return nil, err
+	}
+	var volumes int32
+	if secret.UID == "" || set.UID == "" {
+		if volumes, err = r.countVolumes(ctx, broker); err != nil {
+			return nil, err
+		}
+	}
+	p := &peers{workload.PeersOf(broker, secret, set, volumes), secret}
+	if !p.Replicated() {
+		return p, nil
 	}
 	return p, r.savePeers(ctx, broker, p)
 }
@@ -64,6 +74,9 @@ func (r *reconciler) runReplicas(ctx context.Context, broker *v1beta1.Broker, se
 			return "", err
 		}
 	}
+	if step.State == rollout.Leaderless && applied != nil && applied.JoinOnly(broker) {
+		step.Message += fmt.Sprintf("; no empty cluster is founded while pods are being removed, so if all volumes are lost, set spec.replicas back to %d", applied.Pods)
+	}
 	outcome := explainStep(broker, step, connectErr)
 	if notReady, ok := errors.AsType[*conditions.Error](outcome); ok {
 		outcome = notReady.WithRequeueAfter(unsettledPoll)
@@ -73,14 +86,13 @@ func (r *reconciler) runReplicas(ctx context.Context, broker *v1beta1.Broker, se
 
 func (r *reconciler) takeStep(ctx context.Context, broker *v1beta1.Broker, step rollout.Step, pods map[string]*corev1.Pod, peers *peers) error {
 	if step.Shrink {
-		peers.Pods = broker.Spec.Replicas
+		peers.Pods, peers.Unformed = broker.Spec.Replicas, false
 		return r.savePeers(ctx, broker, peers)
 	}
 	for _, name := range step.Restart {
-		if err := r.Live.Delete(ctx, pods[name], client.Preconditions{UID: &pods[name].UID}); err != nil {
+		if err := r.restartPod(ctx, broker, pods[name]); err != nil {
 			return err
 		}
-		r.Event(broker, "Restarted", "deleted pod %s, so that it starts with the present spec", name)
 	}
 	return nil
 }

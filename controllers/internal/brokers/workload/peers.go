@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/warrenmq/warren/api/v1beta1"
@@ -24,26 +24,49 @@ const (
 	peerSecretAnnotation = "warrenmq.io/peer-secret"
 	// podsAnnotation has Peers.Pods.
 	podsAnnotation = "warrenmq.io/pods"
-	mostPods       = 5
+	// unformedAnnotation has Peers.Unformed.
+	unformedAnnotation = "warrenmq.io/unformed"
 )
+
+// MostPods is the size of the largest cluster.
+const MostPods = 5
 
 // Peers is what a Broker's pods share. Its Secret outlives the Broker, as the volumes do that it describes.
 type Peers struct {
 	// Pods is how many must run. It exceeds spec.replicas until the surplus pods have left the cluster.
 	Pods   int32
 	Secret string
+	// Unformed says that the pods began without volumes, and none has been ready since. There is no data to lose.
+	Unformed bool
 }
 
 // PeerSecretName names the Secret that keeps a Broker's Peers.
 func PeerSecretName(broker *v1beta1.Broker) string { return broker.Name + "-peer-secret" }
 
-// PeersOf reads a Broker's Secret, which may be empty, and adds what the spec needs.
-func PeersOf(broker *v1beta1.Broker, secret *corev1.Secret) Peers {
+// PeersOf reads a Broker's Secret, which may be empty, and adds what the spec needs. set is its StatefulSet, which may
+// be empty too. If either is, volumes must be how many pods it takes to reach every volume.
+func PeersOf(broker *v1beta1.Broker, secret *corev1.Secret, set *appsv1.StatefulSet, volumes int32) Peers {
 	recorded, _ := strconv.Atoi(secret.Annotations[podsAnnotation]) // none is 0
-	return Peers{
-		Pods:   max(broker.Spec.Replicas, int32(min(recorded, mostPods))),
-		Secret: cmp.Or(string(secret.Data[peerSecretKey]), rand.Text()+rand.Text()),
+	pods, unformed := int32(min(recorded, MostPods)), secret.Annotations[unformedAnnotation] != ""
+	switch {
+	case secret.UID == "" && set.UID == "":
+		pods = volumes
+	case secret.UID == "" && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		pods = min(*set.Spec.Replicas, MostPods)
 	}
+	if secret.UID == "" || set.UID == "" {
+		unformed = unformed || volumes == 0
+	}
+	return Peers{
+		Pods:     max(broker.Spec.Replicas, pods|1), // a cluster has an odd number
+		Secret:   cmp.Or(string(secret.Data[peerSecretKey]), rand.Text()+rand.Text()),
+		Unformed: unformed && set.Status.ReadyReplicas == 0,
+	}
+}
+
+// JoinOnly reports whether the data may be on pods that are to go, so that those that stay must not start empty.
+func (p Peers) JoinOnly(broker *v1beta1.Broker) bool {
+	return p.Pods > broker.Spec.Replicas && !p.Unformed
 }
 
 // Replicated reports whether the pods run as a cluster. A single pod is faster without.
@@ -51,8 +74,11 @@ func (p Peers) Replicated() bool { return p.Pods > 1 }
 
 // SetPeers makes a Secret keep a Broker's Peers.
 func SetPeers(secret *corev1.Secret, broker *v1beta1.Broker, peers Peers) {
-	secret.Labels = labels.Merge(secret.Labels, selector(broker))
+	labelSecret(secret, broker)
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, podsAnnotation, fmt.Sprint(peers.Pods))
+	if delete(secret.Annotations, unformedAnnotation); peers.Unformed {
+		secret.Annotations[unformedAnnotation] = "true"
+	}
 	secret.Data = map[string][]byte{peerSecretKey: []byte(peers.Secret)}
 }
 
@@ -85,12 +111,12 @@ func HasOtherPeerSecret(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool 
 }
 
 // addPeers lists only the pods that are to stay. The brokers change their membership to match.
-func addPeers(template *corev1.PodTemplateSpec, broker *v1beta1.Broker, secret string) {
+func addPeers(template *corev1.PodTemplateSpec, broker *v1beta1.Broker, shared Peers) {
 	var peers []string
 	for ordinal := range broker.Spec.Replicas {
 		peers = append(peers, fmt.Sprintf("%s=%[1]s.%s.%s.svc:%d", PodName(broker, ordinal), NodesServiceName(broker), broker.Namespace, peerListener.port))
 	}
-	template.Annotations[peerSecretAnnotation] = digest(secret)
+	template.Annotations[peerSecretAnnotation] = digest(shared.Secret)
 	pod := &template.Spec
 	pod.Containers[0].Env = []corev1.EnvVar{{
 		Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}},
@@ -98,6 +124,9 @@ func addPeers(template *corev1.PodTemplateSpec, broker *v1beta1.Broker, secret s
 	listen(&pod.Containers[0], peerListener)
 	mountSecret(pod, "peers", PeerSecretName(broker), peerSecretKey)
 	addArguments(pod, "--node=$(POD_NAME)", "--peers="+strings.Join(peers, ","), "--peer-secret="+path.Join(secretPath, "peers", peerSecretKey))
+	if shared.JoinOnly(broker) {
+		addArguments(pod, "--join-only")
+	}
 	pod.Affinity = keptApart(broker)
 }
 

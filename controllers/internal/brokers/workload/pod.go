@@ -21,16 +21,17 @@ import (
 const ContainerName = "broker"
 
 const (
-	nonRootID  = 65532
 	dataPath   = "/var/lib/warren"
 	secretPath = "/etc/warren"
 
 	credentialsAnnotation = "warrenmq.io/credentials"
 )
 
-func podTemplate(broker *v1beta1.Broker, image, password string) corev1.PodTemplateSpec {
+func podTemplate(broker *v1beta1.Broker, namespace metav1.Object, image, password string) corev1.PodTemplateSpec {
 	annotations := labels.Merge(broker.Spec.PodAnnotations, map[string]string{credentialsAnnotation: digest(string(broker.UID) + password)})
 	pod := podSpec(broker, image)
+	pod.SecurityContext = securityContext(namespace)
+	addArguments(&pod, configFlags(broker)...)
 	mountSecret(&pod, "admin", credentials.BrokerSecretName(broker), credentials.UsernameKey, credentials.PasswordKey)
 	addArguments(&pod, "--admin-credentials="+path.Join(secretPath, "admin"))
 	if broker.Spec.TLS != nil {
@@ -60,20 +61,12 @@ func podSpec(broker *v1beta1.Broker, image string) corev1.PodSpec {
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(60)),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot:        new(true),
-			RunAsUser:           new(int64(nonRootID)),
-			RunAsGroup:          new(int64(nonRootID)),
-			FSGroup:             new(int64(nonRootID)),
-			FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
-			SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
-		ImagePullSecrets:          pullSecrets,
-		NodeSelector:              broker.Spec.NodeSelector,
-		Affinity:                  broker.Spec.Affinity,
-		Tolerations:               broker.Spec.Tolerations,
-		TopologySpreadConstraints: broker.Spec.TopologySpreadConstraints,
-		PriorityClassName:         broker.Spec.PriorityClassName,
+		ImagePullSecrets:              pullSecrets,
+		NodeSelector:                  broker.Spec.NodeSelector,
+		Affinity:                      broker.Spec.Affinity,
+		Tolerations:                   broker.Spec.Tolerations,
+		TopologySpreadConstraints:     broker.Spec.TopologySpreadConstraints,
+		PriorityClassName:             broker.Spec.PriorityClassName,
 	}
 }
 

@@ -25,6 +25,7 @@ func ClientService(broker *v1beta1.Broker, _ *corev1.Service) *corev1.Service {
 	spec := cmp.Or(broker.Spec.Service, &v1beta1.BrokerService{})
 	s := service(broker, cmp.Or(spec.Type, corev1.ServiceTypeClusterIP), clientListeners(broker))
 	s.Annotations, s.Spec.LoadBalancerSourceRanges = spec.Annotations, spec.LoadBalancerSourceRanges
+	s.Spec.LoadBalancerClass, s.Spec.ExternalTrafficPolicy = spec.LoadBalancerClass, spec.ExternalTrafficPolicy
 	return s
 }
 

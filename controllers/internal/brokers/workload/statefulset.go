@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 )
@@ -27,7 +28,7 @@ func StorageSize(broker *v1beta1.Broker) resource.Quantity {
 }
 
 // StatefulSet runs the Broker. The password is the administrator's: the broker reads it when it starts, so a new one restarts the pods.
-func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, image, password string, peers Peers) *appsv1.StatefulSet {
+func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, namespace metav1.Object, image, password string, peers Peers) *appsv1.StatefulSet {
 	spec := appsv1.StatefulSetSpec{
 		Replicas:    new(peers.Pods),
 		Selector:    &metav1.LabelSelector{MatchLabels: selector(broker)},
@@ -40,7 +41,7 @@ func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, image, pas
 			WhenScaled:  appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 		},
 		UpdateStrategy:       appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(0))}, Type: appsv1.RollingUpdateStatefulSetStrategyType},
-		Template:             podTemplate(broker, image, password),
+		Template:             podTemplate(broker, namespace, image, password),
 		VolumeClaimTemplates: current.Spec.VolumeClaimTemplates, // they cannot change
 	}
 	if spec.VolumeClaimTemplates == nil {
@@ -49,7 +50,7 @@ func StatefulSet(broker *v1beta1.Broker, current *appsv1.StatefulSet, image, pas
 	if peers.Replicated() {
 		// The operator deletes the pods, since only it knows which one the cluster can spare.
 		spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
-		addPeers(&spec.Template, broker, peers.Secret)
+		addPeers(&spec.Template, broker, peers)
 	}
 	return &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Labels: selector(broker)}, Spec: spec}
 }
@@ -63,6 +64,15 @@ func claimTemplate(broker *v1beta1.Broker) corev1.PersistentVolumeClaim {
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: StorageSize(broker)}},
 		},
 	}
+}
+
+// KeepFromPruning tells Argo CD to leave a claim alone. A claim gets the pods' label app.kubernetes.io/instance,
+// by which Argo CD takes it for a part of the application of that name.
+func KeepFromPruning(claim *corev1.PersistentVolumeClaim) {
+	claim.Annotations = labels.Merge(labels.Set{
+		"argocd.argoproj.io/sync-options":    "Prune=false,Delete=false",
+		"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+	}, claim.Annotations)
 }
 
 // RolledOut reports whether every pod runs the current template and is ready.

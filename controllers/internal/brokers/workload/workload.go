@@ -14,8 +14,16 @@ import (
 // Host is the name under which a Broker's Service is found in the cluster.
 func Host(broker *v1beta1.Broker) string { return broker.Name + "." + broker.Namespace + ".svc" }
 
+const instanceLabel = "app.kubernetes.io/instance"
+
 func selector(broker *v1beta1.Broker) map[string]string {
-	return map[string]string{"app.kubernetes.io/name": "warren-broker", "app.kubernetes.io/instance": broker.Name}
+	return map[string]string{"app.kubernetes.io/name": "warren-broker", instanceLabel: broker.Name}
+}
+
+// labelSecret leaves out instanceLabel. Argo CD prunes what has that label, unless it has an owner or is in Git.
+func labelSecret(secret *corev1.Secret, broker *v1beta1.Broker) {
+	secret.Labels = labels.Merge(secret.Labels, selector(broker))
+	delete(secret.Labels, instanceLabel)
 }
 
 // IsIssued reports whether the operator issues the Broker's certificate.
@@ -42,7 +50,7 @@ func ServerNames(broker *v1beta1.Broker) []string {
 
 // SetCertificate makes a Secret hold a certificate and its key.
 func SetCertificate(secret *corev1.Secret, broker *v1beta1.Broker, certificate, key []byte) {
-	secret.Labels = labels.Merge(secret.Labels, selector(broker))
+	labelSecret(secret, broker)
 	secret.Type = cmp.Or(secret.Type, corev1.SecretTypeTLS) // it cannot change
 	secret.Data = map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: key}
 }
