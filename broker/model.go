@@ -81,9 +81,9 @@ type declaration struct {
 	DefaultQueueType string `json:"default_queue_type"`
 }
 
-// Declare adds a "vhost", "policy", "exchange", "queue" or "binding", given as JSON in the form of
-// exported definitions. The error is the refusal that a broker would give. A "permission" is only checked.
-// A binding with a source_vhost is an import.
+// Declare adds a "vhost", "policy", "operatorpolicy", "exchange", "queue" or "binding", given as JSON in the form of
+// exported definitions. The error is the refusal that a broker would give.
+// A "permission" or a "topicpermission" is only checked. A binding with a source_vhost is an import.
 func (m *Model) Declare(kind string, definition []byte) error {
 	var d declaration
 	decoder := json.NewDecoder(bytes.NewReader(definition))
@@ -98,13 +98,14 @@ func (m *Model) Declare(kind string, definition []byte) error {
 			return nil
 		})
 		return err
-	case "permission":
+	case "permission", "topicpermission":
 		return auth.Permission{Configure: d.Configure, Write: d.Write, Read: d.Read}.Validate()
-	case "policy":
+	case "policy", "operatorpolicy":
 		table, err := message.TableOf(d.Definition)
 		if err == nil {
 			_, err = m.engine.PutPolicy(modelOwner, catalog.Policy{
 				Vhost: d.Vhost, Name: d.Name, Pattern: d.Pattern, ApplyTo: d.ApplyTo, Priority: d.Priority, Definition: table,
+				Operator: kind == "operatorpolicy",
 			})
 		}
 		return err
@@ -181,10 +182,10 @@ func (m *Model) Queue(vhost, name string) (arguments.Queue, bool) {
 	return q.Settings, err == nil
 }
 
-// QueuePolicy names the policy that governs a queue, if any does.
-func (m *Model) QueuePolicy(vhost, name string) string {
+// QueuePolicy names the policy and the operator policy that govern a queue, if any do.
+func (m *Model) QueuePolicy(vhost, name string) (policy, operatorPolicy string) {
 	q, _, _ := m.engine.Queue(vhost, name)
-	return q.Policy
+	return q.Policy, q.OperatorPolicy
 }
 
 // Exchange gives what an exchange's arguments and policy come to, and whether there is such an exchange.

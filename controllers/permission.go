@@ -26,36 +26,38 @@ func init() {
 		FromSpec: func(p *v1beta1.Permission, vhost string) (brokerclient.Object, error) {
 			return topology.Permission(p, vhost, ""), nil
 		},
-		Resolve:     resolveUserReference,
-		References:  referencedUser,
+		Resolve: func(ctx context.Context, r *managed.Reconciliation[*v1beta1.Permission]) (brokerclient.Object, error) {
+			username, err := resolveUserReference(ctx, r, r.Resource.Spec.UserReference)
+			return topology.Permission(r.Resource, r.Vhost, username), err
+		},
+		References:  func(p *v1beta1.Permission) []string { return referencedUser(p.Namespace, p.Spec.UserReference) },
 		Credential:  true,
 		Replaceable: true,
 	})
 }
 
-func referencedUser(resource *v1beta1.Permission) []string {
-	if ref := resource.Spec.UserReference; ref != nil {
-		return []string{index.Reference("User", resource.Namespace, ref.Name)}
+func referencedUser(namespace string, ref *v1beta1.LocalReference) []string {
+	if ref == nil {
+		return nil
 	}
-	return nil
+	return []string{index.Reference("User", namespace, ref.Name)}
 }
 
-// resolveUserReference takes the username that the User has applied on this Broker.
-func resolveUserReference(ctx context.Context, r *managed.Reconciliation[*v1beta1.Permission]) (brokerclient.Object, error) {
-	ref := r.Resource.Spec.UserReference
+// resolveUserReference gives the username that the User has applied on this Broker, or nothing if there is no reference.
+func resolveUserReference[R v1beta1.Resource](ctx context.Context, r *managed.Reconciliation[R], ref *v1beta1.LocalReference) (string, error) {
 	if ref == nil {
-		return topology.Permission(r.Resource, r.Vhost, ""), nil
+		return "", nil
 	}
 	user := &v1beta1.User{}
-	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Resource.Namespace, Name: ref.Name}, user); client.IgnoreNotFound(err) != nil {
-		return nil, err
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Resource.GetNamespace(), Name: ref.Name}, user); client.IgnoreNotFound(err) != nil {
+		return "", err
 	}
 	if applied := operator.Recorded(brokerclient.KindUser, r.BrokerName, user.Status.Applied); applied != nil {
-		return topology.Permission(r.Resource, r.Vhost, applied.Key().Name), nil
+		return applied.Key().Name, nil
 	}
 	missingUser, vhost := fmt.Sprintf("User %q on Broker %s", ref.Name, r.BrokerName), brokerclient.VhostKey(r.Vhost)
 	if found, err := r.View.Find(ctx, vhost); found == nil {
-		return nil, cmp.Or(err, conditions.WaitingFor(vhost.String(), missingUser))
+		return "", cmp.Or(err, conditions.WaitingFor(vhost.String(), missingUser))
 	}
-	return nil, conditions.WaitingFor(missingUser)
+	return "", conditions.WaitingFor(missingUser)
 }

@@ -21,13 +21,20 @@ func init() {
 	})
 }
 
-// observePolicy leaves the counts as they are until a listing has had the policy. One follows each change of it.
 func observePolicy(_ context.Context, r *managed.Reconciliation[*v1beta1.Policy], found brokerclient.Object) error {
-	r.Trouble = managed.Trouble{}
-	if reach, listed := r.Connection.Census.Of(found.(brokerclient.Policy)); listed {
+	if reach, listed := observeReach(r, found); listed {
 		status := &r.Resource.Status
 		status.Queues, status.Exchanges, status.PassedOver = &reach.Queues, &reach.Exchanges, reach.PassedOver
-		r.Trouble = managed.Trouble{Reason: "PassedOver", Note: reach.Why}
 	}
 	return nil
+}
+
+// observeReach warns of the queues that a policy passes over. It has no counts until a listing has had the policy.
+// One follows each change of it.
+func observeReach[R v1beta1.Resource](r *managed.Reconciliation[R], policy brokerclient.Object) (reach topology.Reach, listed bool) {
+	r.Trouble = managed.Trouble{}
+	if reach, listed = r.Connection.Census.Of(policy.(brokerclient.Policy)); listed {
+		r.Trouble = managed.Trouble{Reason: "PassedOver", Note: reach.Why}
+	}
+	return reach, listed
 }

@@ -57,21 +57,32 @@ func resolveCredentials(ctx context.Context, r *userReconciliation) (brokerclien
 	if err != nil {
 		return nil, err
 	}
-	username, password := credentials.Value(own, credentials.UsernameKey), credentials.Value(own, credentials.PasswordKey)
+	source := own
 	if ref := r.Resource.Spec.ImportCredentialsSecret; ref != nil {
-		imported, err := r.GetSecret(ctx, r.Resource.Namespace, ref.Name)
-		if err != nil {
+		if source, err = r.GetSecret(ctx, r.Resource.Namespace, ref.Name); err != nil {
 			return nil, err
 		}
-		given := credentials.Value(imported, credentials.PasswordKey)
-		if username = credentials.Value(imported, credentials.UsernameKey); username == "" && given == "" {
-			return nil, conditions.NotReady(v1beta1.ReasonRejected, "Secret %q has neither of the keys username and password", ref.Name)
-		}
-		password = cmp.Or(given, password)
 	}
-	user := topology.User(r.Resource, username, cmp.Or(password, credentials.NewPassword()))
+	username, given := credentials.Value(source, credentials.UsernameKey), credentials.Value(source, credentials.PasswordKey)
+	_, hashed := source.Data[credentials.PasswordHashKey]
+	if source != own && username == "" && given == "" && !hashed {
+		return nil, conditions.NotReady(v1beta1.ReasonRejected, "Secret %q has none of the keys username, password and passwordHash", source.Name)
+	}
+	user := topology.User(r.Resource, username, cmp.Or(given, credentials.Value(own, credentials.PasswordKey), credentials.NewPassword()))
+	if hashed {
+		if user, err = user.WithHash(credentials.Value(source, credentials.PasswordHashKey)); err != nil {
+			return nil, conditions.NotReady(v1beta1.ReasonRejected, "the passwordHash of Secret %q %s: correct it, or remove it and give the password", source.Name, err)
+		}
+		if given != "" && user.Password == "" {
+			r.Trouble = managed.Trouble{Reason: "PasswordIgnored", Note: fmt.Sprintf("the password of Secret %q is not used, because its passwordHash says otherwise: remove one of them", source.Name)}
+		}
+	}
 	data := r.Connection.Address.UserSecret(user.Name, user.Password, r.Vhost, len(user.Tags) > 0)
-	r.InputChanged = !bytes.Equal(own.Data[credentials.URIKey], data[credentials.URIKey])
+	if hashed {
+		data[credentials.PasswordHashKey] = []byte(user.PasswordHash)
+	}
+	differs := func(key string) bool { return !bytes.Equal(own.Data[key], data[key]) }
+	r.InputChanged = differs(credentials.URIKey) || differs(credentials.PasswordHashKey)
 	r.AfterApply = func(ctx context.Context) error {
 		r.Resource.Status.Username = user.Name
 		err := r.UpdateSecret(ctx, r.Resource, own, func() { own.Data = data })

@@ -1,6 +1,8 @@
 package controllers_test
 
 import (
+	"crypto/sha512"
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"sync"
@@ -97,6 +99,44 @@ func TestUserIsAdoptedIfItsPasswordIsKnown(t *testing.T) {
 	w.put(`{"password": "known", "tags": "management"}`, "users/%s", w.unique("app"))
 	w.secret("login", "username", w.unique("app"), "password", "known")
 	w.create("User", "app", "importCredentialsSecret: {name: login}, tags: [management]").ready().hasEvent("Normal Adopted")
+}
+
+func TestImportedHashIsThePasswordAndAnEmptyOneIsNone(t *testing.T) {
+	w := newWorld(t)
+	name, sum := w.unique("app"), sha512.Sum512([]byte("salthashed"))
+	hash := base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))
+	w.secret("login", "username", name, "passwordHash", hash[:28])
+	user := w.create("User", "app", "importCredentialsSecret: {name: login}").is("Rejected", "passwordHash", "SHA-512")
+	w.secret("login", "username", name, "passwordHash", hash+"\n")
+	w.create("Permission", "p", "userReference: {name: app}, permissions: {}").ready()
+	w.expect("the hashed password works", true, w.canLogIn(name, "hashed"))
+	w.expect("uri", "amqp://"+name+"@"+w.amqpProxy.address+"/"+w.vhost, w.readSecret("app-user-credentials")["uri"])
+	w.put(`{"password": "changed", "tags": ""}`, "users/%s", name)
+	stored := func() any { return w.get("users/%s", name)["password_hash"] }
+	w.await("the hash after a change", hash, stored)
+
+	w.secret("login", "username", name, "passwordHash", hash, "password", "hashed")
+	w.await("a password that fits is passed on", "hashed", func() any { return w.readSecret("app-user-credentials")["password"] })
+	w.secret("login", "username", name, "passwordHash", "", "password", "placeholder")
+	user.is("Ready", "is not used").hasEvent("Normal Updated", "password")
+	w.await("the hash with no password", "", stored)
+	w.put(`{"password": "changed", "tags": ""}`, "users/%s", name)
+	w.await("the hash after a password was set", "", stored)
+
+	told := fmt.Sprint(user.read(), user.events())
+	w.expect("a secret in the resource or its Events", false, strings.Contains(told, hash[:20]) || strings.Contains(told, "placeholder"))
+}
+
+func TestOnlyTheBrokersNamespaceAdoptsAUserThatHasNoPassword(t *testing.T) {
+	platform, team, _ := newTeams(t)
+	name := platform.unique("device")
+	platform.put(`{"password_hash": "", "tags": ""}`, "users/%s", name)
+	team.secret("login", "username", name, "passwordHash", "")
+	team.create("User", "app", "importCredentialsSecret: {name: login}").is("NotAllowed", "without its password").delete().gone()
+	platform.secret("login", "username", name, "passwordHash", "")
+	platform.create("User", "app", "importCredentialsSecret: {name: login}").ready().hasEvent("Normal Adopted")
+	team.secret("login", "username", team.unique("device"), "passwordHash", "")
+	team.create("User", "own", "importCredentialsSecret: {name: login}").ready()
 }
 
 func TestPermissionNamesAllThatIsMissing(t *testing.T) {

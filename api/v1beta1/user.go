@@ -16,6 +16,7 @@ type UserSpec struct {
 
 	// ImportCredentialsSecret names a Secret with the keys username and password, whose changes are followed.
 	// Where it or a key is absent, the username is NAMESPACE.NAME and the password is generated.
+	// The key passwordHash takes the place of password. If it is empty, the user has no password and logs in by certificate.
 	// +optional
 	ImportCredentialsSecret *LocalReference `json:"importCredentialsSecret,omitempty"`
 

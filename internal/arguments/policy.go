@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -55,13 +56,37 @@ func ValidatePolicy(applyTo string, definition map[string]any) error {
 	return checkRetry(definition, policyKey)
 }
 
+// operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
+var operatorKeys = []string{
+	"consumer-timeout", "delayed-retry-backoff", "delayed-retry-max", "delayed-retry-min", "delayed-retry-type", "delivery-limit", "expires",
+	"max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes", "message-ttl", "overflow", "queue-version", "target-group-size",
+}
+
+// CheckOperatorKeys refuses a key that only a regular policy may set.
+func CheckOperatorKeys(definition map[string]any) error {
+	for _, key := range sortedKeys(definition) {
+		if !slices.Contains(operatorKeys, key) {
+			return fmt.Errorf("an operator policy cannot set %s; its keys are %s", key, strings.Join(operatorKeys, ", "))
+		}
+	}
+	return nil
+}
+
+// IsMirroringKey reports whether a policy key is for RabbitMQ's mirrored queues. There it keeps its policy from quorum queues.
+func IsMirroringKey(key string) bool { return strings.HasPrefix(key, "ha-") && len(key) <= maxQuoted }
+
+// IsStreamKey reports whether a policy key is one that, on RabbitMQ, keeps its policy from all queues but streams.
+func IsStreamKey(key string) bool {
+	return key == "max-age" || key == "initial-cluster-size" || key == "stream-max-segment-size-bytes"
+}
+
 func refusePolicyKey(key string, definition map[string]any) error {
 	switch {
 	case key == "federation-upstream", key == "federation-upstream-set":
 		return unsupported("federation").apply(key, definition)
-	case strings.HasPrefix(key, "ha-") && len(key) <= maxQuoted:
+	case IsMirroringKey(key):
 		return unsupported("mirrored queues").apply(key, definition)
-	case key == "max-age", key == "initial-cluster-size", key == "stream-max-segment-size-bytes", key == "stream-filter-size-bytes":
+	case IsStreamKey(key), key == "stream-filter-size-bytes":
 		return streams.apply(key, definition)
 	}
 	if likely, ok := nearest(key, sortedKeys(policyRules)); ok {

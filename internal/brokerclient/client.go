@@ -152,7 +152,7 @@ func (c *Client) Close() {
 
 // IsOwnAccount reports whether a key is the user that the client logs in as, or one of its permissions.
 func (c *Client) IsOwnAccount(key Key) bool {
-	return (key.Kind == KindUser || key.Kind == KindPermission) && (key.Name == c.location.AMQP.Username || key.Name == c.location.managementUser.Username())
+	return (key.Kind == KindUser || key.IsPermission()) && (key.Name == c.location.AMQP.Username || key.Name == c.location.managementUser.Username())
 }
 
 // Create makes an object. Making one that is already there, with the same properties, does nothing.

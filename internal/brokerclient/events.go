@@ -16,7 +16,7 @@ const nowhere = "amq.nowhere"
 
 // eventTopics leaves out what is frequent and changes no object, such as each login.
 var eventTopics = []string{
-	"queue.*", "exchange.*", "binding.*", "policy.*", "permission.*", "vhost.#",
+	"queue.*", "exchange.*", "binding.*", "policy.*", "permission.*", "vhost.#", "operator.policy.*", "topic.permission.*",
 	"user.created", "user.deleted", "user.tags.*", "user.password.*", "user.limits.*",
 }
 
@@ -102,6 +102,10 @@ func eventSubject(event amqp.Delivery) (key Key, added bool) {
 	case key.Kind == KindPermission:
 		key.Name = header("user")
 		return key, false // a changed permission is reported as created too
+	case strings.HasPrefix(event.RoutingKey, "topic.permission."):
+		return Key{Kind: KindTopicPermission, Vhost: key.Vhost, Name: header("user")}, false
+	case strings.HasPrefix(event.RoutingKey, "operator.policy."):
+		key.Kind = KindOperatorPolicy
 	case key.Kind == KindBinding:
 		key.SourceVhost, key.Name, key.RoutingKey = header("source_vhost"), header("source_name"), header("routing_key")
 		key.DestinationKind, key.Destination = Kind(header("destination_kind")), header("destination_name")

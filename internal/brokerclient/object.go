@@ -31,6 +31,8 @@ type Key struct {
 	Vhost string `json:"vhost,omitempty"`
 	// Name is, for a permission, its user, and for a binding, its source.
 	Name string `json:"name"`
+	// Exchange is for a topic permission.
+	Exchange string `json:"exchange,omitempty"`
 
 	// The rest is for bindings. Only an import has a SourceVhost. Arguments is in a form in which equal tables are equal text.
 	SourceVhost     string `json:"sourceVhost,omitempty"`
@@ -42,6 +44,9 @@ type Key struct {
 
 // IsImport reports whether the key is that of a binding that may cross from one vhost to another.
 func (k Key) IsImport() bool { return k.SourceVhost != "" }
+
+// IsPermission reports whether the key is that of a permission or a topic permission, and so names a user.
+func (k Key) IsPermission() bool { return k.Kind == KindPermission || k.Kind == KindTopicPermission }
 
 // Source identifies a binding's exchange.
 func (k Key) Source() Key {
@@ -59,7 +64,7 @@ func (k Key) Dependencies() []Key {
 	switch k.Kind {
 	case KindVhost, KindUser:
 		return nil
-	case KindPermission:
+	case KindPermission, KindTopicPermission:
 		return []Key{VhostKey(k.Vhost), UserKey(k.Name)}
 	case KindBinding:
 		needs := []Key{VhostKey(k.Vhost), k.Source(), {Kind: k.DestinationKind, Vhost: k.Vhost, Name: k.Destination}}
@@ -72,9 +77,9 @@ func (k Key) Dependencies() []Key {
 	}
 }
 
-// Group is the key without a binding's arguments, which is as closely as an event names an object.
+// Group is the key without a binding's arguments or a topic permission's exchange, which is as closely as an event names an object.
 func (k Key) Group() Key {
-	k.Arguments = ""
+	k.Arguments, k.Exchange = "", ""
 	return k
 }
 
@@ -85,6 +90,10 @@ func (k Key) String() string {
 		return fmt.Sprintf("%s %q", k.Kind, k.Name)
 	case KindPermission:
 		return fmt.Sprintf("permission of user %q in vhost %q", k.Name, k.Vhost)
+	case KindTopicPermission:
+		return fmt.Sprintf("topic permission of user %q on exchange %q in vhost %q", k.Name, k.Exchange, k.Vhost)
+	case KindOperatorPolicy:
+		return fmt.Sprintf("operator policy %q in vhost %q", k.Name, k.Vhost)
 	case KindBinding:
 		source := fmt.Sprintf("exchange %q", k.Name)
 		if k.IsImport() {
@@ -118,7 +127,7 @@ func Marshal(object Object) ([]byte, error) {
 func withoutCounts(object Object) Object {
 	switch o := object.(type) {
 	case Queue:
-		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy = nil, nil, nil, nil, ""
+		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy, o.OperatorPolicy = nil, nil, nil, nil, "", ""
 		return o
 	case Exchange:
 		o.Unroutable, o.Policy = nil, ""

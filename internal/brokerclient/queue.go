@@ -34,8 +34,9 @@ type Queue struct {
 	Delayed *int64 `json:"messages_delayed,omitempty"`
 	// Parked counts its messages that are now in the parked queue. RabbitMQ gives none.
 	Parked *int64 `json:"messages_parked,omitempty"`
-	// Policy names the one that governs it.
-	Policy string `json:"policy,omitempty"`
+	// Policy and OperatorPolicy name those that govern it.
+	Policy         string `json:"policy,omitempty"`
+	OperatorPolicy string `json:"operator_policy,omitempty"`
 }
 
 // Key implements Object.

@@ -35,7 +35,8 @@ func registerCollection[T Object](kind Kind, collection, listQuery string) {
 }
 
 // Read gives the objects in the key's group: one or none, or for a binding all with those ends and
-// that routing key. It reads over HTTP, which never renews a queue's expiry.
+// that routing key, or all of a user's topic permissions in the vhost.
+// It reads over HTTP, which never renews a queue's expiry.
 func (c *Client) Read(ctx context.Context, key Key) ([]Object, error) {
 	r, known := readers[key.Kind]
 	if !known {

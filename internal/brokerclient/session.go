@@ -165,7 +165,10 @@ func listen(ctx context.Context, view *View, stream *eventStream, policyChanged 
 				view.Invalidate(key)
 			}
 			view.observer.Changed(key)
-			if key.Kind == KindPolicy {
+			if event.RoutingKey == "policy.set" { // which is also said of an operator policy
+				view.Changed(OperatorPolicyKey(key.Vhost, key.Name))
+			}
+			if key.Kind == KindPolicy || key.Kind == KindOperatorPolicy {
 				select {
 				case policyChanged <- struct{}{}:
 				default:

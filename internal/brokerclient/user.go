@@ -1,12 +1,14 @@
 package brokerclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"hash"
 	"net/http"
 	"slices"
@@ -36,10 +38,57 @@ type User struct {
 	Password         string `json:"-"`
 	PasswordHash     string `json:"password_hash,omitempty"`
 	HashingAlgorithm string `json:"hashing_algorithm,omitempty"`
+	// Passwordless asks for a user that no password logs in. Without it, no Password and no PasswordHash leave the password open.
+	Passwordless bool `json:"-"`
 }
 
 // Key implements Object.
 func (u User) Key() Key { return UserKey(u.Name) }
+
+// WithHash gives the user with a hash in the place of its password, or for an empty hash with no password at all.
+// The hash's length tells its algorithm. Password stays only if it is the one that was hashed.
+func (u User) WithHash(text string) (User, error) {
+	password := u.Password
+	u.Password, u.PasswordHash, u.HashingAlgorithm, u.Passwordless = "", "", "", text == ""
+	if u.Passwordless {
+		return u, nil
+	}
+	stored, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return u, errors.New("is not base64")
+	}
+	for algorithm, digest := range digests {
+		if len(stored) == saltSize+digest().Size() {
+			u.PasswordHash, u.HashingAlgorithm = base64.StdEncoding.EncodeToString(stored), algorithm
+			if u.HasPassword(password) {
+				u.Password = password
+			}
+			return u, nil
+		}
+	}
+	return u, errors.New("is not a salted SHA-256 or SHA-512 hash")
+}
+
+// LeavesPasswordOpen reports whether the user says nothing of its password.
+func (u User) LeavesPasswordOpen() bool {
+	return u.Password == "" && u.PasswordHash == "" && !u.Passwordless
+}
+
+// HasPasswordOf reports whether the user has the password that another asks for, as far as that can be told.
+func (u User) HasPasswordOf(wanted User) bool {
+	switch {
+	case wanted.Passwordless:
+		return u.Password == "" && u.PasswordHash == ""
+	case wanted.Password != "":
+		return u.HasPassword(wanted.Password)
+	case wanted.PasswordHash == "":
+		return true
+	case u.Password != "":
+		return wanted.HasPassword(u.Password)
+	default:
+		return u.HashingAlgorithm == wanted.HashingAlgorithm && subtle.ConstantTimeCompare([]byte(u.PasswordHash), []byte(wanted.PasswordHash)) == 1
+	}
+}
 
 // HasPassword reports whether this is the user's password.
 func (u User) HasPassword(password string) bool {
@@ -61,12 +110,12 @@ func saltedHash(digest hash.Hash, salt []byte, password string) []byte {
 }
 
 func (u User) create(ctx context.Context, c *Client) error {
-	if u.Password != "" {
+	if u.Password != "" && u.PasswordHash == "" {
 		salt := make([]byte, saltSize)
 		rand.Read(salt)
 		u.PasswordHash = base64.StdEncoding.EncodeToString(saltedHash(sha256.New(), salt, u.Password))
-		u.HashingAlgorithm = hashSHA256
 	}
+	u.HashingAlgorithm = cmp.Or(u.HashingAlgorithm, hashSHA256)
 	body := map[string]any{"password_hash": u.PasswordHash, "hashing_algorithm": u.HashingAlgorithm, "tags": append([]string{}, u.Tags...)}
 	if err := c.send(ctx, http.MethodPut, path("users", u.Name), body); err != nil {
 		return err

@@ -55,6 +55,8 @@ type User struct {
 	LeftBy string
 	// PrefixIsNamespace says that what stands before the name's first dot is a namespace.
 	PrefixIsNamespace bool
+	// Exists says that the broker has it. That is looked up only for a user who is to have no password.
+	Exists bool
 }
 
 // Check says why the namespace may not make or change an object. Its errors, like Admit's, are of type *NotAllowedError.
@@ -68,12 +70,12 @@ func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 		return cmp.Or(t.checkOwning(o.Name, facts.Vhost), t.checkFurtherVhost(o.Name, facts))
 	case brokerclient.User:
 		return t.checkUser(o, facts.User)
-	case brokerclient.Permission:
+	case brokerclient.Permission, brokerclient.TopicPermission:
 		if owner := facts.User.Owner; owner != nil && owner.Namespace != t.Namespace {
-			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to User %s/%s", o.User, owner.Namespace, owner.Name))
+			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to User %s/%s", key.Name, owner.Namespace, owner.Name))
 		}
 		if left := facts.User.LeftBy; left != "" && left != t.Namespace {
-			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to namespace %s", o.User, left))
+			return t.reserved(fmt.Sprintf("set the rights of user %q, which belongs to namespace %s", key.Name, left))
 		}
 	case brokerclient.Policy:
 		return t.checkPolicy(o)
@@ -90,7 +92,10 @@ func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 // Admit says why the namespace has no access to where an object is: the Broker, the vhost, and an import's source.
 func (t Tenant) Admit(key brokerclient.Key, facts Facts) error {
 	refusals := []error{t.admitToBroker()}
-	if key.Vhost != "" {
+	if key.Kind == brokerclient.KindOperatorPolicy {
+		// Only one applies to a queue, so a team's own would displace the administrator's, who in turn must reach every vhost.
+		refusals = append(refusals, t.reserved("set an operator policy: use a Policy"))
+	} else if key.Vhost != "" {
 		refusals = append(refusals, t.admitToVhost(key.Vhost, facts.Vhost))
 	}
 	if namespace, reserved := NamespaceOf(key.Name); key.Kind == brokerclient.KindVhost && reserved && namespace != t.Namespace {
@@ -110,7 +115,7 @@ func (t Tenant) Admit(key brokerclient.Key, facts Facts) error {
 func (t Tenant) Revokes(key brokerclient.Key, facts Facts) bool {
 	isOther := func(namespace string) bool { return namespace != t.Namespace }
 	switch {
-	case key.Kind == brokerclient.KindPermission, key.IsImport():
+	case key.IsPermission(), key.IsImport():
 	case t.owns(key.Vhost, facts.Vhost), !IsRevocable(key) && key.Kind != brokerclient.KindBinding:
 		return false
 	case key.Kind == brokerclient.KindBinding:
@@ -133,7 +138,7 @@ func (t Tenant) hasLost(key brokerclient.Key, facts Facts) bool {
 }
 
 // IsRevocable reports whether an object must not outlast its namespace's access, even without a resource. So that a
-// new kind is safe, that is true of all but those named here: today of permissions, policies and imports.
+// new kind is safe, that is true of all but those named here: today of imports, and of both kinds of permission and of policy.
 func IsRevocable(key brokerclient.Key) bool {
 	switch key.Kind {
 	case brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding:
@@ -268,6 +273,10 @@ func (t Tenant) checkUser(user brokerclient.User, known User) error {
 		if slices.Contains(privilegedTags, strings.ToLower(tag)) {
 			return t.reserved("give the tag " + tag)
 		}
+	}
+	// To adopt a user, a namespace proves that it knows the password. Then it may set another, and use the user's rights everywhere.
+	if user.Passwordless && known.Exists && known.Owner == nil && known.LeftBy != t.Namespace {
+		return t.reserved(fmt.Sprintf("take over user %q, which exists, without its password: choose another name", user.Name))
 	}
 	// Whoever holds the name keeps it, also if a namespace of that name is made later.
 	if prefix := UsernamePrefix(user.Name); known.PrefixIsNamespace && prefix != t.Namespace && known.Owner == nil && known.LeftBy != t.Namespace {

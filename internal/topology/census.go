@@ -63,6 +63,7 @@ func (c *Census) Update(objects []brokerclient.Object) (changed []brokerclient.K
 		case brokerclient.Queue:
 			queues[o.Key()] = o.Type
 			governed[brokerclient.KindQueue][brokerclient.PolicyKey(o.Vhost, o.Policy)]++
+			governed[brokerclient.KindQueue][brokerclient.OperatorPolicyKey(o.Vhost, o.OperatorPolicy)]++
 		case brokerclient.Exchange:
 			governed[brokerclient.KindExchange][brokerclient.PolicyKey(o.Vhost, o.Policy)]++
 		case brokerclient.Policy:

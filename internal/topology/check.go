@@ -61,7 +61,7 @@ func CheckName(key brokerclient.Key) error {
 		return fmt.Errorf("the name has %d bytes, and the limit is %d", len(name), maxName)
 	case !utf8.ValidString(name):
 		return errors.New("the name is not UTF-8 text")
-	case strings.ContainsAny(name+key.Destination, "\r\n\x00"):
+	case strings.ContainsAny(name+key.Destination+key.Exchange, "\r\n\x00"):
 		return errors.New("a name cannot hold a line break or a zero byte: in YAML, write it on one line and without | or >")
 	}
 	return nil
@@ -84,7 +84,10 @@ func Validate(object brokerclient.Object, dependencies []brokerclient.Object) er
 			}
 		}
 	case brokerclient.Policy:
-		return arguments.ValidatePolicy(o.ApplyTo, o.Definition)
+		if err := arguments.ValidatePolicy(o.ApplyTo, o.Definition); err != nil || !o.Operator {
+			return err
+		}
+		return arguments.CheckOperatorKeys(o.Definition)
 	}
 	return nil
 }
@@ -164,7 +167,7 @@ func SetsAlternateExchange(policy brokerclient.Policy) bool {
 
 // AppliesToExchanges reports whether a policy governs the exchanges that it matches.
 func AppliesToExchanges(policy brokerclient.Policy) bool {
-	return policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges
+	return !policy.Operator && (policy.ApplyTo == arguments.ApplyToAll || policy.ApplyTo == arguments.ApplyToExchanges)
 }
 
 // IsParkedQueue reports whether a queue is the one in which Warren parks its vhost's messages.

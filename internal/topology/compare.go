@@ -109,7 +109,7 @@ func (c *comparison) vhosts(current, wanted brokerclient.Vhost) {
 }
 
 func (c *comparison) users(current, wanted brokerclient.User) {
-	if wanted.Password != "" && !current.HasPassword(wanted.Password) {
+	if !current.HasPasswordOf(wanted) {
 		c.found = append(c.found, Difference{Property: "the password"})
 	}
 	c.tags(current.Tags, wanted.Tags)

@@ -92,6 +92,13 @@ func Policy(resource *v1beta1.Policy, vhost string) (brokerclient.Policy, error)
 	}, err
 }
 
+// OperatorPolicy gives the operator policy that a resource asks for. With an error, it still has its key.
+func OperatorPolicy(resource *v1beta1.OperatorPolicy, vhost string) (brokerclient.Policy, error) {
+	policy, err := Policy(&v1beta1.Policy{ObjectMeta: resource.ObjectMeta, Spec: v1beta1.PolicySpec(resource.Spec)}, vhost)
+	policy.Operator, policy.ApplyTo = true, cmp.Or(resource.Spec.ApplyTo, arguments.ApplyToQueues)
+	return policy, err
+}
+
 // Vhost gives the vhost that a resource asks for.
 func Vhost(resource *v1beta1.Vhost) brokerclient.Vhost {
 	spec := resource.Spec
@@ -132,6 +139,18 @@ func Permission(resource *v1beta1.Permission, vhost, username string) brokerclie
 		Configure: spec.Permissions.Configure,
 		Write:     spec.Permissions.Write,
 		Read:      spec.Permissions.Read,
+	}
+}
+
+// TopicPermission is Permission for a topic permission.
+func TopicPermission(resource *v1beta1.TopicPermission, vhost, username string) brokerclient.TopicPermission {
+	spec := resource.Spec
+	return brokerclient.TopicPermission{
+		Vhost:    vhost,
+		User:     cmp.Or(string(spec.User), username),
+		Exchange: string(spec.Permissions.Exchange),
+		Write:    spec.Permissions.Write,
+		Read:     spec.Permissions.Read,
 	}
 }
 

@@ -2,9 +2,7 @@ package catalog
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -25,21 +23,13 @@ type Policy struct {
 // Key implements Record.
 func (p Policy) Key() string { return KindPolicy.Key(p.Vhost, p.Name, strconv.FormatBool(p.Operator)) }
 
-// operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
-var operatorKeys = []string{
-	"consumer-timeout", "delayed-retry-backoff", "delayed-retry-max", "delayed-retry-min", "delayed-retry-type", "delivery-limit", "expires",
-	"max-in-memory-bytes", "max-in-memory-length", "max-length", "max-length-bytes", "message-ttl", "overflow", "queue-version", "target-group-size",
-}
-
 // Validate says why the policy could not be stored. It leaves the pattern to whoever compiles it.
 func (p Policy) Validate() error {
 	if err := arguments.ValidatePolicy(p.ApplyTo, p.Definition.Map()); err != nil {
 		return fmt.Errorf("invalid policy '%s': %v", p.Name, err)
 	}
-	for key := range p.Definition.All() {
-		if p.Operator && !slices.Contains(operatorKeys, string(key)) {
-			return fmt.Errorf("an operator policy cannot set %s; its keys are %s", key, strings.Join(operatorKeys, ", "))
-		}
+	if err := arguments.CheckOperatorKeys(p.Definition.Map()); err != nil && p.Operator {
+		return err
 	}
 	return CheckRequiredName("policy name", p.Name)
 }

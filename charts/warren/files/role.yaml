@@ -87,9 +87,11 @@ rules:
   resources:
   - bindings
   - exchanges
+  - operatorpolicies
   - permissions
   - policies
   - queues
+  - topicpermissions
   - users
   - vhosts
   verbs:
@@ -103,9 +105,11 @@ rules:
   - bindings/status
   - brokers/status
   - exchanges/status
+  - operatorpolicies/status
   - permissions/status
   - policies/status
   - queues/status
+  - topicpermissions/status
   - users/status
   - vhosts/status
   verbs:

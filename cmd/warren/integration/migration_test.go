@@ -165,6 +165,10 @@ func TestAnImportedExportRoutesTheSame(t *testing.T) {
 	applied := c.save("applied.yaml", c.run("get", "warren", "-o", "yaml"))
 	c.warren("lint", "--strict", "-f", applied)
 	c.warren("lint", "--strict", "--kubeconfig", c.kubeconfig)
+	target.awaitSettingsOf(t, old, vhost, "the operator")
+	conn, err := amqp.Dial(strings.Replace(target.amqp, "guest:guest", "Shop_App:secret", 1) + "/" + url.PathEscape(vhost))
+	must(t, err)
+	must(t, conn.Close())
 
 	before, after, seen := old.follower(t), target.follower(t), map[string]bool{}
 	for _, exchange := range []string{"", "Orders.v2", "billing", "by/header", "amq.topic"} {

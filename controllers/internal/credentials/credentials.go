@@ -18,6 +18,7 @@ import (
 const (
 	UsernameKey      = "username"
 	PasswordKey      = "password"
+	PasswordHashKey  = "passwordHash"
 	URIKey           = "uri"
 	ManagementURIKey = "managementUri"
 	CAKey            = "ca.crt"
@@ -69,18 +70,24 @@ func (a Address) UserSecret(username, password, vhost string, tagged bool) map[s
 	return data
 }
 
-// login follows the Service Binding layout.
+// login follows the Service Binding layout. It leaves out a password that is not known.
 func (a Address) login(username, password, path string) map[string][]byte {
+	account := escape(username)
+	if password != "" {
+		account += ":" + escape(password)
+	}
 	uri := func(scheme string, port int) []byte {
-		return fmt.Appendf(nil, "%s://%s:%s@%s%s", scheme, escape(username), escape(password), net.JoinHostPort(a.Host, strconv.Itoa(port)), path)
+		return fmt.Appendf(nil, "%s://%s@%s%s", scheme, account, net.JoinHostPort(a.Host, strconv.Itoa(port)), path)
 	}
 	data := map[string][]byte{
 		"type":      []byte("rabbitmq"),
 		"host":      []byte(a.Host),
 		"port":      []byte(strconv.Itoa(a.Port)),
 		UsernameKey: []byte(username),
-		PasswordKey: []byte(password),
 		URIKey:      uri(a.Scheme, a.Port),
+	}
+	if password != "" {
+		data[PasswordKey] = []byte(password)
 	}
 	if a.TLSPort != 0 {
 		data["tlsUri"] = uri("amqps", a.TLSPort)

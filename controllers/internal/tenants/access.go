@@ -23,10 +23,20 @@ func (t *Tenant) CheckObject(ctx context.Context, object brokerclient.Object) er
 	if t.View.IsOwnAccount(key) {
 		return conditions.NotReady(v1beta1.ReasonNotAllowed, "user %q is the operator's own account: choose another username", key.Name)
 	}
+	var exists bool
+	// An owner is on record before its user exists, so this look comes first.
+	if user, isUser := object.(brokerclient.User); isUser && user.Passwordless {
+		found, err := t.View.Find(ctx, key)
+		if err != nil {
+			return err
+		}
+		exists = found != nil
+	}
 	facts, err := t.facts(ctx, key)
 	if err != nil {
 		return err
 	}
+	facts.User.Exists = exists
 	err = conditions.NotAllowed(t.Rules.Check(object, facts))
 	if refused, ok := errors.AsType[*conditions.Error](err); ok && len(facts.Vhost.UsedBy)+len(facts.Retained) > 0 {
 		return refused.WithRetry() // nothing enqueues a Vhost when those change

@@ -30,7 +30,7 @@ func (t *Tenant) facts(ctx context.Context, key brokerclient.Key) (facts tenancy
 	case brokerclient.KindUser:
 		facts.User, err = t.userFacts(ctx, key.Name)
 		return facts, err
-	case brokerclient.KindPermission:
+	case brokerclient.KindPermission, brokerclient.KindTopicPermission:
 		facts.User, err = t.userFacts(ctx, key.Name)
 	}
 	if key.IsImport() {

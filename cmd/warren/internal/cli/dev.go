@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/dev"
+	"github.com/warrenmq/warren/cmd/warren/internal/importer"
 	"github.com/warrenmq/warren/cmd/warren/internal/lint"
 	"github.com/warrenmq/warren/cmd/warren/internal/manifests"
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
@@ -59,8 +60,12 @@ is ready, and again whenever one is saved. A save with an error leaves the topol
 
 Each namespace has the vhost ns.NAMESPACE, as in a cluster; manifests that name none are in "/".
 Log in as guest/guest. A User has the password in its Secret if that is among the manifests, and
-otherwise its own username.`,
+otherwise its own username.
+
+Files that hold only RabbitMQ's definitions, or its topology operator's manifests, are loaded as
+warren import would convert them.`,
 		Example: `  warren dev -f manifests/
+  warren dev -f definitions.json
   warren dev -f manifests/ --amqp 127.0.0.1:0 --http 127.0.0.1:0 -o json    # free ports, for tests`,
 	}
 	s := &devServer{source: newSource(cmd).withFiles().withBrokerName(), output: addFormat(cmd, "text", formatJSON)}
@@ -235,8 +240,7 @@ func (s *devServer) load() error {
 	if err != nil {
 		return err
 	}
-	// An empty folder is a fine start.
-	set, err := plan.Build(documents, faults, s.cluster.Namespace)
+	set, err := s.buildOrImport(documents, faults)
 	if err != nil {
 		return err
 	}
@@ -249,6 +253,24 @@ func (s *devServer) load() error {
 	}
 	s.plan = p
 	return nil
+}
+
+// buildOrImport takes Warren's resources or, if there are none, what is for RabbitMQ. An empty folder is a fine start.
+func (s *devServer) buildOrImport(documents []*manifests.Document, faults []manifests.SyntaxError) (*plan.Set, error) {
+	set, err := plan.Build(documents, faults, s.cluster.Namespace)
+	if err != nil || set.Resources+len(set.Findings) > 0 || !slices.ContainsFunc(documents, isForRabbitMQ) {
+		s.notePassedOver(documents)
+		return set, err
+	}
+	set.Close()
+	result, err := importer.Import(documents, importer.Options{Namespace: s.cluster.Namespace})
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range result.LeftOut {
+		s.notify("Left out: %s: %s", r.What, r.Why)
+	}
+	return plan.Build(result.Manifests, nil, s.cluster.Namespace)
 }
 
 // apply says what it did if it was asked to, or if that is news.

@@ -30,7 +30,7 @@ or, with no files, for a live broker. What cannot be carried over is listed on s
 	cmd.Flag("namespace").Usage = "the `NAMESPACE` to write in manifests, and in which to look for a Broker to import"
 	cmd.Flag("broker").Usage = "the Broker to import, as `[NAMESPACE/]NAME`, if there are several"
 	brokerRef := cmd.Flags().String("broker-ref", "", "the Broker, as `[NAMESPACE/]NAME`, that the manifests refer to (default: the operator's)")
-	noUsers := cmd.Flags().Bool("no-users", false, "write no Users and no Permissions")
+	noUsers := cmd.Flags().Bool("no-users", false, "write no Users, Permissions or TopicPermissions")
 	strict := cmd.Flags().Bool("strict", false, "fail if anything is left out")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		from.files = append(from.files, args...)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"reflect"
 	"strings"
 	"testing"
@@ -12,7 +13,7 @@ import (
 func TestImportDefinitions(t *testing.T) {
 	pipe(t, `{"rabbit_version": "3.13.7",
 	  "vhosts": [{"name": "/", "metadata": {"default_queue_type": "undefined"}}, {"name": "Shop", "metadata": {"tags": ["eu"]}}],
-	  "users": [{"name": "guest", "tags": "administrator"}, {"name": "app", "password_hash": "c2VjcmV0", "tags": "", "limits": {"max-channels": 5}}],
+	  "users": [{"name": "guest", "tags": "administrator"}, {"name": "app", "password_hash": "c2FsdAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA", "tags": "", "limits": {"max-channels": 5}}],
 	  "permissions": [{"user": "guest", "vhost": "/"}, {"user": "app", "vhost": "Shop", "configure": "", "write": ".*", "read": ".*"}],
 	  "parameters": [{"vhost": "Shop", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 9}},
 	                 {"vhost": "/", "component": "shovel", "name": "away", "value": {"dest-uri": "amqp://u:c2VjcmV0@h"}}],
@@ -40,6 +41,7 @@ kind: Secret
 metadata:
   name: app-login
 stringData:
+  passwordHash: c2FsdAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA
   username: app
 ---
 apiVersion: warrenmq.io/v1beta1
@@ -71,7 +73,7 @@ kind: Policy
 metadata:
   name: shop-ha
 spec:
-  applyTo: queues
+  applyTo: classic_queues
   definition:
     max-length: 10
   name: ha
@@ -169,13 +171,13 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 	pipe(t, input, "import", "-", "-o", "json").exits(0, "tracing in Vhost/v (<stdin>:9)", "Shovel/s").decode(&list)
 	specs, _ := json.Marshal(list.Items)
 	if want := `[{"Spec":{"durable":false,"name":"x","vhost":"/"}},{"Spec":{"durable":true,"name":"kept","vhost":"/"}},` +
-		`{"Spec":{"deleteIfEmpty":false,"deleteIfUnused":false,"durable":false,"name":"q","vhost":"/"}},` +
+		`{"Spec":{"deleteIfEmpty":false,"deleteIfUnused":false,"name":"q","vhost":"/"}},` +
 		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x","vhost":"/"}},{"Spec":{"name":"v"}}]`; string(specs) != want {
 		t.Errorf("got  %s\nwant %s", specs, want)
 	}
 	pipe(t, input, "import", "-", "--strict").exits(1)
 
-	two := theirs("Queue a name: q"+cluster, "Queue b name: q, durable: true, rabbitmqClusterReference: {name: other}")
+	two := theirs("Queue a name: q, durable: false"+cluster, "Queue b name: q, durable: true, rabbitmqClusterReference: {name: other}")
 	pipe(t, two, "import", "-").exits(0, "brokerRef:\n    name: other", "left out 0")
 	pipe(t, two, "import", "-", "--broker-ref", "mq/main").exits(0, "name: main\n    namespace: mq", "durable is false, not true", "left out 1")
 
@@ -184,6 +186,84 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 		t.Errorf("a cluster's own metadata is kept:\n%s", r.stdout)
 	}
 	pipe(t, resources("Queue q"), "import", "-").exits(2, "nothing to import")
+}
+
+func TestImportedPolicyGovernsWhatItDid(t *testing.T) {
+	for given, want := range map[string]string{
+		`"definition": {"federation-upstream": "u"}`:                                  `"definition":{"queue-version":2}`,
+		`"definition": {"delayed-retry-type": "all"}`:                                 `"definition":{"queue-version":2}`,
+		`"definition": {"ha-mode": "all", "max-length": 1}`:                           `"definition":{"max-length":1,"queue-mode":"default"}`,
+		`"apply-to": "queues", "definition": {"ha-mode": "all"}`:                      `"applyTo":"classic_queues","definition":{"queue-version":2}`,
+		`"definition": {"max-age": "1D", "max-length-bytes": 9}`:                      `"applyTo":"exchanges","definition":{"max-length-bytes":9}`,
+		`"apply-to": "queues", "definition": {"max-age": "1D", "message-ttl": 9}`:     "",
+		`"apply-to": "quorum_queues", "definition": {"ha-mode": "all", "expires": 9}`: "",
+	} {
+		var got struct {
+			Items []struct{ Spec json.RawMessage }
+		}
+		r := pipe(t, `{"policies": [{"name": "p", "pattern": "q", `+given+`}]}`, "import", "-", "-o", "json").exits(0, "left out 1")
+		r.decode(&got)
+		specs, _ := json.Marshal(got.Items)
+		if want != "" {
+			want = `{"Spec":{` + want + `,"pattern":"q","vhost":"/"}}`
+		}
+		if string(specs) != "["+want+"]" || strings.Contains(r.stderr, "next by priority") {
+			t.Errorf("%s: got %s, want %s\n%s", given, specs, want, r.stderr)
+		}
+	}
+	pipe(t, `{"policies": [{"name": "p", "pattern": "(", "definition": {"expires": 9}}]}`, "import", "-").exits(0, "goes to the next by priority")
+	pipe(t, `{"queues": [{"name": "q"}], "policies": [{"name": "b", "pattern": "q", "definition": {"expires": 9}}, {"name": "a", "pattern": "", "definition": {"expires": 8}}]}`,
+		"import", "-").exits(0, `policy "b" in vhost "/": "a" has the same priority and also matches the queue "q"`)
+}
+
+func TestImportSaysWhichPasswordItCannotKeepAndDoesNotRepeatIt(t *testing.T) {
+	for user, want := range map[string]string{
+		`"password_hash": "SECRET!"`: "is not base64",
+		`"password_hash": "SECRETAAAAAAAAAAAAAAAAAAAAA=", "hashing_algorithm": "rabbit_password_hashing_md5"`: "is not a salted SHA-256",
+		`"password": "SECRET", "password_hash": "SECRET=="`:                                                   "both a password and a password_hash",
+	} {
+		r := pipe(t, `{"users": [{"name": "u", `+user+`}]}`, "import", "-")
+		if !strings.Contains(r.stderr, want) || strings.Contains(r.stdout+r.stderr, "SECRET") || strings.Contains(r.stdout, "passwordHash") {
+			t.Errorf("%s: want %q, got\n%s%s", user, want, r.stdout, r.stderr)
+		}
+	}
+	pipe(t, resources("User u importCredentialsSecret: {name: s}")+"{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {passwordHash: abcd}}",
+		"lint", "-").exits(1, "the passwordHash of its importCredentialsSecret is not a salted")
+}
+
+func TestImportTakesTheTopologyOperatorsAccountsAndLimits(t *testing.T) {
+	input := strings.ReplaceAll(resources(
+		"User given importCredentialsSecret: {name: login}", "User made",
+		"TopicPermission t vhost: /, userReference: {name: made}, permissions: {exchange: amq.topic, write: ^a}",
+		"OperatorPolicy o name: o, pattern: q, definition: {max-length: 1}", "Queue q name: q, type: quorum",
+	), "warrenmq.io", "rabbitmq.com") + `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {username: till, passwordHash: ""}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: made-user-credentials, ownerReferences: [{name: made}]}, data: {username: Ym90, password: cHc=}}`
+	imported := pipe(t, input, "import", "-", "--strict").exits(0, "name: made-login", "passwords of given, made", "Wrote 7 manifests").stdout
+	if strings.Contains(imported, "ownerReferences") {
+		t.Errorf("a Secret keeps its old owner:\n%s", imported)
+	}
+	b, _ := startDev(t, save(t, t.TempDir(), "theirs.yaml", input))
+	for route, want := range map[string]string{
+		"users/till": `"password_hash":""`, "topic-permissions/%2F/bot": `"write":"^a"`, "queues/%2F/q": `"operator_policy":"o"`,
+	} {
+		_, got := b.call(http.MethodGet, route, "")
+		result{T: t, stdout: got}.exits(0, want)
+	}
+}
+
+func TestLintKeepsOperatorPoliciesToTheBrokersNamespace(t *testing.T) {
+	in := func(namespace, definition string) string {
+		return "{apiVersion: warrenmq.io/v1beta1, kind: OperatorPolicy, metadata: {name: o, namespace: " + namespace +
+			"}, spec: {brokerRef: {name: b, namespace: platform}, vhost: ns.team, pattern: q, definition: {" + definition + "}}}"
+	}
+	pipe(t, in("platform", "max-length: 1"), "lint", "-", "--strict").exits(0)
+	pipe(t, in("team", "max-length: 1"), "lint", "-").exits(1, "only the Broker's own namespace")
+	pipe(t, in("platform", "dead-letter-exchange: x"), "lint", "-").exits(1, "cannot set dead-letter-exchange")
+}
+
+func TestDefinitionsBesideManifestsAreNotPassedOverInSilence(t *testing.T) {
+	pipe(t, resources("Queue q")+`{"queues": [{"name": "other"}]}`, "lint", "-").exits(0, "Not read: what <stdin> has for RabbitMQ")
 }
 
 func TestImportNamesALimitThatItCannotRead(t *testing.T) {

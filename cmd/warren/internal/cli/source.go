@@ -74,16 +74,34 @@ func (s *source) read() ([]*manifests.Document, []manifests.SyntaxError, error) 
 func (s *source) build(documents []*manifests.Document, faults []manifests.SyntaxError) (*plan.Set, error) {
 	set, err := plan.Build(documents, faults, s.cluster.Namespace)
 	if err != nil || set.Resources+len(set.Findings) > 0 {
+		s.notePassedOver(documents)
 		return set, err
 	}
 	set.Close()
 	if len(s.files) == 0 {
 		return nil, errors.New("there is no topology to check")
 	}
-	if slices.ContainsFunc(documents, importer.IsTopologyOperators) || slices.ContainsFunc(documents, importer.IsDefinitions) {
+	if slices.ContainsFunc(documents, isForRabbitMQ) {
 		return nil, fmt.Errorf("%s is for RabbitMQ: convert it with warren import", strings.Join(s.files, ", "))
 	}
 	return nil, fmt.Errorf("no resource with apiVersion %s is in %s", v1beta1.GroupVersion, strings.Join(s.files, ", "))
+}
+
+func isForRabbitMQ(d *manifests.Document) bool {
+	return importer.IsDefinitions(d) || importer.IsTopologyOperators(d)
+}
+
+// notePassedOver names the files that have RabbitMQ's topology, beside Warren's resources.
+func (s *source) notePassedOver(documents []*manifests.Document) {
+	var files []string
+	for _, d := range documents {
+		if isForRabbitMQ(d) {
+			files = append(files, d.File)
+		}
+	}
+	for _, file := range slices.Compact(files) {
+		s.notify("Not read: what %s has for RabbitMQ. Convert it with warren import.", file)
+	}
 }
 
 // planFiles gives the topology in manifests or, if that is all that the files hold, in exported definitions.

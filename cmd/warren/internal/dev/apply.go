@@ -3,7 +3,6 @@
 package dev
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -100,7 +99,9 @@ func (a *Applier) ensure(ctx context.Context, found, wanted brokerclient.Object,
 		if a.Client.IsOwnAccount(user.Key()) {
 			return fmt.Errorf("%s: it is this broker's administrator, and stays as it is", user.Key())
 		}
-		user.Password = cmp.Or(user.Password, user.Name)
+		if user.LeavesPasswordOpen() {
+			user.Password = user.Name
+		}
 		wanted = user
 	}
 	write, counter := a.Client.Create, &outcome.Created

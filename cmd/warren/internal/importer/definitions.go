@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,35 +45,57 @@ type vhostExport struct {
 	Metadata vhostSettings
 }
 
+type userExport struct {
+	Name, Password   string
+	PasswordHash     string `json:"password_hash"`
+	HashingAlgorithm string `json:"hashing_algorithm"`
+	Tags             tags
+	Limits           brokerclient.Table
+}
+
+// queueExport and exchangeExport are durable unless they say otherwise, as on a broker that imports them.
+type (
+	queueExport    brokerclient.Queue
+	exchangeExport brokerclient.Exchange
+)
+
+func (q *queueExport) UnmarshalJSON(data []byte) error {
+	q.Durable = true
+	return json.Unmarshal(data, (*brokerclient.Queue)(q))
+}
+
+func (x *exchangeExport) UnmarshalJSON(data []byte) error {
+	x.Durable = true
+	return json.Unmarshal(data, (*brokerclient.Exchange)(x))
+}
+
 // export is the form of definitions.json.
 type export struct {
 	// An export of one vhost has its name and settings here or, from an older RabbitMQ, nowhere.
 	OriginalVhost string `json:"original_vhost_name"`
 	Metadata      vhostSettings
 	Vhosts        []vhostExport
-	Users         []struct {
-		Name   string
-		Tags   tags
-		Limits brokerclient.Table
-	}
-	Permissions []brokerclient.Permission
-	Policies    []brokerclient.Policy
-	Exchanges   []brokerclient.Exchange
-	Queues      []brokerclient.Queue
-	Bindings    []brokerclient.Binding
-	Imports     []brokerclient.Binding `json:"warren_imports"`
-	Parameters  []struct {
+	Users         []userExport
+	Permissions   []brokerclient.Permission
+	Policies      []brokerclient.Policy
+	Exchanges     []exchangeExport
+	Queues        []queueExport
+	Bindings      []brokerclient.Binding
+	Imports       []brokerclient.Binding `json:"warren_imports"`
+	Parameters    []struct {
 		Vhost, Component, Name string
 		Value                  json.RawMessage
 	}
-	TopicPermissions []struct{ Vhost, User, Exchange string } `json:"topic_permissions"`
-	GlobalParameters []struct{ Name string }                  `json:"global_parameters"`
+	TopicPermissions []brokerclient.TopicPermission `json:"topic_permissions"`
+	GlobalParameters []struct{ Name string }        `json:"global_parameters"`
 }
 
 // IsDefinitions reports whether a document is a broker's export.
 func IsDefinitions(d *manifests.Document) bool {
 	isList := func(key string) bool { _, ok := d.Object[key].([]any); return ok }
-	return d.GetKind() == "" && slices.ContainsFunc([]string{"vhosts", "users", "policies", "exchanges", "queues", "bindings"}, isList)
+	return d.GetKind() == "" && slices.ContainsFunc([]string{
+		"vhosts", "users", "permissions", "topic_permissions", "parameters", "policies", "exchanges", "queues", "bindings",
+	}, isList)
 }
 
 // ReadDefinitions takes an export apart. The vhost, if given, is for objects that name none.
@@ -99,7 +122,10 @@ func ReadDefinitions(d *manifests.Document, vhost string) (Definitions, error) {
 		read.add(brokerclient.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: slices.Concat(v.Tags, v.Metadata.Tags), Limits: limits[v.Name]})
 	}
 	for _, u := range e.Users {
-		read.add(brokerclient.User{Name: u.Name, Tags: u.Tags, Limits: read.limitsOf(brokerclient.UserKey(u.Name), u.Limits)})
+		if u.Password != "" && u.PasswordHash != "" {
+			return Definitions{}, fmt.Errorf("%s gives %s both a password and a password_hash: remove one", d.File, brokerclient.UserKey(u.Name))
+		}
+		read.addUser(u)
 	}
 	read.addTopology(&e, vhost)
 	return read, nil
@@ -107,18 +133,53 @@ func ReadDefinitions(d *manifests.Document, vhost string) (Definitions, error) {
 
 func (d *Definitions) add(object brokerclient.Object) { d.Objects = append(d.Objects, object) }
 
+// addUser takes a user with no password and no hash to have none, as a broker does.
+func (d *Definitions) addUser(u userExport) {
+	user := brokerclient.User{Name: u.Name, Password: u.Password, Tags: u.Tags, Limits: d.limitsOf(brokerclient.UserKey(u.Name), u.Limits)}
+	if u.Password == "" {
+		hashed, err := user.WithHash(u.PasswordHash)
+		if err == nil && u.PasswordHash != "" && u.HashingAlgorithm != "" && u.HashingAlgorithm != hashed.HashingAlgorithm {
+			err = errors.New("is not of its hashing_algorithm")
+		}
+		if err == nil {
+			user = hashed
+		} else {
+			d.Others = append(d.Others, Remark{"the password of " + user.Key().String(),
+				fmt.Sprintf("its password_hash %s. Add the key password to its Secret, or the operator makes up a new one", err)})
+		}
+	}
+	d.add(user)
+}
+
+func (d *Definitions) addPolicy(policy brokerclient.Policy, vhost string) {
+	policy.Vhost, policy.ApplyTo = cmp.Or(policy.Vhost, vhost), cmp.Or(policy.ApplyTo, arguments.ApplyToAll)
+	d.add(policy)
+}
+
+// addFirst passes over a queue or an exchange that the file has had already. Of other kinds, a broker keeps the last.
+func (d *Definitions) addFirst(object brokerclient.Object, seen map[brokerclient.Key]bool) {
+	if !seen[object.Key()] {
+		seen[object.Key()] = true
+		d.add(object)
+	}
+}
+
 func (d *Definitions) addTopology(e *export, vhost string) {
+	for _, o := range e.TopicPermissions {
+		o.Vhost = cmp.Or(o.Vhost, vhost)
+		d.add(o)
+	}
 	for _, o := range e.Permissions {
 		o.Vhost = cmp.Or(o.Vhost, vhost)
 		d.add(o)
 	}
 	for _, o := range e.Policies {
-		o.Vhost, o.ApplyTo = cmp.Or(o.Vhost, vhost), cmp.Or(o.ApplyTo, arguments.ApplyToAll)
-		d.add(o)
+		d.addPolicy(o, vhost)
 	}
+	seen := map[brokerclient.Key]bool{}
 	for _, o := range e.Exchanges {
 		o.Vhost, o.Type = cmp.Or(o.Vhost, vhost), cmp.Or(o.Type, arguments.Direct)
-		d.add(o)
+		d.addFirst(brokerclient.Exchange(o), seen)
 	}
 	for _, o := range e.Queues {
 		named, _ := o.Arguments[arguments.QueueType].(string)
@@ -126,7 +187,7 @@ func (d *Definitions) addTopology(e *export, vhost string) {
 			named = ""
 		}
 		o.Vhost, o.Type = cmp.Or(o.Vhost, vhost), cmp.Or(named, o.Type)
-		d.add(o)
+		d.addFirst(brokerclient.Queue(o), seen)
 	}
 	for _, o := range slices.Concat(e.Bindings, e.Imports) {
 		if o.Vhost, o.DestinationType = cmp.Or(o.Vhost, vhost), cmp.Or(o.DestinationType, brokerclient.KindQueue); o.Source != "" {
@@ -135,7 +196,7 @@ func (d *Definitions) addTopology(e *export, vhost string) {
 	}
 }
 
-// addParameters notes what has no resource, and gives the limits of each vhost.
+// addParameters adds the operator policies, notes what has no resource, and gives the limits of each vhost.
 func (d *Definitions) addParameters(e *export, vhost string) map[string]brokerclient.Limits {
 	limits := map[string]brokerclient.Limits{}
 	leaveOut := func(why, format string, args ...any) {
@@ -143,15 +204,23 @@ func (d *Definitions) addParameters(e *export, vhost string) map[string]brokercl
 	}
 	for _, p := range e.Parameters {
 		var table brokerclient.Table
-		if p.Vhost = cmp.Or(p.Vhost, vhost); p.Component == "vhost-limits" && json.Unmarshal(p.Value, &table) == nil {
-			limits[p.Vhost] = d.limitsOf(brokerclient.VhostKey(p.Vhost), table)
-		} else {
-			leaveOut(noResource, "%s %q in vhost %q", strings.ReplaceAll(p.Component, "_", " "), p.Name, p.Vhost)
+		policy, why := brokerclient.Policy{Operator: true}, "its value is not in the form of exported definitions"
+		switch p.Vhost = cmp.Or(p.Vhost, vhost); p.Component {
+		case "vhost-limits":
+			if json.Unmarshal(p.Value, &table) == nil {
+				limits[p.Vhost] = d.limitsOf(brokerclient.VhostKey(p.Vhost), table)
+				continue
+			}
+		case "operator_policy":
+			if json.Unmarshal(p.Value, &policy) == nil {
+				policy.Vhost, policy.Name = p.Vhost, p.Name
+				d.addPolicy(policy, vhost)
+				continue
+			}
+		default:
+			why = noResource
 		}
-	}
-	for _, p := range e.TopicPermissions {
-		leaveOut(noResource+", so that user may use every key until you set it through the management API",
-			"topic permission of user %q on exchange %q in vhost %q", p.User, p.Exchange, p.Vhost)
+		leaveOut(why, "%s %q in vhost %q", strings.ReplaceAll(p.Component, "_", " "), p.Name, p.Vhost)
 	}
 	for _, p := range e.GlobalParameters {
 		// Every broker makes these for itself.

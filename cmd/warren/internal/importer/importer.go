@@ -51,13 +51,16 @@ type importer struct {
 	// drafts have yet to be checked. The File of each describes its origin.
 	drafts []*manifests.Document
 	names  names
+	// secrets has those among the input, by namespace and name. carried has the ones that a User has taken along.
+	secrets map[[2]string]*manifests.Document
+	carried map[*manifests.Document]bool
 }
 
 // Import converts the documents that are definitions or the topology operator's.
 func Import(documents []*manifests.Document, options Options) (*Result, error) {
-	im := &importer{options: options, names: names{}}
+	im := &importer{options: options, names: names{}, secrets: map[[2]string]*manifests.Document{}, carried: map[*manifests.Document]bool{}}
 	var objects []brokerclient.Object
-	var ported []*manifests.Document
+	var ported, others []*manifests.Document
 	found := false
 	for _, d := range documents {
 		switch {
@@ -70,13 +73,23 @@ func Import(documents []*manifests.Document, options Options) (*Result, error) {
 		case IsTopologyOperators(d):
 			ported, found = append(ported, d), true
 		case d.GetKind() != "":
-			im.leaveOut(describe(d), "it is not the topology operator's, so keep it as it is")
+			others = append(others, d)
 		}
 	}
 	if !found {
 		return nil, errors.New("there is nothing to import: expected RabbitMQ's exported definitions, or manifests with apiVersion rabbitmq.com/v1beta1")
 	}
+	for _, d := range others {
+		if d.GetKind() == "Secret" {
+			im.secrets[[2]string{cmp.Or(d.GetNamespace(), options.Namespace), d.GetName()}] = d
+		}
+	}
 	im.convertOperators(ported)
+	for _, d := range others {
+		if !im.carried[d] {
+			im.leaveOut(describe(d), "it is not the topology operator's, so keep it as it is")
+		}
+	}
 	im.convert(objects)
 	return &im.Result, im.check()
 }
@@ -109,6 +122,22 @@ func (im *importer) newResource(what, kind, name string, spec map[string]any) *m
 	return im.newDocument(what, v1beta1.GroupVersion.String(), kind, name, map[string]any{"spec": spec})
 }
 
+// consequence says what else changes if a draft is left out, in words that follow the reason.
+func consequence(d *manifests.Document) string {
+	switch kind := d.GetKind(); {
+	case kind == "TopicPermission":
+		return ". Without it, that user may use every key on the exchange"
+	case kind == "Policy" || kind == "OperatorPolicy":
+		definition, _, _ := unstructured.NestedFieldNoCopy(d.Object, "spec", "definition")
+		table, _ := definition.(map[string]any)
+		kept, _ := plan.Supported(brokerclient.Policy{ApplyTo: cmp.Or(d.Text("spec", "applyTo"), usualApplyTo(kind != "Policy")), Definition: table})
+		if len(kept.Definition) > 0 && kept.ApplyTo != "streams" {
+			return ". Whatever it governed goes to the next by priority, whose limits may drop messages"
+		}
+	}
+	return ""
+}
+
 // check keeps the drafts that the API server and the broker would take.
 func (im *importer) check() error {
 	set, err := plan.Build(im.drafts, nil, im.options.Namespace)
@@ -121,6 +150,7 @@ func (im *importer) check() error {
 		refusals[f.Document] = cmp.Or(refusals[f.Document], f.Message)
 	}
 	for _, p := range set.Plans {
+		im.noteTies(p)
 		for _, f := range p.Access {
 			if f.Severity == plan.Error {
 				im.note(f.Document.File, f.Message)
@@ -144,13 +174,16 @@ func (im *importer) check() error {
 			refusals[d] = "its exchange is left out"
 		}
 		if why := refusals[d]; why != "" {
-			im.leaveOut(d.File, why)
+			im.leaveOut(d.File, why+consequence(d))
 			if d.GetKind() == "Exchange" && d.GetName() != "" {
 				lostExchanges[[2]string{d.GetNamespace(), d.GetName()}] = true
 			}
 		} else {
 			im.Manifests = append(im.Manifests, d)
 		}
+	}
+	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return d.GetKind() == "OperatorPolicy" }) {
+		im.note("each OperatorPolicy", "it works only in the Broker's own namespace")
 	}
 	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return d.Text("spec", "vhost") == v1beta1.DefaultVhost }) {
 		im.note(`the vhost "/"`, "only the Broker's own namespace, and those that its spec.sharedVhostNamespaces selects, may use it. "+

@@ -32,7 +32,7 @@ func preferredName(key brokerclient.Key) (name string, exact bool) {
 		key.Vhost = v1beta1.DefaultVhost
 	}
 	inDefaultVhost := key.Vhost == "" || key.Vhost == v1beta1.DefaultVhost
-	if key.Kind != brokerclient.KindBinding && inDefaultVhost && len(validation.IsDNS1123Subdomain(key.Name)) == 0 {
+	if key.Kind != brokerclient.KindBinding && key.Exchange == "" && inDefaultVhost && len(validation.IsDNS1123Subdomain(key.Name)) == 0 {
 		return key.Name, true
 	}
 	if key == brokerclient.VhostKey(v1beta1.DefaultVhost) {
@@ -41,6 +41,9 @@ func preferredName(key brokerclient.Key) (name string, exact bool) {
 	name = plainLetters(key.Vhost) + "-" + cmp.Or(plainLetters(key.Name), string(key.Kind))
 	if key.Kind == brokerclient.KindBinding {
 		name += "-to-" + cmp.Or(plainLetters(key.Destination), string(key.DestinationKind))
+	}
+	if key.Exchange != "" {
+		name += "-on-" + cmp.Or(plainLetters(key.Exchange), "exchange")
 	}
 	return strings.Trim(name[:min(len(name), maxMadeName)], "-"), false
 }

@@ -45,6 +45,8 @@ func (p placement) namespace(key brokerclient.Key) string {
 		vhost = key.Name
 	case brokerclient.KindUser:
 		vhost = p.home(key.Name)
+	case brokerclient.KindOperatorPolicy:
+		return p.usual // it is the administrator's, also in a team's vhost
 	}
 	if namespace, reserved := tenancy.NamespaceOf(vhost); reserved {
 		return namespace

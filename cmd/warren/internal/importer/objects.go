@@ -80,9 +80,12 @@ func (im *importer) convert(all []brokerclient.Object) {
 		switch key.Kind {
 		case brokerclient.KindUser:
 			s["vhost"] = place.home(key.Name)
-			im.newSecret(s, key, names[key]).SetNamespace(place.namespace(key))
-			users = append(users, key.Name)
-		case brokerclient.KindPermission:
+			user := objects[key].(brokerclient.User)
+			im.newSecret(s, user, names[key]).SetNamespace(place.namespace(key))
+			if user.Password != "" || user.PasswordHash != "" {
+				users = append(users, key.Name)
+			}
+		case brokerclient.KindPermission, brokerclient.KindTopicPermission:
 			if name, imported := names[brokerclient.UserKey(key.Name)]; imported && place.namespace(brokerclient.UserKey(key.Name)) == place.namespace(key) {
 				s["userReference"] = map[string]any{"name": name}
 			} else {
@@ -98,16 +101,18 @@ func (im *importer) convert(all []brokerclient.Object) {
 			s.setReference("sourceRef", names[key.Source()], place.namespace(key.Source()), place.namespace(key))
 		}
 		s.setList("exportTo", exports[key])
-		im.newResource(key.String(), strings.ToUpper(string(key.Kind[:1]))+string(key.Kind[1:]), names[key], s).SetNamespace(place.namespace(key))
+		im.newResource(key.String(), resourceKind(key.Kind), names[key], s).SetNamespace(place.namespace(key))
 	}
-	if len(users) > 0 {
-		im.note("the passwords of "+text.Names(users), "an export has only their hashes. Add the key password to each user's Secret; "+
-			"without it the operator makes up a new one, and gives it in the Secret NAME-user-credentials")
-	}
+	im.notePasswords(users)
+}
+
+func resourceKind(kind brokerclient.Kind) string {
+	twoWords := map[brokerclient.Kind]string{brokerclient.KindTopicPermission: "TopicPermission", brokerclient.KindOperatorPolicy: "OperatorPolicy"}
+	return cmp.Or(twoWords[kind], strings.ToUpper(string(kind[:1]))+string(kind[1:]))
 }
 
 func sortable(k brokerclient.Key) []string {
-	return []string{k.Vhost, k.SourceVhost, k.Name, string(k.DestinationKind), k.Destination, k.RoutingKey, k.Arguments}
+	return []string{k.Vhost, k.SourceVhost, k.Name, k.Exchange, string(k.DestinationKind), k.Destination, k.RoutingKey, k.Arguments}
 }
 
 // choose gives the objects that need a resource.
@@ -115,8 +120,8 @@ func (im *importer) choose(all []brokerclient.Object) map[brokerclient.Key]broke
 	only := im.options.Vhost
 	admitted := map[string]bool{}
 	for _, object := range all {
-		if p, isPermission := object.(brokerclient.Permission); isPermission && p.Vhost == only {
-			admitted[p.User] = true
+		if key := object.Key(); key.IsPermission() && key.Vhost == only {
+			admitted[key.Name] = true
 		}
 	}
 	chosen := map[brokerclient.Key]brokerclient.Object{}
@@ -126,10 +131,10 @@ func (im *importer) choose(all []brokerclient.Object) map[brokerclient.Key]broke
 		case only != "" && key.Vhost != only && key.SourceVhost == only:
 			im.leaveOut(key.String(), "its queue is in another vhost than --vhost, so its Exchange is not exported")
 		case only != "" && key.Vhost != only && key != brokerclient.VhostKey(only) && (key.Kind != brokerclient.KindUser || !admitted[key.Name]):
-		case im.options.NoUsers && (key.Kind == brokerclient.KindUser || key.Kind == brokerclient.KindPermission):
+		case im.options.NoUsers && (key.Kind == brokerclient.KindUser || key.IsPermission()):
 		case key.Kind == brokerclient.KindUser && builtInAccounts[key.Name] != "":
 			im.leaveOut(key.String()+" and its permissions", builtInAccounts[key.Name])
-		case key.Kind == brokerclient.KindPermission && builtInAccounts[key.Name] != "":
+		case key.IsPermission() && builtInAccounts[key.Name] != "":
 		case (topology.BuiltIn(key) || isNamespacesVhost(key)) && !hasSettings(object):
 		case isPlainParkedQueue(object) && !slices.ContainsFunc(all, func(other brokerclient.Object) bool { return sendsTo(other, key) }):
 		default:
@@ -164,11 +169,32 @@ func sendsTo(object brokerclient.Object, queue brokerclient.Key) bool {
 	return false
 }
 
-// newSecret keeps a user's name, which only a Secret can give.
-func (im *importer) newSecret(user spec, key brokerclient.Key, name string) *manifests.Document {
-	name = strings.TrimRight(name[:min(len(name), 240)], ".-") + "-login"
-	user["importCredentialsSecret"] = map[string]any{"name": name}
-	return im.newDocument("Secret of "+key.String(), "v1", "Secret", name, map[string]any{"stringData": map[string]any{"username": key.Name}})
+// newSecret keeps a user's name and password, which only a Secret can give.
+func (im *importer) newSecret(s spec, user brokerclient.User, name string) *manifests.Document {
+	data := map[string]any{"username": user.Name}
+	if user.Password != "" {
+		data["password"] = user.Password
+	} else if !user.LeavesPasswordOpen() {
+		data["passwordHash"] = user.PasswordHash
+	}
+	if strings.TrimRight(user.Password, "\r\n") != user.Password {
+		im.leaveOut("the line break that ends the password of "+user.Key().String(), "the operator drops it, so give the Secret a passwordHash instead")
+	}
+	name = loginName(name)
+	s["importCredentialsSecret"] = map[string]any{"name": name}
+	return im.newDocument("Secret of "+user.Key().String(), "v1", "Secret", name, map[string]any{"stringData": data})
+}
+
+// loginName names the Secret that a User imports.
+func loginName(user string) string {
+	return strings.TrimRight(user[:min(len(user), 240)], ".-") + "-login"
+}
+
+// notePasswords warns that the manifests hold these users' secrets.
+func (im *importer) notePasswords(users []string) {
+	if len(users) > 0 {
+		im.note("the passwords of "+text.Names(users), "their Secrets have them, or their hashes, so keep those out of Git")
+	}
 }
 
 func (im *importer) fill(s spec, object brokerclient.Object) {
@@ -185,11 +211,13 @@ func (im *importer) fill(s spec, object brokerclient.Object) {
 		im.noteTags(what, o.Tags)
 	case brokerclient.Permission:
 		s["permissions"] = map[string]any{"configure": o.Configure, "write": o.Write, "read": o.Read}
+	case brokerclient.TopicPermission:
+		s["permissions"] = map[string]any{"exchange": o.Exchange, "write": o.Write, "read": o.Read}
 	case brokerclient.Policy:
 		s["pattern"] = o.Pattern
-		s.set("applyTo", o.ApplyTo, arguments.ApplyToAll)
+		s.set("applyTo", o.ApplyTo, usualApplyTo(o.Operator))
 		s.set("priority", o.Priority, int64(0))
-		s["definition"] = im.supported(what, o.Definition)
+		im.setDefinition(s, what, o)
 	case brokerclient.Exchange:
 		s["type"] = o.Type
 		s.set("durable", o.Durable, true)
@@ -214,17 +242,38 @@ func (im *importer) fill(s spec, object brokerclient.Object) {
 	}
 }
 
-// supported gives a policy's definition without the keys that Warren refuses. If that is all of them,
-// it keeps them, so that the whole policy is left out with the broker's reason.
-func (im *importer) supported(what string, definition brokerclient.Table) map[string]any {
-	policy, dropped := plan.Supported(brokerclient.Policy{Definition: definition})
-	if len(policy.Definition) == 0 {
-		return definition
+func usualApplyTo(operatorPolicy bool) string {
+	if operatorPolicy {
+		return arguments.ApplyToQueues
 	}
-	if len(dropped) > 0 {
-		im.leaveOut(text.Names(dropped)+" in "+what, "Warren has no such setting")
+	return arguments.ApplyToAll
+}
+
+// setDefinition writes what Warren can have of a policy's definition, and what that applies to.
+func (im *importer) setDefinition(s spec, what string, policy brokerclient.Policy) {
+	kept, dropped := plan.Supported(policy)
+	if len(kept.Definition) == 0 {
+		s["definition"] = map[string]any(policy.Definition) // so that the whole policy is left out, with the broker's reason
+		return
 	}
-	return policy.Definition
+	s["definition"] = map[string]any(kept.Definition)
+	if len(dropped) == 0 {
+		return
+	}
+	var changes []string
+	if kept.ApplyTo != policy.ApplyTo {
+		s["applyTo"], changes = kept.ApplyTo, append(changes, "applyTo: "+kept.ApplyTo)
+	}
+	for _, key := range slices.Sorted(maps.Keys(kept.Definition)) {
+		if policy.Definition[key] == nil {
+			changes = append(changes, fmt.Sprintf("%s: %v", key, kept.Definition[key]))
+		}
+	}
+	why := "Warren has no such setting"
+	if len(changes) > 0 {
+		why += ". The policy gets " + strings.Join(changes, " and ") + ", only so that it governs what it did"
+	}
+	im.leaveOut(text.Names(dropped)+" in "+what, why)
 }
 
 func (im *importer) noteTags(what string, tags []string) {

@@ -19,12 +19,15 @@ const clusterReference = "rabbitmqClusterReference"
 // theirDefaults has the kinds that Warren has too, with the topology operator's defaults where Warren's differ.
 var theirDefaults = map[string]spec{
 	"Exchange":   {"vhost": v1beta1.DefaultVhost, "durable": false},
-	"Queue":      {"vhost": v1beta1.DefaultVhost, "durable": false, "deleteIfEmpty": false, "deleteIfUnused": false},
+	"Queue":      {"vhost": v1beta1.DefaultVhost, "deleteIfEmpty": false, "deleteIfUnused": false},
 	"Binding":    {"vhost": v1beta1.DefaultVhost, "destinationType": "exchange"},
 	"Vhost":      nil,
 	"User":       nil,
 	"Permission": {"vhost": v1beta1.DefaultVhost},
 	"Policy":     {"vhost": v1beta1.DefaultVhost},
+
+	"TopicPermission": {"vhost": v1beta1.DefaultVhost},
+	"OperatorPolicy":  {"vhost": v1beta1.DefaultVhost},
 }
 
 // IsTopologyOperators reports whether a document is a resource of RabbitMQ's operators.
@@ -52,19 +55,21 @@ func (im *importer) convertOperators(documents []*manifests.Document) {
 		if name, namespace := brokerOf(d); name != "" {
 			clusters[[2]string{name, cmp.Or(namespace, d.GetNamespace())}] = true
 		}
-		vhost := d.Text("spec", "vhost")
-		usedBy[vhost] = append(usedBy[vhost], d.GetNamespace())
+		if vhost := d.Text("spec", "vhost"); d.GetKind() != "OperatorPolicy" {
+			usedBy[vhost] = append(usedBy[vhost], d.GetNamespace())
+		}
 	}
 	keepApart := len(clusters) > 1 && im.options.Broker == ""
 	if keepApart {
 		im.note("brokerRef", "the manifests name several clusters, so each refers to a Broker of its cluster's name; --broker-ref puts them all on one")
 	}
+	var users []string
 	for _, d := range documents {
 		if _, known := theirDefaults[d.GetKind()]; !known {
 			im.leaveOut(describe(d), cmp.Or(map[string]string{"RabbitmqCluster": "a Broker takes its place"}[d.GetKind()], noResource))
 			continue
 		}
-		if im.options.NoUsers && (d.GetKind() == "User" || d.GetKind() == "Permission") {
+		if im.options.NoUsers && (d.GetKind() == "User" || strings.HasSuffix(d.GetKind(), "Permission")) {
 			continue
 		}
 		s := im.convertSpec(d)
@@ -76,10 +81,39 @@ func (im *importer) convertOperators(documents []*manifests.Document) {
 		}
 		if d.GetKind() == "User" {
 			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
+			if im.carrySecret(d, s) {
+				users = append(users, d.GetName())
+			}
 		}
 		im.names[cmp.Or(d.GetNamespace(), im.options.Namespace)+"/"+strings.ToLower(d.GetKind())+"/"+d.GetName()] = true
 		convertMetadata(d, im.newResource(describe(d), d.GetKind(), d.GetName(), s))
 	}
+	im.notePasswords(users)
+}
+
+// carrySecret takes along the Secret that has a User's login, and reports whether that is among the input.
+func (im *importer) carrySecret(user *manifests.Document, s spec) bool {
+	namespace, name := cmp.Or(user.GetNamespace(), im.options.Namespace), user.Text("spec", "importCredentialsSecret", "name")
+	generated := user.GetName() + "-user-credentials"
+	secret := im.secrets[[2]string{namespace, cmp.Or(name, generated)}]
+	if secret == nil {
+		if name == "" {
+			im.note(describe(user), "it gets a new username and password; to keep them, import its Secret "+generated+" with it")
+		}
+		return false
+	}
+	renamed := name == "" || name == generated
+	if renamed { // Warren's operator needs that name for its own
+		name = loginName(user.GetName())
+		s["importCredentialsSecret"] = map[string]any{"name": name}
+	}
+	if renamed || !im.carried[secret] {
+		content := maps.Clone(secret.Object)
+		delete(content, "metadata")
+		convertMetadata(secret, im.newDocument(describe(secret), "v1", "Secret", name, content))
+	}
+	im.carried[secret] = true
+	return true
 }
 
 func (im *importer) convertSpec(d *manifests.Document) spec {
@@ -97,14 +131,13 @@ func (im *importer) convertSpec(d *manifests.Document) spec {
 	delete(s, "tracing")
 	delete(s, clusterReference)
 	if definition, given := s["definition"].(map[string]any); given {
-		s["definition"] = im.supported(describe(d), brokerclient.Table(definition))
+		operator := d.GetKind() == "OperatorPolicy"
+		applyTo := cmp.Or(d.Text("spec", "applyTo"), usualApplyTo(operator))
+		im.setDefinition(s, describe(d), brokerclient.Policy{Operator: operator, ApplyTo: applyTo, Definition: definition})
 	}
 	if d.GetKind() == "User" {
 		tags, _, _ := unstructured.NestedStringSlice(s, "tags")
 		im.noteTags(describe(d), tags)
-		if s["importCredentialsSecret"] == nil {
-			im.note(describe(d), "it gets a new username and password; to keep them, copy its Secret and name the copy in importCredentialsSecret")
-		}
 	}
 	return s
 }

@@ -64,11 +64,13 @@ func (c *client) resources(plural, namespace string) dynamic.ResourceInterface {
 	return c.api.Resource(v1beta1.GroupVersion.WithResource(plural)).Namespace(namespace)
 }
 
+var errNotInstalled = errors.New("does not have Warren installed")
+
 func (c *client) list(ctx context.Context, plural, namespace string, options metav1.ListOptions) ([]unstructured.Unstructured, error) {
 	found, err := c.resources(plural, namespace).List(ctx, options)
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("the cluster at %s does not have Warren installed", c.config.Host)
+		return nil, fmt.Errorf("the cluster at %s %w", c.config.Host, errNotInstalled)
 	case errors.As(err, new(*url.Error)):
 		return nil, fmt.Errorf("%w: %v", ErrNoCluster, err)
 	case err != nil:
@@ -109,8 +111,11 @@ func Resources(ctx context.Context, options Options, notify func(format string, 
 }
 
 func (c *client) topology(ctx context.Context, namespace string) (documents []*manifests.Document, err error) {
-	for _, plural := range []string{"vhosts", "users", "permissions", "policies", "exchanges", "queues", "bindings"} {
+	for _, plural := range []string{"vhosts", "users", "permissions", "topicpermissions", "policies", "operatorpolicies", "exchanges", "queues", "bindings"} {
 		items, err := c.list(ctx, plural, namespace, metav1.ListOptions{})
+		if errors.Is(err, errNotInstalled) && plural != "vhosts" {
+			continue // an older release lacks the kind
+		}
 		if err != nil {
 			return nil, err
 		}

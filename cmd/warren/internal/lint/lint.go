@@ -164,7 +164,7 @@ func (l *linter) checkSpelling(item plan.Item) {
 		_, quoted, _ := strings.Cut(warning, `"`)
 		key, _, _ := strings.Cut(quoted, `"`)
 		field := "spec.arguments." + key
-		if item.Key().Kind == brokerclient.KindPolicy {
+		if _, isPolicy := item.Object.(brokerclient.Policy); isPolicy {
 			field = "spec.pattern"
 		}
 		l.report(item, field, plan.Error, ruleMisspelt, "%s", warning)

@@ -84,8 +84,11 @@ func (l *linter) checkPolicies() {
 	for _, item := range l.Items {
 		if q, isQueue := item.Object.(brokerclient.Queue); isQueue {
 			settings, _ := l.Model.Queue(q.Vhost, q.Name)
-			policy := brokerclient.PolicyKey(q.Vhost, l.Model.QueuePolicy(q.Vhost, q.Name))
-			q.Type, governed[policy] = settings.Type, append(governed[policy], settings)
+			regular, operator := l.Model.QueuePolicy(q.Vhost, q.Name)
+			for _, policy := range []brokerclient.Key{brokerclient.PolicyKey(q.Vhost, regular), brokerclient.OperatorPolicyKey(q.Vhost, operator)} {
+				governed[policy] = append(governed[policy], settings)
+			}
+			q.Type = settings.Type
 			item.Object = q
 		}
 		objects = append(objects, item.Object)

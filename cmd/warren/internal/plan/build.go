@@ -302,36 +302,61 @@ func (b *builder) object(resource v1beta1.Resource, vhost string) (brokerclient.
 		return topology.Policy(r, vhost)
 	case *v1beta1.Vhost:
 		return topology.Vhost(r), nil
+	case *v1beta1.OperatorPolicy:
+		return topology.OperatorPolicy(r, vhost)
 	case *v1beta1.User:
-		username, password := b.credentials(r.Namespace, r.Name)
-		return topology.User(r, username, password), nil
+		return b.user(r)
 	case *v1beta1.Permission:
-		var username string
-		if ref := r.Spec.UserReference; ref != nil {
-			user := &v1beta1.User{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: ref.Name}}
-			username, _ = b.credentials(user.Namespace, user.Name)
-			username = topology.User(user, username, "").Name
-		}
-		return topology.Permission(r, vhost, username), nil
+		return topology.Permission(r, vhost, b.username(r.Namespace, r.Spec.UserReference)), nil
+	case *v1beta1.TopicPermission:
+		return topology.TopicPermission(r, vhost, b.username(r.Namespace, r.Spec.UserReference)), nil
 	default:
 		return nil, nil // of any other kind, only the schema is checked
 	}
 }
 
-// credentials gives what a User imports, if its Secret is among the manifests.
-func (b *builder) credentials(namespace, userName string) (username, password string) {
-	user := b.named[[3]string{"User", namespace, userName}]
-	if user == nil {
-		return "", ""
+// user gives a user with what it imports, if its Secret is among the manifests. With an error, it still has its key.
+func (b *builder) user(resource *v1beta1.User) (brokerclient.User, error) {
+	var secret *manifests.Document
+	if d := b.named[[3]string{"User", resource.Namespace, resource.Name}]; d != nil {
+		secret = b.named[[3]string{"Secret", resource.Namespace, d.Text("spec", "importCredentialsSecret", "name")}]
 	}
-	secret := b.named[[3]string{"Secret", namespace, user.Text("spec", "importCredentialsSecret", "name")}]
 	if secret == nil {
-		return "", ""
+		return topology.User(resource, "", ""), nil
 	}
-	value := func(key string) string {
-		// A Secret that is not base64 is the API server's to refuse.
-		decoded, _ := base64.StdEncoding.DecodeString(secret.Text("data", key))
-		return strings.TrimRight(cmp.Or(secret.Text("stringData", key), string(decoded)), "\r\n")
+	username, _ := secretValue(secret, "username")
+	password, _ := secretValue(secret, "password")
+	user := topology.User(resource, username, password)
+	hash, hashed := secretValue(secret, "passwordHash")
+	if !hashed {
+		return user, nil
 	}
-	return value("username"), value("password")
+	user, err := user.WithHash(hash)
+	if err != nil {
+		err = fmt.Errorf("the passwordHash of its importCredentialsSecret %w: correct it, or remove it and give the password", err)
+	}
+	return user, err
+}
+
+// username gives that of the User that is referred to, if one is.
+func (b *builder) username(namespace string, ref *v1beta1.LocalReference) string {
+	if ref == nil {
+		return ""
+	}
+	user, _ := b.user(&v1beta1.User{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: ref.Name}}) // the User has its own finding
+	return user.Name
+}
+
+// secretValue reads a key of a Secret as the operator would.
+func secretValue(secret *manifests.Document, key string) (value string, present bool) {
+	if _, present, _ = unstructured.NestedFieldNoCopy(secret.Object, "stringData", key); present {
+		value = secret.Text("stringData", key)
+	} else if _, present, _ = unstructured.NestedFieldNoCopy(secret.Object, "data", key); present {
+		decoded, err := base64.StdEncoding.DecodeString(secret.Text("data", key))
+		if err != nil {
+			return "", false // such a Secret is the API server's to refuse
+		}
+		value = string(decoded)
+	}
+	return strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n"), present
 }

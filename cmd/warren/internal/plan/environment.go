@@ -92,7 +92,7 @@ func (e *environment) facts(key brokerclient.Key) tenancy.Facts {
 	switch {
 	case key.Kind == brokerclient.KindVhost:
 		facts.Vhost = e.vhost(key.Name)
-	case key.Kind == brokerclient.KindUser, key.Kind == brokerclient.KindPermission:
+	case key.Kind == brokerclient.KindUser, key.IsPermission():
 		prefix := tenancy.UsernamePrefix(key.Name)
 		facts.User = tenancy.User{Owner: e.users[key.Name], PrefixIsNamespace: e.namespaces[prefix] && prefix != e.unnamed}
 	case key.IsImport():

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/broker"
@@ -47,9 +46,10 @@ type Plan struct {
 	vhosts             map[string]bool
 }
 
-// kinds has each kind after those that it needs.
+// kinds has each kind after those that it needs. What limits a user comes before what lets it in.
 var kinds = []brokerclient.Kind{
-	brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindPermission, brokerclient.KindPolicy, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding,
+	brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindTopicPermission, brokerclient.KindPermission,
+	brokerclient.KindOperatorPolicy, brokerclient.KindPolicy, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding,
 }
 
 // Rank orders kinds so that each comes after those that it needs.
@@ -136,7 +136,7 @@ func (p *Plan) declare(item Item) error {
 	if key.Kind == brokerclient.KindUser {
 		return nil
 	}
-	if key.Kind != brokerclient.KindVhost && key.Kind != brokerclient.KindPermission && !p.vhosts[key.Vhost] {
+	if key.Kind != brokerclient.KindVhost && !key.IsPermission() && !p.vhosts[key.Vhost] {
 		p.vhosts[key.Vhost] = true
 		if _, declared := p.objects[brokerclient.VhostKey(key.Vhost)]; !declared {
 			if err := p.declare(Item{Object: p.Implied(key.Vhost)}); err != nil {
@@ -179,7 +179,11 @@ func FromBroker(objects []brokerclient.Object) (*Plan, error) {
 func (p *Plan) addExisting(item Item) error {
 	switch o := item.Object.(type) {
 	case brokerclient.Vhost:
-		item.Object = brokerclient.Vhost{Name: o.Name}
+		vhost := brokerclient.Vhost{Name: o.Name}
+		if slices.Contains(arguments.QueueTypes(), o.DefaultQueueType) {
+			vhost.DefaultQueueType = o.DefaultQueueType // which decides the policy of a queue that names no type
+		}
+		item.Object = vhost
 	case brokerclient.Policy:
 		item.Object, _ = Supported(o)
 	}
@@ -193,20 +197,6 @@ func (p *Plan) addExisting(item Item) error {
 		p.Dangling = append(p.Dangling, item)
 	}
 	return nil
-}
-
-// Supported gives a policy without the keys that Warren refuses, and those keys.
-func Supported(policy brokerclient.Policy) (_ brokerclient.Policy, dropped []string) {
-	policy.Definition = maps.Clone(policy.Definition)
-	for _, key := range slices.Sorted(maps.Keys(policy.Definition)) {
-		// A retry type is not valid without a first wait.
-		alone := map[string]any{strings.TrimPrefix(arguments.RetryMin, "x-"): int64(1)}
-		if alone[key] = policy.Definition[key]; arguments.ValidatePolicy(arguments.ApplyToAll, alone) != nil {
-			delete(policy.Definition, key)
-			dropped = append(dropped, key)
-		}
-	}
-	return policy, dropped
 }
 
 // add takes in the item of a manifest, unless the operator or the broker would not.
