@@ -11,9 +11,9 @@ CLIENT_IMAGE ?= warren-e2e-client:$(VERSION)
 CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
-# Every package that starts goroutines, and the tests that have real clients at work side by side.
+# The packages of the broker and the operator that start goroutines, and the tests that have real clients at work side by side.
 RACE_PACKAGES ?= ./broker ./controllers ./internal/brokerclient \
-	$(addprefix ./broker/internal/,cluster/... engine/... management metrics protocol/... store/...) ./test/protocols ./test/cluster
+	$(addprefix ./broker/internal/,cluster/... engine/... management metrics protocol/... store/...) ./test/cluster
 # Go's race detector can crash when two threads fire a synctest bubble's timers (https://go.dev/issue/78156), so these get one.
 # It goes by the order of events and not by their timing, so it still finds races.
 SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))

@@ -69,8 +69,15 @@ func (a *app) prefetching(count int) *app {
 	return a
 }
 
-// restart stops and starts the broker, and connects again.
+// restart stops and starts the broker, which loses what a crash would, and connects again.
 func (a *app) restart() {
+	a.t.Helper()
+	a.broker.RestartWithoutHandover()
+	*a = *a.stranger().confirming()
+}
+
+// handOver is a planned restart.
+func (a *app) handOver() {
 	a.t.Helper()
 	a.broker.Restart()
 	*a = *a.stranger().confirming()

@@ -213,7 +213,7 @@ func TestWhatAnImporterCannotEvenParkIsCountedForGood(t *testing.T) {
 	billing.queue(parked, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	billing.importing("invoices", orders, "", rejecting)
 	orders.equal("outcomes", orders.announce("", "1 2 3"), "ack ack ack")
-	orders.broker.Restart()
+	orders.broker.RestartWithoutHandover()
 	billing.equal("the queue", billing.callAPI(http.MethodGet, "queues/billing/invoices?columns=messages_dropped_imports,messages_parked", ""),
 		`{"messages_dropped_imports":2,"messages_parked":1}`)
 }
@@ -242,7 +242,7 @@ func TestAnImportedMessageBringsNoKeysOrDeathsOfTheExporter(t *testing.T) {
 			orders.publish("", "work", amqp.Publishing{Headers: amqp.Table{"BCC": []any{"blind"}, "CC": []any{"copied"}}, Expiration: "0"})
 			testenv.Eventually(t, "it is imported", func() bool { return billing.ready("invoices") == 1 })
 			if restarts {
-				orders.broker.Restart()
+				orders.broker.RestartWithoutHandover()
 				orders, billing = orders.in("orders"), orders.in("billing")
 			}
 			orders.equal("the exporter's own copy", deathsOf(orders.take("dead")), "work/expired/1")
@@ -322,7 +322,7 @@ func TestAnImportOutlastsARestartAndGoesWithEitherEnd(t *testing.T) {
 				orders.exchange("events", "fanout", nil)
 				billing.queue("invoices")
 			}
-			orders.broker.Restart()
+			orders.broker.RestartWithoutHandover()
 			reconnect()
 			orders.equal("outcome", orders.announce("", "before"), "ack")
 
@@ -330,7 +330,7 @@ func TestAnImportOutlastsARestartAndGoesWithEitherEnd(t *testing.T) {
 			for range 2 {
 				reconnect()
 				orders.equal("the outcome, and the imports", []any{orders.announce("", "after"), orders.countImports()}, []any{"returned", 0})
-				orders.broker.Restart()
+				orders.broker.RestartWithoutHandover()
 			}
 			reconnect()
 			billing.drains("invoices", c.kept)

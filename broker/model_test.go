@@ -77,7 +77,7 @@ func (m *queueModel) step() {
 		_, err := m.QueuePurge("q", false)
 		m.must(err)
 		m.waiting = nil
-	case roll > 97:
+	case roll > 95:
 		if len(m.taken)+len(m.waiting) > m.limit {
 			// A stop need not wait for all of them to be dropped.
 			m.must(m.Nack(0, true, true))
@@ -85,9 +85,14 @@ func (m *queueModel) step() {
 			m.taken = nil
 			m.awaitCounts()
 		}
-		m.restart()
+		planned := m.random.IntN(3) > 0
+		if planned {
+			m.handOver()
+		} else {
+			m.restart()
+		}
 		m.requeue(m.taken)
-		lost := func(message modelMessage) bool { return !message.persistent }
+		lost := func(message modelMessage) bool { return !message.persistent && !planned }
 		m.waiting, m.dropped, m.taken = slices.DeleteFunc(m.waiting, lost), slices.DeleteFunc(m.dropped, lost), nil
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker"
 )
 
-func TestARestartKeepsWhatIsDurableAndNothingElse(t *testing.T) {
+func TestACrashKeepsWhatIsDurableAndNothingElse(t *testing.T) {
 	a := startApp(t)
 	a.exchange("front", "topic", amqp.Table{"alternate-exchange": "amq.fanout"})
 	a.exchange("back", "headers", nil)

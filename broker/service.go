@@ -25,6 +25,8 @@ const (
 	bodiesShare = 7
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
+	// clientDrainTime is how long a handover waits for clients to close their sockets.
+	clientDrainTime = 250 * time.Millisecond
 )
 
 // service is an engine and the protocols over it. A single node runs one for as long as it is open,
@@ -102,7 +104,7 @@ func (s *service) Accept(flag string, client net.Conn) {
 	}
 }
 
-// Close tells the clients that the broker is stopping, and ends all use of the store.
+// Close tells the clients that the broker is stopping, hands over, and ends all use of the store.
 func (s *service) Close() {
 	s.service.CompareAndSwap(s, nil)
 	s.stop()
@@ -110,8 +112,17 @@ func (s *service) Close() {
 		_ = listener.Close() // never fails
 	}
 	s.engine.Stop()
-	s.sockets.Close(engine.ErrShutdown)
+	closed := make(chan struct{})
+	s.Broker.running.Go(func() {
+		s.sockets.Close(engine.ErrShutdown)
+		close(closed)
+	})
+	select {
+	case <-closed:
+	case <-time.After(clientDrainTime):
+	}
 	s.running.Wait()
+	s.engine.AwaitConnections()
 	s.engine.Close()
 }
 

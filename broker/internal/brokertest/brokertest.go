@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -50,6 +51,25 @@ func (b *Broker) Restart() {
 	b.t.Helper()
 	testenv.Must(b.t, b.Close())
 	b.open()
+}
+
+// RestartWithoutHandover is Restart that leaves only what is durable.
+func (b *Broker) RestartWithoutHandover() {
+	b.t.Helper()
+	testenv.Must(b.t, b.Close())
+	DropHandover(b.t, b.Config)
+	b.open()
+}
+
+// DropHandover leaves a stopped broker's data folder as a start would that crashes at once.
+func DropHandover(t testing.TB, config broker.Config) {
+	t.Helper()
+	s, err := store.Open(config.DataDir, store.Options{Logger: config.Logger})
+	testenv.Must(t, err)
+	tx := s.Begin()
+	tx.TakeOver()
+	tx.End()
+	testenv.Must(t, s.Close())
 }
 
 // URL is the AMQP address of a vhost, for a user.

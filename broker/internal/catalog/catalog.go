@@ -34,6 +34,8 @@ const (
 	KindBinding         Kind = "binding"
 	KindImport          Kind = "import"
 	KindRetained        Kind = "retained"
+	// KindTemporaryQueue is only in a handover.
+	KindTemporaryQueue Kind = "temporary-queue"
 )
 
 // Key gives the key of the record of this kind that has that identity.
@@ -76,10 +78,15 @@ type Reader struct {
 func NewReader(s *store.Store) *Reader {
 	r, all := &Reader{unread: map[Kind][][]byte{}}, maps.Collect(s.Catalog())
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		kind, _, _ := strings.Cut(key, " ")
-		r.unread[Kind(kind)] = append(r.unread[Kind(kind)], all[key])
+		r.Add(key, all[key])
 	}
 	return r
+}
+
+// Add gives it one more record to hand out.
+func (r *Reader) Add(key string, record []byte) {
+	kind, _, _ := strings.Cut(key, " ")
+	r.unread[Kind(kind)] = append(r.unread[Kind(kind)], record)
 }
 
 // Read passes each record of a kind to restore, in the order of their keys.
@@ -97,14 +104,22 @@ func Read[R Record](r *Reader, kind Kind, restore func(R) error) {
 	delete(r.unread, kind)
 }
 
-// ReadQueues passes each of the store's queues to restore, with its record, the oldest first.
-func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Queue) error) {
+// ReadQueues passes each of the store's queues to restore, with its record, the oldest first. It gives those that have none.
+func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Queue) error) (undefined []*store.Queue) {
+	temporary := map[uint64]QueueRecord{}
+	Read(r, KindTemporaryQueue, func(q TemporaryQueue) error { temporary[q.ID] = q.Record; return nil })
 	for _, stored := range s.Queues() {
-		var record QueueRecord
-		if r.err != nil {
-			return
+		record, known := temporary[stored.ID()]
+		var err error
+		switch {
+		case r.err != nil:
+			return nil
+		case stored.Definition() != nil:
+			err = json.Unmarshal(stored.Definition(), &record)
+		case !known:
+			undefined = append(undefined, stored)
+			continue
 		}
-		err := json.Unmarshal(stored.Definition(), &record)
 		if err == nil {
 			err = restore(record, stored)
 		}
@@ -112,6 +127,7 @@ func (r *Reader) ReadQueues(s *store.Store, restore func(QueueRecord, *store.Que
 			r.err = fmt.Errorf("stored queue %d: %w", stored.ID(), err)
 		}
 	}
+	return undefined
 }
 
 // Finish gives the first error. A kind that nobody has read is one too, since its objects would be lost.

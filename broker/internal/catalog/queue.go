@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/internal/arguments"
@@ -62,6 +63,15 @@ type QueueRecord struct {
 	// Journal is set, in place of Queue, for a journal, which clients do not see.
 	Journal JournalKind `json:"journal,omitempty"`
 }
+
+// TemporaryQueue is the record of a queue that the store has without a definition.
+type TemporaryQueue struct {
+	ID     uint64      `json:"id"`
+	Record QueueRecord `json:"record"`
+}
+
+// Key implements Record.
+func (q TemporaryQueue) Key() string { return KindTemporaryQueue.Key(strconv.FormatUint(q.ID, 10)) }
 
 // Bucket is a span of time: the Unix milliseconds that give Slot when they are shifted right by Shift bits.
 type Bucket struct {

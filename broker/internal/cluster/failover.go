@@ -17,8 +17,8 @@ const (
 	// fastTicks pass at a time when the leader's host says that nothing listens on its port.
 	// A firewall may say so of a leader that is alive, so they never cut a promise short.
 	fastTicks = 4
-	// clientDrainTime is how long a transfer waits for clients to go, and transferTimeout for a successor.
-	clientDrainTime = 250 * time.Millisecond
+	// handoverTimeout is how long a transfer waits for the service to hand over, and transferTimeout for a successor.
+	handoverTimeout = 20 * time.Second
 	transferTimeout = 2 * electionTicks * tickInterval
 	// stallTime is how long a leader's own disk may keep a batch before another should lead.
 	stallTime = 10 * time.Second
@@ -81,7 +81,7 @@ func (l *leadership) checkTransfer() error {
 			}
 		}
 	}
-	if l.transferring && time.Since(l.leavingSince) > transferTimeout {
+	if l.transferring && time.Since(l.transferringSince) > transferTimeout {
 		return errRestart
 	} else if l.transferring {
 		l.replaceLostSuccessor()
@@ -95,13 +95,17 @@ func (l *leadership) reasonToLeave() string {
 		return "this node is stopping"
 	case !slices.Contains(l.wantedNames(), l.self.Name) && l.successor() != raft.None:
 		return "this node is not in the others' --peers"
-	case len(l.unsynced) > 0 && time.Since(l.unsynced[0].since) > stallTime && l.successor() != raft.None:
+	case l.hasStalled() && l.successor() != raft.None:
 		return "this node's disk has stalled"
 	}
 	return ""
 }
 
-// advanceTransfer passes leadership on once the clients have gone, or have had their time.
+func (l *leadership) hasStalled() bool {
+	return len(l.unsynced) > 0 && time.Since(l.unsynced[0].since) > stallTime
+}
+
+// advanceTransfer passes leadership on once the service has handed over, or has had its time.
 func (l *leadership) advanceTransfer() error {
 	drained := l.served == nil
 	select {
@@ -115,16 +119,12 @@ func (l *leadership) advanceTransfer() error {
 	if l.leavingSince.IsZero() {
 		return nil
 	}
-	successor, timeout := l.successor(), clientDrainTime
-	if successor == raft.None {
-		timeout = transferTimeout
-	}
-	switch {
-	case !drained && time.Since(l.leavingSince) < timeout:
+	switch successor := l.successor(); {
+	case !drained && time.Since(l.leavingSince) < handoverTimeout && !l.hasStalled():
 	case successor == raft.None:
 		return errRestart
 	default:
-		l.transferring = true
+		l.transferring, l.transferringSince = true, time.Now()
 		l.lease.revoke()
 		l.raft.TransferLeader(successor)
 	}

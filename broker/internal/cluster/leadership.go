@@ -41,8 +41,8 @@ type leadership struct {
 	closeService context.CancelFunc
 	served       chan error
 	// leavingSince is when this node began to give up leadership, and transferring says that Raft is transferring it.
-	leavingSince time.Time
-	transferring bool
+	leavingSince, transferringSince time.Time
+	transferring                    bool
 }
 
 func newLeadership(s *raftNode) *leadership {

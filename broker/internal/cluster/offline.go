@@ -52,7 +52,8 @@ func (s state) describeMembers() string {
 // Recover turns a member's data folder into a single node's, with all that its log holds. It
 // reports what it did.
 func Recover(dir string, options store.Options, report io.Writer) error {
-	return withVolume(dir, options, func(volume *store.Volume, s state) error {
+	var detached bool
+	err := withVolume(dir, options, func(volume *store.Volume, s state) error {
 		if used, err := volume.HasData(); err != nil {
 			return err
 		} else if !used {
@@ -65,10 +66,21 @@ func Recover(dir string, options store.Options, report io.Writer) error {
 		if err := volume.Detach(state{Data: peer.DataStandalone}.encode()); err != nil {
 			return err
 		}
+		detached = true
 		_, err := fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
 			"Empty the data folders of the other nodes before they start again.\n", dir, s.describeMembers())
 		return err
 	})
+	if err != nil || !detached {
+		return err
+	}
+	// The other nodes may have sent messages that this one's log knows nothing of.
+	s, err := store.Open(dir, options)
+	if err != nil {
+		return err
+	}
+	s.DistrustDeliveries()
+	return s.Close()
 }
 
 // Repair is the store's, for a folder that no other node shares. A repair rewrites history, so the

@@ -69,6 +69,9 @@ func (s *IDs) restore(subQueue uint8, m *store.StoredMessage) {
 	}
 }
 
+// Stored gives the queue of the store that has the ids, or nil.
+func (s *IDs) Stored() *store.Queue { return s.stored }
+
 // Has reports whether a message is a second copy. That of a transient message is one only if it is transient too.
 func (s *IDs) Has(id ID, transient bool, now int64) bool {
 	return s.has(id, now) || transient && s.has(id.as(true), now)

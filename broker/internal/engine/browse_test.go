@@ -86,7 +86,7 @@ func (m *queueModel) get() {
 	for range min(m.random.IntN(10), len(m.ready)) {
 		want := m.ready[0]
 		found, err := m.session.Get("q", false, func(d *Delivery, _ int64) {
-			if m.held[d.Tag] = want; string(d.Message.Body) != want.body || want.id != "" && d.Redelivered != want.redelivered {
+			if m.held[d.Tag] = want; string(d.Message.Body) != want.body || d.Redelivered != want.redelivered {
 				m.Errorf("got %.20s, redelivered %t; want %.20s, %t", d.Message.Body, d.Redelivered, want.body, want.redelivered)
 			}
 		})
@@ -152,10 +152,10 @@ func (m *queueModel) compare() {
 	}
 	for i, l := range m.ready {
 		w := found[i]
-		if string(w.Message.Body) != l.body || l.id != "" && (w.ID != l.id || w.Redelivered != l.redelivered) {
+		if string(w.Message.Body) != l.body || l.id != "" && w.ID != l.id || w.Redelivered != l.redelivered {
 			m.Fatalf("message %d is %s %.20s, redelivered %t; want %s %.20s, %t", i, w.ID, w.Message.Body, w.Redelivered, l.id, l.body, l.redelivered)
 		}
-		l.id, l.redelivered = w.ID, w.Redelivered
+		l.id = w.ID
 	}
 }
 
@@ -169,10 +169,12 @@ func (m *queueModel) finish() {
 		m.Fatalf("the destination counts %d messages, want %d", purged, len(m.moved))
 	}
 	for _, l := range m.held {
-		m.ready = append(m.ready, l)
+		l.redelivered, m.ready = true, append(m.ready, l)
 	}
-	must(m.T, m.close())
-	m.ready = slices.DeleteFunc(m.ready, func(l *letter) bool { l.id = ""; return !l.persistent })
+	must(m.T, m.handOver())
+	for _, l := range m.ready {
+		l.id = ""
+	}
 	m.held, m.moved = map[uint64]*letter{}, nil
 	m.sort()
 }

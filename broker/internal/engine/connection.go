@@ -114,6 +114,7 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, client Client
 	c.client, c.peer, c.topics.ClientID = client, peer, peer.ClientID
 	client.Admitted(c)
 	e.connections[c] = struct{}{}
+	e.connected.Add(1)
 	c.vhost.connections++
 	c.account.connections++
 	e.churn.ConnectionsOpened.Add(1)
@@ -160,6 +161,7 @@ func (c *Connection) Close() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		delete(e.connections, c)
+		e.connected.Done()
 		v.connections--
 		c.account.connections--
 		e.churn.ConnectionsClosed.Add(1)

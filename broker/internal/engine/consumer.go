@@ -52,6 +52,9 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 	c := s.connection
 	sub.Tag, sub.Arguments = cmp.Or(sub.Tag, generateName("amq.ctag-")), slices.Clone(sub.Arguments)
 	return c.run(func(v *vhost) error {
+		if err := c.markFronts(sub.Queue); err != nil {
+			return err
+		}
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
@@ -78,6 +81,19 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		consumer.emit("consumer.created")
 		return nil
 	})
+}
+
+// markFronts waits for what a queue must store before it delivers, so that a new consumer gets its first messages at once.
+func (c *Connection) markFronts(queueName string) (err error) {
+	var commit CommitIndex
+	if q, refused := c.queue(auth.Read, queueName); refused == nil {
+		commit = q.MarkFronts()
+	}
+	if commit == 0 {
+		return nil
+	}
+	closed := c.vhost.unlockWhile(func(sectionResult) { err = c.vhost.engine.Wait(commit) })
+	return cmp.Or(err, closed)
 }
 
 func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {

@@ -35,15 +35,19 @@ func (v *vhost) newIDMemory(kind, name string, durable bool) *idMemory {
 		if !durable || v.engine.store.Format() < delayFormat {
 			return nil
 		}
-		return catalog.Encode(catalog.QueueRecord{Vhost: v.name, Queue: catalog.Queue{Name: name}, IDsOf: kind})
+		return catalog.Encode(m.record())
 	}
 	return m
+}
+
+func (m *idMemory) record() catalog.QueueRecord {
+	return catalog.QueueRecord{Vhost: m.vhost.name, Queue: catalog.Queue{Name: m.name}, IDsOf: m.kind}
 }
 
 func (v *vhost) restoreIDs(r catalog.QueueRecord, stored *store.Queue) error {
 	var m *idMemory
 	if q, err := v.queue(r.Name); err == nil && r.IDsOf == kindQueue && q.memory == nil {
-		q.memory = v.newIDMemory(kindQueue, q.Name, true)
+		q.memory = v.newIDMemory(kindQueue, q.Name, q.Durable)
 		m = q.memory
 	} else if x, err := v.exchange(r.Name); err == nil && r.IDsOf == kindExchange {
 		m = x.memory

@@ -133,7 +133,8 @@ func (v *vhost) releaseTwins(twins []queue.Twin) {
 	for i := range twins {
 		q := twins[i].Owner.(*liveQueue)
 		e := q.Release(&twins[i].Scanned, &a)
-		if q.offer(&e, &a); i > 0 {
+		// If a crash put it back in its bucket, it would be sent again without the flag.
+		if q.offer(&e, &a, true); i > 0 {
 			q.wakeForDelayed()
 		}
 	}

@@ -42,10 +42,11 @@ func (q *liveQueue) dispatchOne() (more bool) {
 		return false
 	}
 	overflows := q.Overflows()
+	q.heldBack = q.heldBack && overflows
 	var consumers *roundRobin
 	// A queue over its limit drops first or delivers first, as its type says. On a full disk only a delivery makes room.
-	// One that deduplicates has held its messages back, and must not lose them for that.
-	if !overflows || q.Type.DeliversBeforeDropping || q.memory != nil || !q.vhost.engine.store.HasRoomToMove() {
+	// One that has held its messages back for a commit must not lose them for that.
+	if !overflows || q.Type.DeliversBeforeDropping || q.heldBack || !q.vhost.engine.store.HasRoomToMove() {
 		consumers = q.readyRoundRobin()
 	}
 	switch {
@@ -56,7 +57,11 @@ func (q *liveQueue) dispatchOne() (more bool) {
 		return false
 	case front.Peek() == nil:
 		front.PageIn()
-	case consumers != nil && (overflows || !q.waitsForCommit(front)) && q.deliverFront(front, consumers):
+	case consumers != nil && q.waitsForCommit(front):
+		q.heldBack = true
+		q.wakeWhenDue(front)
+		return false
+	case consumers != nil && q.deliverFront(front, consumers):
 	case overflows:
 		return q.discardFront(front, queue.MaxLength, false)
 	default:

@@ -84,6 +84,8 @@ type Engine struct {
 	bulkWrite sync.Mutex
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.
 	workers sync.WaitGroup
+	// connected counts the connections that have a client.
+	connected sync.WaitGroup
 	// stopping says that connections now end because of a shutdown, and not by their clients' doing.
 	stopping atomic.Bool
 
@@ -114,7 +116,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 	e.events.start(e)
 	seeded, err := e.recover()
 	if err != nil {
-		e.Close()
+		e.halt()
 		return nil, fmt.Errorf("reading the stored topology: %w", err)
 	}
 	if err := e.seed(!seeded); err != nil {
@@ -134,15 +136,24 @@ func (e *Engine) Stop() {
 	}
 }
 
-// Close ends the engine's own work. The store can then be closed, or given to another Engine.
+// AwaitConnections follows Stop. It returns when every connection has given back what it held.
+func (e *Engine) AwaitConnections() { e.connected.Wait() }
+
+// Close ends the engine's own work, and hands over to the next. The store can then be closed, or given to another Engine.
 func (e *Engine) Close() {
+	e.halt()
+	e.handOver()
+}
+
+func (e *Engine) halt() {
 	e.Stop()
 	e.events.stop()
 	for _, v := range e.allVhosts() {
 		v.lock(nil)
 		v.closed = ErrShutdown
 		for node := range v.router.Queues() {
-			node.Value.suspend()
+			node.Value.timer.stop()
+			node.Value.memory.stopTimer()
 		}
 		for node := range v.router.Exchanges() {
 			node.Value.memory.stopTimer()

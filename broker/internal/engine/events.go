@@ -68,6 +68,14 @@ func (s *eventStream) noteBound(b *binding, by string) bool {
 	return true
 }
 
+// binderOf gives the user who made a binding from the event exchange, and "" for any other.
+func (s *eventStream) binderOf(b *binding) string {
+	if b.Source.Name != EventExchange {
+		return ""
+	}
+	return s.binders[b]
+}
+
 func (s *eventStream) noteUnbound(b *binding) {
 	reviewEventFeed(b)
 	if b.Source.Name == EventExchange {

@@ -75,10 +75,16 @@ func openRig(dir string, options store.Options, changes ...func(*Config)) (r *ri
 	return r, err
 }
 
-func (r *rig) close() error {
+// close leaves only what is durable, as if the next start had crashed at once.
+func (r *rig) close() error { return r.closeAfter(store.Tx.TakeOver) }
+
+func (r *rig) handOver() error { return r.closeAfter(func(store.Tx) {}) }
+
+func (r *rig) closeAfter(last func(store.Tx)) error {
 	r.engine.Stop()
 	r.connection.Close()
 	r.engine.Close()
+	r.engine.write(last)
 	return r.store.Close()
 }
 

@@ -376,7 +376,8 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 		v.parking.count(a.Tag, +1)
 	}
 	if a.DueAt <= v.Now {
-		q.offer(&e, a)
+		// If a crash took back a message that a consumer has seen, the publisher's second copy would look like a first.
+		q.offer(&e, a, q.memory != nil)
 		return
 	}
 	q.Delay(&e, a.DueAt)
@@ -384,13 +385,14 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	q.markDirty()
 }
 
-// offer hands a message straight to a waiting consumer, or else makes it wait among the ready ones.
-func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival) {
+// offer hands a message straight to a waiting consumer, or else makes it wait among the ready ones. With
+// onlyCommitted, a stored message waits at least until its arrival is committed.
+func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival, onlyCommitted bool) {
 	v := q.vhost
 	var consumers *roundRobin
-	if q.memory != nil && !e.Transient && e.Expires != v.Now {
-		// If a crash took back a message that a consumer has seen, the publisher's second copy would look like a first.
+	if onlyCommitted && !e.Transient && e.Expires != v.Now {
 		q.HoldUntilCommitted(e)
+		q.heldBack = true
 	} else if q.Depth.Ready == 0 && (e.Expires == 0 || e.Expires >= v.Now) {
 		consumers = q.readyRoundRobin()
 	}

@@ -47,6 +47,8 @@ type liveQueue struct {
 	memory *idMemory
 	// awaitedCommit is the last index that it has asked to be told of.
 	awaitedCommit CommitIndex
+	// heldBack says that it has kept messages from a waiting consumer since it was last within its limits.
+	heldBack bool
 
 	consumerSet
 
@@ -84,25 +86,23 @@ func (q *liveQueue) configure() {
 
 func (q *liveQueue) survivesRestart() bool { return q.Durable && !q.Exclusive }
 
+func (q *liveQueue) record() catalog.QueueRecord {
+	return catalog.QueueRecord{Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped}
+}
+
+func (q *liveQueue) bucketRecord(span catalog.Bucket) catalog.QueueRecord {
+	return catalog.QueueRecord{Vhost: q.vhost.name, Queue: catalog.Queue{Name: q.Name}, Bucket: &span}
+}
+
 func (q *liveQueue) save() {
 	if !q.survivesRestart() {
 		return
 	}
-	definition := catalog.Encode(catalog.QueueRecord{
-		Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped,
-	})
+	definition := catalog.Encode(q.record())
 	if q.Stored == nil {
 		q.Stored = q.vhost.topologyTx().CreateQueue(definition)
 	} else {
 		q.vhost.topologyTx().DefineQueue(q.Stored, definition)
-	}
-}
-
-// suspend is the last thing done to a queue before the engine closes.
-func (q *liveQueue) suspend() {
-	q.memory.stopTimer()
-	if q.timer.stop(); q.survivesRestart() {
-		q.SaveDelivered()
 	}
 }
 
@@ -111,7 +111,7 @@ func (q *liveQueue) DefineBucket(span catalog.Bucket) []byte {
 	if !q.survivesRestart() {
 		return nil
 	}
-	return catalog.Encode(catalog.QueueRecord{Vhost: q.vhost.name, Queue: catalog.Queue{Name: q.Name}, Bucket: &span})
+	return catalog.Encode(q.bucketRecord(span))
 }
 
 // ReadFailed implements queue.Owner. The queue tries again later: an error that lasts has stopped the store by then.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -15,6 +16,9 @@ import (
 // Each kind of record is read after those that it refers to.
 func (e *Engine) recover() (seeded bool, err error) {
 	r, in := catalog.NewReader(e.store), e.restoredVhost
+	if err := e.readHandover(handoverRecords, func(m *message.Message) { r.Add(string(m.RoutingKey), m.Body) }); err != nil {
+		return false, err
+	}
 	catalog.Read(r, catalog.KindSeeded, func(catalog.Seeded) error { seeded = true; return nil })
 	catalog.Read(r, catalog.KindParameter, func(p catalog.Parameter) error { e.parameters[p.Name] = p; return nil })
 	catalog.Read(r, catalog.KindVhost, func(spec catalog.Vhost) error { e.addVhost(spec); return nil })
@@ -25,14 +29,14 @@ func (e *Engine) recover() (seeded bool, err error) {
 	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
 	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
 	var journals []committedJournal
-	var buckets []func() // they wait for all queues, since one that was made again is younger than its buckets
+	var parts []func() error // buckets and ids wait for all queues, since one may be younger than its parts
 	byID := map[int64]*liveQueue{}
-	r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) error {
+	unclaimed := r.ReadQueues(e.store, func(q catalog.QueueRecord, stored *store.Queue) error {
 		switch {
 		case q.Bucket != nil:
-			buckets = append(buckets, func() { in(q.Vhost).restoreBucket(q, stored) })
+			parts = append(parts, func() error { in(q.Vhost).restoreBucket(q, stored); return nil })
 		case q.IDsOf != "":
-			return in(q.Vhost).restoreIDs(q, stored)
+			parts = append(parts, func() error { return in(q.Vhost).restoreIDs(q, stored) })
 		case q.Journal != "":
 			j := journalIn(stored)
 			j.importers, journals = byID, append(journals, committedJournal{j, q.Journal, q.Vhost})
@@ -41,28 +45,35 @@ func (e *Engine) recover() (seeded bool, err error) {
 		}
 		return nil
 	})
-	for _, restore := range buckets {
-		restore()
+	for _, restore := range parts {
+		if err := restore(); err != nil {
+			return false, err
+		}
 	}
 	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
 	if err := r.Finish(); err != nil {
 		return false, err
 	}
-	e.start()
+	if err := e.start(func(cs *section) error { return e.takeOver(cs, byID, unclaimed) }); err != nil {
+		return false, err
+	}
 	return seeded, e.finishJournals(journals)
 }
 
 // start configures the restored objects. No queue may dispatch before all are configured, or its dead letters would
 // meet targets without settings. Imports lead dead letters into other vhosts, so all vhosts start in one critical
 // section.
-func (e *Engine) start() {
+func (e *Engine) start(first func(*section) error) error {
 	all := e.allVhosts()
 	if len(all) == 0 {
-		return
+		all = append(all, newVhost(e, catalog.Vhost{})) // only for its critical section
 	}
 	all[0].lock(nil, all...)
 	defer all[0].unlock()
+	if err := first(all[0].section); err != nil {
+		return err
+	}
 	for _, v := range all {
 		v.applyLimits()
 		for node := range v.router.Exchanges() {
@@ -74,6 +85,7 @@ func (e *Engine) start() {
 			}
 		}
 	}
+	return nil
 }
 
 // restoredVhost gives a record's vhost. Only a repaired folder has one whose vhost is gone; the

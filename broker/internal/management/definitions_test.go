@@ -46,7 +46,7 @@ func TestDefinitionsSurviveARestartAndATripToAnotherBroker(t *testing.T) {
 	first.API().Do(http.MethodPost, "/definitions", shopDefinitions)
 	run(t, first.API(), step{"GET /definitions", "", 200, exported})
 
-	first.Restart()
+	first.RestartWithoutHandover()
 	second.API().Do(http.MethodPost, "/definitions", exported)
 	for _, b := range []*brokertest.Broker{first, second} {
 		checkShop(t, b)
@@ -63,7 +63,7 @@ func TestDeletionsSurviveARestart(t *testing.T) {
 	for _, target := range []string{"/vhosts/café/deletion/protection", "/vhosts/café", "/users/shop", "/global-parameters/cluster_name"} {
 		api.Do(http.MethodDelete, target, "")
 	}
-	b.Restart()
+	b.RestartWithoutHandover()
 	run(t, api, step{"GET /definitions", "", 200, empty})
 }
 

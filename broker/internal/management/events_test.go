@@ -84,7 +84,7 @@ func TestOnlyMonitorsBindToEventsAndOnlyWhileTheyHaveTheTag(t *testing.T) {
 	must(t, channel(t, b.DialAs("u", "u", "/")).QueueBind("theirs", "vhost.*", "amq.rabbitmq.event", false, nil))
 	api.Do(http.MethodPost, "/bindings/%2F/e/amq.rabbitmq.event/q/ours", `{"routing_key": "vhost.created"}`)
 
-	b.Restart()
+	b.RestartWithoutHandover()
 	api.AddUser("u", "management")
 	api.Do(http.MethodPut, "/vhosts/secret", "")
 	testenv.Receive(t, consume(t, b.Channel(), "ours"))

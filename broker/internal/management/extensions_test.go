@@ -37,7 +37,7 @@ func TestAnEditKeepsTheQueueAndLetsOldDeclarationsPass(t *testing.T) {
 		step{look, "", 200, `{"messages_ready": 3, "consumers": 1, "arguments": {"x-max-length": 3, "x-queue-type": "classic"}}`},
 		step{"POST /exchanges/%2F/amq.fanout/publish", publication("", ""), 200, `{"routed": true}`},
 	)
-	b.Restart()
+	b.RestartWithoutHandover()
 	must(t, redeclare(original))
 	run(t, api, step{look, "", 200, `"x-max-length":3`})
 	if err := redeclare(amqp.Table{"x-message-ttl": 1}); codeOf(err) != amqp.PreconditionFailed {
@@ -52,7 +52,7 @@ func TestAnEditChangesAnAlternateExchange(t *testing.T) {
 		step{"PUT /exchanges/%2F/x", `{"durable": true}`, 201, ""},
 		step{"PUT /warren/exchanges/%2F/x/arguments", `{"arguments": {"alternate-exchange": "amq.fanout"}}`, 204, ""},
 		step{"PUT /warren/exchanges/%2F/amq.rabbitmq.event/arguments", `{"arguments": {"alternate-exchange": "x"}}`, 401, "cannot be changed"})
-	b.Restart()
+	b.RestartWithoutHandover()
 	run(t, b.API(),
 		step{"PUT /exchanges/%2F/x", `{"durable": true}`, 204, ""},
 		step{"PUT /queues/%2F/q", "", 201, ""},

@@ -57,6 +57,6 @@ func TestMarksNameTheirObjectsAloneUntilReplacedOrARestart(t *testing.T) {
 	api.Do(http.MethodPut, "/warren/marks/shop", `{"objects": []}`)
 	expect("Exchange other/o")
 	api.Do(http.MethodPut, "/warren/marks/shop", marks)
-	b.Restart()
+	b.RestartWithoutHandover()
 	expect()
 }

@@ -24,7 +24,7 @@ func startWithParked(t *testing.T) *brokertest.Broker {
 func TestParkedMessagesAreCountedByOriginVhostAndBroker(t *testing.T) {
 	b := startWithParked(t)
 	b.API().AddUser("outsider", "management", "/")
-	b.Restart()
+	b.RestartWithoutHandover()
 	run(t, b.APIAs("outsider", "outsider"), step{"GET /overview?columns=queue_totals.messages_parked", "", 200, `{"queue_totals": {"messages_parked": 0}}`})
 	run(t, b.API(),
 		step{"GET /queues/shop/orders", "", 200, `"messages_parked":2`},

@@ -49,7 +49,7 @@ func TestWhatEndsATicket(t *testing.T) {
 			b.API().Do(http.MethodDelete, "/users/ann", "")
 			b.API().Do(http.MethodPut, "/users/ann", sameHash)
 		}, http.StatusUnauthorized},
-		{"a restart", func(string) { b.Restart() }, http.StatusUnauthorized},
+		{"a restart", func(string) { b.RestartWithoutHandover() }, http.StatusUnauthorized},
 	} {
 		b.API().Do(http.MethodPut, "/users/ann", sameHash)
 		ticket := getTicket(t, b.APIAs("ann", "test12"))

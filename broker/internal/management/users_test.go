@@ -74,7 +74,7 @@ func TestTheConfiguredAdministratorIsResetAtEveryStartAndPassesLimits(t *testing
 	run(t, b.APIAs("root", "first"),
 		step{"PUT /vhost-limits/%2F/max-connections", `{"value": 0}`, 204, ""},
 		step{"PUT /users/root", `{"password": "second", "tags": ""}`, 204, ""})
-	b.Restart()
+	b.RestartWithoutHandover()
 	run(t, b.APIAs("root", "first"), step{"GET /users?columns=name,tags", "", 200, `[{"name": "root", "tags": ["administrator"]}]`})
 	b.DialAs("root", "first", "/")
 }

@@ -33,7 +33,7 @@ func TestParkedMessagesAreCountedByReasonAndShownWhileTheyWait(t *testing.T) {
 		`warren_messages_parked_total{reason="cycle"} 0`)
 	expect(t, b, "/metrics/per-object", byOrigin...)
 
-	b.Restart()
+	b.RestartWithoutHandover()
 	expect(t, b, "/metrics", "warren_parked_messages 3")
 	expect(t, b, "/metrics/detailed?family=queue_coarse_metrics", byOrigin...)
 	b.API().Do(http.MethodDelete, "/queues/%2F/warren.parked/contents", "")
@@ -58,14 +58,14 @@ func TestDamageShowsAcrossRestartsUntilItsFileIsDeleted(t *testing.T) {
 		must(t, os.WriteFile(file, bytes.Replace(data, []byte("parcel 1."), []byte("parcel ?."), 1), 0o600))
 	}
 
-	b.Restart()
+	b.RestartWithoutHandover()
 	ch = b.Channel()
 	for range 3 {
 		_, _, err := ch.Get("q", true)
 		must(t, err)
 	}
 	expect(t, b, "/metrics", "warren_messages_damaged_total 1", "warren_store_damaged_files 1")
-	b.Restart()
+	b.RestartWithoutHandover()
 	expect(t, b, "/metrics", "warren_messages_damaged_total 0", "warren_store_damaged_files 1")
 	must(t, os.Remove(filesLike(t, b, "*.damaged")[0]))
 	expect(t, b, "/metrics", "warren_store_damaged_files 0")

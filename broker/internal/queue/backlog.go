@@ -18,7 +18,7 @@ const (
 // restore makes all that the store has of the sub-queue its backlog.
 func (s *SubQueue) restore(stored *store.SubQueue) {
 	state := stored.State()
-	s.stored, s.deliveredBelow, s.lastOrder = stored, max(s.deliveredBelow, state.Delivered), max(s.lastOrder, state.Next-1)
+	s.stored, s.lastOrder = stored, max(s.lastOrder, state.Next-1)
 	s.backlog, s.backlogFrom, s.backlogDueFrom = state.Totals, state.First, 0
 	s.queue.changeReady(state.Totals.Messages, state.Totals.Bytes)
 }
@@ -50,15 +50,21 @@ func (s *SubQueue) evictRequeued() {
 
 // place gives an entry the sequence number that the store is about to give it, and asks the batch to store it.
 func (s *SubQueue) place(e *Entry) {
-	q, b := s.queue, s.queue.group.Batch
-	if s.stored == nil {
+	b := s.queue.group.Batch
+	s.createStored()
+	if e.Seq = s.stored.Next(); !e.Transient && e.Seq >= s.mark.below && s.queue.Depth.Consumers > 0 && s.count() == 0 {
+		s.markAhead(e.Seq) // a mark that is stored before its message is not waited for
+	}
+	b.placements = append(b.placements, store.Placement{SubQueue: s.stored, Expires: e.Expires, Transient: e.Transient, DeliveryState: e.deliveryState()})
+}
+
+func (s *SubQueue) createStored() {
+	if q := s.queue; s.stored == nil {
 		if q.Stored == nil {
-			q.Stored = b.Tx().CreateQueue(nil)
+			q.Stored = q.tx().CreateQueue(nil)
 		}
 		s.stored = q.Stored.SubQueue(s.priority)
 	}
-	e.Seq = s.stored.Next()
-	b.placements = append(b.placements, store.Placement{SubQueue: s.stored, Expires: e.Expires, Transient: e.Transient, DeliveryState: e.deliveryState()})
 }
 
 // next gives the sequence number that place would.

@@ -59,6 +59,14 @@ func (b *Batch) Tx() store.Tx {
 	return b.tx
 }
 
+// Index gives the batch of the log that the store transaction is in.
+func (b *Batch) Index() store.Index {
+	if b.index == 0 {
+		b.index = b.Tx().Index()
+	}
+	return b.index
+}
+
 // Store writes a message to the log, as one record for all of its placements.
 func (b *Batch) Store(m *message.Message, placements []store.Placement) {
 	b.Tx().Publish(m, placements)

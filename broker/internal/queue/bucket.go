@@ -2,6 +2,8 @@ package queue
 
 import (
 	"container/heap"
+	"iter"
+	"maps"
 	"math/bits"
 	"slices"
 
@@ -76,10 +78,24 @@ func (q *Messages) RestoreBucket(span catalog.Bucket, stored *store.Queue, now i
 	q.changeDelayed(b.count, b.bytes)
 	q.changeMetadata(max(b.messages.MeanEnvelope()-FreeMetadataBytes, 0) * b.count)
 	if state.Delivered > state.First {
-		q.delayed.crashedAt = now
+		q.delayed.sentBy = now
 	}
 	b.forgetOrder()
 	q.delayed.noteRest(b)
+}
+
+// Buckets yields the queues of the store that have the delayed messages, with their spans.
+func (q *Messages) Buckets() iter.Seq2[*store.Queue, catalog.Bucket] {
+	all := map[*store.Queue]catalog.Bucket{}
+	for _, l := range q.loans {
+		all[l.bucket.stored] = l.bucket.Bucket
+	}
+	if q.delayed != nil {
+		for _, b := range q.delayed.buckets {
+			all[b.stored] = b.Bucket
+		}
+	}
+	return maps.All(all)
 }
 
 // forgetOrder makes all of the bucket its rest. Even an empty one then has a rest, so that it is read and deleted.

@@ -25,8 +25,8 @@ type schedule struct {
 	timers  timers
 	// Of the buckets that have a rest, these have the first restTimer and the first prepareAt.
 	firstRest, nextToPrepare *bucket
-	// crashedAt is the time of a start after a crash. A message due by then may have been released and sent already.
-	crashedAt int64
+	// sentBy is the time of a start that found a bucket marked as delivered. A message due by then may have been sent already.
+	sentBy int64
 }
 
 func (q *Messages) schedule() *schedule {
@@ -160,13 +160,15 @@ func (q *Messages) Twins(first Scanned, into []Twin) []Twin {
 // Release takes a delayed message out of its bucket, and admits it as Admit does. The arrival has that message.
 func (q *Messages) Release(d *Scanned, a *Arrival) Entry {
 	e := d.Entry
-	e.Seq, e.Redelivered = 0, e.Redelivered || d.DueAt <= q.delayed.crashedAt
+	e.Seq, e.Redelivered = 0, e.Redelivered || d.DueAt <= q.delayed.sentBy
 	q.unschedule(d)
 	if q.number(&e, &a.Attributes); e.DeliveryCount > 0 {
 		e.Expires, _ = d.Message.Annotations.Get(annotationExpires).Int()
 	}
 	if s := q.subQueue(e.priority); e.Redelivered && e.DeliveryCount == 0 && !e.Transient {
+		s.createStored()
 		s.deliveredBelow = s.next() + 1 // in case it goes to the backlog, which keeps no flag
+		s.markAhead(s.next())
 	}
 	return e
 }

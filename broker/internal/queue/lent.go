@@ -37,6 +37,10 @@ func (q *Messages) Lend(d *Scanned, a *Arrival) {
 	b.lent[d.Entry.Seq] = true
 	e := q.Release(d, a)
 	q.loans[lentEntry{e.priority, e.order}] = loan{b, d.Entry.Seq}
+	if next := b.messages.Next(); b.messages.State().Delivered < next {
+		q.tx().MarkDelivered(b.messages, next)
+		q.HoldUntilCommitted(&e)
+	}
 	q.Cache(&e, a.Message)
 	q.subQueue(e.priority).push(e)
 }

@@ -95,33 +95,14 @@ func (q *Messages) Configure(settings arguments.Queue) {
 func (q *Messages) Restore(stored *store.Queue) {
 	q.Stored = stored
 	for _, sub := range stored.SubQueues() {
-		q.subQueue(sub.Priority()).restore(sub)
+		s, sent := q.subQueue(sub.Priority()), sub.State().Delivered
+		s.deliveredBelow, s.mark = sent, deliveredMark{below: sent, committed: sent}
+		s.restore(sub)
 		q.changeMetadata(max(sub.MeanEnvelope()-FreeMetadataBytes, 0) * sub.State().Totals.Messages)
 	}
 }
 
-// SaveDelivered records which stored messages have been delivered, so that after a clean stop only those are marked redelivered.
-func (q *Messages) SaveDelivered() {
-	for _, s := range q.subQueues {
-		if s.stored != nil && s.deliveredBelow > 0 {
-			q.tx().MarkDelivered(s.stored, s.deliveredBelow)
-		}
-	}
-	for _, l := range q.loans {
-		q.tx().MarkDelivered(l.bucket.messages, l.bucket.messages.Next())
-	}
-}
-
 func (q *Messages) tx() store.Tx { return q.group.Batch.Tx() }
-
-// Delivered notes that an entry has gone to a client. Memory lets go of the message if the store has it.
-func (q *Messages) Delivered(e *Entry) {
-	if e.Seq != 0 {
-		s := q.subQueue(e.priority)
-		s.detach(e)
-		s.deliveredBelow = max(s.deliveredBelow, e.Seq+1)
-	}
-}
 
 // Remove ends an entry that has left its sub-queue, in memory and in the store.
 func (q *Messages) Remove(e *Entry) {

@@ -35,7 +35,7 @@ const (
 type modelMessage struct {
 	number, order, returns int
 	id                     string
-	transient              bool
+	transient, sent        bool
 	// due is when it leaves the delayed or the taken messages.
 	due int64
 	tag uint64
@@ -46,7 +46,8 @@ type modelMessage struct {
 type model struct {
 	t      *testing.T
 	random *rand.Rand
-	quorum bool
+	// crashed says that messages may be flagged as redelivered without having been sent.
+	quorum, crashed bool
 
 	fs         *simfs.FS
 	store      *store.Store
@@ -197,6 +198,10 @@ func (m *model) take(count int) {
 	for _, want := range m.ready[:count] {
 		var got [2]int
 		_, err := m.session.Get("q", false, func(d *engine.Delivery, _ int64) {
+			if d.Redelivered != want.sent && (want.sent || !m.crashed) {
+				m.t.Errorf("message %d has the flag %t", want.number, d.Redelivered)
+			}
+			want.sent = true
 			got[0], _ = strconv.Atoi(string(d.Message.Body))
 			got[1], want.tag, want.due = int(d.DeliveryCount), d.Tag, now()+timeout+1
 		})
@@ -249,14 +254,16 @@ func (m *model) releaseAll() {
 
 // restart costs no attempt, and neither does a crash.
 func (m *model) restart(downtime int64) {
-	if m.must(m.engine.Sync()); m.random.IntN(2) == 0 {
+	crashes := m.random.IntN(2) == 0
+	if m.must(m.engine.Sync()); crashes {
+		m.crashed = true
 		m.fs.CutPower()
 	}
 	m.close()
 	time.Sleep(time.Duration(downtime) * time.Millisecond)
 	m.open()
-	isTransient := func(waiting modelMessage) bool { return waiting.transient }
-	m.ready, m.delayed = slices.DeleteFunc(slices.Concat(m.taken, m.ready), isTransient), slices.DeleteFunc(m.delayed, isTransient)
+	isLost := func(waiting modelMessage) bool { return waiting.transient && crashes }
+	m.ready, m.delayed = slices.DeleteFunc(slices.Concat(m.taken, m.ready), isLost), slices.DeleteFunc(m.delayed, isLost)
 	slices.SortFunc(m.ready, func(a, b modelMessage) int { return cmp.Compare(a.order, b.order) })
 	m.taken, m.timedOut, m.seen[true] = nil, nil, map[string]int64{}
 }

@@ -30,6 +30,7 @@ type SubQueue struct {
 	backlogFrom uint64
 	// deliveredBelow is above the sequence number of each entry that may have been delivered.
 	deliveredBelow uint64
+	mark           deliveredMark
 	// backlogDue caches backlogDueAt, for as long as backlogDueFrom is backlogFrom.
 	backlogDue     int64
 	backlogDueFrom uint64

@@ -14,25 +14,26 @@ type uncommittedFrom struct {
 
 // HoldUntilCommitted comes before Enqueue. It keeps the entry, and those behind it, from being delivered while a crash could undo its arrival.
 func (q *Messages) HoldUntilCommitted(e *Entry) {
-	s, b := q.subQueue(e.priority), q.group.Batch
-	if b.index == 0 {
-		b.index = b.Tx().Index()
-	}
-	if n := len(s.uncommitted); n == 0 || s.uncommitted[n-1].batch != b.index {
+	s, batch := q.subQueue(e.priority), q.group.Batch.Index()
+	if n := len(s.uncommitted); n == 0 || s.uncommitted[n-1].batch != batch {
 		s.forgetCommitted()
-		s.uncommitted = append(s.uncommitted, uncommittedFrom{e.order, b.index})
+		s.uncommitted = append(s.uncommitted, uncommittedFrom{e.order, batch})
 	}
 }
 
 // AwaitedCommit gives the index that must be committed before the entry that Peek gives is delivered, or zero.
-func (s *SubQueue) AwaitedCommit() store.Index {
+func (s *SubQueue) AwaitedCommit() (awaited store.Index) {
+	e := s.Peek()
+	if e.Seq != 0 && !e.Transient {
+		awaited = s.awaitedMark(e.Seq)
+	}
 	if len(s.uncommitted) == 0 {
-		return 0
+		return awaited
 	}
-	if s.forgetCommitted(); len(s.uncommitted) == 0 || s.Peek().order < s.uncommitted[0].order {
-		return 0
+	if s.forgetCommitted(); len(s.uncommitted) == 0 || e.order < s.uncommitted[0].order {
+		return awaited
 	}
-	return s.uncommitted[0].batch
+	return max(awaited, s.uncommitted[0].batch)
 }
 
 func (s *SubQueue) forgetCommitted() {

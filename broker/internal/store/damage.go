@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -106,7 +107,7 @@ func (u *underRepair) Contents() (subQueues []repair.SubQueue, queues, keys int)
 			subQueues = append(subQueues, sub.forRepair())
 		}
 	}
-	return subQueues, len(u.store.queues), len(u.store.catalog)
+	return subQueues, len(u.store.queues), len(maps.Collect(u.store.Catalog()))
 }
 
 func (u *underRepair) Save(next Index, rewrite map[uint64]bool, lastQueueID uint64) error {
@@ -117,6 +118,7 @@ func (u *underRepair) Save(next Index, rewrite map[uint64]bool, lastQueueID uint
 	}
 	s.wal.StartAt(next)
 	s.lastQueueID = max(s.lastQueueID, lastQueueID)
+	s.deleteKey(ownerKey) // its marks may be among what is lost
 	cp := s.takeCheckpoint(seg.Start + 1)
 	if err := s.compactor.save(cp, next, rewrite, nil); err != nil {
 		return err

@@ -183,7 +183,7 @@ func (w *workload) change() error {
 	case choice < 93:
 		below := 1 + w.Uint64N(sub.State().Next)
 		w.tx.MarkDelivered(sub, below)
-		w.edit(sub, func(m *modelSubQueue) { m.delivered = max(m.delivered, below-1) })
+		w.edit(sub, func(m *modelSubQueue) { m.delivered = below - 1 })
 	case choice < 98:
 		w.changeCatalog()
 	case choice < 99:

@@ -89,14 +89,14 @@ func (s *Store) deleteQueue(q *Queue) {
 	}
 }
 
-// restart ends what does not outlive a process: temporary queues and transient messages.
-func (s *Store) restart(crashed bool) {
+// restart ends what does not outlive a crash: temporary queues and transient messages.
+func (s *Store) restart(allSent bool) {
 	for _, q := range s.queues {
 		if q.definition == nil {
 			s.deleteQueue(q)
 		}
 		for _, sub := range q.subQueues {
-			sub.restart(crashed)
+			sub.restart(allSent)
 		}
 	}
 }

@@ -139,15 +139,3 @@ func (s *Store) removeLeftovers(names []string) error {
 	}
 	return nil
 }
-
-// logRestart records a start, so that a replay ends the same queues and messages at the same point.
-func (s *Store) logRestart(crashed bool) {
-	if len(s.queues) == 0 {
-		return
-	}
-	defer s.Begin().End()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.logNumbers(format.RecordRestart, format.Bit(crashed))
-	s.restart(crashed)
-}

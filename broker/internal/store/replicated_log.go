@@ -208,8 +208,7 @@ func (l *ReplicatedLog) Append(e Entry) (err error) {
 	return nil
 }
 
-// Lead lets this node make batches in a term. As after a crash, temporary queues and transient
-// messages end, and every message counts as perhaps sent.
+// Lead lets this node make batches in a term. Unless the last leader has handed over, it begins as after a crash.
 func (l *ReplicatedLog) Lead(term uint64) {
 	s := l.store
 	s.mu.Lock()

@@ -232,7 +232,9 @@ func (s *Store) Err() error {
 func (s *Store) Catalog() iter.Seq2[string, []byte] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.All(maps.Clone(s.catalog))
+	all := maps.Clone(s.catalog)
+	delete(all, ownerKey)
+	return maps.All(all)
 }
 
 // Queues gives every queue, the oldest first.

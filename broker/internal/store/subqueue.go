@@ -22,7 +22,7 @@ type SubQueue struct {
 type SubQueueState struct {
 	// First is at most the lowest live seq, and Next is the seq that the next message gets.
 	First, Next uint64
-	// Delivered is above every seq that may have been sent before the store was opened.
+	// Delivered is above every seq that may have been sent.
 	Delivered uint64
 	Totals    Totals
 }
@@ -132,13 +132,13 @@ func (q *SubQueue) setDeliveryState(seq, state uint64) {
 
 func (q *SubQueue) markDelivered(below uint64) {
 	q.queue.capture()
-	q.state.Delivered = max(q.state.Delivered, min(below, q.Next()))
+	q.state.Delivered = below
 }
 
 // restart ends the transient messages, without reading any.
-func (q *SubQueue) restart(crashed bool) {
+func (q *SubQueue) restart(allSent bool) {
 	q.queue.capture()
-	if crashed {
+	if allSent || q.state.Delivered > q.Next() {
 		q.markDelivered(q.Next())
 	}
 	t := q.state.Totals

@@ -18,7 +18,7 @@ type Placement struct {
 	SubQueue *SubQueue
 	// Expires is in Unix milliseconds, and zero for never. The store only keeps it.
 	Expires int64
-	// Transient marks a message spilled from memory, which is gone at the next Open.
+	// Transient marks a message spilled from memory, which is gone at the next start that follows no handover.
 	Transient bool
 	// DeliveryState is what the queue remembers of the message's past. The store only keeps it.
 	DeliveryState uint64
@@ -96,7 +96,7 @@ func (t Tx) Delete(key string) {
 	t.s.deleteKey(key)
 }
 
-// CreateQueue makes a queue. One whose definition is nil is temporary: it is gone at the next Open.
+// CreateQueue makes a queue. One whose definition is nil is temporary: only a handover keeps it.
 func (t Tx) CreateQueue(definition []byte) *Queue {
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
@@ -185,10 +185,9 @@ func (t Tx) setDeliveryState(q *SubQueue, seq, state uint64) {
 	}
 }
 
-// MarkDelivered notes that the seqs below one may have been sent. It is needed only just before
-// Close: after a crash every message counts as sent.
+// MarkDelivered notes that only the seqs below one may have been sent. That may be past the last message.
 func (t Tx) MarkDelivered(q *SubQueue, below uint64) {
-	if q.queue.deleted || below <= q.state.Delivered {
+	if q.queue.deleted {
 		return
 	}
 	t.s.mu.Lock()

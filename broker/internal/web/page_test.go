@@ -277,7 +277,7 @@ func TestAnAlarmAndALostBrokerAreAnnounced(t *testing.T) {
 	p.lists(".banners strong", "Alarm: ")
 	p.lists("main .badge.bad", "blocked", "alarm")
 	p.broker.Config.HTTP = ""
-	p.broker.Restart()
+	p.broker.RestartWithoutHandover()
 	p.sees(".banners", "does not answer")
 	p.click("header button", "Log out guest")
 	p.sees(".toasts", "still logged in")

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/report"
@@ -13,6 +14,7 @@ func backlogs() []Workload {
 		backlog("backlog-10m", "10 million of 100 B", 10_000_000, 100),
 		backlog("backlog-2m", "2 million of 1 KiB", 2_000_000, kib),
 		stalledQueue(),
+		handover(),
 	}
 }
 
@@ -40,6 +42,23 @@ func backlog(name, title string, count, size int) Workload {
 		t.record(rss, max(peak, t.usage().PeakRSS))
 	}
 	return Workload{Name: name, Heavy: true, figures: []report.Figure{fill, drain, rss, killed, stopped, full, left}, alone: true, measure: measure}
+}
+
+// handover fails if a planned restart loses or reorders a transient message.
+func handover() Workload {
+	took := report.Figure{Title: "A million transient messages of 1 KiB: a clean stop and a start", Unit: report.Seconds, Bound: 30}
+	measure := func(t *trial) {
+		s := traffic{topology: classic, size: kib, inFlight: 1000, transient: true}.startUnconsumed(t, "")
+		_, err := s.Fill(flow.Bound{Count: t.count(1_000_000)})
+		t.must(err)
+		s.Disconnect()
+		began := time.Now()
+		t.must(t.broker.Restart(syscall.SIGTERM))
+		t.record(took, time.Since(began).Seconds())
+		_, err = s.drain()
+		t.must(err)
+	}
+	return Workload{Name: "handover-1m", figures: []report.Figure{took}, alone: true, onlyWarren: true, measure: measure}
 }
 
 // stalledQueue interleaves a queue that nobody consumes with ten times its traffic on busy ones.

@@ -23,6 +23,7 @@ type traffic struct {
 	size     int
 	// inFlight, if set, makes messages persistent and confirmed, and has each one acked.
 	inFlight  int
+	transient bool // keeps them transient all the same
 	perSecond int
 	pairs     int    // publishing connections, and as many consuming ones; 0 means 1
 	client    client // nil means raw AMQP 0-9-1 frames
@@ -74,7 +75,7 @@ func (tr traffic) startUnconsumed(t *trial, label string) *stream {
 	s.Flow = flow.New(t.ctx, tr.shape(s.routes[0]))
 	t.atEnd(s.Close)
 	for _, r := range s.routes {
-		r.message.Size, r.message.Persistent = tr.size, tr.inFlight > 0
+		r.message.Size, r.message.Persistent = tr.size, tr.inFlight > 0 && !tr.transient
 		p, err := t.connect(tr.client).Publisher(r.message, tr.inFlight > 0)
 		t.must(err)
 		s.AddPublisher(p)

@@ -57,7 +57,7 @@ func (a *app) login(options amqp.ConnOptions) {
 }
 
 func (a *app) restart() {
-	a.broker.Restart()
+	a.broker.RestartWithoutHandover()
 	a.connect()
 }
 

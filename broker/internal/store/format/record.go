@@ -16,8 +16,8 @@ const (
 	RecordPlacements                          // a sub-queue and a placement for each that got the message just before
 	RecordRemove                              // sub-queue, first seq, count, totals
 	RecordDeliveryState                       // sub-queue, seq, state
-	RecordDelivered                           // sub-queue, the first seq that was not sent
-	RecordRestart                             // whether it follows a crash
+	RecordDelivered                           // sub-queue, a seq from which none has been sent
+	RecordRestart                             // whether every message counts as sent
 	RecordMembership                          // Raft's data, alone in its batch
 	RecordVersion                             // the version that the format moves to
 )

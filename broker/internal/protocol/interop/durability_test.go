@@ -1,4 +1,4 @@
-package protocols
+package interop
 
 import (
 	"fmt"

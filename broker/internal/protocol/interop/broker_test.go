@@ -1,4 +1,4 @@
-package protocols
+package interop
 
 import (
 	"crypto/tls"
@@ -16,6 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/internal/brokertest"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -72,8 +73,10 @@ func (n *node) open() {
 	testenv.Must(n.t, err)
 }
 
+// restart leaves only what is durable.
 func (n *node) restart() {
 	testenv.Must(n.t, n.Close())
+	brokertest.DropHandover(n.t, n.config)
 	n.open()
 }
 
