@@ -5,6 +5,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -54,6 +55,10 @@ type Options struct {
 	// LeaderElect makes the operator wait for a lease in LeaderElectionNamespace, by default that of its pod.
 	LeaderElect             bool
 	LeaderElectionNamespace string
+	// Deployment, if it has a name, is the one that runs the operator. An operator that stops because that is deleted removes its finalizers.
+	Deployment types.NamespacedName
+	// MemoryLimit, if set, is the memory that the process may use, in bytes.
+	MemoryLimit int64
 	// MetricsAddress and ProbeAddress are HOST:PORT, or "0" for none.
 	MetricsAddress, ProbeAddress string
 	// Sessions adjusts how brokers are reached and how often they are listed.
@@ -102,7 +107,34 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	if options.MemoryLimit > 0 {
+		// It starts before the manager, since filling the cache may already take too much.
+		ctx, stop := context.WithCancel(ctx)
+		var watching sync.WaitGroup
+		watching.Go(func() { o.WatchMemory(ctx, options.MemoryLimit) })
+		defer func() { stop(); watching.Wait() }()
+	}
+	if options.Deployment.Name == "" {
+		return mgr.Start(ctx)
+	}
+	return runUntilRemoved(ctx, mgr, o, options.Deployment)
+}
+
+// runUntilRemoved runs the manager, and then removes the finalizers if no operator will follow this one.
+func runUntilRemoved(ctx context.Context, mgr manager.Manager, o *operator.Operator, deployment types.NamespacedName) error {
+	// With a wrong name, each restart would look like a removal.
+	if deleted, err := o.IsDeleted(ctx, deployment); deleted || err != nil {
+		mgr.GetLogger().Error(err, "cannot find the operator's own Deployment (--deployment), so uninstalling will leave the finalizers", "deployment", deployment)
+		return mgr.Start(ctx)
+	}
+	runErr := mgr.Start(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operator.ReconcileTimeout)
+	defer cancel()
+	deleted, err := o.IsDeleted(ctx, deployment)
+	if deleted {
+		err = o.RemoveFinalizers(ctx)
+	}
+	return errors.Join(runErr, err)
 }
 
 func newManager(restConfig *rest.Config, options Options) (manager.Manager, error) {

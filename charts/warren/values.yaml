@@ -42,7 +42,8 @@ operator:
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 512Mi}
+    # Enough for some 50,000 resources.
+    limits: {memory: 1Gi}
   extraArgs: []
   podLabels: {}
   podAnnotations: {}

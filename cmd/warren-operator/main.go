@@ -7,9 +7,12 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
+	"runtime/debug"
 	"strings"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
@@ -23,6 +26,9 @@ import (
 )
 
 const installCRDs = "install-crds"
+
+// collectorPercent of the memory limit is where the garbage collector starts to work harder.
+const collectorPercent = 85
 
 func main() {
 	if err := run(); err != nil {
@@ -49,6 +55,7 @@ func run() error {
 	})
 	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that several copies can run")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "the lease's `namespace` (default: that of the pod, or of the kubeconfig's context)")
+	flag.StringVar(&options.Deployment.Name, "deployment", "", "the `name` of the operator's own Deployment; when that is deleted, the operator removes its finalizers")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "`HOST:PORT` for Prometheus metrics over HTTP, or 0 for none")
 	flag.StringVar(&options.ProbeAddress, "health-probe-bind-address", "0", "`HOST:PORT` for /healthz and /readyz, or 0 for none")
 	flag.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
@@ -77,7 +84,25 @@ func run() error {
 			return fmt.Errorf("finding a namespace for the lease (see --leader-election-namespace): %w", err)
 		}
 	}
+	if options.Deployment.Name != "" {
+		if options.Deployment.Namespace, err = ownNamespace(); err != nil {
+			return fmt.Errorf("finding the namespace of --deployment: %w", err)
+		}
+	}
+	options.MemoryLimit = keepWithinMemoryLimit()
 	return controllers.Run(signals.SetupSignalHandler(), restConfig, options)
+}
+
+// keepWithinMemoryLimit gives the container's limit, or 0. Unaware of it, the garbage collector would let the heap double.
+func keepWithinMemoryLimit() int64 {
+	limit, err := memlimit.FromCgroup()
+	if err != nil || limit > math.MaxInt64 {
+		return 0
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(limit) / 100 * collectorPercent)
+	}
+	return int64(limit)
 }
 
 // ownNamespace is the one that kubectl would use in this place.

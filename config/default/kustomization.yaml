@@ -1,11 +1,8 @@
-# The CRDs and the operator. Apply ../broker afterwards: kubectl cannot apply a CRD and a resource of it at once.
+# The operator. Apply ../setup before, and ../broker afterwards. Nothing here holds data, so it is safe to delete.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: warren-system
 resources:
-  - namespace.yaml
-  - ../crd
-  - ../rbac
   - ../manager
 labels:
   - pairs:

@@ -15,6 +15,7 @@ spec:
         app.kubernetes.io/name: warren-operator
     spec:
       serviceAccountName: warren-operator
+      terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -26,6 +27,7 @@ spec:
           command: [/warren-operator]
           args:
             - --leader-elect
+            - --deployment=warren-operator
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --broker-image=$(BROKER_IMAGE)
@@ -44,7 +46,7 @@ spec:
               drop: [ALL]
           resources:
             requests: {cpu: 50m, memory: 64Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 1Gi}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -9,3 +9,6 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]

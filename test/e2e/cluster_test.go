@@ -134,6 +134,12 @@ func describeCluster(t *testing.T) {
 	}
 }
 
+// awaitNoFinalizers waits for an uninstalled operator to have let go of the samples.
+func awaitNoFinalizers(t *testing.T) {
+	t.Helper()
+	await(t, []string{""}, "get", "warren", "--namespace", application, "--output=jsonpath={.items[*].metadata.finalizers}")
+}
+
 // removeWarren works from any state that a failed test may leave, so what is already gone is no error.
 func removeWarren(t *testing.T) {
 	helm(t, "uninstall", release, "--namespace", system, "--ignore-not-found")
@@ -142,7 +148,8 @@ func removeWarren(t *testing.T) {
 		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	}
 	kubectl(t, "delete", "namespace", application, otherTeam, "--ignore-not-found", timeout)
-	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
+	kubectl(t, "delete", "--kustomize", root+"/config/setup", "--ignore-not-found", timeout)
+	kubectl(t, "delete", "clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/name=warren-operator", timeout)
 }
 
 const clientPod = `

@@ -75,6 +75,7 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 		client(t, application, user, "fill")
 		helm(t, "uninstall", release, "--namespace", system, "--wait", timeout)
 		awaitNone(t, "pods,statefulsets,services", "--namespace", system)
+		awaitNoFinalizers(t)
 		claims := kubectl(t, "get", "pvc", "--namespace", system, "--output=jsonpath={.items[*]['status.phase', 'metadata.deletionTimestamp']}")
 		if claims != "Bound" {
 			t.Fatalf("the volume claims are %q, want one that is Bound and not being deleted", claims)

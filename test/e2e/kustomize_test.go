@@ -12,13 +12,25 @@ import (
 func TestKustomizeInstallRoutes(t *testing.T) {
 	claimCluster(t)
 
-	step(t, "install gives a ready broker", func(t *testing.T) {
+	install := func(t *testing.T) {
+		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/setup")
 		kubectl(t, "apply", "--server-side", "--kustomize", overlay(t))
 		kubectl(t, "wait", "--filename", root+"/config/crd/bases", "--for=condition=Established", timeout)
 		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/broker")
 		kubectl(t, "wait", broker, "--namespace", system, "--for=condition=Ready", timeout)
-	})
+	}
+	step(t, "install gives a ready broker", install)
 	step(t, "samples become ready and route", applySamplesAndRoute)
+	step(t, "removal leaves no finalizer, and a new install finds the messages", func(t *testing.T) {
+		client(t, application, user, "fill")
+		kubectl(t, "delete", "--kustomize", root+"/config/broker", timeout)
+		kubectl(t, "delete", "--kustomize", root+"/config/default", timeout)
+		awaitNone(t, "pods,statefulsets,services", "--namespace", system)
+		awaitNoFinalizers(t)
+		install(t)
+		client(t, application, user, "drain")
+		awaitTopology(t)
+	})
 	step(t, "samples can be deleted", deleteSamples)
 }
 

@@ -16,12 +16,14 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "warren.operator" . }}
+      terminationGracePeriodSeconds: 120
       {{- include "warren.pod" . | nindent 6 }}
       containers:
         - name: operator
           {{- include "warren.container" . | nindent 10 }}
           args:
             - --leader-elect
+            - --deployment={{ include "warren.operator" . }}
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - {{ print "--broker-image=" (include "warren.image" .) | quote }}

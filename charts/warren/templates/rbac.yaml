@@ -5,6 +5,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "warren.operatorLabels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep} # see removal.yaml
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
