@@ -38,7 +38,7 @@ func (r *reconciler) applyPeers(ctx context.Context, broker *v1beta1.Broker) (*p
 		return nil, err
 	}
 	var volumes int32
-	if secret.UID == "" || set.UID == "" {
+	if workload.NeedsVolumes(secret, set) {
 		if volumes, err = r.countVolumes(ctx, broker); err != nil {
 			return nil, err
 		}

@@ -44,17 +44,17 @@ type Peers struct {
 func PeerSecretName(broker *v1beta1.Broker) string { return broker.Name + "-peer-secret" }
 
 // PeersOf reads a Broker's Secret, which may be empty, and adds what the spec needs. set is its StatefulSet, which may
-// be empty too. If either is, volumes must be how many pods it takes to reach every volume.
+// be empty too. volumes is how many pods it takes to reach every volume, and is read only if NeedsVolumes.
 func PeersOf(broker *v1beta1.Broker, secret *corev1.Secret, set *appsv1.StatefulSet, volumes int32) Peers {
 	recorded, _ := strconv.Atoi(secret.Annotations[podsAnnotation]) // none is 0
 	pods, unformed := int32(min(recorded, MostPods)), secret.Annotations[unformedAnnotation] != ""
 	switch {
-	case secret.UID == "" && set.UID == "":
+	case recorded == 0 && set.UID == "":
 		pods = volumes
-	case secret.UID == "" && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
-		pods = min(*set.Spec.Replicas, MostPods)
+	case recorded == 0 && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		pods = min(cmp.Or(*set.Spec.Replicas, volumes), MostPods)
 	}
-	if secret.UID == "" || set.UID == "" {
+	if NeedsVolumes(secret, set) {
 		unformed = unformed || volumes == 0
 	}
 	return Peers{
@@ -62,6 +62,11 @@ func PeersOf(broker *v1beta1.Broker, secret *corev1.Secret, set *appsv1.Stateful
 		Secret:   cmp.Or(string(secret.Data[peerSecretKey]), rand.Text()+rand.Text()),
 		Unformed: unformed && set.Status.ReadyReplicas == 0,
 	}
+}
+
+// NeedsVolumes reports whether one of the usual records of a Broker's pods is missing.
+func NeedsVolumes(secret *corev1.Secret, set *appsv1.StatefulSet) bool {
+	return secret.Annotations[podsAnnotation] == "" || set.UID == ""
 }
 
 // JoinOnly reports whether the data may be on pods that are to go, so that those that stay must not start empty.
