@@ -98,7 +98,7 @@ func TestRefusalThatClosesTheConnectionFailsOnlyItsOwnCall(t *testing.T) {
 	for i := range 40 {
 		calls.Go(func() {
 			if i%8 == 0 {
-				err := c.onChannel(t.Context(), "/", func(channel *amqp.Channel) error { return channel.Recover(false) })
+				err := c.onChannel(t.Context(), "/", func(channel *amqp.Channel) error { return channel.Recover(false) }) //nolint:staticcheck // it is wanted for its refusal
 				if !errors.As(err, new(*RefusedError)) {
 					t.Errorf("a call that no broker implements gave %v", err)
 				}
