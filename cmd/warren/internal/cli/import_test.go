@@ -272,6 +272,11 @@ func TestImportNamesALimitThatItCannotRead(t *testing.T) {
 		exits(1, `limit "max-bytes" of vhost "v": "1Gi" is not a whole number`, `limit "max-channels" of user "u"`, "left out 2")
 }
 
+func TestImportTellsOfAPermissionForNobody(t *testing.T) {
+	pipe(t, `{"users": [{"name": "app"}], "topic_permissions": [{"user": "App", "exchange": "x"}]}`, "import", "-").
+		exits(0, `user "App" on exchange "x" in vhost "/": the definitions have no such user`)
+}
+
 func TestImportWithoutUsers(t *testing.T) {
 	const export = `{"users": [{"name": "u"}], "permissions": [{"user": "u", "vhost": "/"}], "queues": [{"name": "q"}]}`
 	pipe(t, export+"\n---\n{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: v}}", "import", "-", "--no-users").exits(0, "kind: Queue", "Wrote 1 manifest; left out 0")

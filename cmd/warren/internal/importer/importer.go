@@ -124,10 +124,10 @@ func (im *importer) newResource(what, kind, name string, spec map[string]any) *m
 
 // consequence says what else changes if a draft is left out, in words that follow the reason.
 func consequence(d *manifests.Document) string {
-	switch kind := d.GetKind(); {
-	case kind == "TopicPermission":
+	switch kind := d.GetKind(); kind {
+	case "TopicPermission":
 		return ". Without it, that user may use every key on the exchange"
-	case kind == "Policy" || kind == "OperatorPolicy":
+	case "Policy", "OperatorPolicy":
 		definition, _, _ := unstructured.NestedFieldNoCopy(d.Object, "spec", "definition")
 		table, _ := definition.(map[string]any)
 		kept, _ := plan.Supported(brokerclient.Policy{ApplyTo: cmp.Or(d.Text("spec", "applyTo"), usualApplyTo(kind != "Policy")), Definition: table})

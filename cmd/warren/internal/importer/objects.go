@@ -90,6 +90,9 @@ func (im *importer) convert(all []brokerclient.Object) {
 				s["userReference"] = map[string]any{"name": name}
 			} else {
 				s["user"] = key.Name
+				if !imported {
+					im.note(key.String(), "the definitions have no such user, so it will wait until something makes one")
+				}
 			}
 		case brokerclient.KindBinding:
 		default:
