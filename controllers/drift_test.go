@@ -105,7 +105,7 @@ func TestSlowListingRefreshesCountsAndNeverRenewsAnExpiry(t *testing.T) {
 	expiring := w.create("Queue", "expiring", "arguments: {x-expires: 2500}")
 	queue := w.create("Queue", "q", "").ready()
 	counts := func() any { return []any{queue.field("status", "messages"), queue.field("status", "consumers")} }
-	w.expect("counts", "[0 0]", counts())
+	w.await("counts", "[0 0]", counts)
 	w.fill("q", 7)
 	must(w.channel().Consume("q", "", false, false, false, false, nil))
 	w.await("counts", "[7 1]", counts)
