@@ -36,6 +36,8 @@ func TestRestartWritesNothing(t *testing.T) {
 		w.create("Vhost", w.vhost, "limits: {queues: 5}, tags: [b, a]"), w.create("User", "app", "tags: [management]"),
 		w.create("Permission", "p", "userReference: {name: app}, permissions: {read: '.*'}"),
 		w.create("Policy", "p", "pattern: ^none, definition: {max-length: 5}"),
+		w.create("OperatorPolicy", "p", "pattern: ^none, definition: {max-length: 5}"),
+		w.create("TopicPermission", "p", "userReference: {name: app}, permissions: {exchange: amq.topic, write: ^eu}"),
 		w.create("Exchange", "e", "type: headers"), w.create("Queue", "q", "arguments: {x-message-ttl: 5, list: [1, {}]}"),
 		w.create("Binding", "b", "source: e, destination: q, arguments: {pages: 1}"),
 		bundled.create("Queue", "q", ""),
@@ -63,7 +65,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	for controller, count := range counted {
 		testenv.Eventually(t, "the controller of "+controller+" has run", func() bool { return reconciliations()[controller] > count })
 	}
-	w.expect("controllers", 9, len(counted))
+	w.expect("controllers", 11, len(counted))
 	// Each session probes its broker every two seconds, long after its first listing has enqueued every resource.
 	probes := w.httpProxy.probes.Load()
 	w.await("probes", true, func() any { return w.httpProxy.probes.Load() >= probes+3 })
