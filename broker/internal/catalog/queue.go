@@ -56,6 +56,8 @@ type QueueRecord struct {
 	Edited         []string    `json:"edited,omitempty"`
 	Parked         ParkedCount `json:"parked,omitzero"`
 	ImportsDropped int64       `json:"imports_dropped,omitempty"`
+	// Alias is only in a handover. It is the number by which a journal knows a queue that is not durable.
+	Alias int64 `json:"alias,omitempty"`
 	// Bucket is set if this is no queue, but holds some of the delayed messages of the one with that Name.
 	Bucket *Bucket `json:"bucket,omitempty"`
 	// IDsOf is set if this is no queue, but holds the ids that a queue or an exchange with that Name has seen.

@@ -144,6 +144,7 @@ func (v *vhost) releaseTwins(twins []queue.Twin) {
 
 // dispatchDelayed is the part of dispatch for a queue with delayed messages.
 func (q *liveQueue) dispatchDelayed() {
+	q.ReviewBucketMarks()
 	if q.dropDelayedOverLimit(); q.lacksRoomToRelease && q.mayLend(false) {
 		q.schedule()
 	}

@@ -84,7 +84,7 @@ type Engine struct {
 	bulkWrite sync.Mutex
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.
 	workers sync.WaitGroup
-	// connected counts the connections that have a client.
+	// connected counts the connections that have a client, and the sessions of those that have none.
 	connected sync.WaitGroup
 	// stopping says that connections now end because of a shutdown, and not by their clients' doing.
 	stopping atomic.Bool

@@ -99,7 +99,9 @@ func (h handover) writeQueue(q *liveQueue) {
 	if q.Stored == nil {
 		q.Stored = h.Tx().CreateQueue(nil)
 	}
-	h.writeRecord(catalog.TemporaryQueue{ID: q.Stored.ID(), Record: q.record()})
+	record := q.record()
+	record.Alias = q.alias
+	h.writeRecord(catalog.TemporaryQueue{ID: q.Stored.ID(), Record: record})
 	for stored, span := range q.Buckets() {
 		h.writeRecord(catalog.TemporaryQueue{ID: stored.ID(), Record: q.bucketRecord(span)})
 	}

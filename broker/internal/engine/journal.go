@@ -27,9 +27,8 @@ type journal struct {
 	entries *store.SubQueue
 	// targets has a transaction's queues by name, since another queue may take a name before the commit. It is nil after a restart.
 	targets map[string]*liveQueue
-	// importers has the queues that imports lead its messages to, by the numbers in importerIDs.
-	importers   map[int64]*liveQueue
-	importerIDs map[*liveQueue]int64
+	// importers has the queues that imports lead its messages to, by the numbers that identify gives.
+	importers map[int64]*liveQueue
 }
 
 func newJournal(tx store.Tx) *journal { return journalIn(tx.CreateQueue(nil)) }
@@ -130,20 +129,17 @@ func (v *vhost) stage(j *journal, p pendingPublish) {
 	v.Store(&staged, j.end())
 }
 
-// identify numbers an importer's queue. One that outlasts a restart has the store's id, which no other
-// queue ever gets, and any other a negative number.
+// identify numbers an importer's queue. One that outlasts a crash has the store's id, which no other
+// queue ever gets, and any other its alias.
 func (j *journal) identify(q *liveQueue) int64 {
-	id, known := j.importerIDs[q]
-	if known {
-		return id
-	}
-	if id = -1 - int64(len(j.importerIDs)); q.survivesRestart() {
+	id := q.alias
+	if q.survivesRestart() {
 		id = int64(q.Stored.ID())
 	}
-	if j.importerIDs == nil {
-		j.importerIDs, j.importers = map[*liveQueue]int64{}, map[int64]*liveQueue{}
+	if j.importers == nil {
+		j.importers = map[int64]*liveQueue{}
 	}
-	j.importerIDs[q], j.importers[id] = id, q
+	j.importers[id] = q
 	return id
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math/rand/v2"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -34,6 +35,8 @@ type liveQueue struct {
 	lacksRoomToRelease bool
 	// wasImporter says that an import has led here.
 	wasImporter bool
+	// alias is a random negative number, by which a journal knows a queue that is not durable. A handover keeps it.
+	alias int64
 	// importsDropped counts the imported messages that it had no room for, and that could not be parked.
 	importsDropped int64
 
@@ -57,7 +60,7 @@ type liveQueue struct {
 }
 
 func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
-	q := &liveQueue{Queue: spec, vhost: v}
+	q := &liveQueue{Queue: spec, vhost: v, alias: -1 - rand.Int64()} //nolint:gosec // it tells queues apart, and guards nothing
 	q.Messages = queue.New(&v.queues, q)
 	q.node = v.router.AddQueue(spec.Name, q)
 	if spec.Name == arguments.ParkedQueue {

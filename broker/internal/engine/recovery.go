@@ -41,7 +41,10 @@ func (e *Engine) recover() (seeded bool, err error) {
 			j := journalIn(stored)
 			j.importers, journals = byID, append(journals, committedJournal{j, q.Journal, q.Vhost})
 		default:
-			byID[int64(stored.ID())] = in(q.Vhost).restoreQueue(q, stored)
+			restored := in(q.Vhost).restoreQueue(q, stored)
+			if byID[int64(stored.ID())] = restored; q.Alias != 0 {
+				restored.alias, byID[q.Alias] = q.Alias, restored
+			}
 		}
 		return nil
 	})

@@ -133,7 +133,8 @@ func (q *liveQueue) readyRoundRobin() *roundRobin {
 		q.wakeBy(v.Now + leaseRetryInterval.Milliseconds())
 		return nil
 	}
-	if q.paused > 0 || q.PendingDeadLetters() > 0 && q.hasTooManyDeadLetters() {
+	// In a stop each client has been told to go, and would not read what it is sent.
+	if q.paused > 0 || q.vhost.engine.stopping.Load() || q.PendingDeadLetters() > 0 && q.hasTooManyDeadLetters() {
 		return nil
 	}
 	for i := range q.roundRobins {

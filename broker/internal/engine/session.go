@@ -61,10 +61,10 @@ type Session struct {
 // OpenSession opens a channel. The sink may be nil if the session will not consume.
 func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 	s := &Session{connection: c, number: number, sink: sink}
+	if c.client == nil {
+		return s, c.admitRequest()
+	}
 	err := c.run(func(v *vhost) error {
-		if c.client == nil {
-			return nil
-		}
 		limits := c.account.user.Load().Limits
 		if limits.Reached(catalog.LimitChannels, int(c.account.channels.Add(1))-1) {
 			c.account.channels.Add(-1)
@@ -80,6 +80,21 @@ func (c *Connection) OpenSession(number int, sink Sink) (*Session, error) {
 		return nil
 	})
 	return s, err
+}
+
+// admitRequest makes a handover wait for the session of a request, which may hold messages that only memory has.
+func (c *Connection) admitRequest() error {
+	if err := c.run(func(*vhost) error { return nil }); err != nil {
+		return err
+	}
+	e := c.vhost.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopping.Load() {
+		return ErrShutdown
+	}
+	e.connected.Add(1)
+	return nil
 }
 
 // Close cancels the session's consumers, drops an open transaction, and requeues what is unacknowledged.
@@ -101,6 +116,9 @@ func (s *Session) close() {
 		return
 	}
 	c := s.connection
+	if c.client == nil {
+		defer c.vhost.engine.connected.Done()
+	}
 	if s.transaction != nil {
 		s.transaction.dropPublishes()
 	}

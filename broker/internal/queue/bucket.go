@@ -78,7 +78,7 @@ func (q *Messages) RestoreBucket(span catalog.Bucket, stored *store.Queue, now i
 	q.changeDelayed(b.count, b.bytes)
 	q.changeMetadata(max(b.messages.MeanEnvelope()-FreeMetadataBytes, 0) * b.count)
 	if state.Delivered > state.First {
-		q.delayed.sentBy = now
+		q.delayed.sentBy, q.delayed.marked = now, true
 	}
 	b.forgetOrder()
 	q.delayed.noteRest(b)
@@ -221,8 +221,11 @@ func (q *Messages) split(b *bucket, page []store.StoredMessage) {
 			continue
 		}
 		batch.BeginMessage()
-		q.place(q.bucketOf(catalog.Bucket{Slot: m.Expires >> shift, Shift: shift, Rank: b.Rank}), &e, m.Expires)
-		batch.EndMessage(&m.Message)
+		narrower := q.bucketOf(catalog.Bucket{Slot: m.Expires >> shift, Shift: shift, Rank: b.Rank})
+		q.place(narrower, &e, m.Expires)
+		if batch.EndMessage(&m.Message); m.Expires <= q.delayed.sentBy {
+			q.markBucket(narrower)
+		}
 	}
 	b.rest = page[len(page)-1].Seq + 1
 	q.remove(b, 0, b.rest, gone)

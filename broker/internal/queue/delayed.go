@@ -27,6 +27,8 @@ type schedule struct {
 	firstRest, nextToPrepare *bucket
 	// sentBy is the time of a start that found a bucket marked as delivered. A message due by then may have been sent already.
 	sentBy int64
+	// marked says that a bucket may have that mark.
+	marked bool
 }
 
 func (q *Messages) schedule() *schedule {

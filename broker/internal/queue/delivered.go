@@ -120,9 +120,41 @@ func (q *Messages) Delivered(e *Entry) {
 
 // SaveDelivered ends the deliveries, and sets each mark to just what has been sent.
 func (q *Messages) SaveDelivered() {
+	q.unmarkBuckets()
 	for _, s := range q.subQueues {
 		if s.stored != nil && (s.mark.start != 0 || s.mark.below < s.deliveredBelow) {
 			s.setMark(s.deliveredBelow, 0)
 		}
 	}
+}
+
+// markBucket notes that those of a bucket's messages that are due may have been sent. It reports whether that is new.
+func (q *Messages) markBucket(b *bucket) bool {
+	next := b.messages.Next()
+	if q.delayed.marked = true; b.messages.State().Delivered >= next {
+		return false
+	}
+	q.tx().MarkDelivered(b.messages, next)
+	return true
+}
+
+// ReviewBucketMarks ends the marks that are no longer needed. A full disk keeps them, since its next loan would wait for a new one.
+func (q *Messages) ReviewBucketMarks() {
+	if q.delayed != nil && q.delayed.marked && q.group.Batch.store.HasRoomToMove() {
+		q.unmarkBuckets()
+	}
+}
+
+// unmarkBuckets does so once no bucket has a message that may have been sent. Otherwise each later start would flag what is due by then.
+func (q *Messages) unmarkBuckets() {
+	s := q.delayed
+	if s == nil || !s.marked || q.loans != nil || q.NextDue() <= s.sentBy {
+		return
+	}
+	for _, b := range s.buckets {
+		if state := b.messages.State(); state.Delivered > state.First {
+			q.tx().MarkDelivered(b.messages, state.First)
+		}
+	}
+	s.marked = false
 }

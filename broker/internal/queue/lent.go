@@ -35,10 +35,10 @@ func (q *Messages) Lend(d *Scanned, a *Arrival) {
 		b.lent = map[uint64]bool{}
 	}
 	b.lent[d.Entry.Seq] = true
+	newlyMarked := q.markBucket(b)
 	e := q.Release(d, a)
 	q.loans[lentEntry{e.priority, e.order}] = loan{b, d.Entry.Seq}
-	if next := b.messages.Next(); b.messages.State().Delivered < next {
-		q.tx().MarkDelivered(b.messages, next)
+	if newlyMarked {
 		q.HoldUntilCommitted(&e)
 	}
 	q.Cache(&e, a.Message)
