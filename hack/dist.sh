@@ -34,7 +34,6 @@ cat >"$work/kustomization.yaml" <<END
 resources: [config/default]
 images: [{name: warren, newName: "$repository", newTag: "$tag"}]
 END
-kubectl kustomize config/setup >dist/setup.yaml
 kubectl kustomize "$work" >dist/install.yaml
 kubectl kustomize config/broker >dist/broker.yaml
 

@@ -1,8 +1,11 @@
-# The operator. Apply ../setup before, and ../broker afterwards. Nothing here holds data, so it is safe to delete.
+# The CRDs and the operator. Apply ../broker afterwards: kubectl cannot apply a CRD and a resource of it at once.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: warren-system
 resources:
+  - namespace.yaml
+  - ../crd
+  - ../rbac
   - ../manager
 labels:
   - pairs:

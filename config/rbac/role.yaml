@@ -54,6 +54,7 @@ rules:
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - apps
@@ -64,6 +65,7 @@ rules:
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - events.k8s.io
@@ -81,6 +83,7 @@ rules:
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - warrenmq.io

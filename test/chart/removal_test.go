@@ -1,10 +1,6 @@
 package chart
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -13,21 +9,6 @@ import (
 
 	"github.com/warrenmq/warren/internal/testenv"
 )
-
-func TestDeletingTheKustomizationsTakesNoDataAndNoneOfTheOperatorsRights(t *testing.T) {
-	kubectl := filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), "kubectl")
-	if _, err := exec.LookPath(kubectl); err != nil {
-		t.Skip("there is no kubectl: set KUBEBUILDER_ASSETS")
-	}
-	lasting := regexp.MustCompile(`(?m)^kind: (Namespace|CustomResourceDefinition|PersistentVolumeClaim|ServiceAccount|ClusterRole)$`)
-	for folder, want := range map[string]bool{"setup": true, "default": false, "broker": false} {
-		manifests, err := exec.CommandContext(t.Context(), kubectl, "kustomize", "../../config/"+folder).Output()
-		testenv.Must(t, err)
-		if found := lasting.Find(manifests); (found != nil) != want {
-			t.Errorf("of what must outlast a removal, config/%s has %q", folder, found)
-		}
-	}
-}
 
 func TestUninstallLeavesOnlyTheRightsToRemoveFinalizersAndBlocksNoInstall(t *testing.T) {
 	r := install(t, "")

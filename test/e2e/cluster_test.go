@@ -148,7 +148,7 @@ func removeWarren(t *testing.T) {
 		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	}
 	kubectl(t, "delete", "namespace", application, otherTeam, "--ignore-not-found", timeout)
-	kubectl(t, "delete", "--kustomize", root+"/config/setup", "--ignore-not-found", timeout)
+	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
 	kubectl(t, "delete", "clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/name=warren-operator", timeout)
 }
 

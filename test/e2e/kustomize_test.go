@@ -13,7 +13,6 @@ func TestKustomizeInstallRoutes(t *testing.T) {
 	claimCluster(t)
 
 	install := func(t *testing.T) {
-		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/setup")
 		kubectl(t, "apply", "--server-side", "--kustomize", overlay(t))
 		kubectl(t, "wait", "--filename", root+"/config/crd/bases", "--for=condition=Established", timeout)
 		kubectl(t, "apply", "--server-side", "--kustomize", root+"/config/broker")
@@ -24,7 +23,7 @@ func TestKustomizeInstallRoutes(t *testing.T) {
 	step(t, "removal leaves no finalizer, and a new install finds the messages", func(t *testing.T) {
 		client(t, application, user, "fill")
 		kubectl(t, "delete", "--kustomize", root+"/config/broker", timeout)
-		kubectl(t, "delete", "--kustomize", root+"/config/default", timeout)
+		kubectl(t, "delete", "deployment", "warren-operator", "--namespace", system, timeout)
 		awaitNone(t, "pods,statefulsets,services", "--namespace", system)
 		awaitNoFinalizers(t)
 		install(t)
