@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/diff"
 
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/controllers"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -31,6 +33,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	bundled := newBundled(t, "service: {type: LoadBalancer}, resources: {limits: {cpu: '0.5'}}")
 	defer bundled.startPod(broker.Config{DataDir: t.TempDir()}).stop()
 	w := newSerialWorld(t, shared)
+	withOperator(t, func(o *controllers.Options) { o.Sessions.Resync = 200 * time.Millisecond })
 	w = w.in(w.unique("team"))
 	all := []*resource{
 		w.create("Vhost", w.vhost, "limits: {queues: 5}, tags: [b, a]"), w.create("User", "app", "tags: [management]"),
@@ -51,6 +54,10 @@ func TestRestartWritesNothing(t *testing.T) {
 	bundled.brokerResource.ready().hasEvent("Normal Ready")
 	if onWarren() {
 		w.awaitMarks("Exchange e", "Queue q", "Binding b")
+	}
+	// These counts come only with a later listing.
+	for r, count := range map[*resource]string{all[3]: "queues", all[4]: "queues", all[7]: "messages", all[9]: "messages"} {
+		w.await(count+" in the status", 0, func() any { return r.field("status", count) })
 	}
 	writes := func() []string {
 		return slices.Concat(apiWrites.in(w.namespace), apiWrites.in(bundled.namespace),
