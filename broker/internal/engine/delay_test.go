@@ -88,8 +88,8 @@ func TestADiskThatIsFullOfDelayedMessagesCanDrain(t *testing.T) {
 					time.Sleep(time.Second)
 					must(t, r.session.Settle(Settlement{Multiple: true}))
 				}
-				if r.awaitRoom(t); how != "by get" && r.client.delivered != messages {
-					t.Errorf("%d were delivered", r.client.delivered)
+				if r.awaitRoom(t); how != "by get" && r.delivered() != messages {
+					t.Errorf("%d were delivered", r.delivered())
 				}
 			})
 		})
@@ -144,11 +144,11 @@ func TestReturnedMessagesComeAgainOnADiskThatHasNoRoomToDelayThem(t *testing.T) 
 		r.fillDisk(t, fs)
 		returned := time.Now()
 		must(t, r.session.Settle(Settlement{Multiple: true, Disposition: Requeue}))
-		if time.Sleep(time.Until(returned.Add(time.Minute))); r.client.delivered > messages {
+		if time.Sleep(time.Until(returned.Add(time.Minute))); r.delivered() > messages {
 			t.Error("one came early")
 		}
-		if time.Sleep(time.Minute); r.client.delivered != 2*messages {
-			t.Errorf("%d came again", r.client.delivered-messages)
+		if time.Sleep(time.Minute); r.delivered() != 2*messages {
+			t.Errorf("%d came again", r.delivered()-messages)
 		}
 		must(t, r.session.Settle(Settlement{Multiple: true}))
 		r.awaitRoom(t)

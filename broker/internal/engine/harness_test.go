@@ -158,3 +158,11 @@ func (r *rig) drainsInOrder(t *testing.T, name string, count int) {
 		}
 	}
 }
+
+// delivered counts the client's deliveries, which the vhost's worker may be adding to.
+func (r *rig) delivered() int {
+	v := r.connection.vhost
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return r.client.delivered
+}
