@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,6 +148,7 @@ func TestDelayedMessagesThatMayHaveBeenSentStayFlaggedWhenTheirBucketIsSplit(t *
 		// The stop comes after the split, while the late ones are still to be released.
 		for r = openOn(t, fs); r.queue("q").Delayed >= late; {
 			must(t, r.engine.Sync())
+			runtime.Gosched() // on one processor the worker would otherwise wait to preempt this loop
 		}
 		must(t, r.handOver())
 		r = openOn(t, fs)
