@@ -28,8 +28,10 @@ func (p Policy) Validate() error {
 	if err := arguments.ValidatePolicy(p.ApplyTo, p.Definition.Map()); err != nil {
 		return fmt.Errorf("invalid policy '%s': %v", p.Name, err)
 	}
-	if err := arguments.CheckOperatorKeys(p.Definition.Map()); err != nil && p.Operator {
-		return err
+	if p.Operator {
+		if err := arguments.CheckOperatorKeys(p.Definition.Map()); err != nil {
+			return err
+		}
 	}
 	return CheckRequiredName("policy name", p.Name)
 }

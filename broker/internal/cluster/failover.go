@@ -81,9 +81,9 @@ func (l *leadership) checkTransfer() error {
 			}
 		}
 	}
-	if l.transferring && time.Since(l.transferringSince) > transferTimeout {
+	if l.isTransferring() && time.Since(l.transferringSince) > transferTimeout {
 		return errRestart
-	} else if l.transferring {
+	} else if l.isTransferring() {
 		l.replaceLostSuccessor()
 	}
 	return nil
@@ -100,6 +100,8 @@ func (l *leadership) reasonToLeave() string {
 	}
 	return ""
 }
+
+func (l *leadership) isTransferring() bool { return !l.transferringSince.IsZero() }
 
 func (l *leadership) hasStalled() bool {
 	return len(l.unsynced) > 0 && time.Since(l.unsynced[0].since) > stallTime
@@ -124,7 +126,7 @@ func (l *leadership) advanceTransfer() error {
 	case successor == raft.None:
 		return errRestart
 	default:
-		l.transferring, l.transferringSince = true, time.Now()
+		l.transferringSince = time.Now()
 		l.lease.revoke()
 		l.raft.TransferLeader(successor)
 	}

@@ -40,9 +40,8 @@ type leadership struct {
 	// closeService and served are set once the service has been asked for. served yields when it has ended.
 	closeService context.CancelFunc
 	served       chan error
-	// leavingSince is when this node began to give up leadership, and transferring says that Raft is transferring it.
+	// leavingSince is when this node began to give up leadership, and transferringSince when Raft began to transfer it.
 	leavingSince, transferringSince time.Time
-	transferring                    bool
 }
 
 func newLeadership(s *raftNode) *leadership {
@@ -59,7 +58,7 @@ func (l *leadership) stillLeads() bool {
 
 // advance gives Raft the batches that the store has made.
 func (l *leadership) advance() error {
-	if !l.stillLeads() || l.transferring {
+	if !l.stillLeads() || l.isTransferring() {
 		return nil
 	}
 	if !l.writing && l.applied >= l.pendingConfIndex {

@@ -27,7 +27,7 @@ func (e *Engine) checkPolicyFormat(p catalog.Policy) error {
 }
 
 func (e *Engine) checkExchangeFormat(spec catalog.Exchange) error {
-	if spec.Type != arguments.Delayed && spec.Type != arguments.Deduplicating {
+	if !isGate(spec.Type) {
 		return nil
 	}
 	return e.needFormat(delayFormat, "an exchange of type "+spec.Type)

@@ -69,7 +69,7 @@ func (v *vhost) addBuiltInExchanges() {
 func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 	spec.Arguments = slices.Clone(spec.Arguments)
 	x := &exchange{Exchange: spec, vhost: v, isTopic: arguments.RoutesAs(spec.Type, spec.Arguments.Map()) == arguments.Topic}
-	if x.isGate() {
+	if isGate(x.Type) {
 		v.gates++
 	}
 	if x.Type == arguments.Deduplicating {
@@ -205,7 +205,7 @@ func (v *vhost) deleteExchange(by string, x *exchange) {
 
 // removeExchange removes only the exchange. It gives its bindings, which the caller passes to forgetBindings.
 func (v *vhost) removeExchange(by string, x *exchange) []*binding {
-	if x.deleted = true; x.isGate() {
+	if x.deleted = true; isGate(x.Type) {
 		v.gates--
 	}
 	if x.memory != nil {

@@ -16,8 +16,8 @@ import (
 // annotationFilters names the deduplicating exchanges that a message in a transaction has passed.
 const annotationFilters = "filters"
 
-func (x *exchange) isGate() bool {
-	return x.Type == arguments.Delayed || x.Type == arguments.Deduplicating
+func isGate(exchangeType string) bool {
+	return exchangeType == arguments.Delayed || exchangeType == arguments.Deduplicating
 }
 
 // passage is what the gates on its way do with a message.
@@ -122,10 +122,14 @@ func (s *Session) publishPastGates(p *Publication, attributes queue.Attributes, 
 
 // rememberAt follows a message's arrival in its queues. One that they refused must be able to come again.
 func rememberAt(filters []*exchange, m *message.Message, attributes queue.Attributes) {
+	if len(filters) == 0 {
+		return
+	}
+	properties := m.Decoded()
+	id, _ := dedup.Of(&properties, false)
+	ttl, _ := headerMilliseconds(properties.Headers, arguments.CacheTTL, 0)
 	for _, x := range filters {
-		properties := m.Decoded()
-		id, _ := dedup.Of(&properties, false)
-		if ttl, _ := headerMilliseconds(properties.Headers, arguments.CacheTTL, 0); x.memory.hasRoom() {
+		if x.memory.hasRoom() {
 			x.memory.remember(id, !attributes.Persistent, ttl)
 		}
 	}

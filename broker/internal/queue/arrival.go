@@ -37,14 +37,18 @@ type Arrival struct {
 func (q *Messages) Admit(a *Arrival, durable bool) Entry {
 	m := a.Message
 	q.Meter.Count(q.group.Batch.Now, stats.Published, 1)
-	if counted := m.Size() - len(m.Body) - FreeMetadataBytes; counted > 0 {
-		q.changeMetadata(int64(counted))
-	}
+	q.countMetadata(m)
 	e := Entry{Size: int32(len(m.Body)), Tag: a.Tag, Transient: q.IsTransient(&a.Attributes, durable)}
 	if a.DueAt <= q.group.Batch.Now {
 		q.number(&e, &a.Attributes)
 	}
 	return e
+}
+
+func (q *Messages) countMetadata(m *message.Message) {
+	if counted := m.Size() - len(m.Body) - FreeMetadataBytes; counted > 0 {
+		q.changeMetadata(int64(counted))
+	}
 }
 
 // IsTransient reports whether an arriving message would not survive a restart here.

@@ -67,14 +67,6 @@ func (s *SubQueue) createStored() {
 	}
 }
 
-// next gives the sequence number that place would.
-func (s *SubQueue) next() uint64 {
-	if s.stored == nil {
-		return 1
-	}
-	return s.stored.Next()
-}
-
 // leaveBacklog takes an entry out of the backlog's count.
 func (s *SubQueue) leaveBacklog(e *Entry) {
 	if s.backlog.Add(e.totals(), -1); s.backlog.Messages == 0 {

@@ -169,8 +169,8 @@ func (q *Messages) Release(d *Scanned, a *Arrival) Entry {
 	}
 	if s := q.subQueue(e.priority); e.Redelivered && e.DeliveryCount == 0 && !e.Transient {
 		s.createStored()
-		s.deliveredBelow = s.next() + 1 // in case it goes to the backlog, which keeps no flag
-		s.markAhead(s.next())
+		s.deliveredBelow = s.stored.Next() + 1 // in case it goes to the backlog, which keeps no flag
+		s.markAhead(s.stored.Next())
 	}
 	return e
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/deque"
@@ -99,7 +100,7 @@ func (r Returning) Add(m message.Message, queueOf func(id uint64) *Messages) {
 			s := q.subQueue(p.priority)
 			p.Size, p.Transient = int32(len(m.Body)), true
 			s.attach(&p.Entry, cached)
-			q.changeMetadata(int64(max(m.Size()-len(m.Body)-FreeMetadataBytes, 0)))
+			q.countMetadata(&m)
 			r[s] = append(r[s], p)
 		}
 	}
@@ -135,6 +136,6 @@ func (s *SubQueue) mergeIntoHead(places []place) {
 		s.head.Push(p.Entry)
 		q.changeReady(1, int64(p.Size))
 	}
-	moveStored(s.next())
+	moveStored(math.MaxUint64)
 	s.lastOrder += merged
 }

@@ -50,13 +50,20 @@ var exchangeTypes = map[string]func() matcher{}
 // register adds a type of exchange. Clients can then declare it, and the management API and the page list it.
 func register(name string, constructor func() matcher) { exchangeTypes[name] = constructor }
 
-// Types gives the names of all exchange types, sorted. Two have no matcher of their own, and route as others do.
+// typesWithoutMatcher route as other types do.
+var typesWithoutMatcher = []string{arguments.Delayed, arguments.Deduplicating}
+
+// Types gives the names of all exchange types, sorted.
 func Types() []string {
-	return slices.Sorted(slices.Values(slices.AppendSeq([]string{arguments.Delayed, arguments.Deduplicating}, maps.Keys(exchangeTypes))))
+	names := slices.AppendSeq(slices.Clone(typesWithoutMatcher), maps.Keys(exchangeTypes))
+	slices.Sort(names)
+	return names
 }
 
 // HasType reports whether there is an exchange type of that name.
-func HasType(name string) bool { return slices.Contains(Types(), name) }
+func HasType(name string) bool {
+	return exchangeTypes[name] != nil || slices.Contains(typesWithoutMatcher, name)
+}
 
 // CheckArguments says why an exchange of this type, which must exist, could not route with these arguments.
 func CheckArguments(exchangeType string, args message.Table) error {
