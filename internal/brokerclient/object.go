@@ -119,6 +119,8 @@ func Marshal(object Object) ([]byte, error) {
 	case Binding:
 		o.PropertiesKey = ""
 		object = o
+	case Shovel:
+		object = o.Redacted()
 	}
 	return json.Marshal(object)
 }
@@ -131,6 +133,9 @@ func withoutCounts(object Object) Object {
 		return o
 	case Exchange:
 		o.Unroutable, o.Policy = nil, ""
+		return o
+	case Shovel:
+		o.Status.Forwarded, o.Status.Rate, o.Status.Flow = nil, nil, ""
 		return o
 	}
 	return object
