@@ -97,6 +97,18 @@ linters:
             - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
+        shovel:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/shovel/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/catalog
+            - github.com/warrenmq/warren/broker/internal/engine
+            - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/protocol/amqp091
+            - github.com/warrenmq/warren/broker/internal/stats
+            - github.com/warrenmq/warren/internal/arguments
+          deny: *own-packages
         management:
           list-mode: lax
           files: ["${config-path}/broker/internal/management/**", "!$test"]
@@ -108,6 +120,7 @@ linters:
             - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/node
             - github.com/warrenmq/warren/broker/internal/queue
+            - github.com/warrenmq/warren/broker/internal/shovel
             - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/web
             - github.com/warrenmq/warren/internal/arguments
@@ -119,6 +132,7 @@ linters:
             - github.com/warrenmq/warren/broker/internal/auth
             - github.com/warrenmq/warren/broker/internal/engine
             - github.com/warrenmq/warren/broker/internal/node
+            - github.com/warrenmq/warren/broker/internal/shovel
             - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/store$
           deny: *own-packages

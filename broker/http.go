@@ -29,7 +29,7 @@ const (
 func (s *service) serveManagement(listener net.Listener) { s.serveHTTP(listener, s.management) }
 
 func (b *Broker) serveMetrics(listener net.Listener) {
-	b.serveHTTP(listener, metrics.Handler(metrics.Source{Node: b.node, Engine: b.currentEngine, Ready: b.ready}))
+	b.serveHTTP(listener, metrics.Handler(metrics.Source{Node: b.node, Engine: b.currentEngine, Shovels: b.shovelStatuses, Ready: b.ready}))
 }
 
 // serveHTTP returns when the listener is closed and its requests have ended.

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
 	"github.com/warrenmq/warren/broker/internal/protocol/stomp"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+	"github.com/warrenmq/warren/broker/internal/shovel"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/web"
 )
@@ -23,6 +24,8 @@ const (
 	maxTransactionBytes = 256 << 20
 	// bodiesShare of the memory limit, a seventh, is for large bodies in flight in each direction.
 	bodiesShare = 7
+	// shovelsShare of the memory limit, an eighth, is for the messages that shovels have in hand.
+	shovelsShare = 8
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
 	// clientDrainTime is how long a handover waits for clients to close their sockets.
@@ -38,6 +41,7 @@ type service struct {
 	sockets *transport.Server
 	mqtt    *mqtt.Server
 	stomp   *stomp.Server
+	shovels *shovel.Supervisor
 	// management serves the HTTP API and the web page. The ports with and without TLS share it, and so its marks and tickets.
 	management http.Handler
 	// handoffs has a listener for each protocol's flag, also for those that are off on this node.
@@ -84,8 +88,9 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.running.Go(func() { s.sockets.WatchConnections(s.stopped) })
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.stomp = &stomp.Server{Engine: e, Logger: c.Logger, Version: Version}
-	s.management = management.Proxied(web.Handler(&management.API{Engine: e, Node: b.node, Logger: c.Logger}))
 	s.watchResources()
+	s.shovels = shovel.Start(e, shovel.Config{Logger: c.Logger, ClusterName: b.node.ClusterName(), MemoryBytes: c.MemoryLimit / shovelsShare})
+	s.management = management.Proxied(web.Handler(&management.API{Engine: e, Shovels: s.shovels, Node: b.node, Logger: c.Logger}))
 	for _, p := range b.endpoints() {
 		if p.protocol != nil {
 			listener := &handoffListener{clients: make(chan net.Conn), closed: make(chan struct{})}
@@ -95,6 +100,14 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	}
 	b.service.Store(s)
 	return s, nil
+}
+
+// shovelStatuses gives none while this node runs no engine.
+func (b *Broker) shovelStatuses() []shovel.Status {
+	if s := b.service.Load(); s != nil {
+		return s.shovels.Statuses()
+	}
+	return nil
 }
 
 // Accept takes over a client that came by the listener with that flag.
@@ -111,6 +124,7 @@ func (s *service) Close() {
 	for _, listener := range s.handoffs {
 		_ = listener.Close() // never fails
 	}
+	s.shovels.Close()
 	s.engine.Stop()
 	closed := make(chan struct{})
 	s.Broker.running.Go(func() {

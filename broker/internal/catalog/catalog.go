@@ -34,6 +34,7 @@ const (
 	KindBinding         Kind = "binding"
 	KindImport          Kind = "import"
 	KindRetained        Kind = "retained"
+	KindShovel          Kind = "shovel"
 	// KindTemporaryQueue is only in a handover.
 	KindTemporaryQueue Kind = "temporary-queue"
 )

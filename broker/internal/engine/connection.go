@@ -47,10 +47,17 @@ type Peer struct {
 	Properties           message.Table
 	Heartbeat            time.Duration
 	FrameMax, ChannelMax int
+	// Shovel is set in place of the addresses for an end of one of this broker's shovels, and names that end.
+	Shovel string
 }
 
 // Name is how the management API knows the connection.
-func (p *Peer) Name() string { return p.Remote.String() + " -> " + p.Local.String() }
+func (p *Peer) Name() string {
+	if p.Shovel != "" {
+		return p.Shovel
+	}
+	return p.Remote.String() + " -> " + p.Local.String()
+}
 
 // Connection is one user's connection to one vhost. Each of its methods checks that user's permissions. Those that
 // change the topology return once the change is stored, along with all that the connection did before.

@@ -24,6 +24,7 @@ type Definitions struct {
 	Inside map[string]*VhostDefinitions `json:"inside,omitempty"`
 	// Imports are the bindings across vhosts.
 	Imports []catalog.Import `json:"imports,omitempty"`
+	Shovels []catalog.Shovel `json:"shovels,omitempty"`
 }
 
 // VhostDefinitions is what an import puts into one vhost.
@@ -68,6 +69,7 @@ func (d *Definitions) steps() (steps []*Definitions) {
 		eachChunk(in.Bindings, func(chunk []catalog.Binding) { step().In(name).Bindings = chunk })
 	}
 	eachChunk(d.Imports, func(chunk []catalog.Import) { step().Imports = chunk })
+	eachChunk(d.Shovels, func(chunk []catalog.Shovel) { step().Shovels = chunk })
 	return steps
 }
 
@@ -154,6 +156,9 @@ func (e *Engine) importGlobals(by string, d *Definitions) (problems error) {
 	}
 	for _, p := range d.Parameters {
 		e.putParameter(by, p)
+	}
+	for _, s := range d.Shovels {
+		report(e.putShovel(by, s))
 	}
 	for name, inside := range d.Inside {
 		v := e.vhosts[name]

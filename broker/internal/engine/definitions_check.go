@@ -49,7 +49,24 @@ func (e *Engine) CheckDefinitions(d *Definitions) []error {
 	for _, i := range d.Imports {
 		c.report(c.checkImport(i, defined, added), "import from '%s' in vhost '%s' to '%s' in vhost '%s'", i.Source, i.SourceVhost, i.Destination, i.Vhost)
 	}
+	c.checkShovels(d.Shovels)
 	return c.problems
+}
+
+func (c *definitionsCheck) checkShovels(shovels []catalog.Shovel) {
+	e, added := c.engine, map[string]int{}
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for _, s := range shovels {
+		err := e.checkShovel(s, added[s.Vhost])
+		if err == nil && s.User != "" && !c.users[s.User] {
+			err = refuse(NotFound, "there is no user '%s' for it to run as", s.User)
+		}
+		c.report(err, "shovel '%s' in vhost '%s'", s.Name, s.Vhost)
+		if _, exists := e.shovels[s.Vhost][s.Name]; !exists {
+			added[s.Vhost]++
+		}
+	}
 }
 
 // checkImport adds each import that is new to the count for its vhost in added.

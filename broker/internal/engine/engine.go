@@ -87,13 +87,15 @@ type Engine struct {
 	// connected counts the connections that have a client, and the sessions of those that have none.
 	connected sync.WaitGroup
 	// stopping says that connections now end because of a shutdown, and not by their clients' doing.
-	stopping atomic.Bool
+	stopping       atomic.Bool
+	shovelsChanged chan struct{}
 
 	mu          sync.RWMutex // guards the fields below
 	vhosts      map[string]*vhost
 	accounts    map[string]*account
 	connections map[*Connection]struct{}
 	parameters  map[string]catalog.Parameter
+	shovels     map[string]map[string]catalog.Shovel // by vhost and name
 	// What deleted vhosts had counted, so that totals never fall.
 	retired         stats.Counts
 	retiredSizes    stats.SizeHistogram
@@ -110,9 +112,11 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		accounts:    map[string]*account{},
 		connections: map[*Connection]struct{}{},
 		parameters:  map[string]catalog.Parameter{},
+		shovels:     map[string]map[string]catalog.Shovel{},
 	}
 	e.cache.Free.Store(config.CacheBytes)
 	e.fairness.due = make(chan struct{}, 1)
+	e.shovelsChanged = make(chan struct{}, 1)
 	e.events.start(e)
 	seeded, err := e.recover()
 	if err != nil {

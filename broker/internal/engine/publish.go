@@ -200,7 +200,7 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 		return t, refuse(Malformed, "%v", err)
 	}
 	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: properties.DeliveryMode == message.Persistent, Published: true}
-	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.account.user.Load().HasTag(auth.TagImpersonator) {
+	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.mayImpersonate() {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
 	if properties.Has(message.Expiration) {

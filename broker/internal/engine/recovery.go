@@ -55,6 +55,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 	}
 	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
+	catalog.Read(r, catalog.KindShovel, e.restoreShovel)
 	if err := r.Finish(); err != nil {
 		return false, err
 	}

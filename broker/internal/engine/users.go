@@ -95,6 +95,7 @@ func (e *Engine) DeleteUser(by, name string) error {
 				return err
 			}
 		}
+		e.disownShovels(name)
 		delete(e.accounts, name)
 		for c := range e.connections {
 			if c.account == known {

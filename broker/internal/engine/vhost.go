@@ -225,6 +225,7 @@ func (v *vhost) delete(by string, ifDrained bool) error {
 	}
 	v.closed = refuse(Forced, "broker forced connection closure with reason 'vhost '%s' is deleted'", name)
 	v.deleted = true
+	v.deleteShovels(by)
 	v.clear(by)
 	v.topologyTx().Delete(v.spec.Key())
 	delete(e.vhosts, name)

@@ -17,13 +17,15 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/management/query"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/shovel"
 )
 
 // API is the handler of all paths under /api.
 type API struct {
-	Engine *engine.Engine
-	Node   *node.Node
-	Logger *slog.Logger
+	Engine  *engine.Engine
+	Shovels *shovel.Supervisor
+	Node    *node.Node
+	Logger  *slog.Logger
 
 	crossOrigin http.CrossOriginProtection
 	marks       marks

@@ -38,7 +38,7 @@ func TestStatusCodesAreRabbitMQs(t *testing.T) {
 		step{"HEAD /overview", "", 200, ""},
 		step{"PUT /exchanges/%2F/x", `{"type": "nonsense"}`, 400, "unknown exchange type"},
 		step{"PUT /permissions/%2F/nobody", `{"configure": "", "write": "", "read": ""}`, 400, "user 'nobody' not found"},
-		step{"PUT /parameters/shovel/%2F/s", `{"value": {}}`, 400, `\"shovel\" is not supported`},
+		step{"PUT /parameters/federation-upstream/%2F/s", `{"value": {}}`, 400, `\"federation-upstream\" is not supported`},
 		step{"POST /exchanges/%2F//publish", publication("q", ""), 200, `{"routed": true}`},
 		step{"DELETE /queues/%2F/q?if-empty=true", "", 400, "not empty"},
 		step{"DELETE /queues/%2F/q/contents", "", 204, ""},

@@ -66,13 +66,13 @@ func (t *topologyExport) lacksAnEnd(i catalog.Import) bool {
 
 // exportTopology leaves out what every vhost has, and what lasts only as long as a connection.
 func (r *request) exportTopology() (topologyExport, error) {
-	parameters, limitsErr := r.limitParameters()
+	parameters, parametersErr := r.runtimeParameters()
 	policies, policiesErr := regularPolicies.read(r)
 	operators, operatorsErr := operatorPolicies.read(r)
 	for _, p := range operators {
 		vhost, name := p.Vhost, p.Name
 		p.Vhost, p.Name = "", ""
-		parameters = append(parameters, parameterDefinition[any]{operatorPolicyComponent, vhost, name, p})
+		parameters = append(parameters, parameterDefinition[any]{Component: operatorPolicyComponent, Vhost: vhost, Name: name, Value: p})
 	}
 	export := topologyExport{
 		engine.RabbitMQVersion, engine.RabbitMQVersion, productName, r.Node.Version, "cluster",
@@ -80,7 +80,7 @@ func (r *request) exportTopology() (topologyExport, error) {
 	}
 	bindings, err := collectFromVhosts(r, func(vhost string) ([]bindingDefinition, error) { return export.addVhost(r.Engine, vhost) })
 	export.Bindings = orEmpty(bindings)
-	return export, cmp.Or(limitsErr, policiesErr, operatorsErr, err)
+	return export, cmp.Or(parametersErr, policiesErr, operatorsErr, err)
 }
 
 // addVhost adds a vhost's queues and exchanges, and gives the bindings between them.

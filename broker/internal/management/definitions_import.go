@@ -28,7 +28,9 @@ const (
 type importer struct {
 	engine.Definitions
 	// into is the vhost in the path, which takes the place of any in the file.
-	into     *string
+	into *string
+	// by is the user who imports.
+	by       string
 	problems []error
 }
 
@@ -58,7 +60,7 @@ func (r *request) importDefinitions() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var im importer
+	im := importer{by: r.user.Name}
 	if vhost, single := r.parameters["vhost"]; single {
 		if _, err := r.Engine.Vhost(vhost); err != nil {
 			return nil, err
@@ -196,6 +198,8 @@ func (im *importer) readParameter(text []byte) error {
 		return err
 	case p.Component == limitsComponent:
 		return json.Unmarshal(p.Value, (*limitSet)(&in.Limits))
+	case p.Component == shovelComponent:
+		return im.readShovel(&p)
 	case p.Component != operatorPolicyComponent:
 		return fmt.Errorf("'%s': %w", p.Name, unsupportedComponent(p.Component))
 	}

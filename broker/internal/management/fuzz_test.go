@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/shovel"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
 )
@@ -30,7 +31,9 @@ func inMemory(t *testing.T) *API {
 		t.Fatal(err)
 	}
 	t.Cleanup(e.Close)
-	return &API{Engine: e, Logger: quiet, Node: &node.Node{
+	shovels := shovel.Start(e, shovel.Config{Logger: quiet})
+	t.Cleanup(shovels.Close)
+	return &API{Engine: e, Shovels: shovels, Logger: quiet, Node: &node.Node{
 		DiskFree: func() int64 { return 0 }, CertificateExpiry: func() time.Time { return time.Time{} },
 		Cluster: func() node.Cluster {
 			return node.Cluster{Peers: []string{"n"}, Members: []node.Member{{Name: "n", Ready: true}}}

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -8,8 +9,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
-// The two components of RabbitMQ's runtime parameters that Warren has. Each has routes of its own.
+// The components of RabbitMQ's runtime parameters that Warren has. All but shovels are changed by routes of their own.
 const (
+	shovelComponent         = "shovel"
 	limitsComponent         = "vhost-limits"
 	operatorPolicyComponent = "operator_policy"
 )
@@ -19,24 +21,31 @@ type parameterDefinition[Value any] struct {
 	Vhost     string `json:"vhost,omitempty"`
 	Name      string `json:"name"`
 	Value     Value  `json:"value"`
+	// User is the one whose rights a shovel has.
+	User *string `json:"warren_user,omitempty"`
 }
 
 func unsupportedComponent(component string) error {
 	return badRequest("the runtime parameter component %q is not supported", component)
 }
 
-func (r *request) limitParameters() ([]parameterDefinition[any], error) {
+func (r *request) runtimeParameters() ([]parameterDefinition[any], error) {
 	limits, err := r.vhostLimits()
 	all := mapSlice(limits, func(l *limitsView) parameterDefinition[any] {
-		return parameterDefinition[any]{limitsComponent, l.Vhost, "limits", l.Value}
+		return parameterDefinition[any]{Component: limitsComponent, Vhost: l.Vhost, Name: "limits", Value: l.Value}
 	})
-	return slices.DeleteFunc(all, func(p parameterDefinition[any]) bool {
+	shovels, shovelsErr := r.shovelParameters(r.user.HasTag(adminTags...))
+	return slices.DeleteFunc(append(all, shovels...), func(p parameterDefinition[any]) bool {
 		return !r.pathMatches("component", p.Component) || !r.pathMatches("name", p.Name)
-	}), err
+	}), cmp.Or(err, shovelsErr)
 }
 
 func (r *request) changeParameter() (any, error) {
 	switch component := r.parameters["component"]; {
+	case component == shovelComponent && r.http.Method == http.MethodDelete:
+		return r.deleteShovel()
+	case component == shovelComponent:
+		return r.putShovel()
 	case component == limitsComponent || component == operatorPolicyComponent:
 		return nil, badRequest("change these under /api/vhost-limits and /api/operator-policies")
 	case r.http.Method == http.MethodDelete:

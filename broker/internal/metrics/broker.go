@@ -87,6 +87,7 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectDeduplication(out, &totals)
 	collectImports(out, &totals)
 	collectBlocked(out, e.BlockedVhosts())
+	collectShovels(out, s.Shovels())
 	collectStore(out, &totals.Store)
 	collectProblems(out, e, &totals)
 	return &totals

@@ -32,7 +32,7 @@ const (
 
 var knownFamilies = slices.Compact(slices.Sorted(slices.Values(slices.Concat(
 	in(churnFamily, usageFamily, nodeLimitFamily), familiesOf(queueMetrics), familiesOf(exchangeMetrics),
-	familiesOf(channelMetrics), familiesOf(connectionMetrics), familiesOf(topologyMetrics), familiesOf(vhostMetrics),
+	familiesOf(channelMetrics), familiesOf(connectionMetrics), familiesOf(topologyMetrics), familiesOf(vhostMetrics), familiesOf(shovelMetrics),
 ))))
 
 func familiesOf[Object any](metrics []metric[Object]) (families []string) {
@@ -68,6 +68,7 @@ func (s Source) serveDetailed(w http.ResponseWriter, r *http.Request, who viewer
 	if e != nil {
 		writeObjects(text, prefix, e, wanted)
 		writeTopology(text, e, wanted)
+		s.writeShovels(text, wanted)
 	}
 }
 
@@ -78,6 +79,7 @@ func (s Source) servePerObject(w http.ResponseWriter, r *http.Request, who viewe
 	defer text.end()
 	if e != nil {
 		writeObjects(text, "rabbitmq_", e, selection{viewer: who})
+		s.writeShovels(text, selection{viewer: who})
 	}
 }
 

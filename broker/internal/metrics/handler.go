@@ -11,13 +11,15 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/node"
+	"github.com/warrenmq/warren/broker/internal/shovel"
 )
 
 // Source is what the metrics are read from.
 type Source struct {
 	Node *node.Node
 	// Engine gives nil while this node runs none.
-	Engine func() *engine.Engine
+	Engine  func() *engine.Engine
+	Shovels func() []shovel.Status
 	// Ready says why clients should not be sent to this node.
 	Ready func() error
 }

@@ -1,5 +1,6 @@
 // Package amqp091 speaks AMQP 0-9-1 with RabbitMQ's extensions. It has the wire format and the
-// state of connections and channels, and turns each method into a call to the engine.
+// state of connections and channels, and turns each method into a call to the engine. Client is the other
+// side, with which a shovel reaches another broker.
 package amqp091
 
 import (

@@ -10,6 +10,7 @@ import { connectionsView, consumersView } from "./views/clients.js";
 import { exchangeView, exchangesView } from "./views/exchanges.js";
 import { overviewView, sampleBroker } from "./views/overview.js";
 import { queueView, queuesView } from "./views/queues.js";
+import { shovelsView } from "./views/shovels.js";
 import { topologyView } from "./topology/view.js";
 
 /** @import {User, Vhost, View} from "./types.js" */
@@ -19,12 +20,13 @@ const refreshInterval = 2000;
 // A slow refresh is followed by a rest this many times as long, so that an open page never weighs on a broker.
 const restFactor = 5;
 
-const sections = ["Overview", "Topology", "Queues", "Exchanges", "Bindings", "Connections", "Consumers"];
+const sections = ["Overview", "Topology", "Queues", "Exchanges", "Bindings", "Connections", "Consumers", "Shovels"];
 
 /** @type {Map<string, (context: Context) => View>} */
 const views = new Map(Object.entries({
   overview: overviewView, topology: topologyView, queues: queuesView, queue: queueView, exchanges: exchangesView,
   exchange: exchangeView, bindings: bindingsView, connections: connectionsView, consumers: consumersView,
+  shovels: shovelsView,
 }));
 
 /** @param {User} user */

@@ -146,6 +146,24 @@
 /** @typedef {{scanned: number, ready: number, delayed?: number, next?: string}} Scan */
 
 /**
+ * @typedef {object} Shovel
+ * @property {string} name
+ * @property {string} state
+ * @property {string} blocked_status
+ * @property {string} [reason]
+ * @property {number} forwarded
+ * @property {number} rate
+ * @property {string} src_uri
+ * @property {string} [src_queue]
+ * @property {string} [src_exchange]
+ * @property {string} [src_exchange_key]
+ * @property {string} dest_uri
+ * @property {string} [dest_queue]
+ * @property {string} [dest_exchange]
+ * @property {string} [dest_exchange_key]
+ */
+
+/**
  * One screen. The shell calls refresh until the user leaves.
  * @typedef {{title: string, element: HTMLElement, refresh: () => Promise<void>}} View
  */
