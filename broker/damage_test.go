@@ -12,6 +12,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/backupfile"
 	"github.com/warrenmq/warren/internal/testenv"
 )
 
@@ -40,6 +41,9 @@ func TestADamagedMessageIsSetAsideAndTheRestAreDelivered(t *testing.T) {
 			var log bytes.Buffer
 			a.broker.Config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 			a.restart()
+			backup, err := backupfile.Check(strings.NewReader(a.backUp()), func(*backupfile.Reader) {})
+			a.must(err)
+			a.equal("messages that a backup lacks", backup.Trailer.Damaged, int64(1))
 			for i := range count {
 				if i != damaged {
 					d := a.take("payments")

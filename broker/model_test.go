@@ -77,6 +77,8 @@ func (m *queueModel) step() {
 		_, err := m.QueuePurge("q", false)
 		m.must(err)
 		m.waiting = nil
+	case roll == 96 && len(m.taken)+len(m.waiting) <= m.limit:
+		m.moveToAnotherBroker()
 	case roll > 95:
 		if len(m.taken)+len(m.waiting) > m.limit {
 			// A stop need not wait for all of them to be dropped.
@@ -94,6 +96,22 @@ func (m *queueModel) step() {
 		m.requeue(m.taken)
 		lost := func(message modelMessage) bool { return !message.persistent && !planned }
 		m.waiting, m.dropped, m.taken = slices.DeleteFunc(m.waiting, lost), slices.DeleteFunc(m.dropped, lost), nil
+	}
+}
+
+// moveToAnotherBroker goes on with a restored backup, in which every message is flagged.
+func (m *queueModel) moveToAnotherBroker() {
+	m.sync()
+	backup := m.backUp()
+	m.must(m.broker.Close())
+	m.app = m.emptyBroker()
+	m.restore(backup, "")
+	m.requeue(m.taken)
+	m.taken = nil
+	for _, messages := range [][]modelMessage{m.waiting, m.dropped} {
+		for i := range messages {
+			messages[i].redelivered = true
+		}
 	}
 }
 

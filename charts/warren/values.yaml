@@ -52,6 +52,24 @@ operator:
   affinity: {}
   priorityClassName: ""
 
+# Regular backups of the Broker above, to a volume of their own that an uninstall keeps.
+backup:
+  enabled: false
+  # As in a CronJob.
+  schedule: "0 3 * * *"
+  timeZone: Etc/UTC
+  # How many backups stay. The volume needs room for one more.
+  keep: 7
+  storage:
+    size: 20Gi
+    # storageClassName: cheap
+    # A claim of your own, in place of one that the chart makes.
+    # existingClaim: my-backups
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    # It holds one message at a time, and the largest that any broker takes is 512 MiB.
+    limits: {memory: 1Gi}
+
 crds:
   # Run a Job before each upgrade that brings the CRDs up to date.
   upgrade: true

@@ -31,6 +31,7 @@ operator:
         - topologyKey: kubernetes.io/hostname
           labelSelector: {matchLabels: {app.kubernetes.io/name: warren-operator}}
   priorityClassName: system-cluster-critical
+backup: {enabled: true, schedule: "@hourly", timeZone: Europe/Paris, keep: 48, storage: {size: 100Gi, storageClassName: cheap}}
 networkPolicy:
   enabled: true
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]

@@ -48,6 +48,12 @@ func (k Kind) Key(identity ...string) string {
 	return string(key)
 }
 
+// KindOf gives the kind of the record with that key.
+func KindOf(key string) Kind {
+	kind, _, _ := strings.Cut(key, " ")
+	return Kind(kind)
+}
+
 // Record is an object that can be stored.
 type Record interface{ Key() string }
 
@@ -69,7 +75,7 @@ func Encode(value any) []byte {
 	return encoded
 }
 
-// Reader hands out a store's records, one kind at a time. It stops at its first error.
+// Reader hands out a store's records, one kind at a time. It stops at its first error. The zero value has none.
 type Reader struct {
 	unread map[Kind][][]byte
 	err    error
@@ -77,7 +83,7 @@ type Reader struct {
 
 // NewReader reads the records that the store has now.
 func NewReader(s *store.Store) *Reader {
-	r, all := &Reader{unread: map[Kind][][]byte{}}, maps.Collect(s.Catalog())
+	r, all := &Reader{}, maps.Collect(s.Catalog())
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		r.Add(key, all[key])
 	}
@@ -86,8 +92,10 @@ func NewReader(s *store.Store) *Reader {
 
 // Add gives it one more record to hand out.
 func (r *Reader) Add(key string, record []byte) {
-	kind, _, _ := strings.Cut(key, " ")
-	r.unread[Kind(kind)] = append(r.unread[Kind(kind)], record)
+	if r.unread == nil {
+		r.unread = map[Kind][][]byte{}
+	}
+	r.unread[KindOf(key)] = append(r.unread[KindOf(key)], record)
 }
 
 // Read passes each record of a kind to restore, in the order of their keys.

@@ -12,7 +12,6 @@ import (
 const windowSubQueue, queuedSubQueue = 0, 1
 
 const (
-	restorePageBytes = 1 << 20
 	// queuedBytes is about what an id takes while its message is queued.
 	queuedBytes = 64
 	// tagSpread is queue.MaxTag by the golden ratio, whose multiples lie far apart.
@@ -35,19 +34,11 @@ type IDs struct {
 }
 
 // Restore reads the ids that the store has.
-func (s *IDs) Restore(stored *store.Queue) (err error) {
+func (s *IDs) Restore(stored *store.Queue) error {
 	s.stored = stored
-	var page []store.StoredMessage
 	for _, sub := range stored.SubQueues() {
-		for from := uint64(0); ; from = page[len(page)-1].Seq + 1 {
-			if page, err = sub.Read(from, restorePageBytes, page[:0]); err != nil {
-				return err
-			} else if len(page) == 0 {
-				break
-			}
-			for i := range page {
-				s.restore(sub.Priority(), &page[i])
-			}
+		if err := sub.ReadAll(func(m *store.StoredMessage) { s.restore(sub.Priority(), m) }); err != nil {
+			return err
 		}
 	}
 	if s.window.count() > 0 {
@@ -93,7 +84,7 @@ func (s *IDs) Add(b *queue.Batch, id ID, transient bool, ttl int64) (tag uint32)
 		placement := []store.Placement{{SubQueue: s.subQueue(b, queuedSubQueue), Transient: transient}}
 		b.Store(&message.Message{Body: id[:]}, placement)
 		s.noteQueued(id, placement[0].Seq)
-		return s.tagOf(placement[0].Seq)
+		return TagOf(s.stored.ID(), queuedSubQueue, placement[0].Seq)
 	}
 	at := b.Now
 	if ttl > 0 {
@@ -174,11 +165,16 @@ func (s *IDs) Clear(b *queue.Batch) {
 	*s = IDs{Settings: s.Settings, Define: s.Define}
 }
 
-// tagOf folds a sequence number into the room that an entry has. It is never zero.
-func (s *IDs) tagOf(seq uint64) uint32 { return uint32((s.firstTag()+seq-1)%queue.MaxTag) + 1 }
+// TagOf gives the tag of the message whose id has this place in a queue of the store. It is zero for an id of a window.
+func TagOf(queueID uint64, subQueue uint8, seq uint64) uint32 {
+	if subQueue != queuedSubQueue {
+		return 0
+	}
+	return uint32((firstTag(queueID)+seq-1)%queue.MaxTag) + 1
+}
 
 // firstTag is elsewhere after each Clear, since the messages from before that still have their tags.
-func (s *IDs) firstTag() uint64 { return s.stored.ID() * tagSpread % queue.MaxTag }
+func firstTag(queueID uint64) uint64 { return queueID * tagSpread % queue.MaxTag }
 
 func (s *IDs) noteQueued(id ID, seq uint64) {
 	if s.queued == nil {
@@ -200,7 +196,7 @@ func (s *IDs) Remove(b *queue.Batch, tag uint32, transient bool) {
 		return
 	}
 	sub := s.stored.SubQueue(queuedSubQueue)
-	for seq := (uint64(tag)-1+queue.MaxTag-s.firstTag())%queue.MaxTag + 1; seq < sub.Next(); seq += queue.MaxTag {
+	for seq := (uint64(tag)-1+queue.MaxTag-firstTag(s.stored.ID()))%queue.MaxTag + 1; seq < sub.Next(); seq += queue.MaxTag {
 		if sub.Has(seq) {
 			b.Tx().Remove(sub, seq, seq+1, store.TotalsOf(idBytes, transient))
 			break

@@ -44,15 +44,22 @@ func (m *idMemory) record() catalog.QueueRecord {
 	return catalog.QueueRecord{Vhost: m.vhost.name, Queue: catalog.Queue{Name: m.name}, IDsOf: m.kind}
 }
 
-func (v *vhost) restoreIDs(r catalog.QueueRecord, stored *store.Queue) error {
-	var m *idMemory
-	if q, err := v.queue(r.Name); err == nil && r.IDsOf == kindQueue && q.memory == nil {
-		q.memory = v.newIDMemory(kindQueue, q.Name, q.Durable)
-		m = q.memory
+// idMemoryOf gives that of the queue or the exchange which a record of ids names, or nil if there is none.
+func (v *vhost) idMemoryOf(r catalog.QueueRecord) *idMemory {
+	if q, err := v.queue(r.Name); err == nil && r.IDsOf == kindQueue {
+		if q.memory == nil {
+			q.memory = v.newIDMemory(kindQueue, q.Name, q.Durable)
+		}
+		return q.memory
 	} else if x, err := v.exchange(r.Name); err == nil && r.IDsOf == kindExchange {
-		m = x.memory
+		return x.memory
 	}
-	if m == nil || m.Count() > 0 {
+	return nil
+}
+
+func (v *vhost) restoreIDs(r catalog.QueueRecord, stored *store.Queue) error {
+	m := v.idMemoryOf(r)
+	if m == nil || m.Stored() != nil {
 		v.engine.write(func(tx store.Tx) { tx.DeleteQueue(stored) }) // a repair has lost their owner
 		return nil
 	}

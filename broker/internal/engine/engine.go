@@ -30,6 +30,8 @@ import (
 // DefaultVhost is made with a new data folder, and holds the event exchange.
 const DefaultVhost = "/"
 
+const defaultDescription = "Default virtual host"
+
 // CommitIndex is a position in the log. An operation's changes are safe once the log is committed up to its index.
 type CommitIndex = store.Index
 
@@ -82,6 +84,8 @@ type Engine struct {
 	damaged, panics atomic.Uint64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite sync.Mutex
+	// backups and restores each run one at a time.
+	backups, restores job
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.
 	workers sync.WaitGroup
 	// connected counts the connections that have a client, and the sessions of those that have none.
@@ -105,15 +109,7 @@ type Engine struct {
 // Open rebuilds the broker's state from the store, which must stay open until Close returns.
 func Open(s *store.Store, config Config) (*Engine, error) {
 	config.QuotaBytes = cmp.Or(config.QuotaBytes, defaultQuotaBytes)
-	e := &Engine{
-		config:      config,
-		store:       s,
-		vhosts:      map[string]*vhost{},
-		accounts:    map[string]*account{},
-		connections: map[*Connection]struct{}{},
-		parameters:  map[string]catalog.Parameter{},
-		shovels:     map[string]map[string]catalog.Shovel{},
-	}
+	e := newEngine(s, config)
 	e.cache.Free.Store(config.CacheBytes)
 	e.fairness.due = make(chan struct{}, 1)
 	e.shovelsChanged = make(chan struct{}, 1)
@@ -128,6 +124,18 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 		return nil, fmt.Errorf("setting up the first account: %w", err)
 	}
 	return e, nil
+}
+
+func newEngine(s *store.Store, config Config) *Engine {
+	return &Engine{
+		config:      config,
+		store:       s,
+		vhosts:      map[string]*vhost{},
+		accounts:    map[string]*account{},
+		connections: map[*Connection]struct{}{},
+		parameters:  map[string]catalog.Parameter{},
+		shovels:     map[string]map[string]catalog.Shovel{},
+	}
 }
 
 // Stop refuses new connections and asks the open ones to end. Auto-delete queues outlive them.

@@ -14,9 +14,6 @@ import (
 // deletes that queue, so a later crash still loses them.
 const handoverRecords, handoverMessages = 0, 1
 
-// handoverPageBytes is how much of a handover is read at a time.
-const handoverPageBytes = 1 << 20
-
 // handOver needs every vhost closed.
 func (e *Engine) handOver() {
 	if !e.store.CanHandOver() || e.store.Err() != nil {
@@ -30,19 +27,6 @@ func (e *Engine) handOver() {
 	e.write(func(tx store.Tx) { tx.HandOver(notes) })
 }
 
-func (q *liveQueue) isHandedOver() bool {
-	return !q.Exclusive && !q.isReplyQueue && (q.Durable || !q.AutoDelete)
-}
-func (x *exchange) isHandedOver() bool { return x.Durable || !x.AutoDelete }
-
-// needsHandover reports whether a binding or an import is not stored, and both of its ends will be there.
-func needsHandover(b *binding) bool {
-	if b.Queue != nil {
-		return !isStored(b) && b.Source.Value.isHandedOver() && b.Queue.Value.isHandedOver()
-	}
-	return !isStored(b) && b.Source.Value.isHandedOver() && b.Exchange.Value.isHandedOver()
-}
-
 // handover writes one vhost's part.
 type handover struct {
 	*vhost
@@ -52,20 +36,33 @@ type handover struct {
 func (v *vhost) handOver(notes *store.Queue) {
 	v.lock(nil)
 	defer v.unlock()
-	h, unstored := handover{v, notes}, queue.Unstored{}
-	for _, node := range slices.Collect(v.router.Exchanges()) {
-		h.writeExchange(node.Value)
+	h, unstored := handover{v, notes}, queue.Leaving{}
+	var temporary temporaryTopology
+	for node := range v.router.Exchanges() {
+		temporary.addExchange(node.Value)
 	}
 	for _, b := range v.engine.imports.withEndIn(v) {
-		if importerOf(b) == v && needsHandover(b) {
-			h.writeRecord(describeImport(b))
+		if importerOf(b) == v {
+			temporary.addImport(b)
 		}
 	}
 	for _, node := range slices.Collect(v.router.Queues()) {
-		if q := node.Value; q.isHandedOver() {
-			h.writeQueue(q)
-			unstored.Gather(&q.Messages)
+		q := node.Value
+		if !q.outlivesClients() {
+			continue
 		}
+		if q.SaveDelivered(); q.Stored == nil {
+			q.Stored = v.Tx().CreateQueue(nil)
+		}
+		temporary.addQueue(q)
+		unstored.Gather(&q.Messages)
+		h.yieldIfDue()
+	}
+	for _, record := range temporary.records {
+		h.writeRecord(record)
+	}
+	for id, record := range temporary.queues {
+		h.writeRecord(catalog.TemporaryQueue{ID: uint64(id), Record: record})
 	}
 	left := len(unstored)
 	for m := range unstored.Messages() {
@@ -78,48 +75,17 @@ func (v *vhost) handOver(notes *store.Queue) {
 	}
 }
 
-func (h handover) writeExchange(x *exchange) {
-	if !x.Durable && x.isHandedOver() {
-		h.writeRecord(x.record())
-		h.writeIDs(x.memory)
-	}
-	for b := range x.node.Outgoing() {
-		if needsHandover(b) {
-			record := h.bindingRecord(b)
-			record.By = h.engine.events.binderOf(b)
-			h.writeRecord(record)
-		}
-	}
-}
-
-func (h handover) writeQueue(q *liveQueue) {
-	if q.SaveDelivered(); q.Durable {
-		return
-	}
-	if q.Stored == nil {
-		q.Stored = h.Tx().CreateQueue(nil)
-	}
-	record := q.record()
-	record.Alias = q.alias
-	h.writeRecord(catalog.TemporaryQueue{ID: q.Stored.ID(), Record: record})
-	for stored, span := range q.Buckets() {
-		h.writeRecord(catalog.TemporaryQueue{ID: stored.ID(), Record: q.bucketRecord(span)})
-	}
-	h.writeIDs(q.memory)
-}
-
-func (h handover) writeIDs(m *idMemory) {
-	if m != nil && m.Stored() != nil {
-		h.writeRecord(catalog.TemporaryQueue{ID: m.Stored().ID(), Record: m.record()})
-	}
-}
-
 func (h handover) writeRecord(r catalog.Record) {
 	h.write(handoverRecords, &message.Message{RoutingKey: []byte(r.Key()), Body: catalog.Encode(r)})
 }
 
 func (h handover) write(subQueue uint8, m *message.Message) {
-	if h.Store(m, []store.Placement{{SubQueue: h.notes.SubQueue(subQueue)}}); h.QuotaUsed() {
+	h.Store(m, []store.Placement{{SubQueue: h.notes.SubQueue(subQueue)}})
+	h.yieldIfDue()
+}
+
+func (h handover) yieldIfDue() {
+	if h.QuotaUsed() {
 		_ = h.unlockWhile(func(sectionResult) { h.engine.store.Throttle() }) // it is closed already
 	}
 }
@@ -127,21 +93,17 @@ func (h handover) write(subQueue uint8, m *message.Message) {
 // readHandover passes on what the last engine has left in a sub-queue of its handover, if it made one.
 func (e *Engine) readHandover(subQueue uint8, take func(*message.Message)) error {
 	notes := e.store.Handover()
-	for from := uint64(0); notes != nil; {
-		page, err := notes.SubQueue(subQueue).Read(from, handoverPageBytes, nil)
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		for i := range page {
-			if from = page[i].Seq + 1; page[i].Lost {
-				e.damaged.Add(1)
-				e.config.Logger.Error("a transient message or object is damaged on disk, and is lost")
-			} else {
-				take(&page[i].Message)
-			}
-		}
+	if notes == nil {
+		return nil
 	}
-	return nil
+	return notes.SubQueue(subQueue).ReadAll(func(m *store.StoredMessage) {
+		if m.Lost {
+			e.damaged.Add(1)
+			e.config.Logger.Error("a transient message or object is damaged on disk, and is lost")
+		} else {
+			take(&m.Message)
+		}
+	})
 }
 
 // takeOver gives the transient messages back to their queues, and deletes the temporary queues that nothing has claimed.

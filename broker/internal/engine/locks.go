@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/catalog"
 )
 
 // An import leads a message into another vhost within one critical section. The section then has that vhost's lock too,
@@ -42,6 +44,16 @@ func (v *vhost) lockWith(others []*vhost) {
 			v.addLocked(each)
 		}
 	}
+}
+
+// inOneSection does an operation with the locks of all those vhosts, even if they are closed. There may be none.
+func (e *Engine) inOneSection(all []*vhost, operation func(*section) error) error {
+	if len(all) == 0 {
+		all = append(all, newVhost(e, catalog.Vhost{})) // only for its critical section
+	}
+	all[0].lock(nil, all...)
+	defer all[0].unlock()
+	return operation(all[0].section)
 }
 
 // lockAfter waits for the first lock and tries the rest. It takes all or none.

@@ -35,6 +35,13 @@ type ledger struct {
 	made, deleted map[string]bool
 }
 
+func newLedger() *ledger {
+	return &ledger{
+		owed: map[uint64]bool{}, paired: map[uint64]bool{}, gone: map[uint64]bool{}, sent: map[uint64]bool{},
+		rejected: map[uint64][]uint64{}, made: map[string]bool{}, deleted: map[string]bool{},
+	}
+}
+
 func (l *ledger) publish(random *rand.Rand, queue string, id uint64) Publication {
 	body := binary.BigEndian.AppendUint64(make([]byte, 0, 8), id)
 	return publication("", queue, message.Persistent, append(body, make([]byte, random.IntN(600))...))
@@ -263,10 +270,7 @@ func declareLedgerQueues(r *rig) error {
 // survivePowerCuts gives the first promise that is broken. Without syncs, the disk only pretends to make them.
 func survivePowerCuts(seed uint64, syncs bool) error {
 	random, fs := rand.New(rand.NewPCG(seed, 0)), simfs.New(seed)
-	l := &ledger{
-		owed: map[uint64]bool{}, paired: map[uint64]bool{}, gone: map[uint64]bool{}, sent: map[uint64]bool{},
-		rejected: map[uint64][]uint64{}, made: map[string]bool{}, deleted: map[string]bool{},
-	}
+	l := newLedger()
 	var untilCut atomic.Int64
 	fs.Intercept(func(op simfs.Op) error {
 		if untilCut.Add(-1) == 0 {

@@ -20,14 +20,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 		return false, err
 	}
 	catalog.Read(r, catalog.KindSeeded, func(catalog.Seeded) error { seeded = true; return nil })
-	catalog.Read(r, catalog.KindParameter, func(p catalog.Parameter) error { e.parameters[p.Name] = p; return nil })
-	catalog.Read(r, catalog.KindVhost, func(spec catalog.Vhost) error { e.addVhost(spec); return nil })
-	catalog.Read(r, catalog.KindUser, func(user auth.User) error { e.setUser(user); return nil })
-	catalog.Read(r, catalog.KindPermission, func(p auth.Permission) error { return in(p.Vhost).acl.Set(p) })
-	catalog.Read(r, catalog.KindTopicPermission, func(p auth.TopicPermission) error { return in(p.Vhost).acl.SetTopic(p) })
-	catalog.Read(r, catalog.KindPolicy, func(p catalog.Policy) error { return in(p.Vhost).addPolicy(p) })
-	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
-	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
+	e.readRecords(r)
 	var journals []committedJournal
 	var parts []func() error // buckets and ids wait for all queues, since one may be younger than its parts
 	byID := map[int64]*liveQueue{}
@@ -53,9 +46,8 @@ func (e *Engine) recover() (seeded bool, err error) {
 			return false, err
 		}
 	}
-	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return in(b.Vhost).restoreBinding(b) })
+	e.readBindings(r)
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
-	catalog.Read(r, catalog.KindShovel, e.restoreShovel)
 	if err := r.Finish(); err != nil {
 		return false, err
 	}
@@ -65,31 +57,50 @@ func (e *Engine) recover() (seeded bool, err error) {
 	return seeded, e.finishJournals(journals)
 }
 
+// readRecords adds what refers to no queue. It stores nothing.
+func (e *Engine) readRecords(r *catalog.Reader) {
+	in := e.restoredVhost
+	catalog.Read(r, catalog.KindParameter, func(p catalog.Parameter) error { e.parameters[p.Name] = p; return nil })
+	catalog.Read(r, catalog.KindVhost, func(spec catalog.Vhost) error { e.addVhost(spec); return nil })
+	catalog.Read(r, catalog.KindUser, func(user auth.User) error { e.setUser(user); return nil })
+	catalog.Read(r, catalog.KindPermission, func(p auth.Permission) error { return in(p.Vhost).acl.Set(p) })
+	catalog.Read(r, catalog.KindTopicPermission, func(p auth.TopicPermission) error { return in(p.Vhost).acl.SetTopic(p) })
+	catalog.Read(r, catalog.KindPolicy, func(p catalog.Policy) error { return in(p.Vhost).addPolicy(p) })
+	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
+	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
+	catalog.Read(r, catalog.KindShovel, e.restoreShovel)
+}
+
+func (e *Engine) readBindings(r *catalog.Reader) {
+	catalog.Read(r, catalog.KindBinding, func(b catalog.BindingRecord) error { return e.restoredVhost(b.Vhost).restoreBinding(b) })
+}
+
 // start configures the restored objects. No queue may dispatch before all are configured, or its dead letters would
 // meet targets without settings. Imports lead dead letters into other vhosts, so all vhosts start in one critical
 // section.
 func (e *Engine) start(first func(*section) error) error {
 	all := e.allVhosts()
-	if len(all) == 0 {
-		all = append(all, newVhost(e, catalog.Vhost{})) // only for its critical section
-	}
-	all[0].lock(nil, all...)
-	defer all[0].unlock()
-	if err := first(all[0].section); err != nil {
-		return err
-	}
-	for _, v := range all {
-		v.applyLimits()
-		for node := range v.router.Exchanges() {
-			node.Value.configure()
+	return e.inOneSection(all, func(cs *section) error {
+		if err := first(cs); err != nil {
+			return err
 		}
-		for node := range v.router.Queues() {
-			if node.Value.configure(); node.Value.Stored == nil {
-				node.Value.save() // see restoreBucket
-			}
+		for _, v := range all {
+			v.configureAll()
+		}
+		return nil
+	})
+}
+
+func (v *vhost) configureAll() {
+	v.applyLimits()
+	for node := range v.router.Exchanges() {
+		node.Value.configure()
+	}
+	for node := range v.router.Queues() {
+		if node.Value.configure(); node.Value.Stored == nil {
+			node.Value.save() // see restoreBucket
 		}
 	}
-	return nil
 }
 
 // restoredVhost gives a record's vhost. Only a repaired folder has one whose vhost is gone; the
@@ -159,16 +170,14 @@ func (e *Engine) seed(fresh bool) error {
 		}
 	}
 	if fresh {
-		describe := func(spec *catalog.Vhost, _ bool) error { spec.Description = "Default virtual host"; return nil }
+		describe := func(spec *catalog.Vhost, _ bool) error { spec.Description = defaultDescription; return nil }
 		if _, err := e.PutVhost(admin.Username, DefaultVhost, describe); err != nil {
 			return err
 		}
 	}
 	return e.update(func() error {
-		if name := e.config.Admin.Username; name != "" {
-			if err := e.grantEverywhere(name); err != nil {
-				return err
-			}
+		if err := e.admitAdministrator(); err != nil {
+			return err
 		}
 		if fresh {
 			e.putParameter(internalUser, catalog.Parameter{Name: catalog.ClusterID, Value: catalog.Encode(generateName("warren-cluster-id-"))})
@@ -178,8 +187,12 @@ func (e *Engine) seed(fresh bool) error {
 	})
 }
 
-// grantEverywhere gives a user every permission in each vhost where it has none.
-func (e *Engine) grantEverywhere(user string) error {
+// admitAdministrator gives the configured one every permission in each vhost where it has none. It needs the engine's lock.
+func (e *Engine) admitAdministrator() error {
+	user := e.config.Admin.Username
+	if e.accounts[user] == nil {
+		return nil
+	}
 	for _, v := range e.vhosts {
 		err := v.run(nil, func(*vhost) error {
 			if v.acl.Admits(user) {

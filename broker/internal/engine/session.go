@@ -87,7 +87,11 @@ func (c *Connection) admitRequest() error {
 	if err := c.run(func(*vhost) error { return nil }); err != nil {
 		return err
 	}
-	e := c.vhost.engine
+	return c.vhost.engine.admitWork()
+}
+
+// admitWork makes AwaitConnections wait for Engine.connected.Done.
+func (e *Engine) admitWork() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.stopping.Load() {

@@ -191,10 +191,11 @@ func (e *Engine) emitLimits(kind, by string, before, after catalog.Limits, whose
 	})
 }
 
-func (e *Engine) addVhost(spec catalog.Vhost) *vhost {
-	v := newVhost(e, spec)
-	e.vhosts[spec.Name] = v
-	if spec.Name == DefaultVhost {
+func (e *Engine) addVhost(spec catalog.Vhost) *vhost { return e.register(newVhost(e, spec)) }
+
+func (e *Engine) register(v *vhost) *vhost {
+	e.vhosts[v.name] = v
+	if v.name == DefaultVhost {
 		e.events.vhost.Store(v)
 	}
 	return v

@@ -63,6 +63,9 @@ func (a *API) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r := &request{API: a, http: incoming, reply: w, query: incoming.URL.Query()}
 	result, err := r.serve()
+	if _, done := result.(sent); done && err == nil {
+		return
+	}
 	if _, fixed := result.(response); err == nil && !fixed && result != nil && incoming.Method == http.MethodGet {
 		result, err = query.Apply(r.query, result)
 	}

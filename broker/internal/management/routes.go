@@ -173,6 +173,8 @@ var routes = []route{
 	{post, "warren/ticket", managementUsers, (*request).issueTicket},
 	{remove, "warren/ticket", managementUsers, (*request).endTicket},
 	{get, "warren/cluster", managementUsers, (*request).getCluster},
+	{get, "warren/backup", admins, (*request).backUp},
+	{post, "warren/restore", admins, (*request).restore},
 	{get, "warren/marks/{name}", admins, (*request).getMarks},
 	{put, "warren/marks/{name}", admins, (*request).putMarks},
 	{put, "warren/queues/{vhost}/{name}/arguments", vhostUsers, (*request).editQueue},

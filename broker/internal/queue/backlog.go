@@ -55,7 +55,7 @@ func (s *SubQueue) place(e *Entry) {
 	if e.Seq = s.stored.Next(); !e.Transient && e.Seq >= s.mark.below && s.queue.Depth.Consumers > 0 && s.count() == 0 {
 		s.markAhead(e.Seq) // a mark that is stored before its message is not waited for
 	}
-	b.placements = append(b.placements, store.Placement{SubQueue: s.stored, Expires: e.Expires, Transient: e.Transient, DeliveryState: e.deliveryState()})
+	b.placements = append(b.placements, store.Placement{SubQueue: s.stored, Expires: e.Expires, Transient: e.Transient, DeliveryState: e.DeliveryState()})
 }
 
 func (s *SubQueue) createStored() {

@@ -107,7 +107,7 @@ func (b *bucket) forgetOrder() {
 // place asks the batch to store a message at the end of a bucket.
 func (q *Messages) place(b *bucket, e *Entry, due int64) {
 	batch := q.group.Batch
-	batch.placements = append(batch.placements, store.Placement{SubQueue: b.messages, Expires: due, Transient: e.Transient, DeliveryState: e.deliveryState()})
+	batch.placements = append(batch.placements, store.Placement{SubQueue: b.messages, Expires: due, Transient: e.Transient, DeliveryState: e.DeliveryState()})
 	if b.earliest == 0 {
 		b.earliest, b.sorted = due, true
 	} else {

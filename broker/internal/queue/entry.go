@@ -72,7 +72,16 @@ const (
 	maxStoredDeath   = 1<<(tagShift-deathShift) - 1
 )
 
-func (e *Entry) deliveryState() uint64 {
+// Priority gives that of its sub-queue.
+func (e *Entry) Priority() uint8 { return e.priority }
+
+// Retag gives a delivery state with its tag replaced.
+func Retag(state uint64, replace func(tag uint32) uint32) uint64 {
+	return state&(1<<tagShift-1) | uint64(replace(uint32(state>>tagShift)))<<tagShift
+}
+
+// DeliveryState gives the number that the store keeps.
+func (e *Entry) DeliveryState() uint64 {
 	state := uint64(e.DeliveryCount) | uint64(e.Failures)<<failuresShift | uint64(e.Tag)<<tagShift
 	if e.Death.IsStored() {
 		state |= uint64(e.Death) << deathShift

@@ -102,6 +102,12 @@ func (q *Messages) Restore(stored *store.Queue) {
 	}
 }
 
+// Replace is Restore for a queue that is in use, and empty. The caller deletes what it had in the store.
+func (q *Messages) Replace(stored *store.Queue) {
+	q.subQueues, q.epoch, q.priorityMix = nil, 0, priorityMix{}
+	q.Restore(stored)
+}
+
 func (q *Messages) tx() store.Tx { return q.group.Batch.Tx() }
 
 // Remove ends an entry that has left its sub-queue, in memory and in the store.
@@ -156,7 +162,7 @@ func (q *Messages) RequeueAtBack(e Entry, m *message.Message) {
 // SaveDeliveryState stores the counts and the reason of death of an entry, if the store has it.
 func (q *Messages) SaveDeliveryState(e *Entry) {
 	if e.Seq != 0 {
-		q.tx().SetDeliveryState(q.subQueue(e.priority).stored, e.Seq, e.deliveryState())
+		q.tx().SetDeliveryState(q.subQueue(e.priority).stored, e.Seq, e.DeliveryState())
 	}
 }
 

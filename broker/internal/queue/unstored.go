@@ -13,12 +13,46 @@ import (
 // annotationPlaces lists the places of a message that is handed over. Each is an array of the numbers in place.encode.
 const annotationPlaces = "places"
 
-// place is where an entry stands that the store does not have.
-type place struct {
+// Unstored is an entry that the store does not have.
+type Unstored struct {
 	Entry
+	// After is the sequence number of the last stored entry before it, or zero.
+	After uint64
+}
+
+// Unstored gives the queue's transient entries that only memory has, by priority and then in order. It needs those
+// that are delivered, since the queue does not keep them.
+func (q *Messages) Unstored(delivered []*Entry) (found []Unstored) {
+	entries := delivered
+	for i := range q.deadLetters.Len() {
+		entries = append(entries, q.deadLetters.At(i))
+	}
+	for _, s := range q.subQueues {
+		for i := range s.inMemory() {
+			entries = append(entries, s.entryAt(i))
+		}
+	}
+	if !slices.ContainsFunc(entries, func(e *Entry) bool { return e.Seq == 0 }) {
+		return nil
+	}
+	slices.SortFunc(entries, func(a, b *Entry) int {
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.order, b.order))
+	})
+	var after [256]uint64
+	for _, e := range entries {
+		if _, lent := q.loans[lentEntry{e.priority, e.order}]; e.Seq != 0 {
+			after[e.priority] = e.Seq
+		} else if !lent && e.message != nil {
+			found = append(found, Unstored{*e, after[e.priority]})
+		}
+	}
+	return found
+}
+
+// place is an unstored entry in a handover.
+type place struct {
+	Unstored
 	queue uint64 // the store's ID
-	// after is the sequence number of the last stored entry before it, or zero.
-	after uint64
 }
 
 func (p *place) encode() message.Value {
@@ -26,7 +60,7 @@ func (p *place) encode() message.Value {
 	if p.Redelivered {
 		redelivered = 1
 	}
-	numbers := [...]uint64{p.queue, uint64(p.priority), p.after, p.order, uint64(p.Expires), p.deliveryState(), redelivered}
+	numbers := [...]uint64{p.queue, uint64(p.priority), p.After, p.order, uint64(p.Expires), p.DeliveryState(), redelivered}
 	var values [len(numbers)]message.Value
 	for i, n := range numbers {
 		values[i] = message.Int(int64(n))
@@ -41,43 +75,26 @@ func decodePlace(encoded message.Value) place {
 			numbers[i] = uint64(n)
 		}
 	}
-	p := place{queue: numbers[0], after: numbers[2]}
+	p := place{Unstored{After: numbers[2]}, numbers[0]}
 	p.priority, p.order, p.Expires, p.Redelivered = uint8(numbers[1]), numbers[3], int64(numbers[4]), numbers[6] != 0
 	p.setDeliveryState(numbers[5])
 	return p
 }
 
-// Unstored gathers the transient messages that only memory has, for a handover. One that is in several queues stays one message.
-type Unstored map[*cachedMessage][]message.Value
+// Leaving gathers the unstored messages for a handover. One that is in several queues stays one message.
+type Leaving map[*cachedMessage][]message.Value
 
 // Gather adds those of a queue, which must be in the store and have no delivery under way.
-func (u Unstored) Gather(q *Messages) {
-	var entries []*Entry
-	for i := range q.deadLetters.Len() {
-		entries = append(entries, q.deadLetters.At(i))
-	}
-	for _, s := range q.subQueues {
-		for i := range s.inMemory() {
-			entries = append(entries, s.entryAt(i))
-		}
-	}
-	slices.SortFunc(entries, func(a, b *Entry) int {
-		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.order, b.order))
-	})
-	var after [256]uint64
-	for _, e := range entries {
-		if _, lent := q.loans[lentEntry{e.priority, e.order}]; e.Seq != 0 {
-			after[e.priority] = e.Seq
-		} else if !lent {
-			u[e.message] = append(u[e.message], (&place{*e, q.Stored.ID(), after[e.priority]}).encode())
-		}
+func (l Leaving) Gather(q *Messages) {
+	for _, u := range q.Unstored(nil) {
+		l[u.message] = append(l[u.message], (&place{u, q.Stored.ID()}).encode())
 	}
 }
 
 // Messages yields each with its places as an annotation.
-func (u Unstored) Messages() iter.Seq[*message.Message] {
+func (l Leaving) Messages() iter.Seq[*message.Message] {
 	return func(yield func(*message.Message) bool) {
-		for cached, places := range u {
+		for cached, places := range l {
 			m := cached.Message
 			if m.Annotations = m.Annotations.With(annotationPlaces, message.Array(places...)); !yield(&m) {
 				return
@@ -86,7 +103,7 @@ func (u Unstored) Messages() iter.Seq[*message.Message] {
 	}
 }
 
-// Returning gathers what Unstored has yielded, at the next start.
+// Returning gathers what Leaving has yielded, at the next start.
 type Returning map[*SubQueue][]place
 
 // Add finds a message's queues by their IDs in the store. They must have been restored, and not used since.
@@ -117,7 +134,7 @@ func (r Returning) Return() {
 // mergeIntoHead first reads the stored entries that stand before any of the places. They were in memory before, too.
 func (s *SubQueue) mergeIntoHead(places []place) {
 	q := s.queue
-	for s.backlog.Messages > 0 && s.backlogFrom <= places[len(places)-1].after && q.group.Batch.ReadErr == nil {
+	for s.backlog.Messages > 0 && s.backlogFrom <= places[len(places)-1].After && q.group.Batch.ReadErr == nil {
 		s.PageIn()
 	}
 	stored, merged := s.head, uint64(0)
@@ -130,9 +147,9 @@ func (s *SubQueue) mergeIntoHead(places []place) {
 		}
 	}
 	for _, p := range places {
-		moveStored(p.after)
+		moveStored(p.After)
 		merged++
-		p.order = p.after + merged
+		p.order = p.After + merged
 		s.head.Push(p.Entry)
 		q.changeReady(1, int64(p.Size))
 	}

@@ -36,6 +36,9 @@ type capturedSubQueue struct {
 
 // takeCheckpoint seals the open batch and copies the state.
 func (s *Store) takeCheckpoint(leaveBefore wal.Position) *checkpoint {
+	s.mu.Lock()
+	s.freedBytes = 0
+	s.mu.Unlock()
 	cp := s.beginCheckpoint(leaveBefore)
 	s.finishCheckpoint(cp)
 	return cp
@@ -53,7 +56,7 @@ func (s *Store) beginCheckpoint(leaveBefore wal.Position) *checkpoint {
 	defer s.unlockBetweenTxs()
 	s.seal()
 	cp.Version, cp.Index, cp.Term, cp.LastQueueID, cp.Backlogs = s.Format(), s.wal.OpenBatch().Index-1, s.wal.Term, s.lastQueueID, s.backlogs
-	s.capturing, s.captures, s.freedBytes = cp, s.captures+1, 0
+	s.capturing, s.captures = cp, s.captures+1
 	s.committerWork.raise()
 	return cp
 }

@@ -33,8 +33,11 @@ type StoredMessage struct {
 // Location is the place of a message in the data folder. No other message ever has it.
 type Location = format.Location
 
-// maxPooledBytes keeps the buffers of an unusually large read from being held for reuse.
-const maxPooledBytes = 4 << 20
+const (
+	// maxPooledBytes keeps the buffers of an unusually large read from being held for reuse.
+	maxPooledBytes   = 4 << 20
+	readAllPageBytes = 1 << 20
+)
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
@@ -62,6 +65,19 @@ func (q *SubQueue) Read(from uint64, maxBytes int, into []StoredMessage) ([]Stor
 // List is Read that leaves large messages unread.
 func (q *SubQueue) List(from uint64, maxBytes int, into []StoredMessage) ([]StoredMessage, error) {
 	return q.read(from, maxBytes, false, into)
+}
+
+// ReadAll passes on every live message, in order. Each is valid until take returns.
+func (q *SubQueue) ReadAll(take func(*StoredMessage)) (err error) {
+	var page []StoredMessage
+	for from := uint64(0); ; from = page[len(page)-1].Seq + 1 {
+		if page, err = q.Read(from, readAllPageBytes, page[:0]); err != nil || len(page) == 0 {
+			return err
+		}
+		for i := range page {
+			take(&page[i])
+		}
+	}
 }
 
 func (q *SubQueue) read(from uint64, maxBytes int, readsLarge bool, into []StoredMessage) ([]StoredMessage, error) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -106,6 +108,9 @@ func (s *source) address() string {
 }
 
 func (s *source) findBroker(purpose kube.Purpose) (*kube.Access, error) {
+	if s.secretDir != "" {
+		return accessInFolder(s.secretDir)
+	}
 	address := s.address()
 	if address == "" {
 		access, err := kube.Connect(s.cmd.Context(), s.cluster, purpose)
@@ -119,6 +124,18 @@ func (s *source) findBroker(purpose kube.Purpose) (*kube.Access, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	location, err := endpoint.Parse()
+	return &kube.Access{Location: location}, err
+}
+
+func accessInFolder(folder string) (*kube.Access, error) {
+	var endpoint brokerclient.Endpoint
+	for key, into := range map[string]*string{"uri": &endpoint.URI, "managementUri": &endpoint.ManagementURI, "ca.crt": &endpoint.CA} {
+		value, err := os.ReadFile(filepath.Join(folder, key))
+		if *into = string(value); err != nil && (key != "ca.crt" || !errors.Is(err, fs.ErrNotExist)) {
+			return nil, fmt.Errorf("reading the Broker's Secret: %w", err)
+		}
 	}
 	location, err := endpoint.Parse()
 	return &kube.Access{Location: location}, err

@@ -24,6 +24,7 @@ type source struct {
 	cmd         *cobra.Command
 	files       []string
 	url, caFile string
+	secretDir   string
 	vhost       string
 	cluster     kube.Options
 	// otherVhosts has those that were passed over, if the vhost was not named.
@@ -64,6 +65,15 @@ func (s *source) withURL() *source {
 	if flags.Lookup("filename") != nil {
 		s.cmd.MarkFlagsMutuallyExclusive("filename", "url")
 	}
+	return s
+}
+
+// withAdministrator is for a command on the whole broker, which may run in a pod with no rights in Kubernetes.
+func (s *source) withAdministrator() *source {
+	s.withBrokerName().withURL()
+	s.cmd.Flags().StringVar(&s.secretDir, "secret-dir", "", "a `FOLDER` in which the Broker's Secret is mounted, in place of --url")
+	s.cmd.MarkFlagsMutuallyExclusive("secret-dir", "url", "broker")
+	s.cmd.MarkFlagsMutuallyExclusive("secret-dir", "ca-file")
 	return s
 }
 
