@@ -44,7 +44,7 @@ linters:
             - ${config-path}/api/**
             - ${config-path}/broker/internal/{deque,message,node,stats,web}/**
             - ${config-path}/config/**
-            - ${config-path}/internal/{arguments,brokerclient}/**
+            - ${config-path}/internal/{arguments,backupfile,brokerclient}/**
             - "!$test"
           deny: &own-packages
             - pkg: github.com/warrenmq/warren
@@ -141,6 +141,7 @@ linters:
           files: ["${config-path}/broker/internal/engine/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/backup
             - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/dedup
@@ -151,6 +152,17 @@ linters:
             - github.com/warrenmq/warren/broker/internal/stats
             - github.com/warrenmq/warren/broker/internal/store
             - github.com/warrenmq/warren/internal/arguments
+            - github.com/warrenmq/warren/internal/backupfile
+          deny: *own-packages
+        backup:
+          list-mode: lax
+          files: ["${config-path}/broker/internal/backup/**", "!$test"]
+          allow:
+            - github.com/warrenmq/warren/broker/internal/catalog
+            - github.com/warrenmq/warren/broker/internal/message
+            - github.com/warrenmq/warren/broker/internal/queue
+            - github.com/warrenmq/warren/broker/internal/store
+            - github.com/warrenmq/warren/internal/backupfile
           deny: *own-packages
         engine-leaves:
           list-mode: lax
@@ -220,6 +232,7 @@ linters:
             - github.com/warrenmq/warren/cmd/warren/internal/
             - github.com/warrenmq/warren/config/crd
             - github.com/warrenmq/warren/internal/arguments
+            - github.com/warrenmq/warren/internal/backupfile
             - github.com/warrenmq/warren/internal/brokerclient
             - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology

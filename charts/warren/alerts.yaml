@@ -109,6 +109,17 @@ groups:
           description: >-
             {{ $labels.namespace }}/{{ $labels.pod }} may have lost messages, and its log names their queues. Check the disk.
             The damaged bytes are in the files *.damaged in its data folder. This alert ends after a day, or when they are deleted.
+      - alert: WarrenBackupMissing
+        # These series are kube-state-metrics', so that a backup which never reaches the broker is missed too.
+        expr: |
+          kube_cronjob_status_last_schedule_time{cronjob=~".*warren.*-backup"}
+            unless on (namespace, cronjob)
+              kube_cronjob_status_last_successful_time >= on (namespace, cronjob) kube_cronjob_status_last_schedule_time
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: The last scheduled backup has not succeeded.
+          description: "`kubectl logs -n {{ $labels.namespace }} --selector app.kubernetes.io/name=warren-backup` says why. The volume for backups may be full."
       - alert: WarrenPanicContained
         # The second line is for a panic that came before the first scrape, which increase() does not see.
         expr: |

@@ -139,6 +139,21 @@ tests:
         eval_time: 26h
         exp_samples: [{labels: '{pod="twice"}', value: 1}]
 
+  - name: a scheduled backup is missed if it failed or never succeeded
+    interval: 5m
+    input_series:
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="sound", cronjob="warren-backup"}', values: 500x40}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="sound", cronjob="warren-backup"}', values: 100x2 600x37}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="failed", cronjob="warren-backup"}', values: 500x40}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="failed", cronjob="warren-backup"}', values: 100x40}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="never", cronjob="warren-backup"}', values: 500x40}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="other", cronjob="postgres-backup"}', values: 500x40}
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="WarrenBackupMissing", alertstate="firing"})
+        eval_time: 130m
+        exp_samples: [{labels: '{namespace="failed"}', value: 1}, {labels: '{namespace="never"}', value: 1}]
+      - {expr: 'ALERTS{alertname="WarrenBackupMissing", namespace="sound"}', eval_time: 30m, exp_samples: []}
+
   - name: a panic is told for an hour, also one from before the first scrape
     interval: 1m
     input_series:

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,7 +27,8 @@ func promtool(t *testing.T, args ...string) {
 // notAMetric matches the parts of a query that name no metric: matchers, ranges, lists of labels, functions and keywords.
 var notAMetric = regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\b(\w+ by|on) \([^)]*\)|\w+\(|\b(and|or|unless|offset \w+)\b`)
 
-// expectServed checks that a scrape has every metric of a query. Prometheus makes the series "up" itself.
+// expectServed checks that a scrape has every metric of a query. Prometheus makes the series "up" itself, and
+// kube-state-metrics those of Kubernetes.
 func expectServed(t *testing.T, scraped, query string) {
 	t.Helper()
 	names := regexp.MustCompile(`[a-z]\w+`).FindAllString(notAMetric.ReplaceAllString(query, " "), -1)
@@ -34,7 +36,7 @@ func expectServed(t *testing.T, scraped, query string) {
 		t.Errorf("found no metric in %s", query)
 	}
 	for _, name := range names {
-		if name != "up" && !regexp.MustCompile(`(?m)^`+name+`[ {]`).MatchString(scraped) {
+		if name != "up" && !strings.HasPrefix(name, "kube_") && !regexp.MustCompile(`(?m)^`+name+`[ {]`).MatchString(scraped) {
 			t.Errorf("%s is not served, and is used in %s", name, query)
 		}
 	}

@@ -27,13 +27,15 @@ func TestABackupUnderLoadIsRestoredThroughAFollowerAndOutlastsTheLeader(t *testi
 	source, target := newBrokers(t, 3), newBrokers(t, 3)
 	source.start(0, 1, 2)
 	follower := (source.settle() + 1) % 3
-	backlogOf(t, source.dial(follower), "durable", true, count)
+	holder := backlogOf(t, source.dial(follower), "durable", true, count)
 	load := source.traffic()
 	load.publish(0, "live", 2)
 	load.consume("live")
 	load.confirmMore(t)
 	_, backup := source.callAPI(follower, http.MethodGet, "backup", nil)
 	load.confirmMore(t)
+	testenv.Must(t, holder.Close())
+	expectNumbers(t, source.dial(follower), "durable", count, 1, 1)
 	expectNone(t, load.drain(t, source.api(follower)))
 
 	target.start(0, 1, 2)

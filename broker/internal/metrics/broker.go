@@ -200,6 +200,11 @@ func collectProblems(out series, e *engine.Engine, totals *engine.Totals) {
 	add(out, "warren_messages_damaged_total", "Messages that left their queue because they were damaged on disk.", totals.Damaged)
 	add(out, "warren_store_damaged_files", "Files in the data folder that hold what was set aside as damaged.", e.DamagedFiles())
 	add(out, "warren_panics_total", "Panics that were contained.", totals.Panics)
+	backups, restores := e.Jobs()
+	add(out, "warren_backups_total", "Backups that the broker has sent whole.", backups.Succeeded)
+	add(out, "warren_backups_failed_total", "Backups that began and were not finished.", backups.Failed)
+	add(out, "warren_restores_total", "Backups that were restored.", restores.Succeeded)
+	add(out, "warren_restores_failed_total", "Restores that were refused or not finished.", restores.Failed)
 }
 
 // serveCluster answers from this node alone, so that it also does without a majority.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -47,6 +48,10 @@ func bulkOperations() (all []Workload) {
 		{"requeue", "3 GB are requeued at the end", 0, count, size, quorum(-1), hold, (*bulkRun).requeue},
 		{"purge", "A purge of 3 GB", 0, count, size, nil, fill, (*bulkRun).purge},
 		{"move", "A move of 3 GB", 0, count, size, nil, fill, (*bulkRun).move},
+		{"backup", "A backup of 3 GB", 0, count, size, nil, fill, (*bulkRun).backUp},
+		{"backup-small", "A backup of 3 million small messages", 0, 3_000_000, 100, nil, fill, (*bulkRun).backUp},
+		{"restore", "A restore of 3 GB", 0, count, size, nil, (*bulkRun).saveAndPurge, (*bulkRun).restore},
+		{"restore-small", "A restore of 3 million small messages", 0, 3_000_000, 100, nil, (*bulkRun).saveAndPurge, (*bulkRun).restore},
 		{"commit", "40 transactions of 56 MiB commit", 0, 40 * 448, size, nil, (*bulkRun).openTransactions, (*bulkRun).commit},
 		{"policy", "A catch-all among 500 policies meets 50,000 queues", 0, 50_000, 0, nil, (*bulkRun).declareTeams, (*bulkRun).catchAll},
 	} {
@@ -111,6 +116,7 @@ type bulkRun struct {
 	conn    *amqp.Connection
 	control *amqp.Channel
 	holder  *amqp.Channel
+	backup  *os.File
 	commits []func() // one for each open transaction
 }
 
