@@ -213,6 +213,8 @@ var routeCases = map[string]routeCase{
 	"POST warren/ticket":                                 {allowed: everyone},
 	"DELETE warren/ticket":                               {allowed: everyone},
 	"GET warren/cluster":                                 {allowed: everyone},
+	"GET warren/backup":                                  {allowed: onlyAdmins},
+	"POST warren/restore":                                {allowed: onlyAdmins, status: http.StatusBadRequest},
 	"GET warren/marks/{name}":                            {allowed: onlyAdmins},
 	"PUT warren/marks/{name}":                            {allowed: onlyAdmins, body: `{"objects": []}`},
 	"PUT warren/queues/{vhost}/{name}/arguments":         {allowed: insiders, body: `{"arguments": {"x-max-length": 9}}`},
