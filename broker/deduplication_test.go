@@ -122,3 +122,16 @@ func TestThePluginsExchangePassesEachHeaderOnceToWhatIsBehindIt(t *testing.T) {
 	brief.Headers["x-cache-ttl"] = 1
 	testenv.Eventually(t, "its own time to live is over", func() bool { return a.publish("once", "", brief) == "ack" && a.ready("behind") == 2 })
 }
+
+func TestTwoCopiesInOneTransactionPassAnInnerExchangeOnce(t *testing.T) {
+	a := startApp(t)
+	a.exchange("once", "x-message-deduplication", amqp.Table{"x-cache-size": 10})
+	a.must(a.ExchangeBind("once", "", "amq.fanout", false, nil))
+	a.boundQueue("behind", "once", "", nil)
+	a.boundQueue("beside", "amq.fanout", "", nil)
+	tx := a.sibling().transactional()
+	tx.sendEach("amq.fanout", "", "a a b", byHeader)
+	a.must(tx.TxCommit())
+	a.drains("behind", "a b")
+	a.drains("beside", "a a b")
+}

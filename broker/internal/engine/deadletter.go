@@ -193,7 +193,7 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 		return lockContended
 	}
 	t := confirmedAttributesOf(properties)
-	if x.Type == arguments.Delayed {
+	if t.Redone = true; x.Type == arguments.Delayed {
 		t.DueAt, _ = dueAfter(properties.Headers, arguments.DelayHeader, v.Now) // nobody is there to be told of an invalid one
 	}
 	if settings.DeadLetterAtLeastOnce {

@@ -135,9 +135,9 @@ func rememberAt(filters []*exchange, m *message.Message, attributes queue.Attrib
 	}
 }
 
-// takeFilters gives the deduplicating exchanges that a transaction's message has passed, at its commit. It
-// reports whether the one that it was published to has had another copy meanwhile.
-func (v *vhost) takeFilters(m *message.Message, attributes queue.Attributes) (filters []*exchange, isDuplicate bool) {
+// takeFilters gives the deduplicating exchanges that a transaction's message passes, at its commit. If one has had
+// another copy since the message was routed, the queues behind it leave the targets, and stopped is true.
+func (v *vhost) takeFilters(m *message.Message, attributes queue.Attributes, to *targets) (filters []*exchange, stopped bool) {
 	names := m.Annotations.Get(annotationFilters)
 	if names == nil {
 		return nil, false
@@ -145,12 +145,29 @@ func (v *vhost) takeFilters(m *message.Message, attributes queue.Attributes) (fi
 	m.Annotations = m.Annotations.Without(annotationFilters)
 	properties := m.Decoded()
 	id, _ := dedup.Of(&properties, false)
+	var stoppedBy []*exchangeNode
 	for item := range names.Items() {
 		name, _ := item.Text()
-		if x, err := v.exchange(string(name)); err == nil && x.memory != nil {
+		switch x, err := v.exchange(string(name)); {
+		case err != nil || x.memory == nil:
+		case x.memory.isDuplicate(id, !attributes.Persistent):
+			stoppedBy = append(stoppedBy, x.node)
+		default:
 			filters = append(filters, x)
-			isDuplicate = isDuplicate || x.Name == m.Exchange && x.memory.isDuplicate(id, !attributes.Persistent)
 		}
 	}
-	return filters, isDuplicate
+	from := v.router.Exchange(m.Exchange)
+	if len(stoppedBy) == 0 || from == nil {
+		return filters, false
+	}
+	var behind, beside targets
+	v.route(from, m, &properties, &behind)
+	for _, node := range stoppedBy {
+		node.Closed = true
+		defer func() { node.Closed = false }()
+	}
+	v.route(from, m, &properties, &beside)
+	behind.remove(&beside)
+	to.remove(&behind)
+	return slices.DeleteFunc(filters, func(x *exchange) bool { return !slices.Contains(v.router.Visited(), x.node) }), true
 }

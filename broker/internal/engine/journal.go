@@ -146,7 +146,7 @@ func (j *journal) identify(q *liveQueue) int64 {
 func (v *vhost) unstage(j *journal, m message.Message) pendingPublish {
 	properties := m.Decoded()
 	p := pendingPublish{message: &m, attributes: confirmedAttributesOf(&properties)}
-	p.attributes.Published, p.attributes.Confirmed = true, true
+	p.attributes.Published, p.attributes.Confirmed, p.attributes.Redone = true, true, true
 	p.attributes.DueAt, _ = m.Annotations.Get(annotationDue).Int()
 	p.mandatory, _ = m.Annotations.Get(annotationMandatory).Bool()
 	for item := range m.Annotations.Get(annotationTargets).Items() {

@@ -376,8 +376,8 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 		v.parking.count(a.Tag, +1)
 	}
 	if a.DueAt <= v.Now {
-		// If a crash took back a message that a consumer has seen, the publisher's second copy would look like a first.
-		q.offer(&e, a, q.memory != nil)
+		// If a crash took back a message that a consumer has seen, its second copy would look like a first.
+		q.offer(&e, a, q.memory != nil || a.Redone)
 		return
 	}
 	q.Delay(&e, a.DueAt)

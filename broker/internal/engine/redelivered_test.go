@@ -72,3 +72,61 @@ func TestACrashFlagsEveryMessageThatWasSentAndAtMostAThousandMore(t *testing.T) 
 func persistentAt(priority uint8) []byte {
 	return (&message.Properties{Present: message.DeliveryMode | message.Priority, DeliveryMode: message.Persistent, Priority: priority}).Encode()
 }
+
+func TestWhatAStartWouldDoAgainIsNotDeliveredTwiceUnflagged(t *testing.T) {
+	for name, cause := range map[string]func(*testing.T, *rig){
+		"a dead letter": func(t *testing.T, r *rig) {
+			fill(t, r.session, "", "work", message.Persistent, 1, 8)
+			rejectOne(t, r)
+		},
+		"a step of a large transaction": func(_ *testing.T, r *rig) {
+			tx := r.connection.Begin()
+			for i := range 100 {
+				_, _ = tx.Publish([]Publication{publication("", "target", message.Persistent, fmt.Appendf(nil, "%300d", i))})
+			}
+			_ = tx.Commit(nil) // the power may fail
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fs, sent, cut := simfs.New(1), map[string]bool{}, make(chan bool, 1)
+			r, err := openRig("", store.Options{FS: fs}, cramped)
+			must(t, err)
+			r.declare(t, "target", nil)
+			r.declare(t, "work", fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "target"})
+			r.client.see = func(d *Delivery) {
+				if len(sent) == 0 {
+					sent[string(d.Message.Body)] = true
+					fs.CutPower()
+					cut <- true
+				}
+			}
+			must(t, r.session.Consume(Subscription{Queue: "target"}, func(*Consumer) {}))
+			cause(t, r)
+			testenv.Receive(t, cut)
+			_ = r.close() // the store has failed
+
+			r, err = openRig("", store.Options{FS: fs}, cramped)
+			must(t, err)
+			defer r.close()
+			rejectOne(t, r)
+			found := 0
+			for _, m := range r.browseAll(t, "target", Selection{}, 2000) {
+				if sent[string(m.Message.Body)] && m.Redelivered {
+					found++
+				}
+			}
+			if found != 1 {
+				t.Errorf("the message that was sent is there %d times with its flag", found)
+			}
+		})
+	}
+}
+
+func rejectOne(t *testing.T, r *rig) {
+	t.Helper()
+	var tag uint64
+	found, err := r.session.Get("work", false, func(d *Delivery, _ int64) { tag = d.Tag })
+	if must(t, err); found {
+		must(t, r.session.Settle(Settlement{Tag: tag, Disposition: Reject}))
+	}
+}

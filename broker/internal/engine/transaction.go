@@ -182,15 +182,16 @@ type commitResult struct {
 func (c *commitResult) apply(v *vhost, p pendingPublish) {
 	routed := len(p.targets.own)
 	p.targets.own = slices.DeleteFunc(p.targets.own, func(q *liveQueue) bool { return q == nil || q.deleted })
-	filters, isDuplicate := v.takeFilters(p.message, p.attributes)
-	if isDuplicate {
+	lacksQueue := len(p.targets.own) < routed
+	filters, stopped := v.takeFilters(p.message, p.attributes, &p.targets)
+	if stopped && p.targets.count() == 0 {
 		return
 	}
 	outcome, _ := v.enqueue(p.message, p.attributes, &p.targets, overflowState{})
 	if outcome == Queued {
 		rememberAt(filters, p.message, p.attributes)
 	}
-	c.partial = c.partial || outcome == Refused || len(p.targets.own) < routed
+	c.partial = c.partial || outcome == Refused || lacksQueue
 	if outcome == Unroutable && p.mandatory {
 		c.returned = append(c.returned, p.message)
 	}

@@ -20,6 +20,8 @@ type Attributes struct {
 	DueAt int64
 	// Published says that it comes straight from a client, and Confirmed that this client is told what becomes of it.
 	Published, Confirmed bool
+	// Redone says that, if a crash undid its arrival, the broker itself would bring it again.
+	Redone bool
 }
 
 // Arrival is one message on its way into its queues. Each queue first calls Admit, and then Enqueue,
