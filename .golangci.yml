@@ -66,6 +66,7 @@ linters:
           allow:
             - github.com/warrenmq/warren/api
             - github.com/warrenmq/warren/controllers
+            - github.com/warrenmq/warren/internal/arguments
             - github.com/warrenmq/warren/internal/brokerclient
             - github.com/warrenmq/warren/internal/tenancy
             - github.com/warrenmq/warren/internal/topology
@@ -76,6 +77,7 @@ linters:
           allow:
             - github.com/warrenmq/warren/api
             - github.com/warrenmq/warren/controllers/internal/credentials
+            - github.com/warrenmq/warren/internal/arguments
           deny: *own-packages
         broker:
           list-mode: lax

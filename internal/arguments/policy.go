@@ -17,12 +17,12 @@ const (
 
 // policyRules has the keys of a policy definition. registerQueueType adds those of single types.
 var policyRules = func() map[string]check {
-	rules := map[string]check{AlternateExchange: name, policyKey(QueueVersion): queueVersion}
+	rules := map[string]check{AlternateExchange: name, PolicyKey(QueueVersion): queueVersion}
 	for _, key := range []string{
 		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey, QueueLeaderLocator,
 		ConsumerTimeout, RetryType, RetryMin, RetryMax, RetryBackoff, DeduplicationWindow, MessageDeduplication,
 	} {
-		rules[policyKey(key)] = queueRules[key].check
+		rules[PolicyKey(key)] = queueRules[key].check
 	}
 	maps.Copy(rules, cacheRules)
 	return rules
@@ -53,7 +53,7 @@ func ValidatePolicy(applyTo string, definition map[string]any) error {
 			return err
 		}
 	}
-	return checkRetry(definition, policyKey)
+	return checkRetry(definition, PolicyKey)
 }
 
 // operatorKeys are those that an operator policy may set. They bound a queue, and do not route.
@@ -70,6 +70,34 @@ func CheckOperatorKeys(definition map[string]any) error {
 		}
 	}
 	return nil
+}
+
+// MergePolicies gives the definition that a policy and an operator policy come to. Where both set a number the stricter
+// one wins, and otherwise the operator policy does. It may give regular itself.
+func MergePolicies(regular, operator map[string]any) map[string]any {
+	if len(operator) == 0 {
+		return regular
+	}
+	merged := maps.Clone(operator)
+	for key, value := range regular {
+		ours, isNumber := value.(int64)
+		if theirs, limited := merged[key].(int64); merged[key] == nil || isNumber && limited && isStricter(key, ours, theirs) {
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
+// isStricter reports whether a policy's number bounds a queue more closely than another's.
+func isStricter(key string, ours, theirs int64) bool {
+	least := int64(0) // a lower number is no limit
+	switch key {
+	case PolicyKey(RetryMin):
+		return theirs >= least && ours >= theirs
+	case PolicyKey(ConsumerTimeout):
+		least = 1
+	}
+	return ours >= least && (ours < theirs || theirs < least)
 }
 
 // IsMirroringKey reports whether a policy key is for RabbitMQ's mirrored queues. There it keeps its policy from quorum queues.
@@ -92,8 +120,8 @@ func refusePolicyKey(key string, definition map[string]any) error {
 	if likely, ok := nearest(key, sortedKeys(policyRules)); ok {
 		return fmt.Errorf("%.*q is not a policy key: did you mean %s?", maxQuoted, key, likely)
 	}
-	if _, ok := queueRules["x-"+policyKey(key)]; ok {
-		return fmt.Errorf("%s cannot be set by a policy: give it to the queue as the argument x-%s", key, policyKey(key))
+	if _, ok := queueRules[ArgumentOf(key)]; ok {
+		return fmt.Errorf("%s cannot be set by a policy: give it to the queue as the argument %s", key, ArgumentOf(key))
 	}
 	return fmt.Errorf("%.*q is not a policy key", maxQuoted, key)
 }
@@ -102,7 +130,7 @@ func refusePolicyKey(key string, definition map[string]any) error {
 // key for another type rules the whole policy out, and leaves the queue to the next by priority.
 func PolicyFitsQueue(applyTo string, definition map[string]any, queueType string) bool {
 	for key := range definition {
-		limitsRetries := key == policyKey(DeliveryLimit) && definition[policyKey(RetryType)] != nil
+		limitsRetries := key == PolicyKey(DeliveryLimit) && definition[PolicyKey(RetryType)] != nil
 		if !limitsRetries && !LookupQueueType(queueType).takesPolicyKey(key) {
 			return false
 		}

@@ -50,3 +50,26 @@ func TestWhichQueuesAPolicyFits(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStricterOfAPolicyAndAnOperatorPolicyWins(t *testing.T) {
+	for _, row := range []struct {
+		key                     string
+		regular, operator, want any
+	}{
+		{"max-length", int64(5), int64(9), int64(5)},
+		{"max-length", int64(9), int64(5), int64(5)},
+		{"max-length", int64(0), int64(5), int64(0)},
+		{"delivery-limit", int64(-1), int64(5), int64(5)},
+		{"delivery-limit", int64(5), int64(-1), int64(5)},
+		{"consumer-timeout", int64(0), int64(5), int64(5)},
+		{"consumer-timeout", int64(5), int64(0), int64(5)},
+		{"delayed-retry-min", int64(5), int64(9), int64(9)},
+		{"delayed-retry-min", int64(9), int64(5), int64(9)},
+		{"overflow", "drop-head", "reject-publish", "reject-publish"},
+	} {
+		merged := MergePolicies(fields{row.key: row.regular, "expires": int64(7)}, fields{row.key: row.operator})
+		if merged[row.key] != row.want || merged["expires"] != int64(7) {
+			t.Errorf("%s of %v under %v gives %v, want %v", row.key, row.regular, row.operator, merged, row.want)
+		}
+	}
+}

@@ -129,7 +129,7 @@ func ParseQueue(args map[string]any, defaultType string) (Queue, error) {
 // EffectiveQueue combines valid arguments with a valid policy definition. Of two limits the lower
 // holds. Otherwise the argument wins, except for the overflow of some types.
 func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
-	both := func(key string) (argument, fromPolicy any) { return args[key], policy[policyKey(key)] }
+	both := func(key string) (argument, fromPolicy any) { return args[key], policy[PolicyKey(key)] }
 	q := Queue{
 		Type:                 queueType,
 		MessageTTL:           lowerLimit(both(MessageTTL)),
@@ -167,13 +167,16 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 	return q
 }
 
-// policyKey is the name that a queue argument has in a policy.
-func policyKey(argument string) string {
+// PolicyKey is the name that a queue argument has in a policy.
+func PolicyKey(argument string) string {
 	if argument == MessageDeduplication || cacheRules[argument] != nil {
 		return argument
 	}
 	return strings.TrimPrefix(argument, "x-")
 }
+
+// ArgumentOf is the queue argument that a key of a policy stands for.
+func ArgumentOf(policyKey string) string { return "x-" + strings.TrimPrefix(policyKey, "x-") }
 
 // lowerLimit takes an absent or negative value as no limit.
 func lowerLimit(a, b any) int64 {

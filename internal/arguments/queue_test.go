@@ -107,7 +107,7 @@ func TestAnArgumentAndAPolicyCombine(t *testing.T) {
 		{Quorum, DeliveryLimit, int64(-1), int64(30), int64(30)},
 		{Quorum, DeliveryLimit, nil, int64(-1), int64(Unset)},
 	} {
-		got := EffectiveQueue(fields{row.key: row.argument}, fields{policyKey(row.key): row.policy}, row.queueType)
+		got := EffectiveQueue(fields{row.key: row.argument}, fields{PolicyKey(row.key): row.policy}, row.queueType)
 		want := EffectiveQueue(fields{row.key: row.want}, nil, row.queueType)
 		if !reflect.DeepEqual(got, want) || reflect.DeepEqual(got, EffectiveQueue(nil, nil, row.queueType)) {
 			t.Errorf("%v gives %+v", row, got)

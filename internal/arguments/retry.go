@@ -64,7 +64,7 @@ func effectiveRetry(both func(key string) (argument, fromPolicy any)) Retry {
 	return r
 }
 
-// checkRetry takes valid arguments or, with policyKey as name, a valid policy definition.
+// checkRetry takes valid arguments or, with PolicyKey as name, a valid policy definition.
 func checkRetry(values map[string]any, name func(argument string) string) error {
 	kind := values[name(RetryType)]
 	least, most := lowerLimit(values[name(RetryMin)], nil), lowerLimit(values[name(RetryMax)], nil)

@@ -155,7 +155,7 @@ func unfitKeys(policy brokerclient.Policy, queueType string) (keys []string) {
 		return nil
 	}
 	// Every type takes a retry type, and beside it a delivery limit.
-	retryType := strings.TrimPrefix(arguments.RetryType, "x-")
+	retryType := arguments.PolicyKey(arguments.RetryType)
 	for _, key := range slices.Sorted(maps.Keys(policy.Definition)) {
 		alone := map[string]any{retryType: policy.Definition[retryType]}
 		if alone[key] = policy.Definition[key]; !arguments.PolicyFitsQueue(policy.ApplyTo, alone, queueType) {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -127,6 +128,11 @@ func User(resource *v1beta1.User, username, password string) brokerclient.User {
 		user.Limits = limits(map[string]*int32{brokerclient.MaxConnections: spec.Limits.Connections, brokerclient.MaxChannels: spec.Limits.Channels})
 	}
 	return user
+}
+
+// SecretText reads a Secret's value as one line. It drops what echo or an editor puts around it: a final line break, or a byte-order mark.
+func SecretText(value string) string {
+	return strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n")
 }
 
 // Permission gives the permission that a resource asks for. The username is that of the User

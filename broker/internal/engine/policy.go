@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -101,29 +100,16 @@ func reviewEventFeed(b *binding) {
 	}
 }
 
-// definition merges the two policies. Where both set a number the lower one wins, except for the least wait
-// before a retry. Otherwise the operator policy wins.
+// definition merges the two policies.
 func (g effectivePolicy) definition() map[string]any {
-	var merged map[string]any
+	var regular, operator map[string]any
 	if g.regular != nil {
-		merged = g.regular.definition
+		regular = g.regular.definition
 	}
-	if g.operator == nil {
-		return merged
+	if g.operator != nil {
+		operator = g.operator.definition
 	}
-	regular := merged
-	merged = maps.Clone(g.operator.definition)
-	for key, value := range regular {
-		theirs, limited := merged[key].(int64)
-		least := int64(0) // a lower number is no limit
-		if key == "consumer-timeout" {
-			least = 1
-		}
-		if ours, number := value.(int64); merged[key] == nil || number && limited && ours >= least && (ours < theirs || theirs < least) != (key == "delayed-retry-min") {
-			merged[key] = value
-		}
-	}
-	return merged
+	return arguments.MergePolicies(regular, operator)
 }
 
 func (v *vhost) addPolicy(p catalog.Policy) error {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/topology"
 )
 
 // The keys of the Secrets that the operator reads and writes.
@@ -104,7 +105,7 @@ func (a Address) login(username, password, path string) map[string][]byte {
 // escape encodes more than a URI needs, since client libraries disagree about + and the like.
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
-// Value reads one line of text from a Secret. It drops what echo or an editor puts around it: a final line break, or a byte-order mark.
+// Value reads one line of text from a Secret.
 func Value(secret *corev1.Secret, key string) string {
-	return strings.TrimRight(strings.TrimPrefix(string(secret.Data[key]), "\ufeff"), "\r\n")
+	return topology.SecretText(string(secret.Data[key]))
 }

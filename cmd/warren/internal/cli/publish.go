@@ -17,7 +17,7 @@ import (
 )
 
 // maxBodyBytes is the most that any broker takes.
-const maxBodyBytes = 512 << 20
+const maxBodyBytes = arguments.LargestMessageSize
 
 var (
 	textProperties = []string{

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/plan"
 	"github.com/warrenmq/warren/cmd/warren/internal/text"
@@ -19,9 +18,8 @@ func fieldOf(q brokerclient.Queue, key string) string {
 }
 
 // whyIdle says why an argument does nothing in a queue that comes to these settings. It is empty if it does something.
-// The prefix is that of the keys that it names: "x-", or none in a policy.
-func whyIdle(key string, q arguments.Queue, prefix string) string {
-	spelt := func(argument string) string { return prefix + strings.TrimPrefix(argument, "x-") }
+// It names other arguments as spelt gives them.
+func whyIdle(key string, q arguments.Queue, spelt func(argument string) string) string {
 	switch dedup := q.Deduplication; key {
 	case arguments.RetryMin, arguments.RetryMax, arguments.RetryBackoff:
 		switch {
@@ -49,7 +47,7 @@ func (l *linter) checkQueueSettings(item plan.Item, q brokerclient.Queue) {
 	settings, _ := l.Model.Queue(q.Vhost, q.Name)
 	for _, key := range slices.Sorted(maps.Keys(q.Arguments)) {
 		// Of the arguments that retry stands for, one finding is enough.
-		if why := whyIdle(key, settings, "x-"); why != "" && (q.Fields[key] == "" || key == arguments.RetryMin) {
+		if why := whyIdle(key, settings, arguments.ArgumentOf); why != "" && (q.Fields[key] == "" || key == arguments.RetryMin) {
 			l.report(item, fieldOf(q, key), plan.Warning, ruleNoEffect, "%s does nothing %s", cmp.Or(q.Fields[key], key), why)
 		}
 	}
@@ -105,11 +103,11 @@ func (l *linter) checkPolicies() {
 		}
 		alone := arguments.EffectiveQueue(nil, policy.Definition, "")
 		for _, key := range slices.Sorted(maps.Keys(policy.Definition)) {
-			argument := "x-" + strings.TrimPrefix(key, "x-")
+			argument := arguments.ArgumentOf(key)
 			tunesExchanges := (argument == arguments.CacheSize || argument == arguments.CacheTTL) && topology.AppliesToExchanges(policy)
-			used := func(q arguments.Queue) bool { return whyIdle(argument, q, "") == "" }
+			used := func(q arguments.Queue) bool { return whyIdle(argument, q, arguments.PolicyKey) == "" }
 			if !tunesExchanges && !used(alone) && !slices.ContainsFunc(governed[policy.Key()], used) {
-				l.report(item, "spec.definition."+key, plan.Warning, ruleNoEffect, "%s does nothing %s", key, whyIdle(argument, alone, ""))
+				l.report(item, "spec.definition."+key, plan.Warning, ruleNoEffect, "%s does nothing %s", key, whyIdle(argument, alone, arguments.PolicyKey))
 			}
 		}
 	}

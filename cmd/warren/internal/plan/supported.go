@@ -31,18 +31,16 @@ func Supported(policy brokerclient.Policy) (_ brokerclient.Policy, dropped []str
 		return policy, dropped
 	case onlyClassic && topology.AppliesToExchanges(policy):
 		// No applyTo stands for exchanges and classic queues, but this key rules out the other types, and does nothing else.
-		policy.Definition[policyKey(arguments.QueueMode)] = "default"
+		policy.Definition[arguments.PolicyKey(arguments.QueueMode)] = "default"
 	case onlyClassic:
 		policy.ApplyTo = arguments.Classic + "_queues"
 	}
 	if len(policy.Definition) == 0 {
 		// A broker takes no empty definition. This key fits every type, and does nothing.
-		policy.Definition[policyKey(arguments.QueueVersion)] = int64(2)
+		policy.Definition[arguments.PolicyKey(arguments.QueueVersion)] = int64(2)
 	}
 	return policy, dropped
 }
-
-func policyKey(argument string) string { return strings.TrimPrefix(argument, "x-") }
 
 // refusedKeys gives, sorted, those without which Warren takes the definition.
 func refusedKeys(policy brokerclient.Policy) (refused []string) {
@@ -52,7 +50,7 @@ func refusedKeys(policy brokerclient.Policy) (refused []string) {
 	rest := brokerclient.Table{}
 	for key, value := range policy.Definition {
 		// A retry type is not valid without a first wait.
-		alone := brokerclient.Table{policyKey(arguments.RetryMin): int64(1)}
+		alone := brokerclient.Table{arguments.PolicyKey(arguments.RetryMin): int64(1)}
 		if alone[key] = value; isValid(alone) {
 			rest[key] = value
 		} else {

@@ -7,12 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 var (
 	// leastSize catches a unit that was left out, and 16m for 16Mi.
 	leastSize          = resource.MustParse("1Ki")
-	largestMessageSize = resource.MustParse("512Mi")
+	largestMessageSize = *resource.NewQuantity(arguments.LargestMessageSize, resource.BinarySI)
 )
 
 // CheckConfig refuses the sizes with which the broker would not start, or would take no message.
