@@ -131,6 +131,9 @@ func (r *resource) isNot(reason string, words ...string) error {
 	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
 	for _, item := range conditions {
 		c := item.(map[string]any)
+		if c["type"] == "Completed" && reason == v1beta1.ReasonCompleted && c["observedGeneration"] == object.GetGeneration() {
+			return nil
+		}
 		if c["type"] == "Ready" && c["observedGeneration"] == object.GetGeneration() && c["reason"] == reason &&
 			(c["status"] == "True") == (reason == v1beta1.ReasonReady) && containsAll(c["message"].(string), words) {
 			return nil

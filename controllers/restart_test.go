@@ -34,6 +34,8 @@ func TestRestartWritesNothing(t *testing.T) {
 	defer bundled.startPod(broker.Config{DataDir: t.TempDir()}).stop()
 	w := newSerialWorld(t, shared)
 	withOperator(t, func(o *controllers.Options) { o.Sessions.Resync = 200 * time.Millisecond })
+	w.secret("uris", "srcUri", w.remoteAccount(newProxy(t, w.amqp, nil), "s3cret"), "destUri", w.localURI())
+	shovel := w.create("Shovel", "s", "uriSecret: {name: uris}, srcQueue: from, destQueue: to")
 	w = w.in(w.unique("team"))
 	all := []*resource{
 		w.create("Vhost", w.vhost, "limits: {queues: 5}, tags: [b, a]"), w.create("User", "app", "tags: [management]"),
@@ -44,6 +46,7 @@ func TestRestartWritesNothing(t *testing.T) {
 		w.create("Exchange", "e", "type: headers"), w.create("Queue", "q", "arguments: {x-message-ttl: 5, list: [1, {}]}"),
 		w.create("Binding", "b", "source: e, destination: q, arguments: {pages: 1}"),
 		bundled.create("Queue", "q", ""),
+		shovel,
 	}
 	for _, r := range all {
 		r.ready().hasEvent("Normal Created")
@@ -56,7 +59,7 @@ func TestRestartWritesNothing(t *testing.T) {
 		w.awaitMarks("Exchange e", "Queue q", "Binding b")
 	}
 	// These counts come only with a later listing.
-	for r, count := range map[*resource]string{all[3]: "queues", all[4]: "queues", all[7]: "messages", all[9]: "messages"} {
+	for r, count := range map[*resource]string{all[3]: "queues", all[4]: "queues", all[7]: "messages", all[9]: "messages", shovel: "rate"} {
 		w.await(count+" in the status", 0, func() any { return r.field("status", count) })
 	}
 	writes := func() []string {
@@ -72,7 +75,7 @@ func TestRestartWritesNothing(t *testing.T) {
 	for controller, count := range counted {
 		testenv.Eventually(t, "the controller of "+controller+" has run", func() bool { return reconciliations()[controller] > count })
 	}
-	w.expect("controllers", 11, len(counted))
+	w.expect("controllers", 12, len(counted))
 	// Each session probes its broker every two seconds, long after its first listing has enqueued every resource.
 	probes := w.httpProxy.probes.Load()
 	w.await("probes", true, func() any { return w.httpProxy.probes.Load() >= probes+3 })

@@ -19,7 +19,7 @@ import (
 )
 
 // rabbitVariable names a RabbitMQ to test against in Warren's place, as "AMQP_PORT,HTTP_PORT" on
-// 127.0.0.1. It needs guest/guest and the plugins rabbitmq_management and rabbitmq_event_exchange.
+// 127.0.0.1. It needs guest/guest and the plugins rabbitmq_management, rabbitmq_event_exchange and rabbitmq_shovel_management.
 const rabbitVariable = "WARREN_TEST_RABBITMQ"
 
 // testBroker is a broker as its clients see it. It shares no code with the operator's own client.

@@ -13,6 +13,8 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled is true when somebody has to change something.
 	ConditionStalled = "Stalled"
+	// ConditionCompleted takes the place of Ready on a Shovel that has done its job. kstatus would wait for a Ready that is false.
+	ConditionCompleted = "Completed"
 )
 
 // Reasons of the conditions.
@@ -45,6 +47,10 @@ const (
 	ReasonNotAllowed = "NotAllowed"
 	// ReasonDeletionBlocked says that messages, consumers or children remain.
 	ReasonDeletionBlocked = "DeletionBlocked"
+	// ReasonNotRunning says that the broker has the shovel, and that it has failed.
+	ReasonNotRunning = "NotRunning"
+	// ReasonCompleted says that the shovel has moved what it was to move, and has removed itself.
+	ReasonCompleted = "Completed"
 )
 
 // Status is what every kind reports.

@@ -8,6 +8,7 @@ resources:
   - bases/warrenmq.io_permissions.yaml
   - bases/warrenmq.io_policies.yaml
   - bases/warrenmq.io_queues.yaml
+  - bases/warrenmq.io_shovels.yaml
   - bases/warrenmq.io_topicpermissions.yaml
   - bases/warrenmq.io_users.yaml
   - bases/warrenmq.io_vhosts.yaml

@@ -8,5 +8,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [warrenmq.io]
-    resources: [bindings, exchanges, operatorpolicies, permissions, policies, queues, topicpermissions, users, vhosts]
+    resources: [bindings, exchanges, operatorpolicies, permissions, policies, queues, shovels, topicpermissions, users, vhosts]
     verbs: [create, update, patch, delete, deletecollection]

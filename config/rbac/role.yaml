@@ -94,6 +94,7 @@ rules:
   - permissions
   - policies
   - queues
+  - shovels
   - topicpermissions
   - users
   - vhosts
@@ -112,6 +113,7 @@ rules:
   - permissions/status
   - policies/status
   - queues/status
+  - shovels/status
   - topicpermissions/status
   - users/status
   - vhosts/status

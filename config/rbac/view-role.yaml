@@ -7,5 +7,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [warrenmq.io]
-    resources: [bindings, brokers, exchanges, operatorpolicies, permissions, policies, queues, topicpermissions, users, vhosts]
+    resources: [bindings, brokers, exchanges, operatorpolicies, permissions, policies, queues, shovels, topicpermissions, users, vhosts]
     verbs: [get, list, watch]

@@ -148,18 +148,23 @@ func (c *Client) dialVhost(ctx context.Context, vhost string) (*connection, erro
 	if !errors.As(err, new(*RefusedError)) {
 		return conn, err
 	}
-	if err := c.get(ctx, path("vhosts", vhost), new(Vhost)); err != nil {
-		return nil, err
-	}
-	all := Permission{Vhost: vhost, User: c.location.AMQP.Username, Configure: ".*", Write: ".*", Read: ".*"}
-	err = c.get(ctx, all.path(), new(Permission))
-	if errors.Is(err, ErrNotFound) {
-		err = all.create(ctx, c)
-	}
-	if err != nil {
+	if err := c.admitSelf(ctx, vhost, c.location.AMQP.Username); err != nil {
 		return nil, err
 	}
 	return c.dialAMQP(ctx, vhost)
+}
+
+// admitSelf gives one of the client's own accounts all rights in a vhost, unless it has some there.
+func (c *Client) admitSelf(ctx context.Context, vhost, user string) error {
+	if err := c.get(ctx, path("vhosts", vhost), new(Vhost)); err != nil {
+		return err
+	}
+	all := Permission{Vhost: vhost, User: user, Configure: ".*", Write: ".*", Read: ".*"}
+	err := c.get(ctx, all.path(), new(Permission))
+	if errors.Is(err, ErrNotFound) {
+		return all.create(ctx, c)
+	}
+	return err
 }
 
 func (c *Client) dialAMQP(ctx context.Context, vhost string) (*connection, error) {

@@ -76,9 +76,10 @@ type Client struct {
 	open     context.Context // ends when the client is closed, and every call with it
 	close    context.CancelFunc
 
-	mu          sync.Mutex // guards connections, their users and timers, and emptySince
-	connections map[string]*pooledConnection
-	emptySince  map[Key]time.Time
+	mu           sync.Mutex // guards connections, their users and timers, emptySince and shovelMeters
+	connections  map[string]*pooledConnection
+	emptySince   map[Key]time.Time
+	shovelMeters map[Key]shovelMeter
 }
 
 // Connect logs in to a broker's management API. A nil dial is the system's.

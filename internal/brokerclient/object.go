@@ -135,7 +135,9 @@ func withoutCounts(object Object) Object {
 		o.Unroutable, o.Policy = nil, ""
 		return o
 	case Shovel:
-		o.Status.Forwarded, o.Status.Rate, o.Status.Flow = nil, nil, ""
+		if o.Status.State == ShovelRunning {
+			o.Status = ShovelStatus{State: ShovelRunning} // a busy one is held back and let go all the time
+		}
 		return o
 	}
 	return object

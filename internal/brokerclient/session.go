@@ -138,6 +138,7 @@ func (s *Session) follow(ctx context.Context, view *View, stream *eventStream) e
 	policyChanged := make(chan struct{}, 1)
 	tasks.Go(func() error { return listen(ctx, view, stream, policyChanged) })
 	tasks.Go(func() error { return s.keepMarked(ctx, view.Client) })
+	tasks.Go(func() error { return view.watchShovels(ctx) })
 	var probeErr error
 	tasks.Go(func() error {
 		probeErr = probe(ctx, view.Client, stream)

@@ -2,6 +2,7 @@ package brokerclient
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"net/http"
@@ -34,7 +35,13 @@ const (
 	ShovelTerminated = "terminated"
 )
 
-func init() { readers[KindShovel] = reader{readShovel, listShovels, unmarshal[Shovel]} }
+// ShovelBlocked is the Flow of a shovel whose destination takes nothing.
+const ShovelBlocked = "blocked"
+
+// ShovelAuthorityKeys are the keys, Warren's own, with the PEM text of those who may sign a remote end's certificate.
+var ShovelAuthorityKeys = []string{"src-cacert", "dest-cacert"}
+
+func init() { readers[KindShovel] = reader{readShovel, listShovels, unmarshalShovel} }
 
 // Shovel is a dynamic shovel. Client.Create makes or changes one, and Client.Delete removes it.
 type Shovel struct {
@@ -45,19 +52,21 @@ type Shovel struct {
 
 	// Status is that of a shovel that was read from a broker.
 	Status ShovelStatus `json:"-"`
+
+	redacted bool
 }
 
 // ShovelStatus is how a shovel fares.
 type ShovelStatus struct {
 	// State is empty if the broker does not report on shovels: RabbitMQ needs the plugin rabbitmq_shovel_management.
 	State string `json:"state"`
-	// Reason says why it does not run. It holds no password.
+	// Reason says why it does not run, or is blocked. It holds no password.
 	Reason string `json:"reason"`
 	// Flow is "running", or else "flow" or "blocked" while the destination holds it back.
 	Flow string `json:"blocked_status"`
 	// Forwarded counts the messages since it last started. Older RabbitMQs give none.
 	Forwarded *int64 `json:"forwarded"`
-	// Rate is in messages a second. RabbitMQ gives none.
+	// Rate is in messages a second. RabbitMQ gives none, so the client works it out from its own earlier calls.
 	Rate *float64 `json:"rate"`
 }
 
@@ -101,7 +110,7 @@ func (s Shovel) WithURIs(key string, uris ...string) Shovel {
 	return s
 }
 
-// Redacted gives the shovel with nothing in its URIs but where they lead.
+// Redacted gives the shovel with nothing of its connections but where they lead.
 func (s Shovel) Redacted() Shovel {
 	for _, key := range []string{ShovelSrcURI, ShovelDestURI} {
 		uris := s.URIs(key)
@@ -110,8 +119,15 @@ func (s Shovel) Redacted() Shovel {
 		}
 		s = s.WithURIs(key, uris...)
 	}
+	for _, key := range ShovelAuthorityKeys {
+		delete(s.Definition, key)
+	}
+	s.redacted = true
 	return s
 }
+
+// IsRedacted reports whether the shovel comes from Redacted or from a record, so that its accounts are not known.
+func (s Shovel) IsRedacted() bool { return s.redacted }
 
 // withoutSecrets makes a broker's words fit to show. RabbitMQ quotes a URI that it refuses, whole and in parts.
 func (s Shovel) withoutSecrets(text string) string {
@@ -135,6 +151,14 @@ func (s Shovel) withoutSecrets(text string) string {
 func (s Shovel) path() string { return path("parameters", "shovel", s.Vhost, s.Name) }
 
 func (s Shovel) create(ctx context.Context, c *Client) error {
+	// A local end acts with the rights of the account that makes the shovel.
+	for _, uri := range slices.Concat(s.URIs(ShovelSrcURI), s.URIs(ShovelDestURI)) {
+		if vhost, local := LocalVhost(uri); local {
+			if err := c.admitSelf(ctx, vhost, c.location.managementUser.Username()); err != nil {
+				return err
+			}
+		}
+	}
 	err := c.send(ctx, http.MethodPut, s.path(), s)
 	refused, isRefused := errors.AsType[*RefusedError](err)
 	switch {
@@ -186,6 +210,7 @@ func (c *Client) addStatus(ctx context.Context, shovels []Shovel) error {
 			statuses[key] = report.ShovelStatus
 		}
 	}
+	c.addRates(statuses)
 	for i, shovel := range shovels {
 		status := statuses[shovel.Key()]
 		switch status.State {
@@ -201,6 +226,14 @@ func (c *Client) addStatus(ctx context.Context, shovels []Shovel) error {
 		shovels[i].Status = status
 	}
 	return nil
+}
+
+func unmarshalShovel(text []byte) (Object, error) {
+	shovel := Shovel{redacted: true}
+	if err := json.Unmarshal(text, &shovel); err != nil {
+		return nil, err
+	}
+	return shovel, nil
 }
 
 func readShovel(ctx context.Context, c *Client, key Key) ([]Object, error) {

@@ -79,6 +79,8 @@ func (t Tenant) Check(object brokerclient.Object, facts Facts) error {
 		}
 	case brokerclient.Policy:
 		return t.checkPolicy(o)
+	case brokerclient.Shovel:
+		return t.checkShovel(o)
 	case brokerclient.Binding:
 		for _, end := range key.Dependencies() {
 			if end.Kind == brokerclient.KindExchange && slices.Contains(reportingExchanges, end.Name) {
@@ -115,7 +117,7 @@ func (t Tenant) Admit(key brokerclient.Key, facts Facts) error {
 func (t Tenant) Revokes(key brokerclient.Key, facts Facts) bool {
 	isOther := func(namespace string) bool { return namespace != t.Namespace }
 	switch {
-	case key.IsPermission(), key.IsImport():
+	case key.IsPermission(), key.IsImport(), key.Kind == brokerclient.KindShovel:
 	case t.owns(key.Vhost, facts.Vhost), !IsRevocable(key) && key.Kind != brokerclient.KindBinding:
 		return false
 	case key.Kind == brokerclient.KindBinding:
@@ -138,7 +140,7 @@ func (t Tenant) hasLost(key brokerclient.Key, facts Facts) bool {
 }
 
 // IsRevocable reports whether an object must not outlast its namespace's access, even without a resource. So that a
-// new kind is safe, that is true of all but those named here: today of imports, and of both kinds of permission and of policy.
+// new kind is safe, that is true of all but those named here: today of imports, shovels, and both kinds of permission and of policy.
 func IsRevocable(key brokerclient.Key) bool {
 	switch key.Kind {
 	case brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding:
@@ -302,6 +304,32 @@ func (t Tenant) checkPolicy(policy brokerclient.Policy) error {
 	pattern, unreadable := regexp.Compile(policy.Pattern)
 	if unreadable != nil || slices.ContainsFunc(reportingExchanges, pattern.MatchString) {
 		return t.reserved("set an alternate exchange with a pattern that may match " + brokerclient.EventExchange)
+	}
+	return nil
+}
+
+// checkShovel keeps a tenant's shovel in its vhost. A shovel acts with the rights of the operator, which is an administrator.
+func (t Tenant) checkShovel(shovel brokerclient.Shovel) error {
+	for _, key := range topology.ShovelURIKeys {
+		for _, uri := range shovel.URIs(key) {
+			if vhost, local := brokerclient.LocalVhost(uri); !local || vhost != shovel.Vhost {
+				return t.reserved(fmt.Sprintf("give a %s other than %s, with no host, account or parameter: leave out uriSecret",
+					topology.ShovelField(key), brokerclient.LocalURI(shovel.Vhost)))
+			}
+		}
+	}
+	// An end in AMQP 1.0 is always a network address, whatever its URI leaves out.
+	if topology.SpeaksAMQP10(shovel) {
+		return t.reserved("give a Shovel the protocol amqp10")
+	}
+	source, destination := topology.ShovelEnds(shovel)
+	for _, end := range []brokerclient.Key{source, destination} {
+		if end.Kind == brokerclient.KindExchange && slices.Contains(reportingExchanges, end.Name) {
+			return t.reserved(fmt.Sprintf("use %s, which reports on every vhost", end.Name))
+		}
+	}
+	if properties, _ := shovel.Definition["dest-publish-properties"].(map[string]any); properties["user_id"] != nil {
+		return t.reserved("set a user_id in destPublishProperties, which consumers trust")
 	}
 	return nil
 }

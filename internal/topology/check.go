@@ -83,6 +83,8 @@ func Validate(object brokerclient.Object, dependencies []brokerclient.Object) er
 				return arguments.ValidateBinding(arguments.RoutesAs(source.Type, source.Arguments), o.RoutingKey, o.Arguments)
 			}
 		}
+	case brokerclient.Shovel:
+		return validateShovel(o)
 	case brokerclient.Policy:
 		if err := arguments.ValidatePolicy(o.ApplyTo, o.Definition); err != nil || !o.Operator {
 			return err

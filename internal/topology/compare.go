@@ -62,6 +62,8 @@ func Compare(current, wanted brokerclient.Object) Differences {
 		c.users(current.(brokerclient.User), w)
 	case brokerclient.Policy:
 		c.policies(current.(brokerclient.Policy), w)
+	case brokerclient.Shovel:
+		c.shovels(current.(brokerclient.Shovel), w)
 	case brokerclient.Binding: // it is all key
 	default:
 		return tableDifferences(jsonFields(current), jsonFields(wanted))

@@ -31,7 +31,7 @@ func run(program string, args []string) error {
 	if err != nil {
 		return err
 	}
-	rabbit, err := server.Start(ctx, launcher, "", server.Options{Plugins: ",rabbitmq_event_exchange,rabbitmq_consistent_hash_exchange"})
+	rabbit, err := server.Start(ctx, launcher, "", server.Options{Plugins: ",rabbitmq_event_exchange,rabbitmq_consistent_hash_exchange,rabbitmq_shovel,rabbitmq_shovel_management"})
 	if err != nil {
 		return err
 	}

@@ -38,13 +38,15 @@ func Set(status *v1beta1.Status, generation int64, reason, message string) {
 			meta.RemoveStatusCondition(&status.Conditions, conditionType)
 		}
 	}
-	if reason == v1beta1.ReasonReady {
-		set(v1beta1.ConditionReady, metav1.ConditionTrue)
+	settled := reason == v1beta1.ReasonReady || reason == v1beta1.ReasonCompleted
+	if settled {
+		setWhile(v1beta1.ConditionReady, reason == v1beta1.ReasonReady)
 	} else {
 		set(v1beta1.ConditionReady, metav1.ConditionFalse)
 	}
+	setWhile(v1beta1.ConditionCompleted, reason == v1beta1.ReasonCompleted)
 	setWhile(v1beta1.ConditionStalled, IsStalled(reason))
-	setWhile(v1beta1.ConditionReconciling, reason != v1beta1.ReasonReady && reason != v1beta1.ReasonSuspended && !IsStalled(reason))
+	setWhile(v1beta1.ConditionReconciling, !settled && reason != v1beta1.ReasonSuspended && !IsStalled(reason))
 }
 
 // Ready gives that condition, or the zero condition while the status has none.

@@ -18,6 +18,10 @@ func (r *Reconciliation[R]) apply(ctx context.Context) error {
 	if err := r.authorize(ctx); err != nil {
 		return err
 	}
+	// This comes before resolve, since what a finished job needed may be gone.
+	if err := r.checkCompleted(ctx); err != nil {
+		return err
+	}
 	if r.kind.EnsureVhost != nil && !r.isReadOnly() {
 		if err := r.kind.EnsureVhost(ctx, r); err != nil {
 			return err
@@ -44,6 +48,21 @@ func (r *Reconciliation[R]) apply(ctx context.Context) error {
 		}
 	}
 	return conditions.Rejected(invalid)
+}
+
+var errCompleted = conditions.NotReady(v1beta1.ReasonCompleted, "it has ended and is gone from the broker, as its spec asks: to run it again, delete the resource and apply it again")
+
+func (r *Reconciliation[R]) isCompleted() bool { return r.kind.Completed != nil && r.kind.Completed(r) }
+
+func (r *Reconciliation[R]) checkCompleted(ctx context.Context) error {
+	if !r.isCompleted() {
+		return nil
+	}
+	object, _ := r.kind.FromSpec(r.Resource, r.Vhost)
+	if found, err := r.View.Find(ctx, object.Key()); found != nil || err != nil {
+		return err
+	}
+	return errCompleted
 }
 
 // attempt identifies one spec on one connection to a broker.
@@ -99,6 +118,9 @@ func (r *Reconciliation[R]) converge(ctx context.Context, wanted brokerclient.Ob
 	if err != nil {
 		return err
 	}
+	if found == nil && r.isCompleted() {
+		return errCompleted
+	}
 	if err := r.observe(ctx, found); err != nil {
 		return err
 	}
@@ -138,7 +160,7 @@ func (r *Reconciliation[R]) checkIdentity(wanted brokerclient.Object) error {
 }
 
 func (r *Reconciliation[R]) observe(ctx context.Context, found brokerclient.Object) error {
-	if found == nil || r.kind.Observe == nil {
+	if r.observed = found; found == nil || r.kind.Observe == nil {
 		return nil
 	}
 	return r.kind.Observe(ctx, r, found)

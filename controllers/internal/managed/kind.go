@@ -43,6 +43,11 @@ type Kind[R v1beta1.Resource] struct {
 	Observes func(R) []brokerclient.Key
 	// ObservedBy gives, for a changed object of another kind, this kind's object whose Observe looks at it, if any.
 	ObservedBy func(changed brokerclient.Key) (brokerclient.Key, bool)
+	// Completed reports whether the resource's object, if it is missing, has removed itself because its job is done.
+	Completed func(*Reconciliation[R]) bool
+	// Conclude has the last word on a reconciliation that ends with a condition. The outcome is nil for Ready.
+	// It gets the resource's own object as the broker has it, or nil if that was not seen.
+	Conclude func(ctx context.Context, r *Reconciliation[R], found brokerclient.Object, outcome error) error
 	// MayUpdate reports whether the resource may change an object that it has neither made nor adopted.
 	MayUpdate func(context.Context, *Reconciliation[R], brokerclient.Key) (bool, error)
 	// BeforeRepair runs before an object that has drifted is written again.

@@ -55,6 +55,8 @@ type Reconciliation[R v1beta1.Resource] struct {
 	stored R
 	// unlock runs only after the status is written, so that the next to decide about the object sees it.
 	unlock func()
+	// observed is the object as the broker last showed it.
+	observed brokerclient.Object
 	// wrote is set once the broker has been asked for a change.
 	wrote bool
 	// invalidSelector is set when the namespace's access cannot be decided. The reconciliation is then read-only.
@@ -94,7 +96,7 @@ func (c *reconciler[R]) reconcile(ctx context.Context, request reconcile.Request
 		r.Close()
 	}()
 	if resource.GetDeletionTimestamp() == nil {
-		return r.report(ctx, r.unlessRevocationIsDue(ctx, r.apply(ctx)))
+		return r.report(ctx, r.conclude(ctx, r.unlessRevocationIsDue(ctx, r.apply(ctx))))
 	}
 	if err := r.finalize(ctx); err != nil {
 		return r.report(ctx, err)

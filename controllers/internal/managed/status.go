@@ -18,6 +18,17 @@ import (
 	"github.com/warrenmq/warren/internal/topology"
 )
 
+func (r *Reconciliation[R]) conclude(ctx context.Context, outcome error) error {
+	outcome = conditions.FromBroker(r.BrokerName, outcome)
+	if r.kind.Conclude == nil || outcome != nil && conditions.Reason(outcome) == "" {
+		return outcome
+	}
+	if r.observed == nil || !r.hasApplied(r.observed.Key()) {
+		return r.kind.Conclude(ctx, r, nil, outcome)
+	}
+	return r.kind.Conclude(ctx, r, r.observed, outcome)
+}
+
 // report puts an outcome in the resource's status, and writes that if it has changed. It gives the outcome back,
 // unless the write failed or has to wait for a rate limit.
 func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
@@ -49,7 +60,7 @@ func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
 		r.Event(r.Resource, reason, "%s", note)
 	}
 	news := before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration
-	if news && (conditions.IsStalled(after.Reason) || after.Reason == v1beta1.ReasonDeletionBlocked) {
+	if news && (conditions.IsStalled(after.Reason) || after.Reason == v1beta1.ReasonDeletionBlocked || after.Reason == v1beta1.ReasonNotRunning) {
 		r.Warning(r.Resource, after.Reason, "%s", after.Message)
 	}
 	if strings.Contains(after.Message, r.Trouble.Note) && !strings.Contains(before.Message, r.Trouble.Note) {
@@ -77,7 +88,8 @@ func (r *Reconciliation[R]) statusDelay(before, after metav1.Condition) time.Dur
 		if after.Reason == v1beta1.ReasonBrokerUnreachable || after.Reason == v1beta1.ReasonWaitingForBroker {
 			return r.Delay(ratelimit.OutageReports, r.outage())
 		}
-	case waiting, after.Reason == v1beta1.ReasonDeletionBlocked, r.kind.Observe != nil && (before.Message == after.Message || after.Reason == v1beta1.ReasonReady):
+	case waiting, after.Reason == v1beta1.ReasonDeletionBlocked, after.Reason == v1beta1.ReasonNotRunning,
+		(r.kind.Observe != nil || r.kind.Conclude != nil) && (before.Message == after.Message || after.Reason == v1beta1.ReasonReady):
 		return r.Delay(ratelimit.StatusRefreshes, nil)
 	}
 	return 0

@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -101,6 +102,8 @@ func (r *Reconciliation[R]) write(ctx context.Context, action topology.Action, w
 	switch remaining := topology.Decide(written, wanted, r.View.Info); {
 	case err != nil:
 		return nil, err
+	case written == nil && topology.Completes(wanted):
+		return nil, cmp.Or(r.recordApplied(wanted), error(errCompleted))
 	case written == nil && topology.RemovesItself(wanted):
 		// It was made, and is gone already. Once it is on record, making it again is a repair, and has a rate limit.
 		return nil, errors.Join(r.recordApplied(wanted), conditions.NotReady(v1beta1.ReasonRepairDelayed, "%s removed itself as soon as it was made", key).WithRetry())

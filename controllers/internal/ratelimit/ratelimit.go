@@ -33,6 +33,8 @@ var (
 	Repairs = &Limit{20, time.Second}
 	// AutoDeleteRepairs are the Repairs of an object that removes itself.
 	AutoDeleteRepairs = &Limit{3, 10 * time.Second}
+	// ShovelRecoveries are the reports that one Shovel runs again. A failure is reported at once, and lasts until one of these.
+	ShovelRecoveries = &Limit{2, 30 * time.Second}
 	// RabbitMQVhostRepairs wait for RabbitMQ to finish deleting the vhost. One made again sooner can be left broken.
 	RabbitMQVhostRepairs = &Limit{0, 2 * time.Second}
 )

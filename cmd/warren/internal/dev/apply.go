@@ -19,6 +19,8 @@ import (
 type Applier struct {
 	Client  *brokerclient.Client
 	applied map[brokerclient.Key]plan.Item
+	// started has the shovels that the broker has had as they were wanted, so that one that completes is not made again.
+	started map[brokerclient.Key]brokerclient.Shovel
 }
 
 // Outcome is what one Apply did, and what it could not do yet.
@@ -45,7 +47,11 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err
 	for _, item := range p.Items {
 		key := item.Key()
 		wanted[key] = item
-		if err := a.ensure(ctx, current[key], item.Object, &outcome); ctx.Err() != nil {
+		ensure := a.ensure
+		if key.Kind == brokerclient.KindShovel {
+			ensure = a.ensureShovel
+		}
+		if err := ensure(ctx, current[key], item.Object, &outcome); ctx.Err() != nil {
 			return outcome, ctx.Err()
 		} else if err != nil {
 			outcome.Pending = append(outcome.Pending, err.Error())
@@ -63,6 +69,7 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (outcome Outcome, err
 			wanted[item.Key()] = item
 			outcome.Pending = append(outcome.Pending, fmt.Sprintf("%s is not removed yet: %v", item.Key(), err))
 		} else {
+			delete(a.started, item.Key())
 			outcome.Removed++
 		}
 	}
@@ -117,6 +124,28 @@ func (a *Applier) ensure(ctx context.Context, found, wanted brokerclient.Object,
 		return fmt.Errorf("%s: %w", wanted.Key(), err)
 	}
 	*counter++
+	return nil
+}
+
+// ensureShovel starts none that reaches another broker: it would take real messages into one that is thrown away.
+func (a *Applier) ensureShovel(ctx context.Context, found, wanted brokerclient.Object, outcome *Outcome) error {
+	shovel := wanted.(brokerclient.Shovel)
+	switch source, destination := topology.ShovelEnds(shovel); {
+	case len(shovel.URIs(brokerclient.ShovelSrcURI)) == 0:
+		return fmt.Errorf("%s: add the manifest of its uriSecret with -f", shovel.Key())
+	case source.Vhost == "" || destination.Vhost == "":
+		return fmt.Errorf("%s: it is not started here, since it would move the messages of another broker; to try it, give both ends as amqp:///VHOST", shovel.Key())
+	}
+	if before, started := a.started[shovel.Key()]; started && found == nil && topology.Completes(before) && topology.SameJob(before, shovel) {
+		return nil
+	}
+	if err := a.ensure(ctx, found, wanted, outcome); err != nil {
+		return err
+	}
+	if a.started == nil {
+		a.started = map[brokerclient.Key]brokerclient.Shovel{}
+	}
+	a.started[shovel.Key()] = shovel
 	return nil
 }
 

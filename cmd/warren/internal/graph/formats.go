@@ -17,7 +17,7 @@ func (g *Graph) Tree() string {
 	t := tree{drawn: map[*Node]bool{}}
 	var unbound []*Node
 	for _, n := range g.Nodes {
-		if len(n.in) == 0 && n.Kind == brokerclient.KindQueue {
+		if len(n.in) == 0 && n.Kind == brokerclient.KindQueue && n.Broker == "" && n.Vhost == "" {
 			unbound = append(unbound, n)
 		} else if len(n.in) == 0 {
 			t.root(n)

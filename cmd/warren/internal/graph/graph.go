@@ -33,6 +33,8 @@ type Node struct {
 	RoutesAs string `json:"routes_as,omitempty"`
 	// Vhost is set for the far end of an import. Nothing that lies behind that is in the graph.
 	Vhost string `json:"vhost,omitempty"`
+	// Broker is set for a shovel's end that is not known to be on this broker. It has no account.
+	Broker string `json:"broker,omitempty"`
 	// Missing marks one that an edge names but that does not exist.
 	Missing bool `json:"missing,omitempty"`
 
@@ -44,15 +46,18 @@ const (
 	binding    = "binding"
 	alternate  = "alternate"
 	deadLetter = "dead-letter"
+	shovel     = "shovel"
 )
 
-// Edge is a binding, or leads to an alternate or a dead-letter exchange.
+// Edge is a binding or a shovel, or leads to an alternate or a dead-letter exchange.
 type Edge struct {
 	From       string             `json:"from"`
 	To         string             `json:"to"`
 	Kind       string             `json:"kind"`
 	RoutingKey *string            `json:"routing_key,omitempty"`
 	Arguments  brokerclient.Table `json:"arguments,omitempty"`
+	// Name is that of a shovel.
+	Name string `json:"name,omitempty"`
 
 	from, to *Node
 }
@@ -67,7 +72,9 @@ type builder struct {
 func Of(p *plan.Plan, vhost string) *Graph {
 	b := builder{Graph: Graph{Vhost: vhost, Nodes: []*Node{}, Edges: []*Edge{}}, plan: p, nodes: map[brokerclient.Key]*Node{}}
 	for _, item := range slices.Concat(p.Items, p.Unresolved) {
-		if key := item.Key(); key.Vhost == vhost || key.SourceVhost == vhost {
+		if s, isShovel := item.Object.(brokerclient.Shovel); isShovel {
+			b.addShovel(s)
+		} else if key := item.Key(); key.Vhost == vhost || key.SourceVhost == vhost {
 			b.add(item.Object)
 		}
 	}
@@ -80,7 +87,7 @@ func Of(p *plan.Plan, vhost string) *Graph {
 }
 
 func compareNodes(a, b *Node) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 }
 
 func (g *Graph) link() {
@@ -111,6 +118,31 @@ func (b *builder) add(object brokerclient.Object) {
 			from: b.node(o.Key().Source()), to: b.node(plan.Ends(o.Key())[1]),
 		})
 	}
+}
+
+// addShovel draws one that is in the vhost, or has an end there.
+func (b *builder) addShovel(s brokerclient.Shovel) {
+	source, destination := topology.ShovelEnds(s)
+	if !slices.Contains([]string{s.Vhost, source.Vhost, destination.Vhost}, b.Vhost) {
+		return
+	}
+	end := func(key brokerclient.Key, uriKey string) *Node {
+		if key.Vhost != "" && key.Kind != "" {
+			n := b.node(key)
+			n.Missing = n.Missing && key.Kind != brokerclient.KindQueue // the shovel declares it
+			return n
+		}
+		if key.Kind == "" {
+			key.Kind, key.Name = brokerclient.KindExchange, "*" // whichever each message came by
+		}
+		n := &Node{Kind: key.Kind, Name: key.Name, Broker: cmp.Or(strings.Join(s.Redacted().URIs(uriKey), ","), "the URI in its Secret")}
+		if i := slices.IndexFunc(b.Nodes, func(other *Node) bool { return compareNodes(n, other) == 0 }); i >= 0 {
+			return b.Nodes[i]
+		}
+		b.Nodes = append(b.Nodes, n)
+		return n
+	}
+	b.Edges = append(b.Edges, &Edge{Kind: shovel, Name: s.Name, from: end(source, brokerclient.ShovelSrcURI), to: end(destination, brokerclient.ShovelDestURI)})
 }
 
 // addDeadLetters leads past the default exchange, to the queue that the key names.
@@ -188,6 +220,8 @@ func (n *Node) detail() string {
 	switch {
 	case n.Missing:
 		return "missing"
+	case n.Broker != "":
+		return "at " + text.Safe(n.Broker)
 	case n.Vhost != "":
 		return strings.TrimPrefix(text.Safe(n.Type)+", in vhost "+text.Name(n.Vhost), ", ")
 	case n.Kind == brokerclient.KindExchange && n.Name == "":
@@ -204,6 +238,8 @@ func (n *Node) detail() string {
 // label says which messages take the edge. It is empty if all do.
 func (e *Edge) label() string {
 	switch {
+	case e.Kind == shovel:
+		return "shovel " + text.Name(e.Name)
 	case e.Kind == alternate:
 		return "if nothing matches"
 	case e.Kind == deadLetter && e.RoutingKey != nil:

@@ -196,7 +196,7 @@ func (d *Definitions) addTopology(e *export, vhost string) {
 	}
 }
 
-// addParameters adds the operator policies, notes what has no resource, and gives the limits of each vhost.
+// addParameters adds the operator policies and the shovels, notes what has no resource, and gives the limits of each vhost.
 func (d *Definitions) addParameters(e *export, vhost string) map[string]brokerclient.Limits {
 	limits := map[string]brokerclient.Limits{}
 	leaveOut := func(why, format string, args ...any) {
@@ -215,6 +215,11 @@ func (d *Definitions) addParameters(e *export, vhost string) map[string]brokercl
 			if json.Unmarshal(p.Value, &policy) == nil {
 				policy.Vhost, policy.Name = p.Vhost, p.Name
 				d.addPolicy(policy, vhost)
+				continue
+			}
+		case "shovel":
+			if json.Unmarshal(p.Value, &table) == nil {
+				d.add(brokerclient.Shovel{Vhost: p.Vhost, Name: p.Name, Definition: table})
 				continue
 			}
 		default:

@@ -51,7 +51,7 @@ type importer struct {
 	// drafts have yet to be checked. The File of each describes its origin.
 	drafts []*manifests.Document
 	names  names
-	// secrets has those among the input, by namespace and name. carried has the ones that a User has taken along.
+	// secrets has those among the input, by namespace and name. carried has the ones that a resource has taken along.
 	secrets map[[2]string]*manifests.Document
 	carried map[*manifests.Document]bool
 }
@@ -182,6 +182,7 @@ func (im *importer) check() error {
 			im.Manifests = append(im.Manifests, d)
 		}
 	}
+	im.dropUnusedURISecrets(refusals)
 	if slices.ContainsFunc(im.Manifests, func(d *manifests.Document) bool { return d.GetKind() == "OperatorPolicy" }) {
 		im.note("each OperatorPolicy", "it works only in the Broker's own namespace")
 	}

@@ -94,6 +94,9 @@ func (im *importer) convert(all []brokerclient.Object) {
 					im.note(key.String(), "the definitions have no such user, so it will wait until something makes one")
 				}
 			}
+		case brokerclient.KindShovel:
+			s.set("name", key.Name, names[key])
+			im.newURISecret(s, objects[key].(brokerclient.Shovel), names[key], place.namespace(key))
 		case brokerclient.KindBinding:
 		default:
 			s.set("name", key.Name, names[key])
@@ -167,7 +170,7 @@ func sendsTo(object brokerclient.Object, queue brokerclient.Key) bool {
 	case brokerclient.Queue:
 		return o.Vhost == queue.Vhost && o.Arguments[arguments.DeadLetterRoutingKey] == queue.Name
 	case brokerclient.Policy:
-		return o.Vhost == queue.Vhost && o.Definition[strings.TrimPrefix(arguments.DeadLetterRoutingKey, "x-")] == queue.Name
+		return o.Vhost == queue.Vhost && o.Definition[arguments.PolicyKey(arguments.DeadLetterRoutingKey)] == queue.Name
 	}
 	return false
 }
@@ -183,14 +186,14 @@ func (im *importer) newSecret(s spec, user brokerclient.User, name string) *mani
 	if strings.TrimRight(user.Password, "\r\n") != user.Password {
 		im.leaveOut("the line break that ends the password of "+user.Key().String(), "the operator drops it, so give the Secret a passwordHash instead")
 	}
-	name = loginName(name)
+	name = secretName(name, "login")
 	s["importCredentialsSecret"] = map[string]any{"name": name}
 	return im.newDocument("Secret of "+user.Key().String(), "v1", "Secret", name, map[string]any{"stringData": data})
 }
 
-// loginName names the Secret that a User imports.
-func loginName(user string) string {
-	return strings.TrimRight(user[:min(len(user), 240)], ".-") + "-login"
+// secretName names the Secret that a resource reads.
+func secretName(resource, purpose string) string {
+	return strings.TrimRight(resource[:min(len(resource), 240)], ".-") + "-" + purpose
 }
 
 // notePasswords warns that the manifests hold these users' secrets.
@@ -221,6 +224,8 @@ func (im *importer) fill(s spec, object brokerclient.Object) {
 		s.set("applyTo", o.ApplyTo, usualApplyTo(o.Operator))
 		s.set("priority", o.Priority, int64(0))
 		im.setDefinition(s, what, o)
+	case brokerclient.Shovel:
+		fillShovel(s, o)
 	case brokerclient.Exchange:
 		s["type"] = o.Type
 		s.set("durable", o.Durable, true)

@@ -28,6 +28,7 @@ var theirDefaults = map[string]spec{
 
 	"TopicPermission": {"vhost": v1beta1.DefaultVhost},
 	"OperatorPolicy":  {"vhost": v1beta1.DefaultVhost},
+	"Shovel":          {"vhost": v1beta1.DefaultVhost},
 }
 
 // IsTopologyOperators reports whether a document is a resource of RabbitMQ's operators.
@@ -79,6 +80,9 @@ func (im *importer) convertOperators(documents []*manifests.Document) {
 		if d.GetKind() == "Vhost" {
 			admitNamespaces(s, usedBy[d.Text("spec", "name")], d.GetNamespace())
 		}
+		if d.GetKind() == "Shovel" {
+			im.convertShovel(d, s)
+		}
 		if d.GetKind() == "User" {
 			s["vhost"] = homeAmong(entered[[2]string{d.GetNamespace(), d.GetName()}])
 			if im.carrySecret(d, s) {
@@ -104,16 +108,20 @@ func (im *importer) carrySecret(user *manifests.Document, s spec) bool {
 	}
 	renamed := name == "" || name == generated
 	if renamed { // Warren's operator needs that name for its own
-		name = loginName(user.GetName())
+		name = secretName(user.GetName(), "login")
 		s["importCredentialsSecret"] = map[string]any{"name": name}
 	}
 	if renamed || !im.carried[secret] {
-		content := maps.Clone(secret.Object)
-		delete(content, "metadata")
-		convertMetadata(secret, im.newDocument(describe(secret), "v1", "Secret", name, content))
+		im.copySecret(secret, name)
 	}
-	im.carried[secret] = true
 	return true
+}
+
+func (im *importer) copySecret(secret *manifests.Document, name string) {
+	content := maps.Clone(secret.Object)
+	delete(content, "metadata")
+	convertMetadata(secret, im.newDocument(describe(secret), "v1", "Secret", name, content))
+	im.carried[secret] = true
 }
 
 func (im *importer) convertSpec(d *manifests.Document) spec {

@@ -111,7 +111,7 @@ func Resources(ctx context.Context, options Options, notify func(format string, 
 }
 
 func (c *client) topology(ctx context.Context, namespace string) (documents []*manifests.Document, err error) {
-	for _, plural := range []string{"vhosts", "users", "permissions", "topicpermissions", "policies", "operatorpolicies", "exchanges", "queues", "bindings"} {
+	for _, plural := range []string{"vhosts", "users", "permissions", "topicpermissions", "policies", "operatorpolicies", "exchanges", "queues", "bindings", "shovels"} {
 		items, err := c.list(ctx, plural, namespace, metav1.ListOptions{})
 		if errors.Is(err, errNotInstalled) && plural != "vhosts" {
 			continue // an older release lacks the kind

@@ -81,6 +81,10 @@ func newLinter(p *plan.Plan) *linter {
 				reached = append(reached, source)
 			}
 			continue
+		case brokerclient.Shovel:
+			source, _ := topology.ShovelEnds(o)
+			reached = append(reached, source)
+			continue
 		case brokerclient.Exchange:
 			if len(item.Resource.(*v1beta1.Exchange).Spec.ExportTo) > 0 {
 				l.exported[key], reached = true, append(reached, key)
@@ -121,6 +125,8 @@ func (l *linter) run() {
 		case brokerclient.Queue:
 			l.checkDeadLetterTarget(item, o)
 			l.checkQueueSettings(item, o)
+		case brokerclient.Shovel:
+			l.checkShovel(item, o)
 		}
 		vhost := item.Key().Vhost
 		if _, madeOnDemand := tenancy.NamespaceOf(vhost); !knownVhosts[vhost] && !madeOnDemand && !l.Refused(brokerclient.VhostKey(vhost)) {
@@ -200,6 +206,28 @@ func (l *linter) checkExchange(item plan.Item, x brokerclient.Exchange) {
 	if !l.leading[x.Key()] {
 		l.report(item, "", plan.Warning, ruleDeadEnd, "no binding leads from exchange %q to a queue, so all that is published to it is dropped", x.Name)
 	}
+}
+
+// checkShovel passes over an end in a vhost of which the manifests say nothing.
+func (l *linter) checkShovel(item plan.Item, shovel brokerclient.Shovel) {
+	source, destination := topology.ShovelEnds(shovel)
+	check := func(side string, end brokerclient.Key) {
+		if end.Name == "" || !slices.Contains(l.Vhosts(), end.Vhost) {
+			return
+		}
+		settings := topology.ShovelSettings(shovel)
+		switch missing := l.missing(end); {
+		case missing == "", settings[side+"-queue-args"] != nil:
+		case end.Kind == brokerclient.KindExchange:
+			l.report(item, "spec."+side+"Exchange", plan.Error, ruleMissingEnd, "its %sExchange is missing: %s", side, missing)
+		case settings[side+"-predeclared"] != nil:
+			l.report(item, "spec."+side+"Queue", plan.Error, ruleMissingEnd, "its %sQueue is missing: %s", side, missing)
+		default:
+			l.report(item, "spec."+side+"Queue", plan.Warning, ruleMissingEnd, "it will declare its %sQueue itself, since %s", side, missing)
+		}
+	}
+	check("src", source)
+	check("dest", destination)
 }
 
 func (l *linter) checkBinding(item plan.Item, b brokerclient.Binding) {

@@ -63,6 +63,10 @@ func accessField(item Item) string {
 		return "spec.name"
 	case *v1beta1.User:
 		return "spec.tags"
+	case *v1beta1.Shovel:
+		if resource.Spec.URISecret != nil {
+			return "spec.uriSecret"
+		}
 	case *v1beta1.Binding:
 		if resource.Spec.SourceRef != nil {
 			return "spec.sourceRef"

@@ -304,6 +304,8 @@ func (b *builder) object(resource v1beta1.Resource, vhost string) (brokerclient.
 		return topology.Vhost(r), nil
 	case *v1beta1.OperatorPolicy:
 		return topology.OperatorPolicy(r, vhost)
+	case *v1beta1.Shovel:
+		return b.shovel(r, vhost)
 	case *v1beta1.User:
 		return b.user(r)
 	case *v1beta1.Permission:
@@ -338,6 +340,26 @@ func (b *builder) user(resource *v1beta1.User) (brokerclient.User, error) {
 	return user, err
 }
 
+// shovel gives a shovel with its URIs, if its Secret is among the manifests or its status says where they lead.
+func (b *builder) shovel(resource *v1beta1.Shovel, vhost string) (brokerclient.Shovel, error) {
+	shovel, err := topology.Shovel(resource, vhost)
+	if err != nil || resource.Spec.URISecret == nil {
+		return shovel, err
+	}
+	if secret := b.named[[3]string{"Secret", resource.Namespace, resource.Spec.URISecret.Name}]; secret != nil {
+		return topology.ConnectShovel(shovel, func(key string) string {
+			value, _ := secretValue(secret, key)
+			return value
+		})
+	}
+	if applied, recorded := topology.AppliedShovel(resource); recorded {
+		for _, key := range topology.ShovelURIKeys {
+			shovel = shovel.WithURIs(key, applied.URIs(key)...)
+		}
+	}
+	return shovel, nil
+}
+
 // username gives that of the User that is referred to, if one is.
 func (b *builder) username(namespace string, ref *v1beta1.LocalReference) string {
 	if ref == nil {
@@ -358,5 +380,5 @@ func secretValue(secret *manifests.Document, key string) (value string, present 
 		}
 		value = string(decoded)
 	}
-	return strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n"), present
+	return topology.SecretText(value), present
 }

@@ -50,6 +50,7 @@ type Plan struct {
 var kinds = []brokerclient.Kind{
 	brokerclient.KindVhost, brokerclient.KindUser, brokerclient.KindTopicPermission, brokerclient.KindPermission,
 	brokerclient.KindOperatorPolicy, brokerclient.KindPolicy, brokerclient.KindExchange, brokerclient.KindQueue, brokerclient.KindBinding,
+	brokerclient.KindShovel,
 }
 
 // Rank orders kinds so that each comes after those that it needs.
@@ -107,7 +108,7 @@ func (p *Plan) Has(key brokerclient.Key) (found bool) {
 // Refused reports whether a manifest asks for the object, and has a finding for it.
 func (p *Plan) Refused(key brokerclient.Key) bool { return p.refused[key] || p.forbidden[key] }
 
-// Vhosts gives the vhosts that have a policy, an exchange, a queue or a binding.
+// Vhosts gives the vhosts that have a policy, an exchange, a queue, a binding or a shovel.
 func (p *Plan) Vhosts() []string { return slices.Sorted(maps.Keys(p.vhosts)) }
 
 // ExchangeType gives the type of an exchange, which may be a built-in one, or "" if there is none.
@@ -147,6 +148,9 @@ func (p *Plan) declare(item Item) error {
 	if key.Kind == brokerclient.KindBinding && slices.ContainsFunc(Ends(key), func(end brokerclient.Key) bool { return !p.Has(end) }) {
 		p.Dangling = append(p.Dangling, item)
 		return nil
+	}
+	if key.Kind == brokerclient.KindShovel {
+		return nil // a model must not start one
 	}
 	definition, err := brokerclient.Marshal(item.Object)
 	if err != nil {
