@@ -56,6 +56,15 @@ groups:
           description: >-
             {{ $labels.namespace }}/{{ $labels.service }} blocks vhosts for {{ $labels.reason }}: {{ $value }}. The web page's overview
             and the broker's log name them. Drain their queues, or raise their limit or the Broker's storage.size or memory.
+      - alert: WarrenShovelStopped
+        expr: >-
+          sum by (namespace, service) (rabbitmq_shovel_dynamic{job="warren-broker", status!="running"})
+          + sum by (namespace, service) (warren_shovels_blocked{job="warren-broker"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A shovel moves no messages, so they pile up in its source.
+          description: "{{ $labels.namespace }}/{{ $labels.service }} has shovels that are stopped or blocked: {{ $value }}. The web page's list of shovels says why."
       - alert: WarrenImportedMessagesDropped
         expr: sum by (namespace, service) (increase(warren_imported_messages_dropped_total{job="warren-broker"}[10m])) > 0
         labels: {severity: critical}

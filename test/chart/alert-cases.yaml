@@ -79,6 +79,18 @@ tests:
         exp_samples: [{labels: '{reason="max-bytes"}', value: 1}]
       - {expr: 'ALERTS{alertname="WarrenVhostBlocked"}', eval_time: 10m, exp_samples: []}
 
+  - name: a shovel that stays stopped or blocked is told, and one that reconnects is not
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_shovel_dynamic{job="warren-broker", service="a", status="running"}', values: 3x30}
+      - {series: 'rabbitmq_shovel_dynamic{job="warren-broker", service="a", status="terminated"}', values: 1 1 0x5 1x7 0x14}
+      - {series: 'warren_shovels_blocked{job="warren-broker", service="a"}', values: 0x15 1x14}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WarrenShovelStopped", alertstate="firing"}', eval_time: 12m, exp_samples: []}
+      - expr: count by (service) (ALERTS{alertname="WarrenShovelStopped", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{service="a"}', value: 1}]
+
   - name: a dropped import is told at once
     interval: 1m
     input_series:

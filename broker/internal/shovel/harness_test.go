@@ -204,7 +204,6 @@ type relay struct {
 	mu             sync.Mutex
 	inner, outer   []net.Conn
 	towardsBroker  sync.RWMutex // locked to hold up what the shovel sends
-	acceptedSoFar  int
 	cutAfterChunks func() int
 }
 
@@ -212,7 +211,12 @@ func newRelay(t *testing.T, to string, cutAfterChunks func() int) *relay {
 	listener, err := net.Listen("tcp", brokertest.AnyPort)
 	testenv.Must(t, err)
 	r := &relay{Listener: listener, cutAfterChunks: cutAfterChunks}
-	t.Cleanup(func() { _ = r.Close(); r.cutShovelSide(); r.cutBrokerSide() })
+	t.Cleanup(func() {
+		_ = r.Close()
+		for _, socket := range r.cutShovelSide() {
+			_ = socket.Close()
+		}
+	})
 	go func() {
 		for {
 			inner, err := listener.Accept()
@@ -230,7 +234,7 @@ func newRelay(t *testing.T, to string, cutAfterChunks func() int) *relay {
 func (r *relay) serve(inner, outer net.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.inner, r.outer, r.acceptedSoFar = append(r.inner, inner), append(r.outer, outer), r.acceptedSoFar+1
+	r.inner, r.outer = append(r.inner, inner), append(r.outer, outer)
 	go func() { _, _ = io.Copy(gate{&r.towardsBroker, outer}, inner) }()
 	if r.cutAfterChunks == nil {
 		go func() { _, _ = io.Copy(inner, outer) }()
@@ -256,20 +260,18 @@ func (g gate) Write(data []byte) (int, error) {
 
 func (r *relay) uri() string { return "amqp://" + r.Addr().String() }
 
-func (r *relay) cutShovelSide() { r.cut(&r.inner) }
-func (r *relay) cutBrokerSide() { r.cut(&r.outer) }
-
-func (r *relay) cut(sockets *[]net.Conn) {
+// cutShovelSide gives the sockets to the broker, which learns nothing until they are closed.
+func (r *relay) cutShovelSide() []net.Conn {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, socket := range *sockets {
+	for _, socket := range r.inner {
 		_ = socket.Close()
 	}
-	*sockets = nil
+	return r.outer
 }
 
 func (r *relay) accepted() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.acceptedSoFar
+	return len(r.inner)
 }

@@ -115,10 +115,10 @@ func TestAfterALostConnectionItWaitsForTheSourceToNotice(t *testing.T) {
 	home.declare("b", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	home.start(keys{"src-uri": source.uri() + "?heartbeat=14", "src-queue": "a", "src-prefetch-count": 10, "dest-uri": here, "dest-queue": "b"})
 	home.awaitStatus(func(s status) bool { return s.Forwarded == 1 && s.Pending == 10 && s.Flow == "blocked" })
-	source.cutShovelSide()
+	lost := source.cutShovelSide()
 	home.API().Do(http.MethodPut, "/warren/queues/%2F/b/arguments", `{"arguments": {}}`)
 	home.awaitState("starting", "lost one")
-	source.cutBrokerSide()
+	testenv.Must(t, lost[0].Close())
 	home.receivesInOrder("b", 30)
 }
 
@@ -141,7 +141,7 @@ func TestItTakesTheFirstAddressThatAnswers(t *testing.T) {
 	t.Parallel()
 	home, to := newSite(t), newSite(t)
 	home.fill("a", 1)
-	home.start(keys{"src-uri": here, "src-queue": "a", "dest-queue": "b", "dest-uri": []string{"amqp://" + to.Addr("http"), to.URL("guest", "wrong", "/"), to.uri()}})
+	home.start(keys{"src-uri": here, "src-queue": "a", "dest-queue": "b", "dest-uri": []string{"amqp://" + to.Addr("http") + "?connection_timeout=50", to.URL("guest", "wrong", "/"), to.uri()}})
 	to.holds("b", 1)
 	equal(t, "the address", home.awaitState("running", "").DestURI, "amqp://"+to.Addr("amqp"))
 }
