@@ -55,7 +55,7 @@ test-race: $(KUBERNETES) ## Run the tests of RACE_PACKAGES under the race detect
 
 test-rabbitmq: $(KUBERNETES) ## Run the tests of the operator and of migration against RabbitMQ (needs micromamba)
 	go run ./bench/broker/withrabbitmq go test -count 1 ./controllers
-	go run ./bench/broker/withrabbitmq go test -count 1 ./cmd/warren/integration -run AnImported
+	go run ./bench/broker/withrabbitmq go test -count 1 ./cmd/warren/integration -run 'AnImported|ALiveMigration'
 
 FAULTS ?= 30
 

@@ -21,7 +21,7 @@ func metrics() (sections, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	b, err := broker.Open(broker.Config{DataDir: dir, AMQP: "127.0.0.1:0", Metrics: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	b, err := broker.Open(broker.Config{DataDir: dir, AMQP: "127.0.0.1:0", HTTP: "127.0.0.1:0", Metrics: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +38,9 @@ func metrics() (sections, error) {
 	if _, err := channel.QueueDeclare("example", true, false, false, false, nil); err != nil {
 		return nil, err
 	}
+	if err := addShovel("http://guest:guest@" + b.Addr("http")); err != nil {
+		return nil, err
+	}
 
 	s := &scraper{url: "http://guest:guest@" + b.Addr("metrics") + "/metrics"}
 	totals := s.series("", nil)
@@ -48,6 +51,19 @@ func metrics() (sections, error) {
 	}
 	generated["families"] = strings.TrimPrefix(generated["families"], "\n")
 	return generated, s.err
+}
+
+func addShovel(api string) error {
+	const definition = `{"value": {"src-uri": "amqp://", "src-queue": "example", "dest-uri": "amqp://", "dest-exchange": "amq.fanout"}}`
+	request, err := http.NewRequest(http.MethodPut, api+"/api/parameters/shovel/%2F/example", strings.NewReader(definition))
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 // scraper keeps its first error.

@@ -1,5 +1,6 @@
 // Command withrabbitmq runs a command beside a new RabbitMQ, the one that the benchmarks install. It gives the
-// command RabbitMQ's ports in WARREN_TEST_RABBITMQ. make test-rabbitmq uses it.
+// command RabbitMQ's ports in WARREN_TEST_RABBITMQ. make test-rabbitmq uses it. At a SIGHUP to the process in
+// WARREN_TEST_RABBITMQ_KILLER, it kills RabbitMQ and starts it again.
 package main
 
 import (
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -38,5 +40,18 @@ func run(program string, args []string) error {
 	ports := strings.ReplaceAll(rabbit.Addr("amqp")+","+rabbit.Addr("http"), "127.0.0.1:", "")
 	command := exec.CommandContext(ctx, program, args...)
 	command.Env, command.Stdout, command.Stderr = append(os.Environ(), "WARREN_TEST_RABBITMQ="+ports), os.Stdout, os.Stderr
-	return errors.Join(command.Run(), rabbit.Close())
+	command.Env = append(command.Env, "WARREN_TEST_RABBITMQ_KILLER="+strconv.Itoa(os.Getpid()))
+	kills, ended := make(chan os.Signal, 1), make(chan error, 1)
+	signal.Notify(kills, syscall.SIGHUP)
+	go func() { ended <- command.Run() }()
+	for {
+		select {
+		case err := <-ended:
+			return errors.Join(err, rabbit.Close())
+		case <-kills:
+			if err := rabbit.Restart(syscall.SIGKILL); err != nil {
+				log.Print("starting RabbitMQ again: ", err)
+			}
+		}
+	}
 }

@@ -1,7 +1,9 @@
 package shovel
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,6 +13,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
+
+const idProperty = "warren_connection_id"
 
 // connection is to one end of a shovel, and is used as a source or as a destination. Only the shovel's goroutine calls it.
 type connection interface {
@@ -45,6 +49,12 @@ type link struct {
 	// connection is nil while it has none, and at is the address that it has or tries first.
 	connection
 	at int
+	// isHere says that the connection leads to this broker, even if its address has a host.
+	isHere bool
+}
+
+func (l *link) isSamePlace(other *link) bool {
+	return l.address().isSamePlace(other.address()) || l.isHere && other.isHere && l.address().Vhost() == other.address().Vhost()
 }
 
 func (l *link) address() Address { return l.Addresses[l.at] }
@@ -96,12 +106,16 @@ func (s *shovel) dial(l *link) (connection, error) {
 		return nil, fmt.Errorf("user '%s', who made the shovel, needs the tag %s for %s", s.record.User, auth.TagAdministrator, what)
 	}
 	properties := message.Table{}.Append("product", message.Text("Warren")).Append("connection_name", message.Text("Shovel "+s.record.Name))
-	if l.address().IsLocal() {
+	if l.isHere = l.address().IsLocal(); l.isHere {
 		name := fmt.Sprintf("%s of shovel %q in vhost %q", l.side, s.record.Name, s.record.Vhost)
 		here := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 0)
 		return s.dialLocal(owner, l.address().Vhost(), engine.Peer{Protocol: "Shovel", Shovel: name, Remote: here, Local: here, Properties: properties})
 	}
-	return s.dialRemote(l.address(), l.authorities, properties)
+	// No name or address tells whether a host is this broker, but finding the connection among its own does.
+	id := message.Text(rand.Text())
+	c, err := s.dialRemote(l.address(), l.authorities, properties.Append(idProperty, id))
+	l.isHere = err == nil && len(s.engine.Connections(func(o engine.ClientInfo) bool { return bytes.Equal(o.Peer.Properties.Get(idProperty), id) })) > 0
+	return c, err
 }
 
 // findQueue makes the end's queue if it is missing and may be made. One that exists is used as it is.

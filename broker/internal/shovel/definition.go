@@ -128,6 +128,7 @@ func (d *Definition) read(key string, value any) (err error) {
 
 var (
 	errUnknownKey = errors.New("is not a key of a shovel")
+	errLoop       = errors.New("its source and its destination are the same, so each message would go round for ever")
 	errAMQP10     = errors.New("is for AMQP 1.0, which Warren's shovels do not speak; use amqp091")
 )
 
@@ -255,8 +256,8 @@ func (d *Definition) check() error {
 		return errors.New(`'src-delete-after' can be "queue-length" only with 'src-queue'`)
 	case d.verbatim && (to.Queue == "" || to.IsRemote()):
 		return errors.New("'dest-verbatim' needs a 'dest-queue' on this broker")
-	case d.loops():
-		return errors.New("its source and its destination are the same, so each message would go round for ever")
+	case d.loopsInOneVhost() && slices.ContainsFunc(from.Addresses, func(a Address) bool { return slices.ContainsFunc(to.Addresses, a.isSamePlace) }):
+		return errLoop
 	}
 	if _, err := arguments.ParseConsumer(d.consumerArguments.Map()); err != nil && !from.IsRemote() {
 		return fmt.Errorf("'src-consumer-args' is not valid: %w", err)
@@ -288,12 +289,10 @@ func (e *End) check(side string) error {
 	return nil
 }
 
-// loops finds the loops that need no knowledge of bindings. A local destination finds the others as they happen.
-func (d *Definition) loops() bool {
+// loopsInOneVhost finds the loops that need no knowledge of bindings. A local destination finds the others as they happen.
+func (d *Definition) loopsInOneVhost() bool {
 	from, to := &d.Source, &d.Destination
 	switch {
-	case !slices.ContainsFunc(from.Addresses, func(a Address) bool { return slices.ContainsFunc(to.Addresses, a.isSamePlace) }):
-		return false
 	case to.Queue != "":
 		return to.Queue == from.Queue
 	case to.Exchange == nil:

@@ -149,6 +149,9 @@ func (s *shovel) dropSource() {
 }
 
 func (s *shovel) prepareSource() error {
+	if s.loopsInOneVhost() && s.from.isSamePlace(&s.to) {
+		return errLoop
+	}
 	find := s.from.findQueue
 	if s.from.Queue == "" {
 		find = s.from.bindQueue
@@ -226,7 +229,7 @@ func (s *shovel) forwarding() (how engine.Forwarding) {
 	if s.verbatim {
 		how.VerbatimTo = s.to.Queue
 	}
-	if s.from.address().isSamePlace(s.to.address()) {
+	if s.from.isSamePlace(&s.to) {
 		how.NotTo = s.from.Queue
 	}
 	return how

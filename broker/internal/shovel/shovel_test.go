@@ -198,6 +198,8 @@ func TestAMessageThatWouldComeBackIsHeld(t *testing.T) {
 	testenv.Must(t, s.ch.QueueBind("a", "", "amq.fanout", false, nil))
 	s.start(keys{"src-uri": here, "src-queue": "a", "dest-uri": here, "dest-exchange": "amq.fanout"})
 	equal(t, "forwarded", s.awaitState("terminated", "routed back").Forwarded, 0)
+	s.start(keys{"src-uri": s.uri(), "src-queue": "a", "dest-uri": here, "dest-queue": "a"})
+	equal(t, "forwarded", s.awaitState("terminated", "are the same").Forwarded, 0)
 }
 
 func TestVerbatimKeepsTheAddressAndAppliesNothingTwice(t *testing.T) {
