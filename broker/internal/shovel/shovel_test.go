@@ -283,3 +283,42 @@ func TestTLSIsVerifiedUnlessTheURISaysNot(t *testing.T) {
 		home.awaitState(c.state, c.reason)
 	}
 }
+
+func TestShovelsShareOneBudgetAndAStuckOneStopsNoSmallMessages(t *testing.T) {
+	t.Parallel()
+	// An eighth of this has room for one of the large messages, and not for two.
+	s := newSite(t, func(c *broker.Config) { c.MemoryLimit = 200 << 20 })
+	s.declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	for _, name := range []string{"first", "second", "small"} {
+		s.declare(name, nil)
+		definition := keys{"src-uri": here, "src-queue": name, "dest-uri": here, "dest-queue": "full"}
+		if name == "small" {
+			definition["dest-queue"] = "b"
+		}
+		s.API().Do(http.MethodPut, "/parameters/shovel/%2F/"+name, parameter(definition))
+	}
+	large := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 13<<20)}
+	s.publish("", "first", large)
+	s.awaitStatus(func(st status) bool { return st.Name == "first" && st.Pending == 1 })
+	s.publish("", "second", large)
+	s.publish("", "second", numbered(0, 1)...)
+	s.fill("small", 10)
+	s.holds("b", 10)
+	equal(t, "what the second holds", s.statuses()[1].Pending, 0)
+	s.API().Do(http.MethodDelete, "/shovels/vhost/%2F/first", "")
+	s.API().Do(http.MethodPut, "/warren/queues/%2F/full/arguments", `{"arguments": {}}`)
+	equal(t, "the first body's size", len(s.take("full").Body), len(large.Body))
+	s.holds("second", 0)
+}
+
+func TestADestinationThatBlocksPublishersIsWaitedFor(t *testing.T) {
+	forEachPairOfEnds(t, func(t *testing.T, r route) {
+		r.from.fill("a", 5)
+		r.to.API().Do(http.MethodPut, "/vhost-limits/%2F/max-bytes", `{"value": 0}`)
+		r.start(keys{"src-queue": "a", "dest-queue": "b"})
+		equal(t, "the flow", r.home.awaitState("running", "has reached its limit").Flow, "blocked")
+		r.to.API().Do(http.MethodDelete, "/vhost-limits/%2F/max-bytes", "")
+		equal(t, "second copies", r.to.receivesInOrder("b", 5), 0)
+		r.home.awaitStatus(func(s status) bool { return s.Flow == "running" })
+	})
+}

@@ -57,6 +57,8 @@ type job struct {
 	expected, forwarded int64
 	// lastCount is the shovel's own count at the last look.
 	lastCount int64
+	// outages is that of the migration at the last look.
+	outages int
 	// movedAt is when it last moved a message or a broker came back, and reachedAt when it had moved all that was expected.
 	movedAt, reachedAt time.Time
 }
@@ -129,8 +131,9 @@ func (mv *mover) chooseWork(ctx context.Context, definitions objects) (work []*j
 		if q.obstacle != "" {
 			continue
 		}
-		if !q.tried && !running {
-			mv.noteRisks(q, to)
+		if !q.tried {
+			q.onWarrenBefore = ptr.Deref(to.Messages, 0)
+			mv.noteRisks(q, to, running)
 		}
 		j := &job{queue: q, shovel: mv.define(q), expected: q.ready(), lastCount: ptr.Deref(earlier.Forwarded, 0)}
 		if q.tried, q.inexact = true, q.inexact || running; running {
@@ -189,7 +192,7 @@ func (mv *mover) start(ctx context.Context, j *job) error {
 		}
 		return mv.To.Create(ctx, j.shovel)
 	})
-	j.movedAt = time.Now()
+	j.movedAt, j.outages = time.Now(), mv.outages
 	if refusal, refused := errors.AsType[*brokerclient.RefusedError](err); refused {
 		return mv.finish(ctx, j, "Warren refuses its shovel: "+refusal.Reason)
 	}
@@ -207,10 +210,9 @@ func (mv *mover) allowSelf(ctx context.Context, vhost string) error {
 
 // poll looks at each job once, and ends those that are done or stuck.
 func (mv *mover) poll(ctx context.Context) error {
-	outages := mv.outages
 	// The old broker is asked only while a shovel stands still. That is also how its absence is noticed.
 	if slices.ContainsFunc(mv.jobs, func(j *job) bool { return time.Since(j.movedAt) > 2*pollInterval }) && time.Now().After(mv.nextCount) {
-		asked := time.Now()
+		asked, outages := time.Now(), mv.outages
 		counts, err := mv.readContents(ctx, mv.From)
 		if err != nil {
 			return err
@@ -225,8 +227,8 @@ func (mv *mover) poll(ctx context.Context) error {
 		return err
 	}
 	for _, j := range slices.Clone(mv.jobs) {
-		if mv.outages != outages {
-			j.movedAt, j.inexact = time.Now(), true
+		if j.outages != mv.outages {
+			j.movedAt, j.inexact, j.outages = time.Now(), true, mv.outages
 		}
 		s, exists := shovels[j.shovel.Key()]
 		if !exists {

@@ -49,7 +49,8 @@ type queue struct {
 	moved   int64
 	inexact bool
 	// found is the most that it was seen to hold.
-	found int64
+	found          int64
+	onWarrenBefore int64
 	// obstacle says why no more is tried, and idle that the last try moved nothing.
 	obstacle    string
 	tried, idle bool
@@ -193,9 +194,9 @@ func (q *queue) dropsAfterFewReturns() bool {
 	return limit != arguments.Unset && limit <= fewReturns
 }
 
-func (m *migration) noteRisks(from *queue, to brokerclient.QueueContents) {
+func (m *migration) noteRisks(from *queue, to brokerclient.QueueContents, hasShovel bool) {
 	key := from.Key()
-	if consumers := ptr.Deref(from.Consumers, 0); consumers > 0 {
+	if consumers := ptr.Deref(from.Consumers, 0); consumers > 0 && !hasShovel {
 		m.note(key, "%s lists %s, so others may have taken some of its messages", m.nameOf(m.From), text.Count(consumers, "consumer"))
 	}
 	if expires := settingsOf(to).Expires; expires != arguments.Unset {
@@ -219,11 +220,9 @@ func (m *migration) reportQueues(ctx context.Context, all queues) error {
 		if !q.listed && (q.Exclusive || q.AutoDelete) {
 			continue // its client has left
 		}
-		r := QueueReport{Vhost: q.Vhost, Name: q.Name, Moved: q.moved, Left: q.Messages, OnWarren: to.Messages, Problem: m.problemOf(q)}
+		r := QueueReport{Vhost: q.Vhost, Name: q.Name, Moved: q.countMoved(to), Left: q.Messages, OnWarren: to.Messages, Problem: m.problemOf(q)}
 		if !q.listed {
 			r.Left = nil
-		} else if q.inexact && q.Messages != nil {
-			r.Moved = max(q.moved, q.found-*q.Messages)
 		}
 		if r.Moved > 0 && !exists {
 			r.Problem = "Warren's queue has gone since the messages were moved"
@@ -231,6 +230,18 @@ func (m *migration) reportQueues(ctx context.Context, all queues) error {
 		m.report.Queues = append(m.report.Queues, r)
 	}
 	return nil
+}
+
+// countMoved makes up for what a shovel forgot when Warren restarted or failed over, which the run may not have noticed.
+func (q *queue) countMoved(to brokerclient.QueueContents) int64 {
+	if !q.tried || !q.listed || q.Messages == nil {
+		return q.moved
+	}
+	gone := q.found - *q.Messages
+	if !q.inexact {
+		gone = min(gone, ptr.Deref(to.Messages, 0)-q.onWarrenBefore)
+	}
+	return max(q.moved, gone)
 }
 
 func (m *migration) problemOf(q *queue) string {
