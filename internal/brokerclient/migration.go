@@ -68,8 +68,8 @@ func byKey(queues []listedContents) map[Key]listedContents {
 // StatisticsLag is longer than RabbitMQ takes to publish a quorum queue's counts.
 const StatisticsLag = statisticsLag
 
-// Import loads objects as definitions do: all of them, or on Warren else none. It replaces a user, a permission or a
-// policy that is there.
+// Import loads objects, other than shovels, as definitions. Warren takes all of them or none. It replaces a user, a
+// permission or a policy that is there.
 func (c *Client) Import(ctx context.Context, objects []Object) error {
 	file := map[string][]any{}
 	add := func(section string, item any) { file[section] = append(file[section], item) }
@@ -96,8 +96,6 @@ func (c *Client) Import(ctx context.Context, objects []Object) error {
 			} else {
 				add("bindings", o)
 			}
-		case Shovel:
-			addParameter("shovel", o.Vhost, o.Name, o.Definition)
 		default:
 			add(string(o.Key().Kind)+"s", o)
 		}

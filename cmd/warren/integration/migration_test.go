@@ -1,4 +1,4 @@
-// Package integration_test follows docs/from-rabbitmq/migrate.md: an export, warren import, kubectl apply, and the same routing.
+// Package integration_test follows docs/from-rabbitmq/migrate.md: warren migrate, and warren import with the same routing after it.
 // It also has the other tests of the command that need an API server.
 package integration_test
 

@@ -93,15 +93,11 @@ func (c *copier) reportOthers(others []importer.Remark) {
 		switch {
 		case strings.HasPrefix(r.What, "the password of "): // see refusalOf
 		case c.Vhost != "" && !strings.HasSuffix(r.What, fmt.Sprintf("vhost %q", c.Vhost)):
-		case strings.HasPrefix(r.What, "shovel "):
-			c.report.LeftOut = append(c.report.LeftOut, Remark{r.What, shovelsStay})
 		default:
 			c.report.LeftOut = append(c.report.LeftOut, Remark{r.What, strings.Replace(r.Why, "has no resource for it", "does not take it over", 1)})
 		}
 	}
 }
-
-const shovelsStay = "a second copy would compete with it; put it on Warren when you have deleted it here"
 
 // choose gives the objects that the options cover, by kind. Policies come by falling priority, so that none ever
 // governs a queue that another is to have.
@@ -217,7 +213,7 @@ func (c *copier) refusalOf(object brokerclient.Object) string {
 	}
 	switch o := object.(type) {
 	case brokerclient.Shovel:
-		return shovelsStay
+		return "a second copy would compete with it; put it on Warren when you have deleted it there"
 	case brokerclient.User:
 		if o.LeavesPasswordOpen() {
 			return "its password is not hashed with SHA-256 or SHA-512. Set the password again, and run this again"
