@@ -62,7 +62,7 @@ func open(config Config, fs store.FS) (*Broker, error) {
 }
 
 func (b *Broker) runAlone(options store.Options) error {
-	if err := cluster.CheckAlone(b.config.DataDir, options); err != nil {
+	if err := cluster.PrepareAlone(b.config.DataDir, options); err != nil {
 		return err
 	}
 	options.OnFailure = b.fail

@@ -44,6 +44,10 @@ func (b *Broker) runInCluster(options store.Options) error {
 	if err != nil {
 		return fmt.Errorf("--peers: %w", err)
 	}
+	recovery, err := cluster.ParseRecovery(c.RecoverFrom)
+	if err != nil {
+		return fmt.Errorf("--recover-from: %w", err)
+	}
 	secret, err := c.readPeerSecret()
 	if err != nil {
 		return err
@@ -52,7 +56,7 @@ func (b *Broker) runInCluster(options store.Options) error {
 	started := make(chan struct{}) // a service asks this node of the cluster
 	defer close(started)
 	n, err := cluster.Start(cluster.Config{
-		Name: c.Node, Peers: peers, JoinOnly: c.JoinOnly, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
+		Name: c.Node, Peers: peers, JoinOnly: c.JoinOnly, Recovery: recovery, DataDir: c.DataDir, Store: options, Logger: c.Logger, OnFailure: b.fail,
 		Listen: func(address string) (peer.Network, error) {
 			network, err := peer.Listen(cmp.Or(c.PeerListen, address), secret)
 			if err != nil {

@@ -54,6 +54,8 @@ type Config struct {
 	PeerListen string
 	// JoinOnly keeps a node with an empty data folder from founding a cluster.
 	JoinOnly bool
+	// RecoverFrom, as NAME:NUMBER on every node, founds a new cluster from that node's data. It acts once for each number.
+	RecoverFrom string
 
 	// TLSCert and TLSKey are PEM files, which are read again when they change.
 	TLSCert, TLSKey string
@@ -93,6 +95,8 @@ func (c *Config) complete() error {
 		return errors.New("--peer-secret and --peer-listen need --peers")
 	case c.Peers == "" && c.JoinOnly:
 		return errors.New("--join-only needs --peers")
+	case c.Peers == "" && c.RecoverFrom != "":
+		return errors.New("--recover-from needs --peers; to run a cluster's data folder alone, use \"warren-broker recover\"")
 	case c.MaxMessageSize > largestMessageSize:
 		return fmt.Errorf("--max-message-size can be at most %d MiB", largestMessageSize>>20)
 	case min(c.MaxMessageSize, int64(c.MaxConnections), int64(c.HandshakeTimeout), c.DiskFreeLimit, c.MemoryLimit) < 0:

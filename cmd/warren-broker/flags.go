@@ -97,6 +97,8 @@ func (o *options) addClusterFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.PeerSecret, "peer-secret", "", "a `file` with the secret by which the nodes know each other")
 	flags.StringVar(&o.PeerListen, "peer-listen", "", "the `address` of the peer port (default this node's in --peers)")
 	flags.BoolVar(&o.JoinOnly, "join-only", false, "never found a cluster on an empty data folder; for when --peers leaves out nodes that are still members")
+	flags.StringVar(&o.RecoverFrom, "recover-from", "",
+		"as `NAME:NUMBER` on every node, found a new cluster from that node's data; it acts once, and again only for a higher number")
 }
 
 func (o *options) addLimitFlags(flags *flag.FlagSet) {

@@ -166,6 +166,8 @@ func TestReplicationFlagsThatCannotWorkAreRefusedByName(t *testing.T) {
 		"need --peers":                           func(c *broker.Config) { c.Peers = "" },
 		`--node "other" is not in --peers`:       func(c *broker.Config) { c.Node = "other" },
 		`"0" is not NAME=HOST:PORT`:              func(c *broker.Config) { c.Peers = "0" },
+		`--recover-from: "0" is not NAME:NUMBER`: func(c *broker.Config) { c.RecoverFrom = "0" },
+		"--recover-from needs --peers":           func(c *broker.Config) { c.Peers, c.PeerSecret, c.RecoverFrom = "", "", "0:1" },
 		"is empty":                               func(c *broker.Config) { c.PeerSecret = writeFile(t, "\n") },
 	} {
 		config := c.configs[0]

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"io"
 	"strconv"
 	"testing"
@@ -73,4 +74,21 @@ func TestARecoveredSurvivorFlagsEveryMessage(t *testing.T) {
 	c.configs[leader] = c.alone(leader)
 	c.start(leader)
 	expectNumbers(t, c.dial(leader), "q", count, 10, count)
+}
+
+func TestAClusterRecoveredByItsFlagFlagsEveryMessage(t *testing.T) {
+	t.Parallel()
+	const count = 5_000
+	c := newBrokers(t, 3)
+	c.start(0, 1, 2)
+	leader := c.settle()
+	backlogOf(t, c.dial(leader), "q", true, count)
+	c.stop(leader, (leader+1)%3, (leader+2)%3)
+	for node := range 3 {
+		if c.configs[node].RecoverFrom = fmt.Sprint(leader, ":1"); node != leader {
+			c.configs[node].DataDir = t.TempDir()
+		}
+	}
+	c.start(0, 1, 2)
+	expectNumbers(t, c.dial(c.settle()), "q", count, 10, count)
 }

@@ -42,6 +42,9 @@ func (n *Node) waitToJoin() error {
 // obstacleToBootstrap gives "" if this node is to bootstrap the cluster now. Every other node must say
 // that it is empty, because one that is silent may hold a cluster's data.
 func (n *Node) obstacleToBootstrap() string {
+	if n.state.Data == peer.DataSuperseded {
+		return n.obstacleToRecovery()
+	}
 	names := peer.Names(n.config.Peers)
 	var silent, otherList, single, joined []string
 	for _, name := range names {
@@ -84,16 +87,23 @@ func (n *Node) obstacleToBootstrap() string {
 
 // bootstrap makes a cluster of this node alone. It adds the others as it would at any later time.
 func (n *Node) bootstrap() error {
+	n.bootstrappedAt = time.Now()
+	if n.state.Data == peer.DataSuperseded {
+		return n.foundFromSuperseded()
+	}
 	end, err := n.readLogEnd()
 	if err != nil {
 		return err
 	}
 	n.config.Logger.Info("founding a cluster", "peers", peer.Names(n.config.Peers), "with", n.state.Data)
-	n.bootstrappedAt = time.Now()
-	return n.save(state{
+	return n.save(n.foundingState(end))
+}
+
+func (n *Node) foundingState(end peer.LogEnd) state {
+	return state{
 		Data: peer.DataMember, Name: n.self.Name, Cluster: newID(), ID: n.state.ID, Term: end.Term,
-		Members: members{{Peer: n.self, ID: n.state.ID}}, Index: end.Index,
-	})
+		Members: members{{Peer: n.self, ID: n.state.ID}}, Index: end.Index, Recovery: max(n.state.Recovery, n.config.Recovery.Number),
+	}
 }
 
 // reportedLeader is where a node that Raft tells nothing can send its clients.
@@ -101,7 +111,8 @@ func (n *Node) reportedLeader() (leader proxy.Leader) {
 	for _, p := range n.transport.Peers() {
 		r, fresh := n.transport.Status(p.Name)
 		ours := r.ClusterID == n.state.Cluster || n.state.Cluster == 0 && n.state.Data != peer.DataStandalone
-		if fresh && r.Leads && ours && r.Term > leader.Term && r.Term >= n.state.Term {
+		current := n.config.Recovery.Number == 0 || r.Log != nil && r.Log.Recovery >= n.config.Recovery.Number
+		if fresh && r.Leads && ours && current && r.Term > leader.Term && r.Term >= n.state.Term {
 			leader = proxy.Leader{Peer: p, Term: r.Term}
 		}
 	}

@@ -35,6 +35,7 @@ type simCluster struct {
 	// names is the --peers that a node gets when it starts.
 	names        []string
 	joinOnly     bool
+	recovery     Recovery
 	segmentBytes int64
 	closing      sync.WaitGroup
 }
@@ -144,7 +145,7 @@ func (c *simCluster) startMachine(m *machine) error {
 	m.port, m.fuse = port, 0
 	m.mu.Unlock()
 	n, err := Start(Config{
-		Name: m.name, Peers: peers, JoinOnly: c.joinOnly, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
+		Name: m.name, Peers: peers, JoinOnly: c.joinOnly, Recovery: c.recovery, DataDir: m.name, Store: c.storeOptions(m), Logger: c.logger(m.name),
 		Listen: func(string) (peer.Network, error) { return port, nil },
 		Serve: func(s *store.Store, lease *Lease) (proxy.Service, error) {
 			c.ledger.locked(func() { c.ledger.leases[lease], c.ledger.formats = m.name, append(c.ledger.formats, s.Format()) })

@@ -93,6 +93,10 @@ func (l *leadership) isForming() bool {
 	if len(l.state.Members.voters()) >= len(l.config.Peers) {
 		return false
 	}
+	// The next recovery counts on meeting one of these voters in any majority.
+	if l.config.Recovery.Number > 0 && 2*len(l.state.Members.voters()) <= len(l.config.Peers) {
+		return true
+	}
 	for range l.log.Store().Catalog() {
 		return time.Since(l.bootstrappedAt) < bootstrapGrace
 	}

@@ -28,6 +28,7 @@ type Config struct {
 	Peers []peer.Peer
 	// JoinOnly keeps an empty node from founding a cluster, because nodes outside Peers may hold the data.
 	JoinOnly bool
+	Recovery Recovery
 	DataDir  string
 	Store    store.Options
 	Logger   *slog.Logger
@@ -61,6 +62,8 @@ type Node struct {
 	state          state
 	bootstrappedAt time.Time
 	scrubbed       time.Time
+	completeAt     time.Time  // when this node last had all that was confirmed
+	superseded     superseded // set if state.Data says so
 
 	mu        sync.Mutex  // guards the fields below
 	own       peer.Status // as the loop last published it

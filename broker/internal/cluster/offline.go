@@ -26,16 +26,25 @@ func withVolume(dir string, options store.Options, use func(*store.Volume, state
 	return errors.Join(err, volume.Close())
 }
 
-// CheckAlone refuses a data folder whose history other nodes share, since writing to it without
-// them would split that history in two.
-func CheckAlone(dir string, options store.Options) error {
-	return withVolume(dir, options, func(_ *store.Volume, s state) error {
-		if s.Data == "" || s.Data == peer.DataStandalone || len(s.Members) == 1 && s.isOnlyVoter() {
-			return nil
+// PrepareAlone readies a data folder for a node that runs alone.
+func PrepareAlone(dir string, options store.Options) error {
+	return withVolume(dir, options, func(volume *store.Volume, s state) error {
+		err := s.checkAlone(dir)
+		if err == nil {
+			_, err = finishDetach(volume, s)
 		}
-		return fmt.Errorf("the data folder %s belongs to a cluster%s: run it with --node, --peers and --peer-secret or, "+
-			"if the other nodes are gone for good, run \"warren-broker recover\" first", dir, s.describeMembers())
+		return err
 	})
+}
+
+// checkAlone refuses a data folder whose history other nodes share, since writing to it without
+// them would split that history in two.
+func (s state) checkAlone(dir string) error {
+	if s.Data == "" || s.Data == peer.DataStandalone || len(s.Members) == 1 && s.isOnlyVoter() {
+		return nil
+	}
+	return fmt.Errorf("the data folder %s belongs to a cluster%s: run it with --node, --peers and --peer-secret or, "+
+		"if the other nodes are gone for good, run \"warren-broker recover\" first", dir, s.describeMembers())
 }
 
 func (s state) describeMembers() string {
@@ -52,42 +61,48 @@ func (s state) describeMembers() string {
 // Recover turns a member's data folder into a single node's, with all that its log holds. It
 // reports what it did.
 func Recover(dir string, options store.Options, report io.Writer) error {
-	var detached bool
-	err := withVolume(dir, options, func(volume *store.Volume, s state) error {
+	return withVolume(dir, options, func(volume *store.Volume, s state) error {
 		if used, err := volume.HasData(); err != nil {
 			return err
 		} else if !used {
 			return fmt.Errorf("the data folder %s holds no data of Warren's", dir)
 		}
-		if s.Data == peer.DataStandalone {
-			_, err := fmt.Fprintf(report, "%s is a single node's data folder already.\n", dir)
+		outcome := "is a single node's data folder already."
+		if s.Data != peer.DataStandalone {
+			outcome = fmt.Sprintf("has left its cluster%s, and is a single node's data folder. "+
+				"Empty the data folders of the other nodes before they start again.", s.describeMembers())
+			s = state{Data: peer.DataStandalone, Recovery: s.Recovery, DistrustDeliveries: true}
+			if err := volume.Detach(s.encode()); err != nil {
+				return err
+			}
+		}
+		if _, err := fmt.Fprintln(report, dir, outcome); err != nil {
 			return err
 		}
-		if err := volume.Detach(state{Data: peer.DataStandalone}.encode()); err != nil {
-			return err
-		}
-		detached = true
-		_, err := fmt.Fprintf(report, "%s has left its cluster%s, and is a single node's data folder. "+
-			"Empty the data folders of the other nodes before they start again.\n", dir, s.describeMembers())
+		_, err := finishDetach(volume, s)
 		return err
 	})
-	if err != nil || !detached {
-		return err
+}
+
+// finishDetach flags the messages of a folder that has left its cluster, since the other nodes may have sent some
+// that its log knows nothing of. That writes to the log, which a member must not. So the state that leaves the
+// cluster says that it is still to be done, and whoever opens the folder next does it.
+func finishDetach(volume *store.Volume, s state) (state, error) {
+	if !s.DistrustDeliveries {
+		return s, nil
 	}
-	// The other nodes may have sent messages that this one's log knows nothing of.
-	s, err := store.Open(dir, options)
-	if err != nil {
-		return err
+	if err := volume.DistrustDeliveries(); err != nil {
+		return s, err
 	}
-	s.DistrustDeliveries()
-	return s.Close()
+	s.DistrustDeliveries = false
+	return s, volume.WriteMember(s.encode())
 }
 
 // Repair is the store's, for a folder that no other node shares. A repair rewrites history, so the
 // folder of a cluster's only member leaves that cluster.
 func Repair(dir string, report io.Writer) error {
 	var options store.Options
-	if err := CheckAlone(dir, options); err != nil {
+	if err := withVolume(dir, options, func(_ *store.Volume, s state) error { return s.checkAlone(dir) }); err != nil {
 		return err
 	}
 	if err := store.Repair(dir, options, report); err != nil {
@@ -97,6 +112,6 @@ func Repair(dir string, report io.Writer) error {
 		if s.Data != peer.DataMember {
 			return nil
 		}
-		return volume.Detach(state{Data: peer.DataStandalone}.encode())
+		return volume.Detach(state{Data: peer.DataStandalone, Recovery: s.Recovery, DistrustDeliveries: s.DistrustDeliveries}.encode())
 	})
 }

@@ -51,7 +51,9 @@ func (l *leadership) sendSnapshot(to uint64) {
 		return
 	}
 	term, _ := l.log.ReplicatedLog.Term(store.Index(t.index))
-	header := &peer.SnapshotHeader{Cluster: l.state.Cluster, To: to, Term: l.term, End: peer.LogEnd{Term: term, Index: t.index}, Members: l.state.Members}
+	header := &peer.SnapshotHeader{
+		Cluster: l.state.Cluster, To: to, Term: l.term, End: peer.LogEnd{Term: term, Index: t.index}, Members: l.state.Members, Recovery: l.state.Recovery,
+	}
 	l.config.Logger.Info("sending a snapshot", "to", m.Name, "index", t.index, "bytes", snapshot.Size())
 	l.running.Go(func() {
 		defer snapshot.Close()
@@ -139,11 +141,16 @@ func (n *Node) submit(in *incomingSnapshot) bool {
 }
 
 func (n *Node) handleSnapshotAsNewcomer(in *incomingSnapshot) (err error) {
-	wanted := in.failure == nil && in.To == n.state.ID && mayJoin(n.newStatus(), in.Cluster)
+	wanted := in.failure == nil && in.To == n.state.ID && mayJoin(n.newStatus(), in.Cluster) && in.Recovery >= n.config.Recovery.Number
+	// Data from before a recovery may have what the new cluster lacks.
+	keep := n.state.Data != peer.DataEmpty && n.state.Recovery < in.Recovery
 	if wanted && in.staged {
-		return n.installSnapshot(in, nil)
+		if keep {
+			err = n.setAside()
+		}
+		return n.installSnapshot(in, err)
 	}
-	if wanted {
+	if wanted && !keep {
 		// A majority has made this node a member, so that majority has all that matters.
 		err = n.volume.Erase()
 	}
@@ -166,14 +173,15 @@ func (s *raftNode) handleSnapshot(in *incomingSnapshot) error {
 	return nil
 }
 
-// installSnapshot answers the sender. It installs nothing if closing the store went wrong.
-func (n *Node) installSnapshot(in *incomingSnapshot, closeErr error) (err error) {
+// installSnapshot answers the sender. It installs nothing if making way for the snapshot went wrong.
+func (n *Node) installSnapshot(in *incomingSnapshot, earlierErr error) (err error) {
 	defer func() { in.accepted <- err == nil }()
-	if closeErr != nil {
-		return closeErr
+	if earlierErr != nil {
+		return earlierErr
 	}
 	next := n.state
 	next.Data, next.Cluster, next.Members, next.Index = peer.DataMember, in.Cluster, in.Members, in.End.Index
+	next.Recovery = in.Recovery
 	if in.Term > next.Term {
 		next.Term, next.Vote = in.Term, raft.None
 	}

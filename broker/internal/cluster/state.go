@@ -25,6 +25,10 @@ type state struct {
 	Index   uint64  `json:"index,omitempty"`
 	// NonVoting says that the node is in non-voting recovery.
 	NonVoting bool `json:"in_doubt,omitempty"`
+	// Recovery is the number of the one that the data comes from.
+	Recovery uint64 `json:"recovery,omitempty"`
+	// DistrustDeliveries says that the folder has left its cluster, and its messages are yet to be flagged as delivered.
+	DistrustDeliveries bool `json:"distrust_deliveries,omitempty"`
 }
 
 // errLogRolledBack shows that a log which passes every check has been set back.
@@ -75,6 +79,8 @@ func (n *Node) loadState() (err error) {
 		err = n.abandonIdentity(err)
 	case err == nil && n.state.Data == "":
 		err = n.classifyFolder()
+	case err == nil:
+		n.state, err = finishDetach(n.volume, n.state)
 	}
 	if err != nil {
 		return err
@@ -91,6 +97,9 @@ func (n *Node) loadState() (err error) {
 		n.self = m.Peer // it is on its way out, and is needed until then
 	} else {
 		return fmt.Errorf("--node %q is not in --peers", name)
+	}
+	if n.state.Data != peer.DataEmpty && n.state.Recovery < n.config.Recovery.Number {
+		return n.supersede()
 	}
 	return nil
 }
@@ -120,5 +129,5 @@ func (n *Node) readLogEnd() (peer.LogEnd, error) {
 // abandonIdentity makes this node a new one to Raft. Its files stay until a leader has others to send.
 func (n *Node) abandonIdentity(cause error) error {
 	n.config.Logger.Error("this node's copy cannot be used, so it waits to rejoin as a new member", "cause", cause)
-	return n.save(state{Data: peer.DataDamaged, Name: n.config.Name, Cluster: n.state.Cluster, ID: newID()})
+	return n.save(state{Data: peer.DataDamaged, Name: n.config.Name, Cluster: n.state.Cluster, ID: newID(), Recovery: n.state.Recovery})
 }

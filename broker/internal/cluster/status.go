@@ -47,7 +47,7 @@ func (n *Node) ownStatus() peer.Status {
 	defer n.mu.Unlock()
 	own := n.own
 	if own.Data == "" {
-		own.Cluster = node.Cluster{Node: n.self.Name, Peers: peer.Names(n.config.Peers), Problem: problemStarting, Members: []node.Member{}}
+		own.Cluster = node.Cluster{Node: n.self.Name, Peers: peer.Names(n.config.Peers), Problem: problemStarting, Members: []node.Member{}, Log: &node.Log{}}
 	} else if time.Since(n.published) > stuckTime {
 		own.CanLead, own.Problem = false, "this node is waiting for its disk"
 	}
@@ -63,6 +63,7 @@ func (n *Node) statusForPeer() peer.Status {
 }
 
 func (n *Node) publish(own peer.Status) {
+	own.Log = new(n.describeLog(own.End))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.own, n.published = own, time.Now()
@@ -99,12 +100,15 @@ func (s *raftNode) publishStatus() {
 	if l := s.leadership; l != nil {
 		own.Leads, own.Serves = true, s.proxy.IsServing() && time.Since(l.leaseGranted) < staleTime && l.leavingSince.IsZero()
 		lead, fresh = own, true
+		lead.Asked = l.leaseGranted
 	}
 	s.proxy.SetLeader(s.currentLeader())
 	fresh = fresh && lead.Leads && lead.Term == s.state.Term
 	// Under load a follower is never level with the leader, but it is past the leader's last status.
 	if fresh && s.applied >= lead.Commit {
-		s.caughtUp = time.Now()
+		if s.caughtUp = time.Now(); lead.Serves {
+			s.completeAt = lead.Asked
+		}
 	}
 	keepsUp := known && time.Since(s.caughtUp) < stuckTime
 	me, isMember := s.state.Members.withID(s.state.ID)

@@ -1,5 +1,7 @@
 package node
 
+import "time"
+
 // The roles of members.
 const (
 	RoleLeader   = "leader"
@@ -20,6 +22,26 @@ type Cluster struct {
 	// Problem says why this node is not ready, and is empty if it is.
 	Problem string   `json:"problem"`
 	Members []Member `json:"members"`
+	// Log is nil if this node runs alone.
+	Log *Log `json:"log,omitempty"`
+}
+
+// Log is what a node's data folder holds, as far as a recovery needs to know.
+type Log struct {
+	// State is "member", "single", "damaged" or "empty", and empty text until the node knows.
+	State string `json:"state"`
+	// Cluster, Member and Voters are the IDs of the cluster, of this node in it, and of its voters.
+	Cluster string   `json:"cluster"`
+	Member  string   `json:"member"`
+	Voters  []string `json:"voters"`
+	// Term and Index are those of the last batch.
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+	// CompleteAt is when this process last knew that it had all that was confirmed.
+	CompleteAt time.Time `json:"complete_at,omitzero"`
+	// Recovery is the number of the one that the data comes from, and Ordered that of the one the node was started with.
+	Recovery uint64 `json:"recovery"`
+	Ordered  uint64 `json:"ordered"`
 }
 
 // Member is one node of a Cluster.

@@ -65,6 +65,17 @@ func (v *Volume) Detach(member []byte) error {
 	return v.WriteMember(member)
 }
 
+// DistrustDeliveries is the store's, for a folder that is detached. No ReplicatedLog may be open.
+func (v *Volume) DistrustDeliveries() error {
+	s := newStore(&datadir.Dir{Dir: borrowedDir{v.dir.Dir}, Path: v.dir.Path}, v.options)
+	s.onlyCopy.Store(true)
+	if err := s.start(); err != nil {
+		return err
+	}
+	s.DistrustDeliveries()
+	return s.Close()
+}
+
 // HasData reports whether a store has ever been open in the folder, and has not been erased.
 func (v *Volume) HasData() (bool, error) {
 	names, err := v.dir.List()
@@ -76,6 +87,28 @@ func (v *Volume) HasData() (bool, error) {
 
 // Erase removes the store's files. No ReplicatedLog may be open.
 func (v *Volume) Erase() error { return v.removeAll(belongsToStore) }
+
+// SetAside is Erase that keeps the files, under their names with an ending, which it gives. No ReplicatedLog may be open.
+// A copy of the member file comes last and marks the ending as used, so after a crash the rest gets the same one.
+func (v *Volume) SetAside() (ending string, err error) {
+	names, err := v.dir.List()
+	if err != nil {
+		return "", err
+	}
+	ending = strings.TrimPrefix(datadir.UnusedName(names, memberName, datadir.SupersededSuffix), memberName)
+	for _, name := range names {
+		if holdsState(name) {
+			if err := v.dir.Rename(name, name+ending); err != nil {
+				return "", err
+			}
+		}
+	}
+	member, err := v.ReadMember()
+	if err = errors.Join(err, disk.Unretryable(v.dir.Sync())); err != nil {
+		return "", err
+	}
+	return ending, v.writeMetadata(memberName+ending, member)
+}
 
 func (v *Volume) removeAll(match func(name string) bool) error {
 	names, err := v.dir.List()

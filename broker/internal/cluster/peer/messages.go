@@ -39,6 +39,8 @@ type SnapshotHeader struct {
 	Term    uint64   `json:"term"`
 	End     LogEnd   `json:"end"`
 	Members []Member `json:"members"`
+	// Recovery is the number of the one that the cluster comes from.
+	Recovery uint64 `json:"recovery,omitempty"`
 }
 
 // Member is a node as Raft knows it. A node that has lost its data comes back with another ID, so
@@ -81,6 +83,7 @@ const (
 	DataStandalone DataState = "single" // of a broker that ran alone
 	DataMember     DataState = "member"
 	DataDamaged    DataState = "damaged"
+	DataSuperseded DataState = "superseded" // of a cluster that a recovery replaces
 )
 
 // Status is what a node tells any peer that asks.

@@ -23,6 +23,8 @@ const (
 	DraftSuffix   = ".draft"
 	TornSuffix    = ".torn"
 	DamagedSuffix = ".damaged"
+	// SupersededSuffix ends the files of a cluster that a recovery has replaced.
+	SupersededSuffix = ".superseded"
 )
 
 // SegmentName gives the name of the segment that begins with this batch.
