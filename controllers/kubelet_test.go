@@ -169,6 +169,11 @@ func (k *kubelet) configure(ctx context.Context, s *slot, args []string) broker.
 	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--peers=") }); i >= 0 {
 		config.Peers, config.PeerListen = strings.TrimPrefix(args[i], "--peers="), s.peerAddress
 		config.JoinOnly = slices.Contains(args, "--join-only")
+		for _, arg := range args {
+			if recovery, found := strings.CutPrefix(arg, "--recover-from="); found {
+				config.RecoverFrom = recovery
+			}
+		}
 		config.PeerSecret = filepath.Join(mount("broker-peer-secret"), "secret")
 		for i := range k.slots {
 			config.Peers = strings.Replace(config.Peers, fmt.Sprintf("broker-%d.broker-nodes.%s.svc:25672", i, k.w.namespace), k.slots[i].peerAddress, 1)

@@ -149,13 +149,38 @@ func TestStatusFollowsAFailoverAndALostMajority(t *testing.T) {
 	w.create("Queue", "during", "").ready()
 
 	k.evicted.Store(0b011)
-	w.brokerResource.is("NoMajority", "Recovering from one survivor", "broker-0", "broker-1")
+	w.brokerResource.is("NoMajority", "warren recover", "broker-0", "broker-1")
 	w.expect("leader", "", w.brokerStatus().Leader)
 	queue.is("BrokerUnreachable")
 
 	k.evicted.Store(0)
 	queue.ready()
 	w.brokerResource.ready()
+}
+
+func TestRecoveryOnThePeerSecretBringsBackALostMajority(t *testing.T) {
+	t.Parallel()
+	w := newBundled(t, "replicas: 3")
+	k := runKubelet(w)
+	queue := w.create("Queue", "q", "").ready()
+	w.brokerResource.ready()
+	w.publishThroughService("q")
+	survivor := w.brokerStatus().Leader
+	lost := 0b111 &^ (int32(1) << slices.Index([]string{"broker-0", "broker-1", "broker-2"}, survivor))
+	k.evicted.Store(lost)
+	w.brokerResource.is("NoMajority")
+	k.wiped.Store(lost)
+	k.evicted.Store(0)
+
+	order := func(value string) {
+		w.patch(awaitObject(w, "broker-peer-secret", &corev1.Secret{}), fmt.Sprintf("metadata: {annotations: {%s: %q}}", v1beta1.RecoveryAnnotation, value))
+	}
+	order("other-0:1")
+	w.brokerResource.is("Rejected", v1beta1.RecoveryAnnotation)
+	order(survivor + ":1")
+	w.brokerResource.ready()
+	w.expect("members", "[broker-0 broker-1 broker-2]", w.members())
+	w.await("messages", 1, func() any { return queue.ready().field("status", "messages") })
 }
 
 func TestNewPeerSecretRestartsAllPods(t *testing.T) {

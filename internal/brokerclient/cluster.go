@@ -25,6 +25,26 @@ type Cluster struct {
 	// Problem says why the node is not ready, and is empty if it is.
 	Problem string   `json:"problem"`
 	Members []Member `json:"members"`
+	// Log is nil if the node runs alone, or runs the first release.
+	Log *Log `json:"log"`
+}
+
+// Log is what a node's data folder holds.
+type Log struct {
+	// State is "member", "single", "damaged" or "empty", and empty text until the node knows.
+	State string `json:"state"`
+	// Cluster, Member and Voters are the IDs of the cluster, of the node in it, and of its voters.
+	Cluster string   `json:"cluster"`
+	Member  string   `json:"member"`
+	Voters  []string `json:"voters"`
+	// Term and Index are those of the last batch.
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+	// CompleteAt is when the node last knew that it had all that was confirmed, and zero if not since it started.
+	CompleteAt time.Time `json:"complete_at"`
+	// Recovery is the number of the one that the data comes from, and Ordered that of the one the node was started with.
+	Recovery uint64 `json:"recovery"`
+	Ordered  uint64 `json:"ordered"`
 }
 
 // Member is one node of a Cluster.

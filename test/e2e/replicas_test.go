@@ -9,11 +9,39 @@ import (
 	"testing"
 )
 
-func TestHelmInstallWaitsForThreeReplicas(t *testing.T) {
+func TestHelmInstallWaitsForThreeReplicasWhichAreRecoveredFromOne(t *testing.T) {
 	claimCluster(t)
 	chart(t, "install", chartFolder, "--set=broker.replicas=3")
 	expectMembers(t, 3)
 	await(t, []string{"1"}, "get", "pdb/warren", "--namespace", system, "--output=jsonpath={.status.disruptionsAllowed}")
+
+	step(t, "one command recovers from the loss of two volumes", func(t *testing.T) {
+		owner := newTeam(t, buildWarren(t), system)
+		owner.run(t, "", "kubectl", "apply", "--filename", samples+"/default-exchange.yaml")
+		owner.run(t, "", "kubectl", "wait", "wq/tasks", "--for=condition=Ready", timeout)
+		owner.run(t, "", owner.warren, "publish", "", "tasks", "kept")
+		if _, err := owner.attempt("", owner.warren, "recover", "--yes"); !strings.Contains(fmt.Sprint(err), "nothing to recover") {
+			t.Fatalf("with a leader the command gives %v", err)
+		}
+		// Only the leader is sure to have everything.
+		survivor := brokerStatus(t, "{.status.leader}")
+		lost := []string{"delete", "--namespace", system, timeout}
+		for _, pod := range []string{"warren-0", "warren-1", "warren-2"} {
+			if pod != survivor {
+				lost = append(lost, "pvc/data-"+pod, "pod/"+pod)
+			}
+		}
+		kubectl(t, lost...)
+		poll(t, func() error {
+			if _, err := owner.attempt("no\n", owner.warren, "recover"); !strings.Contains(fmt.Sprint(err), "Recover from "+survivor+"?") || strings.Contains(err.Error(), "unknown") {
+				return fmt.Errorf("the command does not see the two empty replicas: %v", err)
+			}
+			return nil
+		})
+		t.Log(owner.run(t, "yes\n", owner.warren, "recover", timeout))
+		expectMembers(t, 3)
+		owner.expect(t, "tasks", "kept")
+	})
 }
 
 // changeUnderLoad starts from a release with one replica and the samples, and ends with the same.

@@ -32,10 +32,7 @@ const (
 func TestTwoTeamsArePrivateAndShareAnExchangeOnPurpose(t *testing.T) {
 	claimCluster(t)
 	chart(t, "install", chartFolder)
-	warren := filepath.Join(t.TempDir(), "warren")
-	if out, err := exec.Command("go", "build", "-o", warren, root+"/cmd/warren").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	warren := buildWarren(t)
 	orders, billing := newTeam(t, warren, application), newTeam(t, warren, otherTeam)
 	export := func(t *testing.T, to string) {
 		orders.run(t, "", "kubectl", "patch", "wex", "shop", "--type=merge", `--patch={"spec":{"exportTo":`+to+`}}`)
@@ -75,6 +72,16 @@ func TestTwoTeamsArePrivateAndShareAnExchangeOnPurpose(t *testing.T) {
 		billing.run(t, "", warren, "move", "invoices", "--to-queue", "payments")
 		billing.expect(t, "payments", "second")
 	})
+}
+
+// buildWarren builds where make does, so that the command is linked only once.
+func buildWarren(t *testing.T) string {
+	t.Helper()
+	const warren = root + "/bin/warren"
+	if out, err := exec.Command("go", "build", "-o", warren, root+"/cmd/warren").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return warren
 }
 
 // team is somebody with the role edit in one namespace, and no other right.

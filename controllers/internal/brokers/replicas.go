@@ -22,7 +22,7 @@ const (
 	unsettledPoll = time.Second
 )
 
-const recoveryAdvice = `Bring the missing pods back. If most volumes are lost for good, follow "Recovering from one survivor" in docs/operate/backup-and-recovery.md`
+const recoveryAdvice = `Bring the missing pods back. If most volumes are lost for good, run "warren recover"`
 
 // peers is a Broker's Peers, with the Secret that keeps them.
 type peers struct {
@@ -46,6 +46,9 @@ func (r *reconciler) applyPeers(ctx context.Context, broker *v1beta1.Broker) (*p
 	p := &peers{workload.PeersOf(broker, secret, set, volumes), secret}
 	if !p.Replicated() {
 		return p, nil
+	}
+	if _, err := v1beta1.ParseRecovery(broker, p.Recovery); err != nil {
+		return nil, conditions.Rejected(err)
 	}
 	return p, r.savePeers(ctx, broker, p)
 }

@@ -12,7 +12,7 @@ type Pod struct {
 	Name string
 	// Stale says that it exists, is not being deleted, and was made from an older template.
 	Stale bool
-	// OldSecret says that it was started with another peer secret, so that no newer pod can talk to it.
+	// OldSecret says that it was started with another peer secret or before a recovery, so that no newer pod works with it.
 	OldSecret bool
 	// Running and Ready are the kubelet's view. Ready outlasts an election.
 	Running, Ready bool

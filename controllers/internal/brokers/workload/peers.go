@@ -20,7 +20,8 @@ import (
 
 const (
 	peerSecretKey = "secret"
-	// peerSecretAnnotation has the digest of the secret that a pod was started with.
+	// peerSecretAnnotation has the digest of the secret and the recovery that a pod was started with. Pods that
+	// differ in it cannot work together.
 	peerSecretAnnotation = "warrenmq.io/peer-secret"
 	// podsAnnotation has Peers.Pods.
 	podsAnnotation = "warrenmq.io/pods"
@@ -38,10 +39,12 @@ type Peers struct {
 	Secret string
 	// Unformed says that the pods began without volumes, and none has been ready since. There is no data to lose.
 	Unformed bool
+	// Recovery is the last that was ordered, if any.
+	Recovery string
 }
 
 // PeerSecretName names the Secret that keeps a Broker's Peers.
-func PeerSecretName(broker *v1beta1.Broker) string { return broker.Name + "-peer-secret" }
+func PeerSecretName(broker *v1beta1.Broker) string { return broker.Name + v1beta1.PeerSecretSuffix }
 
 // PeersOf reads a Broker's Secret, which may be empty, and adds what the spec needs. set is its StatefulSet, which may
 // be empty too. volumes is how many pods it takes to reach every volume, and is read only if NeedsVolumes.
@@ -61,6 +64,7 @@ func PeersOf(broker *v1beta1.Broker, secret *corev1.Secret, set *appsv1.Stateful
 		Pods:     max(broker.Spec.Replicas, pods|1), // a cluster has an odd number
 		Secret:   cmp.Or(string(secret.Data[peerSecretKey]), rand.Text()+rand.Text()),
 		Unformed: unformed && set.Status.ReadyReplicas == 0,
+		Recovery: secret.Annotations[v1beta1.RecoveryAnnotation],
 	}
 }
 
@@ -83,6 +87,10 @@ func SetPeers(secret *corev1.Secret, broker *v1beta1.Broker, peers Peers) {
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, podsAnnotation, fmt.Sprint(peers.Pods))
 	if delete(secret.Annotations, unformedAnnotation); peers.Unformed {
 		secret.Annotations[unformedAnnotation] = "true"
+	}
+	// What a single pod writes has no recovery's number, and must not count as superseded when it gets peers again.
+	if !peers.Replicated() {
+		delete(secret.Annotations, v1beta1.RecoveryAnnotation)
 	}
 	secret.Data = map[string][]byte{peerSecretKey: []byte(peers.Secret)}
 }
@@ -109,7 +117,7 @@ func MetricsAddress(pod *corev1.Pod) string {
 	return net.JoinHostPort(pod.Status.PodIP, fmt.Sprint(metricsListener.port))
 }
 
-// HasOtherPeerSecret reports whether a pod runs in a cluster, with another secret than the template's.
+// HasOtherPeerSecret reports whether a pod runs in a cluster, with another secret or recovery than the template's.
 func HasOtherPeerSecret(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 	started := pod.Annotations[peerSecretAnnotation]
 	return started != "" && started != template.Annotations[peerSecretAnnotation]
@@ -121,7 +129,7 @@ func addPeers(template *corev1.PodTemplateSpec, broker *v1beta1.Broker, shared P
 	for ordinal := range broker.Spec.Replicas {
 		peers = append(peers, fmt.Sprintf("%s=%[1]s.%s.%s.svc:%d", PodName(broker, ordinal), NodesServiceName(broker), broker.Namespace, peerListener.port))
 	}
-	template.Annotations[peerSecretAnnotation] = digest(shared.Secret)
+	template.Annotations[peerSecretAnnotation] = digest(shared.Secret + shared.Recovery)
 	pod := &template.Spec
 	pod.Containers[0].Env = []corev1.EnvVar{{
 		Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}},
@@ -131,6 +139,9 @@ func addPeers(template *corev1.PodTemplateSpec, broker *v1beta1.Broker, shared P
 	addArguments(pod, "--node=$(POD_NAME)", "--peers="+strings.Join(peers, ","), "--peer-secret="+path.Join(secretPath, "peers", peerSecretKey))
 	if shared.JoinOnly(broker) {
 		addArguments(pod, "--join-only")
+	}
+	if shared.Recovery != "" {
+		addArguments(pod, "--recover-from="+shared.Recovery)
 	}
 	pod.Affinity = keptApart(broker)
 }
