@@ -1,9 +1,13 @@
 package controllers_test
 
 import (
+	"bytes"
+	"context"
 	"os"
+	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -58,6 +62,43 @@ func TestUninstalledOperatorLeavesNoFinalizerAndEveryMessage(t *testing.T) {
 	})
 	w.expect("messages", "[1 1]", []int{w.depth("q"), w.depth("blocked")})
 	w.await("finalizers after a new install", "[example.com/theirs warrenmq.io/finalizer]", finalizers)
+}
+
+func TestRemovalGuardRefusesToDeleteTheInstallationAndNothingElse(t *testing.T) {
+	w := newSerialWorld(t, shared)
+	deployment, guard := w.deployOperator(), metav1.ObjectMeta{Name: "warren-removal-guard"}
+	var role rbacv1.ClusterRole
+	roleText, _, _ := bytes.Cut(must(os.ReadFile("../config/rbac/removal-guard.yaml")), []byte("---"))
+	check(yaml.Unmarshal(roleText, &role))
+	account, other := &corev1.ServiceAccount{ObjectMeta: w.meta(deployment.Name)}, &corev1.ServiceAccount{ObjectMeta: w.meta("other")}
+	namesake := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: deployment.Name}}
+	for _, object := range []client.Object{&role, account, other, namesake, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: role.ObjectMeta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "operator"}},
+	}} {
+		check(kube.Create(w.Context(), object))
+		t.Cleanup(func() { _ = kube.Delete(context.Background(), object) }) // the guard may linger
+	}
+	withOperator(t, func(options *controllers.Options) {
+		options.Deployment, options.RemovalGuard = client.ObjectKeyFromObject(deployment), true
+	})
+	t.Cleanup(func() {
+		check(client.IgnoreNotFound(kube.Delete(context.Background(), &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: guard})))
+	})
+	refuses := func(object client.Object) bool {
+		err := kube.Delete(w.Context(), object, client.DryRunAll)
+		if err != nil && !strings.Contains(err.Error(), "Remove everything") {
+			t.Fatal(err)
+		}
+		return err != nil
+	}
+
+	crd := &metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}, ObjectMeta: metav1.ObjectMeta{Name: "queues.warrenmq.io"},
+	}
+	w.await("the namespace is kept", true, func() any { return refuses(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}}) })
+	w.expect("a CRD and the account are kept", "[true true]", []bool{refuses(crd), refuses(account)})
+	w.expect("others are kept", "[false false false false]", []bool{refuses(deployment), refuses(other), refuses(namesake), refuses(&role)})
+	check(kube.DeleteAllOf(w.Context(), &corev1.ServiceAccount{}, client.InNamespace("default"), client.DryRunAll))
 }
 
 func TestOperatorNearItsMemoryLimitSaysSoOnTheBroker(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -59,6 +60,8 @@ type Options struct {
 	LeaderElectionNamespace string
 	// Deployment, if it has a name, is the one that runs the operator. An operator that stops because that is deleted removes its finalizers.
 	Deployment types.NamespacedName
+	// RemovalGuard has the API server refuse to delete the namespace and the rights of Deployment, and the CRDs.
+	RemovalGuard bool
 	// MemoryLimit, if set, is the memory that the process may use, in bytes.
 	MemoryLimit int64
 	// MetricsAddress and ProbeAddress are HOST:PORT, or "0" for none.
@@ -116,6 +119,13 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		watching.Go(func() { o.WatchMemory(ctx, options.MemoryLimit) })
 		defer func() { stop(); watching.Wait() }()
 	}
+	if options.RemovalGuard {
+		// It waits for no lease and no cache, so that the guard is there before any data.
+		ctx, stop := context.WithCancel(ctx)
+		var guarding sync.WaitGroup
+		guarding.Go(func() { o.GuardRemoval(ctx, options.Deployment) })
+		defer func() { stop(); guarding.Wait() }()
+	}
 	if options.Deployment.Name == "" {
 		return mgr.Start(ctx)
 	}
@@ -141,7 +151,8 @@ func runUntilRemoved(ctx context.Context, mgr manager.Manager, o *operator.Opera
 
 func newManager(restConfig *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1beta1.AddToScheme(scheme)); err != nil {
+	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionv1.AddToScheme, v1beta1.AddToScheme)
+	if err := groups.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	own := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{operator.ManagedByLabel: operator.Name})}

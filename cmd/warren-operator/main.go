@@ -56,6 +56,7 @@ func run() error {
 	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that several copies can run")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "the lease's `namespace` (default: that of the pod, or of the kubeconfig's context)")
 	flag.StringVar(&options.Deployment.Name, "deployment", "", "the `name` of the operator's own Deployment; when that is deleted, the operator removes its finalizers")
+	flag.BoolVar(&options.RemovalGuard, "removal-guard", false, "apply an admission policy that refuses to delete the CRDs, and the namespace and rights of --deployment")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "`HOST:PORT` for Prometheus metrics over HTTP, or 0 for none")
 	flag.StringVar(&options.ProbeAddress, "health-probe-bind-address", "0", "`HOST:PORT` for /healthz and /readyz, or 0 for none")
 	flag.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
@@ -67,6 +68,9 @@ func run() error {
 	}
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unknown argument %q: the only command is %s", flag.Arg(0), installCRDs)
+	}
+	if options.RemovalGuard && options.Deployment.Name == "" {
+		return errors.New("--removal-guard needs --deployment")
 	}
 
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))

@@ -28,6 +28,7 @@ spec:
           args:
             - --leader-elect
             - --deployment=warren-operator
+            - --removal-guard
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --broker-image=$(BROKER_IMAGE)

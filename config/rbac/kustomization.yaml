@@ -4,5 +4,6 @@ resources:
   - service-account.yaml
   - role.yaml
   - leader-election-role.yaml
+  - removal-guard.yaml
   - view-role.yaml
   - edit-role.yaml

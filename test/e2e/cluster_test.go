@@ -143,6 +143,7 @@ func awaitNoFinalizers(t *testing.T) {
 // removeWarren works from any state that a failed test may leave, so what is already gone is no error.
 func removeWarren(t *testing.T) {
 	helm(t, "uninstall", release, "--namespace", system, "--ignore-not-found")
+	removeGuard(t)
 	kubectl(t, "delete", "namespace", system, "--ignore-not-found", timeout)
 	if left, _ := attempt("", "kubectl", "get", "warren", "--all-namespaces", "--output=json"); strings.Contains(left, "finalizers") {
 		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -20,17 +21,36 @@ func TestKustomizeInstallRoutes(t *testing.T) {
 	}
 	step(t, "install gives a ready broker", install)
 	step(t, "samples become ready and route", applySamplesAndRoute)
-	step(t, "removal leaves no finalizer, and a new install finds the messages", func(t *testing.T) {
+	step(t, "deleting twice leaves no finalizer, and a new install finds the messages", func(t *testing.T) {
 		client(t, application, user, "fill")
+		for range 2 {
+			if _, err := attempt("", "kubectl", "delete", "--kustomize", root+"/config/default", timeout); !strings.Contains(fmt.Sprint(err), "Remove everything") {
+				t.Fatalf("the guard has not refused: %v", err)
+			}
+		}
 		kubectl(t, "delete", "--kustomize", root+"/config/broker", timeout)
-		kubectl(t, "delete", "deployment", "warren-operator", "--namespace", system, timeout)
 		awaitNone(t, "pods,statefulsets,services", "--namespace", system)
 		awaitNoFinalizers(t)
 		install(t)
 		client(t, application, user, "drain")
 		awaitTopology(t)
 	})
-	step(t, "samples can be deleted", deleteSamples)
+	step(t, "everything can be removed on purpose", func(t *testing.T) {
+		kubectl(t, "delete", operator, "--namespace", system, "--cascade=foreground", timeout)
+		removeGuard(t)
+		kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
+		awaitNone(t, "namespaces,crds,clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/part-of=warren")
+	})
+}
+
+// removeGuard returns once the API server has forgotten it.
+func removeGuard(t *testing.T) {
+	t.Helper()
+	kubectl(t, "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "warren-removal-guard", "--ignore-not-found")
+	poll(t, func() error {
+		_, err := attempt("", "kubectl", "delete", "namespace", system, "--ignore-not-found", "--dry-run=server")
+		return err
+	})
 }
 
 // overlay writes the kustomization with which a user chooses the image, and returns its folder.
