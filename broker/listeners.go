@@ -106,7 +106,8 @@ func (b *Broker) accept(flag string, listener net.Listener, admit func(string, n
 // serveAMQP speaks the version that each client's protocol header asks for.
 func (s *service) serveAMQP(listener net.Listener) {
 	v091 := &amqp091.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
-	v10 := &amqp10.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName()}
+	v10 := &amqp10.Server{Engine: s.engine, Logger: s.config.Logger, Version: Version, Node: s.node.ClusterName(),
+		Leader: s.node.Name, Members: s.node.MemberNames}
 	s.sockets.Serve(listener, func(client *transport.Conn) {
 		// A client that sends no header fails the same way again, for 0-9-1 to report.
 		if header, _ := client.In.Need(amqp10.ProtocolHeaderBytes); amqp10.IsProtocolHeader(header) {

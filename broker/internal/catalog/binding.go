@@ -1,6 +1,11 @@
 package catalog
 
-import "github.com/warrenmq/warren/broker/internal/message"
+import (
+	"crypto/sha256"
+	"encoding/base64"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
 
 // Binding leads from an exchange to a queue or to another exchange. All its fields make up its identity.
 type Binding struct {
@@ -22,6 +27,15 @@ func (b Binding) DestinationKind() string {
 // HasDefaultExchange reports whether either end is the default exchange, which takes no bindings.
 func (b Binding) HasDefaultExchange() bool {
 	return b.Source == "" || b.ToExchange && b.Destination == ""
+}
+
+// ArgumentsDigest stands for the arguments in a binding's path. It is empty if there are none.
+func (b Binding) ArgumentsDigest() string {
+	if len(b.Arguments) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(b.Arguments.AppendCanonical(nil))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
 func (b Binding) canonicalArguments() string {

@@ -38,6 +38,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
+// QueueLimitError wraps the Error for a vhost that may have no more queues, which AMQP 1.0 tells apart from the others.
+type QueueLimitError struct{ error }
+
+func (e QueueLimitError) Unwrap() error { return e.error }
+
 // ErrShutdown ends the connections of a broker that is stopping.
 var ErrShutdown error = &Error{Forced, "broker forced connection closure with reason 'shutdown'"}
 

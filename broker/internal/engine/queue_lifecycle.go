@@ -108,8 +108,8 @@ func (c *Connection) checkNewQueue(spec catalog.Queue) error {
 		return refuse(Precondition, "queue '%s' cannot be exclusive: no connection would own it", spec.Name)
 	}
 	if spec.Name != arguments.ParkedQueue && v.spec.Limits.Reached(catalog.LimitQueues, v.limitedQueues()) {
-		return refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
-			spec.Name, v.name, v.spec.Limits[catalog.LimitQueues])
+		return QueueLimitError{refuse(Precondition, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached",
+			spec.Name, v.name, v.spec.Limits[catalog.LimitQueues])}
 	}
 	return nil
 }

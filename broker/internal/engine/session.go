@@ -163,6 +163,12 @@ func (s *Session) UseConfirms() error {
 	})
 }
 
+// TakeTag uses up a delivery tag, for a settled message that the protocol sends by itself. It is for use inside UpdateFlow.
+func (s *Session) TakeTag() uint64 {
+	s.lastTag++
+	return s.lastTag
+}
+
 func (s *Session) name() string { return s.connection.clientInfo().ChannelName(s.number) }
 
 func (s *Session) emit(key string) {

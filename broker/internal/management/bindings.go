@@ -2,8 +2,6 @@ package management
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -62,18 +60,10 @@ func (r *request) viewBindings(vhost string, bindings []catalog.Binding) []bindi
 // are arguments, a tilde and their digest.
 func propertiesKey(b *catalog.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
-	if digest := digestOf(b.Arguments); digest != "" || key == "" {
+	if digest := b.ArgumentsDigest(); digest != "" || key == "" {
 		return fmt.Sprintf("%s~%s", key, digest)
 	}
 	return key
-}
-
-func digestOf(args message.Table) string {
-	if len(args) == 0 {
-		return ""
-	}
-	sum := sha256.Sum256(args.AppendCanonical(nil))
-	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
 // implicitBinding is the one that each queue has from the default exchange.
@@ -149,7 +139,7 @@ func (r *request) findBinding() (catalog.Binding, error) {
 	key, keyErr := url.QueryUnescape(escaped)
 	bindings, err := r.bindingsBetween()
 	for _, b := range bindings {
-		if keyErr == nil && b.RoutingKey == key && digestOf(b.Arguments) == digest {
+		if keyErr == nil && b.RoutingKey == key && b.ArgumentsDigest() == digest {
 			return b, nil
 		}
 	}

@@ -65,6 +65,14 @@ func FullName(member string) string { return "warren@" + member }
 // ClusterName is the cluster's name until one is set. It is the same whichever member leads.
 func (n *Node) ClusterName() string { return FullName(n.Cluster().Peers[0]) }
 
+// MemberNames gives the full name of each member.
+func (n *Node) MemberNames() (names []string) {
+	for _, m := range n.Cluster().Members {
+		names = append(names, FullName(m.Name))
+	}
+	return names
+}
+
 // CriticalVoters gives the voters that the others could not do without. A lone node has no others.
 func (c Cluster) CriticalVoters() (critical []string) {
 	voters := 0

@@ -26,6 +26,9 @@ type Server struct {
 	Version string
 	// Node is the broker's name, which also stands in for the cluster's name until that is set.
 	Node string
+	// Leader is the name of this node, which serves every client, and Members gives those of the whole cluster.
+	Leader  string
+	Members func() []string
 }
 
 // Connection joins a client's socket to the engine. Each protocol embeds one in its own connection, and

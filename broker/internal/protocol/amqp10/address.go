@@ -43,9 +43,6 @@ func parseAddressV1(text string) (protocol.Address, bool) {
 
 // parseAddress reads a link's address, in RabbitMQ's format v2 or else v1. Only v1 allows an exchange as a source.
 func parseAddress(text string, isSource bool) (protocol.Address, error) {
-	if text == "/management" {
-		return protocol.Address{}, linkError(notImplemented, "RabbitMQ's /management node is not supported: declare by manifest, HTTP or AMQP 0-9-1")
-	}
 	a, ok := parseAddressV2(text)
 	if ok = ok && (a.IsQueue || !isSource); !ok {
 		a, ok = parseAddressV1(text)

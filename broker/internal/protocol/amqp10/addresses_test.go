@@ -42,7 +42,7 @@ func TestABadAddressRefusesOnlyItsLink(t *testing.T) {
 		"/exchanges/none": {missing, invalid}, "/exchanges/amq.direct/k": {"", invalid}, "/queue": {"", invalid},
 		"/queues/": {invalid, invalid}, "/queues/a/b": {invalid, invalid}, "/queues/%zz": {invalid, invalid},
 		"/exchanges/amq.default/q": {invalid, invalid}, "/exchanges/amq.direct/a/b": {invalid, invalid}, "/other/q": {invalid, invalid},
-		"/management": {"amqp:not-implemented", "amqp:not-implemented"},
+		"/management": {invalid, invalid}, // without the property paired
 	} {
 		_, sending := a.session.NewSender(a.ctx, address, nil)
 		_, receiving := a.session.NewReceiver(a.ctx, address, nil)

@@ -21,7 +21,7 @@ func (c *connection) bufferIfBlocked(f *frame) bool {
 		return false
 	}
 	alarm := c.Socket.Alarm()
-	if alarm == nil && c.blocked == nil || c.continuesMessage(f) {
+	if alarm == nil && c.blocked == nil || c.passesAlarm(f) {
 		return false
 	}
 	if c.blocked == nil {
@@ -34,21 +34,23 @@ func (c *connection) bufferIfBlocked(f *frame) bool {
 	return true
 }
 
-// continuesMessage reports whether a transfer belongs to a message that began before the alarm. Finishing it frees memory.
-func (c *connection) continuesMessage(f *frame) bool {
+// passesAlarm reports whether a transfer may help to end the alarm: it finishes a message that began before, which
+// frees memory, or it is a request to the management node, such as a purge.
+func (c *connection) passesAlarm(f *frame) bool {
 	s, fields := c.sessions[f.channel], f.fields
 	if s == nil {
 		return false
 	}
 	p := s.publishers[fields.Required()]
-	return p != nil && p.partial != nil
+	return p != nil && (p.partial != nil || p.pair != nil)
 }
 
 // mustFollowBlocked reports whether a frame ends a link, session or connection that the blocked transfers may need.
 func (c *connection) mustFollowBlocked(f *frame) bool {
 	s := c.sessions[f.channel]
 	if fields := f.fields; f.performative == codec.Detach && s != nil {
-		return s.publishers[fields.Required()] != nil
+		p := s.publishers[fields.Required()]
+		return p != nil && p.pair == nil
 	}
 	return f.performative == codec.Close || f.performative == codec.End && s != nil && len(s.publishers) > 0
 }

@@ -23,8 +23,8 @@ const (
 type Server protocol.Server
 
 type connection struct {
-	opened   bool // the broker has sent its open
-	username string
+	opened          bool // the broker has sent its open
+	username, vhost string
 
 	// mu guards the batch, the unfinished bodies, the fields below, and all of sessions and links that is not marked
 	// otherwise. The goroutine that reads holds it while it works, and so does the one that resumes after an alarm.
@@ -32,6 +32,8 @@ type connection struct {
 	protocol.Connection[batchExtra]
 	sessions map[uint16]*session
 	blocked  *blockedTransfers
+	// waitingResponseBytes is the size of the management node's responses that are not sent yet.
+	waitingResponseBytes int
 }
 
 // batch has the performative of its frames as its Kind.

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
@@ -20,8 +21,10 @@ const (
 // consumer is a link on which the client receives. Its link credit is the engine.FlowControl of its engine consumer.
 type consumer struct {
 	link
-	engineConsumer  *engine.Consumer // nil if the attach was refused
+	engineConsumer  *engine.Consumer // nil if the attach was refused, or the link is for responses
 	maxMessageBytes uint64           // zero for no limit
+	// responses are those of the management node that wait for credit, or for the session's window.
+	responses deque.Deque[[]byte]
 
 	// Guarded by the vhost's lock.
 	deliveryCount, linkCredit uint32
@@ -47,6 +50,9 @@ func (s *session) attachConsumer(a *attachFrame) error {
 		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Text(timeout.Text()))
 	}
 	t, err := readTerminus(a.source, codec.Source)
+	if err == nil && t.address == managementAddress {
+		return c.attachForResponses(a)
+	}
 	if err == nil {
 		sub.Queue, err = c.queueOf(&t)
 	}
@@ -112,8 +118,13 @@ func (c *consumer) source(t *terminus) codec.Encoder {
 
 // release requeues what the link leaves unsettled.
 func (c *consumer) release() {
-	if s := c.session; c.engineConsumer != nil && !s.ended {
-		c.engineConsumer.CancelAndRequeue()
+	if c.pair != nil {
+		c.dropResponses()
+	}
+	if s := c.session; !s.ended {
+		if c.engineConsumer != nil {
+			c.engineConsumer.CancelAndRequeue()
+		}
 		_ = s.engineSession.UpdateFlow(func() *engine.Consumer { // fails only with the connection
 			s.dropOutgoing(c)
 			return nil

@@ -46,9 +46,7 @@ func (s *session) Deliver(engineConsumer *engine.Consumer, d *engine.Delivery) (
 	if uint64(s.unsentBytes) > uint64(s.remoteIncomingWindow)*uint64(s.payloadPerFrame()) {
 		kept := *d
 		kept.Message = d.Message.Clone()
-		s.message, s.charged = kept.Message, kept.Message.Size()
-		s.conn.Socket.ChargeMemory(s.charged)
-		s.conn.Socket.Pin(s.message.Body)
+		s.holdOutgoing(kept.Message)
 		s.pieces, s.unsentBytes = s.converter.Convert(&kept)
 	}
 	c.flowPending = c.draining && c.linkCredit == 0
@@ -116,6 +114,13 @@ func (s *session) abort(c *consumer) (room bool) {
 	s.dropOutgoing(c)
 	c.forceDetach(reason)
 	return room
+}
+
+// holdOutgoing charges the connection for a message that may have to wait for the window.
+func (s *session) holdOutgoing(m *message.Message) {
+	s.message, s.charged = m, m.Size()
+	s.conn.Socket.ChargeMemory(s.charged)
+	s.conn.Socket.Pin(m.Body)
 }
 
 // dropOutgoing releases the message that is being sent, if it belongs to that link.

@@ -22,6 +22,8 @@ func FuzzConnection(f *testing.F) {
 		{both, transfer(0, 1, true, []byte(oddMessages[0][:9])), transfer(0, 1, false, []byte(oddMessages[0][9:])), frame(codec.Detach, fields{}.Uint(1))},
 		{both, frame(codec.Flow, window(1, 0)), transfer(0, 1, false, []byte(oddMessages[1])), frame(codec.Flow, window(1, 1)), frame(codec.Close, nil)},
 		{attachSender(0, ""), transfer(0, 0, false, append(fields{}.Composite(codec.Properties, fields{}.Ulong(1).Null().String("/exchanges/amq.topic/a")), data("x")...))},
+		{attachHalf(false), attachHalf(true), credit(1, 0, 9, false), request(0, "GET", "/queues/work", nil), request(1, "GET", "/bindings?src=a&dstq=b&key=c", nil),
+			request(2, "DELETE", "/bindings/src=a;dste=b;key=;args=c", nil), request(3, "POST", "/bindings", fields{}.Map(fields{}.String("arguments").Map(fields{}.Symbol("a").Symbols("b"))))},
 		{onChannel(1, begin(1)), attachReceiver(0, "/topic/#"), frame(codec.Attach, fields{}.String("d").Uint(1).Bool(true).Ubyte(1).Null().Composite(codec.Source, dynamic))},
 	} {
 		f.Add(slices.Concat(seed...))

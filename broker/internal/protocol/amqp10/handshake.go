@@ -113,12 +113,12 @@ func (c *connection) login(response []byte) (engine.Identity, error) {
 }
 
 func (c *connection) sendOpen() {
-	var properties codec.Encoder
+	properties := codec.Encoder{}.Symbol("node").String(c.Leader) // libraries compare it with a queue's leader
 	for _, p := range c.Engine.ServerProperties(c.Version, c.Node) {
 		properties = properties.Symbol(p[0]).String(p[1])
 	}
 	c.send(0, codec.Open, newFields().String(cmp.Or(c.Node, "warren")).Null().Uint(maxFrameBytes).Ushort(maxChannel).
-		Uint(uint32(idleTimeout.Milliseconds())).Nulls(2).Symbols("ANONYMOUS-RELAY").Null().Map(properties))
+		Uint(uint32(idleTimeout.Milliseconds())).Nulls(2).Symbols("LINK_PAIR_V1_0", "ANONYMOUS-RELAY").Null().Map(properties))
 	c.opened = true
 }
 
@@ -148,7 +148,7 @@ func (c *connection) open(identity engine.Identity, f *codec.Fields) error {
 	if err := c.Connect(identity, vhost); err != nil {
 		return err
 	}
-	c.username = identity.User().Name
+	c.username, c.vhost = identity.User().Name, vhost
 	c.Socket.StartHeartbeats(heartbeat, idle/2, 2*idleTimeout)
 	return nil
 }

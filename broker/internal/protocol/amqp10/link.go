@@ -24,6 +24,8 @@ type link struct {
 	detached atomic.Bool
 	// exclusiveQueue was declared for this link, and is deleted with it.
 	exclusiveQueue string
+	// pair is the link's name if it leads to or from the management node, and otherwise nil.
+	pair *string
 }
 
 // attachFrame is a client's attach.

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/convert"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/manage"
 )
 
 const (
@@ -44,6 +45,9 @@ func (s *session) attachPublisher(a *attachFrame) error {
 	p := &publisher{link: link{session: s, handle: a.handle}, deliveryCount: a.initialDeliveryCount}
 	s.publishers[a.handle] = p
 	t, err := readTerminus(a.target, codec.Target)
+	if err == nil && t.address == managementAddress {
+		return p.attachForRequests(a)
+	}
 	if err == nil && t.dynamic {
 		t.address, err = p.declareExclusiveQueue()
 	}
@@ -128,6 +132,8 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 		return p.fail(linkError(invalidField, "a delivery-tag has more than %d bytes", maxDeliveryTagBytes))
 	case p.partial == nil && !numbered, p.partial != nil && numbered && id != p.partial.id:
 		return p.fail(linkError(invalidField, "a transfer's delivery-id is missing, or is not that of the unfinished message"))
+	case p.pair != nil && p.body.Len()+len(payload) > manage.MaxRequestBytes:
+		return p.fail(linkError(sizeExceeded, "a request to %s has more than %d bytes", managementAddress, manage.MaxRequestBytes))
 	}
 	if size, limit := p.body.Len()+len(payload), s.conn.Engine.MaxMessageBytes(); size > limit {
 		return sessionError(sizeExceeded, "message size (%d bytes) > maximum message size (%d bytes, --max-message-size)", size, limit)
@@ -148,6 +154,9 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 		}
 		d = *p.partial
 		payload = p.takePartial()
+	}
+	if p.pair != nil {
+		return p.request(d, payload)
 	}
 	return p.receive(d, payload)
 }

@@ -26,6 +26,8 @@ type session struct {
 	ended      bool
 	publishers map[uint32]*publisher
 	consumers  map[uint32]*consumer
+	// responders has those of the consumers that receive from the management node.
+	responders []*consumer
 
 	nextIncomingID atomic.Uint32
 	outgoing
@@ -130,6 +132,7 @@ func (s *session) flow(f *codec.Fields) error {
 		}
 	}
 	return s.engineSession.UpdateFlow(func() *engine.Consumer {
+		defer s.sendResponses()
 		s.setWindow(received, window)
 		if c == nil {
 			return nil

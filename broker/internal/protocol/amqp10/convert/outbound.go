@@ -148,9 +148,10 @@ func (o *Outbound) addProperties(p *message.Properties) {
 }
 
 // QueueAddress gives the address of the queue with that name.
-func QueueAddress(name string) string {
-	return QueuePrefix + strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
-}
+func QueueAddress(name string) string { return QueuePrefix + Escape(name) }
+
+// Escape percent-encodes all but the characters that no part of a URI reserves.
+func Escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
 
 // appendString gives a null for what cannot be a string.
 func appendString(e codec.Encoder, text []byte) codec.Encoder {

@@ -185,3 +185,14 @@ func AppendTable(t message.Table, v codec.Value) message.Table {
 	}
 	return t
 }
+
+// AppendMap appends a field table as a map whose keys are strings.
+func AppendMap(e codec.Encoder, t message.Table) codec.Encoder {
+	var pairs codec.Encoder
+	for name, value := range t.All() {
+		if utf8.Valid(name) {
+			pairs = appendValue(pairs.StringBytes(name), value)
+		}
+	}
+	return e.Map(pairs)
+}
