@@ -45,6 +45,9 @@ func open(config Config, fs store.FS) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.AnonymousUser != "" && config.AnonymousUser == admin.Username {
+		return nil, errors.New("--anonymous-user cannot be the account from --admin-credentials: name a user with few permissions")
+	}
 	b := &Broker{config: config, admin: admin, listeners: map[string]net.Listener{}, failed: make(chan error, 1)}
 	b.closeData, b.close = func() error { return nil }, sync.OnceValue(b.shutDown)
 	run := b.runAlone

@@ -34,6 +34,8 @@ type Config struct {
 	// AdminCredentials is a folder with the files username and password. That account is reset to
 	// them at every start. Without it a new data folder gets guest/guest, valid from loopback only.
 	AdminCredentials string
+	// AnonymousUser is the user that a client without credentials acts as, in every protocol but HTTP. It cannot be that account.
+	AnonymousUser string
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 

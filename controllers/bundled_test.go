@@ -313,11 +313,11 @@ func TestLoadBalancerGetsItsClassAndKeepsClientAddresses(t *testing.T) {
 
 func TestConfigBecomesFlagsUnlessTheBrokerCouldNotRunWithIt(t *testing.T) {
 	t.Parallel()
-	w := newBundled(t, "config: {maxMessageSize: 64Mi, maxConnections: 9, memoryLimit: 1G, diskFreeLimit: 1Gi, handshakeTimeout: 5s, logLevel: warn, logFormat: json}")
+	w := newBundled(t, "config: {maxMessageSize: 64Mi, maxConnections: 9, memoryLimit: 1G, diskFreeLimit: 1Gi, handshakeTimeout: 5s, logLevel: warn, logFormat: json, anonymousUser: public}")
 	args := w.container().Args
 	for _, flag := range []string{
 		"--max-message-size=67108864", "--max-connections=9", "--memory-limit=1000000000", "--disk-free-limit=1073741824",
-		"--handshake-timeout=5s", "--log-level=warn", "--log-format=json",
+		"--handshake-timeout=5s", "--log-level=warn", "--log-format=json", "--anonymous-user=public",
 	} {
 		w.expect(flag, true, slices.Contains(args, flag))
 	}

@@ -151,6 +151,13 @@ type BrokerConfig struct {
 	// +optional
 	HandshakeTimeout Duration `json:"handshakeTimeout,omitempty"`
 
+	// AnonymousUser is the name on the broker of a user that clients without credentials act as, in every protocol but HTTP.
+	// Anyone who reaches a port then has its permissions. Without it they are refused.
+	// +kubebuilder:validation:MaxLength=255
+	// +kubebuilder:validation:XValidation:rule="self != 'warren-admin'",message="the administrator cannot be the anonymous user; name a User with few permissions"
+	// +optional
+	AnonymousUser string `json:"anonymousUser,omitempty"`
+
 	// LogLevel is the lowest level that is logged, info by default.
 	// +kubebuilder:validation:Enum=debug;info;warn;error
 	// +optional

@@ -56,6 +56,8 @@ func parseFlags(args []string, report io.Writer) (*options, error) {
 	flags.StringVar(&o.DataDir, "data-dir", "warren-data", "the `folder` for topology and messages; locked while in use")
 	flags.StringVar(&o.AdminCredentials, "admin-credentials", "",
 		"a `folder` with the files username and password; without it a new data folder gets guest/guest, valid from loopback only")
+	flags.StringVar(&o.AnonymousUser, "anonymous-user", "",
+		"the `user` that clients without credentials act as, in every protocol but HTTP; anyone who reaches a port gets its permissions")
 	flags.BoolVar(&o.version, "version", false, "print the version")
 	o.addListenerFlags(flags)
 	o.addClusterFlags(flags)

@@ -40,6 +40,8 @@ type Config struct {
 	Logger *slog.Logger
 	// Admin, if it has a name, is made an administrator with this password at every start.
 	Admin Credentials
+	// AnonymousUser, unless it is empty, is who a client without credentials acts as.
+	AnonymousUser string
 	// MaxMessageBytes limits a message's body.
 	MaxMessageBytes int
 	// MaxTransactionBytes limits what a transaction holds before its last message. See also Connection.Begin.

@@ -148,8 +148,15 @@ func (e *Engine) LoginCertified(peer *Peer) (Identity, error) {
 	return e.login(peer.CertificateSubject, peer.Remote.Addr(), func(*auth.User) bool { return true })
 }
 
-// LoginAnonymous logs a client that gives no name in as guest/guest, as RabbitMQ does.
+// HasAnonymousUser reports whether a user is configured for clients that give no name.
+func (e *Engine) HasAnonymousUser() bool { return e.config.AnonymousUser != "" }
+
+// LoginAnonymous logs a client that gives no name in as the anonymous user. Without one it tries guest/guest, as
+// RabbitMQ does, which grants nothing that the client could not have asked for.
 func (e *Engine) LoginAnonymous(peer *Peer) (Identity, error) {
+	if e.HasAnonymousUser() {
+		return e.login(e.config.AnonymousUser, peer.Remote.Addr(), func(*auth.User) bool { return true })
+	}
 	return e.Login(Credentials{guest, guest}, peer.Remote.Addr())
 }
 

@@ -1040,6 +1040,16 @@ spec:
                 description: Config has the broker's limits and how it logs. A change
                   rolls out.
                 properties:
+                  anonymousUser:
+                    description: |-
+                      AnonymousUser is the name on the broker of a user that clients without credentials act as, in every protocol but HTTP.
+                      Anyone who reaches a port then has its permissions. Without it they are refused.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the administrator cannot be the anonymous user; name
+                        a User with few permissions
+                      rule: self != 'warren-admin'
                   diskFreeLimit:
                     anyOf:
                     - type: integer

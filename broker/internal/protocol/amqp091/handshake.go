@@ -93,7 +93,7 @@ func (c *connection) serverProperties() message.Table {
 }
 
 func (c *connection) start() (engine.Identity, error) {
-	mechanisms := strings.Join(c.SASLMechanisms(), " ")
+	mechanisms := strings.Join(c.SASLMechanisms(false), " ")
 	c.send(0, connectionStart, encoder{0, 9}.longBytes(c.serverProperties()).longBytes([]byte(mechanisms)).longBytes([]byte("en_US")))
 	d, err := c.expect(connectionStartOK)
 	if err != nil {
@@ -110,7 +110,7 @@ func (c *connection) start() (engine.Identity, error) {
 	c.supportsBlocked, _ = capabilities.Get("connection.blocked").Bool()
 	c.supportsAuthFailureClose, _ = capabilities.Get("authentication_failure_close").Bool()
 
-	identity, err := c.LoginSASL(response)
+	identity, err := c.LoginSASL(response, false)
 	if errors.Is(err, protocol.ErrMalformedPLAIN) {
 		err = newException(syntaxError, "%v", err)
 	} else if errors.Is(err, protocol.ErrUnknownMechanism) {

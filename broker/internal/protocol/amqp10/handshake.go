@@ -91,25 +91,18 @@ func (c *connection) expect(kind byte, wanted codec.Descriptor, limit uint32) (*
 }
 
 func (c *connection) authenticate() (identity engine.Identity, err error) {
-	c.send(0, codec.SASLMechanisms, newFields().Symbols(c.SASLMechanisms("ANONYMOUS")...))
+	c.send(0, codec.SASLMechanisms, newFields().Symbols(c.SASLMechanisms(true)...))
 	f, err := c.expect(frameSASL, codec.SASLInit, handshakeFrameBytes)
 	if err != nil {
 		return identity, err
 	}
 	c.Peer.Mechanism = string(f.Bytes())
 	outcome := uint8(saslOK)
-	if identity, err = c.login(f.Bytes()); err != nil {
+	if identity, err = c.LoginSASL(f.Bytes(), true); err != nil {
 		outcome = saslAuthFailed
 	}
 	c.send(0, codec.SASLOutcome, newFields().Ubyte(outcome))
 	return identity, err
-}
-
-func (c *connection) login(response []byte) (engine.Identity, error) {
-	if c.Peer.Mechanism == "ANONYMOUS" {
-		return c.Engine.LoginAnonymous(&c.Peer)
-	}
-	return c.LoginSASL(response)
 }
 
 func (c *connection) sendOpen() {

@@ -62,6 +62,7 @@ func configFlags(broker *v1beta1.Broker) (flags []string) {
 		add("max-connections", fmt.Sprint(*config.MaxConnections))
 	}
 	add("handshake-timeout", string(config.HandshakeTimeout))
+	add("anonymous-user", config.AnonymousUser)
 	add("log-level", config.LogLevel)
 	add("log-format", config.LogFormat)
 	return flags
