@@ -184,3 +184,26 @@ func TestRebindingWhileMessagesFlowLosesAndDoublesNone(t *testing.T) {
 	publisher.send("q", "end")
 	a.receives(deliveries, "end")
 }
+
+func TestAnExchangeThatPicksGivesEachMessageToOneQueue(t *testing.T) {
+	a := startApp(t)
+	a.exchange("x-modulus-hash", "x-modulus-hash", nil)
+	a.exchange("x-local-random", "x-local-random", nil)
+	a.refused(a.sibling().ExchangeBind("amq.fanout", "key", "x-local-random", false, nil), amqp.PreconditionFailed, "takes no routing key")
+	// A duplicate makes the engine route its message twice.
+	a.exchange("once", "x-message-deduplication", amqp.Table{"x-cache-size": 1})
+	for _, kind := range []string{"x-modulus-hash", "x-local-random"} {
+		a.boundQueue(kind+"1", kind, "", nil)
+		a.boundQueue(kind+"2", kind, "", nil)
+		a.must(a.ExchangeBind(kind, "", "amq.fanout", false, nil))
+	}
+	a.must(a.ExchangeBind("once", "", "amq.fanout", false, nil))
+	a.restart()
+	for i := range 60 {
+		a.publish("amq.fanout", strconv.Itoa(i), amqp.Publishing{Headers: amqp.Table{"x-deduplication-header": "same"}})
+	}
+	for _, kind := range []string{"x-modulus-hash", "x-local-random"} {
+		first, second := a.ready(kind+"1"), a.ready(kind+"2")
+		a.equal(kind+" spreads all", []any{first + second, min(first, second) > 0}, []any{60, true})
+	}
+}

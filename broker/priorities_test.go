@@ -2,9 +2,14 @@ package broker_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func prioritized(priority uint8) amqp.Publishing {
@@ -35,15 +40,42 @@ func TestARequeuedMessageKeepsItsPriority(t *testing.T) {
 	a.drains("q", "high middle1* middle2 low")
 }
 
-func TestAQuorumQueueServesTwoHighForEachOlderNormalMessage(t *testing.T) {
+func TestAQuorumQueueHasStrictPrioritiesAlsoAfterARestart(t *testing.T) {
 	a := startApp(t)
-	a.queue("normal first", quorum)
-	a.sendAs("normal first", "n1 n2 n3", prioritized(4))
-	a.sendAs("normal first", "h1 h2 h3 h4 h5", prioritized(5))
-	a.drains("normal first", "h1 h2 n1 h3 h4 n2 h5 n3")
+	for _, queue := range []string{"now", "later"} {
+		a.queue(queue, quorum)
+		a.send(queue, "none")
+		for _, priority := range []uint8{1, 31, 4, 5, 200, 3, 30, 2} {
+			a.sendAs(queue, fmt.Sprint(priority), prioritized(priority))
+		}
+	}
+	a.drains("now", "31 200 30 5 none 4 3 2 1")
+	a.restart()
+	a.sendAs("later", "new", prioritized(3))
+	a.drains("later", "31 200 30 5 none 4 3 new 2 1")
+}
 
-	a.queue("high first", quorum)
-	a.sendAs("high first", "h1 h2 h3 h4", prioritized(255))
-	a.send("high first", "n1")
-	a.drains("high first", "h1 h2 h3 h4 n1")
+func TestAQuorumQueueServesRequeuedMessagesBeforeAnyPriority(t *testing.T) {
+	a := startApp(t)
+	a.queue("q", quorum)
+	a.sendAs("q", "low", prioritized(1))
+	a.sendAs("q", "middle", prioritized(5))
+	middle, low := a.take("q"), a.take("q")
+	a.sendAs("q", "high", prioritized(9))
+	a.must(low.Reject(true))
+	a.must(middle.Reject(true))
+	a.drains("q", "low* middle* high")
+}
+
+// The release with two priorities wrote the folder. It published n1 with no priority, then h1 with 5, n2 with 1, h2 with 9 and n3 with 4.
+func TestAQuorumQueueOfFormat1KeepsItsOrderAmongNewMessages(t *testing.T) {
+	a := startApp(t, func(c *broker.Config) {
+		testenv.Must(t, os.CopyFS(c.DataDir, os.DirFS(filepath.Join("testdata", "format-1-priorities"))))
+	})
+	a.send("q", "none")
+	for _, priority := range []uint8{1, 5, 9} {
+		a.sendAs("q", fmt.Sprint(priority), prioritized(priority))
+	}
+	a.restart()
+	a.drains("q", "h1 h2 9 5 n1 n2 n3 none 1")
 }

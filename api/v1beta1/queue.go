@@ -7,7 +7,7 @@ import (
 
 // QueueSpec describes a queue.
 // +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || (self.durable && !(has(self.autoDelete) && self.autoDelete))",message="a quorum queue is durable and never auto-deleted; remove durable and autoDelete, or use type classic"
-// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || !has(self.maxPriority)",message="a quorum queue has two priorities of its own; remove maxPriority, or use type classic",fieldPath=".maxPriority"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || !has(self.maxPriority)",message="a quorum queue has priorities of its own; remove maxPriority, or use type classic",fieldPath=".maxPriority"
 type QueueSpec struct {
 	Target `json:",inline"`
 

@@ -12,6 +12,8 @@ const (
 	Topic          = "topic"
 	Headers        = "headers"
 	ConsistentHash = "x-consistent-hash"
+	ModulusHash    = "x-modulus-hash"
+	LocalRandom    = "x-local-random"
 	// Delayed holds a message back by its DelayHeader, and routes as the type that DelayedType names.
 	Delayed = "x-delayed-message"
 	// Deduplicating is a fanout that passes on only the first message with each DeduplicationHeader.
@@ -39,7 +41,7 @@ const MaxHashWeight = 1_000_000
 var (
 	matchMode        = oneOf(MatchAll, MatchAny, MatchAllWithX, MatchAnyWithX)
 	hashableProperty = oneOf(HashCorrelationID, HashMessageID, HashTimestamp)
-	delayedType      = oneOf(Direct, Fanout, Topic, Headers, ConsistentHash)
+	delayedType      = oneOf(Direct, Fanout, Topic, Headers, ConsistentHash, ModulusHash, LocalRandom)
 )
 
 // Exchange is what an exchange's arguments say.
@@ -131,9 +133,12 @@ func ValidateBinding(exchangeType, key string, args map[string]any) error {
 	case ConsistentHash:
 		_, err := HashWeight(key)
 		return err
-	default:
-		return nil
+	case LocalRandom:
+		if key != "" {
+			return fmt.Errorf("a binding from an %s exchange takes no routing key: remove %.*q", LocalRandom, maxQuoted, key)
+		}
 	}
+	return nil
 }
 
 // ValidateRoutingKey checks the key of a binding from any exchange.

@@ -27,9 +27,11 @@ type QueueTypeSpec struct {
 	// Replicated makes the management API show its leader and members.
 	Replicated bool
 
-	// HighPriority, unless zero, gives the queue two priorities in place of x-max-priority. Messages from
-	// this priority up are high. One of each NormalEvery deliveries then goes to the normal priority.
-	HighPriority, NormalEvery uint8
+	// MaxPriority, unless zero, gives every such queue the priorities up to it, in place of x-max-priority.
+	// A message that has none gets DefaultPriority.
+	MaxPriority, DefaultPriority uint8
+	// RequeuedFirst serves the requeued messages before all others, whatever their priority.
+	RequeuedFirst bool
 
 	// DeliversBeforeDropping gives waiting consumers their messages before a queue over its limit drops its head.
 	DeliversBeforeDropping bool

@@ -25,8 +25,9 @@ func init() {
 		StoresTransient: true,
 		Replicated:      true,
 
-		HighPriority: 5,
-		NormalEvery:  3,
+		MaxPriority:     31,
+		DefaultPriority: 4,
+		RequeuedFirst:   true,
 
 		DeliversBeforeDropping: true,
 		ReopenPercent:          80,

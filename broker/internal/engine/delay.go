@@ -27,7 +27,7 @@ func (e *Engine) checkPolicyFormat(p catalog.Policy) error {
 }
 
 func (e *Engine) checkExchangeFormat(spec catalog.Exchange) error {
-	if !isGate(spec.Type) {
+	if !isGate(spec.Type) && spec.Type != arguments.ModulusHash && spec.Type != arguments.LocalRandom {
 		return nil
 	}
 	return e.needFormat(delayFormat, "an exchange of type "+spec.Type)

@@ -47,7 +47,7 @@ func (v *vhost) passGates(from *exchangeNode, m *message.Message, properties *me
 	}
 	if id, found := dedup.Of(properties, false); found {
 		if closeAll(func(x *exchange) bool { return x.memory != nil && x.memory.Has(id, transient, v.Now) }) {
-			v.route(from, m, properties, to)
+			v.routeAgain(from, m, properties, to)
 		}
 		for _, node := range v.router.Visited() {
 			if node.Closed {
@@ -66,7 +66,7 @@ func (v *vhost) passGates(from *exchangeNode, m *message.Message, properties *me
 	}
 	if p.dueAt, err = dueAfter(properties.Headers, arguments.DelayHeader, v.Now); p.dueAt != 0 && !delays(from.Value) {
 		closeAll(delays)
-		v.route(from, m, properties, &p.undelayed)
+		v.routeAgain(from, m, properties, &p.undelayed)
 		to.remove(&p.undelayed)
 	}
 	return p, err
@@ -166,7 +166,7 @@ func (v *vhost) takeFilters(m *message.Message, attributes queue.Attributes, to 
 		node.Closed = true
 		defer func() { node.Closed = false }()
 	}
-	v.route(from, m, &properties, &beside)
+	v.routeAgain(from, m, &properties, &beside)
 	behind.remove(&beside)
 	to.remove(&behind)
 	return slices.DeleteFunc(filters, func(x *exchange) bool { return !slices.Contains(v.router.Visited(), x.node) }), true

@@ -61,7 +61,7 @@ func (q *liveQueue) park(m *message.Message, reason queue.DeathReason, cause Par
 	dead, properties, _ := recordDeath(m, q.Name, reason.String(), time.UnixMilli(v.Now))
 	properties.SetHeaders(properties.Headers.With(arguments.ParkedReasonHeader, message.Text(string(cause))))
 	dead.Properties = properties.Encode()
-	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: true, Redone: true, Tag: v.parking.tagOf(q)}
+	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, HasPriority: properties.Has(message.Priority), Persistent: true, Redone: true, Tag: v.parking.tagOf(q)}
 	v.Work += deadLetterWork
 	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}}, overflowState{})
 	what := "a message is parked in " + arguments.ParkedQueue

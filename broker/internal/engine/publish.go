@@ -47,7 +47,7 @@ const (
 
 // confirmedAttributesOf is for a message that was validated earlier, and that the broker has taken responsibility for.
 func confirmedAttributesOf(p *message.Properties) queue.Attributes {
-	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, Persistent: p.DeliveryMode != message.Transient}
+	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, HasPriority: p.Has(message.Priority), Persistent: p.DeliveryMode != message.Transient}
 	if p.Has(message.Expiration) {
 		t.TTL, _ = strconv.ParseInt(string(p.Expiration), 10, 64)
 	}
@@ -199,7 +199,8 @@ func (s *Session) validate(m *message.Message, properties *message.Properties) (
 	if err := message.ParseProperties(m.Properties, properties); err != nil {
 		return t, refuse(Malformed, "%v", err)
 	}
-	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, Persistent: properties.DeliveryMode == message.Persistent, Published: true}
+	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, HasPriority: properties.Has(message.Priority),
+		Persistent: properties.DeliveryMode == message.Persistent, Published: true}
 	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.mayImpersonate() {
 		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
 	}
@@ -261,6 +262,12 @@ func (t *targets) count() int { return len(t.own) + len(t.imported) }
 
 // route finds the queues that a message reaches, and may add to its annotations. It leaves the message's keys in v.input.
 func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
+	v.input.Serial++
+	v.routeAgain(from, m, properties, to)
+}
+
+// routeAgain is route for the message that was last routed. An exchange that picks at random repeats its pick.
+func (v *vhost) routeAgain(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	in := &v.input
 	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
 	if len(m.Annotations) > 0 {

@@ -125,6 +125,8 @@ func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQu
 	}
 	q := v.addQueue(r.Queue)
 	q.edited, q.importsDropped = r.Edited, r.ImportsDropped
+	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
+	q.Type = arguments.LookupQueueType(string(kind)) // the rest of its settings wait for the policies
 	q.Restore(stored)
 	v.parking.restore(q, r.Parked)
 	return q

@@ -11,9 +11,11 @@ const NoTTL = -1
 // Attributes is what queues need to know of a message's properties.
 type Attributes struct {
 	// TTL is in milliseconds, or NoTTL.
-	TTL        int64
-	Priority   uint8
-	Persistent bool
+	TTL int64
+	// Priority is zero unless HasPriority.
+	Priority    uint8
+	HasPriority bool
+	Persistent  bool
 	// Tag is set for a message that is being parked. See Entry.Tag.
 	Tag uint32
 	// DueAt, if it is still to come, is when the message is first ready, in Unix milliseconds.
@@ -60,7 +62,7 @@ func (q *Messages) IsTransient(a *Attributes, durable bool) bool {
 
 // number gives an entry that becomes ready its place in a sub-queue, and starts its time to live.
 func (q *Messages) number(e *Entry, a *Attributes) {
-	s := q.subQueue(q.priorityOf(a.Priority))
+	s := q.subQueue(q.priorityOf(a))
 	s.lastOrder++
 	e.order, e.priority, e.Expires = s.lastOrder, s.priority, q.expiry(a.TTL)
 }
@@ -95,7 +97,6 @@ func (q *Messages) Bypass(e *Entry, a *Arrival, settled bool) {
 	if !settled && (!e.Transient || !a.cache(s, e)) {
 		s.place(e)
 	}
-	q.noteServed(s)
 }
 
 // cache gives an entry the message, if its sub-queue has room for that.

@@ -63,7 +63,7 @@ func (s *SubQueue) createStored() {
 		if q.Stored == nil {
 			q.Stored = q.tx().CreateQueue(nil)
 		}
-		s.stored = q.Stored.SubQueue(s.priority)
+		s.stored = q.Stored.SubQueue(q.storedPriority(s.priority))
 	}
 }
 

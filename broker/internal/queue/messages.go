@@ -78,7 +78,6 @@ type Messages struct {
 	requeues uint32
 	// full says that the queue has been over a limit, and is not yet back at its type's ReopenPercent.
 	full bool
-	priorityMix
 }
 
 // New gives an empty queue, which acts as a classic one until it is configured.
@@ -91,11 +90,11 @@ func (q *Messages) Configure(settings arguments.Queue) {
 	q.Settings, q.Type = settings, arguments.LookupQueueType(settings.Type)
 }
 
-// Restore takes over the messages that the store has for the queue. It reads none of them.
+// Restore takes over the messages that the store has for the queue. It reads none of them. Type must be set.
 func (q *Messages) Restore(stored *store.Queue) {
 	q.Stored = stored
 	for _, sub := range stored.SubQueues() {
-		s, sent := q.subQueue(sub.Priority()), sub.State().Delivered
+		s, sent := q.subQueue(q.restoredPriority(sub.Priority())), sub.State().Delivered
 		s.deliveredBelow, s.mark = sent, deliveredMark{below: sent, committed: sent}
 		s.restore(sub)
 		q.changeMetadata(max(sub.MeanEnvelope()-FreeMetadataBytes, 0) * sub.State().Totals.Messages)
@@ -104,7 +103,7 @@ func (q *Messages) Restore(stored *store.Queue) {
 
 // Replace is Restore for a queue that is in use, and empty. The caller deletes what it had in the store.
 func (q *Messages) Replace(stored *store.Queue) {
-	q.subQueues, q.epoch, q.priorityMix = nil, 0, priorityMix{}
+	q.subQueues, q.epoch = nil, 0
 	q.Restore(stored)
 }
 

@@ -5,21 +5,57 @@ import (
 	"slices"
 )
 
-// priorityMix is the state of a queue whose type has two priorities. Such a queue mixes them, so
-// that the high one cannot starve the normal one.
-type priorityMix struct {
-	// served counts the messages that have left, modulo the type's NormalEvery.
-	served uint8
-	// olderHigh is how many messages of high priority came before the oldest of normal priority.
-	olderHigh int64
+// In format 1 a queue with fixed priorities had only a normal and a high one. Those two sub-queues now stand for the
+// default and the highest priority, the top of their old ranges, so that no message overtakes an older one of its own
+// priority. The others are stored after them.
+const (
+	storedNormal, storedHigh, storedOthers = 0, 1, 2
+	// allPrioritiesFormat is the first storage format that has the others.
+	allPrioritiesFormat = 2
+)
+
+// priorityOf gives the sub-queue for a message.
+func (q *Messages) priorityOf(a *Attributes) uint8 {
+	switch t := q.Type; {
+	case t.MaxPriority == 0:
+		return min(a.Priority, q.Settings.MaxPriority)
+	case !a.HasPriority:
+		return t.DefaultPriority
+	case q.group.Batch.store.Format() >= allPrioritiesFormat:
+		return min(a.Priority, t.MaxPriority)
+	case a.Priority > t.DefaultPriority:
+		return t.MaxPriority
+	default:
+		return t.DefaultPriority
+	}
 }
 
-// priorityOf gives the sub-queue for a message's priority.
-func (q *Messages) priorityOf(priority uint8) uint8 {
-	if high := q.Type.HighPriority; high > 0 {
-		return min(priority/high, 1)
+// storedPriority gives the number under which the store has a sub-queue.
+func (q *Messages) storedPriority(priority uint8) uint8 {
+	switch t := q.Type; {
+	case t.MaxPriority == 0:
+		return priority
+	case priority == t.DefaultPriority:
+		return storedNormal
+	case priority == t.MaxPriority:
+		return storedHigh
+	default:
+		return storedOthers + priority
 	}
-	return min(priority, q.Settings.MaxPriority)
+}
+
+// restoredPriority undoes storedPriority.
+func (q *Messages) restoredPriority(stored uint8) uint8 {
+	switch t := q.Type; {
+	case t.MaxPriority == 0:
+		return stored
+	case stored == storedNormal:
+		return t.DefaultPriority
+	case stored == storedHigh:
+		return t.MaxPriority
+	default:
+		return stored - storedOthers
+	}
 }
 
 // subQueue finds the one with that priority, and adds it if need be.
@@ -40,8 +76,10 @@ func (q *Messages) searchSubQueue(priority uint8) *SubQueue {
 
 // Front gives the sub-queue whose first message is the next to leave, or nil if no message is ready.
 func (q *Messages) Front() *SubQueue {
-	if all := q.subQueues; len(all) == 2 && q.Type.HighPriority > 0 && all[0].count() > 0 && all[1].count() > 0 {
-		return q.mix(all[0], all[1])
+	if len(q.subQueues) > 1 && q.Type.RequeuedFirst {
+		if s := q.firstRequeued(); s != nil {
+			return s
+		}
 	}
 	for _, s := range q.subQueues {
 		if s.count() > 0 {
@@ -51,31 +89,12 @@ func (q *Messages) Front() *SubQueue {
 	return nil
 }
 
-// mix picks between two sub-queues that both have messages. Requeued ones come first, in their own order.
-func (q *Messages) mix(high, normal *SubQueue) *SubQueue {
-	switch {
-	case len(normal.requeued) > 0 && (len(high.requeued) == 0 || normal.requeued[0].before(&high.requeued[0])):
-		return normal
-	case len(high.requeued) == 0 && q.served == q.Type.NormalEvery-1 && q.olderHigh == 0:
-		return normal
-	default:
-		return high
+// firstRequeued gives the sub-queue with the first of all requeued entries, or nil.
+func (q *Messages) firstRequeued() (first *SubQueue) {
+	for _, s := range q.subQueues {
+		if len(s.requeued) > 0 && (first == nil || int32(s.requeued[0].requeueOrder-first.requeued[0].requeueOrder) < 0) {
+			first = s
+		}
 	}
-}
-
-// noteArrived is called before a message is added to the end of a sub-queue.
-func (q *Messages) noteArrived(s *SubQueue) {
-	if high := q.subQueues[0]; s != high && s.count() == 0 {
-		q.olderHigh = high.count() - int64(len(high.requeued))
-	}
-}
-
-// noteServed is called when a message leaves a sub-queue for the first time.
-func (q *Messages) noteServed(s *SubQueue) {
-	if q.served++; q.served >= q.Type.NormalEvery {
-		q.served = 0
-	}
-	if s.priority > 0 {
-		q.olderHigh = max(q.olderHigh-1, 0)
-	}
+	return first
 }

@@ -65,7 +65,6 @@ func (s *SubQueue) Pop() (e Entry) {
 		s.unevictable = min(s.unevictable, len(s.requeued))
 	} else {
 		e = s.head.Pop()
-		s.queue.noteServed(s)
 	}
 	s.queue.changeReady(-1, -int64(e.Size))
 	return e
@@ -73,7 +72,6 @@ func (s *SubQueue) Pop() (e Entry) {
 
 // push adds an entry at the end: to the head if it has its message or is the only one, and otherwise to the backlog.
 func (s *SubQueue) push(e Entry) {
-	s.queue.noteArrived(s)
 	if e.message != nil || s.count() == 0 {
 		s.head.Push(e)
 	} else {

@@ -14,7 +14,7 @@ type Import[X, Q any] struct {
 	Vhost string
 }
 
-// importGroup is the imports that compete for a message. On a consistent-hash exchange each importing
+// importGroup is the imports that compete for a message. On an exchange that picks one binding, each importing
 // vhost has one. On any other there is no competition, so all share one.
 type importGroup[X, Q any] struct {
 	Exchange[X, Q]

@@ -8,6 +8,8 @@ type Input struct {
 	Keys [][]byte
 	// Properties may be nil if the message has none.
 	Properties *message.Properties
+	// Serial tells one message from the next. An exchange that picks at random picks the same for the same Serial.
+	Serial uint64
 }
 
 func (in *Input) routingKey() []byte {

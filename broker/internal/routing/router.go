@@ -1,7 +1,7 @@
 // Package routing turns exchanges and bindings into the queues that a message reaches.
 // It does no I/O, reads no clock and takes no lock.
 //
-// Each type of exchange is one file: direct.go, fanout.go, topic.go, headers.go and hash.go. matcher.go says how to add one.
+// Each type of exchange is one file, such as direct.go or topic.go. matcher.go says how to add one.
 package routing
 
 import (

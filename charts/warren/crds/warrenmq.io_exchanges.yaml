@@ -145,16 +145,19 @@ spec:
                 default: direct
                 description: |-
                   Type is how the exchange routes: direct by equal key, fanout to every binding, topic by pattern, headers by
-                  message headers, and x-consistent-hash to one binding chosen by weight. An x-delayed-message exchange holds each
+                  message headers. Three types pick one binding: x-consistent-hash by the key's hash and the bindings' weights,
+                  x-modulus-hash by the key's hash alone, and x-local-random by chance. An x-delayed-message exchange holds each
                   message back by its header x-delay, and routes as the type in its argument x-delayed-type. An x-message-deduplication
                   exchange is a fanout that passes on only the first message with each x-deduplication-header, and needs the argument
-                  x-cache-size. RabbitMQ needs a plugin for each type that starts with x-. The type cannot change once applied.
+                  x-cache-size. RabbitMQ needs a plugin for most types that start with x-. The type cannot change once applied.
                 enum:
                 - direct
                 - fanout
                 - topic
                 - headers
                 - x-consistent-hash
+                - x-modulus-hash
+                - x-local-random
                 - x-delayed-message
                 - x-message-deduplication
                 type: string

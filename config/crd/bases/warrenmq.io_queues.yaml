@@ -345,7 +345,7 @@ spec:
               rule: '!has(self.type) || self.type != ''quorum'' || (self.durable &&
                 !(has(self.autoDelete) && self.autoDelete))'
             - fieldPath: .maxPriority
-              message: a quorum queue has two priorities of its own; remove maxPriority,
+              message: a quorum queue has priorities of its own; remove maxPriority,
                 or use type classic
               rule: '!has(self.type) || self.type != ''quorum'' || !has(self.maxPriority)'
           status:

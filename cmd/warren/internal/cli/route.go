@@ -85,7 +85,7 @@ func (s *source) explain(probe broker.Probe) (explanation broker.Explanation, er
 		maps.DeleteFunc(probe.Headers, func(name string, _ any) bool { return slices.Contains(delayHeaders, name) })
 		explanation, err = s.explainIn(p, probe)
 		for _, hop := range explanation.Hops {
-			if hop.Type == arguments.ConsistentHash {
+			if hop.Type == arguments.ConsistentHash || hop.Type == arguments.ModulusHash {
 				notify(s.cmd, "warning: at exchange %q, the hash of %s may pick another destination than Warren's", hop.Exchange, b.Info.Product)
 			}
 		}

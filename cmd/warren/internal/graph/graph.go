@@ -258,7 +258,8 @@ func (e *Edge) label() string {
 // Condition gives the part of a binding that its exchange looks at.
 func Condition(exchangeType, key string, args map[string]any) string {
 	switch {
-	case exchangeType == arguments.Fanout, exchangeType == arguments.Headers && len(args) == 0:
+	case exchangeType == arguments.Fanout, exchangeType == arguments.ModulusHash, exchangeType == arguments.LocalRandom,
+		exchangeType == arguments.Headers && len(args) == 0:
 		return ""
 	case exchangeType == arguments.Headers:
 		return text.Value(args)

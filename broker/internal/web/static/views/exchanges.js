@@ -89,6 +89,7 @@ export function exchangeView({ vhost, parameters: { name = "" } }) {
 const typeHints = {
   direct: "by an equal routing key", topic: "by a pattern with * and #", fanout: "to every binding",
   headers: "by header values", "x-consistent-hash": "to one binding, by a hash",
+  "x-modulus-hash": "to one binding, by a hash modulo their number", "x-local-random": "to one binding, at random",
 };
 
 /** @type {Record<string, string>} These route like one of the types above. */
