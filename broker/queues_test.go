@@ -33,7 +33,7 @@ func TestAnArgumentThatCannotWorkIsRefusedByName(t *testing.T) {
 	} {
 		a.refused(a.sibling().tryQueue("q", amqp.Table{key: value}), amqp.PreconditionFailed, key)
 	}
-	a.refused(a.sibling().tryQueue("q", amqp.Table{"x-queue-type": "stream"}), amqp.PreconditionFailed, "stream")
+	a.refused(a.sibling().tryQueue("q", amqp.Table{"x-queue-type": "mirrored"}), amqp.PreconditionFailed, "mirrored")
 	a.refused(a.sibling().tryQueue("amq.mine"), amqp.AccessRefused, "amq.")
 	a.equal("the queue exists", a.hasQueue("q"), false)
 }

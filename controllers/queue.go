@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/conditions"
 	"github.com/warrenmq/warren/controllers/internal/managed"
+	"github.com/warrenmq/warren/internal/arguments"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/topology"
 )
@@ -66,8 +67,24 @@ func observeQueue(ctx context.Context, r *queueReconciliation, found brokerclien
 	if queue.Policy != status.Policy && queue.Policy != "" {
 		r.Events["PolicyChanged"] = fmt.Sprintf("policy %q now governs %s", queue.Policy, queue.Key())
 	}
-	status.Policy = queue.Policy
+	status.Policy, status.Stream = queue.Policy, streamStatus(queue.Stream)
 	return observeDeadLetterTarget(ctx, r, queue)
+}
+
+// maxStatusConsumers keeps a stream's status small.
+const maxStatusConsumers = 50
+
+func streamStatus(stream *brokerclient.StreamState) *v1beta1.StreamStatus {
+	if stream == nil {
+		return nil
+	}
+	status := &v1beta1.StreamStatus{FirstOffset: stream.FirstOffset, NextOffset: stream.NextOffset}
+	byLag := slices.SortedStableFunc(slices.Values(stream.Consumers), func(a, b brokerclient.NamedConsumer) int { return cmp.Compare(b.Lag, a.Lag) })
+	for _, c := range byLag[:min(len(byLag), maxStatusConsumers)] {
+		status.Lag, status.Consumers = new(byLag[0].Lag), append(status.Consumers, v1beta1.StreamConsumerStatus(c))
+	}
+	slices.SortFunc(status.Consumers, func(a, b v1beta1.StreamConsumerStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return status
 }
 
 // observeDeadLetterTarget notes where a queue's dead letters go, and warns if that does not exist.
@@ -128,10 +145,13 @@ func deleteQueueUnlessInUse(ctx context.Context, r *queueReconciliation, found b
 	if slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Unknown != "" }) {
 		return conditions.DeletionBlocked("%s: bring it back, or set spec.deleteIfEmpty and spec.deleteIfUnused to false to discard whatever it holds; %s", inUse, callOff)
 	}
+	if isStream := found.(brokerclient.Queue).Type == arguments.Stream; isStream && only.Empty && slices.ContainsFunc(inUse.Queues, hasMessages) {
+		return conditions.DeletionBlocked("%s: a stream keeps them when they are read, so set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
+	}
 	if only.Empty && slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Delayed > 0 }) {
 		return conditions.DeletionBlocked("%s: consume them once they are due, or set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
 	}
-	if only.Empty && slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Messages() > 0 }) {
+	if only.Empty && slices.ContainsFunc(inUse.Queues, hasMessages) {
 		return conditions.DeletionBlocked("%s: consume them, or set spec.deleteIfEmpty to false to discard them; %s", inUse, callOff)
 	}
 	if !slices.ContainsFunc(inUse.Queues, func(b brokerclient.Backlog) bool { return b.Consumers > 0 }) {
@@ -145,6 +165,8 @@ func deleteQueueUnlessInUse(ctx context.Context, r *queueReconciliation, found b
 	}
 	return conditions.DeletionBlocked("%s: stop them, or set spec.deleteIfEmpty to false; %s", inUse, callOff)
 }
+
+func hasMessages(b brokerclient.Backlog) bool { return b.Messages() > 0 }
 
 // maxRetainedQueues is how many names a Vhost's annotation holds. The newest are kept.
 const maxRetainedQueues = 500

@@ -90,5 +90,5 @@ const (
 )
 
 // QueueType is a kind of queue.
-// +kubebuilder:validation:Enum=classic;quorum
+// +kubebuilder:validation:Enum=classic;quorum;stream
 type QueueType string

@@ -23,7 +23,7 @@ type OperatorPolicySpec struct {
 	Pattern string `json:"pattern"`
 
 	// ApplyTo is the type of queue that it limits. The values all and queues mean the same.
-	// +kubebuilder:validation:Enum=queues;classic_queues;quorum_queues;all
+	// +kubebuilder:validation:Enum=queues;classic_queues;quorum_queues;streams;all
 	// +kubebuilder:default=queues
 	// +optional
 	ApplyTo string `json:"applyTo,omitempty"`

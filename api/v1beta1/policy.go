@@ -22,7 +22,7 @@ type PolicySpec struct {
 	Pattern string `json:"pattern"`
 
 	// ApplyTo is the kind of object that the policy governs.
-	// +kubebuilder:validation:Enum=all;queues;classic_queues;quorum_queues;exchanges
+	// +kubebuilder:validation:Enum=all;queues;classic_queues;quorum_queues;streams;exchanges
 	// +kubebuilder:default=all
 	// +optional
 	ApplyTo string `json:"applyTo,omitempty"`

@@ -8,6 +8,9 @@ import (
 // QueueSpec describes a queue.
 // +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || (self.durable && !(has(self.autoDelete) && self.autoDelete))",message="a quorum queue is durable and never auto-deleted; remove durable and autoDelete, or use type classic"
 // +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'quorum' || !has(self.maxPriority)",message="a quorum queue has priorities of its own; remove maxPriority, or use type classic",fieldPath=".maxPriority"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'stream' || (self.durable && !(has(self.autoDelete) && self.autoDelete))",message="a stream is durable and never auto-deleted; remove durable and autoDelete"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type != 'stream' || !(has(self.messageTTL) || has(self.expires) || has(self.maxLength) || has(self.overflow) || has(self.maxPriority) || has(self.singleActiveConsumer) || has(self.deadLetter) || has(self.retry))",message="a stream is limited by maxAge and maxBytes, and takes none of messageTTL, expires, maxLength, overflow, maxPriority, singleActiveConsumer, deadLetter and retry"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type == 'stream' || !has(self.maxAge)",message="maxAge is for a stream; in another queue, use messageTTL",fieldPath=".maxAge"
 type QueueSpec struct {
 	Target `json:",inline"`
 
@@ -19,7 +22,7 @@ type QueueSpec struct {
 	// +optional
 	Vhost Name `json:"vhost,omitempty"`
 
-	// Type is the kind of queue. Without it the vhost's default applies. It cannot change once applied.
+	// Type is the kind of queue. A stream keeps its messages when they are read. Without it the vhost's default applies. It cannot change once applied.
 	// +optional
 	Type QueueType `json:"type,omitempty"`
 
@@ -87,6 +90,36 @@ type QueueStatus struct {
 	// DeadLetterQueue is the queue that gets them, if they go to one by its name.
 	// +optional
 	DeadLetterQueue string `json:"deadLetterQueue,omitempty"`
+	// Stream is the state of a stream at the last refresh. It is absent on RabbitMQ.
+	// +optional
+	Stream *StreamStatus `json:"stream,omitempty"`
+}
+
+// StreamStatus is what a stream holds, and how far its named consumers have come.
+type StreamStatus struct {
+	// FirstOffset is that of the oldest message.
+	FirstOffset int64 `json:"firstOffset"`
+	// NextOffset is the one that the next message gets.
+	NextOffset int64 `json:"nextOffset"`
+	// Lag is the greatest of the named consumers'. It is absent if there are none.
+	// +optional
+	Lag *int64 `json:"lag,omitempty"`
+	// Consumers has the named ones, running or not. Of more than 50 it has those that are furthest behind.
+	// +listType=atomic
+	// +optional
+	Consumers []StreamConsumerStatus `json:"consumers,omitempty"`
+}
+
+// StreamConsumerStatus is the place that a stream keeps for a name.
+type StreamConsumerStatus struct {
+	// Name is the consumer's x-stream-consumer-name.
+	Name string `json:"name"`
+	// Offset is where it resumes.
+	Offset int64 `json:"offset"`
+	// Lag is the number of messages from there on.
+	Lag int64 `json:"lag"`
+	// Running is the number of consumers that give the name now.
+	Running int64 `json:"running"`
 }
 
 // Queue holds messages until consumers take them.
@@ -101,6 +134,7 @@ type QueueStatus struct {
 // +kubebuilder:printcolumn:name="Parked",type=integer,JSONPath=`.status.parked`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Lag",type=integer,JSONPath=`.status.stream.lag`,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="!(has(self.spec.name) ? self.spec.name : self.metadata.name).startsWith('amq.')",message="names that start with amq. are reserved for the broker; choose another",fieldPath=".spec.name"

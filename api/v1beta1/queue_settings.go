@@ -29,11 +29,17 @@ type QueueSettings struct {
 	// +optional
 	MaxLength *int64 `json:"maxLength,omitempty"`
 
-	// MaxBytes is the most that the bodies of those messages may take, such as 1Gi. It stands for x-max-length-bytes.
+	// MaxBytes is the most that the bodies of those messages may take, such as 1Gi. A stream then drops its oldest.
+	// It stands for x-max-length-bytes.
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1125899906842624 : self.matches('^[0-9]+([.][0-9]+)?([KMGTP]i|[kMGTP]|[eE][0-9][0-9]?)?$') && !quantity(self).isGreaterThan(quantity('1Pi')) && (self == '0' || !quantity(self).isLessThan(quantity('1')))",message="maxBytes must be a number of bytes from 0 to 1Pi, such as 500M or 1Gi; a small m would mean thousandths"
 	// +optional
 	MaxBytes *resource.Quantity `json:"maxBytes,omitempty"`
 
+	// MaxAge is how long a stream keeps a message, such as 12h, 1h30m or 7D. Y, M and D are years, months and days. It stands for x-max-age.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+[YMDd]|([0-9]+[hms])+)$') && self.matches('[1-9]')",message="maxAge must be at least 1s, in whole hours, minutes and seconds such as 1h30m, or in days, months or years such as 7D"
+	// +optional
+	MaxAge string `json:"maxAge,omitempty"`
 	// Overflow is what a full queue does: drop-head, the default, makes its oldest message a dead letter, reject-publish
 	// refuses the new one, and reject-publish-dlx also makes that a dead letter. It stands for x-overflow.
 	// +kubebuilder:validation:Enum=drop-head;reject-publish;reject-publish-dlx

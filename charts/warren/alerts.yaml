@@ -157,15 +157,25 @@ groups:
             {{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of it. Shorten the deduplication window of
             the busiest queues, or raise the Broker's memory.
       - alert: WarrenQueueHasNoConsumer
-        # A delayed message needs no consumer yet.
+        # A delayed message needs no consumer yet, and a stream keeps those that have been read.
         expr: |
           rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue!="warren.parked"} > 0
             and rabbitmq_detailed_queue_consumers{job="warren-queues"} == 0
+            unless warren_stream_next_offset{job="warren-queues"}
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Messages wait in a queue that nobody consumes.
           description: "The queue {{ $labels.queue }} in the vhost {{ $labels.vhost }} holds {{ $value }} ready messages and has no consumer."
+      - alert: WarrenStreamConsumerStopped
+        expr: warren_stream_consumer_lag{job="warren-queues"} > 0 and warren_stream_consumer_running{job="warren-queues"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A named consumer of a stream is stopped, and is behind.
+          description: >-
+            The consumer {{ $labels.consumer }} of the stream {{ $labels.queue }} in the vhost {{ $labels.vhost }} has {{ $value }} messages
+            to read before retention removes them. Start it, or delete its place with warren offsets --forget.
       - alert: WarrenQueuesNotScraped
         expr: up{job="warren-queues"} == 0 and on (namespace, pod) up{job="warren-broker"} == 1
         for: 5m

@@ -38,6 +38,9 @@ func metrics() (sections, error) {
 	if _, err := channel.QueueDeclare("example", true, false, false, false, nil); err != nil {
 		return nil, err
 	}
+	if err := addStream(channel); err != nil {
+		return nil, err
+	}
 	if err := addShovel("http://guest:guest@" + b.Addr("http")); err != nil {
 		return nil, err
 	}
@@ -51,6 +54,15 @@ func metrics() (sections, error) {
 	}
 	generated["families"] = strings.TrimPrefix(generated["families"], "\n")
 	return generated, s.err
+}
+
+func addStream(channel *amqp.Channel) error {
+	_, err := channel.QueueDeclare("log", true, false, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeStream})
+	if err := cmp.Or(err, channel.Qos(1, 0, false)); err != nil {
+		return err
+	}
+	_, err = channel.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-consumer-name": "example"})
+	return err
 }
 
 func addShovel(api string) error {

@@ -25,7 +25,19 @@ const (
 	RetryMax             = "x-delayed-retry-max"
 	RetryBackoff         = "x-delayed-retry-backoff"
 	DeduplicationWindow  = "x-deduplication-window"
+	MaxAge               = "x-max-age"
 )
+
+// The arguments of a stream's consumer. StreamOffset is also the header in which each delivery has its offset.
+const (
+	StreamOffset          = "x-stream-offset"
+	StreamFilter          = "x-stream-filter"
+	StreamMatchUnfiltered = "x-stream-match-unfiltered"
+	StreamConsumerName    = "x-stream-consumer-name"
+)
+
+// FilterValueHeader is what StreamFilter picks messages by.
+const FilterValueHeader = "x-stream-filter-value"
 
 // The arguments of RabbitMQ's deduplication plugin. A policy has them under the same names.
 const (
@@ -53,6 +65,9 @@ const (
 	QuorumInitialGroupSize = "x-quorum-initial-group-size"
 	MaxInMemoryLength      = "x-max-in-memory-length"
 	MaxInMemoryBytes       = "x-max-in-memory-bytes"
+	StreamSegmentBytes     = "x-stream-max-segment-size-bytes"
+	StreamFilterBytes      = "x-stream-filter-size-bytes"
+	InitialClusterSize     = "x-initial-cluster-size"
 )
 
 // The arguments of an exchange.

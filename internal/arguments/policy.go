@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// What a policy can apply to. See also policyTarget.
+// What a policy can apply to. Each type of queue has a value too.
 const (
 	ApplyToAll       = "all"
 	ApplyToExchanges = "exchanges"
@@ -17,7 +17,7 @@ const (
 
 // policyRules has the keys of a policy definition. registerQueueType adds those of single types.
 var policyRules = func() map[string]check {
-	rules := map[string]check{AlternateExchange: name, PolicyKey(QueueVersion): queueVersion}
+	rules := map[string]check{AlternateExchange: name, PolicyKey(QueueVersion): queueVersion, PolicyKey(StreamFilterBytes): between(16, 255)}
 	for _, key := range []string{
 		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey, QueueLeaderLocator,
 		ConsumerTimeout, RetryType, RetryMin, RetryMax, RetryBackoff, DeduplicationWindow, MessageDeduplication,
@@ -33,10 +33,7 @@ var policyRules = func() map[string]check {
 func ValidatePolicy(applyTo string, definition map[string]any) error {
 	targets := []string{ApplyToAll, ApplyToExchanges, ApplyToQueues}
 	for _, queueType := range QueueTypes() {
-		targets = append(targets, policyTarget(queueType))
-	}
-	if applyTo == "streams" {
-		return errors.New("apply-to is streams, and Warren has no streams")
+		targets = append(targets, queueTypes[queueType].policyTarget)
 	}
 	if err := oneOf(targets...)(applyTo); err != nil {
 		return fmt.Errorf("apply-to %w", err)
@@ -103,19 +100,12 @@ func isStricter(key string, ours, theirs int64) bool {
 // IsMirroringKey reports whether a policy key is for RabbitMQ's mirrored queues. There it keeps its policy from quorum queues.
 func IsMirroringKey(key string) bool { return strings.HasPrefix(key, "ha-") && len(key) <= maxQuoted }
 
-// IsStreamKey reports whether a policy key is one that, on RabbitMQ, keeps its policy from all queues but streams.
-func IsStreamKey(key string) bool {
-	return key == "max-age" || key == "initial-cluster-size" || key == "stream-max-segment-size-bytes"
-}
-
 func refusePolicyKey(key string, definition map[string]any) error {
 	switch {
 	case key == "federation-upstream", key == "federation-upstream-set":
 		return unsupported("federation").apply(key, definition)
 	case IsMirroringKey(key):
 		return unsupported("mirrored queues").apply(key, definition)
-	case IsStreamKey(key), key == "stream-filter-size-bytes":
-		return streams.apply(key, definition)
 	}
 	if likely, ok := nearest(key, sortedKeys(policyRules)); ok {
 		return fmt.Errorf("%.*q is not a policy key: did you mean %s?", maxQuoted, key, likely)
@@ -129,11 +119,12 @@ func refusePolicyKey(key string, definition map[string]any) error {
 // PolicyFitsQueue reports whether a policy can apply to a queue of this type. As in RabbitMQ, one
 // key for another type rules the whole policy out, and leaves the queue to the next by priority.
 func PolicyFitsQueue(applyTo string, definition map[string]any, queueType string) bool {
+	t := LookupQueueType(queueType)
 	for key := range definition {
 		limitsRetries := key == PolicyKey(DeliveryLimit) && definition[PolicyKey(RetryType)] != nil
-		if !limitsRetries && !LookupQueueType(queueType).takesPolicyKey(key) {
+		if !limitsRetries && !t.takesPolicyKey(key) {
 			return false
 		}
 	}
-	return applyTo == ApplyToAll || applyTo == ApplyToQueues || applyTo == policyTarget(queueType)
+	return applyTo == ApplyToAll || applyTo == ApplyToQueues || applyTo == t.policyTarget
 }

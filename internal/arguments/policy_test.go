@@ -12,8 +12,8 @@ func TestPoliciesAreTakenOrRefusedWithTheFix(t *testing.T) {
 		{"quorum_queues", limit, ""},
 		{ApplyToAll, fields{"alternate-exchange": "spare", "dead-letter-routing-key": "k", "delivery-limit": int64(-1)}, ""},
 		{ApplyToQueues, fields{"queue-mode": "lazy", "queue-version": int64(2), "queue-leader-locator": "balanced", "target-group-size": int64(3)}, ""},
-		{"queue", limit, "apply-to must be all, exchanges, queues, classic_queues or quorum_queues"},
-		{"streams", limit, "Warren has no streams"},
+		{"queue", limit, "apply-to must be all, exchanges, queues, classic_queues, quorum_queues or streams"},
+		{"streams", limit, ""},
 		{ApplyToAll, nil, "the definition is empty"},
 		{ApplyToAll, fields{"expires": int64(0)}, "expires must be at least 1"},
 		{ApplyToAll, fields{"message-ttl": "1000"}, "write 1000 without quotes"},
@@ -25,7 +25,7 @@ func TestPoliciesAreTakenOrRefusedWithTheFix(t *testing.T) {
 		{ApplyToAll, fields{"consumer-timeout": int64(-1)}, "consumer-timeout must be at least 0"},
 		{ApplyToAll, fields{"delayed-retry-type": "all"}, "needs delayed-retry-min"},
 		{ApplyToAll, fields{"delayed-retry-type": "all", "delayed-retry-min": "500", "x-message-deduplication": true, "x-cache-ttl": int64(1)}, ""},
-		{ApplyToAll, fields{"max-age": "1D"}, "max-age is for streams"},
+		{ApplyToAll, fields{"max-age": "1d"}, "max-age must be a whole number and one of the units"},
 	} {
 		expectError(t, row, ValidatePolicy(row.applyTo, row.definition), row.refusal)
 	}

@@ -2,6 +2,7 @@ package arguments
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -57,6 +58,8 @@ type Queue struct {
 	// ConsumerTimeout is how long a delivery may stay unacknowledged, or zero for ever.
 	ConsumerTimeout int64
 	Deduplication   Deduplication
+	// Retention takes the place of MaxLengthBytes in a stream.
+	Retention Retention
 }
 
 type queueRule struct {
@@ -68,7 +71,6 @@ type queueRule struct {
 
 var (
 	queueVersion    = between(1, 2)
-	streams         = unsupported("streams")
 	consumerTimeout = lenient(milliseconds(0))
 )
 
@@ -95,10 +97,6 @@ var queueRules = map[string]queueRule{
 	CacheTTL:             {cacheRules[CacheTTL], true, true},
 
 	QueueLeaderLocator: {check: oneOf("client-local", "balanced", "random", "least-leaders")},
-
-	"x-max-age":                       {check: streams},
-	"x-stream-max-segment-size-bytes": {check: streams},
-	"x-initial-cluster-size":          {check: streams},
 }
 
 // ParseQueue checks a queue's arguments, and passes over keys that it does not know. The queue is
@@ -146,6 +144,9 @@ func EffectiveQueue(args, policy map[string]any, queueType string) Queue {
 	}
 	overflow, otherOverflow := both(Overflow)
 	t := LookupQueueType(queueType)
+	if t.IsLog {
+		q.Retention, q.MaxLengthBytes = effectiveRetention(both), Unset
+	}
 	if t.policyOverflowWins {
 		overflow, otherOverflow = otherOverflow, overflow
 	}
@@ -220,15 +221,25 @@ type Consumer struct {
 	Priority int64
 	// Timeout, unless it is Unset, takes the place of the queue's ConsumerTimeout.
 	Timeout int64
+	Stream  StreamConsumer
 }
 
-// ParseConsumer checks a consumer's arguments.
-func ParseConsumer(args map[string]any) (Consumer, error) {
-	for _, key := range []string{"x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"} {
-		if err := streams.apply(key, args); err != nil {
-			return Consumer{}, err
+// ErrOtherQueueType is in the error for a consumer's argument that a queue of another type would take.
+var ErrOtherQueueType = errors.New("is for another type of queue")
+
+// ParseConsumer checks the arguments of a consumer on a queue of this type.
+func ParseConsumer(args map[string]any, t *QueueTypeSpec) (c Consumer, err error) {
+	foreign := streamConsumerKeys
+	if t.IsLog {
+		foreign = []string{Priority}
+		c.Stream, err = parseStreamConsumer(args)
+	}
+	for _, key := range foreign {
+		if _, given := args[key]; given {
+			return c, fmt.Errorf("%s %w: this is a %s queue", key, ErrOtherQueueType, t.Name)
 		}
 	}
-	priority, _ := args[Priority].(int64)
-	return Consumer{priority, lowerLimit(args[ConsumerTimeout], nil)}, cmp.Or(anyInteger.apply(Priority, args), consumerTimeout.apply(ConsumerTimeout, args))
+	c.Priority, _ = args[Priority].(int64)
+	c.Timeout = lowerLimit(args[ConsumerTimeout], nil)
+	return c, cmp.Or(err, anyInteger.apply(Priority, args), consumerTimeout.apply(ConsumerTimeout, args))
 }

@@ -51,10 +51,14 @@ func TestQueueArgumentsAreTakenOrRefusedWithTheFix(t *testing.T) {
 		{Classic, QueueMode, "lazy", ""},
 		{Quorum, QueueMode, "lazy", "only for classic"},
 		{Quorum, QuorumInitialGroupSize, int64(3), ""},
-		{Classic, QueueType, "stream", "Warren has no streams"},
-		{Classic, QueueType, fields{}, "x-queue-type must be classic or quorum, not a table"},
-		{Classic, "x-max-age", "7D", "x-max-age is for streams"},
-		{"stream", "x-note", "", "Warren has no streams"},
+		{Classic, QueueType, "stream", ""},
+		{Classic, QueueType, fields{}, "x-queue-type must be classic, quorum or stream, not a table"},
+		{Classic, MaxAge, "7D", "x-max-age is only for stream queues"},
+		{Stream, MaxAge, "7D", ""},
+		{Stream, MaxAge, "0s", "at least 1s"},
+		{Stream, MaxAge, int64(1000), "such as 7D"},
+		{Stream, MessageTTL, int64(1), "x-message-ttl is not for stream queues"},
+		{"mirrored", "x-note", "", "must be classic, quorum or stream"},
 		{"", "x-note", []byte("anything"), ""},
 	} {
 		_, err := ParseQueue(fields{row.key: row.value}, row.queueType)
@@ -151,9 +155,9 @@ func TestAConsumersPriority(t *testing.T) {
 		{nil, 0, ""},
 		{fields{Priority: int64(-5), "x-note": 1.5}, -5, ""},
 		{fields{Priority: "5"}, 0, "write 5 without quotes"},
-		{fields{"x-stream-offset": "first"}, 0, "x-stream-offset is for streams"},
+		{fields{"x-stream-offset": "first"}, 0, "x-stream-offset is for another type of queue"},
 	} {
-		got, err := ParseConsumer(row.args)
+		got, err := ParseConsumer(row.args, LookupQueueType(Classic))
 		if expectError(t, row.args, err, row.refusal); got.Priority != row.want {
 			t.Errorf("%v gives %d", row.args, got)
 		}

@@ -2,7 +2,6 @@ package arguments
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +16,10 @@ type QueueTypeSpec struct {
 	// arguments and policyKeys are those that it takes, beside the ones that every type takes.
 	arguments  map[string]queueRule
 	policyKeys map[string]check
+	// lacks has those of the other types' common arguments that it refuses. A policy that sets one does not apply to it.
+	lacks []string
+	// policyTarget is the value of a policy's apply-to that stands for the queues of this type. It defaults to NAME_queues.
+	policyTarget string
 	// policyOverflowWins puts a policy's overflow before the queue's own argument.
 	policyOverflowWins bool
 
@@ -26,6 +29,8 @@ type QueueTypeSpec struct {
 	StoresTransient bool
 	// Replicated makes the management API show its leader and members.
 	Replicated bool
+	// IsLog says that each consumer reads it from a place of its own, and that only its Retention removes messages.
+	IsLog bool
 
 	// MaxPriority, unless zero, gives every such queue the priorities up to it, in place of x-max-priority.
 	// A message that has none gets DefaultPriority.
@@ -56,6 +61,7 @@ var queueTypes = map[string]*QueueTypeSpec{}
 
 // registerQueueType is called by each type's init.
 func registerQueueType(t QueueTypeSpec) {
+	t.policyTarget = cmp.Or(t.policyTarget, t.Name+"_queues")
 	queueTypes[t.Name] = &t
 	maps.Copy(queueRules, t.arguments)
 	maps.Copy(policyRules, t.policyKeys)
@@ -69,17 +75,15 @@ func LookupQueueType(name string) *QueueTypeSpec {
 	return cmp.Or(queueTypes[name], queueTypes[Classic])
 }
 
-func checkQueueType(value any) error {
-	if value == "stream" && queueTypes["stream"] == nil {
-		return errors.New("is stream, and Warren has no streams: use " + listChoices(QueueTypes()))
-	}
-	return oneOf(QueueTypes()...)(value)
-}
+func checkQueueType(value any) error { return oneOf(QueueTypes()...)(value) }
 
 // checkArgument passes over a key that no type knows.
 func (t *QueueTypeSpec) checkArgument(key string, args map[string]any) error {
 	if rule, own := t.arguments[key]; own {
 		return rule.check.apply(key, args)
+	}
+	if slices.Contains(t.lacks, key) || key == DeliveryLimit && slices.Contains(t.lacks, RetryType) {
+		return fmt.Errorf("%s is not for %s queues: remove it or change the type", key, t.Name)
 	}
 	if key == DeliveryLimit && args[RetryType] != nil {
 		return anyInteger.apply(key, args)
@@ -98,6 +102,9 @@ func (t *QueueTypeSpec) checkArgument(key string, args map[string]any) error {
 
 // takesPolicyKey is false for a key that only other types take.
 func (t *QueueTypeSpec) takesPolicyKey(key string) bool {
+	if slices.Contains(t.lacks, ArgumentOf(key)) {
+		return false
+	}
 	for _, other := range queueTypes {
 		if other.policyKeys[key] != nil {
 			return t.policyKeys[key] != nil
@@ -105,6 +112,3 @@ func (t *QueueTypeSpec) takesPolicyKey(key string) bool {
 	}
 	return true
 }
-
-// policyTarget is the value of a policy's apply-to that stands for the queues of this type.
-func policyTarget(queueType string) string { return queueType + "_queues" }

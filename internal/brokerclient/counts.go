@@ -11,7 +11,7 @@ import (
 
 const (
 	// queueColumns spares the broker the statistics that nobody here reads.
-	queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_delayed,messages_parked,policy,operator_policy," + healthColumns
+	queueColumns = "?columns=vhost,name,type,durable,auto_delete,exclusive,arguments,messages,consumers,messages_delayed,messages_parked,stream,policy,operator_policy," + healthColumns
 	// totalsColumns makes a RabbitMQ whose statistics are off count messages.
 	totalsColumns = "?enable_queue_totals=true&columns=vhost,name,type,messages," + healthColumns
 	healthColumns = "state,members,online"

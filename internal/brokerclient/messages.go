@@ -35,6 +35,9 @@ type Selection struct {
 	// RoutingKey is a topic pattern.
 	RoutingKey *string        `json:"routing_key,omitempty"`
 	Headers    map[string]any `json:"headers,omitempty"`
+	// From and Until are the places in a stream at which it begins, and before which it ends.
+	From  *string `json:"from,omitempty"`
+	Until *string `json:"until,omitempty"`
 	// Limit is the most messages to give or send in one call.
 	Limit int64 `json:"limit,omitempty"`
 	// Cursor is the Next of the call before.
@@ -66,6 +69,8 @@ type Message struct {
 	Origin string `json:"origin,omitempty"`
 	// DueAt is when a delayed message becomes ready, in Unix milliseconds.
 	DueAt int64 `json:"due_at,omitempty"`
+	// ArrivedAt is when a stream got it, in Unix milliseconds.
+	ArrivedAt int64 `json:"arrived_at,omitempty"`
 }
 
 // Page is some of a queue's messages. It may have none before the end.
@@ -217,7 +222,9 @@ func (c *Client) callVerbatim(ctx context.Context, method, route string, body, r
 func readVerbatim(response *http.Response, reply any) error {
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))
 	decoder.UseNumber()
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusNoContent {
+		return nil
+	} else if response.StatusCode == http.StatusOK {
 		if err := decoder.Decode(reply); err != nil {
 			return noAnswer("HTTP", err)
 		}

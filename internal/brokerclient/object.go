@@ -129,7 +129,7 @@ func Marshal(object Object) ([]byte, error) {
 func withoutCounts(object Object) Object {
 	switch o := object.(type) {
 	case Queue:
-		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Policy, o.OperatorPolicy = nil, nil, nil, nil, "", ""
+		o.Messages, o.Consumers, o.Delayed, o.Parked, o.Stream, o.Policy, o.OperatorPolicy = nil, nil, nil, nil, nil, "", ""
 		return o
 	case Exchange:
 		o.Unroutable, o.Policy = nil, ""

@@ -37,6 +37,8 @@ type Queue struct {
 	// Policy and OperatorPolicy name those that govern it.
 	Policy         string `json:"policy,omitempty"`
 	OperatorPolicy string `json:"operator_policy,omitempty"`
+	// Stream is nil unless it is one. RabbitMQ gives none.
+	Stream *StreamState `json:"stream,omitempty"`
 }
 
 // Key implements Object.

@@ -34,6 +34,9 @@ func addSettings(queue *brokerclient.Queue, given v1beta1.QueueSettings) error {
 	if given.MaxBytes != nil {
 		s.set("maxBytes", arguments.MaxLengthBytes, given.MaxBytes.Value())
 	}
+	if given.MaxAge != "" {
+		s.set("maxAge", arguments.MaxAge, interval(given.MaxAge))
+	}
 	if given.Overflow != "" {
 		s.set("overflow", arguments.Overflow, given.Overflow)
 	}
@@ -86,6 +89,17 @@ func (s *settings) setDuration(field, key string, text v1beta1.Duration) {
 		s.err = fmt.Errorf("%s must be a duration such as 90s, not %q", field, text)
 	}
 	s.set(field, key, span.Milliseconds())
+}
+
+// interval keeps a text that is in RabbitMQ's notation as it is, since an application that declares the stream must say the same.
+func interval(text string) string {
+	text = strings.Replace(text, "d", "D", 1)
+	if _, err := arguments.ParseInterval(text); err != nil {
+		if span, err := time.ParseDuration(text); err == nil {
+			return arguments.FormatInterval(span)
+		}
+	}
+	return text
 }
 
 func (s *settings) setDeadLetter(to v1beta1.DeadLetter) {

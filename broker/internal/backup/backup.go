@@ -25,6 +25,8 @@ type Queue struct {
 	ID        int64               `json:"id"`
 	Record    catalog.QueueRecord `json:"record"`
 	Temporary bool                `json:"temporary,omitempty"`
+	// FirstSeq is set for a stream that has had messages. With it a restore gives each the offset that it had.
+	FirstSeq uint64 `json:"first_seq,omitempty"`
 }
 
 // Placement is a message's place in one sub-queue.

@@ -35,6 +35,7 @@ const (
 	KindImport          Kind = "import"
 	KindRetained        Kind = "retained"
 	KindShovel          Kind = "shovel"
+	KindStreamPosition  Kind = "stream-position"
 	// KindTemporaryQueue is only in a handover.
 	KindTemporaryQueue Kind = "temporary-queue"
 )

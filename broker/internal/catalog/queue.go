@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -15,7 +16,18 @@ type Queue struct {
 	Exclusive  bool          `json:"-"`
 	AutoDelete bool          `json:"auto_delete,omitempty"`
 	Arguments  message.Table `json:"arguments,omitempty"`
+	// ForSubscription says that a protocol declares it for a subscriber, who is to empty it.
+	ForSubscription bool `json:"-"`
 }
+
+// TypeName gives the type that its arguments name.
+func (spec Queue) TypeName() string {
+	kind, _ := spec.Arguments.Get(arguments.QueueType).Text()
+	return cmp.Or(string(kind), arguments.Classic)
+}
+
+// IsStream reports whether consumers read it without emptying it.
+func (spec Queue) IsStream() bool { return arguments.LookupQueueType(spec.TypeName()).IsLog }
 
 // isPermanent reports whether the queue is durable and named, and outlives its clients.
 func (spec Queue) isPermanent() bool {
@@ -23,9 +35,9 @@ func (spec Queue) isPermanent() bool {
 }
 
 // Complete validates a declaration, and gives a copy whose arguments name its type. If they name
-// none it is defaultType, except that a temporary queue and the parked queue are classic.
+// none it is defaultType, except that a temporary queue and the parked queue are classic, and a subscription's is no stream.
 func (spec Queue) Complete(defaultType string) (Queue, arguments.Queue, error) {
-	if !spec.isPermanent() || spec.Name == arguments.ParkedQueue {
+	if !spec.isPermanent() || spec.Name == arguments.ParkedQueue || spec.ForSubscription && arguments.LookupQueueType(defaultType).IsLog {
 		defaultType = arguments.Classic
 	}
 	return spec.CompleteAs(defaultType)
@@ -43,6 +55,8 @@ func (spec Queue) CompleteAs(defaultType string) (Queue, arguments.Queue, error)
 	case spec.Name == arguments.ParkedQueue && !spec.isPermanent():
 		return spec, settings, fmt.Errorf(
 			"invalid property for queue '%s': it holds parked messages, so it is durable, and neither exclusive nor auto-delete", spec.Name)
+	case spec.Name == arguments.ParkedQueue && arguments.LookupQueueType(settings.Type).IsLog:
+		return spec, settings, fmt.Errorf("invalid arg for queue '%s': it holds parked messages until they are taken out, so it cannot be a stream", spec.Name)
 	}
 	spec.Arguments = spec.Arguments.With(arguments.QueueType, message.Text(settings.Type))
 	return spec, settings, CheckName("queue name", spec.Name)
@@ -56,6 +70,8 @@ type QueueRecord struct {
 	Edited         []string    `json:"edited,omitempty"`
 	Parked         ParkedCount `json:"parked,omitzero"`
 	ImportsDropped int64       `json:"imports_dropped,omitempty"`
+	// StreamBase is the offset of the first message that a stream has had in this store. A restore sets it.
+	StreamBase uint64 `json:"stream_base,omitempty"`
 	// Alias is only in a handover. It is the number by which a journal knows a queue that is not durable.
 	Alias int64 `json:"alias,omitempty"`
 	// Bucket is set if this is no queue, but holds some of the delayed messages of the one with that Name.

@@ -196,6 +196,8 @@ func (m *moment) listQueues() error {
 			return fmt.Errorf("stored queue %d: %w", id, err)
 		} else if q.Record.Journal == catalog.ImportJournal {
 			return errImporting
+		} else if q.Record.IsStream() && len(stored.SubQueues) > 0 {
+			q.FirstSeq = stored.SubQueues[0].First()
 		}
 		m.queues = append(m.queues, q)
 	}

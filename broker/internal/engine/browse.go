@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // The limits of a Selection.
@@ -28,6 +29,8 @@ type Selection struct {
 	RoutingKey *string
 	// Headers must each be present and equal.
 	Headers message.Table
+	// From and Until, unless nil, are the places in a stream at which it begins, and before which it ends.
+	From, Until *arguments.Offset
 	// Cursor is the Next of an earlier queue.Progress, or empty for the front of the queue.
 	Cursor string
 }
@@ -43,7 +46,7 @@ func (s *Selection) validate() error {
 }
 
 func (s *Selection) isAll() bool {
-	return s.IDs == nil && s.Contains == "" && s.RoutingKey == nil && len(s.Headers) == 0
+	return s.IDs == nil && s.From == nil && s.Until == nil && s.Contains == "" && s.RoutingKey == nil && len(s.Headers) == 0
 }
 
 func (s *Selection) matches(m *message.Message) bool {
@@ -97,6 +100,8 @@ type BrowsedMessage struct {
 	Origin string
 	// DueAt is when a delayed message becomes ready, in Unix milliseconds.
 	DueAt int64
+	// ArrivedAt is when a stream got it, in Unix milliseconds.
+	ArrivedAt int64
 }
 
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
@@ -112,7 +117,7 @@ func (c *Connection) Browse(queueName string, selection Selection, limit int) (f
 			if s.Entry.DeliveryCount > 0 {
 				m = withDeliveryCount(m, s.Entry.DeliveryCount)
 			}
-			found = append(found, BrowsedMessage{q.ID(&s), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue"), s.DueAt})
+			found = append(found, BrowsedMessage{q.ID(&s), m, s.Entry.Redelivered, deathField(lastDeath(m), "queue"), s.DueAt, s.ArrivedAt})
 			return len(found) < limit
 		})
 		return err
@@ -128,9 +133,15 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 	var scanner interface {
 		Step(func(queue.Scanned) bool) (queue.Progress, error)
 	}
-	if selection.Delayed {
+	switch {
+	case q.Stream != nil && !selection.Delayed:
+		from, until := cmp.Or(selection.From, &arguments.Offset{Kind: arguments.OffsetNumber}), cmp.Or(selection.Until, &arguments.Offset{})
+		scanner, err = q.Stream.NewScanner(selection.Cursor, selection.IDs, *from, *until)
+	case selection.From != nil || selection.Until != nil:
+		return progress, refuse(Precondition, "the messages picked in %s have no offsets, which only those in a stream have", q.describe())
+	case selection.Delayed:
 		scanner, err = q.NewDelayedScanner(selection.Cursor, selection.IDs)
-	} else {
+	default:
 		scanner, err = q.NewScanner(selection.Cursor, selection.IDs)
 	}
 	if errors.Is(err, queue.ErrStale) {
@@ -193,6 +204,9 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err
+		}
+		if q.Stream != nil && !t.Copy && !t.Delayed {
+			return refuse(Precondition, "%s is a stream, which keeps its messages until its retention ends: copy them instead", q.describe())
 		}
 		route, err := c.routeTo(t.To)
 		if err != nil {

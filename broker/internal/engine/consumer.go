@@ -37,6 +37,9 @@ type Consumer struct {
 	prefetch int
 	// timeout, unless it is Unset, takes the place of its queue's.
 	timeout int64
+	// reader and wants are nil unless its queue is a stream.
+	reader *streamReader
+	wants  *arguments.StreamConsumer
 
 	unacked      int
 	inRoundRobin bool // it is in its queue's round robin
@@ -55,15 +58,23 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if err := c.markFronts(sub.Queue); err != nil {
 			return err
 		}
+		stream, start, err := c.seekStart(&sub)
+		if err != nil {
+			return err
+		}
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
 		if len(s.consumers) >= maxSessionConsumers {
 			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxSessionConsumers)
 		}
-		settings, err := arguments.ParseConsumer(sub.Arguments.Map())
+		queueType := arguments.LookupQueueType(arguments.Classic)
+		known, missing := c.queue(auth.Read, sub.Queue)
+		if missing == nil {
+			queueType = known.Type
+		}
+		settings, err := arguments.ParseConsumer(sub.Arguments.Map(), queueType)
 		if err != nil {
-			_, missing := c.queue(auth.Read, sub.Queue)
 			return cmp.Or(missing, refuse(Precondition, "invalid arg for %s: %v", v.describe(kindQueue, sub.Queue), err))
 		}
 		q, err := s.queueToConsume(sub)
@@ -71,6 +82,13 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 			return err
 		}
 		consumer := &Consumer{Subscription: sub, session: s, queue: q, priority: settings.Priority, timeout: settings.Timeout, prefetch: s.prefetch}
+		if q.Stream != stream {
+			return refuse(NotFound, "%s was deleted while the consumer was starting", q.describe())
+		} else if stream != nil {
+			if err := consumer.joinStream(settings.Stream, start); err != nil {
+				return err
+			}
+		}
 		if s.consumers == nil {
 			s.consumers = map[string]*Consumer{}
 		}
@@ -86,7 +104,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 // markFronts waits for what a queue must store before it delivers, so that a new consumer gets its first messages at once.
 func (c *Connection) markFronts(queueName string) (err error) {
 	var commit CommitIndex
-	if q, refused := c.queue(auth.Read, queueName); refused == nil {
+	if q, refused := c.queue(auth.Read, queueName); refused == nil && q.Stream == nil {
 		commit = q.MarkFronts()
 	}
 	if commit == 0 {
@@ -106,6 +124,11 @@ func (s *Session) queueToConsume(sub Subscription) (*liveQueue, error) {
 	q, err := s.connection.queue(auth.Read, sub.Queue)
 	if err != nil {
 		return nil, err
+	}
+	if q.Stream != nil {
+		if err := s.checkStreamConsumer(q, &sub); err != nil {
+			return nil, err
+		}
 	}
 	if q.Type.NoGlobalPrefetch && s.sharedPrefetch > 0 {
 		return nil, refuse(Unsupported, "%s does not support global qos", q.describe())
@@ -165,7 +188,9 @@ func (c *Consumer) cancel() {
 	if s.replyQueue == q {
 		s.replyQueue = nil
 	}
-	q.removeConsumer(c)
+	if q.removeConsumer(c); c.reader != nil {
+		c.leaveStream()
+	}
 	c.emit("consumer.deleted")
 	if len(q.consumers) > 0 || q.deleted {
 		return

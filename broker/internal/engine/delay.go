@@ -16,14 +16,21 @@ import (
 const delayFormat = 2
 
 func (e *Engine) checkQueueFormat(settings arguments.Queue) error {
-	if settings.Retry.Type == "" && settings.Deduplication == (arguments.Deduplication{}) {
+	if arguments.LookupQueueType(settings.Type).IsLog {
+		return e.needFormat(streamFormat, "a stream")
+	} else if settings.Retry.Type == "" && settings.Deduplication == (arguments.Deduplication{}) {
 		return nil
 	}
 	return e.needFormat(delayFormat, "a queue with retries or deduplication")
 }
 
 func (e *Engine) checkPolicyFormat(p catalog.Policy) error {
-	return e.checkQueueFormat(arguments.EffectiveQueue(nil, p.Definition.Map(), ""))
+	definition := p.Definition.Map()
+	fits := func(queueType string) bool { return arguments.PolicyFitsQueue(p.ApplyTo, definition, queueType) }
+	if fits(arguments.Stream) && !fits(arguments.Classic) && !fits(arguments.Quorum) {
+		return e.needFormat(streamFormat, "a policy for streams")
+	}
+	return e.checkQueueFormat(arguments.EffectiveQueue(nil, definition, ""))
 }
 
 func (e *Engine) checkExchangeFormat(spec catalog.Exchange) error {
@@ -117,7 +124,7 @@ func (q *liveQueue) releaseDue(forGet bool) {
 
 // mayLend needs a client that waits, since a lent message takes memory. Without lending, a disk full of delayed messages could never drain.
 func (q *liveQueue) mayLend(forGet bool) bool {
-	return q.MayLend() && (forGet || q.readyRoundRobin() != nil)
+	return q.Stream == nil && q.MayLend() && (forGet || q.readyRoundRobin() != nil)
 }
 
 func releasedArrival(d *queue.Scanned) queue.Arrival {

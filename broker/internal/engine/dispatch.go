@@ -22,7 +22,10 @@ func (q *liveQueue) markDirty() {
 // dispatch does what is due at the head of the queue: it expires, drops and delivers messages. What does not fit in the
 // quota is left to the vhost's worker.
 func (q *liveQueue) dispatch() {
-	for q.dispatchOne() {
+	if q.Stream != nil {
+		q.dispatchStream()
+	}
+	for q.Stream == nil && q.dispatchOne() {
 		continue
 	}
 	if q.Depth.Delayed > 0 {
@@ -74,11 +77,15 @@ func (q *liveQueue) dispatchOne() (more bool) {
 // waitsForCommit reports whether a sub-queue's first message may not be delivered yet. The queue then dispatches when it may.
 func (q *liveQueue) waitsForCommit(front *queue.SubQueue) bool {
 	commit := front.AwaitedCommit()
+	q.dispatchAfter(commit)
+	return commit != 0
+}
+
+func (q *liveQueue) dispatchAfter(commit CommitIndex) {
 	if commit != 0 && commit != q.awaitedCommit {
 		q.awaitedCommit = commit
 		q.vhost.engine.Notify(commit, func(error) { go q.dispatchNow() })
 	}
-	return commit != 0
 }
 
 func (q *liveQueue) wakeWhenDue(front *queue.SubQueue) {
@@ -180,15 +187,20 @@ func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consume
 	if q.vhost.Work += handlingWork; e.Redelivered {
 		s.count(&q.Meter, stats.Redelivered, 1)
 	}
-	if q.Delivered(e); settled {
+	if q.Stream != nil {
+		consumer.noteSent(e, settled)
+	} else if q.Delivered(e); settled {
 		q.Remove(e)
+	} else {
+		q.ChangeUnacked(1, int64(e.Size))
+	}
+	if settled {
 		return true
 	}
 	s.unacked.add(unacked{tag: s.lastTag, entry: *e, queue: q, consumer: consumer, sentAt: q.vhost.Now})
 	if timeout := timeoutOf(q, consumer); timeout > 0 {
 		s.watchTimeout(timeout)
 	}
-	q.ChangeUnacked(1, int64(e.Size))
 	if consumer != nil {
 		consumer.unacked++
 		s.consumerUnacked++
@@ -198,7 +210,9 @@ func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consume
 
 func (s *Session) callProtocol(q *liveQueue, e *queue.Entry, m *message.Message, consumer *Consumer, settled bool, got func(*Delivery, int64)) (sent bool) {
 	defer func() {
-		if !sent {
+		if !sent && q.Stream != nil {
+			consumer.abandonInStream(e, recover())
+		} else if !sent {
 			s.abandonDelivery(q, *e, m, recover())
 		}
 	}()
@@ -262,6 +276,8 @@ func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case q.Stream != nil:
+		return nil, q.refuseInStream("basic.get")
 	case q.Type.NoGetWithSingleActiveConsumer && q.Settings.SingleActiveConsumer:
 		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
 	case !noAck && s.hasTooManyUnacked():

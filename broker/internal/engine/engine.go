@@ -4,6 +4,7 @@
 //
 // A message goes through publish.go, dispatch.go and settlement.go, and through deadletter.go if it dies.
 // On the way it may wait (delay.go), be taken back (timeout.go), or turn out to be a second copy (deduplication.go).
+// A stream's messages stay when they are delivered: see stream.go.
 //
 // One lock guards everything in a vhost, and all that one critical section writes to the store is atomic: see
 // critical_section.go. Protocols take the lock once for each socket read, not for each message. Locks are taken in this order:
@@ -86,6 +87,7 @@ type Engine struct {
 	damaged, panics atomic.Uint64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite sync.Mutex
+	readSlots readSlots
 	// backups and restores each run one at a time.
 	backups, restores job
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.
@@ -113,6 +115,7 @@ func Open(s *store.Store, config Config) (*Engine, error) {
 	config.QuotaBytes = cmp.Or(config.QuotaBytes, defaultQuotaBytes)
 	e := newEngine(s, config)
 	e.cache.Free.Store(config.CacheBytes)
+	e.readSlots = newReadSlots()
 	e.fairness.due = make(chan struct{}, 1)
 	e.shovelsChanged = make(chan struct{}, 1)
 	e.events.start(e)

@@ -37,7 +37,7 @@ func (s *Session) UpdateFlow(change func() (drain *Consumer)) error {
 // finishDrains is called after dispatch. A drain is not over while messages are ready, unless the consumer is a standby.
 func (q *liveQueue) finishDrains() {
 	q.draining = slices.DeleteFunc(q.draining, func(c *Consumer) bool {
-		if q.Depth.Ready > 0 && !c.isStandby() && !c.onProbation {
+		if c.hasMoreToGet() && !c.isStandby() && !c.onProbation {
 			return false
 		}
 		c.draining = false
@@ -45,6 +45,13 @@ func (q *liveQueue) finishDrains() {
 		c.session.connection.needFlush()
 		return true
 	})
+}
+
+func (c *Consumer) hasMoreToGet() bool {
+	if c.reader != nil {
+		return !c.reader.CaughtUp()
+	}
+	return c.queue.Depth.Ready > 0
 }
 
 // Back-pressure. A message that goes straight from one socket to another costs half as much as one that waits in a

@@ -396,6 +396,11 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 // onlyCommitted, a stored message waits at least until its arrival is committed.
 func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival, onlyCommitted bool) {
 	v := q.vhost
+	if q.Stream != nil {
+		q.Stream.Append(e)
+		q.markDirty()
+		return
+	}
 	var consumers *roundRobin
 	if onlyCommitted && !e.Transient && e.Expires != v.Now {
 		q.HoldUntilCommitted(e)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"math/rand/v2"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
@@ -54,6 +53,8 @@ type liveQueue struct {
 	heldBack bool
 
 	consumerSet
+	// stream is nil unless it is one.
+	stream *streamState
 
 	lastUsed int64
 	timer    wakeUp
@@ -71,8 +72,7 @@ func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
 
 // configure works out the queue's settings from its arguments and its policies.
 func (q *liveQueue) configure() {
-	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
-	queueType := cmp.Or(string(kind), arguments.Classic)
+	queueType := q.TypeName()
 	q.policies = q.matchPolicies(queueType)
 	before := q.Settings
 	q.Configure(arguments.EffectiveQueue(q.Arguments.Map(), q.policies.definition(), queueType))
@@ -90,7 +90,11 @@ func (q *liveQueue) configure() {
 func (q *liveQueue) survivesRestart() bool { return q.Durable && !q.Exclusive }
 
 func (q *liveQueue) record() catalog.QueueRecord {
-	return catalog.QueueRecord{Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped}
+	r := catalog.QueueRecord{Vhost: q.vhost.name, Queue: q.Queue, Edited: q.edited, Parked: q.parked.ParkedCount, ImportsDropped: q.importsDropped}
+	if q.Stream != nil {
+		r.StreamBase = q.Stream.Base()
+	}
+	return r
 }
 
 func (q *liveQueue) bucketRecord(span catalog.Bucket) catalog.QueueRecord {
@@ -104,6 +108,7 @@ func (q *liveQueue) save() {
 	definition := catalog.Encode(q.record())
 	if q.Stored == nil {
 		q.Stored = q.vhost.topologyTx().CreateQueue(definition)
+		q.openStream(0)
 	} else {
 		q.vhost.topologyTx().DefineQueue(q.Stored, definition)
 	}

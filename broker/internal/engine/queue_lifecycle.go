@@ -192,18 +192,21 @@ func (c *Connection) CheckQueue(name string) (declared DeclareResult, err error)
 
 // PurgeQueue removes the ready and the delayed messages, and gives their number.
 func (c *Connection) PurgeQueue(name string) (int64, error) {
-	return c.purge(name, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed() + q.Purge(), q.Depth.Waiting() == 0 })
+	refusal := func(q *liveQueue) error { return q.refuseInStream("queue.purge") }
+	return c.purge(name, refusal, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed() + q.Purge(), q.Depth.Waiting() == 0 })
 }
 
 // PurgeDelayed removes only the delayed messages, and gives their number.
 func (c *Connection) PurgeDelayed(name string) (int64, error) {
-	return c.purge(name, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed(), q.Depth.Delayed == 0 })
+	return c.purge(name, func(*liveQueue) error { return nil }, func(q *liveQueue) (int64, bool) { return q.PurgeDelayed(), q.Depth.Delayed == 0 })
 }
 
-func (c *Connection) purge(name string, step func(*liveQueue) (purged int64, done bool)) (purged int64, err error) {
+func (c *Connection) purge(name string, refusal func(*liveQueue) error, step func(*liveQueue) (purged int64, done bool)) (purged int64, err error) {
 	err = c.update(func(v *vhost) error {
 		q, err := c.queue(auth.Read, name)
 		if err != nil {
+			return err
+		} else if err := refusal(q); err != nil {
 			return err
 		}
 		for {
@@ -311,6 +314,12 @@ func (q *liveQueue) autoDelete(by string) {
 	q.schedule()
 }
 
+func (q *liveQueue) cancelConsumers() {
+	for len(q.consumers) > 0 {
+		q.consumers[len(q.consumers)-1].cancelByBroker()
+	}
+}
+
 func (q *liveQueue) delete(by string) {
 	if q.deleted {
 		return
@@ -318,8 +327,10 @@ func (q *liveQueue) delete(by string) {
 	v := q.vhost
 	q.deleted = true
 	v.Work += queueWork
-	for len(q.consumers) > 0 {
-		q.consumers[len(q.consumers)-1].cancelByBroker()
+	if q.cancelConsumers(); q.stream != nil {
+		for _, key := range q.abandonReaders() {
+			v.topologyTx().Delete(key)
+		}
 	}
 	q.timer.stop()
 	q.Clear()

@@ -47,6 +47,7 @@ func (e *Engine) recover() (seeded bool, err error) {
 		}
 	}
 	e.readBindings(r)
+	e.readPositions(r)
 	catalog.Read(r, catalog.KindImport, e.restoreImport)
 	if err := r.Finish(); err != nil {
 		return false, err
@@ -128,6 +129,7 @@ func (v *vhost) restoreQueue(r catalog.QueueRecord, stored *store.Queue) *liveQu
 	kind, _ := q.Arguments.Get(arguments.QueueType).Text()
 	q.Type = arguments.LookupQueueType(string(kind)) // the rest of its settings wait for the policies
 	q.Restore(stored)
+	q.openStream(r.StreamBase)
 	v.parking.restore(q, r.Parked)
 	return q
 }

@@ -247,6 +247,7 @@ func (r *restoration) checkRecords() error {
 	}
 	trial.readRecords(all)
 	catalog.Read(all, catalog.KindBinding, func(catalog.BindingRecord) error { return nil })
+	catalog.Read(all, catalog.KindStreamPosition, func(catalog.StreamPosition) error { return nil })
 	catalog.Read(all, catalog.KindImport, func(catalog.Import) error { return nil })
 	if err := all.Finish(); err != nil {
 		return refuse(Precondition, "the backup cannot be restored: %v", err)
@@ -263,9 +264,12 @@ func (r *restoration) stageQueue(payload []byte) error {
 		r.queues = append(r.queues, nil)
 		return nil
 	}
-	kind, _ := q.Record.Arguments.Get(arguments.QueueType).Text()
-	if !slices.Contains(append(arguments.QueueTypes(), ""), string(kind)) || !slices.Contains([]catalog.JournalKind{"", catalog.TransactionJournal}, q.Record.Journal) {
+	kind := q.Record.TypeName()
+	if !slices.Contains(arguments.QueueTypes(), kind) || !slices.Contains([]catalog.JournalKind{"", catalog.TransactionJournal}, q.Record.Journal) {
 		return refuse(Precondition, "the backup's queue '%s' is of the kind '%s%s', which a newer release wrote", q.Record.Name, kind, q.Record.Journal)
+	}
+	if q.FirstSeq > 0 {
+		q.Record.StreamBase += q.FirstSeq - 1
 	}
 	r.engine.write(func(tx store.Tx) { q.stored = tx.CreateQueue(nil) })
 	r.queues, r.byNumber[cmp.Or(q.Record.Alias, q.ID)] = append(r.queues, q), q
@@ -283,9 +287,13 @@ func (r *restoration) messageStager() func(payload []byte) error {
 		}
 		placements = placements[:0]
 		for _, p := range places {
-			if q := r.queues[p.Queue]; q != nil {
-				placements = append(placements, r.place(q, p, &m))
+			q := r.queues[p.Queue]
+			if q == nil {
+				continue
+			} else if err := r.keepOffset(q, p); err != nil {
+				return err
 			}
+			placements = append(placements, r.place(q, p, &m))
 		}
 		if len(placements) == 0 {
 			return nil
@@ -293,6 +301,30 @@ func (r *restoration) messageStager() func(payload []byte) error {
 		r.engine.write(func(tx store.Tx) { tx.Publish(&m, placements) })
 		return r.engine.CheckMessageSize(uint64(len(m.Body)))
 	}
+}
+
+// maxOffsetGap is far more messages than damage takes from the middle of a stream.
+const maxOffsetGap = 1 << 30
+
+// keepOffset passes over the offsets of a stream's damaged messages, which a backup leaves out.
+func (r *restoration) keepOffset(q *stagedQueue, p backup.Placement) error {
+	if q.FirstSeq == 0 {
+		return nil
+	}
+	sub, seq := q.stored.SubQueue(0), p.Seq-q.FirstSeq+1
+	if p.Priority != 0 || p.Transient || seq-sub.Next() > maxOffsetGap {
+		return r.from.Malformed("a stream's messages are out of order")
+	}
+	for sub.Next() < seq {
+		r.engine.write(func(tx store.Tx) {
+			tx.Publish(&message.Message{}, []store.Placement{{SubQueue: sub, Expires: p.Expires}})
+			tx.Remove(sub, sub.Next()-1, sub.Next(), store.TotalsOf(0, false))
+		})
+		if err := r.throttle(queue.MessageOverhead); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // place replaces the numbers that meant something only in the store which the backup was taken from.

@@ -125,7 +125,9 @@ type restoreCommit struct {
 	added []stagedRecord
 	// replaced has what the queues that were there had in the store.
 	replaced []*store.Queue
-	journals []committedJournal
+	// forgotten has the keys of the places that consumers had in those.
+	forgotten []string
+	journals  []committedJournal
 }
 
 func (c *restoreCommit) addVhosts() {
@@ -157,6 +159,9 @@ func (c *restoreCommit) addTopology() {
 		kind, owners := catalog.KindOf(record.Key), &record.owners
 		switch there, exists := c.stored[record.Key]; {
 		case kind == catalog.KindExchange && c.vhosts[owners.Vhost].router.Exchange(owners.Name) != nil:
+		case kind == catalog.KindStreamPosition: // any that is there is a place in the empty stream which is replaced
+			fresh.Add(record.Key, record.Value)
+			c.added = append(c.added, record)
 		case exists && !bytes.Equal(there, record.Value):
 			c.keep(record.Key)
 		case exists, kind == catalog.KindImport:
@@ -174,6 +179,7 @@ func (c *restoreCommit) addTopology() {
 	e.readRecords(fresh)
 	c.addQueues()
 	e.readBindings(fresh)
+	e.readPositions(fresh)
 	for _, record := range c.records {
 		if catalog.KindOf(record.Key) == catalog.KindImport {
 			c.addImport(record)
@@ -193,7 +199,11 @@ func (c *restoreCommit) addQueues() {
 			q = v.restoreQueue(record, staged.stored)
 		} else {
 			c.replaced = append(c.replaced, q.Stored)
+			if q.Stream != nil {
+				c.forgotten = append(c.forgotten, q.abandonReaders()...)
+			}
 			q.Replace(staged.stored)
+			q.openStream(record.StreamBase)
 			v.parking.restore(q, record.Parked)
 		}
 		q.alias, byNumber[staged.number()] = cmp.Or(record.Alias, q.alias), q
@@ -224,6 +234,9 @@ func (c *restoreCommit) addImport(record stagedRecord) {
 }
 
 func (c *restoreCommit) store(tx store.Tx) {
+	for _, key := range c.forgotten {
+		tx.Delete(key)
+	}
 	for _, record := range c.added {
 		if !record.Temporary {
 			tx.Put(record.Key, record.Value)

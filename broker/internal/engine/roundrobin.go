@@ -191,6 +191,9 @@ func (c *Consumer) hasCapacity() bool {
 // isStandby reports whether the queue has a single active consumer, and it is not yet this one.
 func (c *Consumer) isStandby() bool {
 	q := c.queue
+	if c.reader != nil {
+		return c.isStandbyReader()
+	}
 	return q.active != nil && (q.active != c || q.displaced != nil)
 }
 
@@ -231,6 +234,14 @@ func (l *blockedConsumers) unblock() {
 		c := l.waiting.Pop()
 		c.blockedIn = nil
 		c.markReady()
+	}
+}
+
+func (l *blockedConsumers) moveTo(other *blockedConsumers) {
+	for l.cancelled = 0; l.waiting.Len() > 0; {
+		if c := l.waiting.Pop(); !c.cancelled {
+			other.add(c)
+		}
 	}
 }
 

@@ -154,7 +154,7 @@ func (s *Session) settle(i int, disposition Disposition, modify Modification) {
 	q := u.queue
 	gone := q.deleted || q.vhost.closed != nil
 	var r rejection
-	if disposition != Accept && !gone {
+	if disposition != Accept && !gone && q.Stream == nil {
 		// This comes first, so that a panic in modify leaves the delivery as it was.
 		r = s.recordRejection(q, &u.entry, disposition, modify)
 	}
@@ -162,7 +162,10 @@ func (s *Session) settle(i int, disposition Disposition, modify Modification) {
 	if u.consumer != nil {
 		u.consumer.noteSettled()
 	}
-	if q.vhost.Work += queue.MessageWork; gone {
+	if q.vhost.Work += queue.MessageWork; q.Stream != nil {
+		u.consumer.settleInStream(&u.entry, disposition)
+		return
+	} else if gone {
 		q.Uncache(&u.entry)
 		return
 	}
@@ -270,7 +273,7 @@ func (v *vhost) canTrack(held int) bool {
 }
 
 func (v *vhost) reportTracked() {
-	if now := v.queues.Depth.Unacked + v.queues.Requeued; now != v.tracked {
+	if now := v.queues.Depth.Unacked + v.queues.Requeued + v.streamUnacked; now != v.tracked {
 		v.engine.tracked.Add(now - v.tracked)
 		v.tracked = now
 	}

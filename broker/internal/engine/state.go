@@ -43,6 +43,8 @@ type QueueState struct {
 	Owner *Peer
 	// The tags of the exclusive and of the single active consumer, if there is one.
 	ExclusiveConsumer, ActiveConsumer string
+	// Stream is nil unless it is one.
+	Stream *StreamState
 }
 
 // ExchangeState is an exchange as it is now.
@@ -78,6 +80,9 @@ func (q *liveQueue) state() QueueState {
 	state := QueueState{Queue: q.Queue, Vhost: q.vhost.name, Settings: q.Settings,
 		AppliedPolicies: q.policies.state(), Depth: q.Depth, Parked: q.parked.Messages, ImportsDropped: q.importsDropped,
 		Traffic: q.Meter.Read(q.vhost.Now), NextDueAt: q.NextDue()}
+	if q.Stream != nil {
+		state.Stream = q.streamState()
+	}
 	if q.memory != nil {
 		state.RememberedIDs = q.memory.Count()
 	}

@@ -61,6 +61,8 @@ type ConsumerState struct {
 	// Timeout is its consumer timeout in milliseconds, or zero. TimedOut says that it gets no messages for having missed that.
 	Timeout  int64
 	TimedOut bool
+	// Place is nil unless it reads a stream.
+	Place *StreamPlace
 }
 
 func (c *Connection) clientInfo() ClientInfo { return ClientInfo{&c.peer, c.vhost.name, c.username} }
@@ -79,9 +81,13 @@ func (s *Session) state() ChannelState {
 
 func (c *Consumer) state() ConsumerState {
 	active := c.queue.active
-	return ConsumerState{ClientInfo: c.session.connection.clientInfo(), Subscription: c.Subscription,
+	state := ConsumerState{ClientInfo: c.session.connection.clientInfo(), Subscription: c.Subscription,
 		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c,
 		Timeout: timeoutOf(c.queue, c), TimedOut: c.onProbation}
+	if r := c.reader; r != nil {
+		state.Place, state.SingleActive, state.Waiting = new(r.place()), r.name != "", r.consumers[0] != c
+	}
+	return state
 }
 
 func (e *Engine) selectConnections(selected ClientFilter) []*Connection {

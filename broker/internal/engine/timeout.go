@@ -25,7 +25,9 @@ type timeouts struct {
 
 // timeoutOf gives how long a delivery may stay unacknowledged, or zero for ever. consumer is nil for a get.
 func timeoutOf(q *liveQueue, consumer *Consumer) int64 {
-	if consumer != nil && consumer.timeout != arguments.Unset {
+	if q.Stream != nil && consumer.reader.name == "" {
+		return 0 // nobody else would be given its messages
+	} else if consumer != nil && consumer.timeout != arguments.Unset {
 		return consumer.timeout
 	}
 	return q.Settings.ConsumerTimeout
@@ -40,7 +42,7 @@ func (s *Session) watchTimeout(wait int64) {
 
 // reviewTimeouts applies a changed timeout to the deliveries that are under way.
 func (q *liveQueue) reviewTimeouts() {
-	if q.Depth.Unacked > 0 {
+	if q.Depth.Unacked > 0 || q.Stream != nil {
 		for s := range q.vhost.sessions {
 			if s.unacked.live > 0 {
 				s.watchTimeout(0)
@@ -102,7 +104,9 @@ func (s *Session) noteTimedOut(u *unacked) {
 	c.onProbation, s.onProbation[c] = true, struct{}{}
 	q.probationEnds = after(q.vhost.Now, timeoutOf(q, c))
 	q.wakeBy(q.probationEnds)
-	q.replaceActiveOnProbation()
+	if q.replaceActiveOnProbation(); c.reader != nil {
+		c.makeWay()
+	}
 	q.warnOfTimeout(c)
 }
 
@@ -145,7 +149,7 @@ func (c *Consumer) passProbation() {
 	}
 }
 
-// endProbation gives a queue's consumers another chance if all of them are on probation.
+// endProbation gives a queue's consumers another chance if all of them are on probation. Those of a stream do not stand in for one another.
 func (q *liveQueue) endProbation() {
 	switch {
 	case q.probationEnds == 0:
@@ -153,7 +157,7 @@ func (q *liveQueue) endProbation() {
 		q.wakeBy(q.probationEnds)
 	case !slices.ContainsFunc(q.consumers, isOnProbation):
 		q.probationEnds = 0
-	case !slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.onProbation }):
+	case q.Stream != nil, !slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.onProbation }):
 		q.probationEnds = 0
 		for _, c := range q.consumers {
 			c.onProbation = false

@@ -62,8 +62,10 @@ type vhost struct {
 	queues queue.Group
 	// tracked is how many unacknowledged and requeued entries the engine knows it to have.
 	tracked int64
-	sizes   stats.SizeHistogram
-	parking parking
+	// streamUnacked counts the unacknowledged deliveries from streams. Their messages still count as ready.
+	streamUnacked int64
+	sizes         stats.SizeHistogram
+	parking       parking
 	// scheduled has the queues with work for the worker, a goroutine that runs only while there are any.
 	scheduled deque.Deque[*liveQueue]
 	hasWorker bool

@@ -95,7 +95,9 @@ func (q *liveQueue) wake() {
 // doScheduledWork does what the queue's timer has asked for, or what did not fit in an earlier quota.
 func (q *liveQueue) doScheduledWork() {
 	v := q.vhost
-	q.retryLimitedSessions()
+	if q.retryLimitedSessions(); q.Stream != nil {
+		q.stream.atEnd.unblock() // some may be there for a read that failed
+	}
 	q.retryDeadLetters()
 	q.endProbation()
 	q.releaseDue(false)

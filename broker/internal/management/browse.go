@@ -2,6 +2,8 @@ package management
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 const (
@@ -27,11 +30,29 @@ type selectionBody struct {
 	Contains   string   `json:"contains"`
 	RoutingKey *string  `json:"routing_key"`
 	Headers    table    `json:"headers"`
+	From       *offset  `json:"from"`
+	Until      *offset  `json:"until"`
 	Cursor     string   `json:"cursor"`
 }
 
+// offset is a place in a stream: a whole number, or text as x-stream-offset takes it.
+type offset arguments.Offset
+
+func (o *offset) UnmarshalJSON(data []byte) error {
+	text := string(data)
+	_ = json.Unmarshal(data, &text) // a number is read as its digits
+	parsed, err := arguments.ParseOffset(text)
+	if *o = offset(parsed); err != nil {
+		return fmt.Errorf("a place in a stream %w", err)
+	}
+	return nil
+}
+
 func (s *selectionBody) selection() engine.Selection {
-	return engine.Selection{Delayed: s.Delayed, IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers), Cursor: s.Cursor}
+	return engine.Selection{
+		Delayed: s.Delayed, IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers),
+		From: (*arguments.Offset)(s.From), Until: (*arguments.Offset)(s.Until), Cursor: s.Cursor,
+	}
 }
 
 // addStep adds a step to the sum, and reports whether there is another to take in this request.
@@ -56,6 +77,7 @@ type browsedView struct {
 	Truncated bool   `json:"truncated"`
 	Origin    string `json:"origin,omitempty"`
 	DueAt     int64  `json:"due_at,omitempty"`
+	ArrivedAt int64  `json:"arrived_at,omitempty"`
 }
 
 func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
@@ -70,7 +92,7 @@ func viewBrowsed(w engine.BrowsedMessage, truncate int) browsedView {
 	if isText {
 		payload = payload[:whole]
 	}
-	return browsedView{w.ID, viewMessage(w.Message, w.Redelivered, payload, isText), truncated, w.Origin, w.DueAt}
+	return browsedView{w.ID, viewMessage(w.Message, w.Redelivered, payload, isText), truncated, w.Origin, w.DueAt, w.ArrivedAt}
 }
 
 func (r *request) browseMessages() (any, error) {

@@ -95,12 +95,13 @@ type consumerView struct {
 	Activity    string `json:"activity_status"`
 	Arguments   table  `json:"arguments"`
 	// Timeout is in milliseconds. With zero, a delivery may stay unacknowledged while its channel is open.
-	Timeout int64 `json:"consumer_timeout"`
+	Timeout int64               `json:"consumer_timeout"`
+	Stream  *engine.StreamPlace `json:"stream,omitempty"`
 }
 
 func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {
 	v := consumerView{Tag: c.Tag, AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch,
-		Active: !c.Waiting && !c.TimedOut, Activity: "up", Arguments: table(c.Arguments), Timeout: c.Timeout}
+		Active: !c.Waiting && !c.TimedOut, Activity: "up", Arguments: table(c.Arguments), Timeout: c.Timeout, Stream: c.Place}
 	v.Queue.Name, v.Queue.Vhost = c.Queue, c.Vhost
 	channel := &v.Channel
 	channel.peerView, channel.Number, channel.Node, channel.User = viewPeer(c.Peer), c.Channel, r.Node.Name, c.User

@@ -89,12 +89,12 @@ func TestAnImportWithAnyProblemChangesNothing(t *testing.T) {
 	before := export(api)
 	addQueue := func(queue string) [2]string { return [2]string{`"queues": [`, `"queues": [` + queue + `,`} }
 	for problem, edit := range map[string][2]string{
-		`component \"federation\" is not supported`: {`"operator_policy"`, `"federation"`},
-		"Warren has no streams":                     {`"x-queue-type": "classic"`, `"x-queue-type": "stream"`},
-		"federation":                                {`"dead-letter-exchange"`, `"federation-upstream"`},
-		"unknown exchange type 'x-random'":          {`"type": "headers"`, `"type": "x-random"`},
-		"needs x-delayed-type":                      {`"type": "headers"`, `"type": "x-delayed-message"`},
-		"md5' is not supported":                     {"hashing_sha256", "hashing_md5"},
+		`component \"federation\" is not supported`:                   {`"operator_policy"`, `"federation"`},
+		"classic, quorum or stream":                                   {`"x-queue-type": "classic"`, `"x-queue-type": "mirrored"`},
+		"federation":                                                  {`"dead-letter-exchange"`, `"federation-upstream"`},
+		"unknown exchange type 'x-random'":                            {`"type": "headers"`, `"type": "x-random"`},
+		"needs x-delayed-type":                                        {`"type": "headers"`, `"type": "x-delayed-message"`},
+		"md5' is not supported":                                       {"hashing_sha256", "hashing_md5"},
 		"permission of 'shop' in vhost 'café': there is no such user": {`{"name": "shop"`, `{"name": "other"`},
 		"vhost 'café' not found":                                      {`{"name": "café"`, `{"name": "other"`},
 		"no such destination queue":                                   {`"destination": "audit"`, `"destination": "missing"`},

@@ -82,7 +82,7 @@ func TestOnlyAQuorumQueueHasADeliveryLimitAndReplicas(t *testing.T) {
 		step{"GET /queues?columns=delivery_limit", "", 200, `[{}, {"delivery_limit": "unlimited"}, {"delivery_limit": 7}, {"delivery_limit": 0}]`},
 		step{"GET /queues/%2F/zero", "", 200, `"delivery_limit":0,"leader":` + self + `,"members":[` + self + `],"online":[` + self + `]`},
 		step{"GET /queues/%2F/classic?columns=leader,members,online", "", 200, `{}`},
-		step{"PUT /feature-flags/stream_filtering/enable", "", 400, `\"stream_filtering\" is not supported`},
+		step{"PUT /feature-flags/khepri_db/enable", "", 400, `\"khepri_db\" is not supported`},
 	)
 }
 

@@ -79,7 +79,7 @@ func (r *request) getAuth() (any, error) { return object{"oauth_enabled": false}
 // under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
 var extensions = []string{
 	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports", "max-bytes",
-	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup",
+	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup", "streams",
 }
 
 type featureFlag struct{ name, description string }
@@ -91,9 +91,8 @@ var featureFlags = []featureFlag{
 	{"empty_basic_get_metric", "Gets from an empty queue are counted"},
 	{"implicit_default_bindings", "Each queue is bound to the default exchange"},
 	{"quorum_queue", "Quorum queues"},
-	// In RabbitMQ this one flag turns on both streams and at-least-once dead-lettering. NServiceBus
-	// delays messages with the latter, and does not start without the flag.
-	{"stream_queue", "At-least-once dead-lettering from quorum queues. Streams themselves are refused"},
+	{"stream_filtering", "A stream's consumer can ask for only some messages"},
+	{"stream_queue", "Streams, and at-least-once dead-lettering from quorum queues"},
 	{"user_limits", "Limits on a user's connections and channels"},
 	{"virtual_host_metadata", "A vhost's description, tags and default queue type"},
 }

@@ -49,6 +49,7 @@ type queueView struct {
 	Retry           *retryView         `json:"retry,omitempty"`
 	ConsumerTimeout int64              `json:"consumer_timeout,omitempty"`
 	Deduplication   *deduplicationView `json:"deduplication,omitempty"`
+	Stream          *streamView        `json:"stream,omitempty"`
 	// MissingDeadLetterExchange is the one that it names, if that does not exist.
 	MissingDeadLetterExchange string `json:"missing_dead_letter_exchange,omitempty"`
 
@@ -106,6 +107,29 @@ func viewDeduplication(q *engine.QueueState) *deduplicationView {
 	return &deduplicationView{d.Window, d.Size, d.WhileQueued, d.ByMessageID, q.RememberedIDs}
 }
 
+type streamView struct {
+	FirstOffset uint64 `json:"first_offset"`
+	NextOffset  uint64 `json:"next_offset"`
+	// MaxAge is in milliseconds.
+	MaxAge    *int64                 `json:"max_age,omitempty"`
+	MaxBytes  *int64                 `json:"max_bytes,omitempty"`
+	Consumers []engine.NamedConsumer `json:"named_consumers"`
+}
+
+func viewStream(q *engine.QueueState) *streamView {
+	if q.Stream == nil {
+		return nil
+	}
+	ifSet := func(limit int64) *int64 {
+		if limit == arguments.Unset {
+			return nil
+		}
+		return &limit
+	}
+	retention := q.Settings.Retention
+	return &streamView{q.Stream.FirstOffset, q.Stream.NextOffset, ifSet(retention.MaxAge), ifSet(retention.MaxBytes), q.Stream.Consumers}
+}
+
 var noDefinition = map[string]any{}
 
 func (r *request) viewQueue(q *engine.QueueState) queueView {
@@ -116,7 +140,7 @@ func (r *request) viewQueue(q *engine.QueueState) queueView {
 		Consumers: q.Consumers, ExclusiveConsumer: q.ExclusiveConsumer, ActiveConsumer: q.ActiveConsumer,
 		depthView: r.viewDepth(q.Depth, &q.Traffic), Parked: q.Parked, Dropped: q.ImportsDropped, Stats: viewQueueStats(&q.Traffic),
 		Bytes: q.Bytes(), ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes, DelayedBytes: q.DelayedBytes, NextDueAt: q.NextDueAt,
-		Retry: viewRetry(q.Settings.Retry), ConsumerTimeout: q.Settings.ConsumerTimeout, Deduplication: viewDeduplication(q),
+		Retry: viewRetry(q.Settings.Retry), ConsumerTimeout: q.Settings.ConsumerTimeout, Deduplication: viewDeduplication(q), Stream: viewStream(q),
 	}
 	if q.LacksDeadLetterExchange {
 		v.MissingDeadLetterExchange = *q.Settings.DeadLetterExchange
@@ -195,6 +219,10 @@ func (r *request) purgeQueue() (any, error) {
 func (r *request) purgeDelayed() (any, error) {
 	purged, err := r.connection.PurgeDelayed(r.name())
 	return object{"purged": purged}, err
+}
+
+func (r *request) forgetStreamConsumer() (any, error) {
+	return nil, r.connection.ForgetStreamConsumer(r.name(), r.parameters["consumer"])
 }
 
 func (r *request) deleteDrainedQueue() (any, error) {

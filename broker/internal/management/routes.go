@@ -193,6 +193,7 @@ var routes = []route{
 	{post, "warren/queues/{vhost}/{name}/copy", vhostUsers, (*request).copyMessages},
 	{post, "warren/queues/{vhost}/{name}/release", vhostUsers, (*request).releaseDelayed},
 	{remove, "warren/queues/{vhost}/{name}/delayed", vhostUsers, (*request).purgeDelayed},
+	{remove, "warren/queues/{vhost}/{name}/consumers/{consumer}", vhostUsers, (*request).forgetStreamConsumer},
 }
 
 const (
@@ -200,7 +201,7 @@ const (
 	oneLog     = "every queue is on every node, and one node leads them all; see /api/warren/cluster"
 	noSamples  = "no samples are stored, so there are none to reset"
 	noAttempts = "logins are not counted; a refused one is logged, and sent to amq.rabbitmq.event"
-	noStreams  = "there are no streams"
+	noStreams  = "streams are read over AMQP and STOMP, and the stream protocol is not served"
 )
 
 // unsupportedRoutes has the routes of RabbitMQ that Warren leaves out, each with the reason that its 404 gives.

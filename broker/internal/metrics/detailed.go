@@ -88,6 +88,7 @@ func writeObjects(text *textWriter, prefix string, e *engine.Engine, wanted sele
 	queueLabels := func(q *engine.QueueState) string { return labels("queue", q.Name, "vhost", q.Vhost) }
 	write(text, prefix, wanted, queueMetrics, queues, queueLabels)
 	write(text, "warren_", wanted, ownQueueMetrics, queues, queueLabels)
+	writeStreams(text, wanted, queues)
 	write(text, prefix, wanted, queueInfo, queues, func(q *engine.QueueState) string {
 		return labels("membership", "leader", "queue", q.Name, "queue_type", "rabbit_"+q.Settings.Type+"_queue", "vhost", q.Vhost)
 	})

@@ -152,7 +152,7 @@ func (q *Messages) Twins(first Scanned, into []Twin) []Twin {
 		if s := other.delayed; other != q && s != nil && s.firstIsKnown() && s.timers[0].shared == shared && s.timers[0].due == first.DueAt {
 			t := s.timers[0]
 			if page, _ := other.read(t.bucket.messages.List, t.seq, 1); len(page) > 0 && page[0].Seq == t.seq && !page[0].Lost {
-				into = append(into, Twin{other.owner, Scanned{delayedEntry(&page[0]), first.Message, t.due, t.bucket}})
+				into = append(into, Twin{other.owner, Scanned{Entry: delayedEntry(&page[0]), Message: first.Message, DueAt: t.due, bucket: t.bucket}})
 			}
 		}
 	}

@@ -5,6 +5,7 @@
 // A queue's Messages has a SubQueue for each priority in use, and a message in it is an Entry. An
 // entry that has been popped is the caller's, who ends it with Remove or gives it back with Requeue.
 // A message that is not ready before a certain time waits apart from these: see delayed.go.
+// The messages of a stream stay when they are read: see stream.go.
 //
 // What sets one type of queue apart from another is a table, arguments.QueueTypeSpec. It lies outside
 // the broker because the operator checks declarations against it too.
@@ -32,7 +33,9 @@ type Group struct {
 	// Requeued counts the requeued entries that are in memory.
 	Requeued int64
 	// CachedBytes is the vhost's part of the cache.
-	CachedBytes   int64
+	CachedBytes int64
+	// pageBytes is the part of that which the readers of its streams hold.
+	pageBytes     int64
 	metadataBytes int64
 	// shared has the delayed messages that are soon due, and that the store has once for several queues.
 	shared map[store.Location]*sharedMessage
@@ -60,6 +63,8 @@ type Messages struct {
 	Meter    stats.Meter
 	// Stored is nil for a temporary queue, until its messages no longer fit in memory.
 	Stored *store.Queue
+	// Stream is nil unless the queue is one.
+	Stream *Stream
 	// OnRemove, if set, is given the Tag of each entry that leaves the queue for good.
 	OnRemove func(tag uint32, transient bool)
 

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sort"
+	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -58,12 +59,16 @@ type Scanned struct {
 	// DueAt is zero unless the message is delayed. It is then in a bucket, where it has the entry's Seq.
 	DueAt  int64
 	bucket *bucket
+	// ArrivedAt is zero unless the message is in a stream.
+	ArrivedAt int64
 }
 
 // ID names a scanned message for as long as it stays where it is, and the broker runs.
 func (q *Messages) ID(s *Scanned) string {
 	if s.bucket != nil {
 		return s.bucket.position(s.Entry.Seq).String()
+	} else if q.Stream != nil {
+		return strconv.FormatUint(q.Stream.offsetOf(s.Entry.Seq), 10)
 	}
 	return position{q.epoch, s.Entry.priority, s.Entry.order}.String()
 }

@@ -259,7 +259,12 @@ func (d *Definition) check() error {
 	case d.loopsInOneVhost() && slices.ContainsFunc(from.Addresses, func(a Address) bool { return slices.ContainsFunc(to.Addresses, a.isSamePlace) }):
 		return errLoop
 	}
-	if _, err := arguments.ParseConsumer(d.consumerArguments.Map()); err != nil && !from.IsRemote() {
+	// The queue's type is not known yet.
+	_, err := arguments.ParseConsumer(d.consumerArguments.Map(), arguments.LookupQueueType(arguments.Classic))
+	if errors.Is(err, arguments.ErrOtherQueueType) {
+		_, err = arguments.ParseConsumer(d.consumerArguments.Map(), arguments.LookupQueueType(arguments.Stream))
+	}
+	if err != nil && !from.IsRemote() {
 		return fmt.Errorf("'src-consumer-args' is not valid: %w", err)
 	}
 	return nil

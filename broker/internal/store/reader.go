@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -43,9 +44,12 @@ var readers = sync.Pool{New: func() any { return new(reader) }}
 
 // reader is the state of one Read or List.
 type reader struct {
-	scanner    backlog.Scanner
-	store      *Store
-	from       *SubQueue
+	scanner backlog.Scanner
+	store   *Store
+	from    *SubQueue
+	// live is the sub-queue's own set or, in a read that is not by its owner, points to window.
+	live       *seqset.Set
+	window     seqset.Set
 	readsLarge bool
 	next       uint64 // every live message before it has been found
 	room       int    // in bytes
@@ -84,21 +88,37 @@ func (q *SubQueue) read(from uint64, maxBytes int, readsLarge bool, into []Store
 	if from = q.state.Live.Seek(from); from >= q.Next() {
 		return into, nil
 	}
+	r := q.newReader(from, maxBytes, readsLarge)
+	r.live = &q.state.Live
+	return r.finish(into)
+}
+
+func (q *SubQueue) newReader(from uint64, maxBytes int, readsLarge bool) *reader {
 	r := readers.Get().(*reader)
 	r.store, r.from, r.next, r.room, r.readsLarge = q.queue.store, q, from, max(maxBytes, 1), readsLarge
+	return r
+}
+
+func (r *reader) finish(into []StoredMessage) ([]StoredMessage, error) {
 	defer r.release()
 	if r.gather(); r.err == nil {
 		return r.decode(into), nil
 	}
-	if !disk.IsShortage(r.err) {
-		r.store.fail(r.err)
-	}
-	return into, r.err
+	return into, r.store.failUnlessShortage(r.err)
 }
+
+func (s *Store) failUnlessShortage(err error) error {
+	if err != nil && !disk.IsShortage(err) {
+		s.fail(err)
+	}
+	return err
+}
+
+func (r *reader) isOwner() bool { return r.live != &r.window }
 
 func (r *reader) release() {
 	clear(r.found)
-	r.store, r.from, r.err, r.found, r.gathered = nil, nil, nil, r.found[:0], r.gathered[:0]
+	r.store, r.from, r.live, r.err, r.found, r.gathered = nil, nil, nil, nil, r.found[:0], r.gathered[:0]
 	if cap(r.gathered)+r.scanner.BufferBytes() <= maxPooledBytes {
 		readers.Put(r)
 	}
@@ -111,13 +131,13 @@ func (r *reader) gather() {
 	defer r.store.filesMu.RUnlock()
 	r.scanner.Source = r.store.source
 	defer r.scanner.Close()
-	for r.next < r.from.Next() && r.wantsMore() {
-		end := r.from.Next()
+	for r.next < r.live.Next && r.wantsMore() {
+		end := r.live.Next
 		if extent, found := r.locate(); found {
-			if err := r.scanner.ScanExtent(extent, &r.from.state.Live, r.next, r.take); err != nil {
+			if err := r.scanner.ScanExtent(extent, r.live, r.next, r.take); err != nil {
 				r.err = err
 			}
-			end = extent.Seqs.To
+			end = min(end, extent.Seqs.To)
 		} else if n := len(r.refs); n > 0 {
 			end = r.refs[n-1].Seq + 1
 			r.scanner.ScanLog(r.refs, r.take)
@@ -137,9 +157,14 @@ func (r *reader) locate() (format.Extent, bool) {
 	if r.err = r.store.err; r.err != nil {
 		return format.Extent{}, false
 	}
+	if !r.isOwner() {
+		// Together with the extent, since a compaction leaves out what has been removed.
+		r.window = q.liveBelow(r.window.Next)
+		r.next = r.window.Seek(r.next)
+	}
 	extent, found := q.extentFrom(r.next)
 	if !found {
-		r.refs = q.inLog.Select(r.refs, &q.state.Live, seqset.Between(r.next, q.Next()), r.room)
+		r.refs = q.inLog.Select(r.refs, r.live, seqset.Between(r.next, r.live.Next), r.room)
 	}
 	return extent, found
 }
@@ -170,7 +195,7 @@ func (r *reader) take(e *format.QueueEntry) bool {
 	} else {
 		r.gathered = append(r.gathered, 0)
 	}
-	r.found, r.next = append(r.found, *e), r.from.state.Live.Seek(e.Seq+1)
+	r.found, r.next = append(r.found, *e), r.live.Seek(e.Seq+1)
 	return r.wantsMore()
 }
 
@@ -181,18 +206,21 @@ func (r *reader) skipTo(seq uint64) {
 	if seq <= r.next {
 		return
 	}
-	if lost := state.Live.Seek(max(r.next, state.StaleBelow)); lost < seq {
+	if lost := r.live.Seek(max(r.next, state.StaleBelow)); lost < seq {
 		r.err = r.store.dir.Damage(datadir.Manifest, "no file holds message %d of queue %d", lost, state.QueueID)
 		return
 	}
-	r.store.mu.Lock()
-	r.from.remove(seqset.Between(r.next, seq), Totals{})
-	r.store.mu.Unlock()
-	r.next = state.Live.Seek(seq)
+	if r.isOwner() {
+		r.store.mu.Lock()
+		r.from.remove(seqset.Between(r.next, seq), Totals{})
+		r.store.mu.Unlock()
+	}
+	r.next = r.live.Seek(seq)
 }
 
 func (r *reader) decode(into []StoredMessage) []StoredMessage {
 	var m message.Message
+	into = slices.Grow(into, len(r.found))
 	gathered := format.Decoder{Data: bytes.Clone(r.gathered)}
 	for i := range r.found {
 		e, d := &r.found[i], format.Decoder{Data: gathered.Bytes()}
@@ -200,8 +228,11 @@ func (r *reader) decode(into []StoredMessage) []StoredMessage {
 			d.Data = e.Message
 		}
 		stored := StoredMessage{
-			Seq: e.Seq, Expires: e.Expires, DeliveryState: r.from.state.DeliveryStates.Get(e.Seq, e.DeliveryState), BodySize: int(e.BodySize),
+			Seq: e.Seq, Expires: e.Expires, DeliveryState: e.DeliveryState, BodySize: int(e.BodySize),
 			Transient: e.Transient, Lost: e.Lost, Unread: !e.Lost && !d.More(),
+		}
+		if r.isOwner() {
+			stored.DeliveryState = r.from.state.DeliveryStates.Get(e.Seq, e.DeliveryState)
 		}
 		if e.Shared {
 			stored.SharedAt = e.Where

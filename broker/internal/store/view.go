@@ -120,6 +120,9 @@ func (q ViewedSubQueue) Priority() uint8 { return q.captured.Priority }
 // Count gives the number of its messages.
 func (q ViewedSubQueue) Count() int64 { return q.captured.Totals.Messages }
 
+// First gives the seq of its oldest message or, if it has none, of the next.
+func (q ViewedSubQueue) First() uint64 { return q.captured.Live.First }
+
 // MayShare reports whether any of its messages has a SharedAt.
 func (q ViewedSubQueue) MayShare() bool {
 	for _, x := range q.captured.Extents {

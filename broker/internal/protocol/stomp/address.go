@@ -5,10 +5,12 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 // The destinations that only STOMP has, both for replies.
@@ -63,10 +65,11 @@ var queueArguments = []string{
 	"x-max-priority", "x-message-ttl", "x-overflow", "x-queue-type", "x-delivery-limit", "x-single-active-consumer",
 	"x-consumer-timeout", "x-delayed-retry-type", "x-delayed-retry-min", "x-delayed-retry-max", "x-delayed-retry-backoff",
 	"x-deduplication-window", "x-message-deduplication",
+	"x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size",
 }
 
 // argumentsOf turns the named headers into typed arguments. An invalid value stays text, for the engine to refuse.
-func argumentsOf(f *frame, names ...string) (arguments message.Table) {
+func argumentsOf(f *frame, names ...string) (table message.Table) {
 	for _, name := range names {
 		text, present := f.get(name)
 		if !present {
@@ -80,22 +83,53 @@ func argumentsOf(f *frame, names ...string) (arguments message.Table) {
 				value = message.Bool(b)
 			}
 		}
-		arguments = arguments.Append(name, value)
+		table = table.Append(name, value)
 	}
-	return arguments
+	return table
+}
+
+// consumerArgumentsOf gives those that a SUBSCRIBE's headers stand for.
+func consumerArgumentsOf(f *frame) message.Table {
+	table := argumentsOf(f, arguments.Priority, arguments.ConsumerTimeout, arguments.StreamMatchUnfiltered)
+	if text, present := f.get(arguments.StreamOffset); present {
+		table = table.Append(arguments.StreamOffset, streamOffset(string(text)))
+	}
+	if text, present := f.get(arguments.StreamFilter); present {
+		var values []message.Value
+		for value := range bytes.SplitSeq(text, []byte{','}) {
+			values = append(values, message.Text(value))
+		}
+		table = table.Append(arguments.StreamFilter, message.Array(values...))
+	}
+	if text, present := f.get(arguments.StreamConsumerName); present {
+		table = table.Append(arguments.StreamConsumerName, message.Text(text))
+	}
+	return table
+}
+
+// streamOffset reads offset=NUMBER and timestamp=SECONDS. Any other text is for the engine to take or refuse.
+func streamOffset(text string) message.Value {
+	form, number, _ := strings.Cut(text, "=")
+	switch n, err := strconv.ParseInt(number, 10, 64); {
+	case err == nil && form == "offset":
+		return message.Int(n)
+	case err == nil && form == "timestamp":
+		return message.Time(time.Unix(n, 0))
+	}
+	return message.Text(text)
 }
 
 // queueOf gives the queue that a frame declares. A shared one is durable unless the frame says otherwise.
 func queueOf(f *frame, name string, shared bool) catalog.Queue {
-	arguments := argumentsOf(f, queueArguments...)
+	table := argumentsOf(f, queueArguments...)
 	if string(f.command) == "SUBSCRIBE" {
-		arguments = arguments.Without("x-consumer-timeout") // there it is the consumer's own
+		table = table.Without(arguments.ConsumerTimeout) // there it is the consumer's own
 	}
 	return catalog.Queue{
 		Name:       name,
 		Durable:    f.flag("durable", shared || f.flag("persistent", false)),
 		AutoDelete: f.flag("auto-delete", !shared),
 		Exclusive:  f.flag("exclusive", false),
-		Arguments:  arguments,
+		Arguments:  table,
 	}
 }

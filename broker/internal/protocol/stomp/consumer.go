@@ -68,7 +68,7 @@ func (c *connection) subscribe(f *frame) error {
 	}
 	prefetch, err := strconv.ParseUint(cmp.Or(f.text("prefetch-count"), "0"), 10, 16)
 	start := func() error {
-		return c.startSubscription(s, int(prefetch), argumentsOf(f, "x-priority", "x-consumer-timeout"), f.receipt())
+		return c.startSubscription(s, int(prefetch), consumerArgumentsOf(f), f.receipt())
 	}
 	switch {
 	case err != nil:

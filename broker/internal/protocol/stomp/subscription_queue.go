@@ -76,7 +76,7 @@ func (c *connection) subscribeToExchange(s *subscription, f *frame, from protoco
 		return err
 	}
 	spec := queueOf(f, s.queue, false)
-	spec.Durable = isDurable(f)
+	spec.Durable, spec.ForSubscription = isDurable(f), true
 	declared, err := c.EngineConn.DeclareQueue(spec)
 	if err != nil {
 		return err

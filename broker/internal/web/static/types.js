@@ -55,7 +55,9 @@
  */
 
 /** @typedef {Declared & {internal: boolean, messages_unroutable: number}} Exchange */
-/** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table, missing_dead_letter_exchange?: string}} Queue */
+/** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table, missing_dead_letter_exchange?: string, stream?: Stream}} Queue */
+/** @typedef {{first_offset: number, next_offset: number, max_age?: number, max_bytes?: number, named_consumers: NamedConsumer[]}} Stream */
+/** @typedef {{name: string, offset: number, lag: number, running: number}} NamedConsumer */
 /** @typedef {Queue & Behaviour & {message_bytes: number, next_delayed_at?: number, consumer_details?: Consumer[]}} QueueDetails */
 /** @typedef {{name: string, definition: Table}} Policy */
 
@@ -140,9 +142,10 @@
  * @property {boolean} [truncated]
  * @property {string} [origin]
  * @property {number} [due_at]
+ * @property {number} [arrived_at]
  */
 
-/** @typedef {{delayed?: boolean, ids?: string[], contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
+/** @typedef {{delayed?: boolean, ids?: string[], from?: string, until?: string, contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
 /** @typedef {{scanned: number, ready: number, delayed?: number, next?: string}} Scan */
 
 /**

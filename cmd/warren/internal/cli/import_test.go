@@ -325,7 +325,7 @@ func TestAnyNamesImportAsValidResourcesWithTheSameTopology(t *testing.T) {
 func TestRouteOnDefinitionsWithWhatWarrenLacks(t *testing.T) {
 	const export = `{"exchanges": [{"name": "x", "type": "direct"}, {"name": "later", "type": "x-random"}],
 	  "policies": [{"name": "p", "pattern": "^x$", "definition": {"federation-upstream": "u", "alternate-exchange": "amq.fanout"}}],
-	  "queues": [{"name": "log", "type": "stream"}, {"name": "amq.gen-1"}],
+	  "queues": [{"name": "log", "type": "jms"}, {"name": "amq.gen-1"}],
 	  "bindings": [{"source": "amq.fanout", "destination": "log"}, {"source": "amq.fanout", "destination": "amq.gen-1"},
 	               {"source": "amq.fanout", "destination": "later", "destination_type": "exchange"}]}`
 	pipe(t, export, "route", "-f", "-", "x", "k", "--expect", "log,amq.gen-1").exits(0, `to exchange "later"`, "is left out")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -29,6 +30,26 @@ func addSelection(cmd *cobra.Command, limit int64, limitUsage string) func() (br
 	cmd.Flags().BoolVar(&s.Delayed, "delayed", false, "the delayed messages, in place of the ready ones")
 	cmd.Flags().Int64Var(&s.Limit, "limit", limit, limitUsage)
 	return addFilters(cmd, &s)
+}
+
+// addRange gives a command the flags that pick a part of a stream, and has a selection read them too.
+func addRange(cmd *cobra.Command, selected func() (brokerclient.Selection, error)) func() (brokerclient.Selection, error) {
+	cmd.Flags().String("from", "", "in a stream, begin at this `PLACE`: an offset, last, a time such as 2030-01-31T12:00:00Z, or an age such as 15m")
+	cmd.Flags().String("until", "", "in a stream, end before this `PLACE`")
+	return func() (brokerclient.Selection, error) {
+		s, err := selected()
+		s.From, s.Until = optionalFlag(cmd, "from"), optionalFlag(cmd, "until")
+		return s, cmp.Or(err, checkPlace("--from", s.From), checkPlace("--until", s.Until))
+	}
+}
+
+func checkPlace(flag string, place *string) error {
+	if place == nil {
+		return nil
+	} else if _, err := arguments.ParseOffset(*place); err != nil {
+		return usageError{fmt.Errorf("%s %w", flag, err)}
+	}
+	return nil
 }
 
 // addFilters is the part of addSelection that goes by what is in a message.
@@ -67,16 +88,18 @@ func newPeek() *cobra.Command {
 		Short: "Show waiting messages without taking them",
 		Long: `Show a queue's ready messages in the order of their delivery. Nothing changes: not their order,
 and not their redelivered flag. A filter searches the whole queue, also what waits on disk.
-With --delayed, show those that wait for their time or for a retry, roughly in the order they are due.`,
+With --delayed, show those that wait for their time or for a retry, roughly in the order they are due.
+In a stream, a message's id is its offset.`,
 		Example: `  warren peek card-payments
   warren peek card-payments --delayed
+  warren peek events --from 15m
   warren peek dead-letters --contains timeout --all
   warren peek warren.parked -H x-parked-reason=no-route
   warren peek invoices --id 3fa9c1d2-0-17 -o body > invoice.pdf`,
 		Args: argsBetween(1, 1, "name one queue"),
 	}
 	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON, "body")
-	selected := addSelection(cmd, 10, "show at most `N` messages")
+	selected := addRange(cmd, addSelection(cmd, 10, "show at most `N` messages"))
 	all := cmd.Flags().Bool("all", false, "show every message")
 	truncate := cmd.Flags().Int64("truncate", 0, "show only so many `BYTES` of each body (default: 1024 as text, else all)")
 	cmd.MarkFlagsMutuallyExclusive("all", "limit")
@@ -177,6 +200,9 @@ func describeMessage(queue string, m brokerclient.Message, body []byte) string {
 	fmt.Fprintf(&out, "%s  exchange %s, key %s, %s", text.Safe(m.ID), text.Name(m.Exchange), text.Name(m.RoutingKey), text.Count(m.PayloadBytes, "byte"))
 	if m.Redelivered {
 		out.WriteString(", redelivered")
+	}
+	if m.ArrivedAt != 0 {
+		out.WriteString(", arrived " + time.UnixMilli(m.ArrivedAt).Format(time.RFC3339Nano))
 	}
 	if m.DueAt != 0 {
 		due := time.UnixMilli(m.DueAt)

@@ -40,10 +40,14 @@ With --delayed, move the delayed messages instead. Each keeps its due time.`,
 		t.done, cmd.Use, cmd.Short = "Copied", "copy QUEUE", "Copy messages to a queue, to an exchange, or back where they came from"
 		cmd.Long = `Copy all of a queue's ready messages, or a selection. The queue itself does not change.
 The command fails if a copy reaches no queue, or one that is full.`
-		cmd.Example = `  warren copy orders --to-queue orders-debug --limit 100`
+		cmd.Example = `  warren copy orders --to-queue orders-debug --limit 100
+  warren copy events --from 2030-01-31T09:00:00Z --until 2030-01-31T10:00:00Z --to-queue replay`
 	}
 	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON)
 	selected := addSelection(cmd, 0, "stop after `N` messages")
+	if keep {
+		selected = addRange(cmd, selected)
+	}
 	flags := cmd.Flags()
 	flags.String("to-queue", "", "send them to this `QUEUE`")
 	flags.String("to-exchange", "", "publish them to this `EXCHANGE`")

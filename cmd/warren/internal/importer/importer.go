@@ -131,7 +131,7 @@ func consequence(d *manifests.Document) string {
 		definition, _, _ := unstructured.NestedFieldNoCopy(d.Object, "spec", "definition")
 		table, _ := definition.(map[string]any)
 		kept, _ := plan.Supported(brokerclient.Policy{ApplyTo: cmp.Or(d.Text("spec", "applyTo"), usualApplyTo(kind != "Policy")), Definition: table})
-		if len(kept.Definition) > 0 && kept.ApplyTo != "streams" {
+		if len(kept.Definition) > 0 {
 			return ". Whatever it governed goes to the next by priority, whose limits may drop messages"
 		}
 	}

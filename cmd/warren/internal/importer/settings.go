@@ -45,6 +45,10 @@ func splitArguments(queue brokerclient.Queue) (fields v1beta1.QueueSettings, res
 			fields.MaxBytes = resource.NewQuantity(n, resource.BinarySI)
 		}
 	}
+	if age, _ := rest[arguments.MaxAge].(string); age != "" && len(age) <= maxFieldText {
+		fields.MaxAge = age
+		delete(rest, arguments.MaxAge)
+	}
 	if n, taken := take(arguments.MaxPriority, 1, 255); taken {
 		fields.MaxPriority = new(int32(n))
 	}
@@ -82,8 +86,8 @@ func splitArguments(queue brokerclient.Queue) (fields v1beta1.QueueSettings, res
 	return fields, rest
 }
 
-// The schema's limits on maxBytes and on retry.attempts.
-const maxFieldSize, maxAttempts = 1 << 50, 1_000_000
+// The schema's limits on maxBytes, retry.attempts and maxAge.
+const maxFieldSize, maxAttempts, maxFieldText = 1 << 50, 1_000_000, 32
 
 func takeDeadLetter(args brokerclient.Table) (to *v1beta1.DeadLetter) {
 	own := arguments.EffectiveQueue(args, nil, "")

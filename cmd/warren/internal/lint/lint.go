@@ -26,13 +26,14 @@ const (
 	ruleDeadLetterLoop   = "dead-letter-loop"
 	ruleMisspelt         = "misspelt"
 	ruleNoEffect         = "no-effect"
+	ruleUnboundedStream  = "unbounded-stream"
 	rulePassedOver       = "passed-over"
 )
 
 // Rules are those that can be ignored. What cannot be applied at all is always reported.
 var Rules = []string{
 	plan.RuleNotAllowed, ruleMissingEnd, ruleMissingVhost, ruleMissingAlternate, ruleDeadEnd, ruleWildcard,
-	ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt, ruleNoEffect, rulePassedOver,
+	ruleDeadLetterTarget, ruleDeadLetterLoop, ruleMisspelt, ruleNoEffect, rulePassedOver, ruleUnboundedStream,
 }
 
 // Check gives all findings on a set of manifests, in order, but for those of the ignored rules.

@@ -55,6 +55,9 @@ func (l *linter) checkQueueSettings(item plan.Item, q brokerclient.Queue) {
 		l.report(item, fieldOf(q, arguments.MessageTTL), plan.Warning, ruleNoEffect,
 			"a message expires after %s, and its first retry comes after %s, so none is ever retried", topology.Duration(ttl), topology.Duration(settings.Retry.Min))
 	}
+	if settings.Retention == (arguments.Retention{MaxAge: arguments.Unset, MaxBytes: arguments.Unset}) {
+		l.report(item, "spec.type", plan.Warning, ruleUnboundedStream, "a stream without maxAge or maxBytes grows until the disk is full: set one of them")
+	}
 	if settings.DeliveryLimit != arguments.Unset && settings.DeadLetterExchange == nil && !settings.ParksAtDeliveryLimit {
 		fix := "add a deadLetter, or use retry.attempts, which parks it"
 		if q.Arguments[arguments.DeliveryLimit] == nil {

@@ -157,7 +157,7 @@ func (m *migration) obstacleTo(from *queue, to brokerclient.QueueContents, exist
 	case from.AutoDelete:
 		return "it is auto-delete, so a shovel that is interrupted would delete it with its messages. Let its consumers empty it"
 	case from.Type == "stream":
-		return "it is a stream, and Warren has no streams"
+		return "it is a stream, whose messages cannot be taken out. Copy them with a shovel, or let its consumers finish them"
 	case !exists:
 		return "Warren has no such queue"
 	}

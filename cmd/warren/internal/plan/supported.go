@@ -21,9 +21,9 @@ func Supported(policy brokerclient.Policy) (_ brokerclient.Policy, dropped []str
 	for _, key := range dropped {
 		delete(policy.Definition, key)
 	}
-	onlyStreams, onlyClassic := slices.ContainsFunc(dropped, arguments.IsStreamKey), slices.ContainsFunc(dropped, arguments.IsMirroringKey)
+	onlyClassic := slices.ContainsFunc(dropped, arguments.IsMirroringKey)
 	forClassic := arguments.PolicyFitsQueue(policy.ApplyTo, nil, arguments.Classic)
-	switch noQueue := onlyStreams || onlyClassic && !forClassic; {
+	switch noQueue := onlyClassic && !forClassic; {
 	case noQueue && topology.AppliesToExchanges(policy):
 		policy.ApplyTo = arguments.ApplyToExchanges
 	case noQueue:

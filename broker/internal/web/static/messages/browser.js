@@ -11,7 +11,7 @@ import { askToPurgeDelayed, askToRelease } from "./delayed.js";
 import { attemptsOf, inspector, textOf } from "./inspector.js";
 import { askToTransfer } from "./transfer.js";
 
-/** @import {Depth, Message, MessageFilter, Scan} from "../types.js" */
+/** @import {Message, MessageFilter, Queue, Scan} from "../types.js" */
 /** @import {Transfer} from "./transfer.js" */
 
 const pageSize = 20;
@@ -40,6 +40,11 @@ export class MessageBrowser {
   #search = 0;
   /** @type {{ready: number, delayed: number} | undefined} */
   #depth;
+  #isStream = false;
+  /** @type {{from?: string, until?: string}} The part of a stream that was last searched. */
+  #places = {};
+  #range = h("fieldset", { disabled: true },
+    field("From", input("from", { placeholder: "Offset, time or 15m" })), field("Until", input("until", { placeholder: "2030-01-31T12:00:00Z" })));
 
   /**
    * @param {string} vhost
@@ -56,6 +61,7 @@ export class MessageBrowser {
       this.#applyFilter(valuesOf(form));
     };
     const form = h("form", { class: "toolbar fields", onsubmit },
+      this.#range,
       field("Contains", input("contains", { type: "search", placeholder: "Text in the body or headers" })),
       field("Routing key", input("pattern", { placeholder: "orders.*.eu" })),
       field("Headers", textarea("headers", { placeholder: "name=text or name:=3" }, tableLines(this.#filter.headers).join("\n"))),
@@ -66,9 +72,10 @@ export class MessageBrowser {
 
   /**
    * Lists the queue when it is first seen, and again when its first messages arrive.
-   * @param {Depth} depth
+   * @param {Queue} queue
    */
-  noteDepth({ messages_ready: ready, messages_delayed: delayed }) {
+  noteDepth({ messages_ready: ready, messages_delayed: delayed, stream }) {
+    this.#isStream = Boolean(stream);
     const before = this.#depth?.[this.#state];
     this.#depth = { ready, delayed };
     if (before === undefined || (before === 0 && this.#depth[this.#state] > 0 && !this.#messages.length)) this.reload();
@@ -76,6 +83,7 @@ export class MessageBrowser {
   }
 
   #drawStates() {
+    this.#range.disabled = !this.#hasOffsets;
     patch(this.#states, /** @type {const} */ ([["ready", "Ready"], ["delayed", "Delayed"]]).map(([state, label]) =>
       segment(`${label} ${count(this.#depth?.[state] ?? 0)}`, state === this.#state, () => this.#show(state))));
   }
@@ -83,6 +91,7 @@ export class MessageBrowser {
   /** @param {"ready" | "delayed"} state */
   #show(state) {
     this.#state = state;
+    this.#filter = { ...this.#filter, ...(this.#hasOffsets ? this.#places : { from: undefined, until: undefined }) };
     remember({ show: this.#delayed ? state : undefined });
     // Until the new list is there, the old one must not be acted on.
     this.#messages = [];
@@ -97,6 +106,10 @@ export class MessageBrowser {
     return this.#state === "delayed";
   }
 
+  get #hasOffsets() {
+    return this.#isStream && !this.#delayed;
+  }
+
   reload() {
     this.#cursors = [undefined];
     this.#selected.clear();
@@ -104,9 +117,10 @@ export class MessageBrowser {
   }
 
   /** @param {Record<string, string>} values */
-  #applyFilter({ contains, pattern, headers }) {
+  #applyFilter({ contains, pattern, headers, from, until }) {
     try {
-      this.#filter = { contains: contains || undefined, routing_key: pattern || undefined, headers: headers.trim() ? parseTable(headers) : undefined };
+      if (this.#hasOffsets) this.#places = { from: from.trim() || undefined, until: until.trim() || undefined };
+      this.#filter = { ...(this.#hasOffsets && this.#places), contains: contains || undefined, routing_key: pattern || undefined, headers: headers.trim() ? parseTable(headers) : undefined };
       this.reload();
     } catch (error) {
       this.#search++;
@@ -171,7 +185,7 @@ export class MessageBrowser {
     const purge = () => askToPurgeDelayed(this.vhost, this.queue, this.#depth?.delayed ?? 0, () => this.reload());
     patch(this.#actions, button("Reload", () => this.reload()),
       this.#delayed && button(`Release ${scope}`, any && (() => askToRelease(this.#transfer("Release"), this.#howMany()))),
-      /** @type {const} */ (["Move", "Copy"]).map((verb) => button(`${verb} ${scope}`, any && (() => askToTransfer(this.#transfer(verb))))),
+      /** @type {const} */ (["Move", "Copy"]).map((verb) => (verb === "Copy" || !this.#hasOffsets) && button(`${verb} ${scope}`, any && (() => askToTransfer(this.#transfer(verb))))),
       this.#delayed && button("Purge delayed", Boolean(this.#depth?.delayed) && purge, "danger"));
     patch(this.#list,
       messages.length ? this.#table() : empty(page ? "There are no more." : this.#filtered ? `No ${this.#state} message matches.` : `No message is ${this.#state}.`),
@@ -181,17 +195,20 @@ export class MessageBrowser {
   }
 
   #table() {
+    const shownAt = (/** @type {Message} */ message) => message.due_at ?? message.arrived_at ?? 0;
     const row = (/** @type {Message} */ message, /** @type {number} */ i) =>
       h("tr", { "aria-current": message.id === this.#opened && "true" },
         h("td", {}, this.#checkbox(`Select message ${this.#page * pageSize + i + 1}`, [message])),
+        this.#hasOffsets && h("td", { class: "numeric" }, message.id),
         h("td", { title: message.routing_key }, message.routing_key),
         h("td", {}, h("button", { type: "button", onclick: () => this.#open(message) },
           attemptsOf(message) > 0 ? badge(plural(attemptsOf(message), "attempt"), "warn") : message.redelivered && badge("redelivered", "warn"),
           (textOf(message) ?? "(binary)") || "(empty)")),
-        h("td", { class: "numeric" }, message.due_at ? dateTime(message.due_at) : bytes(message.payload_bytes)));
-    return h("table", { class: `messages ${this.#state}` },
+        h("td", { class: "numeric" }, shownAt(message) ? dateTime(shownAt(message)) : bytes(message.payload_bytes)));
+    return h("table", { class: `messages ${this.#hasOffsets ? "stream" : this.#state}` },
       h("thead", {}, h("tr", {}, h("th", {}, this.#checkbox("Select this page", this.#messages)),
-        h("th", {}, "Routing key"), h("th", {}, "Body"), h("th", { class: "numeric" }, this.#delayed ? "Due" : "Size"))),
+        this.#hasOffsets && h("th", { class: "numeric" }, "Offset"),
+        h("th", {}, "Routing key"), h("th", {}, "Body"), h("th", { class: "numeric" }, this.#delayed ? "Due" : this.#isStream ? "Arrived" : "Size"))),
       h("tbody", {}, this.#messages.map(row)));
   }
 

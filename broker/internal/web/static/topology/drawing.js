@@ -71,7 +71,7 @@ function drawNode(box, focus, choose) {
   const kind = queue ? "queue" : exchange ? "exchange" : foreign ? `${foreign.kind} foreign` : "fold";
   const manager = (queue ?? exchange)?.managed_by;
   const rate = queue ? rateOf(queue, "publish") : exchange ? rateOf(exchange, "publish_in") : 0;
-  const stuck = queue && queue.messages_ready > 0 && !queue.consumers;
+  const stuck = queue && queue.messages_ready > 0 && !queue.consumers && !queue.stream;
   const detail = queue ? node.outcome ?? depthOf(queue) : exchange ? exchange.type
     : foreign ? (foreign.named ? `in ${foreign.vhost}` : "another vhost") : "Show them";
   return h("button", {

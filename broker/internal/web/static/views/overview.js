@@ -32,7 +32,7 @@ export function sampleBroker() {
 }
 
 const listedVhosts = 10;
-const longestQueues = "?page=1&page_size=6&sort=messages_ready&sort_reverse=true&columns=name,vhost,messages_ready,consumers";
+const longestQueues = "?page=1&page_size=6&sort=messages_ready&sort_reverse=true&columns=name,vhost,type,messages_ready,consumers";
 
 /**
  * @param {import("../shell.js").Context} context
@@ -70,7 +70,7 @@ function backlogCard(queues) {
     { title: "Queue", cell: ({ vhost, name }) => h("a", { href: address("queue", { vhost, name }) }, name) },
     { title: "Vhost", value: (queue) => queue.vhost },
     numbers("Ready", (queue) => queue.messages_ready),
-    { title: "Consumers", numeric: true, cell: (queue) => (queue.consumers ? count(queue.consumers) : badge("none", "warn")) },
+    { title: "Consumers", numeric: true, cell: (queue) => (queue.consumers || queue.type === "stream" ? count(queue.consumers) : badge("none", "warn")) },
   ], queues));
 }
 

@@ -16,6 +16,7 @@ import { askToBind, bindingListing } from "./bindings.js";
 import { consumerListing } from "./clients.js";
 import { ImportsCard, listImports } from "./imports.js";
 import { latestOverview } from "./overview.js";
+import { NamedConsumersCard, describeRetention, lagBadge, offsetsTile } from "./streams.js";
 
 /** @import {Binding, Import, Queue, QueueDetails, View} from "../types.js" */
 /** @import {Context} from "../shell.js" */
@@ -34,14 +35,14 @@ const deadLetterNotice = ({ missing_dead_letter_exchange: name }) =>
 
 /** @type {import("../ui/table.js").Column<Queue>[]} */
 const columns = [
-  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue), parkedBadge(queue), deadLetterBadge(queue)] },
+  { title: "Name", value: (queue) => queue.name, cell: (queue) => [link("queue", queue.name), traits(queue), parkedBadge(queue), deadLetterBadge(queue), queue.stream && lagBadge(queue.stream)] },
   { title: "Type", value: (queue) => queue.type },
   numbers("Ready", (queue) => queue.messages_ready),
   numbers("Delayed", (queue) => queue.messages_delayed),
   numbers("Unacknowledged", (queue) => queue.messages_unacknowledged),
   {
     ...numbers("Consumers", (queue) => queue.consumers),
-    cell: (queue) => (queue.messages_ready && !queue.consumers ? badge("none", "warn", "Messages wait, and nothing consumes them") : count(queue.consumers)),
+    cell: (queue) => (queue.messages_ready && !queue.consumers && !queue.stream ? badge("none", "warn", "Messages wait, and nothing consumes them") : count(queue.consumers)),
   },
   numbers("In", (queue) => rateOf(queue, "publish"), perSecond),
   numbers("Out", (queue) => rateOf(queue, "deliver_get"), perSecond),
@@ -71,6 +72,7 @@ export function queueView({ vhost, parameters: { name = "", from, show } }) {
   const bindings = bindingListing(vhost, "Nothing is bound to it in this vhost. The default exchange still reaches it by its name.");
   const imports = new ImportsCard(vhost, "Imports");
   const consumers = consumerListing("Nothing consumes from this queue.");
+  const named = new NamedConsumersCard(vhost, name);
   const bind = button("Add a binding", () => askToBind(vhost, { destination: name }), "corner");
 
   async function refresh() {
@@ -81,17 +83,18 @@ export function queueView({ vhost, parameters: { name = "", from, show } }) {
     rates.add(...["publish", "deliver_get", "ack", "redeliver"].map((counter) => rateOf(queue, counter)));
     patch(top, summary(vhost, queue, browser));
     patch(details, rates.draw(), card("Settings", facts([
-      ["Type", queue.type], ["Durable", queue.durable ? "yes" : "no"], ...behaviourFacts(queue),
+      ["Type", queue.type], ["Durable", queue.durable ? "yes" : "no"], ["Retention", queue.stream && describeRetention(queue.stream)], ...behaviourFacts(queue),
       ...fieldsOf(queue.arguments).filter(([key]) => key !== "x-queue-type"),
       ["Policy", queue.policy], ...fieldsOf(queue.effective_policy_definition),
     ])));
     bindings.show(bound.filter((binding) => binding.source));
     imports.show(imported);
     consumers.show(queue.consumer_details ?? []);
+    named.show(queue.stream);
     browser.noteDepth(queue);
   }
   const element = h("div", { class: "stack" },
-    top, browser.element, details, card("Bindings", bind, bindings.element), imports.element, card("Consumers", consumers.element));
+    top, browser.element, named.element, details, card("Bindings", bind, bindings.element), imports.element, card("Consumers", consumers.element));
   return { title: name, element, refresh };
 }
 
@@ -105,14 +108,14 @@ function summary(vhost, queue, browser) {
     heading([h("small", {}, "Queue"), queue.name, ...traits(queue)],
       h("a", { class: "button", href: address("topology", { focus: `queue:${queue.name}` }) }, "Show in topology"),
       button("Publish", () => askToPublish(vhost, "", { key: queue.name, done: () => browser.reload() })),
-      button("Purge", () => askToPurge(vhost, queue, browser), "danger"),
+      !queue.stream && button("Purge", () => askToPurge(vhost, queue, browser), "danger"),
       button("Delete", () => askToDelete(vhost, queue), "danger")),
     managedNotice(queue),
     deadLetterNotice(queue),
     queue.name === parkedQueue && parkedQueueNotice(),
     h("div", { class: "tiles" },
-      tile("Ready", count(queue.messages_ready)), tile(`Delayed${nextDue(queue)}`, count(queue.messages_delayed)),
-      tile("Unacknowledged", count(queue.messages_unacknowledged)),
+      tile(queue.stream ? "Messages" : "Ready", count(queue.messages_ready)), tile(`Delayed${nextDue(queue)}`, count(queue.messages_delayed)),
+      queue.stream ? offsetsTile(queue.stream) : tile("Unacknowledged", count(queue.messages_unacknowledged)),
       queue.messages_parked > 0 && tile("Parked", count(queue.messages_parked), parkedFrom(queue.name)),
       tile("Consumers", count(queue.consumers)), tile("Size", bytes(queue.message_bytes))),
   ];
