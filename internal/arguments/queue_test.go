@@ -83,7 +83,7 @@ func TestAQueueGetsWhatItsArgumentsSay(t *testing.T) {
 				MessageTTL: int64(0), Expires: int64(2), MaxLength: int64(3), MaxLengthBytes: int64(4), Overflow: RejectPublish,
 				DeadLetterExchange: "", DeadLetterRoutingKey: "k", MaxPriority: int64(9), SingleActiveConsumer: true,
 			},
-			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false, false, false, Retry{}, 0, Deduplication{}},
+			Classic, Queue{Classic, 0, 2, 3, 4, Unset, RejectPublish, new(""), new("k"), 9, true, false, false, false, Retry{}, 0, Deduplication{}, Retention{}},
 		},
 	} {
 		if got, err := ParseQueue(row.args, row.defaultType); err != nil || !reflect.DeepEqual(got, row.want) {

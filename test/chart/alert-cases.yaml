@@ -35,6 +35,22 @@ tests:
         eval_time: 16m
         exp_samples: [{labels: '{queue="orders"}', value: 1}]
 
+  - name: a stream needs no consumer, unless one with a name is behind
+    interval: 1m
+    input_series:
+      - *operator
+      - {series: 'rabbitmq_detailed_queue_messages_ready{job="warren-queues", queue="log"}', values: 9x20}
+      - {series: 'rabbitmq_detailed_queue_consumers{job="warren-queues", queue="log"}', values: 0x20}
+      - {series: 'warren_stream_next_offset{job="warren-queues", queue="log"}', values: 9x20}
+      - {series: 'warren_stream_consumer_lag{job="warren-queues", queue="log", consumer="behind"}', values: 2x20}
+      - {series: 'warren_stream_consumer_running{job="warren-queues", queue="log", consumer="behind"}', values: 0x20}
+      - {series: 'warren_stream_consumer_lag{job="warren-queues", queue="log", consumer="done"}', values: 0x20}
+      - {series: 'warren_stream_consumer_running{job="warren-queues", queue="log", consumer="done"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname, consumer) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="WarrenStreamConsumerStopped", consumer="behind"}', value: 1}]
+
   - name: a queue with only delayed messages needs no consumer
     interval: 1m
     input_series:

@@ -161,7 +161,7 @@ const timed = "timed"
 
 var queueArguments = map[string]amqp.Table{timed: {
 	"x-deduplication-window": 3_600_000, "x-delayed-retry-type": "all", "x-delayed-retry-min": 50, "x-delivery-limit": -1,
-}}
+}, logged: {"x-queue-type": "stream"}}
 
 // publishTimed delays most messages, and sends each again until it is confirmed. It gives up none when it is stopped.
 func (tr *traffic) publishTimed(publisher uint32) {
@@ -218,11 +218,18 @@ func (tr *traffic) drain(t testing.TB, managementURL string) []string {
 	tr.stopPublishing()
 	tr.publishers.Wait()
 	testenv.Eventually(t, "the queues are empty", func() bool {
-		var queues []struct{ Messages int }
+		var queues []struct {
+			Messages int
+			Stream   struct {
+				Consumers []struct{ Lag int } `json:"named_consumers"`
+			}
+		}
 		left := 0
 		code := fetch(managementURL+"/api/queues", &queues)
 		for _, q := range queues {
-			left += q.Messages
+			if left += q.Messages; len(q.Stream.Consumers) > 0 {
+				left += q.Stream.Consumers[0].Lag - q.Messages
+			}
 		}
 		return code == http.StatusOK && left == 0
 	})

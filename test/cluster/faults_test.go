@@ -154,6 +154,8 @@ func endure(t *testing.T, binary string, count int, kinds []string, leaderPercen
 
 	tr.publishTimed(6)
 	tr.consume(timed)
+	tr.publish(7, logged, 2)
+	tr.follow()
 	caused := map[string]int{}
 	for i := range count {
 		tr.confirmMore(t)
@@ -209,6 +211,11 @@ func TestTheCheckerFailsABrokerThatConfirmsEarly(t *testing.T) {
 func TestTheCheckerFailsABrokerThatDeliversWithoutItsLease(t *testing.T) {
 	binary := buildFaulty(t, "cluster/lease.go", "< l.end.Load() }", "< math.MaxInt64 }")
 	expectSome(t, endure(t, binary, 10, []string{"refuse"}, 100), "repeated without the mark")
+}
+
+func TestTheCheckerFailsABrokerThatShowsAStreamsUncommittedMessages(t *testing.T) {
+	binary := buildFaulty(t, "queue/stream.go", "first.batch > committed", "first.batch > committed+1<<30")
+	expectSome(t, endure(t, binary, 8, []string{"isolate, then kill"}, 100), "replaced")
 }
 
 func TestTheCheckerFailsABrokerThatForgetsItsIDs(t *testing.T) {

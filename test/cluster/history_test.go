@@ -40,6 +40,8 @@ type history struct {
 	faults                         []string
 	// copies has which of a publisher's tries has been delivered, by the message's body.
 	copies map[string]int64
+	// offsets has the id of the stream's message at each.
+	offsets []string
 }
 
 func newHistory() *history { return &history{sent: map[uint32][]fate{}, copies: map[string]int64{}} }

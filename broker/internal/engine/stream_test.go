@@ -251,7 +251,7 @@ func TestReadersKeepTheirOrderWhileAStreamIsTrimmedAndCompacted(t *testing.T) {
 	const rounds, perRound = 40, 100
 	for round := range rounds {
 		if round%4 == 0 {
-			followers = append(followers, r.mustFollow(t, 1+round*10, fromFirst))
+			followers = append(followers, r.mustFollow(t, 30+round*10, fromFirst))
 		}
 		fill(t, r.session, "", "log", message.Persistent, perRound, 500)
 		for _, f := range followers {

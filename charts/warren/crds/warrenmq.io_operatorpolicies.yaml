@@ -82,6 +82,7 @@ spec:
                 - queues
                 - classic_queues
                 - quorum_queues
+                - streams
                 - all
                 type: string
               brokerRef:

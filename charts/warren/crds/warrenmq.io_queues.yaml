@@ -40,6 +40,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.stream.lag
+      name: Lag
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -205,12 +209,23 @@ spec:
                     units ms, s, m and h, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     >= duration('1ms') && duration(self) <= duration('87600h')
+              maxAge:
+                description: MaxAge is how long a stream keeps a message, such as
+                  12h, 1h30m or 7D. Y, M and D are years, months and days. It stands
+                  for x-max-age.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: maxAge must be at least 1s, in whole hours, minutes and
+                    seconds such as 1h30m, or in days, months or years such as 7D
+                  rule: self.matches('^([0-9]+[YMDd]|([0-9]+[hms])+)$') && self.matches('[1-9]')
               maxBytes:
                 anyOf:
                 - type: integer
                 - type: string
-                description: MaxBytes is the most that the bodies of those messages
-                  may take, such as 1Gi. It stands for x-max-length-bytes.
+                description: |-
+                  MaxBytes is the most that the bodies of those messages may take, such as 1Gi. A stream then drops its oldest.
+                  It stands for x-max-length-bytes.
                 maxLength: 64
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                 x-kubernetes-int-or-string: true
@@ -322,11 +337,13 @@ spec:
                   and deleting a suspended resource leaves its object on the broker.
                 type: boolean
               type:
-                description: Type is the kind of queue. Without it the vhost's default
-                  applies. It cannot change once applied.
+                description: Type is the kind of queue. A stream keeps its messages
+                  when they are read. Without it the vhost's default applies. It cannot
+                  change once applied.
                 enum:
                 - classic
                 - quorum
+                - stream
                 type: string
               vhost:
                 description: Vhost is the name of the virtual host on the broker.
@@ -348,6 +365,20 @@ spec:
               message: a quorum queue has priorities of its own; remove maxPriority,
                 or use type classic
               rule: '!has(self.type) || self.type != ''quorum'' || !has(self.maxPriority)'
+            - message: a stream is durable and never auto-deleted; remove durable
+                and autoDelete
+              rule: '!has(self.type) || self.type != ''stream'' || (self.durable &&
+                !(has(self.autoDelete) && self.autoDelete))'
+            - message: a stream is limited by maxAge and maxBytes, and takes none
+                of messageTTL, expires, maxLength, overflow, maxPriority, singleActiveConsumer,
+                deadLetter and retry
+              rule: '!has(self.type) || self.type != ''stream'' || !(has(self.messageTTL)
+                || has(self.expires) || has(self.maxLength) || has(self.overflow)
+                || has(self.maxPriority) || has(self.singleActiveConsumer) || has(self.deadLetter)
+                || has(self.retry))'
+            - fieldPath: .maxAge
+              message: maxAge is for a stream; in another queue, use messageTTL
+              rule: '!has(self.type) || self.type == ''stream'' || !has(self.maxAge)'
           status:
             default:
               observedGeneration: -1
@@ -540,6 +571,58 @@ spec:
                   namespace lost its access. It returns, in the same vhost, when the
                   access does.
                 type: boolean
+              stream:
+                description: Stream is the state of a stream at the last refresh.
+                  It is absent on RabbitMQ.
+                properties:
+                  consumers:
+                    description: Consumers has the named ones, running or not. Of
+                      more than 50 it has those that are furthest behind.
+                    items:
+                      description: StreamConsumerStatus is the place that a stream
+                        keeps for a name.
+                      properties:
+                        lag:
+                          description: Lag is the number of messages from there on.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Name is the consumer's x-stream-consumer-name.
+                          type: string
+                        offset:
+                          description: Offset is where it resumes.
+                          format: int64
+                          type: integer
+                        running:
+                          description: Running is the number of consumers that give
+                            the name now.
+                          format: int64
+                          type: integer
+                      required:
+                      - lag
+                      - name
+                      - offset
+                      - running
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  firstOffset:
+                    description: FirstOffset is that of the oldest message.
+                    format: int64
+                    type: integer
+                  lag:
+                    description: Lag is the greatest of the named consumers'. It is
+                      absent if there are none.
+                    format: int64
+                    type: integer
+                  nextOffset:
+                    description: NextOffset is the one that the next message gets.
+                    format: int64
+                    type: integer
+                required:
+                - firstOffset
+                - nextOffset
+                type: object
               vhost:
                 description: 'Vhost is the resource''s virtual host: the one in which
                   it was applied, else spec.vhost, else its namespace''s own.'

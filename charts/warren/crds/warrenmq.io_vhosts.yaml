@@ -133,6 +133,7 @@ spec:
                 enum:
                 - classic
                 - quorum
+                - stream
                 type: string
               deletionPolicy:
                 default: delete

@@ -28,9 +28,7 @@ type generator struct {
 	*rand.Rand
 	// prefix starts the name of each vhost and user, since other tests use the same RabbitMQ.
 	prefix string
-	// foreignKeys allows policy keys that only RabbitMQ has.
-	foreignKeys bool
-	file        map[string][]object
+	file   map[string][]object
 }
 
 func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -86,13 +84,11 @@ func (g *generator) addPolicies(vhost string) {
 	g.add("policies", object{"vhost": vhost, "name": "rest", "pattern": ".*", "definition": object{"message-ttl": 60000}})
 	for priority := 1; priority <= 8; priority++ {
 		choices := []object{{"max-length": 5}, {"delivery-limit": 3}, {"queue-mode": "lazy"}, {"alternate-exchange": "amq.fanout"}, {"dead-letter-exchange": "a.0"}}
-		if g.foreignKeys {
-			choices = append(choices, object{"max-age": "1D"}, object{"stream-filter-size-bytes": 32}, object{"stream-filter-size-bytes": 64})
-		}
+		choices = append(choices, object{"max-age": "1D"}, object{"stream-filter-size-bytes": 32}, object{"queue-version": 2}, object{"expires": 600000})
 		definition := g.some(pick(g, choices...), object{"max-length-bytes": 1000 * priority})
 		g.add("policies", g.some(
 			object{"vhost": vhost, "name": fmt.Sprint("p", priority), "pattern": pick(g, `^a\.`, `^b\.`, "0$", "1$", "[23]$"), "priority": priority, "definition": definition},
-			object{"apply-to": pick(g, "queues", "exchanges", "classic_queues", "quorum_queues", "all")}))
+			object{"apply-to": pick(g, "queues", "exchanges", "classic_queues", "quorum_queues", "streams", "all")}))
 	}
 	for priority := range 3 {
 		definition := pick(g, object{"max-length": 2 + 4*priority}, object{"message-ttl": 30000 << priority}, object{"delivery-limit": 2, "max-length": 9})
@@ -109,6 +105,9 @@ func (g *generator) addRouting(vhost, defaultType string) {
 			object{"vhost": vhost, "name": name, "type": pick(g, "direct", "topic", "fanout", "headers"), "arguments": g.some(object{}, object{"alternate-exchange": "amq.direct"})},
 			object{"durable": g.IntN(2) == 0, "internal": true}))
 		args := g.some(object{}, object{"x-max-length": 4, "x-message-ttl": 45000, "x-dead-letter-exchange": "b.0", "x-queue-type": pick(g, "classic", "quorum")})
+		if i%3 == 2 {
+			args = g.some(object{"x-queue-type": "stream"}, object{"x-max-age": "36h", "x-max-length-bytes": 5 << 20, "x-stream-max-segment-size-bytes": 1 << 20})
+		}
 		optional := object{"durable": true, "auto_delete": false}
 		if queueType := args["x-queue-type"]; queueType == "classic" || queueType == nil && defaultType == "classic" {
 			optional = object{"durable": g.IntN(2) == 0, "auto_delete": true}
@@ -176,7 +175,7 @@ func (s server) settings(t *testing.T, prefix string) (lines []string) {
 // meaningOf prints a value without what changes nothing for a client, and every empty one alike.
 func meaningOf(value any) string {
 	if table, isTable := value.(object); isTable {
-		for _, key := range []string{"x-queue-type", "stream-filter-size-bytes", "queue-version"} {
+		for _, key := range []string{"x-queue-type", "queue-version"} {
 			delete(table, key)
 		}
 	}
@@ -219,7 +218,6 @@ func TestAnImportedFileHasTheSameEffectiveSettings(t *testing.T) {
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), prefix: fmt.Sprint("meaning ", seed, " ")}
-			g.foreignKeys = os.Getenv(rabbitVariable) != "" && seed%2 == 0
 			old, file := oldBroker(t), g.generate()
 			t.Cleanup(func() {
 				for _, section := range []string{"vhosts", "users"} {
@@ -232,10 +230,8 @@ func TestAnImportedFileHasTheSameEffectiveSettings(t *testing.T) {
 
 			imported := (&cluster{T: t}).warren("import", "--url", old.http)
 			targets := map[string]server{"the file": startDev(t, file), "the manifests of the export": startDev(t, []byte(imported))}
-			if !g.foreignKeys { // for which the broker refuses the file
-				targets["the broker's own import"] = startWarren(t)
-				targets["the broker's own import"].definitions(t, http.MethodPost, file)
-			}
+			targets["the broker's own import"] = startWarren(t)
+			targets["the broker's own import"].definitions(t, http.MethodPost, file)
 			for way, target := range targets {
 				target.awaitSettingsOf(t, old, g.prefix, way)
 			}

@@ -84,6 +84,7 @@ spec:
                 - queues
                 - classic_queues
                 - quorum_queues
+                - streams
                 - exchanges
                 type: string
               brokerRef:

@@ -109,7 +109,7 @@ export function forgetLogin() {
 
 const listedQueueColumns = [
   "name", "type", "durable", "auto_delete", "exclusive", "arguments", "policy", "effective_policy_definition", "managed_by",
-  "consumers", "messages_ready", "messages_unacknowledged", "messages_delayed", "messages_parked", "missing_dead_letter_exchange",
+  "consumers", "messages_ready", "messages_unacknowledged", "messages_delayed", "messages_parked", "missing_dead_letter_exchange", "stream",
   "message_stats.publish_details", "message_stats.deliver_get_details",
 ];
 

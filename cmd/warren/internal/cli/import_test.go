@@ -21,7 +21,7 @@ func TestImportDefinitions(t *testing.T) {
 	  "exchanges": [{"name": "orders", "vhost": "Shop", "type": "headers", "durable": false, "arguments": {}},
 	                {"name": "later", "vhost": "/", "type": "x-random", "durable": true}],
 	  "queues": [{"name": "Paid Orders", "vhost": "Shop", "durable": true, "arguments": {"x-queue-type": "quorum"}},
-	             {"name": "log", "vhost": "/", "durable": true, "arguments": {"x-queue-type": "stream"}}],
+	             {"name": "log", "vhost": "/", "durable": true, "arguments": {"x-queue-type": "jms"}}],
 	  "bindings": [{"source": "orders", "vhost": "Shop", "destination": "Paid Orders", "destination_type": "queue", "routing_key": "no", "arguments": {"id": 9007199254740993}},
 	               {"source": "amq.topic", "vhost": "/", "destination": "log", "destination_type": "queue", "routing_key": "#"}]}`,
 		"import", "-").exits(0, `shovel "away"`, `ha-mode in policy "ha"`, `exchange "later"`, `its queue "log" is left out`, "passwords of app", "left out 6").prints(`
