@@ -20,8 +20,10 @@ func TestAStreamIsDeclaredAndGuardedWhileItHoldsMessages(t *testing.T) {
 }
 
 func TestAStreamsRetentionIsEditedInPlaceAndItsStatusHasTheLag(t *testing.T) {
+	if !onWarren() {
+		t.Skip("RabbitMQ changes no argument in place, and keeps no consumer's place")
+	}
 	w := newWorld(t)
-	w.needsWarren()
 	stream := w.create("Queue", "log", "type: stream, maxAge: 1h").ready()
 	ch := w.channel()
 	for range 5 {

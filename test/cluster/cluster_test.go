@@ -31,6 +31,8 @@ func TestClientsOfAnyNodeLoseNothingWhenLeadersStopAndANodeIsWiped(t *testing.T)
 	tr.publish(1, "parked", 2)
 	tr.publishTimed(2)
 	tr.consume(timed)
+	tr.publish(3, logged, 2)
+	tr.follow()
 	for round := range 3 {
 		leader := c.settle()
 		tr.confirmMore(t)

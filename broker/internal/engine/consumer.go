@@ -58,15 +58,15 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		if err := c.markFronts(sub.Queue); err != nil {
 			return err
 		}
-		stream, start, err := c.seekStart(&sub)
-		if err != nil {
-			return err
-		}
 		if s.consumers[sub.Tag] != nil {
 			return refuse(NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 		}
 		if len(s.consumers) >= maxSessionConsumers {
 			return refuse(NotAllowed, "reached maximum (%d) of consumers per channel", maxSessionConsumers)
+		}
+		stream, start, err := s.prepareReader(&sub)
+		if err != nil {
+			return err
 		}
 		queueType := arguments.LookupQueueType(arguments.Classic)
 		known, missing := c.queue(auth.Read, sub.Queue)
@@ -83,7 +83,7 @@ func (s *Session) Consume(sub Subscription, started func(*Consumer)) error {
 		}
 		consumer := &Consumer{Subscription: sub, session: s, queue: q, priority: settings.Priority, timeout: settings.Timeout, prefetch: s.prefetch}
 		if q.Stream != stream {
-			return refuse(NotFound, "%s was deleted while the consumer was starting", q.describe())
+			return refuse(NotFound, "%s was replaced while the consumer was starting", q.describe())
 		} else if stream != nil {
 			if err := consumer.joinStream(settings.Stream, start); err != nil {
 				return err

@@ -73,22 +73,28 @@ func (s *Session) checkStreamConsumer(q *liveQueue, sub *Subscription) error {
 	return nil
 }
 
-// seekStart gives up the lock while it searches. It gives nil for the stream if the queue is none, or cannot be used.
-func (c *Connection) seekStart(sub *Subscription) (stream *queue.Stream, offset uint64, err error) {
-	q, refused := c.queue(auth.Read, sub.Queue)
+// prepareReader finds where a consumer starts, and has the place of a new name committed. It gives up the lock for both.
+// The stream is nil if the queue is none, or if the consumer is about to be refused.
+func (s *Session) prepareReader(sub *Subscription) (stream *queue.Stream, offset uint64, err error) {
+	v := s.connection.vhost
+	q, refused := s.connection.queue(auth.Read, sub.Queue)
 	if refused != nil || q.Stream == nil {
 		return nil, 0, nil
 	}
-	settings, _ := arguments.ParseConsumer(sub.Arguments.Map(), q.Type) // the caller refuses those that are invalid
-	stream, seek := q.Stream, q.Stream.Seek(settings.Stream.Start)
-	if kind := settings.Stream.Start.Kind; kind != arguments.OffsetTime && kind != arguments.OffsetAge {
-		offset, err = seek()
-		return stream, offset, err
+	settings, invalid := arguments.ParseConsumer(sub.Arguments.Map(), q.Type)
+	if _, refused = s.queueToConsume(*sub); refused != nil || invalid != nil {
+		return nil, 0, nil
 	}
-	closed := c.vhost.unlockWhile(func(sectionResult) { offset, err = seek() })
-	if err != nil {
-		err = q.unreadable(err)
+	stream, seek, name := q.Stream, q.Stream.Seek(settings.Stream.Start), settings.Stream.Name
+	if closed := v.unlockWhile(func(sectionResult) { offset, err = seek() }); closed != nil || err != nil {
+		return nil, 0, cmp.Or(closed, q.unreadable(err))
 	}
+	if name == "" || q.deleted || q.Stream != stream || q.stream.named[name] != nil {
+		return stream, offset, nil
+	} else if _, err := q.namedReader(name, offset); err != nil {
+		return nil, 0, err
+	}
+	closed := v.unlockWhile(func(ended sectionResult) { err = v.engine.Wait(ended.commit) })
 	return stream, offset, cmp.Or(closed, err)
 }
 

@@ -145,16 +145,11 @@ func (l *streamLedger) audit(t *testing.T, r *rig, trimmed bool) error {
 	if _, wasSeen := l.ids[state.Stream.NextOffset]; wasSeen {
 		return fmt.Errorf("offset %d was delivered, and is free again", state.Stream.NextOffset)
 	}
-	// Before it has acknowledged anything, its place may not be stored.
-	if l.synced > 0 {
-		at := state.Stream.Consumers[0].Offset
-		if at < l.synced || at > max(l.acked, state.Stream.FirstOffset) {
-			return fmt.Errorf("the consumer resumes at %d, and had acknowledged those below %d to %d", at, l.synced, l.acked)
-		}
-		l.acked = at
-	} else {
-		l.acked = 0
+	at := state.Stream.Consumers[0].Offset
+	if at < l.synced || at > max(l.acked, state.Stream.FirstOffset) {
+		return fmt.Errorf("the consumer resumes at %d, and had acknowledged those below %d to %d", at, l.synced, l.acked)
 	}
+	l.acked = at
 	return l.note(seen)
 }
 
