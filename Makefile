@@ -83,7 +83,7 @@ fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
-	go run ./bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk,time
+	go run ./bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk,time,streams
 	go run ./bench/operator
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the manual's reference

@@ -159,7 +159,7 @@ func TestAConsumersPriority(t *testing.T) {
 	} {
 		got, err := ParseConsumer(row.args, LookupQueueType(Classic))
 		if expectError(t, row.args, err, row.refusal); got.Priority != row.want {
-			t.Errorf("%v gives %d", row.args, got)
+			t.Errorf("%v gives %d", row.args, got.Priority)
 		}
 	}
 }

@@ -141,7 +141,11 @@ func TestAnAlarmShowsAndLeavesTheBrokerReadyForConsumers(t *testing.T) {
 
 func TestAlertRulesNameOnlyMetricsThatExist(t *testing.T) {
 	b := brokertest.Start(t)
-	b.API().Do(http.MethodPut, "/queues/%2F/q", "")
+	ch := b.Channel()
+	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-queue-type": "stream"})
+	must(t, errors.Join(err, ch.Qos(1, 0, false)))
+	_, err = ch.Consume("q", "", false, false, false, false, amqp.Table{"x-stream-consumer-name": "audit"})
+	must(t, err)
 	_, aggregated := scrape(t, b, "/metrics")
 	_, detailed := scrape(t, b, "/metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count")
 	rules, err := os.ReadFile("../../../charts/warren/alerts.yaml")

@@ -14,8 +14,10 @@ const pipelineDepth = 256
 // AMQP091 is an AMQP 0-9-1 connection with channel 1 open.
 type AMQP091 struct {
 	*conn
-	frameMax int
-	confirms confirms
+	// ConsumerArguments go with each subscription of Consumer.
+	ConsumerArguments Table
+	frameMax          int
+	confirms          confirms
 }
 
 // OpenAMQP091 logs in to a vhost over the socket, which it closes on failure.

@@ -39,7 +39,7 @@ func (c *AMQP091) Consumer(queues []string, prefetch int) (flow.Consumer, error)
 		if i == len(queues)-1 {
 			wait, replies = 0, replies+1
 		}
-		out = method(basicConsume).u16(0).short(queue).short(strconv.Itoa(i)).u8(flags|wait).table(nil).frame(out, 1)
+		out = method(basicConsume).u16(0).short(queue).short(strconv.Itoa(i)).u8(flags|wait).table(c.ConsumerArguments).frame(out, 1)
 	}
 	err := c.call(out, replies, reply)
 	c.buffer = make([]byte, bulkSize)

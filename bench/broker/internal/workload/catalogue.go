@@ -52,6 +52,7 @@ func Catalogue() []Workload {
 	add("backlog", backlogs())
 	add("bulk", bulkOperations())
 	add("time", timeAndDuplicates())
+	add("streams", streams())
 	add("soak", []Workload{soak()})
 	return all
 }

@@ -37,7 +37,7 @@ func TestSTOMPReadsAStreamFromAnOffsetWithAFilterAndAName(t *testing.T) {
 
 func TestASubscriptionsOwnQueueIsNoStreamWhateverTheVhostsDefault(t *testing.T) {
 	n := start(t)
-	n.API().Do(http.MethodPut, "/vhosts/%2F", `{"default_queue_type": "stream"}`)
+	n.api(http.MethodPut, "/vhosts/%2F", `{"default_queue_type": "stream"}`)
 	c := n.stomp("stomp")
 	c.do("SUBSCRIBE", "", "id:1", "destination:/topic/news", "durable:true", "auto-delete:false")
 	c.send("SEND", "a", "destination:/topic/news")
