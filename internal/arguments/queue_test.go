@@ -138,6 +138,7 @@ func TestWhichArgumentsCanBeEdited(t *testing.T) {
 		MessageTTL, Expires, MaxLength, MaxLengthBytes, Overflow, DeadLetterExchange, DeadLetterRoutingKey,
 		DeadLetterStrategy, DeliveryLimit, AlternateExchange, "x-note",
 		ConsumerTimeout, RetryType, RetryMin, RetryMax, RetryBackoff, DeduplicationWindow, MessageDeduplication, CacheSize, CacheTTL,
+		MaxAge, StreamSegmentBytes,
 	}
 	for _, key := range slices.Concat(editable, sortedKeys(queueRules), []string{HashHeader, HashProperty, DelayedType}) {
 		if Editable(key) != slices.Contains(editable, key) {

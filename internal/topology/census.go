@@ -154,11 +154,13 @@ func unfitKeys(policy brokerclient.Policy, queueType string) (keys []string) {
 	if !arguments.PolicyFitsQueue(policy.ApplyTo, nil, queueType) {
 		return nil
 	}
-	// Every type takes a retry type, and beside it a delivery limit.
 	retryType := arguments.PolicyKey(arguments.RetryType)
 	for _, key := range slices.Sorted(maps.Keys(policy.Definition)) {
-		alone := map[string]any{retryType: policy.Definition[retryType]}
-		if alone[key] = policy.Definition[key]; !arguments.PolicyFitsQueue(policy.ApplyTo, alone, queueType) {
+		alone := map[string]any{key: policy.Definition[key]}
+		if retry := policy.Definition[retryType]; retry != nil && key == arguments.PolicyKey(arguments.DeliveryLimit) {
+			alone[retryType] = retry // beside which a classic queue takes a delivery limit
+		}
+		if !arguments.PolicyFitsQueue(policy.ApplyTo, alone, queueType) {
 			keys = append(keys, key)
 		}
 	}

@@ -56,7 +56,7 @@ func TestImportCarriesStreamsOverAndLintAsksForTheirRetention(t *testing.T) {
 	imported := pipe(t, `{"queues": [{"name": "log", "vhost": "/", "durable": true,
 		"arguments": {"x-queue-type": "stream", "x-max-age": "7D", "x-max-length-bytes": 1048576, "x-initial-cluster-size": 3}}],
 		"policies": [{"name": "p", "vhost": "/", "pattern": "", "apply-to": "streams", "definition": {"max-age": "1D"}}]}`, "import", "-").
-		exits(0, "type: stream", "maxAge: 7D", "maxBytes: 1Mi", "x-initial-cluster-size: 3", "applyTo: streams", "max-age: 1D")
+		exits(0, "type: stream", `maxAge: "7D"`, `maxBytes: "1Mi"`, "x-initial-cluster-size: 3", "applyTo: streams", `max-age: "1D"`)
 	pipe(t, imported.stdout, "lint", "--strict", "-f", "-").exits(0)
 	pipe(t, resources("Queue log type: stream"), "lint", "--strict", "-f", "-").exits(1, "grows until the disk is full")
 }
