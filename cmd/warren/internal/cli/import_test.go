@@ -194,8 +194,7 @@ func TestImportedPolicyGovernsWhatItDid(t *testing.T) {
 		`"definition": {"delayed-retry-type": "all"}`:                                 `"definition":{"queue-version":2}`,
 		`"definition": {"ha-mode": "all", "max-length": 1}`:                           `"definition":{"max-length":1,"queue-mode":"default"}`,
 		`"apply-to": "queues", "definition": {"ha-mode": "all"}`:                      `"applyTo":"classic_queues","definition":{"queue-version":2}`,
-		`"definition": {"max-age": "1D", "max-length-bytes": 9}`:                      `"applyTo":"exchanges","definition":{"max-length-bytes":9}`,
-		`"apply-to": "queues", "definition": {"max-age": "1D", "message-ttl": 9}`:     "",
+		`"apply-to": "exchanges", "definition": {"ha-mode": "all", "expires": 9}`:     `"applyTo":"exchanges","definition":{"expires":9}`,
 		`"apply-to": "quorum_queues", "definition": {"ha-mode": "all", "expires": 9}`: "",
 	} {
 		var got struct {

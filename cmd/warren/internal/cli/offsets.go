@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -35,6 +36,9 @@ With --forget, first delete the place of a consumer that is stopped. It then sta
 			key := plan.QueueKey(b.vhost, args[0])
 			stream, err := b.Stream(cmd.Context(), key)
 			if err == nil && forget != nil {
+				if !slices.ContainsFunc(stream.Consumers, func(c brokerclient.NamedConsumer) bool { return c.Name == *forget }) {
+					return fmt.Errorf("the stream %s has no consumer named %s", text.Name(args[0]), text.Name(*forget))
+				}
 				if err = b.ForgetStreamConsumer(cmd.Context(), key, *forget); err == nil {
 					stream, err = b.Stream(cmd.Context(), key)
 				}

@@ -23,10 +23,9 @@ func Supported(policy brokerclient.Policy) (_ brokerclient.Policy, dropped []str
 	}
 	onlyClassic := slices.ContainsFunc(dropped, arguments.IsMirroringKey)
 	forClassic := arguments.PolicyFitsQueue(policy.ApplyTo, nil, arguments.Classic)
-	switch noQueue := onlyClassic && !forClassic; {
-	case noQueue && topology.AppliesToExchanges(policy):
-		policy.ApplyTo = arguments.ApplyToExchanges
-	case noQueue:
+	switch {
+	case policy.ApplyTo == arguments.ApplyToExchanges:
+	case onlyClassic && !forClassic:
 		policy.Definition = nil
 		return policy, dropped
 	case onlyClassic && topology.AppliesToExchanges(policy):
