@@ -73,6 +73,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 		MaxMessageBytes:     int(c.MaxMessageSize),
 		MaxTransactionBytes: int(min(maxTransactionBytes, c.MemoryLimit/4)),
 		MaxConnections:      c.MaxConnections,
+		MQTTSessionBytes:    c.MemoryLimit / 16,
 		// A retained message is in memory twice, and twice more during a checkpoint.
 		RetainedBytes: c.MemoryLimit / 16,
 		IDBytes:       c.MemoryLimit / 4,

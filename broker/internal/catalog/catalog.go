@@ -36,6 +36,7 @@ const (
 	KindRetained        Kind = "retained"
 	KindShovel          Kind = "shovel"
 	KindStreamPosition  Kind = "stream-position"
+	KindMQTTSession     Kind = "mqtt-session"
 	// KindTemporaryQueue is only in a handover.
 	KindTemporaryQueue Kind = "temporary-queue"
 )

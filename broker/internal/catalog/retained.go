@@ -10,6 +10,8 @@ type Retained struct {
 	Properties  []byte        `json:"properties"`
 	Annotations message.Table `json:"notes,omitempty"`
 	Body        []byte        `json:"body"`
+	// Expires is in Unix milliseconds. Zero is never.
+	Expires int64 `json:"expires,omitempty"`
 }
 
 // Key implements Record.

@@ -55,6 +55,8 @@ type Config struct {
 	TrackedBytes int64
 	// RetainedBytes limits the retained messages of all vhosts.
 	RetainedBytes int64
+	// MQTTSessionBytes limits the records of the MQTT 5 sessions of all vhosts.
+	MQTTSessionBytes int64
 	// IDBytes is the memory that all queues and exchanges share for the ids that they deduplicate by.
 	IDBytes int64
 	// QuotaBytes, unless it is zero, replaces the quota of work for one critical section.
@@ -82,6 +84,7 @@ type Engine struct {
 	// tracked counts the entries that TrackedBytes is for.
 	tracked                atomic.Int64
 	retainedBytes, idBytes atomic.Int64
+	mqttSessionBytes       atomic.Int64
 	// parked counts messages by ParkedReasons, damaged the messages that were damaged on disk, and panics those that were recovered.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
@@ -168,6 +171,7 @@ func (e *Engine) halt() {
 	for _, v := range e.allVhosts() {
 		v.lock(nil)
 		v.closed = ErrShutdown
+		v.deadlines.timer.stop()
 		for node := range v.router.Queues() {
 			node.Value.timer.stop()
 			node.Value.memory.stopTimer()

@@ -254,8 +254,8 @@ func (v *vhost) reportUsage() {
 		v.usage.stages.Store(stages)
 	}
 	disk := held + (v.queues.Depth.Messages())*queue.MessageOverhead
-	// A retained message is in the store's catalog too.
-	memory := v.queues.CachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes) + v.idBytes
+	// A retained message is in the store's catalog too, and so is an MQTT session.
+	memory := v.queues.CachedBytes + v.tracked*trackedBytes + 2*int64(v.retainedBytes+v.mqttSessions.bytes) + v.idBytes
 	v.usage.disk.add(e, disk-v.reportedDisk)
 	v.usage.memory.add(e, memory-v.reportedMemory)
 	v.reportedDisk, v.reportedMemory = disk, memory

@@ -32,9 +32,11 @@ type Publication struct {
 	// Confirmed says that the publisher will be told once the broker has it. It is then stored unless
 	// it is marked transient. A session with confirms or transactions need not say so.
 	Confirmed bool
-	// Retain also keeps it for later subscribers. See Connection.Retained.
+	// Retain also keeps it for later subscribers. See Connection.FindRetained.
 	Retain  bool
 	Outcome Outcome
+	// NotTo, if set, names queues that are not to get it.
+	NotTo *[]string
 }
 
 const (
@@ -168,6 +170,9 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 // enqueueOrHold puts a message in its queues, or in the session's transaction.
 func (s *Session) enqueueOrHold(p *Publication, attributes queue.Attributes, to *targets, state overflowState) error {
 	v, m := s.connection.vhost, &p.Message
+	if p.NotTo != nil {
+		to.without(*p.NotTo)
+	}
 	if s.transaction != nil {
 		p.Outcome = Queued
 		return s.transaction.addPublish(p, attributes, to)

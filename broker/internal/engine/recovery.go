@@ -69,6 +69,7 @@ func (e *Engine) readRecords(r *catalog.Reader) {
 	catalog.Read(r, catalog.KindPolicy, func(p catalog.Policy) error { return in(p.Vhost).addPolicy(p) })
 	catalog.Read(r, catalog.KindExchange, func(x catalog.ExchangeRecord) error { return in(x.Vhost).restoreExchange(x) })
 	catalog.Read(r, catalog.KindRetained, func(m catalog.Retained) error { return in(m.Vhost).restoreRetained(m) })
+	catalog.Read(r, catalog.KindMQTTSession, func(s catalog.MQTTSession) error { return in(s.Vhost).restoreMQTTSession(s) })
 	catalog.Read(r, catalog.KindShovel, e.restoreShovel)
 }
 
@@ -94,6 +95,7 @@ func (e *Engine) start(first func(*section) error) error {
 
 func (v *vhost) configureAll() {
 	v.applyLimits()
+	v.startDeadlines()
 	for node := range v.router.Exchanges() {
 		node.Value.configure()
 	}

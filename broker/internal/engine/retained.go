@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
+	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 const (
@@ -19,14 +20,20 @@ const (
 // retainedNode is a word in a tree of keys. The root's children are the exchanges.
 type retainedNode struct {
 	children map[string]*retainedNode
-	message  *message.Message
+	message  *retainedMessage
+}
+
+type retainedMessage struct {
+	message.Message
+	// expiry is at zero for one that does not expire.
+	expiry deadline
 }
 
 func retainedPath(exchange, key string) []string {
 	return append([]string{exchange}, strings.Split(key, ".")...)
 }
 
-func retainedWeight(m *message.Message) int {
+func retainedWeight(m *retainedMessage) int {
 	if m == nil {
 		return 0
 	}
@@ -38,7 +45,7 @@ func (v *vhost) retainedRecord(m *message.Message) catalog.Retained {
 }
 
 // swap puts a message, or nil, at the end of a path. It gives the one that was there, and by how many bytes the tree grew.
-func (n *retainedNode) swap(path []string, m *message.Message) (former *message.Message, growth int) {
+func (n *retainedNode) swap(path []string, m *retainedMessage) (former *retainedMessage, growth int) {
 	if len(path) == 0 {
 		former, n.message = n.message, m
 		return former, retainedWeight(m) - retainedWeight(former)
@@ -84,9 +91,9 @@ func (n *retainedNode) match(pattern []string, into []*retainedNode) []*retained
 
 // retain keeps a message in place of the last with its key. One with no body only removes that.
 func (v *vhost) retain(m *message.Message) error {
-	var kept *message.Message
+	var kept *retainedMessage
 	if len(m.Body) > 0 {
-		kept = m.Clone()
+		kept = &retainedMessage{Message: m.Copy()}
 	}
 	path := retainedPath(m.Exchange, string(m.RoutingKey))
 	former, growth := v.retained.swap(path, kept)
@@ -94,23 +101,37 @@ func (v *vhost) retain(m *message.Message) error {
 		v.retained.swap(path, former)
 		return err
 	}
-	v.countRetained(growth)
+	if v.countRetained(growth); former != nil {
+		v.clearDeadline(&former.expiry)
+	}
 	if kept != nil {
+		record, properties := v.retainedRecord(m), m.Decoded()
+		if ttl := confirmedAttributesOf(&properties).TTL; ttl != queue.NoTTL {
+			record.Expires = v.Now + ttl
+			v.expireRetained(kept, record.Expires)
+		}
 		v.CountStored(2 * m.Size()) // in JSON
-		catalog.Put(v.Tx(), v.retainedRecord(m))
+		catalog.Put(v.Tx(), record)
 	} else if former != nil {
 		v.Tx().Delete(v.retainedRecord(m).Key())
 	}
 	return nil
 }
 
+func (v *vhost) expireRetained(m *retainedMessage, at int64) {
+	m.expiry.passed = func() {
+		_ = v.retain(&message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey}) // a removal needs no room
+	}
+	v.setDeadline(&m.expiry, at)
+}
+
 func (v *vhost) checkRetainedRoom(growth int) error {
 	switch e := v.engine; {
 	case growth <= 0:
 	case v.retainedBytes+growth > maxRetainedBytes:
-		return refuse(Precondition, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
+		return refuse(NotAllowed, "the retained messages of vhost '%s' have reached the limit of %d bytes", v.name, maxRetainedBytes)
 	case e.retainedBytes.Load()+int64(growth) > e.config.RetainedBytes:
-		return refuse(Precondition, "the retained messages of all vhosts have reached the limit of %d bytes (--memory-limit)", e.config.RetainedBytes)
+		return refuse(NotAllowed, "the retained messages of all vhosts have reached the limit of %d bytes (--memory-limit)", e.config.RetainedBytes)
 	}
 	return nil
 }
@@ -121,45 +142,55 @@ func (v *vhost) countRetained(growth int) {
 }
 
 func (v *vhost) restoreRetained(r catalog.Retained) error {
-	m := &message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Annotations: r.Annotations, Body: r.Body}
+	m := &retainedMessage{Message: message.Message{Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Annotations: r.Annotations, Body: r.Body}}
 	_, growth := v.retained.swap(retainedPath(r.Exchange, string(r.RoutingKey)), m)
-	v.countRetained(growth)
+	if v.countRetained(growth); r.Expires != 0 {
+		v.expireRetained(m, r.Expires)
+	}
 	return nil
 }
 
 func (v *vhost) forgetRetained() {
 	v.countRetained(-v.retainedBytes)
 	for _, n := range v.retained.match([]string{"#"}, nil) {
-		v.topologyTx().Delete(v.retainedRecord(n.message).Key())
+		v.topologyTx().Delete(v.retainedRecord(&n.message.Message).Key())
 	}
 }
 
-// Retained passes to send each retained message that a binding with this pattern would have got. send runs under the
-// vhost's lock, so no later message with the same key can overtake it. Between critical sections, pause may wait for
-// the client or give up on it.
-func (c *Connection) Retained(exchangeName, pattern string, send func(*message.Message), pause func() error) error {
-	var found []*retainedNode
-	err := c.run(func(v *vhost) error {
+// RetainedMessages are those that a new subscription has yet to be sent.
+type RetainedMessages struct {
+	connection *Connection
+	found      []*retainedNode
+}
+
+// FindRetained gives the retained messages that a binding with this pattern would have got.
+func (c *Connection) FindRetained(exchangeName, pattern string) (r RetainedMessages, err error) {
+	err = c.run(func(v *vhost) error {
 		x, err := v.exchange(exchangeName)
 		if err != nil {
 			return err
 		}
 		if err = cmp.Or(c.checkAccess(auth.Read, kindExchange, exchangeName), c.checkTopicAccess(auth.Read, x, []byte(pattern))); err == nil {
-			found = v.retained.match(retainedPath(exchangeName, pattern), nil)
+			r = RetainedMessages{c, v.retained.match(retainedPath(exchangeName, pattern), nil)}
 		}
 		return err
 	})
-	for err == nil && len(found) > 0 {
-		share := found[:min(len(found), retainedPerSection)]
-		err = c.run(func(*vhost) error {
-			for _, n := range share {
-				if n.message != nil {
-					send(n.message)
-				}
+	return r, err
+}
+
+// Left reports whether there are more to send.
+func (r *RetainedMessages) Left() bool { return len(r.found) > 0 }
+
+// Send passes on the next few as they are now, and stops at one that send does not take. send runs under the vhost's
+// lock, so no later message with the same key can overtake it. expires is in Unix milliseconds, or zero for never.
+func (r *RetainedMessages) Send(send func(m *message.Message, expires int64) (taken bool)) error {
+	return r.connection.run(func(v *vhost) error {
+		for range min(len(r.found), retainedPerSection) {
+			if m := r.found[0].message; m != nil && !v.HasPassed(m.expiry.at) && !send(&m.Message, m.expiry.at) {
+				break
 			}
-			return nil
-		})
-		found, err = found[len(share):], cmp.Or(err, pause())
-	}
-	return err
+			r.found = r.found[1:]
+		}
+		return nil
+	})
 }

@@ -415,7 +415,7 @@ func TestTheRetainedMessagesOfAllVhostsShareOneLimit(t *testing.T) {
 		return err
 	}
 	must(t, retain("a"))
-	if err := retain("b"); KindOf(err) != Precondition {
+	if err := retain("b"); KindOf(err) != NotAllowed {
 		t.Errorf("the second gives %v", err)
 	}
 	must(t, r.engine.DeleteVhost(guest, "a", false))

@@ -14,6 +14,8 @@ type Delivery struct {
 	// Seq numbers the stored messages of one priority of a queue, from 1, and outlasts restarts and
 	// failovers. It is zero for a message that is only in memory.
 	Seq uint64
+	// Expires is when the message would have expired in its queue, in Unix milliseconds. Zero is never.
+	Expires int64
 	// Settled says that the engine expects no acknowledgement.
 	Settled bool
 	// DeliveryCount is how often the message has been requeued, if its queue counts that. FailureCount is how many of

@@ -257,6 +257,7 @@ type Totals struct {
 	Imports         int
 	// IDBytes is the memory of the ids for deduplication, and IDBytesLimit the most that they may take.
 	IDBytes, IDBytesLimit int64
+	MQTT                  MQTTTotals
 	// Imported counts the copies that imports have led to queues, and ImportsDropped those that were neither queued nor parked.
 	Imported, ImportsDropped uint64
 }
@@ -296,6 +297,7 @@ func (e *Engine) Totals() Totals {
 		state := v.state()
 		totals.Sizes.Add(&v.sizes)
 		totals.Imported += v.imported
+		totals.MQTT.add(v)
 		v.unlock()
 		totals.Add(&state.Summary)
 	}

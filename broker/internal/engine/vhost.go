@@ -58,6 +58,8 @@ type vhost struct {
 	idBytes       int64
 	retained      retainedNode
 	retainedBytes int
+	mqttSessions  mqttSessions
+	deadlines     deadlines
 	// queues has what its queues share, and their totals.
 	queues queue.Group
 	// tracked is how many unacknowledged and requeued entries the engine knows it to have.
@@ -145,6 +147,7 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 	return v.run(nil, func(*vhost) error {
 		v.spec = spec
 		v.applyLimits()
+		v.startDeadlines()
 		catalog.Put(v.topologyTx(), spec)
 		switch {
 		case !exists:
@@ -256,6 +259,8 @@ func (v *vhost) clear(by string) {
 		v.deleteExchange(by, node.Value)
 	}
 	v.forgetRetained()
+	v.forgetMQTTSessions()
+	v.deadlines.timer.stop()
 	for key := range v.policies {
 		v.forgetPolicy(by, key)
 	}

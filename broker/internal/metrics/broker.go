@@ -85,6 +85,7 @@ func (s Source) collectBroker(out series, e *engine.Engine, endpoint string) *en
 	collectMessages(out, &totals)
 	collectDelays(out, &totals)
 	collectDeduplication(out, &totals)
+	collectMQTT(out, &totals.MQTT)
 	collectImports(out, &totals)
 	collectBlocked(out, e.BlockedVhosts())
 	collectShovels(out, s.Shovels())
@@ -165,6 +166,13 @@ func collectDeduplication(out series, totals *engine.Totals) {
 	add(out, "warren_"+deduplicated.name, deduplicated.help, deduplicated.sum(&totals.Traffic.Counts))
 	add(out, "warren_deduplication_memory_bytes", "Memory of the ids that queues and exchanges remember.", totals.IDBytes)
 	add(out, "warren_deduplication_memory_limit_bytes", "The most memory for ids. One queue may take three quarters of what the others leave.", totals.IDBytesLimit)
+}
+
+func collectMQTT(out series, totals *engine.MQTTTotals) {
+	add(out, "warren_mqtt_sessions", "Sessions of MQTT 5, whether or not their clients are connected.", totals.Sessions)
+	add(out, "warren_mqtt_shared_subscriptions", "Shared subscriptions that have a member.", totals.SharedSubscriptions)
+	add(out, "warren_mqtt_session_bytes", "Size of the stored sessions of MQTT 5, with their delayed wills.", totals.SessionBytes)
+	add(out, "warren_mqtt_session_limit_bytes", "The most for those sessions. One vhost may take three quarters of what the others leave.", totals.SessionBytesLimit)
 }
 
 func collectImports(out series, totals *engine.Totals) {

@@ -275,7 +275,7 @@ func TestMQTTVersionsAndClientIDs(t *testing.T) {
 	overEach(t, "mqtt", func(_ *testing.T, n *node, listener string) {
 		n.device("old", n.over(listener), func(o *paho.ClientOptions) { o.SetProtocolVersion(3) }).expectNoMore()
 		for connect, code := range map[string]string{
-			packet(0x10, text("MQTT")+"\x05\x02\x00\x3c\x00"+text("five")): "\x01",
+			packet(0x10, text("MQTT")+"\x06\x02\x00\x3c\x00"+text("six")): "\x01",
 			connectPacket(0, 0, ""):                       "\x02",
 			connectPacket(2, 0, strings.Repeat("x", 234)): "\x02",
 		} {

@@ -2,17 +2,24 @@ package mqtt
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
-// topicAnnotation keeps a topic that has dots, which its routing key cannot tell from slashes.
-const topicAnnotation = "mqtt-topic"
+// The annotations of a message that came by MQTT. The names are stored.
+const (
+	// topicAnnotation keeps a topic that has dots, which its routing key cannot tell from slashes.
+	topicAnnotation = "mqtt-topic"
+	// retainAnnotation says that it was published as retained, for subscriptions with Retain As Published.
+	retainAnnotation = "mqtt-retain"
+	// publisherAnnotation has the client id, if the message can still meet a subscription of that client with No Local.
+	publisherAnnotation = "mqtt-client"
+)
 
 // deliveryModes has the encoded properties of a message of QoS 0 and of QoS 1.
 var deliveryModes = [2][]byte{
@@ -20,10 +27,22 @@ var deliveryModes = [2][]byte{
 	(&message.Properties{Present: message.DeliveryMode, DeliveryMode: message.Persistent}).Encode(),
 }
 
-// convertPublish fills in a message. It turns the topic into a routing key in place.
-func convertPublish(m *message.Message, topic, payload []byte, atLeastOnce bool) error {
-	if len(topic) == 0 || len(topic) > message.MaxShortString || bytes.ContainsAny(topic, "+#") {
-		return fmt.Errorf("cannot publish to %.300q: a topic has 1 to %d bytes, and no wildcard", topic, message.MaxShortString)
+// convertPublish fills in the message of a publication that says already whether it is retained.
+func (c *connection) convertPublish(p *engine.Publication, topic, payload []byte, atLeastOnce bool) error {
+	m := &p.Message
+	err := convertMessage(m, topic, payload, atLeastOnce)
+	if p.Retain {
+		m.Annotations = m.Annotations.Append(retainAnnotation, message.Void()).Append(publisherAnnotation, message.Text(c.Peer.ClientID))
+	}
+	return err
+}
+
+func hasWildcard(topic []byte) bool { return bytes.ContainsAny(topic, "+#") }
+
+// convertMessage fills in a message. It turns the topic into a routing key in place.
+func convertMessage(m *message.Message, topic, payload []byte, atLeastOnce bool) error {
+	if len(topic) == 0 || len(topic) > message.MaxShortString || hasWildcard(topic) {
+		return failf(topicNameInvalid, "cannot publish to %.300q: a topic has 1 to %d bytes, and no wildcard", topic, message.MaxShortString)
 	}
 	*m = message.Message{Exchange: protocol.TopicExchange, RoutingKey: topic, Properties: deliveryModes[0], Body: payload}
 	if atLeastOnce {
@@ -65,6 +84,9 @@ func replace(text []byte, from, to byte) {
 
 // bindingKeyOf turns a topic filter into a binding key.
 func bindingKeyOf(filter string) (string, error) {
+	if len(filter) > message.MaxShortString {
+		return "", failf(topicFilterInvalid, "a topic filter has %d bytes, and the limit is %d", len(filter), message.MaxShortString)
+	}
 	levels := strings.Split(filter, "/")
 	for i, level := range levels {
 		switch {
@@ -72,7 +94,7 @@ func bindingKeyOf(filter string) (string, error) {
 			levels[i] = "*"
 		case level == "#" && i == len(levels)-1:
 		case filter == "" || strings.ContainsAny(level, "+#"):
-			return "", fmt.Errorf("%.300q is not a topic filter: + is a whole level, and # the whole last one", filter)
+			return "", failf(topicFilterInvalid, "%.300q is not a topic filter: + is a whole level, and # the whole last one", filter)
 		}
 	}
 	return strings.Join(levels, "."), nil

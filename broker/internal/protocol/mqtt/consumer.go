@@ -2,187 +2,203 @@ package mqtt
 
 import (
 	"cmp"
-	"strconv"
-	"time"
+	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
-	"github.com/warrenmq/warren/broker/internal/engine"
-	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol"
 )
 
+// The bits of a subscription's options.
 const (
-	queuePrefix = "mqtt-subscription-"
-	// prefetch is how many QoS 1 messages a client may have unacknowledged. It is RabbitMQ's, and spares small devices.
-	prefetch = 10
-	// sessionExpiry is how long a persistent session outlives its last connection.
-	sessionExpiry = 24 * time.Hour
-	// subAckFailure is a SUBACK's code for a filter that was not taken.
-	subAckFailure = 0x80
+	optionQoS                 = 3
+	optionNoLocal             = 1 << 2
+	optionRetainAsPublished   = 1 << 3
+	optionRetainHandlingShift = 4
 )
 
-// queueName names the session's queue for one QoS. The subscriptions at that QoS are its bindings.
-func (c *connection) queueName(qos byte) string {
-	return queuePrefix + c.key.clientID + "qos" + strconv.Itoa(int(qos))
-}
-
-// openSession resumes an earlier session's queues or, for a clean session, deletes them. It calls resumed before any delivery.
-func (c *connection) openSession(resumed func()) error {
-	session, err := c.EngineConn.OpenSession(1, c)
-	if err != nil {
-		return err
-	}
-	c.session = session
-	session.SetPrefetch(prefetch, false)
-	for qos := range byte(len(c.consuming)) {
-		switch _, err = c.EngineConn.CheckQueue(c.queueName(qos)); {
-		case engine.KindOf(err) == engine.NotFound:
-			continue
-		case err != nil:
-		case c.cleanSession:
-			_, _, err = c.EngineConn.DeleteQueue(c.queueName(qos), engine.DeleteIf{})
-		default:
-			err = c.consume(qos, resumed)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *connection) consume(qos byte, started func()) error {
-	subscription := engine.Subscription{Queue: c.queueName(qos), NoAck: qos == 0, AckOnlyPersistent: true}
-	return c.session.Consume(subscription, func(*engine.Consumer) {
-		c.consuming[qos] = true
-		started()
-	})
-}
-
-func (c *connection) ensureQueue(qos byte) error {
-	if c.consuming[qos] {
-		return nil
-	}
-	spec := catalog.Queue{Name: c.queueName(qos), Exclusive: c.cleanSession, Durable: !c.cleanSession}
-	if !c.cleanSession {
-		// Classic whatever the vhost's default, so that a message keeps its place until its PUBACK.
-		spec.Arguments = message.Table{}.
-			Append("x-expires", message.Int(sessionExpiry.Milliseconds())).
-			Append("x-queue-type", message.Text("classic"))
-	}
-	if _, err := c.EngineConn.DeclareQueue(spec); err != nil {
-		return err
-	}
-	return c.consume(qos, func() {})
-}
-
-func (c *connection) binding(qos byte, bindingKey string) catalog.Binding {
-	return catalog.Binding{Source: protocol.TopicExchange, Destination: c.queueName(qos), RoutingKey: bindingKey}
-}
-
+// filter is one entry of a SUBSCRIBE or an UNSUBSCRIBE.
 type filter struct {
-	bindingKey string
-	qos        byte
-	invalid    error
+	text, bindingKey string
+	// sharedQueue is empty unless it is a shared subscription.
+	sharedQueue string
+	invalid     error
+	options
+	retainHandling byte
+}
+
+// parseFilter knows shared subscriptions only in MQTT 5. In MQTT 3, $share is a level like any other.
+func (c *connection) parseFilter(text string) filter {
+	f := filter{text: text}
+	if rest, shared := strings.CutPrefix(text, sharePrefix); shared && c.v5 != nil {
+		f.sharedQueue, f.bindingKey, f.invalid = parseShared(rest)
+	} else {
+		f.bindingKey, f.invalid = bindingKeyOf(text)
+	}
+	return f
+}
+
+// readFilters reads all that follows the packet identifier of a SUBSCRIBE or an UNSUBSCRIBE.
+func (c *connection) readFilters(p *packet, allowed propertySet) (filters []filter) {
+	var id uint32
+	if c.v5 != nil {
+		id = p.properties(allowed).number(propertySubscriptionID, 0)
+	}
+	if len(p.rest) == 0 {
+		p.fail(failf(protocolError, "a packet of type %d has no topic filter", p.kind))
+	}
+	for len(p.rest) > 0 {
+		f := c.parseFilter(string(p.text()))
+		if f.id = id; p.kind == typeSubscribe {
+			c.readOptions(p, &f)
+		}
+		filters = append(filters, f)
+	}
+	return filters
+}
+
+func (c *connection) readOptions(p *packet, f *filter) {
+	bits := p.byte()
+	f.qos, f.retainHandling = min(bits&optionQoS, 1), bits>>optionRetainHandlingShift
+	f.noLocal, f.retainAsPublished = bits&optionNoLocal != 0, bits&optionRetainAsPublished != 0
+	switch {
+	case bits > optionQoS && c.v5 == nil, f.retainHandling > 3:
+		p.fail(failf(malformedPacket, "a subscription's options %#02x have a reserved bit", bits))
+	case bits&optionQoS == optionQoS, f.retainHandling > sendRetainedNever:
+		p.fail(failf(protocolError, "a subscription's QoS or retain handling is above 2"))
+	case f.noLocal && f.sharedQueue != "":
+		p.fail(failf(protocolError, "a shared subscription cannot have No Local"))
+	}
+}
+
+func (c *connection) binding(bindingKey string, s *subscription) catalog.Binding {
+	return catalog.Binding{Source: protocol.TopicExchange, Destination: c.queueName(s.qos), RoutingKey: bindingKey, Arguments: s.arguments}
 }
 
 func (c *connection) subscribe(p *packet) error {
-	id := p.id()
-	var filters []filter
-	for len(filters) == 0 || len(p.rest) > 0 {
-		var f filter
-		f.bindingKey, f.invalid = bindingKeyOf(string(p.text()))
-		if f.qos = p.byte(); f.qos > 2 {
-			p.fail(errBadQoS)
-		}
-		f.qos = min(f.qos, 1)
-		filters = append(filters, f)
-	}
+	id, filters := p.id(), c.readFilters(p, subscribeProperties)
 	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
 		return err
 	}
-	codes, err := c.addSubscriptions(filters)
-	if err != nil {
-		return err
-	}
-	c.Socket.Out.Send(appendAck(nil, typeSubAck, id, codes...))
-	for i, f := range filters {
-		if codes[i] == subAckFailure {
-			continue
-		}
-		send := func(m *message.Message) { c.sendRetained(m, f.qos) }
-		if err := c.EngineConn.Retained(protocol.TopicExchange, f.bindingKey, send, c.waitForRoom); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// waitForRoom keeps retained messages from piling up for a slow client. It fails if the connection has been ended.
-func (c *connection) waitForRoom() error {
-	c.Socket.Out.WaitForRoom()
-	return c.Socket.Reason(nil)
-}
-
-// addSubscriptions gives the SUBACK's code for each filter, and logs the first refusal.
-func (c *connection) addSubscriptions(filters []filter) (codes []byte, err error) {
+	var codes []byte
 	var firstRefusal error
 	for _, f := range filters {
-		refusal := f.invalid
+		isNew, refusal := c.subscriptions.find(f.bindingKey) == nil, f.invalid
 		if refusal == nil {
 			if refusal = c.addSubscription(f); isUnavailable(refusal) {
-				return nil, refusal
+				return refusal
 			}
 		}
 		if err := c.Socket.Reason(nil); err != nil {
-			return nil, err
+			return err
 		}
-		code := f.qos
-		if refusal != nil {
-			code, firstRefusal = subAckFailure, cmp.Or(firstRefusal, refusal)
+		switch firstRefusal = cmp.Or(firstRefusal, refusal); {
+		case refusal != nil && c.v5 == nil:
+			codes = append(codes, unspecifiedError)
+		case refusal != nil:
+			codes = append(codes, reasonCodeOf(refusal))
+		default:
+			codes = append(codes, f.qos)
 		}
-		codes = append(codes, code)
-	}
-	if firstRefusal != nil {
-		c.Logger.Warn("an MQTT subscription is refused", "connection", c.Peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
-	}
-	return codes, nil
-}
-
-// addSubscription atomically replaces a subscription to the same filter at the other QoS.
-func (c *connection) addSubscription(f filter) error {
-	if err := c.ensureQueue(f.qos); err != nil {
-		return err
-	}
-	if other := 1 - f.qos; c.consuming[other] {
-		return c.EngineConn.ReplaceBinding(c.binding(other, f.bindingKey), c.binding(f.qos, f.bindingKey))
-	}
-	return c.EngineConn.Bind(c.binding(f.qos, f.bindingKey))
-}
-
-func (c *connection) unsubscribe(p *packet) error {
-	id, bindingKeys := p.id(), []string{}
-	for first := true; first || len(p.rest) > 0; first = false {
-		// Nobody can be subscribed to an invalid filter.
-		if bindingKey, invalid := bindingKeyOf(string(p.text())); invalid == nil {
-			bindingKeys = append(bindingKeys, bindingKey)
-		}
-	}
-	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
-		return err
-	}
-	for qos, consuming := range c.consuming {
-		for i := 0; consuming && i < len(bindingKeys); i++ {
-			if _, err := c.EngineConn.Unbind(c.binding(byte(qos), bindingKeys[i])); err != nil {
+		wantsRetained := f.retainHandling == sendRetainedAlways || f.retainHandling == sendRetainedIfNew && isNew
+		if refusal == nil && wantsRetained && f.sharedQueue == "" {
+			if err := c.requestRetained(f); err != nil {
 				return err
 			}
 		}
 	}
-	c.Socket.Out.Send(appendAck(nil, typeUnsubAck, id))
+	if firstRefusal != nil {
+		c.Logger.Warn("an MQTT subscription is refused", "connection", c.Peer.Name(), "client", c.key.clientID, "reason", firstRefusal)
+	}
+	if err := c.sendAck(typeSubAck, id, codes, firstRefusal); err != nil {
+		return err
+	}
+	return c.resumeDeliveries()
+}
+
+// sendAck sends a SUBACK or an UNSUBACK.
+func (c *connection) sendAck(kind byte, id uint16, codes []byte, reason error) error {
+	if c.v5 == nil {
+		c.Socket.Out.Send(appendAck(nil, kind, id, codes...))
+		return nil
+	}
+	ack, fits := c.appendReply(nil, kind, []byte{byte(id >> 8), byte(id)}, reason, codes...)
+	if !fits {
+		return failf(packetTooLarge, "the answer for %d filters is over the client's Maximum Packet Size", len(codes))
+	}
+	c.Socket.Out.Send(ack)
 	return nil
 }
 
-// Cancelled ends the connection: MQTT 3 has no other way to say that subscriptions are gone.
-func (c *connection) Cancelled(consumer *engine.Consumer) {
-	c.Socket.Disconnect(&engine.Error{Kind: engine.Forced, Text: "queue '" + consumer.Queue + "' is gone, or may no longer be read"})
+// addSubscription atomically replaces a subscription to the same filter, whatever its QoS and options.
+func (c *connection) addSubscription(f filter) error {
+	if f.sharedQueue != "" {
+		return c.addShared(f)
+	}
+	err := c.ensureQueue(f.qos)
+	if err != nil {
+		return err
+	}
+	former, added := c.subscriptions.find(f.bindingKey), &subscription{f.options, f.arguments()}
+	c.remember(f.bindingKey, added) // the first message may come before the binding is stored
+	switch b, other := c.binding(f.bindingKey, added), 1-f.qos; {
+	case former != nil:
+		err = c.EngineConn.ReplaceBinding(c.binding(f.bindingKey, former), b)
+	case c.consuming[other]:
+		err = c.EngineConn.ReplaceBinding(c.binding(f.bindingKey, &subscription{options: options{qos: other}}), b)
+	default:
+		err = c.EngineConn.Bind(b)
+	}
+	if err != nil {
+		c.subscriptions.set(f.bindingKey, former)
+	}
+	return err
+}
+
+func (c *connection) unsubscribe(p *packet) error {
+	id, filters := p.id(), c.readFilters(p, unsubscribeProperties)
+	if err := cmp.Or(p.finish(), c.Submit()); err != nil {
+		return err
+	}
+	var codes []byte
+	var firstRefusal error
+	for _, f := range filters {
+		existed, refusal := false, f.invalid
+		if refusal == nil {
+			// MQTT 3 cannot say that a subscription stays.
+			if existed, refusal = c.removeSubscription(f); isUnavailable(refusal) || refusal != nil && c.v5 == nil {
+				return refusal
+			}
+		}
+		switch firstRefusal = cmp.Or(firstRefusal, refusal); {
+		case c.v5 == nil:
+		case refusal != nil:
+			codes = append(codes, reasonCodeOf(refusal))
+		case existed:
+			codes = append(codes, success)
+		default:
+			codes = append(codes, noSubscriptionExisted)
+		}
+	}
+	return c.sendAck(typeUnsubAck, id, codes, firstRefusal)
+}
+
+func (c *connection) removeSubscription(f filter) (existed bool, err error) {
+	if f.sharedQueue != "" {
+		return c.leave(f)
+	}
+	known := c.subscriptions.find(f.bindingKey)
+	for qos, consuming := range c.consuming {
+		s := &subscription{options: options{qos: byte(qos)}}
+		if known != nil && known.qos == s.qos {
+			s = known
+		}
+		if consuming {
+			removed, err := c.EngineConn.Unbind(c.binding(f.bindingKey, s))
+			if existed = existed || removed; err != nil {
+				return false, err
+			}
+		}
+	}
+	c.subscriptions.set(f.bindingKey, nil)
+	return existed, nil
 }

@@ -3,7 +3,6 @@ package mqtt
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"unicode/utf8"
 )
 
@@ -13,6 +12,7 @@ const (
 	typeConnAck     = 2
 	typePublish     = 3
 	typePubAck      = 4
+	typePubRel      = 6
 	typeSubscribe   = 8
 	typeSubAck      = 9
 	typeUnsubscribe = 10
@@ -29,15 +29,19 @@ const (
 	flagDuplicate = 1 << 3
 )
 
-// maxLengthBytes is how many bytes a packet's length may take.
-const maxLengthBytes = 4
+const (
+	// maxLengthBytes is how many bytes a packet's length may take, and maxVarint is the highest that fits.
+	maxLengthBytes = 4
+	maxVarint      = 1<<(7*maxLengthBytes) - 1
+	maxPacketSize  = 1 + maxLengthBytes + maxVarint
+)
 
 var (
-	errBadLength = errors.New("a packet's length has more than four bytes")
-	errTruncated = errors.New("a packet is cut short")
-	errTooLong   = errors.New("a packet is longer than its fields")
-	errBadText   = errors.New("a text is not UTF-8, or has a zero byte")
-	errNoID      = errors.New("a packet's identifier is zero")
+	errBadLength = failf(malformedPacket, "a length or a subscription identifier has more than four bytes")
+	errTruncated = failf(malformedPacket, "a packet is cut short")
+	errTooLong   = failf(malformedPacket, "a packet is longer than its fields")
+	errBadText   = failf(malformedPacket, "a text is not UTF-8, or has a zero byte")
+	errNoID      = failf(protocolError, "a packet's identifier is zero")
 )
 
 // packet is MQTT's frame. It reads fields in place, and gives zeroes after an error, so callers check only once, with finish.
@@ -85,6 +89,17 @@ func (p *packet) byte() byte     { return p.take(1)[0] }
 func (p *packet) uint16() uint16 { return binary.BigEndian.Uint16(p.take(2)) }
 func (p *packet) bytes() []byte  { return p.take(int(p.uint16())) }
 
+func (p *packet) varint() int {
+	n, used := binary.Uvarint(p.rest[:min(len(p.rest), maxLengthBytes)])
+	if used == 0 && len(p.rest) >= maxLengthBytes {
+		p.fail(errBadLength)
+	} else if used == 0 {
+		p.fail(errTruncated)
+	}
+	p.rest = p.rest[used:]
+	return int(n)
+}
+
 func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
 
 func (p *packet) text() []byte {
@@ -114,7 +129,7 @@ func appendFixedHeader(out []byte, kind, flags byte, length int) []byte {
 	return binary.AppendUvarint(append(out, kind<<4|flags), uint64(length))
 }
 
-// appendAck appends a PUBACK, a SUBACK or an UNSUBACK.
+// appendAck appends a PUBACK, a SUBACK or an UNSUBACK that has no properties.
 func appendAck(out []byte, kind byte, id uint16, codes ...byte) []byte {
 	return append(binary.BigEndian.AppendUint16(appendFixedHeader(out, kind, 0, 2+len(codes)), id), codes...)
 }

@@ -37,7 +37,7 @@ func FuzzTopic(f *testing.F) {
 			t.Errorf("as a routing key it gives the topic %q", topic)
 		}
 		var m message.Message
-		if !isText(data) || convertPublish(&m, bytes.Clone(data), nil, false) != nil {
+		if !isText(data) || convertMessage(&m, bytes.Clone(data), nil, false) != nil {
 			return
 		}
 		if topic := appendTopic(nil, &m); !bytes.Equal(topic, data) {

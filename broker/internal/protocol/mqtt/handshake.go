@@ -3,8 +3,10 @@ package mqtt
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -12,35 +14,30 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
-// The return codes of a CONNACK.
-const (
-	connectionAccepted  = 0
-	unacceptableVersion = 1
-	identifierRejected  = 2
-	serverUnavailable   = 3
-	badCredentials      = 4
-	notAuthorized       = 5
-)
-
 // The flags of a CONNECT.
 const (
-	connectReserved     = 1 << 0
-	connectCleanSession = 1 << 1
-	connectWill         = 1 << 2
-	connectWillQoS      = 3 << 3
-	connectWillRetain   = 1 << 5
-	connectPassword     = 1 << 6
-	connectUsername     = 1 << 7
+	connectReserved   = 1 << 0
+	connectCleanStart = 1 << 1
+	connectWill       = 1 << 2
+	connectWillQoS    = 3 << 3
+	connectWillQoS2   = 2 << 3
+	connectWillRetain = 1 << 5
+	connectPassword   = 1 << 6
+	connectUsername   = 1 << 7
 )
 
 // The protocol's versions, as the connection list shows them.
 const (
 	protocol31  = "MQTT 3-1"
 	protocol311 = "MQTT 3-1-1"
+	protocol5   = "MQTT 5-0"
 )
 
 // maxClientID leaves room for the rest of the names of its queues.
 const maxClientID = message.MaxShortString - len(queuePrefix) - len("qos0")
+
+// maxListedBytes limits the user properties that are kept for as long as the connection lasts.
+const maxListedBytes = 4 << 10
 
 func (c *connection) handshake() error {
 	var p packet
@@ -56,36 +53,51 @@ func (c *connection) handshake() error {
 		c.Peer.Protocol = protocol311
 	case name == "MQIsdp" && level == 3:
 		c.Peer.Protocol = protocol31
+	case name == "MQTT" && level == 5:
+		if err := c.Engine.CheckMQTT5(); err != nil {
+			return c.refuseConnection(unsupportedVersion, err) // as the nodes that are not upgraded yet do
+		}
+		c.Peer.Protocol, c.v5 = protocol5, &version5{maxPacketSize: maxPacketSize}
 	case name == "MQTT" || name == "MQIsdp":
-		return c.refuseConnection(unacceptableVersion, fmt.Errorf("protocol level %d is not supported; use MQTT 3.1.1", level))
+		return c.refuseConnection(unsupportedVersion, fmt.Errorf("protocol level %d is not supported; use MQTT 5 or 3.1.1", level))
 	default:
 		return errors.New("the client does not speak MQTT")
 	}
-	credentials, err := c.readConnectOptions(&p)
-	if err != nil {
+	credentials, assigned, err := c.readConnect(&p)
+	if err != nil && c.v5 != nil {
+		return c.refuseConnection(reasonCodeOf(err), err)
+	} else if err != nil {
 		return err
 	}
-	if id := c.Peer.ClientID; len(id) > maxClientID || id == "" && !c.cleanSession {
+	if len(c.Peer.ClientID) > maxClientID || assigned && !c.cleanStart && c.v5 == nil {
 		c.Peer.ClientID = ""
-		return c.refuseConnection(identifierRejected, fmt.Errorf("a client id has at most %d bytes, and a persistent session needs one", maxClientID))
+		return c.refuseConnection(clientIDNotValid, fmt.Errorf("a client id has at most %d bytes, and a persistent session of MQTT 3 needs one", maxClientID))
 	}
-	c.Peer.ClientID = cmp.Or(c.Peer.ClientID, "mqtt-"+rand.Text())
-	c.Peer.Properties = message.Table{}.Append("client_id", message.Text(c.Peer.ClientID))
-	return c.establish(credentials)
+	c.Peer.Properties = c.Peer.Properties.Append("client_id", message.Text(c.Peer.ClientID))
+	connAck := c.connAck(assigned)
+	if c.v5 != nil && len(connAck) > c.v5.maxPacketSize {
+		return c.refuseConnection(implementationSpecific, fmt.Errorf("the CONNACK needs a Maximum Packet Size of %d", len(connAck)))
+	}
+	return c.establish(credentials, connAck)
 }
 
-func (c *connection) readConnectOptions(p *packet) (credentials engine.Credentials, err error) {
+// readConnect reads all that follows the protocol's level. It reports whether it has had to assign a client id.
+func (c *connection) readConnect(p *packet) (credentials engine.Credentials, assigned bool, err error) {
 	flags := p.byte()
 	c.Peer.Heartbeat = time.Duration(p.uint16()) * time.Second
-	c.Peer.ClientID, c.cleanSession = string(p.text()), flags&connectCleanSession != 0
+	c.cleanStart = flags&connectCleanStart != 0
+	if c.resumable = !c.cleanStart; c.v5 != nil {
+		c.readConnectProperties(p)
+	}
+	if c.Peer.ClientID = string(p.text()); c.Peer.ClientID == "" {
+		c.Peer.ClientID, assigned = "mqtt-"+rand.Text(), true
+	}
 	hasWill := flags&connectWill != 0
 	if flags&connectReserved != 0 || flags&connectWillQoS == connectWillQoS || !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 {
-		return credentials, fmt.Errorf("the CONNECT has the invalid flags %#x", flags)
+		return credentials, assigned, failf(malformedPacket, "the CONNECT has the invalid flags %#x", flags)
 	}
 	if hasWill {
-		c.will = &engine.Publication{Retain: flags&connectWillRetain != 0}
-		err = convertPublish(&c.will.Message, p.text(), p.bytes(), flags&connectWillQoS != 0)
-		c.will.Message = *c.will.Message.Clone()
+		err = c.readWill(p, flags)
 	}
 	if flags&connectUsername != 0 {
 		credentials.Username = string(p.text())
@@ -93,53 +105,114 @@ func (c *connection) readConnectOptions(p *packet) (credentials engine.Credentia
 	if flags&connectPassword != 0 {
 		credentials.Password = string(p.bytes())
 	}
-	return credentials, cmp.Or(p.finish(), err)
+	return credentials, assigned, cmp.Or(p.finish(), err)
 }
 
-func (c *connection) establish(credentials engine.Credentials) error {
+func (c *connection) readConnectProperties(p *packet) {
+	given := p.properties(connectProperties)
+	c.v5.expiry = sessionExpiryIn(given)
+	c.resumable = c.v5.expiry > 0
+	c.v5.maxPacketSize = int(min(given.number(propertyMaximumPacketSize, maxPacketSize), maxPacketSize))
+	c.v5.wantsReasons = given.number(propertyRequestProblem, 1) == 1
+	c.v5.serverAliases.limit = int(min(given.number(propertyTopicAliasMaximum, 0), maxTopicAliases))
+	c.inFlight.receiveMaximum = int(min(given.number(propertyReceiveMaximum, math.MaxUint16), maxInFlight))
+	if listed := listedProperties(given); len(listed) > 0 {
+		c.Peer.Properties = message.Table{}.Append("user_property", message.Nested(listed))
+	}
+	if given.present.has(propertyAuthMethod) {
+		p.fail(failf(badAuthMethod, "enhanced authentication is not supported; give a password or a certificate"))
+	} else if given.present.has(propertyAuthData) {
+		p.fail(failf(protocolError, "the CONNECT has authentication data, and no method"))
+	}
+}
+
+// listedProperties gives those of a CONNECT's user properties that the connection list shows.
+func listedProperties(given properties) message.Table {
+	var headers []header
+	room := maxListedBytes
+	for next := range given.all() {
+		if next.id == propertyUser && len(next.name) <= message.MaxShortString && len(next.encoded) <= room {
+			headers, room = append(headers, header{next.name, next.data}), room-len(next.encoded)
+		}
+	}
+	return appendHeaders(nil, headers)
+}
+
+func sessionExpiryIn(given properties) time.Duration {
+	return min(time.Duration(given.number(propertySessionExpiry, 0))*time.Second, maxSessionExpiry)
+}
+
+func (c *connection) readWill(p *packet, flags byte) error {
+	var given properties
+	if c.v5 != nil {
+		given = p.properties(willProperties)
+		if c.v5.willDelay = time.Duration(given.number(propertyWillDelay, 0)) * time.Second; flags&connectWillQoS == connectWillQoS2 {
+			p.fail(errQoS2)
+		}
+	}
+	will := &engine.Publication{Retain: flags&connectWillRetain != 0}
+	if err := c.convertPublish(will, p.text(), p.bytes(), flags&connectWillQoS != 0); err != nil {
+		return err
+	}
+	_, err := convertProperties(nil, will, given)
+	will.Message, c.will = will.Message.Copy(), will
+	return err
+}
+
+// connAck gives the CONNACK that accepts the client, and says that no session is present.
+func (c *connection) connAck(assigned bool) []byte {
+	if c.v5 == nil {
+		return []byte{typeConnAck << 4, 2, 0, success}
+	}
+	encoded := []byte{propertyMaximumQoS, 1, propertySharedAvailable, 1, propertyTopicAliasMaximum, 0, maxTopicAliases}
+	encoded = binary.BigEndian.AppendUint32(append(encoded, propertyMaximumPacketSize), uint32(c.maxPublishSize()))
+	encoded = binary.BigEndian.AppendUint32(append(encoded, propertySessionExpiry), uint32(c.v5.expiry/time.Second))
+	if assigned {
+		encoded = appendText(append(encoded, propertyAssignedClientID), c.Peer.ClientID)
+	}
+	return appendProperties(append(appendFixedHeader(nil, typeConnAck, 0, 2+sizeWithLength(len(encoded))), 0, success), encoded)
+}
+
+func (c *connection) establish(credentials engine.Credentials, connAck []byte) error {
 	identity, vhost, err := c.login(credentials)
 	if err != nil {
 		return c.refuseConnection(badCredentials, err)
 	}
-	// The CONNACK must come before the first delivery, but only after the right to read the session is checked.
-	connAckSent := false
-	accept := func() {
-		if !connAckSent {
-			connAckSent = true
-			c.sendConnAck(c.consuming != [2]bool{} && c.Peer.Protocol != protocol31, connectionAccepted)
-		}
+	request, err := c.Engine.ConnectForRequest(identity, vhost)
+	if engine.KindOf(err) == engine.NotAllowed {
+		return c.refuseConnection(notAuthorized, err)
+	} else if err == nil {
+		err = c.claimClientID(request, identity, vhost)
 	}
-	if err = c.claimClientID(identity, vhost); err == nil {
-		err = c.openSession(accept)
+	if err == nil {
+		err = c.openSession(func(sessionPresent bool) {
+			if sessionPresent && c.Peer.Protocol != protocol31 {
+				connAck[2] = 1 // the length before it is below 128
+			}
+			c.Socket.Out.Send(connAck)
+			c.accepted = true
+		})
 	}
-	switch {
+	switch kind := engine.KindOf(err); {
 	case err == nil:
-		accept()
 		c.Socket.StartHeartbeats(nil, 0, c.Peer.Heartbeat*3/2)
 		return nil
-	case connAckSent:
+	case c.accepted:
 		return err
 	case isUnavailable(err):
 		return c.refuseConnection(serverUnavailable, err)
-	case engine.KindOf(err) == engine.NotFound:
+	case kind == engine.NotFound:
 		return c.refuseConnection(badCredentials, err) // the vhost is a part of the user name
+	case kind == engine.NotAllowed:
+		return c.refuseConnection(quotaExceeded, err)
 	default:
 		return c.refuseConnection(notAuthorized, err)
 	}
 }
 
-// isUnavailable tells a failure of the broker, which may pass, from a refusal of what the client asked for.
-func isUnavailable(err error) bool {
-	return err != nil && (engine.KindOf(err) == engine.Unavailable || engine.KindOf(err) == engine.Forced)
-}
-
 // claimClientID takes over the client id before it connects, so that a client's own stale connection cannot
 // keep it out at a connection limit. Taking the id from another user needs the right to delete that session.
-func (c *connection) claimClientID(identity engine.Identity, vhost string) error {
-	request, err := c.Engine.ConnectForRequest(identity, vhost)
-	if err != nil {
-		return err
-	}
+func (c *connection) claimClientID(request *engine.Connection, identity engine.Identity, vhost string) error {
 	c.key, c.user = clientKey{vhost, c.Peer.ClientID}, identity.User().Name
 	if err := c.server.takeOver(c, cmp.Or(request.MayDeleteQueue(c.queueName(0)), request.MayDeleteQueue(c.queueName(1)))); err != nil {
 		return err
@@ -157,16 +230,11 @@ func (c *connection) login(credentials engine.Credentials) (identity engine.Iden
 	return identity, vhost, err
 }
 
-func (c *connection) sendConnAck(sessionPresent bool, code byte) {
-	packet := []byte{typeConnAck << 4, 2, 0, code}
-	if sessionPresent {
-		packet[2] = 1
-	}
-	c.Socket.Out.Send(packet)
-}
-
 func (c *connection) refuseConnection(code byte, reason error) error {
-	c.will = nil
-	c.sendConnAck(false, code)
+	connAck := []byte{typeConnAck << 4, 2, 0, returnCodes[code]}
+	if c.will = nil; c.v5 != nil {
+		connAck, _ = c.appendReply(nil, typeConnAck, []byte{0, code}, reason) // a client that takes none gets none
+	}
+	c.Socket.Out.Send(connAck)
 	return reason
 }

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"math"
 	"slices"
 	"sync"
 
@@ -12,26 +13,33 @@ import (
 // identifiers above those are spares, for a message whose derived identifier is still in flight.
 const (
 	derivedIDs = 32_000
-	// firstRetainedID starts the identifiers of retained messages, whose PUBACK changes nothing.
+	// firstRetainedID starts the identifiers of retained messages, whose PUBACK settles nothing.
 	firstRetainedID = 1 << 15
+	// firstSharedID starts those of shared subscriptions, which only MQTT 5 has.
+	firstSharedID = firstRetainedID + 1<<14
 	// maxOfflineSessions bounds the disconnected sessions whose spare identifiers are kept.
 	maxOfflineSessions = 1 << 16
-	// maxInFlight bounds what is kept for a client that lets its deliveries time out.
+	// maxInFlight bounds what is kept for a client. One of MQTT 3 gets there only if it lets its deliveries time out.
 	maxInFlight = 256
 )
 
-// inFlight has the deliveries that wait for a PUBACK, of which there are at most prefetch, and those that have timed out.
+// inFlight has the deliveries that wait for a PUBACK, even if they have timed out. In MQTT 5 it also has the retained
+// messages, and is the engine.FlowControl that keeps them all within the client's Receive Maximum.
 type inFlight struct {
+	receiveMaximum int
+
 	mu         sync.Mutex // guards the fields below, between the reader and whoever delivers
 	deliveries []inFlightMessage
 	// expected is what had a spare identifier on an earlier connection, and has not been sent again yet.
 	expected           []inFlightMessage
 	last, lastRetained uint16
+	// stalled says that a delivery waits for a PUBACK, and reserved that this is a retained message, which goes first.
+	stalled, reserved bool
 }
 
 type inFlightMessage struct {
 	id  uint16
-	tag uint64
+	tag uint64 // zero for a retained message
 	// message is set only with a spare identifier.
 	message storedMessage
 }
@@ -93,7 +101,53 @@ func (f *inFlight) nextFree(first, last uint16) uint16 {
 	}
 }
 
-func (f *inFlight) take(id uint16) (tag uint64, known bool) {
+// addShared derives an identifier too, so that a PUBACK from a client's last connection seldom settles another message.
+func (f *inFlight) addShared(d *engine.Delivery) uint16 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id := firstSharedID + uint16(d.Seq%(math.MaxUint16-firstSharedID+1))
+	if indexOf(f.deliveries, id) >= 0 {
+		id = f.nextFree(firstSharedID, math.MaxUint16)
+	}
+	f.deliveries = append(f.deliveries, inFlightMessage{id: id, tag: d.Tag})
+	return id
+}
+
+// addRetained is for MQTT 5. It gives zero if the client has no room.
+func (f *inFlight) addRetained() uint16 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.deliveries) >= f.receiveMaximum {
+		f.stalled, f.reserved = true, true
+		return 0
+	}
+	id := f.nextFree(firstRetainedID, firstSharedID-1)
+	f.deliveries = append(f.deliveries, inFlightMessage{id: id})
+	return id
+}
+
+// Open implements engine.FlowControl.
+func (f *inFlight) Open() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	open := len(f.deliveries) < f.receiveMaximum && !f.reserved
+	f.stalled = f.stalled || !open
+	return open
+}
+
+// Drained implements engine.FlowControl. MQTT has no drain.
+func (*inFlight) Drained() {}
+
+// reopen is for when no retained message waits. It reports whether a queue may be waiting.
+func (f *inFlight) reopen() (stalled bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	stalled, f.stalled, f.reserved = f.stalled, false, false
+	return stalled
+}
+
+// take gives zero unless the identifier is that of a delivery from a queue. It reports whether another waits for its place.
+func (f *inFlight) take(id uint16) (tag uint64, stalled bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	i := indexOf(f.deliveries, id)
@@ -102,9 +156,10 @@ func (f *inFlight) take(id uint16) (tag uint64, known bool) {
 	}
 	tag = f.deliveries[i].tag
 	f.deliveries = slices.Delete(f.deliveries, i, i+1)
-	return tag, true
+	return tag, f.stalled
 }
 
+// retainedID is for MQTT 3, which does not keep track of them.
 func (f *inFlight) retainedID() uint16 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -116,7 +171,9 @@ func (f *inFlight) retainedID() uint16 {
 func (f *inFlight) spares() []inFlightMessage {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	all := slices.DeleteFunc(slices.Concat(f.deliveries, f.expected), func(d inFlightMessage) bool { return d.id <= derivedIDs })
+	all := slices.DeleteFunc(slices.Concat(f.deliveries, f.expected), func(d inFlightMessage) bool {
+		return d.id <= derivedIDs || d.id >= firstRetainedID
+	})
 	// Any more than these have expired or been purged.
 	return all[:min(len(all), prefetch)]
 }

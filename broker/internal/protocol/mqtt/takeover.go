@@ -30,7 +30,7 @@ func (s *Server) takeOver(c *connection, refusal error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !c.cleanSession {
+	if !c.cleanStart {
 		c.inFlight.expected = s.spareIDs[c.key]
 	}
 	delete(s.spareIDs, c.key)

@@ -15,8 +15,6 @@ import (
 const (
 	// QueuePrefix starts the address of a queue.
 	QueuePrefix = "/queues/"
-	// encodedBodyType is the type of a message whose body is AMQP 1.0 sections.
-	encodedBodyType = "amqp-1.0"
 
 	annotationExchange = "x-exchange"
 	annotationKey      = "x-routing-key"
@@ -129,7 +127,7 @@ func (in *Inbound) readProperties(f codec.Fields, a *Addressed) error {
 	}
 	a.To, a.Subject = f.Next().Text(), f.Bytes()
 	in.set(message.ReplyTo, replyQueue(f.Next().Text()))
-	in.setID(message.CorrelationID, "x-correlation-id", f.Next())
+	in.setID(message.CorrelationID, message.CorrelationHeader, f.Next())
 	in.set(message.ContentType, f.Bytes())
 	in.set(message.ContentEncoding, f.Bytes())
 	f.Skip(1) // absolute-expiry-time
@@ -198,7 +196,7 @@ func isHeaderAnnotation(name []byte) bool {
 // readBody gives the content of data sections, or else the sections as they are.
 func (in *Inbound) readBody(s *sections, o *original) (body []byte) {
 	if s.bodyKind != codec.Data {
-		in.set(message.Type, []byte(encodedBodyType))
+		in.set(message.Type, []byte(message.EncodedBodyType))
 		return s.body[:len(s.body)+len(s.footer)]
 	}
 	in.framing = in.framing[:0]

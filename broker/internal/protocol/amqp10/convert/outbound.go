@@ -41,7 +41,7 @@ func (o *Outbound) Convert(d *engine.Delivery) (pieces []Piece, size int) {
 	m := d.Message
 	p := m.Decoded()
 	var sent original
-	native := sent.read(m)
+	native, fromMQTT := sent.read(m), takeMQTTProperties(m, &p)
 	died, failures := engine.DeadLetterHistory(m)
 	if d.DeliveryCount > 0 {
 		failures = d.FailureCount
@@ -62,9 +62,10 @@ func (o *Outbound) Convert(d *engine.Delivery) (pieces []Piece, size int) {
 	o.head = o.head.Describe(codec.MessageAnnotations).Map(o.items)
 
 	if !native {
+		o.head = append(o.head, fromMQTT...)
 		o.addProperties(&p)
 		o.addApplicationProperties(p.Headers)
-		if string(p.Type) != encodedBodyType || !isEncodedBody(m.Body) {
+		if string(p.Type) != message.EncodedBodyType || !isEncodedBody(m.Body) {
 			o.head = o.head.Describe(codec.Data).BinaryHead(len(m.Body))
 		}
 	}
