@@ -47,7 +47,9 @@ tests:
       - {series: 'warren_stream_consumer_lag{job="warren-queues", queue="log", consumer="done"}', values: 0x20}
       - {series: 'warren_stream_consumer_running{job="warren-queues", queue="log", consumer="done"}', values: 0x20}
     promql_expr_test:
-      - expr: count by (alertname, consumer) (ALERTS{alertstate="firing"})
+      - {expr: 'ALERTS{alertname="WarrenQueueHasNoConsumer"}', eval_time: 16m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="WarrenStreamConsumerStopped", alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname, consumer) (ALERTS{alertname="WarrenStreamConsumerStopped", alertstate="firing"})
         eval_time: 16m
         exp_samples: [{labels: '{alertname="WarrenStreamConsumerStopped", consumer="behind"}', value: 1}]
 

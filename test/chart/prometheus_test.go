@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -65,7 +66,11 @@ func brokerWithAQueue(t *testing.T) *broker.Broker {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := channel.QueueDeclare("orders", true, false, false, false, nil); err != nil {
+	// A stream with a named consumer has every metric that a queue can have.
+	_, declared := channel.QueueDeclare("orders", true, false, false, false, amqp.Table{"x-queue-type": "stream"})
+	limited := channel.Qos(1, 0, false)
+	_, consumed := channel.Consume("orders", "", false, false, false, false, amqp.Table{"x-stream-consumer-name": "audit"})
+	if err := errors.Join(declared, limited, consumed); err != nil {
 		t.Fatal(err)
 	}
 	return b

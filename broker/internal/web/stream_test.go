@@ -10,6 +10,7 @@ import (
 
 func TestAStreamIsReadFromAnOffsetAndShowsItsConsumersLag(t *testing.T) {
 	p := newPage(t)
+	p.expected = []string{"status of 400"}
 	ch := p.broker.Channel()
 	p.declareQueue(ch, "log", amqp.Table{"x-queue-type": "stream", "x-max-age": "7D"})
 	p.declareQueue(ch, "replay", nil)
