@@ -67,6 +67,7 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	}
 	e, err := engine.Open(st, engine.Config{
 		Logger:              c.Logger,
+		Node:                b.node.Name,
 		HoldsLease:          holdsLease,
 		Admin:               b.admin,
 		AnonymousUser:       c.AnonymousUser,

@@ -115,6 +115,10 @@ func TestVhostAndPolicyEditsAreApplied(t *testing.T) {
 	w.expect("vhost", "classic[a] map[max-connections:10 max-queues:5]", state())
 	vhost.edit("defaultQueueType: quorum, tags: null, limits: {connections: -1, queues: 6}").ready()
 	w.expect("vhost", "quorum[] map[max-queues:6]", state())
+	vhost.edit("tracing: true").ready()
+	w.expect("tracing", true, w.get("vhosts/%s", w.vhost)["tracing"])
+	vhost.edit("tracing: null").ready()
+	w.expect("tracing", false, w.get("vhosts/%s", w.vhost)["tracing"])
 	w.create("Queue", "q", "arguments: {x-delivery-limit: 3}").ready()
 	w.expect("queue type", "quorum", w.object("queues", "q")["type"])
 

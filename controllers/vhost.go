@@ -35,15 +35,15 @@ func init() {
 		List:         &v1beta1.VhostList{},
 		FromSpec:     func(v *v1beta1.Vhost, _ string) (brokerclient.Object, error) { return topology.Vhost(v), nil },
 		BeforeRepair: awaitVhostDeletion[*v1beta1.Vhost],
-		Resolve:      resolveLimits,
+		Resolve:      resolveVhost,
 		MayUpdate:    namespaceOwnsVhost,
 		Delete:       deleteVhostUnlessInUse,
 		Exclusive:    true,
 	})
 }
 
-// resolveLimits holds the limits to the Broker's.
-func resolveLimits(_ context.Context, r *vhostReconciliation) (brokerclient.Object, error) {
+// resolveVhost holds the limits to the Broker's, and ends a tracing that the spec no longer has.
+func resolveVhost(_ context.Context, r *vhostReconciliation) (brokerclient.Object, error) {
 	spec := r.Resource.Spec
 	if err := cmp.Or(tenancy.CheckSelector("allowedNamespaces", spec.AllowedNamespaces), topology.CheckLimits("limits", spec.Limits, r.View.Info)); err != nil {
 		return nil, conditions.Rejected(err)
@@ -57,7 +57,11 @@ func resolveLimits(_ context.Context, r *vhostReconciliation) (brokerclient.Obje
 		}
 	}
 	if applied := r.Applied(); applied != nil {
-		r.InputChanged = !maps.Equal(applied.(brokerclient.Vhost).Limits, vhost.Limits)
+		before := applied.(brokerclient.Vhost)
+		r.InputChanged = !maps.Equal(before.Limits, vhost.Limits)
+		if vhost.Tracing == nil && ptr.Deref(before.Tracing, false) {
+			vhost.Tracing = new(false)
+		}
 	}
 	return vhost, nil
 }

@@ -20,6 +20,11 @@ type VhostSpec struct {
 	// +optional
 	DefaultQueueType QueueType `json:"defaultQueueType,omitempty"`
 
+	// Tracing copies each message that is published or delivered here to the exchange amq.rabbitmq.trace, for anyone who may
+	// read that. Without it the broker's setting is left as it is, but removing tracing: true turns it off.
+	// +optional
+	Tracing *bool `json:"tracing,omitempty"`
+
 	// Tags are labels for people and tools. The broker gives them no meaning.
 	// +kubebuilder:validation:MaxItems=32
 	// +optional

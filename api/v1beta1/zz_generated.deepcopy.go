@@ -1813,6 +1813,11 @@ func (in *VhostList) DeepCopyObject() runtime.Object {
 func (in *VhostSpec) DeepCopyInto(out *VhostSpec) {
 	*out = *in
 	in.Target.DeepCopyInto(&out.Target)
+	if in.Tracing != nil {
+		in, out := &in.Tracing, &out.Tracing
+		*out = new(bool)
+		**out = **in
+	}
 	if in.Tags != nil {
 		in, out := &in.Tags, &out.Tags
 		*out = make([]Tag, len(*in))

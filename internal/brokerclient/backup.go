@@ -12,13 +12,13 @@ import (
 
 const (
 	backupExtension = "backup"
-	// stallTimeout is how long a backup or a restore may move nothing. As a whole they have no time limit.
+	// stallTimeout is how long a backup, a restore or a tail may move nothing. As a whole they have no time limit.
 	stallTimeout = 2 * time.Minute
 )
 
 // Backup passes the stream of a backup to read.
 func (c *Client) Backup(ctx context.Context, read func(io.Reader) error) error {
-	return c.stream(ctx, http.MethodGet, path("warren", "backup"), nil, 0, func(response *http.Response) error {
+	return c.streamBackup(ctx, http.MethodGet, path("warren", "backup"), nil, 0, func(response *http.Response) error {
 		if response.StatusCode != http.StatusOK {
 			return readReply(response, nil)
 		}
@@ -39,13 +39,17 @@ func (c *Client) Restore(ctx context.Context, backup io.Reader, size int64, opti
 		query.Set("vhost", options.Vhost)
 	}
 	route := path("warren", "restore") + "?" + query.Encode()
-	return c.stream(ctx, http.MethodPost, route, backup, size, func(response *http.Response) error { return readReply(response, reply) })
+	return c.streamBackup(ctx, http.MethodPost, route, backup, size, func(response *http.Response) error { return readReply(response, reply) })
 }
 
-func (c *Client) stream(ctx context.Context, method, route string, body io.Reader, size int64, read func(*http.Response) error) error {
+func (c *Client) streamBackup(ctx context.Context, method, route string, body io.Reader, size int64, read func(*http.Response) error) error {
 	if !c.Info.has(backupExtension) {
 		return &RefusedError{c.Info.Product + " " + c.Info.Version + " has no backups: they need a newer Warren, and warren migrate moves from RabbitMQ"}
 	}
+	return c.stream(ctx, method, route, body, size, read)
+}
+
+func (c *Client) stream(ctx context.Context, method, route string, body io.Reader, size int64, read func(*http.Response) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stalled := time.AfterFunc(stallTimeout, func() { cancel(errTimeout) })

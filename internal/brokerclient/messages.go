@@ -3,6 +3,7 @@ package brokerclient
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,22 +56,35 @@ type Progress struct {
 
 // Message waits in a queue.
 type Message struct {
-	ID          string         `json:"id"`
-	Exchange    string         `json:"exchange"`
-	RoutingKey  string         `json:"routing_key"`
-	Redelivered bool           `json:"redelivered"`
-	Properties  map[string]any `json:"properties"`
-	Payload     string         `json:"payload"`
-	// Encoding is "string" or "base64".
-	Encoding     string `json:"payload_encoding"`
-	PayloadBytes int64  `json:"payload_bytes"`
-	Truncated    bool   `json:"truncated"`
+	ID string `json:"id"`
+	Content
+	Redelivered bool `json:"redelivered"`
 	// Origin is the queue that it was last dead-lettered from, if any.
 	Origin string `json:"origin,omitempty"`
 	// DueAt is when a delayed message becomes ready, in Unix milliseconds.
 	DueAt int64 `json:"due_at,omitempty"`
 	// ArrivedAt is when a stream got it, in Unix milliseconds.
 	ArrivedAt int64 `json:"arrived_at,omitempty"`
+}
+
+// Content is what a message was published with. Its payload may be only the start of its body.
+type Content struct {
+	Exchange   string         `json:"exchange"`
+	RoutingKey string         `json:"routing_key"`
+	Properties map[string]any `json:"properties"`
+	Payload    string         `json:"payload"`
+	// Encoding is "string" or "base64".
+	Encoding     string `json:"payload_encoding"`
+	PayloadBytes int64  `json:"payload_bytes"`
+	Truncated    bool   `json:"truncated"`
+}
+
+// Body decodes the payload.
+func (c *Content) Body() ([]byte, error) {
+	if c.Encoding == "base64" {
+		return base64.StdEncoding.DecodeString(c.Payload)
+	}
+	return []byte(c.Payload), nil
 }
 
 // Page is some of a queue's messages. It may have none before the end.

@@ -18,6 +18,8 @@ type Vhost struct {
 	Description      string   `json:"description,omitempty"`
 	Tags             []string `json:"tags,omitempty"`
 	Limits           Limits   `json:"limits,omitempty"`
+	// Tracing, if nil, is left as the broker has it.
+	Tracing *bool `json:"tracing,omitempty"`
 }
 
 // Key implements Object.
@@ -39,6 +41,9 @@ func (v Vhost) create(ctx context.Context, c *Client) error {
 	}
 	if v.Description != "" {
 		body.Description = v.Description
+	}
+	if v.Tracing != nil {
+		body.Tracing = *v.Tracing
 	}
 	body.Tags = append([]string{}, v.Tags...)
 	if err := c.send(ctx, http.MethodPut, path("vhosts", v.Name), body); err != nil {

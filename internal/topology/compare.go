@@ -106,6 +106,9 @@ func (c *comparison) vhosts(current, wanted brokerclient.Vhost) {
 	if current.DefaultQueueType != "" && wanted.DefaultQueueType != "" {
 		c.field("defaultQueueType", current.DefaultQueueType, wanted.DefaultQueueType)
 	}
+	if wanted.Tracing != nil {
+		c.field("tracing", current.Tracing != nil && *current.Tracing, *wanted.Tracing)
+	}
 	c.tags(current.Tags, wanted.Tags)
 	c.limits(current.Limits, wanted.Limits)
 }

@@ -103,7 +103,8 @@ func OperatorPolicy(resource *v1beta1.OperatorPolicy, vhost string) (brokerclien
 // Vhost gives the vhost that a resource asks for.
 func Vhost(resource *v1beta1.Vhost) brokerclient.Vhost {
 	spec := resource.Spec
-	return brokerclient.Vhost{Name: resource.GetVhost(), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags), Limits: VhostLimits(spec.Limits)}
+	return brokerclient.Vhost{Name: resource.GetVhost(), DefaultQueueType: string(spec.DefaultQueueType), Tags: tags(spec.Tags), Limits: VhostLimits(spec.Limits),
+		Tracing: spec.Tracing}
 }
 
 // VhostLimits gives the limits that are in force, by the broker's names.

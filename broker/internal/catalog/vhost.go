@@ -18,7 +18,12 @@ type Vhost struct {
 	Limits           Limits   `json:"limits,omitempty"`
 	// Protected keeps the vhost from being deleted.
 	Protected bool `json:"protected,omitempty"`
+	// Tracing is nil where it was never set. An Update then leaves it as it is.
+	Tracing *bool `json:"tracing,omitempty"`
 }
+
+// IsTraced reports whether the vhost's messages are copied to its trace exchange.
+func (spec *Vhost) IsTraced() bool { return spec.Tracing != nil && *spec.Tracing }
 
 // Key implements Record.
 func (spec Vhost) Key() string { return KindVhost.Key(spec.Name) }
@@ -34,7 +39,7 @@ func (spec Vhost) Validate() error {
 // Update takes the wanted settings, but keeps the limits and a protection from deletion.
 func (spec *Vhost) Update(wanted Vhost) {
 	spec.Description, spec.Tags, spec.DefaultQueueType = wanted.Description, wanted.Tags, wanted.DefaultQueueType
-	spec.Protected = spec.Protected || wanted.Protected
+	spec.Protected, spec.Tracing = spec.Protected || wanted.Protected, cmp.Or(wanted.Tracing, spec.Tracing)
 }
 
 // The names of limits on vhosts and users.

@@ -38,6 +38,8 @@ type section struct {
 	// leaseExpired says that another node may lead by now, and deliver the same messages.
 	leaseExpired bool
 
+	traces pendingTraces
+
 	// These are reused for each message, so that it allocates nothing.
 	properties message.Properties
 	input      routing.Input
@@ -149,10 +151,8 @@ func (v *vhost) release() sectionResult {
 func (v *vhost) finishSection() (result sectionResult) {
 	// A queue that dispatches can make others dirty, by dead-lettering. Together they get a quota of their own.
 	v.Work, v.finishing, v.mustBeAtomic = 0, true, false
-	for i := 0; i < len(v.dirty); i++ {
-		q := v.dirty[i]
-		v.dirty[i], q.dirty = nil, false
-		q.recoverFrom((*liveQueue).dispatch)
+	if v.dispatchDirty(); len(v.traces.waiting) > 0 {
+		v.publishTraces()
 	}
 	v.saveIDs()
 	v.reportTotals()
@@ -172,6 +172,15 @@ func (v *vhost) finishSection() (result sectionResult) {
 	}
 	v.dirty, v.slowConsumer, v.arrivals, v.changesTopology, v.finishing = v.dirty[:0], nil, 0, false, false
 	return result
+}
+
+func (v *vhost) dispatchDirty() {
+	for i := 0; i < len(v.dirty); i++ {
+		q := v.dirty[i]
+		v.dirty[i], q.dirty = nil, false
+		q.recoverFrom((*liveQueue).dispatch)
+	}
+	v.dirty = v.dirty[:0]
 }
 
 // reportTotals updates what the store and the engine know of the vhost, as a critical section ends.

@@ -204,7 +204,14 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 	}
 	q.Count(stats.DeadLettered, 1)
 	v.Work += deadLetterWork
-	if _, dropped := v.enqueue(dead, t, &to, overflowState{refusals: refusals}); dropped {
+	tails := v.tailsOnRoute(x, dead, &to)
+	outcome, dropped := v.enqueue(dead, t, &to, overflowState{refusals: refusals})
+	if tails != nil {
+		seen := v.sight(&to)
+		seen.DeadLetterOf = q.Name
+		seen.showTo(tails, v.visible(dead), outcome)
+	}
+	if dropped {
 		return ParkedTargetFull
 	}
 	return ""

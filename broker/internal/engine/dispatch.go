@@ -182,7 +182,9 @@ func (s *Session) send(q *liveQueue, e *queue.Entry, m *message.Message, consume
 	if !s.callProtocol(q, e, m, consumer, settled, got) {
 		return false
 	}
-	s.lastTag++
+	if s.lastTag++; q.vhost.spec.IsTraced() {
+		s.traceDelivery(q, m, e.Redelivered)
+	}
 	s.count(&q.Meter, counter, 1)
 	if q.vhost.Work += handlingWork; e.Redelivered {
 		s.count(&q.Meter, stats.Redelivered, 1)

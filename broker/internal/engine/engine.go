@@ -39,6 +39,8 @@ type CommitIndex = store.Index
 // Config is what an Engine is opened with.
 type Config struct {
 	Logger *slog.Logger
+	// Node is the broker's name, for traces.
+	Node string
 	// Admin, if it has a name, is made an administrator with this password at every start.
 	Admin Credentials
 	// AnonymousUser, unless it is empty, is who a client without credentials acts as.
@@ -81,6 +83,7 @@ type Engine struct {
 	imports       importTable
 	fairness      fairness
 	lastLockOrder atomic.Uint64
+	tails         atomic.Int32
 	// tracked counts the entries that TrackedBytes is for.
 	tracked                atomic.Int64
 	retainedBytes, idBytes atomic.Int64

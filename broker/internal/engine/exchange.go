@@ -59,8 +59,7 @@ func (v *vhost) addBuiltInExchanges() {
 	} {
 		v.addExchange(catalog.Exchange{Name: name, Type: kind, Durable: true})
 	}
-	// Nothing is traced, but exports from RabbitMQ may have bindings from it.
-	v.addExchange(catalog.Exchange{Name: "amq.rabbitmq.trace", Type: arguments.Topic, Durable: true, Internal: true})
+	v.addExchange(catalog.Exchange{Name: TraceExchange, Type: arguments.Topic, Durable: true, Internal: true})
 	if v.name == DefaultVhost {
 		v.addExchange(catalog.Exchange{Name: EventExchange, Type: arguments.Topic, Durable: true, Internal: true})
 	}
@@ -81,8 +80,8 @@ func (v *vhost) addExchange(spec catalog.Exchange) *exchange {
 
 // configure works out the exchange's settings from its arguments and its policy.
 func (x *exchange) configure() {
-	// A policy must not be a way to read events, or to catch every message that names no queue.
-	if x.Name == "" || x.Name == EventExchange {
+	// A policy must not be a way to read events or traces, or to catch every message that names no queue.
+	if x.Name == "" || x.Name == EventExchange || x.Name == TraceExchange {
 		return
 	}
 	x.policies = effectivePolicy{regular: x.vhost.matchPolicies(kindExchange, "", x.Name).regular}

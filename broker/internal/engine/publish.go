@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
@@ -138,6 +139,10 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	if s.transaction == nil && !v.tryLockTargets(to) {
 		return errLockContended
 	}
+	var tails []*Tail
+	if len(v.tails) > 0 {
+		tails = v.tailsOnRoute(x.node, m, to)
+	}
 	var passed *passage
 	if v.gates > 0 && len(v.properties.Headers) > 0 {
 		found, err := v.passGates(x.node, m, &v.properties, !attributes.Persistent, to)
@@ -161,6 +166,32 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	default:
 		s.noteUnroutable(x, p)
 	}
+	if tails != nil || v.spec.IsTraced() {
+		return s.placeObserved(p, attributes, to, passed, tails)
+	}
+	return s.place(p, attributes, to, passed)
+}
+
+// placeObserved is place for a message that is traced or tailed.
+func (s *Session) placeObserved(p *Publication, attributes queue.Attributes, to *targets, passed *passage, tails []*Tail) error {
+	v, undelayed := s.connection.vhost, &targets{}
+	if passed != nil {
+		undelayed = &passed.undelayed
+	}
+	if v.spec.IsTraced() {
+		s.tracePublish(&p.Message, slices.Concat(to.own, undelayed.own))
+	}
+	seen := v.sight(to, undelayed)
+	seen.User, seen.Uncommitted = s.connection.username, s.transaction != nil
+	err := s.place(p, attributes, to, passed)
+	if err == nil {
+		seen.showTo(tails, &p.Message, p.Outcome)
+	}
+	return err
+}
+
+// place is the rest of publish, for a message that has been routed. passed may be nil.
+func (s *Session) place(p *Publication, attributes queue.Attributes, to *targets, passed *passage) error {
 	if passed != nil && (passed.dueAt != 0 || len(passed.filters)+len(passed.stoppedBy) > 0) {
 		return s.publishPastGates(p, attributes, to, passed)
 	}

@@ -54,6 +54,8 @@ type vhost struct {
 	// sessions has those that are listed, and gates counts the exchanges that may delay or drop a message.
 	sessions map[*Session]struct{}
 	gates    int
+	// tails watch its exchanges.
+	tails []*Tail
 	// idBytes is the memory of the ids that its queues and exchanges remember.
 	idBytes       int64
 	retained      retainedNode
@@ -141,6 +143,11 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 	if err := e.checkByteLimit(spec.Limits); err != nil {
 		return err
 	}
+	if spec.IsTraced() {
+		if err := e.needFormat(tracingFormat, "tracing"); err != nil {
+			return err
+		}
+	}
 	if !exists {
 		v = e.addVhost(spec)
 	}
@@ -174,7 +181,8 @@ func (e *Engine) checkByteLimit(limits catalog.Limits) error {
 func (v *vhost) emit(key, by string) {
 	v.engine.events.emit(key, by, func() fields {
 		return fields{"name": v.name, "description": v.spec.Description, "tags": v.spec.Tags,
-			"default_queue_type": cmp.Or(v.spec.DefaultQueueType, arguments.Classic), "protected_from_deletion": v.spec.Protected}
+			"default_queue_type": cmp.Or(v.spec.DefaultQueueType, arguments.Classic), "protected_from_deletion": v.spec.Protected,
+			"tracing": v.spec.IsTraced()}
 	})
 }
 

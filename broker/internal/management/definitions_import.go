@@ -162,9 +162,8 @@ func (im *importer) readVhost(text []byte) error {
 	if err := decodeObject(text, &d, "name"); err != nil {
 		return err
 	}
-	vhost, err := d.spec()
-	im.Vhosts = append(im.Vhosts, vhost)
-	return err
+	im.Vhosts = append(im.Vhosts, d.spec())
+	return nil
 }
 
 func (im *importer) readPermission(text []byte) error {

@@ -20,12 +20,6 @@ const (
 	asBase64 = "base64"
 )
 
-var textProperties = map[string]message.Property{
-	"content_type": message.ContentType, "content_encoding": message.ContentEncoding, "correlation_id": message.CorrelationID,
-	"reply_to": message.ReplyTo, "expiration": message.Expiration, "message_id": message.MessageID, "type": message.Type,
-	"user_id": message.UserID, "app_id": message.AppID, "cluster_id": message.ClusterID,
-}
-
 // encodeProperties passes over names that are not properties, as RabbitMQ does.
 func encodeProperties(given message.Table) ([]byte, error) {
 	var p message.Properties
@@ -36,9 +30,9 @@ func encodeProperties(given message.Table) ([]byte, error) {
 		valid := true
 		switch {
 		case value.Kind() == message.KindVoid:
-		case textProperties[name] != 0:
+		case message.TextProperties[name] != 0:
 			text, isText := value.Text()
-			valid = isText && p.SetText(textProperties[name], string(text)) == nil
+			valid = isText && p.SetText(message.TextProperties[name], string(text)) == nil
 		case name == "headers":
 			var headers message.Table
 			headers, valid = value.Table()
@@ -59,7 +53,7 @@ func encodeProperties(given message.Table) ([]byte, error) {
 
 func viewProperties(m *message.Message) map[string]any {
 	p, view := m.Decoded(), map[string]any{}
-	for name, property := range textProperties {
+	for name, property := range message.TextProperties {
 		if p.Has(property) {
 			view[name] = string(*p.Text(property))
 		}

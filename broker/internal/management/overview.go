@@ -79,7 +79,7 @@ func (r *request) getAuth() (any, error) { return object{"oauth_enabled": false}
 // under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
 var extensions = []string{
 	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports", "max-bytes",
-	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup", "streams",
+	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup", "streams", "tail",
 }
 
 type featureFlag struct{ name, description string }

@@ -72,7 +72,7 @@ func TestAVhostGivesItsDefaultTypeAndCanBeProtected(t *testing.T) {
 	t.Parallel()
 	run(t, brokertest.Start(t).API(),
 		step{"PUT /vhosts/v", `{"default_queue_type": "mirrored"}`, 400, "classic, quorum or stream"},
-		step{"PUT /vhosts/v", `{"tracing": true}`, 400, "tracing is not supported"},
+		step{"PUT /vhosts/v", `{"tracing": "perhaps"}`, 400, "not true or false"},
 		step{"PUT /vhosts/v", `{"default_queue_type": "quorum", "tracing": "false"}`, 201, ""},
 		step{"PUT /queues/v/durable", `{"durable": true}`, 201, ""},
 		step{"PUT /queues/v/transient", "", 201, ""},

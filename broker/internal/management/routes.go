@@ -188,6 +188,7 @@ var routes = []route{
 	{post, "warren/imports/{vhost}/remove", admins, (*request).removeImport},
 	{post, "warren/exchanges/{vhost}/{exchange}/explain", managementUsers, (*request).explainRoute},
 	{get, "warren/exchanges/{vhost}/{exchange}/unroutable", vhostUsers, (*request).getUnroutable},
+	{post, "warren/exchanges/{vhost}/{exchange}/tail", vhostUsers, (*request).tailExchange},
 	{post, "warren/queues/{vhost}/{name}/browse", vhostUsers, (*request).browseMessages},
 	{post, "warren/queues/{vhost}/{name}/move", vhostUsers, (*request).moveMessages},
 	{post, "warren/queues/{vhost}/{name}/copy", vhostUsers, (*request).copyMessages},

@@ -234,6 +234,7 @@ var routeCases = map[string]routeCase{
 	"DELETE warren/queues/{vhost}/{name}/consumers/{consumer}": {allowed: insiders, status: 404},
 	"DELETE warren/queues/{vhost}/{name}/delayed":              {allowed: insiders},
 	"GET warren/exchanges/{vhost}/{exchange}/unroutable":       {allowed: insiders},
+	"POST warren/exchanges/{vhost}/{exchange}/tail":            {allowed: insiders, body: `{"duration": 1}`},
 }
 
 // tenantDefinitions gives a tenant one object of each kind, all with its own name.

@@ -22,18 +22,19 @@ type vhostDefinition struct {
 	Name string `json:"name"`
 	vhostMetadata
 	Metadata vhostMetadata `json:"metadata"`
-	Tracing  flag          `json:"tracing"`
+	Tracing  *flag         `json:"tracing"`
 }
 
 func defineVhost(v *engine.VhostState) vhostDefinition {
 	settings := vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, arguments.Classic), flag(v.Protected)}
-	return vhostDefinition{Name: v.Name, vhostMetadata: settings, Metadata: settings}
+	return vhostDefinition{Name: v.Name, vhostMetadata: settings, Metadata: settings, Tracing: new(flag(v.IsTraced()))}
 }
 
-func (d *vhostDefinition) spec() (catalog.Vhost, error) {
+func (d *vhostDefinition) spec() catalog.Vhost {
 	spec := catalog.Vhost{
 		Name: d.Name, Description: cmp.Or(d.Description, d.Metadata.Description), Tags: d.Tags,
 		DefaultQueueType: cmp.Or(d.DefaultQueueType, d.Metadata.DefaultQueueType), Protected: bool(d.Protected || d.Metadata.Protected),
+		Tracing: (*bool)(d.Tracing),
 	}
 	if spec.Tags == nil {
 		spec.Tags = d.Metadata.Tags
@@ -41,10 +42,7 @@ func (d *vhostDefinition) spec() (catalog.Vhost, error) {
 	if spec.DefaultQueueType == "undefined" { // how some releases of RabbitMQ export none
 		spec.DefaultQueueType = ""
 	}
-	if d.Tracing {
-		return spec, badRequest("tracing is not supported; bind a queue to the exchange that you want to watch")
-	}
-	return spec, nil
+	return spec
 }
 
 type vhostView struct {
@@ -90,12 +88,8 @@ func (r *request) putVhost() (any, error) {
 	if err := r.decode(&body); err != nil {
 		return nil, err
 	}
-	wanted, err := body.spec()
-	if err != nil {
-		return nil, err
-	}
 	return putResult(r.Engine.PutVhost(r.user.Name, r.vhost(), func(spec *catalog.Vhost, _ bool) error {
-		spec.Update(wanted)
+		spec.Update(body.spec())
 		return nil
 	}))
 }

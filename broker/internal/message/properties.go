@@ -189,3 +189,10 @@ func (m *Message) Decoded() Properties {
 	}
 	return p
 }
+
+// TextProperties has those that are text, by the names that RabbitMQ gives them in JSON and in tables.
+var TextProperties = map[string]Property{
+	"content_type": ContentType, "content_encoding": ContentEncoding, "correlation_id": CorrelationID,
+	"reply_to": ReplyTo, "expiration": Expiration, "message_id": MessageID, "type": Type,
+	"user_id": UserID, "app_id": AppID, "cluster_id": ClusterID,
+}

@@ -145,12 +145,26 @@ func (t *topicMatcher) enter(nodes []*topicNode, n *topicNode) []*topicNode {
 
 // MatchTopic reports whether a topic exchange would pass the key along a binding with this
 // pattern. It builds a trie for each call, so it is not for the path of every message.
-func MatchTopic(pattern string, key []byte) bool {
-	var t topicMatcher
-	t.add(rule{key: pattern, link: &link[any]{}})
-	s := search{now: 1}
-	t.matchKey(key, &s)
-	return len(s.found) > 0
+func MatchTopic(pattern string, key []byte) bool { return NewTopicPattern(pattern).Matches(key) }
+
+// TopicPattern is MatchTopic for many keys, one at a time.
+type TopicPattern struct {
+	matcher topicMatcher
+	search  search
+}
+
+// NewTopicPattern reads a pattern as a topic exchange reads a binding's key.
+func NewTopicPattern(pattern string) *TopicPattern {
+	p := &TopicPattern{}
+	p.matcher.add(rule{key: pattern, link: &link[any]{}})
+	return p
+}
+
+// Matches reports whether the key matches.
+func (p *TopicPattern) Matches(key []byte) bool {
+	p.search.now, p.search.found = p.search.now+1, p.search.found[:0]
+	p.matcher.matchKey(key, &p.search)
+	return len(p.search.found) > 0
 }
 
 // alignment lays a key's words against a pattern's with the least fault.

@@ -200,6 +200,11 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              tracing:
+                description: |-
+                  Tracing copies each message that is published or delivered here to the exchange amq.rabbitmq.trace, for anyone who may
+                  read that. Without it the broker's setting is left as it is, but removing tracing: true turns it off.
+                type: boolean
             type: object
           status:
             default:

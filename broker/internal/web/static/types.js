@@ -5,7 +5,7 @@
 /** @typedef {{name: string, tags: string[]}} User */
 /** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_delayed: number, messages_parked: number}} Depth */
 /** @typedef {{name: string, messages_parked: number}} ParkingVhost */
-/** @typedef {{name: string, message_bytes: number, blocked_reason?: string}} Vhost */
+/** @typedef {{name: string, message_bytes: number, blocked_reason?: string, tracing?: boolean}} Vhost */
 
 /**
  * @typedef {object} Overview

@@ -168,11 +168,11 @@ func TestImportWritesOutTheTopologyOperatorsDefaults(t *testing.T) {
 	input := theirs(
 		"Exchange x name: x"+cluster, "Exchange kept name: kept, durable: true"+cluster, "Queue q name: q"+cluster,
 		"Binding b source: x, destination: kept"+cluster, "Vhost v name: v, tracing: true"+cluster, "Shovel s name: s"+cluster)
-	pipe(t, input, "import", "-", "-o", "json").exits(0, "tracing in Vhost/v (<stdin>:9)", "Shovel/s").decode(&list)
+	pipe(t, input, "import", "-", "-o", "json").exits(0, "Shovel/s").decode(&list)
 	specs, _ := json.Marshal(list.Items)
 	if want := `[{"Spec":{"durable":false,"name":"x","vhost":"/"}},{"Spec":{"durable":true,"name":"kept","vhost":"/"}},` +
 		`{"Spec":{"deleteIfEmpty":false,"deleteIfUnused":false,"name":"q","vhost":"/"}},` +
-		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x","vhost":"/"}},{"Spec":{"name":"v"}}]`; string(specs) != want {
+		`{"Spec":{"destination":"kept","destinationType":"exchange","source":"x","vhost":"/"}},{"Spec":{"name":"v","tracing":true}}]`; string(specs) != want {
 		t.Errorf("got  %s\nwant %s", specs, want)
 	}
 	pipe(t, input, "import", "-", "--strict").exits(1)

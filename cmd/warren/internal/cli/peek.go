@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -155,12 +154,10 @@ func (p *peek) run(client *brokerclient.Client, queue brokerclient.Key, selectio
 	}
 }
 
-func (p *peek) print(out io.Writer, queue string, m brokerclient.Message) (err error) {
-	body := []byte(m.Payload)
-	if m.Encoding == "base64" {
-		if body, err = base64.StdEncoding.DecodeString(m.Payload); err != nil {
-			return err
-		}
+func (p *peek) print(out io.Writer, queue string, m brokerclient.Message) error {
+	body, err := m.Body()
+	if err != nil {
+		return err
 	}
 	switch {
 	case p.format == formatJSON && p.shown == 0:
@@ -170,7 +167,7 @@ func (p *peek) print(out io.Writer, queue string, m brokerclient.Message) (err e
 	case p.format == "text":
 		_, err = io.WriteString(out, describeMessage(queue, m, body))
 	case isTerminal(out):
-		_, err = io.WriteString(out, describeBody(m, body, ""))
+		_, err = io.WriteString(out, describeBody(m.Content, body, ""))
 	default:
 		_, err = out.Write(body)
 	}
@@ -215,7 +212,13 @@ func describeMessage(queue string, m brokerclient.Message, body []byte) string {
 	} else if m.Origin != "" {
 		out.WriteString(", dead-lettered from " + text.Name(m.Origin))
 	}
-	out.WriteString("\n")
+	return out.String() + "\n" + describeContent(m.Content, body) + "\n"
+}
+
+// describeContent gives the properties, the headers and the body.
+func describeContent(m brokerclient.Content, body []byte) string {
+	var out strings.Builder
+	headers, _ := m.Properties["headers"].(map[string]any)
 	list := func(prefix string, values map[string]any) {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			fmt.Fprintf(&out, "  %s%s: %s\n", prefix, text.Name(name), text.Value(values[name]))
@@ -228,11 +231,11 @@ func describeMessage(queue string, m brokerclient.Message, body []byte) string {
 	if m.Truncated {
 		fmt.Fprintf(&out, "  … and %s\n", text.Count(m.PayloadBytes-int64(len(body)), "more byte"))
 	}
-	return out.String() + "\n"
+	return out.String()
 }
 
 // describeBody gives text line by line, and anything else as a hex dump.
-func describeBody(m brokerclient.Message, body []byte, margin string) string {
+func describeBody(m brokerclient.Content, body []byte, margin string) string {
 	shown := string(body)
 	if m.Encoding == "base64" {
 		shown = hex.Dump(body)

@@ -42,6 +42,7 @@ type vhostSettings struct {
 type vhostExport struct {
 	vhostSettings
 	Name     string
+	Tracing  *bool
 	Metadata vhostSettings
 }
 
@@ -119,7 +120,8 @@ func ReadDefinitions(d *manifests.Document, vhost string) (Definitions, error) {
 		if queueType == "undefined" {
 			queueType = ""
 		}
-		read.add(brokerclient.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: slices.Concat(v.Tags, v.Metadata.Tags), Limits: limits[v.Name]})
+		read.add(brokerclient.Vhost{Name: v.Name, DefaultQueueType: queueType, Tags: slices.Concat(v.Tags, v.Metadata.Tags), Limits: limits[v.Name],
+			Tracing: v.Tracing})
 	}
 	for _, u := range e.Users {
 		if u.Password != "" && u.PasswordHash != "" {

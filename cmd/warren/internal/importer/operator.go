@@ -133,10 +133,9 @@ func (im *importer) convertSpec(d *manifests.Document) spec {
 			s[field] = value
 		}
 	}
-	if s["tracing"] == true {
-		im.leaveOut("tracing in "+describe(d), "Warren has no such setting")
+	if s["tracing"] == false {
+		delete(s, "tracing")
 	}
-	delete(s, "tracing")
 	delete(s, clusterReference)
 	if definition, given := s["definition"].(map[string]any); given {
 		operator := d.GetKind() == "OperatorPolicy"

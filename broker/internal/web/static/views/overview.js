@@ -45,7 +45,7 @@ export function overviewView({ user }) {
     /** @type {[Overview, Cluster, {items: Backlog[]}, BrokerNode[], (Vhost & ParkingVhost)[], VhostLimits[]]} */
     const [overview, cluster, longest, nodes, vhosts, limits] = await Promise.all([
       latest, get(path`warren/cluster`), get(path`queues` + longestQueues), monitors ? get(path`nodes`) : [],
-      get(path`vhosts` + "?columns=name,messages_parked,message_bytes,blocked_reason"), get(path`vhost-limits`),
+      get(path`vhosts` + "?columns=name,messages_parked,message_bytes,blocked_reason,tracing"), get(path`vhost-limits`),
     ]);
     const totals = overview.object_totals;
     patch(element,
@@ -87,7 +87,7 @@ function vhostsCard(vhosts, limits) {
     { title: "Vhost", cell: ({ name }) => h("a", { href: address("queues", { vhost: name }) }, name) },
     numbers("Size", (vhost) => vhost.message_bytes, bytes),
     { title: "Limit", numeric: true, cell: (vhost) => (limitOf(vhost) < 0 ? muted("none") : bytes(limitOf(vhost))) },
-    { title: "", cell: ({ blocked_reason }) => blocked_reason && badge("blocked", "bad", blocked_reason) },
+    { title: "", cell: ({ blocked_reason, tracing }) => (blocked_reason ? badge("blocked", "bad", blocked_reason) : tracing && badge("traced", "warn", "Its messages are copied to amq.rabbitmq.trace")) },
   ], ranked.slice(0, listedVhosts)), ranked.length > listedVhosts && muted(`and ${plural(ranked.length - listedVhosts, "more vhost")}`));
 }
 
