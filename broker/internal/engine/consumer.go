@@ -165,6 +165,16 @@ func (c *Consumer) CancelAndRequeue() {
 	}
 }
 
+// IsStream reports whether the user may read a stream of that name.
+func (c *Connection) IsStream(name string) (is bool) {
+	_ = c.run(func(*vhost) error { // a closed vhost has none
+		q, refused := c.queue(auth.Read, name)
+		is = refused == nil && q.Stream != nil
+		return nil
+	})
+	return is
+}
+
 // QueueName is Queue or, for direct replies, the address that they are sent to.
 func (c *Consumer) QueueName() string { return c.queue.Name }
 

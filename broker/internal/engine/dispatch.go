@@ -219,7 +219,7 @@ func (s *Session) callProtocol(q *liveQueue, e *queue.Entry, m *message.Message,
 		}
 	}()
 	d := &q.vhost.delivery
-	d.Expires = e.Expires
+	d.Expires, d.FromStream = e.Expires, q.Stream != nil
 	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.Redelivered, settled, m
 	if d.Seq, d.DeliveryCount, d.FailureCount = e.Seq, e.DeliveryCount, uint32(e.Failures); e.DeliveryCount > 0 {
 		d.Message = withDeliveryCount(m, e.DeliveryCount)

@@ -18,6 +18,8 @@ type Delivery struct {
 	Expires int64
 	// Settled says that the engine expects no acknowledgement.
 	Settled bool
+	// FromStream says that the message has its offset in the header x-stream-offset.
+	FromStream bool
 	// DeliveryCount is how often the message has been requeued, if its queue counts that. FailureCount is how many of
 	// those deliveries failed.
 	DeliveryCount, FailureCount uint32

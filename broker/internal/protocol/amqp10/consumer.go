@@ -40,15 +40,7 @@ func (s *session) attachConsumer(a *attachFrame) error {
 		a.sndSettleMode = sendUnsettled
 	}
 	sub := engine.Subscription{Tag: "link-" + strconv.Itoa(int(a.handle)), NoAck: a.sndSettleMode == sendSettled, FlowControl: c}
-	if priority, given := integer(a.properties.Get("rabbitmq:priority")); given {
-		sub.Arguments = sub.Arguments.Append("x-priority", message.Int(priority))
-	}
-	timeout := a.properties.Get("rabbitmq:consumer-timeout")
-	if n, isNumber := integer(timeout); isNumber {
-		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Int(n))
-	} else if timeout.Kind() != codec.Null { // the engine takes digits, and refuses the rest
-		sub.Arguments = sub.Arguments.Append(arguments.ConsumerTimeout, message.Text(timeout.Text()))
-	}
+	sub.Arguments = consumerArguments(a.properties)
 	t, err := readTerminus(a.source, codec.Source)
 	if err == nil && t.address == managementAddress {
 		return c.attachForResponses(a)
@@ -56,17 +48,39 @@ func (s *session) attachConsumer(a *attachFrame) error {
 	if err == nil {
 		sub.Queue, err = c.queueOf(&t)
 	}
+	var inForce codec.Encoder
+	isStream := err == nil && s.conn.EngineConn.IsStream(sub.Queue)
+	if isStream {
+		sub.Arguments, inForce, err = readStreamFilters(t.filters, sub.Arguments)
+	}
 	if err == nil {
 		// Under the vhost's lock, the attach goes out before the queue's deletion can send a detach.
 		err = s.engineSession.Consume(sub, func(started *engine.Consumer) {
 			c.engineConsumer = started
-			s.conn.send(s.channel, codec.Attach, a.replyFields(a.rcvSettleMode, c.source(&t), a.target).Nulls(2).Uint(0))
+			s.conn.send(s.channel, codec.Attach, a.replyFields(a.rcvSettleMode, c.source(&t, isStream, inForce), a.target).Nulls(2).Uint(0))
 		})
 	}
 	if err != nil {
 		return c.refuse(a, err)
 	}
 	return nil
+}
+
+// consumerArguments gives those that a link's properties stand for.
+func consumerArguments(properties codec.Value) (args message.Table) {
+	if priority, given := integer(properties.Get("rabbitmq:priority")); given {
+		args = args.Append(arguments.Priority, message.Int(priority))
+	}
+	timeout := properties.Get("rabbitmq:consumer-timeout")
+	if n, isNumber := integer(timeout); isNumber {
+		args = args.Append(arguments.ConsumerTimeout, message.Int(n))
+	} else if timeout.Kind() != codec.Null { // the engine takes digits, and refuses the rest
+		args = args.Append(arguments.ConsumerTimeout, message.Text(timeout.Text()))
+	}
+	if name := properties.Get(arguments.StreamConsumerName); name.Kind() != codec.Null {
+		args = args.Append(arguments.StreamConsumerName, convert.FieldValue(name))
+	}
+	return args
 }
 
 func integer(v codec.Value) (int64, bool) {
@@ -100,12 +114,16 @@ func (c *consumer) queueOf(t *terminus) (string, error) {
 	return string(from.Key), err
 }
 
-// source encodes the link's source. It has no filter, which tells a client that asked for one that none applies.
-func (c *consumer) source(t *terminus) codec.Encoder {
+// source encodes the link's source. A filter that it lacks tells the client that it does not apply.
+func (c *consumer) source(t *terminus, isStream bool, filters codec.Encoder) codec.Encoder {
 	if t.dynamic {
 		t.address = convert.QueueAddress(c.engineConsumer.QueueName())
 	}
-	fields := t.fields().Symbol("move").Null().Composite(codec.Released, nil).
+	fields := t.fields().Symbol("move").Null()
+	if isStream {
+		fields = t.fields().Symbol("copy").Map(filters)
+	}
+	fields = fields.Composite(codec.Released, nil).
 		Symbols("amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list")
 	switch {
 	case c.engineConsumer.Queue == engine.ReplyTo:

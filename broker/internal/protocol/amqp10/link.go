@@ -42,9 +42,9 @@ type attachFrame struct {
 
 // terminus is the end of a link that lies in the broker.
 type terminus struct {
-	address          string
-	durable, dynamic bool
-	capabilities     codec.Value
+	address               string
+	durable, dynamic      bool
+	filters, capabilities codec.Value
 }
 
 func (s *session) attach(f *codec.Fields) error {
@@ -80,7 +80,9 @@ func readTerminus(v codec.Value, wanted codec.Descriptor) (t terminus, err error
 	f.Skip(2) // expiry-policy, timeout
 	t.dynamic = f.Bool()
 	if f.Skip(1); kind == codec.Source { // dynamic-node-properties
-		f.Skip(4) // distribution-mode, filter, default-outcome, outcomes
+		f.Skip(1) // distribution-mode
+		t.filters = f.Next()
+		f.Skip(2) // default-outcome, outcomes
 	}
 	if t.capabilities = f.Next(); kind != wanted || f.Err() != nil {
 		return t, linkError(invalidField, "the link's source or target is missing or malformed")

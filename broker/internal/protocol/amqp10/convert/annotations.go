@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10/codec"
+	"github.com/warrenmq/warren/internal/arguments"
 )
 
 const (
@@ -59,14 +60,18 @@ func deathPairs(death message.Table) (pairs codec.Encoder) {
 }
 
 // appendSentAnnotations appends an AMQP 1.0 publisher's annotations, except those that the broker sets itself.
-func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, deliveryCount uint32) codec.Encoder {
-	if deliveryCount > 0 {
-		pairs = appendValue(pairs.Symbol(annotationDeliveryCount), message.Int(int64(deliveryCount)))
+func appendSentAnnotations(pairs codec.Encoder, sent codec.Value, died bool, d *engine.Delivery, headers message.Table) codec.Encoder {
+	if d.DeliveryCount > 0 {
+		pairs = appendValue(pairs.Symbol(annotationDeliveryCount), message.Int(int64(d.DeliveryCount)))
+	}
+	if d.FromStream {
+		pairs = appendValue(pairs.Symbol(arguments.StreamOffset), headers.Get(arguments.StreamOffset))
 	}
 	for key, value := range sent.Pairs() {
 		switch name := key.Text(); {
 		case string(name) == annotationExchange, string(name) == annotationKey:
-		case died && isAboutDeath(name), deliveryCount > 0 && string(name) == annotationDeliveryCount:
+		case died && isAboutDeath(name), d.DeliveryCount > 0 && string(name) == annotationDeliveryCount:
+		case d.FromStream && string(name) == arguments.StreamOffset:
 		default:
 			pairs = pairs.Value(key).Value(value)
 		}

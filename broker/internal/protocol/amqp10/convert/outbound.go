@@ -55,7 +55,7 @@ func (o *Outbound) Convert(d *engine.Delivery) (pieces []Piece, size int) {
 		o.items = appendDeaths(o.items, p.Headers)
 	}
 	if native {
-		o.items = appendSentAnnotations(o.items, sent.annotations, died, d.DeliveryCount)
+		o.items = appendSentAnnotations(o.items, sent.annotations, died, d, p.Headers)
 	} else {
 		o.items = appendHeaderAnnotations(o.items, &p, died)
 	}

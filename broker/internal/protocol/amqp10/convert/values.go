@@ -35,6 +35,9 @@ func appendField(t message.Table, name []byte, v codec.Value) message.Table {
 	return appendFieldValue(append(append(t, byte(len(name))), name...), v)
 }
 
+// FieldValue converts a value for a field table. One that comes to more than MaxEnvelopeBytes may have lost items.
+func FieldValue(v codec.Value) message.Value { return appendFieldValue(nil, v) }
+
 // appendFieldValue stops adding items once out is over MaxEnvelopeBytes, since an array's may take no bytes as sent.
 func appendFieldValue(out []byte, v codec.Value) []byte {
 	switch v.Kind() {
