@@ -49,6 +49,34 @@ func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t 
 	}
 }
 
+func TestAMessageCanBeKeptFromConsumersUntilItIsCommitted(t *testing.T) {
+	fs := simfs.New(1)
+	var disk sync.Mutex
+	fs.Intercept(func(simfs.Op) error {
+		disk.Lock()
+		defer disk.Unlock()
+		return nil
+	})
+	r := simulated(t, fs)
+	defer r.close()
+	r.declare(t, "q", nil)
+	delivered := make(chan CommitIndex, 1)
+	r.client.see = func(*Delivery) { delivered <- r.engine.Committed() }
+	must(t, r.session.Consume(Subscription{Queue: "q"}, func(*Consumer) {}))
+	fill(t, r.session, "", "q", message.Persistent, 1, 8) // the queue's delivered mark is now ahead
+	testenv.Receive(t, delivered)
+	request := publication("", "q", message.Persistent, nil)
+	request.AfterCommit = true
+
+	disk.Lock()
+	_, commit, err := r.session.Publish([]Publication{request})
+	disk.Unlock()
+	must(t, err)
+	if committed := testenv.Receive(t, delivered); committed < commit {
+		t.Errorf("it is confirmed at %d, and was delivered at %d", commit, committed)
+	}
+}
+
 func TestATransientMessageStandsInForNoPersistentOne(t *testing.T) {
 	r := startRig(t)
 	r.declare(t, "q", deduplicating)

@@ -33,6 +33,8 @@ type Publication struct {
 	// Confirmed says that the publisher will be told once the broker has it. It is then stored unless
 	// it is marked transient. A session with confirms or transactions need not say so.
 	Confirmed bool
+	// AfterCommit keeps a stored message from consumers until it can be confirmed.
+	AfterCommit bool
 	// Retain also keeps it for later subscribers. See Connection.FindRetained.
 	Retain  bool
 	Outcome Outcome
@@ -131,6 +133,7 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	if attributes.Confirmed = p.Confirmed || s.confirming || s.transaction != nil; attributes.Confirmed {
 		attributes.Persistent = v.properties.DeliveryMode != message.Transient
 	}
+	attributes.AfterCommit = p.AfterCommit
 	to := &v.targets
 	v.route(x.node, m, &v.properties, to)
 	if err := s.connection.checkTopicAccess(auth.Write, x, v.input.Keys...); err != nil {
@@ -420,7 +423,7 @@ func (q *liveQueue) accept(a *queue.Arrival) {
 	}
 	if a.DueAt <= v.Now {
 		// If a crash took back a message that a consumer has seen, its second copy would look like a first.
-		q.offer(&e, a, q.memory != nil || a.Redone)
+		q.offer(&e, a, q.memory != nil || a.Redone || a.AfterCommit)
 		return
 	}
 	q.Delay(&e, a.DueAt)

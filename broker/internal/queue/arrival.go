@@ -24,6 +24,8 @@ type Attributes struct {
 	Published, Confirmed bool
 	// Redone says that, if a crash undid its arrival, the broker itself would bring it again.
 	Redone bool
+	// AfterCommit says that, where it is stored, no consumer may have it before its publisher can be confirmed.
+	AfterCommit bool
 }
 
 // Arrival is one message on its way into its queues. Each queue first calls Admit, and then Enqueue,

@@ -204,7 +204,8 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 		// The router remembers its last key, which would keep the whole payload in memory.
 		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}
-	b.Publishes = append(b.Publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled})
+	// RabbitMQ's Go library drops a reply that comes before its request's outcome, so the request must not run ahead of the disk.
+	b.Publishes = append(b.Publishes, engine.Publication{Message: a.Message, Mandatory: !d.settled, Confirmed: !d.settled, AfterCommit: a.IsRequest && !d.settled})
 	b.Extra.deliveries = append(b.Extra.deliveries, d)
 	return nil
 }

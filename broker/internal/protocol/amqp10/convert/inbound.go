@@ -40,6 +40,8 @@ type Inbound struct {
 type Addressed struct {
 	Message     message.Message
 	To, Subject []byte
+	// IsRequest says that it has a reply-to.
+	IsRequest bool
 }
 
 // Reset lets the memory of all earlier messages be used again.
@@ -126,7 +128,7 @@ func (in *Inbound) readProperties(f codec.Fields, a *Addressed) error {
 		return errLongUserID
 	}
 	a.To, a.Subject = f.Next().Text(), f.Bytes()
-	in.set(message.ReplyTo, replyQueue(f.Next().Text()))
+	a.IsRequest = in.set(message.ReplyTo, replyQueue(f.Next().Text()))
 	in.setID(message.CorrelationID, message.CorrelationHeader, f.Next())
 	in.set(message.ContentType, f.Bytes())
 	in.set(message.ContentEncoding, f.Bytes())
