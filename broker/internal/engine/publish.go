@@ -154,6 +154,11 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 		}
 		passed = &found
 	}
+	if p.NotTo != nil {
+		if to.without(*p.NotTo); passed != nil {
+			passed.undelayed.without(*p.NotTo)
+		}
+	}
 	if p.Retain {
 		if err := v.retain(m); err != nil {
 			return err
@@ -204,9 +209,6 @@ func (s *Session) place(p *Publication, attributes queue.Attributes, to *targets
 // enqueueOrHold puts a message in its queues, or in the session's transaction.
 func (s *Session) enqueueOrHold(p *Publication, attributes queue.Attributes, to *targets, state overflowState) error {
 	v, m := s.connection.vhost, &p.Message
-	if p.NotTo != nil {
-		to.without(*p.NotTo)
-	}
 	if s.transaction != nil {
 		p.Outcome = Queued
 		return s.transaction.addPublish(p, attributes, to)

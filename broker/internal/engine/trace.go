@@ -66,6 +66,8 @@ func (s *Session) trace(key string, m *message.Message, name string, value messa
 	connection := "HTTP API"
 	if c.client != nil {
 		connection = c.peer.Name()
+	} else if c.topics.ClientID != "" {
+		connection = "delayed will of " + c.topics.ClientID
 	}
 	keys := appendAnnotatedKeys(appendAnnotatedKeys([][]byte{m.RoutingKey}, m, headerCC), m, headerBCC)
 	var properties message.Properties

@@ -126,6 +126,21 @@ func TestMQTT5ADelayedWillNeedsItsUsersRightsWhenItIsDue(t *testing.T) {
 	equal(t, "the wills", n.retainedWills(), []string{"allowed"})
 }
 
+func TestMQTT5ATraceNamesADelayedWillAndNoQueueThatNoLocalPassedOver(t *testing.T) {
+	n := start(t)
+	n.api("PUT", "/vhosts/%2F", `{"tracing": true}`)
+	ch := n.bindQueue("traces", "none", nil)
+	testenv.Must(t, ch.QueueBind("traces", "publish.#", "amq.rabbitmq.trace", false, nil))
+	traces, err := ch.Consume("traces", "", true, false, false, false, nil)
+	testenv.Must(t, err)
+	d := n.device5("d", lasting(hour), delayedWill(hour))
+	d.subscribeWith(0, paho5.SubscribeOptions{Topic: "a", QoS: 1, NoLocal: true})
+	d.send(paho5.Publish{Topic: "a"})
+	equal(t, "the queues", fmt.Sprint(testenv.Receive(t, traces).Headers["routed_queues"]), "[]")
+	n.device5("d", cleanStart)
+	equal(t, "the connection", testenv.Receive(t, traces).Headers["connection"], any("delayed will of d"))
+}
+
 func TestMQTT5ConnectionsThatRaceForAClientIDLeaveOneWithTheSession(t *testing.T) {
 	n := start(t)
 	n.device5("d", lasting(hour), delayedWill(hour)).subscribe("$share/g/a")
