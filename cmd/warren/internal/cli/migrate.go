@@ -54,8 +54,8 @@ message stays behind.`,
 	flags.StringVar(&options.Vhost, "vhost", "", "migrate only this `VHOST`, and the users who have a permission in it")
 	flags.BoolVar(&options.NoUsers, "no-users", false, "copy no users or permissions")
 	flags.BoolVar(&options.NoMessages, "no-messages", false, "move no messages, and so change nothing on RabbitMQ")
-	flags.IntVar(&options.Parallel, "parallel", 8, "how many queues to move at a time")
-	flags.DurationVar(&options.Patience, "timeout", 10*time.Minute, "how long to wait for a broker that stops answering")
+	flags.IntVar(&options.Parallel, "parallel", 8, "move at most `N` queues at a time")
+	flags.DurationVar(&options.Patience, "timeout", 10*time.Minute, "how long to wait for a broker that stops answering, as a `DURATION`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if old.url = cmp.Or(old.url, os.Getenv(fromVariable)); old.url == "" {
 			return usageError{errors.New("name the old broker with --from http://USER:PASSWORD@HOST:15672")}
