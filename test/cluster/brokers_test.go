@@ -70,11 +70,7 @@ func newBrokers(t *testing.T, size int) *brokers {
 			Node: fmt.Sprint(i), Peers: strings.Join(peers, ","), PeerSecret: writeFile(t, secret),
 		})
 	}
-	t.Cleanup(func() {
-		for i := range size {
-			c.stop(i)
-		}
-	})
+	t.Cleanup(c.stopAll)
 	return c
 }
 
@@ -98,6 +94,15 @@ func (c *brokers) stop(nodes ...int) {
 			testenv.Must(c.t, b.Close())
 		}
 	}
+}
+
+// stopAll stops the nodes at the same moment.
+func (c *brokers) stopAll() {
+	var stopping sync.WaitGroup
+	for i := range c.configs {
+		stopping.Go(func() { c.stop(i) })
+	}
+	stopping.Wait()
 }
 
 func (c *brokers) addresses(prefix, listener string) (all []string) {

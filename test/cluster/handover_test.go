@@ -62,6 +62,18 @@ func TestARollingRestartKeepsTransientMessagesAndFlagsOnlyWhatWasDelivered(t *te
 	expectNumbers(t, c.dial(leader), "passing", count, 1, 1)
 }
 
+func TestStoppingAllNodesAtOnceKeepsTransientMessages(t *testing.T) {
+	t.Parallel()
+	const count = 1000
+	c := newBrokers(t, 3)
+	c.start(0, 1, 2)
+	leader := c.settle()
+	backlogOf(t, c.dial(leader), "q", true, count)
+	c.stopAll()
+	c.start(0, 1, 2)
+	expectNumbers(t, c.dial(c.settle()), "q", count, 1, 1)
+}
+
 func TestARecoveredSurvivorFlagsEveryMessage(t *testing.T) {
 	t.Parallel()
 	const count = 20_000

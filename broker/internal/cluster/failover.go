@@ -20,6 +20,8 @@ const (
 	// handoverTimeout is how long a transfer waits for the service to hand over, and transferTimeout for a successor.
 	handoverTimeout = 20 * time.Second
 	transferTimeout = 2 * electionTicks * tickInterval
+	// stopSkew is how much later than its followers a leader may be told to stop, when a whole cluster is.
+	stopSkew = 2 * time.Second
 	// stallTime is how long a leader's own disk may keep a batch before another should lead.
 	stallTime = 10 * time.Second
 )
@@ -153,4 +155,28 @@ func (l *leadership) successor() (best uint64) {
 		}
 	}
 	return best
+}
+
+// isNeededForHandover keeps a stopping follower while the leader may be stopping too, and has no majority without it.
+// It counts only on what a voter has said since, so of two that stop together at least one sees the other stop.
+func (s *raftNode) isNeededForHandover() bool {
+	if s.stoppingSince.IsZero() {
+		s.stoppingSince = time.Now()
+	}
+	leader, _ := s.peerWithID(s.leader)
+	lead, answers := s.transport.Status(leader.Name)
+	patience, voters := stopSkew, s.state.Members.voters()
+	if lead.Stopping {
+		patience += handoverTimeout
+	}
+	if _, votes := voters.withID(s.state.ID); !votes || !answers || time.Since(s.stoppingSince) > patience {
+		return false
+	}
+	staying := 0
+	for _, m := range voters.without(s.state.ID) {
+		if r, fresh := s.transport.Status(m.Name); fresh && r.ID == m.ID && !r.Stopping && r.Asked.After(s.stoppingSince) {
+			staying++
+		}
+	}
+	return 2*staying <= len(voters)
 }

@@ -81,7 +81,8 @@ func (l *leadership) advance() error {
 			return fmt.Errorf("the change of membership in batch %d came too early for Raft", e.Index)
 		}
 	}
-	if l.writing && l.served == nil && l.leavingSince.IsZero() && !l.leaseGranted.IsZero() && !l.isForming() {
+	// A node that is stopping leaves the last handover in the log, since it may have no majority for another.
+	if l.writing && l.served == nil && l.leavingSince.IsZero() && !l.isStopping() && !l.leaseGranted.IsZero() && !l.isForming() {
 		l.checkFormat()
 		l.startService()
 	}

@@ -130,6 +130,7 @@ func (n *Node) servePeer(conn net.Conn, h peer.Hello) (kept bool, err error) {
 }
 
 // Close stops the node. A leader first closes its service and hands over, and a follower has its clients told.
+// A follower without which the leader has no majority waits a little, in case that is about to hand over.
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {

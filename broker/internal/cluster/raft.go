@@ -47,6 +47,8 @@ type raftNode struct {
 	caughtUp time.Time
 	// bestLog is the best log of the other voters, once all have told a node in non-voting recovery of theirs.
 	bestLog *peer.LogEnd
+	// stoppingSince is when this node, as a follower, saw that it is to stop.
+	stoppingSince time.Time
 	// leadership is nil unless this node leads.
 	leadership *leadership
 	scrubbing  chan error
@@ -169,7 +171,7 @@ func (s *raftNode) maintain() error {
 			return err
 		}
 		keepFrom = l.oldestNeeded()
-	} else if s.isStopping() {
+	} else if s.isStopping() && !s.isNeededForHandover() {
 		return errRestart
 	}
 	s.log.compact(keepFrom)

@@ -56,6 +56,7 @@ func (n *Node) ownStatus() peer.Status {
 
 func (n *Node) statusForPeer() peer.Status {
 	own := n.ownStatus()
+	own.Stopping = n.proxy.IsDraining()
 	if n.config.Usage != nil {
 		own.Usage = n.config.Usage()
 	}

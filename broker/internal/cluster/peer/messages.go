@@ -96,6 +96,7 @@ type Status struct {
 	Commit    uint64    `json:"commit"`
 	Leads     bool      `json:"leads"`
 	Serves    bool      `json:"serves"`
+	Stopping  bool      `json:"stopping,omitempty"`
 	// CanLead says that it is a voter that has caught up.
 	CanLead     bool   `json:"fit"`
 	ShortOfDisk bool   `json:"short_of_disk"`
