@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/controllers/internal/conditions"
@@ -174,7 +175,7 @@ func checkRunning(r *shovelReconciliation, now brokerclient.ShovelStatus) error 
 		return nil
 	case brokerclient.ShovelTerminated:
 		return conditions.NotReady(v1beta1.ReasonNotRunning, "the shovel has stopped: %s. Check its ends, and the addresses and accounts in its uriSecret if it has one",
-			cmp.Or(r.Resource.Status.Reason, "the broker gives no reason"))
+			cmp.Or(strings.TrimSuffix(r.Resource.Status.Reason, "."), "the broker gives no reason"))
 	case "":
 		return conditions.NotReady(v1beta1.ReasonNotRunning, "the broker has the shovel, and does not say whether it runs: enable the plugin rabbitmq_shovel_management")
 	default:

@@ -94,6 +94,7 @@ func TestIssuedCertificateAndAuthorityAreRenewedWithNoRestartAndNoBreak(t *testi
 	defer pod.stop()
 	w.create("User", "app", "").ready()
 	login := w.readSecret("app-user-credentials")
+	w.expect("the tlsUri with no plain port", login["uri"], login["tlsUri"])
 	w.expect("the User has the renewed authority", w.readSecret("broker-certificate-authority")["tls.crt"], login["ca.crt"])
 	w.mountedCertificate(config)
 	for age, ca := range map[string]string{"earlier": string(served.Trust), "renewed": login["ca.crt"]} {

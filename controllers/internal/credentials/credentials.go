@@ -43,7 +43,7 @@ type Address struct {
 	// Scheme is amqp or amqps.
 	Scheme, Host string
 	Port         int
-	// TLSPort is set when a port with TLS stands beside a plain one.
+	// TLSPort is set even if it is Port, so that closing the plain ports takes no key from the Secrets.
 	TLSPort       int
 	ManagementURI string
 	// CA, in PEM, vouches for the broker's certificate.

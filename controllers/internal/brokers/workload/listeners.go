@@ -82,7 +82,8 @@ func AddressOf(broker *v1beta1.Broker, ca string) credentials.Address {
 	}
 	if tlsOnly(broker) {
 		messages, management = amqpsListener, httpsListener
-	} else if broker.Spec.TLS != nil {
+	}
+	if broker.Spec.TLS != nil {
 		address.TLSPort = int(amqpsListener.port)
 	}
 	address.Scheme, address.Port = messages.name, int(messages.port)
