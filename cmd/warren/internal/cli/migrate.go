@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -102,6 +103,8 @@ func (old oldBroker) connect(ctx context.Context, options *migrate.Options) erro
 	switch options.From, err = brokerclient.Connect(ctx, location, nil); {
 	case errors.Is(err, brokerclient.ErrLogin):
 		return fmt.Errorf("%s refused the login of user %q: check the password, and that the user is an administrator", location.Management, location.AMQP.Username)
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("the certificate of %s is from an unknown authority: name that with --from-ca-file", location.Management)
 	case err != nil:
 		return fmt.Errorf("no management API answers at %s: %s", location.Management, strings.ReplaceAll(err.Error(), "managementUri", "it"))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -175,7 +176,10 @@ func TestMigrateRefusesWhatCannotWorkAndShowsNoPassword(t *testing.T) {
 	old, target := startBroker(t), startBroker(t)
 	old.queue("q", nil)
 	old.fill("q", "1", "2")
+	untrusted := httptest.NewTLSServer(http.NotFoundHandler())
+	defer untrusted.Close()
 	for _, r := range []result{
+		target.warren("migrate", "--from", strings.Replace(untrusted.URL, "//", "//guest:hunter2@", 1)).exits(2, "--from-ca-file"),
 		target.warren("migrate").exits(2, "--from"),
 		target.warren("migrate", "--from", strings.Replace(old.url, "//", "//guest:hunter2@", 1)).exits(2, "refused the login"),
 		target.migrateFrom(old, "--from-amqp", "amqp://u:1/hunter2@h").exits(2, "--from-amqp must be"),

@@ -18,12 +18,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 )
 
 const loopback = "127.0.0.1"
+
+// The forwarder would log each connection that a stopping pod refuses. The command says that in its own words.
+func init() { utilruntime.ErrorHandlers = nil }
 
 // service is a port of a Service, and the scheme that is spoken there.
 type service struct{ scheme, namespace, name, port string }
