@@ -13,10 +13,11 @@ func TestAVhostsBytesItsLimitAndItsBlockAreShown(t *testing.T) {
 	p.declareQueue(ch, "backlog", nil)
 	p.publish(ch, "backlog", amqp.Publishing{Body: make([]byte, 4096)})
 	p.api.Do(http.MethodPut, "/vhosts/calm", "")
+	p.api.Do(http.MethodPut, "/vhosts/watched", `{"tracing": true}`)
 	p.api.Do(http.MethodPut, "/vhost-limits/%2F/max-bytes", `{"value": 2048}`)
 
 	p.open("overview")
-	p.lists("[aria-label=Vhosts] td", "/", "4 KiB", "2 KiB", "blocked", "calm", "0 B", "none", "")
+	p.lists("[aria-label=Vhosts] td", "/", "4 KiB", "2 KiB", "blocked", "calm", "0 B", "none", "", "watched", "0 B", "none", "traced")
 	p.sees(".banners", "publishers are blocked", "max-bytes")
 	p.visit("queues?vhost=calm")
 	p.lists(".banners .notice")
