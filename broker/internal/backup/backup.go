@@ -25,8 +25,10 @@ type Queue struct {
 	ID        int64               `json:"id"`
 	Record    catalog.QueueRecord `json:"record"`
 	Temporary bool                `json:"temporary,omitempty"`
-	// FirstSeq is set for a stream that has had messages. With it a restore gives each the offset that it had.
+	// FirstSeq and NextSeq are set for a stream that has had messages. With them a restore gives each the offset that
+	// it had, and a new one none that has been used.
 	FirstSeq uint64 `json:"first_seq,omitempty"`
+	NextSeq  uint64 `json:"next_seq,omitempty"`
 }
 
 // Placement is a message's place in one sub-queue.

@@ -197,7 +197,7 @@ func (m *moment) listQueues() error {
 		} else if q.Record.Journal == catalog.ImportJournal {
 			return errImporting
 		} else if q.Record.IsStream() && len(stored.SubQueues) > 0 {
-			q.FirstSeq = stored.SubQueues[0].First()
+			q.FirstSeq, q.NextSeq = stored.SubQueues[0].First(), stored.SubQueues[0].Next()
 		}
 		m.queues = append(m.queues, q)
 	}

@@ -74,6 +74,8 @@ type stagedQueue struct {
 	stored   *store.Queue
 	messages int64
 	ids      *dedup.IDs // read back from stored, if that holds ids
+	// lastExpires is that of its latest message, which in a stream is the time of arrival.
+	lastExpires int64
 }
 
 func (q *stagedQueue) isOrdinary() bool {
@@ -293,7 +295,7 @@ func (r *restoration) messageStager() func(payload []byte) error {
 			} else if err := r.keepOffset(q, p); err != nil {
 				return err
 			}
-			placements = append(placements, r.place(q, p, &m))
+			placements, q.lastExpires = append(placements, r.place(q, p, &m)), p.Expires
 		}
 		if len(placements) == 0 {
 			return nil
@@ -303,7 +305,7 @@ func (r *restoration) messageStager() func(payload []byte) error {
 	}
 }
 
-// maxOffsetGap is far more messages than damage takes from the middle of a stream.
+// maxOffsetGap is far more messages than damage takes from a stream.
 const maxOffsetGap = 1 << 30
 
 // keepOffset passes over the offsets of a stream's damaged messages, which a backup leaves out.
@@ -370,6 +372,11 @@ func (r *restoration) finishStaging() error {
 				return err
 			}
 			continue
+		}
+		if q.NextSeq > 0 { // its last messages may have been damaged
+			if err := r.keepOffset(q, backup.Placement{Seq: q.NextSeq, Expires: q.lastExpires}); err != nil {
+				return err
+			}
 		}
 		for _, sub := range q.stored.SubQueues() {
 			r.engine.write(func(tx store.Tx) { tx.MarkDelivered(sub, sub.Next()) })

@@ -106,7 +106,11 @@ func (c *Consumer) joinStream(wants arguments.StreamConsumer, offset uint64) (er
 	} else if c.reader, err = q.namedReader(wants.Name, offset); err != nil {
 		return err
 	}
-	c.reader.consumers = append(c.reader.consumers, c)
+	at := len(c.reader.consumers)
+	for at > 0 && c.reader.consumers[at-1].onProbation { // they would have made way for it
+		at--
+	}
+	c.reader.consumers = slices.Insert(c.reader.consumers, at, c)
 	return nil
 }
 

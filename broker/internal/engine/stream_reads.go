@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"runtime"
 
 	"github.com/warrenmq/warren/broker/internal/queue"
@@ -21,27 +22,36 @@ func newReadSlots() readSlots {
 }
 
 // inBackground calls read with no lock held, and then apply in a critical section, unless the stream has ended meanwhile.
-func (q *liveQueue) inBackground(slots chan struct{}, read func(), apply func(), after func()) {
+func (q *liveQueue) inBackground(slots chan struct{}, read func() error, apply func(error), after func()) {
 	v, s := q.vhost, q.stream
 	v.engine.workers.Go(func() {
 		defer after()
 		slots <- struct{}{}
 		defer func() { <-slots }()
-		defer func() {
-			if cause := recover(); cause != nil {
-				q.logPanic("a stream could not be read", cause)
-			}
-		}()
-		if !v.engine.stopping.Load() {
-			read()
-			_ = v.run(nil, func(*vhost) error { // a closed vhost delivers nothing
+		if v.engine.stopping.Load() {
+			return
+		}
+		err := q.catchPanic(read)
+		_ = q.catchPanic(func() error {
+			return v.run(nil, func(*vhost) error { // a closed vhost delivers nothing
 				if q.stream == s && !q.deleted {
-					apply()
+					apply(err)
 				}
 				return nil
 			})
-		}
+		})
 	})
+}
+
+// catchPanic makes a panic an error, so that the read is tried again like any that has failed.
+func (q *liveQueue) catchPanic(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			q.logPanic("a stream could not be read", cause)
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return work()
 }
 
 // pageRead is a page that is being read, and the consumers that wait for it.
@@ -77,9 +87,8 @@ func (q *liveQueue) startRead(key queue.PageKey, after func()) *pageRead {
 	if read.page.IsRecent() {
 		slots = q.vhost.engine.readSlots.recent
 	}
-	var err error
 	q.stream.reads[key] = read
-	q.inBackground(slots, func() { err = read.page.Read() }, func() {
+	q.inBackground(slots, read.page.Read, func(err error) {
 		if delete(q.stream.reads, key); err == nil {
 			q.deliverPage(read)
 			return
@@ -130,8 +139,7 @@ func (q *liveQueue) trimIfDue() {
 	s.trimming = true
 	plan, retention := q.Stream.PlanTrim(), q.Settings.Retention
 	var trim queue.Trim
-	var err error
-	q.inBackground(v.engine.readSlots.recent, func() { trim, err = plan() }, func() {
+	q.inBackground(v.engine.readSlots.recent, func() (err error) { trim, err = plan(); return err }, func(err error) {
 		if s.trimming, s.nextTrim = false, v.Now+trimInterval; err != nil {
 			_, s.nextTrim = q.ReadFailed(err), v.Now+retryInterval.Milliseconds()
 		} else if q.Settings.Retention == retention {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -340,4 +341,84 @@ func TestAStreamKeepsThePlacesOfOnlySoManyNames(t *testing.T) {
 	f.Close()
 	must(t, r.connection.ForgetStreamConsumer("log", "999"))
 	r.mustFollow(t, 1, named)
+}
+
+// timedOutFollower gives a consumer of that name whose first delivery has just timed out.
+func (r *rig) timedOutFollower(t *testing.T, name string, timeout time.Duration) *follower {
+	t.Helper()
+	f := r.mustFollow(t, 1, fields{arguments.StreamOffset: "first", arguments.StreamConsumerName: name, arguments.ConsumerTimeout: timeout.Milliseconds()})
+	f.await(t, 1)
+	must(t, r.connection.run(func(*vhost) error {
+		if f.unacked.Len() > 0 {
+			f.unacked.At(0).sentAt = 0
+		}
+		return nil
+	}))
+	f.takeBackOverdue()
+	return f
+}
+
+func TestANamedConsumerThatHasTimedOutMakesWayForOneThatComesLater(t *testing.T) {
+	r := startRig(t)
+	r.declare(t, "log", asStream)
+	fill(t, r.session, "", "log", message.Persistent, 1, 8)
+	r.timedOutFollower(t, "n", time.Hour)
+	r.mustFollow(t, 1, named).await(t, 1)
+}
+
+func TestOneNamesTimeoutDoesNotProlongTheProbationOfAnother(t *testing.T) {
+	r := startRig(t)
+	r.declare(t, "log", asStream)
+	fill(t, r.session, "", "log", message.Persistent, 1, 8)
+	quick := r.timedOutFollower(t, "quick", 100*time.Millisecond)
+	r.timedOutFollower(t, "slow", time.Hour)
+	quick.await(t, 2)
+}
+
+func TestAStreamIsReadAgainAfterAPanicInARead(t *testing.T) {
+	t.Parallel()
+	fs := simfs.New(1)
+	r := simulated(t, fs)
+	defer r.close()
+	r.declare(t, "log", asStream)
+	fill(t, r.session, "", "log", message.Persistent, 3, 8)
+	var panicked atomic.Bool
+	fs.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Read && panicked.CompareAndSwap(false, true) {
+			panic("a fault in a read")
+		}
+		return nil
+	})
+	r.mustFollow(t, 10, fromFirst).await(t, 3)
+}
+
+func TestARestoreDoesNotGiveOutTheOffsetOfADamagedLastMessageAgain(t *testing.T) {
+	fs, last := simfs.New(1), []byte("the last message")
+	r := simulated(t, fs)
+	r.declare(t, "log", asStream)
+	fill(t, r.session, "", "log", message.Persistent, 2, 8)
+	_, _, err := r.session.Publish([]Publication{publication("", "log", message.Persistent, last)})
+	must(t, err)
+	f := r.mustFollow(t, 10, named)
+	must(t, errors.Join(f.Settle(Settlement{Tag: f.await(t, 3)[2].tag, Multiple: true}), r.close()))
+	files := fs.Files()
+	for _, data := range files {
+		if at := bytes.Index(data, last); at >= 0 {
+			data[at] ^= 1
+		}
+	}
+	r = simulated(t, simfs.Holding(files))
+	data := r.backUp(t)
+	must(t, r.close())
+
+	r = simulated(t, simfs.New(2))
+	defer r.close()
+	must(t, r.restore(data))
+	if state := r.queue("log"); state.Ready != 2 || state.Stream.NextOffset != 3 {
+		t.Fatalf("the stream has %d messages, and is %+v", state.Ready, state.Stream)
+	}
+	fill(t, r.session, "", "log", message.Persistent, 1, 8)
+	if got := r.mustFollow(t, 1, named).await(t, 1)[0]; got.offset != 3 {
+		t.Errorf("the consumer resumes with %+v", got)
+	}
 }

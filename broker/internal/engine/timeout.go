@@ -102,7 +102,10 @@ func (s *Session) noteTimedOut(u *unacked) {
 		s.onProbation = map[*Consumer]struct{}{}
 	}
 	c.onProbation, s.onProbation[c] = true, struct{}{}
-	q.probationEnds = after(q.vhost.Now, timeoutOf(q, c))
+	// A stream's consumers do not stand in for one another, so none may put off the next chance of the others.
+	if ends := after(q.vhost.Now, timeoutOf(q, c)); q.Stream == nil || q.probationEnds == 0 || ends < q.probationEnds {
+		q.probationEnds = ends
+	}
 	q.wakeBy(q.probationEnds)
 	if q.replaceActiveOnProbation(); c.reader != nil {
 		c.makeWay()

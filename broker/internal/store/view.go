@@ -123,6 +123,9 @@ func (q ViewedSubQueue) Count() int64 { return q.captured.Totals.Messages }
 // First gives the seq of its oldest message or, if it has none, of the next.
 func (q ViewedSubQueue) First() uint64 { return q.captured.Live.First }
 
+// Next gives the seq that the next message gets.
+func (q ViewedSubQueue) Next() uint64 { return q.captured.Live.Next }
+
 // MayShare reports whether any of its messages has a SharedAt.
 func (q ViewedSubQueue) MayShare() bool {
 	for _, x := range q.captured.Extents {
