@@ -26,6 +26,9 @@ type Subscription struct {
 	Arguments         message.Table
 	// FlowControl is nil unless the protocol has flow control of its own.
 	FlowControl FlowControl
+	// Takes, if set, reports whether the client can be sent a delivery, of which it sees only what the message decides.
+	// It runs under the vhost's lock. The Sink still gets those that no other consumer could take.
+	Takes func(*Delivery) bool
 }
 
 // Consumer is a running subscription. Its Subscription never changes.

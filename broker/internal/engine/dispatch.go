@@ -139,7 +139,8 @@ func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason
 	return true
 }
 
-// deliverFront gives a sub-queue's first message to the next consumer, unless the budget has no room for its body.
+// deliverFront gives a sub-queue's first message to the next consumer, unless the budget has no room for its body,
+// or it waits for a consumer that takes it.
 func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) bool {
 	first := front.Peek()
 	if budget := q.vhost.budgetFor(first.Size); budget != nil {
@@ -148,7 +149,9 @@ func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) b
 		}
 		defer budget.Release(int(first.Size))
 	}
-	if e, m := q.take(front); m != nil {
+	if e, m := q.take(front); m != nil && q.selective > 0 {
+		return q.deliverToTaker(&e, m)
+	} else if m != nil {
 		consumer := consumers.next()
 		consumer.deliver(&e, m, consumer.settlesOnSending(m))
 	}
@@ -218,19 +221,24 @@ func (s *Session) callProtocol(q *liveQueue, e *queue.Entry, m *message.Message,
 			s.abandonDelivery(q, *e, m, recover())
 		}
 	}()
-	d := &q.vhost.delivery
-	d.Expires, d.FromStream = e.Expires, q.Stream != nil
-	d.Tag, d.Redelivered, d.Settled, d.Message = s.lastTag+1, e.Redelivered, settled, m
-	if d.Seq, d.DeliveryCount, d.FailureCount = e.Seq, e.DeliveryCount, uint32(e.Failures); e.DeliveryCount > 0 {
-		d.Message = withDeliveryCount(m, e.DeliveryCount)
-	}
-	if consumer == nil {
+	d := q.describeDelivery(e, m)
+	if d.Tag, d.Settled = s.lastTag+1, settled; consumer == nil {
 		got(d, q.Depth.Ready)
 	} else if !s.sink.Deliver(consumer, d) {
 		s.connection.congested = true
 	}
 	d.Message = nil
 	return true
+}
+
+// describeDelivery fills in the critical section's Delivery, except for what depends on the consumer. The caller clears its Message.
+func (q *liveQueue) describeDelivery(e *queue.Entry, m *message.Message) *Delivery {
+	d := &q.vhost.delivery
+	d.Expires, d.FromStream, d.Redelivered, d.Message = e.Expires, q.Stream != nil, e.Redelivered, m
+	if d.Seq, d.DeliveryCount, d.FailureCount = e.Seq, e.DeliveryCount, uint32(e.Failures); e.DeliveryCount > 0 {
+		d.Message = withDeliveryCount(m, e.DeliveryCount)
+	}
+	return d
 }
 
 func withDeliveryCount(m *message.Message, returns uint32) *message.Message {

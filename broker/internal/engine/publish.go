@@ -457,14 +457,20 @@ func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival, onlyCommitted bool) 
 			consumers = nil
 		}
 	}
-	if consumers == nil {
+	var consumer *Consumer
+	if consumers != nil && q.selective > 0 {
+		consumer = q.nextTaker(e, v.visible(a.Message))
+		q.passedOver.unblock()
+	} else if consumers != nil {
+		consumer = consumers.next()
+	}
+	if consumer == nil {
 		if q.Enqueue(e, a) {
 			q.noteSlowConsumer()
 		}
 		q.markDirty()
 		return
 	}
-	consumer := consumers.next()
 	settled := consumer.settlesOnSending(a.Message)
 	q.Bypass(e, a, settled)
 	consumer.deliver(e, v.visible(a.Message), settled)

@@ -22,6 +22,7 @@ type consumerSet struct {
 	draining []*Consumer
 	// probationEnds, unless it is zero, is when consumers that have timed out may get another chance.
 	probationEnds int64
+	takers
 }
 
 type roundRobin struct {
@@ -31,7 +32,9 @@ type roundRobin struct {
 
 func (q *liveQueue) addConsumer(c *Consumer) {
 	q.consumers, q.autoDeleteBy = append(q.consumers, c), ""
-	q.ChangeConsumers(+1)
+	if q.ChangeConsumers(+1); c.Takes != nil {
+		q.selective++
+	}
 	if q.Settings.SingleActiveConsumer {
 		q.considerForActive(c)
 		q.replaceActiveOnProbation()
@@ -51,7 +54,9 @@ func (q *liveQueue) removeConsumer(c *Consumer) {
 		q.draining = slices.DeleteFunc(q.draining, func(other *Consumer) bool { return other == c })
 	}
 	q.congestedBy = nil
-	q.ChangeConsumers(-1)
+	if q.ChangeConsumers(-1); c.Takes != nil {
+		q.selective--
+	}
 	if q.deleted {
 		return
 	}

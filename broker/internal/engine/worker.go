@@ -98,6 +98,7 @@ func (q *liveQueue) doScheduledWork() {
 	if q.retryLimitedSessions(); q.Stream != nil {
 		q.stream.atEnd.unblock() // some may be there for a read that failed
 	}
+	q.passedOver.unblock()
 	q.retryDeadLetters()
 	q.endProbation()
 	q.releaseDue(false)

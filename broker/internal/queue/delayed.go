@@ -164,8 +164,9 @@ func (q *Messages) Release(d *Scanned, a *Arrival) Entry {
 	e := d.Entry
 	e.Seq, e.Redelivered = 0, e.Redelivered || d.DueAt <= q.delayed.sentBy
 	q.unschedule(d)
-	if q.number(&e, &a.Attributes); e.DeliveryCount > 0 {
-		e.Expires, _ = d.Message.Annotations.Get(annotationExpires).Int()
+	q.number(&e, &a.Attributes)
+	if expires, noted := d.Message.Annotations.Get(annotationExpires).Int(); noted || e.DeliveryCount > 0 {
+		e.Expires = expires
 	}
 	if s := q.subQueue(e.priority); e.Redelivered && e.DeliveryCount == 0 && !e.Transient {
 		s.createStored()

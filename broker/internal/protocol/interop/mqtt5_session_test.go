@@ -2,6 +2,7 @@ package interop
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -268,4 +269,58 @@ func TestMQTT5SessionsSurviveABackupAndRestore(t *testing.T) {
 	restored.api("DELETE", "/vhosts/%2F", "")
 	restored.restart()
 	restored.awaitCount("/vhosts", 0)
+}
+
+var smallPackets = connectWith(func(p *paho5.ConnectProperties) { p.MaximumPacketSize = new(uint32(200)) })
+
+func TestMQTT5ASharedMessageGoesToAMemberThatTakesItsSize(t *testing.T) {
+	n := start(t)
+	publisher, small, w := n.device5("publisher"), n.device5("small", smallPackets), n.rawDevice5("mqtt", "large", "")
+	small.subscribe("$share/g/a")
+	w.subscribe5("$share/g/a")
+	publisher.publish("a", slices.Repeat([]string{filler(300)}, 25)...) // more than can be in flight
+	for range 25 {
+		w.ack5(next5[*packets5.Publish](w), 0)
+	}
+	publisher.publish("a", "1", "2")
+	equal(t, "the small member's turn", len(testenv.Receive(t, small.messages).Payload), 1)
+}
+
+func TestMQTT5ASharedMessageThatIsTooLargeWaitsForAMemberThatIsAway(t *testing.T) {
+	n := start(t)
+	ch := n.bindQueue("dead", "dead", nil)
+	n.api("PUT", "/policies/%2F/p", `{"pattern": "-shared$", "definition": {"dead-letter-exchange": "amq.topic", "dead-letter-routing-key": "dead"}}`)
+	publisher, small, large := n.device5("publisher"), n.device5("small", smallPackets), n.device5("large", lasting(hour))
+	small.subscribe("$share/g/a")
+	large.subscribe("$share/g/a")
+	large.disconnect()
+	n.awaitCount("/consumers", 1)
+	publisher.send(paho5.Publish{Topic: "a", Payload: []byte(filler(300)), Properties: &paho5.PublishProperties{MessageExpiry: new(uint32(hour))}})
+	publisher.publish("a", "behind it")
+	small.expect("behind it")
+	large = n.device5("large", lasting(hour))
+	equal(t, "its expiry has gone on", *large.expect(filler(300)).Properties.MessageExpiry < hour, true)
+
+	large.unsubscribe("$share/g/a")
+	publisher.publish("a", filler(301))
+	testenv.Eventually(t, "one that no member takes is a dead letter", func() bool {
+		m, _, err := ch.Get("dead", true)
+		return err == nil && len(m.Body) == 301
+	})
+}
+
+func TestMQTT5ASharedSubscriptionKeepsItsMessagesThroughAPlannedRestart(t *testing.T) {
+	n := start(t)
+	n.device5("member", lasting(hour), manualAcks5).subscribe("$share/g/a")
+	n.device5("fleeting", manualAcks5).subscribe("$share/g/a")
+	var bodies []string
+	for i := range 30 { // each member holds ten, and ten wait
+		bodies = append(bodies, fmt.Sprint(i))
+	}
+	n.device5("publisher").publish("a", bodies...)
+	for range 2 { // the second finds the member away
+		testenv.Must(t, n.Close())
+		n.open()
+	}
+	n.device5("member", lasting(hour)).expect(bodies...)
 }

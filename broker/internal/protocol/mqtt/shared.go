@@ -51,9 +51,21 @@ func (c *connection) join(f filter) error {
 // consumeShared replaces the member's consumer, if it has one. What that was sent can still be acknowledged.
 func (c *connection) consumeShared(f filter) error {
 	c.session.Cancel(f.sharedQueue)
-	return c.session.Consume(engine.Subscription{
+	sub := engine.Subscription{
 		Queue: f.sharedQueue, Tag: f.sharedQueue, NoAck: f.qos == 0, AckOnlyPersistent: true, FlowControl: &member{f.options, &c.inFlight},
-	}, func(*engine.Consumer) {})
+	}
+	if c.v5.maxPacketSize < maxPacketSize {
+		sub.Takes = func(d *engine.Delivery) bool { return c.takesShared(f.options, d) }
+	}
+	return c.session.Consume(sub, func(*engine.Consumer) {})
+}
+
+// takesShared reports whether a delivery is within the client's Maximum Packet Size.
+func (c *connection) takesShared(o options, d *engine.Delivery) bool {
+	m := d.Message
+	topic := appendTopic(make([]byte, 0, message.MaxShortString), m)
+	encoded := appendMessageProperties(appendSubscriptionID(c.v5.scratch[:0], o.id), m, d.Expires, d.DeliveryCount)
+	return publishSize(m, len(topic), len(encoded), o.qos > 0 && m.Decoded().DeliveryMode == message.Persistent) <= c.v5.maxPacketSize
 }
 
 func (c *connection) addShared(f filter) error {
