@@ -114,7 +114,7 @@ func (c *definitionsCheck) checkVhost(name string, defined *catalog.Vhost, d *Vh
 		spec.Update(*defined)
 	}
 	spec.Limits = spec.Limits.With(d.Limits)
-	c.report(cmp.Or(d.Limits.Validate(catalog.VhostLimits...), c.engine.checkByteLimit(d.Limits)), "vhost '%s'", name)
+	c.report(cmp.Or(d.Limits.Validate(catalog.VhostLimits...), c.engine.checkByteLimit(d.Limits), c.engine.checkDefaultType(spec)), "vhost '%s'", name)
 
 	v := vhostCheck{c, present, newVhost(c.engine, spec)}
 	c.vhosts[name] = v

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -420,5 +421,37 @@ func TestARestoreDoesNotGiveOutTheOffsetOfADamagedLastMessageAgain(t *testing.T)
 	fill(t, r.session, "", "log", message.Persistent, 1, 8)
 	if got := r.mustFollow(t, 1, named).await(t, 1)[0]; got.offset != 3 {
 		t.Errorf("the consumer resumes with %+v", got)
+	}
+}
+
+func TestStreamsAndMQTT5AreRefusedWhileAClusterHasTheFirstFormat(t *testing.T) {
+	r, raise := leadAtFirstFormat(t)
+	try := func() []error {
+		_, declared := r.connection.DeclareQueue(catalog.Queue{Name: "log", Durable: true, Arguments: tableOf(t, asStream)})
+		_, byDefault := r.engine.PutVhost(guest, "logs", func(spec *catalog.Vhost, _ bool) error { spec.DefaultQueueType = arguments.Stream; return nil })
+		return []error{declared, byDefault, r.engine.CheckMQTT5()}
+	}
+	for i, err := range try() {
+		if !strings.Contains(fmt.Sprint(err), "needs format 2") {
+			t.Errorf("try %d gives %v", i, err)
+		}
+	}
+	raise()
+	must(t, errors.Join(try()...))
+}
+
+func TestAStreamTakesImportsWithinItsRetention(t *testing.T) {
+	exporter := startRig(t)
+	importer := exporter.in(t, "importer")
+	importer.importing(t, "log", exporter, streamOf(5000))
+	fill(t, exporter.session, "amq.fanout", "", message.Transient, 100, 100)
+	testenv.Eventually(t, "it is trimmed", func() bool {
+		state, _, _ := exporter.engine.Queue("importer", "log")
+		return state.Ready == 50
+	})
+	f := importer.mustFollow(t, 100, fromFirst)
+	defer f.Close()
+	if last := f.await(t, 50)[49]; last.offset != 99 || last.id != 99 {
+		t.Errorf("the last is %+v", last)
 	}
 }

@@ -140,7 +140,7 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 	if err := cmp.Or(edit(&spec, exists), invalid(spec.Validate())); err != nil {
 		return err
 	}
-	if err := e.checkByteLimit(spec.Limits); err != nil {
+	if err := cmp.Or(e.checkByteLimit(spec.Limits), e.checkDefaultType(spec)); err != nil {
 		return err
 	}
 	if spec.IsTraced() {
@@ -168,6 +168,11 @@ func (e *Engine) putVhost(by, name string, edit func(spec *catalog.Vhost, exists
 		}
 		return v.setPermission(by, auth.FullPermission(name, by))
 	})
+}
+
+// checkDefaultType refuses one that a leader of an older release would not know.
+func (e *Engine) checkDefaultType(spec catalog.Vhost) error {
+	return e.checkQueueFormat(arguments.Queue{Type: cmp.Or(spec.DefaultQueueType, arguments.Classic)})
 }
 
 // checkByteLimit refuses a limit that a leader of an older release would not enforce.
