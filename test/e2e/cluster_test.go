@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os/exec"
@@ -26,9 +27,10 @@ var (
 )
 
 const (
-	root     = "../.."
-	patience = 3 * time.Minute
-	timeout  = "--timeout=3m"
+	root         = "../.."
+	patience     = 3 * time.Minute
+	timeout      = "--timeout=3m"
+	pollInterval = 400 * time.Millisecond
 )
 
 // attempt runs kubectl or helm against the named cluster, and returns its standard output.
@@ -71,7 +73,15 @@ func poll(t *testing.T, check func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	testenv.Must(t, testenv.Poll(ctx, check))
+	// Each check starts a program, which competes with the pods for the processors.
+	pace := time.NewTicker(pollInterval)
+	defer pace.Stop()
+	testenv.Must(t, testenv.Poll(ctx, func() (err error) {
+		if err = check(); err != nil {
+			<-pace.C
+		}
+		return err
+	}))
 }
 
 // await repeats a kubectl command until it prints one of the wanted texts, and returns that text.
@@ -144,12 +154,19 @@ func awaitNoFinalizers(t *testing.T) {
 func removeWarren(t *testing.T) {
 	helm(t, "uninstall", release, "--namespace", system, "--ignore-not-found")
 	removeGuard(t)
-	kubectl(t, "delete", "namespace", system, "--ignore-not-found", timeout)
-	if left, _ := attempt("", "kubectl", "get", "warren", "--all-namespaces", "--output=json"); strings.Contains(left, "finalizers") {
-		run(t, left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
-	}
-	kubectl(t, "delete", "namespace", application, otherTeam, "--ignore-not-found", timeout)
-	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", timeout)
+	// A namespace takes ten seconds to go, so all go side by side. Nothing gets a new finalizer once it is being deleted.
+	namespaces := []string{"namespaces", system, application, otherTeam, "--ignore-not-found"}
+	kubectl(t, append([]string{"delete", "--wait=false"}, namespaces...)...)
+	kubectl(t, "delete", "--kustomize", root+"/config/default", "--ignore-not-found", "--wait=false")
+	poll(t, func() error {
+		if left, _ := attempt("", "kubectl", "get", "warren", "--all-namespaces", "--output=json"); strings.Contains(left, "finalizers") {
+			_, _ = attempt(left, "kubectl", "patch", "--filename=-", "--type=merge", `--patch={"metadata":{"finalizers":null}}`) // some may have gone
+			return errors.New("resources still have finalizers")
+		}
+		return nil
+	})
+	awaitNone(t, namespaces...)
+	awaitNone(t, "--filename", root+"/config/crd/bases", "--ignore-not-found")
 	kubectl(t, "delete", "clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/name=warren-operator", timeout)
 }
 

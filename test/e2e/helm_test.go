@@ -83,10 +83,12 @@ func TestHelmReleaseKeepsMessagesThroughItsWholeLife(t *testing.T) {
 	})
 
 	step(t, "reinstall of a later release finds the messages and logs in", func(t *testing.T) {
+		// An uninstalled operator has lost the right to give up its lease, and the next would wait that out.
+		kubectl(t, "delete", "leases", "--all", "--namespace", system)
 		chart(t, "install", laterChart(t))
 		client(t, system, broker, "login")
 		client(t, application, user, "drain")
-		awaitSamples(t)
+		awaitTopology(t)
 		client(t, application, user, "routes")
 	})
 	step(t, "nothing confirmed is lost through scaling, a failover and an upgrade", changeUnderLoad)
@@ -136,15 +138,11 @@ func splitImage(image string) (repository, tag string) {
 
 func applySamplesAndRoute(t *testing.T) {
 	kubectl(t, "apply", "--namespace", application, "--filename", samples)
-	awaitSamples(t)
+	awaitTopology(t)
 	t.Log("\n" + client(t, application, user, "routes"))
 }
 
-func awaitSamples(t *testing.T) {
-	t.Helper()
-	kubectl(t, "wait", "--namespace", application, "--filename", samples, "--for=condition=Ready", timeout)
-}
-
 func deleteSamples(t *testing.T) {
-	kubectl(t, "delete", "--namespace", application, "--filename", samples, timeout)
+	kubectl(t, "delete", "--namespace", application, "--filename", samples, "--wait=false")
+	awaitNone(t, "warren", "--namespace", application)
 }

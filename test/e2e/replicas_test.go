@@ -9,12 +9,20 @@ import (
 	"testing"
 )
 
-func TestHelmInstallWaitsForThreeReplicasWhichAreRecoveredFromOne(t *testing.T) {
+func TestThreeReplicasWithTLSServeTeamsAndAreBackedUpAndRecovered(t *testing.T) {
 	claimCluster(t)
-	chart(t, "install", chartFolder, "--set=broker.replicas=3")
+	chart(t, "install", chartFolder, "--set=broker.replicas=3,broker.tls.disableNonTLSListeners=true,backup.enabled=true")
 	expectMembers(t, 3)
 	await(t, []string{"1"}, "get", "pdb/warren", "--namespace", system, "--output=jsonpath={.status.disruptionsAllowed}")
 
+	step(t, "two teams are private, and share an exchange on purpose", serveTwoTeams)
+	step(t, "the scheduled backup saves their messages", func(t *testing.T) {
+		kubectl(t, "create", "job", "first", "--from=cronjob/warren-backup", "--namespace", system)
+		kubectl(t, "wait", "job/first", "--namespace", system, "--for=condition=Complete", timeout)
+		if log := kubectl(t, "logs", "job/first", "--namespace", system); !strings.Contains(log, "3 queues and 4 messages") {
+			t.Errorf("the backup says: %s", log)
+		}
+	})
 	step(t, "one command recovers from the loss of two volumes", func(t *testing.T) {
 		owner := newTeam(t, buildWarren(t), system)
 		owner.run(t, "", "kubectl", "apply", "--filename", samples+"/default-exchange.yaml")

@@ -29,9 +29,7 @@ const (
 	readyReason = `--output=jsonpath={.status.conditions[?(@.type=="Ready")].reason}`
 )
 
-func TestTwoTeamsArePrivateAndShareAnExchangeOnPurpose(t *testing.T) {
-	claimCluster(t)
-	chart(t, "install", chartFolder)
+func serveTwoTeams(t *testing.T) {
 	warren := buildWarren(t)
 	orders, billing := newTeam(t, warren, application), newTeam(t, warren, otherTeam)
 	export := func(t *testing.T, to string) {
