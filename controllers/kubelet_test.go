@@ -64,7 +64,7 @@ func runKubelet(w *world) *kubelet {
 			k.sync(context.Background())
 		}
 		for i := range k.slots {
-			k.slots[i].stop()
+			done.Go(k.slots[i].stop)
 		}
 	})
 	w.Cleanup(done.Wait)

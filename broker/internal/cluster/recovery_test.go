@@ -253,11 +253,11 @@ func TestAPowerCutAtAnyStepOfLeavingAClusterLeavesNoMessageUnflagged(t *testing.
 		})
 		finished = Recover("data", options, io.Discard) == nil && left > 0
 		fs.Intercept(nil)
-		if err := PrepareAlone("data", options); err != nil && strings.Contains(err.Error(), "belongs to a cluster") {
+		err := PrepareAlone("data", options)
+		if err != nil && strings.Contains(err.Error(), "belongs to a cluster") {
 			continue
-		} else {
-			must(err)
 		}
+		must(err)
 		s, err := store.Open("data", options)
 		must(err)
 		queue := s.Queues()[0].SubQueue(0)
