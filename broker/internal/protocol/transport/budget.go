@@ -115,7 +115,7 @@ func (b *budget) admitWaiters() {
 }
 
 // review keeps stalled clients from blocking all others. After graceReviews in which nothing has moved, a
-// part of what they hold stops counting until they move or leave. If that raises the memory alarm, Relieve
+// part of what they hold stops counting until they move or leave. If that raises the memory alarm, closeStuck
 // closes them. progress gives a connection's byte count, and whether the broker is waiting for its client.
 func (b *budget) review(graceReviews int, progress func(*Conn) (moved uint64, upToClient bool)) {
 	stalled := 0
