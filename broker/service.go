@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/stomp"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/shovel"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/broker/internal/web"
 )
@@ -26,6 +27,8 @@ const (
 	bodiesShare = 7
 	// shovelsShare of the memory limit, an eighth, is for the messages that shovels have in hand.
 	shovelsShare = 8
+	// historiesShare of the memory limit, a sixteenth, is for the last hour of the queues that change.
+	historiesShare = 16
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
 	// clientDrainTime is how long a handover waits for clients to close their sockets.
@@ -92,6 +95,8 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.stomp = &stomp.Server{Engine: e, Logger: c.Logger, Version: Version}
 	s.watchResources()
+	sample := func() { e.SampleHistories(c.MemoryLimit / historiesShare) }
+	s.running.Go(func() { sample(); repeat(s.stopped, stats.SampleInterval, nil, sample) })
 	s.shovels = shovel.Start(e, shovel.Config{Logger: c.Logger, ClusterName: b.node.ClusterName(), MemoryBytes: c.MemoryLimit / shovelsShare})
 	s.management = management.Proxied(web.Handler(&management.API{Engine: e, Shovels: s.shovels, Node: b.node, Logger: c.Logger}))
 	for _, p := range b.endpoints() {

@@ -1,6 +1,8 @@
 package controllers_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +45,10 @@ func TestWarrenKnowsWhatIsManagedAlsoAfterItsRestart(t *testing.T) {
 	w.setProxies(passing)
 	w.awaitMarks("Exchange e", "Queue q", "Binding b")
 
+	exchange.edit("exportTo: [billing]")
+	w.await("the export", true, func() any {
+		return slices.ContainsFunc(w.list("exchanges/%s", w.vhost), func(x map[string]any) bool { return fmt.Sprint(x["export_to"]) == "[billing]" })
+	})
 	binding.edit("routingKey: another").ready()
 	exchange.edit("suspend: true")
 	w.awaitMarks("Queue q", "Binding b")

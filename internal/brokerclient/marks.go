@@ -17,6 +17,8 @@ const markPause = 200 * time.Millisecond
 type Mark struct {
 	Object    Object
 	ManagedBy string
+	// ExportTo has the namespaces that may import from an exchange.
+	ExportTo []string
 }
 
 // MarshalJSON gives only what identifies the object.
@@ -31,6 +33,9 @@ func (m Mark) MarshalJSON() ([]byte, error) {
 		}
 	} else {
 		fields["name"] = key.Name
+	}
+	if len(m.ExportTo) > 0 {
+		fields["export_to"] = m.ExportTo
 	}
 	return json.Marshal(fields)
 }

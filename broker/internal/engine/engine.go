@@ -91,6 +91,8 @@ type Engine struct {
 	// parked counts messages by ParkedReasons, damaged the messages that were damaged on disk, and panics those that were recovered.
 	parked          [len(ParkedReasons)]atomic.Uint64
 	damaged, panics atomic.Uint64
+	// histories counts those that took room when they were last sampled.
+	histories atomic.Int64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite sync.Mutex
 	readSlots readSlots

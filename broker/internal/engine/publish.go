@@ -40,6 +40,27 @@ type Publication struct {
 	Outcome Outcome
 	// NotTo, if set, names queues that are not to get it.
 	NotTo *[]string
+	// Receipt, if set, is filled in.
+	Receipt *Receipt
+}
+
+// Receipt names the queues of its own vhost that have a published message, and those that refused it.
+type Receipt struct {
+	TakenBy   []string `json:"taken_by"`
+	RefusedBy []string `json:"refused_by"`
+	// Imports counts the queues that imports have led it to.
+	Imports int `json:"imports,omitempty"`
+}
+
+func (r *Receipt) note(to *targets, refused []*liveQueue) {
+	for _, q := range to.own {
+		if len(refused) > 0 && refused[0] == q {
+			r.RefusedBy, refused = append(r.RefusedBy, q.Name), refused[1:]
+		} else if !q.deleted {
+			r.TakenBy = append(r.TakenBy, q.Name)
+		}
+	}
+	r.Imports += len(to.imported)
 }
 
 const (
@@ -215,6 +236,7 @@ func (s *Session) enqueueOrHold(p *Publication, attributes queue.Attributes, to 
 	}
 	dropExpiredIfFull(to.own, len(m.Body))
 	dropExpiredIfFull(to.imported, len(m.Body))
+	state.receipt = p.Receipt
 	p.Outcome, _ = v.enqueue(m, attributes, to, state)
 	return v.closed
 }
@@ -339,6 +361,7 @@ type overflowState struct {
 	refusals uint8
 	// mayYield says that the lock may be given up between one dead letter and the next.
 	mayYield bool
+	receipt  *Receipt
 }
 
 // enqueue puts a message in queues, and writes one record for all of them that store it. Their vhosts
@@ -350,18 +373,22 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 	a := queue.Arrival{Attributes: t, Message: m}
 	var full targets
 	var ids messageIDs
-	outcome, refused := Unroutable, false
+	var refused []*liveQueue // in the order of to.own
+	outcome = Unroutable
 	v.BeginMessage()
 	for _, q := range to.own {
 		switch {
 		case q.deleted:
 		case q.memory != nil && t.Published:
 			own, overflows := q.acceptOnce(&a, &ids, q.Refuses(len(m.Body)), t.Confirmed)
-			if outcome, refused = Queued, refused || own == Refused; overflows {
+			if outcome = Queued; own == Refused {
+				refused = append(refused, q)
+			}
+			if overflows {
 				full.own = append(full.own, q)
 			}
 		case q.Refuses(len(m.Body)):
-			full.own = append(full.own, q)
+			full.own, refused = append(full.own, q), append(refused, q)
 		default:
 			q.accept(&a)
 			outcome = Queued
@@ -388,8 +415,11 @@ func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, sta
 	v.arrivals += to.count()
 	v.Work += to.count() * handlingWork
 	v.EndMessage(m)
-	if len(full.own) > 0 || refused {
+	if len(refused) > 0 {
 		outcome = Refused
+	}
+	if state.receipt != nil {
+		state.receipt.note(to, refused)
 	}
 	return outcome, full.count() > 0 && v.overflow(m, full, state)
 }

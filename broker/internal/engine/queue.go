@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -24,8 +25,9 @@ type liveQueue struct {
 	dirty        bool
 	scheduled    bool
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
-	paused int
-	parked parkedState
+	paused  int
+	parked  parkedState
+	history stats.History
 	// autoDeleteBy is the last consumer's user, if the queue is to be auto-deleted once its dead letters are sent.
 	autoDeleteBy string
 	// hasLimitedSession says that a consumer is blocked because its session has too many unacknowledged deliveries.
@@ -62,7 +64,7 @@ type liveQueue struct {
 
 func (v *vhost) addQueue(spec catalog.Queue) *liveQueue {
 	q := &liveQueue{Queue: spec, vhost: v, alias: -1 - rand.Int64()} //nolint:gosec // it tells queues apart, and guards nothing
-	q.Messages = queue.New(&v.queues, q)
+	q.Messages, q.history = queue.New(&v.queues, q), stats.NewHistory(v.Now)
 	q.node = v.router.AddQueue(spec.Name, q)
 	if spec.Name == arguments.ParkedQueue {
 		v.parking.queue, q.OnRemove = q, func(origin uint32, _ bool) { v.parking.count(origin, -1) }

@@ -55,7 +55,8 @@ type ChannelState struct {
 type ConsumerState struct {
 	ClientInfo
 	Subscription
-	Channel, Prefetch int
+	// SharedPrefetch is its channel's, for all consumers together.
+	Channel, Prefetch, SharedPrefetch int
 	// SingleActive says that its queue serves one consumer at a time, and Waiting that this is not the one.
 	SingleActive, Waiting bool
 	// Timeout is its consumer timeout in milliseconds, or zero. TimedOut says that it gets no messages for having missed that.
@@ -82,7 +83,7 @@ func (s *Session) state() ChannelState {
 func (c *Consumer) state() ConsumerState {
 	active := c.queue.active
 	state := ConsumerState{ClientInfo: c.session.connection.clientInfo(), Subscription: c.Subscription,
-		Channel: c.session.number, Prefetch: c.prefetch, SingleActive: active != nil, Waiting: active != nil && active != c,
+		Channel: c.session.number, Prefetch: c.prefetch, SharedPrefetch: c.session.sharedPrefetch, SingleActive: active != nil, Waiting: active != nil && active != c,
 		Timeout: timeoutOf(c.queue, c), TimedOut: c.onProbation}
 	if r := c.reader; r != nil {
 		state.Place, state.SingleActive, state.Waiting = new(r.place()), r.name != "", r.consumers[0] != c
@@ -147,8 +148,8 @@ func (e *Engine) Consumers(selected ClientFilter) (states []ConsumerState) {
 	return states
 }
 
-// ClientCounts counts connections and their sessions. A publisher is a session that has published.
-type ClientCounts struct{ Connections, Channels, Publishers int }
+// ClientCounts counts connections, their sessions and their consumers. A publisher is a session that has published.
+type ClientCounts struct{ Connections, Channels, Publishers, Consumers int }
 
 // CountClients counts the selected connections and their sessions.
 func (e *Engine) CountClients(selected ClientFilter) (counts ClientCounts) {
@@ -156,7 +157,7 @@ func (e *Engine) CountClients(selected ClientFilter) (counts ClientCounts) {
 		counts.Connections++
 		counts.Channels += len(c.sessions)
 		for s := range c.sessions {
-			if s.meter.Total[stats.Published] > 0 {
+			if counts.Consumers += len(s.consumers); s.meter.Total[stats.Published] > 0 {
 				counts.Publishers++
 			}
 		}

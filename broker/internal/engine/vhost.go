@@ -69,6 +69,7 @@ type vhost struct {
 	// streamUnacked counts the unacknowledged deliveries from streams. Their messages still count as ready.
 	streamUnacked int64
 	sizes         stats.SizeHistogram
+	history       stats.History
 	parking       parking
 	// scheduled has the queues with work for the worker, a goroutine that runs only while there are any.
 	scheduled deque.Deque[*liveQueue]

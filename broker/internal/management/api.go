@@ -30,6 +30,7 @@ type API struct {
 	crossOrigin http.CrossOriginProtection
 	marks       marks
 	tickets     tickets
+	transfers   transfers
 }
 
 // request is one call of a route.

@@ -60,7 +60,8 @@ func (r *request) viewBindings(vhost string, bindings []catalog.Binding) []bindi
 // are arguments, a tilde and their digest.
 func propertiesKey(b *catalog.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
-	if digest := b.ArgumentsDigest(); digest != "" || key == "" {
+	// In a path, clients would resolve a segment of one or two dots.
+	if digest := b.ArgumentsDigest(); digest != "" || key == "" || key == "." || key == ".." {
 		return fmt.Sprintf("%s~%s", key, digest)
 	}
 	return key

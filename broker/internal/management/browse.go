@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -26,6 +25,7 @@ const (
 
 type selectionBody struct {
 	Delayed    bool     `json:"delayed"`
+	Retrying   *bool    `json:"retrying"`
 	IDs        []string `json:"ids"`
 	Contains   string   `json:"contains"`
 	RoutingKey *string  `json:"routing_key"`
@@ -50,7 +50,7 @@ func (o *offset) UnmarshalJSON(data []byte) error {
 
 func (s *selectionBody) selection() engine.Selection {
 	return engine.Selection{
-		Delayed: s.Delayed, IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers),
+		Delayed: s.Delayed, Retrying: s.Retrying, IDs: s.IDs, Contains: s.Contains, RoutingKey: s.RoutingKey, Headers: message.Table(s.Headers),
 		From: (*arguments.Offset)(s.From), Until: (*arguments.Offset)(s.Until), Cursor: s.Cursor,
 	}
 }
@@ -130,70 +130,40 @@ func (r *request) browseMessages() (any, error) {
 	}
 }
 
-func (r *request) moveMessages() (any, error) { return r.transfer(false) }
+// maxCauses is how many one count lists. It is the most frequent that are kept.
+const maxCauses = 100
 
-func (r *request) copyMessages() (any, error) { return r.transfer(true) }
+type causeView struct {
+	engine.Cause
+	Messages int64 `json:"messages"`
+}
 
-func (r *request) transfer(keep bool) (any, error) {
-	body := struct {
-		selectionBody
-		Limit int64              `json:"limit"`
-		To    engine.Destination `json:"to"`
-	}{Limit: math.MaxInt64}
+func (r *request) countMessages() (any, error) {
+	var body selectionBody
 	if err := r.decodeExactly(&body); err != nil {
 		return nil, err
 	}
-	if body.Limit < 1 {
-		return nil, badRequest("limit must be at least 1; leave it out to send all")
-	}
-	if name := body.To.Exchange; name != nil && *name == "amq.default" {
-		*name = ""
-	}
-	t := engine.Transfer{Selection: body.selection(), To: body.To, Copy: keep, Limit: body.Limit}
-	return r.takeSteps(t.Cursor, func(cursor string) (engine.Transferred, error) {
-		t.Cursor = cursor
-		step, err := r.connection.Transfer(r.name(), t)
-		if t.Limit -= step.Sent; t.Limit == 0 {
-			step.Next = ""
-		}
-		return step, err
-	})
-}
-
-func (r *request) releaseDelayed() (any, error) {
-	body := selectionBody{Delayed: true}
-	if err := r.decodeExactly(&body); err != nil {
-		return nil, err
-	}
-	if !body.Delayed {
-		return nil, badRequest("delayed is false, and only delayed messages can be released; leave it out")
-	}
-	return r.takeSteps(body.Cursor, func(cursor string) (engine.Transferred, error) {
-		body.Cursor = cursor
-		return r.connection.ReleaseDelayed(r.name(), body.selection())
-	})
-}
-
-type transferredView struct {
-	engine.Transferred
-	delayedCount
-}
-
-// takeSteps goes on from a cursor for as long as one request may, and sums up the steps.
-func (r *request) takeSteps(cursor string, take func(cursor string) (engine.Transferred, error)) (any, error) {
-	var sum engine.Transferred
-	for started := time.Now(); ; cursor = sum.Next {
-		step, err := take(cursor)
-		if err != nil && sum.Next != "" {
-			break // what was done is reported, and the next request meets the error
-		} else if err != nil {
+	reply := struct {
+		Matched int64       `json:"matched"`
+		Causes  []causeView `json:"causes"`
+		queue.Progress
+		delayedCount
+	}{Causes: []causeView{}}
+	counts := map[engine.Cause]int64{}
+	for started := time.Now(); ; body.Cursor = reply.Next {
+		step, err := r.connection.Count(r.name(), body.selection(), counts)
+		if err != nil {
 			return nil, err
-		}
-		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
-		sum.Reason = cmp.Or(sum.Reason, step.Reason)
-		if !addStep(&sum.Progress, step.Progress, started) {
+		} else if !addStep(&reply.Progress, step, started) || len(counts) > queue.MaxScanMessages {
 			break
 		}
 	}
-	return transferredView{sum, r.countDelayed()}, nil
+	for cause, n := range counts {
+		reply.Matched, reply.Causes = reply.Matched+n, append(reply.Causes, causeView{cause, n})
+	}
+	slices.SortFunc(reply.Causes, func(a, b causeView) int {
+		return cmp.Or(cmp.Compare(b.Messages, a.Messages), cmp.Compare(fmt.Sprint(a.Cause), fmt.Sprint(b.Cause)))
+	})
+	reply.Causes, reply.delayedCount = reply.Causes[:min(len(reply.Causes), maxCauses)], r.countDelayed()
+	return reply, nil
 }

@@ -75,37 +75,47 @@ func (r *request) viewChannel(c *engine.ChannelState) channelView {
 	return channelView{c.ChannelName(c.Number), *c, r.Node.Name, "running", viewPeer(c.Peer), viewClientStats(&c.Traffic), nil}
 }
 
+type channelDetails struct {
+	peerView
+	Connection string `json:"connection_name"`
+	GivenName  string `json:"user_provided_name,omitempty"`
+	Number     int    `json:"number"`
+	Node       string `json:"node"`
+	User       string `json:"user"`
+}
+
+func (r *request) viewChannelOf(c engine.ClientInfo, number int) channelDetails {
+	givenName, _ := c.Peer.Properties.Get("connection_name").Text()
+	v := channelDetails{viewPeer(c.Peer), c.Peer.Name(), string(givenName), number, r.Node.Name, c.User}
+	v.Name = c.ChannelName(number)
+	return v
+}
+
 type consumerView struct {
 	Tag   string `json:"consumer_tag"`
 	Queue struct {
 		Name  string `json:"name"`
 		Vhost string `json:"vhost"`
 	} `json:"queue"`
-	Channel struct {
-		peerView
-		Connection string `json:"connection_name"`
-		Number     int    `json:"number"`
-		Node       string `json:"node"`
-		User       string `json:"user"`
-	} `json:"channel_details"`
-	AckRequired bool   `json:"ack_required"`
-	Exclusive   bool   `json:"exclusive"`
-	Prefetch    int    `json:"prefetch_count"`
-	Active      bool   `json:"active"`
-	Activity    string `json:"activity_status"`
-	Arguments   table  `json:"arguments"`
+	Channel     channelDetails `json:"channel_details"`
+	AckRequired bool           `json:"ack_required"`
+	Exclusive   bool           `json:"exclusive"`
+	Prefetch    int            `json:"prefetch_count"`
+	// SharedPrefetch is its channel's. ByCredit says that its protocol has flow control in place of a prefetch.
+	SharedPrefetch int    `json:"global_prefetch_count,omitempty"`
+	ByCredit       bool   `json:"by_credit,omitempty"`
+	Active         bool   `json:"active"`
+	Activity       string `json:"activity_status"`
+	Arguments      table  `json:"arguments"`
 	// Timeout is in milliseconds. With zero, a delivery may stay unacknowledged while its channel is open.
 	Timeout int64               `json:"consumer_timeout"`
 	Stream  *engine.StreamPlace `json:"stream,omitempty"`
 }
 
 func (r *request) viewConsumer(c *engine.ConsumerState) consumerView {
-	v := consumerView{Tag: c.Tag, AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch,
+	v := consumerView{Tag: c.Tag, AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch, SharedPrefetch: c.SharedPrefetch, ByCredit: c.FlowControl != nil,
 		Active: !c.Waiting && !c.TimedOut, Activity: "up", Arguments: table(c.Arguments), Timeout: c.Timeout, Stream: c.Place}
-	v.Queue.Name, v.Queue.Vhost = c.Queue, c.Vhost
-	channel := &v.Channel
-	channel.peerView, channel.Number, channel.Node, channel.User = viewPeer(c.Peer), c.Channel, r.Node.Name, c.User
-	channel.Connection, channel.Name = channel.Name, c.ChannelName(c.Channel)
+	v.Queue.Name, v.Queue.Vhost, v.Channel = c.Queue, c.Vhost, r.viewChannelOf(c.ClientInfo, c.Channel)
 	switch {
 	case c.TimedOut:
 		v.Activity = "timeout"
@@ -182,4 +192,21 @@ func (r *request) getChannel() (any, error) {
 
 func (r *request) consumers() ([]consumerView, error) {
 	return listClients(r, r.Engine.Consumers, r.viewConsumer)
+}
+
+type holderView struct {
+	Queue     string         `json:"queue"`
+	Channel   channelDetails `json:"channel_details"`
+	Tag       string         `json:"consumer_tag,omitempty"`
+	Cancelled bool           `json:"cancelled,omitempty"`
+	Messages  int64          `json:"messages"`
+	HeldFor   int64          `json:"held_for"`
+}
+
+// holders shows those of every user, as a queue's consumer_details do.
+func (r *request) holders() ([]holderView, error) {
+	holders, err := r.Engine.Holders(r.vhost(), r.name())
+	return mapSlice(holders, func(h *engine.Holder) holderView {
+		return holderView{h.Queue, r.viewChannelOf(h.ClientInfo, h.Channel), h.Tag, h.Cancelled, h.Messages, h.HeldFor}
+	}), err
 }

@@ -31,16 +31,18 @@ func (d *exchangeDefinition) spec() catalog.Exchange {
 
 type exchangeView struct {
 	exchangeDefinition
-	Policy    string        `json:"policy,omitempty"`
-	ManagedBy string        `json:"managed_by,omitempty"`
-	Stats     exchangeStats `json:"message_stats"`
+	Policy    string `json:"policy,omitempty"`
+	ManagedBy string `json:"managed_by,omitempty"`
+	// ExportTo has the namespaces that the resource which manages it lets import from it.
+	ExportTo []string      `json:"export_to,omitempty"`
+	Stats    exchangeStats `json:"message_stats"`
 	// Unroutable counts the messages that have reached no queue lately.
 	Unroutable int64 `json:"messages_unroutable"`
 }
 
 func (r *request) viewExchange(x *engine.ExchangeState) exchangeView {
-	manager := r.marks.managerOf(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
-	return exchangeView{defineExchange(x), x.Policy, manager, viewExchangeStats(&x.Traffic), x.Unroutable}
+	marked := r.marks.of(markKey{kind: toExchange, vhost: x.Vhost, name: x.Name})
+	return exchangeView{defineExchange(x), x.Policy, marked.ManagedBy, marked.ExportTo, viewExchangeStats(&x.Traffic), x.Unroutable}
 }
 
 // exchange is the one in the path, where amq.default stands for the one with no name.
@@ -98,3 +100,5 @@ func (r *request) explainRoute() (any, error) {
 	explanation.Conceal(r.maySee())
 	return explanation, err
 }
+
+func (r *request) getRoutes() (any, error) { return r.Engine.Routes(r.vhost()) }

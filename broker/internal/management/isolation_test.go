@@ -19,7 +19,7 @@ func newTeam(t *testing.T, b *brokertest.Broker) (*tenant, brokertest.API) {
 }
 
 // changesByItself matches what differs between two answers although nothing was done.
-var changesByItself = regexp.MustCompile(`"(rate|recv_oct|send_oct)":[-+.e\d]+`)
+var changesByItself = regexp.MustCompile(`"(rate|recv_oct|send_oct|held_for)":[-+.e\d]+|(\{"at":[^}]*\},?)+`)
 
 func TestATenantsAnswersAreTheSameWithAndWithoutAnotherTenant(t *testing.T) {
 	t.Parallel()

@@ -22,11 +22,16 @@ const (
 type marks struct {
 	mu       sync.RWMutex // guards the rest
 	sets     map[string]markSet
-	managers map[markKey]string // all the sets together
+	managers map[markKey]mark // all the sets together
+}
+
+type mark struct {
+	ManagedBy string   `json:"managed_by"`
+	ExportTo  []string `json:"export_to"`
 }
 
 type markSet struct {
-	managers map[markKey]string
+	managers map[markKey]mark
 	digest   string // of the request that gave it
 }
 
@@ -49,7 +54,9 @@ func importMarkKey(i *catalog.Import) markKey {
 	return key
 }
 
-func (m *marks) managerOf(key markKey) string {
+func (m *marks) managerOf(key markKey) string { return m.of(key).ManagedBy }
+
+func (m *marks) of(key markKey) mark {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.managers[key]
@@ -69,7 +76,7 @@ func (m *marks) replace(name string, set markSet) error {
 	default:
 		m.sets[name] = set
 	}
-	m.managers = map[markKey]string{}
+	m.managers = map[markKey]mark{}
 	for _, each := range m.sets {
 		maps.Copy(m.managers, each.managers)
 	}
@@ -87,26 +94,26 @@ func (r *request) putMarks() (any, error) {
 	var body struct {
 		Objects []struct {
 			importDefinition
-			Kind      string `json:"kind"`
-			Name      string `json:"name"`
-			ManagedBy string `json:"managed_by"`
+			Kind string `json:"kind"`
+			Name string `json:"name"`
+			mark
 		} `json:"objects"`
 	}
 	text, err := r.read(maxMarksBytes)
 	if err := cmp.Or(err, decodeObject(text, &body, "objects")); err != nil {
 		return nil, err
 	}
-	managers := make(map[markKey]string, len(body.Objects))
+	managers := make(map[markKey]mark, len(body.Objects))
 	for _, o := range body.Objects {
 		switch o.Kind {
 		case toQueue, toExchange:
-			managers[markKey{kind: o.Kind, vhost: o.Vhost, name: o.Name}] = o.ManagedBy
+			managers[markKey{kind: o.Kind, vhost: o.Vhost, name: o.Name}] = o.mark
 		case "binding":
 			b, err := o.spec()
 			if err != nil {
 				return nil, err
 			}
-			managers[importMarkKey(&catalog.Import{Vhost: o.Vhost, SourceVhost: o.SourceVhost, Binding: b})] = o.ManagedBy
+			managers[importMarkKey(&catalog.Import{Vhost: o.Vhost, SourceVhost: o.SourceVhost, Binding: b})] = o.mark
 		default:
 			return nil, badRequest("kind is %.40q, and must be queue, exchange or binding", o.Kind)
 		}

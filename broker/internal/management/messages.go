@@ -3,8 +3,10 @@ package management
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"math"
 	"net/http"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -117,15 +119,40 @@ func (r *request) publish() (any, error) {
 	if err := session.UseConfirms(); err != nil {
 		return nil, err
 	}
-	batch := []engine.Publication{{Message: m, Mandatory: true}}
+	batch := []engine.Publication{{Message: m, Mandatory: true, Receipt: &engine.Receipt{TakenBy: []string{}, RefusedBy: []string{}}}}
 	_, commit, err := session.Publish(batch)
 	if err := cmp.Or(err, r.Engine.Wait(commit)); err != nil {
 		return nil, err
 	}
 	if batch[0].Outcome == engine.Refused {
-		return nil, badRequest("a queue is full, and refused the message")
+		return nil, refusedPublish(batch[0].Receipt)
 	}
 	return map[string]bool{"routed": batch[0].Outcome == engine.Queued}, nil
+}
+
+// refusedPublish says who has the message all the same, so that nobody sends them a second copy.
+func refusedPublish(receipt *engine.Receipt) error {
+	const mostNamed = 10
+	names := func(queues []string) string {
+		listed := "'" + strings.Join(queues[:min(len(queues), mostNamed)], "', '") + "'"
+		if len(queues) > mostNamed {
+			listed += fmt.Sprintf(" and %d more", len(queues)-mostNamed)
+		}
+		return listed
+	}
+	refusal := badRequest("an exchange on its way can remember no more ids, and refused the message")
+	if len(receipt.RefusedBy) > 0 {
+		refusal = badRequest("a queue is full, and refused the message: %s", names(receipt.RefusedBy))
+	}
+	if refusal.Receipt = receipt; len(receipt.TakenBy) > 0 {
+		refusal.Reason += "; it is in " + names(receipt.TakenBy) + ", which would get it twice if it were sent again"
+	} else if receipt.Imports == 0 {
+		refusal.Reason += "; no queue has it"
+	}
+	if receipt.Imports > 0 {
+		refusal.Reason += "; it has gone on to queues that import it"
+	}
+	return refusal
 }
 
 type messageView struct {

@@ -24,7 +24,7 @@ func exchangeTypes() []object {
 	})
 }
 
-// overview sums up the vhosts and the connections that the user may see.
+// overview sums up the vhost in the path or else all that the user may see, and the connections that it may see there.
 func (r *request) overview() (any, error) {
 	vhosts, err := r.vhosts()
 	if err != nil {
@@ -34,7 +34,12 @@ func (r *request) overview() (any, error) {
 	for i := range vhosts {
 		sum.Add(&vhosts[i].Summary)
 	}
-	clients := r.Engine.CountClients(func(o engine.ClientInfo) bool { return o.User == r.user.Name || r.user.SeesEveryVhost() })
+	clients := r.Engine.CountClients(func(o engine.ClientInfo) bool {
+		return (o.User == r.user.Name || r.user.SeesEveryVhost()) && r.pathMatches("vhost", o.Vhost)
+	})
+	if _, ofOne := r.parameters["vhost"]; ofOne {
+		sum.Consumers = int64(clients.Consumers) // as many as the user's listing has
+	}
 	view := object{
 		"product_name": productName, "product_version": r.Node.Version, "warren_extensions": extensions, "warren_queue_types": arguments.QueueTypes(),
 		"rabbitmq_version": engine.RabbitMQVersion, "management_version": engine.RabbitMQVersion,
@@ -79,7 +84,7 @@ func (r *request) getAuth() (any, error) { return object{"oauth_enabled": false}
 // under /api/warren, so that RabbitMQ never takes a guarded delete for a plain one.
 var extensions = []string{
 	"edit-arguments", "delete-if-drained", "replace-binding", "explain-route", "browse-messages", "move-messages", "mark-managed", "imports", "max-bytes",
-	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup", "streams", "tail",
+	"delay", "retry", "consumer-timeout", "deduplication", "unroutable-keys", "backup", "streams", "tail", "transfers", "problems",
 }
 
 type featureFlag struct{ name, description string }

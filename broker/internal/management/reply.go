@@ -45,6 +45,7 @@ type apiError struct {
 	Code   string              `json:"error"`
 	Reason string              `json:"reason"`
 	Queues []nonEmptyQueueView `json:"queues,omitempty"`
+	*engine.Receipt
 }
 
 type nonEmptyQueueView struct {

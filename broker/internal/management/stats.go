@@ -44,7 +44,7 @@ func (r *request) viewDepth(depth stats.Depth, t *stats.Traffic) depthView {
 	_, v.MessagesDetails = measure(t, stats.ReadyChange, stats.UnackedChange)
 	_, v.ReadyDetails = measure(t, stats.ReadyChange)
 	_, v.UnackedDetails = measure(t, stats.UnackedChange)
-	// The broker keeps no history, so whoever asks for samples gets the present one.
+	// Whoever asks for samples in RabbitMQ's way gets the present one.
 	if r.query.Has("lengths_age") {
 		now := time.Now().UnixMilli()
 		v.MessagesDetails.Samples = []sample{{v.Messages, now}}
@@ -138,4 +138,9 @@ func viewExchangeStats(t *stats.Traffic) (s exchangeStats) {
 	s.Out, s.OutDetails = measure(t, stats.Routed)
 	s.Duplicates, s.DuplicatesDetails = measure(t, stats.Deduplicated)
 	return s
+}
+
+func (r *request) getHistory() (any, error) {
+	samples, err := r.Engine.History(r.vhost(), r.name())
+	return object{"interval": stats.SampleInterval.Milliseconds(), "samples": samples}, err
 }

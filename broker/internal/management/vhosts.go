@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/engine"
@@ -54,6 +55,8 @@ type vhostView struct {
 	Bytes         int64  `json:"message_bytes"`
 	Blocked       bool   `json:"blocked"`
 	BlockedReason string `json:"blocked_reason,omitempty"`
+	// Permitted says that the user who asks has permissions in it.
+	Permitted bool `json:"permitted"`
 }
 
 func (r *request) viewVhost(v *engine.VhostState) vhostView {
@@ -80,7 +83,11 @@ func (r *request) vhosts() ([]engine.VhostState, error) {
 
 func (r *request) vhostViews() ([]vhostView, error) {
 	vhosts, err := r.vhosts()
-	return mapSlice(vhosts, r.viewVhost), err
+	views, own := mapSlice(vhosts, r.viewVhost), r.Engine.VhostsOf(r.identity)
+	for i := range views {
+		_, views[i].Permitted = slices.BinarySearch(own, views[i].Name)
+	}
+	return views, err
 }
 
 func (r *request) putVhost() (any, error) {

@@ -145,7 +145,7 @@ func (o observer) Marks(ctx context.Context) (set string, marks []brokerclient.M
 		}
 		for _, resource := range resources {
 			if object := operator.Recorded(objectKind, o.broker, operator.Enforced(resource)); object != nil {
-				marks = append(marks, brokerclient.Mark{Object: object, ManagedBy: operator.Describe(resource)})
+				marks = append(marks, brokerclient.Mark{Object: object, ManagedBy: operator.Describe(resource), ExportTo: operator.ExportedTo(resource)})
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package managed
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -67,7 +68,7 @@ func (r *reconciler[R]) resourceChanged(changed client.Object) {
 	}
 }
 
-// onMarkChange tells a Broker's session when a resource starts or stops enforcing an object there.
+// onMarkChange tells a Broker's session when a resource starts or stops enforcing an object there, or changes its exports.
 func (r *reconciler[R]) onMarkChange() handler.Funcs {
 	enforced := func(object client.Object) *v1beta1.Record { return operator.Enforced(object.(R)) }
 	changed := func(record *v1beta1.Record) {
@@ -81,7 +82,8 @@ func (r *reconciler[R]) onMarkChange() handler.Funcs {
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, _ index.WorkQueue) { changed(enforced(e.Object)) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ index.WorkQueue) {
-			if before, now := enforced(e.ObjectOld), enforced(e.ObjectNew); !reflect.DeepEqual(before, now) {
+			if before, now := enforced(e.ObjectOld), enforced(e.ObjectNew); !reflect.DeepEqual(before, now) ||
+				!slices.Equal(operator.ExportedTo(e.ObjectOld), operator.ExportedTo(e.ObjectNew)) {
 				changed(before)
 				changed(now)
 			}

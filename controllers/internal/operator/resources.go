@@ -60,6 +60,16 @@ func Describe(resource client.Object) string {
 	return fmt.Sprintf("%s %s", kindOf(resource), client.ObjectKeyFromObject(resource))
 }
 
+// ExportedTo gives the namespaces that a resource lets import from its object.
+func ExportedTo(resource client.Object) (namespaces []string) {
+	if exchange, exports := resource.(*v1beta1.Exchange); exports {
+		for _, name := range exchange.Spec.ExportTo {
+			namespaces = append(namespaces, string(name))
+		}
+	}
+	return namespaces
+}
+
 func kindOf(object client.Object) string { return reflect.TypeOf(object).Elem().Name() }
 
 // StatusOf gives a resource's whole status, with the fields of its own kind.

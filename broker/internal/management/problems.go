@@ -1,0 +1,143 @@
+package management
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/shovel"
+	"github.com/warrenmq/warren/internal/arguments"
+)
+
+// longHold is how long a message may stay unacknowledged before that counts as a problem.
+const longHold = 5 * time.Minute
+
+// problem is something that is unwell now.
+type problem struct {
+	// Critical says that messages cannot flow, or are less safe than they should be.
+	Critical bool `json:"critical"`
+	// Kind is broker, node, vhost, queue, exchange or shovel.
+	Kind  string `json:"kind"`
+	Vhost string `json:"vhost,omitempty"`
+	Name  string `json:"name,omitempty"`
+	Text  string `json:"text"`
+}
+
+// listProblems gives those of the broker, and of the vhost in the path or else all that the user may see. The critical come first.
+func (r *request) listProblems() (any, error) {
+	own := r.Engine.VhostsOf(r.identity)
+	found, err := collectFromVhosts(r, func(vhost string) ([]problem, error) {
+		_, permitted := slices.BinarySearch(own, vhost)
+		return r.problemsIn(vhost, permitted || r.user.HasTag(adminTags...))
+	})
+	shovels, _ := r.shovelViews() // it fails only as the above does
+	for _, s := range shovels {
+		if s.State == shovel.Terminated {
+			found = append(found, problem{true, "shovel", s.Vhost, s.Name, "it does not run: " + s.Reason})
+		} else if s.Flow == "blocked" {
+			found = append(found, problem{false, "shovel", s.Vhost, s.Name, "its destination takes no messages"})
+		}
+	}
+	found = append(r.brokerProblems(), found...)
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(found, func(a, b problem) int { return rank[a.Critical] - rank[b.Critical] })
+	return orEmpty(found), err
+}
+
+func (r *request) brokerProblems() (found []problem) {
+	if alarm := r.Engine.Alarm(); alarm != nil {
+		found = append(found, problem{true, "broker", "", "", "publishers are blocked: " + alarm.Cause()})
+	}
+	cluster := r.Node.Cluster()
+	if cluster.Problem != "" {
+		found = append(found, problem{true, "broker", "", "", cluster.Problem})
+	}
+	for _, m := range cluster.Members {
+		if !m.Reachable {
+			found = append(found, problem{true, "node", "", m.Name, "it does not answer"})
+		} else if !m.Ready {
+			found = append(found, problem{false, "node", "", m.Name, "it is catching up"})
+		}
+	}
+	return found
+}
+
+// problemsIn names queues and exchanges only with mayList.
+func (r *request) problemsIn(vhost string, mayList bool) (found []problem, err error) {
+	state, err := r.Engine.Vhost(vhost)
+	if err != nil {
+		return nil, err
+	}
+	if alarm := state.Alarm; alarm != nil && alarm.Vhost != "" {
+		found = append(found, problem{true, "vhost", vhost, "", "publishers are blocked: " + alarm.Cause()})
+	}
+	if state.Parked > 0 {
+		found = append(found, problem{false, toQueue, vhost, arguments.ParkedQueue, counted(state.Parked, "message") + " parked in place of being dropped"})
+	}
+	if !mayList {
+		return found, nil
+	}
+	holders, holdersErr := r.Engine.Holders(vhost, "")
+	for i := 0; i < len(holders) && holders[i].HeldFor >= longHold.Milliseconds(); i++ {
+		found = append(found, problem{false, toQueue, vhost, holders[i].Queue, describeHold(&holders[i])})
+	}
+	for _, c := range r.Engine.Consumers(func(o engine.ClientInfo) bool { return o.Vhost == vhost }) {
+		if c.TimedOut {
+			found = append(found, problem{false, toQueue, vhost, c.Queue, fmt.Sprintf("the consumer '%s' at %s has timed out", c.Tag, c.Peer.Remote)})
+		}
+	}
+	queues, queuesErr := r.Engine.Queues(vhost)
+	for i := range queues {
+		for _, text := range queueProblems(&queues[i]) {
+			found = append(found, problem{false, toQueue, vhost, queues[i].Name, text})
+		}
+	}
+	exchanges, err := r.Engine.Exchanges(vhost)
+	for i := range exchanges {
+		if x := &exchanges[i]; x.Unroutable > 0 {
+			text := fmt.Sprintf("%s reached no queue in the last %d minutes", counted(x.Unroutable, "message"), engine.UnroutableMinutes)
+			found = append(found, problem{false, toExchange, vhost, x.Name, text})
+		}
+	}
+	return found, cmp.Or(holdersErr, queuesErr, err)
+}
+
+func describeHold(h *engine.Holder) string {
+	who := "a channel that used basic.get"
+	if h.Tag != "" {
+		who = "the consumer '" + h.Tag + "'"
+	}
+	return fmt.Sprintf("%s at %s holds %s, the oldest for %d minutes", who, h.Peer.Remote, counted(h.Messages, "message"), h.HeldFor/time.Minute.Milliseconds())
+}
+
+func queueProblems(q *engine.QueueState) (texts []string) {
+	if q.LacksDeadLetterExchange {
+		texts = append(texts, "its dead-letter exchange '"+*q.Settings.DeadLetterExchange+"' does not exist")
+	}
+	if q.Stream != nil {
+		for _, c := range q.Stream.Consumers {
+			if c.Running == 0 && c.Lag > 0 {
+				texts = append(texts, fmt.Sprintf("its consumer '%s' is stopped, and %s behind", c.Name, counted(int64(c.Lag), "message")))
+			}
+		}
+		return texts
+	}
+	// In a retry queue, messages are meant to wait until they expire.
+	waitsToExpire := q.Settings.MessageTTL != arguments.Unset && q.Settings.DeadLetterExchange != nil
+	if q.Ready > 0 && q.Consumers == 0 && q.Name != arguments.ParkedQueue && !waitsToExpire {
+		texts = append(texts, counted(q.Ready, "message")+" ready, and no consumer")
+	}
+	if limit := q.Settings.MaxLength; limit != arguments.Unset && q.Waiting() > 0 && q.Waiting() >= limit {
+		texts = append(texts, "it is full, with "+counted(q.Waiting(), "message"))
+	}
+	return texts
+}
+
+func counted(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
