@@ -18,6 +18,7 @@ const (
 	moveMessages   = "move-messages"
 	delayMessages  = "delay"
 	unroutableKeys = "unroutable-keys"
+	transferIDs    = "transfers"
 )
 
 // ExplainsRoutes reports whether the broker answers Explain.
@@ -43,6 +44,8 @@ type Selection struct {
 	Limit int64 `json:"limit,omitempty"`
 	// Cursor is the Next of the call before.
 	Cursor string `json:"cursor,omitempty"`
+	// Transfer is from BeginTransfer. The broker then keeps the cursor, and each call gives the totals so far.
+	Transfer string `json:"transfer,omitempty"`
 }
 
 // Progress says how far a call got through a queue.
@@ -141,16 +144,26 @@ func (c *Client) Browse(ctx context.Context, queue Key, selection Selection, tru
 	return page, err
 }
 
+// BeginTransfer gives the id with which a move, a copy or a release can be sent again, and does nothing twice.
+func (c *Client) BeginTransfer(ctx context.Context, verb string, delayed bool) (string, error) {
+	switch {
+	case delayed && !c.Info.has(delayMessages):
+		return "", c.lacksDelays(verb)
+	case !c.Info.has(moveMessages):
+		return "", &RefusedError{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
+	case !c.Info.has(transferIDs):
+		return "", &RefusedError{fmt.Sprintf("%s %s is older than this command: upgrade it, or use the command of that release", c.Info.Product, c.Info.Version)}
+	}
+	var reply struct{ Transfer string }
+	err := c.callVerbatim(ctx, http.MethodPost, path("warren", "transfers"), nil, &reply)
+	return reply.Transfer, err
+}
+
 // Transfer moves the next of a queue's selected messages or, with keep, copies them.
 func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, to Destination, keep bool) (result Transferred, err error) {
 	verb := "move"
 	if keep {
 		verb = "copy"
-	}
-	if selection.Delayed && !c.Info.has(delayMessages) {
-		return result, c.lacksDelays(verb)
-	} else if !c.Info.has(moveMessages) {
-		return result, &RefusedError{fmt.Sprintf("%s cannot %s messages in place: use its shovel plugin", c.Info.Product, verb)}
 	}
 	body := struct {
 		Selection
@@ -162,9 +175,6 @@ func (c *Client) Transfer(ctx context.Context, queue Key, selection Selection, t
 
 // Release makes the next of a queue's selected delayed messages ready. It takes no limit.
 func (c *Client) Release(ctx context.Context, queue Key, selection Selection) (result Transferred, err error) {
-	if !c.Info.has(delayMessages) {
-		return result, c.lacksDelays("release")
-	}
 	err = c.callVerbatim(ctx, http.MethodPost, path("warren", "queues", queue.Vhost, queue.Name, "release"), selection, &result)
 	return result, err
 }
@@ -236,9 +246,10 @@ func (c *Client) callVerbatim(ctx context.Context, method, route string, body, r
 func readVerbatim(response *http.Response, reply any) error {
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))
 	decoder.UseNumber()
-	if response.StatusCode == http.StatusNoContent {
+	switch response.StatusCode {
+	case http.StatusNoContent:
 		return nil
-	} else if response.StatusCode == http.StatusOK {
+	case http.StatusOK, http.StatusCreated:
 		if err := decoder.Decode(reply); err != nil {
 			return noAnswer("HTTP", err)
 		}

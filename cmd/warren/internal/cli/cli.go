@@ -90,7 +90,8 @@ The exit code is 0 for success, 1 if a check fails or a message stays behind, an
 		commands []*cobra.Command
 	}{
 		{"Topology:", []*cobra.Command{newRoute(), newLint(), newGraph(), newImport(), newDev()}},
-		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTail(), newTransfer(false), newTransfer(true), newRelease(), newPurge(), newOffsets(), newUnroutable(), newOpen()}},
+		{"What is going on:", []*cobra.Command{newStatus(), newQueues(), newTail()}},
+		{"Messages:", []*cobra.Command{newPublish(), newPeek(), newTransfer(false), newTransfer(true), newRelease(), newPurge(), newOffsets(), newUnroutable(), newOpen()}},
 		{"A whole broker:", []*cobra.Command{newBackup(), newRestore(), newRecover(), newMigrate()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

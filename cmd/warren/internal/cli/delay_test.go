@@ -32,7 +32,7 @@ func TestDelayedMessagesArePeekedMovedAndReleased(t *testing.T) {
 		t.Errorf("a delay of an hour from %v ends at %v", before, published.Add(time.Hour))
 	}
 
-	b.warren("copy", "q", "--delayed", "--to-queue", "other", "--id", listed[0].ID).exits(0, "Copied 1 message. The queue now has 0 ready and 4 delayed.")
+	b.warren("copy", "q", "--delayed", "--to-queue", "other", "--id", listed[0].ID).exits(0, "Copied 1 message. The source has 0 ready and 4 delayed.")
 	b.warren("move", "q", "--delayed", "--to-queue", "other", "--id", listed[3].ID).exits(0, "Moved 1 message")
 	b.warren("peek", "other", "--delayed", "-o", "body").exits(0).prints("ad")
 	b.warren("release", "q", "--contains", "").exits(2, "--contains is empty")

@@ -3,9 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -62,15 +62,13 @@ func describeStream(stream brokerclient.StreamState) string {
 	if len(stream.Consumers) == 0 {
 		return out.String() + "No consumer has given a name.\n"
 	}
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CONSUMER\tOFFSET\tLAG\tRUNNING")
-	for _, c := range stream.Consumers {
-		var missed string
-		if c.Offset < stream.FirstOffset {
-			missed = "\tretention has removed " + text.Count(stream.FirstOffset-c.Offset, "message") + " that it has not read"
+	return out.String() + tabulate("CONSUMER\tOFFSET\tLAG\tRUNNING", func(table io.Writer) {
+		for _, c := range stream.Consumers {
+			var missed string
+			if c.Offset < stream.FirstOffset {
+				missed = "\tretention has removed " + text.Count(stream.FirstOffset-c.Offset, "message") + " that it has not read"
+			}
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d%s\n", text.Name(c.Name), c.Offset, c.Lag, c.Running, missed)
 		}
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d%s\n", text.Name(c.Name), c.Offset, c.Lag, c.Running, missed)
-	}
-	_ = table.Flush() // into memory
-	return out.String()
+	})
 }

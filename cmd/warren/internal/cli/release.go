@@ -21,14 +21,14 @@ those that wait for a retry, which keep their count of attempts. An interruption
 	}
 	from, output := newSource(cmd).withBroker(), addFormat(cmd, "text", formatJSON)
 	selected := addFilters(cmd, &brokerclient.Selection{Delayed: true})
+	t := newTransferOf(cmd, "Released")
 	from.completeFirst(brokerclient.KindQueue)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		t := transfer{cmd: cmd, done: "Released"}
 		if t.selection, err = selected(); err != nil {
 			return err
 		}
 		return from.onBroker(func(b remote) error {
-			return t.report(output, t.run(func(ctx context.Context) (brokerclient.Transferred, error) {
+			return t.report(output, t.run(b, func(ctx context.Context) (brokerclient.Transferred, error) {
 				return b.Release(ctx, plan.QueueKey(b.vhost, args[0]), t.selection)
 			}))
 		})

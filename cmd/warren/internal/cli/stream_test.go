@@ -30,7 +30,7 @@ func TestAStreamIsPeekedAndReplayedFromAnOffsetOrATime(t *testing.T) {
 	b.warren("move", "log", "--to-queue", "replay").exits(2, "copy them instead")
 	b.warren("copy", "log", "--from", "1", "--until", "4", "--to-queue", "replay").exits(0, "Copied 3 messages")
 	b.had("replay", "b c d")
-	b.warren("copy", "log", "--to-queue", "log").exits(0, "Copied 5 messages. The queue now has 10 ready.")
+	b.warren("copy", "log", "--to-queue", "log").exits(0, "Copied 5 messages. The source has 10 ready.")
 }
 
 func TestOffsetsShowsAndForgetsANamedConsumer(t *testing.T) {

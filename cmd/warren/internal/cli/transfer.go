@@ -17,6 +17,7 @@ import (
 type transfer struct {
 	cmd       *cobra.Command
 	done      string // the verb's past tense
+	id        string
 	selection brokerclient.Selection
 	sum       brokerclient.Transferred
 }
@@ -35,11 +36,11 @@ With --delayed, move the delayed messages instead. Each keeps its due time.`,
   warren move unrouted --to-exchange events`,
 		Args: argsBetween(1, 1, "name one queue, and its destination with --to-queue, --to-exchange or --to-origin"),
 	}
-	t := transfer{cmd: cmd, done: "Moved"}
+	t := newTransferOf(cmd, "Moved")
 	if keep {
 		t.done, cmd.Use, cmd.Short = "Copied", "copy QUEUE", "Copy messages to a queue, to an exchange, or back where they came from"
 		cmd.Long = `Copy all of a queue's ready messages, or a selection. The queue itself does not change.
-The command fails if a copy reaches no queue, or one that is full.`
+The command fails if a copy reaches no queue, or one that is full, and stops once 1,000 are refused.`
 		cmd.Example = `  warren copy orders --to-queue orders-debug --limit 100
   warren copy events --from 2030-01-31T09:00:00Z --until 2030-01-31T10:00:00Z --to-queue replay`
 	}
@@ -64,7 +65,7 @@ The command fails if a copy reaches no queue, or one that is full.`
 			return err
 		}
 		return from.onBroker(func(b remote) error {
-			return t.report(output, t.run(func(ctx context.Context) (brokerclient.Transferred, error) {
+			return t.report(output, t.run(b, func(ctx context.Context) (brokerclient.Transferred, error) {
 				return b.Transfer(ctx, plan.QueueKey(b.vhost, args[0]), t.selection, to, keep)
 			}))
 		})
@@ -82,37 +83,48 @@ func checkDestination(to brokerclient.Destination) error {
 	return nil
 }
 
-func (t *transfer) run(takeStep func(context.Context) (brokerclient.Transferred, error)) error {
-	progress, sum := newProgress(t.cmd.ErrOrStderr()), &t.sum
+// newTransferOf gives the command --resume.
+func newTransferOf(cmd *cobra.Command, done string) *transfer {
+	t := &transfer{cmd: cmd, done: done}
+	cmd.Flags().StringVar(&t.id, "resume", "", "go on with the run that printed this `ID`, and send no message twice")
+	return t
+}
+
+func (t *transfer) run(b remote, takeStep func(context.Context) (brokerclient.Transferred, error)) (err error) {
+	progress := newProgress(t.cmd.ErrOrStderr())
 	defer progress.clear()
 	ctx, stop := untilInterrupted(t.cmd)
 	defer stop()
-	for ctx.Err() == nil {
-		// A step under way is waited for, so that an interrupted run still counts exactly.
-		step, err := takeStep(context.WithoutCancel(ctx))
-		if err != nil {
+	if t.id == "" {
+		if t.id, err = b.BeginTransfer(ctx, t.cmd.Name(), t.selection.Delayed); err != nil {
 			return err
 		}
-		sum.Sent, sum.Unroutable, sum.Refused = sum.Sent+step.Sent, sum.Unroutable+step.Unroutable, sum.Refused+step.Refused
-		sum.Scanned, sum.Ready, sum.Delayed, sum.Reason = sum.Scanned+step.Scanned, step.Ready, step.Delayed, cmp.Or(sum.Reason, step.Reason)
-		if t.selection.Cursor = step.Next; step.Next == "" {
-			return nil
+	}
+	for t.selection.Transfer = t.id; ctx.Err() == nil; {
+		// A step under way is waited for, so that an interrupted run still counts exactly.
+		sum, err := takeStep(context.WithoutCancel(ctx))
+		if errors.As(err, new(*brokerclient.NoAnswerError)) {
+			return fmt.Errorf("%w; the last step may have been done without being counted, and no message is lost%s", err, t.howToResume())
+		} else if err != nil {
+			return err
 		}
-		if t.selection.Limit > 0 {
-			t.selection.Limit -= step.Sent
+		if t.sum = sum; sum.Next == "" {
+			return nil
 		}
 		state, left := selectedFrom(t.selection, sum.Progress)
 		progress.show("%s %d; looked at %d; %d %s in the queue", t.done, sum.Sent, sum.Scanned, left, state)
 	}
-	return errors.New("interrupted; every message is in its old place or in its new one")
+	return errors.New("interrupted; every message is in its old place or in its new one" + t.howToResume())
+}
+
+func (t *transfer) howToResume() string {
+	return "; to go on and send none twice, run the same command with --resume " + t.id
 }
 
 // report says what was done, also if an error cut it short.
 func (t *transfer) report(output *format, failure error) error {
 	sum := t.sum
-	if errors.As(failure, new(*brokerclient.NoAnswerError)) {
-		failure = fmt.Errorf("%w; the last step may have been done without being counted, and no message is lost", failure)
-	}
+	sum.Next = ""
 	if failure != nil && sum.Scanned == 0 {
 		return failure
 	}
@@ -121,12 +133,19 @@ func (t *transfer) report(output *format, failure error) error {
 		depth += fmt.Sprintf(" and %d delayed", sum.Delayed)
 	}
 	summary := fmt.Sprintf("%s %s. The queue now has %s.\n", t.done, text.Count(sum.Sent, "message"), depth)
+	if t.cmd.Name() == "copy" {
+		summary = fmt.Sprintf("Copied %s. The source has %s.\n", text.Count(sum.Sent, "message"), depth)
+	}
 	if err := cmp.Or(output.write(t.cmd, sum, summary), failure); err != nil {
 		return err
 	}
 	if left := sum.Unroutable + sum.Refused; left > 0 {
-		return checkFailed(fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
-			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason))
+		stayed := fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
+			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason)
+		if t.cmd.Name() == "copy" && sum.Refused > 0 {
+			stayed += t.howToResume()
+		}
+		return checkFailed(stayed)
 	}
 	if gone := int64(len(t.selection.IDs)) - sum.Sent; gone > 0 && !t.cmd.Flags().Changed("limit") {
 		state, _ := selectedFrom(t.selection, sum.Progress)
