@@ -17,7 +17,7 @@ func TestAVhostsBytesItsLimitAndItsBlockAreShown(t *testing.T) {
 	p.api.Do(http.MethodPut, "/vhost-limits/%2F/max-bytes", `{"value": 2048}`)
 
 	p.open("overview")
-	p.lists("[aria-label=Vhosts] td", "/", "4 KiB", "2 KiB", "blocked", "calm", "0 B", "none", "", "watched", "0 B", "none", "traced")
+	p.lists("[aria-label='All your vhosts'] td", "/", "4 KiB", "2 KiB", "blocked", "calm", "0 B", "none", "", "watched", "0 B", "none", "traced")
 	p.sees(".banners", "publishers are blocked", "max-bytes")
 	p.visit("queues?vhost=calm")
 	p.lists(".banners .notice")

@@ -34,7 +34,7 @@ func TestDelayedMessagesAreListedReleasedAndPurged(t *testing.T) {
 	p.sees("aside", "Due")
 	p.click(".messages input", "Select message 3")
 	p.click("main button", "Release 1 selected")
-	p.sees("dialog", "makes 1 selected message ready")
+	p.sees("dialog", "This takes 1 ticked message")
 	p.submit("Released 1 message.")
 	p.lists(listedBodies, "a", "b <b>", "d", "e")
 
@@ -45,7 +45,7 @@ func TestDelayedMessagesAreListedReleasedAndPurged(t *testing.T) {
 	p.click("main button", "Search")
 	p.lists(listedBodies, "b <b>")
 	p.click("main button", "Release all that match")
-	p.sees("dialog", "(1 of 4 delayed messages)")
+	p.sees("dialog", "1 of the 4 delayed messages")
 	p.submit("Released 1 message.")
 	p.sees("main", "No delayed message matches")
 	p.click("main button", "Purge delayed")
@@ -56,7 +56,7 @@ func TestDelayedMessagesAreListedReleasedAndPurged(t *testing.T) {
 	p.visit("queue?name=other&show=delayed")
 	p.lists(listedBodies, "a", "b <b>", "d", "e")
 	p.click("main button", "Release all")
-	p.sees("dialog", "all delayed messages (4 at the moment)")
+	p.sees("dialog", "all of the 4 delayed messages")
 	p.submit("Released 4 messages.")
 	p.expectDepths(ch, map[string]int{"other": 4})
 }

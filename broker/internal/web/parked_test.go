@@ -10,7 +10,7 @@ import (
 )
 
 func TestParkedMessagesAreFoundFromTheOverviewAndTheirQueueAndSentBack(t *testing.T) {
-	const orders = " <orders>=&"
+	const orders, shown = " <orders>=&", "␣<orders>=&"
 	p := newPage(t)
 	p.api.Do(http.MethodPut, "/vhosts/shop", "")
 	ch, err := p.broker.DialAs("guest", "guest", "shop").Channel()
@@ -32,8 +32,8 @@ func TestParkedMessagesAreFoundFromTheOverviewAndTheirQueueAndSentBack(t *testin
 	p.sees("aside", "Parked", "no-exchange", "exchange was missing")
 
 	p.click("nav a", "Queues")
-	p.sees("main tbody tr", orders, "2 parked")
-	p.click(firstCell, orders)
+	p.sees("main tbody tr", shown, "2 parked")
+	p.click(firstCell, shown)
 	p.click("a.tile", "Parked2")
 	p.lists(".messages td button", "first", "second")
 	p.sees("aside", "no-route")
@@ -42,7 +42,7 @@ func TestParkedMessagesAreFoundFromTheOverviewAndTheirQueueAndSentBack(t *testin
 	p.expectDepths(ch, map[string]int{orders: 2, "warren.parked": 1})
 
 	p.click("nav a", "Queues")
-	p.click(firstCell, orders)
+	p.click(firstCell, shown)
 	p.sees("aside", "Dead-lettered from")
 	p.until("nothing is shown as parked", `!document.querySelector("main").textContent.includes("Parked")`)
 }

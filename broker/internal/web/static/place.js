@@ -25,5 +25,13 @@ export function address(view, parameters) {
  */
 export function remember(changes) {
   const { view, parameters } = here();
-  history.replaceState(null, "", address(view, { ...parameters, ...changes }));
+  history.replaceState(history.state, "", address(view, { ...parameters, ...changes }));
+}
+
+/**
+ * Notes whose the address is. One that another user has left in this tab is dropped; one that was typed or sent is kept.
+ * @param {string} user
+ */
+export function claimAddress(user) {
+  history.replaceState({ user }, "", (history.state?.user ?? user) === user ? undefined : "#/");
 }

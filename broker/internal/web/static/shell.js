@@ -1,24 +1,26 @@
-// The frame around every view: navigation, alarms, and the one timer that keeps what is shown current.
+// The frame around every view: navigation, alarms, and the word on whether what is shown is current.
 
-import { Refusal, forgetLogin, get, hasOwnLogin, logOut, path } from "./api.js";
-import { address, here, remember } from "./place.js";
+import { NoAnswer, Refusal, abandonReads, hasOwnLogin, logOut, path, probe } from "./api.js";
+import { address, claimAddress, here, remember } from "./place.js";
+import { Refresher } from "./refresher.js";
 import { h, patch } from "./ui/dom.js";
 import { announce, toasts } from "./ui/dialog.js";
+import { clockTime, duration, visible } from "./ui/format.js";
 import { button, empty, muted, notice } from "./ui/parts.js";
 import { bindingsView } from "./views/bindings.js";
-import { connectionsView, consumersView } from "./views/clients.js";
+import { connectionsView } from "./views/connections.js";
+import { consumersView } from "./views/consumers.js";
 import { exchangeView, exchangesView } from "./views/exchanges.js";
-import { overviewView, sampleBroker } from "./views/overview.js";
-import { queueView, queuesView } from "./views/queues.js";
+import { overviewView } from "./views/overview.js";
+import { queueView } from "./views/queue.js";
+import { queuesView } from "./views/queues.js";
 import { shovelsView } from "./views/shovels.js";
 import { topologyView } from "./topology/view.js";
 
 /** @import {User, Vhost, View} from "./types.js" */
 /** @typedef {{user: User, vhost: string, parameters: import("./place.js").Parameters}} Context */
 
-const refreshInterval = 2000;
-// A slow refresh is followed by a rest this many times as long, so that an open page never weighs on a broker.
-const restFactor = 5;
+const ageInterval = 250;
 
 const sections = ["Overview", "Topology", "Queues", "Exchanges", "Bindings", "Connections", "Consumers", "Shovels"];
 
@@ -31,74 +33,82 @@ const views = new Map(Object.entries({
 
 /** @param {User} user */
 export function startShell(user) {
-  new Shell(user).open();
+  const shell = new Shell(user);
+  shell.open();
+  shell.pulse.start();
 }
 
 class Shell {
-  header = h("header");
+  nav = h("nav", { "aria-label": "Sections" });
+  vhostChoice = h("select", { name: "vhost", onchange: (event) => location.assign(address(currentSection(), { vhost: event.target.value })) });
+  age = h("span", { class: "age muted" });
   banners = h("div", { class: "banners", role: "alert" });
   main = h("main", { tabindex: -1 });
-  /** @type {Vhost[]} */
-  vhosts = [];
-  /** @type {View | undefined} */
+  /** @type {Vhost[] | undefined} */
+  vhosts;
+  alarm = "";
+  /** Asks for the alarms and the vhosts. It is apart from the view, so that a slow view cannot hide an alarm. */
+  pulse = new Refresher(() => this.takePulse(), () => this.pulseTaken());
+  wasLost = false;
+  /** @type {Refresher | undefined} */
   view;
-  timer = 0;
-  /** Counts refreshes, so that one that was overtaken can tell. */
-  round = 0;
 
   /** @param {User} user */
   constructor(user) {
     this.user = user;
-    document.body.replaceChildren(button("Skip to content", () => this.main.focus(), "skip"), this.header, this.banners, this.main, toasts);
+    const header = h("header", {},
+      h("span", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Warren"), this.nav, this.age,
+      h("label", { class: "inline" }, "Vhost", this.vhostChoice), button("Theme", switchTheme, "quiet"),
+      hasOwnLogin() ? button(`Log out ${visible(user.name)}`, tryToLogOut, "quiet") : muted(visible(user.name)));
+    document.body.replaceChildren(button("Skip to content", () => this.main.focus(), "skip"), header, this.banners, this.main, toasts);
+    const refresh = () => [this.pulse, this.view].forEach((refresher) => refresher?.start());
     addEventListener("hashchange", () => this.open());
-    addEventListener("broker-changed", () => this.refresh());
+    addEventListener("broker-changed", refresh);
     addEventListener("keydown", focusSearch);
-    document.addEventListener("visibilitychange", () => this.refresh());
+    document.addEventListener("visibilitychange", refresh);
+    setInterval(() => this.drawState(), ageInterval);
   }
 
-  open() {
-    this.view = undefined;
-    this.refresh();
+  async takePulse() {
+    [this.vhosts, this.alarm] = await Promise.all([probe(path`vhosts` + "?columns=name,blocked_reason,permitted"), checkAlarms()]);
   }
 
-  async refresh() {
-    clearTimeout(this.timer);
-    if (document.hidden) return;
-    const round = ++this.round;
-    const started = performance.now();
-    const [alarm, view] = await Promise.allSettled([checkAlarms(), this.refreshView(), sampleBroker()]);
-    if (round !== this.round) return;
-    const failure = view.status === "rejected" ? view.reason : undefined;
-    if (failure instanceof Refusal && failure.ofLogin) return forgetLogin();
-    this.drawHeader();
-    this.main.classList.toggle("stale", Boolean(failure));
-    const vhost = this.vhosts.find(({ name }) => name === here().parameters.vhost);
-    const raised = alarm.status === "fulfilled" && alarm.value;
-    patch(this.banners,
-      raised && notice("bad", h("strong", {}, "Alarm: "), raised),
-      !raised && vhost?.blocked_reason && notice("bad", h("strong", {}, "This vhost's publishers are blocked: "), vhost.blocked_reason, ". Consume or purge that vhost's messages."),
-      failure && notice("warn", describeFailure(failure)));
-    const rest = failure ? 0 : restFactor * (performance.now() - started);
-    this.timer = setTimeout(() => this.refresh(), Math.max(refreshInterval, rest));
-  }
-
-  async refreshView() {
-    this.vhosts = await get(path`vhosts` + "?columns=name,blocked_reason");
-    if (!this.view) {
-      this.view = this.makeView();
-      document.title = `${this.view.title} · Warren`;
-      this.drawHeader();
-      this.main.replaceChildren(this.view.element);
-      this.main.focus({ preventScroll: true });
-      scrollTo(0, 0);
+  pulseTaken() {
+    const { failure } = this.pulse;
+    if (failure instanceof Refusal && failure.ofLogin) return location.reload(); // which asks for the login
+    if (failure || this.wasLost) abandonReads();
+    if (!failure) {
+      if (!this.view) this.open();
+      else if (this.wasLost) this.view.start();
+      dispatchEvent(new Event("broker-answered"));
     }
-    await this.view.refresh();
+    this.wasLost = Boolean(failure);
+    this.drawNavigation();
+    this.drawState();
   }
 
-  /** @returns {View} */
+  /** The old view goes at once, whether or not the broker answers. */
+  open() {
+    claimAddress(this.user.name);
+    this.view?.stop();
+    abandonReads();
+    const view = this.makeView();
+    document.title = view ? `${view.title} · Warren` : "Warren";
+    this.main.replaceChildren(view?.element ?? "");
+    this.main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+    this.view = view && new Refresher(async () => view.refresh(), () => this.drawState());
+    this.view?.start();
+    this.drawNavigation();
+    this.drawState();
+  }
+
+  /** @returns {View | undefined} Nothing while it is not known which vhost to show. */
   makeView() {
     const { view, parameters } = here();
-    const vhost = parameters.vhost ?? (this.vhosts.find(({ name }) => name === "/") ?? this.vhosts[0])?.name;
+    if (parameters.vhost === undefined && !this.vhosts) return undefined;
+    const own = this.vhosts?.filter(({ permitted }) => permitted) ?? [];
+    const vhost = parameters.vhost ?? (own.find(({ name }) => name === "/") ?? own[0] ?? this.vhosts?.[0])?.name;
     const make = views.get(view);
     if (!make || vhost === undefined) {
       const reason = make ? `${this.user.name} has no permissions in any vhost. Ask an administrator for some.` : "There is no such page.";
@@ -108,22 +118,33 @@ class Shell {
     return make({ user: this.user, vhost, parameters });
   }
 
-  drawHeader() {
-    const { view, parameters } = here();
-    const current = sections.map((name) => name.toLowerCase()).find((name) => name.startsWith(view)) ?? "overview";
-    const vhosts = new Set([...this.vhosts.map(({ name }) => name), ...(parameters.vhost ? [parameters.vhost] : [])]);
-    const switchVhost = (/** @type {Event} */ event) =>
-      location.assign(address(current, { vhost: /** @type {HTMLSelectElement} */ (event.target).value }));
-    patch(this.header,
-      h("span", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Warren"),
-      h("nav", { "aria-label": "Sections" }, sections.map((name) =>
-        h("a", { href: address(name.toLowerCase()), "aria-current": name.toLowerCase() === current && "page" }, name))),
-      h("label", { class: "inline" }, "Vhost", h("select", { name: "vhost", onchange: switchVhost },
-        [...vhosts].map((name) => h("option", { value: name, selected: name === parameters.vhost }, name)))),
-      button("Theme", switchTheme, "quiet"),
-      hasOwnLogin() ? button(`Log out ${this.user.name}`, tryToLogOut, "quiet") : muted(this.user.name));
+  drawNavigation() {
+    const chosen = here().parameters.vhost;
+    const vhosts = new Set([...(this.vhosts ?? []).map(({ name }) => name), ...(chosen ? [chosen] : [])]);
+    patch(this.nav, sections.map((name) =>
+      h("a", { href: address(name.toLowerCase()), "aria-current": name.toLowerCase() === currentSection() && "page" }, name)));
+    patch(this.vhostChoice, [...vhosts].map((name) => h("option", { value: name, selected: name === chosen }, visible(name))));
+  }
+
+  drawState() {
+    const { pulse, view } = this;
+    const failure = view?.failure ?? pulse.failure;
+    const stale = Boolean(failure) || pulse.isOverdue || Boolean(view?.isOverdue);
+    const shownAt = view?.succeededAt && Math.min(view.succeededAt, pulse.succeededAt ?? Infinity);
+    const age = shownAt ? duration(Date.now() - shownAt) : "";
+    const blocked = this.vhosts?.find(({ name }) => name === here().parameters.vhost)?.blocked_reason;
+    this.main.classList.toggle("stale", stale);
+    patch(this.age, age && `Updated ${age} ago`);
+    patch(this.banners,
+      stale && notice("warn", describeFailure(failure), " ",
+        // A screen reader would say the age again each second.
+        shownAt ? ["What is shown is from ", clockTime(shownAt), h("span", { "aria-hidden": "true" }, `, ${age} ago`), "."] : "There is nothing to show yet."),
+      this.alarm && notice("bad", h("strong", {}, "Alarm: "), this.alarm),
+      !this.alarm && blocked && notice("bad", h("strong", {}, "This vhost's publishers are blocked: "), blocked, ". Consume or purge that vhost's messages."));
   }
 }
+
+const currentSection = () => sections.map((name) => name.toLowerCase()).find((name) => name.startsWith(here().view)) ?? "overview";
 
 function tryToLogOut() {
   logOut().catch((error) => announce(notice("bad", `You are still logged in. ${error.message} Try again, or close this tab.`)));
@@ -132,17 +153,19 @@ function tryToLogOut() {
 /** Says why publishers are blocked, if they are. Every user may ask this health check. */
 async function checkAlarms() {
   try {
-    await get(path`health/checks/alarms`);
+    await probe(path`health/checks/alarms`);
+    return "";
   } catch (error) {
     if (error instanceof Refusal && error.status === 503 && !error.code) return error.message;
+    throw error;
   }
-  return "";
 }
 
-/** @param {Error} error */
+/** @param {Error | undefined} error There is none while a call is only overdue. */
 function describeFailure(error) {
+  if (!error || error instanceof NoAnswer) return "The broker does not answer.";
   if (!(error instanceof Refusal)) return error.message;
-  return error.status === 404 ? "This does not exist. It may have been deleted." : `The broker refused: ${error.message}`;
+  return error.status === 404 ? "This does not exist. It may have been deleted." : `The broker refused: ${error.message}.`;
 }
 
 function switchTheme() {

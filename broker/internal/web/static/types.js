@@ -5,16 +5,14 @@
 /** @typedef {{name: string, tags: string[]}} User */
 /** @typedef {{messages_ready: number, messages_unacknowledged: number, messages_delayed: number, messages_parked: number}} Depth */
 /** @typedef {{name: string, messages_parked: number}} ParkingVhost */
-/** @typedef {{name: string, message_bytes: number, blocked_reason?: string, tracing?: boolean}} Vhost */
+/** @typedef {{name: string, message_bytes: number, blocked_reason?: string, permitted: boolean, tracing?: boolean}} Vhost */
+/** @typedef {{interval: number, samples: Record<string, number>[]}} History */
+/** @typedef {{critical: boolean, kind: string, name?: string, text: string}} Problem */
 
 /**
  * @typedef {object} Overview
- * @property {{name: string}[]} exchange_types
- * @property {string[]} warren_queue_types
  * @property {string} cluster_name
  * @property {string} product_version
- * @property {Stats} message_stats
- * @property {Depth} queue_totals
  * @property {{queues: number, exchanges: number, connections: number, consumers: number}} object_totals
  */
 
@@ -54,12 +52,13 @@
  * @property {{timeout: number, drop_duplicate: number}} message_stats
  */
 
-/** @typedef {Declared & {internal: boolean, messages_unroutable: number}} Exchange */
+/** @typedef {Declared & {internal: boolean, messages_unroutable: number, export_to?: string[]}} Exchange */
 /** @typedef {Declared & Depth & {exclusive: boolean, consumers: number, effective_policy_definition: Table, missing_dead_letter_exchange?: string, stream?: Stream}} Queue */
 /** @typedef {{first_offset: number, next_offset: number, max_age?: number, max_bytes?: number, named_consumers: NamedConsumer[]}} Stream */
 /** @typedef {{name: string, offset: number, lag: number, running: number}} NamedConsumer */
 /** @typedef {Queue & Behaviour & {message_bytes: number, next_delayed_at?: number, consumer_details?: Consumer[]}} QueueDetails */
-/** @typedef {{name: string, definition: Table}} Policy */
+/** @typedef {{from: string[], exchange: string, routing_key?: string, exact: boolean, exchanges?: string[], queues?: string[]}} DeadLetterRoute */
+/** @typedef {{alternates: Record<string, string>, dead_letters: DeadLetterRoute[]}} Routes */
 
 /** @typedef {"queue" | "exchange"} Kind */
 /** @typedef {{destination: string, destination_type: Kind, routing_key: string, arguments?: Table}} Target */
@@ -87,13 +86,18 @@
  * @typedef {object} Consumer
  * @property {string} consumer_tag
  * @property {{name: string}} queue
- * @property {{connection_name: string, peer_host: string, peer_port: number, user: string}} channel_details
+ * @property {Channel} channel_details
  * @property {boolean} ack_required
  * @property {boolean} active
  * @property {string} activity_status
  * @property {number} consumer_timeout
  * @property {number} prefetch_count
+ * @property {number} [global_prefetch_count]
+ * @property {boolean} [by_credit]
  */
+
+/** @typedef {{name: string, peer_host: string, peer_port: number, user: string, user_provided_name?: string}} Channel */
+/** @typedef {{queue: string, consumer_tag?: string, cancelled?: boolean, channel_details: Channel, messages: number, held_for: number}} Holder */
 
 /**
  * @typedef {object} Hop
@@ -145,8 +149,9 @@
  * @property {number} [arrived_at]
  */
 
-/** @typedef {{delayed?: boolean, ids?: string[], from?: string, until?: string, contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
+/** @typedef {{delayed?: boolean, retrying?: boolean, ids?: string[], from?: string, until?: string, contains?: string, routing_key?: string, headers?: Table}} MessageFilter */
 /** @typedef {{scanned: number, ready: number, delayed?: number, next?: string}} Scan */
+/** @typedef {{origin?: string, reason?: string, parked?: string, retrying?: boolean, messages: number}} Cause */
 
 /**
  * @typedef {object} Shovel

@@ -1,18 +1,17 @@
 // Pages through a queue's ready or delayed messages without consuming them. The list holds still until the user reloads it.
 
-import { call, path } from "../api.js";
-import { parseTable, tableLines } from "../json.js";
-import { remember } from "../place.js";
+import { call, leavesDoubt, path } from "../api.js";
+import { here, remember } from "../place.js";
 import { h, patch } from "../ui/dom.js";
-import { field, input, textarea, valuesOf } from "../ui/form.js";
-import { bytes, count, dateTime, plural } from "../ui/format.js";
+import { bytes, clockTime, count, dateTime, plural, visible } from "../ui/format.js";
 import { badge, button, card, empty, muted, notice, segment } from "../ui/parts.js";
-import { askToPurgeDelayed, askToRelease } from "./delayed.js";
+import { Causes } from "./causes.js";
 import { attemptsOf, inspector, textOf } from "./inspector.js";
+import { askToPurge } from "./purge.js";
+import { SearchForm } from "./search.js";
 import { askToTransfer } from "./transfer.js";
 
 /** @import {Message, MessageFilter, Queue, Scan} from "../types.js" */
-/** @import {Transfer} from "./transfer.js" */
 
 const pageSize = 20;
 const previewBytes = 512;
@@ -24,66 +23,57 @@ export class MessageBrowser {
   #inspector = h("aside", { "aria-label": "Message" });
   #actions = h("div", { class: "toolbar push" });
   #states = h("div", { class: "segments corner", role: "group", "aria-label": "Show the messages that are" });
+  #form = new SearchForm(this.#actions, { typed: () => this.#drawActions(), submitted: () => this.#search() });
   /** @type {"ready" | "delayed"} */
-  #state;
-  /** @type {MessageFilter} */
+  #state = here().parameters.show === "delayed" ? "delayed" : "ready";
+  /** @type {MessageFilter} What the list was searched for. */
   #filter = {};
   /** @type {(string | undefined)[]} The cursor of each page so far, and of the next if there is one. */
   #cursors = [undefined];
   #page = 0;
   /** @type {Message[]} */
   #messages = [];
+  #listedAt = 0;
+  /** Says that the list is missing because the broker did not answer. */
+  #unanswered = false;
   /** @type {Set<string>} */
   #selected = new Set();
   #opened = "";
-  /** Counts searches, so that one that was overtaken stops. */
-  #search = 0;
+  /** Counts loads, so that one that was overtaken stops. */
+  #round = 0;
   /** @type {{ready: number, delayed: number} | undefined} */
   #depth;
   #isStream = false;
-  /** @type {{from?: string, until?: string}} The part of a stream that was last searched. */
-  #places = {};
-  #range = h("fieldset", { disabled: true },
-    field("From", input("from", { placeholder: "Offset, time or 15m" })), field("Until", input("until", { placeholder: "2030-01-31T12:00:00Z" })));
+  #hasDeadLetters = false;
+  #causes;
 
   /**
    * @param {string} vhost
    * @param {string} queue
-   * @param {{from?: string, show?: string}} start Begins with a search for the dead letters from a queue, or shows the delayed messages.
    */
-  constructor(vhost, queue, { from, show }) {
-    if (from) this.#filter = { headers: { "x-last-death-queue": from } };
-    this.#state = show === "delayed" ? show : "ready";
+  constructor(vhost, queue) {
     this.vhost = vhost;
     this.queue = queue;
-    const onsubmit = (/** @type {SubmitEvent} */ event) => {
-      event.preventDefault();
-      this.#applyFilter(valuesOf(form));
-    };
-    const form = h("form", { class: "toolbar fields", onsubmit },
-      this.#range,
-      field("Contains", input("contains", { type: "search", placeholder: "Text in the body or headers" })),
-      field("Routing key", input("pattern", { placeholder: "orders.*.eu" })),
-      field("Headers", textarea("headers", { placeholder: "name=text or name:=3" }, tableLines(this.#filter.headers).join("\n"))),
-      h("button", {}, "Search"), this.#actions);
+    this.#causes = new Causes(vhost, queue, { search: (headers) => (this.#form.typeOnly(headers), this.#search()), changed: () => this.reload() });
     this.element = card("Messages", this.#states, muted("Looking changes nothing: they keep their order, and are not marked as redelivered."),
-      form, h("div", { class: "browser" }, this.#list, this.#inspector));
+      this.#causes.element, this.#form.element, h("div", { class: "browser" }, this.#list, this.#inspector));
   }
 
   /**
-   * Lists the queue when it is first seen, and again when its first messages arrive.
+   * Lists the queue when it is first seen, when its first messages arrive, and when the broker is back.
    * @param {Queue} queue
    */
   noteDepth({ messages_ready: ready, messages_delayed: delayed, stream }) {
     this.#isStream = Boolean(stream);
     const before = this.#depth?.[this.#state];
     this.#depth = { ready, delayed };
-    if (before === undefined || (before === 0 && this.#depth[this.#state] > 0 && !this.#messages.length)) this.reload();
     this.#drawStates();
+    if (before === undefined) this.#search();
+    else if (this.#unanswered || (before === 0 && this.#depth[this.#state] > 0 && !this.#messages.length)) this.reload();
   }
 
   #drawStates() {
-    this.#range.disabled = !this.#hasOffsets;
+    this.#form.showRange(this.#hasOffsets);
     patch(this.#states, /** @type {const} */ ([["ready", "Ready"], ["delayed", "Delayed"]]).map(([state, label]) =>
       segment(`${label} ${count(this.#depth?.[state] ?? 0)}`, state === this.#state, () => this.#show(state))));
   }
@@ -91,15 +81,10 @@ export class MessageBrowser {
   /** @param {"ready" | "delayed"} state */
   #show(state) {
     this.#state = state;
-    this.#filter = { ...this.#filter, ...(this.#hasOffsets ? this.#places : { from: undefined, until: undefined }) };
     remember({ show: this.#delayed ? state : undefined });
-    // Until the new list is there, the old one must not be acted on.
-    this.#messages = [];
-    this.#page = 0;
-    this.reload();
-    this.#open(undefined);
-    patch(this.#list);
     this.#drawStates();
+    this.#causes.hide();
+    this.#search();
   }
 
   get #delayed() {
@@ -110,33 +95,40 @@ export class MessageBrowser {
     return this.#isStream && !this.#delayed;
   }
 
+  /** Lists from the first page again. The ticks stay. */
   reload() {
     this.#cursors = [undefined];
-    this.#selected.clear();
     this.#load(0);
   }
 
-  /** @param {Record<string, string>} values */
-  #applyFilter({ contains, pattern, headers, from, until }) {
+  /** Lists what the form asks for, and reports whether that could be read. */
+  #search() {
+    // Until the new list is there, the old one must not be acted on.
+    this.#selected.clear();
+    this.#clear(empty("Searching…"));
     try {
-      if (this.#hasOffsets) this.#places = { from: from.trim() || undefined, until: until.trim() || undefined };
-      this.#filter = { ...(this.#hasOffsets && this.#places), contains: contains || undefined, routing_key: pattern || undefined, headers: headers.trim() ? parseTable(headers) : undefined };
-      this.reload();
+      this.#filter = this.#form.take();
     } catch (error) {
-      this.#search++;
+      this.#round++;
       this.#fail(error);
+      return false;
     }
+    this.reload();
+    return true;
   }
 
-  get #filtered() {
-    return Object.values(this.#filter).some(Boolean);
+  /** @param {HTMLElement} instead */
+  #clear(instead) {
+    [this.#messages, this.#page] = [[], 0];
+    this.#inspector.replaceChildren();
+    patch(this.#list, instead);
+    this.#drawActions();
   }
 
   /** @param {unknown} error */
   #fail(error) {
-    this.#open(undefined);
-    patch(this.#actions);
-    patch(this.#list, notice("bad", /** @type {Error} */ (error).message));
+    this.#unanswered = leavesDoubt(error);
+    this.#clear(notice("bad", /** @type {Error} */ (error).message));
   }
 
   /**
@@ -144,15 +136,16 @@ export class MessageBrowser {
    * @param {number} page
    */
   async #load(page) {
-    const search = ++this.#search;
+    const round = ++this.#round;
     const messages = [];
     let cursor = this.#cursors[page];
+    this.#unanswered = false;
     try {
       for (let scanned = 0; ;) {
         /** @type {Scan & {messages: Message[]}} */
         const found = await call("POST", path`warren/queues/${this.vhost}/${this.queue}/browse`,
           { ...this.#filter, delayed: this.#delayed, cursor, limit: pageSize - messages.length, truncate: previewBytes });
-        if (search !== this.#search || !this.element.isConnected) return;
+        if (round !== this.#round || !this.element.isConnected) return;
         messages.push(...found.messages);
         cursor = found.next;
         this.#depth = { ready: found.ready, delayed: found.delayed ?? 0 };
@@ -161,12 +154,15 @@ export class MessageBrowser {
         patch(this.#list, empty(`Searched ${count(scanned)} of ${count(this.#depth[this.#state])}, and found ${count(messages.length)} so far…`));
       }
     } catch (error) {
-      if (search === this.#search) this.#fail(error);
+      if (round === this.#round) this.#fail(error);
       return;
     }
+    const isReload = this.#cursors.length === 1;
     this.#cursors[page + 1] = cursor;
-    this.#page = page;
+    [this.#page, this.#listedAt] = [page, Date.now()];
     this.#messages = messages.sort((a, b) => (a.due_at ?? 0) - (b.due_at ?? 0));
+    this.#hasDeadLetters ||= !this.#isStream && messages.some((message) => message.origin);
+    if (isReload && (this.#delayed || this.#hasDeadLetters)) this.#causes.show(this.#delayed, this.#depth[this.#state]);
     this.#drawStates();
     this.#open(messages[0]);
   }
@@ -178,38 +174,44 @@ export class MessageBrowser {
     this.#draw();
   }
 
+  #drawActions() {
+    const scope = this.#selected.size ? `${count(this.#selected.size)} selected` : this.#form.isBlank ? "all" : "all that match";
+    const any = this.#selected.size > 0 || Boolean(this.#depth?.[this.#state]);
+    const verbs = /** @type {const} */ (["Release", "Move", "Copy"]).filter((verb) => (verb === "Release" ? this.#delayed : verb === "Copy" || !this.#hasOffsets));
+    patch(this.#actions, button("Reload", () => this.#search()),
+      verbs.map((verb) => button(`${verb} ${scope}`, any && (() => this.#transfer(verb)))),
+      this.#delayed && button("Purge delayed", Boolean(this.#depth?.delayed) && (() => askToPurge(this.vhost, this.queue, true, () => this.#search())), "danger"));
+  }
+
   #draw() {
     const [page, messages] = [this.#page, this.#messages];
-    const any = messages.length > 0 || page > 0;
-    const scope = this.#selected.size ? `${count(this.#selected.size)} selected` : this.#filtered ? "all that match" : "all";
-    const purge = () => askToPurgeDelayed(this.vhost, this.queue, this.#depth?.delayed ?? 0, () => this.reload());
-    patch(this.#actions, button("Reload", () => this.reload()),
-      this.#delayed && button(`Release ${scope}`, any && (() => askToRelease(this.#transfer("Release"), this.#howMany()))),
-      /** @type {const} */ (["Move", "Copy"]).map((verb) => (verb === "Copy" || !this.#hasOffsets) && button(`${verb} ${scope}`, any && (() => askToTransfer(this.#transfer(verb))))),
-      this.#delayed && button("Purge delayed", Boolean(this.#depth?.delayed) && purge, "danger"));
+    const filtered = Object.values(this.#filter).some(Boolean);
+    this.#drawActions();
     patch(this.#list,
-      messages.length ? this.#table() : empty(page ? "There are no more." : this.#filtered ? `No ${this.#state} message matches.` : `No message is ${this.#state}.`),
-      any && h("div", { class: "pager" }, muted(`Page ${page + 1}`),
+      messages.length ? this.#table() : empty(page ? "There are no more." : filtered ? `No ${this.#state} message matches.` : `No message is ${this.#state}.`),
+      h("div", { class: "pager" }, muted(`Listed at ${clockTime(this.#listedAt)}`), (messages.length > 0 || page > 0) && [
+        muted(`· Page ${page + 1}`),
         button("Previous", page > 0 && (() => this.#load(page - 1))),
-        button("Next", Boolean(this.#cursors[page + 1]) && (() => this.#load(page + 1)))));
+        button("Next", Boolean(this.#cursors[page + 1]) && (() => this.#load(page + 1))),
+      ]));
   }
 
   #table() {
     const shownAt = (/** @type {Message} */ message) => message.due_at ?? message.arrived_at ?? 0;
     const row = (/** @type {Message} */ message, /** @type {number} */ i) =>
-      h("tr", { "aria-current": message.id === this.#opened && "true" },
+      h("tr", { "data-key": message.id, "aria-current": message.id === this.#opened && "true" },
         h("td", {}, this.#checkbox(`Select message ${this.#page * pageSize + i + 1}`, [message])),
         this.#hasOffsets && h("td", { class: "numeric" }, message.id),
-        h("td", { title: message.routing_key }, message.routing_key),
+        h("td", { title: message.routing_key }, visible(message.routing_key)),
         h("td", {}, h("button", { type: "button", onclick: () => this.#open(message) },
           attemptsOf(message) > 0 ? badge(plural(attemptsOf(message), "attempt"), "warn") : message.redelivered && badge("redelivered", "warn"),
           (textOf(message) ?? "(binary)") || "(empty)")),
         h("td", { class: "numeric" }, shownAt(message) ? dateTime(shownAt(message)) : bytes(message.payload_bytes)));
-    return h("table", { class: `messages ${this.#hasOffsets ? "stream" : this.#state}` },
+    return h("div", { class: "scroller" }, h("table", { class: `messages ${this.#hasOffsets ? "stream" : this.#state}` },
       h("thead", {}, h("tr", {}, h("th", {}, this.#checkbox("Select this page", this.#messages)),
         this.#hasOffsets && h("th", { class: "numeric" }, "Offset"),
         h("th", {}, "Routing key"), h("th", {}, "Body"), h("th", { class: "numeric" }, this.#delayed ? "Due" : this.#isStream ? "Arrived" : "Size"))),
-      h("tbody", {}, this.#messages.map(row)));
+      h("tbody", {}, this.#messages.map(row))));
   }
 
   /**
@@ -228,30 +230,21 @@ export class MessageBrowser {
     return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
   }
 
-  /** How many delayed messages an action takes. A search has counted its matches only as far as it was paged through. */
-  #howMany() {
-    if (this.#selected.size) return plural(this.#selected.size, "selected message");
-    const all = plural(this.#depth?.delayed ?? 0, "delayed message");
-    if (!this.#filtered) return `all delayed messages (${count(this.#depth?.delayed ?? 0)} at the moment)`;
-    const listed = count(this.#page * pageSize + this.#messages.length);
-    return `those that match the search (${this.#cursors[this.#page + 1] ? "at least " : ""}${listed} of ${all})`;
-  }
-
-  /**
-   * @param {Transfer["verb"]} verb
-   * @returns {Transfer}
-   */
+  /** @param {import("./transfer.js").Order["verb"]} verb */
   #transfer(verb) {
-    const ids = [...this.#selected];
-    const kind = this.#delayed ? "delayed message" : "message";
-    return {
+    const ids = [...this.#selected].sort();
+    // What is typed counts, whether or not it has been searched for.
+    if (!ids.length && !this.#search()) return;
+    askToTransfer({
       verb,
       vhost: this.vhost,
       queue: this.queue,
       selection: { ...(ids.length ? { ids } : this.#filter), delayed: this.#delayed },
-      what: ids.length ? plural(ids.length, "selected message") : this.#filtered ? `every ${kind} that matches` : `every ${this.#state} message`,
-      deadLetters: this.#messages.some((message) => message.origin),
-      done: () => this.reload(),
-    };
+      deadLetters: this.#hasDeadLetters,
+      done: (complete) => {
+        if (complete) this.#selected.clear();
+        this.reload();
+      },
+    });
   }
 }

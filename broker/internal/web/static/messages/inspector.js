@@ -1,6 +1,6 @@
 // One message in full: its properties, its headers, and its body as JSON, text or hex.
 
-import { call, path } from "../api.js";
+import { NoAnswer, call, path } from "../api.js";
 import { indent } from "../json.js";
 import { h, patch } from "../ui/dom.js";
 import { bytes, count, dateTime } from "../ui/format.js";
@@ -71,7 +71,7 @@ export function inspector(vhost, queue, listed) {
         if (!whole) throw new Error("The message has moved on, so only its start is shown.");
         showBody(body, whole);
       })
-      .catch((error) => body.append(notice("warn", error.message)));
+      .catch((error) => body.append(notice("warn", error instanceof NoAnswer ? "The broker did not send the rest of the body. Open the message again." : error.message)));
   }
   const { headers = {}, timestamp, ...properties } = listed.properties;
   const death = headers["x-last-death-reason"];

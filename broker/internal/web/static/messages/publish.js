@@ -1,8 +1,9 @@
-import { call, path } from "../api.js";
+import { Refusal, call, path } from "../api.js";
 import { parseTable } from "../json.js";
-import { ask } from "../ui/dialog.js";
+import { Final, ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { checkbox, field, input, tableHint, textarea } from "../ui/form.js";
+import { visible } from "../ui/format.js";
 
 const propertyNames = [
   "app_id", "content_encoding", "content_type", "correlation_id", "expiration", "message_id", "priority", "reply_to", "timestamp", "type", "user_id",
@@ -15,7 +16,7 @@ const propertyNames = [
  */
 export function askToPublish(vhost, exchange, given = {}) {
   ask({
-    title: exchange ? `Publish to ${exchange}` : "Publish through the default exchange",
+    title: exchange ? `Publish to ${visible(exchange)}` : "Publish through the default exchange",
     verb: "Publish",
     body: [
       field("Routing key", input("key", { value: given.key })),
@@ -30,6 +31,11 @@ export function askToPublish(vhost, exchange, given = {}) {
         payload: body,
         payload_encoding: base64 ? "base64" : "string",
         properties: { ...parseProperties(properties), headers: headers.trim() ? parseTable(headers) : undefined, delivery_mode: persistent ? 2 : 1 },
+      }).catch((error) => {
+        const { taken_by: takers = [], imports = 0 } = error instanceof Refusal ? error.reply : {};
+        if (takers.length + imports === 0) throw error;
+        given.done?.();
+        throw new Final(`Published in part: ${error.message}.`);
       });
       if (!routed) throw new Error("It reached no queue, and was dropped. Try its key in the topology to see why.");
       given.done?.();

@@ -1,7 +1,7 @@
 // Draws a graph: edges in SVG and, over them, nodes as buttons, so that the keyboard reaches each.
 
 import { h, svg } from "../ui/dom.js";
-import { compact, exchangeName, perSecond, rateOf } from "../ui/format.js";
+import { compact, exchangeName, perSecond, rateOf, visible } from "../ui/format.js";
 import { layOut, nodeWidth } from "./layout.js";
 
 /** @import {Graph, GraphNode} from "./graph.js" */
@@ -51,7 +51,7 @@ function drawLabel({ edge, boxes, port }) {
   const { x, y } = boxes[boxes.length - 1];
   const [first, ...others] = edge.labels;
   return h("span", { class: `label ${edge.lit ? "lit" : ""}`, style: `left:${x}px;top:${y + port}px`, title: edge.labels.slice(0, 20).join("\n") },
-    h("span", {}, first), others.length > 0 && `+${others.length}`);
+    h("span", {}, visible(first)), others.length > 0 && `+${others.length}`);
 }
 
 /**
@@ -73,13 +73,13 @@ function drawNode(box, focus, choose) {
   const rate = queue ? rateOf(queue, "publish") : exchange ? rateOf(exchange, "publish_in") : 0;
   const stuck = queue && queue.messages_ready > 0 && !queue.consumers && !queue.stream;
   const detail = queue ? node.outcome ?? depthOf(queue) : exchange ? exchange.type
-    : foreign ? (foreign.named ? `in ${foreign.vhost}` : "another vhost") : "Show them";
+    : foreign ? (foreign.named ? `${foreign.shovel ? "at" : "in"} ${visible(foreign.vhost)}` : "another vhost") : "Show them";
   return h("button", {
     type: "button",
-    class: `node ${kind} ${node.lit ? "lit" : ""}`,
+    class: `node ${kind} ${node.lit ? "lit" : ""} ${node.sought ? "sought" : ""}`,
     style: `left:${box.x}px;top:${box.y - box.height / 2}px;width:${nodeWidth}px;height:${box.height}px`,
     title: [node.name, stuck && "No consumers", manager && `Managed by ${manager}`].filter(Boolean).join("\n"),
-    "data-id": node.id,
+    "data-key": node.id,
     "aria-pressed": String(node.id === focus),
     onclick: () => choose(node),
   },

@@ -52,10 +52,18 @@ function describeHop(vhost, hop) {
       hop.notes?.map((note) => h("li", {}, h("small", {}, note)))));
 }
 
+/** @param {import("../types.js").DeadLetterRoute} route */
+function describeDeadLetters({ exchange, exact, queues = [] }) {
+  if (!exact) return exchange ? ["Go to ", link("exchange", exchange)] : "Go to the queue that their routing key names";
+  const links = queues.slice(0, mostListed).flatMap((name, i) => [i > 0 ? ", " : "Go to ", link("queue", name)]);
+  return queues.length ? [links, queues.length > mostListed && ` and ${count(queues.length - mostListed)} more`] : badge("reach no queue", "warn");
+}
+
 /** @param {import("./graph.js").GraphNode} node */
-export function nodeCard({ name, queue, exchange, foreign }) {
+export function nodeCard({ name, queue, exchange, foreign, deadLetters }) {
+  if (foreign?.shovel) return card(exchangeName(name), muted(`An end of the shovel ${foreign.shovel}, at ${foreign.vhost}.`));
   if (foreign) {
-    return card(name, muted(foreign.kind === "exchange"
+    return card(exchangeName(name), muted(foreign.kind === "exchange"
       ? `An exchange in the vhost ${foreign.vhost}, from which this vhost imports.`
       : `The vhost ${foreign.vhost} imports from this one.`));
   }
@@ -65,6 +73,7 @@ export function nodeCard({ name, queue, exchange, foreign }) {
       ["Ready", count(queue.messages_ready)], ["Delayed", count(queue.messages_delayed)],
       ["Unacknowledged", count(queue.messages_unacknowledged)], ["Consumers", count(queue.consumers)],
       ["In", perSecond(rateOf(queue, "publish"))], ["Out", perSecond(rateOf(queue, "deliver_get"))],
+      ["Dead letters", deadLetters && describeDeadLetters(deadLetters)],
     ]),
     exchange && facts([
       ["Type", exchange.type],
@@ -80,6 +89,7 @@ export function keyCard() {
     muted("Pick an exchange and type a routing key or headers. The broker's own router answers, and nothing is published. Click a node to see only what leads to and from it."),
     h("ul", { class: "key" },
       entry("node exchange", "Exchange"), entry("node queue", "Queue"), entry("node queue foreign", "In another vhost"), entry("line", "Binding"),
-      entry("line alternate", "Alternate exchange"), entry("line dead-letter", "Dead letters"), entry("mark", "Managed by the operator"),
+      entry("line alternate", "Alternate exchange"), entry("line dead-letter", "Dead letters"), entry("line shovel", "Shovel"),
+      entry("mark", "Managed by the operator"),
       h("li", {}, h("span", { class: "stuck" }, "9 ready"), "Waiting, with no consumer")));
 }

@@ -9,7 +9,8 @@ import { button, empty, heading, muted, notice } from "../ui/parts.js";
 import { listBindings } from "../views/bindings.js";
 import { listImports } from "../views/imports.js";
 import { drawGraph } from "./drawing.js";
-import { buildGraph, idOf, narrow } from "./graph.js";
+import { buildGraph, idOf } from "./graph.js";
+import { narrow } from "./narrowing.js";
 import { keyCard, nodeCard, routeCard } from "./panel.js";
 
 /** @import {Explanation, View} from "../types.js" */
@@ -40,19 +41,21 @@ class TopologyView {
   /** Counts questions to the broker, so that a late answer to an old one is dropped. */
   #question = 0;
   #timer = 0;
+  #hasNewGoal = true;
   #vhost; #focus; #exchange; #exchanges; #key; #headers; #messageID; #search;
 
   /** @param {Context} context */
   constructor({ vhost, parameters }) {
     this.#vhost = vhost;
-    this.#focus = parameters.focus;
+    this.#focus = parameters.search ? undefined : parameters.focus;
     this.#exchange = parameters.exchange;
     const oninput = () => this.#changed();
+    const onsearch = () => ((this.#focus = undefined), this.#changed());
     this.#exchanges = h("select", { name: "exchange", onchange: (event) => this.#pick(event.target.value) });
     this.#key = input("key", { value: parameters.key, placeholder: "order.created.eu", oninput });
     this.#headers = textarea("headers", { placeholder: "name=text or name:=3", oninput }, parameters.headers);
     this.#messageID = input("id", { value: parameters.id, placeholder: "To check for a duplicate", oninput });
-    this.#search = input("search", { type: "search", value: parameters.search, placeholder: "Find an exchange or queue", "aria-label": "Find", oninput });
+    this.#search = input("search", { type: "search", value: parameters.search, placeholder: "Find an exchange or queue", "aria-label": "Find", oninput: onsearch });
     this.element = h("div", { class: "stack" },
       heading("Topology", this.#status, this.#search),
       h("div", { class: "card toolbar fields probe" },
@@ -63,11 +66,16 @@ class TopologyView {
 
   async refresh() {
     const vhost = this.#vhost;
-    const [exchanges, queues, bindings, imports, policies] = await Promise.all([
-      get(path`exchanges/${vhost}`), listQueues(vhost), listBindings(vhost), listImports(vhost), get(path`policies/${vhost}`),
+    const [exchanges, queues, bindings, imports, routes, shovels] = await Promise.all([
+      get(path`exchanges/${vhost}`), listQueues(vhost), listBindings(vhost), listImports(vhost), get(path`warren/routes/${vhost}`), get(path`shovels/${vhost}`),
     ]);
-    this.#topology = { vhost, exchanges, queues, bindings, imports, policies };
+    this.#topology = { vhost, exchanges, queues, bindings, imports, routes, shovels };
     await this.#explain();
+  }
+
+  #scrollToGoal() {
+    const goal = [".node.sought", ".queue.lit", ".node.lit"].map((selector) => this.#canvas.querySelector(selector)).find(Boolean);
+    goal?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   /** @param {string} id */
@@ -84,9 +92,8 @@ class TopologyView {
         exchange: this.#exchange, focus: this.#focus, id: this.#messageID.value || undefined,
         key: this.#key.value || undefined, headers: this.#headers.value || undefined, search: this.#search.value || undefined,
       });
+      this.#hasNewGoal = true;
       await this.#explain();
-      const goal = this.#canvas.querySelector(".queue.lit") ?? this.#canvas.querySelector(".node:is(.lit, [aria-pressed=true])");
-      goal?.scrollIntoView({ block: "nearest", inline: "nearest" });
     }, typingPause);
   }
 
@@ -128,14 +135,16 @@ class TopologyView {
 
   #draw() {
     if (!this.#topology) return;
-    const [explanation, focus, search] = [this.#explanation, this.#focus, this.#search.value.trim()];
+    const [explanation, focus, search] = [this.#explanation, this.#focus, this.#search.value.trim() && this.#search.value];
     const graph = buildGraph(this.#topology, explanation);
     const shown = narrow(graph, { search, focus, explanation });
     const focused = graph.nodes.find((node) => node.id === focus);
     this.#drawControls(this.#topology, shown.hidden);
-    this.#keepingKeyboardFocus(() => patch(this.#canvas, shown.nodes.length
+    patch(this.#canvas, shown.nodes.length
       ? drawGraph(shown, this.#canvas.clientWidth, focus, (node) => this.#choose(node))
-      : empty(search || focus ? "No exchange or queue has such a name." : "Nothing is declared in this vhost yet.")));
+      : empty(search || focus ? "No exchange or queue has such a name." : "Nothing is declared in this vhost yet."));
+    if (this.#hasNewGoal) this.#scrollToGoal();
+    this.#hasNewGoal = false;
     patch(this.#panel,
       h("div", { class: "stack", "aria-live": "polite" }, this.#problem && notice("warn", this.#problem), explanation && routeCard(this.#vhost, explanation)),
       focused && nodeCard(focused), !explanation && !focused && keyCard());
@@ -163,15 +172,5 @@ class TopologyView {
     patch(this.#status,
       hidden > 0 && muted(`${count(hidden)} not shown`),
       (this.#focus || this.#search.value) && button("Show all", () => this.#focusOn(undefined)));
-  }
-
-  /**
-   * A redraw reuses buttons for other nodes, so the keyboard's focus has to follow its node.
-   * @param {() => void} redraw
-   */
-  #keepingKeyboardFocus(redraw) {
-    const id = this.#canvas.querySelector(":focus")?.getAttribute("data-id");
-    redraw();
-    if (id) /** @type {HTMLElement | null} */ (this.#canvas.querySelector(`[data-id="${CSS.escape(id)}"]`))?.focus();
   }
 }

@@ -61,28 +61,40 @@ export const svg = (tag, attributes, ...children) => fill(document.createElement
 
 /**
  * Makes parent's children like the given, new ones. It changes only what differs, so that focus, scrolling
- * and selected text outlast a refresh.
+ * and selected text outlast a refresh. A link, or an element with a data-key, is never reused for another: the focus
+ * would then be on something that the user has not chosen.
  * @param {Node} parent
  * @param {Child[]} children
  */
 export function patch(parent, ...children) {
+  const focused = document.activeElement;
   patchNodes(parent, toNodes(children));
+  // An element that is moved loses the focus.
+  if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
+
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key") ?? node.getAttribute("href") : null);
 
 /**
  * @param {Node} parent
  * @param {Node[]} wanted
  */
 function patchNodes(parent, wanted) {
-  const present = [...parent.childNodes];
-  wanted.forEach((node, i) => {
-    const old = present[i];
-    if (!old) parent.appendChild(node);
-    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
-    else if (old instanceof HTMLElement || old instanceof SVGElement) patchElement(old, /** @type {typeof old} */ (node));
+  const present = Map.groupBy([...parent.childNodes].reverse(), keyOf);
+  const nodes = wanted.map((node) => {
+    const old = present.get(keyOf(node))?.pop();
+    if (old?.nodeName !== node.nodeName) return old?.remove(), node;
+    if (old instanceof HTMLElement || old instanceof SVGElement) patchElement(old, /** @type {typeof old} */ (node));
     else if (old.nodeValue !== node.nodeValue) old.nodeValue = node.nodeValue;
+    return old;
   });
-  for (const extra of present.slice(wanted.length)) extra.remove();
+  for (const extra of [...present.values()].flat()) extra.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 /**
@@ -93,8 +105,8 @@ function patchElement(old, wanted) {
   for (const name of old.getAttributeNames()) if (!wanted.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (old.getAttribute(name) !== value) setAttribute(old, name, value);
   for (const name of handlers) Object.assign(old, { [name]: wanted[name] });
-  // Once the user has touched these, they no longer follow their attributes.
-  if (old instanceof HTMLInputElement) old.checked = wanted.hasAttribute("checked");
+  // Once the user has touched these, they no longer follow their attributes. An input with a name is the user's own.
+  if (old instanceof HTMLInputElement && !old.name) old.checked = wanted.hasAttribute("checked");
   if (old instanceof HTMLOptionElement && old.defaultSelected && !old.selected) old.selected = true;
   patchNodes(old, [...wanted.childNodes]);
 }

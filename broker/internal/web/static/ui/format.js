@@ -56,8 +56,18 @@ export function span(milliseconds) {
 /** @param {number} time In milliseconds since 1970. */
 export const dateTime = (time) => new Date(time).toLocaleString();
 
+/** @param {number} time In milliseconds since 1970. */
+export const clockTime = (time) => new Date(time).toLocaleTimeString();
+
+/**
+ * Shows the spaces that a browser would hide, and escapes what only looks like a space, so that no name passes for another.
+ * @param {string} name
+ */
+export const visible = (name) => name.replace(/^ +| +$| {2,}|[^\S ]|␣/g, (found) =>
+  found[0] === " " ? "␣".repeat(found.length) : "\\u" + found.charCodeAt(0).toString(16).padStart(4, "0"));
+
 /** @param {string} name */
-export const exchangeName = (name) => name || "(default)";
+export const exchangeName = (name) => visible(name) || "(default)";
 
 /** Orders text as people do: queue-2 comes before queue-10. */
 export const compareText = new Intl.Collator("en", { numeric: true }).compare;

@@ -2,7 +2,7 @@
 
 import { address } from "../place.js";
 import { h } from "./dom.js";
-import { exchangeName } from "./format.js";
+import { exchangeName, visible } from "./format.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Kind, Table} from "../types.js" */
@@ -14,7 +14,7 @@ import { exchangeName } from "./format.js";
  * @param {string} [style]
  */
 export const button = (label, onclick, style) =>
-  h("button", { type: "button", class: style, onclick, "aria-disabled": !onclick && "true" }, label);
+  h("button", { type: "button", class: style, "data-key": label.split(" ")[0], onclick, "aria-disabled": !onclick && "true" }, label);
 
 /**
  * One of a row of buttons, of which one is chosen.
@@ -50,7 +50,7 @@ export const empty = (...children) => h("p", { class: "empty" }, ...children);
 export const muted = (...children) => h("span", { class: "muted" }, ...children);
 
 /** @param {string} text */
-export const code = (text) => h("code", {}, text);
+export const code = (text) => h("code", {}, visible(text));
 
 /**
  * @param {Child} title
@@ -80,7 +80,7 @@ export const facts = (pairs) =>
  * @param {Table} table
  * @returns {[string, Child][]}
  */
-export const fieldsOf = (table) => Object.entries(table).map(([name, value]) => [name, code(JSON.stringify(value))]);
+export const fieldsOf = (table) => Object.entries(table).map(([name, value]) => [visible(name), code(JSON.stringify(value))]);
 
 /** @param {{managed_by?: string}} object */
 export const managedBadge = ({ managed_by }) => managed_by && badge("managed", "managed", `Managed by ${managed_by}`);

@@ -3,11 +3,15 @@ import { parseTable, tableLines } from "../json.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { field, input, nameField, select, tableHint, textarea } from "../ui/form.js";
-import { badge, button, code, facts, heading, link, managedBadge, managedNotice } from "../ui/parts.js";
+import { visible } from "../ui/format.js";
+import { badge, button, code, facts, heading, link, managedBadge, managedNotice, notice } from "../ui/parts.js";
 import { Listing } from "../ui/table.js";
 import { ImportsCard, listImports } from "./imports.js";
 
-/** @import {Binding, View} from "../types.js" */
+/** @import {Binding, Exchange, View} from "../types.js" */
+
+/** @param {Binding} binding */
+const keyOf = (binding) => JSON.stringify([binding.source, binding.destination_type, binding.destination, binding.properties_key]);
 
 /** @param {Binding} binding */
 const argumentsOf = (binding) => tableLines(binding.arguments).map(code);
@@ -28,7 +32,7 @@ export const bindingListing = (vhost, nothing, whole) => new Listing([
   { title: "Routing key", value: (b) => b.routing_key, cell: (b) => b.routing_key && code(b.routing_key) },
   { title: "Arguments", value: (b) => tableLines(b.arguments).join(" "), cell: argumentsOf },
   { title: "", cell: (b) => [managedBadge(b), button("Unbind", () => askToUnbind(vhost, b), "quiet danger")] },
-], nothing, whole);
+], keyOf, nothing, whole);
 
 /**
  * @param {import("../shell.js").Context} context
@@ -79,7 +83,7 @@ export function askToBind(vhost, given) {
     ],
     async run({ source, kind, destination, key, arguments: lines }) {
       await call("POST", path`bindings/${vhost}/e/${source}/${kind}/${destination}`, { routing_key: key, arguments: parseTable(lines) });
-      return `Bound ${destination} to ${source}.`;
+      return `Bound ${visible(destination)} to ${visible(source)}.`;
     },
   });
 }
@@ -95,13 +99,42 @@ function askToUnbind(vhost, binding) {
     title: "Remove this binding?",
     verb: "Unbind",
     danger: true,
-    body: [
-      managedNotice(binding),
-      facts([["From", source], ["To", destination], ["Routing key", key && code(key)], ["Arguments", conditions.length > 0 && conditions]]),
-    ],
+    look: () => consequencesOfRemoving(vhost, [binding]),
+    body: facts([["From", visible(source)], ["To", visible(destination)], ["Routing key", key && code(key)], ["Arguments", conditions.length > 0 && conditions]]),
     async run() {
       await call("DELETE", path`bindings/${vhost}/e/${source}/${binding.destination_type[0]}/${destination}/${binding.properties_key}`);
-      return `Unbound ${destination} from ${source}.`;
+      return `Unbound ${visible(destination)} from ${visible(source)}.`;
     },
   });
+}
+
+const mostNamed = 5;
+
+/**
+ * Says which resources manage some bindings, and which auto-delete exchanges would go with them.
+ * @param {string} vhost
+ * @param {Binding[]} bindings
+ * @param {string} [deleted] An exchange that goes anyway.
+ */
+export async function consequencesOfRemoving(vhost, bindings, deleted) {
+  /** @type {Exchange[]} */
+  const exchanges = await get(path`exchanges/${vhost}` + "?columns=name,auto_delete,managed_by");
+  const candidates = exchanges.filter((exchange) => exchange.auto_delete && exchange.name !== deleted);
+  const all = candidates.length ? await listBindings(vhost) : [];
+  const [removed, bySource] = [new Set(bindings.map(keyOf)), Map.groupBy(all, (binding) => binding.source)];
+  /** @type {Map<string, Exchange>} */
+  const lost = new Map();
+  const goes = (/** @type {Binding} */ b) => removed.has(keyOf(b)) || (b.destination_type === "exchange" && lost.has(b.destination));
+  // The bindings to an exchange that goes may be the last ones of another.
+  for (let before = -1; before < lost.size;) {
+    before = lost.size;
+    for (const exchange of candidates) if (bySource.get(exchange.name)?.every(goes)) lost.set(exchange.name, exchange);
+  }
+  const managers = bindings.flatMap((binding) => binding.managed_by ?? []);
+  const named = managers.slice(0, mostNamed).join(", ") + (managers.length > mostNamed ? ` and ${managers.length - mostNamed} more` : "");
+  return [
+    managers.length > 0 && (bindings.length === 1 ? managedNotice(bindings[0]) : notice("managed", "Some of its bindings are managed by ", h("strong", {}, named), ".")),
+    ...[...lost.values()].map(({ name, managed_by: manager }) =>
+      notice("warn", "This also deletes the auto-delete exchange ", h("strong", {}, visible(name)), ", which is left with no binding.", manager && ` It is managed by ${manager}.`)),
+  ];
 }

@@ -1,17 +1,16 @@
-import { call, get, path } from "../api.js";
+import { call, declare, get, path } from "../api.js";
 import { parseTable } from "../json.js";
 import { askToPublish } from "../messages/publish.js";
 import { address } from "../place.js";
-import { Chart } from "../ui/chart.js";
+import { chart, withPoint } from "../ui/chart.js";
 import { ask } from "../ui/dialog.js";
 import { h, patch } from "../ui/dom.js";
 import { checkbox, field, fieldsFor, input, select, tableHint, textarea } from "../ui/form.js";
-import { exchangeName, perSecond, rateOf } from "../ui/format.js";
-import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, traits } from "../ui/parts.js";
+import { exchangeName, perSecond, plural, rateOf, visible } from "../ui/format.js";
+import { badge, button, card, facts, fieldsOf, heading, link, managedNotice, notice, traits } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
-import { askToBind, bindingListing } from "./bindings.js";
+import { askToBind, bindingListing, consequencesOfRemoving } from "./bindings.js";
 import { ImportsCard, listImports } from "./imports.js";
-import { latestOverview } from "./overview.js";
 import { unroutableCard } from "./unroutable.js";
 
 /** @import {Binding, Exchange, Import, View} from "../types.js" */
@@ -20,13 +19,19 @@ import { unroutableCard } from "./unroutable.js";
 /** @param {string} name */
 export const isBuiltIn = (name) => name === "" || name.startsWith("amq.");
 
+/** @param {Exchange} exchange */
+const describeExport = ({ export_to: namespaces }) => namespaces && (namespaces.includes("*") ? "every namespace" : namespaces.join(", "));
+
+/** @param {Exchange} exchange */
+const exportBadge = (exchange) => exchange.export_to && badge("exported", "managed", `Exported to ${describeExport(exchange)}`);
+
 /** @type {import("../ui/table.js").Column<Exchange>[]} */
 const columns = [
   {
     title: "Name",
     // The last character of all puts the built-in ones after the user's own.
     value: ({ name }) => (isBuiltIn(name) ? "\uffff" : "") + exchangeName(name),
-    cell: (exchange) => [link("exchange", exchange.name), isBuiltIn(exchange.name) && badge("built in"), traits(exchange)],
+    cell: (exchange) => [link("exchange", exchange.name), isBuiltIn(exchange.name) && badge("built in"), traits(exchange), exportBadge(exchange)],
   },
   { title: "Type", value: (exchange) => exchange.type },
   numbers("Published to it", (exchange) => rateOf(exchange, "publish_in"), perSecond),
@@ -39,7 +44,7 @@ const columns = [
  * @returns {View}
  */
 export function exchangesView({ vhost }) {
-  const listing = new Listing(columns, "This vhost has no exchanges.", true);
+  const listing = new Listing(columns, (exchange) => exchange.name, "This vhost has no exchanges.", true);
   return {
     title: "Exchanges",
     element: h("div", { class: "stack" }, heading("Exchanges", button("Declare an exchange", () => askToDeclare(vhost), "primary")), listing.element),
@@ -48,37 +53,46 @@ export function exchangesView({ vhost }) {
 }
 
 /**
+ * Gives the exchange, the bindings from it, those to it from others, and its importers.
+ * @param {string} vhost
+ * @param {string} name
+ * @returns {Promise<[Exchange, Binding[], Binding[], Import[]]>}
+ */
+const describeExchange = (vhost, name) => Promise.all([
+  get(path`exchanges/${vhost}/${name}`),
+  name ? get(path`exchanges/${vhost}/${name}/bindings/source`) : [],
+  name ? get(path`exchanges/${vhost}/${name}/bindings/destination`).then((/** @type {Binding[]} */ all) => all.filter(({ source }) => source !== name)) : [],
+  listImports(vhost).then((all) => all.filter((i) => i.source_vhost === vhost && i.source === name)),
+]);
+
+/**
  * @param {Context} context
  * @returns {View}
  */
 export function exchangeView({ vhost, parameters: { name = "" } }) {
-  const rates = new Chart("Message rates", ["Published to it", "Queued from those"], perSecond);
-  const top = h("div", { class: "stack" });
+  /** @type {import("../ui/chart.js").Point[]} */
+  let rates = [];
+  const top = h("div", { class: "stack" }, heading([h("small", {}, "Exchange"), exchangeName(name)]));
   const bindings = bindingListing(vhost, name ? "It has no bindings." : "It takes no bindings. It routes to the queue whose name is the routing key.");
   const importers = new ImportsCard(vhost, "Imported by");
 
   async function refresh() {
-    /** @type {[Exchange, Binding[], Binding[], Import[]]} */
-    const [exchange, outgoing, incoming, imports] = await Promise.all([
-      get(path`exchanges/${vhost}/${name}`),
-      name ? get(path`exchanges/${vhost}/${name}/bindings/source`) : [],
-      name ? get(path`exchanges/${vhost}/${name}/bindings/destination`) : [],
-      listImports(vhost),
-    ]);
+    const [exchange, outgoing, incoming, imports] = await describeExchange(vhost, name);
     const unroutable = await unroutableCard(vhost, exchange);
-    rates.add(rateOf(exchange, "publish_in"), rateOf(exchange, "publish_out"));
+    rates = withPoint(rates, rateOf(exchange, "publish_in"), rateOf(exchange, "publish_out"));
     patch(top,
       heading([h("small", {}, "Exchange"), exchangeName(name), ...traits(exchange)],
         h("a", { class: "button", href: address("topology", { focus: `exchange:${name}`, exchange: name }) }, "Show in topology"),
         !exchange.internal && button("Publish", () => askToPublish(vhost, name)),
-        !isBuiltIn(name) && button("Delete", () => askToDelete(vhost, exchange), "danger")),
+        !isBuiltIn(name) && button("Delete", () => askToDelete(vhost, name), "danger")),
       managedNotice(exchange),
       unroutable,
-      h("div", { class: "columns" }, rates.draw(), card("Settings", facts([
+      h("div", { class: "columns" }, chart("Message rates", ["Published to it", "Queued from those"], perSecond, rates), card("Settings", facts([
         ["Type", exchange.type], ["Durable", exchange.durable ? "yes" : "no"], ...fieldsOf(exchange.arguments), ["Policy", exchange.policy],
+        ["Exported to", describeExport(exchange)],
       ]))));
-    bindings.show([...outgoing, ...incoming.filter((binding) => binding.source !== name)]);
-    importers.show(imports.filter((i) => i.source_vhost === vhost && i.source === name));
+    bindings.show([...outgoing, ...incoming]);
+    importers.show(imports);
   }
   const bind = name && button("Add a binding", () => askToBind(vhost, { source: name }), "corner");
   const element = h("div", { class: "stack" }, top, card("Bindings", bind, bindings.element), importers.element);
@@ -96,10 +110,8 @@ const typeHints = {
 const pluginHints = { "x-delayed-message": "after a message's x-delay", "x-message-deduplication": "to every binding, once" };
 
 /** @param {string} vhost */
-async function askToDeclare(vhost) {
-  const types = new Set([...Object.keys(typeHints), ...(await latestOverview()).exchange_types.map((type) => type.name)]);
-  const hints = { ...typeHints, ...pluginHints };
-  const choice = select("type", [...types].map((type) => (hints[type] ? [type, `${type}: ${hints[type]}`] : type)));
+function askToDeclare(vhost) {
+  const choice = select("type", Object.entries({ ...typeHints, ...pluginHints }).map(([type, hint]) => [type, `${type}: ${hint}`]));
   ask({
     title: "Declare an exchange",
     verb: "Declare",
@@ -118,29 +130,38 @@ async function askToDeclare(vhost) {
     ],
     async run({ name, type, durable, autoDelete, internal, delayedType, cacheSize, arguments: lines }) {
       const required = { "x-delayed-type": delayedType, "x-cache-size": cacheSize && Number(cacheSize) };
-      await call("PUT", path`exchanges/${vhost}/${name}`, {
+      await declare(path`exchanges/${vhost}/${name}`, {
         type, durable: Boolean(durable), auto_delete: Boolean(autoDelete), internal: Boolean(internal), arguments: { ...required, ...parseTable(lines) },
       });
       location.assign(address("exchange", { name }));
-      return `Declared the exchange ${name}.`;
+      return `Declared the exchange ${visible(name)}.`;
     },
   });
 }
 
 /**
  * @param {string} vhost
- * @param {Exchange} exchange
+ * @param {string} name
  */
-function askToDelete(vhost, exchange) {
+function askToDelete(vhost, name) {
   ask({
-    title: `Delete ${exchange.name}?`,
+    title: `Delete ${visible(name)}?`,
     verb: "Delete",
     danger: true,
-    body: [managedNotice(exchange), h("p", {}, "Its bindings go with it, and clients that publish to it will get an error.")],
+    async look() {
+      const [exchange, outgoing, incoming, imports] = await describeExchange(vhost, name);
+      const bindings = [...outgoing, ...incoming];
+      return [
+        managedNotice(exchange),
+        h("p", {}, `It has ${plural(bindings.length, "binding")}, which go with it. Clients that publish to it will get an error.`),
+        imports.length > 0 && notice("warn", `It ends ${plural(imports.length, "import")} into other vhosts.`),
+        await consequencesOfRemoving(vhost, bindings, name),
+      ];
+    },
     async run() {
-      await call("DELETE", path`exchanges/${vhost}/${exchange.name}`);
+      await call("DELETE", path`exchanges/${vhost}/${name}`);
       location.assign(address("exchanges"));
-      return `Deleted the exchange ${exchange.name}.`;
+      return `Deleted the exchange ${visible(name)}.`;
     },
   });
 }

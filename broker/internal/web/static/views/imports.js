@@ -3,6 +3,7 @@
 import { get, path } from "../api.js";
 import { tableLines } from "../json.js";
 import { h } from "../ui/dom.js";
+import { visible } from "../ui/format.js";
 import { card, code, link, managedBadge, muted } from "../ui/parts.js";
 import { Listing } from "../ui/table.js";
 
@@ -25,7 +26,7 @@ export const listImports = (vhost, queue) =>
  * @param {string} [name]
  */
 export const importEnd = (seenFrom, kind, vhost, name) =>
-  vhost === seenFrom && name ? link(kind, name) : [name ?? "A queue", muted(` in the vhost ${vhost}`)];
+  vhost === seenFrom && name ? link(kind, name) : [visible(name ?? "A queue"), muted(` in the vhost ${visible(vhost)}`)];
 
 /** A card that is there only while it has imports to show. */
 export class ImportsCard {
@@ -43,7 +44,7 @@ export class ImportsCard {
       { title: "Routing key", value: (i) => i.routing_key, cell: (i) => i.routing_key && code(i.routing_key) },
       { title: "Arguments", value: (i) => tableLines(i.arguments).join(" "), cell: (i) => tableLines(i.arguments).map(code) },
       { title: "", cell: (i) => managedBadge(i) },
-    ], "");
+    ], (i) => [i.source_vhost, i.source, i.vhost, i.destination, i.routing_key, i.arguments], "");
     this.element = h("div", { hidden: true }, card(title, this.#listing.element));
   }
 

@@ -1,6 +1,6 @@
 import { get, path } from "../api.js";
 import { h } from "../ui/dom.js";
-import { perSecond } from "../ui/format.js";
+import { perSecond, visible } from "../ui/format.js";
 import { badge, code, heading, muted } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
 
@@ -18,7 +18,7 @@ function endColumn(title, side) {
   return {
     title,
     value: (s) => `${name(s)} ${s[`${side}_uri`]}`,
-    cell: (s) => [name(s), " ", key(s) && code(key(s) ?? ""), muted(` at ${s[`${side}_uri`]}`)],
+    cell: (s) => [visible(name(s)), " ", key(s) && code(key(s) ?? ""), muted(` at ${s[`${side}_uri`]}`)],
   };
 }
 
@@ -40,7 +40,7 @@ const columns = [
  * @returns {View}
  */
 export function shovelsView({ vhost }) {
-  const listing = new Listing(columns, "This vhost has no shovels.", true);
+  const listing = new Listing(columns, (s) => s.name, "This vhost has no shovels.", true);
   return {
     title: "Shovels",
     element: h("div", { class: "stack" }, heading("Shovels"), listing.element),

@@ -3,7 +3,7 @@
 import { call, path } from "../api.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { bytes, count, plural, span } from "../ui/format.js";
+import { bytes, count, plural, span, visible } from "../ui/format.js";
 import { badge, button, card, tile } from "../ui/parts.js";
 import { Listing, numbers } from "../ui/table.js";
 
@@ -38,7 +38,7 @@ export class NamedConsumersCard {
         title: "Name",
         value: (place) => place.name,
         cell: (place) => [
-          place.name, !place.running && badge("stopped", "warn"),
+          visible(place.name), !place.running && badge("stopped", "warn"),
           place.missed > 0 && badge(`${count(place.missed)} missed`, "bad", "Retention removed these before it had read them"),
         ],
       },
@@ -46,7 +46,7 @@ export class NamedConsumersCard {
       numbers("Lag", (place) => place.lag),
       { title: "", value: () => "", cell: (place) => button("Forget", !place.running && (() => askToForget(vhost, queue, place)), "danger") },
     ];
-    this.listing = new Listing(columns, "No consumer has given an x-stream-consumer-name.");
+    this.listing = new Listing(columns, (place) => place.name, "No consumer has given an x-stream-consumer-name.");
     this.element = Object.assign(card("Named consumers", this.listing.element), { hidden: true });
   }
 
@@ -64,13 +64,13 @@ export class NamedConsumersCard {
  */
 function askToForget(vhost, queue, { name, offset, lag }) {
   ask({
-    title: `Forget the place of ${name}?`,
+    title: `Forget the place of ${visible(name)}?`,
     verb: "Forget",
     danger: true,
     body: h("p", {}, `It would resume at offset ${offset}, with ${plural(lag, "message")} ahead of it. Afterwards it starts where it asks to, and by default after the last message.`),
     async run() {
       await call("DELETE", path`warren/queues/${vhost}/${queue}/consumers/${name}`);
-      return `Forgot the place of ${name}.`;
+      return `Forgot the place of ${visible(name)}.`;
     },
   });
 }

@@ -4,7 +4,7 @@ import { Refusal, get, path } from "../api.js";
 import { address } from "../place.js";
 import { labelOf } from "../topology/graph.js";
 import { h } from "../ui/dom.js";
-import { count, duration, plural } from "../ui/format.js";
+import { count, duration, plural, visible } from "../ui/format.js";
 import { badge, card, code, link, muted, notice } from "../ui/parts.js";
 import { plainTable } from "../ui/table.js";
 import { importEnd } from "./imports.js";
@@ -38,10 +38,10 @@ function keyTable(vhost, exchange, keys) {
     nearest.source !== exchange && [muted(" at "), link("exchange", nearest.source)],
   ];
   return plainTable([
-    { title: "Last routing keys", cell: ({ routing_key: key }) => h("a", { href: address("topology", { exchange, key }) }, key || "(empty)") },
+    { title: "Last routing keys", cell: ({ routing_key: key }) => h("a", { href: address("topology", { exchange, key }) }, visible(key) || "(empty)") },
     { title: "Nearest binding", cell: describeNearest },
     { title: "Why it misses", cell: (key) => (key.routable ? badge("reaches a queue now", "good") : key.reason) },
     { title: "Messages", numeric: true, cell: (key) => count(key.messages) },
     { title: "Last", numeric: true, cell: (key) => `${duration(Date.now() - key.last_at)} ago` },
-  ], keys);
+  ], keys, (key) => key.routing_key);
 }
