@@ -12,7 +12,9 @@ const (
 	// HistorySpan is how far one reaches back.
 	HistorySpan = time.Hour
 	// HistoryBytes is about the most that one takes.
-	HistoryBytes = int64(HistorySpan/SampleInterval+2) * int64(unsafe.Sizeof(Sample{}))
+	HistoryBytes = int64(maxSamples) * int64(unsafe.Sizeof(Sample{}))
+
+	maxSamples = int(HistorySpan/SampleInterval) + 2
 )
 
 // Figures are a depth and rates a second, as exactly as a chart needs them. Its JSON is the management API's.
@@ -71,6 +73,9 @@ func (h *History) Add(s Sample, hasRoom bool) {
 		return
 	}
 	if h.latest.At != 0 && (hasRoom || h.TakesRoom()) {
+		if n := len(h.earlier); n == cap(h.earlier) && n > maxSamples/2 && n < maxSamples {
+			h.earlier = append(make([]Sample, 0, maxSamples), h.earlier...) // append would take half as much again
+		}
 		h.earlier = append(h.earlier, h.latest)
 	}
 	h.latest = s

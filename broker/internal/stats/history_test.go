@@ -3,6 +3,7 @@ package stats
 import (
 	"math/rand/v2"
 	"testing"
+	"unsafe"
 )
 
 func TestAHistoryGivesBackEachSampleOfTheLastHourInBoundedRoom(t *testing.T) {
@@ -15,6 +16,9 @@ func TestAHistoryGivesBackEachSampleOfTheLastHourInBoundedRoom(t *testing.T) {
 				depths[i]++
 			}
 			h.Add(Sample{at(i), Figures{Ready: depths[i]}}, true)
+			if taken := int64(cap(h.earlier)) * int64(unsafe.Sizeof(Sample{})); taken > HistoryBytes {
+				t.Fatalf("seed %d: after %d samples it takes %d bytes", seed, i, taken)
+			}
 			samples, next := h.Samples(), 0
 			for past := max(i-perSpan, 0); past <= i; past++ {
 				for next < len(samples) && samples[next].At <= at(past) {
