@@ -50,6 +50,9 @@ func (r *request) brokerProblems() (found []problem) {
 	if alarm := r.Engine.Alarm(); alarm != nil {
 		found = append(found, problem{true, "broker", "", "", "publishers are blocked: " + alarm.Cause()})
 	}
+	if r.Engine.AtConnectionLimit() {
+		found = append(found, problem{true, "broker", "", "", "new clients are refused: the connection limit is reached (--max-connections)"})
+	}
 	cluster := r.Node.Cluster()
 	if cluster.Problem != "" {
 		found = append(found, problem{true, "broker", "", "", cluster.Problem})
@@ -76,9 +79,16 @@ func (r *request) problemsIn(vhost string, mayList bool) (found []problem, err e
 	if state.Parked > 0 {
 		found = append(found, problem{false, toQueue, vhost, arguments.ParkedQueue, counted(state.Parked, "message") + " parked in place of being dropped"})
 	}
-	if !mayList {
-		return found, nil
+	named, err := r.objectProblems(vhost)
+	if mayList || len(named) == 0 {
+		return append(found, named...), err
 	}
+	text := "its queues and exchanges have " + counted(int64(len(named)), "problem") + ", which a user with permissions in it can list"
+	return append(found, problem{false, "vhost", vhost, "", text}), err
+}
+
+// objectProblems gives those of a vhost's queues and exchanges.
+func (r *request) objectProblems(vhost string) (found []problem, err error) {
 	holders, holdersErr := r.Engine.Holders(vhost, "")
 	for i := 0; i < len(holders) && holders[i].HeldFor >= longHold.Milliseconds(); i++ {
 		found = append(found, problem{false, toQueue, vhost, holders[i].Queue, describeHold(&holders[i])})
@@ -129,10 +139,17 @@ func queueProblems(q *engine.QueueState) (texts []string) {
 	if q.Ready > 0 && q.Consumers == 0 && q.Name != arguments.ParkedQueue && !waitsToExpire {
 		texts = append(texts, counted(q.Ready, "message")+" ready, and no consumer")
 	}
-	if limit := q.Settings.MaxLength; limit != arguments.Unset && q.Waiting() > 0 && q.Waiting() >= limit {
+	if isFull(q) {
 		texts = append(texts, "it is full, with "+counted(q.Waiting(), "message"))
 	}
 	return texts
+}
+
+// isFull reports whether one more message, of the mean size of those that wait, would be over a limit.
+func isFull(q *engine.QueueState) bool {
+	over := func(amount, limit int64) bool { return limit != arguments.Unset && amount > limit }
+	messages, bytes := q.Waiting(), q.WaitingBytes()
+	return messages > 0 && (over(messages+1, q.Settings.MaxLength) || over(bytes+bytes/messages, q.Settings.MaxLengthBytes))
 }
 
 func counted(n int64, noun string) string {
