@@ -105,7 +105,10 @@ func (r *request) goOn(t *transfer, id string, to engine.Destination, take trans
 		} else if digest != kept.digest {
 			return nil, badRequest("this transfer was begun with another queue, selection or destination")
 		}
-		t = kept.transfer
+		// Each request brings the selection, which can be large, so only the cursor is kept.
+		t.selection.Cursor = kept.selection.Cursor
+		kept.selection, t = t.selection, kept.transfer
+		defer func() { t.selection = engine.Selection{Cursor: t.selection.Cursor} }()
 	}
 	more, err := t.takeSteps(take)
 	view := transferredView{t.sum, r.countDelayed()}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -124,4 +125,22 @@ func TestATransferThatTheBrokerCannotVouchForIsRefused(t *testing.T) {
 		r.begin("")
 	}
 	expect(r.API(), "copy", body, http.StatusGone, "unknown_transfer")
+}
+
+func TestTheBrokerDoesNotKeepTheSelectionsOfTransfers(t *testing.T) {
+	const transfers, size = 16, 1_000_000
+	heap := func() int64 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return int64(memory.HeapAlloc)
+	}
+	r := newTransferRig(t, 1, nil)
+	before := heap()
+	for range transfers {
+		r.round("copy", r.begin(`"contains": "`+strings.Repeat("x", size)+`", `))
+	}
+	if kept := heap() - before; kept > transfers*size/2 {
+		t.Errorf("%d transfers take %d bytes", transfers, kept)
+	}
 }
