@@ -228,12 +228,21 @@ func (q *liveQueue) releaseFirst(cursor string, result *Transferred) error {
 	return nil
 }
 
-func (q *liveQueue) releaseSelected(selection *Selection, result *Transferred) (err error) {
+// releaseSelected also counts in its cursor, as releaseFirst does.
+func (q *liveQueue) releaseSelected(selection *Selection, result *Transferred) error {
+	left, err := selection.takeCount(q.Depth.Delayed)
+	if err != nil {
+		return err
+	}
 	var chosen []queue.Twin
 	result.Progress, err = q.scan(selection, func(s queue.Scanned) bool {
 		chosen = append(chosen, queue.Twin{Owner: q, Scanned: s})
-		return true
+		return int64(len(chosen)) < left
 	})
+	if left -= int64(len(chosen)); left <= 0 {
+		result.Next = ""
+	}
+	result.Next = withCount(left, result.Next)
 	slices.SortStableFunc(chosen, func(a, b queue.Twin) int { return cmp.Compare(a.DueAt, b.DueAt) })
 	for i := 0; i < len(chosen) && err == nil; i++ {
 		q.vhost.releaseTwins(chosen[i : i+1])

@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/catalog"
@@ -65,6 +67,12 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 		if err != nil {
 			return err
 		}
+		if t.Copy && t.Delayed && t.IDs == nil {
+			if err := q.checkNoneMovedAhead(&t.Selection); err != nil {
+				return err
+			}
+			defer func() { result.Next = withCount(q.Splits(), result.Next) }()
+		}
 		var chosen []queue.Scanned
 		result.Progress, err = q.scan(&t.Selection, func(s queue.Scanned) bool {
 			chosen = append(chosen, s)
@@ -83,6 +91,37 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 	})
 	c.vhost.engine.store.ThrottleBulkWork(c.LastWrite())
 	return result, err
+}
+
+// checkNoneMovedAhead refuses to go on with a copy that could meet delayed messages a second time.
+func (q *liveQueue) checkNoneMovedAhead(selection *Selection) error {
+	splits, err := selection.takeCount(q.Splits())
+	if err == nil && splits != q.Splits() && q.HasSplitPast(selection.Cursor) {
+		return refuse(Precondition, "the delayed messages of %s have changed places as their time nears, so going on could copy some twice", q.describe())
+	}
+	return err
+}
+
+// withCount puts a number in front of a cursor, unless that is empty.
+func withCount(n int64, cursor string) string {
+	if cursor == "" {
+		return ""
+	}
+	return strconv.FormatInt(n, 10) + "/" + cursor
+}
+
+// takeCount undoes withCount on the cursor. Without a cursor it gives atFirst.
+func (s *Selection) takeCount(atFirst int64) (int64, error) {
+	if s.Cursor == "" {
+		return atFirst, nil
+	}
+	number, cursor, _ := strings.Cut(s.Cursor, "/")
+	n, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || cursor == "" {
+		return 0, refuse(Precondition, "%.40q is not a cursor of this request", s.Cursor)
+	}
+	s.Cursor = cursor
+	return n, nil
 }
 
 // transferRoute gives the queues for a message, and may rewrite it. NotFound means that it has none.

@@ -223,12 +223,14 @@ func (q *Messages) split(b *bucket, page []store.StoredMessage) {
 		batch.BeginMessage()
 		narrower := q.bucketOf(catalog.Bucket{Slot: m.Expires >> shift, Shift: shift, Rank: b.Rank})
 		q.place(narrower, &e, m.Expires)
+		q.splitUntil = max(q.splitUntil, m.Expires)
 		if batch.EndMessage(&m.Message); m.Expires <= q.delayed.sentBy {
 			q.markBucket(narrower)
 		}
 	}
 	b.rest = page[len(page)-1].Seq + 1
 	q.remove(b, 0, b.rest, gone)
+	q.splits++
 }
 
 // index reports whether another queue may have one of the messages.

@@ -79,6 +79,8 @@ type Messages struct {
 	metadataBytes int64
 	// epoch tells the queue's message ids from those of any other queue or start. It is zero until a scan needs it.
 	epoch uint32
+	// splits counts the pages of delayed messages that have moved to narrower buckets. None was due after splitUntil.
+	splits, splitUntil int64
 	// requeues numbers the calls of RequeueCounted, whose entries are served in that order.
 	requeues uint32
 	// full says that the queue has been over a limit, and is not yet back at its type's ReopenPercent.

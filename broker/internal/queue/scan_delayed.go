@@ -32,6 +32,15 @@ func parseDelayedPosition(text string) (p delayedPosition, err error) {
 	return p, err
 }
 
+// Splits changes whenever delayed messages move to other positions.
+func (q *Messages) Splits() int64 { return q.splits }
+
+// HasSplitPast reports whether any may have moved to a position after a cursor.
+func (q *Messages) HasSplitPast(cursor string) bool {
+	p, err := parseDelayedPosition(cursor)
+	return err == nil && p.start <= q.splitUntil
+}
+
 // DelayedScanner is Scanner for a queue's delayed messages. It goes through them roughly by their due times.
 type DelayedScanner struct {
 	queue *Messages
