@@ -25,6 +25,17 @@ type RefusedError struct{ Reason string }
 
 func (e *RefusedError) Error() string { return e.Reason }
 
+// UnavailableError is a broker's answer that it cannot serve for now, as during an alarm or without a majority.
+// It wraps a RefusedError or a NoAnswerError, and reads as that does.
+type UnavailableError struct {
+	Reason string
+	err    error
+}
+
+func (e *UnavailableError) Error() string { return e.err.Error() }
+
+func (e *UnavailableError) Unwrap() error { return e.err }
+
 // NoAnswerError is a call that failed on the way, so that it may or may not have taken effect.
 type NoAnswerError struct{ Cause error }
 

@@ -144,7 +144,10 @@ func httpFailure(status int, text []byte) error {
 		return &InUseError{reply.Queues}
 	case reason != "" && status < http.StatusInternalServerError:
 		return &RefusedError{strings.TrimSpace(reason)}
-	default:
-		return noAnswer("HTTP", fmt.Errorf("status %d %s", status, http.StatusText(status)))
 	}
+	failure := noAnswer("HTTP", fmt.Errorf("status %d %s", status, http.StatusText(status)))
+	if reply.Error == "unavailable" {
+		return &UnavailableError{reason, failure}
+	}
+	return failure
 }

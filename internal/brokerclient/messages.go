@@ -259,5 +259,8 @@ func readVerbatim(response *http.Response, reply any) error {
 	if decoder.Decode(&refusal) != nil || refusal.Reason == "" {
 		return noAnswer("HTTP", errors.New("status "+response.Status))
 	}
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return &UnavailableError{refusal.Reason, &RefusedError{refusal.Reason}}
+	}
 	return &RefusedError{refusal.Reason}
 }

@@ -56,9 +56,12 @@ func (s *source) withClient(purpose kube.Purpose, use func(*brokerclient.Client,
 	defer access.Close()
 	location := access.Location
 	client, err := brokerclient.Connect(s.cmd.Context(), location, access.Dial)
+	unavailable, _ := errors.AsType[*brokerclient.UnavailableError](err)
 	switch refusal, byProxy := errors.AsType[*kube.ProxyError](err); {
 	case byProxy:
 		return refusal
+	case unavailable != nil:
+		return fmt.Errorf("the broker at %s cannot serve: %s", location.Management, text.Safe(unavailable.Reason))
 	case errors.Is(err, brokerclient.ErrLogin) && location.Via != nil:
 		return fmt.Errorf("%s refused the login of user %q; only Warren takes one through the API server, so reach a RabbitMQ with --url", location.Management, location.AMQP.Username)
 	case errors.Is(err, brokerclient.ErrLogin):

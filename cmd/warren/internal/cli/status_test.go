@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -69,4 +70,31 @@ func TestACopyThatFailedInPartIsResumed(t *testing.T) {
 	b.warren("copy", "from", "--to-queue", "to", "--resume", id).exits(0, "Copied 3")
 	b.had("to", "c")
 	b.warren("copy", "from", "--to-queue", "to", "--resume", "other").exits(2, "does not know this transfer")
+}
+
+func TestACopyThatAnAlarmStopsIsResumed(t *testing.T) {
+	const messages = 6
+	b := startBroker(t)
+	b.queue("from", nil)
+	b.queue("to", nil)
+	for range messages {
+		b.send("", "from", amqp.Publishing{Body: make([]byte, 1<<20)})
+	}
+	b.call(http.MethodPut, "vhost-limits/%2F/max-bytes", `{"value": 8000000}`)
+	stopped := b.warren("copy", "from", "--to-queue", "to").exits(2, "Copied", "has reached its limit", "--resume")
+	_, id, _ := strings.Cut(strings.TrimSpace(stopped.stderr), "--resume ")
+	b.call(http.MethodDelete, "vhost-limits/%2F/max-bytes", "")
+	b.warren("copy", "from", "--to-queue", "to", "--resume", "").exits(2, "--resume needs")
+	b.warren("copy", "from", "--to-queue", "to", "--resume", id).exits(0, "Copied 6")
+	if got := len(b.drain("to")); got != messages {
+		t.Errorf("there are %d copies", got)
+	}
+}
+
+func TestStatusPassesOnWhyANodeCannotServe(t *testing.T) {
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"error": "unavailable", "reason": "the cluster has no leader: no answer from b"}`, http.StatusServiceUnavailable)
+	}))
+	defer node.Close()
+	warren(t, "status", "--url", node.URL).exits(2, "the cluster has no leader: no answer from b")
 }

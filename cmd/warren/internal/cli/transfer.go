@@ -95,7 +95,9 @@ func (t *transfer) run(b remote, takeStep func(context.Context) (brokerclient.Tr
 	defer progress.clear()
 	ctx, stop := untilInterrupted(t.cmd)
 	defer stop()
-	if t.id == "" {
+	if t.id == "" && t.cmd.Flags().Changed("resume") {
+		return usageError{errors.New("--resume needs the id that the earlier run printed")}
+	} else if t.id == "" {
 		if t.id, err = b.BeginTransfer(ctx, t.cmd.Name(), t.selection.Delayed); err != nil {
 			return err
 		}
@@ -105,6 +107,8 @@ func (t *transfer) run(b remote, takeStep func(context.Context) (brokerclient.Tr
 		sum, err := takeStep(context.WithoutCancel(ctx))
 		if errors.As(err, new(*brokerclient.NoAnswerError)) {
 			return fmt.Errorf("%w; the last step may have been done without being counted, and no message is lost%s", err, t.howToResume())
+		} else if errors.As(err, new(*brokerclient.UnavailableError)) {
+			return fmt.Errorf("%w%s", err, t.howToResume())
 		} else if err != nil {
 			return err
 		}
