@@ -23,7 +23,7 @@ those that wait for a retry, which keep their count of attempts. An interruption
 	selected := addFilters(cmd, &brokerclient.Selection{Delayed: true})
 	t := newTransferOf(cmd, "Released")
 	from.completeFirst(brokerclient.KindQueue)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		if t.selection, err = selected(); err != nil {
 			return err
 		}
