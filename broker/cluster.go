@@ -22,6 +22,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/node"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
 	"github.com/warrenmq/warren/broker/internal/store"
+	"github.com/warrenmq/warren/broker/internal/web"
 )
 
 // shortSecretBytes is the length below which a peer secret may be guessed.
@@ -146,8 +147,12 @@ func refuseRequest(client net.Conn, reason string) {
 	}
 	_, _ = io.Copy(io.Discard, request.Body)
 	body, _ := json.Marshal(map[string]string{"error": "unavailable", "reason": reason})
-	_, _ = fmt.Fprintf(client, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"+
-		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	contentType := "application/json"
+	if request.URL.Path == "/" {
+		body, contentType = web.WaitingPage(reason), "text/html; charset=utf-8"
+	}
+	_, _ = fmt.Fprintf(client, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: %s\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", contentType, len(body), body)
 }
 
 var _ transport.ProxyAddr = proxy.RelayAddr{}

@@ -144,9 +144,21 @@ func TestWithoutAMajorityANodeIsAliveAndSaysWhyItIsNotReady(t *testing.T) {
 			t.Errorf("%s gives %d, want %d", path, got, want)
 		}
 	}
+	page := make(chan string, 1)
+	go func() { // beside the next request, since each waits for a leader
+		var shown []byte
+		if response, err := web.Get(c.api(leader)); err == nil {
+			shown, _ = io.ReadAll(response.Body)
+			_ = response.Body.Close()
+		}
+		page <- string(shown)
+	}()
 	var refusal struct{ Reason string }
 	if code := fetch(c.api(leader)+"/api/overview", &refusal); code != http.StatusServiceUnavailable || !strings.Contains(refusal.Reason, "no majority") {
 		t.Errorf("the management API gives %d %+v", code, refusal)
+	}
+	if shown := <-page; !strings.Contains(shown, "no majority") || !strings.Contains(shown, "location.reload") {
+		t.Errorf("the page is %s", shown)
 	}
 }
 

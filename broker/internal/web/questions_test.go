@@ -203,6 +203,6 @@ func TestNoViewIsWiderThanAPhone(t *testing.T) {
 	} {
 		p.visit(view)
 		p.sees("main", text)
-		p.until(view+" fits", `document.documentElement.scrollWidth <= innerWidth`)
+		p.until(view+" fits", `[document.documentElement, ...document.querySelectorAll(".scroller")].every((e) => e.scrollWidth <= e.clientWidth)`)
 	}
 }

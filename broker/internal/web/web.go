@@ -4,6 +4,7 @@ package web
 
 import (
 	"embed"
+	"html"
 	"io/fs"
 	"net/http"
 	"path"
@@ -27,6 +28,13 @@ func Handler(api http.Handler) http.Handler {
 			serveFile(w, r)
 		}
 	})
+}
+
+// WaitingPage stands in for the page on a node with no leader. It needs no other file, and loads the same address again.
+func WaitingPage(reason string) []byte {
+	return []byte(`<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Warren</title>` +
+		"<p>The broker is out of service: " + html.EscapeString(reason) + ".<p>This page goes on by itself when it is back." +
+		"<script>setTimeout(() => location.reload(), 1000)</script>")
 }
 
 func serveFile(w http.ResponseWriter, r *http.Request) {

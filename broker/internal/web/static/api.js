@@ -5,8 +5,8 @@ import { parseExactly } from "./json.js";
 /** @import {User} from "./types.js" */
 
 const usualPatience = 30_000;
-// For the calls that ask whether the broker is there at all.
-const shortPatience = 5000;
+// For the calls that ask whether the broker is there at all. A node with no leader takes 5 seconds to say so.
+const shortPatience = 7000;
 
 // The password stays in memory. For a reload, the tab keeps a ticket that the broker gave for it.
 let authorization = sessionStorage.getItem("ticket") ?? "";

@@ -76,6 +76,7 @@ class Shell {
   pulseTaken() {
     const { failure } = this.pulse;
     if (failure instanceof Refusal && failure.ofLogin) return location.reload(); // which asks for the login
+    if (failure) this.view?.stop(); // so that the pulse does not wait for one of the browser's connections
     if (failure || this.wasLost) abandonReads();
     if (!failure) {
       if (!this.view) this.open();
@@ -128,7 +129,7 @@ class Shell {
 
   drawState() {
     const { pulse, view } = this;
-    const failure = view?.failure ?? pulse.failure;
+    const failure = pulse.failure ?? view?.failure;
     const stale = Boolean(failure) || pulse.isOverdue || Boolean(view?.isOverdue);
     const shownAt = view?.succeededAt && Math.min(view.succeededAt, pulse.succeededAt ?? Infinity);
     const age = shownAt ? duration(Date.now() - shownAt) : "";
@@ -165,6 +166,7 @@ async function checkAlarms() {
 function describeFailure(error) {
   if (!error || error instanceof NoAnswer) return "The broker does not answer.";
   if (!(error instanceof Refusal)) return error.message;
+  if (error.code === "unavailable") return `The broker is out of service: ${error.message}.`;
   return error.status === 404 ? "This does not exist. It may have been deleted." : `The broker refused: ${error.message}.`;
 }
 

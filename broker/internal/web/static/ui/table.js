@@ -37,7 +37,7 @@ export function plainTable(columns, rows, identify, header = (column) => h("th",
   return h("div", { class: "scroller" }, h("table", {},
     h("thead", {}, h("tr", {}, columns.map(header))),
     h("tbody", {}, rows.map((row) => h("tr", { "data-key": JSON.stringify(identify(row)) }, columns.map((column) =>
-      h("td", { class: alignment(column) }, column.cell ? column.cell(row) : visible(String(column.value?.(row))))))))));
+      h("td", { class: alignment(column), "data-title": column.title || undefined }, column.cell ? column.cell(row) : visible(String(column.value?.(row))))))))));
 }
 
 /** @param {{title: string, numeric?: boolean}} column */
