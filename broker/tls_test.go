@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -99,6 +100,14 @@ func TestEveryTLSListenerTakesANewCertificateWithoutARestart(t *testing.T) {
 			t.Errorf("expiry within %s gave %d %s", within, status, reply)
 		}
 	}
+
+	expired := ca.root.IssueUntil(time.Now().Add(-time.Minute), "third")
+	ca.write("tls.crt", expired.CertPEM)
+	ca.write("tls.key", expired.KeyPEM)
+	testenv.Eventually(t, "the expiry is a problem", func() bool {
+		_, problems := b.API().Call(http.MethodGet, "/warren/problems", "")
+		return strings.Contains(problems, "certificate has expired")
+	})
 }
 
 func TestExternalLogsInTheSubjectOfAVerifiedCertificate(t *testing.T) {

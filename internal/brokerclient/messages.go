@@ -106,6 +106,8 @@ type Destination struct {
 
 // Transferred counts the messages that were sent on, and those that stay. Reason is why the first of those does.
 type Transferred struct {
+	// Paused says that a copy has not looked at the rest, because so many were refused.
+	Paused     bool   `json:"paused,omitempty"`
 	Sent       int64  `json:"sent"`
 	Unroutable int64  `json:"unroutable"`
 	Refused    int64  `json:"refused"`

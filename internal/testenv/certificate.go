@@ -27,9 +27,14 @@ func NewCertificate(commonName string, dnsNames ...string) Certificate {
 
 // Issue makes a certificate that c signs. It panics at a name that no certificate can hold.
 func (c Certificate) Issue(commonName string, dnsNames ...string) Certificate {
+	return c.IssueUntil(time.Now().AddDate(0, 0, 10), commonName, dnsNames...)
+}
+
+// IssueUntil is Issue, with another end.
+func (c Certificate) IssueUntil(end time.Time, commonName string, dnsNames ...string) Certificate {
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: commonName}, DNSNames: dnsNames, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 10), BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: end, BasicConstraintsValid: true,
 	}
 	key := sure(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	parent, signer := c.TLS.Leaf, c.TLS.PrivateKey

@@ -181,8 +181,8 @@ func (q *liveQueue) dropDelayed(d *queue.Scanned) (dropped bool) {
 	return true
 }
 
-// ReleaseDelayed takes one step in making the selected delayed messages ready before their time, and returns once it is stored.
-func (c *Connection) ReleaseDelayed(queueName string, selection Selection) (result Transferred, err error) {
+// ReleaseDelayed takes one step in making up to limit of the selected delayed messages ready now, and returns once it is stored.
+func (c *Connection) ReleaseDelayed(queueName string, selection Selection, limit int64) (result Transferred, err error) {
 	selection.Delayed = true
 	err = c.update(func(v *vhost) error {
 		q, err := c.queue(auth.Read, queueName)
@@ -191,9 +191,9 @@ func (c *Connection) ReleaseDelayed(queueName string, selection Selection) (resu
 		case !v.engine.store.HasRoomToMove():
 			err = errNoRoomToRelease
 		case selection.isAll():
-			err = q.releaseFirst(selection.Cursor, &result)
+			err = q.releaseFirst(selection.Cursor, limit, &result)
 		default:
-			err = q.releaseSelected(&selection, &result)
+			err = q.releaseSelected(&selection, limit, &result)
 		}
 		if err == nil {
 			result.Ready = q.Depth.Ready
@@ -209,12 +209,12 @@ var errNoRoomToRelease = refuse(Unavailable, "the broker is low on disk, and rel
 
 // releaseFirst releases in the order of the due times. Its cursor counts how many are left of those that
 // the queue had at first, so that it ends even if the consumers send each one back.
-func (q *liveQueue) releaseFirst(cursor string, result *Transferred) error {
+func (q *liveQueue) releaseFirst(cursor string, limit int64, result *Transferred) error {
 	left, err := strconv.ParseInt(cmp.Or(cursor, strconv.FormatInt(q.Depth.Delayed, 10)), 10, 64)
 	if err != nil {
 		return refuse(Precondition, "%.40q is not a cursor of this request", cursor)
 	}
-	for ; left > result.Sent && q.Depth.Delayed > 0 && !q.vhost.QuotaUsed(); result.Scanned = result.Sent {
+	for ; min(left, limit) > result.Sent && q.Depth.Delayed > 0 && !q.vhost.QuotaUsed(); result.Scanned = result.Sent {
 		if first, step := q.FirstDelayed(queue.Whenever); step == queue.Unreadable {
 			return q.vhost.ReadErr
 		} else if step == queue.Found {
@@ -229,7 +229,7 @@ func (q *liveQueue) releaseFirst(cursor string, result *Transferred) error {
 }
 
 // releaseSelected also counts in its cursor, as releaseFirst does.
-func (q *liveQueue) releaseSelected(selection *Selection, result *Transferred) error {
+func (q *liveQueue) releaseSelected(selection *Selection, limit int64, result *Transferred) error {
 	left, err := selection.takeCount(q.Depth.Delayed)
 	if err != nil {
 		return err
@@ -237,7 +237,7 @@ func (q *liveQueue) releaseSelected(selection *Selection, result *Transferred) e
 	var chosen []queue.Twin
 	result.Progress, err = q.scan(selection, func(s queue.Scanned) bool {
 		chosen = append(chosen, queue.Twin{Owner: q, Scanned: s})
-		return int64(len(chosen)) < left
+		return int64(len(chosen)) < min(left, limit)
 	})
 	if left -= int64(len(chosen)); left <= 0 {
 		result.Next = ""

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,7 +24,7 @@ func TestAReleaseOfRetriesLeavesThoseThatComeBackMeanwhile(t *testing.T) {
 		for selection, more := (Selection{Retrying: new(true)}), true; more && released <= messages; more = selection.Cursor != "" {
 			time.Sleep(time.Second)
 			must(t, r.session.Settle(Settlement{Multiple: true, Disposition: Requeue}))
-			step, err := r.connection.ReleaseDelayed("q", selection)
+			step, err := r.connection.ReleaseDelayed("q", selection, math.MaxInt64)
 			must(t, err)
 			released, selection.Cursor = released+step.Sent, step.Next
 		}

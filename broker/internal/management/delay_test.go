@@ -59,7 +59,7 @@ func TestDelayedMessagesAreCountedBrowsedMovedReleasedAndPurged(t *testing.T) {
 		step{"POST /warren/queues/%2F/q/copy", `{"delayed": true, "to": {"queue": "other"}}`, 200, `"sent":4`},
 		step{"POST /warren/queues/%2F/q/release", `{"ids": [` + quote(listed[2].ID) + `]}`, 200, `"ready":1,"delayed":3`},
 		step{"POST /warren/queues/%2F/q/release", `{"ids": []}`, 200, `"sent":0`},
-		step{"POST /warren/queues/%2F/q/release", `{"limit": 1}`, 400, "limit"},
+		step{"POST /warren/queues/%2F/q/release", `{"limit": 0}`, 400, "limit"},
 		step{"POST /warren/queues/%2F/q/release", `{"delayed": false}`, 400, "only delayed messages"},
 		step{"DELETE /warren/queues/%2F/q/delayed", "", 200, `{"purged": 3}`},
 		step{depth + ",next_delayed_at", "", 200, `{"messages": 1, "messages_ready": 1, "messages_delayed": 0, "message_bytes_delayed": 0}`},

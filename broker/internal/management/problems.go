@@ -28,9 +28,10 @@ type problem struct {
 // listProblems gives those of the broker, and of the vhost in the path or else all that the user may see. The critical come first.
 func (r *request) listProblems() (any, error) {
 	own := r.Engine.VhostsOf(r.identity)
+	timedOut := r.timedOutConsumers()
 	found, err := collectFromVhosts(r, func(vhost string) ([]problem, error) {
 		_, permitted := slices.BinarySearch(own, vhost)
-		return r.problemsIn(vhost, permitted || r.user.HasTag(adminTags...))
+		return r.problemsIn(vhost, timedOut[vhost], permitted || r.user.HasTag(adminTags...))
 	})
 	shovels, _ := r.shovelViews() // it fails only as the above does
 	for _, s := range shovels {
@@ -53,6 +54,12 @@ func (r *request) brokerProblems() (found []problem) {
 	if r.Engine.AtConnectionLimit() {
 		found = append(found, problem{true, "broker", "", "", "new clients are refused: the connection limit is reached (--max-connections)"})
 	}
+	if expiry := r.Node.CertificateExpiry(); !expiry.IsZero() && time.Now().After(expiry) {
+		found = append(found, problem{true, "broker", "", "", "its TLS certificate has expired"})
+	}
+	if n := r.Engine.DamagedFiles(); n > 0 {
+		found = append(found, problem{true, "broker", "", "", "its data folder has " + counted(int64(n), "file") + " that it set aside as damaged"})
+	}
 	cluster := r.Node.Cluster()
 	if cluster.Problem != "" {
 		found = append(found, problem{true, "broker", "", "", cluster.Problem})
@@ -68,7 +75,7 @@ func (r *request) brokerProblems() (found []problem) {
 }
 
 // problemsIn names queues and exchanges only with mayList.
-func (r *request) problemsIn(vhost string, mayList bool) (found []problem, err error) {
+func (r *request) problemsIn(vhost string, timedOut []problem, mayList bool) (found []problem, err error) {
 	state, err := r.Engine.Vhost(vhost)
 	if err != nil {
 		return nil, err
@@ -80,11 +87,22 @@ func (r *request) problemsIn(vhost string, mayList bool) (found []problem, err e
 		found = append(found, problem{false, toQueue, vhost, arguments.ParkedQueue, counted(state.Parked, "message") + " parked in place of being dropped"})
 	}
 	named, err := r.objectProblems(vhost)
-	if mayList || len(named) == 0 {
+	if named = append(timedOut, named...); mayList || len(named) == 0 {
 		return append(found, named...), err
 	}
 	text := "its queues and exchanges have " + counted(int64(len(named)), "problem") + ", which a user with permissions in it can list"
 	return append(found, problem{false, "vhost", vhost, "", text}), err
+}
+
+// timedOutConsumers gives them by vhost.
+func (r *request) timedOutConsumers() map[string][]problem {
+	found := map[string][]problem{}
+	for _, c := range r.Engine.Consumers(func(o engine.ClientInfo) bool { return r.pathMatches("vhost", o.Vhost) }) {
+		if c.TimedOut {
+			found[c.Vhost] = append(found[c.Vhost], problem{false, toQueue, c.Vhost, c.Queue, fmt.Sprintf("the consumer '%s' at %s has timed out", c.Tag, c.Peer.Remote)})
+		}
+	}
+	return found
 }
 
 // objectProblems gives those of a vhost's queues and exchanges.
@@ -92,11 +110,6 @@ func (r *request) objectProblems(vhost string) (found []problem, err error) {
 	holders, holdersErr := r.Engine.Holders(vhost, "")
 	for i := 0; i < len(holders) && holders[i].HeldFor >= longHold.Milliseconds(); i++ {
 		found = append(found, problem{false, toQueue, vhost, holders[i].Queue, describeHold(&holders[i])})
-	}
-	for _, c := range r.Engine.Consumers(func(o engine.ClientInfo) bool { return o.Vhost == vhost }) {
-		if c.TimedOut {
-			found = append(found, problem{false, toQueue, vhost, c.Queue, fmt.Sprintf("the consumer '%s' at %s has timed out", c.Tag, c.Peer.Remote)})
-		}
 	}
 	queues, queuesErr := r.Engine.Queues(vhost)
 	for i := range queues {

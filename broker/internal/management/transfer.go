@@ -19,7 +19,8 @@ const maxRefusedCopies = 1000
 type transferBody struct {
 	selectionBody
 	// ID, if set, is from beginTransfer.
-	ID string `json:"transfer"`
+	ID    string `json:"transfer"`
+	Limit int64  `json:"limit"`
 }
 
 // transferStep takes one step, and sends at most so many messages.
@@ -46,14 +47,10 @@ func (r *request) copyMessages() (any, error) { return r.sendMessages(true) }
 func (r *request) sendMessages(keep bool) (any, error) {
 	body := struct {
 		transferBody
-		Limit int64              `json:"limit"`
-		To    engine.Destination `json:"to"`
-	}{Limit: math.MaxInt64}
+		To engine.Destination `json:"to"`
+	}{transferBody: transferBody{Limit: math.MaxInt64}}
 	if err := r.decodeExactly(&body); err != nil {
 		return nil, err
-	}
-	if body.Limit < 1 {
-		return nil, badRequest("limit must be at least 1; leave it out to send all")
 	}
 	if name := body.To.Exchange; name != nil && *name == "amq.default" {
 		*name = ""
@@ -65,15 +62,16 @@ func (r *request) sendMessages(keep bool) (any, error) {
 }
 
 func (r *request) releaseDelayed() (any, error) {
-	body := transferBody{selectionBody: selectionBody{Delayed: true}}
+	body := transferBody{selectionBody: selectionBody{Delayed: true}, Limit: math.MaxInt64}
 	if err := r.decodeExactly(&body); err != nil {
 		return nil, err
 	}
 	if !body.Delayed {
 		return nil, badRequest("delayed is false, and only delayed messages can be released; leave it out")
 	}
-	return r.goOn(&transfer{selection: body.selection(), limit: math.MaxInt64}, body.ID, engine.Destination{}, func(selection engine.Selection, _ int64) (engine.Transferred, error) {
-		return r.connection.ReleaseDelayed(r.name(), selection)
+	t := &transfer{selection: body.selection(), limit: body.Limit}
+	return r.goOn(t, body.ID, engine.Destination{}, func(selection engine.Selection, limit int64) (engine.Transferred, error) {
+		return r.connection.ReleaseDelayed(r.name(), selection, limit)
 	})
 }
 
@@ -84,10 +82,15 @@ func (r *request) beginTransfer() (any, error) {
 type transferredView struct {
 	engine.Transferred
 	delayedCount
+	// Paused says that a copy has not looked at the rest, since it remembers no more refusals.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // goOn does as much of a transfer as one request may. With an id, it goes on where the last request with that id ended.
 func (r *request) goOn(t *transfer, id string, to engine.Destination, take transferStep) (any, error) {
+	if t.limit < 1 {
+		return nil, badRequest("limit must be at least 1; leave it out to send all")
+	}
 	if id != "" {
 		if t.selection.Cursor != "" {
 			return nil, badRequest("the broker keeps the place of a transfer with an id; leave the cursor out")
@@ -111,7 +114,10 @@ func (r *request) goOn(t *transfer, id string, to engine.Destination, take trans
 		defer func() { t.selection = engine.Selection{Cursor: t.selection.Cursor} }()
 	}
 	more, err := t.takeSteps(take)
-	view := transferredView{t.sum, r.countDelayed()}
+	if engine.KindOf(err) == engine.Unavailable && t.failed == nil && r.connection.Alarm() != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "blocked", "%v", err) // so that the client knows that nothing was done
+	}
+	view := transferredView{t.sum, r.countDelayed(), t.sum.Sent < t.limit && !t.atEnd && !more}
 	if view.Next = ""; more {
 		view.Next = cmp.Or(id, t.selection.Cursor)
 	}

@@ -67,6 +67,9 @@ func TestDamageShowsAcrossRestartsUntilItsFileIsDeleted(t *testing.T) {
 	expect(t, b, "/metrics", "warren_messages_damaged_total 1", "warren_store_damaged_files 1")
 	b.RestartWithoutHandover()
 	expect(t, b, "/metrics", "warren_messages_damaged_total 0", "warren_store_damaged_files 1")
+	if _, problems := b.API().Call(http.MethodGet, "/warren/problems", ""); !strings.Contains(problems, "1 file that it set aside as damaged") {
+		t.Errorf("the problems are %s", problems)
+	}
 	must(t, os.Remove(filesLike(t, b, "*.damaged")[0]))
 	expect(t, b, "/metrics", "warren_store_damaged_files 0")
 }

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -242,7 +243,7 @@ func (m *model) sortDelayed() {
 func (m *model) releaseAll() {
 	var released int64
 	for selection, more := (engine.Selection{}), true; more; more = selection.Cursor != "" {
-		step, err := m.connection.ReleaseDelayed("q", selection)
+		step, err := m.connection.ReleaseDelayed("q", selection, math.MaxInt64)
 		m.must(err)
 		released, selection.Cursor = released+step.Sent, step.Next
 	}

@@ -83,14 +83,18 @@ func TestACopyThatFailedInPartSendsOnlyTheRest(t *testing.T) {
 	ch := p.broker.Channel()
 	p.declareQueue(ch, "orders", nil)
 	p.declareQueue(ch, "small", amqp.Table{"x-max-length": 150})
-	p.publish(ch, "orders", make([]amqp.Publishing, 200)...)
+	p.declareQueue(ch, "smaller", amqp.Table{"x-max-length": 1})
+	p.publish(ch, "orders", make([]amqp.Publishing, 1100)...)
 	p.open("queue?name=orders")
 	p.click("main button", "Copy all")
 	p.fill("queue", "small")
-	p.isRefused("Copied 150 messages. 50 could not be sent")
+	p.isRefused("Copied 150 messages. 950 could not be sent")
+	p.fill("queue", "smaller")
+	p.isRefused("The rest was not looked at")
 	p.api.Do(http.MethodPut, "/warren/queues/%2F/small/arguments", `{"arguments": {}}`)
-	p.submit("Copied 200 messages.")
-	p.expectDepths(ch, map[string]int{"small": 200})
+	p.fill("queue", "small")
+	p.submit("Copied 1,100 messages.")
+	p.expectDepths(ch, map[string]int{"small": 1100})
 }
 
 func TestTheFocusStaysOnAConnectionWhenTheRowAboveLeaves(t *testing.T) {
@@ -228,4 +232,9 @@ func TestRetriesAreReleasedApartFromOtherDelayedMessages(t *testing.T) {
 	if got, _, _ := ch.Get("work", true); string(got.Body) != "failed" || got.MessageCount != 0 {
 		t.Errorf("%q is ready, and %d more", got.Body, got.MessageCount)
 	}
+
+	p.click("main button", "Release all")
+	p.sees("dialog", "all of the 2 delayed messages")
+	p.publish(ch, "work", later)
+	p.submit("Released 2 messages.")
 }

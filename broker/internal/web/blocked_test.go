@@ -22,8 +22,13 @@ func TestAVhostsBytesItsLimitAndItsBlockAreShown(t *testing.T) {
 	p.visit("queues?vhost=calm")
 	p.lists(".banners .notice")
 
-	p.visit("queues?vhost=%2F")
+	p.expected = []string{"/copy"}
+	p.visit("queue?vhost=%2F&name=backlog")
 	p.sees(".banners", "max-bytes")
+	p.click("main button", "Copy all")
+	p.fill("queue", "backlog")
+	p.isRefused("max-bytes")
+	p.until("the outcome is in no doubt", `!document.querySelector("dialog").textContent.includes("may have been sent")`)
 	p.api.Do(http.MethodDelete, "/queues/%2F/backlog/contents", "")
 	p.lists(".banners .notice")
 }

@@ -146,6 +146,9 @@ func (t *transfer) report(output *format, failure error) error {
 	if left := sum.Unroutable + sum.Refused; left > 0 {
 		stayed := fmt.Sprintf("%s could not be sent (%d unroutable, %d refused) and stayed in place; the first because %s",
 			text.Count(left, "message"), sum.Unroutable, sum.Refused, sum.Reason)
+		if sum.Paused {
+			stayed += "; the rest was not looked at"
+		}
 		if t.cmd.Name() == "copy" && sum.Refused > 0 {
 			stayed += t.howToResume()
 		}

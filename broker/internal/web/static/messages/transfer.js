@@ -9,8 +9,8 @@ import { muted, notice } from "../ui/parts.js";
 import { conditionsOf, countAll, countMessages } from "./selection.js";
 
 /** @import {MessageFilter, Scan} from "../types.js" */
-/** @typedef {Scan & {sent: number, unroutable: number, refused: number, reason?: string}} Totals */
-/** @typedef {{transfer: string, limit?: number, to?: object}} Attempt */
+/** @typedef {Scan & {sent: number, unroutable: number, refused: number, reason?: string, paused?: boolean}} Totals */
+/** @typedef {{transfer: string, limit: number, to?: object}} Attempt */
 
 const pastTense = { Move: "Moved", Copy: "Copied", Release: "Released" };
 
@@ -54,16 +54,17 @@ class Transfer {
     });
   }
 
-  /** An attempt that has not ended well is kept in the tab, so that the next goes on with it even after a reload. */
-  get #key() {
+  /**
+   * An attempt that has not ended well is kept in the tab, so that the next to that place goes on with it even after a reload.
+   * @param {object} [to] Without it, this gives what the keys of all places begin with.
+   */
+  #key(to) {
     const { verb, vhost, queue, selection } = this.#order;
-    return "transfer " + JSON.stringify([verb, vhost, queue, selection]);
+    return `transfer ${JSON.stringify([verb, vhost, queue, selection])} ${JSON.stringify(to) ?? ""}`;
   }
 
-  /** @returns {Attempt | null} */
-  get #unfinished() {
-    return JSON.parse(sessionStorage.getItem(this.#key) ?? "null");
-  }
+  /** @type {(to?: object) => Attempt | null} */
+  #unfinished = (to) => JSON.parse(sessionStorage.getItem(this.#key(to)) ?? "null");
 
   async #look() {
     const { verb, vhost, queue, selection } = this.#order;
@@ -80,7 +81,7 @@ class Transfer {
       ticked ? h("p", {}, "This takes ", strong(plural(matched, "ticked message")), ".", matched < ticked && ` ${describeGone(ticked - matched)}`)
         : conditions.length ? [h("p", {}, "This takes ", strong(`${count(matched)} of the ${all}`), ": those"), h("ul", { class: "conditions" }, conditions.map((words) => h("li", {}, words)))]
         : h("p", {}, "This takes ", strong(`all of the ${all}`), "."),
-      this.#unfinished && [
+      Object.keys(sessionStorage).some((key) => key.startsWith(this.#key())) && [
         notice("warn", `An earlier try did not finish. ${verb}${verb === "Release" ? "" : " to the same place"} goes on with it, and sends no message twice.`),
         verb === "Copy" && checkbox("anew", "Begin anew, and copy again what was copied then"),
       ],
@@ -94,8 +95,8 @@ class Transfer {
    */
   async #begin(to, anew) {
     const { verb, selection, done } = this.#order;
-    const earlier = this.#unfinished;
-    if (earlier && !anew && JSON.stringify(earlier.to) === JSON.stringify(to)) return earlier;
+    const earlier = this.#unfinished(to);
+    if (earlier && !anew) return earlier;
     if (!this.#counted) throw new Error("The messages are still being counted. Nothing was sent.");
     const { matched } = this.#counted;
     if (!matched) {
@@ -105,8 +106,8 @@ class Transfer {
     const { transfer } = await call("POST", path`warren/transfers`).catch((error) => {
       throw new Error(`${error.message} Nothing was sent.`);
     });
-    const attempt = { transfer, to, limit: verb === "Release" ? undefined : matched };
-    sessionStorage.setItem(this.#key, JSON.stringify(attempt));
+    const attempt = { transfer, to, limit: matched };
+    sessionStorage.setItem(this.#key(to), JSON.stringify(attempt));
     return attempt;
   }
 
@@ -118,7 +119,7 @@ class Transfer {
    */
   async #run(to, anew, closed) {
     const { verb, vhost, queue, selection, done } = this.#order;
-    const earlier = this.#unfinished;
+    const [key, earlier] = [this.#key(to), this.#unfinished(to)];
     const attempt = await this.#begin(to, anew);
     /** @type {Totals | undefined} */
     let totals;
@@ -126,37 +127,40 @@ class Transfer {
     try {
       while (!closed.aborted && (!totals || totals.next)) {
         totals = /** @type {Totals} */ (await call("POST", path`warren/queues/${vhost}/${queue}/${verb.toLowerCase()}`, { ...selection, ...attempt }));
-        patch(this.#progress, h("progress", { value: totals.sent, max: attempt.limit ?? this.#counted?.matched }), muted(outcome()));
+        patch(this.#progress, h("progress", { value: totals.sent, max: attempt.limit }), muted(outcome()));
       }
     } catch (error) {
       const reason = (totals ? `${outcome()} Then it stopped: ` : "") + /** @type {Error} */ (error).message;
       const forgotten = error instanceof Refusal && error.code === "unknown_transfer";
       const untouched = !totals && !leavesDoubt(error) && attempt.transfer !== earlier?.transfer;
-      if (forgotten || untouched) sessionStorage.removeItem(this.#key);
-      if (untouched && earlier) sessionStorage.setItem(this.#key, JSON.stringify(earlier));
+      // A copy that the broker has forgotten stays, so that only “Begin anew” repeats it.
+      if (untouched || (forgotten && verb !== "Copy")) sessionStorage.removeItem(key);
+      if (untouched && earlier) sessionStorage.setItem(key, JSON.stringify(earlier));
       if (!untouched) done(false);
       if (forgotten) throw new Final(reason);
       throw new Error(leavesDoubt(error) ? `${reason} More may have been sent. ${verb} goes on where the broker stopped, and sends no message twice.` : reason);
     }
-    if (totals && !totals.next) return this.#finish(totals, outcome());
+    if (totals && !totals.next) return this.#finish(key, totals, outcome());
     done(false);
     return `Stopped. ${outcome()}`;
   }
 
   /**
+   * @param {string} key
    * @param {Totals} totals
    * @param {string} outcome
    */
-  #finish({ sent, unroutable, refused, reason }, outcome) {
+  #finish(key, { sent, unroutable, refused, reason, paused }, outcome) {
     const { verb, selection, done } = this.#order;
     const stayed = unroutable + refused;
     // A new move finds by itself what has stayed. A new copy would also find what was copied.
     if (!stayed || !sent || verb !== "Copy") {
-      sessionStorage.removeItem(this.#key);
+      sessionStorage.removeItem(key);
       this.#counted = undefined;
     }
     done(!stayed);
-    if (stayed) throw new Error(`${outcome} ${count(stayed)} could not be sent and stayed: ${reason}`);
+    const rest = (paused ? " The rest was not looked at." : "") + (verb === "Copy" && sent && unroutable ? " Going on does not try again those that reached no queue." : "");
+    if (stayed) throw new Error(`${outcome} ${count(stayed)} could not be sent and stayed: ${reason}.${rest}`);
     const gone = (selection.ids?.length ?? 0) - sent;
     if (gone > 0 || !sent) throw new Final(`${outcome} ${selection.ids ? describeGone(gone) : "They have left the queue meanwhile."}`);
     return outcome;

@@ -1,7 +1,7 @@
 // One vhost at a glance, and the broker that it is on.
 
 import { get, path } from "../api.js";
-import { parkedNotice, parkedQueue } from "../messages/parked.js";
+import { parkedNotice } from "../messages/parked.js";
 import { address } from "../place.js";
 import { chart, pointsOf } from "../ui/chart.js";
 import { h, patch } from "../ui/dom.js";
@@ -56,12 +56,12 @@ export function overviewView({ user, vhost }) {
 
 /** @param {Problem[]} problems Parked messages and blocked publishers are left out, since they have notices of their own. */
 function problemsCard(problems) {
-  const listed = problems.filter(({ kind, name, text }) => !(kind === "queue" && name === parkedQueue) && !text.startsWith("publishers are blocked"));
+  const listed = problems.filter(({ text }) => !text.startsWith("publishers are blocked") && !text.endsWith("parked in place of being dropped"));
   const subject = (/** @type {Problem} */ { kind, name = "" }) =>
     kind === "queue" || kind === "exchange" ? link(kind, name) : kind === "shovel" ? h("a", { href: address("shovels", { filter: name }) }, visible(name)) : visible(name);
   return listed.length > 0 && card("Needs attention",
-    h("ul", { class: "problems" }, listed.slice(0, listedProblems).map((problem) =>
-      h("li", { "data-key": JSON.stringify([problem.kind, problem.name]) }, badge(problem.kind, problem.critical ? "bad" : "warn"), " ", subject(problem), ` · ${problem.text}`))),
+    h("ul", { class: "problems" }, listed.slice(0, listedProblems).map((problem, i) =>
+      h("li", { "data-key": JSON.stringify([problem.kind, problem.name, i]) }, badge(problem.kind, problem.critical ? "bad" : "warn"), " ", problem.name && [subject(problem), " · "], problem.text))),
     listed.length > listedProblems && muted(`and ${count(listed.length - listedProblems)} more, which the command warren status lists`));
 }
 
