@@ -209,6 +209,8 @@ func TestTheCommandFindsItsBroker(t *testing.T) {
 	says("choose a Broker with --broker: default/new, kube-system/second", "-n", "kube-public")
 	says("Reaches no queue", "-n", "kube-system", "--broker", "new")
 	says(`reaching Broker kube-system/second: secrets "absent" not found`, "--broker", "kube-system/second")
+	c.run("wait", "wbr/second", "-n", "kube-system", "--for=condition=Ready=false")
+	says(`; its status is WaitingForDependency: `, "--broker", "kube-system/second")
 	says("the cluster has no Broker third", "--broker", "third")
 	says(`context "other" does not exist`, "--context", "other")
 }

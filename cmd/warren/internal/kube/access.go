@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,7 +65,7 @@ func Connect(ctx context.Context, options Options, purpose Purpose) (*Access, er
 			purpose.Notify("Using Broker %s, the only one in the cluster.", named)
 		}
 		if access, err = c.asAdministrator(ctx, broker, purpose); err != nil {
-			err = fmt.Errorf("reaching Broker %s: %w", named, err)
+			err = fmt.Errorf("reaching Broker %s: %w%s", named, err, whyNotReady(broker))
 		}
 	}
 	switch {
@@ -75,6 +76,15 @@ func Connect(ctx context.Context, options Options, purpose Purpose) (*Access, er
 	default:
 		return c.asTeam(ctx, named, purpose)
 	}
+}
+
+// whyNotReady gives the operator's word, to follow an error. It is empty for a Broker that is ready.
+func whyNotReady(broker *v1beta1.Broker) string {
+	ready := meta.FindStatusCondition(broker.Status.Conditions, v1beta1.ConditionReady)
+	if ready == nil || ready.Status == metav1.ConditionTrue {
+		return ""
+	}
+	return fmt.Sprintf("; its status is %s: %s", ready.Reason, ready.Message)
 }
 
 // findBroker looks in the namespace first and then, unless the name has a namespace, in all the others.
