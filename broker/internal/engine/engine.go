@@ -95,7 +95,7 @@ type Engine struct {
 	histories atomic.Int64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite sync.Mutex
-	readSlots readSlots
+	readSlots *readSlots
 	// backups and restores each run one at a time.
 	backups, restores job
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"runtime"
 
 	"github.com/warrenmq/warren/broker/internal/queue"
 )
@@ -10,24 +9,12 @@ import (
 // trimInterval is the least time, in milliseconds, between two trims of one stream.
 const trimInterval = 100
 
-// readSlots bounds how many reads of streams are under way in the whole broker, and so the memory that they take.
-type readSlots struct {
-	// old is for those that may wait for the disk, or go on for long. They leave half of the processors to everything else.
-	recent, old chan struct{}
-}
-
-func newReadSlots() readSlots {
-	processors := runtime.GOMAXPROCS(0)
-	return readSlots{make(chan struct{}, processors), make(chan struct{}, max(processors/2, 1))}
-}
-
 // inBackground calls read with no lock held, and then apply in a critical section, unless the stream has ended meanwhile.
-func (q *liveQueue) inBackground(slots chan struct{}, read func() error, apply func(error), after func()) {
+func (q *liveQueue) inBackground(slots readClass, read func() error, apply func(error), after func()) {
 	v, s := q.vhost, q.stream
 	v.engine.workers.Go(func() {
 		defer after()
-		slots <- struct{}{}
-		defer func() { <-slots }()
+		defer slots.take()()
 		if v.engine.stopping.Load() {
 			return
 		}
@@ -83,9 +70,11 @@ func (c *Consumer) dispatchNow() {
 }
 
 func (q *liveQueue) startRead(key queue.PageKey, after func()) *pageRead {
-	read, slots := &pageRead{page: q.Stream.NewPage(key)}, q.vhost.engine.readSlots.old
-	if read.page.IsRecent() {
-		slots = q.vhost.engine.readSlots.recent
+	read, slots := &pageRead{page: q.Stream.NewPage(key)}, q.vhost.engine.readSlots.recent
+	if !read.page.IsRecent() {
+		if slots = q.vhost.engine.readSlots.forOld(q.vhost.Now); slots.rests {
+			read.page.Shorten()
+		}
 	}
 	q.stream.reads[key] = read
 	q.inBackground(slots, read.page.Read, func(err error) {

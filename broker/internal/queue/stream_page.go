@@ -14,6 +14,9 @@ import (
 // A page takes at most this part of the room that its vhost has in the cache.
 const pageShare = 8
 
+// shortPageBytes takes about as long to read and deliver as a confirm takes on a fast disk.
+const shortPageBytes = 64 << 10
+
 // PageKey tells apart the reads of a stream. Readers that need the same one share it.
 type PageKey struct {
 	from uint64
@@ -39,6 +42,9 @@ func (s *Stream) NewPage(key PageKey) *Page {
 	room := (group.Cache.Free.Load() - group.pageBytes) / pageShare
 	return &Page{PageKey: key, stream: s, end: s.end(), maxBytes: int(min(max(room, minPageBytes), maxPageBytes))}
 }
+
+// Shorten makes the page quick to read and to deliver.
+func (p *Page) Shorten() { p.maxBytes = min(p.maxBytes, shortPageBytes) }
 
 // IsRecent reports whether the page is for readers that keep up, and so is likely to be found in memory.
 func (p *Page) IsRecent() bool {
