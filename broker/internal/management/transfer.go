@@ -114,7 +114,7 @@ func (r *request) goOn(t *transfer, id string, to engine.Destination, take trans
 		defer func() { t.selection = engine.Selection{Cursor: t.selection.Cursor} }()
 	}
 	more, err := t.takeSteps(take)
-	if engine.KindOf(err) == engine.Unavailable && t.failed == nil && r.connection.Alarm() != nil {
+	if err != nil && engine.KindOf(err) == engine.Unavailable && t.failed == nil && r.connection.Alarm() != nil {
 		return nil, refuse(http.StatusServiceUnavailable, "blocked", "%v", err) // so that the client knows that nothing was done
 	}
 	view := transferredView{t.sum, r.countDelayed(), t.sum.Sent < t.limit && !t.atEnd && !more}

@@ -159,7 +159,7 @@ func TestEachUserStartsInItsOwnVhostAndItsTotalsMatchTheirLinks(t *testing.T) {
 
 	p.choose("vhost", "/")
 	p.sees("[aria-label='Longest queues']", "no permissions in this vhost")
-	p.lists("[aria-label='Needs attention']")
+	p.lists("[aria-label='Needs attention'] li", "vhost its queues and exchanges have 1 problem, which a user with permissions in it can list")
 	p.lists("a.tile", "Connections1", "Consumers0")
 	p.click("a.tile", "Connections")
 	p.sees("tbody tr", "guest")
