@@ -31,9 +31,9 @@ func TestThreeReplicasWithTLSServeTeamsAndAreBackedUpAndRecovered(t *testing.T) 
 		if _, err := owner.attempt("", owner.warren, "recover", "--yes"); !strings.Contains(fmt.Sprint(err), "nothing to recover") {
 			t.Fatalf("with a leader the command gives %v", err)
 		}
-		// Only the leader is sure to have everything.
+		// Only the leader is sure to have everything. It restarts too, or it could refill one follower before the other has gone.
 		survivor := brokerStatus(t, "{.status.leader}")
-		lost := []string{"delete", "--namespace", system, timeout}
+		lost := []string{"delete", "--namespace", system, timeout, "pod/" + survivor}
 		for _, pod := range []string{"warren-0", "warren-1", "warren-2"} {
 			if pod != survivor {
 				lost = append(lost, "pvc/data-"+pod, "pod/"+pod)

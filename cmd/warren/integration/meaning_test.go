@@ -153,7 +153,8 @@ func (s server) settings(t *testing.T, prefix string) (lines []string) {
 		s.call(t, http.MethodGet, route, &objects)
 		for _, o := range objects {
 			owner, _ := o[strings.Fields(fields)[0]].(string)
-			if !strings.HasPrefix(owner, prefix) || o["user"] == "guest" || o["name"] == "" {
+			// On purpose, Warren applies no policy to the trace exchange.
+			if !strings.HasPrefix(owner, prefix) || o["user"] == "guest" || o["name"] == "" || o["name"] == "amq.rabbitmq.trace" {
 				continue
 			}
 			line := route
