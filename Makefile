@@ -12,8 +12,8 @@ CONTAINER_TOOL ?= docker
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 PACKAGES ?= ./...
 # Every package that starts goroutines, and the tests that have real clients at work side by side.
-RACE_TOOLS ?= ./cmd/warren/internal/cli ./bench/... ./hack/sandbox
-RACE_PACKAGES ?= ./broker ./controllers ./internal/brokerclient $(RACE_TOOLS) \
+RACE_SLOW ?= ./broker ./controllers ./cmd/warren/internal/cli ./bench/... ./hack/sandbox
+RACE_PACKAGES ?= ./internal/brokerclient $(RACE_SLOW) \
 	$(addprefix ./broker/internal/,cluster/... engine/... management metrics protocol/... store/...) ./test/cluster
 # Go's race detector can crash when two threads fire a synctest bubble's timers (https://go.dev/issue/78156), so these get one.
 # It goes by the order of events and not by their timing, so it still finds races.

@@ -25,6 +25,9 @@ import (
 
 // newBundled has a Broker that the operator runs. No pod starts by itself here: see startPod.
 func newBundled(t *testing.T, spec string) *world {
+	if !onWarren() {
+		t.Skip("a Broker's own pods never meet the RabbitMQ")
+	}
 	w := newNamespace(t, nil)
 	w.vhost = "/"
 	w.create("Broker", "broker", "%s", spec)
