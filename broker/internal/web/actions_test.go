@@ -159,6 +159,7 @@ func TestTheDeleteDialogCountsWhatTheBrokerHasNow(t *testing.T) {
 
 func TestBindingsThatDifferLookDifferentAndEachCanBeRemoved(t *testing.T) {
 	p := newPage(t)
+	p.expected = []string{"status of 404"} // the dialog's look may cross the unbind that deletes the exchange
 	ch := p.broker.Channel()
 	p.declareQueue(ch, "q", nil)
 	testenv.Must(t, ch.ExchangeDeclare("outer", "fanout", true, true, false, false, nil))

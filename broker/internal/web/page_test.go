@@ -143,7 +143,7 @@ func TestThePageHasOnlyItsUsersPermissions(t *testing.T) {
 
 func TestDeclareBindPublishPurgeAndDelete(t *testing.T) {
 	p := newPage(t)
-	p.expected = []string{"status of 409"}
+	p.expected = []string{"status of 409", "status of 404"} // a refresh may cross a delete
 	p.open("exchanges")
 	p.click("main button", "Declare an exchange")
 	p.fill("name", "logs")
