@@ -210,7 +210,7 @@ var routes = []route{
 const (
 	noErlang   = "Warren does not run on Erlang"
 	oneLog     = "every queue is on every node, and one node leads them all; see /api/warren/cluster"
-	noSamples  = "no samples are stored, so there are none to reset"
+	noSamples  = "the last hour of samples is in memory, and cannot be reset"
 	noAttempts = "logins are not counted; a refused one is logged, and sent to amq.rabbitmq.event"
 	noStreams  = "streams are read over AMQP and STOMP, and the stream protocol is not served"
 )
