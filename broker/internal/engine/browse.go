@@ -55,9 +55,10 @@ func (s *Selection) isAll() bool {
 
 func isRetrying(s *queue.Scanned) bool { return s.DueAt != 0 && s.Entry.DeliveryCount > 0 }
 
-func (s *Selection) matches(found *queue.Scanned) bool {
+// matches takes the RoutingKey as a pattern, which is nil without one.
+func (s *Selection) matches(found *queue.Scanned, key *routing.TopicPattern) bool {
 	m := found.Message
-	if s.Retrying != nil && *s.Retrying != isRetrying(found) || s.RoutingKey != nil && !routing.MatchTopic(*s.RoutingKey, m.RoutingKey) {
+	if s.Retrying != nil && *s.Retrying != isRetrying(found) || key != nil && !key.Matches(m.RoutingKey) {
 		return false
 	}
 	for name, wanted := range s.Headers.All() {
@@ -182,6 +183,10 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 	var scanner interface {
 		Step(func(queue.Scanned) bool) (queue.Progress, error)
 	}
+	var key *routing.TopicPattern
+	if selection.RoutingKey != nil {
+		key = routing.NewTopicPattern(*selection.RoutingKey)
+	}
 	switch {
 	case q.Stream != nil && !selection.Delayed:
 		from, until := cmp.Or(selection.From, &arguments.Offset{Kind: arguments.OffsetNumber}), cmp.Or(selection.Until, &arguments.Offset{})
@@ -200,7 +205,7 @@ func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more b
 	}
 	progress, err = scanner.Step(func(s queue.Scanned) bool {
 		s.Message = q.vhost.visible(s.Message)
-		return !selection.matches(&s) || visit(s)
+		return !selection.matches(&s, key) || visit(s)
 	})
 	if err != nil {
 		return progress, q.unreadable(err)
