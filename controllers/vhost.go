@@ -59,7 +59,7 @@ func resolveVhost(_ context.Context, r *vhostReconciliation) (brokerclient.Objec
 	if applied := r.Applied(); applied != nil {
 		before := applied.(brokerclient.Vhost)
 		r.InputChanged = !maps.Equal(before.Limits, vhost.Limits)
-		if vhost.Tracing == nil && ptr.Deref(before.Tracing, false) {
+		if vhost.Tracing == nil && before.IsTraced() {
 			vhost.Tracing = new(false)
 		}
 	}

@@ -22,6 +22,9 @@ type Vhost struct {
 	Tracing *bool `json:"tracing,omitempty"`
 }
 
+// IsTraced takes a Tracing that is not set for off.
+func (v Vhost) IsTraced() bool { return v.Tracing != nil && *v.Tracing }
+
 // Key implements Object.
 func (v Vhost) Key() Key { return VhostKey(v.Name) }
 

@@ -107,7 +107,7 @@ func (c *comparison) vhosts(current, wanted brokerclient.Vhost) {
 		c.field("defaultQueueType", current.DefaultQueueType, wanted.DefaultQueueType)
 	}
 	if wanted.Tracing != nil {
-		c.field("tracing", current.Tracing != nil && *current.Tracing, *wanted.Tracing)
+		c.field("tracing", current.IsTraced(), *wanted.Tracing)
 	}
 	c.tags(current.Tags, wanted.Tags)
 	c.limits(current.Limits, wanted.Limits)

@@ -24,7 +24,8 @@ func (r *rig) publishID(t *testing.T, queue, id string, mode uint8) (Outcome, Co
 	return batch[0].Outcome, commit
 }
 
-func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t *testing.T) {
+// lockableDisk gives a file system that does nothing while its lock is held.
+func lockableDisk() (*simfs.FS, *sync.Mutex) {
 	fs := simfs.New(1)
 	var disk sync.Mutex
 	fs.Intercept(func(simfs.Op) error {
@@ -32,6 +33,11 @@ func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t 
 		defer disk.Unlock()
 		return nil
 	})
+	return fs, &disk
+}
+
+func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t *testing.T) {
+	fs, disk := lockableDisk()
 	r, err := openRig("data", store.Options{FS: fs})
 	must(t, err)
 	defer func() { must(t, r.close()) }()
@@ -50,13 +56,7 @@ func TestNeitherASecondCopysConfirmNorADeliveryComesBeforeTheFirstIsCommitted(t 
 }
 
 func TestAMessageCanBeKeptFromConsumersUntilItIsCommitted(t *testing.T) {
-	fs := simfs.New(1)
-	var disk sync.Mutex
-	fs.Intercept(func(simfs.Op) error {
-		disk.Lock()
-		defer disk.Unlock()
-		return nil
-	})
+	fs, disk := lockableDisk()
 	r := simulated(t, fs)
 	defer r.close()
 	r.declare(t, "q", nil)

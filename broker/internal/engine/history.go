@@ -14,7 +14,7 @@ func (e *Engine) SampleHistories(maxBytes int64) {
 		var v *vhost
 		add := func(h *stats.History, depth *stats.Depth, meter *stats.Meter) {
 			had := h.TakesRoom()
-			if h.Add(stats.Sample{At: v.Now, Figures: stats.FiguresOf(depth, meter.Read(v.Now))}, room > 0); h.TakesRoom() {
+			if h.Add(v.sample(depth, meter), room > 0); h.TakesRoom() {
 				if taken++; !had {
 					room--
 				}
@@ -30,6 +30,10 @@ func (e *Engine) SampleHistories(maxBytes int64) {
 	e.histories.Store(taken)
 }
 
+func (v *vhost) sample(depth *stats.Depth, meter *stats.Meter) stats.Sample {
+	return stats.Sample{At: v.Now, Figures: stats.FiguresOf(depth, meter.Read(v.Now))}
+}
+
 // History gives the samples of a queue or, with no name, of its vhost. The last has the present figures.
 func (e *Engine) History(vhostName, queueName string) ([]stats.Sample, error) {
 	return inspect(e, vhostName, func(v *vhost) ([]stats.Sample, error) {
@@ -41,6 +45,6 @@ func (e *Engine) History(vhostName, queueName string) ([]stats.Sample, error) {
 			}
 			history, depth, meter = &q.history, &q.Depth, &q.Meter
 		}
-		return append(history.Samples(), stats.Sample{At: v.Now, Figures: stats.FiguresOf(depth, meter.Read(v.Now))}), nil
+		return append(history.Samples(), v.sample(depth, meter)), nil
 	})
 }

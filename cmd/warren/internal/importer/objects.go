@@ -153,7 +153,7 @@ func (im *importer) choose(all []brokerclient.Object) map[brokerclient.Key]broke
 // hasSettings reports whether an object that needs no resource has been changed.
 func hasSettings(object brokerclient.Object) bool {
 	v, isVhost := object.(brokerclient.Vhost)
-	return isVhost && (len(v.Limits)+len(v.Tags) > 0 || isTraced(v) || v.DefaultQueueType != "" && v.DefaultQueueType != arguments.Classic)
+	return isVhost && (len(v.Limits)+len(v.Tags) > 0 || v.IsTraced() || v.DefaultQueueType != "" && v.DefaultQueueType != arguments.Classic)
 }
 
 // isPlainParkedQueue reports whether an object is the queue that the broker makes by itself when it parks a message.
@@ -208,7 +208,7 @@ func (im *importer) fill(s spec, object brokerclient.Object) {
 	switch o := object.(type) {
 	case brokerclient.Vhost:
 		s.set("defaultQueueType", o.DefaultQueueType, "")
-		s.set("tracing", isTraced(o), false)
+		s.set("tracing", o.IsTraced(), false)
 		s.setTagsAndLimits(o.Tags, o.Limits)
 		if topology.BuiltIn(o.Key()) {
 			s["allowedNamespaces"] = map[string]any{} // or else this resource would shut other namespaces out of it
@@ -292,5 +292,3 @@ func (im *importer) noteTags(what string, tags []string) {
 		}
 	}
 }
-
-func isTraced(v brokerclient.Vhost) bool { return v.Tracing != nil && *v.Tracing }
