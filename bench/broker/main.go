@@ -1,4 +1,4 @@
-// Command broker benchmarks Warren beside RabbitMQ and the machine's own limits. It prints progress
+// Command broker benchmarks Warren beside RabbitMQ, NATS and the machine's own limits. It prints progress
 // to standard error and the report, as Markdown, to standard output. docs/reference/performance.md has the method.
 package main
 
@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 	"github.com/warrenmq/warren/bench/broker/internal/workload"
 	"github.com/warrenmq/warren/bench/internal/process"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func main() {
@@ -52,6 +52,9 @@ func run() error {
 		return err
 	}
 	fmt.Print(results.Markdown())
+	if o.manual != "" && err == nil {
+		err = results.WriteInto(o.manual)
+	}
 	return errors.Join(err, saveChart(o.chart, &results))
 }
 
@@ -71,14 +74,9 @@ func measure(ctx context.Context, o options, results *report.Results) (err error
 	if err != nil {
 		return err
 	}
-	hardware, err := report.Hardware()
-	if err != nil {
+	if err := results.UseThisMachine(); err != nil {
 		return err
 	}
-	if len(results.Rows) > 0 && results.Hardware != hardware {
-		return fmt.Errorf("%s is from other hardware (%s); give -results a new file", o.results, results.Hardware)
-	}
-	results.Hardware = hardware
 	dir, err := os.MkdirTemp(o.dir, "warren-bench")
 	if err != nil {
 		return err
@@ -97,10 +95,8 @@ func measure(ctx context.Context, o options, results *report.Results) (err error
 		}
 		fresh.Merge(rows)
 		results.Merge(rows)
-		if o.results != "" {
-			if err := results.Save(o.results); err != nil {
-				return err
-			}
+		if err := results.Save(o.results); err != nil {
+			return err
 		}
 	}
 	if failures := fresh.Failures(); len(failures) > 0 {
@@ -121,11 +117,13 @@ func prepare(ctx context.Context, o options, dir string, runner *workload.Runner
 			launcher, err = warren(ctx, o, runner.Dir)
 		case report.RabbitMQ:
 			launcher, err = server.InstallRabbitMQ(ctx)
+		case report.NATS:
+			launcher, err = server.FindNATS()
 		case report.Limit:
 			runner.Limits = true
 			continue
 		default:
-			err = fmt.Errorf("-brokers takes warren, rabbitmq and limit, not %q", name)
+			err = fmt.Errorf("-brokers takes warren, rabbitmq, nats and limit, not %q", name)
 		}
 		if err != nil {
 			return err
@@ -145,14 +143,14 @@ func warren(ctx context.Context, o options, dir string) (_ server.Launcher, err 
 	if err != nil {
 		return nil, err
 	}
-	return server.NewWarren(ctx, o.binary, strings.Fields(o.brokerArgs), o.ProfileDir != "")
+	return server.NewWarren(ctx, o.binary, strings.Fields(o.brokerArgs))
 }
 
 func saveChart(path string, results *report.Results) error {
 	if path == "" {
 		return nil
 	}
-	chart, err := results.Chart(workload.Headline)
+	chart, err := results.Chart(workload.HeadlineSection)
 	if err != nil {
 		return err
 	}

@@ -19,11 +19,16 @@ const (
 	settledCredit = 1 << 16
 )
 
-// AMQP1 is an AMQP 1.0 connection with one session and one link, for messages that fit a frame.
+// AMQP1 is an AMQP 1.0 connection with one session and one link.
 type AMQP1 struct {
 	*conn
 	// deliveryID is that of the latest transfer to a consumer.
 	deliveryID [4]byte
+	// partial is the delivery whose further frames are to come, and start the first bytes of its body.
+	partial frame
+	start   [flow.StampSize]byte
+	// frameMax is the broker's.
+	frameMax int
 
 	mu      sync.Mutex // guards the fields below
 	changed sync.Cond
@@ -62,7 +67,11 @@ func (c *AMQP1) cutFrame(in []byte) (f frame, size int) {
 	switch performative, _, fields := payload.next(); performative {
 	case 0: // a heartbeat
 		f.kind = ignored
-	case saslOffer, open, attach:
+	case open:
+		fields.skip(2)
+		frameMax, _ := fields.number()
+		c.frameMax, f.kind = int(cmp.Or(frameMax, math.MaxUint32)), reply
+	case saslOffer, attach:
 		f.kind = reply
 	case saslOutcome:
 		if code, _ := fields.number(); code == 0 {
@@ -86,16 +95,30 @@ func (c *AMQP1) cutFrame(in []byte) (f frame, size int) {
 			f.kind = confirm
 		}
 	case transfer:
-		fields.skip(1)
-		id, _ := fields.number()
-		f.kind, f.id = delivery, binary.BigEndian.AppendUint32(c.deliveryID[:0], id)
-		for len(payload) > 0 && f.body == nil {
-			if section, _, content := payload.next(); section == dataSection {
-				f.body = content
-			}
-		}
+		f = c.takeTransfer(fields, payload)
 	}
 	return f, size
+}
+
+// takeTransfer gives a delivery at its last frame. It counts on the body being the last section.
+func (c *AMQP1) takeTransfer(fields, payload values) frame {
+	f := &c.partial
+	fields.skip(1)
+	id, _ := fields.number()
+	if f.kind != delivery {
+		*f = frame{kind: delivery, id: binary.BigEndian.AppendUint32(c.deliveryID[:0], id), body: payload.body()}
+	} else {
+		f.moreBytes += len(payload)
+	}
+	fields.skip(3)
+	if _, more, _ := fields.next(); more == codeTrue {
+		kept := copy(c.start[:], f.body)
+		f.body, f.moreBytes = c.start[:kept], f.moreBytes+len(f.body)-kept
+		return frame{kind: ignored}
+	}
+	whole := *f
+	*f = frame{}
+	return whole
 }
 
 func (c *AMQP1) update(change func()) {
@@ -160,7 +183,8 @@ func (c *AMQP1) Consumer(queues []string, prefetch int) (flow.Consumer, error) {
 type creditedPublisher struct {
 	*publisher
 	link *AMQP1
-	sent uint32
+	// sent counts messages, each of which takes so many frames.
+	sent, frames uint32
 }
 
 // Publisher gives the connection over to publishing: durable and unsettled with confirms, else transient and settled.
@@ -171,10 +195,25 @@ func (c *AMQP1) Publisher(m Message, confirms bool) (flow.Publisher, error) {
 	if confirms {
 		durable, settled = yes, no
 	}
-	one := framed(composite(transfer, number(0), number(0), sized(codeBinary, "...."), number(0), settled),
-		composite(headerSection, durable), []byte{0, codeSmallUlong, dataSection}, sized(codeBinary, string(make([]byte, m.Size))))
-	p := &creditedPublisher{link: c}
-	p.publisher = c.publisher(one[:len(one)-m.Size], make([]byte, m.Size), func(head []byte, _ uint64) {
+	sections := slices.Concat(composite(headerSection, durable), []byte{0, codeSmallUlong, dataSection}, sized(codeBinary, string(make([]byte, m.Size))))
+	const transferBytes = 64
+	parts := slices.Collect(slices.Chunk(sections, min(c.frameMax, bulkSize/2)-transferBytes))
+	var one []byte
+	var bodyAt int
+	for i, part := range parts {
+		id, tag, more := number(0), sized(codeBinary, "...."), yes
+		if i > 0 {
+			id, tag = null, null
+		}
+		if i == len(parts)-1 {
+			more = no
+		}
+		if one = append(one, framed(composite(transfer, number(0), id, tag, number(0), settled, more), part)...); i == 0 {
+			bodyAt = len(one) - len(part) + len(sections) - m.Size
+		}
+	}
+	p := &creditedPublisher{link: c, frames: uint32(len(parts))}
+	p.publisher = c.publisher(one[:bodyAt], one[bodyAt:], func(head []byte, _ uint64) {
 		binary.BigEndian.PutUint32(head[idAt:], p.sent)
 		binary.BigEndian.PutUint32(head[tagAt:], p.sent)
 		p.sent++
@@ -195,7 +234,7 @@ func (p *creditedPublisher) awaitCredit() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for ; !c.ended; c.changed.Wait() {
-		if allowed := min(int32(c.creditEnd-p.sent), int32(c.windowEnd-p.sent)); allowed > 0 {
+		if allowed := min(int32(c.creditEnd-p.sent), int32(c.windowEnd-p.sent*p.frames)/int32(p.frames)); allowed > 0 {
 			return int(allowed)
 		}
 	}

@@ -105,3 +105,14 @@ func (v *values) skip(n int) {
 		v.next()
 	}
 }
+
+// body gives as much of a message's data section as there is.
+func (v values) body() []byte {
+	for len(v) > 3 && v[2] != dataSection {
+		v.next()
+	}
+	if len(v) <= 3 {
+		return nil
+	}
+	return v[min(4+widths[v[3]>>4], len(v)):]
+}

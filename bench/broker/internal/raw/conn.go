@@ -1,4 +1,4 @@
-// Package raw has clients for AMQP 0-9-1, AMQP 1.0, MQTT and STOMP that cost far less than a broker: they
+// Package raw has clients for AMQP 0-9-1, AMQP 1.0, MQTT, STOMP and NATS that cost far less than a broker: they
 // patch prebuilt frames, write them in bulk, and parse deliveries where they were read. They share no code
 // with the broker that they measure.
 package raw
@@ -34,6 +34,8 @@ const (
 type frame struct {
 	kind kind
 	body []byte
+	// moreBytes is what the body has beyond that, if it came in several frames.
+	moreBytes int
 	// id is what acknowledges a delivery, if anything does.
 	id []byte
 	// further counts the messages that a confirm covers beyond the first.
@@ -155,7 +157,7 @@ func (c *conn) Receive(sink *flow.Sink) error {
 		if err != nil {
 			return err
 		}
-		if sink.Deliver(0, f.body, len(f.body)); f.id != nil {
+		if sink.Deliver(0, f.body, len(f.body)+f.moreBytes); len(f.id) > 0 {
 			c.acks = c.appendAck(c.acks, f.id)
 		}
 	}

@@ -2,11 +2,15 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -14,7 +18,10 @@ import (
 const RabbitMQVersion = "4.2.5"
 
 // RabbitMQ launches RabbitMQ with its default settings and the management plugin.
-type RabbitMQ struct{ prefix string }
+type RabbitMQ struct {
+	speaksAMQP
+	prefix string
+}
 
 // InstallRabbitMQ gets RabbitMQ from conda-forge into the user's cache folder, unless it is there.
 func InstallRabbitMQ(ctx context.Context) (RabbitMQ, error) {
@@ -22,7 +29,7 @@ func InstallRabbitMQ(ctx context.Context) (RabbitMQ, error) {
 	if err != nil {
 		return RabbitMQ{}, err
 	}
-	r := RabbitMQ{filepath.Join(cache, "rabbitmq-"+RabbitMQVersion)}
+	r := RabbitMQ{prefix: filepath.Join(cache, "rabbitmq-"+RabbitMQVersion)}
 	if _, err := os.Stat(r.script()); err == nil {
 		return r, nil
 	}
@@ -41,61 +48,82 @@ func (r RabbitMQ) script() string {
 	return filepath.Join(r.prefix, "lib/rabbitmq/sbin/rabbitmq-server")
 }
 
-// booted waits for the plugins and the TLS listener, which start after the first listener has opened.
+// booted waits for the plugins and the TLS listener, which start after the first listener has opened, and for the cluster to form.
 func (RabbitMQ) booted(s *Server) error {
-	if !strings.Contains(s.Log(), "completed with") {
+	if strings.Count(s.wholeLog(), "completed with") < s.nodes() {
 		return errors.New("its log does not say that the start completed")
+	} else if s.Options.Nodes == 0 {
+		return nil
 	}
-	return nil
+	response, err := http.Get("http://" + User + ":" + Password + "@" + s.Addr("http") + "/api/nodes")
+	if err != nil {
+		return err
+	}
+	var members []struct{}
+	if err := errors.Join(json.NewDecoder(response.Body).Decode(&members), response.Body.Close()); err != nil || len(members) == s.nodes() {
+		return err
+	}
+	return fmt.Errorf("its cluster has %d nodes", len(members))
 }
 
+func portOf(address string) string { return strings.TrimPrefix(address, "127.0.0.1:") }
+
+func rabbitNode(node int) string { return fmt.Sprintf("bench%d@localhost", node) }
+
 func (r RabbitMQ) launch(s *Server) error {
-	port := func(listener string) string { return strings.TrimPrefix(s.Addr(listener), "127.0.0.1:") }
+	enabled, bin := "rabbitmq_management"+s.Options.Plugins, filepath.Join(r.prefix, "bin")
+	if s.Options.Protocol != "" {
+		enabled += ",rabbitmq_" + s.Options.Protocol
+	}
+	env := []string{
+		"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"),
+		"HOME=" + s.dir,
+		"LANG=C.UTF-8",
+		"ERL_EPMD_ADDRESS=127.0.0.1",
+		"ERL_EPMD_PORT=" + portOf(s.addrOn(0, "epmd")),
+		"RABBITMQ_ENABLED_PLUGINS_FILE=" + s.path("plugins"),
+		"RABBITMQ_MNESIA_BASE=" + s.path(dataDir),
+		"RABBITMQ_LOG_BASE=" + s.dir,
+		"RUNNING_UNDER_SYSTEMD=true", // The script then becomes the Erlang VM, whose usage we read.
+	}
+	err := errors.Join(
+		os.WriteFile(s.path("plugins"), []byte("["+enabled+"].\n"), 0o600),
+		os.WriteFile(s.path(".erlang.cookie"), []byte(rand.Text()), 0o600),
+		// Erlang would otherwise start its port mapper as a daemon, which outlives the benchmark.
+		s.spawn(env, filepath.Join(bin, "epmd")),
+	)
+	for node := 0; node < s.nodes() && err == nil; node++ {
+		config := s.path(strconv.Itoa(node) + ".conf")
+		if err = os.WriteFile(config, []byte(strings.Join(rabbitSettings(s, node), "\n")+"\n"), 0o600); err == nil {
+			own := []string{"RABBITMQ_CONFIG_FILE=" + config, "RABBITMQ_NODENAME=" + rabbitNode(node), "RABBITMQ_DIST_PORT=" + portOf(s.addrOn(node, "peer"))}
+			err = s.spawn(append(own, env...), r.script())
+		}
+	}
+	return err
+}
+
+func rabbitSettings(s *Server, node int) []string {
 	settings := []string{
-		"listeners.tcp.default = " + s.Addr("amqp"),
+		"listeners.tcp.default = " + s.addrOn(node, "amqp"),
 		"management.tcp.ip = 127.0.0.1",
-		"management.tcp.port = " + port("http"),
+		"management.tcp.port = " + portOf(s.addrOn(node, "http")),
 		"distribution.listener.interface = 127.0.0.1",
 		"log.file = false",
 		"log.console = true",
 		"log.console.level = warning",
 	}
 	if s.Options.TLS {
-		settings = append(settings, "listeners.ssl.default = "+s.Addr("amqps"), "ssl_options.verify = verify_none",
+		settings = append(settings, "listeners.ssl.default = "+s.addrOn(node, "amqps"), "ssl_options.verify = verify_none",
 			"ssl_options.certfile = "+s.path(certFile), "ssl_options.keyfile = "+s.path(keyFile))
 	}
-	enabled := "rabbitmq_management" + s.Options.Plugins
 	if protocol := s.Options.Protocol; protocol != "" {
-		enabled += ",rabbitmq_" + protocol
-		settings = append(settings, protocol+".listeners.tcp.default = "+s.Addr(protocol))
+		settings = append(settings, protocol+".listeners.tcp.default = "+s.addrOn(node, protocol))
 	}
 	if s.Options.Protocol == "mqtt" {
 		settings = append(settings, "mqtt.mailbox_soft_limit = 0") // It would otherwise drop QoS 0 messages in a burst.
 	}
-	config, plugins, bin := s.path("rabbitmq.conf"), s.path("plugins"), filepath.Join(r.prefix, "bin")
-	env := []string{
-		"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"),
-		"HOME=" + s.dir,
-		"LANG=C.UTF-8",
-		"ERL_EPMD_ADDRESS=127.0.0.1",
-		"ERL_EPMD_PORT=" + port("epmd"),
-		"RABBITMQ_DIST_PORT=" + port("distribution"),
-		"RABBITMQ_NODENAME=bench@localhost",
-		"RABBITMQ_CONFIG_FILE=" + config,
-		"RABBITMQ_ENABLED_PLUGINS_FILE=" + plugins,
-		"RABBITMQ_MNESIA_BASE=" + s.path(dataDir),
-		"RABBITMQ_LOG_BASE=" + s.dir,
-		"RUNNING_UNDER_SYSTEMD=true", // The script then becomes the Erlang VM, whose usage we read.
+	for peer := range s.Options.Nodes {
+		settings = append(settings, fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s", peer+1, rabbitNode(peer)))
 	}
-	if err := errors.Join(
-		os.WriteFile(config, []byte(strings.Join(settings, "\n")+"\n"), 0o600),
-		os.WriteFile(plugins, []byte("["+enabled+"].\n"), 0o600),
-	); err != nil {
-		return err
-	}
-	// Erlang would otherwise start its port mapper as a daemon, which outlives the benchmark.
-	if err := s.spawn(env, filepath.Join(bin, "epmd")); err != nil {
-		return err
-	}
-	return s.spawn(env, r.script())
+	return settings
 }

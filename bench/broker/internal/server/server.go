@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -30,18 +29,35 @@ const (
 
 const startTimeout = 2 * time.Minute
 
-// listeners are all that a node of either broker may have.
-var listeners = []string{"amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "peer", "epmd", "distribution"}
+// listeners are all that a node of any broker may have.
+var listeners = []string{"amqp", "amqps", "http", "metrics", "mqtt", "stomp", "profile", "peer", "epmd"}
 
 // Launcher knows how to run one kind of broker.
 type Launcher interface {
 	// Name is the broker's name in flags and results.
 	Name() string
-	// launch starts the processes that a server needs; the broker is the last.
+	// launch starts the processes that a server needs; the nodes are the last.
 	launch(s *Server) error
+	// ping returns nil once the broker takes a client.
+	ping(s *Server) error
+	// greeting reads what the broker sends on a new socket before any handshake.
+	greeting(socket net.Conn) error
 	// booted returns nil once a broker that takes connections has nothing more to start.
 	booted(s *Server) error
 }
+
+// speaksAMQP is a part of the launchers of both AMQP brokers.
+type speaksAMQP struct{}
+
+func (speaksAMQP) ping(s *Server) error {
+	conn, err := s.Connect()
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (speaksAMQP) greeting(net.Conn) error { return nil }
 
 // Options are the departures from a broker's defaults.
 type Options struct {
@@ -50,7 +66,7 @@ type Options struct {
 	Protocol string
 	// Plugins names further ones for RabbitMQ, each after a comma.
 	Plugins string
-	// Nodes makes Warren a cluster, whose clients go to the leader or else ViaFollower.
+	// Nodes makes a cluster, whose clients go to the leader or else ViaFollower.
 	Nodes       int
 	ViaFollower bool
 	// MemoryLimit is Warren's --memory-limit in bytes, unless it is zero.
@@ -84,6 +100,7 @@ func Start(ctx context.Context, l Launcher, parent string, options Options) (*Se
 	if err == nil && options.TLS {
 		certificate := testenv.NewCertificate("benchmark")
 		s.trust, err = certificate.ClientConfig(), certificate.Write(s.path(certFile), s.path(keyFile))
+		s.trust.ServerName = "127.0.0.1"
 	}
 	if err == nil {
 		err = s.start()
@@ -102,17 +119,10 @@ func (s *Server) start() error {
 	if err := s.launcher.launch(s); err != nil {
 		return err
 	}
-	err := s.poll(began, func() error {
-		conn, err := s.Connect()
-		if err != nil {
-			return err
-		}
-		s.StartTime = time.Since(began)
-		return conn.Close()
-	})
-	if err != nil {
+	if err := s.poll(began, func() error { return s.launcher.ping(s) }); err != nil {
 		return err
 	}
+	s.StartTime = time.Since(began)
 	return s.poll(began, func() error { return s.launcher.booted(s) })
 }
 
@@ -178,10 +188,24 @@ func (s *Server) nodes() int { return max(s.Options.Nodes, 1) }
 
 // Dial opens a socket to the listener that Options add, or else to that of AMQP.
 func (s *Server) Dial() (net.Conn, error) {
-	if s.Options.TLS {
-		return (&tls.Dialer{Config: s.trust}).DialContext(s.ctx, "tcp", s.Addr("amqps"))
+	socket, err := new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(s.listener()))
+	if err != nil {
+		return nil, err
 	}
-	return new(net.Dialer).DialContext(s.ctx, "tcp", s.Addr(cmp.Or(s.Options.Protocol, "amqp")))
+	if err := s.launcher.greeting(socket); err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	if s.Options.TLS {
+		return tls.Client(socket, s.trust), nil
+	}
+	return socket, nil
+}
+
+func (s *Server) listener() string {
+	if s.Options.TLS {
+		return "amqps"
+	}
+	return cmp.Or(s.Options.Protocol, "amqp")
 }
 
 // Connect logs in to the vhost "/" over plain AMQP 0-9-1.
@@ -195,11 +219,16 @@ func (s *Server) Connect() (*raw.AMQP091, error) {
 
 // Log gives the end of what the broker has printed.
 func (s *Server) Log() string {
+	log := s.wholeLog()
+	return log[max(len(log)-2000, 0):]
+}
+
+func (s *Server) wholeLog() string {
 	log, err := os.ReadFile(s.path(logFile))
 	if err != nil {
 		return err.Error()
 	}
-	return string(log[max(len(log)-2000, 0):])
+	return string(log)
 }
 
 func (s *Server) broker() *process.Process { return s.processes[len(s.processes)-1] }
@@ -218,24 +247,13 @@ func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
 // Usage reads the broker's use of CPU and memory. That of a cluster is the sum over its nodes, but for
 // the peak, which is the highest.
 func (s *Server) Usage() (sum process.Usage, err error) {
+	if len(s.processes) < s.nodes() {
+		return sum, errors.New("the broker is not running")
+	}
 	for _, p := range s.processes[len(s.processes)-s.nodes():] {
 		usage, readErr := process.UsageOf(p.PID)
 		sum = process.Usage{CPU: sum.CPU + usage.CPU, RSS: sum.RSS + usage.RSS, PeakRSS: max(sum.PeakRSS, usage.PeakRSS)}
 		err = errors.Join(err, readErr)
 	}
 	return sum, err
-}
-
-// Disk gives the bytes allocated to the broker's data folder.
-func (s *Server) Disk() (total float64, err error) {
-	err = filepath.Walk(s.path(dataDir), func(_ string, info fs.FileInfo, err error) error {
-		if err == nil {
-			total += float64(info.Sys().(*syscall.Stat_t).Blocks * 512)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // The broker deletes files as we walk.
-			return nil
-		}
-		return err
-	})
-	return total, err
 }

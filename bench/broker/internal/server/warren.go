@@ -16,13 +16,14 @@ import (
 
 // Warren launches warren-broker with its default flags, but for addresses and the data folder.
 type Warren struct {
+	speaksAMQP
 	binary    string
 	args      []string
 	listeners []string
 }
 
-// NewWarren prepares to run the binary with more arguments and, for profiles, the listener "profile".
-func NewWarren(ctx context.Context, binary string, args []string, profile bool) (Warren, error) {
+// NewWarren prepares to run the binary with more arguments.
+func NewWarren(ctx context.Context, binary string, args []string) (Warren, error) {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return Warren{}, err
@@ -33,14 +34,8 @@ func NewWarren(ctx context.Context, binary string, args []string, profile bool) 
 	}
 	// Any build can be measured, and builds differ in the protocols that they serve.
 	lacks := func(flag string) bool { return !bytes.Contains(help, []byte("-"+flag+" ")) }
-	served := slices.DeleteFunc([]string{"amqp", "http", "metrics", "mqtt", "stomp"}, lacks)
-	if profile {
-		if lacks("profile") {
-			return Warren{}, fmt.Errorf("%s has no --profile, so it cannot be profiled", binary)
-		}
-		served = append(served, "profile")
-	}
-	return Warren{binary, args, served}, nil
+	served := slices.DeleteFunc([]string{"amqp", "http", "metrics", "mqtt", "stomp", "profile"}, lacks)
+	return Warren{binary: binary, args: args, listeners: served}, nil
 }
 
 // BuildWarren compiles warren-broker into dir, and returns its path.

@@ -5,20 +5,10 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
-// backlogs are bounded by count, and make one run each.
-func backlogs() []Workload {
-	return []Workload{
-		backlog("backlog-10m", "10 million of 100 B", 10_000_000, 100),
-		backlog("backlog-2m", "2 million of 1 KiB", 2_000_000, kib),
-		stalledQueue(),
-		handover(),
-	}
-}
-
-// backlog fills a queue, restarts the broker twice, and drains the queue.
+// backlog fills a queue, restarts the broker twice, and drains the queue. It makes one run.
 func backlog(name, title string, count, size int) Workload {
 	fill := report.Figure{Title: title + ": fill", Unit: report.Rate}
 	drain := report.Figure{Title: title + ": drain", Unit: report.Rate}

@@ -12,8 +12,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 const (
@@ -48,12 +48,22 @@ func bulkOperations() (all []Workload) {
 		{"requeue", "3 GB are requeued at the end", 0, count, size, quorum(-1), hold, (*bulkRun).requeue},
 		{"purge", "A purge of 3 GB", 0, count, size, nil, fill, (*bulkRun).purge},
 		{"move", "A move of 3 GB", 0, count, size, nil, fill, (*bulkRun).move},
+		{"commit", "40 transactions of 56 MiB commit", 0, 40 * 448, size, nil, (*bulkRun).openTransactions, (*bulkRun).commit},
+		{"policy", "A catch-all among 500 policies meets 50,000 queues", 0, 50_000, 0, nil, (*bulkRun).declareTeams, (*bulkRun).catchAll},
+	} {
+		all = append(all, b.workload())
+	}
+	return all
+}
+
+func backups() (all []Workload) {
+	const count, size = 24_000, 128 * kib
+	fill := (*bulkRun).fill
+	for _, b := range []bulk{
 		{"backup", "A backup of 3 GB", 0, count, size, nil, fill, (*bulkRun).backUp},
 		{"backup-small", "A backup of 3 million small messages", 0, 3_000_000, 100, nil, fill, (*bulkRun).backUp},
 		{"restore", "A restore of 3 GB", 0, count, size, nil, (*bulkRun).saveAndPurge, (*bulkRun).restore},
 		{"restore-small", "A restore of 3 million small messages", 0, 3_000_000, 100, nil, (*bulkRun).saveAndPurge, (*bulkRun).restore},
-		{"commit", "40 transactions of 56 MiB commit", 0, 40 * 448, size, nil, (*bulkRun).openTransactions, (*bulkRun).commit},
-		{"policy", "A catch-all among 500 policies meets 50,000 queues", 0, 50_000, 0, nil, (*bulkRun).declareTeams, (*bulkRun).catchAll},
 	} {
 		all = append(all, b.workload())
 	}

@@ -8,8 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // failoverTimeout is where a failover counts as failed.
@@ -21,19 +21,24 @@ var (
 )
 
 func cluster() []Workload {
+	asInProduction := confirmed1K
+	asInProduction.client = amqp091Go.client
 	return []Workload{
 		steady{
-			name: "cluster-confirm-1000", target: 2, traffic: confirmed1K, options: threeNodes,
-			title: "Three nodes against one of RabbitMQ: persistent, 1 KiB, 1,000 confirms in flight",
+			name: "cluster-library", traffic: asInProduction, options: server.Options{Nodes: 3, TLS: true},
+			title: "Three nodes, TLS and the library amqp091-go: persistent, 1 KiB",
 		}.workload(),
-		steady{
-			name: "cluster-confirm-1", traffic: traffic{topology: quorum, size: kib, inFlight: 1}, options: threeNodes,
-			title: "Three nodes against one of RabbitMQ: one confirm in flight",
+		steady{name: "cluster-confirm-1000", title: "Three nodes, persistent, 1 KiB", target: 2, traffic: confirmed1K, options: threeNodes, onNATS: true}.workload(),
+		contrast{
+			name: "cluster-cost", traffic: confirmed1K, other: threeNodes,
+			rate: report.Figure{Title: "That rate, as a share of one node's", Unit: report.Share},
+			cpu:  report.Figure{Title: "The CPU time of all three for each message, over one node's", Unit: report.Factor, Bound: 2.5},
 		}.workload(),
-		steady{
-			name: "cluster-relayed", traffic: confirmed1K, options: threeNodesRelayed,
-			title: "Three nodes against one of RabbitMQ: 1,000 confirms in flight, through a follower",
+		contrast{
+			name: "cluster-relayed", traffic: confirmed1K, base: threeNodes, other: threeNodesRelayed,
+			rate: report.Figure{Title: "The rate through a follower, as a share of that through the leader", Unit: report.Share, Bound: 0.85},
 		}.workload(),
+		steady{name: "cluster-confirm-1", title: "Three nodes, one confirm in flight", target: 2, traffic: confirmedSingly, options: threeNodes, onNATS: true}.workload(),
 		failover("cluster-kill", "From killing the leader to the next confirm", syscall.SIGKILL, 3*time.Second),
 		failover("cluster-freeze", "From freezing the leader, as when its host is lost, to the next confirm", syscall.SIGSTOP, 3*time.Second),
 		failover("cluster-handover", "From SIGTERM to the leader to the next leader's first confirm", syscall.SIGTERM, time.Second),
@@ -48,7 +53,7 @@ func failover(name, title string, signal syscall.Signal, target time.Duration) W
 			t.must(t.broker.RestoreLeader())
 		})
 	}
-	return Workload{Name: name, figures: []report.Figure{gap}, options: threeNodesRelayed, onlyWarren: true, measure: measure}
+	return Workload{Name: name, figures: []report.Figure{gap}, options: threeNodesRelayed, onlyWarren: true, unprofiled: true, measure: measure}
 }
 
 // timeFailover signals the leader while a client publishes, and waits for a confirm on a later connection.

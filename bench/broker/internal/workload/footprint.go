@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func footprint() Workload {
@@ -14,18 +14,20 @@ func footprint() Workload {
 	queue := report.Figure{Title: "RSS for each queue", Unit: report.Bytes, Bound: 4 * kib}
 	start := report.Figure{Title: "Start to first connection", Unit: report.Seconds, Bound: 0.2}
 	measure := func(t *trial) {
-		for run := range t.Runs {
-			if run > 0 {
+		used := false
+		t.repeat(func() {
+			if used {
 				t.replaceBroker()
 			}
+			used = true
 			t.record(start, t.broker.StartTime.Seconds())
 			rss := t.settledRSS()
 			t.record(idle, rss)
 			rss = t.recordGrowth(connection, rss, t.count(2000), t.openIdle)
 			t.recordGrowth(queue, rss, t.count(5000), t.declareIdle)
-		}
+		})
 	}
-	return Workload{Name: "footprint", figures: []report.Figure{idle, connection, queue, start}, alone: true, measure: measure}
+	return Workload{Name: "footprint", figures: []report.Figure{idle, connection, queue, start}, alone: true, unprofiled: true, measure: measure}
 }
 
 func (t *trial) settledRSS() float64 {

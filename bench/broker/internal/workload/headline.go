@@ -6,13 +6,15 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 var (
-	transient16 = traffic{topology: classic, size: 16}
-	transient1K = traffic{topology: classic, size: kib}
-	confirmed1K = traffic{topology: quorum, size: kib, inFlight: 1000}
+	transient16     = traffic{topology: classic, size: 16}
+	transient1K     = traffic{topology: classic, size: kib}
+	transient1M     = traffic{topology: classic, size: mib}
+	confirmedSingly = traffic{topology: quorum, size: kib, inFlight: 1}
+	confirmed1K     = traffic{topology: quorum, size: kib, inFlight: 1000}
 	// RabbitMQ does not sync a classic queue before it confirms, so this is its fastest way to store.
 	stored1K = traffic{topology: classic, size: kib, inFlight: 1000}
 	paced1K  = traffic{topology: classic, size: kib, perSecond: 5000}
@@ -20,23 +22,16 @@ var (
 
 func routed(through topology) traffic { return traffic{topology: through, size: 16} }
 
-func headlineRates() []steady {
-	return []steady{
-		{name: "transient-16", title: "Transient, 16 B, auto-ack", target: 20, traffic: transient16, limit: relayRate},
-		{name: "transient-1k", title: "Transient, 1 KiB", target: 15, traffic: transient1K, limit: relayRate},
-		{name: "confirm-1000", title: "Persistent, 1 KiB, 1,000 confirms in flight, an ack each (quorum)", target: 6, traffic: confirmed1K, limit: syncRate},
-		{name: "confirm-1", title: "Persistent, one confirm in flight (quorum)", target: 2, traffic: traffic{topology: quorum, size: kib, inFlight: 1}, limit: syncRate},
-		{name: "confirm-1-classic", title: "Persistent, one confirm in flight (classic: RabbitMQ does not sync)", traffic: traffic{topology: classic, size: kib, inFlight: 1}},
-		{name: "fanout-50", title: "Fanout to 50 queues, in deliveries", target: 30, traffic: routed(fanout(50))},
-		{name: "hops-5", title: "Five exchange-to-exchange hops", target: 15, traffic: routed(hops(5))},
-		{name: "direct-10k", title: "Direct, 10,000 bindings", target: 15, traffic: routed(direct.with(10_000)), alone: true},
-		{name: "topic-10k", title: "Topic, 10,000 wildcard bindings, no key sent twice", target: 50, traffic: routed(topic.with(10_000)), alone: true},
-		{name: "headers-1k", title: "Headers, 1,000 bindings, no table sent twice", target: 200, traffic: routed(headers.with(1000))},
-	}
-}
-
 func headline() []Workload {
-	return append(workloads(headlineRates()...), fillAndDrain(), declare(), latency(), footprint())
+	return append(workloads(
+		steady{name: "transient-16", title: "Transient, 16 B", target: 20, traffic: transient16, limit: relayRate, onNATS: true},
+		steady{name: "transient-1k", title: "Transient, 1 KiB", target: 15, traffic: transient1K, limit: relayRate, onNATS: true},
+		steady{name: "size-120k", title: "Transient, 120 KiB", target: 2.2, traffic: traffic{topology: classic, size: 120 * kib}, limit: relayRate, onNATS: true},
+		steady{name: "size-1m", title: "Transient, 1 MiB", target: 1.4, traffic: transient1M, limit: relayRate, onNATS: true},
+		steady{name: "confirm-1000", title: "Persistent, 1 KiB, 1,000 confirms in flight", target: 6, traffic: confirmed1K, limit: syncRate, onNATS: true},
+		steady{name: "confirm-1", title: "Persistent, one confirm in flight", target: 2.5, everyRun: true, traffic: confirmedSingly, limit: syncRate, onNATS: true},
+		steady{name: "pairs-50-shared", title: "50 producers and 50 consumers on one queue, 16 B", traffic: traffic{topology: sharedQueue, size: 16, pairs: 50}},
+	), fillAndDrain(), declare())
 }
 
 func workloads(rates ...steady) (all []Workload) {
@@ -47,8 +42,8 @@ func workloads(rates ...steady) (all []Workload) {
 }
 
 func fillAndDrain() Workload {
-	fill := report.Figure{Title: "Fill a backlog of persistent 1 KiB messages", Unit: report.Rate, Ratio: 4}
-	drain := report.Figure{Title: "Drain that backlog, an ack each", Unit: report.Rate, Ratio: 10}
+	fill := report.Figure{Title: "Fill a backlog of persistent 1 KiB messages", Unit: report.Rate, Ratio: 9}
+	drain := report.Figure{Title: "Drain that backlog, an ack each", Unit: report.Rate, Ratio: 18}
 	measure := func(t *trial) {
 		t.repeat(func() {
 			s := stored1K.startUnconsumed(t, "")
@@ -58,7 +53,7 @@ func fillAndDrain() Workload {
 		})
 	}
 	limit := func(t *trial) { syncRate(t, fill, stored1K) }
-	return Workload{Name: "fill-drain", figures: []report.Figure{fill, drain}, measure: measure, limit: limit}
+	return Workload{Name: "fill-drain", figures: []report.Figure{fill, drain}, alone: true, onNATS: true, measure: measure, limit: limit}
 }
 
 func declare() Workload {

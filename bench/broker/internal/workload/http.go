@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 )
 
@@ -46,12 +45,12 @@ func (t *trial) call(method, listener, path string, body io.Reader, into io.Writ
 	t.must(err)
 }
 
-// profile takes Warren's CPU profile, if asked to, for as long as the runs should last.
-func (t *trial) profile() {
-	if t.ProfileDir != "" && t.subject == report.Warren {
-		var profile bytes.Buffer
-		seconds := max(time.Duration(t.Runs)*t.RunTime/time.Second, 1)
-		t.get("profile", fmt.Sprintf("/debug/pprof/profile?seconds=%d", seconds), &profile)
-		t.must(os.WriteFile(filepath.Join(t.ProfileDir, t.workload.Name+".pprof"), profile.Bytes(), 0o644))
+// profile takes Warren's CPU profile for as long as a run lasts, and saves it if asked to.
+func (t *trial) profile(run int) []byte {
+	var profile bytes.Buffer
+	t.get("profile", fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(t.RunTime/time.Second, 1)), &profile)
+	if t.ProfileDir != "" {
+		t.must(os.WriteFile(filepath.Join(t.ProfileDir, fmt.Sprintf("%s.%d.pprof", t.workload.Name, run)), profile.Bytes(), 0o644))
 	}
+	return profile.Bytes()
 }

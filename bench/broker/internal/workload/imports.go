@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 const importerVhost = "importer"

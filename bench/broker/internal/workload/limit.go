@@ -9,8 +9,8 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // relayRate sends the traffic's frames through a plain TCP relay.

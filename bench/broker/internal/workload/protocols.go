@@ -5,8 +5,8 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/library"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // protocol is a way to reach the broker other than raw AMQP 0-9-1 over plain TCP.
@@ -17,51 +17,65 @@ type protocol struct {
 }
 
 var (
-	amqp091Go = protocol{"amqp091", "amqp091-go", clientOf(library.Open), server.Options{}}
+	amqp091Go = protocol{"amqp091", "The library amqp091-go", clientOf(library.Open), server.Options{}}
 	overTLS   = protocol{"tls", "TLS", nil, server.Options{TLS: true}}
 	amqp1     = protocol{"amqp1", "AMQP 1.0", clientOf(raw.OpenAMQP1), server.Options{}}
 	stomp     = protocol{"stomp", "STOMP", clientOf(raw.OpenSTOMP), server.Options{Protocol: "stomp"}}
 	mqtt      = protocol{"mqtt", "MQTT", clientOf(raw.OpenMQTT), server.Options{Protocol: "mqtt"}}
 )
 
-// rates measures each rate through the protocol, with this target in place of its own, and with no limit.
-func (p protocol) rates(target float64, rates ...steady) (all []Workload) {
-	for _, s := range rates {
-		s.name, s.title = p.name+"-"+s.name, p.title+": "+s.title
-		s.traffic.client, s.options = p.client, p.options
-		s.target, s.limit = target, nil
-		all = append(all, s.workload())
+// rate measures some traffic through the protocol.
+func (p protocol) rate(name, title string, target float64, tr traffic) Workload {
+	tr.client = p.client
+	return steady{name: p.name + "-" + name, title: p.title + ", " + title, target: target, traffic: tr, options: p.options, onNATS: p.client == nil}.workload()
+}
+
+// subscribed is for MQTT, where a subscription makes its own queue.
+func subscribed(tr traffic) traffic {
+	tr.topology = func(s site) route { return s.toQueue(raw.Message{Key: s.name}) }
+	return tr
+}
+
+func throughTLS() []Workload {
+	return []Workload{
+		overTLS.rate("transient-1k", "transient, 1 KiB", 0, transient1K),
+		contrast{
+			name: "tls-share", traffic: transient1K, other: overTLS.options,
+			rate: report.Figure{Title: "That rate, as a share of the one without TLS", Unit: report.Share, Bound: 0.45},
+		}.workload(),
+		overTLS.rate("confirm-1000", "persistent, 1 KiB", 0, confirmed1K),
 	}
-	return all
 }
 
-func throughAMQP1() []Workload {
-	return amqp1.rates(3,
-		steady{name: "settled-16", title: "settled, 16 B", traffic: transient16},
-		steady{name: "settled-1k", title: "settled, 1 KiB", traffic: transient1K},
-		steady{name: "accepted-1000", title: "durable, 1 KiB, 1,000 unsettled, each accepted (quorum)", traffic: confirmed1K},
-	)
+func otherClients() []Workload {
+	return []Workload{
+		amqp091Go.rate("transient-16", "transient, 16 B", 0, transient16),
+		amqp091Go.rate("confirm-1000", "persistent, 1 KiB", 0, confirmed1K),
+		amqp1.rate("accepted-1000", "durable, 1 KiB", 3, confirmed1K),
+		amqp1.rate("settled-1m", "settled, 1 MiB", 1, transient1M),
+		stomp.rate("receipt-1000", "persistent, 1 KiB", 3, confirmed1K),
+		stomp.rate("transient-1m", "transient, 1 MiB", 1, transient1M),
+		mqtt.rate("qos1-1000", "QoS 1, 1 KiB", 3, subscribed(confirmed1K)),
+		mqtt.rate("qos0-1m", "QoS 0, 1 MiB", 1, subscribed(transient1M)),
+	}
 }
 
-func throughSTOMP() []Workload {
-	return stomp.rates(3,
-		steady{name: "transient-16", title: "transient, 16 B, auto-ack", traffic: transient16},
-		steady{name: "transient-1k", title: "transient, 1 KiB", traffic: transient1K},
-		steady{name: "receipt-1000", title: "persistent, 1 KiB, 1,000 receipts in flight, an ack each (quorum)", traffic: confirmed1K},
-	)
-}
-
-func throughMQTT() []Workload {
-	// A subscription makes its own queue.
-	topic := func(s site) route { return s.toQueue(raw.Message{Key: s.name}) }
-	return append(mqtt.rates(3,
-		steady{name: "qos0-16", title: "QoS 0, 16 B", traffic: traffic{topology: topic, size: 16}},
-		steady{name: "qos0-1k", title: "QoS 0, 1 KiB", traffic: traffic{topology: topic, size: kib}},
-		steady{
-			name: "qos1-1000", traffic: traffic{topology: topic, size: kib, inFlight: 1000},
-			title: "QoS 1, 1 KiB, 1,000 in flight, to a persistent session (RabbitMQ does not sync)",
-		},
-	), idleDevices().heavy())
+func protocolDetails() []Workload {
+	return []Workload{
+		steady{name: "confirm-1-classic", title: "One confirm in flight to a classic queue, which RabbitMQ does not sync", traffic: traffic{topology: classic, size: kib, inFlight: 1}}.workload(),
+		amqp091Go.rate("transient-1k", "transient, 1 KiB", 0, transient1K),
+		amqp091Go.rate("confirm-1", "one confirm in flight", 0, confirmedSingly),
+		overTLS.rate("transient-16", "transient, 16 B", 0, transient16),
+		overTLS.rate("transient-1m", "transient, 1 MiB", 0, transient1M),
+		overTLS.rate("confirm-1", "one confirm in flight", 0, confirmedSingly),
+		amqp1.rate("settled-16", "settled, 16 B", 3, transient16),
+		amqp1.rate("settled-1k", "settled, 1 KiB", 3, transient1K),
+		stomp.rate("transient-16", "transient, 16 B", 3, transient16),
+		stomp.rate("transient-1k", "transient, 1 KiB", 3, transient1K),
+		mqtt.rate("qos0-16", "QoS 0, 16 B", 3, subscribed(transient16)),
+		mqtt.rate("qos0-1k", "QoS 0, 1 KiB", 3, subscribed(transient1K)),
+		idleDevices().heavy(),
+	}
 }
 
 func idleDevices() Workload {

@@ -4,8 +4,18 @@ import (
 	"fmt"
 
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
+
+func routing() []Workload {
+	return workloads(
+		steady{name: "direct-10k", title: "Direct, 10,000 bindings", target: 15, traffic: routed(direct.with(10_000)), alone: true},
+		steady{name: "topic-10k", title: "Topic, 10,000 wildcard bindings", target: 85, traffic: routed(topic.with(10_000)), alone: true},
+		steady{name: "headers-1k", title: "Headers, 1,000 bindings", target: 200, traffic: routed(headers.with(1000))},
+		steady{name: "fanout-50", title: "Fanout to 50 queues, in deliveries", target: 30, traffic: routed(fanout(50))},
+		steady{name: "hops-5", title: "Five hops between exchanges", target: 15, traffic: routed(hops(5))},
+	)
+}
 
 // routingCosts sends the same messages to one queue by each way there is. The differences in CPU
 // time are the cost of an exchange type, and of a hop.

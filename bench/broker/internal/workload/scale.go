@@ -8,15 +8,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func scale() []Workload {
 	return []Workload{
-		steady{name: "size-1m", title: "Transient, 1 MiB", traffic: traffic{topology: classic, size: mib}, limit: relayRate}.workload(),
-		steady{name: "pairs-50-shared", title: "50 producers and 50 consumers on one queue, 16 B", traffic: traffic{topology: sharedQueue, size: 16, pairs: 50}}.workload(),
-		steady{name: "pairs-50", title: "50 producers and 50 consumers on 50 queues, 16 B", traffic: traffic{topology: classic, size: 16, pairs: 50}}.workload(),
-		latencyBesideFlood(),
 		steady{name: "hops-50", title: "50 exchange-to-exchange hops", traffic: routed(hops(50))}.workload(),
 		steady{name: "fanout-500", title: "Fanout to 500 queues, in deliveries", traffic: routed(fanout(500))}.workload(),
 		steady{name: "direct-100k", title: "Direct, 100,000 bindings", traffic: routed(direct.with(100_000)), alone: true}.workload().heavy(),

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func TestMain(m *testing.M) {
@@ -27,7 +27,7 @@ func TestEveryWorkloadGivesItsFiguresOnWarren(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	warren, err := server.NewWarren(t.Context(), binary, nil, false)
+	warren, err := server.NewWarren(t.Context(), binary, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

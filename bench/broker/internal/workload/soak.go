@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // soak runs confirmed traffic for ten minutes, and compares the last two with the two after the first.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func streams() []Workload { return []Workload{writeAndReplay(), longStream(), oldReaders()} }
@@ -130,20 +130,6 @@ func oldReaders() Workload {
 		})
 	}
 	return Workload{Name: "stream-readers", figures: []report.Figure{p50, p99, rate}, alone: true, onlyWarren: true, measure: measure}
-}
-
-// confirmLatencies publishes to a queue for the length of a run, with one confirm in flight.
-func (t *trial) confirmLatencies() (stats flow.Stats) {
-	began, last := time.Now(), time.Time{}
-	t.must(t.publishWhile(t.ctx, func(confirms int) bool {
-		if confirms > 1 {
-			stats.Latencies = append(stats.Latencies, time.Since(last))
-		}
-		last = time.Now()
-		return confirms == 1 || last.Sub(began) < t.RunTime
-	}))
-	slices.Sort(stats.Latencies)
-	return stats
 }
 
 // withChannel lends a channel of the client library for the length of a call.

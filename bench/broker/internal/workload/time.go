@@ -10,7 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // timeAndDuplicates measures delays and deduplication, which RabbitMQ has only as plugins.

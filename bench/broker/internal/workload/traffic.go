@@ -1,13 +1,14 @@
 package workload
 
 import (
+	"crypto/rand"
 	"net"
 	"strconv"
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 const (
@@ -34,6 +35,8 @@ type traffic struct {
 type steady struct {
 	name, title string
 	target      float64 // times RabbitMQ's rate
+	everyRun    bool
+	onNATS      bool
 	traffic     traffic
 	limit       func(*trial, report.Figure, traffic)
 	alone       bool
@@ -41,8 +44,8 @@ type steady struct {
 }
 
 func (s steady) workload() Workload {
-	rate := report.Figure{Title: s.title, Unit: report.Rate, Ratio: s.target}
-	w := Workload{Name: s.name, figures: []report.Figure{rate}, alone: s.alone, options: s.options}
+	rate := report.Figure{Title: s.title, Unit: report.Rate, Ratio: s.target, EveryRun: s.everyRun}
+	w := Workload{Name: s.name, figures: []report.Figure{rate}, alone: s.alone, onNATS: s.onNATS, options: s.options}
 	w.measure = func(t *trial) { t.recordRuns(rate, s.traffic.start(t, "").Flow) }
 	if s.limit != nil {
 		w.limit = func(t *trial) { s.limit(t, rate, s.traffic) }
@@ -66,12 +69,7 @@ func (tr traffic) start(t *trial, label string) *stream {
 }
 
 func (tr traffic) startUnconsumed(t *trial, label string) *stream {
-	s := &stream{traffic: tr, trial: t}
-	t.withConn(func(conn *raw.AMQP091) {
-		for pair := range max(tr.pairs, 1) {
-			s.routes = append(s.routes, tr.topology(site{conn, t, t.name(label + strconv.Itoa(pair))}))
-		}
-	})
+	s := &stream{traffic: tr, trial: t, routes: tr.declare(t, label)}
 	s.Flow = flow.New(t.ctx, tr.shape(s.routes[0]))
 	t.atEnd(s.Close)
 	for _, r := range s.routes {
@@ -81,6 +79,19 @@ func (tr traffic) startUnconsumed(t *trial, label string) *stream {
 		s.AddPublisher(p)
 	}
 	return s
+}
+
+func (tr traffic) declare(t *trial, label string) (routes []route) {
+	if t.subject == report.NATS { // its client makes what it needs, and a stream's consumer is not made twice
+		name := t.name(label + rand.Text()[:4])
+		return []route{site{name: name}.toQueue(raw.Message{Key: name})}
+	}
+	t.withConn(func(conn *raw.AMQP091) {
+		for pair := range max(tr.pairs, 1) {
+			routes = append(routes, tr.topology(site{conn, t, t.name(label + strconv.Itoa(pair))}))
+		}
+	})
+	return routes
 }
 
 func (tr traffic) shape(r route) flow.Shape {
@@ -132,7 +143,9 @@ func rawClient(vhost string) client {
 }
 
 func (t *trial) connect(c client) connection {
-	if c == nil {
+	if t.subject == report.NATS {
+		c = func(socket net.Conn) (connection, error) { return raw.OpenNATS(socket, max(t.broker.Options.Nodes, 1)) }
+	} else if c == nil {
 		c = rawClient("/")
 	}
 	socket, err := t.broker.Dial()

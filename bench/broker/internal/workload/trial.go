@@ -13,9 +13,9 @@ import (
 
 	"github.com/warrenmq/warren/bench/broker/internal/flow"
 	"github.com/warrenmq/warren/bench/broker/internal/raw"
-	"github.com/warrenmq/warren/bench/broker/internal/report"
 	"github.com/warrenmq/warren/bench/broker/internal/server"
 	"github.com/warrenmq/warren/bench/internal/process"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 // trial is one workload on one subject: a broker, or the bare machine. Like a test, it ends at its first error.
@@ -27,7 +27,11 @@ type trial struct {
 	rows     []*report.Row
 	launcher server.Launcher
 	broker   *server.Server
+	*ending
+}
 
+// ending is what the goroutines of a trial share.
+type ending struct {
 	mu       sync.Mutex // guards the fields below
 	cleanUps []func() error
 	err      error
@@ -134,15 +138,6 @@ func (t *trial) callMany(n int, call func(i int) raw.Method) {
 	t.together(callers...)
 }
 
-// repeat makes the measured runs.
-func (t *trial) repeat(run func()) {
-	t.together(t.profile, func() {
-		for range t.Runs {
-			run()
-		}
-	})
-}
-
 func (t *trial) series(figure report.Figure) *report.Series {
 	row := t.rows[slices.Index(t.workload.figures, figure)]
 	if row.Series[t.subject] == nil {
@@ -209,8 +204,8 @@ func (t *trial) recordRuns(figure report.Figure, f *flow.Flow) {
 func (t *trial) warmUp(f *flow.Flow) { t.runFlow(f, flow.Bound{Time: t.bound().Time / 5}) }
 
 // finish logs the figures or, after an error, voids all of them.
-func (t *trial) finish(err error, took time.Duration) {
-	t.Log.Printf("%s on %s (%.1f s)", t.workload.Name, t.subject, took.Seconds())
+func (t *trial) finish(err error) {
+	t.Log.Printf("%s %s on %s", time.Now().Format(time.TimeOnly), t.workload.Name, t.subject)
 	if err != nil {
 		t.Log.Printf("    FAILED: %v", err)
 	}

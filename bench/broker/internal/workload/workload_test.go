@@ -24,7 +24,7 @@ func TestNamesAndTitlesAreUnique(t *testing.T) {
 }
 
 func TestSelectTakesGroupsAndNamesTogether(t *testing.T) {
-	chosen, err := Select([]string{Headline, "tls"}, regexp.MustCompile("transient-16"))
+	chosen, err := Select([]string{Headline, "protocols"}, regexp.MustCompile("^(tls-)?transient-16"))
 	var names []string
 	for _, w := range chosen {
 		names = append(names, w.Name)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -20,6 +21,7 @@ import (
 const (
 	Warren   = "warren"
 	RabbitMQ = "rabbitmq"
+	NATS     = "nats"
 	Limit    = "limit"
 )
 
@@ -67,6 +69,19 @@ func (r *Row) ratio() (float64, bool) {
 	return ours / theirs, haveOurs && haveTheirs && theirs > 0
 }
 
+func (r *Row) wasInterleaved() bool {
+	return r.Series[Warren].Invocation.Equal(r.Series[RabbitMQ].Invocation)
+}
+
+// ratioOfEachRun pairs the runs that the two brokers made one after the other.
+func (r *Row) ratioOfEachRun() (ratios []float64) {
+	ours, theirs := r.Series[Warren].Values, r.Series[RabbitMQ].Values
+	for run := range min(len(ours), len(theirs)) {
+		ratios = append(ratios, ours[run]/theirs[run])
+	}
+	return ratios
+}
+
 // verdict is empty when there is no target, or too little was measured to judge by.
 func (r *Row) verdict() string {
 	value, known := r.Series[Warren].value()
@@ -77,13 +92,14 @@ func (r *Row) verdict() string {
 	}
 	switch {
 	case r.Series[Warren] != nil && r.Series[Warren].Failure != "":
-		return "**FAILED**"
+		return "**failed**"
 	case !known || target == 0:
 		return ""
+	case r.EveryRun && slices.ContainsFunc(r.ratioOfEachRun(), func(run float64) bool { return !r.Unit.reaches(run, target) }):
 	case r.Unit.reaches(value, target):
 		return "met"
 	}
-	return "**MISSED**"
+	return "**missed**"
 }
 
 // Merge adds rows. A new series replaces the old one of the same figure and subject.
@@ -102,6 +118,16 @@ func (r *Results) Merge(rows []*Row) {
 	slices.SortStableFunc(r.Rows, func(a, b *Row) int { return cmp.Compare(a.Position, b.Position) })
 }
 
+// UseThisMachine fails if the results so far are from another.
+func (r *Results) UseThisMachine() error {
+	hardware, err := describeMachine()
+	if err == nil && len(r.Rows) > 0 && r.Hardware != hardware {
+		return fmt.Errorf("the results are from other hardware (%s); give -results a new file", r.Hardware)
+	}
+	r.Hardware = hardware
+	return err
+}
+
 // Load reads what Save wrote. A missing file holds no results.
 func Load(path string) (Results, error) {
 	var r Results
@@ -115,8 +141,11 @@ func Load(path string) (Results, error) {
 	return r, nil
 }
 
-// Save writes the results as JSON.
+// Save writes the results as JSON, unless there is no path.
 func (r *Results) Save(path string) error {
+	if path == "" {
+		return nil
+	}
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
@@ -124,8 +153,7 @@ func (r *Results) Save(path string) error {
 	return os.WriteFile(path, append(data, '\n'), 0o644)
 }
 
-// Hardware describes this machine.
-func Hardware() (string, error) {
+func describeMachine() (string, error) {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return "", fmt.Errorf("the benchmark needs Linux: %w", err)
@@ -136,6 +164,7 @@ func Hardware() (string, error) {
 	if err := errors.Join(cpuErr, memoryErr, unix.Uname(&system)); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%d cores of %s (%s), %s of memory, Linux %s, %s", runtime.NumCPU(), cpus[0].ModelName, runtime.GOARCH,
-		Bytes.Format(float64(*memory.MemTotalBytes)), unix.ByteSliceToString(system.Release[:]), runtime.Version()), nil
+	release, _, _ := strings.Cut(unix.ByteSliceToString(system.Release[:]), "-")
+	return fmt.Sprintf("%d cores of %s (%s), %s of memory, Linux %s and %s", runtime.NumCPU(), cpus[0].ModelName, runtime.GOARCH,
+		Bytes.Format(float64(*memory.MemTotalBytes)), release, runtime.Version()), nil
 }

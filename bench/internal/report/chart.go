@@ -34,12 +34,13 @@ type pair struct {
 func (r *Results) Chart(group string) ([]byte, error) {
 	var pairs []pair
 	for _, row := range r.Rows {
-		if _, ok := row.ratio(); !ok || row.Group != group || row.Unit != Rate {
+		ratio, ok := row.ratio()
+		if !ok || row.Group != group || row.Unit != Rate {
 			continue
 		}
 		ours, theirs := Median(row.Series[Warren].Values), Median(row.Series[RabbitMQ].Values)
 		draw := func(v float64) bar { return bar{max(longestBar*v/max(ours, theirs), 1), Rate.Format(v)} }
-		pairs = append(pairs, pair{chartTop + len(pairs)*pairHeight, row.Title, row.ratioCell(), draw(ours), draw(theirs)})
+		pairs = append(pairs, pair{chartTop + len(pairs)*pairHeight, row.Title, Factor.Format(ratio), draw(ours), draw(theirs)})
 	}
 	if len(pairs) == 0 {
 		return nil, fmt.Errorf("nothing to chart: no rate in the group %q was measured on both brokers", group)
