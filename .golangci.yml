@@ -42,7 +42,7 @@ linters:
           list-mode: lax
           files:
             - ${config-path}/api/**
-            - ${config-path}/broker/internal/{deque,message,node,stats,web}/**
+            - ${config-path}/broker/internal/{bulktls,deque,message,node,stats,web}/**
             - ${config-path}/config/**
             - ${config-path}/internal/{arguments,backupfile,brokerclient}/**
             - "!$test"
@@ -91,6 +91,7 @@ linters:
           files: ["${config-path}/broker/internal/protocol/**", "!$test"]
           allow:
             - github.com/warrenmq/warren/broker/internal/auth
+            - github.com/warrenmq/warren/broker/internal/bulktls
             - github.com/warrenmq/warren/broker/internal/catalog
             - github.com/warrenmq/warren/broker/internal/deque
             - github.com/warrenmq/warren/broker/internal/engine
@@ -205,7 +206,9 @@ linters:
           list-mode: lax
           files: ["${config-path}/broker/internal/cluster/**", "!$test"]
           allow:
+            - github.com/warrenmq/warren/broker/internal/bulktls
             - github.com/warrenmq/warren/broker/internal/cluster/
+            - github.com/warrenmq/warren/broker/internal/message
             - github.com/warrenmq/warren/broker/internal/node
             - github.com/warrenmq/warren/broker/internal/store
           deny: *own-packages

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -129,7 +128,7 @@ func (m *member) admit(flag string, client net.Conn) {
 
 // finishTLS ends TLS on this node, which has the certificate that the client expects.
 func (m *member) finishTLS(client net.Conn) error {
-	secured, ok := client.(*tls.Conn)
+	secured, ok := client.(interface{ HandshakeContext(context.Context) error })
 	if !ok {
 		return nil
 	}

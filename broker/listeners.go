@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/bulktls"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp10"
 	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
@@ -20,7 +21,8 @@ const acceptPause = 50 * time.Millisecond
 // endpoint is one listener, and what it serves.
 type endpoint struct {
 	flag, address string
-	secured       bool
+	// secure is nil without TLS. net/http needs that of the standard library.
+	secure func(net.Listener, *tls.Config) net.Listener
 	// protocol serves clients of the engine. In a cluster they are relayed to the leader, so it gets
 	// sockets of any type, and only their methods tell of addresses and TLS.
 	protocol func(*service, net.Listener)
@@ -31,21 +33,21 @@ type endpoint struct {
 func (b *Broker) endpoints() []endpoint {
 	c := &b.config
 	return []endpoint{
-		{"amqp", c.AMQP, false, (*service).serveAMQP, nil},
-		{"amqps", c.AMQPS, true, (*service).serveAMQP, nil},
-		{"mqtt", c.MQTT, false, (*service).serveMQTT, nil},
-		{"mqtts", c.MQTTS, true, (*service).serveMQTT, nil},
-		{"mqtt-ws", c.MQTTWS, false, (*service).serveMQTTWebSocket, nil},
-		{"mqtt-wss", c.MQTTWSS, true, (*service).serveMQTTWebSocket, nil},
-		{"stomp", c.STOMP, false, (*service).serveSTOMP, nil},
-		{"stomps", c.STOMPS, true, (*service).serveSTOMP, nil},
-		{"stomp-ws", c.STOMPWS, false, (*service).serveSTOMPWebSocket, nil},
-		{"stomp-wss", c.STOMPWSS, true, (*service).serveSTOMPWebSocket, nil},
-		{"http", c.HTTP, false, (*service).serveManagement, nil},
-		{"https", c.HTTPS, true, (*service).serveManagement, nil},
-		{"metrics", c.Metrics, false, nil, b.serveMetrics},
-		{"metrics-tls", c.MetricsTLS, true, nil, b.serveMetrics},
-		{"profile", c.Profile, false, nil, b.serveProfiles},
+		{"amqp", c.AMQP, nil, (*service).serveAMQP, nil},
+		{"amqps", c.AMQPS, bulktls.NewListener, (*service).serveAMQP, nil},
+		{"mqtt", c.MQTT, nil, (*service).serveMQTT, nil},
+		{"mqtts", c.MQTTS, bulktls.NewListener, (*service).serveMQTT, nil},
+		{"mqtt-ws", c.MQTTWS, nil, (*service).serveMQTTWebSocket, nil},
+		{"mqtt-wss", c.MQTTWSS, tls.NewListener, (*service).serveMQTTWebSocket, nil},
+		{"stomp", c.STOMP, nil, (*service).serveSTOMP, nil},
+		{"stomps", c.STOMPS, bulktls.NewListener, (*service).serveSTOMP, nil},
+		{"stomp-ws", c.STOMPWS, nil, (*service).serveSTOMPWebSocket, nil},
+		{"stomp-wss", c.STOMPWSS, tls.NewListener, (*service).serveSTOMPWebSocket, nil},
+		{"http", c.HTTP, nil, (*service).serveManagement, nil},
+		{"https", c.HTTPS, tls.NewListener, (*service).serveManagement, nil},
+		{"metrics", c.Metrics, nil, nil, b.serveMetrics},
+		{"metrics-tls", c.MetricsTLS, tls.NewListener, nil, b.serveMetrics},
+		{"profile", c.Profile, nil, nil, b.serveProfiles},
 	}
 }
 
@@ -57,15 +59,15 @@ func (b *Broker) listen() (err error) {
 		if e.address == "" {
 			continue
 		}
-		if e.secured && b.certificates == nil {
+		if e.secure != nil && b.certificates == nil {
 			return fmt.Errorf("--%s needs --tls-cert and --tls-key", e.flag)
 		}
 		listener, err := net.Listen("tcp", e.address)
 		if err != nil {
 			return fmt.Errorf("--%s: %w", e.flag, err)
 		}
-		if e.secured {
-			listener = tls.NewListener(listener, b.certificates.serverConfig())
+		if e.secure != nil {
+			listener = e.secure(listener, b.certificates.serverConfig())
 		}
 		b.listeners[e.flag] = listener
 	}

@@ -58,6 +58,9 @@ func (l *leadership) stillLeads() bool {
 
 // advance gives Raft the batches that the store has made.
 func (l *leadership) advance() error {
+	if l.log.catchUps.haveNews() && l.stillLeads() {
+		l.requestLease() // its heartbeats have the followers answer
+	}
 	if !l.stillLeads() || l.isTransferring() {
 		return nil
 	}
@@ -74,6 +77,7 @@ func (l *leadership) advance() error {
 			return fmt.Errorf("the store made batch %d where Raft has room for %d", e.Index, l.proposed)
 		}
 		proposal := &raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(l.state.ID), Entries: []*raftpb.Entry{entry}}
+		l.log.offer(proposal.Entries, e.Memory)
 		if err := l.raft.Step(proposal); err != nil {
 			return fmt.Errorf("proposing batch %d: %w", e.Index, err)
 		}

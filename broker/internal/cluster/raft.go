@@ -41,6 +41,8 @@ type raftNode struct {
 	promise     promise
 	// unsynced has the responses that wait for the disk, in order.
 	unsynced []pendingResponses
+	// heartbeatAnswered says that a follower has done so since the last Ready.
+	heartbeatAnswered bool
 	// heardFrom has senders that the membership may not have yet.
 	heardFrom map[uint64]peer.Peer
 	// caughtUp is when this node last had all that the leader had reported.
@@ -69,10 +71,12 @@ func (n *Node) runAsMember() error {
 	}
 	log.SetOnlyCopy(n.state.isOnlyVoter())
 	s.log = newRaftStorage(log)
+	s.log.wake = s.wake
 	if err = s.runRaft(); errors.Is(err, errRestart) {
 		err = nil
 	}
 	s.publishStopped()
+	s.log.catchUps.running.Wait()
 	// The store closes before the service does, so that nothing is acknowledged from here on.
 	if s.truncateFrom != 0 {
 		return cmp.Or(err, log.CloseAndTruncate(store.Index(s.truncateFrom)))
@@ -135,7 +139,7 @@ func (s *raftNode) startRaft() (err error) {
 		return errLogRolledBack
 	}
 	s.applied = max(s.state.Index, uint64(s.log.Store().Committed()))
-	s.log.applied(s.applied)
+	s.log.commit(s.applied)
 	// A change of membership is proposed only once the one before is committed. Knowing that keeps
 	// this node from campaigning with a membership that is two changes old.
 	committed := s.applied
@@ -190,6 +194,9 @@ func (s *raftNode) receive(e peer.Message) error {
 		return errLogRolledBack
 	}
 	s.heardFrom[m.GetFrom()] = e.From
+	if s.log.offer(m.Entries, e.Memory); m.GetType() == raftpb.MsgHeartbeatResp {
+		s.heartbeatAnswered = true
+	}
 	// An append renews the promise too, so that each majority of a new membership has made one.
 	if kind := m.GetType(); (kind == raftpb.MsgHeartbeat || kind == raftpb.MsgApp) && m.GetTerm() >= s.state.Term {
 		s.leaderHeard, s.promise = time.Now(), newPromise()

@@ -25,6 +25,7 @@ func (s *raftNode) advance() error {
 		}
 		s.releaseSynced()
 		if !s.raft.HasReady() {
+			s.log.releaseUnused()
 			return nil
 		}
 		if err := s.handleReady(s.raft.Ready()); err != nil {
@@ -69,13 +70,24 @@ func (s *raftNode) handleReady(ready raft.Ready) error {
 		case raftpb.MsgApp:
 			if s.isProbing(m.GetTo()) {
 				m.Entries = nil
+			} else if len(m.Entries) == 0 && s.isOnlyForCommit() {
+				continue
 			}
 			s.send(m)
 		default:
 			s.send(m)
 		}
 	}
+	s.heartbeatAnswered = false
 	return nil
+}
+
+// isOnlyForCommit reports whether an append without entries would only tell a follower of a commit. Raft sends one
+// after each, which doubles the messages. A follower serves no client, so it can learn that from the next batch or
+// heartbeat, unless the membership changes. The append that follows a heartbeat finds out whether others were lost.
+func (s *raftNode) isOnlyForCommit() bool {
+	l := s.leadership
+	return l != nil && !s.heartbeatAnswered && s.applied >= l.pendingConfIndex && l.leavingSince.IsZero()
 }
 
 // isProbing reports whether Raft is looking for the end of a peer's log. It asks again at each
@@ -117,7 +129,7 @@ func (s *raftNode) apply(entries []*raftpb.Entry) error {
 		}
 		s.applied = e.GetIndex()
 	}
-	s.log.applied(s.applied)
+	s.log.commit(s.applied)
 	return nil
 }
 
@@ -133,7 +145,7 @@ func (s *raftNode) send(messages ...*raftpb.Message) {
 	for _, m := range messages {
 		if m.GetTo() == s.state.ID {
 			_ = s.raft.Step(m) // refuses only responses from former members
-		} else if to, known := s.peerWithID(m.GetTo()); known && s.maySend(m) && !s.transport.Send(to.Name, m) {
+		} else if to, known := s.peerWithID(m.GetTo()); known && s.maySend(m) && !s.transport.Send(to.Name, m, s.log.hold(m.Entries)) {
 			s.raft.ReportUnreachable(m.GetTo())
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/warrenmq/warren/broker/internal/cluster/peer"
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
@@ -16,9 +17,20 @@ type raftStorage struct {
 	// end is the last entry that Raft knows of. A leader's store may have made more.
 	end peer.LogEnd
 	// recent has the entries up to end that were appended since the start, and are not yet applied.
-	recent []*raftpb.Entry
+	recent  []recentEntry
+	applied uint64
+	// offered has the memory of the entries that Raft has just been given, by where their data begins.
+	offered  map[*byte]*message.Memory
+	catchUps catchUps
+	// wake is called when a catch-up has been read.
+	wake func()
 	// first moves only in compact, so that Raft never sees it change in the middle of a step.
 	first uint64
+}
+
+type recentEntry struct {
+	*raftpb.Entry
+	memory *message.Memory
 }
 
 // unreadable is the panic of a log that cannot be read. Raft has no way to take such an error, and
@@ -28,11 +40,13 @@ type unreadable struct{ error }
 func newRaftStorage(log *store.ReplicatedLog) *raftStorage {
 	base, last := log.Bounds()
 	term, _ := log.Term(last)
-	return &raftStorage{ReplicatedLog: log, end: peer.LogEnd{Term: term, Index: uint64(last)}, first: uint64(base) + 1}
+	return &raftStorage{ReplicatedLog: log, end: peer.LogEnd{Term: term, Index: uint64(last)}, first: uint64(base) + 1,
+		offered: map[*byte]*message.Memory{}}
 }
 
 // compact lets go of what the store has compacted, except from an index on.
 func (l *raftStorage) compact(keepFrom uint64) {
+	l.catchUps.dropSpent()
 	l.first = uint64(l.Compact(store.Index(keepFrom))) + 1
 }
 
@@ -70,6 +84,10 @@ func (l *raftStorage) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error
 	if from < l.first {
 		return nil, raft.ErrCompacted
 	}
+	// Raft wants an entry that is applied only to send it. It needs any other at once, and only after a start is that not in memory.
+	if l.recentAt(from) == nil && from <= l.applied {
+		return l.catchUps.take(l, from, min(to, l.applied+1), maxBytes), nil
+	}
 	var entries []*raftpb.Entry
 	for index, size := from, uint64(0); index < to && size <= maxBytes; index++ {
 		entry := l.entry(index)
@@ -81,19 +99,43 @@ func (l *raftStorage) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error
 // entryOverhead is at least what an entry's encoding adds to its data.
 const entryOverhead = 32
 
-func (l *raftStorage) entry(index uint64) *raftpb.Entry {
+func (l *raftStorage) recentAt(index uint64) *recentEntry {
 	if back := l.end.Index - index; back < uint64(len(l.recent)) {
-		return l.recent[len(l.recent)-1-int(back)]
+		return &l.recent[len(l.recent)-1-int(back)]
 	}
-	stored, err := l.Read(store.Index(index))
+	return nil
+}
+
+func (l *raftStorage) entry(index uint64) *raftpb.Entry {
+	if e := l.recentAt(index); e != nil {
+		return e.Entry
+	}
+	entry, err := l.read(index)
 	if err != nil {
 		panic(unreadable{err})
 	}
+	return entry
+}
+
+// read is for any goroutine.
+func (l *raftStorage) read(index uint64) (*raftpb.Entry, error) {
+	stored, err := l.Read(store.Index(index))
 	entry := &raftpb.Entry{Index: &index, Term: &stored.Term, Data: stored.Data}
 	if stored.Membership {
 		entry.Type = raftpb.EntryConfChange.Enum()
 	}
-	return entry
+	return entry, err
+}
+
+// offer takes over the memory of entries that are about to be given to Raft.
+func (l *raftStorage) offer(entries []*raftpb.Entry, memory *message.Memory) {
+	for _, e := range entries {
+		if memory != nil && len(e.Data) > 0 {
+			memory.Hold()
+			l.offered[&e.Data[0]] = memory
+		}
+	}
+	memory.Release()
 }
 
 // add notes entries that follow end, and gives them to the store unless that is where they came from.
@@ -106,14 +148,42 @@ func (l *raftStorage) add(entries []*raftpb.Entry, own bool) error {
 				return err
 			}
 		}
-		l.end, l.recent = peer.LogEnd{Term: e.GetTerm(), Index: e.GetIndex()}, append(l.recent, e)
+		added := recentEntry{Entry: e}
+		if len(e.Data) > 0 {
+			added.memory = l.offered[&e.Data[0]]
+			added.memory.Hold()
+		}
+		l.end, l.recent = peer.LogEnd{Term: e.GetTerm(), Index: e.GetIndex()}, append(l.recent, added)
 	}
 	return nil
 }
 
-func (l *raftStorage) applied(index uint64) {
-	done := max(0, len(l.recent)-int(l.end.Index-index))
+// hold keeps the data of entries that are to be sent, until the caller releases it.
+func (l *raftStorage) hold(entries []*raftpb.Entry) (held []*message.Memory) {
+	for _, e := range entries {
+		if kept := l.recentAt(e.GetIndex()); kept != nil && kept.memory != nil {
+			kept.memory.Hold()
+			held = append(held, kept.memory)
+		}
+	}
+	return held
+}
+
+func (l *raftStorage) commit(index uint64) {
+	l.applied = index
+	l.Commit(store.Index(index))
+}
+
+// releaseUnused is only for when Raft has nothing ready. Its log then has no entry that is not recent, and it has no message.
+func (l *raftStorage) releaseUnused() {
+	for _, memory := range l.offered {
+		memory.Release()
+	}
+	clear(l.offered)
+	done := max(0, len(l.recent)-int(l.end.Index-l.applied))
+	for _, e := range l.recent[:done] {
+		e.memory.Release()
+	}
 	clear(l.recent[:done])
 	l.recent = l.recent[done:]
-	l.Commit(store.Index(index))
 }

@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -41,10 +39,9 @@ type section struct {
 	traces pendingTraces
 
 	// These are reused for each message, so that it allocates nothing.
-	properties message.Properties
-	input      routing.Input
-	targets    targets
-	delivery   Delivery
+	input    routing.Input
+	targets  targets
+	delivery Delivery
 }
 
 // enter makes the vhost and its queues work in a critical section.
@@ -243,7 +240,7 @@ func (v *vhost) yieldAfter(meanwhile func(), others ...*vhost) error {
 		} else if ended.storedBytes > 0 {
 			e.store.Throttle()
 		}
-		runtime.Gosched()
+		e.processors.GiveWay()
 	}, others...)
 	v.holdsBulkWrite = heavy
 	return err

@@ -205,7 +205,7 @@ func (q *liveQueue) sendDeadLetter(m *message.Message, reason queue.DeathReason,
 	q.Count(stats.DeadLettered, 1)
 	v.Work += deadLetterWork
 	tails := v.tailsOnRoute(x, dead, &to)
-	outcome, dropped := v.enqueue(dead, t, &to, overflowState{refusals: refusals})
+	outcome, dropped := v.enqueue(dead, &t, &to, overflowState{refusals: refusals})
 	if tails != nil {
 		seen := v.sight(&to)
 		seen.DeadLetterOf = q.Name

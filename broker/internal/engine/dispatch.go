@@ -144,7 +144,7 @@ func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason
 func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) bool {
 	first := front.Peek()
 	if budget := q.vhost.budgetFor(first.Size); budget != nil {
-		if !budget.Reserve(q, int(first.Size), cachedBody(first), q.dispatchNow) {
+		if !budget.Reserve(q, int(first.Size), first.CachedBody(), q.dispatchNow) {
 			return false
 		}
 		defer budget.Release(int(first.Size))

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/engine/cpushare"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -94,8 +95,9 @@ type Engine struct {
 	// histories counts those that took room when they were last sampled.
 	histories atomic.Int64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
-	bulkWrite sync.Mutex
-	readSlots *readSlots
+	bulkWrite  sync.Mutex
+	readSlots  *readSlots
+	processors cpushare.Sharer
 	// backups and restores each run one at a time.
 	backups, restores job
 	// workers has the vhosts' goroutines, which end once their vhosts are closed.

@@ -132,7 +132,7 @@ func (s *eventStream) publish(ev *event) error {
 		var to targets
 		v.route(v.router.Exchange(EventExchange), m, &properties, &to)
 		to.imported = nil // events are about every vhost, so no import may carry them off
-		v.enqueue(m, queue.Attributes{Persistent: true, TTL: queue.NoTTL}, &to, overflowState{})
+		v.enqueue(m, &queue.Attributes{Persistent: true, TTL: queue.NoTTL}, &to, overflowState{})
 		return nil
 	})
 }

@@ -96,7 +96,7 @@ func (e *Engine) dryRun(vhostName string, m *message.Message, show func(x *excha
 		return refuse(Malformed, "%v", err)
 	}
 	return e.run(vhostName, func(v *vhost) error {
-		dueAt, invalidHeaders := v.validateHeaders(m, &properties)
+		dueAt, invalidHeaders := e.validateHeaders(m, &properties, v.Now)
 		x, err := v.exchange(m.Exchange)
 		if err := cmp.Or(invalidHeaders, err); err != nil {
 			return err

@@ -124,14 +124,6 @@ func (v *vhost) budgetFor(size int32) Budget {
 	return v.engine.config.Budget
 }
 
-// cachedBody is nil if only the store has the message.
-func cachedBody(e *queue.Entry) []byte {
-	if m := e.Cached(); m != nil {
-		return m.Body
-	}
-	return nil
-}
-
 // dispatchNow dispatches before it returns, as the retry of a Reserve must: the room is kept only that long.
 func (q *liveQueue) dispatchNow() {
 	_ = q.vhost.run(nil, func(*vhost) error { q.markDirty(); return nil }) // a closed vhost delivers nothing
@@ -145,7 +137,7 @@ func (g *waitingGet) reserve(budget Budget, e *queue.Entry) bool {
 		g.granted, g.done = make(chan struct{}), make(chan struct{})
 	}
 	turn, done := g.granted, g.done
-	return budget.Reserve(turn, int(e.Size), cachedBody(e), func() {
+	return budget.Reserve(turn, int(e.Size), e.CachedBody(), func() {
 		select {
 		case turn <- struct{}{}:
 			<-done

@@ -51,7 +51,7 @@ func (s *Session) forwardByRouting(one []Publication, notTo string) error {
 		return err
 	}
 	var properties message.Properties
-	if _, err := s.validate(&m, &properties); err != nil {
+	if err := s.connection.validate(&m, &properties, v.Now, &prepared{}); err != nil {
 		return err
 	}
 	v.route(x.node, &m, &properties, &v.targets)
@@ -64,7 +64,7 @@ func (s *Session) forwardByRouting(one []Publication, notTo string) error {
 		}
 	}
 	one[0].Confirmed, one[0].Mandatory = true, true
-	if taken, err := s.publishAll(one); taken == 0 {
+	if taken, err := s.publishLocked(one); taken == 0 {
 		return err
 	}
 	switch one[0].Outcome {
@@ -78,9 +78,7 @@ func (s *Session) forwardByRouting(one []Publication, notTo string) error {
 }
 
 func (q *liveQueue) isFullFor(size int) bool {
-	if q.Depth.Ready > 0 && q.Refuses(size) {
-		q.unexpiredFront(false)
-	}
+	q.dropExpiredIfFull(size)
 	return q.Refuses(size)
 }
 
@@ -107,7 +105,7 @@ func (s *Session) forwardVerbatim(original *message.Message, queueName string) e
 	attributes.Persistent = true
 	s.count(nil, stats.Published, 1)
 	s.count(nil, stats.Routed, 1)
-	v.enqueue(&m, attributes, &targets{own: []*liveQueue{q}}, overflowState{})
+	v.enqueue(&m, &attributes, &targets{own: []*liveQueue{q}}, overflowState{})
 	return nil
 }
 

@@ -95,7 +95,7 @@ func (s *Session) publishPastGates(p *Publication, attributes queue.Attributes, 
 	outcome, delayed := Unroutable, attributes
 	delayed.DueAt = max(attributes.DueAt, passed.dueAt)
 	if passed.undelayed.count() > 0 {
-		if err := s.enqueueOrHold(p, attributes, &passed.undelayed, overflowState{}); err != nil {
+		if err := s.enqueueOrHold(p, &attributes, &passed.undelayed, overflowState{}); err != nil {
 			return err
 		}
 		outcome, p.Mandatory = p.Outcome, p.Mandatory && p.Outcome == Unroutable
@@ -110,7 +110,7 @@ func (s *Session) publishPastGates(p *Publication, attributes queue.Attributes, 
 		}
 		m.Annotations = m.Annotations.With(annotationFilters, message.Array(names...))
 	}
-	err := s.enqueueOrHold(p, delayed, to, overflowState{})
+	err := s.enqueueOrHold(p, &delayed, to, overflowState{})
 	if p.Outcome == Unroutable || outcome == Refused {
 		p.Outcome = outcome
 	}

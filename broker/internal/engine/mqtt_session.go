@@ -302,7 +302,7 @@ func (s *MQTTSession) publishWill() {
 		vhost: v, username: user, topics: auth.TopicChecker{Username: user, Vhost: v.name, ClientID: s.record.ClientID},
 	}}
 	m := message.Message{Exchange: w.Exchange, RoutingKey: w.RoutingKey, Properties: w.Properties, Annotations: w.Annotations, Body: w.Body}
-	if _, err := publisher.publishAll([]Publication{{Message: m, Retain: w.Retain}}); err != nil && v.closed == nil {
+	if _, err := publisher.publishLocked([]Publication{{Message: m, Retain: w.Retain}}); err != nil && v.closed == nil {
 		v.engine.config.Logger.Warn("an MQTT client's will is not published", "vhost", v.name, "client", s.record.ClientID, "reason", err)
 	}
 }

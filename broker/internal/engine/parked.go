@@ -63,7 +63,7 @@ func (q *liveQueue) park(m *message.Message, reason queue.DeathReason, cause Par
 	dead.Properties = properties.Encode()
 	t := queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, HasPriority: properties.Has(message.Priority), Persistent: true, Redone: true, Tag: v.parking.tagOf(q)}
 	v.Work += deadLetterWork
-	outcome, _ := v.enqueue(dead, t, &targets{own: []*liveQueue{parked}}, overflowState{})
+	outcome, _ := v.enqueue(dead, &t, &targets{own: []*liveQueue{parked}}, overflowState{})
 	what := "a message is parked in " + arguments.ParkedQueue
 	if outcome == Queued {
 		v.engine.parked[slices.Index(ParkedReasons[:], cause)].Add(1)

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
-	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
@@ -63,14 +63,6 @@ func (r *Receipt) note(to *targets, refused []*liveQueue) {
 	r.Imports += len(to.imported)
 }
 
-const (
-	// maxTTL is ten years in milliseconds, as in RabbitMQ.
-	maxTTL = 315_360_000_000
-
-	// The headers with further routing keys. A message keeps them in annotations of the same names.
-	headerCC, headerBCC = "CC", "BCC"
-)
-
 // confirmedAttributesOf is for a message that was validated earlier, and that the broker has taken responsibility for.
 func confirmedAttributesOf(p *message.Properties) queue.Attributes {
 	t := queue.Attributes{TTL: queue.NoTTL, Priority: p.Priority, HasPriority: p.Has(message.Priority), Persistent: p.DeliveryMode != message.Transient}
@@ -85,14 +77,19 @@ func confirmedAttributesOf(p *message.Properties) queue.Attributes {
 // messages' memory is the caller's again when it returns.
 func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, err error) {
 	v := s.connection.vhost
+	ready := s.prepare(batch, time.Now().UnixMilli())
+	defer ready.release()
 	v.lock(s.connection)
-	confirming := s.confirming
+	confirming, givesWay := s.confirming.Load(), s.shareProcessor(batch)
 	defer func() {
 		if commit = v.unlock(); confirming {
 			s.unconfirmed.add(taken, commit, v.engine.Committed())
 		}
+		if s.bypassesStore.Store(commit == 0); givesWay {
+			v.engine.processors.GiveWay()
+		}
 	}()
-	if taken, err = s.publishAll(batch); confirming {
+	if taken, err = s.publishAll(batch, ready, givesWay); confirming {
 		s.count(nil, stats.PublishedForConfirm, taken)
 		s.count(nil, stats.Confirmed, taken)
 	}
@@ -102,7 +99,33 @@ func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, e
 	return taken, 0, err
 }
 
-func (s *Session) publishAll(batch []Publication) (taken int, err error) {
+const (
+	// A session is light if it has had no batch of more than lightBatch messages or lightBytes within heavyTime, in milliseconds.
+	lightBatch, lightBytes, heavyTime = 16, 64 << 10, 1000
+	// Beside a light session, the others publish in slices of sliceMessages. One takes about a tenth of a millisecond.
+	sliceMessages = 256
+)
+
+// shareProcessor reports whether the session is to give way to others.
+func (s *Session) shareProcessor(batch []Publication) bool {
+	v := s.connection.vhost
+	if len(batch) > lightBatch || len(batch) > 0 && len(batch)*len(batch[0].Message.Body) > lightBytes {
+		s.heavyUntil = v.Now + heavyTime
+		return v.engine.processors.HasLightClients(v.Now)
+	} else if v.Now >= s.heavyUntil {
+		v.engine.processors.NoteLightClient(v.Now)
+	}
+	return false
+}
+
+// publishLocked is for a caller that has the lock already.
+func (s *Session) publishLocked(batch []Publication) (taken int, err error) {
+	ready := s.prepare(batch, s.connection.vhost.Now)
+	defer ready.release()
+	return s.publishAll(batch, ready, false)
+}
+
+func (s *Session) publishAll(batch []Publication, ready *preparation, givesWay bool) (taken int, err error) {
 	c, v := s.connection, s.connection.vhost
 	var x *exchange
 	for err = v.closed; err == nil && taken < len(batch); {
@@ -112,17 +135,24 @@ func (s *Session) publishAll(batch []Publication) (taken int, err error) {
 				break
 			}
 		}
-		if err = s.publish(x, p); errors.Is(err, errLockContended) {
-			x, err = nil, v.unlockWhile(nil, v.neededLocks()...)
-			continue
-		} else if err != nil {
-			break
+		if taken == len(ready.messages) {
+			return taken, ready.refusal
 		}
-		if taken++; v.slowConsumer != nil {
+		if err = s.publish(x, p, &ready.messages[taken]); err != nil {
+			if errors.Is(err, errLockContended) {
+				x, err = nil, v.unlockWhile(nil, v.neededLocks()...)
+			}
+			continue
+		}
+		switch taken++; {
+		case v.slowConsumer != nil:
 			v.applyBackPressure()
 			x, err = nil, v.closed
-		} else if v.QuotaUsed() && taken < len(batch) {
+		case taken == len(batch):
+		case v.QuotaUsed():
 			x, err = nil, v.unlockWhile(func(sectionResult) { c.throttle() })
+		case givesWay && taken%sliceMessages == 0:
+			x, err = nil, v.unlockWhile(func(sectionResult) { v.engine.processors.GiveWay() })
 		}
 	}
 	return taken, err
@@ -148,20 +178,22 @@ func (c *Connection) exchangeToPublish(name string) (*exchange, error) {
 }
 
 // publish gives errLockContended if it has done nothing, and must be called again with more vhosts locked.
-func (s *Session) publish(x *exchange, p *Publication) error {
+func (s *Session) publish(x *exchange, p *Publication, ready *prepared) error {
 	v, m := s.connection.vhost, &p.Message
-	attributes, err := s.validate(m, &v.properties)
-	if err != nil {
-		return err
+	if ready.wantsDirectReply {
+		if err := s.addressReplies(m); err != nil {
+			return err
+		}
 	}
-	if attributes.Confirmed = p.Confirmed || s.confirming || s.transaction != nil; attributes.Confirmed {
-		attributes.Persistent = v.properties.DeliveryMode != message.Transient
+	if s.transaction != nil {
+		ready.confirm()
 	}
-	attributes.AfterCommit = p.AfterCommit
-	to := &v.targets
-	v.route(x.node, m, &v.properties, to)
-	if err := s.connection.checkTopicAccess(auth.Write, x, v.input.Keys...); err != nil {
-		return err
+	attributes, to := &ready.Attributes, &v.targets
+	v.route(x.node, m, nil, to)
+	if x.isTopic {
+		if err := s.connection.checkTopicAccess(auth.Write, x, v.input.Keys...); err != nil {
+			return err
+		}
 	}
 	if s.transaction == nil && !v.tryLockTargets(to) {
 		return errLockContended
@@ -171,8 +203,8 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 		tails = v.tailsOnRoute(x.node, m, to)
 	}
 	var passed *passage
-	if v.gates > 0 && len(v.properties.Headers) > 0 {
-		found, err := v.passGates(x.node, m, &v.properties, !attributes.Persistent, to)
+	if v.gates > 0 && ready.hasHeaders {
+		found, err := v.passGates(x.node, m, v.input.Decoded(), !attributes.Persistent, to)
 		if err != nil {
 			return err
 		}
@@ -198,14 +230,14 @@ func (s *Session) publish(x *exchange, p *Publication) error {
 	default:
 		s.noteUnroutable(x, p)
 	}
-	if tails != nil || v.spec.IsTraced() {
+	if v.Checksum = ready.checksum; tails != nil || v.spec.IsTraced() {
 		return s.placeObserved(p, attributes, to, passed, tails)
 	}
 	return s.place(p, attributes, to, passed)
 }
 
 // placeObserved is place for a message that is traced or tailed.
-func (s *Session) placeObserved(p *Publication, attributes queue.Attributes, to *targets, passed *passage, tails []*Tail) error {
+func (s *Session) placeObserved(p *Publication, attributes *queue.Attributes, to *targets, passed *passage, tails []*Tail) error {
 	v, undelayed := s.connection.vhost, &targets{}
 	if passed != nil {
 		undelayed = &passed.undelayed
@@ -223,98 +255,36 @@ func (s *Session) placeObserved(p *Publication, attributes queue.Attributes, to 
 }
 
 // place is the rest of publish, for a message that has been routed. passed may be nil.
-func (s *Session) place(p *Publication, attributes queue.Attributes, to *targets, passed *passage) error {
+func (s *Session) place(p *Publication, attributes *queue.Attributes, to *targets, passed *passage) error {
 	if passed != nil && (passed.dueAt != 0 || len(passed.filters)+len(passed.stoppedBy) > 0) {
-		return s.publishPastGates(p, attributes, to, passed)
+		return s.publishPastGates(p, *attributes, to, passed)
 	}
 	return s.enqueueOrHold(p, attributes, to, overflowState{mayYield: true})
 }
 
 // enqueueOrHold puts a message in its queues, or in the session's transaction.
-func (s *Session) enqueueOrHold(p *Publication, attributes queue.Attributes, to *targets, state overflowState) error {
+func (s *Session) enqueueOrHold(p *Publication, attributes *queue.Attributes, to *targets, state overflowState) error {
 	v, m := s.connection.vhost, &p.Message
 	if s.transaction != nil {
 		p.Outcome = Queued
-		return s.transaction.addPublish(p, attributes, to)
+		return s.transaction.addPublish(p, *attributes, to)
 	}
-	dropExpiredIfFull(to.own, len(m.Body))
-	dropExpiredIfFull(to.imported, len(m.Body))
+	for _, q := range to.own {
+		q.dropExpiredIfFull(len(m.Body))
+	}
+	for _, q := range to.imported {
+		q.dropExpiredIfFull(len(m.Body))
+	}
 	state.receipt = p.Receipt
 	p.Outcome, _ = v.enqueue(m, attributes, to, state)
 	return v.closed
 }
 
 // dropExpiredIfFull keeps expired messages from taking the room of one that arrives.
-func dropExpiredIfFull(queues []*liveQueue, size int) {
-	for _, q := range queues {
-		if q.Depth.Ready > 0 && q.Refuses(size) {
-			q.unexpiredFront(false)
-		}
+func (q *liveQueue) dropExpiredIfFull(size int) {
+	if q.Depth.Ready > 0 && q.Refuses(size) {
+		q.unexpiredFront(false)
 	}
-}
-
-// validate checks a message from a client, decodes its properties, and rewrites those that are meant for the broker.
-func (s *Session) validate(m *message.Message, properties *message.Properties) (t queue.Attributes, err error) {
-	c := s.connection
-	if err := c.vhost.engine.CheckMessageSize(uint64(len(m.Body))); err != nil {
-		return t, err
-	}
-	if len(m.RoutingKey) > message.MaxShortString {
-		return t, invalid(catalog.CheckName("routing key", string(m.RoutingKey)))
-	}
-	if err := message.ParseProperties(m.Properties, properties); err != nil {
-		return t, refuse(Malformed, "%v", err)
-	}
-	t = queue.Attributes{TTL: queue.NoTTL, Priority: properties.Priority, HasPriority: properties.Has(message.Priority),
-		Persistent: properties.DeliveryMode == message.Persistent, Published: true}
-	if properties.Has(message.UserID) && string(properties.UserID) != c.username && !c.mayImpersonate() {
-		return t, refuse(Precondition, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, c.username)
-	}
-	if properties.Has(message.Expiration) {
-		if t.TTL, err = strconv.ParseInt(string(properties.Expiration), 10, 64); err != nil || t.TTL < 0 || t.TTL > maxTTL {
-			return t, refuse(Precondition, "invalid expiration '%s': it must be whole milliseconds, from 0 to %d",
-				properties.Expiration, int64(maxTTL))
-		}
-	}
-	if len(properties.Headers) > 0 {
-		if t.DueAt, err = c.vhost.validateHeaders(m, properties); err != nil {
-			return t, err
-		}
-	}
-	if string(properties.ReplyTo) == ReplyTo {
-		return t, s.addressReplies(m, properties)
-	}
-	return t, nil
-}
-
-// validateHeaders copies the CC and BCC keys to the message's annotations, and removes the BCC header. It gives the message's dueTime.
-func (v *vhost) validateHeaders(m *message.Message, properties *message.Properties) (dueAt int64, err error) {
-	if err := properties.Headers.Validate(); err != nil {
-		return 0, refuse(Malformed, "%v", err)
-	}
-	blind, timed := false, false
-	for name, value := range properties.Headers.All() {
-		switch string(name) {
-		case arguments.DeliveryTimeHeader, arguments.DeliveryDelayHeader:
-			timed = true
-		case headerCC, headerBCC:
-			if value.Kind() != message.KindArray {
-				return 0, refuse(Precondition, "invalid message: the header %s must be an array of routing keys", name)
-			}
-			m.Annotations = m.Annotations.With(string(name), value)
-			blind = blind || string(name) == headerBCC
-		}
-	}
-	if blind {
-		properties.Headers = properties.Headers.Without(headerBCC)
-		m.Properties = properties.Encode()
-	}
-	if timed {
-		if dueAt, err = dueTime(properties.Headers, v.Now); err == nil && dueAt > v.Now {
-			err = v.engine.needFormat(delayFormat, "a delayed message")
-		}
-	}
-	return dueAt, err
 }
 
 // targets are the queues that a message reaches.
@@ -327,6 +297,7 @@ type targets struct {
 func (t *targets) count() int { return len(t.own) + len(t.imported) }
 
 // route finds the queues that a message reaches, and may add to its annotations. It leaves the message's keys in v.input.
+// properties is nil if they are not decoded yet.
 func (v *vhost) route(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	v.input.Serial++
 	v.routeAgain(from, m, properties, to)
@@ -335,7 +306,7 @@ func (v *vhost) route(from *exchangeNode, m *message.Message, properties *messag
 // routeAgain is route for the message that was last routed. An exchange that picks at random repeats its pick.
 func (v *vhost) routeAgain(from *exchangeNode, m *message.Message, properties *message.Properties, to *targets) {
 	in := &v.input
-	in.Keys, in.Properties = append(in.Keys[:0], m.RoutingKey), properties
+	in.Keys, in.Properties, in.Encoded = append(in.Keys[:0], m.RoutingKey), properties, m.Properties
 	if len(m.Annotations) > 0 {
 		in.Keys = appendAnnotatedKeys(appendAnnotatedKeys(in.Keys, m, headerCC), m, headerBCC)
 	}
@@ -345,7 +316,7 @@ func (v *vhost) routeAgain(from *exchangeNode, m *message.Message, properties *m
 	}
 	v.dropOrphans()
 	if to.imported = v.router.RouteImports(in, to.imported); len(to.imported) > 0 {
-		v.markPrivate(m, properties)
+		v.markPrivate(m, in.Decoded())
 	}
 }
 
@@ -369,11 +340,11 @@ type overflowState struct {
 
 // enqueue puts a message in queues, and writes one record for all of them that store it. Their vhosts
 // must be locked. dropped says that a full queue of this vhost neither took it nor dead-lettered it.
-func (v *vhost) enqueue(m *message.Message, t queue.Attributes, to *targets, state overflowState) (outcome Outcome, dropped bool) {
+func (v *vhost) enqueue(m *message.Message, t *queue.Attributes, to *targets, state overflowState) (outcome Outcome, dropped bool) {
 	if to.count() == 0 {
 		return Unroutable, false
 	}
-	a := queue.Arrival{Attributes: t, Message: m}
+	a := queue.Arrival{Attributes: *t, Message: m}
 	var full targets
 	var ids messageIDs
 	var refused []*liveQueue // in the order of to.own
@@ -452,8 +423,9 @@ func (q *liveQueue) deadLettersOnOverflow() bool {
 
 // accept takes a message into the queue, to be delayed or offered.
 func (q *liveQueue) accept(a *queue.Arrival) {
-	v, e := q.vhost, q.Admit(a, q.survivesRestart())
-	if a.Tag != 0 && q == v.parking.queue {
+	var e queue.Entry
+	v := q.vhost
+	if q.Admit(a, q.survivesRestart(), &e); a.Tag != 0 && q == v.parking.queue {
 		v.parking.count(a.Tag, +1)
 	}
 	if a.DueAt <= v.Now {
@@ -506,5 +478,9 @@ func (q *liveQueue) offer(e *queue.Entry, a *queue.Arrival, onlyCommitted bool) 
 	}
 	settled := consumer.settlesOnSending(a.Message)
 	q.Bypass(e, a, settled)
-	consumer.deliver(e, v.visible(a.Message), settled)
+	if consumer.deliver(e, v.visible(a.Message), settled); message.IsLarge(int(e.Size)) {
+		// It has filled the connection by itself, so the next would have to wait in the queue, and perhaps be stored.
+		q.congestedBy = consumer.session.connection
+		q.noteSlowConsumer()
+	}
 }

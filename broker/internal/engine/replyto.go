@@ -30,10 +30,11 @@ func (s *Session) openReplyQueue(sub Subscription) (*liveQueue, error) {
 }
 
 // addressReplies puts the session's own address in a request that asks for a direct reply.
-func (s *Session) addressReplies(m *message.Message, properties *message.Properties) error {
+func (s *Session) addressReplies(m *message.Message) error {
 	if s.replyQueue == nil {
 		return refuse(Precondition, "fast reply consumer does not exist")
 	}
+	properties := m.Decoded()
 	properties.ReplyTo = []byte(s.replyQueue.Name)
 	m.Properties = properties.Encode()
 	return nil

@@ -227,14 +227,14 @@ func cachedBodies(t *testing.T, r *rig, name string) (bytes int) {
 	defer v.unlock()
 	for selection, more := (Selection{}), true; more; {
 		progress, err := v.router.Queue(name).Value.scan(&selection, func(s queue.Scanned) bool {
-			bytes += len(cachedBody(&s.Entry))
+			bytes += len(s.Entry.CachedBody())
 			return true
 		})
 		must(t, err)
 		selection.Cursor, more = progress.Next, progress.Next != ""
 	}
 	for i := range r.session.unacked.Len() {
-		bytes += len(cachedBody(&r.session.unacked.At(i).entry))
+		bytes += len(r.session.unacked.At(i).entry.CachedBody())
 	}
 	return bytes
 }

@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"sync/atomic"
+
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
 
-// Delivery is a message on its way to a client. Neither it nor the message outlives the call that passes it.
+// Delivery is a message on its way to a client. Neither it nor the Message outlives the call that passes it, but the
+// bytes that the Message points to last until the Flush or FlushSoon that follows.
 type Delivery struct {
 	// Tag counts the session's deliveries from 1.
 	Tag         uint64
@@ -42,6 +45,9 @@ type Session struct {
 	number      int
 	sink        Sink
 	unconfirmed unconfirmed
+	confirming  atomic.Bool
+	// bypassesStore says that its last batch wrote nothing, as when it goes straight to consumers that do not acknowledge.
+	bypassesStore atomic.Bool
 
 	// Guarded by the vhost's lock.
 	closed    bool
@@ -54,8 +60,8 @@ type Session struct {
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
 	blocked                  blockedConsumers // the consumers that wait for the shared prefetch, or for their FlowControl
-	confirming               bool
-	warned                   bool // it has been logged that it has too many unacknowledged deliveries
+	heavyUntil               int64            // see shareProcessor
+	warned                   bool             // it has been logged that it has too many unacknowledged deliveries
 	transaction              *Transaction
 	replyQueue               *liveQueue
 	meter                    stats.Meter
@@ -162,7 +168,7 @@ func (s *Session) UseConfirms() error {
 		if s.transaction != nil {
 			return refuse(Precondition, "cannot switch from tx to confirm mode")
 		}
-		s.confirming = true
+		s.confirming.Store(true)
 		return nil
 	})
 }

@@ -71,7 +71,7 @@ func (c *Connection) clientInfo() ClientInfo { return ClientInfo{&c.peer, c.vhos
 func (s *Session) state() ChannelState {
 	state := ChannelState{
 		ClientInfo: s.connection.clientInfo(), Number: s.number, Prefetch: s.prefetch, SharedPrefetch: s.sharedPrefetch,
-		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming, Traffic: s.meter.Read(s.connection.vhost.Now),
+		Consumers: len(s.consumers), Unacked: s.unacked.live, Confirming: s.confirming.Load(), Traffic: s.meter.Read(s.connection.vhost.Now),
 	}
 	state.Unconfirmed = s.unconfirmed.count(s.connection.vhost.engine.Committed())
 	if t := s.transaction; t != nil {

@@ -76,7 +76,8 @@ func (s *Session) trace(key string, m *message.Message, name string, value messa
 		Append("properties", message.Nested(tracedProperties(m.Decoded()))).Append(name, value).
 		Append("node", message.Text(v.engine.config.Node)).Append("vhost", message.Text(v.name)).Append("user", message.Text(c.username)).
 		Append("connection", message.Text(connection)).Append("channel", int32Value(int32(s.number))))
-	traced := message.Message{Exchange: TraceExchange, RoutingKey: []byte(key[:min(len(key), message.MaxShortString)]), Properties: properties.Encode(), Body: m.Body}
+	traced := message.Message{Exchange: TraceExchange, RoutingKey: []byte(key[:min(len(key), message.MaxShortString)]), Properties: properties.Encode(),
+		Body: m.Body, Memory: m.Memory}
 	v.traces.waiting = append(v.traces.waiting, trace{v, traced.Clone()})
 	v.traces.bytes += traced.Size()
 	v.Work += traced.Size()
@@ -130,7 +131,9 @@ func (v *vhost) publishTraces() {
 		// As with events, no import may carry them off. A queue that would overflow does without.
 		to.imported, to.own = nil, slices.DeleteFunc(to.own, func(q *liveQueue) bool { return q.Refuses(len(t.message.Body)) })
 		if len(to.own) > 0 {
-			to.own[0].recoverFrom(func(*liveQueue) { t.vhost.enqueue(t.message, queue.Attributes{TTL: queue.NoTTL}, &to, overflowState{}) })
+			to.own[0].recoverFrom(func(*liveQueue) {
+				t.vhost.enqueue(t.message, &queue.Attributes{TTL: queue.NoTTL}, &to, overflowState{})
+			})
 		}
 	}
 	v.Work = 0

@@ -85,7 +85,7 @@ func (t *Transaction) Settle(s *Session, settlements ...Settlement) error {
 // UseTransactions makes the session's publishes and settlements wait for Commit.
 func (s *Session) UseTransactions() error {
 	return s.connection.run(func(*vhost) error {
-		if s.confirming {
+		if s.confirming.Load() {
 			return refuse(Precondition, "cannot switch from confirm to tx mode")
 		}
 		if s.transaction == nil {
@@ -187,7 +187,7 @@ func (c *commitResult) apply(v *vhost, p pendingPublish) {
 	if stopped && p.targets.count() == 0 {
 		return
 	}
-	outcome, _ := v.enqueue(p.message, p.attributes, &p.targets, overflowState{})
+	outcome, _ := v.enqueue(p.message, &p.attributes, &p.targets, overflowState{})
 	if outcome == Queued {
 		rememberAt(filters, p.message, p.attributes)
 	}

@@ -151,7 +151,7 @@ func (t *Transferred) send(from *liveQueue, s queue.Scanned, route transferRoute
 	}
 	attributes := confirmedAttributesOf(&properties)
 	attributes.Persistent, attributes.DueAt = attributes.Persistent || !s.Entry.Transient, s.DueAt
-	from.vhost.enqueue(&m, attributes, &to, overflowState{})
+	from.vhost.enqueue(&m, &attributes, &to, overflowState{})
 	t.Sent++
 	return true
 }

@@ -43,7 +43,7 @@ func (s *Session) noteUnroutable(x *exchange, p *Publication) {
 	if x.unroutable == nil {
 		x.unroutable = &unroutableLog{}
 	}
-	x.unroutable.add(p.Message.RoutingKey, x.vhost.properties.Headers, x.vhost.Now)
+	x.unroutable.add(p.Message.RoutingKey, x.vhost.input.Decoded().Headers, x.vhost.Now)
 }
 
 // add allocates nothing once the log is full, since a fanout that nobody listens to gets here with each message.

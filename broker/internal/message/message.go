@@ -19,6 +19,8 @@ type Message struct {
 	// Annotations are what the broker knows about the message and does not show to consumers.
 	Annotations Table
 	Body        []byte
+	// Memory, unless nil, is where the body lies. It must go wherever the body does.
+	Memory *Memory
 }
 
 // Clone copies the message into memory of its own.
@@ -26,6 +28,14 @@ func (m *Message) Clone() *Message { return new(m.Copy()) }
 
 // Copy is Clone for a message that is to be part of something else.
 func (m *Message) Copy() Message {
+	clone := m.Share()
+	clone.Memory.Hold() // for good
+	clone.Memory = nil
+	return clone
+}
+
+// Share is Copy for one who holds the result's Memory for as long as it needs the body.
+func (m *Message) Share() Message {
 	size, shared := len(m.RoutingKey)+len(m.Properties)+len(m.Annotations), IsLarge(len(m.Body))
 	if !shared {
 		size += len(m.Body)
@@ -45,6 +55,8 @@ func (m *Message) Copy() Message {
 	}
 	if !shared {
 		clone.Body = keep(m.Body)
+	} else {
+		clone.Memory = m.Memory
 	}
 	return clone
 }

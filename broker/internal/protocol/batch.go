@@ -61,6 +61,9 @@ func (c *Connection[Extra]) Submit() error {
 	// The batch is detached meanwhile, so that neither a nested Submit nor one after a panic publishes it twice.
 	c.Batch = nil
 	err := c.handleBatch(b)
+	for i := range b.Publishes {
+		b.Publishes[i].Message.Memory.Release()
+	}
 	clear(b.Publishes)
 	clear(b.Ranges)
 	b.Publishes, b.Settlements, b.Ranges, b.Confirms = b.Publishes[:0], b.Settlements[:0], b.Ranges[:0], b.Confirms[:0]

@@ -15,7 +15,8 @@ const (
 // A protocol says how large it will be with DeclareBody or GrowBody, adds parts with AppendBody, and ends it
 // with TakeBody. Between frames it calls Reserve whenever MustReserve says so.
 type Body struct {
-	data []byte
+	data   []byte
+	memory *message.Memory // nil while data is small
 	// size is the declared size, or else what has arrived. capacity is how far data is expected to grow.
 	size, capacity int
 }
@@ -40,11 +41,11 @@ func (c *Connection[Extra]) CheckUnfinished(more int) (limit int, ok bool) {
 // DeclareBody sets the size that the client has announced for a body.
 func (c *Connection[Extra]) DeclareBody(b *Body, size int) { c.resize(b, size, size) }
 
-// GrowBody makes room for a body of no declared size to reach this one. It takes half as much again,
-// so that the body need not wait for the budget at every step.
+// GrowBody makes room for a body of no declared size to reach this one. It takes half as much again, or what the
+// last body had, so that the body need not wait for the budget and be copied at every step.
 func (c *Connection[Extra]) GrowBody(b *Body, size int) {
 	if size > b.capacity && message.IsLarge(size) {
-		c.resize(b, b.size, max(size, min(size+size/2, c.Engine.MaxMessageBytes())))
+		c.resize(b, b.size, max(size, min(max(size+size/2, min(c.lastBodyBytes, bodyGrowth*size)), c.Engine.MaxMessageBytes())))
 	}
 }
 
@@ -54,11 +55,15 @@ func (c *Connection[Extra]) resize(b *Body, size, capacity int) {
 	c.roomNeeded += b.room()
 }
 
-// AppendBody copies a part to the end of a body, and gives all that has arrived. Its memory is charged to the connection.
+// AppendBody copies a part to the end of a body, and gives all that has arrived, in place of what it gave before. Its memory is charged to the connection.
 func (c *Connection[Extra]) AppendBody(b *Body, part []byte) []byte {
 	before, arrived := cap(b.data), len(b.data)+len(part)
-	if arrived > before && arrived <= b.capacity {
-		b.data = append(make([]byte, 0, min(b.capacity, bodyGrowth*arrived)), b.data...)
+	switch {
+	case arrived <= before:
+	case arrived <= b.capacity:
+		b.moveTo(min(b.capacity, bodyGrowth*arrived))
+	default:
+		b.moveTo(max(arrived, before+before/2))
 	}
 	if b.data = append(b.data, part...); cap(b.data) > before {
 		c.Socket.ChargeMemory(cap(b.data) - before)
@@ -67,13 +72,28 @@ func (c *Connection[Extra]) AppendBody(b *Body, part []byte) []byte {
 	return b.data
 }
 
-// TakeBody empties a body, finished or not, and gives its bytes. Its room stays reserved until the next Reserve.
-func (c *Connection[Extra]) TakeBody(b *Body) (data []byte) {
-	c.resize(b, 0, 0)
-	if data, b.data = b.data, nil; data != nil {
-		c.Socket.ChargeMemory(-cap(data))
+func (b *Body) moveTo(capacity int) {
+	old := *b
+	if capacity < message.MinMemoryBytes {
+		b.memory, b.data = nil, make([]byte, 0, capacity)
+	} else {
+		b.memory, b.data = message.NewMemory(capacity)
 	}
-	return data
+	b.data = append(b.data, old.data...)
+	old.memory.Release()
+}
+
+// TakeBody empties a body, finished or not, and gives its bytes. If their memory goes to the batch with a message,
+// Submit releases it. The body's room stays reserved until the next Reserve.
+func (c *Connection[Extra]) TakeBody(b *Body) (data []byte, memory *message.Memory) {
+	c.resize(b, 0, 0)
+	if b.data == nil {
+		return nil, nil
+	}
+	data, memory, b.data, b.memory = b.data, b.memory, nil, nil
+	c.Socket.ChargeMemory(-cap(data))
+	c.lastBodyBytes = len(data) + len(data)/16
+	return data[:len(data):len(data)], memory
 }
 
 // MustReserve reports whether a large body has begun, grown or ended since the last Reserve.

@@ -48,6 +48,8 @@ type Connection[Extra any] struct {
 	// unfinishedBytes is the size of the bodies that are still arriving. roomNeeded is the capacity of
 	// the large ones among them, and roomReserved is what the broker's budget has granted so far.
 	unfinishedBytes, roomNeeded, roomReserved int
+	// lastBodyBytes is a little more than the last Body had.
+	lastBodyBytes int
 }
 
 // Init comes before any other method. All connections of one protocol share the pool of batches.
@@ -78,7 +80,10 @@ func (c *Connection[Extra]) Connect(identity engine.Identity, vhost string) (err
 func (c *Connection[Extra]) WaitForClient() { c.Socket.Out.WaitForClient(c.Engine.MaxMessageBytes()) }
 
 // Fill waits for more bytes from the client. It finishes the batch first, since that points into the read buffer.
-func (c *Connection[Extra]) Fill() error {
+func (c *Connection[Extra]) Fill() error { return c.FillFrame(0) }
+
+// FillFrame is Fill for a protocol that knows the size of the frame that has begun to arrive.
+func (c *Connection[Extra]) FillFrame(size int) error {
 	if err := c.FinishBatch(); err != nil {
 		return err
 	}
@@ -87,7 +92,7 @@ func (c *Connection[Extra]) Fill() error {
 	if err := c.Socket.Reason(nil); err != nil {
 		return err
 	}
-	return c.Socket.In.Fill()
+	return c.Socket.In.FillFrame(size)
 }
 
 // WaitForAlarm blocks a publisher until the alarm is cleared, and frees the connection's buffers meanwhile.

@@ -39,16 +39,15 @@ type Arrival struct {
 	cachedIn *Group
 }
 
-// Admit makes the entry for an arriving message. durable says whether the queue survives a restart.
-func (q *Messages) Admit(a *Arrival, durable bool) Entry {
+// Admit fills in an empty entry for an arriving message. durable says whether the queue survives a restart.
+func (q *Messages) Admit(a *Arrival, durable bool, e *Entry) {
 	m := a.Message
 	q.Meter.Count(q.group.Batch.Now, stats.Published, 1)
 	q.countMetadata(m)
-	e := Entry{Size: int32(len(m.Body)), Tag: a.Tag, Transient: q.IsTransient(&a.Attributes, durable)}
+	e.Size, e.Tag, e.Transient = int32(len(m.Body)), a.Tag, q.IsTransient(&a.Attributes, durable)
 	if a.DueAt <= q.group.Batch.Now {
-		q.number(&e, &a.Attributes)
+		q.number(e, &a.Attributes)
 	}
-	return e
 }
 
 func (q *Messages) countMetadata(m *message.Message) {

@@ -131,8 +131,8 @@ func (s *SubQueue) PageIn() {
 	q.group.Batch.pageOf = s.stored
 }
 
-// Load gives the message of an entry that has left its sub-queue. One that comes from the store is
-// valid until the next read. It gives nil if the entry is lost, or if the store cannot be read for now.
+// Load gives the message of an entry that has left its sub-queue. It is valid within the critical section,
+// and if it comes from the store only until the next read. It gives nil if the entry is lost, or if the store cannot be read for now.
 func (q *Messages) Load(e *Entry) *message.Message {
 	if e.message != nil {
 		return &e.message.Message

@@ -28,6 +28,8 @@ type Batch struct {
 	Work int
 	// ReadErr is set once the store could not be read. No queue tries again in this critical section.
 	ReadErr error
+	// Checksum, unless nil, may be that of the next message to be stored.
+	Checksum *store.Checksum
 
 	store       *store.Store
 	quota       int
@@ -40,6 +42,8 @@ type Batch struct {
 	// page is the result of the last read, and pageOf the sub-queue that may reuse it.
 	page   []store.StoredMessage
 	pageOf *store.SubQueue
+	// released has the memory of the messages that have left the cache. The critical section may still be using them.
+	released []*message.Memory
 }
 
 // NewBatch gives a Batch that is used again after each End.
@@ -69,7 +73,7 @@ func (b *Batch) Index() store.Index {
 
 // Store writes a message to the log, as one record for all of its placements.
 func (b *Batch) Store(m *message.Message, placements []store.Placement) {
-	b.Tx().Publish(m, placements)
+	b.Tx().PublishWith(b.Checksum, m, placements)
 	b.CountStored(m.Size() + len(placements)*placementWork)
 }
 
@@ -94,11 +98,14 @@ func (b *Batch) End() (commit store.Index, storedBytes int) {
 	if b.writing {
 		commit, storedBytes = b.tx.End(), b.storedBytes
 	}
-	if b.page != nil {
+	for _, memory := range b.released {
+		memory.Release()
+	}
+	if b.released = nil; b.page != nil {
 		b.clearPage()
 		pages.Put(new(b.page))
 	}
-	b.Work, b.ReadErr, b.writing, b.index, b.storedBytes, b.page = 0, nil, false, 0, 0, nil
+	b.Work, b.ReadErr, b.Checksum, b.writing, b.index, b.storedBytes, b.page = 0, nil, nil, false, 0, 0, nil
 	return commit, storedBytes
 }
 

@@ -32,7 +32,7 @@ type cachedMessage struct {
 }
 
 func newCachedMessage(m *message.Message) *cachedMessage {
-	return &cachedMessage{Message: m.Copy(), weight: int32(Weight(m, 0))}
+	return &cachedMessage{Message: m.Share(), weight: int32(Weight(m, 0))}
 }
 
 // Cache keeps a copy of m in memory, as the message of an entry that has none there.
@@ -56,14 +56,19 @@ func (s *SubQueue) allowance() int64 {
 // attach gives an entry its message. The sub-queue counts all of it, since it may be the last to refer to it.
 func (s *SubQueue) attach(e *Entry, m *cachedMessage) {
 	e.message = m
-	m.references++
+	if m.references++; m.references == 1 {
+		m.Memory.Hold()
+	}
 	s.charge(m, m.references == 1, +1)
 }
 
 func (s *SubQueue) detach(e *Entry) {
 	if m := e.message; m != nil {
 		e.message = nil
-		m.references--
+		if m.references--; m.references == 0 && m.Memory != nil {
+			b := s.queue.group.Batch
+			b.released = append(b.released, m.Memory)
+		}
 		s.charge(m, m.references == 0, -1)
 	}
 }

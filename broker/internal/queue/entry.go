@@ -94,11 +94,20 @@ func (e *Entry) setDeliveryState(state uint64) {
 	e.Death, e.Tag = DeathReason(state>>deathShift&maxStoredDeath), uint32(state>>tagShift)
 }
 
-// Cached gives the entry's message if memory has it, and otherwise nil.
+// CachedBody is nil if only the store has the message. It is valid within the critical section.
+func (e *Entry) CachedBody() []byte {
+	if e.message == nil {
+		return nil
+	}
+	return e.message.Body
+}
+
+// Cached gives the entry's message if memory has it, and otherwise nil. The caller may keep it.
 func (e *Entry) Cached() *message.Message {
 	if e.message == nil {
 		return nil
 	}
+	e.message.Memory.Hold()
 	return &e.message.Message
 }
 

@@ -81,12 +81,11 @@ func (h *hashMatcher) match(in *Input, s *search) {
 
 // hashOf gives the same for all messages that lack the header or property.
 func (h *hashMatcher) hashOf(in *Input, s *search) uint64 {
-	switch p := in.Properties; {
+	switch p := in.Decoded(); {
 	case h.header != "":
 		return xxhash.Sum64(s.canonicalOf(in.headers().Get(h.header)))
 	case h.property == "":
 		return xxhash.Sum64(in.routingKey())
-	case p == nil:
 	case h.property == arguments.HashCorrelationID && p.Has(message.CorrelationID):
 		return xxhash.Sum64(p.CorrelationID)
 	case h.property == arguments.HashMessageID && p.Has(message.MessageID):

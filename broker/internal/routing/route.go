@@ -6,8 +6,10 @@ import "github.com/warrenmq/warren/broker/internal/message"
 type Input struct {
 	// Keys has the routing key, then any CC and BCC keys.
 	Keys [][]byte
-	// Properties may be nil if the message has none.
+	// Properties may be nil. They are then decoded from Encoded, if an exchange needs them.
 	Properties *message.Properties
+	Encoded    []byte
+	decoded    message.Properties
 	// Serial tells one message from the next. An exchange that picks at random picks the same for the same Serial.
 	Serial uint64
 }
@@ -19,11 +21,21 @@ func (in *Input) routingKey() []byte {
 	return in.Keys[0]
 }
 
-func (in *Input) headers() message.Table {
-	if in.Properties == nil || !in.Properties.Has(message.Headers) {
-		return nil
+// Decoded gives the message's properties, which last until the Input is used for another.
+func (in *Input) Decoded() *message.Properties {
+	if in.Properties == nil {
+		if in.Properties = &in.decoded; message.ParseProperties(in.Encoded, in.Properties) != nil {
+			in.decoded = message.Properties{}
+		}
 	}
-	return in.Properties.Headers
+	return in.Properties
+}
+
+func (in *Input) headers() message.Table {
+	if p := in.Decoded(); p.Has(message.Headers) {
+		return p.Headers
+	}
+	return nil
 }
 
 // mark is the number of the last search to visit something. Counting up forgets all visits at once.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unique"
 
 	"github.com/warrenmq/warren/internal/arguments"
 )
@@ -26,7 +25,9 @@ type topicMatcher struct {
 }
 
 type topicNode struct {
-	words             sparse[string, *topicNode]
+	// label leads here from the parent, unless a wildcard does.
+	label             label
+	words             children
 	oneWord, anyWords *topicNode
 	// bindings are those whose pattern ends here.
 	bindings list[any]
@@ -49,7 +50,7 @@ func (n *topicNode) child(word string) *topicNode {
 	case anyWords:
 		return n.anyWords
 	default:
-		return n.words.get(word)
+		return n.words.get([]byte(word))
 	}
 }
 
@@ -60,13 +61,16 @@ func (n *topicNode) setChild(word string, child *topicNode) {
 	case anyWords:
 		n.anyWords = child
 	default:
-		// Shared words lie close together, where a pattern's own bytes would be one more cache miss.
-		n.words.set(unique.Make(word).Value(), child)
+		if child == nil {
+			n.words.remove(word)
+		} else {
+			n.words.add(word, child)
+		}
 	}
 }
 
 func (n *topicNode) unused() bool {
-	return n.bindings.empty() && n.words.empty() && n.oneWord == nil && n.anyWords == nil
+	return n.bindings.empty() && n.words == children{} && n.oneWord == nil && n.anyWords == nil
 }
 
 func (t *topicMatcher) add(r rule) {
@@ -120,7 +124,7 @@ func (t *topicMatcher) matchKey(key []byte, s *search) {
 // step appends to next the nodes that one more word leads to.
 func (t *topicMatcher) step(nodes []*topicNode, word []byte, next []*topicNode) []*topicNode {
 	for _, n := range nodes {
-		if child := getBytes(&n.words, word); child != nil {
+		if child := n.words.get(word); child != nil {
 			next = t.enter(next, child)
 		}
 		if n.oneWord != nil {

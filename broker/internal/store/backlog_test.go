@@ -121,7 +121,7 @@ func TestLargeMessagesThatWaitForTheCommitterAreInBatchesOfTheirOwn(t *testing.T
 		indexes := map[Index]bool{}
 		for range 4 {
 			tx := s.Begin()
-			tx.Publish(&message.Message{Body: make([]byte, wal.MaxReusedBytes)}, []Placement{{SubQueue: sub}})
+			tx.Publish(&message.Message{Body: make([]byte, wal.FullBatchBytes)}, []Placement{{SubQueue: sub}})
 			indexes[tx.End()] = true
 			synctest.Wait()
 		}

@@ -9,7 +9,7 @@ import (
 const (
 	// maxUnwrittenBytes is how far publishers may run ahead of the disk, and maxUncommittedBytes how far
 	// a leader's may run ahead of the majority.
-	maxUnwrittenBytes   = wal.MaxReusedBytes - wal.LargeBatchBytes
+	maxUnwrittenBytes   = wal.FullBatchBytes - wal.LargeBatchBytes
 	maxUncommittedBytes = 8 << 20
 	// maxBulkWait is how long a share of bulk work waits for compaction, which publishers may never let catch up.
 	maxBulkWait  = 250 * time.Millisecond

@@ -15,7 +15,7 @@ func notify(waiters []waiter, err error) {
 func (s *Store) Committed() Index { return Index(s.committed.Load()) }
 
 // Notify calls f once: with nil when i is committed, or with an error when it never will be. The
-// call comes at once from the caller, or later from the goroutine that commits, so f must be quick.
+// call comes at once from the caller, or later from a goroutine that tells others too, so f must be quick.
 func (s *Store) Notify(i Index, f func(error)) {
 	s.mu.Lock()
 	err := s.err

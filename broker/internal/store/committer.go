@@ -15,6 +15,8 @@ const (
 	// of an ack is seldom in the way of a confirm.
 	linger            = 2 * time.Millisecond
 	fullRetryInterval = 50 * time.Millisecond
+	// maxDirectNotifications is how many waiters the committer tells by itself. Each may write to a socket, and so delay the next sync.
+	maxDirectNotifications = 4
 )
 
 // committer is the goroutine that does group commit: it seals the open batch, has the log write and
@@ -182,9 +184,14 @@ func (c *committer) commitSynced(group []*wal.Batch, took time.Duration) error {
 	}
 	c.updateThrottle()
 	c.mu.Unlock()
-	notify(c.due, nil)
-	clear(c.due)
-	c.due = c.due[:0]
+	if due := c.due; len(due) > maxDirectNotifications {
+		c.due = nil
+		c.workers.Go(func() { notify(due, nil) })
+	} else {
+		notify(due, nil)
+		clear(due)
+		c.due = due[:0]
+	}
 	return c.noteSynced(last.Index)
 }
 

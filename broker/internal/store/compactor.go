@@ -106,7 +106,7 @@ func (c *compactor) keepUp() error {
 	return nil
 }
 
-// reclaim gives back the disk, and the memory, that the store no longer needs.
+// reclaim gives back the disk that the store no longer needs.
 func (c *compactor) reclaim(idle bool) error {
 	s := c.store
 	c.mu.Lock()
@@ -120,9 +120,6 @@ func (c *compactor) reclaim(idle bool) error {
 	reserve := s.reserveWanted()
 	// With no room to copy the log, the next compaction would fill the disk again at once.
 	spare := reserve/4 + s.wal.UnwrittenBytes() + s.wal.WrittenBytes()
-	if idle {
-		s.wal.FreeBuffers()
-	}
 	s.mu.Unlock()
 	return s.reserve.Restore(reserve, spare)
 }

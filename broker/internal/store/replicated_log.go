@@ -1,11 +1,11 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/format"
 	"github.com/warrenmq/warren/broker/internal/store/wal"
@@ -18,6 +18,8 @@ type Entry struct {
 	Data  []byte
 	// Membership says that Data is not the store's records, and is only to be kept.
 	Membership bool
+	// Memory, unless nil, has the Data of a proposal, and is for the taker to release.
+	Memory *message.Memory
 }
 
 // Hooks connect a ReplicatedLog to its owner. Either may be nil.
@@ -129,20 +131,19 @@ func (l *ReplicatedLog) moveBase(to Index) {
 }
 
 func (l *ReplicatedLog) noteSealed(b *wal.Batch) {
-	records := b.Records()
-	l.batches = append(l.batches, batchRef{b.At, b.Term, format.IsMembership(records)})
+	l.batches = append(l.batches, batchRef{b.At, b.Term, format.IsMembership(b.Records())})
 	if l.leading {
-		if b.IsReused() {
-			records = bytes.Clone(records)
-		}
-		l.proposals = append(l.proposals, entryOf(b.Index, b.Term, records))
+		records, memory := b.Share()
+		e := entryOf(b.Index, b.Term, records)
+		e.Memory = memory
+		l.proposals = append(l.proposals, e)
 		l.wake()
 	}
 }
 
 func entryOf(index Index, term uint64, records []byte) Entry {
 	if format.IsMembership(records) {
-		return Entry{index, term, records[format.FrameHeaderSize+1:], true}
+		return Entry{Index: index, Term: term, Data: records[format.FrameHeaderSize+1:], Membership: true}
 	}
 	return Entry{Index: index, Term: term, Data: records}
 }
@@ -169,10 +170,14 @@ func (l *ReplicatedLog) MembershipChanges() (indexes []Index) {
 	return indexes
 }
 
-// Read gives a batch after the base, up to Synced. Damage also fails the store.
+// Read gives a batch up to Synced, unless it is compacted. Damage also fails the store. Any goroutine may call it before Close.
 func (l *ReplicatedLog) Read(i Index) (Entry, error) {
 	s := l.store
 	s.mu.Lock()
+	if i <= l.base {
+		s.mu.Unlock()
+		return Entry{}, fmt.Errorf("batch %d has left the log", i)
+	}
 	at, end := l.positionOf(i), l.positionOf(i+1)
 	seg := s.wal.SegmentAt(at)
 	if old := slices.IndexFunc(l.retired, func(seg *wal.Segment) bool { return seg.End > at }); old >= 0 {
@@ -238,7 +243,7 @@ func (l *ReplicatedLog) ProposeMembership(data []byte) Index {
 	return b.Index
 }
 
-// Commit moves the commit index, to no further than Synced, and tells those who wait.
+// Commit moves the commit index, to no further than Synced, and has another goroutine tell those who wait.
 func (l *ReplicatedLog) Commit(i Index) {
 	s := l.store
 	var due []waiter
@@ -248,7 +253,9 @@ func (l *ReplicatedLog) Commit(i Index) {
 		s.updateThrottle()
 	}
 	s.mu.Unlock()
-	notify(due, nil)
+	if len(due) > 0 { // they write to sockets, which the caller has no time for
+		s.workers.Go(func() { notify(due, nil) })
+	}
 }
 
 // Compact lets go of the batches that the store is done with, and gives the new base. It keeps those

@@ -26,6 +26,9 @@ type Placement struct {
 	Seq uint64
 }
 
+// What the records of a message take beside its own bytes is seldom more than this.
+const maxFramingBytes, maxPlacementBytes = 256, 32
+
 // Begin opens a Tx. No batch is written until it ends, and a batch that waits to be written holds
 // up Begin, so the holder of a Tx must not wait for a commit or for anyone who may call Begin.
 func (s *Store) Begin() Tx {
@@ -59,7 +62,7 @@ func (t Tx) End() Index {
 		}
 		s.committerWork.raise()
 		s.updateThrottle()
-		s.batchFull.Store(b.Size() > wal.MaxReusedBytes)
+		s.batchFull.Store(b.Size() > wal.FullBatchBytes)
 	}
 	s.mu.Unlock()
 	s.txMu.RUnlock()
@@ -128,12 +131,22 @@ func (t Tx) DeleteQueue(q *Queue) {
 }
 
 // Publish copies m to the log once, adds it to the sub-queue of each placement, and sets each one's Seq.
-func (t Tx) Publish(m *message.Message, placements []Placement) {
+func (t Tx) Publish(m *message.Message, placements []Placement) { t.PublishWith(nil, m, placements) }
+
+// PublishWith is Publish that saves the work of a checksum, if it is given the one of that message.
+func (t Tx) PublishWith(ahead *Checksum, m *message.Message, placements []Placement) {
+	var checksum uint32
+	if ahead.isOf(m) {
+		checksum = ahead.sum
+	} else {
+		checksum = format.MessageChecksum(m)
+	}
 	t.s.mu.Lock()
 	defer t.s.mu.Unlock()
 	// In the first format a delivery state takes a record of its own.
 	b, statesInline := t.s.wal.OpenBatch(), t.s.Format() > format.First
-	ref := b.End(format.AppendMessage(b.Begin(format.RecordMessage), m))
+	b.Grow(m.Size() + len(placements)*maxPlacementBytes + maxFramingBytes)
+	ref := b.EndWith(checksum, format.AppendMessage(b.Begin(format.RecordMessage), m))
 	ref.BodySize, ref.Shared = uint32(len(m.Body)), len(placements) > 1
 	record := b.Begin(format.RecordPlacements)
 	for i := range placements {

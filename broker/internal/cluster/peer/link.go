@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"go.etcd.io/raft/v3/raftpb"
 )
 
 const (
@@ -19,7 +17,7 @@ type Link struct {
 	transport *Transport
 	peer      Peer
 	// Entries have a connection to themselves, so that no heartbeat or vote waits behind them.
-	entries, control chan *raftpb.Message
+	entries, control chan outgoing
 	close            context.CancelFunc
 
 	mu   sync.Mutex // guards the fields below
@@ -58,7 +56,7 @@ func (t *Transport) startLink(p Peer) *Link {
 	ctx, cancel := context.WithCancel(t.ctx)
 	l := &Link{
 		transport: t, peer: p, close: cancel, failure: errNotProbed,
-		entries: make(chan *raftpb.Message, queueLength), control: make(chan *raftpb.Message, queueLength),
+		entries: make(chan outgoing, queueLength), control: make(chan outgoing, queueLength),
 	}
 	l.contact, l.loseContact = context.WithCancel(ctx)
 	t.running.Go(func() { l.keepSending(ctx, l.entries) })

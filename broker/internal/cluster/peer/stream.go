@@ -3,14 +3,12 @@ package peer
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
-	"errors"
 	"net"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // The limits that Raft must be given, on which those of the queues here rest.
@@ -25,20 +23,22 @@ const (
 	// queueLength needs no limit in bytes beside it: entries are queued only within MaxInflightBytes.
 	queueLength = 4 * MaxInflight
 	// sendTimeout is how long a peer may take nothing before its connection is made anew.
-	sendTimeout       = 5 * time.Second
-	streamBufferBytes = 64 << 10
+	sendTimeout = 5 * time.Second
+	// Only small entries are gathered in the buffer. TLS gathers the rest by itself.
+	streamBufferBytes = 16 << 10
 
 	inboxLength = 256
 	// maxInboxBytes, and one message, is what one connection may have waiting in the inbox.
 	maxInboxBytes = 4 << 20
-
-	// The numbers of Message.Entries and Entry.Data in Raft's protocol buffers.
-	entriesField protowire.Number = 7
-	dataField    protowire.Number = 4
 )
 
-// Send never waits, and reports whether the message was queued.
-func (t *Transport) Send(to string, m *raftpb.Message) bool {
+type outgoing struct {
+	raft *raftpb.Message
+	held []*message.Memory
+}
+
+// Send never waits, and reports whether the message was queued. held is released once it has been written.
+func (t *Transport) Send(to string, m *raftpb.Message, held []*message.Memory) bool {
 	l := t.Link(to)
 	if l == nil {
 		return false
@@ -48,7 +48,7 @@ func (t *Transport) Send(to string, m *raftpb.Message) bool {
 		queue = l.entries
 	}
 	select {
-	case queue <- m:
+	case queue <- outgoing{m, held}:
 		return true
 	default:
 		return false
@@ -56,7 +56,7 @@ func (t *Transport) Send(to string, m *raftpb.Message) bool {
 }
 
 // keepSending drops what it cannot send. Raft sends again what is still needed.
-func (l *Link) keepSending(ctx context.Context, queue chan *raftpb.Message) {
+func (l *Link) keepSending(ctx context.Context, queue chan outgoing) {
 	for goOn := true; goOn; goOn = Sleep(ctx, RedialPause) {
 		if contact, answers := l.Contact(); answers {
 			// The prober is the one to report a peer that cannot be reached.
@@ -69,56 +69,29 @@ func (l *Link) keepSending(ctx context.Context, queue chan *raftpb.Message) {
 }
 
 // stream writes all the messages that wait at once, until that fails.
-func stream(ctx context.Context, conn net.Conn, queue chan *raftpb.Message) (err error) {
+func stream(ctx context.Context, conn net.Conn, queue chan outgoing) (err error) {
 	for w := bufio.NewWriterSize(WithTimeout(conn, sendTimeout), streamBufferBytes); err == nil; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case m := <-queue:
-			if err = writeMessage(w, m); err == nil && len(queue) == 0 {
+			if err = writeMessage(w, m.raft); err == nil && len(queue) == 0 {
 				err = w.Flush()
+			}
+			for _, memory := range m.held {
+				memory.Release()
 			}
 		}
 	}
 	return err
 }
 
-// writeMessage writes a frame, and takes the entries out of m. It writes their data from where that
-// lies, since marshalling would copy a large message once for each peer.
-func writeMessage(w *bufio.Writer, m *raftpb.Message) error {
-	entries := m.Entries
-	m.Entries = nil
-	head, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, frameHeaderBytes, 64), m)
-	parts, size := append(make([][]byte, 0, 1+2*len(entries)), head), len(head)-frameHeaderBytes
-	for _, e := range entries {
-		fields, entryErr := proto.Marshal(&raftpb.Entry{Term: e.Term, Index: e.Index, Type: e.Type})
-		if err = errors.Join(err, entryErr); e.Data != nil {
-			fields = appendLength(fields, dataField, len(e.Data))
-		}
-		opening := append(appendLength(nil, entriesField, len(fields)+len(e.Data)), fields...)
-		parts, size = append(parts, opening, e.Data), size+len(opening)+len(e.Data)
-	}
-	if err != nil {
-		return err
-	}
-	binary.BigEndian.PutUint32(head, uint32(size))
-	for _, part := range parts {
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// appendLength opens a field of so many bytes.
-func appendLength(out []byte, field protowire.Number, length int) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.BytesType), uint64(length))
-}
-
 // Message is one of Raft's, and who sent it.
 type Message struct {
 	From Peer
-	raft *raftpb.Message
+	// Memory, unless nil, has the data of its entries, and is the receiver's to release.
+	Memory *message.Memory
+	raft   *raftpb.Message
 	// taken, if set, is closed by Take. Until then its connection reads no more.
 	taken chan struct{}
 }
@@ -136,20 +109,13 @@ func (m Message) Take() *raftpb.Message {
 
 func (t *Transport) receiveMessages(conn net.Conn, from Peer) (err error) {
 	reader := bufio.NewReader(conn)
-	var buffer []byte
 	for waiting := 0; t.ctx.Err() == nil; {
-		if buffer, err = readFrame(reader, buffer, maxFrameBytes); err != nil {
+		m, size := Message{From: from}, 0
+		if m.raft, m.Memory, size, err = readMessage(reader); err != nil {
 			return err
 		}
-		m := Message{From: from, raft: &raftpb.Message{}}
-		if err := proto.Unmarshal(buffer, m.raft); err != nil {
-			return err
-		}
-		if waiting += len(buffer); waiting >= maxInboxBytes {
+		if waiting += size; waiting >= maxInboxBytes {
 			m.taken, waiting = make(chan struct{}), 0
-		}
-		if cap(buffer) > maxInboxBytes {
-			buffer = nil
 		}
 		select {
 		case t.inbox <- m:

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/binary"
 	"net"
 	"testing"
 	"testing/synctest"
@@ -33,10 +34,26 @@ func FuzzAWrittenMessageIsRaftsProtocolBuffer(f *testing.F) {
 				e.Type = raftpb.EntryConfChange.Enum()
 			}
 		}
-		wire, got := bytes.NewReader(frameOf(t, sent)), &raftpb.Message{}
-		frame, err := readFrame(wire, nil, maxFrameBytes)
-		if err != nil || wire.Len() > 0 || proto.Unmarshal(frame, got) != nil || !proto.Equal(got, sent) {
+		frame, got := frameOf(t, sent), &raftpb.Message{}
+		if err := proto.Unmarshal(frame[frameHeaderBytes:], got); err != nil || !proto.Equal(got, sent) {
 			t.Errorf("sent %v, got %v, %v", sent, got, err)
+		}
+		if got, _, _, err := readMessage(bytes.NewReader(frame)); err != nil || !proto.Equal(got, sent) {
+			t.Errorf("sent %v, read %v, %v", sent, got, err)
+		}
+	})
+}
+
+func FuzzAMessageIsReadAsTheLibraryReadsIt(f *testing.F) {
+	seed, _ := proto.Marshal(&raftpb.Message{Term: new(uint64(3)), Entries: []*raftpb.Entry{{Data: []byte("one")}, {Index: new(uint64(9))}}})
+	f.Add(seed)
+	f.Add(seed[:len(seed)-1])
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		want := &raftpb.Message{}
+		wantErr := proto.Unmarshal(encoded, want)
+		got, _, _, err := readMessage(bytes.NewReader(append(binary.BigEndian.AppendUint32(nil, uint32(len(encoded))), encoded...)))
+		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
+			t.Errorf("read %v, %v; the library gives %v, %v", got, err, want, wantErr)
 		}
 	})
 }

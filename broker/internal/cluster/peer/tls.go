@@ -11,6 +11,8 @@ import (
 	"errors"
 	"io"
 	"net"
+
+	"github.com/warrenmq/warren/broker/internal/bulktls"
 )
 
 // Network connects a node to peers that have proved who they are. An accepted connection gives
@@ -30,7 +32,7 @@ var (
 
 type tlsNetwork struct {
 	net.Listener
-	dialer tls.Dialer
+	config *tls.Config
 }
 
 // Listen opens a peer port with TLS 1.3. All nodes derive the same key from the secret, and each
@@ -44,7 +46,7 @@ func Listen(address, secret string) (Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tlsNetwork{listener, tls.Dialer{Config: config}}, nil
+	return &tlsNetwork{listener, config}, nil
 }
 
 func (t *tlsNetwork) Accept() (net.Conn, error) {
@@ -52,15 +54,20 @@ func (t *tlsNetwork) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tls.Server(acceptedConn{conn}, t.dialer.Config), nil
+	return bulktls.Server(acceptedConn{conn}, t.config), nil
 }
 
 func (t *tlsNetwork) Dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := t.dialer.DialContext(ctx, "tcp", address)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return dialedConn{conn.(*tls.Conn)}, nil
+	conn := dialedConn{bulktls.Client(socket, t.config)}
+	if err := conn.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 // acceptedConn lies under TLS, which would take the end of the socket for a close_notify.
@@ -75,7 +82,7 @@ func (c acceptedConn) Read(into []byte) (int, error) {
 }
 
 // dialedConn closes without a close_notify.
-type dialedConn struct{ *tls.Conn }
+type dialedConn struct{ *bulktls.Conn }
 
 func (c dialedConn) Close() error { return c.NetConn().Close() }
 

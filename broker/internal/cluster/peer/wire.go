@@ -22,19 +22,16 @@ const (
 	maxFrameBytes = 1<<31 - 1
 )
 
-// readFrame reads into buffer if that has room.
-func readFrame(r io.Reader, buffer []byte, limit uint32) ([]byte, error) {
-	buffer = slices.Grow(buffer[:0], frameHeaderBytes)[:frameHeaderBytes]
-	if _, err := io.ReadFull(r, buffer); err != nil {
-		return nil, err
+func readFrameSize(r io.Reader, limit uint32) (int, error) {
+	var header [frameHeaderBytes]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return 0, err
 	}
-	size := binary.BigEndian.Uint32(buffer)
+	size := binary.BigEndian.Uint32(header[:])
 	if size > limit {
-		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
+		return 0, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	buffer = slices.Grow(buffer[:0], int(size))[:size]
-	_, err := io.ReadFull(r, buffer)
-	return buffer, err
+	return int(size), nil
 }
 
 func writeJSON(w io.Writer, value any) error {
@@ -46,8 +43,12 @@ func writeJSON(w io.Writer, value any) error {
 }
 
 func readJSON(r io.Reader, value any) error {
-	data, err := readFrame(r, nil, maxJSONBytes)
+	size, err := readFrameSize(r, maxJSONBytes)
 	if err != nil {
+		return err
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(r, data); err != nil {
 		return err
 	}
 	return json.Unmarshal(data, value)

@@ -62,7 +62,7 @@ func describeClient(listener string, conn net.Conn) *peer.Client {
 	// The zero value, for any other kind of address, is not loopback.
 	client.Remote, _ = netip.ParseAddrPort(conn.RemoteAddr().String())
 	client.Local, _ = netip.ParseAddrPort(conn.LocalAddr().String())
-	if secured, ok := conn.(*tls.Conn); ok {
+	if secured, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		state := secured.ConnectionState()
 		client.TLSVersion, client.TLSCipher = state.Version, state.CipherSuite
 		if len(state.VerifiedChains) > 0 {
@@ -110,7 +110,9 @@ func (r *relay) readLeader(into []byte) (int, error) {
 	return n, err
 }
 
-var largeBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+const largeBufferBytes = 256 << 10
+
+var largeBuffers = sync.Pool{New: func() any { return new([largeBufferBytes]byte) }}
 
 // forward copies what read gives of one connection to another, and returns read's error. Once a write
 // has failed it drops the rest, for at most lingerTime. It waits in a small buffer, so that an idle
@@ -129,7 +131,7 @@ func forward(to, from net.Conn, read func([]byte) (int, error)) (err error) {
 	}
 	for err == nil {
 		if copyOnce(small) {
-			large := largeBuffers.Get().(*[64 << 10]byte)
+			large := largeBuffers.Get().(*[largeBufferBytes]byte)
 			for busy := true; busy; {
 				busy = copyOnce(large[:])
 			}

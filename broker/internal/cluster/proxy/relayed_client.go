@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/bulktls"
 	"github.com/warrenmq/warren/broker/internal/cluster/peer"
 )
 
@@ -95,6 +96,13 @@ func (c *relayedClient) Read(into []byte) (int, error) {
 
 func (c *relayedClient) Write(data []byte) (int, error) {
 	n, err := c.Conn.Write(data)
+	c.evictIfBroken(err)
+	return n, err
+}
+
+// WriteBuffers is Write for several parts, which the link to a peer sends together.
+func (c *relayedClient) WriteBuffers(parts net.Buffers) (int64, error) {
+	n, err := bulktls.WriteBuffers(c.Conn, parts)
 	c.evictIfBroken(err)
 	return n, err
 }

@@ -52,7 +52,7 @@ func (c *connection) readLoop() error {
 		case c.MustReserve():
 			err = c.Reserve()
 		default:
-			err = c.Fill()
+			err = c.FillFrame(frameSize(c.Socket.In.Bytes()))
 		}
 	}
 	return err

@@ -1,17 +1,23 @@
 package amqp091
 
-import "github.com/warrenmq/warren/broker/internal/engine"
+import (
+	"github.com/warrenmq/warren/broker/internal/engine"
+	"github.com/warrenmq/warren/broker/internal/protocol/transport"
+)
 
-// Deliver encodes a delivery straight into the connection's write buffer.
+// Deliver gives a delivery its place in the connection's write buffer.
 func (ch *channel) Deliver(consumer *engine.Consumer, d *engine.Delivery) bool {
-	return ch.conn.Socket.Out.Append(func(out []byte) []byte {
-		const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
-		m := d.Message
-		f := encoder(out).frameHeader(frameMethod, ch.id, fixedBytes+len(consumer.Tag)+len(m.Exchange)+len(m.RoutingKey)).
-			long(uint32(basicDeliver)).shortString(consumer.Tag).longLong(d.Tag).flag(d.Redelivered).
-			shortString(m.Exchange).shortBytes(m.RoutingKey).octet(frameEnd)
-		return ch.conn.appendContent(f, ch.id, m)
-	})
+	return ch.conn.Socket.Out.Postpone(ch, consumer, d)
+}
+
+// EncodeDelivery appends a basic.deliver and its content.
+func (ch *channel) EncodeDelivery(out []byte, d *transport.Postponed) []byte {
+	const fixedBytes = 4 + 1 + 8 + 1 + 1 + 1
+	m, tag := &d.Message, d.Consumer.Tag
+	f := encoder(out).frameHeader(frameMethod, ch.id, fixedBytes+len(tag)+len(m.Exchange)+len(m.RoutingKey)).
+		long(uint32(basicDeliver)).shortString(tag).longLong(d.Tag).flag(d.Redelivered).
+		shortString(m.Exchange).shortBytes(m.RoutingKey).octet(frameEnd)
+	return ch.conn.appendContent(f, ch.id, m)
 }
 
 // settle adds a basic.ack, basic.nack or basic.reject to the batch.

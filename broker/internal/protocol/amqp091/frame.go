@@ -48,3 +48,11 @@ func parseFrame(data []byte, maxPayload int) (f frame, size int, err error) {
 	f.payload = data[frameHeaderBytes:end:end]
 	return f, end + 1, nil
 }
+
+// frameSize gives the whole size of the frame that data starts with, or zero if that is not known yet.
+func frameSize(data []byte) int {
+	if len(data) < frameHeaderBytes {
+		return 0
+	}
+	return int(binary.BigEndian.Uint32(data[3:])) + frameOverhead
+}

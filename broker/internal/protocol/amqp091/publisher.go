@@ -90,10 +90,11 @@ func (ch *channel) handleContent(f *frame) (err error) {
 	}
 	if err == nil && len(in.Message.Body) == in.bodySize {
 		c := ch.conn
-		c.TakeBody(&in.body)
+		_, in.Message.Memory = c.TakeBody(&in.body)
 		// Another read, or another channel's frames, may have come since the basic.publish.
 		in.stage, err = awaitingMethod, c.PrepareBatch(ch.session, uint32(basicPublish))
 		c.Batch.Publishes = append(c.Batch.Publishes, in.Publication)
+		in.Message.Body, in.Message.Memory = nil, nil
 	}
 	return err
 }

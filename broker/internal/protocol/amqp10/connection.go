@@ -59,7 +59,7 @@ func (c *connection) readLoop() error {
 	for err == nil {
 		if err = c.handleLocked(c.handleBuffered); err == nil {
 			c.WaitForClient()
-			err = c.Socket.In.Fill()
+			err = c.Socket.In.FillFrame(frameSize(c.Socket.In.Bytes()))
 		}
 	}
 	return err

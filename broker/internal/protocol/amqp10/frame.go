@@ -77,3 +77,11 @@ func appendFrame(out []byte, channel uint16, performative codec.Descriptor, fiel
 
 // newFields gives room for a performative's fields, on the stack where it can.
 func newFields() codec.Encoder { return make(codec.Encoder, 0, 64) }
+
+// frameSize gives that of the frame that data starts with, or zero if it is not known yet.
+func frameSize(data []byte) int {
+	if len(data) < frameHeaderBytes {
+		return 0
+	}
+	return int(binary.BigEndian.Uint32(data))
+}

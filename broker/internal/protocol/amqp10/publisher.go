@@ -107,7 +107,7 @@ func (p *publisher) release() {
 	p.deleteExclusiveQueue()
 }
 
-func (p *publisher) takePartial() (payload []byte) {
+func (p *publisher) takePartial() ([]byte, *message.Memory) {
 	p.partial = nil
 	return p.session.conn.TakeBody(&p.body)
 }
@@ -144,6 +144,7 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 			p.grantCredit()
 		}
 	}
+	var memory *message.Memory
 	switch {
 	case aborted:
 		p.takePartial()
@@ -153,12 +154,12 @@ func (s *session) transfer(f *codec.Fields, payload []byte) error {
 			return err
 		}
 		d = *p.partial
-		payload = p.takePartial()
+		payload, memory = p.takePartial()
 	}
 	if p.pair != nil {
 		return p.request(d, payload)
 	}
-	return p.receive(d, payload)
+	return p.receive(d, payload, memory)
 }
 
 // appendPartial adds a transfer to a message that comes in many.
@@ -178,7 +179,7 @@ func (p *publisher) appendPartial(d delivery, payload []byte) error {
 }
 
 // receive converts a whole message, and adds it to the batch.
-func (p *publisher) receive(d delivery, payload []byte) error {
+func (p *publisher) receive(d delivery, payload []byte, memory *message.Memory) error {
 	b := p.session.conn.Batch
 	if len(b.Publishes) == 0 {
 		b.Extra.inbound.Reset() // messages that were rejected before they joined the batch may have filled it
@@ -200,7 +201,7 @@ func (p *publisher) receive(d delivery, payload []byte) error {
 	if a.Message.Exchange, a.Message.RoutingKey = p.target.Exchange, p.target.Key; p.target.NoKey {
 		a.Message.RoutingKey = a.Subject
 	}
-	if message.IsLarge(len(payload)) {
+	if a.Message.Memory = memory; message.IsLarge(len(payload)) {
 		// The router remembers its last key, which would keep the whole payload in memory.
 		a.Message.RoutingKey = slices.Clone(a.Message.RoutingKey)
 	}

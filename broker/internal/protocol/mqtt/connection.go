@@ -139,7 +139,7 @@ func (c *connection) read(p *packet) error {
 				return nil
 			}
 		}
-		if err := c.Fill(); err != nil {
+		if err := c.FillFrame(size + length); err != nil {
 			return err
 		}
 	}
@@ -157,7 +157,7 @@ func (c *connection) readLargePacket(p *packet, length int) error {
 		return err
 	}
 	var body protocol.Body
-	defer c.TakeBody(&body)
+	defer func() { _, p.memory = c.TakeBody(&body) }()
 	c.DeclareBody(&body, length)
 	if err := c.Reserve(); err != nil {
 		return err

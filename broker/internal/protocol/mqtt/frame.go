@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"unicode/utf8"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 // The types of packet.
@@ -49,6 +51,8 @@ type packet struct {
 	kind, flags byte
 	rest        []byte
 	err         error
+	// memory is where a large packet lies.
+	memory *message.Memory
 }
 
 // parseFixedHeader gives a packet's remaining length, and the size of its fixed header. That size

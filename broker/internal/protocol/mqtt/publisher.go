@@ -58,6 +58,7 @@ func (c *connection) publish(p *packet) error {
 	} else if err != nil {
 		return err
 	}
+	publication.Message.Memory = p.memory
 	b.Publishes, b.Extra.ids = append(b.Publishes, publication), append(b.Extra.ids, id)
 	return nil
 }

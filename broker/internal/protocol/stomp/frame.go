@@ -3,6 +3,8 @@ package stomp
 import (
 	"bytes"
 	"strconv"
+
+	"github.com/warrenmq/warren/broker/internal/message"
 )
 
 const (
@@ -25,6 +27,7 @@ type frame struct {
 	command []byte
 	headers []header // each name once
 	body    []byte
+	memory  *message.Memory // where a body lies that was copied out of the read buffer
 }
 
 func (f *frame) get(name string) (value []byte, present bool) {

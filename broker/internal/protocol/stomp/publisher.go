@@ -43,7 +43,7 @@ func (c *connection) send(f *frame) error {
 	if err != nil {
 		return err
 	}
-	m := message.Message{Exchange: to.Exchange, RoutingKey: to.Key, Body: f.body}
+	m := message.Message{Exchange: to.Exchange, RoutingKey: to.Key, Body: f.body, Memory: f.memory}
 	if m.Properties, err = c.propertiesOf(f); err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (c *connection) declaredLength(f *frame) (int, error) {
 // readBody copies a body out of the read buffer as it arrives, because it is incomplete or too large to stay there.
 func (c *connection) readBody(f *frame, length int) (*frame, error) {
 	var body protocol.Body
-	defer c.TakeBody(&body)
+	defer func() { _, f.memory = c.TakeBody(&body) }()
 	for in := &c.Socket.In; ; {
 		missing := noLength
 		if length != noLength {

@@ -19,6 +19,8 @@ const (
 	alarmReadBytes = 4 << 10
 	// contendedReadBytes is the same limit while connections wait for the receive budget.
 	contendedReadBytes = 16 << 10
+	// See FillFrame.
+	longFrameBytes, pastFrameBytes = 96 << 10, 2 << 10
 )
 
 var readBuffers = sync.Pool{New: func() any { return new([ReadBufferBytes]byte) }}
@@ -33,6 +35,7 @@ type ReadBuffer struct {
 	pooled *[ReadBufferBytes]byte
 	small  []byte
 	unread []byte // its capacity reaches the end of the buffer
+	end    int    // how far the buffer may be filled
 	count  int    // the result of the last read
 	err    error
 	// readInAlarm says that there was an alarm at the last read.
@@ -63,7 +66,14 @@ func (in *ReadBuffer) Need(n int) ([]byte, error) {
 }
 
 // Fill waits for more bytes.
-func (in *ReadBuffer) Fill() error {
+func (in *ReadBuffer) Fill() error { return in.FillFrame(0) }
+
+// FillFrame is Fill while a frame of that size is arriving. It reads little past a long one, since the part of the next
+// frame that it reads has to be moved to the start of the buffer.
+func (in *ReadBuffer) FillFrame(size int) error {
+	if in.end = ReadBufferBytes; size >= longFrameBytes && size > len(in.unread) {
+		in.end = min(size+pastFrameBytes, ReadBufferBytes)
+	}
 	in.filling.Store(true)
 	defer in.filling.Store(false)
 	switch {
@@ -128,7 +138,7 @@ func (in *ReadBuffer) freeSpace() []byte {
 	if cap(in.unread) != ReadBufferBytes || &in.unread[:1][0] != &in.pooled[0] {
 		in.unread = in.pooled[:copy(in.pooled[:], in.unread)]
 	}
-	room := in.pooled[len(in.unread):]
+	room := in.pooled[len(in.unread):in.end]
 	if in.readInAlarm = in.conn.currentAlarm() != nil; in.readInAlarm {
 		return room[:min(len(room), alarmReadBytes)]
 	}

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 
+	"github.com/warrenmq/warren/broker/internal/bulktls"
 	"github.com/warrenmq/warren/broker/internal/message"
 )
 
@@ -28,8 +30,12 @@ type output struct {
 	shared      []sharedPart
 	sharedBytes int
 	hasDelivery bool
-	// pinned has the bodies that the shared parts are of.
+	// pinned has the bodies that the shared parts are of, and held their memory.
 	pinned []bodyID
+	held   []*message.Memory
+	// postponed comes after data. Only the pending output has any.
+	postponed      []Postponed
+	postponedBytes int
 }
 
 type sharedPart struct {
@@ -43,7 +49,7 @@ func (b *output) size() int {
 	if b == nil {
 		return 0
 	}
-	return len(b.data) + b.sharedBytes
+	return len(b.data) + b.sharedBytes + b.postponedBytes
 }
 
 // copiedSize is the memory that belongs to this output alone.
@@ -51,7 +57,7 @@ func (b *output) copiedSize() int {
 	if b == nil {
 		return 0
 	}
-	return cap(b.data)
+	return cap(b.data) + cap(b.postponed)*int(unsafe.Sizeof(Postponed{}))
 }
 
 // parts lists the bytes in order, with bodies cut into chunks.
@@ -72,8 +78,8 @@ func (b *output) unshare(from int) {
 }
 
 func (b *output) recycle() {
-	if cap(b.data) <= 4*highWaterBytes {
-		*b = output{data: b.data[:0]}
+	if b.copiedSize() <= 4*highWaterBytes {
+		*b = output{data: b.data[:0], postponed: b.postponed}
 		outputs.Put(b)
 	}
 }
@@ -113,7 +119,7 @@ func (o *WriteBuffer) OnRoom(f func()) {
 // room for more deliveries. If encode panics, none of what it appended is sent.
 func (o *WriteBuffer) Append(encode func(buffer []byte) []byte) (room bool) {
 	o.mu.Lock()
-	if o.pending == nil {
+	if o.encodePostponed(); o.pending == nil {
 		o.pending = o.newOutput()
 	}
 	b, whole := o.pending, len(o.pending.shared)
@@ -142,8 +148,8 @@ func (o *WriteBuffer) isLowOnMemory() bool {
 
 func (o *WriteBuffer) newOutput() *output {
 	b := outputs.Get().(*output)
-	if cap(b.data) > 2*lowMemoryHighWaterBytes && o.isLowOnMemory() {
-		b.data = nil
+	if b.copiedSize() > 2*lowMemoryHighWaterBytes && o.isLowOnMemory() {
+		b.data, b.postponed = nil, nil
 	}
 	return b
 }
@@ -174,7 +180,8 @@ func (o *WriteBuffer) AppendBody(buffer []byte, m *message.Message, part []byte)
 		return append(buffer, part...)
 	}
 	if b, id := o.pending, idOf(m.Body); len(b.pinned) == 0 || b.pinned[len(b.pinned)-1] != id {
-		b.pinned = append(b.pinned, id)
+		b.pinned, b.held = append(b.pinned, id), append(b.held, m.Memory)
+		m.Memory.Hold()
 		o.conn.server.sending.pin(o.conn, id)
 	}
 	return o.AppendShared(buffer, part)
@@ -199,7 +206,7 @@ func (o *WriteBuffer) Flush() { o.flush(true) }
 
 func (o *WriteBuffer) flush(atOnce bool) {
 	o.mu.Lock()
-	if o.writing || o.pending.size() == 0 {
+	if o.encodePostponed(); o.writing || o.pending.size() == 0 {
 		o.mu.Unlock()
 		return
 	}
@@ -239,8 +246,9 @@ func (o *WriteBuffer) writeAll() {
 		var err error
 		if b := o.sending; b != nil {
 			err = o.conn.CatchPanic(func() error { return o.writeUnderLease(b) })
-			for _, id := range b.pinned {
+			for i, id := range b.pinned {
 				budget.unpin(o.conn, id)
+				b.held[i].Release()
 			}
 			b.recycle()
 		}
@@ -250,6 +258,7 @@ func (o *WriteBuffer) writeAll() {
 			o.notify(afterWrite)
 		}
 		o.mu.Lock()
+		o.encodePostponed()
 		o.sending, o.pending = o.pending, nil
 		if o.failed = err != nil; o.failed || o.sending == nil {
 			o.sending = nil
@@ -292,8 +301,7 @@ func (o *WriteBuffer) write(b *output) error {
 		for size := 0; count < len(parts) && size < writeChunkBytes; count++ {
 			size += len(parts[count])
 		}
-		chunk := parts[:count]
-		n, err := chunk.WriteTo(o.conn.socket)
+		n, err := bulktls.WriteBuffers(o.conn.socket, parts[:count])
 		if o.sent.Add(uint64(n)); err != nil {
 			return err
 		}

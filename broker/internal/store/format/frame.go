@@ -20,10 +20,12 @@ const FrameHeaderSize = 8
 func BeginFrame(out []byte) []byte { return order.AppendUint64(out, 0) }
 
 // EndFrame takes all of a frame, from its header on.
-func EndFrame(frame []byte) {
-	payload := frame[FrameHeaderSize:]
-	order.PutUint32(frame, uint32(len(payload)))
-	order.PutUint32(frame[4:], Checksum(payload))
+func EndFrame(frame []byte) { EndFrameWith(Checksum(frame[FrameHeaderSize:]), frame) }
+
+// EndFrameWith is EndFrame for a payload whose checksum is known.
+func EndFrameWith(checksum uint32, frame []byte) {
+	order.PutUint32(frame, uint32(len(frame)-FrameHeaderSize))
+	order.PutUint32(frame[4:], checksum)
 }
 
 // FrameHeader gives the header alone, which saves copying a large payload behind it.

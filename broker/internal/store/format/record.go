@@ -1,6 +1,11 @@
 package format
 
-import "github.com/warrenmq/warren/broker/internal/message"
+import (
+	"hash/crc32"
+	"sync"
+
+	"github.com/warrenmq/warren/broker/internal/message"
+)
 
 // RecordKind is the first byte of a record, which is a frame in a batch.
 type RecordKind byte
@@ -90,11 +95,26 @@ func (d *Decoder) Totals() Totals {
 
 // AppendMessage puts the body last and without a length, so a message ends its frame.
 func AppendMessage(out []byte, m *message.Message) []byte {
+	return append(appendEnvelope(out, m), m.Body...)
+}
+
+// envelopes has buffers for MessageChecksum, since any that is given to a checksum is on the heap.
+var envelopes = sync.Pool{New: func() any { return new([]byte) }}
+
+// MessageChecksum gives the checksum of a message's record, without a copy of its body.
+func MessageChecksum(m *message.Message) uint32 {
+	envelope := envelopes.Get().(*[]byte)
+	*envelope = appendEnvelope(append((*envelope)[:0], byte(RecordMessage)), m)
+	checksum := crc32.Update(Checksum(*envelope), castagnoli, m.Body)
+	envelopes.Put(envelope)
+	return checksum
+}
+
+func appendEnvelope(out []byte, m *message.Message) []byte {
 	out = AppendBytes(out, m.Exchange)
 	out = AppendBytes(out, m.RoutingKey)
 	out = AppendBytes(out, m.Properties)
-	out = AppendBytes(out, m.Annotations)
-	return append(out, m.Body...)
+	return AppendBytes(out, m.Annotations)
 }
 
 // Message points m into the data. It keeps m's Exchange if that is the same, to save an allocation.

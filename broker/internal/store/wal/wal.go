@@ -53,7 +53,6 @@ type Log struct {
 	segments []*Segment
 	sealed   []*Batch
 	open     *Batch
-	spare    []byte // the buffer of a written batch
 }
 
 // New gives a log with no segment. A Reader fills it, and StartAt readies it for writing.
@@ -62,7 +61,7 @@ func New(config Config) *Log { return &Log{config: config} }
 // StartAt opens the batch of this index at the end of the last segment.
 func (l *Log) StartAt(next format.Index) {
 	l.activate(l.lastSegment(), next)
-	l.open = newBatch(next, l.active.End, nil)
+	l.open = newBatch(next, l.active.End, 0)
 }
 
 // OpenBatch gives the batch that takes records, which is nil before StartAt.
@@ -73,7 +72,7 @@ func (l *Log) Seal() *Batch {
 	b := l.open
 	b.flushRemoval()
 	b.Term, l.sealed = l.Term, append(l.sealed, b)
-	l.open, l.spare = newBatch(b.Index+1, b.EndsAt(), l.spare), nil
+	l.open = newBatch(b.Index+1, b.EndsAt(), min(max(b.Size(), b.expected/2), FullBatchBytes))
 	return b
 }
 
@@ -88,17 +87,10 @@ func (l *Log) NextGroup(within int64) []*Batch {
 
 // Release lets go of a group that has been written. The caller must not use it afterwards.
 func (l *Log) Release(group []*Batch) {
-	if last := group[len(group)-1]; last.IsReused() {
-		l.spare = last.data
+	for _, b := range group {
+		b.memory.Release()
 	}
 	l.sealed = slices.Delete(l.sealed, 0, len(group))
-}
-
-// FreeBuffers gives back the memory of a log that has nothing to write.
-func (l *Log) FreeBuffers() {
-	if l.open.IsEmpty() && len(l.sealed) == 0 {
-		l.open.data, l.spare = disk.Resize(nil, format.BatchHeaderSize), nil
-	}
 }
 
 // WrittenBytes gives the size of the batches in the segments.

@@ -57,7 +57,7 @@ func TestTheBodyIsKeptOnceAndAUsualMessageAllocatesNothing(t *testing.T) {
 		out.Convert(&d)
 	})
 	if m := a.Message; allocations > 0 || string(m.Body) != "a body" || bytes.Contains(slices.Concat(m.Annotations, m.Properties), m.Body) {
-		t.Errorf("%v allocations gave %q", allocations, m)
+		t.Errorf("%v allocations gave %+v", allocations, m)
 	}
 }
 
