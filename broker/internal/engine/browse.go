@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/routing"
+	"github.com/warrenmq/warren/broker/internal/store"
 	"github.com/warrenmq/warren/internal/arguments"
 )
 
@@ -115,12 +116,13 @@ type BrowsedMessage struct {
 // Browse takes one step through a queue, in the order of delivery, and changes nothing. It gives at
 // most limit messages, and may give none before the end, since a step's work is bounded.
 func (c *Connection) Browse(queueName string, selection Selection, limit int) (found []BrowsedMessage, progress queue.Progress, err error) {
+	fetch := c.fetchStep(queueName, selection)
 	err = c.run(func(*vhost) error {
 		q, err := c.queue(auth.Read, queueName)
 		if err != nil {
 			return err
 		}
-		progress, err = q.scan(&selection, func(s queue.Scanned) bool {
+		progress, err = q.scan(&selection, fetch, func(s queue.Scanned) bool {
 			m := s.Message
 			if s.Entry.DeliveryCount > 0 {
 				m = withDeliveryCount(m, s.Entry.DeliveryCount)
@@ -146,10 +148,11 @@ type Cause struct {
 
 // Count takes one step through a queue, and adds the selected messages to the counts of their causes.
 func (c *Connection) Count(queueName string, selection Selection, counts map[Cause]int64) (progress queue.Progress, err error) {
+	fetch := c.fetchStep(queueName, selection)
 	err = c.run(func(*vhost) error {
 		q, err := c.queue(auth.Read, queueName)
 		if err == nil {
-			progress, err = q.scan(&selection, func(s queue.Scanned) bool { counts[q.causeOf(&s)]++; return true })
+			progress, err = q.scan(&selection, fetch, func(s queue.Scanned) bool { counts[q.causeOf(&s)]++; return true })
 		}
 		return err
 	})
@@ -175,33 +178,60 @@ func (q *liveQueue) causeOf(s *queue.Scanned) Cause {
 	return cause
 }
 
-// scan shows visit the selected messages of one step, while it wants more. visit must not change the queue.
-func (q *liveQueue) scan(selection *Selection, visit func(queue.Scanned) (more bool)) (progress queue.Progress, err error) {
+// scanner takes one step through a queue.
+type scanner interface {
+	Step(func(queue.Scanned) bool) (queue.Progress, error)
+}
+
+func (q *liveQueue) newScanner(selection *Selection) (scanner scanner, err error) {
 	if err := selection.validate(); err != nil {
-		return progress, err
-	}
-	var scanner interface {
-		Step(func(queue.Scanned) bool) (queue.Progress, error)
-	}
-	var key *routing.TopicPattern
-	if selection.RoutingKey != nil {
-		key = routing.NewTopicPattern(*selection.RoutingKey)
+		return nil, err
 	}
 	switch {
 	case q.Stream != nil && !selection.Delayed:
 		from, until := cmp.Or(selection.From, &arguments.Offset{Kind: arguments.OffsetNumber}), cmp.Or(selection.Until, &arguments.Offset{})
 		scanner, err = q.Stream.NewScanner(selection.Cursor, selection.IDs, *from, *until)
 	case selection.From != nil || selection.Until != nil:
-		return progress, refuse(Precondition, "the messages picked in %s have no offsets, which only those in a stream have", q.describe())
+		return nil, refuse(Precondition, "the messages picked in %s have no offsets, which only those in a stream have", q.describe())
 	case selection.Delayed:
 		scanner, err = q.NewDelayedScanner(selection.Cursor, selection.IDs)
 	default:
 		scanner, err = q.NewScanner(selection.Cursor, selection.IDs)
 	}
 	if errors.Is(err, queue.ErrStale) {
-		return progress, refuse(Precondition, "%v: list %s again", err, q.describe())
+		return nil, refuse(Precondition, "%v: list %s again", err, q.describe())
 	} else if err != nil {
-		return progress, invalid(err)
+		return nil, invalid(err)
+	}
+	return scanner, nil
+}
+
+// fetchStep reads, with no lock held, what the next step of a scan will need of a backlog or a stream. It may give nil.
+func (c *Connection) fetchStep(queueName string, selection Selection) (fetch *store.Fetch) {
+	_ = c.run(func(*vhost) error { // the step meets the same errors
+		if q, err := c.queue(auth.Read, queueName); err == nil && !selection.Delayed {
+			scanner, _ := q.newScanner(&selection)
+			if planner, ok := scanner.(interface{ PlanStep() *store.Fetch }); ok {
+				fetch = planner.PlanStep()
+			}
+		}
+		return nil
+	})
+	if fetch != nil {
+		fetch.Run()
+	}
+	return fetch
+}
+
+// scan shows visit the selected messages of one step, while it wants more. visit must not change the queue.
+func (q *liveQueue) scan(selection *Selection, fetch *store.Fetch, visit func(queue.Scanned) (more bool)) (progress queue.Progress, err error) {
+	scanner, err := q.newScanner(selection)
+	if err != nil {
+		return progress, err
+	}
+	var key *routing.TopicPattern
+	if q.vhost.Fetched = fetch; selection.RoutingKey != nil {
+		key = routing.NewTopicPattern(*selection.RoutingKey)
 	}
 	progress, err = scanner.Step(func(s queue.Scanned) bool {
 		s.Message = q.vhost.visible(s.Message)

@@ -231,10 +231,15 @@ func (v *vhost) yield(others ...*vhost) error { return v.yieldAfter(func() {}, o
 // yieldAfter is yield that first calls meanwhile, with no lock held. Operations that store much take
 // turns, each when the disk has caught up. So a confirm waits behind one quota, however many of them there are.
 func (v *vhost) yieldAfter(meanwhile func(), others ...*vhost) error {
-	e, heavy := v.engine, false
+	return v.yieldBefore(false, meanwhile, others...)
+}
+
+// yieldBefore is yieldAfter for a caller that knows whether its next quota will store much.
+func (v *vhost) yieldBefore(heavy bool, meanwhile func(), others ...*vhost) error {
+	e := v.engine
 	err := v.unlockWhile(func(ended sectionResult) {
 		meanwhile()
-		if heavy = ended.storedBytes >= e.config.QuotaBytes/4; heavy {
+		if heavy = heavy || ended.storedBytes >= e.config.QuotaBytes/4; heavy {
 			e.bulkWrite.Lock()
 			e.store.ThrottleBulkWork(e.store.Begin().End())
 		} else if ended.storedBytes > 0 {

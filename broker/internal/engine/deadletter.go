@@ -110,9 +110,11 @@ func (q *liveQueue) scheduleWithLocks(others []*vhost) {
 
 // hasUnsentDeadLetters reports whether messages have died and are not dead-lettered yet. Deleting the queue would lose them.
 func (q *liveQueue) hasUnsentDeadLetters() bool {
-	if q.PendingDeadLetters() > 0 {
-		return true
-	}
+	return q.PendingDeadLetters() > 0 || q.hasDyingFront()
+}
+
+// hasDyingFront reports whether the first ready message is to be dead-lettered.
+func (q *liveQueue) hasDyingFront() bool {
 	front := q.Front()
 	return front != nil && q.Settings.DeadLetterExchange != nil && (q.Overflows() || q.vhost.HasPassed(front.DueAt()))
 }

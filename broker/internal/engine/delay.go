@@ -104,6 +104,12 @@ func (q *liveQueue) releaseDue(forGet bool) {
 			q.retryLater()
 			return
 		}
+		if fetch := q.PlanPrepare(); fetch != nil {
+			if q.wakeBy(q.NextDue()); !q.readsDelayed {
+				q.startRead(&q.readsDelayed, fetch, 0)
+			}
+			return
+		}
 		first, step := q.FirstDelayed(v.Now)
 		if step == queue.PreparedShared {
 			break
@@ -235,7 +241,7 @@ func (q *liveQueue) releaseSelected(selection *Selection, limit int64, result *T
 		return err
 	}
 	var chosen []queue.Twin
-	result.Progress, err = q.scan(selection, func(s queue.Scanned) bool {
+	result.Progress, err = q.scan(selection, nil, func(s queue.Scanned) bool {
 		chosen = append(chosen, queue.Twin{Owner: q, Scanned: s})
 		return int64(len(chosen)) < min(left, limit)
 	})

@@ -2,10 +2,8 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/stats"
@@ -28,6 +26,9 @@ func (q *liveQueue) dispatch() {
 	for q.Stream == nil && q.dispatchOne() {
 		continue
 	}
+	if q.Stream == nil && len(q.consumers) > 0 {
+		q.readAhead()
+	}
 	if q.Depth.Delayed > 0 {
 		q.dispatchDelayed()
 	}
@@ -40,7 +41,7 @@ func (q *liveQueue) dispatch() {
 }
 
 func (q *liveQueue) dispatchOne() (more bool) {
-	front := q.unexpiredFront(len(q.consumers) > 0)
+	front := q.unexpiredFront(len(q.consumers) > 0, true)
 	if front == nil {
 		return false
 	}
@@ -48,25 +49,29 @@ func (q *liveQueue) dispatchOne() (more bool) {
 	q.heldBack = q.heldBack && overflows
 	var consumers *roundRobin
 	// A queue over its limit drops first or delivers first, as its type says. On a full disk only a delivery makes room.
-	// One that has held its messages back for a commit must not lose them for that.
+	// One that has held its messages back for a commit or a read must not lose them for that.
 	if !overflows || q.Type.DeliversBeforeDropping || q.heldBack || !q.vhost.engine.store.HasRoomToMove() {
 		consumers = q.readyRoundRobin()
 	}
-	switch {
+	switch mayWait := !overflows || q.mayDeferDrops(); {
 	case consumers == nil && !overflows:
 		q.wakeWhenDue(front)
 		return false
 	case !q.hasQuota():
 		return false
+	case front.Peek() == nil && mayWait:
+		q.heldBack = q.heldBack || consumers != nil
+		q.readBacklog(front)
+		return false
 	case front.Peek() == nil:
 		front.PageIn()
-	case consumers != nil && q.waitsForCommit(front):
+	case consumers != nil && (q.waitsForCommit(front) || mayWait && q.readsToDeliver(front)):
 		q.heldBack = true
 		q.wakeWhenDue(front)
 		return false
 	case consumers != nil && q.deliverFront(front, consumers):
 	case overflows:
-		return q.discardFront(front, queue.MaxLength, false)
+		return (!mayWait || !q.readsToDiscard(front, queue.MaxLength)) && q.discardFront(front, queue.MaxLength, false)
 	default:
 		q.wakeWhenDue(front)
 		return false
@@ -95,8 +100,9 @@ func (q *liveQueue) wakeWhenDue(front *queue.SubQueue) {
 }
 
 // unexpiredFront discards the expired messages at the head, and then gives the queue's Front. It gives nil if some of
-// them must stay for now. awaited says that a client is waiting for the messages behind them.
-func (q *liveQueue) unexpiredFront(awaited bool) *queue.SubQueue {
+// them must stay for now. awaited says that a client is waiting for the messages behind them, and mayWait that they may
+// stay during a read.
+func (q *liveQueue) unexpiredFront(awaited, mayWait bool) *queue.SubQueue {
 	v := q.vhost
 	for q.Depth.Ready > 0 && !q.deleted && v.closed == nil {
 		if v.ReadErr != nil {
@@ -110,10 +116,14 @@ func (q *liveQueue) unexpiredFront(awaited bool) *queue.SubQueue {
 		if !q.hasQuota() {
 			break
 		}
-		if e := front.Peek(); e == nil {
+		switch e, defers := front.Peek(), mayWait && q.mayDeferExpiry(); {
+		case e == nil && defers:
+			q.readBacklog(front)
+			return nil
+		case e == nil:
 			front.PageIn()
-		} else if !q.discardFront(front, cmp.Or(e.Death, queue.Expired), awaited) {
-			break
+		case defers && q.readsToDiscard(front, cmp.Or(e.Death, queue.Expired)), !q.discardFront(front, cmp.Or(e.Death, queue.Expired), awaited):
+			return nil
 		}
 	}
 	return nil
@@ -143,7 +153,7 @@ func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason
 // or it waits for a consumer that takes it.
 func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) bool {
 	first := front.Peek()
-	if budget := q.vhost.budgetFor(first.Size); budget != nil {
+	if budget := q.vhost.budgetFor(first.Size); budget != nil && !front.IsFetched() { // a reader has the room for that
 		if !budget.Reserve(q, int(first.Size), first.CachedBody(), q.dispatchNow) {
 			return false
 		}
@@ -246,90 +256,4 @@ func withDeliveryCount(m *message.Message, returns uint32) *message.Message {
 	properties.SetHeaders(properties.Headers.With(deliveryCountHeader, message.Int(int64(returns))))
 	counted.Properties = properties.Encode()
 	return &counted
-}
-
-var errUncommitted = errors.New("the first message is not committed yet")
-
-// Get takes one message, and reports whether there was one. got runs under the vhost's lock, and
-// learns how many are still ready.
-func (s *Session) Get(queueName string, noAck bool, got func(d *Delivery, ready int64)) (found bool, err error) {
-	c := s.connection
-	var g waitingGet
-	defer g.leave()
-	err = c.run(func(v *vhost) error {
-		for {
-			q, err := s.queueToGet(queueName, noAck)
-			if err != nil {
-				return err
-			}
-			if v.leaseExpired {
-				err = cmp.Or(v.unlockWhile(func(sectionResult) { time.Sleep(leaseRetryInterval) }), c.endReason())
-			} else if found, err = s.get(q, noAck, &g, got); errors.Is(err, errNoBudget) {
-				err = g.await(c)
-			} else if errors.Is(err, errUncommitted) {
-				closed := v.unlockWhile(func(sectionResult) { err = v.engine.Sync() })
-				err = cmp.Or(err, closed)
-			} else if found || !v.QuotaUsed() {
-				return err
-			} else if err == nil {
-				err = v.yield() // the quota ran out among expired messages
-			}
-			if err != nil {
-				return err
-			}
-		}
-	})
-	return found, err
-}
-
-func (s *Session) queueToGet(name string, noAck bool) (*liveQueue, error) {
-	q, err := s.connection.queue(auth.Read, name)
-	switch {
-	case err != nil:
-		return nil, err
-	case q.Stream != nil:
-		return nil, q.refuseInStream("basic.get")
-	case q.Type.NoGetWithSingleActiveConsumer && q.Settings.SingleActiveConsumer:
-		return nil, refuse(Locked, "%s has a single active consumer, and cannot be read by get", q.describe())
-	case !noAck && s.hasTooManyUnacked():
-		return nil, refuse(Precondition, "the channel holds %d unacknowledged messages, which is all that --memory-limit allows", s.unacked.live)
-	}
-	return q, nil
-}
-
-func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Delivery, int64)) (found bool, err error) {
-	if q.markUsed(); q.Depth.Ready == 0 && q.vhost.HasPassed(q.NextDue()) {
-		q.releaseDue(true)
-	}
-	counter := stats.Got
-	if noAck {
-		counter = stats.GotNoAck
-	}
-	for front := q.unexpiredFront(true); front != nil; front = q.unexpiredFront(true) {
-		first := front.Peek()
-		if first == nil {
-			front.PageIn()
-			continue
-		}
-		if front.AwaitedCommit() != 0 {
-			return false, errUncommitted
-		}
-		if budget := q.vhost.budgetFor(first.Size); budget != nil && s.connection.client != nil {
-			if !g.reserve(budget, first) {
-				return false, errNoBudget
-			}
-			defer budget.Release(int(first.Size))
-		}
-		if e, m := q.take(front); m != nil {
-			q.markDirty()
-			if !s.send(q, &e, m, nil, counter, got) {
-				return false, errUndeliverable
-			}
-			return true, nil
-		}
-	}
-	if !q.vhost.QuotaUsed() {
-		s.count(&q.Meter, stats.GotEmpty, 1)
-	}
-	return false, q.vhost.ReadErr
 }

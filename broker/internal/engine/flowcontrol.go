@@ -1,13 +1,10 @@
 package engine
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/message"
-	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // FlowControl is a protocol's own flow control for one consumer, such as link credit. Its methods run
@@ -111,11 +108,6 @@ type Budget interface {
 	Release(size int)
 }
 
-// endCheckInterval is how soon a get that waits for room notices the end of its connection.
-const endCheckInterval = 50 * time.Millisecond
-
-var errNoBudget = errors.New("no room for a large body")
-
 // budgetFor gives nil if a body of that size needs no room.
 func (v *vhost) budgetFor(size int32) Budget {
 	if !message.IsLarge(int(size)) {
@@ -127,41 +119,4 @@ func (v *vhost) budgetFor(size int32) Budget {
 // dispatchNow dispatches before it returns, as the retry of a Reserve must: the room is kept only that long.
 func (q *liveQueue) dispatchNow() {
 	_ = q.vhost.run(nil, func(*vhost) error { q.markDirty(); return nil }) // a closed vhost delivers nothing
-}
-
-// waitingGet is a get's place in the budget's queue. Its channels are made when it first meets a large body.
-type waitingGet struct{ granted, done chan struct{} }
-
-func (g *waitingGet) reserve(budget Budget, e *queue.Entry) bool {
-	if g.granted == nil {
-		g.granted, g.done = make(chan struct{}), make(chan struct{})
-	}
-	turn, done := g.granted, g.done
-	return budget.Reserve(turn, int(e.Size), e.CachedBody(), func() {
-		select {
-		case turn <- struct{}{}:
-			<-done
-		case <-done:
-		}
-	})
-}
-
-// await gives up the lock until the budget has room for the get. It gives an error if the connection ends first.
-func (g *waitingGet) await(c *Connection) (err error) {
-	closed := c.vhost.unlockWhile(func(sectionResult) {
-		for ; err == nil; err = c.endReason() {
-			select {
-			case <-g.granted:
-				return
-			case <-time.After(endCheckInterval):
-			}
-		}
-	})
-	return cmp.Or(err, closed)
-}
-
-func (g *waitingGet) leave() {
-	if g.done != nil {
-		close(g.done)
-	}
 }

@@ -283,7 +283,7 @@ func (s *Session) enqueueOrHold(p *Publication, attributes *queue.Attributes, to
 // dropExpiredIfFull keeps expired messages from taking the room of one that arrives.
 func (q *liveQueue) dropExpiredIfFull(size int) {
 	if q.Depth.Ready > 0 && q.Refuses(size) {
-		q.unexpiredFront(false)
+		q.unexpiredFront(false, false)
 	}
 }
 

@@ -24,6 +24,8 @@ type liveQueue struct {
 	deleted      bool
 	dirty        bool
 	scheduled    bool
+	// readsReady and readsDelayed say that a read of such messages is under way. See backlog_reads.go.
+	readsReady, readsDelayed bool
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
 	paused  int
 	parked  parkedState

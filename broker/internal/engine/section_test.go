@@ -226,7 +226,7 @@ func cachedBodies(t *testing.T, r *rig, name string) (bytes int) {
 	v.lock(nil)
 	defer v.unlock()
 	for selection, more := (Selection{}), true; more; {
-		progress, err := v.router.Queue(name).Value.scan(&selection, func(s queue.Scanned) bool {
+		progress, err := v.router.Queue(name).Value.scan(&selection, nil, func(s queue.Scanned) bool {
 			bytes += len(s.Entry.CachedBody())
 			return true
 		})

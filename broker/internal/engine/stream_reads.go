@@ -34,7 +34,7 @@ func (q *liveQueue) inBackground(slots readClass, read func() error, apply func(
 func (q *liveQueue) catchPanic(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			q.logPanic("a stream could not be read", cause)
+			q.logPanic("a queue could not be read", cause)
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
@@ -59,7 +59,7 @@ func (c *Consumer) awaitPage() {
 			}
 			release = func() { budget.Release(key.Large) }
 		}
-		read = q.startRead(key, release)
+		read = q.startPageRead(key, release)
 	}
 	read.waiting.add(c)
 }
@@ -69,7 +69,7 @@ func (c *Consumer) dispatchNow() {
 	_ = c.queue.vhost.run(nil, func(*vhost) error { c.markReady(); return nil }) // a closed vhost delivers nothing
 }
 
-func (q *liveQueue) startRead(key queue.PageKey, after func()) *pageRead {
+func (q *liveQueue) startPageRead(key queue.PageKey, after func()) *pageRead {
 	read, slots := &pageRead{page: q.Stream.NewPage(key)}, q.vhost.engine.readSlots.recent
 	if !read.page.IsRecent() {
 		if slots = q.vhost.engine.readSlots.forOld(q.vhost.Now); slots.rests {

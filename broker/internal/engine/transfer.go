@@ -51,6 +51,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 	if alarm := c.Alarm(); alarm != nil && (alarm.Vhost == "" || t.Copy || t.To.Exchange != nil) {
 		return result, refuse(Unavailable, "%s, and takes no messages until that is over", alarm.Cause())
 	}
+	fetch := c.fetchStep(queueName, t.Selection)
 	err = c.update(func(v *vhost) error {
 		// A step cannot give up the lock between its scan and its last message.
 		if err := v.relockUntil(func() bool { return t.To.Exchange == nil || v.tryLockImporters() }); err != nil {
@@ -74,7 +75,7 @@ func (c *Connection) Transfer(queueName string, t Transfer) (result Transferred,
 			defer func() { result.Next = withCount(q.Splits(), result.Next) }()
 		}
 		var chosen []queue.Scanned
-		result.Progress, err = q.scan(&t.Selection, func(s queue.Scanned) bool {
+		result.Progress, err = q.scan(&t.Selection, fetch, func(s queue.Scanned) bool {
 			chosen = append(chosen, s)
 			return int64(len(chosen)) < t.Limit
 		})

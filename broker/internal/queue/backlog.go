@@ -98,6 +98,11 @@ func (s *SubQueue) backlogDueAt() int64 {
 // orderOf gives the order of a sequence number in the backlog. While there is a backlog every arrival is stored, so both rise in step.
 func (s *SubQueue) orderOf(seq uint64) uint64 { return s.lastOrder - (s.stored.Next() - 1 - seq) }
 
+// backlogSeq gives the sequence number of an order in the backlog, or else that of its first message.
+func (s *SubQueue) backlogSeq(order uint64) uint64 {
+	return s.backlogFrom + order - min(order, s.orderOf(s.backlogFrom))
+}
+
 // entryOf gives the entry, without its message, of a message in the backlog.
 func (s *SubQueue) entryOf(m *store.StoredMessage) Entry {
 	e := Entry{Seq: m.Seq, order: s.orderOf(m.Seq), priority: s.priority, Expires: m.Expires, Size: int32(m.BodySize), Transient: m.Transient}
@@ -109,7 +114,7 @@ func (s *SubQueue) entryOf(m *store.StoredMessage) Entry {
 // PageIn moves the start of the backlog to the head. Large messages stay on disk until they are needed.
 func (s *SubQueue) PageIn() {
 	q, allowance := s.queue, s.allowance()
-	page, ok := q.read(s.stored.List, s.backlogFrom, int(min(max(allowance/4, minPageBytes), maxPageBytes)))
+	page, ok := q.read(s.pageRequest())
 	if ok && len(page) == 0 {
 		q.owner.MessagesLost(s.backlog.Messages, "priority", s.priority, "before", s.stored.Next())
 		s.resetBacklog()
@@ -128,7 +133,7 @@ func (s *SubQueue) PageIn() {
 		}
 		s.head.Push(e)
 	}
-	q.group.Batch.pageOf = s.stored
+	q.group.Batch.pageOf, s.pageLength = s.stored, len(page)
 }
 
 // Load gives the message of an entry that has left its sub-queue. It is valid within the critical section,
@@ -143,7 +148,7 @@ func (q *Messages) Load(e *Entry) *message.Message {
 	}
 	found := b.findInPage(s.stored, e.Seq)
 	if found == nil {
-		page, ok := q.read(s.stored.Read, e.Seq, ahead)
+		page, ok := q.read(store.Request{SubQueue: s.stored, From: e.Seq, MaxBytes: ahead, ReadsLarge: true})
 		if !ok {
 			return nil
 		}
@@ -160,17 +165,17 @@ func (q *Messages) Load(e *Entry) *message.Message {
 }
 
 // read fills the batch's page. The caller sets pageOf, if the page may be reused.
-func (q *Messages) read(how func(uint64, int, []store.StoredMessage) ([]store.StoredMessage, error), from uint64, bytes int) (page []store.StoredMessage, ok bool) {
+func (q *Messages) read(request store.Request) (page []store.StoredMessage, ok bool) {
 	b := q.group.Batch
 	if b.clearPage(); b.page == nil {
 		b.page = *pages.Get().(*[]store.StoredMessage)
 	}
 	var err error
-	if b.page, err = how(from, bytes, b.page); err != nil {
+	if b.page, err = b.read(request, b.page); err != nil {
 		b.ReadErr = q.owner.ReadFailed(err)
 	}
 	b.Work += readWork
-	for i := range b.page {
+	for i := 0; i < len(b.page) && !b.Fetched.Answers(request); i++ {
 		b.Work += b.page[i].Message.Size()
 	}
 	return b.page, err == nil

@@ -42,6 +42,8 @@ type Batch struct {
 	// page is the result of the last read, and pageOf the sub-queue that may reuse it.
 	page   []store.StoredMessage
 	pageOf *store.SubQueue
+	// Fetched, unless nil, is a read that was made for this critical section.
+	Fetched *store.Fetch
 	// released has the memory of the messages that have left the cache. The critical section may still be using them.
 	released []*message.Memory
 }
@@ -101,7 +103,7 @@ func (b *Batch) End() (commit store.Index, storedBytes int) {
 	for _, memory := range b.released {
 		memory.Release()
 	}
-	if b.released = nil; b.page != nil {
+	if b.released, b.Fetched = nil, nil; b.page != nil {
 		b.clearPage()
 		pages.Put(new(b.page))
 	}
@@ -111,6 +113,13 @@ func (b *Batch) End() (commit store.Index, storedBytes int) {
 
 // pages keeps a vhost that is not reading from holding the memory for a read.
 var pages = sync.Pool{New: func() any { return new(make([]store.StoredMessage, 0, 16)) }}
+
+func (b *Batch) read(request store.Request, into []store.StoredMessage) ([]store.StoredMessage, error) {
+	if b.Fetched.Answers(request) {
+		return b.Fetched.Take(into)
+	}
+	return request.Read(into)
+}
 
 func (b *Batch) clearPage() {
 	clear(b.page)

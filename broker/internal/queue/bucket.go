@@ -183,21 +183,24 @@ func (s *schedule) reviewRests() {
 	}
 }
 
+// prepareRequest reads whole messages if the bucket is to be split.
+func (q *Messages) prepareRequest(b *bucket) store.Request {
+	// On a full disk even a large bucket gets timers, since only releasing its messages can make room.
+	splits := !b.sorted && b.indexed+int64(len(b.lent)) == 0 && b.count > maxIndexed && b.Shift > 0 && q.group.Batch.store.HasRoomToMove()
+	return store.Request{SubQueue: b.messages, From: b.rest, MaxBytes: min(maxPageBytes, q.group.Batch.quota), ReadsLarge: splits}
+}
+
 // prepare reads a page of a bucket's rest, and gives each message a timer or moves it to a narrower bucket.
 func (q *Messages) prepare(b *bucket) DelayStep {
-	// On a full disk even a large bucket gets timers, since only releasing its messages can make room.
-	how, splits := b.messages.List, !b.sorted && b.indexed+int64(len(b.lent)) == 0 && b.count > maxIndexed && b.Shift > 0 && q.group.Batch.store.HasRoomToMove()
-	if splits {
-		how = b.messages.Read
-	}
-	page, ok := q.read(how, b.rest, min(maxPageBytes, q.group.Batch.quota))
+	request := q.prepareRequest(b)
+	page, ok := q.read(request)
 	step := Prepared
 	switch {
 	case !ok:
 		return Unreadable
 	case len(page) == 0:
 		b.rest = b.messages.Next()
-	case splits:
+	case request.ReadsLarge:
 		q.split(b, page)
 	case q.index(b, page):
 		step = PreparedShared
@@ -281,7 +284,7 @@ func (q *Messages) PurgeDelayed() int64 {
 	// Each message is read, to learn its tag or that it is lent.
 	for q.dropTimers(); q.delayed != nil && !batch.QuotaUsed() && batch.ReadErr == nil; {
 		b := q.delayed.buckets[0]
-		page, ok := q.read(b.messages.List, b.rest, maxPageBytes)
+		page, ok := q.read(store.Request{SubQueue: b.messages, From: b.rest, MaxBytes: maxPageBytes})
 		for i := range page {
 			e := delayedEntry(&page[i])
 			if b.rest = e.Seq + 1; !b.lent[e.Seq] {

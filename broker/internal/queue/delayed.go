@@ -112,7 +112,7 @@ func (q *Messages) FirstDelayed(by int64) (Scanned, DelayStep) {
 		if n := len(b.page); n > 0 && b.pageOf == t.bucket.messages && b.page[n-1].Seq+1 == t.seq {
 			ahead = readAheadBytes
 		}
-		if _, ok := q.read(t.bucket.messages.Read, t.seq, ahead); !ok {
+		if _, ok := q.read(store.Request{SubQueue: t.bucket.messages, From: t.seq, MaxBytes: ahead, ReadsLarge: true}); !ok {
 			return Scanned{}, Unreadable
 		}
 		b.pageOf = t.bucket.messages
@@ -151,7 +151,7 @@ func (q *Messages) Twins(first Scanned, into []Twin) []Twin {
 	for _, other := range shared.queues {
 		if s := other.delayed; other != q && s != nil && s.firstIsKnown() && s.timers[0].shared == shared && s.timers[0].due == first.DueAt {
 			t := s.timers[0]
-			if page, _ := other.read(t.bucket.messages.List, t.seq, 1); len(page) > 0 && page[0].Seq == t.seq && !page[0].Lost {
+			if page, _ := other.read(store.Request{SubQueue: t.bucket.messages, From: t.seq, MaxBytes: 1}); len(page) > 0 && page[0].Seq == t.seq && !page[0].Lost {
 				into = append(into, Twin{other.owner, Scanned{Entry: delayedEntry(&page[0]), Message: first.Message, DueAt: t.due, bucket: t.bucket}})
 			}
 		}

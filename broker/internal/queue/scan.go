@@ -96,7 +96,7 @@ func (q *Messages) NewScanner(after string, ids []string) (*Scanner, error) {
 	for q.epoch == 0 {
 		q.epoch = rand.Uint32() //nolint:gosec // it tells queues apart, and guards nothing
 	}
-	s := &Scanner{queue: q}
+	s := &Scanner{queue: q, scanReader: scanReader{batch: q.group.Batch}}
 	if after != "" {
 		_, _ = fmt.Sscanf(after, cursorFormat, &s.at.epoch, &s.at.priority, &s.at.order, &s.at.until)
 		if err := q.checkParsed(after, s.at, s.at.epoch); err != nil {
@@ -213,7 +213,7 @@ func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scan
 		if sub.backlog.Messages == 0 || order > sub.lastOrder {
 			return
 		}
-		seq := sub.backlogFrom + order - min(order, sub.orderOf(sub.backlogFrom))
+		seq := sub.backlogSeq(order)
 		for stored := s.read(sub.stored, seq, readAhead); stored != nil; stored = s.read(sub.stored, stored.Seq+1, readAhead) {
 			if !stored.Lost && !yield(Scanned{Entry: sub.entryOf(stored), Message: &stored.Message}) {
 				return
@@ -224,9 +224,12 @@ func (s *Scanner) from(sub *SubQueue, order uint64, readAhead int) iter.Seq[Scan
 
 // scanReader reads the store for one step of a scan.
 type scanReader struct {
+	batch *Batch
 	page  []store.StoredMessage
-	bytes int
-	err   error
+	// fetched says that the page is from a Fetch. It is then as large as a step, and each message counts as it is shown.
+	fetched bool
+	bytes   int
+	err     error
 }
 
 // read gives the first stored message from a sequence number on, or nil. The numbers asked of one sub-queue must rise.
@@ -235,19 +238,24 @@ func (r *scanReader) read(from *store.SubQueue, seq uint64, readAhead int) *stor
 		r.page = r.page[1:]
 	}
 	if len(r.page) == 0 && r.err == nil {
-		r.page, r.err = from.Read(seq, readAhead, nil)
-		for i := range r.page {
+		request := store.Request{SubQueue: from, From: seq, MaxBytes: readAhead, ReadsLarge: true}
+		r.page, r.err = r.batch.read(request, nil)
+		r.fetched = r.batch.Fetched.Answers(request)
+		for i := 0; i < len(r.page) && !r.fetched; i++ {
 			r.bytes += r.page[i].Message.Size()
 		}
 	}
 	if len(r.page) == 0 || r.err != nil {
 		return nil
 	}
+	if r.fetched {
+		r.bytes += r.page[0].Message.Size()
+	}
 	return &r.page[0]
 }
 
 func (r *scanReader) mayGoOn(p *Progress) bool {
-	return p.Scanned < MaxScanMessages && r.bytes < MaxScanBytes
+	return p.Scanned < MaxScanMessages && r.bytes < MaxScanBytes && (!r.fetched || len(r.page) > 1)
 }
 
 // RemoveScanned removes messages from wherever they are in the queue. They must be in the order in

@@ -52,7 +52,7 @@ type DelayedScanner struct {
 
 // NewDelayedScanner is NewScanner for the delayed messages.
 func (q *Messages) NewDelayedScanner(after string, ids []string) (s *DelayedScanner, err error) {
-	if s = (&DelayedScanner{queue: q}); after != "" {
+	if s = (&DelayedScanner{queue: q, scanReader: scanReader{batch: q.group.Batch}}); after != "" {
 		if s.after, err = parseDelayedPosition(after); err != nil {
 			return nil, err
 		}

@@ -31,7 +31,7 @@ func (s *Stream) NewScanner(after string, ids []string, from, until arguments.Of
 	} else if _, _ = fmt.Sscanf(after, streamCursorFormat, &first, &end); after != fmt.Sprintf(streamCursorFormat, first, end) || max(first, end) >= 1<<63 {
 		return nil, fmt.Errorf("%.40q is not a cursor of a stream", after)
 	}
-	scanner := &StreamScanner{stream: s, next: s.seqOf(first), end: min(s.seqOf(end), s.end()), scanReader: scanReader{err: err}}
+	scanner := &StreamScanner{stream: s, next: s.seqOf(first), end: min(s.seqOf(end), s.end()), scanReader: scanReader{batch: s.queue.group.Batch, err: err}}
 	if ids != nil {
 		scanner.chosen = []uint64{}
 	}

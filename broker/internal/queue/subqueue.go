@@ -28,6 +28,8 @@ type SubQueue struct {
 	// backlog counts what is stored from the sequence number backlogFrom on.
 	backlog     store.Totals
 	backlogFrom uint64
+	// pageLength is how many messages the last PageIn read.
+	pageLength int
 	// deliveredBelow is above the sequence number of each entry that may have been delivered.
 	deliveredBelow uint64
 	mark           deliveredMark

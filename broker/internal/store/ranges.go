@@ -9,8 +9,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/seqset"
 )
 
-// Any goroutine may call the methods in this file, while the owner adds messages and removes the oldest. They are for a
-// sub-queue that has no transient messages and no delivery states, and whose Expires never fall. They look only at the
+// Any goroutine may call the exported methods in this file, while the owner adds messages and removes the oldest. They
+// are for a sub-queue that has no transient messages and no delivery states, and whose Expires never fall. They look only at the
 // seqs below end, which must be at most Next.
 
 // ListRange is List. It passes over what is removed meanwhile.

@@ -38,6 +38,8 @@ const (
 	// maxPooledBytes keeps the buffers of an unusually large read from being held for reuse.
 	maxPooledBytes   = 4 << 20
 	readAllPageBytes = 1 << 20
+	// maxWindowHoles bounds what a read that is not by the owner copies of the live set.
+	maxWindowHoles = 1024
 )
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -132,8 +134,9 @@ func (r *reader) gather() {
 	r.scanner.Source = r.store.source
 	defer r.scanner.Close()
 	for r.next < r.live.Next && r.wantsMore() {
+		extent, found := r.locate()
 		end := r.live.Next
-		if extent, found := r.locate(); found {
+		if found {
 			if err := r.scanner.ScanExtent(extent, r.live, r.next, r.take); err != nil {
 				r.err = err
 			}
@@ -159,8 +162,8 @@ func (r *reader) locate() (format.Extent, bool) {
 	}
 	if !r.isOwner() {
 		// Together with the extent, since a compaction leaves out what has been removed.
-		r.window = q.liveBelow(r.window.Next)
-		r.next = r.window.Seek(r.next)
+		r.window = q.state.Live.Window(seqset.Between(r.next, r.window.Next), maxWindowHoles)
+		r.next = r.window.First
 	}
 	extent, found := q.extentFrom(r.next)
 	if !found {
@@ -177,7 +180,7 @@ func (r *reader) take(e *format.QueueEntry) bool {
 		return false
 	}
 	large := backlog.IsLarge(e)
-	if large && r.readsLarge && len(r.found) > 0 {
+	if large && r.readsLarge && len(r.found) > 0 && int(e.BodySize) > r.room {
 		r.room = 0 // it may be many times what was asked for
 		return false
 	}
@@ -211,11 +214,15 @@ func (r *reader) skipTo(seq uint64) {
 		return
 	}
 	if r.isOwner() {
-		r.store.mu.Lock()
-		r.from.remove(seqset.Between(r.next, seq), Totals{})
-		r.store.mu.Unlock()
+		r.from.dropStale(seqset.Between(r.next, seq))
 	}
 	r.next = r.live.Seek(seq)
+}
+
+func (q *SubQueue) dropStale(seqs seqset.Range) {
+	q.queue.store.mu.Lock()
+	defer q.queue.store.mu.Unlock()
+	q.remove(seqs, Totals{})
 }
 
 func (r *reader) decode(into []StoredMessage) []StoredMessage {

@@ -74,6 +74,18 @@ func (s *Set) Count(within Range) uint64 {
 	return n
 }
 
+// Window gives a copy of the members in a range. If that has over maxHoles holes, the copy ends earlier.
+func (s *Set) Window(within Range, maxHoles int) Set {
+	window := Set{First: s.Seek(within.From), Next: within.To}
+	holes := s.Holes[s.holeAfter(window.First):]
+	holes = holes[:sort.Search(len(holes), func(i int) bool { return holes[i].From >= within.To })]
+	if len(holes) > maxHoles {
+		window.Next, holes = holes[maxHoles].From, holes[:maxHoles]
+	}
+	window.Holes = slices.Clone(holes)
+	return window
+}
+
 // Remove takes a range out. Some of it may be gone already.
 func (s *Set) Remove(gone Range) {
 	from, to := max(gone.From, s.First), min(gone.To, s.Next)
