@@ -1,15 +1,18 @@
 package engine
 
 import (
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/engine/cpushare"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
 )
 
-// A queue that needs messages from the disk plans the read and stops. One of its vhost's readers then does the reading
+// A queue that needs messages from the disk plans the read and stops. A goroutine then does the reading
 // with no lock held, and has the queue go on. So a cold backlog delays no other queue, vhost or login.
 
-// maxReaders is how many reads of one vhost are under way at a time. It bounds their memory too.
-const maxReaders = 4
+// maxReads is how many reads of one vhost are under way at a time. It bounds their memory too.
+const maxReads = 4
 
 // backlogRead is a read that a queue waits for.
 type backlogRead struct {
@@ -19,59 +22,74 @@ type backlogRead struct {
 	underWay *bool
 	// room is what it holds of the budget, for a large message.
 	room int
+	// stores says that its messages are to be stored again, so that it takes its turn among the bulk work.
+	stores bool
+	// turn is zero unless it is a page of a backlog.
+	turn cpushare.Turn
 }
 
-func (q *liveQueue) startRead(underWay *bool, fetch *store.Fetch, room int) {
-	v := q.vhost
-	*underWay = true
-	if v.backlogReads.Push(backlogRead{q, fetch, underWay, room}); v.readers-v.busyReaders < v.backlogReads.Len() && v.readers < maxReaders {
-		v.readers++
-		v.engine.workers.Go(v.runReader)
+func (q *liveQueue) startRead(underWay *bool, read backlogRead) {
+	read.queue, read.underWay, *underWay = q, underWay, true
+	read.stores = read.stores || q.hasDyingFront()
+	q.vhost.waitingReads.Push(read)
+	q.vhost.beginReads()
+}
+
+func (v *vhost) beginReads() {
+	for ; v.reads < maxReads && v.waitingReads.Len() > 0; v.reads++ {
+		read := v.waitingReads.Pop()
+		restsFor := read.queue.lastReadTook
+		v.engine.workers.Go(func() { read.run(restsFor) })
 	}
 }
 
-// runReader ends when no queue waits for a read.
-func (v *vhost) runReader() {
+func (r *backlogRead) run(restsFor time.Duration) {
+	q, v := r.queue, r.queue.vhost
+	defer v.engine.processors.GiveWay()
+	defer r.turn.End()
+	if r.room > 0 {
+		defer v.engine.config.Budget.Release(r.room)
+	}
+	r.turn.Rest(restsFor)
+	began := time.Now()
+	err := q.catchPanic(func() error { r.fetch.Run(); return nil })
+	took := time.Since(began)
+
 	v.lock(nil)
 	defer v.unlock()
-	for v.backlogReads.Len() > 0 {
-		read := v.backlogReads.Pop()
-		q := read.queue
-		var err error
-		if v.closed == nil && !q.deleted {
-			v.busyReaders++
-			_ = v.yieldBefore(q.hasDyingFront(), func() { err = q.catchPanic(func() error { read.fetch.Run(); return nil }) })
-			v.busyReaders--
-		}
-		switch *read.underWay = false; {
-		case v.closed != nil || q.deleted:
-		case err != nil:
-			_ = q.ReadFailed(err)
-		default:
-			q.recoverFrom(func(q *liveQueue) {
-				if q.Use(read.fetch); read.underWay == &q.readsDelayed {
-					q.releaseDue(false)
-				}
-				q.dispatch()
-			})
-		}
-		if read.room > 0 {
-			v.engine.config.Budget.Release(read.room)
-		}
+	if r.stores && v.closed == nil {
+		_ = v.yieldBefore(true, func() {})
 	}
-	v.readers--
+	*r.underWay, q.lastReadTook, v.reads = false, took, v.reads-1
+	switch v.beginReads(); {
+	case v.closed != nil || q.deleted:
+	case err != nil:
+		_ = q.ReadFailed(err)
+	default:
+		q.recoverFrom(r.resume)
+	}
+}
+
+func (r *backlogRead) resume(q *liveQueue) {
+	if q.Use(r.fetch); r.underWay == &q.readsDelayed {
+		q.releaseDue(false)
+	} else {
+		q.readAhead() // which then runs beside the deliveries
+	}
+	q.dispatch()
 }
 
 // readBacklog has the next page of a sub-queue moved to its head.
 func (q *liveQueue) readBacklog(front *queue.SubQueue) {
-	if !q.readsReady {
-		q.startRead(&q.readsReady, front.PlanPageIn(), 0)
+	if v := q.vhost; !q.readsReady {
+		turn := v.engine.processors.BeginRead(v.Now)
+		q.startRead(&q.readsReady, backlogRead{fetch: front.PlanPageIn(turn.Rests), turn: turn})
 	}
 }
 
 // readAhead keeps consumers from waiting for each page.
 func (q *liveQueue) readAhead() {
-	if front := q.Front(); front != nil && front.RunsLow() && q.vhost.closed == nil && q.vhost.ReadErr == nil {
+	if front := q.Front(); len(q.consumers) > 0 && front != nil && front.RunsLow() && q.vhost.closed == nil && q.vhost.ReadErr == nil {
 		q.readBacklog(front)
 	}
 }
@@ -89,7 +107,7 @@ func (q *liveQueue) readsToDeliver(front *queue.SubQueue) bool {
 			return false // and deliverFront finds no room either
 		}
 	}
-	q.startRead(&q.readsReady, front.PlanLoad(), room)
+	q.startRead(&q.readsReady, backlogRead{fetch: front.PlanLoad(), room: room})
 	return true
 }
 
@@ -98,13 +116,13 @@ func (q *liveQueue) readsToDiscard(front *queue.SubQueue, reason queue.DeathReas
 	if !q.isDeadLettered(reason) || front.IsAtHand() {
 		return false
 	} else if !q.readsReady {
-		q.startRead(&q.readsReady, front.PlanDiscards(reason == queue.MaxLength), 0)
+		q.startRead(&q.readsReady, backlogRead{fetch: front.PlanDiscards(reason == queue.MaxLength)})
 	}
 	return true
 }
 
 // mayDeferDrops reports whether a queue that is over its limit may stay so during a read. A publisher drops as many as it
-// has added, or it could outrun the readers. Any other client finds the queue within its limit, unless they are at it.
+// has added, or it could outrun the reads. Any other client finds the queue within its limit, unless one is under way.
 func (q *liveQueue) mayDeferDrops() bool {
 	return q.vhost.arrivals <= 0 && (q.vhost.caller == nil || q.readsReady)
 }

@@ -132,6 +132,7 @@ func (v *vhost) release() sectionResult {
 	}
 	clear(v.unflushed)
 	v.unflushed = v.unflushed[:0]
+	released := v.TakeReleased()
 	v.unlockOthers()
 	v.mu.Unlock()
 	for _, c := range unflushed {
@@ -141,6 +142,9 @@ func (v *vhost) release() sectionResult {
 		} else {
 			c.client.Flush()
 		}
+	}
+	for _, memory := range released {
+		memory.Release()
 	}
 	return result
 }

@@ -104,9 +104,9 @@ func (q *liveQueue) releaseDue(forGet bool) {
 			q.retryLater()
 			return
 		}
-		if fetch := q.PlanPrepare(); fetch != nil {
+		if fetch, splits := q.PlanPrepare(); fetch != nil {
 			if q.wakeBy(q.NextDue()); !q.readsDelayed {
-				q.startRead(&q.readsDelayed, fetch, 0)
+				q.startRead(&q.readsDelayed, backlogRead{fetch: fetch, stores: splits})
 			}
 			return
 		}

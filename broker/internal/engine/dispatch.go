@@ -26,7 +26,7 @@ func (q *liveQueue) dispatch() {
 	for q.Stream == nil && q.dispatchOne() {
 		continue
 	}
-	if q.Stream == nil && len(q.consumers) > 0 {
+	if q.Stream == nil {
 		q.readAhead()
 	}
 	if q.Depth.Delayed > 0 {
@@ -153,7 +153,7 @@ func (q *liveQueue) discardFront(front *queue.SubQueue, reason queue.DeathReason
 // or it waits for a consumer that takes it.
 func (q *liveQueue) deliverFront(front *queue.SubQueue, consumers *roundRobin) bool {
 	first := front.Peek()
-	if budget := q.vhost.budgetFor(first.Size); budget != nil && !front.IsFetched() { // a reader has the room for that
+	if budget := q.vhost.budgetFor(first.Size); budget != nil && !front.IsFetched() { // its read has the room
 		if !budget.Reserve(q, int(first.Size), first.CachedBody(), q.dispatchNow) {
 			return false
 		}

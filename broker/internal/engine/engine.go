@@ -96,7 +96,7 @@ type Engine struct {
 	histories atomic.Int64
 	// bulkWrite lets one long operation at a time store a quota of messages. It is taken with no vhost locked.
 	bulkWrite  sync.Mutex
-	readSlots  *readSlots
+	readSlots  readSlots
 	processors cpushare.Sharer
 	// backups and restores each run one at a time.
 	backups, restores job

@@ -84,7 +84,7 @@ func (s *Session) get(q *liveQueue, noAck bool, g *waitingGet, got func(*Deliver
 	}
 	mayFetch := g.fetches < maxGetFetches
 	if front := q.Front(); front != nil && front.Peek() == nil && mayFetch {
-		g.fetch = front.PlanPageIn()
+		g.fetch = front.PlanPageIn(false)
 		return false, errUnread
 	}
 	for front := q.unexpiredFront(true, false); front != nil; front = q.unexpiredFront(true, false) {

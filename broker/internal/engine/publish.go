@@ -94,7 +94,7 @@ func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, e
 		s.count(nil, stats.Confirmed, taken)
 	}
 	if taken > 0 { // the first stands for the others
-		v.engine.readSlots.published.Add(int64(taken * batch[0].Message.Size()))
+		v.engine.processors.NotePublished(taken * batch[0].Message.Size())
 	}
 	return taken, 0, err
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
 	"github.com/warrenmq/warren/broker/internal/message"
@@ -26,6 +27,7 @@ type liveQueue struct {
 	scheduled    bool
 	// readsReady and readsDelayed say that a read of such messages is under way. See backlog_reads.go.
 	readsReady, readsDelayed bool
+	lastReadTook             time.Duration
 	// paused counts the mass requeues under way. Until they are over it delivers nothing, which keeps its order.
 	paused  int
 	parked  parkedState

@@ -2,19 +2,38 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
+	"time"
 
+	"github.com/warrenmq/warren/broker/internal/engine/cpushare"
 	"github.com/warrenmq/warren/broker/internal/queue"
 )
 
 // trimInterval is the least time, in milliseconds, between two trims of one stream.
 const trimInterval = 100
 
+// readSlots bounds how many reads of streams are under way in the whole broker, and so the memory that they take.
+type readSlots struct {
+	// old is for those that may wait for the disk, or go on for long. They leave half of the processors to everything else.
+	recent, old chan struct{}
+}
+
+func newReadSlots() readSlots {
+	processors := runtime.GOMAXPROCS(0)
+	return readSlots{make(chan struct{}, processors), make(chan struct{}, max(processors/2, 1))}
+}
+
 // inBackground calls read with no lock held, and then apply in a critical section, unless the stream has ended meanwhile.
-func (q *liveQueue) inBackground(slots readClass, read func() error, apply func(error), after func()) {
+func (q *liveQueue) inBackground(slots chan struct{}, turn cpushare.Turn, read func() error, apply func(error), after func()) {
 	v, s := q.vhost, q.stream
 	v.engine.workers.Go(func() {
 		defer after()
-		defer slots.take()()
+		defer turn.End()
+		slots <- struct{}{}
+		defer func(began time.Time) {
+			turn.Rest(time.Since(began))
+			<-slots
+		}(time.Now())
 		if v.engine.stopping.Load() {
 			return
 		}
@@ -71,13 +90,14 @@ func (c *Consumer) dispatchNow() {
 
 func (q *liveQueue) startPageRead(key queue.PageKey, after func()) *pageRead {
 	read, slots := &pageRead{page: q.Stream.NewPage(key)}, q.vhost.engine.readSlots.recent
-	if !read.page.IsRecent() {
-		if slots = q.vhost.engine.readSlots.forOld(q.vhost.Now); slots.rests {
+	var turn cpushare.Turn
+	if e := q.vhost.engine; !read.page.IsRecent() {
+		if slots, turn = e.readSlots.old, e.processors.BeginRead(q.vhost.Now); turn.Rests {
 			read.page.Shorten()
 		}
 	}
 	q.stream.reads[key] = read
-	q.inBackground(slots, read.page.Read, func(err error) {
+	q.inBackground(slots, turn, read.page.Read, func(err error) {
 		if delete(q.stream.reads, key); err == nil {
 			q.deliverPage(read)
 			return
@@ -128,7 +148,7 @@ func (q *liveQueue) trimIfDue() {
 	s.trimming = true
 	plan, retention := q.Stream.PlanTrim(), q.Settings.Retention
 	var trim queue.Trim
-	q.inBackground(v.engine.readSlots.recent, func() (err error) { trim, err = plan(); return err }, func(err error) {
+	q.inBackground(v.engine.readSlots.recent, cpushare.Turn{}, func() (err error) { trim, err = plan(); return err }, func(err error) {
 		if s.trimming, s.nextTrim = false, v.Now+trimInterval; err != nil {
 			_, s.nextTrim = q.ReadFailed(err), v.Now+retryInterval.Milliseconds()
 		} else if q.Settings.Retention == retention {

@@ -74,9 +74,9 @@ type vhost struct {
 	// scheduled has the queues with work for the worker, a goroutine that runs only while there are any.
 	scheduled deque.Deque[*liveQueue]
 	hasWorker bool
-	// backlogReads has those that no reader has begun. busyReaders counts the readers that are in the middle of one.
-	backlogReads         deque.Deque[backlogRead]
-	readers, busyReaders int
+	// reads counts the backlogReads that are under way, and waitingReads has the others.
+	reads        int
+	waitingReads deque.Deque[backlogRead]
 	// staging has the open transactions that are in journals.
 	staging map[*Transaction]struct{}
 	// topologyCommit is reached once every change to the topology so far is stored.

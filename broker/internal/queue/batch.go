@@ -44,7 +44,7 @@ type Batch struct {
 	pageOf *store.SubQueue
 	// Fetched, unless nil, is a read that was made for this critical section.
 	Fetched *store.Fetch
-	// released has the memory of the messages that have left the cache. The critical section may still be using them.
+	// released has the memory of the messages that have left the cache, and of Fetched. The critical section may still be using them.
 	released []*message.Memory
 }
 
@@ -100,15 +100,18 @@ func (b *Batch) End() (commit store.Index, storedBytes int) {
 	if b.writing {
 		commit, storedBytes = b.tx.End(), b.storedBytes
 	}
-	for _, memory := range b.released {
-		memory.Release()
-	}
-	if b.released, b.Fetched = nil, nil; b.page != nil {
+	if b.Fetched = nil; b.page != nil {
 		b.clearPage()
 		pages.Put(new(b.page))
 	}
 	b.Work, b.ReadErr, b.Checksum, b.writing, b.index, b.storedBytes, b.page = 0, nil, nil, false, 0, 0, nil
 	return commit, storedBytes
+}
+
+// TakeReleased gives memory that the caller releases once it has flushed the critical section's deliveries.
+func (b *Batch) TakeReleased() (released []*message.Memory) {
+	released, b.released = b.released, nil
+	return released
 }
 
 // pages keeps a vhost that is not reading from holding the memory for a read.

@@ -11,7 +11,10 @@ import (
 
 // Use gives the critical section a Fetch that has run. If that is the start of a backlog, it moves to the head.
 func (q *Messages) Use(f *store.Fetch) {
-	q.group.Batch.Fetched = f
+	b := q.group.Batch
+	if b.Fetched = f; f.Memory() != nil {
+		b.released = append(b.released, f.Memory())
+	}
 	for _, s := range q.subQueues {
 		if s.backlog.Messages > 0 && f.Answers(s.pageRequest()) {
 			s.PageIn()
@@ -23,12 +26,18 @@ func (s *SubQueue) pageRequest() store.Request {
 	return store.Request{SubQueue: s.stored, From: s.backlogFrom, MaxBytes: int(min(max(s.allowance()/4, minPageBytes), maxPageBytes))}
 }
 
-// PlanPageIn is for a sub-queue that has a backlog.
-func (s *SubQueue) PlanPageIn() *store.Fetch { return s.pageRequest().Plan(math.MaxUint64) }
+// PlanPageIn is for a sub-queue that has a backlog. A short page is quick to read and to deliver.
+func (s *SubQueue) PlanPageIn(short bool) *store.Fetch {
+	request := s.pageRequest()
+	if short {
+		request.MaxBytes = min(request.MaxBytes, maxPageBytes/2)
+	}
+	return request.PlanLent()
+}
 
 // RunsLow reports whether the head will soon need the next page of the backlog, and the cache has ample room for that.
 func (s *SubQueue) RunsLow() bool {
-	return s.backlog.Messages > 0 && s.inMemory() < s.pageLength && s.allowance() >= 16*maxPageBytes
+	return s.backlog.Messages > 0 && s.inMemory() < 2*s.pageLength && s.allowance() >= 16*maxPageBytes
 }
 
 // IsAtHand reports whether Load can give the message of the entry that Peek gives without reading the store.
@@ -64,16 +73,16 @@ func (s *SubQueue) PlanDiscards(all bool) *store.Fetch {
 	return store.Request{SubQueue: s.stored, From: first.Seq, MaxBytes: b.quota, ReadsLarge: true}.Plan(last.Seq + 1)
 }
 
-// PlanPrepare gives the read that FirstDelayed would now make ahead of any message's time, or nil.
-func (q *Messages) PlanPrepare() *store.Fetch {
+// PlanPrepare gives the read that FirstDelayed would now make ahead of any message's time, or nil. splits says that its messages then move.
+func (q *Messages) PlanPrepare() (fetch *store.Fetch, splits bool) {
 	b := q.group.Batch
 	if q.NextDue() <= b.Now {
-		return nil
+		return nil, false
 	}
 	if request := q.prepareRequest(q.delayed.nextToPrepare); !b.Fetched.Answers(request) {
-		return request.Plan(math.MaxUint64)
+		return request.Plan(math.MaxUint64), request.ReadsLarge
 	}
-	return nil
+	return nil, false
 }
 
 // PlanStep gives the first read of a scan of all of a queue, or nil if its next messages are in memory.

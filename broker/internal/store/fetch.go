@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/seqset"
 )
 
@@ -22,17 +23,28 @@ func (r Request) Read(into []StoredMessage) ([]StoredMessage, error) {
 type Fetch struct {
 	request Request
 	end     uint64
+	lends   bool
 	page    []StoredMessage
+	memory  *message.Memory
 	err     error
 }
 
 // Plan gives a Fetch of the messages below a seq.
 func (r Request) Plan(end uint64) *Fetch { return &Fetch{request: r, end: min(end, r.SubQueue.Next())} }
 
+// PlanLent is Plan for all the messages, whose bytes may lie in a Memory. They are then valid only while that is held.
+func (r Request) PlanLent() *Fetch { return &Fetch{request: r, end: r.SubQueue.Next(), lends: true} }
+
+// Memory is for the owner to release, after Run. It may be nil.
+func (f *Fetch) Memory() *message.Memory { return f.memory }
+
 // Run does the reading.
 func (f *Fetch) Run() {
-	r := f.request
-	f.page, f.err = r.SubQueue.readRange(r.From, f.end, r.MaxBytes, r.ReadsLarge)
+	r := f.request.SubQueue.newRangeReader(f.request.From, f.end, f.request.MaxBytes, f.request.ReadsLarge)
+	r.lends = f.lends
+	if f.page, f.err = r.finish(nil); len(f.page) > 0 {
+		f.memory = f.page[0].Message.Memory
+	}
 }
 
 // Answers reports whether Take can stand for that read, whatever its size. A nil Fetch answers none.

@@ -15,18 +15,18 @@ import (
 
 // ListRange is List. It passes over what is removed meanwhile.
 func (q *SubQueue) ListRange(from, end uint64, maxBytes int) ([]StoredMessage, error) {
-	return q.readRange(from, end, maxBytes, false)
+	return q.newRangeReader(from, end, maxBytes, false).finish(nil)
 }
 
 // ReadRange is Read. It passes over what is removed meanwhile.
 func (q *SubQueue) ReadRange(from, end uint64, maxBytes int) ([]StoredMessage, error) {
-	return q.readRange(from, end, maxBytes, true)
+	return q.newRangeReader(from, end, maxBytes, true).finish(nil)
 }
 
-func (q *SubQueue) readRange(from, end uint64, maxBytes int, readsLarge bool) ([]StoredMessage, error) {
+func (q *SubQueue) newRangeReader(from, end uint64, maxBytes int, readsLarge bool) *reader {
 	r := q.newReader(from, maxBytes, readsLarge)
 	r.window, r.live = seqset.Set{Next: end}, &r.window
-	return r.finish(nil)
+	return r
 }
 
 // liveBelow needs Store.mu. Only a repair leaves such a sub-queue with holes.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"slices"
 	"sync"
 
@@ -53,6 +52,7 @@ type reader struct {
 	live       *seqset.Set
 	window     seqset.Set
 	readsLarge bool
+	lends      bool   // the small messages may lie in a message.Memory
 	next       uint64 // every live message before it has been found
 	room       int    // in bytes
 	found      []format.QueueEntry
@@ -97,7 +97,7 @@ func (q *SubQueue) read(from uint64, maxBytes int, readsLarge bool, into []Store
 
 func (q *SubQueue) newReader(from uint64, maxBytes int, readsLarge bool) *reader {
 	r := readers.Get().(*reader)
-	r.store, r.from, r.next, r.room, r.readsLarge = q.queue.store, q, from, max(maxBytes, 1), readsLarge
+	r.store, r.from, r.next, r.room, r.readsLarge, r.lends = q.queue.store, q, from, max(maxBytes, 1), readsLarge, false
 	return r
 }
 
@@ -228,7 +228,11 @@ func (q *SubQueue) dropStale(seqs seqset.Range) {
 func (r *reader) decode(into []StoredMessage) []StoredMessage {
 	var m message.Message
 	into = slices.Grow(into, len(r.found))
-	gathered := format.Decoder{Data: bytes.Clone(r.gathered)}
+	var gathered format.Decoder
+	if r.lends && len(r.gathered) >= message.MinMemoryBytes {
+		m.Memory, gathered.Data = message.NewMemory(len(r.gathered))
+	}
+	gathered.Data = append(gathered.Data, r.gathered...)
 	for i := range r.found {
 		e, d := &r.found[i], format.Decoder{Data: gathered.Bytes()}
 		if e.Message != nil {
@@ -244,7 +248,7 @@ func (r *reader) decode(into []StoredMessage) []StoredMessage {
 		if e.Shared {
 			stored.SharedAt = e.Where
 		}
-		if d.More() {
+		if stored.Message.Memory = m.Memory; d.More() {
 			d.Message(&m)
 			stored.Message = m
 		}

@@ -19,6 +19,7 @@ const (
 
 // Sharer is for one broker. Its methods are safe for concurrent use, and times are in Unix milliseconds.
 type Sharer struct {
+	rests
 	lastLight    atomic.Int64
 	noYieldUntil atomic.Int64
 }

@@ -14,7 +14,8 @@ import (
 // more than its own bytes do. So zeros are laid ahead of small batches, and they overwrite those.
 const (
 	smallBatchBytes = 32 << 10
-	paddingBytes    = 256 << 10
+	// The padding grows with the segment, so that fewer than one in 500 small batches wait for it.
+	minPaddingBytes = 256 << 10
 	// pageBytes is the size of each write of zeros. Larger writes make the kernel cache the file in
 	// larger units, and every small batch then pays for a whole unit.
 	pageBytes = 4 << 10
@@ -86,7 +87,7 @@ func (l *Log) pad(batchEnd int64) error {
 	if batchEnd < l.fileSize || l.config.Reserve.Full() {
 		return nil
 	}
-	for end := batchEnd + min(paddingBytes, l.config.SlackBytes); l.fileSize < end; {
+	for end := batchEnd + min(max(minPaddingBytes, batchEnd), l.config.SlackBytes); l.fileSize < end; {
 		n, err := l.active.file.WriteAt(zeroPage[:min(pageBytes-l.fileSize%pageBytes, end-l.fileSize)], l.fileSize)
 		if l.fileSize += int64(n); err != nil {
 			return unlessFull(err)
