@@ -54,7 +54,7 @@ func (c *compactor) compact(mode backlog.Mode) error {
 	}
 	rewrites := backlog.ChooseRewrites(files, mode, budget, room)
 	for name := range damaged {
-		if number, ok := datadir.ParseBacklogName(name); ok && mode < backlog.DiskFull {
+		if number, ok := datadir.BacklogNumber(name); ok && mode < backlog.DiskFull {
 			rewrites.Files[number] = true
 		}
 	}
@@ -62,7 +62,15 @@ func (c *compactor) compact(mode backlog.Mode) error {
 	if mode == backlog.DiskFull {
 		reserve = s.reserve
 	}
-	if err := c.save(cp, segments[leaving].First, rewrites.Files, reserve); err != nil {
+	var keep []*wal.Segment
+	for i, seg := range segments[:leaving] {
+		// Only a later batch tells a start that the extents after a segment's end are no torn write.
+		followed := segments[i+1].First <= cp.Index
+		if mode < backlog.DiskFull && cp.Version > format.First && followed && !damaged[seg.Name()] && cp.isWorthKeeping(seg, s.options.SegmentBytes) {
+			keep = append(keep, seg)
+		}
+	}
+	if err := c.save(cp, segments[leaving].First, rewrites.Files, keep, reserve); err != nil {
 		return err
 	}
 	c.wasteLeft = rewrites.Skipped || mode != backlog.Idle && len(cp.Backlogs) > 0
@@ -70,16 +78,37 @@ func (c *compactor) compact(mode backlog.Mode) error {
 	return c.deleteReplaced(cp, leaving)
 }
 
-// save writes the new backlog file, with room from a reserve if there is one, and then the manifest.
-// It updates the checkpoint to match.
-func (c *compactor) save(cp *checkpoint, logFirst Index, rewrite map[uint64]bool, reserve *datadir.Reserve) error {
+func (cp *checkpoint) isWorthKeeping(seg *wal.Segment, segmentBytes int64) bool {
+	var census backlog.Census
+	for i := range cp.subQueues {
+		census.Add(&cp.subQueues[i].SubQueue, backlog.Within(seg, cp.subQueues[i].leaving))
+	}
+	return census.IsWorthKeeping(seg, segmentBytes)
+}
+
+// save writes the new backlog file, with room from a reserve if there is one, and the extents of the segments that it
+// keeps, and then the manifest. It updates the checkpoint to match.
+func (c *compactor) save(cp *checkpoint, logFirst Index, rewrite map[uint64]bool, keep []*wal.Segment, reserve *datadir.Reserve) error {
 	s := c.store
+	var kept []*backlog.Kept
+	for _, seg := range keep {
+		k, err := backlog.Keep(s.dir, seg, s.closing)
+		if err != nil {
+			return err
+		}
+		defer k.Close() // what counts is synced by then
+		kept = append(kept, k)
+	}
 	c.lastBacklog++
 	w := &backlog.Writer{Dir: s.dir, Number: c.lastBacklog, Version: cp.Version, Reserve: reserve, Interrupted: s.closing}
-	if err := c.writeBacklog(cp, rewrite, w); err != nil {
+	if err := c.writeBacklog(cp, rewrite, w, kept); err != nil {
 		return w.Close(err)
 	}
-	sizes := cp.Backlogs
+	sizes, written := map[uint64]int64{w.Number: w.Size()}, w.Size()
+	maps.Copy(sizes, cp.Backlogs)
+	for _, k := range kept {
+		sizes[k.Number()], written = k.Size(), written+k.AddedBytes()
+	}
 	cp.Backlogs, cp.LogFirst, cp.LastBacklog = map[uint64]int64{}, logFirst, c.lastBacklog
 	for _, q := range cp.SubQueues {
 		for _, x := range q.Extents {
@@ -96,26 +125,31 @@ func (c *compactor) save(cp *checkpoint, logFirst Index, rewrite map[uint64]bool
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.manifestBytes = manifestBytes
-	s.stats.BytesWritten += uint64(manifestBytes + w.Size())
+	s.stats.BytesWritten += uint64(manifestBytes + written)
 	s.stats.Checkpoints++
 	return nil
 }
 
-func (c *compactor) writeBacklog(cp *checkpoint, rewrite map[uint64]bool, w *backlog.Writer) error {
+func (c *compactor) writeBacklog(cp *checkpoint, rewrite map[uint64]bool, w *backlog.Writer, kept []*backlog.Kept) error {
 	sc := &backlog.Scanner{Source: c.store.source}
 	defer sc.Close()
 	for i := range cp.subQueues {
 		q := &cp.subQueues[i]
-		if err := w.Copy(sc, &q.SubQueue, rewrite, q.leaving); err != nil {
+		if err := w.Copy(sc, &q.SubQueue, rewrite, q.leaving, kept); err != nil {
 			return err
 		}
 		q.leaving = nil
 	}
+	for _, k := range kept {
+		if err := k.Sync(); err != nil {
+			return err
+		}
+	}
 	return w.Sync()
 }
 
-// deleteReplaced points the sub-queues to where a saved checkpoint has their messages, and deletes so
-// many of the oldest segments, and the backlog files that it does not name.
+// deleteReplaced points the sub-queues to where a saved checkpoint has their messages. It takes so
+// many of the oldest segments out of the log, and of those and the backlog files deletes the ones that it does not name.
 func (c *compactor) deleteReplaced(cp *checkpoint, segments int) (err error) {
 	s := c.store
 	s.mu.Lock()
@@ -148,7 +182,9 @@ func (c *compactor) deleteReplaced(cp *checkpoint, segments int) (err error) {
 		err = wal.CloseSegments(oldSegments)
 	}
 	for _, seg := range oldSegments {
-		err = errors.Join(err, s.deleteFile(seg.Name()))
+		if _, kept := cp.Backlogs[format.KeptNumber(seg.First)]; !kept {
+			err = errors.Join(err, s.deleteFile(seg.Name()))
+		}
 	}
 	for number := range oldBacklogs {
 		if _, kept := cp.Backlogs[number]; !kept {

@@ -50,7 +50,7 @@ func TestABacklogLeavesTheLogAndItsDiskIsGivenBack(t *testing.T) {
 		const messages, size = 4000, 1000
 		sub := newSubQueue(t, s)
 		fill(t, s, sub, messages, size)
-		wantAtMost(t, "segments", len(namesWith(fs.Files(), datadir.SegmentSuffix)), 4)
+		wantAtMost(t, "segments", len(s.wal.Segments()), 4)
 		wantAtMost(t, "index entries", cap(sub.inLog.Refs()), messages/4)
 		wantAtMost(t, "open files", fs.OpenFiles(), 5)
 		wantSeqs(t, sub, 1, messages+1)
@@ -250,7 +250,7 @@ func TestALackOfFileDescriptorsOnlyDelaysTheStore(t *testing.T) {
 		fs.Intercept(nil)
 		idle()
 		wantSeqs(t, sub, 1, 801)
-		wantAtMost(t, "segments", len(namesWith(fs.Files(), datadir.SegmentSuffix)), 1)
+		wantAtMost(t, "segments", len(s.wal.Segments()), 1)
 	})
 }
 
@@ -273,7 +273,7 @@ func TestACheckpointIsOfOneMomentThoughChangesGoOn(t *testing.T) {
 			logThen := fs.Files()
 			change()
 			s.finishCheckpoint(cp)
-			testenv.Must(t, s.compactor.save(cp, 1, nil, nil))
+			testenv.Must(t, s.compactor.save(cp, 1, nil, nil, nil))
 			s.compactor.mu.Unlock()
 
 			logThen[datadir.Manifest] = fs.Files()[datadir.Manifest]
@@ -293,7 +293,7 @@ func TestACheckpointThatOutlastsARestartLeavesTheLiveSeqsToTheirOwner(t *testing
 		})
 		testenv.Must(t, s.wal.RotateFrom(1))
 		cp := s.takeCheckpoint(s.wal.Segments()[1].Start)
-		testenv.Must(t, c.save(cp, s.wal.Segments()[1].First, nil, nil))
+		testenv.Must(t, c.save(cp, s.wal.Segments()[1].First, nil, nil, nil))
 		s.logRestart(true)
 		before := sub.State()
 		testenv.Must(t, c.deleteReplaced(cp, 1))

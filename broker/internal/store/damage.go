@@ -120,7 +120,7 @@ func (u *underRepair) Save(next Index, rewrite map[uint64]bool, lastQueueID uint
 	s.lastQueueID = max(s.lastQueueID, lastQueueID)
 	s.deleteKey(ownerKey) // its marks may be among what is lost
 	cp := s.takeCheckpoint(seg.Start + 1)
-	if err := s.compactor.save(cp, next, rewrite, nil); err != nil {
+	if err := s.compactor.save(cp, next, rewrite, nil, nil); err != nil {
 		return err
 	}
 	s.setBacklogs(cp.Backlogs)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -148,6 +149,9 @@ type workload struct {
 	model *model
 	store *Store
 	tx    Tx
+	// fetch is planned, and has run if fetched says so. Other changes come between its steps.
+	fetch   *Fetch
+	fetched bool
 }
 
 func newWorkload(seed uint64) *workload {
@@ -172,10 +176,16 @@ func (w *workload) change() error {
 	}
 	q := queues[w.IntN(len(queues))]
 	switch sub := q.SubQueue(uint8(w.IntN(modelPriorities))); {
+	case choice < 5:
+		for range 12 { // enough for a segment that is kept
+			w.publish(queues, 1500)
+		}
 	case choice < 50:
-		w.publish(queues)
+		w.publish(queues, []int{4, 100, 100, 100, 400, 1500}[w.IntN(6)])
 	case choice < 75:
 		w.remove(sub)
+	case choice < 80:
+		return w.stepFetch(sub)
 	case choice < 88:
 		return w.read(sub)
 	case choice < 91:
@@ -237,10 +247,10 @@ func (w *workload) changeCatalog() {
 	w.model.catalog[key] = string(value)
 }
 
-func (w *workload) publish(queues []*Queue) {
+func (w *workload) publish(queues []*Queue, maxBodyBytes int) {
 	m := message.Message{
 		Exchange: fmt.Sprint("x", w.IntN(2)), RoutingKey: w.bytes(8), Properties: w.bytes(8), Annotations: w.bytes(3),
-		Body: w.bytes([]int{4, 100, 100, 100, 400, 1500}[w.IntN(6)]),
+		Body: w.bytes(maxBodyBytes),
 	}
 	var placements []Placement
 	for _, i := range w.Perm(len(queues))[:1+w.IntN(min(3, len(queues)))] {
@@ -288,6 +298,26 @@ func (w *workload) setDeliveryState(sub *SubQueue) {
 func (w *workload) read(sub *SubQueue) error {
 	from := w.Uint64N(sub.State().Next + 1)
 	got, err := sub.Read(from, w.IntN(1000), nil)
+	return w.checkRead(sub, from, got, err)
+}
+
+func (w *workload) stepFetch(sub *SubQueue) error {
+	switch f := w.fetch; {
+	case f == nil || f.request.SubQueue.queue.store != w.store:
+		request := Request{SubQueue: sub, From: w.Uint64N(sub.State().Next + 1), MaxBytes: w.IntN(3000), ReadsLarge: true}
+		w.fetch, w.fetched = request.Plan(math.MaxUint64), false
+	case !w.fetched:
+		f.Run()
+		w.fetched = true
+	default:
+		got, err := f.Take(nil)
+		w.fetch = nil
+		return w.checkRead(f.request.SubQueue, f.request.From, got, err)
+	}
+	return nil
+}
+
+func (w *workload) checkRead(sub *SubQueue, from uint64, got []StoredMessage, err error) error {
 	want := slices.DeleteFunc(slices.Clone(w.model.subQueues[subQueueKey{sub.queue.ID(), sub.Priority()}].messages),
 		func(m StoredMessage) bool { return m.Seq < from })
 	if err == nil && !slices.EqualFunc(got, want[:min(max(len(got), 1), len(want))], sameStored) {

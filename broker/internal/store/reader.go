@@ -186,6 +186,7 @@ func (r *reader) take(e *format.QueueEntry) bool {
 	}
 	ownMemory := large && e.Message == nil
 	if !large || r.readsLarge {
+		r.scanner.Wanted = r.room
 		if r.err = r.scanner.Load(e); r.err != nil {
 			return false
 		}

@@ -123,11 +123,9 @@ func (s *Store) prepareFiles(log *wal.Reader, names []string, crashed bool) erro
 func (s *Store) removeLeftovers(names []string) error {
 	for _, name := range names {
 		leftover := name == datadir.CleanShutdown || datadir.IsDraft(name)
-		if number, ok := datadir.ParseBacklogName(name); ok {
+		if number, ok := datadir.BacklogNumber(name); ok {
 			_, named := s.backlogs[number]
-			leftover = !named
-		} else if first, ok := datadir.ParseSegmentName(name); ok {
-			leftover = !slices.ContainsFunc(s.wal.Segments(), func(seg *wal.Segment) bool { return seg.First == first })
+			leftover = !named && !slices.ContainsFunc(s.wal.Segments(), func(seg *wal.Segment) bool { return seg.Name() == name })
 		}
 		if !leftover {
 			continue

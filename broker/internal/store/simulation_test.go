@@ -27,6 +27,9 @@ var (
 
 const livesPerSeed = 25
 
+// withKept is counted beside the cuts.
+const withKept = "a start with a kept segment"
+
 // simulation takes one data folder through many lives of a process. Each ends at a chosen file
 // operation, and the next must find exactly the state after some batch, no older than the last commit.
 type simulation struct {
@@ -139,6 +142,9 @@ func (sim *simulation) live() error {
 	}
 	sim.locked(func() { sim.recovery = false })
 	sim.store = s
+	if len(keptNames(s)) > 0 {
+		sim.locked(func() { sim.cuts[withKept]++ })
+	}
 	if err = sim.resume(!cleanShutdown); err == nil {
 		err = sim.work()
 	}
@@ -217,6 +223,7 @@ func simulate(t *testing.T, wantCuts int, skip func(simfs.Op) bool) (cuts map[st
 		for _, n := range cuts {
 			total += n
 		}
+		total -= cuts[withKept]
 	}
 	return cuts, err
 }
@@ -226,7 +233,9 @@ func TestAPowerCutAtAnyOperationLosesNothingCommitted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Log(cuts)
+	if t.Log(cuts); cuts[withKept] == 0 {
+		t.Error("no segment was ever kept")
+	}
 	for _, op := range []string{
 		"running write log", "running sync log", "running create log", "running truncate log", "running remove log",
 		"running create backlog", "running write backlog", "running sync backlog", "running remove backlog",

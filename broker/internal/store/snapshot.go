@@ -207,6 +207,8 @@ func (r *verifier) checkBatches(index Index, salt uint32) error {
 		}
 		if err := r.checkBody(h.Size, h.Checksum); err != nil {
 			return err
+		} else if h.Kind == format.HeaderContinued {
+			return r.checkFrames() // of a segment that has been kept
 		}
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/store/format"
 )
 
 // Mode is the circumstance of a compaction, which decides how much is worth copying.
@@ -69,7 +71,7 @@ func ChooseRewrites(files []Usage, mode Mode, budget, room int64) Rewrites {
 func (r Rewrites) addFragments(files []Usage, budget, room int64) {
 	var classes [64/3 + 1][]Usage
 	for _, u := range files {
-		isFragment := u.liveBytes < budget/16 || u.liveBytes < 2*budget && u.liveBytes < u.extents*smallExtentBytes
+		isFragment := u.liveBytes < budget/16 || u.liveBytes < 2*budget && u.liveBytes < u.extents*smallExtentBytes && !format.IsKept(u.number)
 		if isFragment && !r.Files[u.number] {
 			class := bits.Len64(uint64(u.liveBytes)) / 3
 			classes[class] = append(classes[class], u)

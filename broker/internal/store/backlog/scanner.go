@@ -35,6 +35,8 @@ type Source struct {
 // is valid until its yield returns, and a yield that returns false ends the scan.
 type Scanner struct {
 	Source *Source
+	// Wanted, unless it is zero, is about how many more bytes of messages the caller will load.
+	Wanted int
 
 	entry format.QueueEntry
 	// entrySize is that of the entry's frame in its extent.
@@ -87,7 +89,7 @@ func (sc *Scanner) Load(e *format.QueueEntry) error {
 		return err
 	}
 	payload, _ := format.SplitFrame(frame)
-	if e.Where.File == 0 && payload != nil {
+	if (e.Where.File == 0 || format.IsKept(e.Where.File)) && payload != nil {
 		payload = payload[1:] // the record's kind
 	}
 	d := format.Decoder{Data: payload}
@@ -114,6 +116,9 @@ func (sc *Scanner) fetch(frame format.Location) ([]byte, error) {
 			return sc.window[start:][:size], nil
 		} else if start-held <= maxGapBytes {
 			size = max(size, min(max(4*held, minFetchBytes), maxFetchBytes, sc.limit-frame.Offset))
+			if sc.Wanted > 0 {
+				size = min(size, int64(frame.Size)+int64(sc.Wanted))
+			}
 		}
 	}
 	var err error
@@ -285,7 +290,7 @@ func (sc *Scanner) closeFiles() {
 // Close keeps only the buffers, so the scanner can be given another Source.
 func (sc *Scanner) Close() {
 	sc.closeFiles()
-	sc.Source, sc.entry = nil, format.QueueEntry{}
+	sc.Source, sc.entry, sc.Wanted = nil, format.QueueEntry{}, 0
 }
 
 // CheckFiles makes sure that a manifest's backlog files are there, with their sizes. Their messages are

@@ -1,12 +1,13 @@
 // Package backlog has the files for messages that outlive their segment of the log: how compaction
 // writes one, how a sub-queue's messages are read from them and from the log, and which are worth
-// rewriting. A file is sorted by sub-queue, and never changed once it is written.
+// rewriting. A file is sorted by sub-queue, or is a segment that has been kept, and is never changed once it is written.
 package backlog
 
 import (
 	"cmp"
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
@@ -68,8 +69,8 @@ type Writer struct {
 func (w *Writer) Size() int64 { return w.written + int64(len(w.buffer)) }
 
 // Copy writes a sub-queue's live messages from the files that are being rewritten, and then those from
-// the log. It gives the sub-queue its new extents, less those that are dead.
-func (w *Writer) Copy(sc *Scanner, q *format.SubQueue, rewrite map[uint64]bool, fromLog []wal.NumberedRef) error {
+// the log that are not in the kept segments. It gives the sub-queue its new extents, less those that are dead.
+func (w *Writer) Copy(sc *Scanner, q *format.SubQueue, rewrite map[uint64]bool, fromLog []wal.NumberedRef, kept []*Kept) error {
 	var writeErr error
 	add := func(e *format.QueueEntry) bool {
 		if !q.IsStale(e) {
@@ -89,6 +90,20 @@ func (w *Writer) Copy(sc *Scanner, q *format.SubQueue, rewrite map[uint64]bool, 
 			}
 		}
 	}
+	for _, k := range kept {
+		before := sort.Search(len(fromLog), func(i int) bool { return fromLog[i].At >= k.segment.Start })
+		within := Within(k.segment, fromLog)
+		if len(within) == 0 {
+			continue
+		}
+		sc.ScanLog(fromLog[:before], add)
+		w.endExtent()
+		extents, err := k.index(q, within)
+		if err = cmp.Or(writeErr, err); err != nil {
+			return err
+		}
+		w.extents, fromLog = append(w.extents, extents...), fromLog[before+len(within):]
+	}
 	sc.ScanLog(fromLog, add)
 	w.endExtent()
 	q.Extents, w.extents = append([]format.Extent(nil), w.extents...), w.extents[:0]
@@ -106,6 +121,12 @@ func (w *Writer) add(e *format.QueueEntry, sc *Scanner) error {
 			reference = w.putMessage(e)
 		}
 	}
+	w.addEntry(e, reference)
+	return w.err
+}
+
+// addEntry writes the entry with its message or, if reference is set, with that.
+func (w *Writer) addEntry(e *format.QueueEntry, reference format.Location) {
 	x := &w.current
 	if x.Messages == 0 {
 		x.Seqs.From = e.Seq
@@ -122,12 +143,17 @@ func (w *Writer) add(e *format.QueueEntry, sc *Scanner) error {
 	if x.Size >= extentBytes {
 		w.endExtent()
 	}
-	return w.err
 }
 
 // putMessage writes an entry's message in a frame of its own.
 func (w *Writer) putMessage(e *format.QueueEntry) format.Location {
 	frame := format.Location{File: w.Number, Offset: w.put(format.FrameHeader(e.Message), e.Message), Size: uint32(format.FrameHeaderSize + len(e.Message))}
+	w.noteReferred(e, frame)
+	return frame
+}
+
+// noteReferred is called when an entry is the first to refer to a frame.
+func (w *Writer) noteReferred(e *format.QueueEntry, frame format.Location) {
 	w.current.ReferredBytes += uint64(frame.Size)
 	if e.Shared {
 		if w.copied == nil {
@@ -135,7 +161,6 @@ func (w *Writer) putMessage(e *format.QueueEntry) format.Location {
 		}
 		w.copied[e.Where] = frame
 	}
-	return frame
 }
 
 // put appends to the file, and gives the offset.
@@ -197,13 +222,17 @@ func (w *Writer) Sync() error {
 	if w.Size() == 0 {
 		return nil
 	}
-	if w.flush(); w.err != nil {
-		return w.err
-	}
-	if err := w.file.Sync(); err != nil {
+	if err := w.syncFile(); err != nil {
 		return err
 	}
 	return disk.Unretryable(w.Dir.Sync())
+}
+
+func (w *Writer) syncFile() error {
+	if w.flush(); w.err != nil {
+		return w.err
+	}
+	return w.file.Sync()
 }
 
 // Close returns cause, with any error of its own. If cause is a shortage or the interruption, no

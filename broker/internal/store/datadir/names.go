@@ -31,7 +31,20 @@ const (
 func SegmentName(first format.Index) string { return fmt.Sprintf("%016d%s", first, SegmentSuffix) }
 
 // BacklogName gives the name of a backlog file.
-func BacklogName(number uint64) string { return fmt.Sprintf("%016d%s", number, BacklogSuffix) }
+func BacklogName(number uint64) string {
+	if format.IsKept(number) {
+		return SegmentName(format.KeptFirst(number))
+	}
+	return fmt.Sprintf("%016d%s", number, BacklogSuffix)
+}
+
+// BacklogNumber is the inverse of BacklogName. For a segment it gives the number that this has if it is kept.
+func BacklogNumber(name string) (number uint64, ok bool) {
+	if first, isSegment := ParseSegmentName(name); isSegment {
+		return format.KeptNumber(first), true
+	}
+	return ParseBacklogName(name)
+}
 
 // ParseSegmentName is the inverse of SegmentName.
 func ParseSegmentName(name string) (first format.Index, ok bool) {
@@ -39,7 +52,7 @@ func ParseSegmentName(name string) (first format.Index, ok bool) {
 	return format.Index(number), ok
 }
 
-// ParseBacklogName is the inverse of BacklogName.
+// ParseBacklogName takes the name of a backlog file that was never a segment.
 func ParseBacklogName(name string) (number uint64, ok bool) { return parseName(name, BacklogSuffix) }
 
 func parseName(name, suffix string) (uint64, bool) {

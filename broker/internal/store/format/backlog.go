@@ -13,6 +13,18 @@ func Earlier(a, b int64) int64 {
 	return a
 }
 
+// keptBit is in the number of a backlog file that is a segment which has been kept. The rest is its first index.
+const keptBit = 1 << 62
+
+// KeptNumber gives the number that a segment has as a backlog file.
+func KeptNumber(first Index) uint64 { return keptBit | uint64(first) }
+
+// IsKept reports whether a backlog file's number is that of a segment.
+func IsKept(number uint64) bool { return number&keptBit != 0 }
+
+// KeptFirst undoes KeptNumber.
+func KeptFirst(number uint64) Index { return Index(number &^ keptBit) }
+
 // Extent is a run of one sub-queue's entries in a backlog file, each in a frame. Memory holds nothing
 // finer: the table that finds a block of entries follows them in the file.
 type Extent struct {
@@ -82,7 +94,7 @@ type QueueEntry struct {
 	Where   Location
 }
 
-// Location is a frame that holds nothing but a message.
+// Location is a frame that holds nothing but a message, and in a segment the kind of its record.
 type Location struct {
 	// File is a backlog file's number, or zero for the log, whose offsets are positions.
 	File   uint64
@@ -97,7 +109,7 @@ func (e *QueueEntry) Append(out []byte, reference Location) []byte {
 	case e.Lost:
 		return AppendNumbers(appendPlacement(out, e.Seq, e.Expires, e.DeliveryState, flags|flagLost), uint64(e.BodySize))
 	case reference.Size > 0:
-		out = appendPlacement(out, e.Seq, e.Expires, e.DeliveryState, flags|flagReference)
+		out = appendPlacement(out, e.Seq, e.Expires, e.DeliveryState, flags|flagReference|Bit(!e.Shared)*flagUnshared)
 		return AppendNumbers(out, uint64(e.BodySize), uint64(reference.Offset), uint64(reference.Size))
 	default:
 		return append(appendPlacement(out, e.Seq, e.Expires, e.DeliveryState, flags), e.Message...)
@@ -114,7 +126,7 @@ func (e *QueueEntry) Parse(payload []byte, in *Extent) bool {
 	case flags&flagLost != 0:
 		e.Lost, e.BodySize = true, uint32(d.Number())
 	case flags&flagReference != 0:
-		e.Shared, e.BodySize = true, uint32(d.Number())
+		e.Shared, e.BodySize = flags&flagUnshared == 0, uint32(d.Number())
 		offset, size := d.Number(), d.Number()
 		if size <= FrameHeaderSize || size >= 1<<31 || offset > uint64(in.Offset) || size > uint64(in.Offset)-offset {
 			return false

@@ -123,7 +123,9 @@ func (d *Decoder) ManifestHead() *Manifest {
 	for range d.count() {
 		number := d.Number()
 		m.Backlogs[number] = int64(d.Number())
-		m.LastBacklog = max(m.LastBacklog, number) // or the next file would take the place of one in use
+		if !IsKept(number) {
+			m.LastBacklog = max(m.LastBacklog, number) // or the next file would take the place of one in use
+		}
 	}
 	return m
 }

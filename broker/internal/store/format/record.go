@@ -140,6 +140,7 @@ const (
 	flagDeliveryState
 	flagReference
 	flagLost
+	flagUnshared
 )
 
 // AppendPlacement writes what one sub-queue knows of a message.

@@ -42,8 +42,9 @@ func (r *Repair) replayLog() error {
 		if err != nil {
 			return err
 		}
-		r.replaySegment(log, followed, cleanShutdown)
-		expected = log.IsContinued()
+		if expected, err = r.replaySegment(log, followed, cleanShutdown); err != nil {
+			return err
+		}
 	}
 	end, err := r.provenEnd(log, cleanShutdown)
 	if err == nil && (expected || log.Next < end) {
@@ -81,22 +82,22 @@ func (r *Repair) skipLostBatches(log *wal.Reader, upTo format.Index, wholeSegmen
 }
 
 // replaySegment applies what is intact of each batch, except a torn last one.
-func (r *Repair) replaySegment(log *wal.Reader, followed, cleanShutdown bool) {
+func (r *Repair) replaySegment(log *wal.Reader, followed, cleanShutdown bool) (continued bool, err error) {
 	for {
 		_ = log.ApplyWholeBatches() // Store.Apply reports its errors to this Repair instead
 		later, size, wentOn := log.FindLaterBatch()
-		if log.IsContinued() || !wentOn && size == 0 && !followed {
-			return
+		if continued, err = log.IsContinued(r.names); continued || err != nil || !wentOn && size == 0 && !followed {
+			return continued, err
 		}
 		if !wentOn && !followed && !cleanShutdown && log.Next > r.synced {
 			if log.IsTorn() {
 				r.torn = log.File
 			}
-			return
+			return false, nil
 		}
 		r.damage(log.File, "batch %d at byte %d is unreadable", log.Next, log.Offset())
 		if !wentOn && size <= format.BatchHeaderSize {
-			return
+			return false, nil
 		}
 		_ = log.ApplyNext(size, false) // as above
 		if log.Next++; later > log.Next {

@@ -70,10 +70,12 @@ func (r *Reader) Replay(names []string, checkpoint format.Index) error {
 		if err := r.ApplyWholeBatches(); err != nil {
 			return err
 		}
-		if !r.IsContinued() {
+		if continued, err := r.IsContinued(names); err != nil {
+			return err
+		} else if !continued {
 			return r.checkEnd(names, checkpoint, mark)
 		}
-		r.lastWrite = write{r.segment.file, r.Offset(), bytes.Clone(r.rest)}
+		r.lastWrite = write{r.segment.file, r.Offset(), bytes.Clone(r.rest[:format.BatchHeaderSize])}
 	}
 }
 
@@ -101,10 +103,14 @@ func (r *Reader) OpenSegment(first format.Index) (err error) {
 // Offset gives how far the segment at hand has been applied.
 func (r *Reader) Offset() int64 { return r.segment.Offset(r.segment.End) }
 
-// IsContinued reports whether all that is left of the segment points to the next.
-func (r *Reader) IsContinued() bool {
+// IsContinued reports whether what is left of the segment points to the next. It takes the folder's listing.
+func (r *Reader) IsContinued(names []string) (bool, error) {
 	h, ok := format.ParseBatchHeader(r.rest, r.segment.salt)
-	return ok && h.Kind == format.HeaderContinued && h.Index == r.Next && r.Next > r.segment.First && len(r.rest) == format.BatchHeaderSize
+	if ok = ok && h.Kind == format.HeaderContinued && h.Index == r.Next && r.Next > r.segment.First; !ok || len(r.rest) == format.BatchHeaderSize {
+		return ok, nil
+	}
+	// More follows the trailer if a crash cut the segment's end short, or came as a compaction was about to keep it.
+	return r.log.config.Dir.HasBatchesAfter(names, r.segment.First)
 }
 
 // IsTorn reports whether more is left of the segment than a trailer and padding.
