@@ -222,20 +222,12 @@ func TestASlowReadOfAStreamHoldsUpNoOtherQueue(t *testing.T) {
 	r.declare(t, "log", asStream)
 	r.declare(t, "live", nil)
 	fill(t, r.session, "", "log", message.Persistent, 3, 8)
-	var stalls atomic.Bool
-	stalled, resume := make(chan struct{}), make(chan struct{})
-	fs.Intercept(func(op simfs.Op) error {
-		if op.Kind == simfs.Read && stalls.CompareAndSwap(false, true) {
-			close(stalled)
-			<-resume
-		}
-		return nil
-	})
+	stalled, resume := stallNextRead(t, fs)
 	f := r.mustFollow(t, 10, fromFirst)
 	<-stalled
 	fill(t, r.session, "", "live", message.Persistent, 3, 8)
 	r.drainsInOrder(t, "live", 3)
-	close(resume)
+	resume()
 	f.await(t, 3)
 }
 

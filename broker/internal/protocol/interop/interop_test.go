@@ -35,12 +35,13 @@ type speaker struct {
 	consumer  func(*node) func() portableMessage
 }
 
+var speakers = map[string]speaker{
+	"AMQP 0-9-1": {amqpPublisher, amqpConsumer}, "AMQP 1.0": {amqp10Publisher, amqp10Consumer},
+	"MQTT": {mqttPublisher, mqttConsumer}, "STOMP": {stompPublisher, stompConsumer},
+}
+
 func TestEveryPairOfProtocolsKeepsTheBodyAndTheDocumentedProperties(t *testing.T) {
 	t.Parallel()
-	speakers := map[string]speaker{
-		"AMQP 0-9-1": {amqpPublisher, amqpConsumer}, "AMQP 1.0": {amqp10Publisher, amqp10Consumer},
-		"MQTT": {mqttPublisher, mqttConsumer}, "STOMP": {stompPublisher, stompConsumer},
-	}
 	all := details{"text/plain", "gzip", "m-1", "c-1", "replies", "guest", "billing", "payment", "é: x", 3, time.Hour, 1_700_000_000}
 	letters := []portableMessage{
 		{"a.b", filler(300), true, all}, {"a.é", "", false, all}, {"a.large", filler(1 << 20), true, all}, {"a.b", "last", false, all},
@@ -60,6 +61,32 @@ func TestEveryPairOfProtocolsKeepsTheBodyAndTheDocumentedProperties(t *testing.T
 				}
 			})
 		}
+	}
+}
+
+// The memory of a large body is used again as soon as nobody needs it, which must be no sooner.
+func TestLargeBodiesThatFollowOneAnotherStayApartInEveryProtocol(t *testing.T) {
+	t.Parallel()
+	for name, through := range speakers {
+		t.Run(name, func(t *testing.T) {
+			n := start(t)
+			next, publish, waiting := through.consumer(n), through.publisher(n), n.bindQueue("waiting", "a.*", nil)
+			bodyOf := func(i int) string { return strings.Repeat(string(rune('a'+i)), 300<<10) }
+			const count = 12
+			for i := range count {
+				publish(portableMessage{key: "a.b", body: bodyOf(i), persistent: i%3 == 0, details: details{userID: "guest", ttl: time.Hour}})
+				if i%4 == 3 {
+					for sent := i - 3; sent <= i; sent++ {
+						equal(t, "the body", next().body, bodyOf(sent))
+					}
+				}
+			}
+			for i := range count {
+				got, _, err := waiting.Get("waiting", true)
+				testenv.Must(t, err)
+				equal(t, "the body that waited", string(got.Body), bodyOf(i))
+			}
+		})
 	}
 }
 

@@ -19,8 +19,12 @@ type DeliveryEncoder interface {
 	EncodeDelivery(buffer []byte, d *Postponed) []byte
 }
 
-// frameBytes is about what a protocol puts around a message.
-const frameBytes = 64
+const (
+	// frameBytes is about what a protocol puts around a message.
+	frameBytes = 64
+	// chargeStep is how much is postponed before the vhost is charged for the memory that it is going to take.
+	chargeStep = lowMemoryHighWaterBytes / 2
+)
 
 // Postpone is Append for a delivery, which it keeps from being encoded under the vhost's lock. Whoever next adds to the
 // buffer or flushes it does that. The engine flushes before the message's bytes are reused.
@@ -39,7 +43,10 @@ func (o *WriteBuffer) Postpone(encoder DeliveryEncoder, consumer *engine.Consume
 		b.postponed = append(b.postponed, Postponed{})
 		p := &b.postponed[len(b.postponed)-1]
 		p.Encoder, p.Consumer, p.Tag, p.Redelivered, p.Message = encoder, consumer, d.Tag, d.Redelivered, *d.Message
-		b.postponedBytes += d.Message.Size() + len(consumer.Tag) + frameBytes
+		before := b.postponedBytes
+		if b.postponedBytes += d.Message.Size() + len(consumer.Tag) + frameBytes; b.postponedBytes/chargeStep != before/chargeStep {
+			o.charge()
+		}
 		room = o.hasRoom(b.size())
 	}
 	o.full = o.full || !room

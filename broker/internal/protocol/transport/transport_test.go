@@ -175,3 +175,28 @@ func TestAServerRefusesSocketsOverItsLimitAndClosesOnesThatDoNotRead(t *testing.
 		t.Errorf("the handler was told %v", err)
 	}
 }
+
+type bodyEncoder struct{}
+
+func (bodyEncoder) EncodeDelivery(buffer []byte, d *Postponed) []byte {
+	return append(buffer, d.Message.Body...)
+}
+
+func TestAPostponedDeliveryKeepsItsPlaceAndIsCopiedByTheNextFlush(t *testing.T) {
+	eachSocket(t, func(t *testing.T, c *Conn, client net.Conn) {
+		var want []byte
+		for i, flush := range []func(){c.Flush, c.FlushSoon, c.Flush} {
+			borrowed := []byte{'a' + byte(i), 'A' + byte(i)}
+			want = append(want, borrowed[0], '-', borrowed[1])
+			c.Out.Postpone(bodyEncoder{}, &engine.Consumer{}, &engine.Delivery{Message: &message.Message{Body: borrowed[:1]}})
+			c.Out.Send([]byte("-"))
+			c.Out.Postpone(bodyEncoder{}, &engine.Consumer{}, &engine.Delivery{Message: &message.Message{Body: borrowed[1:]}})
+			flush()
+			clear(borrowed)
+		}
+		got := make([]byte, len(want))
+		if _, err := io.ReadFull(client, got); !bytes.Equal(got, want) {
+			t.Errorf("got %q and %v, want %q", got, err, want)
+		}
+	})
+}

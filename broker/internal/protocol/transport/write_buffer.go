@@ -57,7 +57,7 @@ func (b *output) copiedSize() int {
 	if b == nil {
 		return 0
 	}
-	return cap(b.data) + cap(b.postponed)*int(unsafe.Sizeof(Postponed{}))
+	return max(cap(b.data), len(b.data)+b.postponedBytes) + cap(b.postponed)*int(unsafe.Sizeof(Postponed{}))
 }
 
 // parts lists the bytes in order, with bodies cut into chunks.
