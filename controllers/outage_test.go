@@ -66,6 +66,20 @@ func TestBrokerThatHangsDoesNotStallAnother(t *testing.T) {
 	}
 }
 
+// Such a write would wait its turn with the counts of all Queues, and hold back thousands of new ones for minutes.
+func TestResourceThatMustWaitForItsBrokerGetsNoStatusWithoutACondition(t *testing.T) {
+	w := newNamespace(t, shared)
+	w.setProxies(hanging)
+	w.connect("")
+	w.await("the Broker is known", true, func() any { return w.brokerResource.field("status", "migration") != nil })
+	before := reconciliations()["queue"]
+	queue := w.create("Queue", "q", "")
+	w.await("the Queue is reconciled", true, func() any { return reconciliations()["queue"] > before })
+	w.expect("the vhost in its status", nil, queue.field("status", "vhost"))
+	w.setProxies(passing)
+	queue.ready()
+}
+
 func TestBrokerThatComesBackEmptyIsRefilled(t *testing.T) {
 	w := newWorld(t)
 	w = w.in(w.unique("team"))

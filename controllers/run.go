@@ -12,12 +12,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -155,19 +152,13 @@ func newManager(restConfig *rest.Config, options Options) (manager.Manager, erro
 	if err := groups.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	own := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{operator.ManagedByLabel: operator.Name})}
-	ledgers, err := labels.Parse(tenants.LedgerLabel)
+	cached, err := cacheOptions(restConfig, scheme)
 	if err != nil {
 		return nil, err
 	}
 	return manager.New(restConfig, manager.Options{
 		Scheme: scheme,
-		Cache: cache.Options{
-			DefaultTransform: trim,
-			ByObject: map[client.Object]cache.ByObject{
-				&appsv1.StatefulSet{}: own, &corev1.Service{}: own, &policyv1.PodDisruptionBudget{}: own, &corev1.ConfigMap{}: {Label: ledgers},
-			},
-		},
+		Cache:  cached,
 		// Who may delete a shared object is decided from other resources' status, which must not be stale.
 		Client:                        client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
 		Controller:                    config.Controller{SkipNameValidation: new(true)},
@@ -179,16 +170,4 @@ func newManager(restConfig *rest.Config, options Options) (manager.Manager, erro
 		LeaderElectionReleaseOnCancel: true,
 		GracefulShutdownTimeout:       new(20 * time.Second),
 	})
-}
-
-// trim keeps out of the cache what the operator never reads. On a Secret, an annotation such as
-// kubectl's last applied configuration repeats the data.
-func trim(item any) (any, error) {
-	if object, ok := item.(metav1.Object); ok {
-		object.SetManagedFields(nil)
-		if _, isVhost := item.(*v1beta1.Vhost); !isVhost {
-			object.SetAnnotations(brokers.AnnotationsToCache(object))
-		}
-	}
-	return item, nil
 }

@@ -64,9 +64,9 @@ func (r *rig) sum(client *http.Client, url string, series *regexp.Regexp) (total
 	return total
 }
 
-// operatorUsage gives the CPU seconds so far, and the most resident memory so far in MiB.
+// operatorUsage gives the CPU seconds so far, and the most resident memory so far.
 func (r *rig) operatorUsage() (cpu, peak float64) {
 	usage, err := process.UsageOf(r.operator.PID)
 	r.must(err)
-	return usage.CPU.Seconds(), usage.PeakRSS / (1 << 20)
+	return usage.CPU.Seconds(), usage.PeakRSS
 }

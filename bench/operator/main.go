@@ -3,34 +3,44 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 func main() {
 	log.SetFlags(log.Ltime)
 	reactions := flag.Bool("reactions", true, "measure the reaction times")
 	bulk := flag.Int("bulk", 1000, "how many objects are created at once")
-	large := flag.Int("large", 10_000, "how many objects the operator is restarted with, or 0 to skip that")
+	large := flag.Int("large", 100_000, "how many objects the operator is restarted with, or 0 to skip that")
+	runs := flag.Int("runs", 5, "runs of the creation and of the restart, of which the median counts")
+	file := flag.String("results", "", "merge the results into this JSON `file`, and report all that it holds")
 	flag.Parse()
+	results, err := report.Load(*file)
+	if err := cmp.Or(err, results.UseThisMachine()); err != nil {
+		log.Fatal(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	r := &rig{ctx: ctx}
+	r := &rig{ctx: ctx, runs: *runs}
 	r.start()
-	fmt.Printf("| Operator, on %d cores | Measured | Target | |\n| --- | --- | --- | --- |\n", runtime.NumCPU())
 	if *reactions {
 		r.measureReactions()
 	}
 	r.measureBulk(*bulk)
 	r.measureLarge(*large)
-	if err := r.close(); err != nil {
+	results.Merge(r.rows)
+	fmt.Print(results.Markdown())
+	if err := errors.Join(results.Save(*file), r.close()); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -40,18 +50,4 @@ func timed(work func()) float64 {
 	began := time.Now()
 	work()
 	return time.Since(began).Seconds()
-}
-
-// report prints a figure beside the most that it should be.
-func report(what string, measured, target float64, unit string) {
-	verdict := "met"
-	if measured > target {
-		verdict = "**missed**"
-	}
-	fmt.Printf("| %s | %.3g%s | %.3g%[3]s | %[5]s |\n", what, measured, unit, target, verdict)
-}
-
-// note prints a figure that has no target.
-func note(what string, measured float64, unit string) {
-	fmt.Printf("| %s | %.3g%s | | |\n", what, measured, unit)
 }

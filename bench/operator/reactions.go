@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/bench/internal/report"
 )
 
 const (
@@ -43,7 +44,7 @@ func (r *rig) measureRepairs() {
 			r.awaitObject(admin, binding)
 		}))
 	}
-	report("A deleted exchange, queue or binding is back, with its binding (slowest of 15)", slowest, 1, " s")
+	r.record("A deleted exchange, queue or binding is back, with its binding (slowest of 15)", slowest, 1, report.Seconds)
 }
 
 func (r *rig) measureLateEnds() {
@@ -56,7 +57,7 @@ func (r *rig) measureLateEnds() {
 		r.create(resource(first + 1))
 		r.awaitAll(v1beta1.ReasonReady)
 	})
-	report("A waiting Binding is Ready after its ends are applied", took, 1, " s")
+	r.record("A waiting Binding is Ready after its ends are applied", took, 1, report.Seconds)
 }
 
 func (r *rig) measureWithdrawals() {
@@ -80,7 +81,7 @@ func (r *rig) measureWithdrawals() {
 		export(`["*"]`, 1)
 		slowest = max(slowest, timed(func() { export("null", 0) }))
 	}
-	report("An import is unbound after its grant is withdrawn (slowest of 15)", slowest, 1, " s")
+	r.record("An import is unbound after its grant is withdrawn (slowest of 15)", slowest, 1, report.Seconds)
 	r.must(errors.Join(r.kube.Delete(r.ctx, binding), r.kube.Delete(r.ctx, exchange)))
 	r.until("the export is gone", func(ctx context.Context) (bool, error) {
 		gone := func(o client.Object) bool {
@@ -96,7 +97,7 @@ func (r *rig) measureOutages() {
 			change()
 			r.awaitAll(reason)
 		})
-		report(what, took, target, " s")
+		r.record(what, took, target, report.Seconds)
 	}
 	freeze := func() { r.must(syscall.Kill(r.broker.PID, syscall.SIGSTOP)) }
 	resume := func() { r.must(syscall.Kill(r.broker.PID, syscall.SIGCONT)) }
@@ -121,5 +122,5 @@ func (r *rig) measureCounts() {
 			return queue.Status.Messages != nil && *queue.Status.Messages == 1, err
 		})
 	})
-	report("A Queue's status shows a new message", took, 30, " s")
+	r.record("A Queue's status shows a new message", took, 30, report.Seconds)
 }

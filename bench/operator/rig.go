@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/api/v1beta1"
 	"github.com/warrenmq/warren/bench/internal/process"
+	"github.com/warrenmq/warren/bench/internal/report"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
 	"github.com/warrenmq/warren/internal/testenv/apiserver"
@@ -42,6 +43,8 @@ type rig struct {
 	endpoint            brokerclient.Endpoint
 	// objects is how many resources have been made, so the number of the next.
 	objects int
+	runs    int
+	rows    []*report.Row
 }
 
 // must ends the benchmark on an error, with everything stopped and the files removed.

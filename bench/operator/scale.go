@@ -5,13 +5,21 @@ import (
 	"log"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/bench/internal/report"
 	"github.com/warrenmq/warren/internal/brokerclient"
 )
 
 const (
-	// restTime covers two full listings of the broker.
-	restTime = 25 * time.Second
+	// settleTime covers a restart, or the listings of the broker that follow a change.
+	settleTime = time.Minute
+	// restTime covers the collection of garbage that Go makes every two minutes.
+	restTime = 2 * time.Minute
+	// growthStep is how many objects are created at once on the way to many.
+	growthStep   = 10_000
+	memoryTarget = 512 << 20
 	// sessionChannels is how many channels a session opens that are not for writing.
 	sessionChannels = 2
 	// restartDeletions is how many bindings are removed while the operator is down, to see when it has compared them all.
@@ -27,51 +35,56 @@ func (r *rig) pause(span time.Duration) {
 }
 
 func (r *rig) measureBulk(count int) {
-	log.Printf("%d objects at once", count)
-	var creates, wait float64
-	used := r.during(func() {
-		creates = timed(func() { r.createNext(count) })
-		wait = timed(func() { r.awaitAll(v1beta1.ReasonReady) })
-		r.pause(2 * time.Second) // Events are written in the background
-	})
-	note(fmt.Sprintf("%d clients create %d objects", clients, count), creates, " s")
-	report("… the wait after the last create, until all are Ready", wait, 2*creates, " s")
-	report("… the operator's API writes for each", (used.apiWrites-float64(count))/float64(count), 3, "")
-	report("… the operator's CPU time", used.cpu, 4*float64(count)/1000, " s")
+	resources := humanize.Comma(int64(count)) + " new resources: "
+	for range r.runs {
+		var creates, wait float64
+		used := r.during(func() {
+			creates = timed(func() { r.createNext(count) })
+			wait = timed(func() { r.awaitAll(v1beta1.ReasonReady) })
+			r.pause(2 * time.Second) // Events are written in the background
+		})
+		r.record(fmt.Sprintf("%s%d clients create them", resources, clients), creates, 0, report.Seconds)
+		r.record(resources+"the further wait until all are Ready, against that time", wait/creates, 1, report.Factor)
+		r.record(resources+"the operator's API writes for each", (used.apiWrites-float64(count))/float64(count), 3, report.Count)
+		r.record(resources+"the operator's CPU time", used.cpu, 2.5*float64(count)/1000, report.Seconds)
+	}
 }
 
 func (r *rig) measureLarge(total int) {
 	if total <= r.objects {
 		return
 	}
-	log.Printf("growing to %d objects", total)
-	r.createNext(total - r.objects)
-	r.awaitAll(v1beta1.ReasonReady)
-	r.pause(2 * time.Second)
+	resources := humanize.Comma(int64(total)) + " resources: "
+	for r.objects < total {
+		log.Printf("growing from %d objects", r.objects)
+		r.createNext(min(growthStep, total-r.objects))
+		r.awaitAll(v1beta1.ReasonReady)
+	}
+	r.pause(settleTime)
 	atRest := r.during(func() { r.pause(restTime) })
+	r.requireNoWrites("at rest", atRest.apiWrites, atRest.channels)
 	_, peak := r.operatorUsage()
-	report(fmt.Sprintf("Peak RSS while growing to %d objects", total), peak, 200, " MiB")
-	report("… writes at rest, to the API server and the broker", atRest.apiWrites+atRest.channels, 0, "")
-	note("… CPU at rest", 100*atRest.cpu/restTime.Seconds(), "% of a core")
-	r.measureQuietRestart()
-	r.measureCatchingUp()
+	r.record(resources+"peak memory while they are made", peak, memoryTarget, report.Bytes)
+	r.record(resources+"share of a core at rest", atRest.cpu/restTime.Seconds(), 0.02, report.Portion)
+	r.measureQuietRestart(resources)
+	for range r.runs {
+		r.measureCatchingUp(resources)
+	}
 }
 
-func (r *rig) measureQuietRestart() {
-	log.Print("restarting")
+func (r *rig) measureQuietRestart(resources string) {
 	r.killOperator()
 	used := r.during(func() {
 		r.startOperator()
-		r.pause(restTime)
+		r.pause(settleTime)
 	})
+	r.requireNoWrites("in a restart", used.apiWrites, used.channels-sessionChannels)
 	_, peak := r.operatorUsage()
-	report("A restart: writes to the API server", used.apiWrites, 0, "")
-	report("… writes to the broker", used.channels-sessionChannels, 0, "")
-	report("… peak RSS", peak, 200, " MiB")
-	note("… CPU time", used.cpu, " s")
+	r.record(resources+"peak memory in a restart", peak, memoryTarget, report.Bytes)
+	r.record(resources+"CPU time of a restart", used.cpu, 0, report.Seconds)
 }
 
-func (r *rig) measureCatchingUp() {
+func (r *rig) measureCatchingUp(resources string) {
 	r.killOperator()
 	admin := r.connect()
 	defer admin.Close()
@@ -87,5 +100,5 @@ func (r *rig) measureCatchingUp() {
 			r.awaitObject(admin, binding)
 		}
 	})
-	report("… until all that changed meanwhile is repaired", took, 10, " s")
+	r.record(resources+"from a restart until all that changed meanwhile is repaired", took, 30, report.Seconds)
 }

@@ -7,12 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
-	"runtime/debug"
 	"strings"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
@@ -26,9 +23,6 @@ import (
 )
 
 const installCRDs = "install-crds"
-
-// collectorPercent of the memory limit is where the garbage collector starts to work harder.
-const collectorPercent = 85
 
 func main() {
 	if err := run(); err != nil {
@@ -93,20 +87,11 @@ func run() error {
 			return fmt.Errorf("finding the namespace of --deployment: %w", err)
 		}
 	}
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+	}
 	options.MemoryLimit = keepWithinMemoryLimit()
 	return controllers.Run(signals.SetupSignalHandler(), restConfig, options)
-}
-
-// keepWithinMemoryLimit gives the container's limit, or 0. Unaware of it, the garbage collector would let the heap double.
-func keepWithinMemoryLimit() int64 {
-	limit, err := memlimit.FromCgroup()
-	if err != nil || limit > math.MaxInt64 {
-		return 0
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(limit) / 100 * collectorPercent)
-	}
-	return int64(limit)
 }
 
 // ownNamespace is the one that kubectl would use in this place.

@@ -67,7 +67,8 @@ func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, r
 }
 
 func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
-	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error { return readReply(response, reply) })
+	digest := noteReply(ctx, route)
+	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error { return readReply(digest.follow(response), reply) })
 }
 
 func readReply(response *http.Response, reply any) error {

@@ -6,12 +6,17 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"iter"
 	"net/http"
 	"time"
 )
 
-// markPause is the least time between two tellings, so that a burst of changes is told at once.
-const markPause = 200 * time.Millisecond
+const (
+	// markPause is the least time between two tellings, so that a burst of changes is told at once.
+	markPause = 500 * time.Millisecond
+	// markRest is how many times the length of a telling must pass before the next.
+	markRest = 50
+)
 
 // Mark says who manages a queue, an exchange or a binding. Warren shows it on its web page.
 type Mark struct {
@@ -21,23 +26,29 @@ type Mark struct {
 	ExportTo []string
 }
 
-// MarshalJSON gives only what identifies the object.
-func (m Mark) MarshalJSON() ([]byte, error) {
+// markFields has only what identifies a mark's object.
+type markFields struct {
+	Kind            Kind     `json:"kind"`
+	Vhost           string   `json:"vhost"`
+	Name            string   `json:"name,omitempty"`
+	SourceVhost     string   `json:"source_vhost,omitempty"`
+	Source          string   `json:"source,omitempty"`
+	Destination     string   `json:"destination,omitempty"`
+	DestinationType Kind     `json:"destination_type,omitempty"`
+	RoutingKey      string   `json:"routing_key,omitempty"`
+	Arguments       Table    `json:"arguments,omitempty"`
+	ManagedBy       string   `json:"managed_by"`
+	ExportTo        []string `json:"export_to,omitempty"`
+}
+
+func (m Mark) fields() markFields {
 	key := m.Object.Key()
-	fields := map[string]any{"kind": key.Kind, "vhost": key.Vhost, "managed_by": m.ManagedBy}
+	fields := markFields{Kind: key.Kind, Vhost: key.Vhost, Name: key.Name, ManagedBy: m.ManagedBy, ExportTo: m.ExportTo}
 	if b, isBinding := m.Object.(Binding); isBinding {
-		fields["source"], fields["destination"], fields["destination_type"] = b.Source, b.Destination, b.DestinationType
-		fields["routing_key"], fields["arguments"] = b.RoutingKey, b.Arguments
-		if key.IsImport() {
-			fields["source_vhost"] = b.SourceVhost
-		}
-	} else {
-		fields["name"] = key.Name
+		fields.Name, fields.SourceVhost, fields.Source = "", key.SourceVhost, b.Source
+		fields.Destination, fields.DestinationType, fields.RoutingKey, fields.Arguments = b.Destination, b.DestinationType, b.RoutingKey, b.Arguments
 	}
-	if len(m.ExportTo) > 0 {
-		fields["export_to"] = m.ExportTo
-	}
-	return json.Marshal(fields)
+	return fields
 }
 
 // MarksChanged says that the observer's Marks may have a new answer.
@@ -56,11 +67,9 @@ func (s *Session) keepMarked(ctx context.Context, client *Client) error {
 	}
 	for {
 		began := time.Now()
-		set, marks, err := s.observer.Marks(ctx)
-		if err == nil {
-			err = client.mark(ctx, set, marks)
-		}
-		rest := max(markPause, listingRest*time.Since(began))
+		set, marks := s.observer.Marks()
+		err := client.mark(ctx, set, marks)
+		rest := max(markPause, min(markRest*time.Since(began), time.Minute))
 		if err != nil && !errors.As(err, new(*RefusedError)) {
 			s.MarksChanged()
 			rest = max(rest, probeInterval)
@@ -75,18 +84,28 @@ func (s *Session) keepMarked(ctx context.Context, client *Client) error {
 }
 
 // mark replaces a set of marks, unless the broker has these already.
-func (c *Client) mark(ctx context.Context, set string, marks []Mark) error {
-	body, err := json.Marshal(map[string][]Mark{"objects": append([]Mark{}, marks...)})
+func (c *Client) mark(ctx context.Context, set string, marks iter.Seq[Mark]) error {
+	// Each is encoded as it comes, since a decoded object takes several times the memory.
+	var objects []json.RawMessage
+	for mark := range marks {
+		text, err := json.Marshal(mark.fields())
+		if err != nil {
+			return err
+		}
+		objects = append(objects, text)
+	}
+	body, err := json.Marshal(map[string]any{"objects": append([]json.RawMessage{}, objects...)})
 	if err != nil {
 		return err
 	}
+	none := len(objects) == 0
 	var held struct {
 		Digest string `json:"sha256"`
 	}
 	if err := c.get(ctx, path("warren", "marks", set), &held); err != nil {
 		return err
 	}
-	if digest := sha256.Sum256(body); held.Digest == hex.EncodeToString(digest[:]) || held.Digest == "" && len(marks) == 0 {
+	if digest := sha256.Sum256(body); held.Digest == hex.EncodeToString(digest[:]) || held.Digest == "" && none {
 		return nil
 	}
 	return c.send(ctx, http.MethodPut, path("warren", "marks", set), json.RawMessage(body))

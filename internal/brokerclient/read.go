@@ -49,9 +49,7 @@ func (c *Client) Read(ctx context.Context, key Key) ([]Object, error) {
 // List gives every object on the broker, each after those that it depends on. The default exchange's
 // implicit bindings are left out.
 func (c *Client) List(ctx context.Context) (all []Object, err error) {
-	for _, kind := range slices.SortedFunc(maps.Keys(readers), func(a, b Kind) int {
-		return cmp.Or(len(Key{Kind: a}.Dependencies())-len(Key{Kind: b}.Dependencies()), cmp.Compare(a, b))
-	}) {
+	for _, kind := range kindsInOrder() {
 		objects, err := readers[kind].list(ctx, c)
 		if err != nil {
 			return nil, err
@@ -59,6 +57,13 @@ func (c *Client) List(ctx context.Context) (all []Object, err error) {
 		all = append(all, objects...)
 	}
 	return all, nil
+}
+
+// kindsInOrder gives each kind after those that it depends on.
+func kindsInOrder() []Kind {
+	return slices.SortedFunc(maps.Keys(readers), func(a, b Kind) int {
+		return cmp.Or(len(Key{Kind: a}.Dependencies())-len(Key{Kind: b}.Dependencies()), cmp.Compare(a, b))
+	})
 }
 
 func readOne[T Object](ctx context.Context, c *Client, route string) ([]Object, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,11 +40,11 @@ type Observer interface {
 	HealthChanged()
 	// Changed says that something has happened to a group of objects.
 	Changed(group Key)
-	// Listed gives each full listing. In a View's first, nothing differs.
+	// Listed gives each full listing that has news. In a View's first, nothing differs.
 	Listed(Listing)
 	// Marks gives what is managed on the broker, always in the same order, and a name that tells these
-	// marks from those of other sessions. It alone may block.
-	Marks(ctx context.Context) (set string, marks []Mark, err error)
+	// marks from those of other sessions.
+	Marks() (set string, marks iter.Seq[Mark])
 }
 
 // SessionOptions adjust a Session.
@@ -218,7 +219,10 @@ func (s *Session) resync(ctx context.Context, view *View, polled bool, policyCha
 			listing.Differing = nil
 		}
 		rest := max(min(policyPause, interval), listingRest*time.Since(began))
-		if s.observer.Listed(listing); first {
+		if listing.Objects != nil {
+			s.observer.Listed(listing)
+		}
+		if first {
 			s.report(Health{View: view, Polled: polled})
 		}
 		if !sleep(ctx, rest) {

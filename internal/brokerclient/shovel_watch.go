@@ -74,10 +74,8 @@ func (v *View) shovels() map[Key]Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	shovels := map[Key]Object{}
-	for key, remembered := range v.groups {
-		if key.Kind == KindShovel {
-			shovels[key] = remembered.objects[0]
-		}
+	for key, remembered := range v.kinds[KindShovel].groups {
+		shovels[key] = remembered.objects[0]
 	}
 	return shovels
 }

@@ -1,8 +1,8 @@
 package brokerclient
 
 import (
+	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"sync"
 )
@@ -12,17 +12,29 @@ import (
 type View struct {
 	*Client
 	observer Observer
+	// listed has the last listing of each kind. Only relist uses it.
+	listed map[Kind]kindListing
 
-	mu     sync.Mutex // guards the rest
-	groups map[Key]group
-	clock  uint64
-	reads  map[*read]struct{}
+	mu    sync.Mutex // guards the rest
+	kinds map[Kind]*knownKind
+	clock uint64
+	reads map[*read]struct{}
+	// listedAt is the clock when the last listing began.
+	listedAt uint64
 }
 
-// group is the objects under one Key.Group, and the view's clock when their reading began.
+// knownKind is what the view has of one kind.
+type knownKind struct {
+	groups map[Key]group
+	// touched says that groups is no longer just what the last listing had.
+	touched bool
+}
+
+// group is the objects under one Key.Group.
 type group struct {
 	objects []Object
-	readAt  uint64
+	// readAt is the view's clock when their reading began, or 0 if they are from the last listing.
+	readAt uint64
 }
 
 // read is a call under way. Its answer is not kept for the groups that changed meanwhile.
@@ -32,7 +44,11 @@ type read struct {
 }
 
 func newView(client *Client, observer Observer) *View {
-	return &View{Client: client, observer: observer, groups: map[Key]group{}, reads: map[*read]struct{}{}}
+	v := &View{Client: client, observer: observer, kinds: map[Kind]*knownKind{}, reads: map[*read]struct{}{}}
+	for kind := range readers {
+		v.kinds[kind] = &knownKind{groups: map[Key]group{}}
+	}
+	return v
 }
 
 // Find gives the object with this key, or nil.
@@ -54,7 +70,7 @@ func (v *View) Find(ctx context.Context, key Key) (Object, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if id := key.Group(); len(objects) > 0 && !r.outdated[id] {
-		v.groups[id] = group{objects, r.at}
+		v.kinds[id.Kind].groups[id], v.kinds[id.Kind].touched = group{objects, r.at}, true
 	}
 	return pick(objects, key), nil
 }
@@ -70,7 +86,10 @@ func (v *View) Invalidate(key Key) {
 	key = key.Group()
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	delete(v.groups, key)
+	if known := v.kinds[key.Kind]; known != nil {
+		delete(known.groups, key)
+		known.touched = true
+	}
 	for r := range v.reads {
 		r.outdated[key] = true
 	}
@@ -85,14 +104,23 @@ func (v *View) Changed(key Key) {
 func (v *View) cached(key Key) Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	remembered := v.groups[key.Group()]
+	remembered := v.group(key.Group())
 	// What an object needs may have been removed and made again, taking the object with it, and no event says so.
 	for _, need := range key.Dependencies() {
-		if parent, known := v.groups[need]; !known || parent.readAt > remembered.readAt {
+		if parent := v.group(need); parent.objects == nil || parent.readAt > remembered.readAt {
 			return nil
 		}
 	}
 	return pick(remembered.objects, key)
+}
+
+// group gives one with its readAt filled in, and without objects if the view lacks it.
+func (v *View) group(id Key) (g group) {
+	if known := v.kinds[id.Kind]; known != nil {
+		g = known.groups[id]
+	}
+	g.readAt = cmp.Or(g.readAt, v.listedAt)
+	return g
 }
 
 func pick(objects []Object, key Key) Object {
@@ -115,55 +143,4 @@ func (v *View) end(r *read) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(v.reads, r)
-}
-
-// Listing is all that a broker has, and how that differs from what the view had.
-type Listing struct {
-	Objects []Object
-	// Differing has the groups that have come, gone or changed. Recounted has those that differ only in
-	// their counts, or in the policy that governs them.
-	Differing, Recounted []Key
-}
-
-// relist replaces the view by a full listing.
-func (v *View) relist(ctx context.Context) (Listing, error) {
-	r := v.begin()
-	defer v.end(r)
-	objects, err := v.List(ctx)
-	if err != nil {
-		return Listing{}, err
-	}
-	listed := make(map[Key]group, len(objects))
-	for _, object := range objects {
-		id := object.Key().Group()
-		listed[id] = group{append(listed[id].objects, object), r.at}
-	}
-	differing, recounted := v.replace(listed, r)
-	return Listing{objects, differing, recounted}, nil
-}
-
-func (v *View) replace(listed map[Key]group, r *read) (differing, recounted []Key) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for id := range r.outdated {
-		delete(listed, id)
-	}
-	for id, old := range v.groups {
-		if old.readAt > r.at {
-			listed[id] = old
-		} else if _, still := listed[id]; !still {
-			differing = append(differing, id)
-		}
-	}
-	for id, now := range listed {
-		switch before := v.groups[id].objects; {
-		case reflect.DeepEqual(before, now.objects):
-		case slices.EqualFunc(before, now.objects, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
-			recounted = append(recounted, id)
-		default:
-			differing = append(differing, id)
-		}
-	}
-	v.groups = listed
-	return differing, recounted
 }

@@ -123,3 +123,59 @@ func TestListingReportsOnlyWhatDiffers(t *testing.T) {
 		t.Errorf("got %v recounted, want %v", listing.Recounted, want)
 	}
 }
+
+// settle lists often enough for the next listing to decode nothing.
+func settle(t *testing.T, view *View) {
+	t.Helper()
+	for range 3 {
+		_, err := view.relist(t.Context())
+		succeed(t, err)
+	}
+}
+
+func TestListingOfAnUnchangedBrokerDecodesNothingAndKeepsTheView(t *testing.T) {
+	view, _, onRequest := filledView(t)
+	settle(t, view)
+	before := view.listed[KindQueue].objects
+	listing, err := view.relist(t.Context())
+	succeed(t, err)
+	if listing.Objects != nil || &view.listed[KindQueue].objects[0] != &before[0] {
+		t.Errorf("the queues were decoded again, or there is news: %v", listing)
+	}
+	onRequest.Store(new(func(request string) { t.Errorf("sent %q", request) }))
+	if !finds(t, view, testBinding) {
+		t.Error("the binding is not found")
+	}
+}
+
+func TestListingFindsAChangeOfOneKindAfterAllHaveSettled(t *testing.T) {
+	view, other, onRequest := filledView(t)
+	settle(t, view)
+	added := Queue{Vhost: "/", Name: "added", Durable: true}
+	succeed(t, other.Create(t.Context(), added))
+	listing, err := view.relist(t.Context())
+	succeed(t, err)
+	if !slices.Equal(listing.Differing, []Key{added.Key()}) || pick(listing.Objects, testBinding.Key()) == nil {
+		t.Errorf("got %v, want the new queue as the difference, and every kind among the objects", listing)
+	}
+	onRequest.Store(new(func(request string) { t.Errorf("sent %q", request) }))
+	if !finds(t, view, testBinding) {
+		t.Error("the binding is not found")
+	}
+}
+
+func TestListingForgetsWhatCameAndWentBetweenTwoThatAreTheSame(t *testing.T) {
+	view, other, _ := filledView(t)
+	settle(t, view)
+	brief := Exchange{Vhost: "/", Name: "brief", Type: "fanout"}
+	succeed(t, other.Create(t.Context(), brief))
+	if !finds(t, view, brief) {
+		t.Fatal("the exchange is not found")
+	}
+	succeed(t, other.Delete(t.Context(), brief))
+	listing, err := view.relist(t.Context())
+	succeed(t, err)
+	if !slices.Equal(listing.Differing, []Key{brief.Key()}) || finds(t, view, brief) {
+		t.Errorf("the exchange is still found, or is not the difference: %v", listing.Differing)
+	}
+}

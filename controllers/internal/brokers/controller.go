@@ -39,7 +39,7 @@ type reconciler struct {
 	// defaultImage runs the Brokers that name none.
 	defaultImage   string
 	sessionOptions brokerclient.SessionOptions
-	enqueuer       *index.Enqueuer
+	index          *index.Index
 	backoff        ratelimit.Backoff
 	// announced maps a Broker's name to the brokerState with which its resources were last enqueued.
 	announced sync.Map
@@ -47,14 +47,14 @@ type reconciler struct {
 
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, o *operator.Operator, defaultImage string, sessionOptions brokerclient.SessionOptions) error {
-	b, enqueuer, err := o.NewController(mgr, &v1beta1.Broker{}, &v1beta1.BrokerList{}, indexKeys)
+	b, indexed, err := o.NewController(mgr, &v1beta1.Broker{}, &v1beta1.BrokerList{}, indexKeys)
 	if err != nil {
 		return err
 	}
 	return b.Owns(&appsv1.StatefulSet{}, builder.OnlyMetadata).
 		Owns(&corev1.Service{}, builder.OnlyMetadata).
 		Owns(&policyv1.PodDisruptionBudget{}, builder.OnlyMetadata).
-		Complete(&reconciler{Operator: o, defaultImage: defaultImage, sessionOptions: sessionOptions, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()})
+		Complete(&reconciler{Operator: o, defaultImage: defaultImage, sessionOptions: sessionOptions, index: indexed, backoff: ratelimit.NewBackoff()})
 }
 
 // AnnotationsToCache gives those that the controller reads from the cache: the ids that OpenShift allows in a namespace.

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -114,7 +115,7 @@ type observer struct {
 
 // HealthChanged enqueues only the Broker, which enqueues its resources once its own status is written.
 func (o observer) HealthChanged() {
-	o.enqueuer.Enqueue(index.NormalPriority, index.Reference("Broker", o.broker.Namespace, o.broker.Name))
+	o.index.Enqueue(index.NormalPriority, index.Reference("Broker", o.broker.Namespace, o.broker.Name))
 }
 
 func (o observer) Changed(key brokerclient.Key) { o.changed(index.NormalPriority, key) }
@@ -133,22 +134,21 @@ func (o observer) Listed(listing brokerclient.Listing) {
 	}
 }
 
-// Marks reads them from the cache, and sorts them so that the same resources give the same list.
-func (o observer) Marks(ctx context.Context) (set string, marks []brokerclient.Mark, err error) {
-	for objectKind, kind := range o.Kinds {
-		if !kind.ShownAsManaged {
-			continue
-		}
-		resources, err := index.List[v1beta1.Resource](ctx, o.Cache, kind.List, index.OnBroker(o.broker))
-		if err != nil {
-			return "", nil, err
-		}
-		for _, resource := range resources {
-			if object := operator.Recorded(objectKind, o.broker, operator.Enforced(resource)); object != nil {
-				marks = append(marks, brokerclient.Mark{Object: object, ManagedBy: operator.Describe(resource), ExportTo: operator.ExportedTo(resource)})
+// Marks reads them from the cache, in an order by which the same resources give the same list.
+func (o observer) Marks() (set string, marks iter.Seq[brokerclient.Mark]) {
+	return o.broker.String(), func(yield func(brokerclient.Mark) bool) {
+		for _, objectKind := range slices.Sorted(maps.Keys(o.Kinds)) {
+			if !o.Kinds[objectKind].ShownAsManaged {
+				continue
+			}
+			resources := index.Cached[v1beta1.Resource](o.Kinds[objectKind].Index, index.OnBroker(o.broker))
+			slices.SortFunc(resources, func(a, b v1beta1.Resource) int { return cmp.Compare(a.GetUID(), b.GetUID()) })
+			for _, resource := range resources {
+				object := operator.Recorded(objectKind, o.broker, operator.Enforced(resource))
+				if object != nil && !yield(brokerclient.Mark{Object: object, ManagedBy: operator.Describe(resource), ExportTo: operator.ExportedTo(resource)}) {
+					return
+				}
 			}
 		}
 	}
-	slices.SortFunc(marks, func(a, b brokerclient.Mark) int { return strings.Compare(a.ManagedBy, b.ManagedBy) })
-	return o.broker.String(), marks, nil
 }

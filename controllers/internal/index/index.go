@@ -4,65 +4,62 @@ package index
 
 import (
 	"context"
+	"fmt"
+	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/warrenmq/warren/internal/brokerclient"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// field is the name of the cache's index.
-const field = "dependsOn"
+const (
+	// name is that of the index in the cache.
+	name = "dependsOn"
+	// noNamespace is a name that no namespace can have.
+	noNamespace = "-"
+)
 
-// OnBroker is the key of everything that lives on a Broker.
-func OnBroker(broker types.NamespacedName) string { return "On " + broker.String() }
-
-// Namespace is the key of everything that goes by a namespace's labels.
-func Namespace(name string) string { return "Namespace " + name }
-
-// Reference is the key of everything that refers to a Kubernetes object, such as a Secret or a User.
-func Reference(kind, namespace, name string) string { return kind + " " + namespace + "/" + name }
-
-// Object is the key of everything that stands for an object on a broker, or needs it.
-func Object(broker types.NamespacedName, key brokerclient.Key) string {
-	return broker.String() + " " + key.Group().String()
+// Index has the cached objects of one kind by their keys. It reads the informer's own index, since one of
+// controller-runtime's holds each key twice, and copies what it finds.
+type Index struct {
+	indexer toolscache.Indexer
+	client  client.Reader
+	empty   client.ObjectList
+	// queue is nil until the kind's controller starts, which then reconciles every resource anyway.
+	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
 }
 
-// Observed is the key of everything whose status tells of an object that it neither stands for nor needs.
-func Observed(broker types.NamespacedName, key brokerclient.Key) string {
-	return "Observed " + Object(broker, key)
-}
-
-// Export is the key of everything that imports an exchange.
-func Export(broker types.NamespacedName, exchange brokerclient.Key) string {
-	return "Export " + Object(broker, exchange)
-}
-
-// ObjectAndDependencies gives the keys of an object, and of all that it depends on.
-func ObjectAndDependencies(broker types.NamespacedName, key brokerclient.Key) (keys []string) {
-	for _, dependency := range key.Dependencies() {
-		keys = append(keys, Object(broker, dependency))
-	}
-	if key.Name != "" {
-		keys = append(keys, Object(broker, key))
-	}
-	if key.IsImport() {
-		keys = append(keys, Export(broker, key.Source()))
-	}
-	return keys
-}
-
-// List gives the objects with an index key, of the kind of an empty list. They are the cache's own, and must not be changed.
-func List[T any](ctx context.Context, cache client.Reader, empty client.ObjectList, key string) (items []T, err error) {
-	list := empty.DeepCopyObject().(client.ObjectList)
-	if err := cache.List(ctx, list, client.MatchingFields{field: key}, client.UnsafeDisableDeepCopy); err != nil {
+// New indexes a kind, of which empty is an empty list.
+func New(mgr manager.Manager, kind client.Object, empty client.ObjectList, keys client.IndexerFunc) (*Index, error) {
+	informer, err := mgr.GetCache().GetInformer(context.Background(), kind)
+	if err != nil {
 		return nil, err
 	}
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		items = append(items, item.(T))
-		return nil
-	})
-	return items, err
+	shared, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return nil, fmt.Errorf("the cache of %T has no index to read", kind)
+	}
+	i := &Index{indexer: shared.GetIndexer(), client: mgr.GetClient(), empty: empty}
+	return i, shared.AddIndexers(toolscache.Indexers{name: func(object any) ([]string, error) { return keys(object.(client.Object)), nil }})
+}
+
+// Cached gives the objects with a key. They are the cache's own, and must not be changed.
+func Cached[T any](i *Index, key string) []T {
+	found, _ := i.indexer.ByIndex(name, key) // it fails only for an index that was not added
+	items := make([]T, len(found))
+	for at, item := range found {
+		items[at] = item.(T)
+	}
+	return items
+}
+
+// Current is Cached, once the cache shows all that the operator has written of the kind.
+func Current[T any](ctx context.Context, i *Index, key string) ([]T, error) {
+	// The client waits for that before any list, even one of nothing.
+	if err := i.client.List(ctx, i.empty.DeepCopyObject().(client.ObjectList), client.InNamespace(noNamespace)); err != nil {
+		return nil, err
+	}
+	return Cached[T](i, key), nil
 }

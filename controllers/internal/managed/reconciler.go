@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/conditions"
 	"github.com/warrenmq/warren/controllers/internal/index"
 	"github.com/warrenmq/warren/controllers/internal/operator"
 	"github.com/warrenmq/warren/controllers/internal/ratelimit"
@@ -19,9 +20,9 @@ import (
 // reconciler reconciles the resources of one kind.
 type reconciler[R v1beta1.Resource] struct {
 	*operator.Operator
-	kind     *Kind[R]
-	enqueuer *index.Enqueuer
-	backoff  ratelimit.Backoff
+	kind    *Kind[R]
+	index   *index.Index
+	backoff ratelimit.Backoff
 	// retries maps a request to its *retryState, while its resource is not Ready. Only that request's worker uses the value.
 	retries sync.Map
 }
@@ -73,15 +74,26 @@ func (c *reconciler[R]) Reconcile(ctx context.Context, request reconcile.Request
 	defer cancel()
 	resource := c.kind.newResource()
 	err := c.Client.Get(ctx, request.NamespacedName, resource)
-	if err == nil && !operator.IsFinalized(resource) {
-		err = c.reconcile(ctx, request, resource)
-	} else {
+	switch {
+	case err != nil, operator.IsFinalized(resource):
 		err = client.IgnoreNotFound(err)
+	case c.waitsForFirstListing(resource):
+		err = conditions.ErrConnecting
+	default:
+		err = c.reconcile(ctx, request, resource)
 	}
 	if err == nil {
 		c.retries.Delete(request)
 	}
 	return c.backoff.Result(request, err)
+}
+
+// waitsForFirstListing spares a settled resource one of two reconciliations when the operator starts.
+func (c *reconciler[R]) waitsForFirstListing(resource R) bool {
+	connection, _ := c.Sessions.Get(c.BrokerOf(resource))
+	ready := conditions.ReadyOf(resource)
+	return connection.IsConnecting() && ready.Reason == v1beta1.ReasonReady && ready.ObservedGeneration == resource.GetGeneration() &&
+		resource.GetDeletionTimestamp() == nil
 }
 
 func (c *reconciler[R]) reconcile(ctx context.Context, request reconcile.Request, resource R) error {

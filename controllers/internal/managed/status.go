@@ -46,7 +46,9 @@ func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
 		message := strings.Join(slices.Concat([]string{"the broker has it as specified"}, misspelt, r.Warnings), "; warning: ")
 		conditions.Set(&r.status.Status, r.Resource.GetGeneration(), v1beta1.ReasonReady, message)
 	}
-	if reflect.DeepEqual(operator.StatusOf(r.Resource), operator.StatusOf(r.stored)) {
+	// Without a condition there is nothing to tell yet. Such a write would wait behind the counts, and the next try with it.
+	undecided := outcome != nil && conditions.Reason(outcome) == "" && !r.recordsChanged()
+	if undecided || reflect.DeepEqual(operator.StatusOf(r.Resource), operator.StatusOf(r.stored)) {
 		return outcome
 	}
 	after := conditions.ReadyOf(r.Resource)
@@ -74,8 +76,7 @@ func (r *Reconciliation[R]) report(ctx context.Context, outcome error) error {
 
 // statusDelay gives how long a status write has to wait. One that changes a record never does.
 func (r *Reconciliation[R]) statusDelay(before, after metav1.Condition) time.Duration {
-	stored := r.stored.GetObjectStatus()
-	if !reflect.DeepEqual(stored.Applied, r.status.Applied) || !reflect.DeepEqual(stored.Pending, r.status.Pending) {
+	if r.recordsChanged() {
 		return 0
 	}
 	waiting := after.Reason == v1beta1.ReasonWaitingForDependency
@@ -93,6 +94,11 @@ func (r *Reconciliation[R]) statusDelay(before, after metav1.Condition) time.Dur
 		return r.Delay(ratelimit.StatusRefreshes, nil)
 	}
 	return 0
+}
+
+func (r *Reconciliation[R]) recordsChanged() bool {
+	stored := r.stored.GetObjectStatus()
+	return !reflect.DeepEqual(stored.Applied, r.status.Applied) || !reflect.DeepEqual(stored.Pending, r.status.Pending)
 }
 
 // outage identifies the Broker's present outage, by when it stopped being Ready.

@@ -21,14 +21,14 @@ import (
 
 // Setup adds the kind's controller to a manager.
 func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
-	b, enqueuer, err := o.NewController(mgr, k.newResource(), k.List, func(object client.Object) []string {
+	b, indexed, err := o.NewController(mgr, k.newResource(), k.List, func(object client.Object) []string {
 		return k.indexKeys(o.BrokerOf(object.(R)), object.(R))
 	})
 	if err != nil {
 		return err
 	}
-	r := &reconciler[R]{Operator: o, kind: k, enqueuer: enqueuer, backoff: ratelimit.NewBackoff()}
-	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged, Enqueuer: enqueuer}
+	r := &reconciler[R]{Operator: o, kind: k, index: indexed, backoff: ratelimit.NewBackoff()}
+	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged, Index: indexed}
 	o.OnObjectChange(r.objectChanged)
 	if k.ShownAsManaged {
 		b = b.Watches(k.newResource(), r.onMarkChange())
@@ -38,13 +38,13 @@ func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
 
 // objectChanged enqueues the resources that stand for an object on a broker, need it or observe it.
 func (r *reconciler[R]) objectChanged(priority int, broker types.NamespacedName, key brokerclient.Key) {
-	r.enqueuer.Enqueue(priority, index.Object(broker, key))
+	r.index.Enqueue(priority, index.Object(broker, key))
 	if key.Kind == r.kind.Object {
-		r.enqueuer.Enqueue(priority, r.kind.anyObject(broker))
+		r.index.Enqueue(priority, r.kind.anyObject(broker))
 	}
 	if r.kind.ObservedBy != nil {
 		if own, ok := r.kind.ObservedBy(key); ok {
-			r.enqueuer.Enqueue(index.LowPriority, index.Object(broker, own))
+			r.index.Enqueue(index.LowPriority, index.Object(broker, own))
 		}
 	}
 }
@@ -60,7 +60,7 @@ func (r *reconciler[R]) resourceChanged(changed client.Object) {
 		case r.kind.Exclusive, tenancy.IsRevocable(key):
 			r.ObjectChanged(index.LowPriority, broker, key)
 		default:
-			r.enqueuer.Enqueue(index.LowPriority, index.Object(broker, key))
+			r.index.Enqueue(index.LowPriority, index.Object(broker, key))
 		}
 	}
 	if r.kind.Dependents != nil {

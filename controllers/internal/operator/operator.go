@@ -46,8 +46,10 @@ type Operator struct {
 	Limiter  ratelimit.Limiter
 	// Kinds has every kind of resource but Broker, by the kind of object that it stands for.
 	Kinds map[brokerclient.Kind]KindInfo
+	// Ledgers has the ConfigMaps of package tenants.
+	Ledgers *index.Index
 
-	enqueuers []*index.Enqueuer
+	indexes   []*index.Index
 	listeners []ObjectListener
 	locks     locker.Locker
 }
@@ -58,25 +60,27 @@ type KindInfo struct {
 	List client.ObjectList
 	// ShownAsManaged says that a broker's web page shows the kind's objects as managed.
 	ShownAsManaged bool
-	// Enqueuer is that of the kind's controller.
-	Enqueuer *index.Enqueuer
+	Index          *index.Index
 }
 
 // ObjectListener is told that an object on a broker has changed, and with which priority to reconcile.
 type ObjectListener func(priority int, broker types.NamespacedName, key brokerclient.Key)
 
-// NewController begins the controller of a kind whose objects have these index keys, and gives its enqueuer too.
-func (o *Operator) NewController(mgr manager.Manager, kind client.Object, empty client.ObjectList, keys client.IndexerFunc) (*builder.Builder, *index.Enqueuer, error) {
-	enqueuer := &index.Enqueuer{}
-	o.enqueuers = append(o.enqueuers, enqueuer)
-	b, err := enqueuer.NewController(mgr, kind, empty, keys)
-	return b.WithOptions(controller.Options{MaxConcurrentReconciles: 4 * sessions.SlotsPerBroker, RateLimiter: ratelimit.NewBackoff()}), enqueuer, err
+// NewController begins the controller of a kind whose objects have these index keys, and gives their index too.
+func (o *Operator) NewController(mgr manager.Manager, kind client.Object, empty client.ObjectList, keys client.IndexerFunc) (*builder.Builder, *index.Index, error) {
+	indexed, err := index.New(mgr, kind, empty, keys)
+	if err != nil {
+		return nil, nil, err
+	}
+	o.indexes = append(o.indexes, indexed)
+	options := controller.Options{MaxConcurrentReconciles: 4 * sessions.SlotsPerBroker, RateLimiter: ratelimit.NewBackoff()}
+	return indexed.NewController(mgr, kind).WithOptions(options), indexed, nil
 }
 
 // Enqueue has every controller reconcile what has one of the index keys.
 func (o *Operator) Enqueue(priority int, keys ...string) {
-	for _, enqueuer := range o.enqueuers {
-		enqueuer.Enqueue(priority, keys...)
+	for _, indexed := range o.indexes {
+		indexed.Enqueue(priority, keys...)
 	}
 }
 
@@ -94,7 +98,7 @@ func (o *Operator) ObjectChanged(priority int, broker types.NamespacedName, key 
 
 // Recounted tells only the resources that stand for an object that its counts have changed.
 func (o *Operator) Recounted(broker types.NamespacedName, key brokerclient.Key) {
-	o.Kinds[key.Kind].Enqueuer.Enqueue(index.LowPriority, index.Object(broker, key))
+	o.Kinds[key.Kind].Index.Enqueue(index.LowPriority, index.Object(broker, key))
 }
 
 // Lock lets one reconciliation at a time decide about these objects. Everyone takes them in the same order.

@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -34,13 +35,30 @@ func RecordedBroker(record *v1beta1.Record) types.NamespacedName {
 }
 
 // Recorded gives the object in a record, or nil if the record is absent, unreadable or about another Broker.
+// It is shared, and must not be changed.
 func Recorded(kind brokerclient.Kind, broker types.NamespacedName, record *v1beta1.Record) brokerclient.Object {
 	if record == nil || RecordedBroker(record) != broker {
 		return nil
 	}
-	object, _ := brokerclient.Unmarshal(kind, record.Object.Raw) // nil with an error
+	id := recordText{kind, string(record.Object.Raw)}
+	if known, ok := decodedRecords.Get(id); ok {
+		return known.(brokerclient.Object)
+	}
+	object, err := brokerclient.Unmarshal(kind, record.Object.Raw)
+	if err != nil {
+		return nil
+	}
+	decodedRecords.Add(id, object)
 	return object
 }
+
+type recordText struct {
+	kind brokerclient.Kind
+	text string
+}
+
+// decodedRecords has room for the resources that are being reconciled, each of which asks for its record many times.
+var decodedRecords = lru.New(1024)
 
 // Enforced gives the record of the object that the operator would restore for a resource, or nil.
 func Enforced(resource v1beta1.Resource) *v1beta1.Record {

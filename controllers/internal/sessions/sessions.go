@@ -36,6 +36,12 @@ func (c Connection) Health() brokerclient.Health {
 	return c.Session.Health()
 }
 
+// IsConnecting reports whether there is a session whose health is not known yet.
+func (c Connection) IsConnecting() bool {
+	health := c.Health()
+	return c.Session != nil && health.View == nil && health.Err == nil
+}
+
 // Pool has a Connection for each Broker that its controller has reconciled. The zero value is empty.
 type Pool struct{ byBroker sync.Map }
 

@@ -66,7 +66,7 @@ func (c Claim) hasLost() bool { return conditions.ReadyOf(c.Resource).Reason == 
 
 // Resources gives those of one kind that stand for an object, or need it. They are the cache's own, and must not be changed.
 func (t *Tenant) Resources(ctx context.Context, kind brokerclient.Kind, key brokerclient.Key) ([]v1beta1.Resource, error) {
-	resources, err := index.List[v1beta1.Resource](ctx, t.Client, t.Kinds[kind].List, index.Object(t.BrokerName, key))
+	resources, err := index.Current[v1beta1.Resource](ctx, t.Kinds[kind].Index, index.Object(t.BrokerName, key))
 	return slices.DeleteFunc(resources, func(r v1beta1.Resource) bool { return operator.IsFinalized(r) }), err
 }
 

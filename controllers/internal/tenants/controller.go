@@ -29,13 +29,14 @@ type ledgerController struct {
 
 // Setup adds the controller of the ledgers to a manager.
 func Setup(mgr manager.Manager, o *operator.Operator) error {
-	b, enqueuer, err := o.NewController(mgr, &corev1.ConfigMap{}, &corev1.ConfigMapList{}, ledgerIndexKeys)
+	b, ledgers, err := o.NewController(mgr, &corev1.ConfigMap{}, &corev1.ConfigMapList{}, ledgerIndexKeys)
 	if err != nil {
 		return err
 	}
+	o.Ledgers = ledgers
 	o.OnObjectChange(func(_ int, broker types.NamespacedName, key brokerclient.Key) {
 		if key.Kind == brokerclient.KindVhost || belongsInLedger(key) {
-			enqueuer.Enqueue(index.LowPriority, index.Object(broker, key))
+			ledgers.Enqueue(index.LowPriority, index.Object(broker, key))
 		}
 	})
 	return b.Named("tenant").

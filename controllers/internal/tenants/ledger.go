@@ -105,8 +105,8 @@ func ledgerIndexKeys(object client.Object) []string {
 }
 
 // listLedgers gives those with an index key, by namespace. They are the cache's own, and must not be changed.
-func listLedgers(ctx context.Context, cache client.Reader, indexKey string) (ledgers []ledger, err error) {
-	configMaps, err := index.List[*corev1.ConfigMap](ctx, cache, &corev1.ConfigMapList{}, indexKey)
+func listLedgers(ctx context.Context, o *operator.Operator, indexKey string) (ledgers []ledger, err error) {
+	configMaps, err := index.Current[*corev1.ConfigMap](ctx, o.Ledgers, indexKey)
 	for _, configMap := range configMaps {
 		ledgers = append(ledgers, ledger{configMap})
 	}
@@ -116,7 +116,7 @@ func listLedgers(ctx context.Context, cache client.Reader, indexKey string) (led
 
 // creatorOf gives a namespace whose ledger has an object, or nothing.
 func (t *Tenant) creatorOf(ctx context.Context, key brokerclient.Key) (string, error) {
-	ledgers, err := listLedgers(ctx, t.Client, index.Object(t.BrokerName, key))
+	ledgers, err := listLedgers(ctx, t.Operator, index.Object(t.BrokerName, key))
 	if i := slices.IndexFunc(ledgers, func(l ledger) bool { return l.Data[entryName(key)] != "" }); i >= 0 {
 		return ledgers[i].namespace(), err
 	}
@@ -125,7 +125,7 @@ func (t *Tenant) creatorOf(ctx context.Context, key brokerclient.Key) (string, e
 
 // Importers gives, in order, the namespaces that import an exchange. The ledgers also have imports that were retained.
 func (t *Tenant) Importers(ctx context.Context, exchange brokerclient.Key) (namespaces []string, err error) {
-	ledgers, err := listLedgers(ctx, t.Client, index.Export(t.BrokerName, exchange))
+	ledgers, err := listLedgers(ctx, t.Operator, index.Export(t.BrokerName, exchange))
 	for _, l := range ledgers {
 		for _, key := range l.entries() {
 			if !key.IsImport() || key.Source() != exchange {

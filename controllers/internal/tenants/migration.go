@@ -57,14 +57,14 @@ func Migrate(ctx context.Context, o *operator.Operator, broker *v1beta1.Broker) 
 func legacyNamespaces(ctx context.Context, o *operator.Operator, broker types.NamespacedName) ([]string, error) {
 	var resources []v1beta1.Resource
 	for _, kind := range o.Kinds {
-		some, err := index.List[v1beta1.Resource](ctx, o.Client, kind.List, index.OnBroker(broker))
+		some, err := index.Current[v1beta1.Resource](ctx, kind.Index, index.OnBroker(broker))
 		if err != nil {
 			return nil, err
 		}
 		resources = append(resources, some...)
 	}
 	namespaces := sets.New(tenancy.LegacyNamespaces(resources)...)
-	ledgers, err := listLedgers(ctx, o.Client, index.OnBroker(broker))
+	ledgers, err := listLedgers(ctx, o, index.OnBroker(broker))
 	for _, l := range ledgers {
 		if l.Data[ledgerMigratedKey] != "" {
 			namespaces.Insert(l.namespace())

@@ -10,7 +10,7 @@ import (
 func TestCacheDropsTheAnnotationInWhichKubectlRepeatsASecret(t *testing.T) {
 	secret := &metav1.PartialObjectMetadata{}
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"stringData": {"password": "hunter2"}}`}
-	if _, err := trim(secret); err != nil || len(secret.Annotations) > 0 {
-		t.Errorf("kept %v, %v", secret.Annotations, err)
+	if trim(secret); len(secret.Annotations) > 0 {
+		t.Errorf("kept %v", secret.Annotations)
 	}
 }
