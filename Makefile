@@ -82,9 +82,11 @@ test-e2e: ## Install, route, scale, upgrade and uninstall on the cluster KUBE_CO
 fuzz: $(KUBERNETES) ## Run every fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
-bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ, then the operator
-	go run ./bench/broker -groups headline,amqp1,mqtt,stomp,cluster,bulk,time,streams
-	go run ./bench/operator
+bench: $(KUBERNETES) ## Measure the broker beside RabbitMQ and NATS, then the operator, and write the manual's table
+	mkdir -p bin && rm -f bin/bench.json
+	go run ./bench/broker -results bin/bench.json -groups manual
+	go run ./bench/operator -results bin/bench.json
+	go run ./bench/broker -results bin/bench.json -render -manual docs/reference/performance.md -chart docs/images/performance.svg
 
 generate: ## Regenerate code, CRDs, RBAC, the chart's copies and the manual's reference
 	go generate ./...

@@ -87,8 +87,8 @@ func readReply(response *http.Response, reply any) error {
 }
 
 func (c *Client) request(ctx context.Context, method, route string, body any) (*http.Request, error) {
-	var text []byte
-	if body != nil {
+	text, encoded := body.(json.RawMessage)
+	if body != nil && !encoded {
 		var err error
 		if text, err = json.Marshal(body); err != nil {
 			return nil, err

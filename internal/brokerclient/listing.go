@@ -23,32 +23,38 @@ type kindListing struct {
 	settled bool
 }
 
-// relist brings the view up to date with a full listing. Decoding is most of the cost of one, so a kind that has
-// settled is decoded again only when the broker's replies have changed.
+// findings are the differences from the view, and whether there are any from the last listing.
+type findings struct {
+	differing, recounted []Key
+	news                 bool
+}
+
+// relist brings the view up to date with a full listing, a kind at a time to spare memory. Decoding is most of the
+// cost, so a kind that has settled is decoded again only when the broker's replies have changed.
 func (v *View) relist(ctx context.Context) (Listing, error) {
 	r := v.begin()
 	defer v.end(r)
-	listed, decoded, news := map[Kind]kindListing{}, map[Kind]map[Key]group{}, false
 	for _, kind := range kindsInOrder() {
 		last := v.listed[kind]
-		if listed[kind] = last; last.settled && !v.isTouched(kind) && v.repliesAgain(ctx, last.replies) {
+		if last.settled && !v.isTouched(kind) && v.repliesAgain(ctx, last.replies) {
+			v.confirm(kind, r)
 			continue
 		}
 		now, err := v.listKind(ctx, kind, last)
 		if err != nil {
 			return Listing{}, err
 		}
-		listed[kind], decoded[kind] = now, grouped(now.objects)
-		news = news || !reflect.DeepEqual(now.objects, last.objects)
+		v.listed[kind], v.untold.news = now, v.untold.news || !reflect.DeepEqual(now.objects, last.objects)
+		v.replace(kind, grouped(now.objects), r)
 	}
-	v.listed = listed
-	listing := v.replace(decoded, r)
-	if news || len(listing.Differing)+len(listing.Recounted) > 0 {
+	listing := Listing{Differing: v.untold.differing, Recounted: v.untold.recounted}
+	if v.untold.news || len(listing.Differing)+len(listing.Recounted) > 0 {
 		listing.Objects = []Object{}
 		for _, kind := range kindsInOrder() {
-			listing.Objects = append(listing.Objects, listed[kind].objects...)
+			listing.Objects = append(listing.Objects, v.listed[kind].objects...)
 		}
 	}
+	v.untold = findings{}
 	return listing, nil
 }
 
@@ -74,37 +80,42 @@ func grouped(objects []Object) map[Key]group {
 	return groups
 }
 
-// replace gives some kinds the groups that were listed, except where the view has learnt something since r began.
-func (v *View) replace(decoded map[Kind]map[Key]group, r *read) (changes Listing) {
+// confirm notes that a kind's last listing was still true when r began.
+func (v *View) confirm(kind Kind, r *read) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for kind, listed := range decoded {
-		now := &knownKind{groups: listed}
-		for id := range r.outdated {
-			if id.Kind == kind {
-				delete(listed, id)
-				now.touched = true
-			}
+	v.kinds[kind].listedAt = r.at
+}
+
+// replace gives a kind the groups that were listed, except where the view has learnt something since r began.
+func (v *View) replace(kind Kind, listed map[Key]group, r *read) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	before, now, found := v.kinds[kind].groups, &knownKind{groups: listed, listedAt: r.at}, &v.untold
+	for id := range r.outdated {
+		if id.Kind == kind {
+			delete(listed, id)
+			now.touched = true
 		}
-		before := v.kinds[kind].groups
-		for id, old := range before {
-			if old.readAt > r.at {
-				listed[id], now.touched = old, true
-			} else if _, still := listed[id]; !still {
-				changes.Differing = append(changes.Differing, id)
-			}
-		}
-		for id, g := range listed {
-			switch old := before[id].objects; {
-			case reflect.DeepEqual(old, g.objects):
-			case slices.EqualFunc(old, g.objects, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
-				changes.Recounted = append(changes.Recounted, id)
-			default:
-				changes.Differing = append(changes.Differing, id)
-			}
-		}
-		v.kinds[kind] = now
 	}
-	v.listedAt = r.at
-	return changes
+	first := v.kinds[kind].listedAt == 0
+	if v.kinds[kind] = now; first {
+		return // nobody has had the view yet
+	}
+	for id, old := range before {
+		if old.readAt > r.at {
+			listed[id], now.touched = old, true
+		} else if _, still := listed[id]; !still {
+			found.differing = append(found.differing, id)
+		}
+	}
+	for id, g := range listed {
+		switch old := before[id].objects; {
+		case reflect.DeepEqual(old, g.objects):
+		case slices.EqualFunc(old, g.objects, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
+			found.recounted = append(found.recounted, id)
+		default:
+			found.differing = append(found.differing, id)
+		}
+	}
 }

@@ -86,19 +86,17 @@ func (s *Session) keepMarked(ctx context.Context, client *Client) error {
 // mark replaces a set of marks, unless the broker has these already.
 func (c *Client) mark(ctx context.Context, set string, marks iter.Seq[Mark]) error {
 	// Each is encoded as it comes, since a decoded object takes several times the memory.
-	var objects []json.RawMessage
+	body, none := []byte(`{"objects":[`), true
 	for mark := range marks {
 		text, err := json.Marshal(mark.fields())
 		if err != nil {
 			return err
+		} else if !none {
+			body = append(body, ',')
 		}
-		objects = append(objects, text)
+		body, none = append(body, text...), false
 	}
-	body, err := json.Marshal(map[string]any{"objects": append([]json.RawMessage{}, objects...)})
-	if err != nil {
-		return err
-	}
-	none := len(objects) == 0
+	body = append(body, "]}"...)
 	var held struct {
 		Digest string `json:"sha256"`
 	}

@@ -215,9 +215,6 @@ func (s *Session) resync(ctx context.Context, view *View, polled bool, policyCha
 		if err != nil {
 			return err
 		}
-		if first {
-			listing.Differing = nil
-		}
 		rest := max(min(policyPause, interval), listingRest*time.Since(began))
 		if listing.Objects != nil {
 			s.observer.Listed(listing)

@@ -12,20 +12,21 @@ import (
 type View struct {
 	*Client
 	observer Observer
-	// listed has the last listing of each kind. Only relist uses it.
+	// listed has the last listing of each kind, and untold what a listing had found before it failed. Only relist uses them.
 	listed map[Kind]kindListing
+	untold findings
 
 	mu    sync.Mutex // guards the rest
 	kinds map[Kind]*knownKind
 	clock uint64
 	reads map[*read]struct{}
-	// listedAt is the clock when the last listing began.
-	listedAt uint64
 }
 
 // knownKind is what the view has of one kind.
 type knownKind struct {
 	groups map[Key]group
+	// listedAt is the view's clock when the last listing began.
+	listedAt uint64
 	// touched says that groups is no longer just what the last listing had.
 	touched bool
 }
@@ -44,7 +45,7 @@ type read struct {
 }
 
 func newView(client *Client, observer Observer) *View {
-	v := &View{Client: client, observer: observer, kinds: map[Kind]*knownKind{}, reads: map[*read]struct{}{}}
+	v := &View{Client: client, observer: observer, listed: map[Kind]kindListing{}, kinds: map[Kind]*knownKind{}, reads: map[*read]struct{}{}}
 	for kind := range readers {
 		v.kinds[kind] = &knownKind{groups: map[Key]group{}}
 	}
@@ -118,8 +119,8 @@ func (v *View) cached(key Key) Object {
 func (v *View) group(id Key) (g group) {
 	if known := v.kinds[id.Kind]; known != nil {
 		g = known.groups[id]
+		g.readAt = cmp.Or(g.readAt, known.listedAt)
 	}
-	g.readAt = cmp.Or(g.readAt, v.listedAt)
 	return g
 }
 

@@ -179,3 +179,24 @@ func TestListingForgetsWhatCameAndWentBetweenTwoThatAreTheSame(t *testing.T) {
 		t.Errorf("the exchange is still found, or is not the difference: %v", listing.Differing)
 	}
 }
+
+func TestListingReportsWhatOneThatFailedHadFound(t *testing.T) {
+	view, other, onRequest := filledView(t)
+	added := Exchange{Vhost: "/", Name: "added", Type: "fanout"}
+	succeed(t, other.Create(t.Context(), added))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	onRequest.Store(new(func(request string) {
+		if strings.HasPrefix(request, "GET /api/queues") { // the exchanges have been listed
+			cancel()
+		}
+	}))
+	if _, err := view.relist(ctx); err == nil {
+		t.Fatal("the listing did not fail")
+	}
+	listing, err := view.relist(t.Context())
+	succeed(t, err)
+	if !slices.Equal(listing.Differing, []Key{added.Key()}) {
+		t.Errorf("got %v", listing.Differing)
+	}
+}

@@ -383,3 +383,34 @@ func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *test
 		}
 	})
 }
+
+func TestALeaderGoesOnConfirmingWhileItReadsItsLogForAFollower(t *testing.T) {
+	inCluster(t, 1, 3, func(c *simCluster) {
+		c.segmentBytes = 1 << 20 // so that no snapshot is due
+		c.settle()
+		leader := c.leader()
+		ahead, behind := c.others(leader)[0], c.others(leader)[1]
+		c.isolate(behind)
+		c.confirmMore(5) // so few that the service does not read
+		m, slowRead := c.machines[leader], make(chan struct{})
+		var reading atomic.Bool
+		m.disk.Intercept(func(op simfs.Op) error {
+			if op.Kind == simfs.Read {
+				reading.Store(true)
+				<-slowRead
+			}
+			return c.intercept(m, op)
+		})
+		func() {
+			defer close(slowRead)
+			c.heal()
+			c.eventually("the leader reads", reading.Load)
+			c.confirmMore(10)
+			if now := c.status(ahead).Leader; now != leader {
+				c.t.Errorf("%s leads in the place of %s", now, leader)
+			}
+		}()
+		c.settle()
+		c.auditAll()
+	})
+}
