@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -54,5 +55,27 @@ func trim(object metav1.Object) {
 	object.SetManagedFields(nil)
 	if _, isVhost := object.(*v1beta1.Vhost); !isVhost {
 		object.SetAnnotations(brokers.AnnotationsToCache(object))
+	}
+	if resource, ours := object.(v1beta1.Resource); ours {
+		shareStrings(resource)
+	}
+}
+
+// shareStrings keeps one copy of the texts that are the same in most resources.
+func shareStrings(resource v1beta1.Resource) {
+	share := func(texts ...*string) {
+		for _, text := range texts {
+			*text = unique.Make(*text).Value()
+		}
+	}
+	for i := range resource.GetFinalizers() {
+		share(&resource.GetFinalizers()[i])
+	}
+	status := resource.GetObjectStatus()
+	for i := range status.Conditions {
+		share(&status.Conditions[i].Type, &status.Conditions[i].Reason, &status.Conditions[i].Message)
+	}
+	if share(&status.Vhost); status.Applied != nil {
+		share(&status.Applied.Broker.Namespace, &status.Applied.Broker.Name)
 	}
 }

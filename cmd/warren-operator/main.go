@@ -67,7 +67,7 @@ func run() error {
 		return errors.New("--removal-guard needs --deployment")
 	}
 
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	logger := logr.FromSlogHandler(&lazyHandler{Handler: slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})})
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 	restConfig, err := config.GetConfig()

@@ -15,7 +15,7 @@ const (
 	collectorPercent = 85
 	// Between two collections the heap grows by leastGrowth bytes or by growthPercent, whichever is more.
 	leastGrowth   = 32 << 20
-	growthPercent = 25
+	growthPercent = 20
 )
 
 // keepWithinMemoryLimit gives the container's limit, or 0. Unaware of it, the garbage collector would let the heap double.

@@ -72,9 +72,10 @@ func lenient(c check) check { return func(value any) error { return c(asNumber(v
 
 // asNumber gives the number that a text of digits stands for, and any other value as it is.
 func asNumber(value any) any {
-	text, _ := value.(string)
-	if n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
-		return n
+	if text, isText := value.(string); isText {
+		if n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
+			return n
+		}
 	}
 	return value
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -124,8 +123,15 @@ func (c *Client) readImports(ctx context.Context, route string) ([]Object, error
 }
 
 func (c *Client) readBindings(ctx context.Context, route string) ([]Object, error) {
-	bindings, err := readAll[Binding](ctx, c, route)
-	return slices.DeleteFunc(bindings, func(o Object) bool { return o.(Binding).Source == "" }), err
+	var bindings []Object
+	if err := getEach(ctx, c, route, func(b Binding) {
+		if b.Source != "" {
+			bindings = append(bindings, b)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	return bindings, nil
 }
 
 func readBindingGroup(ctx context.Context, c *Client, key Key) ([]Object, error) {

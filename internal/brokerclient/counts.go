@@ -3,7 +3,6 @@ package brokerclient
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -83,20 +82,22 @@ func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
 
 // queuesAt asks for totals apart, since a listing that has them leaves out a queue that has crashed.
 func (c *Client) queuesAt(ctx context.Context, route string) ([]Queue, error) {
-	var listed, counted []listedQueue
-	if err := c.call(ctx, listTimeout, http.MethodGet, route+queueColumns, nil, &listed); err != nil {
+	queues, lacking := []Queue{}, map[Key]int{}
+	if err := getEach(ctx, c, route+queueColumns, func(listed listedQueue) {
+		if listed.lacksTotals() {
+			lacking[listed.Key()] = len(queues)
+		}
+		queues = append(queues, listed.withKnownCounts(listedQueue{}))
+	}); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(listed, listedQueue.lacksTotals) {
-		_ = c.call(ctx, listTimeout, http.MethodGet, route+totalsColumns, nil, &counted) // without them the counts stay unknown
-	}
-	totals := make(map[Key]listedQueue, len(counted))
-	for _, queue := range counted {
-		totals[queue.Key()] = queue
-	}
-	queues := make([]Queue, len(listed))
-	for i, queue := range listed {
-		queues[i] = queue.withKnownCounts(totals[queue.Key()])
+	if len(lacking) > 0 {
+		// Without them the counts stay unknown.
+		_ = getEach(ctx, c, route+totalsColumns, func(totals listedQueue) {
+			if at, lacks := lacking[totals.Key()]; lacks {
+				queues[at] = listedQueue{Queue: queues[at]}.withKnownCounts(totals)
+			}
+		})
 	}
 	return queues, nil
 }

@@ -17,6 +17,11 @@ import (
 // maxReply is the most bytes read of one reply: a list of some 300,000 objects.
 const maxReply = 64 << 20
 
+var (
+	errLongReply    = fmt.Errorf("a reply reached the limit of %d MiB", maxReply>>20)
+	errForeignReply = errors.New("the reply is not that of a management API")
+)
+
 // path joins the segments of a route under /api. Each stays one segment, whatever it holds.
 func path(segments ...string) string {
 	var joined strings.Builder
@@ -77,11 +82,53 @@ func readReply(response *http.Response, reply any) error {
 	case err != nil:
 		return noAnswer("HTTP", err)
 	case len(text) == maxReply:
-		return noAnswer("HTTP", fmt.Errorf("a reply reached the limit of %d MiB", maxReply>>20))
+		return noAnswer("HTTP", errLongReply)
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return httpFailure(response.StatusCode, text)
 	case reply != nil && json.Unmarshal(text, reply) != nil:
-		return noAnswer("HTTP", errors.New("the reply is not that of a management API"))
+		return noAnswer("HTTP", errForeignReply)
+	}
+	return nil
+}
+
+// getEach gets a list, and hands on each item as it arrives, so that a long one is never in memory twice.
+func getEach[T any](ctx context.Context, c *Client, route string, take func(T)) error {
+	digest := noteReply(ctx, route)
+	return c.roundTrip(ctx, listTimeout, http.MethodGet, route, nil, func(response *http.Response) error {
+		if response = digest.follow(response); response.StatusCode >= http.StatusMultipleChoices {
+			return readReply(response, nil)
+		}
+		body := &io.LimitedReader{R: response.Body, N: maxReply}
+		err := decodeEach(json.NewDecoder(body), take)
+		switch {
+		case err == nil:
+			return nil
+		case body.N == 0:
+			err = errLongReply
+		case errors.As(err, new(*json.SyntaxError)), errors.As(err, new(*json.UnmarshalTypeError)):
+			err = errForeignReply
+		}
+		return noAnswer("HTTP", err)
+	})
+}
+
+// decodeEach reads an array, and on to the end of the text.
+func decodeEach[T any](decoder *json.Decoder, take func(T)) error {
+	if opening, err := decoder.Token(); opening != json.Delim('[') {
+		return cmp.Or(err, errForeignReply)
+	}
+	for decoder.More() {
+		var item T
+		if err := decoder.Decode(&item); err != nil {
+			return err
+		}
+		take(item)
+	}
+	if _, err := decoder.Token(); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, errForeignReply)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ type Listing struct {
 type kindListing struct {
 	objects []Object
 	replies []*replyDigest
-	// settled says that the listing before had the same replies, so the next probably will.
+	// settled says that the next listing is likely to have the same replies, since the one before had, if there was one.
 	settled bool
 }
 
@@ -49,7 +49,11 @@ func (v *View) relist(ctx context.Context) (Listing, error) {
 	}
 	listing := Listing{Differing: v.untold.differing, Recounted: v.untold.recounted}
 	if v.untold.news || len(listing.Differing)+len(listing.Recounted) > 0 {
-		listing.Objects = []Object{}
+		count := 0
+		for _, listed := range v.listed {
+			count += len(listed.objects)
+		}
+		listing.Objects = make([]Object, 0, count)
 		for _, kind := range kindsInOrder() {
 			listing.Objects = append(listing.Objects, v.listed[kind].objects...)
 		}
@@ -61,7 +65,7 @@ func (v *View) relist(ctx context.Context) (Listing, error) {
 func (v *View) listKind(ctx context.Context, kind Kind, last kindListing) (now kindListing, err error) {
 	now.objects, err = readers[kind].list(notingReplies(ctx, &now.replies), v.Client)
 	// A shovel's rate may be worked out here, and falls while the replies stay the same.
-	now.settled = kind != KindShovel && slices.EqualFunc(now.replies, last.replies, (*replyDigest).equal)
+	now.settled = kind != KindShovel && (last.replies == nil || slices.EqualFunc(now.replies, last.replies, (*replyDigest).equal))
 	return now, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 )
 
@@ -75,13 +74,9 @@ func readOne[T Object](ctx context.Context, c *Client, route string) ([]Object, 
 }
 
 func readAll[T Object](ctx context.Context, c *Client, route string) ([]Object, error) {
-	var items []T
-	if err := c.call(ctx, listTimeout, http.MethodGet, route, nil, &items); err != nil {
+	objects := []Object{}
+	if err := getEach(ctx, c, route, func(item T) { objects = append(objects, item) }); err != nil {
 		return nil, err
-	}
-	objects := make([]Object, len(items))
-	for i, item := range items {
-		objects[i] = item
 	}
 	return objects, nil
 }

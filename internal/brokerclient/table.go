@@ -15,13 +15,15 @@ type Table map[string]any
 
 // UnmarshalJSON reads a JSON object. A whole number that fits becomes an int64, however it is written.
 func (t *Table) UnmarshalJSON(text []byte) error {
+	if *t = nil; string(text) == "{}" {
+		return nil // as most are, and a decoder is costly
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var value any
 	if err := decoder.Decode(&value); err != nil {
 		return err
 	}
-	*t = nil
 	if list, isList := value.([]any); value == nil || isList && len(list) == 0 {
 		return nil // RabbitMQ writes some empty tables as []
 	}

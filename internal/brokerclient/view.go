@@ -54,7 +54,7 @@ func newView(client *Client, observer Observer) *View {
 
 // Find gives the object with this key, or nil.
 func (v *View) Find(ctx context.Context, key Key) (Object, error) {
-	if object := v.cached(key); object != nil {
+	if object := v.Cached(key); object != nil {
 		return object, nil
 	}
 	for _, need := range key.Dependencies() {
@@ -102,7 +102,8 @@ func (v *View) Changed(key Key) {
 	v.observer.Changed(key.Group())
 }
 
-func (v *View) cached(key Key) Object {
+// Cached is Find that never asks the broker, and so also gives nil for what the view does not know.
+func (v *View) Cached(key Key) Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	remembered := v.group(key.Group())

@@ -34,12 +34,14 @@ type Reach struct {
 // only when one of the two is new. The zero value is empty, and it is safe for one writer and many readers.
 type Census struct {
 	// queues has the type of each queue in the last listing, and tallies has its policies. Only Update uses them.
-	queues  map[brokerclient.Key]string
+	queues  map[queueName]string
 	tallies map[brokerclient.Key]*tally
 
 	mu      sync.Mutex // guards results
 	results map[brokerclient.Key]result
 }
+
+type queueName struct{ vhost, name string }
 
 type result struct {
 	policy brokerclient.Policy
@@ -56,12 +58,12 @@ func (c *Census) Of(policy brokerclient.Policy) (Reach, bool) {
 
 // Update takes all that a broker has, and gives the policies for which Of has a new answer.
 func (c *Census) Update(objects []brokerclient.Object) (changed []brokerclient.Key) {
-	queues, tallies := map[brokerclient.Key]string{}, map[brokerclient.Key]*tally{}
+	queues, tallies := map[queueName]string{}, map[brokerclient.Key]*tally{}
 	governed := map[brokerclient.Kind]map[brokerclient.Key]int64{brokerclient.KindQueue: {}, brokerclient.KindExchange: {}}
 	for _, object := range objects {
 		switch o := object.(type) {
 		case brokerclient.Queue:
-			queues[o.Key()] = o.Type
+			queues[queueName{o.Vhost, o.Name}] = o.Type
 			governed[brokerclient.KindQueue][brokerclient.PolicyKey(o.Vhost, o.Policy)]++
 			governed[brokerclient.KindQueue][brokerclient.OperatorPolicyKey(o.Vhost, o.OperatorPolicy)]++
 		case brokerclient.Exchange:
@@ -89,7 +91,7 @@ func (c *Census) Update(objects []brokerclient.Object) (changed []brokerclient.K
 }
 
 // recount shows every queue to the new tallies, and to the others only the queues that have come or gone.
-func (c *Census) recount(queues map[brokerclient.Key]string, tallies map[brokerclient.Key]*tally) {
+func (c *Census) recount(queues map[queueName]string, tallies map[brokerclient.Key]*tally) {
 	fresh, kept := map[string][]*tally{}, map[string][]*tally{}
 	for key, t := range tallies {
 		switch t.spent = 0; {
@@ -100,13 +102,13 @@ func (c *Census) recount(queues map[brokerclient.Key]string, tallies map[brokerc
 			fresh[key.Vhost] = append(fresh[key.Vhost], t)
 		}
 	}
-	count := func(byVhost map[string][]*tally, queues, except map[brokerclient.Key]string, step int64) {
+	count := func(byVhost map[string][]*tally, queues, except map[queueName]string, step int64) {
 		for key, queueType := range queues {
 			if except[key] == queueType {
 				continue
 			}
-			for _, t := range byVhost[key.Vhost] {
-				t.count(key.Name, queueType, step)
+			for _, t := range byVhost[key.vhost] {
+				t.count(key.name, queueType, step)
 			}
 		}
 	}

@@ -16,8 +16,10 @@ import (
 )
 
 // What is enqueued in bulk has a low priority, and yields to what a user or an event has just changed.
+// Within that, what is known to be due goes first.
 const (
 	NormalPriority = 0
+	DuePriority    = LowPriority + 1
 	LowPriority    = handler.LowPriority
 )
 
@@ -26,14 +28,17 @@ type WorkQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Enqueue adds the resources that have any of the keys to the work queue of the kind's controller.
 func (i *Index) Enqueue(priority int, keys ...string) {
-	queue := i.queue.Load()
-	if queue == nil {
-		return
-	}
 	for _, key := range keys {
 		for _, object := range Cached[client.Object](i, key) {
-			(*queue).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+			i.EnqueueObject(priority, object)
 		}
+	}
+}
+
+// EnqueueObject adds one resource.
+func (i *Index) EnqueueObject(priority int, object client.Object) {
+	if queue := i.queue.Load(); queue != nil {
+		(*queue).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
 	}
 }
 

@@ -72,15 +72,13 @@ func (c *reconciler[R]) Reconcile(ctx context.Context, request reconcile.Request
 	// A stop lets the reconciliation finish, so that what it did to the broker is recorded.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operator.ReconcileTimeout)
 	defer cancel()
+	c.awaitBrokerAtStart(ctx, request)
 	resource := c.kind.newResource()
 	err := c.Client.Get(ctx, request.NamespacedName, resource)
-	switch {
-	case err != nil, operator.IsFinalized(resource):
-		err = client.IgnoreNotFound(err)
-	case c.waitsForFirstListing(resource):
-		err = conditions.ErrConnecting
-	default:
+	if err == nil && !operator.IsFinalized(resource) {
 		err = c.reconcile(ctx, request, resource)
+	} else {
+		err = client.IgnoreNotFound(err)
 	}
 	if err == nil {
 		c.retries.Delete(request)
@@ -88,12 +86,15 @@ func (c *reconciler[R]) Reconcile(ctx context.Context, request reconcile.Request
 	return c.backoff.Result(request, err)
 }
 
-// waitsForFirstListing spares a settled resource one of two reconciliations when the operator starts.
-func (c *reconciler[R]) waitsForFirstListing(resource R) bool {
-	connection, _ := c.Sessions.Get(c.BrokerOf(resource))
-	ready := conditions.ReadyOf(resource)
-	return connection.IsConnecting() && ready.Reason == v1beta1.ReasonReady && ready.ObservedGeneration == resource.GetGeneration() &&
-		resource.GetDeletionTimestamp() == nil
+// awaitBrokerAtStart is only for a resource that was Ready, and so has a Broker that is likely to answer.
+func (c *reconciler[R]) awaitBrokerAtStart(ctx context.Context, request reconcile.Request) {
+	if c.Start.IsOver() {
+		return
+	}
+	resource := c.kind.newResource()
+	if c.Cache.Get(ctx, request.NamespacedName, resource) == nil && conditions.ReadyOf(resource).Reason == v1beta1.ReasonReady {
+		c.Start.Await(ctx, c.BrokerOf(resource))
+	}
 }
 
 func (c *reconciler[R]) reconcile(ctx context.Context, request reconcile.Request, resource R) error {

@@ -12,11 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/warrenmq/warren/api/v1beta1"
+	"github.com/warrenmq/warren/controllers/internal/conditions"
 	"github.com/warrenmq/warren/controllers/internal/index"
 	"github.com/warrenmq/warren/controllers/internal/operator"
 	"github.com/warrenmq/warren/controllers/internal/ratelimit"
 	"github.com/warrenmq/warren/internal/brokerclient"
 	"github.com/warrenmq/warren/internal/tenancy"
+	"github.com/warrenmq/warren/internal/topology"
 )
 
 // Setup adds the kind's controller to a manager.
@@ -28,12 +30,35 @@ func (k *Kind[R]) Setup(mgr manager.Manager, o *operator.Operator) error {
 		return err
 	}
 	r := &reconciler[R]{Operator: o, kind: k, index: indexed, backoff: ratelimit.NewBackoff()}
-	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged, Index: indexed}
+	o.Kinds[k.Object] = operator.KindInfo{List: k.List, ShownAsManaged: k.ShownAsManaged, Index: indexed, EnqueueDue: r.enqueueDue}
 	o.OnObjectChange(r.objectChanged)
 	if k.ShownAsManaged {
 		b = b.Watches(k.newResource(), r.onMarkChange())
 	}
 	return b.Watches(k.newResource(), index.OnChange(r.resourceChanged)).Complete(r)
+}
+
+// enqueueDue is for a new view, after which every resource is reconciled. With many, that takes a while.
+func (r *reconciler[R]) enqueueDue(broker types.NamespacedName, view *brokerclient.View) {
+	for _, resource := range index.Cached[R](r.index, index.OnBroker(broker)) {
+		if !r.looksSettled(resource, broker, view) {
+			r.index.EnqueueObject(index.DuePriority, resource)
+		}
+	}
+}
+
+func (r *reconciler[R]) looksSettled(resource R, broker types.NamespacedName, view *brokerclient.View) bool {
+	ready := conditions.ReadyOf(resource)
+	if ready.Reason != v1beta1.ReasonReady || ready.ObservedGeneration != resource.GetGeneration() {
+		return false
+	}
+	applied := operator.Recorded(r.kind.Object, broker, operator.Enforced(resource))
+	// What gives access may have to be revoked, which its record cannot show.
+	if applied == nil || tenancy.IsRevocable(applied.Key()) {
+		return false
+	}
+	found := view.Cached(applied.Key())
+	return found != nil && len(topology.Compare(found, applied)) == 0
 }
 
 // objectChanged enqueues the resources that stand for an object on a broker, need it or observe it.
@@ -80,7 +105,11 @@ func (r *reconciler[R]) onMarkChange() handler.Funcs {
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, _ index.WorkQueue) { changed(enforced(e.Object)) },
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ index.WorkQueue) {
+			if !e.IsInInitialList { // which every session's first marks have
+				changed(enforced(e.Object))
+			}
+		},
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ index.WorkQueue) {
 			if before, now := enforced(e.ObjectOld), enforced(e.ObjectNew); !reflect.DeepEqual(before, now) ||
 				!slices.Equal(operator.ExportedTo(e.ObjectOld), operator.ExportedTo(e.ObjectNew)) {

@@ -43,6 +43,7 @@ type Operator struct {
 	Live     client.Client
 	Recorder events.EventRecorder
 	Sessions sessions.Pool
+	Start    sessions.Start
 	Limiter  ratelimit.Limiter
 	// Kinds has every kind of resource but Broker, by the kind of object that it stands for.
 	Kinds map[brokerclient.Kind]KindInfo
@@ -61,6 +62,8 @@ type KindInfo struct {
 	// ShownAsManaged says that a broker's web page shows the kind's objects as managed.
 	ShownAsManaged bool
 	Index          *index.Index
+	// EnqueueDue puts ahead of the others those of a Broker's resources that plainly have something to do.
+	EnqueueDue func(broker types.NamespacedName, view *brokerclient.View)
 }
 
 // ObjectListener is told that an object on a broker has changed, and with which priority to reconcile.
