@@ -73,7 +73,10 @@ func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, r
 
 func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
 	digest := noteReply(ctx, route)
-	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error { return readReply(digest.follow(response), reply) })
+	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error {
+		digest.follow(response)
+		return readReply(response, reply)
+	})
 }
 
 func readReply(response *http.Response, reply any) error {
@@ -95,7 +98,7 @@ func readReply(response *http.Response, reply any) error {
 func getEach[T any](ctx context.Context, c *Client, route string, take func(T)) error {
 	digest := noteReply(ctx, route)
 	return c.roundTrip(ctx, listTimeout, http.MethodGet, route, nil, func(response *http.Response) error {
-		if response = digest.follow(response); response.StatusCode >= http.StatusMultipleChoices {
+		if digest.follow(response); response.StatusCode >= http.StatusMultipleChoices {
 			return readReply(response, nil)
 		}
 		body := &io.LimitedReader{R: response.Body, N: maxReply}

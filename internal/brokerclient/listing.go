@@ -23,10 +23,17 @@ type kindListing struct {
 	settled bool
 }
 
-// findings are the differences from the view, and whether there are any from the last listing.
-type findings struct {
-	differing, recounted []Key
-	news                 bool
+// findings are differences between the broker and the view.
+type findings struct{ differing, recounted []Key }
+
+func (f *findings) compare(id Key, old, now []Object) {
+	switch {
+	case reflect.DeepEqual(old, now):
+	case slices.EqualFunc(old, now, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
+		f.recounted = append(f.recounted, id)
+	default:
+		f.differing = append(f.differing, id)
+	}
 }
 
 // relist brings the view up to date with a full listing, a kind at a time to spare memory. Decoding is most of the
@@ -37,18 +44,18 @@ func (v *View) relist(ctx context.Context) (Listing, error) {
 	for _, kind := range kindsInOrder() {
 		last := v.listed[kind]
 		if last.settled && !v.isTouched(kind) && v.repliesAgain(ctx, last.replies) {
-			v.confirm(kind, r)
 			continue
 		}
 		now, err := v.listKind(ctx, kind, last)
 		if err != nil {
 			return Listing{}, err
 		}
-		v.listed[kind], v.untold.news = now, v.untold.news || !reflect.DeepEqual(now.objects, last.objects)
+		v.listed[kind], v.news = now, v.news || !reflect.DeepEqual(now.objects, last.objects)
 		v.replace(kind, grouped(now.objects), r)
 	}
-	listing := Listing{Differing: v.untold.differing, Recounted: v.untold.recounted}
-	if v.untold.news || len(listing.Differing)+len(listing.Recounted) > 0 {
+	found := v.complete(r)
+	listing := Listing{Differing: found.differing, Recounted: found.recounted}
+	if v.news || len(listing.Differing)+len(listing.Recounted) > 0 {
 		count := 0
 		for _, listed := range v.listed {
 			count += len(listed.objects)
@@ -58,7 +65,7 @@ func (v *View) relist(ctx context.Context) (Listing, error) {
 			listing.Objects = append(listing.Objects, v.listed[kind].objects...)
 		}
 	}
-	v.untold = findings{}
+	v.news = false
 	return listing, nil
 }
 
@@ -84,42 +91,44 @@ func grouped(objects []Object) map[Key]group {
 	return groups
 }
 
-// confirm notes that a kind's last listing was still true when r began.
-func (v *View) confirm(kind Kind, r *read) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.kinds[kind].listedAt = r.at
-}
-
 // replace gives a kind the groups that were listed, except where the view has learnt something since r began.
 func (v *View) replace(kind Kind, listed map[Key]group, r *read) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	before, now, found := v.kinds[kind].groups, &knownKind{groups: listed, listedAt: r.at}, &v.untold
+	before, now := v.kinds[kind].groups, &knownKind{groups: listed}
 	for id := range r.outdated {
 		if id.Kind == kind {
 			delete(listed, id)
 			now.touched = true
 		}
 	}
-	first := v.kinds[kind].listedAt == 0
-	if v.kinds[kind] = now; first {
+	if v.kinds[kind] = now; v.listedAt == 0 {
 		return // nobody has had the view yet
+	}
+	for id, g := range listed {
+		old, had := before[id]
+		if old.readAt > r.at {
+			continue
+		}
+		if g.foundAt = max(old.readAt, old.foundAt); !had {
+			g.foundAt = r.at
+		}
+		listed[id] = g
+		v.untold.compare(id, old.objects, g.objects)
 	}
 	for id, old := range before {
 		if old.readAt > r.at {
 			listed[id], now.touched = old, true
 		} else if _, still := listed[id]; !still {
-			found.differing = append(found.differing, id)
+			v.untold.compare(id, old.objects, nil)
 		}
 	}
-	for id, g := range listed {
-		switch old := before[id].objects; {
-		case reflect.DeepEqual(old, g.objects):
-		case slices.EqualFunc(old, g.objects, func(a, b Object) bool { return reflect.DeepEqual(withoutCounts(a), withoutCounts(b)) }):
-			found.recounted = append(found.recounted, id)
-		default:
-			found.differing = append(found.differing, id)
-		}
-	}
+}
+
+// complete ends a listing, and gives all differences that have been found since the last.
+func (v *View) complete(r *read) (found findings) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	found, v.untold, v.listedAt = v.untold, findings{}, r.at
+	return found
 }

@@ -39,13 +39,15 @@ func noteReply(ctx context.Context, route string) *replyDigest {
 	return (*replies)[len(*replies)-1]
 }
 
-// follow gives the response back, so that what is read of it goes into the digest.
-func (d *replyDigest) follow(response *http.Response) *http.Response {
-	if d == nil {
-		return response
+// follow has what is read of a response go into the digest.
+func (d *replyDigest) follow(response *http.Response) {
+	if d != nil {
+		d.status = response.StatusCode
+		response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(response.Body, &d.body), response.Body}
 	}
-	d.status = response.StatusCode
-	return &http.Response{StatusCode: response.StatusCode, Body: io.NopCloser(io.TeeReader(response.Body, &d.body))}
 }
 
 func (d *replyDigest) equal(other *replyDigest) bool {
@@ -57,7 +59,8 @@ func (c *Client) repliesAgain(ctx context.Context, replies []*replyDigest) bool 
 	for _, before := range replies {
 		now := newReplyDigest(before.route)
 		err := c.roundTrip(ctx, listTimeout, http.MethodGet, now.route, nil, func(response *http.Response) error {
-			_, err := io.Copy(io.Discard, io.LimitReader(now.follow(response).Body, maxReply))
+			now.follow(response)
+			_, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxReply))
 			return err
 		})
 		if err != nil || !now.equal(before) {

@@ -12,21 +12,23 @@ import (
 type View struct {
 	*Client
 	observer Observer
-	// listed has the last listing of each kind, and untold what a listing had found before it failed. Only relist uses them.
+	// listed has the last listing of each kind, and news says that one has changed and is yet to be reported. Only relist uses them.
 	listed map[Kind]kindListing
-	untold findings
+	news   bool
 
 	mu    sync.Mutex // guards the rest
 	kinds map[Kind]*knownKind
 	clock uint64
 	reads map[*read]struct{}
+	// listedAt is the clock at the start of the last listing that came to its end.
+	listedAt uint64
+	// untold is for the next such listing to report.
+	untold findings
 }
 
 // knownKind is what the view has of one kind.
 type knownKind struct {
 	groups map[Key]group
-	// listedAt is the view's clock when the last listing began.
-	listedAt uint64
 	// touched says that groups is no longer just what the last listing had.
 	touched bool
 }
@@ -36,6 +38,8 @@ type group struct {
 	objects []Object
 	// readAt is the view's clock when their reading began, or 0 if they are from the last listing.
 	readAt uint64
+	// foundAt is, for listed objects, when they were last read by themselves, or were listed after the view had lacked them.
+	foundAt uint64
 }
 
 // read is a call under way. Its answer is not kept for the groups that changed meanwhile.
@@ -71,7 +75,11 @@ func (v *View) Find(ctx context.Context, key Key) (Object, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if id := key.Group(); len(objects) > 0 && !r.outdated[id] {
-		v.kinds[id.Kind].groups[id], v.kinds[id.Kind].touched = group{objects, r.at}, true
+		known := v.kinds[id.Kind]
+		if doubted, had := known.groups[id]; had {
+			v.untold.compare(id, doubted.objects, objects) // the next listing will see no difference
+		}
+		known.groups[id], known.touched = group{objects: objects, readAt: r.at}, true
 	}
 	return pick(objects, key), nil
 }
@@ -109,7 +117,7 @@ func (v *View) Cached(key Key) Object {
 	remembered := v.group(key.Group())
 	// What an object needs may have been removed and made again, taking the object with it, and no event says so.
 	for _, need := range key.Dependencies() {
-		if parent := v.group(need); parent.objects == nil || parent.readAt > remembered.readAt {
+		if parent := v.group(need); parent.objects == nil || max(parent.readAt, parent.foundAt) > remembered.readAt {
 			return nil
 		}
 	}
@@ -120,8 +128,8 @@ func (v *View) Cached(key Key) Object {
 func (v *View) group(id Key) (g group) {
 	if known := v.kinds[id.Kind]; known != nil {
 		g = known.groups[id]
-		g.readAt = cmp.Or(g.readAt, known.listedAt)
 	}
+	g.readAt = cmp.Or(g.readAt, v.listedAt)
 	return g
 }
 

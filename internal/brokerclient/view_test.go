@@ -200,3 +200,40 @@ func TestListingReportsWhatOneThatFailedHadFound(t *testing.T) {
 		t.Errorf("got %v", listing.Differing)
 	}
 }
+
+func TestViewAnswersWithoutACallWhileAListingIsUnderWay(t *testing.T) {
+	view, _, onRequest := filledView(t)
+	onRequest.Store(new(func(request string) {
+		if view.Cached(testBinding.Key()) == nil {
+			t.Errorf("the binding is doubted at %.40q", request)
+		}
+	}))
+	settle(t, view)
+}
+
+func TestListingReportsAChangeThatAFindCameAcross(t *testing.T) {
+	view, other, _ := filledView(t)
+	changed := testQueue
+	changed.Arguments = Table{"x-max-length": int64(1)}
+	succeed(t, other.Update(t.Context(), changed))
+	view.Invalidate(VhostKey("/")) // which casts doubt on all that is in it
+	finds(t, view, testQueue)
+	listing, err := view.relist(t.Context())
+	succeed(t, err)
+	if !slices.Contains(listing.Differing, testQueue.Key()) {
+		t.Errorf("got %v", listing.Differing)
+	}
+}
+
+func TestViewDoubtsABindingWhoseEndAListingHasFoundAgain(t *testing.T) {
+	view, other, onRequest := filledView(t)
+	succeed(t, other.Delete(t.Context(), testExchange))
+	succeed(t, other.Create(t.Context(), testExchange))
+	view.Invalidate(testExchange.Key())
+	onRequest.Store(new(func(request string) {
+		if view.Cached(testBinding.Key()) != nil {
+			t.Errorf("the binding outlived its exchange at %.40q", request)
+		}
+	}))
+	settle(t, view)
+}

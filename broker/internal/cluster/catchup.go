@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/warrenmq/warren/broker/internal/store/disk"
 )
 
 const (
@@ -31,6 +33,8 @@ type catchUp struct {
 	announced bool
 
 	entries []*raftpb.Entry
+	// err is why the read ended before an entry that is still in the log.
+	err error
 }
 
 func (c *catchUp) isDone() bool {
@@ -49,6 +53,8 @@ func (all *catchUps) take(l *raftStorage, from, to, maxBytes uint64) []*raftpb.E
 			continue
 		} else if !c.isDone() {
 			return nil
+		} else if len(c.entries) == 0 && c.err != nil {
+			panic(unreadable{c.err})
 		}
 		count := 0
 		for size := uint64(0); count < len(c.entries) && from+uint64(count) < to && size <= maxBytes; count++ {
@@ -67,7 +73,10 @@ func (all *catchUps) take(l *raftStorage, from, to, maxBytes uint64) []*raftpb.E
 			defer close(c.done)
 			for index, size := from, 0; index < to && size < catchUpBytes; index++ {
 				entry, err := l.read(index)
-				if err != nil { // damage has failed the store, and anything else is for the next read to meet
+				if err != nil {
+					if base, _ := l.Bounds(); index > uint64(base) && !disk.IsShortage(err) {
+						c.err = err
+					}
 					return
 				}
 				c.entries, size = append(c.entries, entry), size+len(entry.Data)+entryOverhead
@@ -81,7 +90,7 @@ func (all *catchUps) take(l *raftStorage, from, to, maxBytes uint64) []*raftpb.E
 func (all *catchUps) haveNews() (news bool) {
 	for _, c := range all.reads {
 		if !c.announced && c.isDone() {
-			c.announced, news = true, news || len(c.entries) > 0
+			c.announced, news = true, news || len(c.entries) > 0 || c.err != nil
 		}
 	}
 	return news
@@ -89,6 +98,6 @@ func (all *catchUps) haveNews() (news bool) {
 
 func (all *catchUps) dropSpent() {
 	all.reads = slices.DeleteFunc(all.reads, func(c *catchUp) bool {
-		return c.isDone() && (len(c.entries) == 0 || time.Since(c.began) > catchUpLife && c.announced)
+		return c.isDone() && (len(c.entries) == 0 && c.err == nil || time.Since(c.began) > catchUpLife && c.announced)
 	})
 }

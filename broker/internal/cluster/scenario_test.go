@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -381,6 +382,33 @@ func TestAFollowerThatIsSlowToAnswerIsNotSentTheSameEntriesAgainAndAgain(t *test
 		if appends.Load() < 10 || withEntries.Load() > 0 {
 			c.t.Errorf("%d of %d probes had entries", withEntries.Load(), appends.Load())
 		}
+	})
+}
+
+func TestALeaderThatCannotReadItsLogForAFollowerGivesWay(t *testing.T) {
+	inCluster(t, 1, 3, func(c *simCluster) {
+		c.segmentBytes = 1 << 20 // so that no snapshot is due
+		c.settle()
+		leader := c.leader()
+		behind := c.others(leader)[0]
+		c.isolate(behind)
+		c.confirmMore(5)
+		c.machines[leader].disk.Intercept(func(op simfs.Op) error {
+			if op.Kind == simfs.Read {
+				return syscall.EIO
+			}
+			return nil
+		})
+		c.heal()
+		c.eventually("the leader has failed", func() (failed bool) {
+			c.ledger.locked(func() { failed = len(c.ledger.violations) > 0 })
+			return failed
+		})
+		if c.confirmed() >= 60 {
+			c.t.Error("it went on until its service had to read")
+		}
+		c.ledger.locked(func() { c.ledger.violations = nil })
+		c.eventually("the follower has caught up", func() bool { return c.status(behind).Problem == "" && c.status(behind).Leader != leader })
 	})
 }
 

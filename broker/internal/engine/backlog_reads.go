@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/deque"
 	"github.com/warrenmq/warren/broker/internal/engine/cpushare"
 	"github.com/warrenmq/warren/broker/internal/queue"
 	"github.com/warrenmq/warren/broker/internal/store"
@@ -11,8 +12,14 @@ import (
 // A queue that needs messages from the disk plans the read and stops. A goroutine then does the reading
 // with no lock held, and has the queue go on. So a cold backlog delays no other queue, vhost or login.
 
-// maxReads is how many reads of one vhost are under way at a time. It bounds their memory too.
+// maxReads is how many reads of one lane are under way at a time. It bounds their memory too.
 const maxReads = 4
+
+// readLane has a vhost's reads of one kind.
+type readLane struct {
+	underWay int
+	waiting  deque.Deque[backlogRead]
+}
 
 // backlogRead is a read that a queue waits for.
 type backlogRead struct {
@@ -31,13 +38,20 @@ type backlogRead struct {
 func (q *liveQueue) startRead(underWay *bool, read backlogRead) {
 	read.queue, read.underWay, *underWay = q, underWay, true
 	read.stores = read.stores || q.hasDyingFront()
-	q.vhost.waitingReads.Push(read)
-	q.vhost.beginReads()
+	read.lane().waiting.Push(read)
+	q.vhost.beginReads(read.lane())
 }
 
-func (v *vhost) beginReads() {
-	for ; v.reads < maxReads && v.waitingReads.Len() > 0; v.reads++ {
-		read := v.waitingReads.Pop()
+func (r *backlogRead) lane() *readLane {
+	if r.stores {
+		return &r.queue.vhost.readsToStore
+	}
+	return &r.queue.vhost.reads
+}
+
+func (v *vhost) beginReads(lane *readLane) {
+	for ; lane.underWay < maxReads && lane.waiting.Len() > 0; lane.underWay++ {
+		read := lane.waiting.Pop()
 		restsFor := read.queue.lastReadTook
 		v.engine.workers.Go(func() { read.run(restsFor) })
 	}
@@ -60,8 +74,9 @@ func (r *backlogRead) run(restsFor time.Duration) {
 	if r.stores && v.closed == nil {
 		_ = v.yieldBefore(true, func() {})
 	}
-	*r.underWay, q.lastReadTook, v.reads = false, took, v.reads-1
-	switch v.beginReads(); {
+	*r.underWay, q.lastReadTook = false, took
+	r.lane().underWay--
+	switch v.beginReads(r.lane()); {
 	case v.closed != nil || q.deleted:
 	case err != nil:
 		_ = q.ReadFailed(err)

@@ -121,7 +121,10 @@ func (s *Session) shareProcessor(batch []Publication) bool {
 // publishLocked is for a caller that has the lock already.
 func (s *Session) publishLocked(batch []Publication) (taken int, err error) {
 	ready := s.prepare(batch, s.connection.vhost.Now)
-	defer ready.release()
+	defer func() {
+		s.connection.vhost.Checksum = nil // the critical section goes on
+		ready.release()
+	}()
 	return s.publishAll(batch, ready, false)
 }
 

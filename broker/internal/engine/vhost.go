@@ -74,9 +74,8 @@ type vhost struct {
 	// scheduled has the queues with work for the worker, a goroutine that runs only while there are any.
 	scheduled deque.Deque[*liveQueue]
 	hasWorker bool
-	// reads counts the backlogReads that are under way, and waitingReads has the others.
-	reads        int
-	waitingReads deque.Deque[backlogRead]
+	// Reads whose messages are stored again wait for bulk work, so they must not take the places of the others.
+	reads, readsToStore readLane
 	// staging has the open transactions that are in journals.
 	staging map[*Transaction]struct{}
 	// topologyCommit is reached once every change to the topology so far is stored.

@@ -43,10 +43,11 @@ func TestParkedMessagesAreCountedByReasonAndShownWhileTheyWait(t *testing.T) {
 func TestDamageShowsAcrossRestartsUntilItsFileIsDeleted(t *testing.T) {
 	b := brokertest.Start(t)
 	b.API().Do(http.MethodPut, "/queues/%2F/q", `{"durable": true}`)
+	b.API().Do(http.MethodPut, "/queues/%2F/brief", `{"durable": true, "arguments": {"x-max-length": 1}}`)
 	ch := b.Channel()
-	// More than the log holds, so that the first ones go to a backlog file.
+	// More than the log holds, and half of it dropped, so that the first ones are copied to a backlog file.
 	for i := range 80 {
-		must(t, ch.Publish("", "q", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: fmt.Appendf(make([]byte, 1<<20), "parcel %d.", i)}))
+		must(t, ch.Publish("", []string{"brief", "q"}[i%2], false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: fmt.Appendf(make([]byte, 1<<20), "parcel %d.", i)}))
 	}
 	must(t, ch.Close())
 	testenv.Eventually(t, "the log's first segment is gone", func() bool { return !strings.HasSuffix(filesLike(t, b, "*.log")[0], "0000001.log") })

@@ -156,6 +156,29 @@ func TestARepairKeepsWhatIsIntactOfAKeptSegment(t *testing.T) {
 	}
 }
 
+func TestARepairWithoutAManifestDoesNotTakeAKeptSegmentsExtentsForRecords(t *testing.T) {
+	folder, name := keptFolder(t)
+	data := folder.files[name]
+	folder.files[name] = flipped(data, bytes.LastIndex(data, []byte("\xb7W\x01C"))+8, 0)
+	fs := folder.with(datadir.Manifest, nil)
+	var report strings.Builder
+	testenv.Must(t, Repair("data", testOptions(fs), &report))
+	if held, err := readEverything(fs); err != nil || len(held[subQueueKey{1, 0}]) != keptMessages {
+		t.Errorf("%d messages are left: %v\n%s", len(held[subQueueKey{1, 0}]), err, &report)
+	}
+}
+
+func TestARepairWithoutAManifestSaysThatAGapInTheLogMayBringDefinitionsBack(t *testing.T) {
+	folder, name := keptFolder(t)
+	names := slices.Sorted(maps.Keys(folder.files))
+	delete(folder.files, names[slices.Index(names, name)+1])
+	var report strings.Builder
+	testenv.Must(t, Repair("data", testOptions(folder.with(datadir.Manifest, nil)), &report))
+	if !strings.Contains(report.String(), "users and permissions") {
+		t.Errorf("it said: %s", &report)
+	}
+}
+
 // The folder in testdata is never written again: it stands for those that users have.
 func TestAStoredFolderWithAKeptSegmentOpens(t *testing.T) {
 	const messages = 32

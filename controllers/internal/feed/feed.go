@@ -10,12 +10,14 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -53,11 +55,22 @@ func (c Client) Of(empty v1beta1.Resource, trim func(metav1.Object)) *toolscache
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
 			reply, err := get(ctx, options)
-			if err != nil {
+			if utilnet.IsProbableEOF(err) || utilnet.IsTimeout(err) {
+				return emptyWatch(ctx), nil
+			} else if err != nil {
 				return nil, err
 			}
 			reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
 			return watch.NewStreamWatcher(newDecoder(reply, empty), reporter), nil
 		},
 	}
+}
+
+// emptyWatch has the informer go on from its last version. After an error, or a watch of under a second, it would list everything again.
+func emptyWatch(ctx context.Context) watch.Interface {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Second):
+	}
+	return watch.NewEmptyWatch()
 }

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// Headline is the group that runs by default, and HeadlineSection its heading in the report.
-	Headline, HeadlineSection = "headline", "One node"
+	// Headline is the group that runs by default.
+	Headline = "headline"
+	// HeadlineSection is its heading in the report.
+	HeadlineSection = "One node"
 	// Manual stands for all the groups that the manual's table shows.
 	Manual = "manual"
 )

@@ -77,7 +77,11 @@ func (r *Repair) skipLostBatches(log *wal.Reader, upTo format.Index, wholeSegmen
 	} else {
 		r.damage(log.File, "it lacks batches %d to %d", log.Next, upTo-1)
 	}
-	r.warnOfLostRecords()
+	if r.warnOfLostRecords(); r.lacksManifest && log.File != "" {
+		r.lacksManifest = false // it is said once
+		r.printf("Files of the log before batch %d may be much older than the rest, since they were kept for a backlog. "+
+			"What has been deleted or changed since may be back as it was, so check the users and permissions.", upTo)
+	}
 	log.Next = max(log.Next, upTo)
 }
 
@@ -96,7 +100,8 @@ func (r *Repair) replaySegment(log *wal.Reader, followed, cleanShutdown bool) (c
 			return false, nil
 		}
 		r.damage(log.File, "batch %d at byte %d is unreadable", log.Next, log.Offset())
-		if !wentOn && size <= format.BatchHeaderSize {
+		// If the next segment begins with that batch, this is the trailer, and what follows it is a kept segment's extents.
+		if !wentOn && (size <= format.BatchHeaderSize || log.File != datadir.SegmentName(log.Next) && slices.Contains(r.names, datadir.SegmentName(log.Next))) {
 			return false, nil
 		}
 		_ = log.ApplyNext(size, false) // as above

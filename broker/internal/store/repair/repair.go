@@ -48,9 +48,10 @@ type Repair struct {
 	report   strings.Builder
 	problems map[string][]string // by the name of the file
 	// undefined counts the messages for each queue whose definition is lost.
-	undefined    map[uint64]int
-	warnedOfLoss bool
-	lostMessages int64
+	undefined     map[uint64]int
+	warnedOfLoss  bool
+	lacksManifest bool
+	lostMessages  int64
 }
 
 // Run repairs the source's folder and writes the report. It leaves a sound folder as it is.
@@ -112,7 +113,7 @@ func (r *Repair) loadManifest() (err error) {
 
 // doWithoutManifest starts from nothing. That loses nothing only if the log still has its first batch.
 func (r *Repair) doWithoutManifest() {
-	r.manifest = &format.Manifest{Version: format.First, LogFirst: 1}
+	r.manifest, r.lacksManifest = &format.Manifest{Version: format.First, LogFirst: 1}, true
 	if !slices.Contains(r.names, datadir.SegmentName(1)) {
 		r.printf("Lost: the queues, their messages and the other definitions from before the oldest file of the log.")
 	}
