@@ -118,6 +118,7 @@ func TestInAClusterASyncAloneCommitsNothing(t *testing.T) {
 			t.Errorf("with %d synced, the answers are %v", l.Synced(), answers)
 		}
 		l.Commit(2)
+		synctest.Wait() // for the goroutine that tells
 		testenv.Must(t, l.Close())
 		l.Commit(4)
 		if !maps.Equal(answers, map[Index]error{2: nil, 4: ErrClosed}) || l.store.Committed() != 2 {
