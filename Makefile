@@ -19,7 +19,8 @@ RACE_PACKAGES ?= ./internal/brokerclient $(RACE_SLOW) \
 # It goes by the order of events and not by their timing, so it still finds races.
 SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))
 # Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
-RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit
+# A build with the detector also allocates differently.
+RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit|WhatAMessageAllocates
 FUZZTIME ?= 30s
 
 # Each tool is installed on first use, in a folder named for its version.
