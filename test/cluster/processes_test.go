@@ -100,10 +100,20 @@ func (p *process) status() (s status) {
 	return s
 }
 
-func (p *process) backlogFiles() []string {
-	paths, err := filepath.Glob(filepath.Join(p.dataDir, "*.backlog"))
+func (p *process) files(pattern string) []string {
+	paths, err := filepath.Glob(filepath.Join(p.dataDir, pattern))
 	testenv.Must(p.t, err)
 	return paths
+}
+
+// copiedBacklog gives the backlog files into which messages were copied from the log.
+func (p *process) copiedBacklog() []string { return p.files("*.backlog") }
+
+// keptSegments gives those that are too old to be part of the log, and so serve as backlog files.
+func (p *process) keptSegments() []string {
+	const longestLog = 12
+	segments := p.files("*.log")
+	return segments[:max(0, len(segments)-longestLog)]
 }
 
 // visit uses a channel with confirms, and closes it in good order.

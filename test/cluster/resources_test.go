@@ -98,10 +98,13 @@ func TestLargeMessagesAreReplicatedWithinTheMemoryLimitAndWithoutAnElection(t *t
 
 func TestADamagedMessageInABacklogFileHealsFromThePeers(t *testing.T) {
 	binary := build(t)
-	for name, test := range map[string]struct{ leads, restarts bool }{
-		"a leader reads it":                 {leads: true},
-		"a follower finds it at a start":    {restarts: true},
-		"a follower reads it once it leads": {},
+	for name, test := range map[string]struct{ leads, restarts, kept bool }{
+		"a leader reads it":                                {leads: true},
+		"a follower finds it at a start":                   {restarts: true},
+		"a follower reads it once it leads":                {},
+		"a leader reads it in a kept segment":              {leads: true, kept: true},
+		"a follower finds it at a start in a kept segment": {restarts: true, kept: true},
+		"a follower reads a kept segment once it leads":    {kept: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			nodes := newProcesses(t, binary, 3)
@@ -109,17 +112,25 @@ func TestADamagedMessageInABacklogFileHealsFromThePeers(t *testing.T) {
 			if !test.leads {
 				victim = nodes.except(victim)[0]
 			}
-			testenv.Eventually(t, "there are backlog files", func() bool {
-				messages.grow(victim, 1000)
-				return len(victim.backlogFiles()) > 1
+			// So few are copied once the broker is idle.
+			messages.grow(victim, 300)
+			files := victim.copiedBacklog
+			if test.kept {
+				files = victim.keptSegments
+			}
+			testenv.Eventually(t, "there is a backlog file", func() bool {
+				if test.kept {
+					messages.grow(victim, 1000)
+				}
+				return len(files()) > 0
 			})
-			path := victim.backlogFiles()[0]
+			path := files()[0]
 			file, err := os.OpenFile(path, os.O_WRONLY, 0)
 			testenv.Must(t, err)
 			defer file.Close()
 			info, err := file.Stat()
 			testenv.Must(t, err)
-			_, err = file.WriteAt([]byte("damage"), info.Size()-100)
+			_, err = file.WriteAt([]byte("damage"), info.Size()/2)
 			testenv.Must(t, err)
 
 			if test.restarts {

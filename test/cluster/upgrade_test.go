@@ -44,18 +44,19 @@ func TestARollingUpgradeUnderLoadLosesNothing(t *testing.T) {
 	tr.consume("live")
 	tr.publish(1, "waiting", 1)
 
-	// Each leader writes enough for new backlog files, of small messages and of large ones.
+	// Each leader writes enough for new backlog files, of small messages and of large ones. Only format 2 keeps segments.
+	backlogFiles := func(p *process) []string { return append(p.copiedBacklog(), p.keptSegments()...) }
 	small, large, returned := &backlog{queue: "small", size: 8 << 10}, &backlog{queue: "large", size: 1 << 20}, &counted{}
 	work := func(under string) {
 		t.Helper()
 		t.Log("under", under)
 		leader = nodes.settle()
-		via, files := nodes.except(leader)[0], leader.backlogFiles()
+		via, files := nodes.except(leader)[0], backlogFiles(leader)
 		returned.requeue(via)
 		testenv.Eventually(t, "there is a new backlog file", func() bool {
 			small.grow(via, 500)
 			large.grow(via, 8)
-			return slices.ContainsFunc(leader.backlogFiles(), func(path string) bool { return !slices.Contains(files, path) })
+			return slices.ContainsFunc(backlogFiles(leader), func(path string) bool { return !slices.Contains(files, path) })
 		})
 		tr.confirmMore(t)
 	}
@@ -85,8 +86,8 @@ func TestARollingUpgradeUnderLoadLosesNothing(t *testing.T) {
 	upgrade(last)
 	nodes.elect(first)
 	work("a new leader that has its files from an old one")
-	if s := leader.status(); s.Format != 1 {
-		t.Fatalf("the format is %d beside an old node", s.Format)
+	if format, kept := leader.status().Format, leader.keptSegments(); format != 1 || len(kept) > 0 {
+		t.Fatalf("beside an old node, the format is %d and these segments are kept: %v", format, kept)
 	}
 
 	upgrade(second)
