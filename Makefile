@@ -20,7 +20,7 @@ RACE_PACKAGES ?= ./internal/brokerclient $(RACE_SLOW) \
 SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))
 # Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
 # A build with the detector also allocates differently.
-RACE_SKIP ?= AnyMixOfFaults|APowerCutAtAnyOperation|AFlippedBit|WhatAMessageAllocates
+RACE_SKIP ?= AnyMixOfFaults|PowerCut|AFlippedBit|WhatAMessageAllocates
 FUZZTIME ?= 30s
 
 # Each tool is installed on first use, in a folder named for its version.

@@ -11,7 +11,9 @@ import (
 // KindBinding is the Kind of a Binding.
 const KindBinding Kind = "binding"
 
-func init() { readers[KindBinding] = reader{readBindingGroup, listBindings, unmarshal[Binding]} }
+func init() {
+	readers[KindBinding] = reader{read: readBindingGroup, list: listBindings, unmarshal: unmarshal[Binding]}
+}
 
 // Binding is a binding on a broker.
 type Binding struct {

@@ -54,6 +54,7 @@ func (c *Client) checkRoute(route string) error {
 
 // roundTrip sends a request, and has read take the response within the same time limit.
 func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, route string, body any, read func(*http.Response) error) error {
+	digest := noteReply(ctx, route)
 	if err := c.checkRoute(route); err != nil {
 		return err
 	}
@@ -68,15 +69,12 @@ func (c *Client) roundTrip(ctx context.Context, timeout time.Duration, method, r
 		return err
 	}
 	defer response.Body.Close()
+	digest.follow(response)
 	return read(response)
 }
 
 func (c *Client) call(ctx context.Context, timeout time.Duration, method, route string, body, reply any) error {
-	digest := noteReply(ctx, route)
-	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error {
-		digest.follow(response)
-		return readReply(response, reply)
-	})
+	return c.roundTrip(ctx, timeout, method, route, body, func(response *http.Response) error { return readReply(response, reply) })
 }
 
 func readReply(response *http.Response, reply any) error {
@@ -96,9 +94,8 @@ func readReply(response *http.Response, reply any) error {
 
 // getEach gets a list, and hands on each item as it arrives, so that a long one is never in memory twice.
 func getEach[T any](ctx context.Context, c *Client, route string, take func(T)) error {
-	digest := noteReply(ctx, route)
 	return c.roundTrip(ctx, listTimeout, http.MethodGet, route, nil, func(response *http.Response) error {
-		if digest.follow(response); response.StatusCode >= http.StatusMultipleChoices {
+		if response.StatusCode >= http.StatusMultipleChoices {
 			return readReply(response, nil)
 		}
 		body := &io.LimitedReader{R: response.Body, N: maxReply}

@@ -71,8 +71,7 @@ func (v *View) relist(ctx context.Context) (Listing, error) {
 
 func (v *View) listKind(ctx context.Context, kind Kind, last kindListing) (now kindListing, err error) {
 	now.objects, err = readers[kind].list(notingReplies(ctx, &now.replies), v.Client)
-	// A shovel's rate may be worked out here, and falls while the replies stay the same.
-	now.settled = kind != KindShovel && (last.replies == nil || slices.EqualFunc(now.replies, last.replies, (*replyDigest).equal))
+	now.settled = !readers[kind].timeBound && (last.replies == nil || slices.EqualFunc(now.replies, last.replies, (*replyDigest).equal))
 	return now, err
 }
 

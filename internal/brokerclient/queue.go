@@ -11,7 +11,9 @@ import (
 // KindQueue is the Kind of a Queue.
 const KindQueue Kind = "queue"
 
-func init() { readers[KindQueue] = reader{readQueue, listQueues, unmarshal[Queue]} }
+func init() {
+	readers[KindQueue] = reader{read: readQueue, list: listQueues, unmarshal: unmarshal[Queue]}
+}
 
 // Queue is a queue on a broker.
 type Queue struct {

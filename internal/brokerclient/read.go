@@ -13,6 +13,8 @@ type reader struct {
 	read      func(context.Context, *Client, Key) ([]Object, error)
 	list      func(context.Context, *Client) ([]Object, error)
 	unmarshal func([]byte) (Object, error)
+	// timeBound says that the objects may change while the broker's replies stay the same.
+	timeBound bool
 }
 
 var readers = map[Kind]reader{}

@@ -16,12 +16,6 @@ type replyDigest struct {
 	body   maphash.Hash
 }
 
-func newReplyDigest(route string) *replyDigest {
-	d := &replyDigest{route: route}
-	d.body.SetSeed(digestSeed)
-	return d
-}
-
 type repliesKey struct{}
 
 // notingReplies has each call that is made with the context add the digest of its reply. They must come one at a time.
@@ -35,8 +29,10 @@ func noteReply(ctx context.Context, route string) *replyDigest {
 	if !wanted {
 		return nil
 	}
-	*replies = append(*replies, newReplyDigest(route))
-	return (*replies)[len(*replies)-1]
+	d := &replyDigest{route: route}
+	d.body.SetSeed(digestSeed)
+	*replies = append(*replies, d)
+	return d
 }
 
 // follow has what is read of a response go into the digest.
@@ -57,13 +53,12 @@ func (d *replyDigest) equal(other *replyDigest) bool {
 // repliesAgain reports whether the broker, asked again, gives the same replies.
 func (c *Client) repliesAgain(ctx context.Context, replies []*replyDigest) bool {
 	for _, before := range replies {
-		now := newReplyDigest(before.route)
-		err := c.roundTrip(ctx, listTimeout, http.MethodGet, now.route, nil, func(response *http.Response) error {
-			now.follow(response)
+		var now []*replyDigest
+		err := c.roundTrip(notingReplies(ctx, &now), listTimeout, http.MethodGet, before.route, nil, func(response *http.Response) error {
 			_, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxReply))
 			return err
 		})
-		if err != nil || !now.equal(before) {
+		if err != nil || !now[0].equal(before) {
 			return false
 		}
 	}

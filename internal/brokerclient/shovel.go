@@ -41,7 +41,10 @@ const ShovelBlocked = "blocked"
 // ShovelAuthorityKeys are the keys, Warren's own, with the PEM text of those who may sign a remote end's certificate.
 var ShovelAuthorityKeys = []string{"src-cacert", "dest-cacert"}
 
-func init() { readers[KindShovel] = reader{readShovel, listShovels, unmarshalShovel} }
+func init() {
+	// A shovel's rate may be worked out here, and then falls as time passes.
+	readers[KindShovel] = reader{read: readShovel, list: listShovels, unmarshal: unmarshalShovel, timeBound: true}
+}
 
 // Shovel is a dynamic shovel. Client.Create makes or changes one, and Client.Delete removes it.
 type Shovel struct {

@@ -8,7 +8,9 @@ import (
 // KindVhost is the Kind of a Vhost.
 const KindVhost Kind = "vhost"
 
-func init() { readers[KindVhost] = reader{readVhost, listVhosts, unmarshal[Vhost]} }
+func init() {
+	readers[KindVhost] = reader{read: readVhost, list: listVhosts, unmarshal: unmarshal[Vhost]}
+}
 
 // Vhost is a virtual host on a broker.
 type Vhost struct {

@@ -140,11 +140,12 @@ type brokerState struct {
 func (r *reconciler) enqueueResources(ctx context.Context, broker *v1beta1.Broker) {
 	name := client.ObjectKeyFromObject(broker)
 	connection, _ := r.Sessions.Get(name)
-	if !connection.IsConnecting() {
+	health := connection.Health()
+	if !connection.IsConnecting(health) {
 		defer r.Start.Heard(name)
 	}
 	terminating, err := r.IsTerminating(ctx, broker.Namespace)
-	now := brokerState{broker.UID, broker.Generation, conditions.Ready(&broker.Status.Status).Reason, terminating, connection.Session, connection.Health().View}
+	now := brokerState{broker.UID, broker.Generation, conditions.Ready(&broker.Status.Status).Reason, terminating, connection.Session, health.View}
 	// A session without a view has states that only its resources have seen.
 	connecting := now.session != nil && now.view == nil
 	if before, _ := r.announced.Swap(name, now); before != now || connecting || err != nil {

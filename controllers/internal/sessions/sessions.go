@@ -36,9 +36,8 @@ func (c Connection) Health() brokerclient.Health {
 	return c.Session.Health()
 }
 
-// IsConnecting reports whether there is a session whose health is not known yet.
-func (c Connection) IsConnecting() bool {
-	health := c.Health()
+// IsConnecting reports whether there is a session, and this reading of its health says nothing yet.
+func (c Connection) IsConnecting(health brokerclient.Health) bool {
 	return c.Session != nil && health.View == nil && health.Err == nil
 }
 

@@ -79,7 +79,7 @@ func (t *Tenant) Connect(ctx context.Context) error {
 	t.Connection, known = t.Sessions.Get(t.BrokerName)
 	health := t.Connection.Health()
 	switch {
-	case !known, t.Connection.Session != nil && health.View == nil && health.Err == nil:
+	case !known, t.Connection.IsConnecting(health):
 		return conditions.ErrConnecting
 	case health.View == nil && t.Rules.Broker.Status.Product == "":
 		return conditions.NotReady(v1beta1.ReasonWaitingForBroker, "Broker %s is not ready yet; its status says why", t.BrokerName)
