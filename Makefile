@@ -19,7 +19,7 @@ RACE_PACKAGES ?= ./internal/brokerclient $(RACE_SLOW) \
 # It goes by the order of events and not by their timing, so it still finds races.
 SYNCTEST_PACKAGES = $(shell go list -f '{{range .TestImports}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE_PACKAGES))
 # Exhaustive simulations that take minutes under the race detector. Other tests run the same goroutines.
-# A build with the detector also allocates differently.
+# The detector also has sync.Pool drop items at random, which adds allocations.
 RACE_SKIP ?= AnyMixOfFaults|PowerCut|AFlippedBit|WhatAMessageAllocates
 FUZZTIME ?= 30s
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -16,7 +17,7 @@ const (
 	resourceInterval = 100 * time.Millisecond
 	// memoryAlarmPercent of the limit blocks publishers. The rest is the garbage collector's room to work in.
 	memoryAlarmPercent = 60
-	// recollectInterval is how often garbage is collected while memory is short. Blocked publishers
+	// recollectInterval is how often garbage is collected while any vhost is blocked for memory. Blocked publishers
 	// allocate nothing, so without it nobody would learn that consumers have made room.
 	recollectInterval = time.Second
 )
@@ -57,8 +58,9 @@ func (s *service) watchResources() {
 		s.running.Go(func() { repeat(s.stopped, resourceInterval, due, check) })
 	}
 	var collected time.Time
+	var blocksVhost atomic.Bool
 	watch(nil, func() {
-		if liveMemory() > limit && time.Since(collected) > recollectInterval {
+		if (liveMemory() > limit || blocksVhost.Load()) && time.Since(collected) > recollectInterval {
 			runtime.GC()
 			collected = time.Now()
 		}
@@ -67,6 +69,7 @@ func (s *service) watchResources() {
 	watch(s.engine.ReviewDue(), func() {
 		held, _ := s.store.DiskUse()
 		s.engine.ReviewFairness(engine.Room{Disk: s.diskRoom(held), Memory: limit - liveMemory()})
+		blocksVhost.Store(s.engine.BlockedVhosts().Memory > 0)
 	})
 }
 

@@ -281,3 +281,20 @@ func TestStalledConsumersDoNotKeepAnotherWaitingForGood(t *testing.T) {
 		t.Errorf("found: %v, with %d bytes", found, len(d.Body))
 	}
 }
+
+func TestAVhostIsUnblockedOnceTheMemoryIsFreeThoughNothingAllocates(t *testing.T) {
+	b, p := openForLarge(t), largePublishers["AMQP 0-9-1"]
+	b.sendAllButTheEnd(p, []byte(p.message()), nil)
+	const room = 1 << 20 // too much for the broker's own alarm, and too little beside what the vhost holds
+	blocked := func() bool { return b.currentEngine().BlockedVhosts().Memory > 0 }
+	var others []byte
+	testenv.Eventually(t, "the vhost is blocked", func() bool {
+		others = nil
+		runtime.GC()
+		others = make([]byte, max(0, b.config.memoryAlarmLimit()-liveMemory()-room))
+		runtime.GC()
+		return blocked()
+	})
+	runtime.KeepAlive(others)
+	testenv.Eventually(t, "it is unblocked", func() bool { return !blocked() })
+}

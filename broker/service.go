@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/engine"
 	"github.com/warrenmq/warren/broker/internal/management"
+	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/protocol/mqtt"
 	"github.com/warrenmq/warren/broker/internal/protocol/stomp"
 	"github.com/warrenmq/warren/broker/internal/protocol/transport"
@@ -29,6 +30,9 @@ const (
 	shovelsShare = 8
 	// historiesShare of the memory limit, a sixteenth, is for the last hour of the queues that change.
 	historiesShare = 16
+	// unusedShare of the memory limit, a sixteenth, is for buffers that wait to be used again, up to maxUnusedBytes.
+	// Each is let go after one to two unusedIntervals.
+	unusedShare, maxUnusedBytes, unusedInterval = 16, 64 << 20, time.Second
 	// spareSockets is how many sockets beyond MaxConnections may be in their handshake, or be told of the limit.
 	spareSockets = 1024
 	// clientDrainTime is how long a handover waits for clients to close their sockets.
@@ -95,6 +99,8 @@ func (b *Broker) openService(st *store.Store, lease transport.Lease) (*service, 
 	s.mqtt = &mqtt.Server{Engine: e, Logger: c.Logger}
 	s.stomp = &stomp.Server{Engine: e, Logger: c.Logger, Version: Version}
 	s.watchResources()
+	age := func() { message.AgeUnusedMemory(int(min(c.MemoryLimit/unusedShare, maxUnusedBytes))) }
+	s.running.Go(func() { age(); repeat(s.stopped, unusedInterval, nil, age) })
 	sample := func() { e.SampleHistories(c.MemoryLimit / historiesShare) }
 	s.running.Go(func() { sample(); repeat(s.stopped, stats.SampleInterval, nil, sample) })
 	s.shovels = shovel.Start(e, shovel.Config{Logger: c.Logger, ClusterName: b.node.ClusterName(), MemoryBytes: c.MemoryLimit / shovelsShare})

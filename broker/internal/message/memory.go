@@ -2,6 +2,7 @@ package message
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -17,15 +18,10 @@ type Memory struct {
 // MinMemoryBytes is the size from which a Memory is worth its cost.
 const MinMemoryBytes = 32 << 10
 
-// Each size is rounded up to one of 1<<classBits between two powers of two.
-const classBits = 3
-
-var unused [bits.UintSize << classBits]sync.Pool
-
-func classOf(size int) (pool *sync.Pool, rounded int) {
-	shift := bits.Len(uint(size-1)) - 1 - classBits
-	steps := (size - 1) >> shift
-	return &unused[shift<<classBits|steps&(1<<classBits-1)], (steps + 1) << shift
+// roundUp gives one of eight sizes between two powers of two.
+func roundUp(size int) int {
+	shift := bits.Len(uint(size-1)) - 4
+	return ((size-1)>>shift + 1) << shift
 }
 
 // RoundUpForReuse is for buffers whose sizes keep changing. It leaves few sizes, so that few buffers lie unused.
@@ -40,10 +36,10 @@ func RoundUpForReuse(size int) int {
 // NewMemory gives one that the caller holds, and its bytes: none, with room for at least size, which is MinMemoryBytes
 // or more. That room is not cleared.
 func NewMemory(size int) (*Memory, []byte) {
-	pool, rounded := classOf(size)
-	m, _ := pool.Get().(*Memory)
+	size = roundUp(size)
+	m := unused.take(size)
 	if m == nil {
-		m = &Memory{data: make([]byte, 0, rounded)}
+		m = &Memory{data: make([]byte, 0, size)}
 	}
 	m.holders.Store(1)
 	return m, m.data
@@ -59,7 +55,60 @@ func (m *Memory) Hold() {
 // Release ends a hold.
 func (m *Memory) Release() {
 	if m != nil && m.holders.Add(-1) == 0 {
-		pool, _ := classOf(cap(m.data))
-		pool.Put(m)
+		unused.put(m)
 	}
+}
+
+// AgeUnusedMemory lets go of what nobody has held since the call before, and sets how many bytes may lie unused from now on.
+func AgeUnusedMemory(limit int) { unused.age(limit) }
+
+var unused = pool{limit: 8 << 20}
+
+// pool has a limit, which sync.Pool lacks. What lies in either counts as live, and so brings the memory alarm nearer.
+type pool struct {
+	mu sync.Mutex
+	// memories is in the order of their release. The first so many were there at the last aging.
+	memories     []*Memory
+	aged         int
+	bytes, limit int
+}
+
+// take gives the last one of that size to be released, or nil.
+func (p *pool) take(size int) *Memory {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, m := range slices.Backward(p.memories) {
+		if cap(m.data) == size {
+			p.remove(i)
+			return m
+		}
+	}
+	return nil
+}
+
+func (p *pool) put(m *Memory) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if cap(m.data) > p.limit {
+		return
+	}
+	for p.memories, p.bytes = append(p.memories, m), p.bytes+cap(m.data); p.bytes > p.limit; {
+		p.remove(0)
+	}
+}
+
+func (p *pool) age(limit int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.limit = limit; p.aged > 0 || p.bytes > limit; {
+		p.remove(0)
+	}
+	p.aged = len(p.memories)
+}
+
+func (p *pool) remove(i int) {
+	if p.bytes -= cap(p.memories[i].data); i < p.aged {
+		p.aged--
+	}
+	p.memories = slices.Delete(p.memories, i, i+1)
 }
