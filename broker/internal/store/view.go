@@ -21,9 +21,12 @@ type View struct {
 	// Queues are by their IDs.
 	Queues map[uint64]*ViewedQueue
 
-	store  *Store
-	files  *pinnedFiles
+	store *Store
+	files *pinnedFiles
+	// loader serves every sub-queue, so that many side by side need one buffer.
 	loader backlog.Scanner
+	// ends has, by the number of a file, an offset that no live message there goes past. The log's number is 0.
+	ends map[uint64]int64
 }
 
 // ViewedQueue is a queue in a View.
@@ -52,7 +55,7 @@ func (s *Store) View(freeze func(begin func()) error) (*View, error) {
 	if err := s.Wait(cp.Index); err != nil {
 		return nil, err
 	}
-	v := &View{store: s, files: &pinnedFiles{Dir: s.dir.Dir, open: map[string]disk.File{}}}
+	v := &View{store: s, files: &pinnedFiles{Dir: s.dir.Dir, open: map[string]disk.File{}}, ends: map[uint64]int64{}}
 	if err := v.pinFiles(cp); err != nil {
 		v.Close()
 		return nil, s.failIfDamaged(err)
@@ -93,6 +96,17 @@ func (v *View) describe(cp *checkpoint) {
 	for i := range cp.subQueues {
 		q := v.Queues[cp.subQueues[i].QueueID]
 		q.SubQueues = append(q.SubQueues, ViewedSubQueue{v, &cp.subQueues[i]})
+		v.noteEnds(&cp.subQueues[i])
+	}
+}
+
+func (v *View) noteEnds(q *capturedSubQueue) {
+	for _, x := range q.Extents {
+		v.ends[x.File] = max(v.ends[x.File], x.Offset)
+	}
+	if len(q.leaving) > 0 {
+		last := &q.leaving[len(q.leaving)-1]
+		v.ends[0] = max(v.ends[0], int64(last.At)+int64(last.Size))
 	}
 }
 
@@ -184,7 +198,7 @@ func (v *View) load(e *format.QueueEntry, into *message.Message) (lost bool, err
 	if err := v.store.closing(); err != nil {
 		return false, err
 	}
-	if err := v.loader.Load(e); err != nil {
+	if err := v.loader.LoadBefore(e, v.ends[e.Where.File]); err != nil {
 		return false, v.store.failIfDamaged(err)
 	}
 	(&format.Decoder{Data: e.Message}).Message(into)

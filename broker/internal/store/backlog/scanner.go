@@ -105,6 +105,12 @@ func (sc *Scanner) Load(e *format.QueueEntry) error {
 	return sc.damaged(name, "message", offset, frame)
 }
 
+// LoadBefore is Load for an entry that another scanner has yielded. It reads ahead no further than limit.
+func (sc *Scanner) LoadBefore(e *format.QueueEntry, limit int64) error {
+	sc.limit = limit
+	return sc.Load(e)
+}
+
 // fetch reads further ahead the longer the frames that are asked for follow one another.
 func (sc *Scanner) fetch(frame format.Location) ([]byte, error) {
 	if frame.Size >= LargeMessageBytes {
