@@ -99,23 +99,16 @@ func (s *Session) Publish(batch []Publication) (taken int, commit CommitIndex, e
 	return taken, 0, err
 }
 
-const (
-	// A session is light if it has had no batch of more than lightBatch messages or lightBytes within heavyTime, in milliseconds.
-	lightBatch, lightBytes, heavyTime = 16, 64 << 10, 1000
-	// Beside a light session, the others publish in slices of sliceMessages. One takes about a tenth of a millisecond.
-	sliceMessages = 256
-)
+// Beside a light session, the others publish in slices of sliceMessages. One takes about a tenth of a millisecond.
+const sliceMessages = 256
 
 // shareProcessor reports whether the session is to give way to others.
 func (s *Session) shareProcessor(batch []Publication) bool {
-	v := s.connection.vhost
-	if len(batch) > lightBatch || len(batch) > 0 && len(batch)*len(batch[0].Message.Body) > lightBytes {
-		s.heavyUntil = v.Now + heavyTime
-		return v.engine.processors.HasLightClients(v.Now)
-	} else if v.Now >= s.heavyUntil {
-		v.engine.processors.NoteLightClient(v.Now)
+	v, bytes := s.connection.vhost, 0
+	if len(batch) > 0 { // the first stands for the others
+		bytes = len(batch) * len(batch[0].Message.Body)
 	}
-	return false
+	return v.engine.processors.NoteBatch(&s.load, v.Now, len(batch), bytes)
 }
 
 // publishLocked is for a caller that has the lock already.

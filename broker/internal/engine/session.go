@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
+	"github.com/warrenmq/warren/broker/internal/engine/cpushare"
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/stats"
 )
@@ -60,8 +61,8 @@ type Session struct {
 	prefetch, sharedPrefetch int
 	consumerUnacked          int
 	blocked                  blockedConsumers // the consumers that wait for the shared prefetch, or for their FlowControl
-	heavyUntil               int64            // see shareProcessor
-	warned                   bool             // it has been logged that it has too many unacknowledged deliveries
+	load                     cpushare.Load
+	warned                   bool // it has been logged that it has too many unacknowledged deliveries
 	transaction              *Transaction
 	replyQueue               *liveQueue
 	meter                    stats.Meter
