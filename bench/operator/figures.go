@@ -18,7 +18,7 @@ func (r *rig) record(title string, value, target float64, unit report.Unit) {
 	if at < 0 {
 		at = len(r.rows)
 		r.rows = append(r.rows, &report.Row{
-			Figure: report.Figure{Title: title, Unit: unit, Bound: target}, Group: "operator", Position: position + at,
+			Figure: report.Figure{Title: title, Unit: unit, Bound: target}, Group: "The operator", Position: position + at,
 			Series: map[string]*report.Series{report.Warren: {}},
 		})
 	}

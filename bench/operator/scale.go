@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// settleTime covers a restart, or the listings of the broker that follow a change.
-	settleTime = time.Minute
+	// restartTime covers a restart.
+	restartTime = time.Minute
+	// settleTime covers what follows a change: the marks, which may wait a minute, and two listings of the broker.
+	settleTime = 3 * time.Minute
 	// restTime covers the collection of garbage that Go makes every two minutes.
 	restTime = 2 * time.Minute
 	// growthStep is how many objects are created at once on the way to many.
@@ -76,7 +78,7 @@ func (r *rig) measureQuietRestart(resources string) {
 	r.killOperator()
 	used := r.during(func() {
 		r.startOperator()
-		r.pause(settleTime)
+		r.pause(restartTime)
 	})
 	r.requireNoWrites("in a restart", used.apiWrites, used.channels-sessionChannels)
 	_, peak := r.operatorUsage()

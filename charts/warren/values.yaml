@@ -42,7 +42,7 @@ operator:
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    # Enough for some 200,000 resources.
+    # Enough for some 150,000 resources.
     limits: {memory: 1Gi}
   extraArgs: []
   podLabels: {}
