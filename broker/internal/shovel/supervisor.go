@@ -188,6 +188,7 @@ var ErrNotFound error = &engine.Error{Kind: engine.NotFound, Text: "there is no 
 
 // Restart has a shovel drop its connections, and begin anew.
 func (s *Supervisor) Restart(vhost, shovel string) error {
+	s.reconcile(false) // an import may just have stored it
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := name{vhost, shovel}
@@ -201,6 +202,7 @@ func (s *Supervisor) Restart(vhost, shovel string) error {
 
 // Statuses gives that of each shovel, sorted by vhost and name.
 func (s *Supervisor) Statuses() (all []Status) {
+	s.reconcile(false) // an import may just have stored one
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
