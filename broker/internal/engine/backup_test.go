@@ -186,9 +186,11 @@ func TestAStalledBackupHoldsUpNobodyAndGivesUpItsFilesWhenTheDiskIsLow(t *testin
 	}
 	r.drainsInOrder(t, "q", 2000)
 	testenv.Eventually(t, "the store has deleted its files", func() bool { return r.store.Stats().DiskBytes < 100<<10 })
-	pinned := fs.OpenFiles()
+	if !fs.HasDeletedFilesOpen() {
+		t.Error("the backup holds no deleted file")
+	}
 	r.engine.SetShortage(false, true)
-	testenv.Eventually(t, "the files are closed", func() bool { return fs.OpenFiles() < pinned-2 })
+	testenv.Eventually(t, "the files are closed", func() bool { return !fs.HasDeletedFilesOpen() })
 	close(client.goOn)
 	if result := testenv.Receive(t, ended); !errors.Is(result, errBackupTakesDisk) {
 		t.Errorf("the backup ended with %v", result)

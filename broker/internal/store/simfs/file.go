@@ -166,7 +166,7 @@ func (f *file) Close() error {
 	}
 	f.closed = true
 	if f.dir.process == s.process {
-		s.openFiles--
+		delete(s.openFiles, f)
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ type FS struct {
 	unsynced  []link
 	process   int // rises when one ends
 	locked    bool
-	openFiles int
+	openFiles map[*file]bool
 	capacity  int64
 	intercept func(Op) error
 }
@@ -80,7 +80,7 @@ func (l link) apply(names map[string]*inode) {
 
 // New gives an empty file system of unlimited size. The seed decides what a power cut loses.
 func New(seed uint64) *FS {
-	return &FS{random: rand.New(rand.NewPCG(seed, 0)), names: map[string]*inode{}, durable: map[string]*inode{}}
+	return &FS{random: rand.New(rand.NewPCG(seed, 0)), names: map[string]*inode{}, durable: map[string]*inode{}, openFiles: map[*file]bool{}}
 }
 
 // Volatile gives an empty file system in which nothing is ever durable. It keeps no record of what a
@@ -124,7 +124,20 @@ func (s *FS) used() (bytes int64) {
 func (s *FS) OpenFiles() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.openFiles
+	return len(s.openFiles)
+}
+
+// HasDeletedFilesOpen reports whether a file that has no name still takes space.
+func (s *FS) HasDeletedFilesOpen() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	named := slices.Collect(maps.Values(s.names))
+	for f := range s.openFiles {
+		if !slices.Contains(named, f.inode) {
+			return true
+		}
+	}
+	return false
 }
 
 // Kill ends the process that has the folder open. What it wrote stays, synced or not.
@@ -134,7 +147,7 @@ func (s *FS) Kill() {
 	s.endProcess()
 }
 
-func (s *FS) endProcess() { s.process, s.locked, s.openFiles = s.process+1, false, 0 }
+func (s *FS) endProcess() { s.process, s.locked, s.openFiles = s.process+1, false, map[*file]bool{} }
 
 // CutPower ends the process and keeps an arbitrary part of what was not synced.
 func (s *FS) CutPower() {
@@ -262,8 +275,8 @@ func (d dir) open(op Op) (opened disk.File, err error) {
 		case op.Kind == Create:
 			d.fs.change(n, change{resize: true})
 		}
-		d.fs.openFiles++
-		opened = &file{dir: d, name: op.Name, inode: d.fs.names[op.Name]}
+		f := &file{dir: d, name: op.Name, inode: d.fs.names[op.Name]}
+		opened, d.fs.openFiles[f] = f, true
 		return nil
 	})
 	return opened, err
