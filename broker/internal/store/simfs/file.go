@@ -165,8 +165,6 @@ func (f *file) Close() error {
 		return fs.ErrClosed
 	}
 	f.closed = true
-	if f.dir.process == s.process {
-		delete(s.openFiles, f)
-	}
+	delete(s.openFiles, f)
 	return nil
 }
