@@ -16,52 +16,51 @@ func TestSeeksPrefixesAndRangesAgreeWithAListOfTheMessages(t *testing.T) {
 		size    int
 	}
 	for seed := range uint64(6) {
-		random, s := rand.New(rand.NewPCG(seed, 0)), openOn(t, simfs.New(seed))
-		sub, all, now := newSubQueue(t, s), []known(nil), int64(10)
-		for range 60 {
-			commit(t, s, func(tx Tx) {
-				for range 1 + random.IntN(80) {
-					now += int64(random.IntN(8) / 6)
-					all = append(all, known{sub.Next(), now, 16 + random.IntN(400)})
-					tx.Publish(&message.Message{Body: bodyOf(sub.Next(), all[len(all)-1].size)}, []Placement{{SubQueue: sub, Expires: now}})
+		simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			sub, all, now := newSubQueue(t, s), []known(nil), int64(10)
+			for range 60 {
+				step(t, s, func(tx Tx) {
+					for range 1 + random.IntN(80) {
+						now += int64(random.IntN(8) / 6)
+						all = append(all, known{sub.Next(), now, 16 + random.IntN(400)})
+						tx.Publish(&message.Message{Body: bodyOf(sub.Next(), all[len(all)-1].size)}, []Placement{{SubQueue: sub, Expires: now}})
+					}
+				})
+				seen := all[:1+random.IntN(len(all))]
+				end, at := seen[len(seen)-1].seq+1, seen[0].expires-1+random.Int64N(now-seen[0].expires+3)
+
+				want := end
+				if i := slices.IndexFunc(seen, func(m known) bool { return m.expires >= at }); i >= 0 {
+					want = seen[i].seq
 				}
-			})
-			seen := all[:1+random.IntN(len(all))]
-			end, at := seen[len(seen)-1].seq+1, seen[0].expires-1+random.Int64N(now-seen[0].expires+3)
+				if got, err := sub.SeekExpires(at, end); got != want || err != nil {
+					t.Fatalf("seed %d: the first at %d below %d is %d (%v), and should be %d", seed, at, end, got, err, want)
+				}
 
-			want := end
-			if i := slices.IndexFunc(seen, func(m known) bool { return m.expires >= at }); i >= 0 {
-				want = seen[i].seq
-			}
-			if got, err := sub.SeekExpires(at, end); got != want || err != nil {
-				t.Fatalf("seed %d: the first at %d below %d is %d (%v), and should be %d", seed, at, end, got, err, want)
-			}
+				from := random.Uint64N(end)
+				page, err := sub.ReadRange(from, end, 1<<30)
+				if from = max(from, seen[0].seq); err != nil || len(page) != int(end-from) || page[0].Seq != from {
+					t.Fatalf("seed %d: from %d to %d it reads %d messages (%v)", seed, from, end, len(page), err)
+				}
 
-			from := random.Uint64N(end)
-			page, err := sub.ReadRange(from, end, 1<<30)
-			if from = max(from, seen[0].seq); err != nil || len(page) != int(end-from) || page[0].Seq != from {
-				t.Fatalf("seed %d: from %d to %d it reads %d messages (%v)", seed, from, end, len(page), err)
+				excess, shortest := Excess{Below: seen[0].seq + random.Uint64N(40), Bytes: random.Int64N(9000)}, Prefix{Below: seen[0].seq}
+				if random.IntN(20) == 0 {
+					excess.Bytes *= 50
+				}
+				for i := 0; i < len(seen) && !shortest.covers(excess); i++ {
+					shortest.Below++
+					shortest.Totals.Add(TotalsOf(seen[i].size, false), +1)
+				}
+				if got, err := sub.MeasurePrefix(excess, end); got != shortest || err != nil {
+					t.Fatalf("seed %d: the prefix for %+v is %+v (%v), and should be %+v", seed, excess, got, err, shortest)
+				}
+				step(t, s, func(tx Tx) { tx.Remove(sub, 0, shortest.Below, shortest.Totals) })
+				all = all[shortest.Totals.Messages:]
 			}
-
-			excess, shortest := Excess{Below: seen[0].seq + random.Uint64N(40), Bytes: random.Int64N(9000)}, Prefix{Below: seen[0].seq}
-			if random.IntN(20) == 0 {
-				excess.Bytes *= 50
+			if s.Stats().Checkpoints == 0 {
+				t.Errorf("seed %d: nothing has left the log", seed)
 			}
-			for i := 0; i < len(seen) && !shortest.covers(excess); i++ {
-				shortest.Below++
-				shortest.Totals.Add(TotalsOf(seen[i].size, false), +1)
-			}
-			if got, err := sub.MeasurePrefix(excess, end); got != shortest || err != nil {
-				t.Fatalf("seed %d: the prefix for %+v is %+v (%v), and should be %+v", seed, excess, got, err, shortest)
-			}
-			commit(t, s, func(tx Tx) { tx.Remove(sub, 0, shortest.Below, shortest.Totals) })
-			all = all[shortest.Totals.Messages:]
-		}
-		if s.Stats().Checkpoints == 0 {
-			t.Errorf("seed %d: nothing has left the log", seed)
-		}
-		if err := s.Close(); err != nil {
-			t.Fatal(err)
-		}
+		})
 	}
 }

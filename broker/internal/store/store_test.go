@@ -236,10 +236,8 @@ func TestManyGoroutinesShareAStoreWhileItCompacts(t *testing.T) {
 		})
 	}
 	owners.Wait()
+	testenv.Eventually(t, "there is a checkpoint", func() bool { return s.Stats().Checkpoints > 0 })
 	testenv.Must(t, s.Close())
-	if s.Stats().Checkpoints == 0 {
-		t.Error("there was no checkpoint")
-	}
 	for i, q := range openOn(t, fs).Queues() {
 		wantSeqs(t, q.SubQueue(0), subQueues[i].State().First, 1201)
 	}
