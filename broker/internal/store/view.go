@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/store/datadir"
 	"github.com/warrenmq/warren/broker/internal/store/disk"
 	"github.com/warrenmq/warren/broker/internal/store/format"
+	"github.com/warrenmq/warren/broker/internal/store/wal"
 )
 
 // View is the store as it was just after one committed batch, for one goroutine to read. It is a checkpoint that is
@@ -104,10 +105,7 @@ func (v *View) noteEnds(q *capturedSubQueue) {
 	for _, x := range q.Extents {
 		v.ends[x.File] = max(v.ends[x.File], x.Offset)
 	}
-	if len(q.leaving) > 0 {
-		last := &q.leaving[len(q.leaving)-1]
-		v.ends[0] = max(v.ends[0], int64(last.At)+int64(last.Size))
-	}
+	v.ends[0] = max(v.ends[0], int64(wal.EndOf(q.leaving)))
 }
 
 // Close lets go of the files. Any goroutine may call it, and every later read fails.

@@ -62,11 +62,7 @@ func (sc *Scanner) BufferBytes() int { return cap(sc.block) }
 
 // ScanLog yields entries that are yet to be loaded.
 func (sc *Scanner) ScanLog(refs []wal.NumberedRef, yield func(*format.QueueEntry) bool) {
-	if len(refs) == 0 {
-		return
-	}
-	last := &refs[len(refs)-1]
-	sc.limit = int64(last.At) + int64(last.Size)
+	sc.limit = int64(wal.EndOf(refs))
 	for i := range refs {
 		r := &refs[i]
 		sc.entry = format.QueueEntry{

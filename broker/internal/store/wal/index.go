@@ -27,6 +27,15 @@ type NumberedRef struct {
 	MessageRef
 }
 
+// EndOf gives where the last of a sub-queue's messages ends, or 0 if there are none.
+func EndOf(refs []NumberedRef) Position {
+	if len(refs) == 0 {
+		return 0
+	}
+	last := &refs[len(refs)-1]
+	return last.At + Position(last.Size)
+}
+
 // MessageIndex has a MessageRef for each of a sub-queue's newest seqs, up to its last.
 type MessageIndex struct {
 	first uint64 // the seq of refs[head]
