@@ -107,6 +107,7 @@ type Engine struct {
 	// stopping says that connections now end because of a shutdown, and not by their clients' doing.
 	stopping       atomic.Bool
 	shovelsChanged chan struct{}
+	shovelChanges  atomic.Uint64
 
 	mu          sync.RWMutex // guards the fields below
 	vhosts      map[string]*vhost

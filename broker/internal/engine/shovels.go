@@ -125,7 +125,11 @@ func (e *Engine) Shovels() (all []catalog.Shovel) {
 // ShovelsChanged yields after Shovels has changed. It is for one receiver.
 func (e *Engine) ShovelsChanged() <-chan struct{} { return e.shovelsChanged }
 
+// ShovelChanges counts the changes to Shovels. It takes no lock.
+func (e *Engine) ShovelChanges() uint64 { return e.shovelChanges.Load() }
+
 func (e *Engine) noteShovelsChanged() {
+	e.shovelChanges.Add(1)
 	select {
 	case e.shovelsChanged <- struct{}{}:
 	default:

@@ -132,7 +132,7 @@ func TestItGoesOnAfterARestartAndEndsWithItsVhost(t *testing.T) {
 	s.fill("a", 3)
 	s.holds("b", 3)
 	s.API().Do(http.MethodDelete, "/vhosts/v", "")
-	testenv.Eventually(t, "the shovel has gone", func() bool { return len(s.statuses()) == 0 })
+	equal(t, "the shovels", len(s.statuses()), 0)
 	s.Restart()
 	equal(t, "the parameters", s.API().Do(http.MethodGet, "/parameters", ""), "[]")
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/catalog"
@@ -34,6 +35,8 @@ type Supervisor struct {
 	stopping, alive context.Context
 	stop, kill      context.CancelCauseFunc
 	running         sync.WaitGroup
+	// reconciled is the engine's count of changes when the last reconcile began.
+	reconciled atomic.Uint64
 
 	mu      sync.Mutex // guards workers, and additions to running
 	workers map[name]*worker
@@ -52,20 +55,25 @@ type worker struct {
 
 // Start runs the engine's shovels until Close.
 func Start(e *engine.Engine, config Config) *Supervisor {
-	s := &Supervisor{engine: e, config: config, budget: budget{limit: config.MemoryBytes}, workers: map[name]*worker{}}
-	s.stopping, s.stop = context.WithCancelCause(context.Background())
-	s.alive, s.kill = context.WithCancelCause(context.Background())
-	s.reconcile(true)
+	s := newSupervisor(e, config)
 	s.running.Go(func() {
 		for {
 			select {
 			case <-e.ShovelsChanged():
-				s.reconcile(false)
+				s.catchUp()
 			case <-s.stopping.Done():
 				return
 			}
 		}
 	})
+	return s
+}
+
+func newSupervisor(e *engine.Engine, config Config) *Supervisor {
+	s := &Supervisor{engine: e, config: config, budget: budget{limit: config.MemoryBytes}, workers: map[name]*worker{}}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	s.alive, s.kill = context.WithCancelCause(context.Background())
+	s.reconcile(true)
 	return s
 }
 
@@ -79,10 +87,19 @@ func (s *Supervisor) Close() {
 	s.running.Wait()
 }
 
+// catchUp makes what the engine has stored so far, by whatever way, show in the workers.
+func (s *Supervisor) catchUp() {
+	if s.reconciled.Load() != s.engine.ShovelChanges() {
+		s.reconcile(false)
+	}
+}
+
 // reconcile starts and stops what has changed. inherited says that the shovels may have been running elsewhere.
 func (s *Supervisor) reconcile(inherited bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// Counted first, so that a change during the listing is not taken as seen.
+	s.reconciled.Store(s.engine.ShovelChanges())
 	stored := map[name]bool{}
 	for _, record := range s.engine.Shovels() {
 		n := name{record.Vhost, record.Name}
@@ -188,7 +205,7 @@ var ErrNotFound error = &engine.Error{Kind: engine.NotFound, Text: "there is no 
 
 // Restart has a shovel drop its connections, and begin anew.
 func (s *Supervisor) Restart(vhost, shovel string) error {
-	s.reconcile(false) // an import may just have stored it
+	s.catchUp()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := name{vhost, shovel}
@@ -202,7 +219,7 @@ func (s *Supervisor) Restart(vhost, shovel string) error {
 
 // Statuses gives that of each shovel, sorted by vhost and name.
 func (s *Supervisor) Statuses() (all []Status) {
-	s.reconcile(false) // an import may just have stored one
+	s.catchUp()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
