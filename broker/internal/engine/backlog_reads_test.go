@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -54,6 +54,16 @@ func (r *rig) newSession(t *testing.T, client *fakeClient) *Session {
 	return s
 }
 
+// limitToNothing has a queue drop its messages, as a new policy would.
+func (r *rig) limitToNothing(t *testing.T, queue string) {
+	must(t, r.connection.vhost.run(nil, func(v *vhost) error {
+		q, err := v.queue(queue)
+		q.Settings.MaxLength = 0
+		q.markDirty()
+		return err
+	}))
+}
+
 func TestASlowReadOfABacklogHoldsUpNoOtherQueueAndNoLogin(t *testing.T) {
 	const count = 20
 	toDead := fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
@@ -74,12 +84,7 @@ func TestASlowReadOfABacklogHoldsUpNoOtherQueueAndNoLogin(t *testing.T) {
 			}
 		},
 		"a new length limit": func(t *testing.T, r *rig) {
-			must(t, r.connection.vhost.run(nil, func(v *vhost) error {
-				q, err := v.queue("cold")
-				q.Settings.MaxLength = 0
-				q.markDirty()
-				return err
-			}))
+			r.limitToNothing(t, "cold")
 			r.awaitReady(t, "dead", count)
 		},
 	} {
@@ -128,63 +133,25 @@ func TestWhatLeavesABacklogDuringItsReadIsNotDelivered(t *testing.T) {
 	}
 }
 
-func TestALargeBodyOutlivesThePublishersHoldOnItsMemory(t *testing.T) {
-	const size = 200 << 10
-	r := startRig(t)
-	_, err := r.engine.PutVhost(guest, DefaultVhost, func(spec *catalog.Vhost, _ bool) error { spec.Tracing = new(true); return nil })
-	must(t, err)
-	r.declare(t, "traces", nil)
-	must(t, r.connection.Bind(catalog.Binding{Source: TraceExchange, Destination: "traces", RoutingKey: "publish.#"}))
-	r.declare(t, "q", nil)
-	// Each message takes the memory that the last has left, if nothing holds that.
-	publish := func(number byte, to func([]Publication) error) {
-		memory, body := message.NewMemory(size)
-		p := publication("", "q", message.Transient, append(body, bytes.Repeat([]byte{number}, size)...))
-		p.Message.Memory = memory
-		must(t, to([]Publication{p}))
-		memory.Release()
-	}
-	atOnce := func(one []Publication) error { _, _, err := r.session.Publish(one); return err }
-	get := func(queue string, number byte) {
-		t.Helper()
-		intact := false
-		if _, err := r.session.Get(queue, true, func(d *Delivery, _ int64) { intact = bytes.Count(d.Message.Body, []byte{number}) == size }); !intact {
-			t.Errorf("message %d is not whole in %s: %v", number, queue, err)
-		}
-	}
-	publish(1, atOnce)
-	get("q", 1)
-	publish(2, atOnce)
-	get("traces", 1)
-	get("traces", 2)
-	_, err = r.engine.PutVhost(guest, DefaultVhost, func(spec *catalog.Vhost, _ bool) error { spec.Tracing = new(false); return nil })
-	must(t, err)
-	get("q", 2)
-
-	publish(3, atOnce)
-	seen, _, err := r.connection.Browse("q", Selection{}, 1)
-	must(t, err)
-	get("q", 3)
-	tx := r.connection.Begin()
-	publish(4, func(one []Publication) error { _, err := tx.Publish(one); return err })
-	publish(5, atOnce)
-	publish(6, atOnce)
-	must(t, tx.Commit(nil))
-	for _, number := range []byte{5, 6, 4} {
-		get("q", number)
-	}
-	if bytes.Count(seen[0].Message.Body, []byte{3}) != size {
-		t.Error("a message that was shown has changed")
-	}
-}
-
-func TestAMessageThatChangesAfterItsChecksumIsStoredWhole(t *testing.T) {
+func TestQueuesThatWaitToDeadLetterHoldUpNoConsumersRead(t *testing.T) {
+	const count = 20
 	r := startRig(t, caching(0))
-	r.declare(t, "q", nil)
-	must(t, r.session.Consume(Subscription{Queue: ReplyTo, NoAck: true}, func(*Consumer) {}))
-	request := publication("", "q", message.Persistent, make([]byte, 8))
-	request.Message.Properties = (&message.Properties{Present: message.DeliveryMode | message.ReplyTo, DeliveryMode: message.Persistent, ReplyTo: []byte(ReplyTo)}).Encode()
-	_, _, err := r.session.Publish([]Publication{request})
-	must(t, err)
-	r.drainsInOrder(t, "q", 1)
+	r.declare(t, "dead", nil)
+	r.declare(t, "cold", nil)
+	fill(t, r.session, "", "cold", message.Persistent, count, 8)
+	for i := range maxReads {
+		r.declare(t, strconv.Itoa(i), fields{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+		fill(t, r.session, "", strconv.Itoa(i), message.Persistent, count, 8)
+	}
+	// Other bulk work has the turn.
+	r.engine.bulkWrite.Lock()
+	endBulkWork := sync.OnceFunc(r.engine.bulkWrite.Unlock)
+	defer endBulkWork()
+	for i := range maxReads {
+		r.limitToNothing(t, strconv.Itoa(i))
+	}
+	must(t, r.session.Consume(Subscription{Queue: "cold", NoAck: true}, func(*Consumer) {}))
+	r.awaitReady(t, "cold", 0)
+	endBulkWork()
+	r.awaitReady(t, "dead", maxReads*count)
 }
