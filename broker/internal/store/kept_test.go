@@ -56,6 +56,15 @@ func TestAGrowingBacklogIsWrittenOnce(t *testing.T) {
 	}
 }
 
+func TestABacklogOfSmallMessagesTakesNoDiskForAnIndex(t *testing.T) {
+	simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
+		const messages, size = 20000, 130
+		fill(t, s, newSubQueue(t, s), messages, size)
+		idle()
+		wantAtMost(t, "bytes on the disk", s.Stats().DiskBytes, messages*(size+28))
+	})
+}
+
 func TestASegmentIsNotKeptIfItsQueuesWouldReadItInBits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := testOptions(simfs.New(1))

@@ -17,11 +17,16 @@ import (
 // and how many sub-queues that has.
 const runsPerSegment = 256
 
+// leastMeanBytes is the mean size of message below which a copy is better. The records that place a message, and the
+// entry that refers to it, would add over a tenth to the disk that it takes.
+const leastMeanBytes = 320
+
 // Census counts what is live in a segment.
 type Census struct {
 	// bytes counts a message once, and placedBytes for each of its sub-queues.
-	bytes, placedBytes, runs, subQueues int64
-	shared                              map[wal.Position]bool
+	bytes, placedBytes          int64
+	placements, runs, subQueues int64
+	shared                      map[wal.Position]bool
 }
 
 // Add takes one sub-queue's messages in the segment.
@@ -34,6 +39,7 @@ func (c *Census) Add(q *format.SubQueue, refs []wal.NumberedRef) {
 		if i == 0 || ref.At-refs[i-1].At > wal.Position(refs[i-1].Size)+maxGapBytes {
 			c.runs++
 		}
+		c.placements++
 		if c.placedBytes += int64(ref.Size); ref.Shared {
 			if c.shared[ref.At] {
 				continue
@@ -49,7 +55,8 @@ func (c *Census) Add(q *format.SubQueue, refs []wal.NumberedRef) {
 // IsWorthKeeping reports whether a copy would be little smaller and little quicker to read, and need few extents less.
 func (c *Census) IsWorthKeeping(seg *wal.Segment, segmentBytes int64) bool {
 	size, leastRun := int64(seg.End-seg.Start), segmentBytes/runsPerSegment
-	return size >= segmentBytes/4 && c.bytes >= size/8*7 && c.placedBytes >= c.runs*leastRun && c.bytes >= c.subQueues*leastRun
+	return size >= segmentBytes/4 && c.bytes >= size/8*7 && c.placedBytes >= c.placements*leastMeanBytes &&
+		c.placedBytes >= c.runs*leastRun && c.bytes >= c.subQueues*leastRun
 }
 
 // Within gives the refs that lie in a segment.
