@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/message"
 	"github.com/warrenmq/warren/broker/internal/store/simfs"
+	"github.com/warrenmq/warren/internal/testenv"
 )
 
 func TestSeeksPrefixesAndRangesAgreeWithAListOfTheMessages(t *testing.T) {
@@ -15,18 +16,21 @@ func TestSeeksPrefixesAndRangesAgreeWithAListOfTheMessages(t *testing.T) {
 		expires int64
 		size    int
 	}
-	for seed := range uint64(6) {
+	for seed := range uint64(12) {
 		simulated(t, func(t *testing.T, _ *simfs.FS, s *Store) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			sub, all, now := newSubQueue(t, s), []known(nil), int64(10)
+			// Small messages are copied from the log, and the segments of larger ones are kept.
+			leastSize, kept := 16+int(seed%2)*400, false
 			for range 60 {
 				step(t, s, func(tx Tx) {
 					for range 1 + random.IntN(80) {
 						now += int64(random.IntN(8) / 6)
-						all = append(all, known{sub.Next(), now, 16 + random.IntN(400)})
+						all = append(all, known{sub.Next(), now, leastSize + random.IntN(400)})
 						tx.Publish(&message.Message{Body: bodyOf(sub.Next(), all[len(all)-1].size)}, []Placement{{SubQueue: sub, Expires: now}})
 					}
 				})
+				kept = kept || len(keptNames(s)) > 0
 				seen := all[:1+random.IntN(len(all))]
 				end, at := seen[len(seen)-1].seq+1, seen[0].expires-1+random.Int64N(now-seen[0].expires+3)
 
@@ -61,6 +65,10 @@ func TestSeeksPrefixesAndRangesAgreeWithAListOfTheMessages(t *testing.T) {
 			if s.Stats().Checkpoints == 0 {
 				t.Errorf("seed %d: nothing has left the log", seed)
 			}
+			if seed%2 == 1 && !kept {
+				t.Errorf("seed %d: no segment was kept", seed)
+			}
+			testenv.Must(t, s.Close())
 		})
 	}
 }
