@@ -182,19 +182,20 @@ func (s *Supervisor) deleteFinished(w *worker) {
 // Put stores a shovel, and starts it unless it runs with that definition and user already.
 func (s *Supervisor) Put(record catalog.Shovel) (created bool, err error) {
 	created, err = s.engine.PutShovel(record.User, record)
-	s.reconcile(false)
+	s.catchUp()
 	return created, err
 }
 
 // Delete removes a shovel, and returns once it has let go of its source.
 func (s *Supervisor) Delete(by, vhost, shovel string) error {
+	s.catchUp()
 	s.mu.Lock()
 	w := s.workers[name{vhost, shovel}]
 	s.mu.Unlock()
 	if err := s.engine.DeleteShovel(by, vhost, shovel, func(catalog.Shovel) bool { return true }); err != nil {
 		return err
 	}
-	if s.reconcile(false); w != nil {
+	if s.catchUp(); w != nil {
 		<-w.ended
 	}
 	return nil
